@@ -1,0 +1,213 @@
+//! The checked settings: what to run and how to stop it.
+
+pub mod budget;
+pub mod services_file;
+pub mod values;
+
+use crate::signal::{Signal, SignalSet};
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub const DEFAULT_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(25);
+
+/// A program and its arguments.
+pub type Words = Vec<OsString>;
+
+/// An index into [`Plan::services`].
+pub type ServiceId = usize;
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// In rising phase order, and never empty. The command, if there is one, comes last.
+    pub services: Vec<Service>,
+    pub stop_on: SignalSet,
+    pub rewrites: Vec<Rewrite>,
+    pub second_signal: SecondSignal,
+    pub reach: Reach,
+    pub pre_stop: Option<Words>,
+    pub pre_stop_delay: Duration,
+    pub drain_ports: Vec<u16>,
+    pub drain_timeout: Duration,
+    pub post_stop: Option<Words>,
+    pub hook_timeout: Duration,
+    pub grace: Option<Duration>,
+    pub wait_all: bool,
+    pub batch: bool,
+    pub ok_exits: Vec<u8>,
+    pub ready_interval: Duration,
+    pub health_listen: Option<Listen>,
+    pub ready_file: Option<PathBuf>,
+    pub report: Option<PathBuf>,
+    pub terminal: TerminalUse,
+    pub parent_death_signal: Option<Signal>,
+    pub warn_on_reap: bool,
+}
+
+impl Plan {
+    /// The defaults around `services`.
+    pub fn new(services: Vec<Service>) -> Self {
+        Self {
+            services,
+            stop_on: SignalSet::EMPTY.with(Signal::TERM).with(Signal::INT),
+            rewrites: Vec::new(),
+            second_signal: SecondSignal::Force,
+            reach: Reach::ParentsFirst,
+            pre_stop: None,
+            pre_stop_delay: Duration::ZERO,
+            drain_ports: Vec::new(),
+            drain_timeout: Duration::from_secs(10),
+            post_stop: None,
+            hook_timeout: Duration::from_secs(5),
+            grace: None,
+            wait_all: false,
+            batch: false,
+            ok_exits: Vec::new(),
+            ready_interval: Duration::from_secs(1),
+            health_listen: None,
+            ready_file: None,
+            report: None,
+            terminal: TerminalUse::WhenInteractive,
+            parent_death_signal: None,
+            warn_on_reap: false,
+        }
+    }
+
+    pub fn command(&self) -> Option<ServiceId> {
+        let last = self.services.last()?;
+        (last.phase == Phase::Command).then(|| self.services.len() - 1)
+    }
+
+    /// The services that share a phase with `id`.
+    pub fn phase_of(&self, id: ServiceId) -> Range<ServiceId> {
+        let phase = self.services[id].phase;
+        self.services.partition_point(|other| other.phase < phase)
+            ..self.services.partition_point(|other| other.phase <= phase)
+    }
+
+    /// The services of each phase, in starting order.
+    pub fn phases(&self) -> impl DoubleEndedIterator<Item = &[Service]> {
+        self.services.chunk_by(|a, b| a.phase == b.phase)
+    }
+
+    /// What to send for a received signal, or `None` to drop it.
+    pub fn rewrite(&self, received: Signal) -> Option<Signal> {
+        let rule = self.rewrites.iter().rfind(|rule| rule.from == received);
+        rule.map_or(Some(received), |rule| rule.to)
+    }
+}
+
+/// Something to run and, in its turn, stop: an entry of the services file, or the command.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Service {
+    pub name: String,
+    /// Empty under `--pause`, where the command is a placeholder that owns the orphans.
+    pub words: Words,
+    pub phase: Phase,
+    pub once: bool,
+    pub restart: Restart,
+    pub ready_check: Option<Check>,
+    pub start_timeout: Option<Duration>,
+    /// `None` means the signal that was received.
+    pub stop_signal: Option<Signal>,
+    pub shutdown_timeout: ShutdownTimeout,
+    pub env: Vec<(String, String)>,
+    pub workdir: Option<PathBuf>,
+}
+
+impl Service {
+    /// The command, with its defaults.
+    pub fn command(words: Words) -> Self {
+        Self {
+            name: String::new(),
+            words,
+            phase: Phase::Command,
+            once: false,
+            restart: Restart::Never,
+            ready_check: None,
+            start_timeout: None,
+            stop_signal: None,
+            shutdown_timeout: ShutdownTimeout::After(DEFAULT_SHUTDOWN_TIMEOUT),
+            env: Vec::new(),
+            workdir: None,
+        }
+    }
+
+    /// What the log calls it.
+    pub fn title(&self) -> String {
+        match self.phase {
+            Phase::Command => "the command".into(),
+            Phase::Numbered(_) => format!("service \"{}\"", self.name),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    Numbered(i64),
+    Command,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Restart {
+    Never,
+    OnFailure,
+    Always,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ShutdownTimeout {
+    After(Duration),
+    Never,
+    /// Whatever `--grace` has left when the stop signal goes out.
+    RestOfGrace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SecondSignal {
+    Force,
+    Ignore,
+}
+
+/// Who gets the stop signal at first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    ParentsFirst,
+    WholeGroup,
+    SingleChild,
+}
+
+/// When the command is given the terminal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TerminalUse {
+    FromTheStart,
+    /// From the start if the standard streams look interactive.
+    WhenInteractive,
+    /// An option shapes the stop, so Ctrl-C should reach lameduck.
+    WhenItAsks,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rewrite {
+    pub from: Signal,
+    pub to: Option<Signal>,
+}
+
+/// Where a check connects, or the endpoint listens: the first address that works.
+pub type Addresses = Vec<SocketAddr>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listen(pub Addresses);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Check {
+    Tcp(Addresses),
+    Http {
+        addresses: Addresses,
+        host: String,
+        path: String,
+    },
+    Exec(Words),
+}

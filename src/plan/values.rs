@@ -1,0 +1,247 @@
+//! Values as people type them, for flags, variables and the services file alike.
+//! An error says what is wrong; the caller says where, and shows a good value.
+
+use super::{Addresses, Check, Listen, Restart, Rewrite, SecondSignal, ShutdownTimeout, Words};
+use crate::signal::{Signal, SignalSet};
+use std::ffi::OsString;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub type Parsed<T> = Result<T, &'static str>;
+
+const LONGEST_DURATION: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+/// Drops surrounding space, CR and a byte-order mark.
+pub fn trim(typed: &[u8]) -> &[u8] {
+    let unmarked = typed.strip_prefix("\u{feff}".as_bytes()).unwrap_or(typed);
+    unmarked.trim_ascii()
+}
+
+/// The trimmed value in lower case.
+pub fn keyword(typed: &[u8]) -> String {
+    String::from_utf8_lossy(trim(typed)).to_ascii_lowercase()
+}
+
+/// The items of a list, separated by commas or spaces.
+pub fn items(typed: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let separates = |byte: &u8| *byte == b',' || byte.is_ascii_whitespace();
+    trim(typed).split(separates).filter(|item| !item.is_empty())
+}
+
+pub fn switch(typed: &[u8]) -> Parsed<bool> {
+    match keyword(typed).as_str() {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "0" | "false" | "no" | "off" => Ok(false),
+        _ => Err("neither yes nor no"),
+    }
+}
+
+pub fn duration(typed: &[u8]) -> Parsed<Duration> {
+    const MALFORMED: &str = "not a duration";
+    const TOO_LONG: &str = "longer than 365 days";
+    let mut text = keyword(typed);
+    if text.starts_with('-') {
+        return Err("negative");
+    }
+    // humantime would read "1 5s" as 15 seconds.
+    let words: Vec<&str> = text.split_whitespace().collect();
+    let numeric = |letter: char| letter.is_ascii_digit() || letter == '.';
+    let splits_number = |pair: &[&str]| pair[0].ends_with(numeric) && pair[1].starts_with(numeric);
+    if text.is_empty() || words.windows(2).any(splits_number) {
+        return Err(MALFORMED);
+    }
+    if text.chars().all(numeric) {
+        text.push('s');
+    }
+    if text.starts_with('.') {
+        text.insert(0, '0');
+    }
+    // humantime panics on a sum within a second of overflow, which takes numbers this long.
+    let whole_part = |number: &str| number.split('.').next().map_or(0, str::len);
+    if text.split(|c| !numeric(c)).any(|n| whole_part(n) > 11) || text.len() > 64 {
+        return Err(TOO_LONG);
+    }
+    match humantime::parse_duration(&text) {
+        Ok(duration) if duration <= LONGEST_DURATION => Ok(duration),
+        Ok(_) => Err(TOO_LONG),
+        Err(_) => Err(MALFORMED),
+    }
+}
+
+pub fn positive_duration(typed: &[u8]) -> Parsed<Duration> {
+    let long_enough = |duration: &Duration| duration.as_millis() > 0;
+    Some(duration(typed)?)
+        .filter(long_enough)
+        .ok_or("shorter than 1ms")
+}
+
+pub fn start_timeout(typed: &[u8]) -> Parsed<Option<Duration>> {
+    match keyword(typed).as_str() {
+        "none" => Ok(None),
+        _ => positive_duration(typed).map(Some),
+    }
+}
+
+pub fn shutdown_timeout(typed: &[u8]) -> Parsed<ShutdownTimeout> {
+    match keyword(typed).as_str() {
+        "none" => Ok(ShutdownTimeout::Never),
+        _ => duration(typed).map(ShutdownTimeout::After),
+    }
+}
+
+pub fn signal(typed: &[u8]) -> Parsed<Signal> {
+    let name = keyword(typed).to_ascii_uppercase();
+    match name.parse() {
+        Ok(number) => Signal::new(number),
+        Err(_) => Signal::named(name.strip_prefix("SIG").unwrap_or(&name)),
+    }
+    .ok_or("not a signal")
+}
+
+pub fn stop_signal(typed: &[u8]) -> Parsed<Signal> {
+    match signal(typed)? {
+        Signal::STOP | Signal::CONT | Signal::CHLD => Err("that signal cannot end a program"),
+        signal => Ok(signal),
+    }
+}
+
+fn receivable_signal(typed: &[u8]) -> Parsed<Signal> {
+    match signal(typed)? {
+        Signal::KILL | Signal::STOP => Err("KILL and STOP cannot be caught"),
+        Signal::CHLD => Err("CHLD is how lameduck learns of its children"),
+        signal => Ok(signal),
+    }
+}
+
+pub fn stop_on(typed: &[u8]) -> Parsed<SignalSet> {
+    if keyword(typed) == "none" {
+        return Ok(SignalSet::EMPTY);
+    }
+    let add = |set: SignalSet, item: &[u8]| receivable_signal(item).map(|signal| set.with(signal));
+    match items(typed).try_fold(SignalSet::EMPTY, add)? {
+        SignalSet::EMPTY => Err("names no signal"),
+        set => Ok(set),
+    }
+}
+
+pub fn rewrite(typed: &[u8]) -> Parsed<Rewrite> {
+    let text = keyword(typed);
+    let (from, to) = text.split_once(':').ok_or("not FROM:TO")?;
+    Ok(Rewrite {
+        from: receivable_signal(from.as_bytes())?,
+        to: match to {
+            "0" => None,
+            _ => Some(signal(to.as_bytes())?),
+        },
+    })
+}
+
+pub fn second_signal(typed: &[u8]) -> Parsed<SecondSignal> {
+    match keyword(typed).as_str() {
+        "force" => Ok(SecondSignal::Force),
+        "ignore" => Ok(SecondSignal::Ignore),
+        _ => Err("neither force nor ignore"),
+    }
+}
+
+pub fn restart(typed: &[u8]) -> Parsed<Restart> {
+    match keyword(typed).as_str() {
+        "never" => Ok(Restart::Never),
+        "on-failure" => Ok(Restart::OnFailure),
+        "always" => Ok(Restart::Always),
+        _ => Err("not never, on-failure or always"),
+    }
+}
+
+pub fn exit_code(typed: &[u8]) -> Parsed<u8> {
+    keyword(typed).parse().or(Err("not a number from 0 to 255"))
+}
+
+pub fn port(typed: &[u8]) -> Parsed<u16> {
+    let port = keyword(typed).parse().ok().filter(|&port| port != 0);
+    port.ok_or("not a port from 1 to 65535")
+}
+
+pub fn path(typed: &[u8]) -> Parsed<PathBuf> {
+    match trim(typed) {
+        [] => Err("empty"),
+        path => Ok(OsString::from_vec(path.to_vec()).into()),
+    }
+}
+
+/// Splits a command line into words as a shell would.
+pub fn words(typed: &[u8]) -> Parsed<Words> {
+    let words = shlex::bytes::split(trim(typed)).ok_or("a quote is not closed")?;
+    if words.first().is_none_or(Vec::is_empty) {
+        return Err("names no program");
+    }
+    Ok(words.into_iter().map(OsString::from_vec).collect())
+}
+
+pub fn listen(typed: &[u8]) -> Parsed<Listen> {
+    let everywhere = [Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()];
+    addresses(&keyword(typed), everywhere).map(Listen)
+}
+
+pub fn check(typed: &[u8]) -> Parsed<Check> {
+    const UNKNOWN: &str = "does not start with tcp:, http:// or exec:";
+    let mut halves = trim(typed).splitn(2, |&byte| byte == b':');
+    let (scheme, rest) = halves.next().zip(halves.next()).ok_or(UNKNOWN)?;
+    match keyword(scheme).as_str() {
+        "exec" => words(rest).map(Check::Exec),
+        "tcp" => addresses(keyword(rest).trim_start_matches("//"), LOOPBACK).map(Check::Tcp),
+        "http" => http_check(&String::from_utf8_lossy(
+            rest.strip_prefix(b"//").ok_or(UNKNOWN)?,
+        )),
+        "https" => Err("https is not supported"),
+        _ => Err(UNKNOWN),
+    }
+}
+
+fn http_check(url: &str) -> Parsed<Check> {
+    let url = url.split('#').next().unwrap_or(url);
+    let (host, path) = url.split_at(url.find(['/', '?']).unwrap_or(url.len()));
+    if !url.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err("a URL cannot hold spaces, control or non-ASCII characters");
+    }
+    let host = host.to_ascii_lowercase();
+    let has_port = host.contains(':') && !host.ends_with(']');
+    let with_port = format!("{host}{}", if has_port { "" } else { ":80" });
+    let addresses = addresses(&with_port, LOOPBACK)?;
+    let named_host = if host.starts_with(':') {
+        "localhost"
+    } else {
+        ""
+    };
+    Ok(Check::Http {
+        addresses,
+        host: format!("{named_host}{host}"),
+        path: format!("{}{path}", if path.starts_with('/') { "" } else { "/" }),
+    })
+}
+
+/// Both, because a server told to listen on `localhost` picks either.
+const LOOPBACK: [IpAddr; 2] = [
+    IpAddr::V4(Ipv4Addr::LOCALHOST),
+    IpAddr::V6(Ipv6Addr::LOCALHOST),
+];
+
+/// Reads `[HOST:]PORT`. With no host it is each of `unnamed`.
+fn addresses(text: &str, unnamed: [IpAddr; 2]) -> Parsed<Addresses> {
+    let (host, port_text) = text.rsplit_once(':').unwrap_or(("", text));
+    let port = port(port_text.as_bytes())?;
+    let ips = match host.trim_start_matches('[').trim_end_matches(']') {
+        "" => unnamed.to_vec(),
+        "localhost" => LOOPBACK.to_vec(),
+        ip => vec![
+            ip.parse()
+                .or(Err("the host is not an IP address or localhost"))?,
+        ],
+    };
+    Ok(ips.iter().map(|&ip| SocketAddr::new(ip, port)).collect())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,49 @@
+//! Values written for people to read.
+
+use std::fmt::{self, Write};
+use std::time::Duration;
+
+/// A limit as it would be typed: `25s`, `1m 30s`, `500ms`, `none`.
+pub struct Limit(pub Option<Duration>);
+
+impl fmt::Display for Limit {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(limit) = self.0 else {
+            return out.write_str("none");
+        };
+        let whole_millis = Duration::from_millis(limit.as_millis() as u64);
+        humantime::format_duration(whole_millis).fmt(out)
+    }
+}
+
+/// A measured time, to the millisecond: `1.204s`.
+pub struct Seconds(pub Duration);
+
+impl fmt::Display for Seconds {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}.{:03}s", self.0.as_secs(), self.0.subsec_millis())
+    }
+}
+
+/// Escapes whatever could end a line, steer a terminal or reorder the text around it.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for letter in text.chars() {
+        let steers = matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if steers || letter.is_control() {
+            let _ = write!(safe, "{}", letter.escape_default());
+        } else {
+            safe.push(letter);
+        }
+    }
+    safe
+}
+
+/// Cuts `text` to at most `bytes` bytes, and marks the cut.
+pub fn shorten(text: &mut String, bytes: usize) {
+    if text.len() > bytes {
+        let fits = |&end: &usize| text.is_char_boundary(end);
+        text.truncate((0..=bytes.saturating_sub(3)).rfind(fits).unwrap_or(0));
+        text.push_str("...");
+    }
+}
