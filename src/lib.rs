@@ -8,6 +8,7 @@
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
+pub mod lifecycle;
 pub mod plan;
 pub mod process;
 pub mod signal;

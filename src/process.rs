@@ -1,6 +1,7 @@
 //! Processes as plain values: what `sys` finds out and `lifecycle` decides on.
 
 use crate::signal::{Signal, SignalSet};
+use std::fmt;
 
 pub type Pid = i32;
 
@@ -82,4 +83,14 @@ pub enum Target {
     Remnant(Pid),
     /// Every process in the PID namespace. Nobody, unless lameduck is PID 1.
     Everyone,
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Process(pid) => write!(out, "pid {pid}"),
+            Self::Job(group) | Self::Remnant(group) => write!(out, "process group {group}"),
+            Self::Everyone => out.write_str("every process"),
+        }
+    }
 }

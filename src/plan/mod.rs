@@ -211,3 +211,17 @@ pub enum Check {
     },
     Exec(Words),
 }
+
+#[derive(Clone, Debug)]
+pub struct LogSettings {
+    pub format: LogFormat,
+    pub level: log::LevelFilter,
+    /// An env_logger filter, applied on top of `level`.
+    pub filter: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogFormat {
+    Text,
+    Json,
+}

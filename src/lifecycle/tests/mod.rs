@@ -1,0 +1,232 @@
+//! What holds for every order of signals, exits and times.
+
+mod scenario;
+mod world;
+
+use super::stop::KILL_WAIT;
+use super::*;
+use crate::plan::{Phase, SecondSignal, budget};
+use crate::seeded;
+use proptest::prelude::*;
+use scenario::scenario;
+use world::{Modelled, World};
+
+proptest! {
+    #![proptest_config(seeded(1500))]
+
+    #[test]
+    fn a_lone_command_is_stopped_by_the_rules(scenario in scenario(0)) {
+        check_every_rule(&World::play(&scenario));
+    }
+
+    #[test]
+    fn services_are_started_and_stopped_by_the_rules(scenario in scenario(5)) {
+        check_every_rule(&World::play(&scenario));
+    }
+}
+
+fn check_every_rule(world: &World<'_>) {
+    let ending = world.ending.expect("it never ended");
+    ends_inside_the_budget(world);
+    asks_nobody_twice_with_one_signal(world);
+    gives_one_outcome_that_matches_its_code(world, ending);
+    leaves_nothing_that_it_could_kill(world);
+    is_never_ready_or_starting_after_a_request(world);
+    starts_each_phase_after_the_one_below(world);
+    if ending.outcome != Outcome::Forced {
+        asks_each_phase_after_the_one_above(world);
+        waits_out_the_delay(world);
+    }
+}
+
+fn notes<'w>(world: &'w World<'_>) -> impl Iterator<Item = &'w Note> {
+    world.record.iter().filter_map(|(_, action)| match action {
+        Action::Tell(note) => Some(note),
+        _ => None,
+    })
+}
+
+fn phase_of(world: &World<'_>, modelled: &Modelled) -> Option<Phase> {
+    match modelled.job {
+        Job::Service(id) => Some(world.scenario.plan.services[id].phase),
+        Job::Hook(_) => None,
+    }
+}
+
+fn ends_inside_the_budget(world: &World<'_>) {
+    let Some(&(requested, _)) = world.requests.first() else {
+        return;
+    };
+    let plan = &world.scenario.plan;
+    let took = world.now - requested;
+    if let Some(grace) = plan.grace {
+        return assert!(took < grace, "took {took:?} of {grace:?}");
+    }
+    let limits = budget::total(&budget::steps(plan)).unwrap() - budget::MARGIN;
+    let waits = notes(world)
+        .filter(|note| matches!(note, Note::Abandoned(_)))
+        .count() as u32;
+    // What cannot be killed or seen may end by itself during a wait, which then leaves no note.
+    let slow = world.scenario.blind || world.processes.iter().any(|m| m.program.unkillable);
+    let waits = if slow {
+        plan.phases().count() as u32 + 1
+    } else {
+        waits
+    };
+    assert!(
+        took <= limits + KILL_WAIT * waits,
+        "took {took:?} of {limits:?}"
+    );
+}
+
+fn asks_nobody_twice_with_one_signal(world: &World<'_>) {
+    for modelled in world
+        .processes
+        .iter()
+        .filter(|modelled| !modelled.program.unkillable)
+    {
+        for signal in Signal::all().filter(|&signal| signal != Signal::HUP) {
+            let times = modelled
+                .heard
+                .iter()
+                .filter(|heard| heard.0 == signal)
+                .count();
+            assert!(
+                times <= 1,
+                "pid {} heard {signal} {times} times",
+                modelled.process.pid
+            );
+        }
+    }
+}
+
+fn gives_one_outcome_that_matches_its_code(world: &World<'_>, ending: Ending) {
+    let exits = world
+        .record
+        .iter()
+        .filter(|(_, action)| matches!(action, Action::Exit(_)));
+    assert_eq!(exits.count(), 1);
+    let first = world.requests.first().map(|request| request.0);
+    let repeated = world
+        .requests
+        .iter()
+        .any(|request| request.0 - first.unwrap() >= Duration::from_millis(100));
+    let forces = repeated && world.scenario.plan.second_signal == SecondSignal::Force;
+    assert_eq!(ending.outcome == Outcome::Forced, forces);
+    let overran = notes(world).any(|note| matches!(note, Note::LastCall(_) | Note::Killed(..)));
+    match ending.outcome {
+        Outcome::Exited => assert_eq!(first, None),
+        Outcome::Clean => assert_eq!(ending.code, 0),
+        Outcome::Failed => assert_ne!(ending.code, 0),
+        Outcome::Forced => assert_eq!(ending.code, 2),
+        Outcome::TimedOut => assert!(ending.code == 137 && overran && first.is_some()),
+    }
+}
+
+fn leaves_nothing_that_it_could_kill(world: &World<'_>) {
+    let out_of_reach = world.scenario.blind && !world.scenario.is_pid_1;
+    let stuck = world
+        .processes
+        .iter()
+        .any(|modelled| modelled.program.unkillable);
+    for left in world.living().filter(|_| !stuck) {
+        let in_known_group = left.traceable && matches!(left.job, Job::Service(_));
+        assert!(
+            out_of_reach && !in_known_group,
+            "pid {} was left",
+            left.process.pid
+        );
+    }
+}
+
+fn is_never_ready_or_starting_after_a_request(world: &World<'_>) {
+    let Some(&(_, place)) = world.requests.first() else {
+        return;
+    };
+    for (_, action) in &world.record[place..] {
+        assert!(!matches!(
+            action,
+            Action::Start(Job::Service(_)) | Action::SetReadiness(Readiness::Ready)
+        ));
+    }
+}
+
+fn starts_each_phase_after_the_one_below(world: &World<'_>) {
+    let services = &world.scenario.plan.services;
+    for started in &world.processes {
+        let Some(phase) = phase_of(world, started) else {
+            continue;
+        };
+        for (id, below) in services
+            .iter()
+            .enumerate()
+            .filter(|(_, below)| below.phase < phase)
+        {
+            let mut instances = world.processes.iter().filter(|m| m.job == Job::Service(id));
+            let was_ready = match below.ready_check {
+                Some(_) => world
+                    .passed
+                    .iter()
+                    .any(|&(passed, at)| passed == id && at < started.born),
+                None if below.once => instances
+                    .any(|m| m.status == Some(Status::Exited(0)) && m.ended < Some(started.born)),
+                None => instances.any(|m| m.born < started.born),
+            };
+            assert!(
+                was_ready,
+                "pid {} started before service {id} was ready",
+                started.process.pid
+            );
+        }
+    }
+}
+
+fn asks_each_phase_after_the_one_above(world: &World<'_>) {
+    let traceable = || {
+        world
+            .processes
+            .iter()
+            .filter(|m| m.traceable && phase_of(world, m).is_some())
+    };
+    for (place, (_, action)) in world.record.iter().enumerate() {
+        let &Action::Tell(Note::StepBegan(budget::Step::Stop(phase), _)) = action else {
+            continue;
+        };
+        for modelled in
+            traceable().filter(|modelled| modelled.born <= place && !modelled.program.unkillable)
+        {
+            let gone = modelled.ended.is_some_and(|at| at <= place);
+            let forked_by_stuck = world
+                .processes
+                .iter()
+                .any(|m| m.program.unkillable && m.job == modelled.job);
+            assert!(
+                gone || forked_by_stuck || phase_of(world, modelled) <= Some(phase),
+                "{phase:?} was asked too early"
+            );
+        }
+        // A lower phase's live root hears nothing yet.
+        for root in traceable()
+            .filter(|m| m.process.pid == m.process.group && phase_of(world, m) <= Some(phase))
+        {
+            assert!(
+                root.heard
+                    .iter()
+                    .all(|&(signal, at)| signal == Signal::HUP || at > place)
+            );
+        }
+    }
+}
+
+fn waits_out_the_delay(world: &World<'_>) {
+    let began = |step: budget::Step| {
+        let is_step = |entry: &&(Time, Action)| matches!(entry.1, Action::Tell(Note::StepBegan(began, _)) if began == step);
+        world.record.iter().find(is_step).map(|entry| entry.0)
+    };
+    let asked = world.record.iter().find(|(_, action)| {
+        matches!(action, Action::Tell(Note::Asked(id, ..)) if Some(*id) == world.scenario.plan.command())
+    });
+    if let Some((delay_began, asked)) = began(budget::Step::PreStopDelay).zip(asked) {
+        assert!(asked.0 >= delay_began + world.scenario.plan.pre_stop_delay);
+    }
+}
