@@ -8,10 +8,15 @@
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
+pub mod cli;
+pub mod health;
 pub mod lifecycle;
 pub mod plan;
 pub mod process;
+pub mod report;
 pub mod signal;
+pub mod supervisor;
+pub mod sys;
 pub mod text;
 
 /// Property tests try the same cases on every run.

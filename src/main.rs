@@ -1,1 +1,77 @@
-fn main() {}
+//! options -> plan -> supervise -> exit code.
+
+// Rust's own start-up would ignore SIGPIPE, and run before signals are blocked.
+#![no_main]
+
+use lameduck::cli::{self, Refusal, Request, Typed};
+use lameduck::plan::LogFormat;
+use lameduck::report::{explain, logger};
+use lameduck::signal::Signal;
+use lameduck::sys::{descriptors, signals};
+use lameduck::{health, supervisor};
+use std::ffi::{CStr, OsStr, OsString, c_char, c_int};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+
+const OWN_ERROR: u8 = 125;
+
+#[unsafe(no_mangle)]
+extern "C" fn main(argc: c_int, argv: *const *const c_char) -> c_int {
+    // From here on a signal waits until it is read, so none is lost.
+    signals::block_all();
+    descriptors::fill_closed_streams();
+    // `std::env::args` is empty here on musl.
+    let argument = |index: usize| {
+        // SAFETY: the C runtime passes `argc` pointers to C strings.
+        let text = unsafe { CStr::from_ptr(*argv.add(index)) };
+        OsStr::from_bytes(text.to_bytes()).to_owned()
+    };
+    run((0..argc as usize).map(argument).collect()).into()
+}
+
+fn run(arguments: Vec<OsString>) -> u8 {
+    let parent = signals::parent_pid();
+    let (format, result) = match Typed::read(arguments, std::env::vars_os()) {
+        Ok(typed) => (cli::logging::format(&typed).ok(), carry_out(typed, parent)),
+        Err(Refusal::Show(text)) => (None, print(&text)),
+        Err(Refusal::Error(message)) => (None, Err(message)),
+    };
+    result.unwrap_or_else(|message| {
+        logger::refuse(format.unwrap_or(LogFormat::Text), &message);
+        OWN_ERROR
+    })
+}
+
+fn carry_out(typed: Typed, parent: i32) -> Result<u8, String> {
+    logger::install(&cli::logging::settings(&typed)?);
+    let request = cli::request(&typed)?;
+    drop(typed);
+    match request {
+        Request::Explain(plan) => print(&explain::explain(&plan)),
+        Request::Probe(check) => {
+            let verdict = health::probe(&check);
+            Ok(verdict
+                .inspect_err(|why| log::error!("probe failed: {why}"))
+                .is_err()
+                .into())
+        }
+        Request::Supervise(plan) => {
+            let ending = supervisor::supervise(&plan, parent)?;
+            if ending.interrupted {
+                // The calling shell then knows that Ctrl-C ended it, and stops its script too.
+                signals::die_of(Signal::INT);
+            }
+            Ok(ending.code)
+        }
+    }
+}
+
+/// With nothing to supervise, lameduck is an ordinary program that a signal may end.
+fn print(text: &str) -> Result<u8, String> {
+    signals::unblock_all();
+    let mut out = std::io::stdout();
+    let written = out.write_all(text.as_bytes()).and_then(|()| out.flush());
+    written
+        .map(|()| 0)
+        .map_err(|error| format!("cannot write to standard output: {error}"))
+}

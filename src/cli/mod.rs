@@ -1,0 +1,37 @@
+//! Flags and variables as typed, turned into what lameduck is to do.
+
+pub mod logging;
+pub mod options;
+mod planning;
+mod typed;
+
+pub use typed::{Refusal, Typed};
+
+use crate::plan::{Check, Plan, values};
+
+pub enum Request {
+    Supervise(Plan),
+    Explain(Plan),
+    Probe(Check),
+}
+
+pub fn request(typed: &Typed) -> Result<Request, String> {
+    // A HEALTHCHECK shares the container's variables, which are not meant for it.
+    if let Some(check) = typed.one(&options::PROBE, values::check)? {
+        return match typed.command().first() {
+            None => Ok(Request::Probe(check)),
+            Some(word) => Err(format!(
+                "--probe takes no command, but \"{}\" follows it; quote the whole check",
+                word.display()
+            )),
+        };
+    }
+    for name in typed.unknown_variables() {
+        log::warn!("{name} is not one of lameduck's variables, and is ignored");
+    }
+    let plan = planning::plan(typed)?;
+    Ok(match typed.has_flag(&options::EXPLAIN) {
+        true => Request::Explain(plan),
+        false => Request::Supervise(plan),
+    })
+}

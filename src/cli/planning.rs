@@ -1,0 +1,164 @@
+//! From options as typed to a checked [`Plan`].
+
+use super::options::*;
+use super::typed::Typed;
+use crate::plan::{Plan, Reach, Service, ShutdownTimeout, TerminalUse};
+use crate::plan::{budget, services_file, values};
+use crate::signal::Signal;
+use crate::sys::{self, terminal::Terminal};
+
+/// Giving any of these says that the stop matters, so lameduck keeps Ctrl-C for itself.
+static SHAPING_THE_STOP: [&Opt; 10] = [
+    &PRE_STOP_DELAY,
+    &SHUTDOWN_TIMEOUT,
+    &GRACE,
+    &STOP_SIGNAL,
+    &DRAIN_PORT,
+    &DRAIN_TIMEOUT,
+    &PRE_STOP,
+    &POST_STOP,
+    &HOOK_TIMEOUT,
+    &CONFIG,
+];
+
+pub fn plan(typed: &Typed) -> Result<Plan, String> {
+    let stop_signal = typed.one(&STOP_SIGNAL, values::stop_signal)?;
+    let grace = typed.one(&GRACE, values::duration)?;
+    let defaults = Service::command(typed.command());
+    let by_grace = grace.map(|_| ShutdownTimeout::RestOfGrace);
+    let command = Service {
+        stop_signal,
+        ready_check: typed.one(&READY_CHECK, values::check)?,
+        shutdown_timeout: (typed.one(&SHUTDOWN_TIMEOUT, values::shutdown_timeout)?)
+            .or(by_grace)
+            .unwrap_or(defaults.shutdown_timeout),
+        ..defaults
+    };
+    typed.switch(&SUBREAPER)?;
+
+    let defaults = Plan::new(Vec::new());
+    let default_stop_on = match stop_signal {
+        None | Some(Signal::KILL) => defaults.stop_on,
+        // At a terminal it means that the window was resized.
+        Some(Signal::WINCH) if Terminal::find().is_some() => defaults.stop_on,
+        Some(signal) => defaults.stop_on.with(signal),
+    };
+    let duration = |option: &Opt| typed.one(option, values::duration);
+    let positive = |option: &Opt| typed.one(option, values::positive_duration);
+    let plan = Plan {
+        stop_on: typed
+            .one(&STOP_ON, values::stop_on)?
+            .unwrap_or(default_stop_on),
+        rewrites: typed.many(&REWRITE, values::rewrite)?,
+        second_signal: typed
+            .one(&SECOND_SIGNAL, values::second_signal)?
+            .unwrap_or(defaults.second_signal),
+        reach: reach(typed)?,
+        pre_stop: typed.one(&PRE_STOP, values::words)?,
+        pre_stop_delay: duration(&PRE_STOP_DELAY)?.unwrap_or(defaults.pre_stop_delay),
+        drain_ports: typed.many(&DRAIN_PORT, values::port)?,
+        drain_timeout: duration(&DRAIN_TIMEOUT)?.unwrap_or(defaults.drain_timeout),
+        post_stop: typed.one(&POST_STOP, values::words)?,
+        hook_timeout: positive(&HOOK_TIMEOUT)?.unwrap_or(defaults.hook_timeout),
+        grace,
+        wait_all: typed.is_on(&WAIT_ALL)?,
+        batch: typed.is_on(&BATCH)?,
+        ok_exits: typed.many(&OK_EXIT, values::exit_code)?,
+        ready_interval: positive(&READY_INTERVAL)?.unwrap_or(defaults.ready_interval),
+        health_listen: typed.one(&HEALTH_LISTEN, values::listen)?,
+        ready_file: typed.one(&READY_FILE, values::path)?,
+        report: typed.one(&REPORT, values::path)?,
+        terminal: terminal_use(typed)?,
+        parent_death_signal: typed.one(&PARENT_DEATH_SIGNAL, values::signal)?,
+        warn_on_reap: typed.is_on(&WARN_ON_REAP)?,
+        services: services(typed, command)?,
+    };
+    if plan.report.is_some() && plan.report == plan.ready_file {
+        return Err("--report and --ready-file name the same file".into());
+    }
+    budget::check(&plan)?;
+    Ok(plan)
+}
+
+/// The services file's entries, and after them the command if there is one.
+fn services(typed: &Typed, command: Service) -> Result<Vec<Service>, String> {
+    let config = typed.one(&CONFIG, values::path)?;
+    let has_command = !command.words.is_empty();
+    let pause = typed.is_on(&PAUSE)?;
+    if pause && (has_command || config.is_some()) {
+        return Err("--pause runs nothing, so it takes no command and no --config".into());
+    }
+    let mut services = Vec::new();
+    if let Some(path) = &config {
+        let name = path.to_string_lossy();
+        let contents = sys::files::read_start(path, services_file::LARGEST_FILE + 1)
+            .map_err(|error| format!("cannot read --config {name}: {}", sys::reason(&error)))?;
+        services = services_file::parse(&name, &contents)?;
+        if services.is_empty() && !has_command {
+            return Err(format!(
+                "{name}: names no [service.NAME], and no command was given"
+            ));
+        }
+    }
+    if !has_command && config.is_none() && !pause && !typed.has_flag(&EXPLAIN) {
+        return Err(
+            "no command to run; try lameduck -- COMMAND [ARG]..., or lameduck --help".into(),
+        );
+    }
+    if !has_command && (pause || config.is_some()) && command.ready_check.is_some() {
+        return Err("--ready-check is the command's, and there is no command; a service has its own ready-check key".into());
+    }
+    if has_command || config.is_none() {
+        services.push(command);
+    } else {
+        for unused in [&SHUTDOWN_TIMEOUT, &STOP_SIGNAL]
+            .into_iter()
+            .filter(|option| typed.is_given(option))
+        {
+            log::warn!(
+                "--{0} is the command's, and there is no command; a service has its own {0} key",
+                unused.long
+            );
+        }
+    }
+    Ok(services)
+}
+
+/// A flag beats a variable, and lameduck's variables beat those of tini and dumb-init.
+fn reach(typed: &Typed) -> Result<Reach, String> {
+    let (group, single) = (typed.switch(&WHOLE_GROUP)?, typed.switch(&SINGLE_CHILD)?);
+    let peers = |name: &str| {
+        typed
+            .variable(name)
+            .map(|text| values::switch(text) != Ok(false))
+    };
+    let sources = [
+        (typed.has_flag(&WHOLE_GROUP), typed.has_flag(&SINGLE_CHILD)),
+        (group == Some(true), single == Some(true)),
+        (
+            group.is_none() && peers("TINI_KILL_PROCESS_GROUP") == Some(true),
+            single.is_none() && peers("DUMB_INIT_SETSID") == Some(false),
+        ),
+    ];
+    match sources.into_iter().find(|&(group, single)| group || single) {
+        None => Ok(Reach::ParentsFirst),
+        Some((true, false)) => Ok(Reach::WholeGroup),
+        Some((false, _)) => Ok(Reach::SingleChild),
+        Some((true, true)) => Err(
+            "--whole-group (-g, TINI_KILL_PROCESS_GROUP) and --single-child \
+            (-c, DUMB_INIT_SETSID=0) contradict each other; keep one"
+                .into(),
+        ),
+    }
+}
+
+fn terminal_use(typed: &Typed) -> Result<TerminalUse, String> {
+    let shaped = SHAPING_THE_STOP.iter().any(|option| typed.is_given(option));
+    Ok(if typed.is_on(&FOREGROUND)? {
+        TerminalUse::FromTheStart
+    } else if shaped && sys::own_pid() != 1 {
+        TerminalUse::WhenItAsks
+    } else {
+        TerminalUse::WhenInteractive
+    })
+}

@@ -1,0 +1,131 @@
+//! `--explain`: the start order, the stop's timeline to scale, and the platforms' settings.
+
+use crate::plan::budget::{self, MARGIN, Step};
+use crate::plan::{Phase, Plan, Service, ShutdownTimeout};
+use crate::signal::Signal;
+use crate::text::{Limit, printable};
+use std::fmt::Write;
+use std::time::Duration;
+
+const BAR_WIDTH: u64 = 40;
+const FARGATE_LONGEST_SECONDS: u64 = 120;
+
+pub fn explain(plan: &Plan) -> String {
+    let mut text = String::new();
+    if plan.services[0].phase != Phase::Command {
+        start_order(plan, &mut text);
+    }
+    let steps = budget::steps(plan);
+    timeline(plan, &steps, &mut text);
+    match plan.grace.or(budget::total(&steps)) {
+        Some(total) => platforms(total, &mut text),
+        None => text += "\nA step has no limit, so no platform setting covers this stop.\n",
+    }
+    text
+}
+
+fn start_order(plan: &Plan, text: &mut String) {
+    *text += "Start, each phase once the one above it is ready:\n\n";
+    for phase in plan.phases() {
+        let name = |service: &Service| {
+            printable(&service.name) + if service.once { " (once)" } else { "" }
+        };
+        let (label, names): (String, Vec<String>) = match phase[0].phase {
+            Phase::Numbered(number) => {
+                (format!("phase {number}"), phase.iter().map(name).collect())
+            }
+            Phase::Command => ("last".into(), vec!["the command".into()]),
+        };
+        let _ = writeln!(text, "  {label:<16} {}", names.join(", "));
+    }
+    text.push('\n');
+}
+
+fn timeline(plan: &Plan, steps: &[budget::Allowance], text: &mut String) {
+    let requests: Vec<String> = plan
+        .stop_on
+        .iter()
+        .map(|signal| signal.to_string())
+        .collect();
+    let _ = match requests.is_empty() {
+        true => writeln!(
+            text,
+            "No signal requests a stop. The steps at their longest:\n"
+        ),
+        false => writeln!(
+            text,
+            "Stop, on {}. Readiness fails, then at the longest:\n",
+            requests.join(" or ")
+        ),
+    };
+    let limited: Duration = steps.iter().filter_map(|step| step.1).sum();
+    let span = plan.grace.unwrap_or(limited + MARGIN).as_millis() as u64;
+    let column = |time: Duration| (time.as_millis() as u64 * BAR_WIDTH + span / 2) / span;
+    let mut elapsed = Duration::ZERO;
+    let rows = steps
+        .iter()
+        .map(|&(step, limit)| (step.title(), limit, '#', remark(plan, step)));
+    for (title, limit, ink, remark) in
+        rows.chain([("margin".into(), Some(MARGIN), '.', String::new())])
+    {
+        let start = column(elapsed).min(BAR_WIDTH - 1);
+        elapsed += limit.unwrap_or_default();
+        let (end, ink) = match limit {
+            Some(_) => (column(elapsed).max(start + 1), ink),
+            None => (BAR_WIDTH, '>'),
+        };
+        let cell = |index: u64| {
+            if (start..end).contains(&index) {
+                ink
+            } else {
+                ' '
+            }
+        };
+        let bar: String = (0..BAR_WIDTH).map(cell).collect();
+        let _ = writeln!(text, "  {title:<16} |{bar}| {}{remark}", Limit(limit));
+    }
+}
+
+/// Who is sent what, for the steps that send the stop signal.
+fn remark(plan: &Plan, step: Step) -> String {
+    let mut remark = String::new();
+    for service in plan
+        .services
+        .iter()
+        .filter(|service| step == Step::Stop(service.phase))
+    {
+        let signal = service.stop_signal.as_ref().map(Signal::to_string);
+        let _ = match (service.phase, signal) {
+            (Phase::Command, None) => Ok(()),
+            (Phase::Command, Some(signal)) => write!(remark, ", from {signal}"),
+            (_, signal) => write!(
+                remark,
+                ", {} to {}",
+                signal.unwrap_or_default(),
+                printable(&service.name)
+            ),
+        };
+        if service.shutdown_timeout == ShutdownTimeout::RestOfGrace {
+            remark += ", and any time left over";
+        }
+    }
+    remark
+}
+
+fn platforms(total: Duration, text: &mut String) {
+    let seconds = total.as_secs() + u64::from(total.subsec_nanos() > 0);
+    let fargate = match seconds > FARGATE_LONGEST_SECONDS {
+        true => " (over Fargate's limit of 120)",
+        false => "",
+    };
+    let _ = write!(
+        text,
+        "\nThe platform must allow {}:\n\n  \
+         Kubernetes  terminationGracePeriodSeconds: {seconds}\n  \
+         Docker      docker run --stop-timeout {seconds}\n  \
+         Compose     stop_grace_period: {seconds}s\n  \
+         ECS         \"stopTimeout\": {seconds}{fargate}\n  \
+         systemd     TimeoutStopSec={seconds}, with KillMode=mixed\n",
+        Limit(Some(total)),
+    );
+}

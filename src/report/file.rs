@@ -1,0 +1,164 @@
+//! `--report`: one JSON object, rewritten as each step begins.
+
+use super::{json_line, outcome_name};
+use crate::lifecycle::{Ending, Note, Roll, Time};
+use crate::plan::Phase;
+use crate::plan::budget::Step;
+use crate::process::Pid;
+use crate::text::{printable, shorten};
+use serde::Serialize;
+use std::time::Duration;
+
+/// Keeps the report under Kubernetes' 4096 bytes. Any further phases share one entry.
+const MOST_STEPS: usize = 24;
+
+#[derive(Serialize)]
+struct Json<'a> {
+    outcome: Option<&'a str>,
+    exit_code: Option<u8>,
+    phase: &'a str,
+    elapsed_ms: u64,
+    steps: &'a [TimedStep],
+    killed: Vec<Killed>,
+    killed_count: u64,
+}
+
+#[derive(Serialize)]
+struct TimedStep {
+    step: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    service_phase: Option<i64>,
+    start_ms: u64,
+    /// Null while the step runs.
+    took_ms: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Killed {
+    pid: Pid,
+    name: String,
+    state: char,
+}
+
+pub struct Report {
+    phase: &'static str,
+    began: Option<Time>,
+    elapsed: Duration,
+    steps: Vec<TimedStep>,
+    killed: Roll,
+    ending: Option<Ending>,
+}
+
+impl Default for Report {
+    fn default() -> Self {
+        Self {
+            phase: "starting",
+            began: None,
+            elapsed: Duration::ZERO,
+            steps: Vec::new(),
+            killed: Roll::default(),
+            ending: None,
+        }
+    }
+}
+
+impl Report {
+    /// Returns whether the report has changed.
+    pub fn record(&mut self, note: &Note, now: Time) -> bool {
+        match *note {
+            Note::Running => self.phase = "running",
+            Note::StepBegan(step, _) => self.begin_step(step, now),
+            Note::Killed(_, ref roll) if self.began.is_some() => self.killed.append(roll),
+            _ => return false,
+        }
+        true
+    }
+
+    pub fn end(&mut self, ending: Ending, now: Time) {
+        self.close_step(now);
+        self.phase = "done";
+        self.ending = Some(ending);
+    }
+
+    fn close_step(&mut self, now: Time) {
+        self.elapsed = now.saturating_sub(*self.began.get_or_insert(now));
+        if let Some(last) = self.steps.last_mut() {
+            last.took_ms = Some(self.elapsed.as_millis() as u64 - last.start_ms);
+        }
+    }
+
+    fn begin_step(&mut self, step: Step, now: Time) {
+        self.close_step(now);
+        let (step, service_phase) = match step {
+            Step::PreStopHook => ("pre-stop-hook", None),
+            Step::PreStopDelay => ("pre-stop-delay", None),
+            Step::Drain => ("drain", None),
+            Step::Stop(Phase::Command) => ("stop-signal", None),
+            Step::Stop(Phase::Numbered(phase)) => ("stop-services", Some(phase)),
+            Step::PostStopHook => ("post-stop-hook", None),
+        };
+        self.phase = step;
+        let is_full = self.steps.len() >= MOST_STEPS && service_phase.is_some();
+        let merged = self.steps.pop_if(|_| is_full);
+        let start_ms = merged.map_or(self.elapsed.as_millis() as u64, |last| last.start_ms);
+        self.steps.push(TimedStep {
+            step,
+            service_phase,
+            start_ms,
+            took_ms: None,
+        });
+    }
+
+    pub fn to_json(&self) -> String {
+        let killed = self.killed.first.iter().map(|process| {
+            let mut name = printable(&process.name);
+            shorten(&mut name, 32);
+            Killed {
+                pid: process.pid,
+                name,
+                state: process.state,
+            }
+        });
+        json_line(&Json {
+            outcome: self.ending.map(|ending| outcome_name(ending.outcome)),
+            exit_code: self.ending.map(|ending| ending.code),
+            phase: self.phase,
+            elapsed_ms: self.elapsed.as_millis() as u64,
+            steps: &self.steps,
+            killed: killed.collect(),
+            killed_count: self.killed.count as u64,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::process::Process;
+
+    #[test]
+    fn the_largest_report_is_under_4096_bytes() {
+        let mut report = Report::default();
+        let year = Duration::from_secs(365 * 86_400);
+        let name = "\\".repeat(64);
+        let process = Process {
+            pid: Pid::MAX,
+            name,
+            state: 'D',
+            ..Process::default()
+        };
+        let roll = Roll {
+            first: vec![process; 10],
+            count: 4_000_000,
+        };
+        for index in 0..1000 {
+            let step = Step::Stop(Phase::Numbered(i64::MIN + 1000 - i64::from(index)));
+            report.record(&Note::StepBegan(step, None), year * index);
+            report.record(&Note::Killed(0, roll.clone()), year * index);
+        }
+        report.record(&Note::StepBegan(Step::PostStopHook, None), year * 1000);
+        let json = report.to_json();
+        assert!(json.len() < 4095, "{} bytes", json.len());
+        assert!(json.contains(r#""phase":"post-stop-hook""#));
+    }
+}

@@ -1,0 +1,212 @@
+//! The log's words: a line for each of the lifecycle's notes, and the final outcome.
+
+use super::outcome_name;
+use crate::lifecycle::{Ending, Hook, Note, Outcome, Roll, Time};
+use crate::plan::budget::Step;
+use crate::plan::{Phase, Plan, ServiceId};
+use crate::process::Status;
+use crate::signal::Signal;
+use crate::text::{Limit, Seconds};
+use log::Level::{self, Debug, Error, Info, Warn};
+use std::fmt::Write;
+use std::time::Duration;
+
+pub struct Story<'p> {
+    plan: &'p Plan,
+    /// When a stop was requested or a service failed. Without one, the steps are debug detail.
+    announced: Option<Time>,
+}
+
+impl<'p> Story<'p> {
+    pub fn new(plan: &'p Plan) -> Self {
+        Self {
+            plan,
+            announced: None,
+        }
+    }
+
+    pub fn tell(&mut self, note: &Note, now: Time) {
+        if matches!(note, Note::Requested(_) | Note::GaveUpOn(_)) {
+            self.announced.get_or_insert(now);
+        }
+        let level = self.level(note);
+        if !log::log_enabled!(level) {
+            return;
+        }
+        let words = self.words(note);
+        match self.announced.map(|began| now.saturating_sub(began)) {
+            Some(elapsed) => {
+                let elapsed_ms = elapsed.as_millis() as u64;
+                log::log!(level, elapsed_ms; "+{} {words}", Seconds(elapsed));
+            }
+            None => log::log!(level, "{words}"),
+        }
+    }
+
+    pub fn end(&self, ending: Ending, now: Time) {
+        let (level, words) = match ending.outcome {
+            Outcome::Exited => return log::debug!("exit code {}", ending.code),
+            Outcome::Clean => (Info, "clean shutdown in"),
+            Outcome::Failed if ending.interrupted => (Warn, "failed shutdown (interrupted) after"),
+            Outcome::Failed => (Warn, "failed shutdown after"),
+            Outcome::Forced => (Warn, "forced shutdown after"),
+            Outcome::TimedOut => (Warn, "shutdown timed out after"),
+        };
+        let elapsed = now.saturating_sub(self.announced.unwrap_or(now));
+        let (elapsed_ms, exit_code) = (elapsed.as_millis() as u64, ending.code);
+        let outcome = outcome_name(ending.outcome);
+        log::log!(level, elapsed_ms, outcome, exit_code; "{words} {}, exit code {exit_code}", Seconds(elapsed));
+    }
+
+    fn level(&self, note: &Note) -> Level {
+        let step = if self.announced.is_some() {
+            Info
+        } else {
+            Debug
+        };
+        match *note {
+            Note::Running | Note::StepBegan(Step::Stop(Phase::Command), _) => Debug,
+            Note::Requested(_) | Note::RepeatIgnored(_) | Note::StepBegan(..) | Note::Asked(..) => {
+                step
+            }
+            Note::ServiceEnded {
+                status,
+                killed_by_lameduck,
+                restart_in,
+                id,
+            } => match status {
+                _ if restart_in.is_some() => Warn,
+                _ if self.announced.is_some() || killed_by_lameduck => step,
+                Status::Killed(Signal::INT | Signal::PIPE) if self.plan.command() == Some(id) => {
+                    Debug
+                }
+                Status::Killed(_) => Warn,
+                Status::Exited(_) if self.plan.command() == Some(id) => Debug,
+                Status::Exited(0) => Debug,
+                Status::Exited(_) => Warn,
+            },
+            Note::GaveUpOn(..) | Note::MissedStart(_) => Error,
+            _ => Warn,
+        }
+    }
+
+    fn words(&self, note: &Note) -> String {
+        let title = |id: ServiceId| self.plan.services[id].title();
+        match *note {
+            Note::Running => "everything has been started".into(),
+            Note::Requested(signal) => format!("stop requested by {signal}; not ready"),
+            Note::Forced(signal) => format!("second stop request ({signal}); killing everything"),
+            Note::RepeatIgnored(signal) => format!("second stop request ({signal}) ignored"),
+            Note::GaveUpOn(id) => format!("stopping everything: {} is down", title(id)),
+            Note::MissedStart(id) => {
+                let limit = Limit(self.plan.services[id].start_timeout);
+                format!(
+                    "{} was not ready within its start-timeout of {limit}",
+                    title(id)
+                )
+            }
+            Note::StepBegan(step, limit) => self.step_words(step, limit),
+            Note::Asked(id, _, Some(Duration::ZERO)) => {
+                format!("{} gets no time to stop (limit 0s)", title(id))
+            }
+            Note::Asked(id, signal, limit) => {
+                format!("sending {signal} to {} (limit {})", title(id), Limit(limit))
+            }
+            Note::LastCall(ref roll) => {
+                format!("last call, asking those not yet asked{}", names(roll))
+            }
+            Note::Killed(id, ref roll) => format!(
+                "sending SIGKILL to what is left of {}{}",
+                title(id),
+                names(roll)
+            ),
+            Note::Abandoned(ref roll) => format!(
+                "no longer waiting for what SIGKILL has not ended{}",
+                names(roll)
+            ),
+            Note::ServiceEnded {
+                id,
+                status,
+                killed_by_lameduck,
+                restart_in,
+            } => {
+                let mut words = format!("{} {}", title(id), ending(status));
+                if status == Status::Killed(Signal::KILL) && !killed_by_lameduck {
+                    words += ", which lameduck did not send (out of memory?)";
+                }
+                if restart_in.is_some() {
+                    let _ = write!(words, "; restarting it in {}", Limit(restart_in));
+                }
+                words
+            }
+            Note::LeftoverFailed(pid, status) => {
+                format!("pid {pid}, left by a wrapper, {}", ending(status))
+            }
+            Note::OrphanReaped(pid, status) => {
+                format!("reaped orphan {pid}, which {}", ending(status))
+            }
+            Note::HookFailed(hook, status) => {
+                let step = if hook == Hook::PreStop {
+                    Step::PreStopHook
+                } else {
+                    Step::PostStopHook
+                };
+                let too_slow = || {
+                    format!(
+                        "was killed at its limit of {}",
+                        Limit(Some(self.plan.hook_timeout))
+                    )
+                };
+                format!(
+                    "{} failed: it {}",
+                    step.title(),
+                    status.map_or_else(too_slow, ending)
+                )
+            }
+            Note::DrainRanOut(Some(open)) => {
+                format!("drain ran out; connections still open: {open}")
+            }
+            Note::DrainRanOut(None) => "drain ran out; connections cannot be counted here".into(),
+        }
+    }
+
+    fn step_words(&self, step: Step, limit: Option<Duration>) -> String {
+        let words = match step {
+            Step::Drain => {
+                let ports: Vec<String> = self.plan.drain_ports.iter().map(u16::to_string).collect();
+                format!(
+                    "drain: waiting for connections to port {} to close",
+                    ports.join(", ")
+                )
+            }
+            Step::Stop(Phase::Command) => "stopping the command and its descendants".into(),
+            Step::Stop(Phase::Numbered(_)) => format!("stopping {}", step.title()),
+            Step::PreStopHook | Step::PreStopDelay | Step::PostStopHook => step.title(),
+        };
+        format!("{words} (limit {})", Limit(limit))
+    }
+}
+
+fn ending(status: Status) -> String {
+    match status {
+        Status::Exited(code) => format!("exited with code {code}"),
+        Status::Killed(signal) => format!("was killed by {signal}"),
+    }
+}
+
+fn names(roll: &Roll) -> String {
+    let mut text = String::new();
+    for process in &roll.first {
+        let joint = if text.is_empty() { ':' } else { ',' };
+        let name = process.name.replace('\\', "\\\\").replace('"', "\\\"");
+        let _ = write!(
+            text,
+            "{joint} {} \"{name}\" ({})",
+            process.pid, process.state
+        );
+    }
+    if roll.count > roll.first.len() {
+        let _ = write!(text, " and {} more", roll.count - roll.first.len());
+    }
+    text
+}

@@ -1,0 +1,63 @@
+//! The descriptors that lameduck inherits.
+
+use nix::fcntl::{self, OFlag};
+use nix::sys::stat::{self, Mode};
+use std::io;
+use std::os::fd::{BorrowedFd, IntoRawFd, OwnedFd, RawFd};
+
+const STANDARD_STREAMS: [RawFd; 3] = [0, 1, 2];
+/// How far to go where descriptors must be closed one at a time.
+const HIGHEST_SEARCHED: RawFd = 65_535;
+
+/// Standard input, output and error, which [`fill_closed_streams`] has made sure are open.
+pub(super) fn standard_streams() -> [BorrowedFd<'static>; 3] {
+    // SAFETY: lameduck never closes them.
+    STANDARD_STREAMS.map(|fd| unsafe { BorrowedFd::borrow_raw(fd) })
+}
+
+/// `/dev/null`, or in an image without one, a pipe that is at its end.
+pub(super) fn null(flags: OFlag) -> io::Result<OwnedFd> {
+    let device = fcntl::open(c"/dev/null", OFlag::O_RDWR | flags, Mode::empty());
+    Ok(device.or_else(|_| nix::unistd::pipe2(flags).map(|(reader, _)| reader))?)
+}
+
+/// Left closed, a stream's number would go to the next file or socket that anyone opens.
+pub fn fill_closed_streams() {
+    for fd in STANDARD_STREAMS {
+        // SAFETY: no memory is involved.
+        if unsafe { libc::fcntl(fd, libc::F_GETFD) } < 0 {
+            // It takes the lowest free number, which is `fd`.
+            let _ = null(OFlag::empty()).map(IntoRawFd::into_raw_fd);
+        }
+    }
+}
+
+/// The inode of the pipe that `fd` is, if it is one.
+pub(super) fn pipe_inode(fd: BorrowedFd<'_>) -> Option<u64> {
+    let status = stat::fstat(fd).ok()?;
+    (status.st_mode & libc::S_IFMT == libc::S_IFIFO).then_some(status.st_ino)
+}
+
+/// Closes every descriptor above 2 but `own`, which must hold each one that lameduck opened.
+pub(super) fn close_inherited(own: &[RawFd]) {
+    let mut first = 3;
+    while let Some(&kept) = own.iter().filter(|&&fd| fd >= first).min() {
+        close_range(first, kept - 1);
+        first = kept + 1;
+    }
+    close_range(first, RawFd::MAX);
+}
+
+fn close_range(first: RawFd, last: RawFd) {
+    // SAFETY: the caller has left out every descriptor that something owns.
+    if first > last || unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) } == 0 {
+        return;
+    }
+    // Before Linux 5.9, and under seccomp profiles of that age.
+    // SAFETY: no memory is involved.
+    let limit = unsafe { libc::sysconf(libc::_SC_OPEN_MAX) };
+    for fd in first..=last.min(limit.clamp(1023, HIGHEST_SEARCHED.into()) as RawFd) {
+        // SAFETY: as for the range.
+        unsafe { libc::close(fd) };
+    }
+}

@@ -1,0 +1,114 @@
+//! Files named in options, and the folder that their paths are relative to.
+
+use super::descriptors;
+use nix::fcntl::{self, FcntlArg, OFlag};
+use nix::sys::stat::{self, Mode};
+use nix::unistd::{self, AccessFlags};
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+/// The folder that lameduck was started in. It moves to `/`, so as to keep no mount busy, and
+/// holds on to the folder only if it has something left to do there.
+#[derive(Default)]
+pub struct StartFolder(Option<OwnedFd>);
+
+impl StartFolder {
+    /// Closes the inherited descriptors above 2 and moves to `/`. `own` must list every
+    /// descriptor that lameduck has open.
+    pub fn leave(&mut self, will_return: bool, own: &[RawFd]) {
+        descriptors::close_inherited(own);
+        if will_return {
+            let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+            self.0 = fcntl::open(c".", flags, Mode::empty()).ok();
+        }
+        // A folder that cannot be opened could not be come back to.
+        if !will_return || self.0.is_some() {
+            let _ = unistd::chdir(c"/");
+        }
+    }
+
+    /// Runs `action` in the folder.
+    pub fn visit<T>(&self, action: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        let Some(folder) = &self.0 else {
+            return action();
+        };
+        unistd::fchdir(folder)?;
+        let result = action();
+        let _ = unistd::chdir(c"/");
+        result
+    }
+}
+
+/// Reads up to `most` bytes. A FIFO that nobody has open for writing reads as empty.
+pub fn read_start(path: &Path, most: usize) -> io::Result<Vec<u8>> {
+    let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
+    let file = OpenOptions::new()
+        .read(true)
+        .custom_flags(flags)
+        .open(path)?;
+    fcntl::fcntl(&file, FcntlArg::F_SETFL(OFlag::empty()))?;
+    let mut contents = Vec::new();
+    file.take(most as u64).read_to_end(&mut contents)?;
+    Ok(contents)
+}
+
+/// Replaces the contents of `path` in place, since a bind-mounted file cannot be renamed over.
+/// A kill at any instant leaves the old line or the new one, padded with spaces at worst.
+pub fn overwrite_line(path: &Path, line: &str) -> io::Result<()> {
+    let open = |options: &mut OpenOptions| {
+        let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
+        options
+            .write(true)
+            .create(true)
+            .custom_flags(flags)
+            .open(path)
+    };
+    let mut file = open(&mut OpenOptions::new())?;
+    let before = file.metadata()?;
+    let mut text = format!("{line}\n").into_bytes();
+    if !before.is_file() || is_standard_stream(&file) {
+        return open(OpenOptions::new().append(true))?.write_all(&text);
+    }
+    let length = text.len();
+    text.resize(length.max(before.len().min(4096) as usize), b' ');
+    file.write_all(&text)?;
+    file.set_len(length as u64)
+}
+
+/// `/dev/stdout` may lead to the command's log file, which must not be overwritten.
+fn is_standard_stream(file: &File) -> bool {
+    let identity = |status: stat::FileStat| (status.st_dev, status.st_ino);
+    let this = stat::fstat(file).map(identity);
+    let mut streams = descriptors::standard_streams().into_iter();
+    streams.any(|fd| fd.as_raw_fd() > 0 && stat::fstat(fd).map(identity) == this)
+}
+
+/// Makes an empty file, and never writes through a link.
+pub fn create_marker(path: &Path) -> io::Result<()> {
+    remove_marker(path)?;
+    File::create_new(path).map(drop)
+}
+
+/// Removes `path` if it is an empty file. Anything else there is somebody's, and is an error.
+pub fn remove_marker(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error),
+        Ok(found) if found.is_symlink() => Err(io::Error::other("it is a link")),
+        Ok(found) if !found.is_file() => Err(io::Error::other("it is not a plain file")),
+        Ok(found) if found.len() > 0 => Err(io::Error::other("it is not empty")),
+        Ok(_) => fs::remove_file(path),
+    }
+}
+
+/// Checks that a file could be created at `path`, without creating it.
+pub fn check_creatable(path: &Path) -> io::Result<()> {
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty());
+    let access = AccessFlags::W_OK | AccessFlags::X_OK;
+    Ok(unistd::access(folder.unwrap_or(Path::new(".")), access)?)
+}

@@ -1,0 +1,87 @@
+//! Finding a program, and saying why the kernel would not run it.
+
+use super::{files, reason};
+use nix::errno::Errno;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+const ELF_MAGIC: &[u8] = b"\x7fELF";
+
+/// Where `program` may be, in the order that a shell would try.
+pub(super) fn candidates(program: &OsStr, search_path: Option<&OsStr>) -> Vec<PathBuf> {
+    if program.is_empty() || program.as_bytes().contains(&b'/') {
+        return vec![program.into()];
+    }
+    let folders = std::env::split_paths(search_path.unwrap_or(DEFAULT_PATH.as_ref()));
+    folders.map(|folder| folder.join(program)).collect()
+}
+
+/// `program`, made absolute if it is a path.
+pub fn anchored(program: &OsStr) -> OsString {
+    let is_path = program.as_bytes().contains(&b'/');
+    let absolute = is_path.then(|| std::path::absolute(program).ok()).flatten();
+    absolute.map_or(program.into(), OsString::from)
+}
+
+fn head(path: &Path) -> Vec<u8> {
+    let is_file = path.metadata().is_ok_and(|found| found.is_file());
+    let head = is_file.then(|| files::read_start(path, 4096).ok());
+    head.flatten().unwrap_or_default()
+}
+
+fn first_line(head: &[u8]) -> &[u8] {
+    head.split(|&byte| byte == b'\n').next().unwrap_or(head)
+}
+
+/// A text file with no `#!` line, which shells and glibc hand to `/bin/sh`.
+pub(super) fn is_bare_script(path: &Path) -> bool {
+    let head = head(path);
+    let marked = [ELF_MAGIC, b"#!", "\u{feff}#!".as_bytes()];
+    !marked.iter().any(|mark| head.starts_with(mark)) && !first_line(&head).contains(&0)
+}
+
+const CRLF: &str = "its #! line ends in CRLF; save the script with Unix line endings";
+
+/// `#!/usr/bin/env bash` with a CR gets past the kernel, and fails in `env` with 127.
+pub fn line_ending_fault(program: &OsStr) -> Option<&'static str> {
+    let places = candidates(program, std::env::var_os("PATH").as_deref());
+    let head = head(places.iter().find(|place| place.exists())?);
+    (head.starts_with(b"#!") && first_line(&head).ends_with(b"\r")).then_some(CRLF)
+}
+
+/// Why `path`, which exists, failed to run with `errno`.
+pub(super) fn diagnose(path: &Path, errno: Errno) -> String {
+    let head = head(path);
+    let line = first_line(&head);
+    let shown = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let interpreter = line.strip_prefix(b"#!").map(|rest| {
+        let mut words = rest.trim_ascii().split(u8::is_ascii_whitespace);
+        shown(words.next().unwrap_or_default())
+    });
+    let executable = nix::unistd::access(path, nix::unistd::AccessFlags::X_OK).is_ok();
+    match (errno, interpreter) {
+        _ if path.is_dir() => "it is a folder".into(),
+        (Errno::EACCES, _) if !executable => {
+            "permission denied; it needs execute permission, on a mount that allows it".into()
+        }
+        (_, Some(_)) if line.ends_with(b"\r") => CRLF.into(),
+        (Errno::ENOENT, Some(name)) => format!("its interpreter \"{name}\" was not found"),
+        (Errno::EACCES | Errno::ENOEXEC, Some(name)) => {
+            format!("its interpreter \"{name}\" cannot be run")
+        }
+        (Errno::ENOENT, None) if head.starts_with(ELF_MAGIC) => {
+            let is_loader = |text: &&[u8]| text.starts_with(b"/lib");
+            let loader = head.split(|&byte| byte == 0).find(is_loader).map(shown);
+            let loader = loader.map_or(String::new(), |name| format!(" \"{name}\""));
+            format!("its dynamic loader{loader} was not found; it was linked for another system")
+        }
+        (Errno::ENOENT, None) => "it has no #! line, and /bin/sh was not found".into(),
+        (Errno::ENOEXEC, _) if head.starts_with("\u{feff}".as_bytes()) => {
+            "a byte-order mark comes before its #! line; save the script without one".into()
+        }
+        (Errno::ENOEXEC, _) => "it is not a program for this machine's architecture".into(),
+        _ => reason(&errno.into()),
+    }
+}

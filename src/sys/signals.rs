@@ -1,0 +1,222 @@
+//! Receiving and sending signals.
+//!
+//! Masks go to the kernel directly: the C libraries leave signals 32 to 34 out of their sets.
+
+use super::{children, group_of, own_group, own_pid};
+use crate::process::{Pid, Target};
+use crate::signal::{Signal, SignalSet};
+use nix::errno::Errno;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::ptr;
+
+const MASK_BYTES: usize = size_of::<u64>();
+/// Many at a time: the kernel hands out the lowest number first, so taken one by one a flood of
+/// SIGHUP would keep SIGTERM waiting.
+const BATCH: usize = 16;
+
+fn change_mask(how: libc::c_int, set: SignalSet) {
+    let no_old_set = ptr::null_mut::<u64>();
+    // SAFETY: the set is readable for the size given.
+    unsafe {
+        libc::syscall(
+            libc::SYS_rt_sigprocmask,
+            how,
+            &raw const set.0,
+            no_old_set,
+            MASK_BYTES,
+        )
+    };
+}
+
+pub fn block_all() {
+    change_mask(libc::SIG_SETMASK, SignalSet::FULL);
+}
+
+pub fn unblock_all() {
+    change_mask(libc::SIG_SETMASK, SignalSet::EMPTY);
+}
+
+/// Runs `action` with `signal` alone deliverable.
+pub(super) fn with_unblocked<T>(signal: Signal, action: impl FnOnce() -> T) -> T {
+    change_mask(libc::SIG_UNBLOCK, SignalSet::EMPTY.with(signal));
+    let result = action();
+    block_all();
+    result
+}
+
+/// The kernel's `struct sigaction`, oversized. The handler comes first; zero is the default.
+type RawAction = [usize; 8];
+
+fn swap_action(signal: Signal, new: *const RawAction, old: *mut RawAction) {
+    // SAFETY: each pointer is null, or to an array at least as large as the kernel's structure.
+    unsafe {
+        libc::syscall(
+            libc::SYS_rt_sigaction,
+            signal.number(),
+            new,
+            old,
+            MASK_BYTES,
+        )
+    };
+}
+
+pub fn restore_default(signal: Signal) {
+    swap_action(signal, &[0; 8], ptr::null_mut());
+}
+
+pub(super) fn is_ignored(signal: Signal) -> bool {
+    let mut action: RawAction = [0; 8];
+    swap_action(signal, ptr::null(), &mut action);
+    action[0] == libc::SIG_IGN
+}
+
+fn is_pending(signal: Signal) -> bool {
+    let mut pending = SignalSet::EMPTY;
+    // SAFETY: the set is writable for the size given.
+    unsafe { libc::syscall(libc::SYS_rt_sigpending, &raw mut pending.0, MASK_BYTES) };
+    pending.contains(signal)
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Received {
+    pub signal: Signal,
+    pub sender: Sender,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sender {
+    /// Which is how a terminal's keys arrive.
+    Kernel,
+    /// By `kill`. The SIGPIPE of a failed write counts as sent by the writer.
+    Process(Pid),
+    Other,
+}
+
+/// The queue of blocked signals.
+pub struct Inbox(OwnedFd);
+
+impl Inbox {
+    pub fn open() -> io::Result<Self> {
+        let (all, flags) = (SignalSet::FULL.0, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK);
+        // SAFETY: the set is readable for the size given.
+        let fd =
+            unsafe { libc::syscall(libc::SYS_signalfd4, -1, &raw const all, MASK_BYTES, flags) };
+        let fd = Errno::result(fd)? as RawFd;
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
+    }
+
+    pub fn fd(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+
+    /// Moves one batch of pending signals to `received`.
+    pub fn read(&self, received: &mut Vec<Received>) {
+        let mut batch = MaybeUninit::<[libc::signalfd_siginfo; BATCH]>::uninit();
+        // SAFETY: the buffer is writable for the size given.
+        let bytes =
+            unsafe { libc::read(self.fd(), batch.as_mut_ptr().cast(), size_of_val(&batch)) };
+        let count = usize::try_from(bytes).unwrap_or(0) / size_of::<libc::signalfd_siginfo>();
+        // SAFETY: the kernel has filled `count` whole records.
+        let records: &[libc::signalfd_siginfo] =
+            unsafe { std::slice::from_raw_parts(batch.as_ptr().cast(), count) };
+        for record in records {
+            let sender = match record.ssi_code {
+                libc::SI_KERNEL => Sender::Kernel,
+                libc::SI_USER => Sender::Process(record.ssi_pid as Pid),
+                _ => Sender::Other,
+            };
+            if let Some(signal) = Signal::new(record.ssi_signo as i32) {
+                received.push(Received { signal, sender });
+            }
+        }
+    }
+}
+
+fn kill(pid: Pid, signal_number: i32) -> nix::Result<()> {
+    // SAFETY: no memory is involved.
+    Errno::result(unsafe { libc::kill(pid, signal_number) }).map(drop)
+}
+
+/// To `kill`, group 1 means everyone and group 0 means lameduck's own.
+fn kill_group(group: Pid, signal_number: i32) -> nix::Result<()> {
+    if group <= 1 {
+        return Err(Errno::ESRCH);
+    }
+    kill(-group, signal_number)
+}
+
+pub fn group_has_members(group: Pid) -> bool {
+    kill_group(group, 0) != Err(Errno::ESRCH)
+}
+
+/// A target that is already gone is no error.
+pub fn send(target: Target, signal: Signal, adopts_orphans: bool) -> io::Result<()> {
+    let number = signal.number();
+    let result = match target {
+        Target::Process(pid) => kill(pid, number),
+        Target::Job(pid) => {
+            let to_group = kill_group(pid, number);
+            match group_of(pid) {
+                Some(group) if group != pid => kill(pid, number),
+                _ => to_group,
+            }
+        }
+        Target::Remnant(group) if group == own_group() => Ok(()),
+        Target::Remnant(group) if adopts_orphans && !children::any_in_group(group) => Ok(()),
+        Target::Remnant(group) => kill_group(group, number),
+        Target::Everyone if own_pid() == 1 => kill(-1, number),
+        Target::Everyone => Ok(()),
+    };
+    match result {
+        Ok(()) | Err(Errno::ESRCH) => Ok(()),
+        Err(errno) => Err(errno.into()),
+    }
+}
+
+/// Signals the shell job that lameduck is part of, lameduck included.
+pub fn send_to_own_group(signal: Signal) {
+    let _ = kill(0, signal.number());
+}
+
+pub(super) fn send_to_self(signal: Signal) {
+    let _ = kill(own_pid(), signal.number());
+}
+
+/// Stops lameduck by `signal` until it is continued. Returns false if the kernel discarded the
+/// signal, as it does for PID 1 and for an orphaned group, which no shell could resume.
+pub fn suspend_self(signal: Signal, with_own_group: bool) -> bool {
+    match with_own_group {
+        true => send_to_own_group(signal),
+        false => send_to_self(signal),
+    }
+    with_unblocked(signal, || ());
+    is_pending(Signal::CONT)
+}
+
+/// Dies of `signal`. It returns in PID 1, which cannot.
+pub fn die_of(signal: Signal) {
+    restore_default(signal);
+    send_to_self(signal);
+    with_unblocked(signal, || ());
+}
+
+/// Has the kernel send `signal` when `parent`, the caller's parent, dies.
+pub fn on_parent_death(signal: Signal, parent: Pid) {
+    // SAFETY: no memory is involved.
+    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, signal.number() as libc::c_ulong) };
+    if parent_pid() != parent {
+        // Queued, because the loop drops what `kill` marks as lameduck's own.
+        let nothing = libc::sigval {
+            sival_ptr: ptr::null_mut(),
+        };
+        // SAFETY: the value is never read as a pointer.
+        unsafe { libc::sigqueue(own_pid(), signal.number(), nothing) };
+    }
+}
+
+pub fn parent_pid() -> Pid {
+    nix::unistd::getppid().as_raw()
+}

@@ -1,0 +1,173 @@
+//! The process table, from `/proc`.
+
+use super::{descriptors, own_pid};
+use crate::process::{Habits, Pid, Process};
+use crate::signal::SignalSet;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+
+const SHELLS: [&str; 16] = [
+    "sh", "ash", "bash", "csh", "dash", "fish", "hush", "ksh", "ksh93", "lksh", "mksh", "posh",
+    "rbash", "tcsh", "yash", "zsh",
+];
+
+/// Reads files under `/proc` into one buffer.
+pub struct Table {
+    buffer: Vec<u8>,
+    own_input: Option<u64>,
+}
+
+impl Table {
+    /// `None` if there is no `/proc`, or it belongs to another PID namespace.
+    pub fn open() -> Option<Self> {
+        let mut table = Self {
+            buffer: vec![0; 4096],
+            own_input: descriptors::pipe_inode(descriptors::standard_streams()[0]),
+        };
+        // `NSpid` has a number for each namespace from the mount's own down to this one.
+        let status = table.read("self", "status")?;
+        let pids = field(status, "NSpid:").or_else(|| field(status, "Pid:"))?;
+        (pids.parse() == Ok(own_pid())).then_some(table)
+    }
+
+    /// Every process, in no useful order. `None` if the folder cannot be read.
+    pub fn pids() -> Option<impl Iterator<Item = Pid>> {
+        let entries = fs::read_dir("/proc").ok()?.map_while(Result::ok);
+        Some(entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
+    }
+
+    fn read(&mut self, pid: impl std::fmt::Display, name: &str) -> Option<&[u8]> {
+        let mut file = File::open(format!("/proc/{pid}/{name}")).ok()?;
+        let mut length = file.read(&mut self.buffer).ok()?;
+        // `status` outgrows a page when a user is in hundreds of groups.
+        while length == self.buffer.len() && name == "status" {
+            self.buffer.resize(length * 2, 0);
+            length += file.read(&mut self.buffer[length..]).ok()?;
+        }
+        Some(&self.buffer[..length])
+    }
+
+    /// `None` if the process is gone.
+    pub fn process(&mut self, pid: Pid) -> Option<Process> {
+        parse_stat(pid, self.read(pid, "stat")?)
+    }
+
+    /// What cannot be read, as happens once a process changes user, counts as the default.
+    pub fn habits(&mut self, process: &Process) -> Habits {
+        let pid = process.pid;
+        let status = self.read(pid, "status").unwrap_or_default();
+        let mask = |name: &str| u64::from_str_radix(field(status, name)?, 16).ok();
+        let [blocked, ignored, caught] =
+            ["SigBlk:", "SigIgn:", "SigCgt:"].map(|name| mask(name).unwrap_or(0));
+        // While a program such as tini sleeps in `sigwait`, what it waits for shows as unblocked.
+        let waits = self
+            .read(pid, "wchan")
+            .is_some_and(|place| place.starts_with(b"do_sigtimedwait"));
+        let handles = SignalSet(blocked | caught | if waits { !ignored } else { 0 });
+        // Reading `cmdline` takes a lock that a process stuck in the kernel may never release.
+        let is_shell = match process.state {
+            'D' => is_shell(process.name.as_bytes()),
+            _ => self.read(pid, "cmdline").is_some_and(is_shell),
+        };
+        let input = input_pipe(pid);
+        let reads_pipeline = input.is_some() && input != self.own_input;
+        Habits {
+            handles,
+            ignores: SignalSet(ignored),
+            is_shell,
+            reads_pipeline,
+        }
+    }
+}
+
+/// From the link's text: `stat` on the link could hang on a dead network mount.
+fn input_pipe(pid: Pid) -> Option<u64> {
+    let link = fs::read_link(format!("/proc/{pid}/fd/0")).ok()?;
+    let inode = link
+        .as_os_str()
+        .as_bytes()
+        .strip_prefix(b"pipe:[")?
+        .strip_suffix(b"]")?;
+    str::from_utf8(inode).ok()?.parse().ok()
+}
+
+fn field<'a>(status: &'a [u8], name: &str) -> Option<&'a str> {
+    let mut lines = status.split(|&byte| byte == b'\n');
+    let value = lines.find_map(|line| line.strip_prefix(name.as_bytes()))?;
+    str::from_utf8(value.trim_ascii()).ok()
+}
+
+fn is_shell(cmdline: &[u8]) -> bool {
+    let mut names = cmdline.split(|&byte| byte == 0).map(|word| {
+        let base = word.rsplit(|&byte| byte == b'/').next().unwrap_or(word);
+        // A login shell's name starts with a dash.
+        base.strip_prefix(b"-").unwrap_or(base)
+    });
+    let name = match names.next() {
+        Some(b"busybox") => names.next(),
+        name => name,
+    };
+    SHELLS.iter().any(|shell| Some(shell.as_bytes()) == name)
+}
+
+/// The name may hold anything, `) ` included, so the fields are counted from the last `)`.
+fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Process> {
+    let open = stat.iter().position(|&byte| byte == b'(')?;
+    let close = stat.iter().rposition(|&byte| byte == b')')?;
+    let mut fields = str::from_utf8(&stat[close + 1..])
+        .ok()?
+        .split_ascii_whitespace();
+    let state = fields.next()?.chars().next()?;
+    let parent = fields.next()?.parse().ok()?;
+    let group = fields.next()?.parse().ok()?;
+    let threads = fields.nth(14)?;
+    Some(Process {
+        pid,
+        parent,
+        group,
+        started: fields.nth(1)?.parse().ok()?,
+        name: String::from_utf8_lossy(stat.get(open + 1..close)?).into(),
+        state,
+        // A process whose first thread has exited shows as a zombie while the others run on.
+        ended: matches!(state, 'Z' | 'X') && matches!(threads, "0" | "1"),
+        topmost: false,
+        habits: Habits::default(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_pose_as_fields() {
+        let stat = b"7 (a) Z 1 1\n\xff) S 3 5 5 0 -1 4 0 0 0 0 0 0 0 0 20 0 1 0 991 0 0";
+        let process = parse_stat(7, stat).unwrap();
+        assert_eq!(process.name, "a) Z 1 1\n\u{fffd}");
+        let facts = (
+            process.state,
+            process.parent,
+            process.group,
+            process.started,
+        );
+        assert_eq!(facts, ('S', 3, 5, 991));
+    }
+
+    #[test]
+    fn a_zombie_with_running_threads_has_not_ended() {
+        let stat = |threads| format!("7 (a) Z 3 5 5 0 -1 4 0 0 0 0 0 0 0 0 20 0 {threads} 0 991");
+        assert!(parse_stat(7, stat(1).as_bytes()).unwrap().ended);
+        assert!(!parse_stat(7, stat(2).as_bytes()).unwrap().ended);
+    }
+
+    #[test]
+    fn shells_are_known_by_the_base_name_of_their_first_word() {
+        for cmdline in ["sh\0-c\0x", "/bin/bash\0./run", "-zsh", "/bin/busybox\0ash"] {
+            assert!(is_shell(cmdline.as_bytes()), "{cmdline:?}");
+        }
+        for cmdline in ["", "ssh", "node\0sh", "busybox\0httpd", "/bin/sh/server"] {
+            assert!(!is_shell(cmdline.as_bytes()), "{cmdline:?}");
+        }
+    }
+}
