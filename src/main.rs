@@ -34,7 +34,7 @@ fn run(arguments: Vec<OsString>) -> u8 {
     let (format, result) = match Typed::read(arguments, std::env::vars_os()) {
         Ok(typed) => (cli::logging::format(&typed).ok(), carry_out(typed, parent)),
         Err(Refusal::Show(text)) => (None, print(&text)),
-        Err(Refusal::Error(message)) => (None, Err(message)),
+        Err(Refusal::Error(message)) => (cli::logging::format_by_variable(), Err(message)),
     };
     result.unwrap_or_else(|message| {
         logger::refuse(format.unwrap_or(LogFormat::Text), &message);

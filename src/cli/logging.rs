@@ -6,13 +6,23 @@ use crate::plan::values::{self, Parsed};
 use crate::plan::{LogFormat, LogSettings};
 use log::LevelFilter;
 
-pub fn format(typed: &Typed) -> Result<LogFormat, String> {
-    let format = typed.one(&LOG_FORMAT, |text| match values::keyword(text).as_str() {
+fn parse_format(text: &[u8]) -> Parsed<LogFormat> {
+    match values::keyword(text).as_str() {
         "text" => Ok(LogFormat::Text),
         "json" => Ok(LogFormat::Json),
         _ => Err("neither text nor json"),
-    })?;
-    Ok(format.unwrap_or(LogFormat::Text))
+    }
+}
+
+pub fn format(typed: &Typed) -> Result<LogFormat, String> {
+    Ok(typed
+        .one(&LOG_FORMAT, parse_format)?
+        .unwrap_or(LogFormat::Text))
+}
+
+/// For when the flags themselves cannot be read.
+pub fn format_by_variable() -> Option<LogFormat> {
+    parse_format(std::env::var_os(LOG_FORMAT.variable()?)?.as_encoded_bytes()).ok()
 }
 
 pub fn settings(typed: &Typed) -> Result<LogSettings, String> {

@@ -1,0 +1,45 @@
+//! An HTTP server on loopback. `GET /N` answers after N milliseconds, and `GET /status/N` with N.
+
+use crate::say;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::RwLock;
+use std::time::Duration;
+
+/// Each request holds it for reading.
+static IN_FLIGHT: RwLock<()> = RwLock::new(());
+
+/// Serves from other threads, which leave every signal to the script's.
+pub fn serve(port: u16) {
+    let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
+    lameduck::sys::signals::block_all();
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            std::thread::spawn(|| answer(stream));
+        }
+    });
+    lameduck::sys::signals::unblock_all();
+}
+
+pub fn finish_requests() {
+    std::mem::forget(IN_FLIGHT.write());
+}
+
+fn answer(mut stream: TcpStream) -> Option<()> {
+    let mut head = BufReader::new(&stream)
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty());
+    let path = head.next()?.split(' ').nth(1)?.to_owned();
+    head.for_each(drop);
+    let _in_flight = IN_FLIGHT.read();
+    let millis = path[1..].parse().unwrap_or(0);
+    if millis >= 500 {
+        say(format_args!("request began"));
+    }
+    std::thread::sleep(Duration::from_millis(millis));
+    let status = path.strip_prefix("/status/").unwrap_or("200");
+    let response =
+        format!("HTTP/1.1 {status} X\r\nContent-Length: 4\r\nConnection: close\r\n\r\ndone");
+    stream.write_all(response.as_bytes()).ok()
+}

@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Prints the tag of an image with the servers that the tests stop, and first builds it from
+# Debian's packages if it is missing. Needs root, mmdebstrap and Docker.
+set -euo pipefail
+
+packages=celery,gunicorn,nginx,nodejs,npm,python3-redis,redis-server
+tag=lameduck-test-debian:$(cksum <<<"$packages" | cut -d' ' -f1)
+
+if ! docker image inspect "$tag" >/dev/null 2>&1; then
+  root=$(mktemp --suffix=.tar)
+  trap 'rm -f "$root"' EXIT
+  mmdebstrap --quiet --variant=apt --include="$packages" bookworm "$root" >&2
+  docker import "$root" "$tag" >&2
+fi
+echo "$tag"

@@ -1,0 +1,225 @@
+//! Each row of the exit table, as PID 1 and not.
+
+use crate::support::{Place, Scratch};
+
+/// Stops `arguments` once its actor is up.
+#[track_caller]
+fn stopping(arguments: &str, outcome: &str, code: i32) {
+    for place in Place::both() {
+        place
+            .run(arguments)
+            .stop_when_up("actor")
+            .ends(outcome, code);
+    }
+}
+
+#[test]
+fn a_command_that_stops_when_asked_gives_0() {
+    stopping("actor up hang", "clean shutdown", 0);
+    stopping("actor catch:TERM up await:TERM exit:0", "clean shutdown", 0);
+    stopping(
+        "actor catch:TERM up await:TERM exit:143",
+        "clean shutdown",
+        0,
+    );
+    stopping("--stop-signal RTMIN+3 actor up hang", "clean shutdown", 0);
+}
+
+#[test]
+fn a_command_that_fails_while_stopping_keeps_its_code() {
+    stopping(
+        "actor catch:TERM up await:TERM exit:3",
+        "failed shutdown",
+        3,
+    );
+    stopping(
+        "actor catch:TERM up await:TERM exit:2",
+        "failed shutdown",
+        2,
+    );
+    stopping(
+        "actor catch:TERM up await:TERM raise:USR1",
+        "failed shutdown",
+        138,
+    );
+}
+
+#[test]
+fn a_timeout_gives_137() {
+    stopping(
+        "--shutdown-timeout 0.1 actor ignore:TERM up hang",
+        "shutdown timed out",
+        137,
+    );
+    stopping(
+        "--shutdown-timeout 0.1 actor [ ignore:TERM up hang ] hang",
+        "shutdown timed out",
+        137,
+    );
+}
+
+#[test]
+fn needing_the_last_call_gives_137() {
+    stopping(
+        "--shutdown-timeout 2 actor catch:TERM [ up await:TERM ] wait",
+        "shutdown timed out",
+        137,
+    );
+}
+
+#[test]
+fn the_commands_failure_outranks_a_timeout() {
+    let arguments =
+        "--shutdown-timeout 2 actor catch:TERM [ ignore:TERM up hang ] await:TERM exit:3";
+    stopping(arguments, "failed shutdown", 3);
+}
+
+#[test]
+fn a_failure_after_the_last_call_is_a_timeout() {
+    let arguments = "--shutdown-timeout 2 actor catch:TERM [ up await:TERM ] wait exit:3";
+    stopping(arguments, "shutdown timed out", 137);
+}
+
+#[test]
+fn the_server_behind_a_wrapper_shell_gives_the_code() {
+    stopping(
+        "sh -c 'actor catch:TERM up await:TERM exit:4; true'",
+        "failed shutdown",
+        4,
+    );
+    stopping(
+        "sh -c 'actor catch:TERM up await:TERM exit:143; true'",
+        "clean shutdown",
+        0,
+    );
+}
+
+#[test]
+fn a_leftovers_failure_counts_only_behind_a_wrapper_and_in_its_group() {
+    stopping(
+        "sh -c 'actor setpgid catch:TERM up await:TERM exit:4; true'",
+        "clean shutdown",
+        0,
+    );
+    stopping(
+        "actor catch:TERM [ up await:TERM exit:4 ] await:TERM exit:0",
+        "clean shutdown",
+        0,
+    );
+}
+
+#[test]
+fn batch_keeps_cut_off_work_from_counting_as_done() {
+    stopping("--batch actor up hang", "failed shutdown", 143);
+    stopping(
+        "--batch actor catch:TERM up await:TERM exit:143",
+        "failed shutdown",
+        143,
+    );
+    stopping(
+        "--batch actor catch:TERM up await:TERM exit:0",
+        "clean shutdown",
+        0,
+    );
+}
+
+#[test]
+fn a_second_request_gives_2() {
+    for place in Place::both() {
+        let mut run = place
+            .run("actor ignore:TERM,INT [ setsid up hang ] hang")
+            .stop_when_up("actor");
+        run.request_again("INT");
+        run.ends("forced shutdown", 2);
+    }
+}
+
+#[test]
+fn with_no_request_the_code_is_the_commands_own() {
+    for place in Place::both() {
+        for (script, code) in [
+            ("exit:0", 0),
+            ("exit:255", 255),
+            ("raise:TERM", 143),
+            ("raise:RTMIN+3", 165),
+        ] {
+            place.run(&format!("actor {script}")).exits(code);
+        }
+    }
+}
+
+#[test]
+fn killing_leftovers_does_not_change_the_code() {
+    for place in Place::both() {
+        place
+            .run("--shutdown-timeout 0.1 actor ignore:TERM [ hang ] exit:0")
+            .exits(0);
+        place
+            .run("--shutdown-timeout 0.1 actor ignore:TERM [ hang ] exit:7")
+            .exits(7);
+    }
+}
+
+#[test]
+fn a_command_that_is_not_found_gives_127() {
+    for place in Place::both() {
+        for name in ["no-such-program", "./no/such/program", ""] {
+            place
+                .run(&format!("-- '{name}'"))
+                .exits(127)
+                .expect(&format!("cannot run \"{name}\": not found"));
+        }
+    }
+}
+
+#[test]
+fn a_command_that_cannot_run_gives_126_and_the_cause() {
+    let scratch = Scratch::new();
+    let mut foreign_loader = std::fs::read("/bin/sh").unwrap();
+    let loader = foreign_loader
+        .windows(4)
+        .position(|bytes| bytes == b"/ld-")
+        .unwrap();
+    foreign_loader[loader + 1] = b'X';
+    scratch.write("plain", "#!/bin/sh\n");
+    scratch
+        .write_program("lost", "#!/no/such/python -u\n")
+        .write_program("crlf", "#!/bin/sh\r\necho hi\r\n");
+    scratch
+        .write_program("bom", "\u{feff}#!/bin/sh\n")
+        .write_program("alien", b"\x7fELF\0\0\0\0");
+    scratch.write_program("foreign", foreign_loader);
+    for place in Place::both() {
+        for (name, cause) in [
+            ("plain", "execute permission"),
+            ("bin", "it is a folder"),
+            ("lost", "interpreter \"/no/such/python\" was not found"),
+            ("crlf", "CRLF"),
+            ("bom", "byte-order mark"),
+            ("alien", "architecture"),
+            ("foreign", "dynamic loader \"/lib"),
+        ] {
+            scratch
+                .run(place, &format!("lameduck ./{name}"))
+                .exits(126)
+                .expect(cause);
+        }
+    }
+}
+
+#[test]
+fn crlf_is_named_when_env_trips_on_it() {
+    let scratch = Scratch::new();
+    scratch.write_program("script", "#!/usr/bin/env sh\r\n");
+    scratch
+        .run(Place::Wrapper, "lameduck ./script")
+        .exits(127)
+        .expect("CRLF");
+}
+
+#[test]
+fn a_script_with_no_interpreter_line_runs_in_sh() {
+    let scratch = Scratch::new();
+    scratch.write_program("script", "exit $1\n");
+    scratch.run(Place::Wrapper, "lameduck ./script 9").exits(9);
+}

@@ -1,0 +1,13 @@
+//! The real binary, with real processes. Tests that need Docker or Debian's packages are marked
+//! `ignore`; `.ci/run` installs what they need and runs them.
+
+mod support;
+
+mod asking;
+mod containers;
+mod exit_codes;
+mod forwarding;
+mod log;
+mod options;
+mod reaping;
+mod stop_sequence;

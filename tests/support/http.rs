@@ -1,0 +1,126 @@
+//! A small HTTP client for loopback, and a bounded load made with it.
+
+use super::{PATIENCE, eventually};
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+/// A free port below the kernel's own range, so that no outgoing connection takes it meanwhile.
+pub fn free_port() -> u16 {
+    static COUNT: AtomicU32 = AtomicU32::new(0);
+    let next =
+        || (12_000 + (std::process::id() % 200 * 100 + COUNT.fetch_add(1, SeqCst)) % 20_000) as u16;
+    // Tried by connecting: a trial listener could live on in a process that another test forks.
+    std::iter::repeat_with(next)
+        .find(|&port| TcpStream::connect(("127.0.0.1", port)).is_err())
+        .unwrap()
+}
+
+pub fn listener() -> (TcpListener, u16) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    (listener, port)
+}
+
+pub fn connect(port: u16) -> TcpStream {
+    let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream
+}
+
+/// Sends `request` and reads until the server closes.
+pub fn exchange(mut stream: TcpStream, request: &[u8]) -> String {
+    let mut response = Vec::new();
+    let _ = stream.set_read_timeout(Some(PATIENCE));
+    let _ = stream.write_all(request);
+    let _ = stream.read_to_end(&mut response);
+    String::from_utf8_lossy(&response).into()
+}
+
+/// The status and the body. The status is 0 if the connection was refused, and 1 if it was cut.
+pub fn get(port: u16, path: &str) -> (u16, String) {
+    let Ok(stream) = TcpStream::connect(("127.0.0.1", port)) else {
+        return (0, String::new());
+    };
+    let response = exchange(
+        stream,
+        format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n").as_bytes(),
+    );
+    match response.split_once("\r\n\r\n") {
+        Some((head, body)) => (head[9..12].parse().unwrap(), body.trim().into()),
+        None => (1, String::new()),
+    }
+}
+
+#[track_caller]
+pub fn await_status(port: u16, path: &str, status: u16) {
+    eventually(&format!("{path} gives {status}"), || {
+        get(port, path).0 == status
+    });
+}
+
+/// Requests at a steady rate, for ten minutes at most.
+pub struct Load {
+    stop: Arc<AtomicBool>,
+    pub answered: Arc<AtomicU32>,
+    clients: Vec<JoinHandle<Vec<(u16, String)>>>,
+}
+
+impl Load {
+    const CLIENTS: u32 = 40;
+    const LONGEST: Duration = Duration::from_secs(600);
+
+    pub fn start(port: u16, path: &'static str, per_second: u32) -> Self {
+        let (stop, answered) = (
+            Arc::new(AtomicBool::new(false)),
+            Arc::new(AtomicU32::new(0)),
+        );
+        let (began, gap) = (Instant::now(), Duration::from_secs(1) / per_second);
+        let client = |index: u32| {
+            let (stop, answered) = (stop.clone(), answered.clone());
+            thread::spawn(move || {
+                let mut results = Vec::new();
+                for turn in (index..).step_by(Self::CLIENTS as usize) {
+                    thread::sleep((began + gap * turn).saturating_duration_since(Instant::now()));
+                    if stop.load(SeqCst) || began.elapsed() > Self::LONGEST {
+                        break;
+                    }
+                    results.push(get(port, path));
+                    answered.fetch_add(1, SeqCst);
+                }
+                results
+            })
+        };
+        let clients = (0..Self::CLIENTS).map(client).collect();
+        Self {
+            stop,
+            answered,
+            clients,
+        }
+    }
+
+    /// Waits until `count` more requests have been answered.
+    pub fn let_through(&self, count: u32) {
+        let goal = self.answered.load(SeqCst) + count;
+        eventually("requests are answered", || {
+            self.answered.load(SeqCst) >= goal
+        });
+    }
+
+    pub fn finish(mut self) -> Vec<(u16, String)> {
+        self.stop.store(true, SeqCst);
+        self.clients
+            .drain(..)
+            .flat_map(|client| client.join().unwrap())
+            .collect()
+    }
+}
+
+impl Drop for Load {
+    fn drop(&mut self) {
+        self.stop.store(true, SeqCst);
+    }
+}

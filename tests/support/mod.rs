@@ -1,0 +1,34 @@
+//! What the tests and the benchmarks share.
+
+pub mod docker;
+pub mod http;
+pub mod processes;
+pub mod programs;
+pub mod pty;
+pub mod run;
+
+pub use run::{Place, Run, Scratch};
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+/// How long an event may take before a test calls it missing. No test passes by waiting it out.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Waits for a state that nothing announces.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < PATIENCE, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// Says that the running test cannot do its work here, and fails it in CI.
+pub fn cannot_run(why: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    assert!(std::env::var_os("CI").is_none(), "cannot run: {why}");
+    // Not `eprintln!`, which the harness hides for a test that passes.
+    writeln!(std::io::stderr(), "SKIPPED part of {test}: {why}").unwrap();
+}
