@@ -30,6 +30,7 @@ impl Signal {
     pub const TSTP: Self = Self(libc::SIGTSTP as u8);
     pub const TTIN: Self = Self(libc::SIGTTIN as u8);
     pub const TTOU: Self = Self(libc::SIGTTOU as u8);
+    pub const XFSZ: Self = Self(libc::SIGXFSZ as u8);
     pub const WINCH: Self = Self(libc::SIGWINCH as u8);
 
     pub fn new(number: i32) -> Option<Self> {

@@ -22,6 +22,7 @@ pub struct JobControl {
     heard_suspension: Option<Signal>,
     sent_interrupt: bool,
     seen_sigstop: bool,
+    pub signalled_own_job: bool,
 }
 
 impl JobControl {
@@ -33,6 +34,7 @@ impl JobControl {
             heard_suspension: None,
             sent_interrupt: false,
             seen_sigstop: false,
+            signalled_own_job: false,
         }
     }
 
@@ -67,7 +69,7 @@ impl JobControl {
                 if received.sender == Sender::Kernel && self.take_back() =>
             {
                 self.wants_terminal = false;
-                signals::send_to_own_group(Signal::CONT);
+                self.signal_own_job(Signal::CONT);
                 return false;
             }
             Signal::TSTP | Signal::TTIN | Signal::TTOU => {
@@ -149,7 +151,7 @@ impl JobControl {
         let had_terminal = self.take_back();
         let typed = had_terminal && status == Status::Killed(Signal::INT) && !self.sent_interrupt;
         if typed && sys::own_pid() != 1 {
-            signals::send_to_own_group(Signal::INT);
+            self.signal_own_job(Signal::INT);
         }
         typed
     }
@@ -171,6 +173,11 @@ impl JobControl {
         let holder = terminal.foreground().filter(|&holder| holder > 1)?;
         let is_commands = holder == command || Some(holder) == sys::group_of(command);
         (is_commands || !signals::group_has_members(holder)).then_some(terminal)
+    }
+
+    fn signal_own_job(&mut self, signal: Signal) {
+        self.signalled_own_job = true;
+        signals::send_to_own_group(signal);
     }
 
     fn lend_if_wanted(&mut self, command: Pid) {

@@ -227,9 +227,13 @@ impl Supervisor<'_> {
             self.inbox.read(&mut self.received);
         }
         for received in self.received.drain(..) {
+            // From a failed write to the log, or from passing a key on to lameduck's own job.
+            let is_own_making = received.sender == Sender::Process(self.own_pid)
+                && (matches!(received.signal, Signal::PIPE | Signal::XFSZ)
+                    || self.job_control.signalled_own_job);
             if received.signal == Signal::CHLD {
                 self.more_to_reap = true;
-            } else if received.sender != Sender::Process(self.own_pid)
+            } else if !is_own_making
                 && self
                     .job_control
                     .on_signal(received, self.lifecycle.command_pid())

@@ -208,12 +208,7 @@ pub fn on_parent_death(signal: Signal, parent: Pid) {
     // SAFETY: no memory is involved.
     unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, signal.number() as libc::c_ulong) };
     if parent_pid() != parent {
-        // Queued, because the loop drops what `kill` marks as lameduck's own.
-        let nothing = libc::sigval {
-            sival_ptr: ptr::null_mut(),
-        };
-        // SAFETY: the value is never read as a pointer.
-        unsafe { libc::sigqueue(own_pid(), signal.number(), nothing) };
+        send_to_self(signal);
     }
 }
 

@@ -25,7 +25,8 @@ pub fn sleepers(count: i32) {
     }
 }
 
-/// Every process forks whenever the process limit lets it, for a minute at most.
+/// Processes fork whenever the process limit lets them, and the young die to make room, so the
+/// set never stands still. It lasts a minute at most.
 pub fn fork_loop(each_in_its_own_session: bool) {
     let mut limit = libc::rlimit {
         rlim_cur: 0,
@@ -33,18 +34,27 @@ pub fn fork_loop(each_in_its_own_session: bool) {
     };
     c!(getrlimit(libc::RLIMIT_NPROC, &mut limit));
     assert!(limit.rlim_cur <= 1000, "a fork loop needs limit-processes");
-    let began = Instant::now();
-    // Root is exempt from the limit, so the depth is bounded as well: 2^10 processes.
-    let mut forks_left = 10;
-    while began.elapsed() < Duration::from_secs(60) {
-        match if forks_left > 0 { c!(fork()) } else { -1 } {
+    let uids = std::fs::read_to_string("/proc/self/uid_map").unwrap();
+    assert_ne!(
+        uids.split_whitespace().nth(1),
+        Some("0"),
+        "root is exempt from the limit"
+    );
+    // The kernel reaps the dead, which frees their places at once.
+    c!(signal(libc::SIGCHLD, libc::SIG_IGN));
+    let (began, mut born) = (Instant::now(), None::<Instant>);
+    while began.elapsed() < Duration::from_secs(60)
+        && born.is_none_or(|born| born.elapsed().as_millis() < 200)
+    {
+        match c!(fork()) {
             -1 => std::thread::sleep(Duration::from_millis(10)),
-            pid => {
-                forks_left -= 1;
-                if pid == 0 && each_in_its_own_session {
+            0 => {
+                born = Some(Instant::now());
+                if each_in_its_own_session {
                     c!(setsid());
                 }
             }
+            _ => {}
         }
     }
 }

@@ -100,6 +100,8 @@ fn perform(step: &str) {
         "hang" => hang(),
         "exit" => c!(_exit(number())),
         "wait" => while c!(wait(std::ptr::null_mut())) > 0 || errno() == libc::EINTR {},
+        "wait-one" => _ = c!(wait(std::ptr::null_mut())),
+        "not-root" => become_nobody(),
         "read" => say(format_args!(
             "read {:?}",
             std::io::stdin()
@@ -117,8 +119,8 @@ fn perform(step: &str) {
             "foreground {}",
             c!(tcgetpgrp(number())) == c!(getpgrp())
         )),
-        "limit-processes" => limit(libc::RLIMIT_NPROC, number()),
-        "limit-files" => limit(libc::RLIMIT_NOFILE, number()),
+        "limit-processes" => limit(libc::RLIMIT_NPROC as _, number()),
+        "limit-files" => limit(libc::RLIMIT_NOFILE as _, number()),
         "deny" => seccomp::deny(object),
         "orphans" => crowds::orphans(number()),
         "sleepers" => crowds::sleepers(number()),
@@ -182,15 +184,18 @@ fn hang() -> ! {
     c!(_exit(99))
 }
 
-fn limit(resource: impl TryInto<u32>, most: i32) {
+fn become_nobody() {
+    if c!(geteuid()) == 0 {
+        assert_eq!((c!(setgid(65534)), c!(setuid(65534))), (0, 0));
+    }
+}
+
+fn limit(resource: i32, most: i32) {
     let limit = libc::rlimit {
         rlim_cur: most as u64,
         rlim_max: most as u64,
     };
-    assert_eq!(
-        c!(setrlimit(resource.try_into().ok().unwrap() as _, &limit)),
-        0
-    );
+    assert_eq!(c!(setrlimit(resource as _, &limit)), 0);
 }
 
 /// Not through `Command`, which would reset SIGPIPE.

@@ -1,5 +1,6 @@
 //! lameduck as the entrypoint of real containers.
 
+mod interactive;
 mod scratch_image;
 mod servers;
 

@@ -1,5 +1,6 @@
 //! What the tests and the benchmarks share.
 
+pub mod crowd;
 pub mod docker;
 pub mod http;
 pub mod processes;

@@ -116,10 +116,13 @@ impl Pty {
     /// Waits for the actor `name` to be up, and returns its pid.
     #[track_caller]
     pub fn up(&mut self, name: &str) -> i32 {
-        self.expect(&format!("{name} up "))
-            .read_to("\r")
-            .parse()
-            .unwrap()
+        // The terminal also echoes the command line, which holds the same words.
+        loop {
+            self.expect(&format!("{name} up "));
+            if let Ok(pid) = self.read_to("\r").parse() {
+                return pid;
+            }
+        }
     }
 
     /// The shell's `$?`, once it prompts again.

@@ -143,7 +143,12 @@ impl Scratch {
 
     /// Runs `line`, which must end up as lameduck by `exec` if it is to be signalled.
     pub fn run(&self, place: Place, line: &str) -> Run {
-        let mut run = Run::start(self.command(&format!("{} {line}", place.prefix())));
+        self.run_as("", place, line)
+    }
+
+    /// The same, with `outermost` wrapped around it all.
+    pub fn run_as(&self, outermost: &str, place: Place, line: &str) -> Run {
+        let mut run = Run::start(self.command(&format!("{outermost} {} {line}", place.prefix())));
         (run.place, run.scratch) = (place, Some(self.clone()));
         run
     }
