@@ -4,14 +4,22 @@
 mod support;
 
 mod asking;
+mod budget;
 mod containers;
+mod drain;
+mod examples;
 mod exit_codes;
 mod forwarding;
+mod hooks;
 mod hostile_starts;
 mod log;
 mod options;
 mod peers;
+mod readiness;
 mod reaping;
+mod report;
+mod services;
+mod services_file;
 mod stop_sequence;
 mod stress;
 mod terminal;

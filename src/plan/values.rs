@@ -173,7 +173,18 @@ pub fn path(typed: &[u8]) -> Parsed<PathBuf> {
 
 /// Splits a command line into words as a shell would.
 pub fn words(typed: &[u8]) -> Parsed<Words> {
-    let words = shlex::bytes::split(trim(typed)).ok_or("a quote is not closed")?;
+    // shlex takes a line continuation between spaces for an empty word. A NUL, which no argument
+    // can hold, marks each continuation so that such words can be dropped.
+    let mut marked = Vec::new();
+    for line in trim(typed).split_inclusive(|&byte| byte == b'\n') {
+        marked.extend(line);
+        marked.extend(line.ends_with(b"\\\n").then_some(0));
+    }
+    let mut words = shlex::bytes::split(&marked).ok_or("a quote is not closed")?;
+    words.retain(|word| word.is_empty() || word.iter().any(|&byte| byte != 0));
+    words
+        .iter_mut()
+        .for_each(|word| word.retain(|&byte| byte != 0));
     if words.first().is_none_or(Vec::is_empty) {
         return Err("names no program");
     }

@@ -1,8 +1,10 @@
 //! lameduck as the entrypoint of real containers.
 
 mod interactive;
+mod platform;
 mod scratch_image;
 mod servers;
+mod stack;
 
 use crate::support::docker::Container;
 use crate::support::http;

@@ -78,7 +78,7 @@ fn nginx_with_quit() {
     let variables = format!("-e PORT={port} -e UPSTREAM={upstream_port}");
     let mut container = start(
         &variables,
-        "--stop-signal QUIT nginx.sh",
+        "--stop-signal QUIT ./nginx.sh",
         "start worker process ",
     );
     stop_with_a_request_in_flight(&mut container, port, |_| {

@@ -52,18 +52,13 @@ pub static DEBIAN_BASE: LazyLock<String> = LazyLock::new(|| {
     )))
 });
 
-/// That, with lameduck as its entrypoint and the fixtures in `/app`.
+/// The end of a `docker run` line: that image, with lameduck as its entrypoint, in the fixtures.
 pub static DEBIAN_IMAGE: LazyLock<String> = LazyLock::new(|| {
-    let fixtures = std::fs::read_dir(format!("{ROOT}/tests/containers/fixtures")).unwrap();
-    let fixtures: Vec<_> = fixtures.map(|entry| entry.unwrap().path()).collect();
-    let dockerfile = format!(
-        "FROM {}\nCOPY . /app\nWORKDIR /app\nENV PATH=/app:/usr/sbin:/usr/bin HOME=/tmp\nENTRYPOINT [\"lameduck\"]\n",
+    let (lameduck, actor) = (STATIC_LAMEDUCK.display(), STATIC_ACTOR.display());
+    format!(
+        "-v '{lameduck}:/usr/bin/lameduck:ro' -v '{actor}:/usr/bin/actor:ro' \
+         -v '{ROOT}/tests/containers/fixtures:/app:ro' --workdir /app --env HOME=/tmp --entrypoint lameduck {}",
         *DEBIAN_BASE
-    );
-    build(
-        "lameduck-test-servers",
-        &dockerfile,
-        &fixtures.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
     )
 });
 

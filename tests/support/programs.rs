@@ -78,3 +78,8 @@ pub fn output_of(command: &mut Command) -> String {
 pub fn words(line: &str) -> Vec<String> {
     shlex::split(line).expect("an unclosed quote")
 }
+
+/// The text of a file under packaging/examples.
+pub fn example(name: &str) -> String {
+    std::fs::read_to_string(format!("{ROOT}/packaging/examples/{name}")).unwrap()
+}

@@ -107,6 +107,12 @@ fn checks_name_their_addresses() {
     }
 }
 
+#[test]
+fn a_line_continuation_adds_no_word() {
+    let expected = ["a", "b", "", "cd", "e\\\nf"].map(OsString::from).to_vec();
+    assert_eq!(words(b"a \\\n  b '' c\\\nd 'e\\\nf'"), Ok(expected));
+}
+
 proptest! {
     #![proptest_config(seeded(2000))]
 

@@ -1,0 +1,80 @@
+//! `--grace` and `--explain`.
+
+use crate::support::Place;
+
+#[test]
+fn steps_that_do_not_fit_are_refused_with_their_sum() {
+    let steps = "--pre-stop true --pre-stop-delay 3 --drain-port 80 --post-stop true";
+    let sum = "pre-stop hook 5s + pre-stop delay 3s + drain 10s + shutdown timeout 7s + post-stop hook 5s + margin 1s = 31s";
+    Place::Wrapper
+        .run(&format!("{steps} --shutdown-timeout 7 --grace 30 actor up"))
+        .refuses(&[sum]);
+    Place::Wrapper
+        .run(&format!("{steps} --shutdown-timeout 6 --grace 30 true"))
+        .exits(0);
+    Place::Wrapper
+        .run("--shutdown-timeout none --grace 30 actor up")
+        .refuses(&["no limit"]);
+}
+
+#[test]
+fn the_grace_must_leave_the_command_a_second() {
+    Place::Wrapper
+        .run("--pre-stop-delay 8.5 --grace 10 actor up")
+        .refuses(&["= 10s 500ms"]);
+    Place::Wrapper
+        .run("--pre-stop-delay 8 --grace 10 true")
+        .exits(0);
+}
+
+#[test]
+fn the_shutdown_timeout_is_what_earlier_steps_left() {
+    let mut run = Place::Wrapper.run("--grace 50 --drain-port 1 --drain-timeout 30 --pre-stop-delay 0.5 --post-stop true actor up hang").stop_when_up("actor");
+    run.ends("clean shutdown", 0);
+    let line = run.expect("sending SIGTERM");
+    let limit = humantime::parse_duration(
+        line.split(['(', ')'])
+            .nth(1)
+            .unwrap()
+            .trim_start_matches("limit "),
+    )
+    .unwrap();
+    let sum = run.logged_time("sending SIGTERM") + limit.as_secs_f64();
+    assert!(
+        (43.99..44.9).contains(&sum) && limit.as_secs_f64() <= 43.5,
+        "{line}"
+    );
+}
+
+#[test]
+fn explain_draws_to_scale_and_runs_nothing() {
+    let mut run = Place::Wrapper.run("--explain --pre-stop-delay 5 --drain-port 80 --shutdown-timeout 3.5 --ready-file r --report j touch ran");
+    run.exits(0);
+    run.expect("pre-stop delay   |##########                              | 5s");
+    run.expect("drain            |          #####################         | 10s");
+    run.expect("shutdown timeout |                               #######  | 3s 500ms");
+    run.assert_order(&[
+        "terminationGracePeriodSeconds: 20",
+        "--stop-timeout 20",
+        "stop_grace_period: 20s",
+        "\"stopTimeout\": 20",
+        "TimeoutStopSec=20",
+    ]);
+    assert!(
+        !["ran", "r", "j"]
+            .iter()
+            .any(|name| run.scratch().path(name).exists())
+    );
+}
+
+#[test]
+fn explain_says_when_nothing_covers_the_stop() {
+    Place::Wrapper
+        .run("--explain --shutdown-timeout none")
+        .exits(0)
+        .expect("no platform setting");
+    Place::Wrapper
+        .run("--explain --grace 3m")
+        .exits(0)
+        .expect("over Fargate's limit");
+}

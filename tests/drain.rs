@@ -1,0 +1,77 @@
+//! Holding the stop signal until connections have closed.
+
+use crate::support::http::{connect, free_port, get, listener};
+use crate::support::{Place, Run, Scratch, cannot_run};
+use std::net::{Shutdown, TcpListener, TcpStream};
+
+#[test]
+fn a_server_with_no_shutdown_code_loses_nothing() {
+    for place in Place::available(&[Place::Wrapper, Place::Pid1, Place::Pid1WithoutProc]) {
+        let port = free_port();
+        let mut run = place.run(&format!(
+            "--drain-port {port} --drain-timeout 1h actor serve:{port} up hang"
+        ));
+        run.up("actor");
+        let request = std::thread::spawn(move || get(port, "/500"));
+        run.expect("request began");
+        run.signal("TERM");
+        assert_eq!(request.join().unwrap(), (200, "done".into()));
+        run.ends("clean shutdown", 0);
+    }
+}
+
+fn drain(prefix: &str, ports: &str) -> Run {
+    let line = format!("{prefix} lameduck --drain-port {ports} --drain-timeout 0.2 actor up hang");
+    let mut run = Scratch::new()
+        .run(Place::Wrapper, &line)
+        .stop_when_up("actor");
+    run.ends("clean shutdown", 0);
+    run
+}
+
+#[test]
+fn queued_and_half_closed_connections_count_and_running_out_is_no_failure() {
+    let ((first, first_port), (_second, second_port)) = (listener(), listener());
+    let half_closed = connect(first_port);
+    let _served = first.accept().unwrap();
+    half_closed.shutdown(Shutdown::Write).unwrap();
+    let _queued = connect(second_port);
+    // Without sockets the count comes from /proc.
+    for prefix in ["", "actor deny:socket exec"] {
+        let mut run = drain(prefix, &format!("{first_port} --drain-port {second_port}"));
+        run.expect("connections still open: 2");
+        assert!(run.logged_time("sending SIGTERM") >= 0.2);
+    }
+}
+
+#[test]
+fn ipv6_connections_count() {
+    let Ok(listener) = TcpListener::bind("[::1]:0") else {
+        return cannot_run("there is no IPv6 loopback");
+    };
+    let address = listener.local_addr().unwrap();
+    let _client = TcpStream::connect(address).unwrap();
+    drain("", &address.port().to_string()).expect("connections still open: 1");
+}
+
+#[test]
+fn listeners_and_finished_connections_do_not_count() {
+    let (listener, port) = listener();
+    let _lingering_client = connect(port);
+    drop(listener.accept());
+    assert_eq!(drain("", &port.to_string()).count("ran out"), 0);
+}
+
+#[test]
+fn the_drain_ends_with_the_command() {
+    let (_listener, port) = listener();
+    let _client = connect(port);
+    let mut run = Place::Wrapper
+        .run(&format!(
+            "--drain-port {port} --drain-timeout 1h actor catch:USR1 up await:USR1"
+        ))
+        .stop_when_up("actor");
+    run.expect("drain");
+    run.signal("USR1");
+    run.ends("clean shutdown", 0);
+}

@@ -1,0 +1,106 @@
+//! `--report`.
+
+use crate::support::{Place, Run, http};
+use serde_json::{Value, json};
+
+fn report(run: &Run) -> Value {
+    serde_json::from_str(&run.scratch().read("report")).unwrap()
+}
+
+#[test]
+fn it_has_the_outcome_each_steps_time_and_who_was_killed() {
+    let options = "--report report --pre-stop-delay 0.1 --shutdown-timeout 0.2 --post-stop true";
+    let mut run = Place::Wrapper.run(&format!("{options} actor 'comm:a\"b' ignore:TERM up hang"));
+    let pid = run.up("actor");
+    run.signal("TERM");
+    let report = report(run.exits(137));
+    assert_eq!(
+        [&report["outcome"], &report["exit_code"], &report["phase"]],
+        [&json!("timed-out"), &json!(137), &json!("done")]
+    );
+    assert_eq!(
+        report["killed"],
+        json!([{"pid": pid, "name": "a\"b", "state": "S"}])
+    );
+    let steps = report["steps"].as_array().unwrap();
+    assert_eq!(steps.len(), 3);
+    for (step, (name, least)) in steps.iter().zip([
+        ("pre-stop-delay", 99),
+        ("stop-signal", 199),
+        ("post-stop-hook", 0),
+    ]) {
+        assert!(
+            step["step"] == name && step["took_ms"].as_u64().unwrap() >= least,
+            "{step}"
+        );
+    }
+}
+
+#[test]
+fn after_a_sigkill_it_names_the_step_that_was_cut() {
+    let (_listener, port) = http::listener();
+    let _client = http::connect(port);
+    for (options, logged, phase) in [
+        ("--pre-stop 'actor hang'", "pre-stop hook", "pre-stop-hook"),
+        ("--pre-stop-delay 1h", "pre-stop delay", "pre-stop-delay"),
+        (
+            &format!("--drain-port {port} --drain-timeout 1h"),
+            "drain",
+            "drain",
+        ),
+        ("--stop-signal WINCH", "sending SIGWINCH", "stop-signal"),
+        (
+            "--post-stop 'actor hang'",
+            "post-stop hook",
+            "post-stop-hook",
+        ),
+    ] {
+        let mut run = Place::Wrapper
+            .run(&format!(
+                "--report report --hook-timeout 1h {options} actor up hang"
+            ))
+            .stop_when_up("actor");
+        run.expect(logged);
+        run.signal("KILL");
+        run.finish();
+        assert_eq!(
+            [&report(&run)["phase"], &report(&run)["outcome"]],
+            [&json!(phase), &Value::Null]
+        );
+    }
+}
+
+#[test]
+fn a_command_that_ends_by_itself_is_reported_too() {
+    let report = report(Place::Wrapper.run("--report report actor exit:3").exits(3));
+    assert_eq!(
+        [&report["outcome"], &report["exit_code"]],
+        [&json!("exited"), &json!(3)]
+    );
+}
+
+#[test]
+fn a_bad_path_is_refused_but_a_later_failure_blocks_no_stop() {
+    Place::Wrapper
+        .run("--report no/folder actor up")
+        .refuses(&["--report no/folder", "No such file"]);
+    let mut run = Place::Wrapper.run("-v --report report actor up hang");
+    run.expect("everything has been started");
+    std::fs::remove_file(run.scratch().path("report")).unwrap();
+    nix::unistd::mkfifo(&run.scratch().path("report"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    let mut run = run.stop_when_up("actor");
+    run.ends("clean shutdown", 0);
+    assert_eq!(run.count("cannot use --report"), 1);
+}
+
+#[test]
+fn a_report_to_standard_output_does_not_overwrite_the_commands_file() {
+    let mut run = Place::Wrapper.run("sh -c 'lameduck --report /dev/stdout echo precious >>out'");
+    assert!(
+        run.exits(0)
+            .scratch()
+            .read("out")
+            .lines()
+            .any(|line| line == "precious")
+    );
+}

@@ -1,0 +1,138 @@
+//! Reading the services file.
+
+use crate::support::{Place, Run, Scratch};
+
+fn read(contents: impl AsRef<[u8]>, arguments: &str) -> Run {
+    Scratch::new().write("a.toml", contents).run(
+        Place::Wrapper,
+        &format!("lameduck --config a.toml {arguments}"),
+    )
+}
+
+#[test]
+fn it_reads_the_same_however_it_was_saved() {
+    let clean = "[service.a]\ncommand = '''\nprintf \\\n  '<%s>\\n' 'x\ny'\n'''\nonce = true\nshutdown-timeout = \"7s\"\nstop-signal = \"QUIT\"\n";
+    for contents in [
+        clean.into(),
+        clean.replace('\n', "\r\n"),
+        format!("\u{feff}{clean}"),
+        clean.replace("\"7s\"", "7"),
+        clean.replace("\"7s\"", "7.0"),
+        clean.replace("\"7s\"", "' 7S '"),
+        clean.replace("\"QUIT\"", "3"),
+        clean
+            .replace("QUIT", "sigquit")
+            .replace("once", "Once")
+            .replace("service", "Service"),
+    ] {
+        assert_eq!(
+            read(&contents, "").exits(0).lines,
+            ["<x", "y>"],
+            "{contents:?}"
+        );
+        read(&contents, "--explain")
+            .exits(0)
+            .expect("| 7s, SIGQUIT to a");
+    }
+}
+
+#[test]
+fn a_fault_gets_file_line_and_key_and_starts_nothing() {
+    let good = "[service.good]\ncommand = 'actor up'\nphase = -1\n\n[service.bad]\n";
+    for (keys, place, why) in [
+        ("comand = 'x'", "6: service.bad.comand", "unknown key"),
+        ("phase = 1", "5: service.bad.command", "missing"),
+        ("command = 5", "6: service.bad.command", "not a string"),
+        (
+            "command = ['x', 5]",
+            "6: service.bad.command",
+            "not a string",
+        ),
+        ("command = []", "6: service.bad.command", "names no program"),
+        ("command = \"x 'y\"", "6: service.bad.command", "quote"),
+        ("command = \"x\\u0000\"", "6: service.bad.command", "NUL"),
+        (
+            "command = 'x'\nphase = '1'",
+            "7: service.bad.phase",
+            "try phase = -10",
+        ),
+        (
+            "command = 'x'\nonce = 'yes'",
+            "7: service.bad.once",
+            "true or false",
+        ),
+        (
+            "command = 'x'\nrestart = 'often'",
+            "7: service.bad.restart",
+            "on-failure",
+        ),
+        (
+            "command = 'x'\nready-check = 'tcp:db:1'",
+            "7: service.bad.ready-check",
+            "IP address",
+        ),
+        (
+            "command = 'x'\nshutdown-timeout = -1",
+            "7: service.bad.shutdown-timeout",
+            "negative",
+        ),
+        (
+            "command = 'x'\nstop-signal = 'NOPE'",
+            "7: service.bad.stop-signal",
+            "not a signal",
+        ),
+        (
+            "command = 'x'\nenv = { A = [] }",
+            "7: service.bad.env",
+            "a value",
+        ),
+        (
+            "command = 'x'\nonce = true\nrestart = 'always'",
+            "8: service.bad.restart",
+            "never finish",
+        ),
+        (
+            "command = 'x'\nonce = true\nready-check = 'tcp:1'",
+            "8: service.bad.ready-check",
+            "exits 0",
+        ),
+        ("command = 'x'\ncommand = 'y'", "7: command", "duplicate"),
+        (
+            "command = 'x'\nCOMMAND = 'y'",
+            "6: service.bad.command",
+            "twice",
+        ),
+        ("command = x", "6: command", "quot"),
+        (
+            "command = 'x'\n[settings]",
+            "7: settings",
+            "only [service.NAME]",
+        ),
+    ] {
+        for newline in ["\n", "\r\n"] {
+            read(format!("{good}{keys}\n").replace('\n', newline), "actor up")
+                .refuses(&[&format!("a.toml:{place}"), why]);
+        }
+    }
+}
+
+#[test]
+fn a_file_that_is_missing_empty_huge_or_not_text_is_refused() {
+    let many = |count| {
+        (0..count)
+            .map(|index| format!("[service.s{index}]\ncommand = 'x'\n"))
+            .collect::<String>()
+    };
+    Place::Wrapper
+        .run("--config none.toml actor up")
+        .refuses(&["none.toml", "No such file"]);
+    Place::Wrapper
+        .run("--config /dev/zero actor up")
+        .refuses(&["1 MiB"]);
+    read("# nothing\n", "").refuses(&["names no [service.NAME]"]);
+    read("# nothing\n", "actor exit:3").exits(3);
+    read(b"\n\xff\xfe[", "").refuses(&["a.toml:2", "UTF-8"]);
+    read(format!("a = {}", "[".repeat(100_000)), "").refuses(&["a.toml:1"]);
+    read(many(1001), "").refuses(&["more than 1000"]);
+    read(many(1000), "--explain").exits(0);
+}
