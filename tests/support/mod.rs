@@ -2,6 +2,7 @@
 
 pub mod crowd;
 pub mod docker;
+pub mod figures;
 pub mod http;
 pub mod processes;
 pub mod programs;

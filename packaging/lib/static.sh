@@ -1,0 +1,56 @@
+# shellcheck shell=bash
+# The static binaries: musl, with Rust's standard library rebuilt for size.
+# Rebuilding it needs unstable options, so the compiler is pinned and kept apart from the user's.
+
+RUST_VERSION=1.95.0
+toolchain=$work/rust-$RUST_VERSION
+
+fetch_toolchain() {
+  [[ -x $toolchain/bin/cargo ]] && return
+  need micromamba
+  micromamba create --quiet --yes --prefix "$toolchain" --override-channels --channel conda-forge \
+    "rust=$RUST_VERSION" "rust-src=$RUST_VERSION"
+}
+
+# Unpacks the distribution's musl for ARCH into FOLDER. apt keeps its lists in a private folder,
+# so this needs no root and adds no architecture to the system.
+fetch_musl() {
+  local arch=$1 folder=$2
+  [[ -f $folder/libc.a ]] && return
+  need apt-get dpkg-deb
+  local state
+  state=$(mktemp -d "$work/apt.XXXXXX")
+  mkdir -p "$state/lists/partial" "$folder"
+  touch "$state/status"
+  local apt=(apt-get -qq -o "APT::Architecture=${DEB_ARCH[$arch]}" -o "APT::Architectures=${DEB_ARCH[$arch]}"
+    -o "Dir::State::Lists=$state/lists" -o "Dir::State::Status=$state/status" -o "Dir::Cache=$state"
+    -o "APT::Sandbox::User=$(id -un)")
+  # An unrelated source may fail; the download below is the test.
+  "${apt[@]}" update || true
+  (cd "$state" && "${apt[@]}" download musl-dev)
+  dpkg-deb --extract "$state"/musl-dev_*.deb "$state/root"
+  # The standard library asks for it, but aborting on panic leaves nothing to unwind.
+  printf '!<arch>\n' >"$folder/libunwind.a"
+  cp "$state/root/usr/lib/$arch-linux-musl/"{crt1.o,crti.o,crtn.o,libc.a} "$folder"
+  rm -rf "$state"
+}
+
+build_static() {
+  local arch=$1
+  local target=$arch-unknown-linux-musl musl=$work/musl-$arch
+  fetch_toolchain
+  fetch_musl "$arch" "$musl"
+  local flags=(
+    -Zunstable-options -Cpanic=immediate-abort -Zlocation-detail=none
+    -Ctarget-feature=+crt-static -Crelocation-model=static -Cforce-unwind-tables=no
+    -Clinker=rust-lld -Clinker-flavor=ld.lld -Clink-self-contained=no "-Lnative=$musl"
+    "-Clink-arg=$musl/crt1.o" "-Clink-arg=$musl/crti.o" "-Clink-arg=$musl/crtn.o"
+    -Clink-arg=--icf=all -Clink-arg=-O2
+    "--remap-path-prefix=$root=." "--remap-path-prefix=$toolchain=rust"
+    "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=cargo"
+  )
+  CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") RUSTC=$toolchain/bin/rustc RUSTC_BOOTSTRAP=1 \
+    "$toolchain/bin/cargo" build --quiet --locked --release --target "$target" --target-dir "$build" \
+    -Zbuild-std=std,panic_abort -Zbuild-std-features=optimize_for_size
+  install -m 755 "$build/$target/release/lameduck" "$dist/lameduck-linux-$arch"
+}
