@@ -3,7 +3,7 @@
 // Rust's own start-up would ignore SIGPIPE, and run before signals are blocked.
 #![no_main]
 
-use lameduck::cli::{self, Refusal, Request, Typed};
+use lameduck::cli::{self, Request, Typed};
 use lameduck::plan::LogFormat;
 use lameduck::report::{explain, logger};
 use lameduck::signal::Signal;
@@ -12,6 +12,10 @@ use lameduck::{health, supervisor};
 use std::ffi::{CStr, OsStr, OsString, c_char, c_int};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
+
+/// musl's allocator maps and unmaps memory some thirty times while the options are parsed.
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
 
 const OWN_ERROR: u8 = 125;
 
@@ -33,8 +37,7 @@ fn run(arguments: Vec<OsString>) -> u8 {
     let parent = signals::parent_pid();
     let (format, result) = match Typed::read(arguments, std::env::vars_os()) {
         Ok(typed) => (cli::logging::format(&typed).ok(), carry_out(typed, parent)),
-        Err(Refusal::Show(text)) => (None, print(&text)),
-        Err(Refusal::Error(message)) => (cli::logging::format_by_variable(), Err(message)),
+        Err(message) => (cli::logging::format_by_variable(), Err(message)),
     };
     result.unwrap_or_else(|message| {
         logger::refuse(format.unwrap_or(LogFormat::Text), &message);
@@ -43,6 +46,9 @@ fn run(arguments: Vec<OsString>) -> u8 {
 }
 
 fn carry_out(typed: Typed, parent: i32) -> Result<u8, String> {
+    if let Some(text) = cli::information(&typed) {
+        return print(&text);
+    }
     logger::install(&cli::logging::settings(&typed)?);
     let request = cli::request(&typed)?;
     drop(typed);

@@ -46,7 +46,8 @@ fn an_idle_lameduck_never_wakes() {
             let sleeps_for_ever = || {
                 let call = std::fs::read_to_string(format!("/proc/{lameduck}/syscall")).unwrap();
                 let call: Vec<&str> = call.split(' ').collect();
-                call[0] == libc::SYS_ppoll.to_string() && call[3] == "0x0"
+                call[0] == libc::SYS_read.to_string()
+                    || (call[0] == libc::SYS_ppoll.to_string() && call[3] == "0x0")
             };
             eventually("it sleeps with no timeout", sleeps_for_ever);
             let before = processes::wake_ups(lameduck);

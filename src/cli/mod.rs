@@ -1,11 +1,12 @@
 //! Flags and variables as typed, turned into what lameduck is to do.
 
+mod help;
 pub mod logging;
 pub mod options;
 mod planning;
 mod typed;
 
-pub use typed::{Refusal, Typed};
+pub use typed::Typed;
 
 use crate::plan::{Check, Plan, values};
 
@@ -13,6 +14,13 @@ pub enum Request {
     Supervise(Plan),
     Explain(Plan),
     Probe(Check),
+}
+
+/// What to print for `--help` or `--version`, which no bad variable stands in the way of.
+pub fn information(typed: &Typed) -> Option<String> {
+    let version = || concat!("lameduck ", env!("CARGO_PKG_VERSION"), "\n").into();
+    let help = typed.has_flag(&options::HELP).then(help::text);
+    help.or(typed.has_flag(&options::VERSION).then(version))
 }
 
 pub fn request(typed: &Typed) -> Result<Request, String> {

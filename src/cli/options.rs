@@ -18,7 +18,7 @@ pub struct Opt {
     pub long: &'static str,
     pub short: Option<char>,
     pub takes: Takes,
-    help: &'static str,
+    pub help: &'static str,
 }
 
 impl Opt {
@@ -30,10 +30,11 @@ impl Opt {
         }
     }
 
-    /// `--probe` and `--explain` have none: from the environment they would replace every run.
+    /// Options that do something other than supervise have none: it would replace every run.
     pub fn variable(&self) -> Option<String> {
         let name = self.long.to_ascii_uppercase().replace('-', "_");
-        (![PROBE.long, EXPLAIN.long].contains(&self.long)).then(|| format!("LAMEDUCK_{name}"))
+        (![PROBE.long, EXPLAIN.long, HELP.long, VERSION.long].contains(&self.long))
+            .then(|| format!("LAMEDUCK_{name}"))
     }
 }
 
@@ -46,7 +47,7 @@ macro_rules! options {
             takes: $takes,
             help: $help,
         };)*)*
-        static SECTIONS: &[(&str, &[&Opt])] = &[$(($heading, &[$(&$name),*])),*];
+        pub static SECTIONS: &[(&str, &[&Opt])] = &[$(($heading, &[$(&$name),*])),*];
     };
     (@short) => { None };
     (@short $short:literal) => { Some($short) };
@@ -124,6 +125,10 @@ options! {
             "Log more. Twice, log every signal sent";
         QUIET "quiet" 'q', Nothing,
             "Log only errors";
+        HELP "help" 'h', Nothing,
+            "Print a summary of the options";
+        VERSION "version" 'V', Nothing,
+            "Print the version";
     }
     "Terminal and other inits" {
         FOREGROUND "foreground", Nothing,
@@ -149,37 +154,6 @@ pub fn all() -> impl Iterator<Item = &'static Opt> {
 
 pub const COMMAND: &str = "COMMAND";
 
-const HELP_TEMPLATE: &str = "\
-lameduck runs a command, forwards signals to it, and reaps zombies. On SIGTERM
-or SIGINT it stops the command gracefully, skipping steps that are not set:
-
-  not ready > pre-stop hook > delay > drain > stop signal > timeout > SIGKILL
-
-Usage: {usage}
-
-Examples:
-  lameduck -- node server.js
-  lameduck --stop-signal QUIT -- nginx -g 'daemon off;'
-  lameduck --health-listen :8081 --pre-stop-delay 5s --grace 30s -- ./server
-  lameduck --pre-stop-delay 5s --drain-port 8080 --explain
-
-{all-args}
-
-Values:
-  DURATION  30 (seconds), 0.5, 500ms, 1m30s
-  SIGNAL    TERM, sigterm, 15, RTMIN+3
-  Each option but --probe and --explain has a variable, which its flag beats:
-  LAMEDUCK_SHUTDOWN_TIMEOUT=8s, LAMEDUCK_BATCH=true, LAMEDUCK_DRAIN_PORT=80,443
-
-Exit status:
-  0         the command stopped cleanly when asked
-  2         a second request forced the exit
-  137       the shutdown timeout ran out
-  125       lameduck's own error; nothing was started
-  126, 127  the command cannot be run, or was not found
-  other     the command's own code, or 128+N if signal N killed it
-";
-
 /// The command line. clap checks only its shape: values are read later, the same way for flags
 /// and variables.
 pub fn definition() -> Command {
@@ -195,11 +169,8 @@ pub fn definition() -> Command {
             .map(move |option| argument(option).help_heading(heading))
     };
     Command::new("lameduck")
-        .version(env!("CARGO_PKG_VERSION"))
         .about("run a command as PID 1 and stop it gracefully")
-        .override_usage("lameduck [OPTIONS] [--] COMMAND [ARG]...")
-        .help_template(HELP_TEMPLATE)
-        .next_line_help(true)
+        .disable_help_flag(true)
         .args_override_self(true)
         .arg(command)
         .args(SECTIONS.iter().flat_map(under_heading))

@@ -4,7 +4,7 @@ use super::options::{self, Opt, Takes};
 use crate::plan::Words;
 use crate::plan::values::{self, Parsed};
 use clap::ArgMatches;
-use clap::error::{ContextKind, ErrorKind};
+use clap::error::ContextKind;
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
@@ -15,12 +15,6 @@ pub struct Typed {
     flags: ArgMatches,
     /// Those of lameduck and of its peers that are not empty.
     variables: Vec<(String, Vec<u8>)>,
-}
-
-pub enum Refusal {
-    /// `--help` or `--version`, with what to print.
-    Show(String),
-    Error(String),
 }
 
 /// One value, and the flag or variable that it came from.
@@ -34,7 +28,7 @@ impl Typed {
     pub fn read(
         arguments: Vec<OsString>,
         environment: impl Iterator<Item = (OsString, OsString)>,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, String> {
         let mut definition = options::definition();
         let flags = definition
             .try_get_matches_from_mut(arguments)
@@ -152,14 +146,8 @@ impl Typed {
     }
 }
 
-fn refusal(error: clap::Error) -> Refusal {
+fn refusal(error: clap::Error) -> String {
     let text = error.to_string();
-    if matches!(
-        error.kind(),
-        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion
-    ) {
-        return Refusal::Show(text);
-    }
     let named = error
         .get(ContextKind::InvalidArg)
         .map(ToString::to_string)
@@ -175,8 +163,8 @@ fn refusal(error: clap::Error) -> Refusal {
         },
     };
     let summary = text.split("\n\n").next().unwrap_or_default();
-    Refusal::Error(format!(
+    format!(
         "{}; {advice}",
         summary.trim_start_matches("error: ").trim_end()
-    ))
+    )
 }

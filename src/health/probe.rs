@@ -15,7 +15,7 @@ const LIMIT: Duration = Duration::from_secs(5);
 pub fn probe(check: &Check) -> Verdict {
     let began = Instant::now();
     children::adopt_orphans();
-    let inbox = Inbox::open().map_err(|error| reason(&error))?;
+    let mut inbox = Inbox::open().map_err(|error| reason(&error))?;
     let mut attempt = Attempt::begin(check, spawn::Streams::Output, &spawn::spawn)?;
     let (mut watchlist, mut received) = (Watchlist::default(), Vec::new());
     let why = loop {
@@ -26,7 +26,7 @@ pub fn probe(check: &Check) -> Verdict {
         watchlist.add(inbox.fd(), Interest::Read);
         attempt.watch(&mut watchlist);
         watchlist.wait(Some(left));
-        inbox.read(&mut received);
+        inbox.read(false, &mut received);
         let mut signals = received.drain(..).map(|received| received.signal);
         if let Some(signal) =
             signals.find(|&signal| matches!(signal, Signal::TERM | Signal::INT | Signal::HUP))

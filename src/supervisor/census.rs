@@ -9,6 +9,8 @@ use std::collections::HashMap;
 pub struct Census {
     own_pid: Pid,
     pub adopts_orphans: bool,
+    /// lameduck had children before it started any.
+    pub had_children: bool,
     /// The last survey found no usable `/proc`.
     pub is_blind: bool,
     /// The groups that lameduck founded for services, while they may have members.
@@ -31,11 +33,12 @@ impl Census {
         let mut census = Self {
             own_pid: sys::own_pid(),
             adopts_orphans: children::adopt_orphans(),
+            had_children: children::any(),
             is_blind: false,
             groups: Vec::new(),
             strangers: None,
         };
-        if census.own_pid != 1 && children::any() {
+        if census.own_pid != 1 && census.had_children {
             let order = SurveyOrder {
                 spare: Vec::new(),
                 with_habits: false,

@@ -44,7 +44,8 @@ pub fn supervise(plan: &Plan, parent: Pid) -> Result<Ending, String> {
         inbox,
         received: Vec::new(),
         woke_at: Time::ZERO,
-        more_to_reap: true,
+        // A child from before `exec lameduck` may be a zombie already.
+        more_to_reap: census.had_children,
         watchlist: Watchlist::default(),
         census,
         job_control: JobControl::new(plan.terminal),
@@ -71,7 +72,6 @@ struct Supervisor<'p> {
     inbox: Inbox,
     received: Vec<Received>,
     woke_at: Time,
-    /// Starts out true: a child from before `exec lameduck` may be a zombie already.
     more_to_reap: bool,
     watchlist: Watchlist,
     census: Census,
@@ -104,7 +104,7 @@ impl Supervisor<'_> {
             }
             let signals_came_at = self.wait();
             // Before reaping: a platform that signals every process may have ended the command.
-            self.read_signals(signals_came_at);
+            self.handle_signals(signals_came_at);
             if self.more_to_reap {
                 self.reap();
             }
@@ -193,7 +193,7 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Sleeps until there is something to do. Returns the time to put on the signals now pending.
+    /// Sleeps until there is something to do, and reads signals. Returns the time to put on them.
     fn wait(&mut self) -> Time {
         let (now, last_woke_at) = (self.now(), self.woke_at);
         // What came in during a long turn gets the time of its start. Otherwise a slow survey
@@ -212,8 +212,16 @@ impl Supervisor<'_> {
             .chain(self.lifecycle.next_wake())
             .min();
         self.fill_watchlist();
-        self.watchlist
-            .wait(wake.map(|wake| wake.saturating_sub(now)));
+        if wake.is_none() && self.watchlist.fds().count() == 1 {
+            // Only a signal can come, and one call can both wait for it and read it.
+            self.inbox.read(true, &mut self.received);
+        } else {
+            self.watchlist
+                .wait(wake.map(|wake| wake.saturating_sub(now)));
+            if self.watchlist.is_ready(self.inbox.fd()) {
+                self.inbox.read(false, &mut self.received);
+            }
+        }
         self.woke_at = self.now();
         if is_backlog {
             last_woke_at
@@ -222,10 +230,7 @@ impl Supervisor<'_> {
         }
     }
 
-    fn read_signals(&mut self, came_at: Time) {
-        if self.watchlist.is_ready(self.inbox.fd()) {
-            self.inbox.read(&mut self.received);
-        }
+    fn handle_signals(&mut self, came_at: Time) {
         for received in self.received.drain(..) {
             // From a failed write to the log, or from passing a key on to lameduck's own job.
             let is_own_making = received.sender == Sender::Process(self.own_pid)

@@ -28,45 +28,48 @@ pub fn adopt_orphans() -> bool {
     own_pid() == 1 || nix::sys::prctl::set_child_subreaper(true).is_ok()
 }
 
-/// Looks for an ended child without reaping it. The pid is 0 if none has ended.
-fn peek(kind: libc::idtype_t, id: Pid) -> nix::Result<Pid> {
-    let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
+/// A child that has ended or stopped: its pid, which is 0 if there is none, how, and its status.
+fn wait(kind: libc::idtype_t, id: Pid, leave_it: bool) -> nix::Result<(Pid, i32, i32)> {
+    let flags = libc::WEXITED | libc::WSTOPPED | libc::WNOHANG | libc::__WALL;
+    let flags = flags | if leave_it { libc::WNOWAIT } else { 0 };
     // SAFETY: all zeroes is a valid `siginfo_t`, which the call fills in as for SIGCHLD.
     unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
         Errno::result(libc::waitid(kind, id as libc::id_t, &mut info, flags))?;
-        Ok(info.si_pid())
+        Ok((info.si_pid(), info.si_code, info.si_status()))
     }
 }
 
 pub fn any() -> bool {
-    peek(libc::P_ALL, 0).is_ok()
+    wait(libc::P_ALL, 0, true).is_ok()
 }
 
 pub fn any_in_group(group: Pid) -> bool {
-    group > 0 && peek(libc::P_PGID, group).is_ok()
+    group > 0 && wait(libc::P_PGID, group, true).is_ok()
 }
 
-/// Reaps one child, or reports that one has stopped. Its group can only be read beforehand.
+/// Reaps one child, or reports that one has stopped.
 pub fn next_change(with_group: bool) -> Change {
-    let ended = with_group.then(|| peek(libc::P_ALL, 0).ok()).flatten();
-    let ended = ended.filter(|&pid| pid != 0);
-    let group = ended.and_then(group_of);
-    let (mut raw, flags) = (0, libc::WNOHANG | libc::WUNTRACED | libc::__WALL);
-    // SAFETY: `raw` is writable.
-    let pid = unsafe { libc::waitpid(ended.unwrap_or(-1), &mut raw, flags) };
+    let (mut found, mut group) = (wait(libc::P_ALL, 0, with_group), None);
+    if let (Ok((pid @ 1.., ..)), true) = (found, with_group) {
+        // It can only be read before the child is reaped.
+        group = group_of(pid);
+        found = wait(libc::P_PID, pid, false);
+    }
     let signal = |number: i32| Signal::new(number).unwrap_or(Signal::KILL);
-    let status = match pid {
-        ..0 => return Change::NoChildren,
-        0 => return Change::Nothing,
-        _ if libc::WIFSTOPPED(raw) => {
+    let (pid, status) = match found {
+        Err(_) => return Change::NoChildren,
+        Ok((0, ..)) => return Change::Nothing,
+        Ok((pid, libc::CLD_EXITED, code)) => (pid, Status::Exited(code as u8)),
+        Ok((pid, libc::CLD_KILLED | libc::CLD_DUMPED, number)) => {
+            (pid, Status::Killed(signal(number)))
+        }
+        Ok((pid, _, number)) => {
             return Change::Stopped {
                 pid,
-                signal: signal(libc::WSTOPSIG(raw)),
+                signal: signal(number),
             };
         }
-        _ if libc::WIFSIGNALED(raw) => Status::Killed(signal(libc::WTERMSIG(raw))),
-        _ => Status::Exited(libc::WEXITSTATUS(raw) as u8),
     };
     Change::Ended { pid, status, group }
 }

@@ -6,6 +6,7 @@ use super::{children, group_of, own_group, own_pid};
 use crate::process::{Pid, Target};
 use crate::signal::{Signal, SignalSet};
 use nix::errno::Errno;
+use nix::fcntl::{self, FcntlArg, OFlag};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
@@ -95,25 +96,37 @@ pub enum Sender {
 }
 
 /// The queue of blocked signals.
-pub struct Inbox(OwnedFd);
+pub struct Inbox {
+    fd: OwnedFd,
+    blocks: bool,
+}
 
 impl Inbox {
     pub fn open() -> io::Result<Self> {
-        let (all, flags) = (SignalSet::FULL.0, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK);
+        let (all, flags) = (SignalSet::FULL.0, libc::SFD_CLOEXEC);
         // SAFETY: the set is readable for the size given.
         let fd =
             unsafe { libc::syscall(libc::SYS_signalfd4, -1, &raw const all, MASK_BYTES, flags) };
         let fd = Errno::result(fd)? as RawFd;
         // SAFETY: the descriptor is new, so nothing else owns it.
-        Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
+        let fd = unsafe { OwnedFd::from_raw_fd(fd) };
+        Ok(Self { fd, blocks: true })
     }
 
     pub fn fd(&self) -> RawFd {
-        self.0.as_raw_fd()
+        self.fd.as_raw_fd()
     }
 
-    /// Moves one batch of pending signals to `received`.
-    pub fn read(&self, received: &mut Vec<Received>) {
+    /// Moves one batch of pending signals to `received`. With `block`, it first waits for one.
+    pub fn read(&mut self, block: bool, received: &mut Vec<Received>) {
+        if std::mem::replace(&mut self.blocks, block) != block {
+            let mode = if block {
+                OFlag::empty()
+            } else {
+                OFlag::O_NONBLOCK
+            };
+            let _ = fcntl::fcntl(&self.fd, FcntlArg::F_SETFL(mode));
+        }
         let mut batch = MaybeUninit::<[libc::signalfd_siginfo; BATCH]>::uninit();
         // SAFETY: the buffer is writable for the size given.
         let bytes =

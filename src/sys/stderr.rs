@@ -44,8 +44,9 @@ pub fn write_or_drop(line: &[u8]) {
     }
 }
 
-/// Sends SIGCHLD every millisecond until it is dropped.
-struct Alarm(libc::timer_t);
+/// Sends SIGCHLD every millisecond until it is dropped. The calls go to the kernel directly,
+/// because the C library's would link in its threads.
+struct Alarm(libc::c_int);
 
 impl Alarm {
     fn start() -> Option<Self> {
@@ -59,15 +60,27 @@ impl Alarm {
             let mut event: libc::sigevent = std::mem::zeroed();
             event.sigev_notify = libc::SIGEV_SIGNAL;
             event.sigev_signo = libc::SIGCHLD;
-            let mut timer: libc::timer_t = ptr::null_mut();
-            if libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer) != 0 {
+            let mut timer: libc::c_int = 0;
+            if libc::syscall(
+                libc::SYS_timer_create,
+                libc::CLOCK_MONOTONIC,
+                &raw const event,
+                &raw mut timer,
+            ) != 0
+            {
                 return None;
             }
             let repeating = libc::itimerspec {
                 it_interval: PATIENCE,
                 it_value: PATIENCE,
             };
-            libc::timer_settime(timer, 0, &repeating, ptr::null_mut());
+            libc::syscall(
+                libc::SYS_timer_settime,
+                timer,
+                0,
+                &raw const repeating,
+                ptr::null::<libc::itimerspec>(),
+            );
             Some(Self(timer))
         }
     }
@@ -76,6 +89,6 @@ impl Alarm {
 impl Drop for Alarm {
     fn drop(&mut self) {
         // SAFETY: the timer was created by `start`, and is deleted only here.
-        unsafe { libc::timer_delete(self.0) };
+        unsafe { libc::syscall(libc::SYS_timer_delete, self.0) };
     }
 }
