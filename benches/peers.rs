@@ -3,15 +3,16 @@
 //!
 //!     packaging/build.sh static && cargo bench --bench peers
 
+mod figures;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../tests/support/mod.rs"]
 mod support;
 
+use figures::{cpu_time, exit_watch, median, micros, take_turns};
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
-use support::figures::{cpu_time, median, micros, take_turns};
 use support::programs::{ROOT, STATIC_ACTOR, output_of, words};
 use support::{Scratch, eventually, processes};
 
@@ -183,7 +184,7 @@ fn sigkill_lateness(lameduck: &Init) -> f64 {
             "ignore:TERM up hang",
         );
         let command = processes::descendants(running.pid)[0];
-        let ended = support::figures::exit_watch(command);
+        let ended = exit_watch(command);
         let began = Instant::now();
         running.signal(libc::SIGTERM);
         let late = ended() - began - timeout;
@@ -197,7 +198,7 @@ fn exit_delay(lameduck: &Init) -> f64 {
     let once = |_| {
         let script = "catch:TERM [ up await:TERM sleep:20 say:last ] await:TERM";
         let mut running = lameduck.run(&["--quiet"], script);
-        let ended = support::figures::exit_watch(running.pid);
+        let ended = exit_watch(running.pid);
         running.signal(libc::SIGTERM);
         (0..3).for_each(|_| running.await_line());
         let last_words = Instant::now();

@@ -1,6 +1,6 @@
 //! The health port, the ready file, ready checks and `--probe`.
 
-use crate::support::http::{await_status, connect, exchange, free_port, get, listener};
+use crate::support::http::{self, await_status, connect, exchange, free_port, get, listener};
 use crate::support::{Place, Run, Scratch, eventually, processes};
 use std::io::{Read, Write};
 
@@ -83,35 +83,13 @@ fn a_bare_port_is_every_address() {
 
 #[test]
 fn a_thousand_bad_clients_hold_up_no_probe_and_no_deadline() {
-    let (soft, hard) =
-        nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE).unwrap();
-    nix::sys::resource::setrlimit(
-        nix::sys::resource::Resource::RLIMIT_NOFILE,
-        soft.max(hard.min(4096)),
-        hard,
-    )
-    .unwrap();
     let (mut run, port) = with_health(
         Place::Wrapper,
         "--shutdown-timeout 0.2 actor ignore:TERM up hang",
     );
     run.up("actor");
-    let nearly_too_long = format!("GET / HTTP/1.1\r\nA: {}", "a".repeat(8000));
     let besiege = || {
-        let openings = [
-            &b""[..],
-            b"GET /rea",
-            b"\0\xff garbage",
-            nearly_too_long.as_bytes(),
-        ];
-        let client = |index: usize| {
-            let mut client = connect(port);
-            client.write_all(openings[index % openings.len()]).unwrap();
-            assert!(index % 50 != 0 || get(port, "/readyz").0 == 200);
-            client
-        };
-        let clients: Vec<_> = (0..1000).map(client).collect();
-        assert_eq!(get(port, "/readyz").0, 200);
+        let clients = http::besiege(port, || assert_eq!(get(port, "/readyz").0, 200));
         assert!(processes::extra_descriptors(run.pid()).len() <= 64 + 3);
         (processes::figure(run.pid(), "RssAnon"), clients)
     };

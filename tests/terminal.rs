@@ -33,7 +33,7 @@ fn who_has_the_terminal_at_the_start() {
                 false,
             ),
             (
-                "lameduck --foreground --grace 9 actor foreground?:0 | cat",
+                "lameduck --foreground --grace 9 actor foreground?:1 </dev/null",
                 true,
             ),
             ("lameduck actor foreground?:0 | cat", false),

@@ -1,6 +1,6 @@
 //! Steps that make many processes.
 
-use crate::{c, hang};
+use crate::hang;
 use std::time::{Duration, Instant};
 
 /// Leaves `count` orphans, each of which exits at once.

@@ -4,10 +4,6 @@
 //!
 //! `[ ... ]` forks, and the child plays what is inside. Each event is one line of output.
 
-mod crowds;
-mod seccomp;
-mod server;
-
 use lameduck::plan::values;
 use lameduck::signal::{Signal, SignalSet};
 use lameduck::sys::signals;
@@ -20,13 +16,17 @@ static NAME: AtomicPtr<String> = AtomicPtr::new(std::ptr::null_mut());
 static CAUGHT: AtomicU64 = AtomicU64::new(0);
 
 /// Calls libc.
-#[macro_export]
 macro_rules! c {
     ($function:ident($($argument:expr),*)) => {{
         // SAFETY: every call passes plain numbers, or pointers to live values of the right type.
         unsafe { libc::$function($($argument),*) }
     }};
 }
+
+// After the macro, which they use.
+mod crowds;
+mod seccomp;
+mod server;
 
 fn main() {
     rename("actor");

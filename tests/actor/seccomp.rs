@@ -1,6 +1,5 @@
 //! Makes a system call fail, as sandboxes and old kernels do.
 
-use crate::c;
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
 
 pub fn deny(name: &str) {

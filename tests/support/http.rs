@@ -62,6 +62,29 @@ pub fn await_status(port: u16, path: &str, status: u16) {
     });
 }
 
+/// Opens 1,000 silent, slow, garbled and oversized connections, and calls `probe` after each 50.
+pub fn besiege(port: u16, mut probe: impl FnMut()) -> Vec<TcpStream> {
+    use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+    let (soft, hard) = getrlimit(RLIMIT_NOFILE).unwrap();
+    setrlimit(RLIMIT_NOFILE, soft.max(hard.min(4096)), hard).unwrap();
+    let nearly_too_long = format!("GET / HTTP/1.1\r\nA: {}", "a".repeat(8000));
+    let openings = [
+        &b""[..],
+        b"GET /rea",
+        b"\0\xff garbage",
+        nearly_too_long.as_bytes(),
+    ];
+    let client = |count: usize| {
+        let mut client = connect(port);
+        client.write_all(openings[count % openings.len()]).unwrap();
+        if count.is_multiple_of(50) {
+            probe();
+        }
+        client
+    };
+    (1..=1000).map(client).collect()
+}
+
 /// Requests at a steady rate, for ten minutes at most.
 pub struct Load {
     stop: Arc<AtomicBool>,

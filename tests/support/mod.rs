@@ -2,7 +2,6 @@
 
 pub mod crowd;
 pub mod docker;
-pub mod figures;
 pub mod http;
 pub mod processes;
 pub mod programs;
@@ -32,5 +31,5 @@ pub fn cannot_run(why: &str) {
     let test = std::thread::current().name().unwrap_or_default().to_owned();
     assert!(std::env::var_os("CI").is_none(), "cannot run: {why}");
     // Not `eprintln!`, which the harness hides for a test that passes.
-    writeln!(std::io::stderr(), "SKIPPED part of {test}: {why}").unwrap();
+    let _ = writeln!(std::io::stderr(), "SKIPPED part of {test}: {why}");
 }
