@@ -10,6 +10,7 @@ mod drain;
 mod examples;
 mod exit_codes;
 mod forwarding;
+mod generated_files;
 mod hooks;
 mod hostile_starts;
 mod log;

@@ -27,8 +27,10 @@ fetch_musl() {
     -o "APT::Sandbox::User=$(id -un)")
   # An unrelated source may fail; the download below is the test.
   "${apt[@]}" update || true
-  (cd "$state" && "${apt[@]}" download musl-dev)
+  (cd "$state" && "${apt[@]}" download musl musl-dev)
+  dpkg-deb --extract "$state"/musl_*.deb "$state/root"
   dpkg-deb --extract "$state"/musl-dev_*.deb "$state/root"
+  cp "$state/root/usr/share/doc/musl/copyright" "$folder"
   # The standard library asks for it, but aborting on panic leaves nothing to unwind.
   printf '!<arch>\n' >"$folder/libunwind.a"
   cp "$state/root/usr/lib/$arch-linux-musl/"{crt1.o,crti.o,crtn.o,libc.a} "$folder"

@@ -1,0 +1,30 @@
+# Built by packaging/build.sh, which stages the files. The binary is final and may be foreign.
+%global __os_install_post %{nil}
+%global debug_package %{nil}
+%global _build_id_links none
+%global _buildhost localhost
+%global use_source_date_epoch_as_buildtime 1
+%global clamp_mtime_to_source_date_epoch 1
+
+Name:      lameduck
+Version:   %{lameduck_version}
+Release:   1
+Summary:   PID 1 supervisor that stops its command gracefully
+License:   MIT OR Apache-2.0
+AutoReq:   no
+
+%description
+lameduck runs a command, forwards signals to it and reaps zombies. When it is
+asked to stop, it fails readiness, waits for traffic to drain, and signals the
+command, so that a restart loses no request.
+
+%install
+cp -a %{staged}/. %{buildroot}
+
+%files
+/usr/bin/lameduck
+/usr/share/man/man1/lameduck.1.gz
+/usr/share/bash-completion
+/usr/share/fish
+/usr/share/zsh
+%license /usr/share/licenses/lameduck
