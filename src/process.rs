@@ -27,6 +27,7 @@ pub struct Process {
     pub pid: Pid,
     pub parent: Pid,
     pub group: Pid,
+    pub session: Pid,
     /// Start time in clock ticks. It tells apart two holders of one pid.
     pub started: u64,
     pub name: String,
@@ -46,8 +47,10 @@ pub struct Habits {
     pub handles: SignalSet,
     pub ignores: SignalSet,
     pub is_shell: bool,
-    /// Its standard input is a pipe, and not the one that lameduck was given.
-    pub reads_pipeline: bool,
+    /// The inode of its standard input, if that is a pipe and not the one lameduck was given.
+    pub input_pipe: Option<u64>,
+    /// Nobody has that pipe open for writing.
+    pub input_is_spent: bool,
 }
 
 impl Habits {

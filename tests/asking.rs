@@ -265,3 +265,47 @@ fn a_bystander_is_never_signalled() {
         assert_eq!(run.count("bystander got"), 0);
     }
 }
+
+#[test]
+fn a_script_that_ignores_the_stop_signal_gets_term_instead_of_going_on() {
+    for place in Place::both() {
+        let script = "bash -c 'actor up hang; actor as:next up hang'";
+        let mut run = place
+            .run(&format!("--stop-signal QUIT {script}"))
+            .stop_when_up("actor");
+        run.ends("clean shutdown", 0);
+        assert_eq!(run.count("next up"), 0);
+        place
+            .run(&format!("--batch --stop-signal WINCH {script}"))
+            .stop_when_up("actor")
+            .ends("failed shutdown", 143);
+    }
+}
+
+#[test]
+fn a_pipe_that_had_no_writer_before_the_stop_is_no_pipeline() {
+    for place in Place::both() {
+        for script in ["actor up hang <<<secret; true", "true | actor read up hang"] {
+            place
+                .run(&format!("bash -c '{script}'"))
+                .stop_when_up("actor")
+                .ends("clean shutdown", 0);
+        }
+    }
+}
+
+#[test]
+fn a_reader_is_left_to_finish_after_its_writer_ends_by_itself() {
+    let mut run = Place::Wrapper.run("bash -c 'exec actor say:last > >(actor sleep:200 read)'");
+    run.exits(0).expect("actor last");
+}
+
+#[test]
+fn a_shells_command_is_asked_in_a_group_of_its_own_but_not_in_a_session() {
+    let script = "trap exit TERM; actor setsid as:daemon catch:TERM up await:TERM & actor setpgid catch:TERM up await:TERM sleep:100 say:done";
+    let mut run = Place::Wrapper
+        .run(&format!("sh -c '{script}'"))
+        .stop_when_up("daemon actor");
+    run.ends("clean shutdown", 0);
+    run.assert_order(&["actor done", "daemon got"]);
+}

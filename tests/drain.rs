@@ -59,7 +59,8 @@ fn listeners_and_finished_connections_do_not_count() {
     let (listener, port) = listener();
     let _lingering_client = connect(port);
     drop(listener.accept());
-    assert_eq!(drain("", &port.to_string()).count("ran out"), 0);
+    let run = drain("", &port.to_string());
+    assert_eq!(run.count("ran out") + run.count("nothing listens"), 0);
 }
 
 #[test]
@@ -74,4 +75,9 @@ fn the_drain_ends_with_the_command() {
     run.expect("drain");
     run.signal("USR1");
     run.ends("clean shutdown", 0);
+}
+
+#[test]
+fn a_port_that_nobody_listens_on_gets_a_warning() {
+    drain("", &free_port().to_string()).expect("nothing listens");
 }

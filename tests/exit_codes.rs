@@ -95,6 +95,15 @@ fn the_server_behind_a_wrapper_shell_gives_the_code() {
 }
 
 #[test]
+fn a_dying_wrapper_never_swallows_the_code() {
+    for _ in 0..100 {
+        let run = Place::Wrapper
+            .run("sh -c 'sh -c \"actor catch:TERM up await:TERM exit:4; true\"; true'");
+        run.stop_when_up("actor").ends("failed shutdown", 4);
+    }
+}
+
+#[test]
 fn a_leftovers_failure_counts_only_behind_a_wrapper_and_in_its_group() {
     stopping(
         "sh -c 'actor setpgid catch:TERM up await:TERM exit:4; true'",
@@ -208,12 +217,17 @@ fn a_command_that_cannot_run_gives_126_and_the_cause() {
 }
 
 #[test]
-fn crlf_is_named_when_env_trips_on_it() {
+fn crlf_is_named_when_the_interpreter_trips_on_it() {
     let scratch = Scratch::new();
     scratch.write_program("script", "#!/usr/bin/env sh\r\n");
     scratch
         .run(Place::Wrapper, "lameduck ./script")
         .exits(127)
+        .expect("CRLF");
+    scratch.write_program("strict", "#!/bin/sh -e\r\n");
+    scratch
+        .run(Place::Wrapper, "lameduck ./strict")
+        .exits(2)
         .expect("CRLF");
 }
 

@@ -63,6 +63,7 @@ fn the_pre_stop_hook_is_not_waited_for_once_the_command_has_ended() {
     run.up("hook");
     run.signal("USR1");
     run.ends("clean shutdown", 0);
+    run.expect("pre-stop hook cut short");
 }
 
 #[test]

@@ -154,7 +154,7 @@ fn without_its_own_proc_the_group_is_asked_once_and_waited_for() {
         run.assert_order(&["worker done", "clean shutdown"]);
         assert_eq!(run.count("got SIGTERM"), 2);
 
-        let wrapped = "sh -c 'actor catch:TERM up await:TERM exit:4; true'";
+        let wrapped = "sh -c 'actor catch:TERM up await:TERM sleep:300 exit:4; true'";
         place
             .run(wrapped)
             .stop_when_up("actor")

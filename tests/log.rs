@@ -35,6 +35,10 @@ fn a_fatal_signal_is_logged_and_a_foreign_sigkill_as_such() {
         .stop_when_up("actor");
     run.ends("failed shutdown", 137);
     run.expect("which lameduck did not send");
+    let mut run = Place::Wrapper
+        .run("--stop-signal KILL actor up hang")
+        .stop_when_up("actor");
+    assert_eq!(run.exits(0).count("did not send"), 0);
 }
 
 #[test]

@@ -118,6 +118,12 @@ fn mistakes_give_125_and_never_2() {
             "--shutdown-timout 5 actor up",
             &["--shutdown-timout", "did you mean --shutdown-timeout?"],
         ),
+        (
+            "--timeout 5 actor up",
+            &["did you mean --shutdown-timeout?"],
+        ),
+        ("--stop-signal -TERM actor up", &["for --stop-signal"]),
+        ("--shutdown-timeout never actor up", &["none"]),
         ("-x actor up", &["'-x'"]),
         ("--shutdown-timeout -5 actor up", &["negative"]),
         ("--pre-stop-delay 366d actor up", &["365 days"]),

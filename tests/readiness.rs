@@ -42,6 +42,11 @@ fn the_endpoint_speaks_enough_http_and_controls_nothing() {
             "HTTP/1.1 200 ",
             "\r\n\r\nready\n",
         ),
+        (
+            "GET http://a:1/readyz HTTP/1.1\r\n\r\n",
+            "HTTP/1.1 200 ",
+            "ready\n",
+        ),
         ("GET /quit HTTP/1.1\r\n\r\n", "HTTP/1.1 404 ", "not found\n"),
         (
             "POST /readyz HTTP/1.1\r\n\r\n",
@@ -123,6 +128,12 @@ fn a_port_in_use_starts_nothing_and_touches_nothing() {
         .write("ready", "")
         .run(Place::Wrapper, &line)
         .refuses(&[&port.to_string(), "in use"]);
+    scratch
+        .run(
+            Place::Wrapper,
+            "lameduck --ready-file ready --report no/folder actor up",
+        )
+        .refuses(&["--report"]);
     assert!(scratch.path("ready").exists());
 }
 
@@ -136,6 +147,7 @@ fn a_stale_ready_file_is_removed_and_anything_else_is_refused() {
         ("link", "link"),
         ("bin", "plain file"),
         ("no/folder", "No such file"),
+        ("folder/", "folder"),
     ] {
         scratch
             .run(
@@ -269,4 +281,23 @@ fn unused_none_of_it_opens_a_socket() {
         ["anon_inode:[signalfd]"]
     );
     run.stop_when_up("actor").ends("clean shutdown", 0);
+}
+
+#[test]
+fn an_http_check_reads_the_body_but_does_not_wait_for_ever() {
+    let (listener, port) = listener();
+    let mut run = Place::Wrapper.run(&format!("--probe http://127.0.0.1:{port}/"));
+    let (mut stream, _) = listener.accept().unwrap();
+    stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+    stream.write_all(&[b'.'; 20_000]).unwrap();
+    run.exits(0);
+    // Closing with unread data would have reset the connection.
+    stream.read_to_end(&mut Vec::new()).unwrap();
+}
+
+#[test]
+fn a_check_of_lameducks_own_port_is_refused() {
+    Place::Wrapper
+        .run("--health-listen :8081 --ready-check tcp:8081 actor up")
+        .refuses(&["--health-listen"]);
 }

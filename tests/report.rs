@@ -104,3 +104,19 @@ fn a_report_to_standard_output_does_not_overwrite_the_commands_file() {
             .any(|line| line == "precious")
     );
 }
+
+#[test]
+fn a_failed_hook_marks_its_step() {
+    let report = report(
+        Place::Wrapper
+            .run("--report report --post-stop false true")
+            .exits(1),
+    );
+    assert_eq!(
+        [
+            &report["steps"][0]["incomplete"],
+            &report["steps"][1]["incomplete"]
+        ],
+        [&Value::Null, &json!(true)]
+    );
+}

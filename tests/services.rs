@@ -93,6 +93,7 @@ fn a_phase_is_gone_only_with_its_descendants() {
         let mut run = run.stop_when_up("actor web worker store");
         run.ends("clean shutdown", 0);
         run.assert_order(&[
+            "no known service will stop with the command",
             "stray done",
             "web got",
             "worker done",
@@ -373,4 +374,55 @@ fn a_hundred_services_start_and_stop() {
     run.signal("TERM");
     run.ends("clean shutdown", 0);
     assert_eq!(run.count("was killed by SIGTERM"), 100);
+}
+
+#[test]
+fn under_batch_a_step_that_was_cut_off_is_not_done() {
+    let steps = [service("job", 0, "up hang", "once = true")];
+    start(Place::Wrapper, &steps, "--batch")
+        .stop_when_up("job")
+        .ends("failed shutdown", 143);
+}
+
+#[test]
+fn services_that_stop_after_the_command_are_not_logged() {
+    assert!(
+        start(Place::Wrapper, &[service("store", 0, "hang", "")], "true")
+            .exits(0)
+            .lines
+            .is_empty()
+    );
+}
+
+#[test]
+fn likely_mistakes_are_named() {
+    for (mistake, hint) in [
+        (service("step", 0, "exit:0", ""), "once = true"),
+        (
+            service(
+                "db",
+                0,
+                "hang",
+                "ready-check = 'exec:./typo'\nstart-timeout = 1",
+            ),
+            "\"./typo\": not found",
+        ),
+        (
+            "[service.a]\ncommand = 'true && seed'\n".into(),
+            "without a shell",
+        ),
+    ] {
+        start(Place::Wrapper, &[mistake], "").exits(1).expect(hint);
+    }
+}
+
+#[test]
+fn pwd_follows_workdir() {
+    let mut run = start(
+        Place::Wrapper,
+        &["[service.a]\ncommand = 'printenv PWD'\nonce = true\nworkdir = 'bin'".into()],
+        "",
+    );
+    let expected = run.scratch().path("bin");
+    assert_eq!(run.exits(0).lines, [expected.to_str().unwrap()]);
 }

@@ -83,8 +83,18 @@ fn a_fault_gets_file_line_and_key_and_starts_nothing() {
         ),
         (
             "command = 'x'\nenv = { A = [] }",
+            "7: service.bad.env.A",
+            "not a string",
+        ),
+        (
+            "command = 'x'\nenv = 'A=1'",
             "7: service.bad.env",
-            "a value",
+            "not a table",
+        ),
+        (
+            "command = 'x'\n[Service.good]\ncommand = 'x'",
+            "1: service.good",
+            "twice",
         ),
         (
             "command = 'x'\nonce = true\nrestart = 'always'",

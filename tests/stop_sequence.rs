@@ -143,3 +143,20 @@ fn wait_all_gives_the_launchers_failure_or_else_the_daemons_code() {
         }
     }
 }
+
+#[test]
+fn in_a_stop_wait_all_gives_the_worst_of_the_daemons() {
+    for (options, first, code) in [
+        ("", "catch:TERM up await:TERM exit:4", 4),
+        ("--batch", "up hang", 143),
+    ] {
+        let last = "as:last catch:TERM up await:TERM sleep:100";
+        let mut run = Place::Wrapper.run(&format!(
+            "-v --wait-all {options} actor [ setsid {first} ] [ setsid {last} ]"
+        ));
+        run.expect("the command exited");
+        let mut run = run.stop_when_up("actor last");
+        run.ends("failed shutdown", code);
+        run.expect("sending SIGTERM to the command (limit 25s)");
+    }
+}

@@ -343,3 +343,60 @@ fn a_pager_works_as_the_command_and_after_it() {
         }
     }
 }
+
+#[test]
+fn a_ctrl_c_passed_on_by_another_lameduck_in_the_job_is_still_typed() {
+    let mut pty = Pty::shell(BASH);
+    let beside = "(trap : INT; lameduck actor as:beside up hang </dev/null; echo beside $? >code)";
+    pty.scratch.write(
+        "job",
+        format!("{beside} | (read up; lameduck actor up hang </dev/tty)"),
+    );
+    pty.enter("sh job").up("actor");
+    pty.press(CTRL_C);
+    eventually("it ends", || {
+        std::fs::read(pty.scratch.path("code")).is_ok_and(|code| !code.is_empty())
+    });
+    assert_eq!(pty.scratch.read("code"), "beside 130\n");
+}
+
+#[test]
+fn a_program_that_stops_itself_in_the_background_shows_as_stopped() {
+    let mut pty = Pty::shell(BASH);
+    let command = pty
+        .enter("lameduck actor catch:TTIN up raise:STOP foreground?:0 &")
+        .up("actor");
+    await_stopped(processes::figure(command, "PPid") as i32, true);
+    pty.enter("jobs")
+        .expect("Stopped")
+        .prompt()
+        .enter("fg")
+        .expect("actor foreground true");
+}
+
+#[test]
+fn fg_continues_the_whole_group_under_single_child() {
+    let mut pty = Pty::shell(BASH);
+    let worker = pty.enter("lameduck -c actor [ up hang ] hang").up("actor");
+    pty.press(CTRL_Z).expect("Stopped").prompt();
+    await_stopped(worker, true);
+    pty.enter("fg");
+    await_stopped(worker, false);
+}
+
+#[test]
+fn after_fg_on_a_running_job_ctrl_c_is_still_the_commands() {
+    let mut pty = Pty::shell(BASH);
+    pty.enter("lameduck actor catch:INT up await:INT foreground?:0 exit:7 &")
+        .up("actor");
+    pty.enter("fg");
+    eventually("the job is in the foreground", || {
+        pty.foreground_group() != pty.pid()
+    });
+    assert!(
+        !pty.press(CTRL_C)
+            .read_to("actor foreground true")
+            .contains("stop requested")
+    );
+    assert_eq!(pty.last_code(), 7);
+}

@@ -22,8 +22,11 @@ const CLOSING: &str = "
 Values:
   DURATION  30 (seconds), 0.5, 500ms, 1m30s
   SIGNAL    TERM, sigterm, 15, RTMIN+3
-  Each option but --probe and --explain has a variable, which its flag beats:
+
+Variables:
+  An option that is a setting has a variable, which its flag beats:
   LAMEDUCK_SHUTDOWN_TIMEOUT=8s, LAMEDUCK_BATCH=true, LAMEDUCK_DRAIN_PORT=80,443
+  LAMEDUCK_LOG takes an env_logger filter, such as debug
 
 Exit status:
   0         the command stopped cleanly when asked

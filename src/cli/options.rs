@@ -196,6 +196,7 @@ fn argument(option: &'static Opt) -> Arg {
         } else {
             ValueHint::Other
         })
-        .allow_negative_numbers(true)
+        // `-5` or `-TERM` then gets the error for a bad value. Free text must not swallow a flag.
+        .allow_hyphen_values(!is_path && name != "COMMAND")
         .value_parser(value_parser!(OsString))
 }

@@ -3,7 +3,7 @@
 use super::options::*;
 use super::typed::Typed;
 use crate::plan::{Plan, Reach, Service, ShutdownTimeout, TerminalUse};
-use crate::plan::{budget, services_file, values};
+use crate::plan::{conflicts, services_file, values};
 use crate::signal::Signal;
 use crate::sys::{self, terminal::Terminal};
 
@@ -73,10 +73,7 @@ pub fn plan(typed: &Typed) -> Result<Plan, String> {
         warn_on_reap: typed.is_on(&WARN_ON_REAP)?,
         services: services(typed, command)?,
     };
-    if plan.report.is_some() && plan.report == plan.ready_file {
-        return Err("--report and --ready-file name the same file".into());
-    }
-    budget::check(&plan)?;
+    conflicts::check(&plan)?;
     Ok(plan)
 }
 
@@ -94,6 +91,20 @@ fn services(typed: &Typed, command: Service) -> Result<Vec<Service>, String> {
         let contents = sys::files::read_start(path, services_file::LARGEST_FILE + 1)
             .map_err(|error| format!("cannot read --config {name}: {}", sys::reason(&error)))?;
         services = services_file::parse(&name, &contents)?;
+        for service in &mut services {
+            // Some programs trust the variable, as a shell would have kept it true.
+            let folder = service
+                .workdir
+                .as_ref()
+                .and_then(|folder| std::path::absolute(folder).ok());
+            if let Some(folder) =
+                folder.filter(|_| service.env.iter().all(|variable| variable.0 != "PWD"))
+            {
+                service
+                    .env
+                    .push(("PWD".into(), folder.to_string_lossy().into()));
+            }
+        }
         if services.is_empty() && !has_command {
             return Err(format!(
                 "{name}: names no [service.NAME], and no command was given"

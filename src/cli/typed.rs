@@ -157,10 +157,21 @@ fn refusal(error: clap::Error) -> String {
         Some(option) if matches!(option.takes, Takes::One(..) | Takes::Many(..)) => {
             format!("try --{} {}", option.long, option.example())
         }
-        _ => match error.get(ContextKind::SuggestedArg) {
-            Some(similar) => format!("did you mean {similar}?"),
-            None => "see lameduck --help".into(),
-        },
+        Some(_) => "it takes no value".into(),
+        None => {
+            // By spelling alone, --timeout is closest to --hook-timeout.
+            let ends_so =
+                |option: &&Opt| long.is_some_and(|word| option.long.ends_with(&format!("-{word}")));
+            let longer = options::all()
+                .find(ends_so)
+                .map(|option| format!("--{}", option.long));
+            let similar = longer.or(error
+                .get(ContextKind::SuggestedArg)
+                .map(ToString::to_string));
+            similar.map_or("see lameduck --help".into(), |similar| {
+                format!("did you mean {similar}?")
+            })
+        }
     };
     let summary = text.split("\n\n").next().unwrap_or_default();
     format!(

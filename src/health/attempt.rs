@@ -1,15 +1,22 @@
-//! One try of a check, advanced as its socket becomes ready or its process ends.
+//! One try of a check, advanced as its socket becomes ready, its process ends or time runs out.
 
 use super::{LONGEST_HEAD, read_more};
+use crate::lifecycle::Time;
 use crate::plan::Check;
 use crate::process::{Pid, Status, Target};
 use crate::signal::Signal;
 use crate::sys::poll::{Interest, Watchlist};
 use crate::sys::spawn::{Failure, Launch, Streams};
 use crate::sys::{reason, signals, socket};
+use crate::text::Limit;
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+/// How long the rest of a response is read after its status is known. Hanging up sooner puts a
+/// broken pipe in the server's log.
+const BODY_TIME: Duration = Duration::from_millis(250);
 
 /// `Err` says why the check failed.
 pub type Verdict = Result<(), String>;
@@ -17,114 +24,167 @@ pub type Verdict = Result<(), String>;
 /// Starts a check's process, in the right folder and environment.
 pub type Spawner<'a> = &'a dyn Fn(Launch<'_>) -> Result<Pid, Failure>;
 
-pub enum Attempt<'p> {
+/// Dropping it kills the check's process group.
+pub struct Attempt<'p> {
+    check: &'p Check,
+    stage: Stage<'p>,
+    pub deadline: Time,
+    /// The verdict if nothing more is learnt by the deadline.
+    so_far: Verdict,
+}
+
+enum Stage<'p> {
     Connecting {
         stream: TcpStream,
-        check: &'p Check,
         untried: &'p [SocketAddr],
     },
-    Reading {
+    ReadingHead {
         stream: TcpStream,
-        response: Vec<u8>,
+        head: Vec<u8>,
     },
+    ReadingBody(TcpStream),
     Running(Pid),
+    Over,
 }
 
 impl<'p> Attempt<'p> {
     /// `Err` if it failed at once.
-    pub fn begin(check: &'p Check, streams: Streams, spawn: Spawner<'_>) -> Result<Self, String> {
-        match check {
-            Check::Tcp(addresses) | Check::Http { addresses, .. } => {
-                Self::connect(check, addresses, None)
-            }
-            Check::Exec(words) => spawn(Launch::new(words, streams))
-                .map(Self::Running)
-                .map_err(|failure| {
+    pub fn begin(
+        check: &'p Check,
+        streams: Streams,
+        spawn: Spawner<'_>,
+        limit: Duration,
+        now: Time,
+    ) -> Result<Self, String> {
+        let stage = match check {
+            Check::Tcp(addresses) | Check::Http { addresses, .. } => connect(addresses, None)?,
+            Check::Exec(words) => {
+                Stage::Running(spawn(Launch::new(words, streams)).map_err(|failure| {
                     format!("cannot run \"{}\": {}", words[0].display(), failure.cause)
-                }),
-        }
+                })?)
+            }
+        };
+        let so_far = Err(format!("no answer in {}", Limit(Some(limit))));
+        Ok(Self {
+            check,
+            stage,
+            deadline: now + limit,
+            so_far,
+        })
     }
 
-    /// The first address's error is the one reported: the rest are fallbacks.
-    fn connect(
-        check: &'p Check,
-        mut untried: &'p [SocketAddr],
-        mut first_error: Option<io::Error>,
-    ) -> Result<Self, String> {
-        while let Some(&address) = untried.split_off_first() {
-            match socket::connect(address) {
-                Ok(stream) => {
-                    return Ok(Self::Connecting {
-                        stream,
-                        check,
-                        untried,
-                    });
-                }
-                Err(error) => first_error = first_error.or(Some(error)),
+    fn socket(&self) -> Option<(&TcpStream, Interest)> {
+        match &self.stage {
+            Stage::Connecting { stream, .. } => Some((stream, Interest::Write)),
+            Stage::ReadingHead { stream, .. } | Stage::ReadingBody(stream) => {
+                Some((stream, Interest::Read))
             }
+            Stage::Running(_) | Stage::Over => None,
         }
-        Err(first_error.as_ref().map(reason).unwrap_or_default())
     }
 
     pub fn watch(&self, watchlist: &mut Watchlist) {
-        match self {
-            Self::Connecting { stream, .. } => watchlist.add(stream.as_raw_fd(), Interest::Write),
-            Self::Reading { stream, .. } => watchlist.add(stream.as_raw_fd(), Interest::Read),
-            Self::Running(_) => {}
+        if let Some((stream, interest)) = self.socket() {
+            watchlist.add(stream.as_raw_fd(), interest);
         }
     }
 
     pub fn pid(&self) -> Option<Pid> {
-        match *self {
-            Self::Running(pid) => Some(pid),
+        match self.stage {
+            Stage::Running(pid) => Some(pid),
             _ => None,
         }
     }
 
     /// `None` while it is undecided.
-    pub fn advance(&mut self, watchlist: &Watchlist) -> Option<Verdict> {
-        match self {
-            Self::Connecting {
-                stream,
-                check,
+    pub fn advance(&mut self, watchlist: &Watchlist, now: Time) -> Option<Verdict> {
+        let is_ready = self
+            .socket()
+            .is_some_and(|(stream, _)| watchlist.is_ready(stream.as_raw_fd()));
+        let is_over = is_ready
+            && !self.use_socket(now).unwrap_or_else(|why| {
+                self.so_far = Err(why);
+                false
+            });
+        (is_over || now >= self.deadline).then(|| self.so_far.clone())
+    }
+
+    /// Returns whether there is more to do.
+    fn use_socket(&mut self, now: Time) -> Result<bool, String> {
+        self.stage = match std::mem::replace(&mut self.stage, Stage::Over) {
+            Stage::Connecting {
+                mut stream,
                 untried,
-            } if watchlist.is_ready(stream.as_raw_fd()) => {
-                let next = match (connected(stream), *check) {
-                    (Err(error), _) => Self::connect(check, untried, Some(error)),
-                    (Ok(()), Check::Http { host, path, .. }) => send_request(stream, host, path)
-                        .map(|stream| Self::Reading {
-                            stream,
-                            response: Vec::new(),
-                        })
-                        .map_err(|error| reason(&error)),
-                    (Ok(()), _) => return Some(Ok(())),
-                };
-                next.map(|next| *self = next).err().map(Err)
-            }
-            Self::Reading { stream, response } if watchlist.is_ready(stream.as_raw_fd()) => {
-                match read_more(stream, response) {
-                    Ok(open) => judge(response, open && response.len() < LONGEST_HEAD),
-                    Err(error) => Some(Err(reason(&error))),
+            } => match (connected(&stream), self.check) {
+                (Err(error), _) => connect(untried, Some(error))?,
+                (Ok(()), Check::Http { host, path, .. }) => {
+                    send_request(&mut stream, host, path).map_err(|error| reason(&error))?;
+                    Stage::ReadingHead {
+                        stream,
+                        head: Vec::new(),
+                    }
+                }
+                (Ok(()), _) => {
+                    self.so_far = Ok(());
+                    return Ok(false);
+                }
+            },
+            Stage::ReadingHead {
+                mut stream,
+                mut head,
+            } => {
+                let open = read_more(&mut stream, &mut head).map_err(|error| reason(&error))?;
+                match judge(&head, open && head.len() < LONGEST_HEAD) {
+                    None => Stage::ReadingHead { stream, head },
+                    Some(verdict) => {
+                        (self.so_far, self.deadline) =
+                            (verdict, self.deadline.min(now + BODY_TIME));
+                        Stage::ReadingBody(stream)
+                    }
                 }
             }
-            _ => None,
-        }
+            Stage::ReadingBody(mut stream) => match read_more(&mut stream, &mut Vec::new()) {
+                Ok(true) => Stage::ReadingBody(stream),
+                Ok(false) | Err(_) => return Ok(false),
+            },
+            other @ (Stage::Running(_) | Stage::Over) => other,
+        };
+        Ok(true)
     }
 
     /// The verdict of a check whose process has been reaped. What it left in its group is killed.
-    pub fn ended(pid: Pid, status: Status) -> Verdict {
-        let _ = signals::send(Target::Remnant(pid), Signal::KILL, true);
+    pub fn ended(mut self, status: Status) -> Verdict {
+        if let Stage::Running(group) = std::mem::replace(&mut self.stage, Stage::Over) {
+            let _ = signals::send(Target::Remnant(group), Signal::KILL, true);
+        }
         match status.code() {
             0 => Ok(()),
             code => Err(format!("exit code {code}")),
         }
     }
+}
 
-    pub fn abandon(self) {
-        if let Self::Running(pid) = self {
+impl Drop for Attempt<'_> {
+    fn drop(&mut self) {
+        if let Some(pid) = self.pid() {
             let _ = signals::send(Target::Job(pid), Signal::KILL, true);
         }
     }
+}
+
+/// `earlier` is why the address before these failed. It is preferred to an error of theirs that
+/// comes at once, which only says that this machine lacks their family.
+fn connect(
+    mut untried: &[SocketAddr],
+    mut earlier: Option<io::Error>,
+) -> Result<Stage<'_>, String> {
+    while let Some(&address) = untried.split_off_first() {
+        match socket::connect(address) {
+            Ok(stream) => return Ok(Stage::Connecting { stream, untried }),
+            Err(error) => earlier = earlier.or(Some(error)),
+        }
+    }
+    Err(earlier.as_ref().map(reason).unwrap_or_default())
 }
 
 fn connected(stream: &TcpStream) -> io::Result<()> {
@@ -138,12 +198,11 @@ fn connected(stream: &TcpStream) -> io::Result<()> {
     }
 }
 
-fn send_request(stream: &mut TcpStream, host: &str, path: &str) -> io::Result<TcpStream> {
+fn send_request(stream: &mut TcpStream, host: &str, path: &str) -> io::Result<()> {
     let request = format!(
         "GET {path} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: lameduck\r\nAccept: */*\r\nConnection: close\r\n\r\n"
     );
-    stream.write_all(request.as_bytes())?;
-    stream.try_clone()
+    stream.write_all(request.as_bytes())
 }
 
 /// Only the status matters. Interim responses, such as early hints, are skipped.

@@ -137,7 +137,16 @@ fn respond(bytes: &[u8], readiness: Readiness) -> Option<String> {
 }
 
 fn route(target: &str, readiness: Readiness) -> (&'static str, &'static str) {
-    match (target.split('?').next(), readiness) {
+    // A proxy sends the whole URL.
+    let after_host = |rest: &'_ str| {
+        rest.find('/')
+            .map(|slash| target.len() - rest.len() + slash)
+    };
+    let path = &target[target
+        .strip_prefix("http://")
+        .and_then(after_host)
+        .unwrap_or(0)..];
+    match (path.split('?').next(), readiness) {
         (Some("/livez"), _) | (Some("/readyz"), Readiness::Ready) => ("200 OK", readiness.word()),
         (Some("/readyz"), _) => ("503 Service Unavailable", readiness.word()),
         _ => ("404 Not Found", "not found"),

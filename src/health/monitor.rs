@@ -6,7 +6,6 @@ use crate::plan::{Check, Service};
 use crate::process::{Pid, Status};
 use crate::sys::poll::Watchlist;
 use crate::sys::spawn::Streams;
-use crate::text::Limit;
 use std::time::Duration;
 
 const FIRST_RETRY: Duration = Duration::from_millis(5);
@@ -14,7 +13,7 @@ const SLOWEST_RETRY: Duration = Duration::from_millis(100);
 /// A try may take this long, or the interval if that is longer.
 const LEAST_TRY_TIME: Duration = Duration::from_secs(2);
 const FAILURES_TO_UNREADY: u8 = 3;
-/// A check that has never passed is reported after this long.
+/// A check that has never passed is reported after this long, or half its start timeout.
 const QUIET_START: Duration = Duration::from_secs(5);
 
 pub struct Monitor<'p> {
@@ -22,8 +21,7 @@ pub struct Monitor<'p> {
     check: &'p Check,
     interval: Duration,
     attempt: Option<Attempt<'p>>,
-    /// When the attempt runs out of time, or with none when the next begins.
-    next: Time,
+    next_try: Time,
     health: Health,
 }
 
@@ -41,15 +39,18 @@ enum Health {
 impl<'p> Monitor<'p> {
     /// `None` if the service has no check.
     pub fn new(service: &'p Service, interval: Duration, now: Time) -> Option<Self> {
+        let quiet = service
+            .start_timeout
+            .map_or(QUIET_START, |limit| QUIET_START.min(limit / 2));
         Some(Self {
             service,
             check: service.ready_check.as_ref()?,
             interval,
             attempt: None,
-            next: now,
+            next_try: now,
             health: Health::NeverPassed {
                 retry: FIRST_RETRY,
-                warn_at: Some(now + QUIET_START),
+                warn_at: Some(now + quiet),
             },
         })
     }
@@ -61,7 +62,9 @@ impl<'p> Monitor<'p> {
     }
 
     pub fn next_wake(&self) -> Time {
-        self.next
+        self.attempt
+            .as_ref()
+            .map_or(self.next_try, |attempt| attempt.deadline)
     }
 
     pub fn pid(&self) -> Option<Pid> {
@@ -75,36 +78,27 @@ impl<'p> Monitor<'p> {
         spawn: Spawner<'_>,
         now: Time,
     ) -> Option<bool> {
-        let try_time = self.interval.max(LEAST_TRY_TIME);
         let verdict = match &mut self.attempt {
-            Some(attempt) => attempt.advance(watchlist).or_else(|| {
-                (now >= self.next).then(|| Err(format!("no answer in {}", Limit(Some(try_time)))))
-            })?,
-            None if now < self.next => return None,
+            Some(attempt) => attempt.advance(watchlist, now)?,
+            None if now < self.next_try => return None,
             None => {
-                self.next = now + try_time;
-                let begun = Attempt::begin(self.check, Streams::Nothing, spawn);
+                let limit = self.interval.max(LEAST_TRY_TIME);
+                let begun = Attempt::begin(self.check, Streams::Nothing, spawn, limit, now);
                 Err(begun.map(|attempt| self.attempt = Some(attempt)).err()?)
             }
         };
-        self.abandon_attempt();
+        self.attempt = None;
         self.record(verdict, now)
     }
 
     /// Takes the status of the process that [`Self::pid`] named.
     pub fn on_exit(&mut self, status: Status, now: Time) -> Option<bool> {
-        let pid = self.attempt.take()?.pid()?;
-        self.record(Attempt::ended(pid, status), now)
-    }
-
-    fn abandon_attempt(&mut self) {
-        if let Some(attempt) = self.attempt.take() {
-            attempt.abandon();
-        }
+        let verdict = self.attempt.take()?.ended(status);
+        self.record(verdict, now)
     }
 
     fn record(&mut self, verdict: Verdict, now: Time) -> Option<bool> {
-        self.next = now + self.interval;
+        self.next_try = now + self.interval;
         let Err(why) = verdict else {
             let before = std::mem::replace(&mut self.health, Health::Passing { failures: 0 });
             if matches!(before, Health::Failing) {
@@ -114,7 +108,7 @@ impl<'p> Monitor<'p> {
         };
         match &mut self.health {
             Health::NeverPassed { retry, warn_at } => {
-                self.next = now + self.interval.min(*retry);
+                self.next_try = now + self.interval.min(*retry);
                 *retry = SLOWEST_RETRY.min(*retry * 2);
                 if warn_at.take_if(|at| now >= *at).is_some() {
                     log::warn!("{} is not ready yet: {why}", self.service.title());
@@ -129,11 +123,5 @@ impl<'p> Monitor<'p> {
             Health::Failing => {}
         }
         None
-    }
-}
-
-impl Drop for Monitor<'_> {
-    fn drop(&mut self) {
-        self.abandon_attempt();
     }
 }

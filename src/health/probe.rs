@@ -7,7 +7,6 @@ use crate::sys::children::{self, Change};
 use crate::sys::poll::{Interest, Watchlist};
 use crate::sys::signals::Inbox;
 use crate::sys::{reason, spawn};
-use crate::text::Limit;
 use std::time::{Duration, Instant};
 
 const LIMIT: Duration = Duration::from_secs(5);
@@ -16,32 +15,28 @@ pub fn probe(check: &Check) -> Verdict {
     let began = Instant::now();
     children::adopt_orphans();
     let mut inbox = Inbox::open().map_err(|error| reason(&error))?;
-    let mut attempt = Attempt::begin(check, spawn::Streams::Output, &spawn::spawn)?;
+    let (streams, now) = (spawn::Streams::Output, Duration::ZERO);
+    let mut attempt = Attempt::begin(check, streams, &spawn::spawn, LIMIT, now)?;
     let (mut watchlist, mut received) = (Watchlist::default(), Vec::new());
-    let why = loop {
-        let Some(left) = LIMIT.checked_sub(began.elapsed()) else {
-            break format!("no answer in {}", Limit(Some(LIMIT)));
-        };
+    loop {
         watchlist.clear();
         watchlist.add(inbox.fd(), Interest::Read);
         attempt.watch(&mut watchlist);
-        watchlist.wait(Some(left));
+        watchlist.wait(Some(attempt.deadline.saturating_sub(began.elapsed())));
         inbox.read(false, &mut received);
         let mut signals = received.drain(..).map(|received| received.signal);
         if let Some(signal) =
             signals.find(|&signal| matches!(signal, Signal::TERM | Signal::INT | Signal::HUP))
         {
-            break format!("cut short by {signal}");
+            return Err(format!("cut short by {signal}"));
         }
         while let Change::Ended { pid, status, .. } = children::next_change(false) {
             if attempt.pid() == Some(pid) {
-                return Attempt::ended(pid, status);
+                return attempt.ended(status);
             }
         }
-        if let Some(verdict) = attempt.advance(&watchlist) {
+        if let Some(verdict) = attempt.advance(&watchlist, began.elapsed()) {
             return verdict;
         }
-    };
-    attempt.abandon();
-    Err(why)
+    }
 }

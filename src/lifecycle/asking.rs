@@ -22,6 +22,9 @@ pub struct Round<'a> {
     pub root: Option<Pid>,
     /// Parents come before their children.
     pub members: &'a [&'a Process],
+    /// Pipes that had no writer when the stop began, such as here-documents. Their readers are
+    /// not waiting for anyone's last lines.
+    pub spent_pipes: &'a mut Vec<u64>,
     pub ledger: &'a mut Ledger,
     pub actions: &'a mut Actions,
 }
@@ -30,11 +33,19 @@ impl Round<'_> {
     /// The first step: the root, and down from it.
     pub fn open(&mut self) {
         let Some(root) = self.root else { return };
+        let spent = self
+            .members
+            .iter()
+            .filter(|process| process.habits.input_is_spent);
+        self.spent_pipes
+            .extend(spent.filter_map(|process| process.habits.input_pipe));
         if self.reach == Reach::WholeGroup {
             return self.ask_whole_group(root);
         }
         // Sent whatever the table says: `hidepid` can hide a root that changed user.
-        ask(self.actions, Target::Process(root), self.signal);
+        let seen = self.members.iter().find(|process| process.pid == root);
+        let signal = seen.map_or(self.signal, |process| self.signal_for(process));
+        ask(self.actions, Target::Process(root), signal);
         self.walk(|_, process| process.pid == root, true);
     }
 
@@ -74,22 +85,42 @@ impl Round<'_> {
     /// Asks each starting process, then its children in the same group, and so on, down to the
     /// first program that handles the signal.
     fn walk(&mut self, starts: impl Fn(&Self, &Process) -> bool, start_is_sent: bool) {
-        let mut group_below: HashMap<Pid, Pid> = HashMap::new();
-        for &process in self.members {
+        let mut passed_through: HashMap<Pid, usize> = HashMap::new();
+        for (index, &process) in self.members.iter().enumerate() {
             let is_start = starts(self, process);
-            let reached = is_start || group_below.get(&process.parent) == Some(&process.group);
+            let parent = passed_through
+                .get(&process.parent)
+                .map(|&index| self.members[index]);
+            // A shell also waits for a command that made a group of its own, as `timeout` does.
+            let follows = |parent: &Process| {
+                parent.group == process.group
+                    || (parent.habits.is_shell && parent.session == process.session)
+            };
+            let reads_pipeline = |pipe: u64| !self.spent_pipes.contains(&pipe);
             if is_start && start_is_sent {
-                self.record(process, self.signal);
-            } else if reached && !process.habits.reads_pipeline {
+                self.record(process, self.signal_for(process));
+            } else if (is_start || parent.is_some_and(follows))
+                && !process.habits.input_pipe.is_some_and(reads_pipeline)
+            {
                 self.ask_once(process);
             } else {
                 continue;
             }
-            // A shell defers its traps while a command runs, so its children must be told too.
-            let drains = process.habits.handles.contains(self.signal_for(process));
-            if self.reach != Reach::SingleChild && (process.habits.is_shell || !drains) {
-                group_below.insert(process.pid, process.group);
+            if self.goes_below(process) {
+                passed_through.insert(process.pid, index);
             }
+        }
+    }
+
+    fn goes_below(&self, process: &Process) -> bool {
+        let (signal, habits) = (self.signal_for(process), process.habits);
+        match habits.handles.contains(signal) {
+            _ if self.reach == Reach::SingleChild => false,
+            // A shell defers its traps while a command runs, so its children must be told too.
+            true => habits.is_shell,
+            // A dying shell may still reap a child, whose exit code is then lost. So its children
+            // are asked once lameduck has adopted them, which is the next thing to happen.
+            false => !(habits.is_shell && process.topmost && habits.hears(signal)),
         }
     }
 
@@ -115,11 +146,14 @@ impl Round<'_> {
     }
 
     /// The stop signal was chosen for the root. Anyone else whom it would not suit gets TERM.
+    /// So does a root shell that would ignore it, as bash does QUIT: with its current command
+    /// ended, it would go on to the next.
     fn signal_for(&self, process: &Process) -> Signal {
         let (signal, habits) = (self.signal, process.habits);
         let harms = signal.dumps_core_by_default() || signal.suspends_by_default();
         let suits = habits.handles.contains(signal) || (habits.hears(signal) && !harms);
-        if suits || self.root == Some(process.pid) {
+        let is_deaf_shell = habits.is_shell && !habits.hears(signal);
+        if suits || (self.root == Some(process.pid) && !is_deaf_shell) {
             signal
         } else {
             Signal::TERM

@@ -104,6 +104,8 @@ pub enum Note {
     MissedStart(ServiceId),
     StepBegan(Step, Option<Duration>),
     Asked(ServiceId, Signal, Option<Duration>),
+    /// Orphans that belong to no known service, and the service that they will be stopped with.
+    Strays(ServiceId, Roll),
     LastCall(Roll),
     Killed(ServiceId, Roll),
     /// SIGKILL has not ended these, and lameduck waits no longer.
@@ -111,13 +113,16 @@ pub enum Note {
     ServiceEnded {
         id: ServiceId,
         status: Status,
-        killed_by_lameduck: bool,
+        /// It was being stopped, and exited 0 or ended by a signal that lameduck sent.
+        as_asked: bool,
         restart_in: Option<Duration>,
     },
     LeftoverFailed(Pid, Status),
     OrphanReaped(Pid, Status),
     /// With no status it ran out of time.
     HookFailed(Hook, Option<Status>),
+    /// The pre-stop hook is no longer waited for, and will be asked to stop.
+    HookCutShort,
     DrainRanOut(Option<usize>),
 }
 

@@ -16,8 +16,16 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 impl Lifecycle<'_> {
     pub(super) fn on_exit(&mut self, pid: Pid, status: Status, group: Option<Pid>, now: Time) {
         self.pace.stale = true;
-        let entry = self.ledger.remove(pid);
+        let asked = match self.ledger.remove(pid) {
+            Some(entry) => match entry.mark {
+                Mark::Asked(signal) => Some((entry.owner, entry.group, signal)),
+                Mark::Untouched | Mark::Deaf | Mark::Killed => None,
+            },
+            None => group.and_then(|group| self.asked_with_group(group)),
+        };
+        let sent = asked.map(|(_, _, signal)| signal);
         if let Some(id) = self.services.iter().position(|run| run.root() == Some(pid)) {
+            self.services[id].sent_to_root = sent;
             return self.on_root_exit(id, status, now);
         }
         if self.hook.is_some_and(|hook| hook.pid == pid) {
@@ -26,27 +34,33 @@ impl Lifecycle<'_> {
         if self.plan.warn_on_reap {
             self.tell(Note::OrphanReaped(pid, status));
         }
-        let asked = match entry {
-            Some(entry) => match entry.mark {
-                Mark::Asked(signal) => Some((entry.owner, entry.group, signal)),
-                Mark::Untouched | Mark::Deaf | Mark::Killed => None,
-            },
-            None => group.and_then(|group| self.asked_with_group(group)),
-        };
         if let Some((id, group, signal)) = asked
             && self.services[id].group == Some(group)
         {
             self.on_asked_leftover_exit(id, pid, status, signal);
         }
-        // A daemon's launcher says nothing of how the daemon ends. The last process does.
-        if let Some(id) = self.lingering() {
-            let sent = asked.map(|(_, _, signal)| signal);
-            self.last_orphan = Some(match sent {
-                Some(sent) if status.code() == sent.exit_code() => {
-                    Status::Killed(self.stop_signal(id))
-                }
-                _ => status,
-            });
+        if let Some(command) = self.lingering() {
+            self.on_daemon_exit(command, status, sent);
+        }
+    }
+
+    /// Under `--wait-all` a launcher's 0 says nothing of how its daemon ends. The last process to
+    /// end does, or in a stop the worst.
+    fn on_daemon_exit(&mut self, command: ServiceId, status: Status, sent: Option<Signal>) {
+        let obeyed = Status::Killed(self.stop_signal(command));
+        let status = match sent {
+            Some(sent) if status.code() == sent.exit_code() => obeyed,
+            _ => status,
+        };
+        let badness = |status: Status| {
+            u8::from(status.code() != 0) + u8::from(status.code() != 0 && status != obeyed)
+        };
+        if !self.is_stopping()
+            || self
+                .daemon_status
+                .is_none_or(|worst| badness(status) > badness(worst))
+        {
+            self.daemon_status = Some(status);
         }
     }
 
@@ -81,8 +95,11 @@ impl Lifecycle<'_> {
 
     pub(super) fn on_root_exit(&mut self, id: ServiceId, status: Status, now: Time) {
         let restart_in = self.backoff(id, status, now);
+        let as_asked = self.services[id].sweep.is_some()
+            && (status.code() == 0
+                || self.ended_by_stop_signal(id, status)
+                || self.was_killed(id, status));
         let run = &mut self.services[id];
-        let killed_by_lameduck = run.sweep.as_ref().is_some_and(Sweep::is_killing);
         let lingers = self.plan.wait_all && self.plan.command() == Some(id) && run.group.is_some();
         run.state = match restart_in {
             Some(backoff) => State::Due(now + backoff),
@@ -92,7 +109,7 @@ impl Lifecycle<'_> {
         self.tell(Note::ServiceEnded {
             id,
             status,
-            killed_by_lameduck,
+            as_asked,
             restart_in,
         });
         match self.services[id].state {
@@ -100,7 +117,15 @@ impl Lifecycle<'_> {
             State::Due(_) => self.begin_sweep(id, now),
             State::Lingering(_) => {}
             _ => self.conclude(id, status, now),
-        };
+        }
+        if self
+            .being_stopped()
+            .all(|id| self.services[id].root().is_none())
+            && self.is_stopping()
+        {
+            // The next phase waits for nothing but a survey.
+            self.pace.skip_rest();
+        }
     }
 
     /// How long until the service is started again, if it will be.
@@ -126,7 +151,7 @@ impl Lifecycle<'_> {
         if let State::Lingering(own) = self.services[id].state {
             self.services[id].state = State::Ended;
             let last = self
-                .last_orphan
+                .daemon_status
                 .filter(|_| self.code_of(id, own.code()) == 0);
             self.conclude(id, last.unwrap_or(own), now);
         }
@@ -160,34 +185,44 @@ impl Lifecycle<'_> {
         }
     }
 
+    fn was_killed(&self, id: ServiceId, status: Status) -> bool {
+        let sweep = self.services[id].sweep.as_ref();
+        status == Status::Killed(Signal::KILL) && sweep.is_some_and(Sweep::is_killing)
+    }
+
+    fn ended_by_stop_signal(&self, id: ServiceId, status: Status) -> bool {
+        let mut signals = self.services[id]
+            .sent_to_root
+            .into_iter()
+            .chain([self.stop_signal(id)]);
+        signals.any(|signal| status.code() == signal.exit_code())
+    }
+
     fn conclude_in_stop(&mut self, id: ServiceId, status: Status) {
-        let run = &self.services[id];
-        if run.sweep.as_ref().is_some_and(Sweep::is_killing)
-            && status == Status::Killed(Signal::KILL)
-        {
+        if self.was_killed(id, status) {
             return;
         }
-        let signal = self.stop_signal(id);
-        let ended_by = |signal: Signal| status.code() == signal.exit_code();
-        if self.plan.command() == Some(id) && (ended_by(signal) || ended_by(Signal::INT)) {
+        let obeyed = self.ended_by_stop_signal(id, status);
+        if obeyed || (self.ctrl_c_typed && status.code() == Signal::INT.exit_code()) {
             self.count_cut_off(id, status.code());
         }
-        if !ended_by(signal) {
+        if !obeyed {
             return self.count_failure(id, status.code());
         }
-        self.services[id].died_of_stop_signal = status == Status::Killed(signal);
+        self.services[id].died_of_stop_signal = matches!(status, Status::Killed(_));
         self.count_leftover_failure(id);
     }
 
-    /// The stop ended the command before its work was done.
-    pub(super) fn count_cut_off(&mut self, command: ServiceId, code: u8) {
-        let code = self.code_of(command, code);
-        if code == 0 || self.verdict.settled.is_some() {
+    /// The stop ended a service, or kept it from starting. That matters if it had work to finish.
+    pub(super) fn count_cut_off(&mut self, id: ServiceId, code: u8) {
+        let code = self.code_of(id, code);
+        let is_work = self.plan.command() == Some(id) || self.plan.services[id].once;
+        if !is_work || code == 0 || self.verdict.settled.is_some() {
             return;
         }
         self.verdict.interrupted |= self.ctrl_c_typed;
         if self.plan.batch {
-            let slot = match self.is_late(command) {
+            let slot = match self.is_late(id) {
                 true => &mut self.verdict.late_failure,
                 false => &mut self.verdict.cut_off,
             };

@@ -77,6 +77,8 @@ struct Run {
     ready_by: Option<Time>,
     backoff: Duration,
     sweep: Option<Sweep>,
+    /// What its root was asked with, which is not always the stop signal.
+    sent_to_root: Option<Signal>,
     died_of_stop_signal: bool,
     leftover_failure: Option<(Pid, Status)>,
 }
@@ -127,7 +129,7 @@ pub struct Lifecycle<'p> {
     childless: bool,
     /// To forward to what the command left behind, after the next survey.
     held_signals: SignalSet,
-    last_orphan: Option<Status>,
+    daemon_status: Option<Status>,
     missed_start: Option<ServiceId>,
     shown_readiness: Readiness,
     ledger: Ledger,
@@ -149,7 +151,7 @@ impl<'p> Lifecycle<'p> {
             ctrl_c_typed: false,
             childless: false,
             held_signals: SignalSet::EMPTY,
-            last_orphan: None,
+            daemon_status: None,
             missed_start: None,
             shown_readiness: Readiness::Starting,
             ledger: Ledger::default(),

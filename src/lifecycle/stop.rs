@@ -37,15 +37,16 @@ impl Lifecycle<'_> {
 
     fn begin_stop(&mut self, now: Time) {
         self.stop_began = Some(now);
-        let never_ran =
-            |&id: &ServiceId| matches!(self.services[id].state, State::Unstarted | State::Due(_));
-        if let Some((command, request)) = self.plan.command().filter(never_ran).zip(self.request) {
-            self.count_cut_off(command, request.signal.exit_code());
-        }
-        for run in &mut self.services {
+        self.daemon_status = None;
+        for id in 0..self.services.len() {
+            let run = &mut self.services[id];
+            let was_to_run = matches!(run.state, State::Unstarted | State::Due(_));
             run.ready_by = None;
             if matches!(run.state, State::Due(_)) {
                 run.state = State::Ended;
+            }
+            if let Some(request) = self.request.filter(|_| was_to_run) {
+                self.count_cut_off(id, request.signal.exit_code());
             }
         }
     }
@@ -109,7 +110,7 @@ impl Lifecycle<'_> {
         ));
         for id in phase {
             self.begin_sweep(id, now);
-            if self.services[id].root().is_some() {
+            if self.services[id].root().is_some() || self.lingering() == Some(id) {
                 let timeout = self.shutdown_timeout(id, now);
                 self.tell(Note::Asked(id, self.stop_signal(id), timeout));
             }
@@ -250,6 +251,9 @@ impl Lifecycle<'_> {
             Stage::Hook(Hook::PreStop) | Stage::Delay { .. } | Stage::Drain { .. }
                 if self.has_nothing_to_serve() =>
             {
+                if self.hook.is_some() {
+                    self.tell(Note::HookCutShort);
+                }
                 self.begin_phase_below(self.services.len(), now);
             }
             Stage::Delay { until } if now >= until => self.begin_drain(now),

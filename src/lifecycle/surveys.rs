@@ -3,9 +3,9 @@
 //! The kernel says nothing when it hands lameduck the orphan of a grandchild, so a stop has to
 //! look. Looking costs time for every process, so it is rationed.
 
-use super::event::{Action, SurveyOrder, Time};
+use super::event::{Action, Note, Roll, SurveyOrder, Time};
 use super::sweep::{Sight, Sweep};
-use super::{Lifecycle, State};
+use super::{Lifecycle, Stage, State};
 use crate::plan::ServiceId;
 use crate::process::{Pid, Process, Survey};
 use std::collections::HashMap;
@@ -24,6 +24,12 @@ pub struct Pace {
     rest: Duration,
     /// Something has happened since the last survey.
     pub stale: bool,
+}
+
+impl Pace {
+    pub fn skip_rest(&mut self) {
+        self.rest = Duration::ZERO;
+    }
 }
 
 impl Lifecycle<'_> {
@@ -143,13 +149,18 @@ impl Lifecycle<'_> {
         let by_group: HashMap<Pid, ServiceId> = runs
             .filter_map(|(id, run)| Some((run.group?, id)))
             .collect();
+        let mut strays = Roll::default();
         let mut owners: HashMap<Pid, ServiceId> = HashMap::new();
         let mut owned = vec![Vec::new(); self.services.len()];
         for process in processes {
             let traced = if process.topmost {
                 let seen_in = self.ledger.find(process).map(|entry| entry.owner);
                 let by_id = by_group.get(&process.pid).or(by_group.get(&process.group));
-                seen_in.or(by_id.copied()).or(keeper)
+                let traced = seen_in.or(by_id.copied());
+                if traced.is_none() && !process.ended {
+                    strays.add(process);
+                }
+                traced.or(keeper)
             } else {
                 owners.get(&process.parent).copied()
             };
@@ -159,6 +170,10 @@ impl Lifecycle<'_> {
             if self.services[owner].sweep.is_some() {
                 self.ledger.enter(process, owner);
             }
+        }
+        let could_be_anothers = self.services.len() > 1 && matches!(self.stage, Stage::Stopping(_));
+        if let Some(keeper) = keeper.filter(|_| strays.count > 0 && could_be_anothers) {
+            self.tell(Note::Strays(keeper, strays));
         }
         owned
     }

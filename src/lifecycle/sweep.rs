@@ -61,6 +61,7 @@ pub struct Sweep {
     last_call: Option<Time>,
     deadline: Option<Time>,
     step: Step,
+    spent_pipes: Vec<u64>,
     /// It took the last call or SIGKILL to end something.
     pub overran: bool,
     /// With no process table, whole sets are asked at once, and these say which have been.
@@ -77,6 +78,7 @@ impl Sweep {
             last_call: timeout.map(|timeout| now + timeout - notice(timeout)),
             deadline: timeout.map(|timeout| now + timeout),
             step: Step::Opening,
+            spent_pipes: Vec::new(),
             overran: false,
             group_asked: false,
             everyone_asked: false,
@@ -190,22 +192,24 @@ impl Sweep {
             return;
         }
         if complete && !due(self.deadline) && !self.is_past_last_call() {
+            if let Sight::Blind { group_occupied, .. } = *sight {
+                self.ask_blindly(subject, group_occupied, actions);
+            }
             let (signal, reach, root) = (self.signal, self.reach, subject.root);
+            let spent_pipes = &mut self.spent_pipes;
             let mut round = Round {
                 signal,
                 reach,
                 root,
                 members,
+                spent_pipes,
                 ledger,
                 actions,
             };
             match *sight {
-                Sight::Blind { group_occupied, .. } => {
-                    self.ask_blindly(subject, group_occupied, round.actions);
-                }
                 Sight::Members { .. } if root.is_none() => round.ask_adopted(),
                 Sight::Members { .. } if matches!(self.step, Step::Opening) => round.open(),
-                Sight::Members { .. } => {}
+                Sight::Members { .. } | Sight::Blind { .. } => {}
             }
             self.step = Step::Asking;
             if let Some(deadline) = self.deadline.filter(|_| due(self.last_call)) {

@@ -14,7 +14,7 @@ pub struct Verdict {
     pub settled: Option<u8>,
     pub interrupted: bool,
     pub command_failure: Option<u8>,
-    /// Under `--batch`, the code of a command that the stop signal ended.
+    /// Under `--batch`, the code of a command or a step that the stop cut off.
     pub cut_off: Option<u8>,
     pub service_failure: Option<u8>,
     pub timed_out: bool,

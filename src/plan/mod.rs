@@ -1,6 +1,7 @@
 //! The checked settings: what to run and how to stop it.
 
 pub mod budget;
+pub mod conflicts;
 pub mod services_file;
 pub mod values;
 

@@ -73,6 +73,14 @@ fn read_services(text: &str) -> Result<Vec<Service>, Fault> {
                 let message = format!("service.{name}: more than {MOST_SERVICES} services");
                 return Err(fault_at(name, message));
             }
+            if name.get_ref().is_empty()
+                || placed.iter().any(|other| other.1.name == *name.get_ref())
+            {
+                return Err(fault_at(
+                    name,
+                    format!("service.{name}: the name is empty or given twice"),
+                ));
+            }
             let service = read_service(name, entry.get_ref())?;
             let place = (service.phase, name.span().start);
             let index = placed.partition_point(|other| other.0 < place);
@@ -122,6 +130,16 @@ fn read_service(name: &Key<'_>, entry: &DeValue<'_>) -> Result<Service, Fault> {
         if given(known) != Some(key) {
             return Err(refuse(key, "given twice"));
         }
+        if let ("env", Some(variables)) = (known, value.get_ref().as_table()) {
+            for (variable, value) in variables {
+                let refuse =
+                    |why| fault_at(variable, format!("service.{name}.{key}.{variable}: {why}"));
+                service
+                    .env
+                    .push(read_variable(variable.get_ref(), value.get_ref()).map_err(refuse)?);
+            }
+            continue;
+        }
         set(&mut service, known, value.get_ref())
             .map_err(|why| refuse(key, &format!("{why}; try {known} = {example}")))?;
     }
@@ -151,7 +169,7 @@ fn set(service: &mut Service, key: &str, value: &DeValue<'_>) -> Parsed<()> {
         "start-timeout" => service.start_timeout = values::start_timeout(&scalar(value)?)?,
         "stop-signal" => service.stop_signal = Some(values::stop_signal(&scalar(value)?)?),
         "shutdown-timeout" => service.shutdown_timeout = values::shutdown_timeout(&scalar(value)?)?,
-        "env" => service.env = environment(value)?,
+        "env" => return Err("not a table"),
         "workdir" => service.workdir = Some(values::path(string(value)?.as_bytes())?),
         _ => return Err("unknown key"),
     }
@@ -197,21 +215,16 @@ fn command(value: &DeValue<'_>) -> Parsed<Words> {
     }
 }
 
-fn environment(value: &DeValue<'_>) -> Parsed<Vec<(String, String)>> {
-    let mut variables = Vec::new();
-    for (name, value) in value.as_table().ok_or("not a table")? {
-        let (name, value) = (name.get_ref(), value.get_ref());
-        if name.is_empty() || name.contains(['=', '\0']) {
-            return Err("a name is empty or holds `=`");
-        }
-        let text = match value {
-            DeValue::String(_) => string(value)?.into(),
-            DeValue::Integer(number) => number.to_string(),
-            DeValue::Float(number) => number.to_string(),
-            DeValue::Boolean(switch) => switch.to_string(),
-            _ => return Err("a value is not a string, a number or a boolean"),
-        };
-        variables.push((name.to_string(), text));
+fn read_variable(name: &str, value: &DeValue<'_>) -> Parsed<(String, String)> {
+    if name.is_empty() || name.contains(['=', '\0']) {
+        return Err("the name is empty or holds `=`");
     }
-    Ok(variables)
+    let text = match value {
+        DeValue::String(_) => string(value)?.into(),
+        DeValue::Integer(number) => number.to_string(),
+        DeValue::Float(number) => number.to_string(),
+        DeValue::Boolean(switch) => switch.to_string(),
+        _ => return Err("not a string, a number or a boolean"),
+    };
+    Ok((name.into(), text))
 }

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 pub type Parsed<T> = Result<T, &'static str>;
 
+const MALFORMED: &str = "not a duration";
 const LONGEST_DURATION: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// Drops surrounding space, CR and a byte-order mark.
@@ -39,7 +40,6 @@ pub fn switch(typed: &[u8]) -> Parsed<bool> {
 }
 
 pub fn duration(typed: &[u8]) -> Parsed<Duration> {
-    const MALFORMED: &str = "not a duration";
     const TOO_LONG: &str = "longer than 365 days";
     let mut text = keyword(typed);
     if text.starts_with('-') {
@@ -53,6 +53,8 @@ pub fn duration(typed: &[u8]) -> Parsed<Duration> {
         return Err(MALFORMED);
     }
     if text.chars().all(numeric) {
+        // humantime refuses a fraction finer than a nanosecond.
+        text.truncate(text.find('.').map_or(usize::MAX, |point| point + 10));
         text.push('s');
     }
     if text.starts_with('.') {
@@ -77,18 +79,20 @@ pub fn positive_duration(typed: &[u8]) -> Parsed<Duration> {
         .ok_or("shorter than 1ms")
 }
 
-pub fn start_timeout(typed: &[u8]) -> Parsed<Option<Duration>> {
-    match keyword(typed).as_str() {
-        "none" => Ok(None),
-        _ => positive_duration(typed).map(Some),
+fn or_none(typed: &[u8], parse: fn(&[u8]) -> Parsed<Duration>) -> Parsed<Option<Duration>> {
+    match parse(typed) {
+        _ if keyword(typed) == "none" => Ok(None),
+        Err(MALFORMED) => Err("neither a duration nor none"),
+        parsed => parsed.map(Some),
     }
 }
 
+pub fn start_timeout(typed: &[u8]) -> Parsed<Option<Duration>> {
+    or_none(typed, positive_duration)
+}
+
 pub fn shutdown_timeout(typed: &[u8]) -> Parsed<ShutdownTimeout> {
-    match keyword(typed).as_str() {
-        "none" => Ok(ShutdownTimeout::Never),
-        _ => duration(typed).map(ShutdownTimeout::After),
-    }
+    Ok(or_none(typed, duration)?.map_or(ShutdownTimeout::Never, ShutdownTimeout::After))
 }
 
 pub fn signal(typed: &[u8]) -> Parsed<Signal> {

@@ -25,7 +25,7 @@ pub fn explain(plan: &Plan) -> String {
 }
 
 fn start_order(plan: &Plan, text: &mut String) {
-    *text += "Start, each phase once the one above it is ready:\n\n";
+    *text += "Start, each phase once the one before is ready:\n\n";
     for phase in plan.phases() {
         let name = |service: &Service| {
             printable(&service.name) + if service.once { " (once)" } else { "" }

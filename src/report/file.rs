@@ -31,6 +31,9 @@ struct TimedStep {
     start_ms: u64,
     /// Null while the step runs.
     took_ms: Option<u64>,
+    /// A hook failed or was cut short, or the drain ran out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    incomplete: bool,
 }
 
 #[derive(Serialize)]
@@ -68,7 +71,14 @@ impl Report {
         match *note {
             Note::Running => self.phase = "running",
             Note::StepBegan(step, _) => self.begin_step(step, now),
-            Note::Killed(_, ref roll) if self.began.is_some() => self.killed.append(roll),
+            Note::Killed(_, ref roll) => self.killed.append(roll),
+            Note::HookFailed(..) | Note::HookCutShort | Note::DrainRanOut(_) => {
+                self.steps
+                    .iter_mut()
+                    .rev()
+                    .take(1)
+                    .for_each(|step| step.incomplete = true);
+            }
             _ => return false,
         }
         true
@@ -106,6 +116,7 @@ impl Report {
             service_phase,
             start_ms,
             took_ms: None,
+            incomplete: false,
         });
     }
 

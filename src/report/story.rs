@@ -15,6 +15,7 @@ pub struct Story<'p> {
     plan: &'p Plan,
     /// When a stop was requested or a service failed. Without one, the steps are debug detail.
     announced: Option<Time>,
+    in_post_stop: bool,
 }
 
 impl<'p> Story<'p> {
@@ -22,6 +23,7 @@ impl<'p> Story<'p> {
         Self {
             plan,
             announced: None,
+            in_post_stop: false,
         }
     }
 
@@ -29,6 +31,7 @@ impl<'p> Story<'p> {
         if matches!(note, Note::Requested(_) | Note::GaveUpOn(_)) {
             self.announced.get_or_insert(now);
         }
+        self.in_post_stop |= matches!(note, Note::StepBegan(Step::PostStopHook, _));
         let level = self.level(note);
         if !log::log_enabled!(level) {
             return;
@@ -66,24 +69,25 @@ impl<'p> Story<'p> {
         };
         match *note {
             Note::Running | Note::StepBegan(Step::Stop(Phase::Command), _) => Debug,
-            Note::Requested(_) | Note::RepeatIgnored(_) | Note::StepBegan(..) | Note::Asked(..) => {
-                step
-            }
+            Note::Requested(_)
+            | Note::RepeatIgnored(_)
+            | Note::StepBegan(..)
+            | Note::Asked(..)
+            | Note::Strays(..) => step,
             Note::ServiceEnded {
-                status,
-                killed_by_lameduck,
-                restart_in,
                 id,
+                status,
+                as_asked,
+                ..
             } => match status {
-                _ if restart_in.is_some() => Warn,
-                _ if self.announced.is_some() || killed_by_lameduck => step,
-                Status::Killed(Signal::INT | Signal::PIPE) if self.plan.command() == Some(id) => {
+                _ if as_asked || self.announced.is_some() => step,
+                Status::Exited(_) | Status::Killed(Signal::INT | Signal::PIPE)
+                    if self.plan.command() == Some(id) =>
+                {
                     Debug
                 }
-                Status::Killed(_) => Warn,
-                Status::Exited(_) if self.plan.command() == Some(id) => Debug,
-                Status::Exited(0) => Debug,
-                Status::Exited(_) => Warn,
+                Status::Exited(0) if self.plan.services[id].once => Debug,
+                _ => Warn,
             },
             Note::GaveUpOn(..) | Note::MissedStart(_) => Error,
             _ => Warn,
@@ -112,9 +116,18 @@ impl<'p> Story<'p> {
             Note::Asked(id, signal, limit) => {
                 format!("sending {signal} to {} (limit {})", title(id), Limit(limit))
             }
+            Note::Strays(id, ref roll) => format!(
+                "orphans of no known service will stop with {}{}",
+                title(id),
+                names(roll)
+            ),
             Note::LastCall(ref roll) => {
                 format!("last call, asking those not yet asked{}", names(roll))
             }
+            Note::Killed(_, ref roll) if self.in_post_stop => format!(
+                "sending SIGKILL to what is left of the post-stop hook{}",
+                names(roll)
+            ),
             Note::Killed(id, ref roll) => format!(
                 "sending SIGKILL to what is left of {}{}",
                 title(id),
@@ -127,15 +140,23 @@ impl<'p> Story<'p> {
             Note::ServiceEnded {
                 id,
                 status,
-                killed_by_lameduck,
+                as_asked,
                 restart_in,
             } => {
                 let mut words = format!("{} {}", title(id), ending(status));
-                if status == Status::Killed(Signal::KILL) && !killed_by_lameduck {
+                if status == Status::Killed(Signal::KILL) && !as_asked {
                     words += ", which lameduck did not send (out of memory?)";
                 }
+                let service = &self.plan.services[id];
+                let was_to_keep_running = service.phase != Phase::Command && !service.once;
                 if restart_in.is_some() {
                     let _ = write!(words, "; restarting it in {}", Limit(restart_in));
+                } else if was_to_keep_running
+                    && status.code() == 0
+                    && !as_asked
+                    && self.announced.is_none()
+                {
+                    words += "; a step needs once = true, and a server must stay in the foreground";
                 }
                 words
             }
@@ -163,6 +184,7 @@ impl<'p> Story<'p> {
                     status.map_or_else(too_slow, ending)
                 )
             }
+            Note::HookCutShort => "pre-stop hook cut short, since the command has ended".into(),
             Note::DrainRanOut(Some(open)) => {
                 format!("drain ran out; connections still open: {open}")
             }

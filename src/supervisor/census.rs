@@ -4,7 +4,7 @@ use crate::lifecycle::SurveyOrder;
 use crate::process::{Pid, Process, Survey};
 use crate::sys::table::Table;
 use crate::sys::{self, children, signals};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 pub struct Census {
     own_pid: Pid,
@@ -95,9 +95,10 @@ impl Census {
             complete
         };
         // `getpgid` costs a fiftieth of reading `stat`, which keeps many phases cheap to stop.
+        let spare: HashSet<Pid> = order.spare.iter().copied().collect();
         let is_spared = |pid: Pid| match sys::group_of(pid) {
             Some(0) => self.own_pid != 1,
-            group => group.is_some_and(|group| order.spare.contains(&group)),
+            group => group.is_some_and(|group| spare.contains(&group)),
         };
         let wanted = pids.filter(|&pid| pid != self.own_pid && !is_spared(pid));
         let everyone = wanted

@@ -20,6 +20,7 @@ pub struct JobControl {
     wants_terminal: bool,
     /// A suspending signal that lameduck heard, as its whole job then did.
     heard_suspension: Option<Signal>,
+    suspended: bool,
     sent_interrupt: bool,
     seen_sigstop: bool,
     pub signalled_own_job: bool,
@@ -32,6 +33,7 @@ impl JobControl {
             borrower: None,
             wants_terminal: false,
             heard_suspension: None,
+            suspended: false,
             sent_interrupt: false,
             seen_sigstop: false,
             signalled_own_job: false,
@@ -77,21 +79,41 @@ impl JobControl {
             }
             Signal::CONT => {
                 self.heard_suspension = None;
-                command.inspect(|&command| self.lend_if_wanted(command));
+                let was_suspended = std::mem::take(&mut self.suspended);
+                match command {
+                    // The terminal stopped the whole group, so even under -c all of it is continued.
+                    Some(command) if was_suspended => {
+                        self.resume(command);
+                        return false;
+                    }
+                    Some(command) => self.lend_if_wanted(command),
+                    None => {}
+                }
+            }
+            // `fg` on a running job sends no SIGCONT, so this key is the first news of it.
+            Signal::INT if received.sender == Sender::Kernel && self.wants_terminal => {
+                if let Some(command) = command {
+                    self.lend_if_wanted(command);
+                    let _ = signals::send(Target::Job(command), Signal::INT, true);
+                    return false;
+                }
             }
             _ => {}
         }
         true
     }
 
-    /// Whether this is a Ctrl-C typed at the terminal. An outer lameduck that kept the terminal
-    /// passes one on by `kill`.
+    /// Whether this is a Ctrl-C typed at the terminal. Another lameduck in the foreground job,
+    /// around this one or beside it, passes one on by `kill`, and may be gone by now.
     pub fn is_typed(received: Received) -> bool {
         let relayed_by = |sender: Pid| {
+            let foreground = Terminal::find()?.foreground()?;
             let mut table = Table::open()?;
-            let (sender, this) = (table.process(sender)?, table.process(sys::own_pid())?);
-            let has_terminal = Terminal::find()?.foreground() == Some(sender.group);
-            Some(has_terminal && sender.pid == this.parent && sender.name == this.name)
+            let this = table.process(sys::own_pid())?;
+            Some(match table.process(sender) {
+                Some(sender) => sender.name == this.name && sender.group == foreground,
+                None => sender != 0 && this.group == foreground,
+            })
         };
         received.signal == Signal::INT
             && match received.sender {
@@ -115,6 +137,10 @@ impl JobControl {
             (Signal::STOP, None) if was_lent => Signal::TSTP,
             // su does so to wait for the foreground.
             (Signal::STOP, None) if first_sigstop && is_ours => Signal::TTIN,
+            // In the background, such a program has answered TTIN or TTOU by stopping itself.
+            (Signal::STOP, None) if terminal.is_some() && !is_ours && does_job_control(command) => {
+                Signal::TTIN
+            }
             (Signal::STOP, None) => return,
             _ => signal,
         };
@@ -127,7 +153,8 @@ impl JobControl {
             self.take_back();
             let only_command_heard = heard.is_none() && (was_lent || asks_for_terminal);
             if signals::suspend_self(signal, only_command_heard) {
-                // The SIGCONT that woke lameduck is forwarded like any other.
+                // The SIGCONT that woke lameduck is still to be read, and resumes the command.
+                self.suspended = true;
                 return;
             }
         }
@@ -146,11 +173,12 @@ impl JobControl {
         })
     }
 
-    /// Returns whether the command died of a Ctrl-C that only it heard.
+    /// Returns whether the command seems to have ended by a Ctrl-C that only it heard.
     pub fn on_ended(&mut self, status: Status) -> bool {
-        let had_terminal = self.take_back();
-        let typed = had_terminal && status == Status::Killed(Signal::INT) && !self.sent_interrupt;
-        if typed && sys::own_pid() != 1 {
+        let typed =
+            self.take_back() && status.code() == Signal::INT.exit_code() && !self.sent_interrupt;
+        // Not for an exit with 130, which a shell also gives long after a Ctrl-C in its last job.
+        if typed && status == Status::Killed(Signal::INT) && sys::own_pid() != 1 {
             self.signal_own_job(Signal::INT);
         }
         typed
@@ -198,4 +226,10 @@ impl JobControl {
 fn may_suspend(signal: Signal, is_stopping: bool) -> bool {
     let typed = || signal == Signal::TSTP && Terminal::find().is_some();
     sys::own_pid() != 1 && (!is_stopping || typed())
+}
+
+fn does_job_control(pid: Pid) -> bool {
+    let habits = Table::open()
+        .and_then(|mut table| table.process(pid).map(|process| table.habits(&process)));
+    habits.is_some_and(|habits| habits.handles.contains(Signal::TTIN))
 }

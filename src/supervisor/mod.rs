@@ -11,6 +11,7 @@ use crate::plan::{Plan, ServiceId};
 use crate::process::{Pid, Status, Target};
 use crate::signal::Signal;
 use crate::sys::children::{self, Change};
+use crate::sys::connections::{self, Tally};
 use crate::sys::files::StartFolder;
 use crate::sys::poll::{Interest, Watchlist};
 use crate::sys::signals::{self, Inbox, Received, Sender};
@@ -136,10 +137,7 @@ impl Supervisor<'_> {
                 }
                 Action::Send(target, signal) => self.send(target, signal),
                 Action::Survey(order) => self.survey(order, now),
-                Action::CountConnections => {
-                    let open = sys::connections::count(&self.plan.drain_ports);
-                    self.tell_lifecycle(Event::Connections(open));
-                }
+                Action::CountConnections => self.count_connections(),
                 Action::SetReadiness(readiness) => {
                     self.outputs.set_readiness(readiness, &self.folder)
                 }
@@ -180,6 +178,14 @@ impl Supervisor<'_> {
         let out_of_time = || order.until.is_some_and(|until| started.elapsed() >= until);
         let survey = self.census.survey(&order, &out_of_time);
         self.tell_lifecycle(Event::Surveyed(survey, self.now().saturating_sub(began)));
+    }
+
+    fn count_connections(&mut self) {
+        let tally = connections::count(&self.plan.drain_ports);
+        if tally == Some(Tally::default()) {
+            log::warn!("nothing listens on a --drain-port; is it the server's own port?");
+        }
+        self.tell_lifecycle(Event::Connections(tally.map(|tally| tally.open)));
     }
 
     fn fill_watchlist(&mut self) {
@@ -305,11 +311,8 @@ impl Supervisor<'_> {
         if self.job_control.on_ended(status) {
             self.tell_lifecycle(Event::Interrupted);
         }
-        if let Some(program) = self
-            .program
-            .as_deref()
-            .filter(|_| status == Status::Exited(127))
-            && let Some(fault) = program::line_ending_fault(program)
+        if let Some(program) = &self.program
+            && let Some(fault) = program::line_ending_fault(program, status.code())
         {
             log::error!("cannot run \"{}\": {fault}", program.display());
         }

@@ -8,7 +8,7 @@ use crate::report::story::Story;
 use crate::sys::files::{self, StartFolder};
 use crate::sys::reason;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub struct Outputs<'p> {
     plan: &'p Plan,
@@ -36,15 +36,18 @@ impl<'p> Outputs<'p> {
                 reason(&error)
             )
         })?;
-        if let Some(path) = &plan.ready_file {
-            let cleared = files::remove_marker(path).and_then(|()| files::check_creatable(path));
-            cleared.map_err(|error| complaint("--ready-file", path, &error))?;
-        }
         let report = Report::default();
-        if let Some(path) = &plan.report {
-            let written = files::overwrite_line(path, &report.to_json());
-            written.map_err(|error| complaint("--report", path, &error))?;
-        }
+        let prepare = |option: &str,
+                       path: &Option<PathBuf>,
+                       action: &dyn Fn(&Path) -> io::Result<()>| {
+            path.iter()
+                .try_for_each(|path| action(path).map_err(|error| complaint(option, path, &error)))
+        };
+        prepare("--ready-file", &plan.ready_file, &files::check_marker_place)?;
+        prepare("--report", &plan.report, &|path| {
+            files::overwrite_line(path, &report.to_json())
+        })?;
+        prepare("--ready-file", &plan.ready_file, &files::remove_marker)?;
         let (story, readiness) = (Story::new(plan), Readiness::Starting);
         Ok(Self {
             plan,

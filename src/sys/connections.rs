@@ -20,40 +20,42 @@ struct Socket {
     held: bool,
 }
 
-impl Socket {
-    /// Whether a client may still be waiting for something from this side. A closed socket with
-    /// unsent data counts: the data is lost if the network namespace goes.
-    fn is_open_on(&self, ports: &[u16]) -> bool {
-        let open = match self.state {
-            TIME_WAIT | CLOSE | LISTEN => false,
-            FIN_WAIT2 => self.held,
-            _ => true,
-        };
-        open && ports.contains(&self.port)
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// Connections whose client may still be waiting for something from this side.
+    pub open: usize,
+    pub listening: usize,
+}
+
+impl Tally {
+    /// A closed socket with unsent data is open: the data is lost if the network namespace goes.
+    fn add(&mut self, socket: &Socket, ports: &[u16]) {
+        match socket.state {
+            _ if !ports.contains(&socket.port) => {}
+            TIME_WAIT | CLOSE => {}
+            FIN_WAIT2 if !socket.held => {}
+            LISTEN => self.listening += 1,
+            _ => self.open += 1,
+        }
     }
 }
 
-/// `None` when the kernel offers neither source.
-pub fn count(ports: &[u16]) -> Option<usize> {
-    let both = |ipv4: Option<usize>, ipv6: Option<usize>| Some(ipv4? + ipv6.unwrap_or(0));
-    both(
-        ask_kernel(libc::AF_INET, ports),
-        ask_kernel(libc::AF_INET6, ports),
-    )
-    .or_else(|| {
-        both(
-            read_table("/proc/net/tcp", ports),
-            read_table("/proc/net/tcp6", ports),
-        )
+/// `None` when the kernel offers neither source. A machine may lack IPv6 in either.
+pub fn count(ports: &[u16]) -> Option<Tally> {
+    let from_kernel = ask_kernel(libc::AF_INET, ports, Tally::default())
+        .map(|ipv4| ask_kernel(libc::AF_INET6, ports, ipv4).unwrap_or(ipv4));
+    from_kernel.or_else(|| {
+        let ipv4 = read_table("/proc/net/tcp", ports, Tally::default())?;
+        read_table("/proc/net/tcp6", ports, ipv4).or(Some(ipv4))
     })
 }
 
 /// The layouts are `nlmsghdr`, `inet_diag_req_v2` and `inet_diag_msg` of sock_diag(7).
-fn ask_kernel(family: libc::c_int, ports: &[u16]) -> Option<usize> {
+fn ask_kernel(family: libc::c_int, ports: &[u16], mut tally: Tally) -> Option<Tally> {
     const HEADER: usize = 16;
     const SOCK_DIAG_BY_FAMILY: u16 = 20;
     let every_state = (1u32 << (NEW_SYN_RECV + 1)) - 1;
-    let states = every_state & !(1 << TIME_WAIT | 1 << CLOSE | 1 << LISTEN);
+    let states = every_state & !(1 << TIME_WAIT | 1 << CLOSE);
     let mut request = [0; HEADER + 56];
     request[0..4].copy_from_slice(&(HEADER as u32 + 56).to_ne_bytes());
     request[4..6].copy_from_slice(&SOCK_DIAG_BY_FAMILY.to_ne_bytes());
@@ -65,7 +67,7 @@ fn ask_kernel(family: libc::c_int, ports: &[u16]) -> Option<usize> {
     let fd = socket::socket(AddressFamily::Netlink, SockType::Datagram, flags, protocol).ok()?;
     socket::send(fd.as_raw_fd(), &request, MsgFlags::empty()).ok()?;
     let word = |bytes: &[u8], at: usize| Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?));
-    let (mut buffer, mut count) = (vec![0; 32 * 1024], 0);
+    let mut buffer = vec![0; 32 * 1024];
     loop {
         // The kernel fills in each part of the answer during the call, so this never has to wait.
         let length = socket::recv(fd.as_raw_fd(), &mut buffer, MsgFlags::MSG_DONTWAIT).ok()?;
@@ -76,7 +78,7 @@ fn ask_kernel(family: libc::c_int, ports: &[u16]) -> Option<usize> {
             match u16::from_ne_bytes([messages[4], messages[5]]) {
                 SOCK_DIAG_BY_FAMILY => {}
                 kind if i32::from(kind) == libc::NLMSG_DONE && word(body, 0)? == 0 => {
-                    return Some(count);
+                    return Some(tally);
                 }
                 _ => return None,
             }
@@ -86,13 +88,13 @@ fn ask_kernel(family: libc::c_int, ports: &[u16]) -> Option<usize> {
                 state: body[1],
                 held,
             };
-            count += usize::from(socket.is_open_on(ports));
+            tally.add(&socket, ports);
             messages = messages.get(size.next_multiple_of(4)..).unwrap_or_default();
         }
     }
 }
 
-fn read_table(path: &str, ports: &[u16]) -> Option<usize> {
+fn read_table(path: &str, ports: &[u16], mut tally: Tally) -> Option<Tally> {
     let parse = |line: String| {
         let mut fields = line.split_ascii_whitespace();
         Some(Socket {
@@ -104,12 +106,10 @@ fn read_table(path: &str, ports: &[u16]) -> Option<usize> {
     let lines = BufReader::new(File::open(path).ok()?)
         .lines()
         .map_while(Result::ok);
-    Some(
-        lines
-            .filter_map(parse)
-            .filter(|socket| socket.is_open_on(ports))
-            .count(),
-    )
+    lines
+        .filter_map(parse)
+        .for_each(|socket| tally.add(&socket, ports));
+    Some(tally)
 }
 
 #[cfg(test)]
@@ -125,10 +125,21 @@ mod tests {
         let ports = [address.port()];
         let assert_open = |expected| {
             // A listing can miss or repeat a line while other tests open sockets.
-            let settles =
-                |source: &dyn Fn() -> Option<usize>| (0..100).any(|_| source() == Some(expected));
+            let settles = |source: &dyn Fn() -> Option<Tally>| {
+                (0..100).any(|_| {
+                    source()
+                        == Some(Tally {
+                            open: expected,
+                            listening: 1,
+                        })
+                })
+            };
             assert!(settles(&|| count(&ports)));
-            assert!(settles(&|| read_table("/proc/net/tcp", &ports)));
+            assert!(settles(&|| read_table(
+                "/proc/net/tcp",
+                &ports,
+                Tally::default()
+            )));
         };
         assert_open(0);
         let mut client = TcpStream::connect(address).unwrap();

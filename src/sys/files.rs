@@ -92,20 +92,31 @@ pub fn create_marker(path: &Path) -> io::Result<()> {
     File::create_new(path).map(drop)
 }
 
-/// Removes `path` if it is an empty file. Anything else there is somebody's, and is an error.
-pub fn remove_marker(path: &Path) -> io::Result<()> {
+/// Whether `path` is an empty file. Anything else there is somebody's, and is an error.
+fn has_marker(path: &Path) -> io::Result<bool> {
     match fs::symlink_metadata(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
         Err(error) => Err(error),
         Ok(found) if found.is_symlink() => Err(io::Error::other("it is a link")),
         Ok(found) if !found.is_file() => Err(io::Error::other("it is not a plain file")),
         Ok(found) if found.len() > 0 => Err(io::Error::other("it is not empty")),
-        Ok(_) => fs::remove_file(path),
+        Ok(_) => Ok(true),
     }
 }
 
-/// Checks that a file could be created at `path`, without creating it.
-pub fn check_creatable(path: &Path) -> io::Result<()> {
+pub fn remove_marker(path: &Path) -> io::Result<()> {
+    match has_marker(path)? {
+        true => fs::remove_file(path),
+        false => Ok(()),
+    }
+}
+
+/// Checks that a marker could be kept at `path`, and changes nothing.
+pub fn check_marker_place(path: &Path) -> io::Result<()> {
+    has_marker(path)?;
+    if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        return Err(io::Error::other("it names a folder"));
+    }
     let folder = path
         .parent()
         .filter(|folder| !folder.as_os_str().is_empty());

@@ -44,11 +44,19 @@ pub(super) fn is_bare_script(path: &Path) -> bool {
 
 const CRLF: &str = "its #! line ends in CRLF; save the script with Unix line endings";
 
-/// `#!/usr/bin/env bash` with a CR gets past the kernel, and fails in `env` with 127.
-pub fn line_ending_fault(program: &OsStr) -> Option<&'static str> {
+/// Some `#!` lines with a CR get past the kernel. Then `env bash` fails with 127, and `sh -e` with 2.
+pub fn line_ending_fault(program: &OsStr, exit_code: u8) -> Option<&'static str> {
+    let telltale: &[u8] = match exit_code {
+        127 => b"env ",
+        2 => b"sh -",
+        _ => return None,
+    };
     let places = candidates(program, std::env::var_os("PATH").as_deref());
     let head = head(places.iter().find(|place| place.exists())?);
-    (head.starts_with(b"#!") && first_line(&head).ends_with(b"\r")).then_some(CRLF)
+    let line = first_line(&head).strip_prefix(b"#!")?.strip_suffix(b"\r")?;
+    line.windows(telltale.len())
+        .any(|part| part == telltale)
+        .then_some(CRLF)
 }
 
 /// Why `path`, which exists, failed to run with `errno`.

@@ -3,8 +3,12 @@
 use super::{descriptors, own_pid};
 use crate::process::{Habits, Pid, Process};
 use crate::signal::SignalSet;
+use nix::fcntl::{self, OFlag};
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::stat::Mode;
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 
 const SHELLS: [&str; 16] = [
@@ -70,15 +74,23 @@ impl Table {
             'D' => is_shell(process.name.as_bytes()),
             _ => self.read(pid, "cmdline").is_some_and(is_shell),
         };
-        let input = input_pipe(pid);
-        let reads_pipeline = input.is_some() && input != self.own_input;
+        let input_pipe = input_pipe(pid).filter(|&pipe| Some(pipe) != self.own_input);
         Habits {
             handles,
             ignores: SignalSet(ignored),
             is_shell,
-            reads_pipeline,
+            input_pipe,
+            input_is_spent: input_pipe.is_some() && input_has_no_writer(pid),
         }
     }
+}
+
+fn input_has_no_writer(pid: Pid) -> bool {
+    let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
+    fcntl::open(format!("/proc/{pid}/fd/0").as_str(), flags, Mode::empty()).is_ok_and(|pipe| {
+        // With no events asked for, only a hang-up is reported.
+        poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::empty())], 0u8) == Ok(1)
+    })
 }
 
 /// From the link's text: `stat` on the link could hang on a dead network mount.
@@ -121,11 +133,13 @@ fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Process> {
     let state = fields.next()?.chars().next()?;
     let parent = fields.next()?.parse().ok()?;
     let group = fields.next()?.parse().ok()?;
-    let threads = fields.nth(14)?;
+    let session = fields.next()?.parse().ok()?;
+    let threads = fields.nth(13)?;
     Some(Process {
         pid,
         parent,
         group,
+        session,
         started: fields.nth(1)?.parse().ok()?,
         name: String::from_utf8_lossy(stat.get(open + 1..close)?).into(),
         state,

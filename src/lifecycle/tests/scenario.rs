@@ -67,7 +67,8 @@ fn program() -> impl Strategy<Value = Program> {
             handles,
             ignores,
             is_shell,
-            reads_pipeline,
+            input_pipe: reads_pipeline.then_some(1),
+            input_is_spent: is_shell,
         },
     );
     let fate = (
