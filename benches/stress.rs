@@ -82,7 +82,8 @@ fn floods() {
     );
 }
 
-/// Stops a crowd, and returns the time to lameduck's exit, its CPU time, and SIGKILL's lateness.
+/// Stops a crowd, and returns the time to lameduck's exit, its CPU time, and how long after the
+/// deadline the calls that send SIGKILL had returned.
 fn stop(place: Place, arguments: &str, outcome: &str) -> [f64; 3] {
     let mut crowd = Crowd::start(place, &format!("--shutdown-timeout 2 actor {arguments}"));
     let (ended, cpu_before) = (exit_watch(crowd.lameduck), cpu_time(crowd.lameduck));
@@ -105,7 +106,7 @@ fn stop(place: Place, arguments: &str, outcome: &str) -> [f64; 3] {
 
 fn crowds() {
     println!(
-        "| Stop, with a 2 s timeout | Request to exit | lameduck's CPU | SIGKILL late by |\n|---|---|---|---|"
+        "| Stop, with a 2 s timeout | Request to exit | lameduck's CPU | SIGKILL sent, past the deadline |\n|---|---|---|---|"
     );
     let row = |title: &str, place: Place, arguments: &str, outcome: &str| {
         let cell = |figure: f64| {

@@ -7,12 +7,14 @@
 mod asking;
 mod event;
 mod exits;
+mod hooks;
 mod ledger;
 mod signals;
 mod start;
 mod stop;
 mod surveys;
 mod sweep;
+mod sweeping;
 mod verdict;
 
 pub use event::{
@@ -251,13 +253,15 @@ impl<'p> Lifecycle<'p> {
 
     /// Takes one step, and returns whether there was one to take.
     fn advance(&mut self, now: Time) -> bool {
-        let stepped = match self.stage {
-            Stage::Ended => return false,
-            Stage::Starting(_) | Stage::Running => {
-                self.advance_timers(now) || self.advance_start(now)
-            }
-            _ => self.advance_timers(now) || self.advance_stop(now),
-        };
+        if self.stage == Stage::Ended {
+            return false;
+        }
+        let stepped = self.expire_hook(now)
+            || self.advance_sweeps(now)
+            || match self.stage {
+                Stage::Starting(_) | Stage::Running => self.advance_start(now),
+                _ => self.advance_stop(now),
+            };
         let survey = !stepped && self.survey_due().is_some_and(|due| now >= due);
         if survey {
             self.order_survey(now);

@@ -1,20 +1,15 @@
 //! The stop sequence: hook, delay, drain, each phase in falling order, hook, exit.
 
-use super::event::{Action, Hook, Job, Note, Time};
-use super::sweep::{Subject, Sweep};
-use super::{Lifecycle, RunningHook, Stage, State};
-use crate::plan::budget::{self, Step};
-use crate::plan::{Reach, ServiceId};
-use crate::process::{Pid, Status, Target};
+use super::event::{Action, Hook, Note, Time};
+use super::sweep::Sweep;
+use super::{Lifecycle, Stage, State};
+use crate::plan::ServiceId;
+use crate::plan::budget::Step;
 use crate::signal::Signal;
 use std::ops::Range;
 use std::time::Duration;
 
 const DRAIN_POLL: Duration = Duration::from_millis(20);
-/// The longest wait for what SIGKILL was sent to.
-pub const KILL_WAIT: Duration = Duration::from_secs(2);
-/// The part of the grace's margin that those waits may not use.
-const EXIT_RESERVE: Duration = Duration::from_millis(300);
 
 impl Lifecycle<'_> {
     pub(super) fn on_request(&mut self, now: Time) {
@@ -58,7 +53,7 @@ impl Lifecycle<'_> {
         }
     }
 
-    fn begin_delay(&mut self, now: Time) {
+    pub(super) fn begin_delay(&mut self, now: Time) {
         let delay = self.plan.pre_stop_delay;
         if delay.is_zero() {
             return self.begin_drain(now);
@@ -117,111 +112,12 @@ impl Lifecycle<'_> {
         }
     }
 
-    pub(super) fn begin_sweep(&mut self, id: ServiceId, now: Time) {
-        let typed = self.request.is_some_and(|request| request.typed);
-        let reach = match self.plan.reach {
-            // The terminal would have sent it to the whole group.
-            Reach::ParentsFirst if typed && self.plan.command() == Some(id) => Reach::WholeGroup,
-            reach => reach,
-        };
-        let timeout = self.shutdown_timeout(id, now);
-        let mut sweep = Sweep::new(self.stop_signal(id), reach, timeout, now);
-        // It may take over from the sweep of a crashed instance's leftovers.
-        sweep.group_asked = self.services[id]
-            .sweep
-            .as_ref()
-            .is_some_and(|old| old.group_asked);
-        self.services[id].sweep = Some(sweep);
-    }
-
-    pub(super) fn stop_signal(&self, id: ServiceId) -> Signal {
-        let (run, chosen) = (&self.services[id], self.plan.services[id].stop_signal);
-        let only_leftovers = self.plan.command() == Some(id) && matches!(run.state, State::Ended);
-        match (&run.sweep, self.request) {
-            (Some(sweep), _) => sweep.signal,
-            (None, Some(request)) => chosen.unwrap_or(request.signal),
-            (None, None) => chosen.filter(|_| !only_leftovers).unwrap_or(Signal::TERM),
-        }
-    }
-
-    fn shutdown_timeout(&self, id: ServiceId, now: Time) -> Option<Duration> {
-        let elapsed = now.saturating_sub(self.stop_began.unwrap_or(now));
-        budget::shutdown_timeout(self.plan, id, elapsed)
-    }
-
     fn begin_post_stop(&mut self) {
         match self.plan.post_stop {
             Some(_) => self.begin_hook(Hook::PostStop {
                 exit_code: self.verdict.ending().code,
             }),
             None => self.finish(),
-        }
-    }
-
-    fn begin_hook(&mut self, hook: Hook) {
-        // A pre-stop hook can outlive its step, when the command ends under it.
-        self.kill_hook();
-        let step = match hook {
-            Hook::PreStop => Step::PreStopHook,
-            Hook::PostStop { .. } => Step::PostStopHook,
-        };
-        self.stage = Stage::Hook(hook);
-        self.tell(Note::StepBegan(step, Some(self.plan.hook_timeout)));
-        self.actions.push_back(Action::Start(Job::Hook(hook)));
-    }
-
-    pub(super) fn on_hook_started(&mut self, hook: Hook, result: Result<Pid, u8>, now: Time) {
-        let deadline = now + self.plan.hook_timeout;
-        match result {
-            Ok(pid) => {
-                self.hook = Some(RunningHook {
-                    hook,
-                    pid,
-                    deadline,
-                })
-            }
-            Err(code) => self.after_hook(hook, Some(Status::Exited(code)), now),
-        }
-    }
-
-    /// With no status, the hook has run out of time.
-    pub(super) fn on_hook_end(&mut self, status: Option<Status>, now: Time) {
-        let Some(RunningHook { hook, pid, .. }) = self.hook.take() else {
-            return;
-        };
-        match (status, hook) {
-            (None, _) => self
-                .actions
-                .push_back(Action::Send(Target::Job(pid), Signal::KILL)),
-            (Some(_), Hook::PreStop) => {}
-            (Some(_), Hook::PostStop { .. }) => {
-                self.actions
-                    .push_back(Action::Send(Target::Remnant(pid), Signal::KILL));
-            }
-        }
-        if self.stage == Stage::Hook(hook) {
-            self.after_hook(hook, status, now);
-        }
-    }
-
-    fn after_hook(&mut self, hook: Hook, status: Option<Status>, now: Time) {
-        let failed = status != Some(Status::Exited(0));
-        if failed {
-            self.tell(Note::HookFailed(hook, status));
-        }
-        match hook {
-            Hook::PreStop => self.begin_delay(now),
-            Hook::PostStop { .. } => {
-                self.verdict.post_stop_failed = failed;
-                self.kill_everything(now);
-            }
-        }
-    }
-
-    fn kill_hook(&mut self) {
-        if let Some(RunningHook { pid, .. }) = self.hook.take() {
-            self.actions
-                .push_back(Action::Send(Target::Job(pid), Signal::KILL));
         }
     }
 
@@ -278,50 +174,6 @@ impl Lifecycle<'_> {
         ended && !self.plan.services[first].words.is_empty()
     }
 
-    /// Acts on one hook's or sweep's timer, and returns whether one was due.
-    pub(super) fn advance_timers(&mut self, now: Time) -> bool {
-        if self.hook.is_some_and(|hook| now >= hook.deadline) {
-            self.on_hook_end(None, now);
-            return true;
-        }
-        for id in 0..self.services.len() {
-            let Some(sweep) = &self.services[id].sweep else {
-                continue;
-            };
-            if self.childless {
-                self.on_service_gone(id, now);
-            } else if let Some(left) = sweep.given_up(now) {
-                self.tell(Note::Abandoned(left.clone()));
-                self.on_service_gone(id, now);
-            } else if sweep.is_doomed() && sweep.timer().is_some_and(|deadline| now >= deadline) {
-                self.kill_service(id, now);
-            } else {
-                continue;
-            }
-            return true;
-        }
-        false
-    }
-
-    fn kill_service(&mut self, id: ServiceId, now: Time) {
-        let latest_end = match self.stage {
-            Stage::Clearing => self.plan.grace,
-            _ => budget::latest_end(self.plan, id),
-        };
-        let latest = self
-            .stop_began
-            .zip(latest_end)
-            .map(|(began, end)| began + end);
-        let give_up = latest
-            .unwrap_or(Time::MAX)
-            .saturating_sub(EXIT_RESERVE)
-            .min(now + KILL_WAIT);
-        let subject = self.subject(id);
-        if let Some(sweep) = &mut self.services[id].sweep {
-            sweep.kill(subject, give_up, &mut self.actions);
-        }
-    }
-
     pub(super) fn is_clearing(&self) -> bool {
         self.stage == Stage::Clearing
     }
@@ -332,27 +184,6 @@ impl Lifecycle<'_> {
             Stage::Stopping(top) => self.plan.phase_of(top),
             Stage::Clearing => 0..self.services.len(),
             _ => 0..0,
-        }
-    }
-
-    /// Whether every process that is left can only be this service's.
-    pub(super) fn is_last(&self, id: ServiceId) -> bool {
-        let mut others = self
-            .services
-            .iter()
-            .enumerate()
-            .filter(|other| other.0 != id);
-        let answers_for_strays = self.being_stopped().contains(&id) || self.lingering() == Some(id);
-        answers_for_strays && (self.is_clearing() || others.all(|(_, run)| run.group.is_none()))
-    }
-
-    pub(super) fn subject(&self, id: ServiceId) -> Subject {
-        let run = &self.services[id];
-        Subject {
-            id,
-            root: run.root(),
-            group: run.group,
-            is_last: self.is_last(id),
         }
     }
 }

@@ -4,26 +4,24 @@ mod census;
 mod job_control;
 mod launch;
 mod outputs;
+mod reaping;
 
 use crate::health::Monitor;
 use crate::lifecycle::{Action, Ending, Event, Lifecycle, SurveyOrder, Time};
 use crate::plan::{Plan, ServiceId};
-use crate::process::{Pid, Status, Target};
+use crate::process::{Pid, Target};
 use crate::signal::Signal;
-use crate::sys::children::{self, Change};
+use crate::sys;
 use crate::sys::connections::{self, Tally};
 use crate::sys::files::StartFolder;
 use crate::sys::poll::{Interest, Watchlist};
 use crate::sys::signals::{self, Inbox, Received, Sender};
-use crate::sys::{self, program};
 use census::Census;
 use job_control::JobControl;
 use outputs::Outputs;
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
-/// Reaping yields after this many, so that a stream of orphans cannot hold up a deadline.
-const REAPS_PER_TURN: usize = 256;
 /// A turn that takes longer than this blurs when the signals behind it arrived.
 const LONG_TURN: Duration = Duration::from_millis(5);
 
@@ -257,64 +255,6 @@ impl Supervisor<'_> {
                 };
                 self.lifecycle.handle(event, self.woke_at);
             }
-        }
-    }
-
-    fn reap(&mut self) {
-        let mut stopped_by = None;
-        for _ in 0..REAPS_PER_TURN {
-            match children::next_change(self.census.is_blind) {
-                Change::Ended { pid, status, group } => self.on_reaped(pid, status, group),
-                Change::Stopped { pid, signal } if Some(pid) == self.lifecycle.command_pid() => {
-                    stopped_by = Some(signal);
-                }
-                Change::Stopped { .. } => {}
-                change @ (Change::Nothing | Change::NoChildren) => {
-                    if matches!(change, Change::NoChildren)
-                        && self.census.is_empty_without_children()
-                    {
-                        self.tell_lifecycle(Event::Childless);
-                    }
-                    self.more_to_reap = false;
-                    break;
-                }
-            }
-        }
-        // Last, since lameduck may stop here too, and must read its signals first on waking.
-        if let Some((command, signal)) = self.lifecycle.command_pid().zip(stopped_by) {
-            self.job_control
-                .on_stopped(command, signal, self.lifecycle.is_stopping());
-        }
-    }
-
-    fn on_reaped(&mut self, pid: Pid, status: Status, group: Option<Pid>) {
-        let now = self.now();
-        if let Some((id, monitor)) = self
-            .monitors
-            .iter_mut()
-            .find(|(_, monitor)| monitor.pid() == Some(pid))
-        {
-            let change = monitor.on_exit(status, now);
-            return change
-                .into_iter()
-                .for_each(|healthy| self.lifecycle.handle(Event::Health(*id, healthy), now));
-        }
-        self.census.on_reaped(pid);
-        if self.lifecycle.command_pid() == Some(pid) {
-            self.on_command_reaped(status);
-        }
-        self.lifecycle
-            .handle(Event::Exited { pid, status, group }, now);
-    }
-
-    fn on_command_reaped(&mut self, status: Status) {
-        if self.job_control.on_ended(status) {
-            self.tell_lifecycle(Event::Interrupted);
-        }
-        if let Some(program) = &self.program
-            && let Some(fault) = program::line_ending_fault(program, status.code())
-        {
-            log::error!("cannot run \"{}\": {fault}", program.display());
         }
     }
 

@@ -16,6 +16,7 @@ pub mod spawn;
 pub mod stderr;
 pub mod table;
 pub mod terminal;
+mod vfork;
 
 use crate::process::Pid;
 

@@ -3,7 +3,7 @@
 mod scenario;
 mod world;
 
-use super::stop::KILL_WAIT;
+use super::sweeping::KILL_WAIT;
 use super::*;
 use crate::plan::{Phase, SecondSignal, budget};
 use crate::seeded;
