@@ -129,6 +129,8 @@ pub struct Lifecycle<'p> {
     stop_began: Option<Time>,
     ctrl_c_typed: bool,
     childless: bool,
+    /// Nothing is due, now or later, and nothing since has changed that.
+    at_rest: bool,
     /// To forward to what the command left behind, after the next survey.
     held_signals: SignalSet,
     daemon_status: Option<Status>,
@@ -152,6 +154,7 @@ impl<'p> Lifecycle<'p> {
             stop_began: None,
             ctrl_c_typed: false,
             childless: false,
+            at_rest: false,
             held_signals: SignalSet::EMPTY,
             daemon_status: None,
             missed_start: None,
@@ -164,6 +167,7 @@ impl<'p> Lifecycle<'p> {
     }
 
     pub fn handle(&mut self, event: Event, now: Time) {
+        self.at_rest = false;
         match event {
             _ if self.stage == Stage::Ended => {}
             Event::Signal {
@@ -192,6 +196,17 @@ impl<'p> Lifecycle<'p> {
         }
     }
 
+    /// Whether the end of `pid` would change nothing, so that it need not be told. That is so for
+    /// an orphan while all is well, which is most of what PID 1 ever hears.
+    pub fn is_indifferent_to(&self, pid: Pid) -> bool {
+        let is_root = self.services.iter().any(|run| run.root() == Some(pid));
+        self.at_rest
+            && !is_root
+            && !self.is_stopping()
+            && !self.plan.warn_on_reap
+            && !self.plan.wait_all
+    }
+
     /// The next thing to do, or `None` to wait for an event or [`Self::next_wake`].
     pub fn next_action(&mut self, now: Time) -> Option<Action> {
         while self.actions.is_empty() && self.advance(now) {}
@@ -203,6 +218,7 @@ impl<'p> Lifecycle<'p> {
         }
         // PID 1 can be handed an orphan at any time, so the fact does not outlive the turn.
         self.childless &= !self.actions.is_empty();
+        self.at_rest = self.actions.is_empty() && self.next_wake().is_none();
         self.actions.pop_front()
     }
 
@@ -231,6 +247,10 @@ impl<'p> Lifecycle<'p> {
             .chain(general)
             .flatten()
             .min()
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        self.at_rest
     }
 
     /// The command's pid while it runs.

@@ -101,15 +101,44 @@ impl Supervisor<'_> {
                 });
                 continue;
             }
-            let signals_came_at = self.wait();
-            // Before reaping: a platform that signals every process may have ended the command.
-            self.handle_signals(signals_came_at);
-            if self.more_to_reap {
-                self.reap();
+            let has_only_signals = self.monitors.is_empty() && self.outputs.endpoint.is_none();
+            if has_only_signals && self.lifecycle.is_at_rest() && !self.more_to_reap && !is_stopping
+            {
+                self.rest();
+                continue;
             }
+            let signals_came_at = self.wait();
+            self.handle_signals(signals_came_at);
+            self.reap();
             self.run_checks();
             if let Some(endpoint) = &mut self.outputs.endpoint {
                 endpoint.serve(&self.watchlist, self.lifecycle.readiness(), self.woke_at);
+            }
+        }
+    }
+
+    /// The turn of a lameduck that only a signal can disturb: one call both waits for it and
+    /// reads it, and an orphan is reaped without troubling the lifecycle.
+    fn rest(&mut self) {
+        loop {
+            self.inbox.read(true, &mut self.received);
+            let only_children = matches!(
+                self.received[..],
+                [Received {
+                    signal: Signal::CHLD,
+                    ..
+                }]
+            );
+            if only_children {
+                self.received.clear();
+                self.more_to_reap = true;
+            } else {
+                self.woke_at = self.now();
+                self.handle_signals(self.woke_at);
+            }
+            self.reap();
+            if !only_children || self.more_to_reap || !self.lifecycle.is_at_rest() {
+                return;
             }
         }
     }
@@ -216,15 +245,10 @@ impl Supervisor<'_> {
             .chain(self.lifecycle.next_wake())
             .min();
         self.fill_watchlist();
-        if wake.is_none() && self.watchlist.fds().count() == 1 {
-            // Only a signal can come, and one call can both wait for it and read it.
-            self.inbox.read(true, &mut self.received);
-        } else {
-            self.watchlist
-                .wait(wake.map(|wake| wake.saturating_sub(now)));
-            if self.watchlist.is_ready(self.inbox.fd()) {
-                self.inbox.read(false, &mut self.received);
-            }
+        self.watchlist
+            .wait(wake.map(|wake| wake.saturating_sub(now)));
+        if self.watchlist.is_ready(self.inbox.fd()) {
+            self.inbox.read(false, &mut self.received);
         }
         self.woke_at = self.now();
         if is_backlog {
@@ -234,6 +258,7 @@ impl Supervisor<'_> {
         }
     }
 
+    /// Comes before reaping: a platform that signals every process may have ended the command.
     fn handle_signals(&mut self, came_at: Time) {
         for received in self.received.drain(..) {
             // From a failed write to the log, or from passing a key on to lameduck's own job.

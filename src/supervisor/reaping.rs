@@ -11,9 +11,14 @@ const REAPS_PER_TURN: usize = 256;
 
 impl Supervisor<'_> {
     pub(super) fn reap(&mut self) {
+        if !self.more_to_reap {
+            return;
+        }
         let mut stopped_by = None;
         for _ in 0..REAPS_PER_TURN {
             match children::next_change(self.census.is_blind) {
+                Change::Ended { pid, .. }
+                    if self.monitors.is_empty() && self.lifecycle.is_indifferent_to(pid) => {}
                 Change::Ended { pid, status, group } => self.on_reaped(pid, status, group),
                 Change::Stopped { pid, signal } if Some(pid) == self.lifecycle.command_pid() => {
                     stopped_by = Some(signal);

@@ -190,6 +190,9 @@ impl<'s> World<'s> {
                 continue;
             };
             (modelled.reaped, reaped_any) = (true, true);
+            if lifecycle.is_indifferent_to(modelled.process.pid) {
+                continue;
+            }
             let group = self.scenario.blind.then_some(modelled.process.group);
             lifecycle.handle(
                 Event::Exited {
