@@ -91,7 +91,7 @@ impl Drop for Running {
     }
 }
 
-fn resident_kib(inits: &[Init]) -> Vec<f64> {
+fn memory_kib(inits: &[Init], field: &str) -> Vec<f64> {
     take_turns(inits, 21, |init| {
         let mut running = init.run(&[], "catch:USR1 up hang");
         running.signal(libc::SIGUSR1);
@@ -100,7 +100,7 @@ fn resident_kib(inits: &[Init]) -> Vec<f64> {
         let rollup =
             std::fs::read_to_string(format!("/proc/{}/smaps_rollup", running.pid)).unwrap();
         rollup
-            .split("Rss:")
+            .split(field)
             .nth(1)
             .unwrap()
             .split_whitespace()
@@ -260,7 +260,14 @@ fn main() {
         .each_ref()
         .map(|init| (init.program.metadata().unwrap().len() as f64 / 1024.0).round());
     row("File size, KiB", &sizes, |peer| inits[peer].is_static);
-    row("Resident memory, KiB", &resident_kib(&inits), |_| true);
+    row("Resident memory, KiB", &memory_kib(&inits, "Rss:"), |_| {
+        true
+    });
+    row(
+        "Of that, private",
+        &memory_kib(&inits, "Anonymous:"),
+        |_| true,
+    );
     row("Start to exit, µs", &start_to_exit(&inits), |_| true);
     row("Signal in to reply, µs", &signal_to_reply(&inits), |_| {
         true

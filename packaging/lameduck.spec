@@ -27,4 +27,5 @@ cp -a %{staged}/. %{buildroot}
 /usr/share/bash-completion
 /usr/share/fish
 /usr/share/zsh
+%doc /usr/share/doc/lameduck
 %license /usr/share/licenses/lameduck

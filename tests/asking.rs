@@ -1,6 +1,6 @@
 //! Who gets the stop signal, and when.
 
-use crate::support::{Place, Run, Scratch, eventually, processes};
+use crate::support::{Place, Run, Scratch, cannot_run, eventually, processes};
 
 /// It drains until it gets USR1.
 const SERVER: &str = "as:server catch:TERM,USR1 up await:USR1 say:done";
@@ -27,11 +27,19 @@ fn a_program_that_drains_is_left_to_its_own_workers() {
 
 #[test]
 fn so_is_one_that_blocks_the_signal_or_waits_for_it() {
+    if !std::path::Path::new("/proc/self/wchan").exists() {
+        return cannot_run("this kernel does not show where a process sleeps");
+    }
     for place in Place::both() {
         let script = "[ as:worker catch:TERM up await:TERM ] block:TERM as:server up sigwait:TERM sleep:200 say:done";
         let mut run = place.run(&format!("actor {script}"));
         let server = run.up("server");
-        eventually("it waits", || processes::state(server) == Some('S'));
+        // The kernel shows where a process sleeps only once it has left the run queue.
+        eventually("it waits", || {
+            std::fs::read(format!("/proc/{server}/wchan"))
+                .unwrap()
+                .starts_with(b"do_sig")
+        });
         let mut run = run.stop_when_up("worker");
         run.ends("clean shutdown", 0);
         run.assert_order(&["server done", "worker got SIGTERM"]);
@@ -296,8 +304,13 @@ fn a_pipe_that_had_no_writer_before_the_stop_is_no_pipeline() {
 
 #[test]
 fn a_reader_is_left_to_finish_after_its_writer_ends_by_itself() {
-    let mut run = Place::Wrapper.run("bash -c 'exec actor say:last > >(actor sleep:200 read)'");
-    run.exits(0).expect("actor last");
+    let reader = "exec actor ignore:HUP as:reader read sleep:300 read";
+    let mut run = Place::Wrapper.run(&format!(
+        "bash -c 'exec actor catch:HUP up await:HUP > >({reader})'"
+    ));
+    run.expect("reader read");
+    run.signal("HUP");
+    run.exits(0).expect("actor got SIGHUP");
 }
 
 #[test]

@@ -95,6 +95,24 @@ fn the_server_behind_a_wrapper_shell_gives_the_code() {
 }
 
 #[test]
+fn so_does_one_that_the_wrapper_ran_under_timeout() {
+    stopping(
+        "sh -c 'timeout 600 actor catch:TERM up await:TERM exit:4; true'",
+        "failed shutdown",
+        4,
+    );
+}
+
+#[test]
+fn a_shell_that_passes_on_the_code_of_a_substitute_term_stopped_cleanly() {
+    stopping(
+        "--stop-signal QUIT bash -c 'trap : QUIT; actor up hang'",
+        "clean shutdown",
+        0,
+    );
+}
+
+#[test]
 fn a_dying_wrapper_never_swallows_the_code() {
     for _ in 0..100 {
         let run = Place::Wrapper
@@ -104,9 +122,9 @@ fn a_dying_wrapper_never_swallows_the_code() {
 }
 
 #[test]
-fn a_leftovers_failure_counts_only_behind_a_wrapper_and_in_its_group() {
+fn a_leftovers_failure_counts_only_behind_a_wrapper_and_in_its_session() {
     stopping(
-        "sh -c 'actor setpgid catch:TERM up await:TERM exit:4; true'",
+        "sh -c 'actor setsid catch:TERM up await:TERM exit:4; true'",
         "clean shutdown",
         0,
     );

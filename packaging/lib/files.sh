@@ -19,12 +19,14 @@ third_party_licences() {
   done
 }
 
-# Fills FOLDER with the binary for ARCH, the man page and the completions. zsh's folder differs
+# Fills FOLDER with the binary for ARCH, the manual and the completions. zsh's folder differs
 # between distributions.
 stage_files() {
   local arch=$1 usr=$2/usr zsh_folder=$3
   install -D -m 755 "$dist/lameduck-linux-$arch" "$usr/bin/lameduck"
   install -D -m 644 man/lameduck.1 "$usr/share/man/man1/lameduck.1"
+  install -D -m 644 -t "$usr/share/doc/lameduck" README.md
+  install -D -m 644 -t "$usr/share/doc/lameduck/docs" docs/*.md
   gzip -9 --no-name "$usr/share/man/man1/lameduck.1"
   install -D -m 644 packaging/completions/lameduck.bash "$usr/share/bash-completion/completions/lameduck"
   install -D -m 644 packaging/completions/_lameduck "$usr/share/zsh/$zsh_folder/_lameduck"

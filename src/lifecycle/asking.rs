@@ -14,6 +14,11 @@ pub fn ask(actions: &mut Actions, target: Target, signal: Signal) {
     actions.push_back(Action::Send(target, Signal::CONT));
 }
 
+/// A shell also waits for a command that made a group of its own, as `timeout` does.
+fn belongs_with(child: &Process, parent: &Process) -> bool {
+    child.group == parent.group || (parent.habits.is_shell && child.session == parent.session)
+}
+
 /// One pass over the processes of one service.
 pub struct Round<'a> {
     pub signal: Signal,
@@ -46,6 +51,15 @@ impl Round<'_> {
         let seen = self.members.iter().find(|process| process.pid == root);
         let signal = seen.map_or(self.signal, |process| self.signal_for(process));
         ask(self.actions, Target::Process(root), signal);
+        if let Some(wrapper) = seen {
+            for child in self
+                .members
+                .iter()
+                .filter(|child| child.parent == root && belongs_with(child, wrapper))
+            {
+                self.ledger.count_in_group(child, wrapper.group);
+            }
+        }
         self.walk(|_, process| process.pid == root, true);
     }
 
@@ -91,15 +105,10 @@ impl Round<'_> {
             let parent = passed_through
                 .get(&process.parent)
                 .map(|&index| self.members[index]);
-            // A shell also waits for a command that made a group of its own, as `timeout` does.
-            let follows = |parent: &Process| {
-                parent.group == process.group
-                    || (parent.habits.is_shell && parent.session == process.session)
-            };
             let reads_pipeline = |pipe: u64| !self.spent_pipes.contains(&pipe);
             if is_start && start_is_sent {
                 self.record(process, self.signal_for(process));
-            } else if (is_start || parent.is_some_and(follows))
+            } else if (is_start || parent.is_some_and(|parent| belongs_with(process, parent)))
                 && !process.habits.input_pipe.is_some_and(reads_pipeline)
             {
                 self.ask_once(process);

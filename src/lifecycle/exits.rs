@@ -196,6 +196,8 @@ impl Lifecycle<'_> {
             .into_iter()
             .chain([self.stop_signal(id)]);
         signals.any(|signal| status.code() == signal.exit_code())
+            // A shell passes on the code of a command that got TERM instead.
+            || (status.code() == Signal::TERM.exit_code() && self.ledger.has_asked_with(id, Signal::TERM))
     }
 
     fn conclude_in_stop(&mut self, id: ServiceId, status: Status) {

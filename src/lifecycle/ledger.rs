@@ -19,6 +19,7 @@ pub struct Entry {
     started: u64,
     /// Remembered because an orphan in a group of its own shows no trace of its service.
     pub owner: ServiceId,
+    /// Its own group, or that of the wrapper shell that ran it in another.
     pub group: Pid,
     pub mark: Mark,
 }
@@ -41,10 +42,24 @@ impl Ledger {
         let entry = Entry {
             started: process.started,
             owner,
-            group: process.group,
+            group: self
+                .find(process)
+                .map_or(process.group, |entry| entry.group),
             mark: self.mark_of(process),
         };
         self.0.insert(process.pid, entry);
+    }
+
+    pub fn count_in_group(&mut self, process: &Process, group: Pid) {
+        if let Some(entry) = self.0.get_mut(&process.pid) {
+            entry.group = group;
+        }
+    }
+
+    pub fn has_asked_with(&self, owner: ServiceId, signal: Signal) -> bool {
+        self.0
+            .values()
+            .any(|entry| entry.owner == owner && entry.mark == Mark::Asked(signal))
     }
 
     pub fn mark(&mut self, process: &Process, mark: Mark) {

@@ -5,7 +5,7 @@
 //! `[ ... ]` forks, and the child plays what is inside. Each event is one line of output.
 
 use lameduck::plan::values;
-use lameduck::signal::{Signal, SignalSet};
+use lameduck::signal::Signal;
 use lameduck::sys::signals;
 use std::ffi::CString;
 use std::io::Write;
@@ -13,7 +13,8 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 static NAME: AtomicPtr<String> = AtomicPtr::new(std::ptr::null_mut());
-static CAUGHT: AtomicU64 = AtomicU64::new(0);
+/// For each signal, how many have been caught and not yet awaited.
+static CAUGHT: [AtomicU64; 65] = [const { AtomicU64::new(0) }; 65];
 
 /// Calls libc.
 macro_rules! c {
@@ -158,7 +159,7 @@ extern "C" fn on_signal(number: i32) {
 fn relay(number: i32) {
     let signal = Signal::new(number).unwrap();
     say(format_args!("got {signal}"));
-    CAUGHT.fetch_or(SignalSet::EMPTY.with(signal).0, SeqCst);
+    CAUGHT[number as usize].fetch_add(1, SeqCst);
 }
 
 fn set_of(number: i32) -> libc::sigset_t {
@@ -170,11 +171,12 @@ fn set_of(number: i32) -> libc::sigset_t {
 }
 
 fn await_signal(signal: Signal) {
-    let bit = SignalSet::EMPTY.with(signal).0;
+    let caught = &CAUGHT[signal.number() as usize];
     signals::block_all();
-    while CAUGHT.fetch_and(!bit, SeqCst) & bit == 0 {
+    while caught.load(SeqCst) == 0 {
         c!(sigsuspend(&set_of(0)));
     }
+    caught.fetch_sub(1, SeqCst);
     signals::unblock_all();
 }
 
