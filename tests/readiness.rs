@@ -67,7 +67,7 @@ fn the_endpoint_speaks_enough_http_and_controls_nothing() {
     assert_eq!(get(port, "/readyz").0, 200);
     assert!(exchange(split, b"dyz HTTP/1.1\r\n\r\n").starts_with("HTTP/1.1 200 "));
     assert_eq!(
-        connect(port).read(&mut [0]).unwrap(),
+        connect(port).read_to_end(&mut Vec::new()).unwrap(),
         0,
         "a silent client is dropped"
     );

@@ -243,13 +243,13 @@ fn where_no_shell_could_resume_it_ctrl_z_freezes_nothing() {
 #[test]
 fn an_orphaned_background_reader_gets_an_error_instead_of_spinning() {
     let mut pty = Pty::shell(BASH);
-    let command = pty
-        .enter("sh -c 'lameduck actor catch:USR1 up await:USR1 read </dev/tty &'")
+    let job = pty
+        .enter("sh -c 'actor catch:USR1 up await:USR1 exec lameduck actor read </dev/tty &'")
         .up("actor");
     eventually("the shell has the terminal", || {
         pty.foreground_group() == pty.pid()
     });
-    processes::kill(command, "USR1");
+    processes::kill(job, "USR1");
     pty.expect("actor read Some(Err(Some(5)))");
 }
 
@@ -280,12 +280,12 @@ fn shells_run_with_their_own_job_control() {
             let mut pty = Pty::shell(BASH);
             pty.enter(&format!("PS1='inner''> ' {lameduck} {shell}"))
                 .expect("inner> ");
-            pty.enter("actor up hang").up("actor");
+            let job = pty.enter("actor up hang").up("actor");
             pty.press(CTRL_Z)
                 .expect("Stopped")
                 .expect("inner> ")
-                .enter("kill -9 %1");
-            pty.expect("inner> ").enter("actor up hang").up("actor");
+                .enter("fg");
+            await_stopped(job, false);
             pty.press(CTRL_C).expect("inner> ").enter("exit 7");
             assert_eq!(pty.last_code(), 7);
         }

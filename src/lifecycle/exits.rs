@@ -1,11 +1,11 @@
 //! What the end of a process means: a restart, a stop, or a fact for the verdict.
 
-use super::event::{Note, Time};
+use super::event::{Action, Note, Time};
 use super::ledger::Mark;
 use super::sweep::Sweep;
 use super::{Lifecycle, State};
 use crate::plan::{Restart, ServiceId};
-use crate::process::{Pid, Status};
+use crate::process::{Pid, Status, Target};
 use crate::signal::Signal;
 use std::time::Duration;
 
@@ -16,6 +16,15 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 impl Lifecycle<'_> {
     pub(super) fn on_exit(&mut self, pid: Pid, status: Status, group: Option<Pid>, now: Time) {
         self.pace.stale = true;
+        // A signal that came in the same turn is still queued, and the pid is now free for reuse.
+        self.actions.retain_mut(|action| match action {
+            Action::Send(target, _) if *target == Target::Job(pid) => {
+                *target = Target::Remnant(pid);
+                true
+            }
+            Action::Send(target, _) => *target != Target::Process(pid),
+            _ => true,
+        });
         let asked = match self.ledger.remove(pid) {
             Some(entry) => match entry.mark {
                 Mark::Asked(signal) => Some((entry.owner, entry.group, signal)),

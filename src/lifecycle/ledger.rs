@@ -25,11 +25,15 @@ pub struct Entry {
 }
 
 #[derive(Debug, Default)]
-pub struct Ledger(HashMap<Pid, Entry>);
+pub struct Ledger {
+    entries: HashMap<Pid, Entry>,
+    /// With no process table, PID 1 has asked every process at once.
+    pub everyone_asked: bool,
+}
 
 impl Ledger {
     pub fn find(&self, process: &Process) -> Option<&Entry> {
-        let entry = self.0.get(&process.pid);
+        let entry = self.entries.get(&process.pid);
         entry.filter(|entry| entry.started == process.started)
     }
 
@@ -47,32 +51,32 @@ impl Ledger {
                 .map_or(process.group, |entry| entry.group),
             mark: self.mark_of(process),
         };
-        self.0.insert(process.pid, entry);
+        self.entries.insert(process.pid, entry);
     }
 
     pub fn count_in_group(&mut self, process: &Process, group: Pid) {
-        if let Some(entry) = self.0.get_mut(&process.pid) {
+        if let Some(entry) = self.entries.get_mut(&process.pid) {
             entry.group = group;
         }
     }
 
     pub fn has_asked_with(&self, owner: ServiceId, signal: Signal) -> bool {
-        self.0
+        self.entries
             .values()
             .any(|entry| entry.owner == owner && entry.mark == Mark::Asked(signal))
     }
 
     pub fn mark(&mut self, process: &Process, mark: Mark) {
-        if let Some(entry) = self.0.get_mut(&process.pid) {
+        if let Some(entry) = self.entries.get_mut(&process.pid) {
             entry.mark = mark;
         }
     }
 
     pub fn remove(&mut self, pid: Pid) -> Option<Entry> {
-        self.0.remove(&pid)
+        self.entries.remove(&pid)
     }
 
     pub fn forget_service(&mut self, owner: ServiceId) {
-        self.0.retain(|_, entry| entry.owner != owner);
+        self.entries.retain(|_, entry| entry.owner != owner);
     }
 }

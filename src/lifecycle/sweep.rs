@@ -11,7 +11,7 @@ use std::time::Duration;
 
 const EARLIEST_LAST_CALL: Duration = Duration::from_secs(2);
 /// Added to twice the cost of a survey, so that the roll call is over by the deadline.
-const ROLL_CALL_LEAD: Duration = Duration::from_millis(2);
+pub const ROLL_CALL_LEAD: Duration = Duration::from_millis(2);
 /// Past the time to give up, a sweep still chases new processes for this many surveys.
 const LEAST_KILL_ROUNDS: u8 = 8;
 
@@ -64,9 +64,8 @@ pub struct Sweep {
     spent_pipes: Vec<u64>,
     /// It took the last call or SIGKILL to end something.
     pub overran: bool,
-    /// With no process table, whole sets are asked at once, and these say which have been.
+    /// With no process table, its whole group has been asked at once.
     pub group_asked: bool,
-    everyone_asked: bool,
 }
 
 impl Sweep {
@@ -81,7 +80,6 @@ impl Sweep {
             spent_pipes: Vec::new(),
             overran: false,
             group_asked: false,
-            everyone_asked: false,
         }
     }
 
@@ -193,7 +191,7 @@ impl Sweep {
         }
         if complete && !due(self.deadline) && !self.is_past_last_call() {
             if let Sight::Blind { group_occupied, .. } = *sight {
-                self.ask_blindly(subject, group_occupied, actions);
+                self.ask_blindly(subject, group_occupied, ledger, actions);
             }
             let (signal, reach, root) = (self.signal, self.reach, subject.root);
             let spent_pipes = &mut self.spent_pipes;
@@ -232,15 +230,21 @@ impl Sweep {
     }
 
     /// With no table: the group at once, and after it whatever else PID 1 can reach.
-    fn ask_blindly(&mut self, subject: Subject, group_occupied: bool, actions: &mut Actions) {
+    fn ask_blindly(
+        &mut self,
+        subject: Subject,
+        group_occupied: bool,
+        ledger: &mut Ledger,
+        actions: &mut Actions,
+    ) {
         let opening = matches!(self.step, Step::Opening);
         let target = match (subject.root, subject.group) {
             (Some(_), _) if !opening => return,
             (Some(root), _) if self.reach == Reach::SingleChild => Target::Process(root),
             (Some(root), _) => Target::Job(root),
             (None, Some(group)) if group_occupied && !self.group_asked => Target::Remnant(group),
-            (None, _) if !group_occupied && subject.is_last && !self.everyone_asked => {
-                self.everyone_asked = true;
+            (None, _) if !group_occupied && subject.is_last && !ledger.everyone_asked => {
+                ledger.everyone_asked = true;
                 return ask(actions, Target::Everyone, Signal::TERM);
             }
             (None, _) => return,

@@ -54,7 +54,7 @@ impl JobControl {
     /// Follows a start with the terminal. One that failed has left it with a group that is gone.
     pub fn on_started(&mut self, terminal: &Terminal, command: Option<Pid>) {
         self.borrower = command;
-        if command.is_none() {
+        if command.is_none() && terminal.foreground().is_some_and(is_gone) {
             terminal.give_to(sys::own_group());
         }
     }
@@ -110,9 +110,13 @@ impl JobControl {
             let foreground = Terminal::find()?.foreground()?;
             let mut table = Table::open()?;
             let this = table.process(sys::own_pid())?;
+            // The key may already have ended the job's leader, and the shell taken the terminal.
+            let was_foreground = this.group == foreground || table.process(this.group).is_none();
             Some(match table.process(sender) {
-                Some(sender) => sender.name == this.name && sender.group == foreground,
-                None => sender != 0 && this.group == foreground,
+                Some(sender) => {
+                    sender.name == this.name && [this.group, foreground].contains(&sender.group)
+                }
+                None => sender != 0 && was_foreground,
             })
         };
         received.signal == Signal::INT
@@ -198,9 +202,9 @@ impl JobControl {
     /// else who has it, such as the calling shell, keeps it.
     fn lent_terminal(&self) -> Option<Terminal> {
         let (command, terminal) = (self.borrower?, Terminal::find()?);
-        let holder = terminal.foreground().filter(|&holder| holder > 1)?;
+        let holder = terminal.foreground().filter(|&holder| holder > 0)?;
         let is_commands = holder == command || Some(holder) == sys::group_of(command);
-        (is_commands || !signals::group_has_members(holder)).then_some(terminal)
+        (is_commands || is_gone(holder)).then_some(terminal)
     }
 
     fn signal_own_job(&mut self, signal: Signal) {
@@ -232,4 +236,9 @@ fn does_job_control(pid: Pid) -> bool {
     let habits = Table::open()
         .and_then(|mut table| table.process(pid).map(|process| table.habits(&process)));
     habits.is_some_and(|habits| habits.handles.contains(Signal::TTIN))
+}
+
+/// Groups 0 and 1 cannot be asked about, and count as there.
+fn is_gone(group: Pid) -> bool {
+    group > 1 && !signals::group_has_members(group)
 }

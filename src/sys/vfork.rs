@@ -203,9 +203,12 @@ extern "C" fn enter(child: *mut c_void) -> c_int {
 impl Child<'_> {
     fn prepare(&self) {
         let pid = own_pid();
+        // Asked again at the last moment: a script that started lameduck with `&` may have just
+        // ended, and its shell taken the terminal back.
+        let terminal = self.terminal.filter(|terminal| terminal.is_ours());
         // SAFETY: no memory is involved.
         unsafe { libc::setpgid(0, 0) };
-        if let Some(terminal) = self.terminal {
+        if let Some(terminal) = terminal {
             terminal.give_to(pid);
         }
         for &slot in self.environment.iter().flat_map(|own| &own.1) {

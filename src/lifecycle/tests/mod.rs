@@ -3,6 +3,7 @@
 mod scenario;
 mod world;
 
+use super::sweep::ROLL_CALL_LEAD;
 use super::sweeping::KILL_WAIT;
 use super::*;
 use crate::plan::{Phase, SecondSignal, budget};
@@ -62,7 +63,9 @@ fn ends_inside_the_budget(world: &World<'_>) {
     if let Some(grace) = plan.grace {
         return assert!(took < grace, "took {took:?} of {grace:?}");
     }
-    let limits = budget::total(&budget::steps(plan)).unwrap() - budget::MARGIN;
+    // Surveys pause just before any service's SIGKILL, which can hold up another phase that long.
+    let pauses = ROLL_CALL_LEAD * (plan.services.len() as u32 - 1);
+    let limits = budget::total(&budget::steps(plan)).unwrap() - budget::MARGIN + pauses;
     let waits = notes(world)
         .filter(|note| matches!(note, Note::Abandoned(_)))
         .count() as u32;
