@@ -97,17 +97,7 @@ fn memory_kib(inits: &[Init], field: &str) -> Vec<f64> {
         running.signal(libc::SIGUSR1);
         running.await_line();
         // Counted from the page tables. The figure in `status` is an estimate.
-        let rollup =
-            std::fs::read_to_string(format!("/proc/{}/smaps_rollup", running.pid)).unwrap();
-        rollup
-            .split(field)
-            .nth(1)
-            .unwrap()
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse()
-            .unwrap()
+        processes::figure_in(running.pid, "smaps_rollup", field) as f64
     })
 }
 
@@ -260,14 +250,10 @@ fn main() {
         .each_ref()
         .map(|init| (init.program.metadata().unwrap().len() as f64 / 1024.0).round());
     row("File size, KiB", &sizes, |peer| inits[peer].is_static);
-    row("Resident memory, KiB", &memory_kib(&inits, "Rss:"), |_| {
+    row("Resident memory, KiB", &memory_kib(&inits, "Rss"), |_| true);
+    row("Of that, private", &memory_kib(&inits, "Anonymous"), |_| {
         true
     });
-    row(
-        "Of that, private",
-        &memory_kib(&inits, "Anonymous:"),
-        |_| true,
-    );
     row("Start to exit, µs", &start_to_exit(&inits), |_| true);
     row("Signal in to reply, µs", &signal_to_reply(&inits), |_| {
         true

@@ -22,6 +22,15 @@ pub enum Hook {
     PostStop { exit_code: u8 },
 }
 
+impl Hook {
+    pub fn step(self) -> Step {
+        match self {
+            Self::PreStop => Step::PreStopHook,
+            Self::PostStop { .. } => Step::PostStopHook,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Event {
     Signal {

@@ -144,7 +144,7 @@ impl Lifecycle<'_> {
             Restart::OnFailure => status.code() != 0,
             Restart::Always => true,
         };
-        if !wanted || self.stop_began.is_some() {
+        if !wanted || self.is_stopping() {
             return None;
         }
         let run = &mut self.services[id];
@@ -181,14 +181,14 @@ impl Lifecycle<'_> {
     fn conclude(&mut self, id: ServiceId, status: Status, now: Time) {
         let is_command = self.plan.command() == Some(id);
         self.services[id].ready_by = None;
-        if self.stop_began.is_some() {
+        if self.is_stopping() {
             return self.conclude_in_stop(id, status);
         }
         let code = self.code_of(id, status.code());
         if is_command {
             self.verdict.interrupted = self.ctrl_c_typed && code == Signal::INT.exit_code();
             self.verdict.settled = Some(code);
-            self.stop_unrequested(now);
+            self.stop_at_once(now);
         } else if code != 0 || !self.plan.services[id].once {
             self.give_up_on(id, code.max(1), now);
         }
@@ -272,6 +272,6 @@ impl Lifecycle<'_> {
         self.verdict.settled = Some(code);
         self.verdict.announced = true;
         self.tell(Note::GaveUpOn(id));
-        self.stop_unrequested(now);
+        self.stop_at_once(now);
     }
 }

@@ -2,7 +2,6 @@
 
 use super::event::{Action, Hook, Job, Note, Time};
 use super::{Lifecycle, RunningHook, Stage};
-use crate::plan::budget::Step;
 use crate::process::{Pid, Status, Target};
 use crate::signal::Signal;
 
@@ -10,12 +9,8 @@ impl Lifecycle<'_> {
     pub(super) fn begin_hook(&mut self, hook: Hook) {
         // A pre-stop hook can outlive its step, when the command ends under it.
         self.kill_hook();
-        let step = match hook {
-            Hook::PreStop => Step::PreStopHook,
-            Hook::PostStop { .. } => Step::PostStopHook,
-        };
         self.stage = Stage::Hook(hook);
-        self.tell(Note::StepBegan(step, Some(self.plan.hook_timeout)));
+        self.tell(Note::StepBegan(hook.step(), Some(self.plan.hook_timeout)));
         self.actions.push_back(Action::Start(Job::Hook(hook)));
     }
 

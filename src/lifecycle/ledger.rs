@@ -43,14 +43,15 @@ impl Ledger {
     }
 
     pub fn enter(&mut self, process: &Process, owner: ServiceId) {
-        let entry = Entry {
+        let fresh = Entry {
             started: process.started,
             owner,
-            group: self
-                .find(process)
-                .map_or(process.group, |entry| entry.group),
-            mark: self.mark_of(process),
+            group: process.group,
+            mark: Mark::Untouched,
         };
+        let entry = self
+            .find(process)
+            .map_or(fresh, |&known| Entry { owner, ..known });
         self.entries.insert(process.pid, entry);
     }
 

@@ -93,6 +93,10 @@ impl Run {
         }
     }
 
+    fn is_running(&self) -> bool {
+        matches!(self.state, State::Running { .. } | State::Lingering(_))
+    }
+
     /// When to start it. A restart also waits for the last instance's leftovers to go.
     fn due(&self) -> Option<Time> {
         match self.state {
@@ -260,11 +264,7 @@ impl<'p> Lifecycle<'p> {
 
     /// Whether the service's ready check matters at the moment.
     pub fn wants_health(&self, id: ServiceId) -> bool {
-        let runs = matches!(
-            self.services[id].state,
-            State::Running { .. } | State::Lingering(_)
-        );
-        runs && !self.is_stopping()
+        self.services[id].is_running() && !self.is_stopping()
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -47,7 +47,7 @@ impl Lifecycle<'_> {
             Stage::Starting(first) => self.advance_phase(first, now),
             _ if self.plan.services.iter().all(|service| service.once) => {
                 self.verdict.settled = Some(0);
-                self.stop_unrequested(now);
+                self.stop_at_once(now);
                 true
             }
             _ => false,
@@ -105,7 +105,7 @@ impl Lifecycle<'_> {
 
     pub(super) fn on_health(&mut self, id: ServiceId, healthy: bool) {
         let run = &mut self.services[id];
-        if matches!(run.state, State::Running { .. } | State::Lingering(_)) {
+        if run.is_running() {
             run.healthy = healthy;
             run.ready_by = run.ready_by.filter(|_| !healthy);
         }

@@ -15,7 +15,7 @@ impl Lifecycle<'_> {
     pub(super) fn on_request(&mut self, now: Time) {
         match self.stage {
             // Nothing was ever ready, so there is no traffic to wait for.
-            Stage::Starting(_) => self.stop_unrequested(now),
+            Stage::Starting(_) => self.stop_at_once(now),
             Stage::Running => {
                 self.begin_stop(now);
                 self.begin_pre_stop(now);
@@ -25,7 +25,7 @@ impl Lifecycle<'_> {
     }
 
     /// Goes straight to the stop signal.
-    pub(super) fn stop_unrequested(&mut self, now: Time) {
+    pub(super) fn stop_at_once(&mut self, now: Time) {
         self.begin_stop(now);
         self.begin_phase_below(self.services.len(), now);
     }

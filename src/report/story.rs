@@ -1,7 +1,7 @@
 //! The log's words: a line for each of the lifecycle's notes, and the final outcome.
 
 use super::outcome_name;
-use crate::lifecycle::{Ending, Hook, Note, Outcome, Roll, Time};
+use crate::lifecycle::{Ending, Note, Outcome, Roll, Time};
 use crate::plan::budget::Step;
 use crate::plan::{Phase, Plan, ServiceId};
 use crate::process::Status;
@@ -167,11 +167,6 @@ impl<'p> Story<'p> {
                 format!("reaped orphan {pid}, which {}", ending(status))
             }
             Note::HookFailed(hook, status) => {
-                let step = if hook == Hook::PreStop {
-                    Step::PreStopHook
-                } else {
-                    Step::PostStopHook
-                };
                 let too_slow = || {
                     format!(
                         "was killed at its limit of {}",
@@ -180,7 +175,7 @@ impl<'p> Story<'p> {
                 };
                 format!(
                     "{} failed: it {}",
-                    step.title(),
+                    hook.step().title(),
                     status.map_or_else(too_slow, ending)
                 )
             }

@@ -9,20 +9,25 @@ use crate::sys::files::StartFolder;
 use crate::sys::program;
 use crate::sys::spawn::{self, Failure, Launch, Streams};
 
+fn spawn_from(folder: &StartFolder, launch: Launch<'_>) -> Result<Pid, Failure> {
+    folder.visit(|| Ok(spawn::spawn(launch)))?
+}
+
 /// Runs `launch` from the start folder, with the environment and `workdir` of `service`.
 pub fn spawn_as(
     service: &Service,
     launch: Launch<'_>,
     folder: &StartFolder,
 ) -> Result<Pid, Failure> {
-    let workdir = service.workdir.as_deref();
-    folder.visit(|| {
-        Ok(spawn::spawn(Launch {
-            env: &service.env,
+    let (env, workdir) = (&service.env[..], service.workdir.as_deref());
+    spawn_from(
+        folder,
+        Launch {
+            env,
             workdir,
             ..launch
-        }))
-    })?
+        },
+    )
 }
 
 /// Whether anything is started, or any file written, after the command has been.
@@ -59,8 +64,7 @@ impl Supervisor<'_> {
                     env: env.as_slice(),
                     ..Launch::new(words, Streams::Output)
                 };
-                let result = self.folder.visit(|| Ok(spawn::spawn(launch)));
-                (words, result.unwrap_or_else(|error| Err(error.into())))
+                (words, spawn_from(&self.folder, launch))
             }
         };
         let program = words

@@ -3,24 +3,32 @@
 use std::collections::HashMap;
 use std::fs;
 
-/// A field of `/proc/PID/status`. `None` once the process is gone.
-pub fn status(pid: i32, name: &str) -> Option<String> {
-    let text = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/status")).ok()?).into_owned();
+fn field(pid: i32, file: &str, name: &str) -> Option<String> {
+    let text = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).ok()?).into_owned();
     let value = text
         .lines()
         .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
     Some(value.trim().into())
 }
 
-/// The number that a field of `status` starts with.
-pub fn figure(pid: i32, name: &str) -> u64 {
-    status(pid, name)
+/// A field of `/proc/PID/status`. `None` once the process is gone.
+pub fn status(pid: i32, name: &str) -> Option<String> {
+    field(pid, "status", name)
+}
+
+/// The number that a field of `/proc/PID/FILE` starts with.
+pub fn figure_in(pid: i32, file: &str, name: &str) -> u64 {
+    field(pid, file, name)
         .unwrap()
         .split_whitespace()
         .next()
         .unwrap()
         .parse()
         .unwrap()
+}
+
+pub fn figure(pid: i32, name: &str) -> u64 {
+    figure_in(pid, "status", name)
 }
 
 pub fn state(pid: i32) -> Option<char> {
