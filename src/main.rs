@@ -3,12 +3,13 @@
 // Rust's own start-up would ignore SIGPIPE, and run before signals are blocked.
 #![no_main]
 
-use lameduck::cli::{self, Request, Typed};
+use lameduck::cli::{self, Task, Typed};
 use lameduck::plan::LogFormat;
+use lameduck::process::Pid;
 use lameduck::report::{explain, logger};
 use lameduck::signal::Signal;
-use lameduck::sys::{descriptors, signals};
-use lameduck::{health, supervisor};
+use lameduck::supervisor;
+use lameduck::sys::{self, descriptors, signals};
 use std::ffi::{CStr, OsStr, OsString, c_char, c_int};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -34,7 +35,7 @@ extern "C" fn main(argc: c_int, argv: *const *const c_char) -> c_int {
 }
 
 fn run(arguments: Vec<OsString>) -> u8 {
-    let parent = signals::parent_pid();
+    let parent = sys::parent_pid();
     let (format, result) = match Typed::read(arguments, std::env::vars_os()) {
         Ok(typed) => (cli::logging::format(&typed).ok(), carry_out(typed, parent)),
         Err(message) => (cli::logging::format_by_variable(), Err(message)),
@@ -45,23 +46,23 @@ fn run(arguments: Vec<OsString>) -> u8 {
     })
 }
 
-fn carry_out(typed: Typed, parent: i32) -> Result<u8, String> {
+fn carry_out(typed: Typed, parent: Pid) -> Result<u8, String> {
     if let Some(text) = cli::information(&typed) {
         return print(&text);
     }
     logger::install(&cli::logging::settings(&typed)?);
-    let request = cli::request(&typed)?;
+    let task = cli::task(&typed)?;
     drop(typed);
-    match request {
-        Request::Explain(plan) => print(&explain::explain(&plan)),
-        Request::Probe(check) => {
-            let verdict = health::probe(&check);
+    match task {
+        Task::Explain(plan) => print(&explain::explain(&plan)),
+        Task::Probe(check) => {
+            let verdict = supervisor::probe(&check);
             Ok(verdict
                 .inspect_err(|why| log::error!("probe failed: {why}"))
                 .is_err()
                 .into())
         }
-        Request::Supervise(plan) => {
+        Task::Supervise(plan) => {
             let ending = supervisor::supervise(&plan, parent)?;
             if ending.interrupted {
                 // The calling shell then knows that Ctrl-C ended it, and stops its script too.

@@ -2,8 +2,43 @@
 
 use crate::signal::{Signal, SignalSet};
 use std::fmt;
+use std::time::Duration;
 
-pub type Pid = i32;
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Pid(pub i32);
+
+/// A process group. It is 0 when it was founded outside this PID namespace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Group(pub i32);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Session(pub i32);
+
+impl Pid {
+    pub const INIT: Self = Self(1);
+
+    /// The group that this process founds by `setpgid`.
+    pub fn as_group(self) -> Group {
+        Group(self.0)
+    }
+}
+
+impl fmt::Display for Pid {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+/// A pid names a process only together with its start time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    pub pid: Pid,
+    pub started: u64,
+}
+
+/// A number that lameduck puts on a process that it starts, and that all its descendants inherit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tag(pub u32);
 
 /// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,28 +56,49 @@ impl Status {
     }
 }
 
+impl fmt::Display for Status {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exited(code) => write!(out, "exited with code {code}"),
+            Self::Killed(signal) => write!(out, "was killed by {signal}"),
+        }
+    }
+}
+
 /// One descendant of lameduck.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Process {
     pub pid: Pid,
     pub parent: Pid,
-    pub group: Pid,
-    pub session: Pid,
-    /// Start time in clock ticks. It tells apart two holders of one pid.
+    pub group: Group,
+    pub session: Session,
+    /// Start time in clock ticks.
     pub started: u64,
     pub name: String,
     /// The letter that `ps` shows.
     pub state: char,
+    pub threads: u32,
     /// Dead, and waiting to be reaped.
     pub ended: bool,
     /// No other descendant is its parent: lameduck started or adopted it.
     pub topmost: bool,
-    pub habits: Habits,
+    /// Read only for the topmost.
+    pub tag: Option<Tag>,
+    pub details: Details,
+}
+
+impl Process {
+    pub fn identity(&self) -> Identity {
+        Identity {
+            pid: self.pid,
+            started: self.started,
+        }
+    }
 }
 
 /// What decides whether a process is asked to stop, and with which signal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Habits {
+pub struct Details {
     /// Caught, blocked or waited for.
     pub handles: SignalSet,
     pub ignores: SignalSet,
@@ -53,27 +109,32 @@ pub struct Habits {
     pub input_is_spent: bool,
 }
 
-impl Habits {
-    pub fn hears(self, signal: Signal) -> bool {
+impl Details {
+    pub fn hears(&self, signal: Signal) -> bool {
         self.handles.contains(signal)
             || !(self.ignores.contains(signal) || signal.ignored_by_default())
     }
 }
 
-/// A look at lameduck's descendants.
+/// What one scan found of lameduck's descendants.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Survey {
-    /// Parents come before their children. It is incomplete when a deadline cut it short.
-    Table {
-        processes: Vec<Process>,
-        complete: bool,
-    },
-    /// There is no usable `/proc`: all that is known is which process groups still have members,
-    /// and whether lameduck has children of its own left.
-    Blind {
-        occupied_groups: Vec<Pid>,
-        has_children: bool,
-    },
+pub struct Table {
+    /// Parents come before their children, and siblings in the order of their birth.
+    pub processes: Vec<Process>,
+    pub coverage: Coverage,
+    /// `waitid` says that lameduck has a child, and the scan saw none.
+    pub has_unlisted_child: bool,
+    /// How long the scan took.
+    pub cost: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coverage {
+    Whole,
+    /// A deadline cut the scan short.
+    Partial,
+    /// There is no usable `/proc`, so nothing is listed.
+    Blind,
 }
 
 /// Who gets a signal.
@@ -81,9 +142,9 @@ pub enum Survey {
 pub enum Target {
     Process(Pid),
     /// A live process and the group that it founded, even if it has since left that group.
-    Job(Pid),
+    Leader(Pid),
     /// A group whose founder may be gone. Its id may have been reused, so it is checked first.
-    Remnant(Pid),
+    Group(Group),
     /// Every process in the PID namespace. Nobody, unless lameduck is PID 1.
     Everyone,
 }
@@ -92,8 +153,36 @@ impl fmt::Display for Target {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Process(pid) => write!(out, "pid {pid}"),
-            Self::Job(group) | Self::Remnant(group) => write!(out, "process group {group}"),
+            Self::Leader(Pid(group)) | Self::Group(Group(group)) => {
+                write!(out, "process group {group}")
+            }
             Self::Everyone => out.write_str("every process"),
         }
+    }
+}
+
+/// A signal as it came in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Received {
+    pub signal: Signal,
+    pub sender: Sender,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sender {
+    /// Which is how a terminal's keys arrive.
+    Kernel,
+    /// A lameduck, passing on a key that was typed at the terminal.
+    Relay,
+    /// lameduck itself. The SIGPIPE of a failed write counts as sent by the writer.
+    Itself,
+    /// A process outside the PID namespace, such as the container runtime.
+    Outside,
+    Other,
+}
+
+impl Received {
+    pub fn is_ctrl_c(self) -> bool {
+        self.signal == Signal::INT && matches!(self.sender, Sender::Kernel | Sender::Relay)
     }
 }

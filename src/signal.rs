@@ -21,8 +21,12 @@ pub struct Signal(u8);
 impl Signal {
     pub const HUP: Self = Self(libc::SIGHUP as u8);
     pub const INT: Self = Self(libc::SIGINT as u8);
+    pub const QUIT: Self = Self(libc::SIGQUIT as u8);
     pub const KILL: Self = Self(libc::SIGKILL as u8);
+    pub const USR1: Self = Self(libc::SIGUSR1 as u8);
+    pub const USR2: Self = Self(libc::SIGUSR2 as u8);
     pub const PIPE: Self = Self(libc::SIGPIPE as u8);
+    pub const ALRM: Self = Self(libc::SIGALRM as u8);
     pub const TERM: Self = Self(libc::SIGTERM as u8);
     pub const CHLD: Self = Self(libc::SIGCHLD as u8);
     pub const CONT: Self = Self(libc::SIGCONT as u8);
@@ -113,6 +117,11 @@ impl SignalSet {
     #[must_use]
     pub fn with(self, signal: Signal) -> Self {
         Self(self.0 | 1 << (signal.0 - 1))
+    }
+
+    #[must_use]
+    pub fn without(self, signal: Signal) -> Self {
+        Self(self.0 & !Self::EMPTY.with(signal).0)
     }
 
     pub fn contains(self, signal: Signal) -> bool {

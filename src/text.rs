@@ -1,5 +1,6 @@
 //! Values written for people to read.
 
+use std::ffi::OsString;
 use std::fmt::{self, Write};
 use std::time::Duration;
 
@@ -46,4 +47,10 @@ pub fn shorten(text: &mut String, bytes: usize) {
         text.truncate((0..=bytes.saturating_sub(3)).rfind(fits).unwrap_or(0));
         text.push_str("...");
     }
+}
+
+/// The program that `words` run.
+pub fn program_name(words: &[OsString]) -> String {
+    let program = words.first().map(|word| word.to_string_lossy());
+    program.unwrap_or_default().into()
 }

@@ -4,6 +4,7 @@
 mod support;
 
 mod asking;
+mod blocking;
 mod budget;
 mod containers;
 mod drain;
@@ -15,6 +16,7 @@ mod hooks;
 mod hostile_starts;
 mod log;
 mod options;
+mod owners;
 mod peers;
 mod readiness;
 mod reaping;

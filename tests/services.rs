@@ -93,14 +93,13 @@ fn a_phase_is_gone_only_with_its_descendants() {
         let mut run = run.stop_when_up("actor web worker store");
         run.ends("clean shutdown", 0);
         run.assert_order(&[
-            "no known service will stop with the command",
-            "stray done",
             "web got",
             "worker done",
             "store got",
             "store done",
             "helper got",
         ]);
+        run.assert_order(&["store done", "stray got"]);
     }
 }
 

@@ -128,6 +128,18 @@ fn sigint_from_kill_is_an_ordinary_request() {
 }
 
 #[test]
+fn so_it_is_when_the_sender_has_gone_before_lameduck_looks() {
+    let mut pty = Pty::shell(BASH);
+    // lameduck is frozen until `kill` has been reaped.
+    let script = "kill -STOP $PPID; /bin/kill -INT $PPID; kill -CONT $PPID; exec sleep 600";
+    pty.enter(&format!(
+        "sh -c \"{KEEPS} --pre-stop-delay 1ms sh -c '{}'; echo code''=\\$?\"",
+        script.replace('$', "\\$")
+    ));
+    assert!(pty.read_to("code=0").contains("clean shutdown"));
+}
+
+#[test]
 fn the_command_gets_the_terminal_when_it_asks_and_the_caller_gets_it_back() {
     let nested = format!("{KEEPS} {KEEPS} {LENDS}");
     for mut pty in shells() {

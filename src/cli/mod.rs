@@ -10,7 +10,7 @@ pub use typed::Typed;
 
 use crate::plan::{Check, Plan, values};
 
-pub enum Request {
+pub enum Task {
     Supervise(Plan),
     Explain(Plan),
     Probe(Check),
@@ -23,11 +23,11 @@ pub fn information(typed: &Typed) -> Option<String> {
     help.or(typed.has_flag(&options::VERSION).then(version))
 }
 
-pub fn request(typed: &Typed) -> Result<Request, String> {
+pub fn task(typed: &Typed) -> Result<Task, String> {
     // A HEALTHCHECK shares the container's variables, which are not meant for it.
     if let Some(check) = typed.one(&options::PROBE, values::check)? {
         return match typed.command().first() {
-            None => Ok(Request::Probe(check)),
+            None => Ok(Task::Probe(check)),
             Some(word) => Err(format!(
                 "--probe takes no command, but \"{}\" follows it; quote the whole check",
                 word.display()
@@ -39,7 +39,7 @@ pub fn request(typed: &Typed) -> Result<Request, String> {
     }
     let plan = planning::plan(typed)?;
     Ok(match typed.has_flag(&options::EXPLAIN) {
-        true => Request::Explain(plan),
-        false => Request::Supervise(plan),
+        true => Task::Explain(plan),
+        false => Task::Supervise(plan),
     })
 }

@@ -4,6 +4,7 @@ use super::options::*;
 use super::typed::Typed;
 use crate::plan::{Plan, Reach, Service, ShutdownTimeout, TerminalUse};
 use crate::plan::{conflicts, services_file, values};
+use crate::process::Pid;
 use crate::signal::Signal;
 use crate::sys::{self, terminal::Terminal};
 
@@ -167,7 +168,7 @@ fn terminal_use(typed: &Typed) -> Result<TerminalUse, String> {
     let shaped = SHAPING_THE_STOP.iter().any(|option| typed.is_given(option));
     Ok(if typed.is_on(&FOREGROUND)? {
         TerminalUse::FromTheStart
-    } else if shaped && sys::own_pid() != 1 {
+    } else if shaped && sys::own_pid() != Pid::INIT {
         TerminalUse::WhenItAsks
     } else {
         TerminalUse::WhenInteractive

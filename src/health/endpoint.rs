@@ -41,7 +41,7 @@ impl Endpoint {
         })
     }
 
-    pub fn listener_fd(&self) -> RawFd {
+    fn listener_fd(&self) -> RawFd {
         self.listener.as_raw_fd()
     }
 

@@ -1,13 +1,10 @@
-//! Readiness: the checks that find it out, and the endpoint that shows it. Nothing here blocks.
+//! The network side of health: the checks that dial a server, and the endpoint. Nothing here blocks.
 
-mod attempt;
+mod dial;
 mod endpoint;
-mod monitor;
-mod probe;
 
+pub use dial::Dial;
 pub use endpoint::Endpoint;
-pub use monitor::Monitor;
-pub use probe::probe;
 
 use std::io::{self, Read};
 use std::net::TcpStream;

@@ -1,185 +1,118 @@
-//! What goes into the lifecycle, and what comes out.
+//! What goes into the lifecycle.
 
 use crate::plan::ServiceId;
 use crate::plan::budget::Step;
-use crate::process::{Pid, Process, Status, Survey, Target};
+use crate::process::{Group, Pid, Process, Received, Status, Table, Tag};
 use crate::signal::Signal;
 use std::time::Duration;
 
 /// A moment, as the time since lameduck started.
 pub type Time = Duration;
 
-/// Something that lameduck runs.
+/// Something that lameduck runs, and with it all that descends from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Job {
+pub enum Owner {
     Service(ServiceId),
     Hook(Hook),
+    Check(ServiceId),
+}
+
+impl Owner {
+    pub fn tag(self) -> Tag {
+        Tag(match self {
+            Self::Hook(Hook::PreStop) => 0,
+            Self::Hook(Hook::PostStop) => 1,
+            Self::Service(id) => 2 + 2 * id as u32,
+            Self::Check(id) => 3 + 2 * id as u32,
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hook {
     PreStop,
-    PostStop { exit_code: u8 },
+    PostStop,
 }
 
 impl Hook {
     pub fn step(self) -> Step {
         match self {
             Self::PreStop => Step::PreStopHook,
-            Self::PostStop { .. } => Step::PostStopHook,
+            Self::PostStop => Step::PostStopHook,
         }
     }
+}
+
+/// The result of one try of a check. `Err` says why it failed.
+pub type Verdict = Result<(), String>;
+
+/// What holds for the whole run.
+#[derive(Clone, Copy, Debug)]
+pub struct Surroundings {
+    pub is_pid_1: bool,
+    /// lameduck is PID 1 or a subreaper, so the last descendant to end is always its child.
+    pub adopts_orphans: bool,
+    /// Standard input is the terminal, and no standard stream is a pipe.
+    pub is_interactive: bool,
+}
+
+/// The controlling terminal at one moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tty {
+    /// lameduck's own group is in the foreground.
+    pub is_ours: bool,
+    pub foreground: Group,
+    pub foreground_is_empty: bool,
+    /// The group that the command is in now.
+    pub command_group: Option<Group>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Event {
     Signal {
-        signal: Signal,
-        /// A Ctrl-C from the terminal.
-        typed: bool,
+        received: Received,
         /// The earliest that it may have been sent.
         came_at: Time,
+        /// Given with the signals that a terminal sends.
+        tty: Option<Tty>,
     },
-    /// The answer to [`Action::Start`]: a pid, or the exit code that stands for the failure.
-    Started(Job, Result<Pid, u8>),
-    /// A child was reaped. Its group is given when surveys are blind.
-    Exited {
-        pid: Pid,
-        status: Status,
-        group: Option<Pid>,
+    /// The answer to `Action::Start`: the child, or the exit code that stands for having none.
+    Forked {
+        owner: Owner,
+        child: Result<Pid, u8>,
+        took_terminal: bool,
     },
+    /// The child runs its program, or says why it cannot. This comes before its exit.
+    Started(Owner, Result<(), String>),
+    Exited(Exit),
+    /// The command has been suspended.
+    Suspended {
+        signal: Signal,
+        handles_ttin: bool,
+        tty: Option<Tty>,
+    },
+    /// The kernel has discarded the signal of `Action::Suspend`.
+    NotSuspended(Option<Tty>),
+    /// `Action::LeaveSession` has succeeded.
+    LeftSession,
+    /// A group whose founder has ended has no member left, so its id is free for reuse.
+    GroupEmptied(Group),
     /// Nothing that lameduck started, or that descends from it, is left.
     Childless,
-    /// The command, which has the terminal, is dying of a Ctrl-C that only it heard.
-    Interrupted,
-    /// The answer to [`Action::Survey`], and how long it took.
-    Surveyed(Survey, Duration),
-    /// A service's ready check has begun to pass, or to fail.
-    Health(ServiceId, bool),
-    /// The answer to [`Action::CountConnections`]. `None` when they cannot be counted.
+    /// The answer to `Action::Scan`.
+    Scanned(Table),
+    /// The answer, in its own time, to `Action::Dial`.
+    Dialled(ServiceId, Verdict),
+    /// The answer to `Action::CountConnections`. `None` when they cannot be counted.
     Connections(Option<usize>),
 }
 
-/// An action that has an answer is answered before the next action is taken.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Action {
-    Start(Job),
-    Send(Target, Signal),
-    Survey(SurveyOrder),
-    CountConnections,
-    SetReadiness(Readiness),
-    Tell(Note),
-    Exit(Ending),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct SurveyOrder {
-    /// Groups to leave out, with everything below them.
-    pub spare: Vec<Pid>,
-    pub with_habits: bool,
-    /// When to stop looking, so that a deadline is kept.
-    pub until: Option<Time>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Readiness {
-    Starting,
-    Ready,
-    /// It was ready, but a check fails or a service is restarting.
-    Unready,
-    Stopping,
-}
-
-impl Readiness {
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Starting => "starting",
-            Self::Ready => "ready",
-            Self::Unready => "unready",
-            Self::Stopping => "stopping",
-        }
-    }
-}
-
-/// Something for the log and the report.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Note {
-    Running,
-    Requested(Signal),
-    Forced(Signal),
-    RepeatIgnored(Signal),
-    /// The stop begins because this service ended for good or never became ready.
-    GaveUpOn(ServiceId),
-    MissedStart(ServiceId),
-    StepBegan(Step, Option<Duration>),
-    Asked(ServiceId, Signal, Option<Duration>),
-    /// Orphans that belong to no known service, and the service that they will be stopped with.
-    Strays(ServiceId, Roll),
-    LastCall(Roll),
-    Killed(ServiceId, Roll),
-    /// SIGKILL has not ended these, and lameduck waits no longer.
-    Abandoned(Roll),
-    ServiceEnded {
-        id: ServiceId,
-        status: Status,
-        /// It was being stopped, and exited 0 or ended by a signal that lameduck sent.
-        as_asked: bool,
-        restart_in: Option<Duration>,
-    },
-    LeftoverFailed(Pid, Status),
-    OrphanReaped(Pid, Status),
-    /// With no status it ran out of time.
-    HookFailed(Hook, Option<Status>),
-    /// The pre-stop hook is no longer waited for, and will be asked to stop.
-    HookCutShort,
-    DrainRanOut(Option<usize>),
-}
-
-/// The first few of some processes, and how many there were.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Roll {
-    pub first: Vec<Process>,
-    pub count: usize,
-}
-
-impl Roll {
-    const NAMED: usize = 10;
-
-    pub fn add(&mut self, process: &Process) {
-        if self.first.len() < Self::NAMED {
-            self.first.push(process.clone());
-        }
-        self.count += 1;
-    }
-
-    pub fn append(&mut self, other: &Self) {
-        other.first.iter().for_each(|process| self.add(process));
-        self.count += other.count - other.first.len();
-    }
-
-    pub fn of_living(processes: &[&Process]) -> Self {
-        let mut roll = Self::default();
-        for process in processes.iter().filter(|process| !process.ended) {
-            roll.add(process);
-        }
-        roll
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ending {
-    pub outcome: Outcome,
-    pub code: u8,
-    /// A typed Ctrl-C ended the command, so lameduck ends by SIGINT too.
-    pub interrupted: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// The command ended by itself, and nobody asked for a stop.
-    Exited,
-    Clean,
-    Failed,
-    Forced,
-    TimedOut,
+/// A child has been reaped.
+#[derive(Clone, Debug)]
+pub struct Exit {
+    /// Its pid and, while any owner is watched, what else could be read of it.
+    pub process: Process,
+    pub status: Status,
+    /// Given for the command while it has the terminal.
+    pub tty: Option<Tty>,
 }

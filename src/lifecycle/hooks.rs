@@ -1,80 +1,92 @@
-//! The pre-stop and post-stop hooks.
+//! The hook that is running, and its time limit.
 
-use super::event::{Action, Hook, Job, Note, Time};
-use super::{Lifecycle, RunningHook, Stage};
+use super::action::Actions;
+use super::event::{Hook, Time};
+use super::note::Note;
 use crate::process::{Pid, Status, Target};
 use crate::signal::Signal;
+use std::time::Duration;
 
-impl Lifecycle<'_> {
-    pub(super) fn begin_hook(&mut self, hook: Hook) {
-        // A pre-stop hook can outlive its step, when the command ends under it.
-        self.kill_hook();
-        self.stage = Stage::Hook(hook);
-        self.tell(Note::StepBegan(hook.step(), Some(self.plan.hook_timeout)));
-        self.actions.push_back(Action::Start(Job::Hook(hook)));
-    }
+#[derive(Debug)]
+pub struct Hooks {
+    timeout: Duration,
+    running: Option<Running>,
+    post_stop_failed: bool,
+}
 
-    pub(super) fn on_hook_started(&mut self, hook: Hook, result: Result<Pid, u8>, now: Time) {
-        let deadline = now + self.plan.hook_timeout;
-        match result {
-            Ok(pid) => {
-                self.hook = Some(RunningHook {
-                    hook,
-                    pid,
-                    deadline,
-                })
-            }
-            Err(code) => self.after_hook(hook, Some(Status::Exited(code)), now),
-        }
-    }
+#[derive(Debug)]
+struct Running {
+    hook: Hook,
+    pid: Pid,
+    deadline: Time,
+    /// A pre-stop hook outlives its step when the command ends under it.
+    is_awaited: bool,
+}
 
-    /// Returns whether a hook had run out of time.
-    pub(super) fn expire_hook(&mut self, now: Time) -> bool {
-        let expired = self.hook.is_some_and(|hook| now >= hook.deadline);
-        if expired {
-            self.on_hook_end(None, now);
-        }
-        expired
-    }
-
-    /// With no status, the hook has run out of time.
-    pub(super) fn on_hook_end(&mut self, status: Option<Status>, now: Time) {
-        let Some(RunningHook { hook, pid, .. }) = self.hook.take() else {
-            return;
-        };
-        match (status, hook) {
-            (None, _) => self
-                .actions
-                .push_back(Action::Send(Target::Job(pid), Signal::KILL)),
-            (Some(_), Hook::PreStop) => {}
-            (Some(_), Hook::PostStop { .. }) => {
-                self.actions
-                    .push_back(Action::Send(Target::Remnant(pid), Signal::KILL));
-            }
-        }
-        if self.stage == Stage::Hook(hook) {
-            self.after_hook(hook, status, now);
+impl Hooks {
+    pub fn new(timeout: Duration) -> Self {
+        Self {
+            timeout,
+            running: None,
+            post_stop_failed: false,
         }
     }
 
-    fn after_hook(&mut self, hook: Hook, status: Option<Status>, now: Time) {
-        let failed = status != Some(Status::Exited(0));
-        if failed {
-            self.tell(Note::HookFailed(hook, status));
-        }
-        match hook {
-            Hook::PreStop => self.begin_delay(now),
-            Hook::PostStop { .. } => {
-                self.verdict.post_stop_failed = failed;
-                self.kill_everything(now);
-            }
+    pub fn is_awaited(&self) -> bool {
+        self.running.as_ref().is_some_and(|it| it.is_awaited)
+    }
+
+    pub fn deadline(&self) -> Option<Time> {
+        self.running.as_ref().map(|running| running.deadline)
+    }
+
+    pub fn post_stop_failed(&self) -> bool {
+        self.post_stop_failed
+    }
+
+    pub fn on_forked(&mut self, hook: Hook, pid: Pid, now: Time) {
+        self.running = Some(Running {
+            hook,
+            pid,
+            deadline: now + self.timeout,
+            is_awaited: true,
+        });
+    }
+
+    pub fn on_exit(&mut self, pid: Pid, status: Status, actions: &mut Actions) {
+        if let Some(running) = self.running.take_if(|running| running.pid == pid)
+            && running.is_awaited
+            && status != Status::Exited(0)
+        {
+            self.fail(running.hook, Some(status), actions);
         }
     }
 
-    pub(super) fn kill_hook(&mut self) {
-        if let Some(RunningHook { pid, .. }) = self.hook.take() {
-            self.actions
-                .push_back(Action::Send(Target::Job(pid), Signal::KILL));
+    pub fn advance(&mut self, now: Time, actions: &mut Actions) {
+        if self.deadline().is_some_and(|deadline| now >= deadline)
+            && let Some(hook) = self.kill(actions)
+        {
+            self.fail(hook, None, actions);
         }
+    }
+
+    pub fn cut_short(&mut self, actions: &mut Actions) {
+        if let Some(running) = self.running.as_mut().filter(|running| running.is_awaited) {
+            running.is_awaited = false;
+            actions.tell(Note::HookCutShort);
+        }
+    }
+
+    /// Returns the hook, if it was still waited for.
+    pub fn kill(&mut self, actions: &mut Actions) -> Option<Hook> {
+        let running = self.running.take()?;
+        actions.send(Target::Leader(running.pid), Signal::KILL);
+        running.is_awaited.then_some(running.hook)
+    }
+
+    /// With no status, it has run out of time.
+    pub fn fail(&mut self, hook: Hook, status: Option<Status>, actions: &mut Actions) {
+        self.post_stop_failed |= hook == Hook::PostStop;
+        actions.tell(Note::HookFailed(hook, status));
     }
 }

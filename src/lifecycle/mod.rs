@@ -1,296 +1,476 @@
 //! Every decision, with no I/O and no clock: events and the time go in, actions come out.
 //!
-//! A lone command is the one-service case. [`Lifecycle::handle`] records what happened, and
+//! Each part keeps its own state and rules. This file only routes: an event to the parts that it
+//! concerns, and one part's answer to the next. [`Lifecycle::handle`] records what happened and
 //! [`Lifecycle::next_action`] works out what follows, so events that arrive together are all
 //! known before any is acted on.
 
-mod asking;
+mod action;
+mod checks;
+mod descendants;
+mod drain;
 mod event;
-mod exits;
+mod forwarding;
 mod hooks;
-mod ledger;
-mod signals;
-mod start;
-mod stop;
-mod surveys;
-mod sweep;
-mod sweeping;
-mod verdict;
+mod note;
+mod outcome;
+mod owners;
+mod pace;
+mod requests;
+mod sequence;
+mod service;
+mod services;
+mod stopper;
+mod terminal;
 
-pub use event::{
-    Action, Ending, Event, Hook, Job, Note, Outcome, Readiness, Roll, SurveyOrder, Time,
-};
+pub use action::{Action, Scan, Start};
+pub use checks::verdict;
+pub use descendants::Descendants;
+pub use event::{Event, Exit, Hook, Owner, Surroundings, Time, Tty, Verdict};
+pub use note::{Named, Names, Note};
+pub use outcome::{Ending, Outcome};
+pub use services::Readiness;
 
-use crate::plan::{Plan, ServiceId};
-use crate::process::{Pid, Status};
+use crate::plan::budget::Step;
+use crate::plan::{Phase, Plan, ServiceId};
+use crate::process::{Pid, Received, Status, Table};
 use crate::signal::{Signal, SignalSet};
-use ledger::Ledger;
-use std::collections::VecDeque;
-use std::time::Duration;
-use surveys::Pace;
-use sweep::Sweep;
-use verdict::Verdict;
-
-type Actions = VecDeque<Action>;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Stage {
-    /// Waiting for the phase that begins with this service.
-    Starting(ServiceId),
-    Running,
-    Hook(Hook),
-    Delay {
-        until: Time,
-    },
-    Drain {
-        until: Time,
-        next_count: Time,
-    },
-    /// Stopping the phase that ends with this service.
-    Stopping(ServiceId),
-    /// Killing all that is left: after a second request, or after the post-stop hook.
-    Clearing,
-    Ended,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-enum State {
-    /// Its phase has not come.
-    #[default]
-    Unstarted,
-    Due(Time),
-    Launching,
-    Running {
-        pid: Pid,
-    },
-    /// Under `--wait-all`: the command has exited, but has descendants.
-    Lingering(Status),
-    Ended,
-}
-
-/// Where one service stands.
-#[derive(Debug, Default)]
-struct Run {
-    state: State,
-    /// Its process group, until that is known to be empty.
-    group: Option<Pid>,
-    healthy: bool,
-    started_at: Time,
-    ready_by: Option<Time>,
-    backoff: Duration,
-    sweep: Option<Sweep>,
-    /// What its root was asked with, which is not always the stop signal.
-    sent_to_root: Option<Signal>,
-    died_of_stop_signal: bool,
-    leftover_failure: Option<(Pid, Status)>,
-}
-
-impl Run {
-    fn root(&self) -> Option<Pid> {
-        match self.state {
-            State::Running { pid } => Some(pid),
-            _ => None,
-        }
-    }
-
-    fn is_running(&self) -> bool {
-        matches!(self.state, State::Running { .. } | State::Lingering(_))
-    }
-
-    /// When to start it. A restart also waits for the last instance's leftovers to go.
-    fn due(&self) -> Option<Time> {
-        match self.state {
-            State::Due(at) if self.sweep.is_none() => Some(at),
-            _ => None,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Request {
-    /// The received signal, after `--rewrite`.
-    signal: Signal,
-    typed: bool,
-    at: Time,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct RunningHook {
-    hook: Hook,
-    pid: Pid,
-    deadline: Time,
-}
+use action::Actions;
+use checks::Checks;
+use descendants::{Gone, Reaped};
+use forwarding::Forwarding;
+use outcome::{Circumstances, End, Fact, Manner, Role};
+use requests::{Effect, Requests};
+use sequence::{Awaited, Call, Sequence};
+use service::{Fate, May, Service, State};
+use services::{Progress, Services};
+use stopper::{Order, Stopper};
+use terminal::Terminal;
 
 #[derive(Debug)]
 pub struct Lifecycle<'p> {
     plan: &'p Plan,
-    /// lameduck is PID 1 or a subreaper, so the last descendant to end is always its child.
-    adopts_orphans: bool,
-    stage: Stage,
-    services: Vec<Run>,
-    hook: Option<RunningHook>,
-    request: Option<Request>,
-    stop_began: Option<Time>,
-    ctrl_c_typed: bool,
-    childless: bool,
-    /// Nothing is due, now or later, and nothing since has changed that.
-    at_rest: bool,
-    /// To forward to what the command left behind, after the next survey.
-    held_signals: SignalSet,
-    daemon_status: Option<Status>,
-    missed_start: Option<ServiceId>,
-    shown_readiness: Readiness,
-    ledger: Ledger,
-    pace: Pace,
-    verdict: Verdict,
+    requests: Requests,
+    sequence: Sequence<'p>,
+    services: Services<'p>,
+    checks: Checks<'p>,
+    descendants: Descendants,
+    forwarding: Forwarding,
+    terminal: Terminal,
+    facts: Vec<Fact>,
     actions: Actions,
 }
 
 impl<'p> Lifecycle<'p> {
-    pub fn new(plan: &'p Plan, adopts_orphans: bool) -> Self {
+    pub fn new(plan: &'p Plan, surroundings: Surroundings) -> Self {
         Self {
             plan,
-            adopts_orphans,
-            stage: Stage::Starting(0),
-            services: plan.services.iter().map(|_| Run::default()).collect(),
-            hook: None,
-            request: None,
-            stop_began: None,
-            ctrl_c_typed: false,
-            childless: false,
-            at_rest: false,
-            held_signals: SignalSet::EMPTY,
-            daemon_status: None,
-            missed_start: None,
-            shown_readiness: Readiness::Starting,
-            ledger: Ledger::default(),
-            pace: Pace::default(),
-            verdict: Verdict::default(),
-            actions: Actions::new(),
+            requests: Requests::default(),
+            sequence: Sequence::new(plan),
+            services: Services::new(plan),
+            checks: Checks::new(plan),
+            descendants: Descendants::new(surroundings.adopts_orphans),
+            forwarding: Forwarding::default(),
+            terminal: Terminal::new(plan.terminal, surroundings),
+            facts: Vec::new(),
+            actions: Actions::default(),
         }
     }
 
     pub fn handle(&mut self, event: Event, now: Time) {
-        self.at_rest = false;
+        let is_stopping = self.is_stopping();
+        let (terminal, actions) = (&mut self.terminal, &mut self.actions);
         match event {
-            _ if self.stage == Stage::Ended => {}
+            _ if self.sequence.has_ended() => {}
             Event::Signal {
-                signal,
-                typed,
+                received,
                 came_at,
-            } => self.on_signal(signal, typed, came_at, now),
-            Event::Started(job, result) => {
-                self.childless &= result.is_err();
-                match job {
-                    Job::Service(id) => self.on_service_started(id, result, now),
-                    Job::Hook(hook) => self.on_hook_started(hook, result, now),
+                tty,
+            } => self.on_signal(received, tty, came_at, now),
+            Event::Forked {
+                owner,
+                child,
+                took_terminal,
+            } => self.on_forked(owner, child, took_terminal, now),
+            Event::Started(owner, result) => self.on_started(owner, result, now),
+            Event::Exited(exit) => self.on_exit(&exit, now),
+            Event::Suspended {
+                signal,
+                handles_ttin,
+                tty,
+            } => terminal.on_command_suspended((signal, handles_ttin), tty, is_stopping, actions),
+            Event::NotSuspended(tty) => {
+                if terminal.on_not_suspended(tty, is_stopping, actions) {
+                    self.forward(Signal::CONT);
                 }
             }
-            Event::Exited { pid, status, group } => self.on_exit(pid, status, group, now),
-            Event::Childless => {
-                self.childless = true;
-                if let Some(command) = self.lingering() {
-                    self.on_service_gone(command, now);
-                }
-            }
-            Event::Interrupted => self.ctrl_c_typed = true,
-            Event::Surveyed(survey, cost) => self.on_survey(&survey, cost, now),
-            Event::Health(id, healthy) => self.on_health(id, healthy),
-            Event::Connections(open) => self.on_connections(open, now),
+            Event::LeftSession => terminal.resume(actions),
+            Event::GroupEmptied(group) => self.descendants.on_group_emptied(group),
+            Event::Childless => self.descendants.on_childless(),
+            Event::Scanned(table) => self.on_scan(&table, now),
+            Event::Dialled(id, verdict) => self.on_verdict(id, verdict, now),
+            Event::Connections(open) => self.sequence.drain().on_connections(open, now, actions),
         }
-    }
-
-    /// Whether the end of `pid` would change nothing, so that it need not be told. That is so for
-    /// an orphan while all is well, which is most of what PID 1 ever hears.
-    pub fn is_indifferent_to(&self, pid: Pid) -> bool {
-        let is_root = self.services.iter().any(|run| run.root() == Some(pid));
-        self.at_rest
-            && !is_root
-            && !self.is_stopping()
-            && !self.plan.warn_on_reap
-            && !self.plan.wait_all
     }
 
     /// The next thing to do, or `None` to wait for an event or [`Self::next_wake`].
     pub fn next_action(&mut self, now: Time) -> Option<Action> {
-        while self.actions.is_empty() && self.advance(now) {}
-        // Ahead of the queue, so that readiness fails before anything else of a stop happens.
-        let readiness = self.readiness();
-        if readiness != self.shown_readiness {
-            self.shown_readiness = readiness;
-            return Some(Action::SetReadiness(readiness));
+        while self.actions.is_empty() && !self.sequence.has_ended() && self.advance(now) {}
+        let action = self.actions.pop();
+        if action.is_none() {
+            self.descendants.on_idle();
         }
-        // PID 1 can be handed an orphan at any time, so the fact does not outlive the turn.
-        self.childless &= !self.actions.is_empty();
-        self.at_rest = self.actions.is_empty() && self.next_wake().is_none();
-        self.actions.pop_front()
+        Some(self.terminal.on_action(action?))
     }
 
     /// When there will be something to do without any event. `None` when idle.
     pub fn next_wake(&self) -> Option<Time> {
-        let stage = match self.stage {
-            Stage::Delay { until } => Some(until),
-            Stage::Drain { next_count, .. } => Some(next_count),
-            _ => None,
-        };
-        let of_run = |run: &Run| {
-            [
-                run.due(),
-                run.ready_by,
-                run.sweep.as_ref().and_then(Sweep::timer),
-            ]
-        };
-        let general = [
-            stage,
-            self.hook.map(|hook| hook.deadline),
-            self.survey_due(),
+        let timers = [
+            self.sequence.next_wake(),
+            self.services.next_wake(),
+            self.checks
+                .next_wake(&|it| self.descendants.is_stopping(it)),
+            self.descendants.next_wake(),
+            self.descendants.scan_due(),
         ];
-        self.services
-            .iter()
-            .flat_map(of_run)
-            .chain(general)
-            .flatten()
-            .min()
+        timers.into_iter().flatten().min()
     }
 
-    pub fn is_at_rest(&self) -> bool {
-        self.at_rest
+    pub fn readiness(&self) -> Readiness {
+        match self.is_stopping() {
+            true => Readiness::Stopping,
+            false => self.services.readiness(),
+        }
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.sequence.stop_began().is_some()
+    }
+
+    pub fn descendants(&self) -> &Descendants {
+        &self.descendants
     }
 
     /// The command's pid while it runs.
     pub fn command_pid(&self) -> Option<Pid> {
-        self.services[self.plan.command()?].root()
+        let command = Owner::Service(self.plan.command()?);
+        self.descendants.owners().root(command)
     }
 
-    /// Whether the service's ready check matters at the moment.
-    pub fn wants_health(&self, id: ServiceId) -> bool {
-        self.services[id].is_running() && !self.is_stopping()
+    pub fn has_lent_terminal(&self) -> bool {
+        self.terminal.is_lent()
     }
 
-    pub fn is_stopping(&self) -> bool {
-        self.stop_began.is_some()
+    fn on_signal(&mut self, received: Received, tty: Option<Tty>, came_at: Time, now: Time) {
+        let (plan, is_stopping) = (self.plan, self.is_stopping());
+        let is_live = self.terminal.on_signal(received, tty, &mut self.actions);
+        let Some(signal) = plan.rewrite(received.signal).filter(|_| is_live) else {
+            return;
+        };
+        let effect = match plan.stop_on.contains(received.signal) {
+            true => (self.requests).on_request(plan, received, (came_at, now), &mut self.actions),
+            false => Effect::Forward,
+        };
+        if received.is_ctrl_c() && matches!(effect, Effect::Stop | Effect::Forward) {
+            self.terminal.on_ctrl_c();
+        }
+        match effect {
+            Effect::Stop if !is_stopping => self.begin_stop(None, now),
+            Effect::Force => self.kill_everything(now),
+            Effect::Forward => {
+                self.forward(signal);
+                if (self.terminal).after_forwarding(tty, is_stopping, &mut self.actions) {
+                    self.forward(Signal::CONT);
+                }
+            }
+            Effect::Stop | Effect::Nothing => {}
+        }
     }
 
-    /// Takes one step, and returns whether there was one to take.
+    fn forward(&mut self, signal: Signal) {
+        (self.forwarding).forward(self.plan, signal, &self.descendants, &mut self.actions);
+    }
+
+    fn on_forked(&mut self, owner: Owner, child: Result<Pid, u8>, took_terminal: bool, now: Time) {
+        if let Ok(pid) = child {
+            self.descendants.on_forked(owner, pid);
+        }
+        match (owner, child.map_err(Status::Exited)) {
+            (Owner::Service(id), Ok(pid)) if self.plan.command() == Some(id) => {
+                self.terminal.on_command_forked(pid, took_terminal);
+            }
+            (Owner::Service(id), Err(end)) => self.on_service_exit(id, Pid::default(), end, now),
+            (Owner::Hook(hook), Ok(pid)) => self.sequence.hooks().on_forked(hook, pid, now),
+            (Owner::Hook(hook), Err(end)) => {
+                self.sequence
+                    .hooks()
+                    .fail(hook, Some(end), &mut self.actions)
+            }
+            (Owner::Service(_) | Owner::Check(_), _) => {}
+        }
+    }
+
+    fn on_started(&mut self, owner: Owner, result: Result<(), String>, now: Time) {
+        match (owner, result, self.descendants.owners().root(owner)) {
+            (Owner::Check(id), Err(cause), _) => self.on_verdict(id, Err(cause), now),
+            (_, Err(cause), _) => self.actions.tell(Note::CannotRun(cause)),
+            (Owner::Check(_), Ok(()), _) | (_, Ok(()), None) => {}
+            (_, Ok(()), Some(pid)) => {
+                self.actions.tell(Note::Started(owner, pid));
+                if let Owner::Service(id) = owner {
+                    self.services.update(id, Service::on_started);
+                    if !self.is_stopping() {
+                        self.checks.watch(id, now);
+                    }
+                }
+            }
+        }
+    }
+
+    fn on_verdict(&mut self, id: ServiceId, verdict: Verdict, now: Time) {
+        if let Some(is_healthy) = self.checks.on_verdict(id, verdict, now, &mut self.actions) {
+            self.services.update(id, |it| it.on_health(is_healthy));
+        }
+        self.clear_check(Owner::Check(id), now);
+    }
+
+    fn clear_check(&mut self, check: Owner, now: Time) {
+        let order = Order::kill(self.plan, self.sequence.stop_began(), false);
+        self.descendants.clear(check, order, now);
+    }
+
+    fn end_checks(&mut self, only: Option<ServiceId>, now: Time) {
+        for check in self.checks.unwatch(only, &mut self.actions) {
+            self.clear_check(check, now);
+        }
+    }
+
+    fn on_exit(&mut self, exit: &Exit, now: Time) {
+        let (pid, status, actions) = (exit.process.pid, exit.status, &mut self.actions);
+        actions.forget(pid);
+        match self.descendants.on_reaped(&exit.process) {
+            Reaped::Root(Owner::Service(id)) => {
+                if self.plan.command() == Some(id) {
+                    self.terminal.on_command_exit(status, exit.tty, actions);
+                }
+                self.on_service_exit(id, pid, status, now);
+            }
+            Reaped::Root(Owner::Hook(_)) => self.sequence.hooks().on_exit(pid, status, actions),
+            Reaped::Root(Owner::Check(id)) => self.on_verdict(id, checks::verdict(status), now),
+            Reaped::Orphan { owner, is_wrapped } => {
+                if self.plan.warn_on_reap {
+                    actions.tell(Note::OrphanReaped(pid, status));
+                }
+                let Some(Owner::Service(id)) = owner else {
+                    return;
+                };
+                match (self.services.lingering() == Some(id), self.is_stopping()) {
+                    (true, false) => self.services.update(id, |it| it.on_descendant_exit(status)),
+                    (true, true) => self.record_end(id, Role::Daemon, pid, status),
+                    (false, true) if is_wrapped => self.record_end(id, Role::Wrapped, pid, status),
+                    (false, _) => {}
+                }
+            }
+        }
+    }
+
+    fn on_service_exit(&mut self, id: ServiceId, pid: Pid, status: Status, now: Time) {
+        let stopper = self.descendants.stopper(Owner::Service(id));
+        let as_asked = stopper.is_some_and(|it| it.manner_of(status) != Manner::Failed);
+        let may = May {
+            restart: !self.is_stopping(),
+            linger: self.plan.wait_all && self.plan.command() == Some(id) && stopper.is_none(),
+        };
+        let fate = self.services.update(id, |it| it.on_exit(status, may, now));
+        self.actions.tell(Note::ServiceEnded {
+            id,
+            status,
+            as_asked,
+            restart_in: fate.restart_in(),
+        });
+        match fate {
+            Fate::Linger => return self.descendants.wait_for_all_of(Owner::Service(id)),
+            Fate::RestartIn(_) => self.stop_service(id, now),
+            Fate::End if self.is_stopping() => self.record_end(id, Role::Root, pid, status),
+            Fate::End => self.conclude(id, status.code(), now),
+        }
+        self.end_checks(Some(id), now);
+    }
+
+    /// A service has ended for good, with no stop under way.
+    fn conclude(&mut self, id: ServiceId, code: u8, now: Time) {
+        if let Some(cause) = outcome::of_own_end(self.plan, id, code) {
+            self.begin_stop(Some(cause), now);
+        }
+    }
+
+    fn record_end(&mut self, id: ServiceId, role: Role, pid: Pid, status: Status) {
+        let stopper = self.descendants.stopper(Owner::Service(id));
+        let unasked = || {
+            let signal = self.order(id, Time::ZERO).signal;
+            stopper::manner(status, SignalSet::EMPTY.with(signal))
+        };
+        let end = End {
+            pid,
+            role,
+            status,
+            manner: stopper.map_or_else(unasked, |stopper| stopper.manner_of(status)),
+            is_late: stopper.is_some_and(Stopper::is_past_last_call),
+        };
+        outcome::record(&mut self.facts, Fact::Ended(id, end));
+    }
+
+    fn on_scan(&mut self, table: &Table, now: Time) {
+        let (descendants, actions) = (&mut self.descendants, &mut self.actions);
+        let shares = descendants.share_out(table, self.plan.services.len() > 1, actions);
+        if let Some(command) = self.plan.command().filter(|_| self.forwarding.wants_scan()) {
+            let view = descendants.view(&shares, Owner::Service(command));
+            self.forwarding.on_scan(self.plan.reach, view, actions);
+        }
+        for gone in descendants.on_scan(&shares, now, actions) {
+            self.on_gone(gone, now);
+        }
+    }
+
+    fn on_gone(&mut self, gone: Gone, now: Time) {
+        let Owner::Service(id) = gone.owner else {
+            return;
+        };
+        let state = self.services.state(id);
+        self.services.update(id, Service::on_gone);
+        if let State::Lingering { own, last } = state {
+            match self.is_stopping() {
+                true => self.record_end(id, Role::Root, Pid::default(), own),
+                false => self.conclude(id, outcome::of_daemon(self.plan, id, own, last), now),
+            }
+        }
+        if let Some(end) = outcome::failed_behind_wrapper(id, &self.facts) {
+            self.actions.tell(Note::LeftoverFailed(end.pid, end.status));
+        }
+        if gone.overran && self.sequence.is_stopping_a_phase() {
+            self.facts.push(Fact::Overran(id));
+        }
+    }
+
+    /// With no `cause`, the stop was requested.
+    fn begin_stop(&mut self, cause: Option<Fact>, now: Time) {
+        let has_traffic = cause.is_none() && self.services.is_started();
+        (self.sequence).begin(self.services.reached(), has_traffic, now);
+        if let Some(id) = cause.and_then(|cause| outcome::culprit(self.plan, cause)) {
+            self.actions.tell(Note::GaveUpOn(id));
+        }
+        self.facts.extend(cause);
+        self.end_checks(None, now);
+        let kept_from_running = self.services.on_stop_began();
+        if let Some(request) = self.requests.first() {
+            let fact = |id: ServiceId| Fact::KeptFromRunning(id, request.signal.exit_code());
+            self.facts.extend(kept_from_running.into_iter().map(fact));
+        }
+    }
+
+    fn order(&self, id: ServiceId, now: Time) -> Order {
+        let is_running = self.services.state(id) != State::Ended;
+        let times = (self.sequence.stop_began(), now);
+        Order::for_service(self.plan, (id, is_running), self.requests.first(), times)
+    }
+
+    fn stop_service(&mut self, id: ServiceId, now: Time) {
+        (self.descendants).stop(Owner::Service(id), self.order(id, now), now);
+    }
+
+    fn stop_phase(&mut self, phase: Phase, now: Time) {
+        let ids = self.plan.ids_of(phase);
+        let timeouts = ids.clone().map(|id| self.order(id, now).timeout);
+        let limit = timeouts.reduce(|a, b| Some(a?.max(b?))).flatten();
+        self.actions.tell(Note::StepBegan(Step::Stop(phase), limit));
+        for id in ids {
+            if self.services.state(id) != State::Ended {
+                let order = self.order(id, now);
+                (self.actions).tell(Note::Asked(id, order.signal, order.timeout));
+            }
+            self.stop_service(id, now);
+        }
+    }
+
+    fn kill_everything(&mut self, now: Time) {
+        self.sequence.cut_off(&mut self.actions);
+        let order = Order::kill(self.plan, self.sequence.stop_began(), true);
+        let keeper = Owner::Service(self.plan.services.len() - 1);
+        self.descendants.stop_all(order, keeper, now);
+    }
+
+    /// Lets one part act on the time, and returns whether anything may follow from that.
     fn advance(&mut self, now: Time) -> bool {
-        if self.stage == Stage::Ended {
+        if let Some(gone) = self.descendants.advance(now, &mut self.actions) {
+            self.on_gone(gone, now);
+        } else if let Some((id, verdict)) = self.checks.overdue(now) {
+            self.on_verdict(id, verdict, now);
+        } else if !self.advance_stop(now) && !self.advance_start(now) && self.actions.is_empty() {
+            let descendants = &mut self.descendants;
+            if self.forwarding.wants_scan() || descendants.scan_due().is_some_and(|at| now >= at) {
+                (self.actions).push(Action::Scan(descendants.order_scan(Vec::new(), now)));
+            } else {
+                (self.checks).advance(&|it| descendants.is_stopping(it), now, &mut self.actions);
+            }
             return false;
         }
-        let stepped = self.expire_hook(now)
-            || self.advance_sweeps(now)
-            || match self.stage {
-                Stage::Starting(_) | Stage::Running => self.advance_start(now),
-                _ => self.advance_stop(now),
-            };
-        let survey = !stepped && self.survey_due().is_some_and(|due| now >= due);
-        if survey {
-            self.order_survey(now);
-        }
-        stepped || survey
+        true
     }
 
-    fn tell(&mut self, note: Note) {
-        self.actions.push_back(Action::Tell(note));
+    fn advance_start(&mut self, now: Time) -> bool {
+        let progress = (!self.is_stopping()).then(|| self.services.advance(now));
+        match progress.flatten() {
+            Some(Progress::Start(id)) => self.actions.push(Action::Start(Start {
+                wants_terminal: self.plan.command() == Some(id) && self.terminal.is_wanted(),
+                ..Owner::Service(id).into()
+            })),
+            Some(Progress::MissedStart(id)) => {
+                self.actions.tell(Note::MissedStart(id));
+                self.begin_stop(Some(Fact::MissedStart(id)), now);
+            }
+            Some(Progress::AllStarted) => self.actions.tell(Note::Running),
+            Some(Progress::AllDone) => self.begin_stop(Some(Fact::AllDone), now),
+            None => return false,
+        }
+        true
+    }
+
+    fn advance_stop(&mut self, now: Time) -> bool {
+        if !self.is_stopping() {
+            return false;
+        }
+        let awaited = Awaited {
+            server: !self.services.have_nothing_to_serve(),
+            phase: self.descendants.is_stopping_any_in_turn(),
+            any_stop: self.descendants.is_stopping_any(),
+        };
+        match self.sequence.advance(awaited, now, &mut self.actions) {
+            Some(Call::Nothing) => {}
+            Some(Call::StartHook(hook)) => {
+                let exit_code = (hook == Hook::PostStop).then(|| self.ending().code);
+                let start = Owner::Hook(hook).into();
+                (self.actions).push(Action::Start(Start { exit_code, ..start }));
+            }
+            Some(Call::StopPhase(phase)) => self.stop_phase(phase, now),
+            Some(Call::KillEverything) => self.kill_everything(now),
+            Some(Call::Exit) => {
+                self.terminal.on_end(&mut self.actions);
+                let ending = self.ending();
+                self.actions.push(Action::Exit(ending));
+            }
+            None => return false,
+        }
+        true
+    }
+
+    fn ending(&mut self) -> Ending {
+        let circumstances = Circumstances {
+            is_requested: self.requests.first().is_some(),
+            is_forced: self.requests.is_forced(),
+            was_interrupted: self.terminal.was_interrupted(),
+            post_stop_failed: self.sequence.hooks().post_stop_failed(),
+        };
+        outcome::ending(self.plan, &self.facts, circumstances)
     }
 }
 

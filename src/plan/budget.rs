@@ -19,6 +19,11 @@ pub enum Step {
 }
 
 impl Step {
+    /// Whether it is there to let the traffic move away.
+    pub fn is_wait(self) -> bool {
+        matches!(self, Self::PreStopHook | Self::PreStopDelay | Self::Drain)
+    }
+
     pub fn title(self) -> String {
         match self {
             Self::PreStopHook => "pre-stop hook".into(),

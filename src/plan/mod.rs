@@ -81,9 +81,8 @@ impl Plan {
         (last.phase == Phase::Command).then(|| self.services.len() - 1)
     }
 
-    /// The services that share a phase with `id`.
-    pub fn phase_of(&self, id: ServiceId) -> Range<ServiceId> {
-        let phase = self.services[id].phase;
+    /// The services of `phase`.
+    pub fn ids_of(&self, phase: Phase) -> Range<ServiceId> {
         self.services.partition_point(|other| other.phase < phase)
             ..self.services.partition_point(|other| other.phase <= phase)
     }
@@ -91,6 +90,19 @@ impl Plan {
     /// The services of each phase, in starting order.
     pub fn phases(&self) -> impl DoubleEndedIterator<Item = &[Service]> {
         self.services.chunk_by(|a, b| a.phase == b.phase)
+    }
+
+    /// Applies `--ok-exit`.
+    pub fn forgive(&self, id: ServiceId, code: u8) -> u8 {
+        let is_forgiven = self.command() == Some(id) && self.ok_exits.contains(&code);
+        if is_forgiven { 0 } else { code }
+    }
+
+    /// Whether the command is all that is ever run.
+    pub fn runs_one_program(&self) -> bool {
+        let has_hook = self.pre_stop.is_some() || self.post_stop.is_some();
+        let has_exec_check = matches!(self.services[0].ready_check, Some(Check::Exec(_)));
+        self.command() == Some(0) && !has_hook && !has_exec_check
     }
 
     /// What to send for a received signal, or `None` to drop it.
@@ -134,6 +146,10 @@ impl Service {
             env: Vec::new(),
             workdir: None,
         }
+    }
+
+    pub fn is_placeholder(&self) -> bool {
+        self.words.is_empty()
     }
 
     /// What the log calls it.
@@ -211,6 +227,15 @@ pub enum Check {
         path: String,
     },
     Exec(Words),
+}
+
+impl Check {
+    pub fn addresses(&self) -> &[SocketAddr] {
+        match self {
+            Self::Tcp(addresses) | Self::Http { addresses, .. } => addresses,
+            Self::Exec(_) => &[],
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

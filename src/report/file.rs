@@ -1,10 +1,9 @@
 //! `--report`: one JSON object, rewritten as each step begins.
 
 use super::{json_line, outcome_name};
-use crate::lifecycle::{Ending, Note, Roll, Time};
+use crate::lifecycle::{Ending, Names, Note, Time};
 use crate::plan::Phase;
 use crate::plan::budget::Step;
-use crate::process::Pid;
 use crate::text::{printable, shorten};
 use serde::Serialize;
 use std::time::Duration;
@@ -38,7 +37,7 @@ struct TimedStep {
 
 #[derive(Serialize)]
 struct Killed {
-    pid: Pid,
+    pid: i32,
     name: String,
     state: char,
 }
@@ -48,7 +47,7 @@ pub struct Report {
     began: Option<Time>,
     elapsed: Duration,
     steps: Vec<TimedStep>,
-    killed: Roll,
+    killed: Names,
     ending: Option<Ending>,
 }
 
@@ -59,7 +58,7 @@ impl Default for Report {
             began: None,
             elapsed: Duration::ZERO,
             steps: Vec::new(),
-            killed: Roll::default(),
+            killed: Names::default(),
             ending: None,
         }
     }
@@ -71,7 +70,7 @@ impl Report {
         match *note {
             Note::Running => self.phase = "running",
             Note::StepBegan(step, _) => self.begin_step(step, now),
-            Note::Killed(_, ref roll) => self.killed.append(roll),
+            Note::Killed(_, ref names) => self.killed.append(names),
             Note::HookFailed(..) | Note::HookCutShort | Note::DrainRanOut(_) => {
                 self.steps
                     .iter_mut()
@@ -125,7 +124,7 @@ impl Report {
             let mut name = printable(&process.name);
             shorten(&mut name, 32);
             Killed {
-                pid: process.pid,
+                pid: process.pid.0,
                 name,
                 state: process.state,
             }
@@ -145,27 +144,30 @@ impl Report {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::process::Process;
+    use crate::lifecycle::{Named, Owner};
+    use crate::process::Pid;
 
     #[test]
     fn the_largest_report_is_under_4096_bytes() {
         let mut report = Report::default();
         let year = Duration::from_secs(365 * 86_400);
         let name = "\\".repeat(64);
-        let process = Process {
-            pid: Pid::MAX,
+        let process = Named {
+            pid: Pid(i32::MAX),
             name,
             state: 'D',
-            ..Process::default()
         };
-        let roll = Roll {
+        let names = Names {
             first: vec![process; 10],
             count: 4_000_000,
         };
         for index in 0..1000 {
             let step = Step::Stop(Phase::Numbered(i64::MIN + 1000 - i64::from(index)));
             report.record(&Note::StepBegan(step, None), year * index);
-            report.record(&Note::Killed(0, roll.clone()), year * index);
+            report.record(
+                &Note::Killed(Owner::Service(0), names.clone()),
+                year * index,
+            );
         }
         report.record(&Note::StepBegan(Step::PostStopHook, None), year * 1000);
         let json = report.to_json();

@@ -1,7 +1,7 @@
 //! The log's words: a line for each of the lifecycle's notes, and the final outcome.
 
 use super::outcome_name;
-use crate::lifecycle::{Ending, Note, Outcome, Roll, Time};
+use crate::lifecycle::{Ending, Hook, Names, Note, Outcome, Owner, Time};
 use crate::plan::budget::Step;
 use crate::plan::{Phase, Plan, ServiceId};
 use crate::process::Status;
@@ -15,7 +15,6 @@ pub struct Story<'p> {
     plan: &'p Plan,
     /// When a stop was requested or a service failed. Without one, the steps are debug detail.
     announced: Option<Time>,
-    in_post_stop: bool,
 }
 
 impl<'p> Story<'p> {
@@ -23,7 +22,6 @@ impl<'p> Story<'p> {
         Self {
             plan,
             announced: None,
-            in_post_stop: false,
         }
     }
 
@@ -31,7 +29,6 @@ impl<'p> Story<'p> {
         if matches!(note, Note::Requested(_) | Note::GaveUpOn(_)) {
             self.announced.get_or_insert(now);
         }
-        self.in_post_stop |= matches!(note, Note::StepBegan(Step::PostStopHook, _));
         let level = self.level(note);
         if !log::log_enabled!(level) {
             return;
@@ -68,7 +65,11 @@ impl<'p> Story<'p> {
             Debug
         };
         match *note {
-            Note::Running | Note::StepBegan(Step::Stop(Phase::Command), _) => Debug,
+            Note::Running
+            | Note::Started(..)
+            | Note::StepBegan(Step::Stop(Phase::Command), _)
+            | Note::Killed(Owner::Check(_), _) => Debug,
+            Note::ReadyAgain(_) => Info,
             Note::Requested(_)
             | Note::RepeatIgnored(_)
             | Note::StepBegan(..)
@@ -89,7 +90,7 @@ impl<'p> Story<'p> {
                 Status::Exited(0) if self.plan.services[id].once => Debug,
                 _ => Warn,
             },
-            Note::GaveUpOn(..) | Note::MissedStart(_) => Error,
+            Note::GaveUpOn(..) | Note::MissedStart(_) | Note::CannotRun(_) => Error,
             _ => Warn,
         }
     }
@@ -97,6 +98,11 @@ impl<'p> Story<'p> {
     fn words(&self, note: &Note) -> String {
         let title = |id: ServiceId| self.plan.services[id].title();
         match *note {
+            Note::Started(owner, pid) => format!("started {} as pid {pid}", self.title_of(owner)),
+            Note::CannotRun(ref words) => words.clone(),
+            Note::NotReadyYet(id, ref why) => format!("{} is not ready yet: {why}", title(id)),
+            Note::NoLongerReady(id, ref why) => format!("{} is no longer ready: {why}", title(id)),
+            Note::ReadyAgain(id) => format!("{} is ready again", title(id)),
             Note::Running => "everything has been started".into(),
             Note::Requested(signal) => format!("stop requested by {signal}; not ready"),
             Note::Forced(signal) => format!("second stop request ({signal}); killing everything"),
@@ -116,26 +122,22 @@ impl<'p> Story<'p> {
             Note::Asked(id, signal, limit) => {
                 format!("sending {signal} to {} (limit {})", title(id), Limit(limit))
             }
-            Note::Strays(id, ref roll) => format!(
+            Note::Strays(id, ref names) => format!(
                 "orphans of no known service will stop with {}{}",
                 title(id),
-                names(roll)
+                list(names)
             ),
-            Note::LastCall(ref roll) => {
-                format!("last call, asking those not yet asked{}", names(roll))
+            Note::LastCall(ref names) => {
+                format!("last call, asking those not yet asked{}", list(names))
             }
-            Note::Killed(_, ref roll) if self.in_post_stop => format!(
-                "sending SIGKILL to what is left of the post-stop hook{}",
-                names(roll)
-            ),
-            Note::Killed(id, ref roll) => format!(
+            Note::Killed(owner, ref names) => format!(
                 "sending SIGKILL to what is left of {}{}",
-                title(id),
-                names(roll)
+                self.title_of(owner),
+                list(names)
             ),
-            Note::Abandoned(ref roll) => format!(
+            Note::Abandoned(ref names) => format!(
                 "no longer waiting for what SIGKILL has not ended{}",
-                names(roll)
+                list(names)
             ),
             Note::ServiceEnded {
                 id,
@@ -143,7 +145,7 @@ impl<'p> Story<'p> {
                 as_asked,
                 restart_in,
             } => {
-                let mut words = format!("{} {}", title(id), ending(status));
+                let mut words = format!("{} {status}", title(id));
                 if status == Status::Killed(Signal::KILL) && !as_asked {
                     words += ", which lameduck did not send (out of memory?)";
                 }
@@ -161,10 +163,10 @@ impl<'p> Story<'p> {
                 words
             }
             Note::LeftoverFailed(pid, status) => {
-                format!("pid {pid}, left by a wrapper, {}", ending(status))
+                format!("pid {pid}, left by a wrapper, {status}")
             }
             Note::OrphanReaped(pid, status) => {
-                format!("reaped orphan {pid}, which {}", ending(status))
+                format!("reaped orphan {pid}, which {status}")
             }
             Note::HookFailed(hook, status) => {
                 let too_slow = || {
@@ -176,7 +178,7 @@ impl<'p> Story<'p> {
                 format!(
                     "{} failed: it {}",
                     hook.step().title(),
-                    status.map_or_else(too_slow, ending)
+                    status.map_or_else(too_slow, |status| status.to_string())
                 )
             }
             Note::HookCutShort => "pre-stop hook cut short, since the command has ended".into(),
@@ -184,6 +186,15 @@ impl<'p> Story<'p> {
                 format!("drain ran out; connections still open: {open}")
             }
             Note::DrainRanOut(None) => "drain ran out; connections cannot be counted here".into(),
+        }
+    }
+
+    fn title_of(&self, owner: Owner) -> String {
+        match owner {
+            Owner::Service(id) => self.plan.services[id].title(),
+            Owner::Hook(Hook::PreStop) => "the pre-stop hook".into(),
+            Owner::Hook(Hook::PostStop) => "the post-stop hook".into(),
+            Owner::Check(id) => format!("the check of {}", self.plan.services[id].title()),
         }
     }
 
@@ -204,16 +215,9 @@ impl<'p> Story<'p> {
     }
 }
 
-fn ending(status: Status) -> String {
-    match status {
-        Status::Exited(code) => format!("exited with code {code}"),
-        Status::Killed(signal) => format!("was killed by {signal}"),
-    }
-}
-
-fn names(roll: &Roll) -> String {
+fn list(names: &Names) -> String {
     let mut text = String::new();
-    for process in &roll.first {
+    for process in &names.first {
         let joint = if text.is_empty() { ':' } else { ',' };
         let name = process.name.replace('\\', "\\\\").replace('"', "\\\"");
         let _ = write!(
@@ -222,8 +226,8 @@ fn names(roll: &Roll) -> String {
             process.pid, process.state
         );
     }
-    if roll.count > roll.first.len() {
-        let _ = write!(text, " and {} more", roll.count - roll.first.len());
+    if names.count > names.first.len() {
+        let _ = write!(text, " and {} more", names.count - names.first.len());
     }
     text
 }

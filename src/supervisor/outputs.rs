@@ -5,7 +5,9 @@ use crate::lifecycle::{Ending, Note, Readiness, Time};
 use crate::plan::Plan;
 use crate::report::file::Report;
 use crate::report::story::Story;
-use crate::sys::files::{self, StartFolder};
+use crate::sys::files;
+use crate::sys::folder::StartFolder;
+use crate::sys::poll::Watchlist;
 use crate::sys::reason;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -16,7 +18,7 @@ pub struct Outputs<'p> {
     report: Report,
     report_failed: bool,
     readiness: Readiness,
-    pub endpoint: Option<Endpoint>,
+    endpoint: Option<Endpoint>,
 }
 
 fn complaint(option: &str, path: &Path, error: &io::Error) -> String {
@@ -59,7 +61,24 @@ impl<'p> Outputs<'p> {
         })
     }
 
-    pub fn set_readiness(&mut self, readiness: Readiness, folder: &StartFolder) {
+    pub fn watch(&self, watchlist: &mut Watchlist) {
+        self.endpoint.iter().for_each(|it| it.watch(watchlist));
+    }
+
+    pub fn next_wake(&self) -> Option<Time> {
+        self.endpoint.as_ref()?.next_wake()
+    }
+
+    pub fn serve(&mut self, watchlist: &Watchlist, readiness: Readiness, now: Time) {
+        if let Some(endpoint) = &mut self.endpoint {
+            endpoint.serve(watchlist, readiness, now);
+        }
+    }
+
+    pub fn show(&mut self, readiness: Readiness, folder: &StartFolder) {
+        if readiness == self.readiness {
+            return;
+        }
         let was_ready = self.readiness == Readiness::Ready;
         self.readiness = readiness;
         if let Some(path) = &self.plan.ready_file {

@@ -1,5 +1,6 @@
 //! The descriptors that lameduck inherits.
 
+use super::folder::numbers_in;
 use nix::fcntl::{self, OFlag};
 use nix::sys::stat::{self, Mode};
 use std::io;
@@ -38,26 +39,43 @@ pub(super) fn pipe_inode(fd: BorrowedFd<'_>) -> Option<u64> {
     (status.st_mode & libc::S_IFMT == libc::S_IFIFO).then_some(status.st_ino)
 }
 
-/// Closes every descriptor above 2 but `own`, which must hold each one that lameduck opened.
-pub(super) fn close_inherited(own: &[RawFd]) {
-    let mut first = 3;
-    while let Some(&kept) = own.iter().filter(|&&fd| fd >= first).min() {
-        close_range(first, kept - 1);
-        first = kept + 1;
+/// Closes the descriptors above 2 that lameduck inherited. They are told by their lack of
+/// `FD_CLOEXEC`, which all of lameduck's own have and which none can keep through an `execve`.
+pub fn close_inherited() {
+    for fd in open_or_possible() {
+        // SAFETY: without the flag, nothing in this process owns the descriptor.
+        unsafe {
+            if libc::fcntl(fd, libc::F_GETFD) == 0 {
+                libc::close(fd);
+            }
+        }
     }
-    close_range(first, RawFd::MAX);
 }
 
-fn close_range(first: RawFd, last: RawFd) {
-    // SAFETY: the caller has left out every descriptor that something owns.
-    if first > last || unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) } == 0 {
-        return;
+/// Closes every descriptor above 2 but `kept`. Only for a child that is about to `execve`.
+pub(super) fn close_all_but(kept: RawFd) {
+    let close_range = |first: RawFd, last: RawFd| {
+        // SAFETY: the child uses none of them again, and never returns to drop their owners.
+        first > last || unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) } == 0
+    };
+    if !(close_range(3, kept - 1) && close_range(kept + 1, RawFd::MAX)) {
+        // Before Linux 5.9, and under seccomp profiles of that age.
+        for fd in open_or_possible().filter(|&fd| fd != kept) {
+            // SAFETY: as for the range.
+            unsafe { libc::close(fd) };
+        }
     }
-    // Before Linux 5.9, and under seccomp profiles of that age.
+}
+
+/// The open descriptors above 2 or, without `/proc`, every number that could be one.
+fn open_or_possible() -> impl Iterator<Item = RawFd> {
+    let listed = numbers_in("/proc/self/fd");
     // SAFETY: no memory is involved.
-    let limit = unsafe { libc::sysconf(libc::_SC_OPEN_MAX) };
-    for fd in first..=last.min(limit.clamp(1023, HIGHEST_SEARCHED.into()) as RawFd) {
-        // SAFETY: as for the range.
-        unsafe { libc::close(fd) };
-    }
+    let limit = || unsafe { libc::sysconf(libc::_SC_OPEN_MAX) };
+    let last = match listed {
+        Ok(_) => 0,
+        Err(_) => limit().clamp(1023, HIGHEST_SEARCHED.into()) as RawFd,
+    };
+    let all = listed.into_iter().flatten().chain(0..last);
+    all.filter(|&fd| fd > 2)
 }

@@ -1,46 +1,14 @@
-//! Files named in options, and the folder that their paths are relative to.
+//! Files named in options.
 
 use super::descriptors;
 use nix::fcntl::{self, FcntlArg, OFlag};
-use nix::sys::stat::{self, Mode};
+use nix::sys::stat;
 use nix::unistd::{self, AccessFlags};
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-
-/// The folder that lameduck was started in. It moves to `/`, so as to keep no mount busy, and
-/// holds on to the folder only if it has something left to do there.
-#[derive(Default)]
-pub struct StartFolder(Option<OwnedFd>);
-
-impl StartFolder {
-    /// Closes the inherited descriptors above 2 and moves to `/`. `own` must list every
-    /// descriptor that lameduck has open.
-    pub fn leave(&mut self, will_return: bool, own: &[RawFd]) {
-        descriptors::close_inherited(own);
-        if will_return {
-            let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
-            self.0 = fcntl::open(c".", flags, Mode::empty()).ok();
-        }
-        // A folder that cannot be opened could not be come back to.
-        if !will_return || self.0.is_some() {
-            let _ = unistd::chdir(c"/");
-        }
-    }
-
-    /// Runs `action` in the folder.
-    pub fn visit<T>(&self, action: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-        let Some(folder) = &self.0 else {
-            return action();
-        };
-        unistd::fchdir(folder)?;
-        let result = action();
-        let _ = unistd::chdir(c"/");
-        result
-    }
-}
 
 /// Reads up to `most` bytes. A FIFO that nobody has open for writing reads as empty.
 pub fn read_start(path: &Path, most: usize) -> io::Result<Vec<u8>> {

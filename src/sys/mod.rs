@@ -1,4 +1,4 @@
-//! Every system call, and all `unsafe`. Nothing here knows what the calls are for.
+//! Every system call, and all `unsafe`. It reports facts and decides nothing.
 //!
 //! lameduck has one thread and keeps every signal blocked. Much of this module relies on both.
 
@@ -8,30 +8,35 @@ pub mod children;
 pub mod connections;
 pub mod descriptors;
 pub mod files;
+pub mod folder;
 pub mod poll;
-pub mod program;
+pub mod proc;
+mod program;
 pub mod signals;
 pub mod socket;
 pub mod spawn;
 pub mod stderr;
-pub mod table;
+pub mod tag;
 pub mod terminal;
-mod vfork;
 
-use crate::process::Pid;
+use crate::process::{Group, Pid};
+use nix::unistd;
 
 pub fn own_pid() -> Pid {
-    nix::unistd::getpid().as_raw()
+    Pid(unistd::getpid().as_raw())
 }
 
-/// 0 when the group was founded outside this PID namespace.
-pub fn own_group() -> Pid {
-    nix::unistd::getpgrp().as_raw()
+pub fn parent_pid() -> Pid {
+    Pid(unistd::getppid().as_raw())
 }
 
-pub fn group_of(pid: Pid) -> Option<Pid> {
-    let group = nix::unistd::getpgid(Some(nix::unistd::Pid::from_raw(pid)));
-    group.ok().map(nix::unistd::Pid::as_raw)
+pub fn own_group() -> Group {
+    Group(unistd::getpgrp().as_raw())
+}
+
+pub fn group_of(pid: Pid) -> Option<Group> {
+    let group = unistd::getpgid(Some(unistd::Pid::from_raw(pid.0)));
+    group.ok().map(|group| Group(group.as_raw()))
 }
 
 /// Why a call failed, without the "(os error 2)" that `io::Error` appends.

@@ -30,8 +30,8 @@ impl Watchlist {
         });
     }
 
-    pub fn fds(&self) -> impl Iterator<Item = RawFd> {
-        self.0.iter().map(|entry| entry.fd)
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// An error or a hang-up counts as ready: the next call on the descriptor reports it.

@@ -2,7 +2,7 @@
 
 use super::{files, reason};
 use nix::errno::Errno;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -16,13 +16,6 @@ pub(super) fn candidates(program: &OsStr, search_path: Option<&OsStr>) -> Vec<Pa
     }
     let folders = std::env::split_paths(search_path.unwrap_or(DEFAULT_PATH.as_ref()));
     folders.map(|folder| folder.join(program)).collect()
-}
-
-/// `program`, made absolute if it is a path.
-pub fn anchored(program: &OsStr) -> OsString {
-    let is_path = program.as_bytes().contains(&b'/');
-    let absolute = is_path.then(|| std::path::absolute(program).ok()).flatten();
-    absolute.map_or(program.into(), OsString::from)
 }
 
 fn head(path: &Path) -> Vec<u8> {
@@ -42,21 +35,17 @@ pub(super) fn is_bare_script(path: &Path) -> bool {
     !marked.iter().any(|mark| head.starts_with(mark)) && !first_line(&head).contains(&0)
 }
 
-const CRLF: &str = "its #! line ends in CRLF; save the script with Unix line endings";
+pub const CRLF: &str = "its #! line ends in CRLF; save the script with Unix line endings";
 
-/// Some `#!` lines with a CR get past the kernel. Then `env bash` fails with 127, and `sh -e` with 2.
-pub fn line_ending_fault(program: &OsStr, exit_code: u8) -> Option<&'static str> {
-    let telltale: &[u8] = match exit_code {
-        127 => b"env ",
-        2 => b"sh -",
-        _ => return None,
-    };
-    let places = candidates(program, std::env::var_os("PATH").as_deref());
-    let head = head(places.iter().find(|place| place.exists())?);
+/// Some `#!` lines with a CR get past the kernel. Then `env bash` fails with 127, and `sh -e`
+/// with 2. Returns the code to expect of `path`, if it has such a line.
+pub(super) fn code_of_crlf(path: &Path) -> Option<u8> {
+    let head = head(path);
     let line = first_line(&head).strip_prefix(b"#!")?.strip_suffix(b"\r")?;
-    line.windows(telltale.len())
-        .any(|part| part == telltale)
-        .then_some(CRLF)
+    let holds = |telltale: &[u8; 4]| line.windows(4).any(|part| part == telltale);
+    holds(b"env ")
+        .then_some(127)
+        .or(holds(b"sh -").then_some(2))
 }
 
 /// Why `path`, which exists, failed to run with `errno`.

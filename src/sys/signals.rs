@@ -2,11 +2,11 @@
 //!
 //! Masks go to the kernel directly: the C libraries leave signals 32 to 34 out of their sets.
 
-use super::{children, group_of, own_group, own_pid};
-use crate::process::{Pid, Target};
+use super::{own_pid, parent_pid};
+use crate::process::{Group, Pid, Received, Sender};
 use crate::signal::{Signal, SignalSet};
 use nix::errno::Errno;
-use nix::fcntl::{self, FcntlArg, OFlag};
+use nix::fcntl::OFlag;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
@@ -16,6 +16,8 @@ const MASK_BYTES: usize = size_of::<u64>();
 /// Many at a time: the kernel hands out the lowest number first, so taken one by one a flood of
 /// SIGHUP would keep SIGTERM waiting.
 const BATCH: usize = 16;
+/// The `si_code` of a signal that says that a descriptor can be read.
+const POLL_IN: i32 = 1;
 
 fn change_mask(how: libc::c_int, set: SignalSet) {
     let no_old_set = ptr::null_mut::<u64>();
@@ -80,25 +82,10 @@ fn is_pending(signal: Signal) -> bool {
     pending.contains(signal)
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Received {
-    pub signal: Signal,
-    pub sender: Sender,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sender {
-    /// Which is how a terminal's keys arrive.
-    Kernel,
-    /// By `kill`. The SIGPIPE of a failed write counts as sent by the writer.
-    Process(Pid),
-    Other,
-}
-
 /// The queue of blocked signals.
 pub struct Inbox {
     fd: OwnedFd,
-    blocks: bool,
+    own_pid: Pid,
 }
 
 impl Inbox {
@@ -110,23 +97,16 @@ impl Inbox {
         let fd = Errno::result(fd)? as RawFd;
         // SAFETY: the descriptor is new, so nothing else owns it.
         let fd = unsafe { OwnedFd::from_raw_fd(fd) };
-        Ok(Self { fd, blocks: true })
+        let own_pid = own_pid();
+        Ok(Self { fd, own_pid })
     }
 
     pub fn fd(&self) -> RawFd {
         self.fd.as_raw_fd()
     }
 
-    /// Moves one batch of pending signals to `received`. With `block`, it first waits for one.
-    pub fn read(&mut self, block: bool, received: &mut Vec<Received>) {
-        if std::mem::replace(&mut self.blocks, block) != block {
-            let mode = if block {
-                OFlag::empty()
-            } else {
-                OFlag::O_NONBLOCK
-            };
-            let _ = fcntl::fcntl(&self.fd, FcntlArg::F_SETFL(mode));
-        }
+    /// Moves one batch of pending signals to `received`. If there is none, it waits for one.
+    pub fn read(&self, received: &mut Vec<Received>) {
         let mut batch = MaybeUninit::<[libc::signalfd_siginfo; BATCH]>::uninit();
         // SAFETY: the buffer is writable for the size given.
         let bytes =
@@ -136,9 +116,11 @@ impl Inbox {
         let records: &[libc::signalfd_siginfo] =
             unsafe { std::slice::from_raw_parts(batch.as_ptr().cast(), count) };
         for record in records {
-            let sender = match record.ssi_code {
-                libc::SI_KERNEL => Sender::Kernel,
-                libc::SI_USER => Sender::Process(record.ssi_pid as Pid),
+            let sender = match (record.ssi_code, Pid(record.ssi_pid as i32)) {
+                (libc::SI_KERNEL, _) => Sender::Kernel,
+                (POLL_IN, _) => Sender::Relay,
+                (libc::SI_USER, Pid(0)) => Sender::Outside,
+                (libc::SI_USER, pid) if pid == self.own_pid => Sender::Itself,
                 _ => Sender::Other,
             };
             if let Some(signal) = Signal::new(record.ssi_signo as i32) {
@@ -148,45 +130,33 @@ impl Inbox {
     }
 }
 
-fn kill(pid: Pid, signal_number: i32) -> nix::Result<()> {
+fn kill(pid: i32, signal_number: i32) -> nix::Result<()> {
     // SAFETY: no memory is involved.
     Errno::result(unsafe { libc::kill(pid, signal_number) }).map(drop)
 }
 
 /// To `kill`, group 1 means everyone and group 0 means lameduck's own.
-fn kill_group(group: Pid, signal_number: i32) -> nix::Result<()> {
-    if group <= 1 {
+fn kill_group(group: Group, signal_number: i32) -> nix::Result<()> {
+    if group.0 <= 1 {
         return Err(Errno::ESRCH);
     }
-    kill(-group, signal_number)
+    kill(-group.0, signal_number)
 }
 
-pub fn group_has_members(group: Pid) -> bool {
+pub fn group_has_members(group: Group) -> bool {
     kill_group(group, 0) != Err(Errno::ESRCH)
 }
 
-/// A target that is already gone is no error.
-pub fn send(target: Target, signal: Signal, adopts_orphans: bool) -> io::Result<()> {
-    let number = signal.number();
-    let result = match target {
-        Target::Process(pid) => kill(pid, number),
-        Target::Job(pid) => {
-            let to_group = kill_group(pid, number);
-            match group_of(pid) {
-                Some(group) if group != pid => kill(pid, number),
-                _ => to_group,
-            }
-        }
-        Target::Remnant(group) if group == own_group() => Ok(()),
-        Target::Remnant(group) if adopts_orphans && !children::any_in_group(group) => Ok(()),
-        Target::Remnant(group) => kill_group(group, number),
-        Target::Everyone if own_pid() == 1 => kill(-1, number),
-        Target::Everyone => Ok(()),
-    };
-    match result {
-        Ok(()) | Err(Errno::ESRCH) => Ok(()),
-        Err(errno) => Err(errno.into()),
-    }
+pub fn send_to_process(pid: Pid, signal: Signal) -> nix::Result<()> {
+    kill(pid.0, signal.number())
+}
+
+pub fn send_to_group(group: Group, signal: Signal) -> nix::Result<()> {
+    kill_group(group, signal.number())
+}
+
+pub fn send_to_everyone(signal: Signal) -> nix::Result<()> {
+    kill(-1, signal.number())
 }
 
 /// Signals the shell job that lameduck is part of, lameduck included.
@@ -194,8 +164,29 @@ pub fn send_to_own_group(signal: Signal) {
     let _ = kill(0, signal.number());
 }
 
+/// Sends `signal` to `group` so that it arrives from [`Sender::Relay`]. `kill` has no room for
+/// such a mark, and `sigqueue` cannot reach a group, but the signal of a ready descriptor has both.
+pub fn relay(group: Group, signal: Signal) -> nix::Result<()> {
+    const F_SETSIG: libc::c_int = 10;
+    if group.0 <= 1 {
+        return Err(Errno::ESRCH);
+    }
+    let (reader, writer) = nix::unistd::pipe2(OFlag::O_CLOEXEC)?;
+    let set = |command: libc::c_int, value: libc::c_int| {
+        // SAFETY: each of these commands takes a plain number.
+        Errno::result(unsafe { libc::fcntl(reader.as_raw_fd(), command, value) })
+    };
+    set(libc::F_SETOWN, -group.0)?;
+    set(F_SETSIG, signal.number())?;
+    set(libc::F_SETFL, libc::O_ASYNC)?;
+    let written = nix::unistd::write(&writer, b"!");
+    // First, or closing the other end would send the signal again.
+    drop(reader);
+    written.map(drop)
+}
+
 pub(super) fn send_to_self(signal: Signal) {
-    let _ = kill(own_pid(), signal.number());
+    let _ = send_to_process(own_pid(), signal);
 }
 
 /// Stops lameduck by `signal` until it is continued. Returns false if the kernel discarded the
@@ -223,8 +214,4 @@ pub fn on_parent_death(signal: Signal, parent: Pid) {
     if parent_pid() != parent {
         send_to_self(signal);
     }
-}
-
-pub fn parent_pid() -> Pid {
-    nix::unistd::getppid().as_raw()
 }

@@ -1,103 +1,222 @@
-//! Starting a program as a shell would find it, or saying why it cannot be started.
+//! Starting a program in its own process group, with a clean slate of signals.
+//!
+//! Looking a program up and running it can block for ever on a stalled volume, so both happen in
+//! a forked child, which answers through a pipe. `std::process::Command` would wait for that
+//! answer, pass on lameduck's blocked mask, and could not put the child's pid in its environment.
 
-pub use super::vfork::{Launch, Streams};
-
-use super::vfork::run;
-use super::{program, reason};
-use crate::process::Pid;
+use super::folder::StartFolder;
+use super::terminal::Terminal;
+use super::{descriptors, own_pid, program, reason, signals, tag};
+use crate::process::{Pid, Tag};
+use crate::signal::Signal;
 use nix::errno::Errno;
-use nix::unistd;
-use std::ffi::{OsStr, OsString};
+use nix::fcntl::OFlag;
+use nix::unistd::{self, AccessFlags, ForkResult};
+use std::ffi::{CString, OsStr, OsString};
 use std::io;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-const CANNOT_RUN: u8 = 126;
-const NOT_FOUND: u8 = 127;
+pub use program::CRLF;
 
-#[derive(Debug)]
-pub struct Failure {
-    pub code: u8,
-    pub cause: String,
+pub const CANNOT_RUN: u8 = 126;
+const NOT_FOUND: u8 = 127;
+/// In the child's answer, this byte comes before the exit code that a CRLF would cause.
+const CRLF_MARK: u8 = 0;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Streams {
+    /// It stands in for lameduck, and gets every inherited descriptor.
+    Everything,
+    /// Standard output and error only.
+    Output,
+    Nothing,
 }
 
-impl From<io::Error> for Failure {
-    fn from(error: io::Error) -> Self {
+/// A change to the child's environment.
+pub enum Variable<'a> {
+    Set(&'a str, &'a OsStr),
+    SetToOwnPid(&'a str),
+}
+
+pub struct Launch<'a> {
+    pub words: &'a [OsString],
+    pub streams: Streams,
+    pub env: Vec<Variable<'a>>,
+    pub workdir: Option<&'a Path>,
+    pub tag: Option<Tag>,
+    /// The terminal to put it in the foreground of.
+    pub terminal: Option<&'a Terminal>,
+}
+
+impl<'a> Launch<'a> {
+    pub fn new(words: &'a [OsString], streams: Streams) -> Self {
         Self {
-            code: CANNOT_RUN,
-            cause: reason(&error),
+            words,
+            streams,
+            env: Vec::new(),
+            workdir: None,
+            tag: None,
+            terminal: None,
         }
     }
 }
 
-/// Returns once the program is running, or is known not to be.
-pub fn spawn(launch: Launch<'_>) -> Result<Pid, Failure> {
-    let inherited_path = std::env::var_os("PATH");
-    let own_path = launch.env.iter().find(|(name, _)| name == "PATH");
-    let search_path = own_path
-        .map(|(_, path)| OsStr::new(path))
-        .or(inherited_path.as_deref());
-    let name = launch
-        .words
-        .first()
-        .map_or(OsStr::new(""), OsString::as_os_str);
-    let workdir = launch.workdir.unwrap_or(Path::new(""));
-    if let Some(Err(errno)) = launch
-        .workdir
-        .map(|folder| unistd::access(&folder.join("."), unistd::AccessFlags::X_OK))
-    {
-        let cause = format!(
-            "workdir \"{}\": {}",
-            workdir.display(),
-            reason(&errno.into())
-        );
-        return Err(Failure {
-            code: CANNOT_RUN,
-            cause,
-        });
+/// A child that has not yet said whether its program runs.
+pub struct Spawned {
+    pub pid: Pid,
+    answers: OwnedFd,
+    heard: Vec<u8>,
+}
+
+pub struct Answer {
+    /// Why the program cannot be run. The child then exits with 126 or 127.
+    pub failure: Option<String>,
+    /// If it exits with this code, [`CRLF`] is why.
+    pub code_of_crlf: Option<u8>,
+}
+
+impl Spawned {
+    pub fn fd(&self) -> RawFd {
+        self.answers.as_raw_fd()
     }
-    let mut first_failure = None;
-    for candidate in program::candidates(name, search_path) {
-        let seen_from_here = workdir.join(&candidate);
-        match unistd::access(&seen_from_here, unistd::AccessFlags::F_OK) {
+
+    /// `None` until the child has run its program or ended, which closes the pipe.
+    pub fn answer(&mut self) -> Option<Answer> {
+        let mut piece = [0; 256];
+        while let length @ 1.. = unistd::read(&self.answers, &mut piece).ok()? {
+            self.heard.extend_from_slice(&piece[..length]);
+        }
+        let (mut cause, mut code_of_crlf) = (&self.heard[..], None);
+        while let [CRLF_MARK, code, rest @ ..] = cause {
+            (cause, code_of_crlf) = (rest, Some(*code));
+        }
+        let failure = (!cause.is_empty()).then(|| String::from_utf8_lossy(cause).into());
+        Some(Answer {
+            code_of_crlf: code_of_crlf.filter(|_| failure.is_none()),
+            failure,
+        })
+    }
+}
+
+/// Returns as soon as there is a child.
+pub fn spawn(launch: &Launch<'_>, folder: &StartFolder) -> io::Result<Spawned> {
+    let (answers, answer) = unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
+    let parent = own_pid();
+    // SAFETY: there is only one thread, so the child may do all that the parent could.
+    let ForkResult::Parent { child } = (unsafe { unistd::fork() })? else {
+        let (code, cause) = match prepare(launch, folder, parent, answer.as_raw_fd()) {
+            Ok(()) => run(launch, &answer),
+            Err(cause) => (CANNOT_RUN, cause),
+        };
+        let _ = unistd::write(&answer, cause.as_bytes());
+        // SAFETY: it only ends the child, without running what belongs to the parent's exit.
+        unsafe { libc::_exit(code.into()) }
+    };
+    // The child does so too. Whichever comes first, the group is there before it is signalled.
+    let _ = unistd::setpgid(child, child);
+    Ok(Spawned {
+        pid: Pid(child.as_raw()),
+        answers,
+        heard: Vec::new(),
+    })
+}
+
+fn prepare(
+    launch: &Launch<'_>,
+    folder: &StartFolder,
+    parent: Pid,
+    answer: RawFd,
+) -> Result<(), String> {
+    let pid = own_pid();
+    let this = unistd::Pid::from_raw(0);
+    let _ = unistd::setpgid(this, this);
+    if let Some(terminal) = launch.terminal {
+        terminal.take_from(parent, pid.as_group());
+    }
+    if let Some(tag) = launch.tag {
+        tag::wear(tag, parent);
+    }
+    // `nohup` ignores SIGHUP on purpose. Any other ignored signal is an accident.
+    let keeps = |signal: Signal| signal == Signal::HUP && signals::is_ignored(signal);
+    let reset = Signal::all().filter(|&signal| !keeps(signal));
+    reset.for_each(signals::restore_default);
+    if parent != Pid::INIT {
+        signals::on_parent_death(Signal::TERM, parent);
+    }
+    // Before anything that can block, so that a stop can end the wait.
+    signals::unblock_all();
+    folder.enter().map_err(|error| reason(&error))?;
+    set_streams(launch.streams, answer).map_err(|error| reason(&error))?;
+    for variable in &launch.env {
+        // SAFETY: there is only one thread.
+        unsafe {
+            match *variable {
+                Variable::Set(name, value) => std::env::set_var(name, value),
+                Variable::SetToOwnPid(name) => std::env::set_var(name, pid.to_string()),
+            }
+        }
+    }
+    launch.workdir.map_or(Ok(()), |workdir| {
+        let why = |errno: Errno| reason(&errno.into());
+        unistd::chdir(workdir)
+            .map_err(|errno| format!("workdir \"{}\": {}", workdir.display(), why(errno)))
+    })
+}
+
+fn set_streams(streams: Streams, answer: RawFd) -> io::Result<()> {
+    if streams == Streams::Everything {
+        return Ok(());
+    }
+    descriptors::close_all_but(answer);
+    let null = descriptors::null(OFlag::O_CLOEXEC)?;
+    unistd::dup2_stdin(&null)?;
+    if streams == Streams::Nothing {
+        unistd::dup2_stdout(&null)?;
+        unistd::dup2_stderr(&null)?;
+    }
+    Ok(())
+}
+
+/// Runs the program as a shell would find it. It returns only a failure's code and cause.
+fn run(launch: &Launch<'_>, answer: &OwnedFd) -> (u8, String) {
+    let name = launch.words.first().map_or(OsStr::new(""), AsRef::as_ref);
+    let mut first_cause = None;
+    for path in program::candidates(name, std::env::var_os("PATH").as_deref()) {
+        match unistd::access(&path, AccessFlags::F_OK) {
             Ok(()) => {}
             Err(Errno::ENOENT | Errno::ENOTDIR) => continue,
-            Err(_) if candidate != name => continue,
-            Err(errno) => return Err(io::Error::from(errno).into()),
+            Err(_) if path != name => continue,
+            Err(errno) => return (CANNOT_RUN, reason(&errno.into())),
         }
-        let mut result = run(&candidate, launch)?;
-        if result == Err(Errno::ENOEXEC) && program::is_bare_script(&seen_from_here) {
-            let mut words = vec!["/bin/sh".into(), candidate.into()];
+        if launch.streams == Streams::Everything
+            && let Some(code) = program::code_of_crlf(&path)
+        {
+            let _ = unistd::write(answer, &[CRLF_MARK, code]);
+        }
+        let mut errno = execute(path.as_os_str(), launch.words);
+        if errno == Errno::ENOEXEC && program::is_bare_script(&path) {
+            let mut words = vec!["/bin/sh".into(), path.clone().into()];
             words.extend_from_slice(&launch.words[1..]);
-            result = run(
-                Path::new("/bin/sh"),
-                Launch {
-                    words: &words,
-                    ..launch
-                },
-            )?;
+            errno = execute(&words[0], &words);
         }
-        match result {
-            Ok(pid) => return Ok(pid),
-            Err(errno) => first_failure.get_or_insert(program::diagnose(&seen_from_here, errno)),
-        };
+        first_cause.get_or_insert(program::diagnose(&path, errno));
         // Like a shell, look further along PATH only past what may not be executed.
-        if result != Err(Errno::EACCES) {
+        if errno != Errno::EACCES {
             break;
         }
     }
-    Err(match first_failure {
-        Some(cause) => Failure {
-            code: CANNOT_RUN,
-            cause,
-        },
-        None if name.as_bytes().contains(&b'/') => Failure {
-            code: NOT_FOUND,
-            cause: "not found".into(),
-        },
-        None => Failure {
-            code: NOT_FOUND,
-            cause: "not found in PATH".into(),
-        },
-    })
+    match first_cause {
+        Some(cause) => (CANNOT_RUN, cause),
+        None if name.as_bytes().contains(&b'/') => (NOT_FOUND, "not found".into()),
+        None => (NOT_FOUND, "not found in PATH".into()),
+    }
+}
+
+fn execute(path: &OsStr, words: &[OsString]) -> Errno {
+    let c_string = |text: &OsStr| CString::new(text.as_bytes()).unwrap_or_default();
+    let words: Vec<CString> = words.iter().map(|word| c_string(word)).collect();
+    let Err(errno) = unistd::execv(&c_string(path), &words);
+    errno
 }

@@ -1,7 +1,7 @@
 //! The controlling terminal, and which process group is in its foreground.
 
-use super::{descriptors, own_group};
-use crate::process::Pid;
+use super::{descriptors, group_of, own_group};
+use crate::process::{Group, Pid};
 use nix::errno::Errno;
 use nix::fcntl::{self, OFlag};
 use nix::sys::stat::Mode;
@@ -30,14 +30,11 @@ impl Terminal {
             .map(Self)
     }
 
-    /// The terminal, if it is standard input and lameduck is not part of a pipeline.
-    pub fn interactive() -> Option<Self> {
+    /// Whether standard input is the terminal, and lameduck is not part of a pipeline.
+    pub fn is_interactive() -> bool {
         let streams = descriptors::standard_streams();
-        unistd::tcgetpgrp(streams[0]).ok()?;
-        let piped = streams
-            .iter()
-            .any(|&fd| descriptors::pipe_inode(fd).is_some());
-        (!piped).then_some(Self(Handle::Stream(streams[0])))
+        let is_pipe = |&fd: &BorrowedFd<'_>| descriptors::pipe_inode(fd).is_some();
+        unistd::tcgetpgrp(streams[0]).is_ok() && !streams.iter().any(is_pipe)
     }
 
     fn fd(&self) -> BorrowedFd<'_> {
@@ -47,8 +44,9 @@ impl Terminal {
         }
     }
 
-    pub fn foreground(&self) -> Option<Pid> {
-        unistd::tcgetpgrp(self.fd()).ok().map(unistd::Pid::as_raw)
+    pub fn foreground(&self) -> Option<Group> {
+        let group = unistd::tcgetpgrp(self.fd()).ok()?;
+        Some(Group(group.as_raw()))
     }
 
     /// Whether lameduck's own group is in the foreground.
@@ -57,21 +55,30 @@ impl Terminal {
         // Every group outside the PID namespace shows as 0. A read of no bytes tells them apart:
         // it fails in the background.
         let can_read = |device: OwnedFd| unistd::read(device, &mut []) != Err(Errno::EIO);
-        self.foreground() == Some(group) && (group != 0 || open_device().is_none_or(can_read))
+        self.foreground() == Some(group) && (group.0 != 0 || open_device().is_none_or(can_read))
+    }
+
+    /// Gives the terminal to `group` if `holder` still has it. A script that started lameduck with
+    /// `&` may have just ended, and its shell taken the terminal back.
+    pub(super) fn take_from(&self, holder: Pid, group: Group) {
+        if self.foreground() == group_of(holder) {
+            self.give_to(group);
+        }
     }
 
     /// Works from the background too, because SIGTTOU is blocked.
-    pub fn give_to(&self, group: Pid) {
-        let _ = unistd::tcsetpgrp(self.fd(), unistd::Pid::from_raw(group));
+    pub fn give_to(&self, group: Group) {
+        let _ = unistd::tcsetpgrp(self.fd(), unistd::Pid::from_raw(group.0));
     }
 }
 
 /// Leaves the session, and with it the terminal. A group's founder cannot, so lameduck first
 /// moves to `via`, another group of the session.
-pub fn leave_session(via: Pid) -> bool {
+pub fn leave_session(via: Group) -> bool {
     let (this, own) = (unistd::Pid::from_raw(0), unistd::getpgrp());
     let left = unistd::setsid().is_ok()
-        || (unistd::setpgid(this, unistd::Pid::from_raw(via)).is_ok() && unistd::setsid().is_ok());
+        || (unistd::setpgid(this, unistd::Pid::from_raw(via.0)).is_ok()
+            && unistd::setsid().is_ok());
     if !left {
         let _ = unistd::setpgid(this, own);
     }

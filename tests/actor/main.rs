@@ -96,7 +96,7 @@ fn perform(step: &str) {
             std::ptr::null_mut()
         ))),
         "raise" => _ = c!(kill(std::process::id() as i32, signal().number())),
-        "signal-parent" => _ = c!(kill(signals::parent_pid(), signal().number())),
+        "signal-parent" => _ = c!(kill(libc::getppid(), signal().number())),
         "sleep" => std::thread::sleep(Duration::from_millis(number() as u64)),
         "hang" => hang(),
         "exit" => c!(_exit(number())),
@@ -114,7 +114,7 @@ fn perform(step: &str) {
         "close" => _ = c!(close(number())),
         "setsid" => assert!(c!(setsid()) > 0),
         "setpgid" => assert_eq!(c!(setpgid(0, 0)), 0),
-        "join-parent-group" => assert_eq!(c!(setpgid(0, libc::getpgid(signals::parent_pid()))), 0),
+        "join-parent-group" => assert_eq!(c!(setpgid(0, libc::getpgid(libc::getppid()))), 0),
         "take-terminal" => assert_eq!(c!(ioctl(0, libc::TIOCSCTTY, 0)), 0),
         "foreground?" => say(format_args!(
             "foreground {}",
@@ -122,6 +122,8 @@ fn perform(step: &str) {
         )),
         "limit-processes" => limit(libc::RLIMIT_NPROC as _, number()),
         "limit-files" => limit(libc::RLIMIT_NOFILE as _, number()),
+        "limit-locks" => limit(libc::RLIMIT_LOCKS as _, number()),
+        "lease" => lease(object),
         "deny" => seccomp::deny(object),
         "orphans" => crowds::orphans(number()),
         "sleepers" => crowds::sleepers(number()),
@@ -198,6 +200,12 @@ fn limit(resource: i32, most: i32) {
         rlim_max: most as u64,
     };
     assert_eq!(c!(setrlimit(resource as _, &limit)), 0);
+}
+
+/// Whoever opens the file then waits, for 45 s by default.
+fn lease(path: &str) {
+    let file = std::os::fd::IntoRawFd::into_raw_fd(std::fs::File::open(path).unwrap());
+    assert_eq!(c!(fcntl(file, libc::F_SETLEASE, libc::F_WRLCK)), 0);
 }
 
 /// Not through `Command`, which would reset SIGPIPE.

@@ -4,6 +4,9 @@ use super::programs::{ACTOR, LAMEDUCK, output_of};
 use super::{Place, Run, Scratch, processes};
 use std::process::Command;
 
+/// The end of PID 1 kills all that is left, so there they are counted just before it.
+const COUNT_OTHERS: &str = r#"sh -c "set -- /proc/[0-9]*; echo others $(($# - 2))""#;
+
 pub struct Crowd {
     pub run: Run,
     pub lameduck: i32,
@@ -21,7 +24,7 @@ impl Crowd {
             output_of(Command::new("cp").arg(program).arg(scratch.path(name)));
         }
         let line = match place {
-            Place::Pid1 => format!("lameduck {arguments}"),
+            Place::Pid1 => format!("lameduck --post-stop '{COUNT_OTHERS}' {arguments}"),
             _ => format!("actor [ exec lameduck {arguments} ] hang"),
         };
         let mut run = scratch.run_as("actor not-root exec", Place::Pid1, &line);
@@ -39,7 +42,11 @@ impl Crowd {
     pub fn left_after(&mut self, outcome: &str) -> usize {
         self.run.expect(outcome);
         super::eventually("lameduck exits", || !processes::is_alive(self.lameduck));
-        self.init
-            .map_or(0, |init| processes::descendants(init).len() - 1)
+        match self.init {
+            Some(init) => processes::descendants(init).len() - 1,
+            None => self.run.expect("others ")["others ".len()..]
+                .parse()
+                .unwrap(),
+        }
     }
 }

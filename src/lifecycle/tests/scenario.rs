@@ -3,7 +3,7 @@
 use crate::plan::{
     Check, Phase, Plan, Reach, Restart, SecondSignal, Service, ShutdownTimeout, budget,
 };
-use crate::process::{Habits, Status};
+use crate::process::{Details, Status};
 use crate::signal::{Signal, SignalSet};
 use proptest::collection::vec;
 use proptest::option;
@@ -14,7 +14,7 @@ use std::time::Duration;
 /// How a process behaves, and where it sits in its tree.
 #[derive(Clone, Debug)]
 pub struct Program {
-    pub habits: Habits,
+    pub details: Details,
     /// How long it takes to exit after a signal that it handles.
     pub drains_in: Option<Duration>,
     /// When it exits by itself.
@@ -24,6 +24,8 @@ pub struct Program {
     pub unkillable: bool,
     pub parent_index: usize,
     pub own_group: bool,
+    /// As `su` does.
+    pub drops_tag: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -39,11 +41,13 @@ pub struct Scenario {
     pub plan: Plan,
     /// A process tree for each service, root first. An empty one cannot be started.
     pub trees: Vec<Vec<Program>>,
-    pub hook: Program,
+    /// The tree of each hook and each `exec:` check.
+    pub errand: Vec<Program>,
     /// Each with the time since the one before. The last is a stop request.
     pub happenings: Vec<(Duration, Happening)>,
     pub connections_close_at: Duration,
     pub blind: bool,
+    pub cuts_scans: bool,
     pub is_pid_1: bool,
 }
 
@@ -52,8 +56,7 @@ fn time() -> impl Strategy<Value = Duration> {
 }
 
 fn stop_signal() -> impl Strategy<Value = Signal> {
-    let quit = Signal::new(libc::SIGQUIT).unwrap();
-    select(vec![Signal::TERM, Signal::INT, Signal::WINCH, quit])
+    select(vec![Signal::TERM, Signal::INT, Signal::WINCH, Signal::QUIT])
 }
 
 fn program() -> impl Strategy<Value = Program> {
@@ -62,8 +65,8 @@ fn program() -> impl Strategy<Value = Program> {
             .prop_map(|all| all.into_iter().fold(SignalSet::EMPTY, SignalSet::with))
     };
     let rarely = |share| proptest::bool::weighted(share);
-    let habits = (set(4), set(1), rarely(0.3), rarely(0.15)).prop_map(
-        |(handles, ignores, is_shell, reads_pipeline)| Habits {
+    let details = (set(4), set(1), rarely(0.3), rarely(0.15)).prop_map(
+        |(handles, ignores, is_shell, reads_pipeline)| Details {
             handles,
             ignores,
             is_shell,
@@ -76,17 +79,33 @@ fn program() -> impl Strategy<Value = Program> {
         option::weighted(0.15, time()),
         select(vec![0, 0, 0, 3, 143]),
     );
-    (habits, fate, rarely(0.02), 0..8usize, rarely(0.2)).prop_map(
-        |(habits, (drains_in, lives, code), unkillable, parent_index, own_group)| Program {
-            habits,
-            drains_in,
-            lives,
-            code,
-            unkillable,
-            parent_index,
-            own_group,
-        },
+    (
+        details,
+        fate,
+        rarely(0.02),
+        0..8usize,
+        rarely(0.3),
+        rarely(0.15),
     )
+        .prop_map(
+            |(
+                details,
+                (drains_in, lives, code),
+                unkillable,
+                parent_index,
+                own_group,
+                drops_tag,
+            )| Program {
+                details,
+                drains_in,
+                lives,
+                code,
+                unkillable,
+                parent_index,
+                own_group,
+                drops_tag,
+            },
+        )
 }
 
 fn tree() -> impl Strategy<Value = Vec<Program>> {
@@ -95,11 +114,15 @@ fn tree() -> impl Strategy<Value = Vec<Program>> {
 
 fn service() -> impl Strategy<Value = Service> {
     let restart = select(vec![Restart::Never, Restart::OnFailure, Restart::Always]);
-    (-2..2i64, 0..5u8, restart, stop_signal(), time(), time()).prop_map(
+    (-2..2i64, 0..7u8, restart, stop_signal(), time(), time()).prop_map(
         |(phase, kind, restart, signal, start, stop)| Service {
             phase: Phase::Numbered(phase),
             once: kind == 0 && restart != Restart::Always,
-            ready_check: (kind == 1).then(|| Check::Tcp(Vec::new())),
+            ready_check: match kind {
+                1 => Some(Check::Tcp(Vec::new())),
+                2 => Some(Check::Exec(Vec::new())),
+                _ => None,
+            },
             restart,
             start_timeout: Some(start + Duration::from_secs(1)),
             stop_signal: Some(signal),
@@ -185,9 +208,10 @@ fn happening() -> impl Strategy<Value = Happening> {
 pub fn scenario(most_services: usize) -> impl Strategy<Value = Scenario> {
     let world = (
         vec(tree(), most_services + 1),
-        program(),
+        vec(program(), 1..3),
         time(),
         proptest::bool::weighted(0.15),
+        any::<bool>(),
         any::<bool>(),
     );
     (
@@ -197,12 +221,13 @@ pub fn scenario(most_services: usize) -> impl Strategy<Value = Scenario> {
         time(),
     )
         .prop_map(|(plan, world, mut happenings, last)| {
-            let (trees, hook, connections_close_at, blind, is_pid_1) = world;
+            let (trees, errand, connections_close_at, blind, is_pid_1, cuts_scans) = world;
             happenings.push((last, Happening::Signal(Signal::TERM, false)));
             Scenario {
                 plan,
                 trees,
-                hook,
+                errand,
+                cuts_scans,
                 happenings,
                 connections_close_at,
                 blind,

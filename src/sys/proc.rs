@@ -1,13 +1,15 @@
 //! The process table, from `/proc`.
 
-use super::{descriptors, own_pid};
-use crate::process::{Habits, Pid, Process};
+use super::folder::numbers_in;
+use super::{descriptors, own_pid, tag};
+use crate::process::{Details, Group, Pid, Process, Session, Tag};
 use crate::signal::SignalSet;
 use nix::fcntl::{self, OFlag};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::stat::Mode;
+use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 
@@ -17,39 +19,59 @@ const SHELLS: [&str; 16] = [
 ];
 
 /// Reads files under `/proc` into one buffer.
-pub struct Table {
+pub struct Proc {
     buffer: Vec<u8>,
+    own_pid: Pid,
     own_input: Option<u64>,
+    ran_short: bool,
 }
 
-impl Table {
+impl Proc {
     /// `None` if there is no `/proc`, or it belongs to another PID namespace.
     pub fn open() -> Option<Self> {
-        let mut table = Self {
+        let mut proc = Self {
             buffer: vec![0; 4096],
+            own_pid: own_pid(),
             own_input: descriptors::pipe_inode(descriptors::standard_streams()[0]),
+            ran_short: false,
         };
         // `NSpid` has a number for each namespace from the mount's own down to this one.
-        let status = table.read("self", "status")?;
+        let status = proc.read("self", "status")?;
         let pids = field(status, "NSpid:").or_else(|| field(status, "Pid:"))?;
-        (pids.parse() == Ok(own_pid())).then_some(table)
+        (pids.parse().map(Pid) == Ok(proc.own_pid)).then_some(proc)
     }
 
-    /// Every process, in no useful order. `None` if the folder cannot be read.
-    pub fn pids() -> Option<impl Iterator<Item = Pid>> {
-        let entries = fs::read_dir("/proc").ok()?.map_while(Result::ok);
-        Some(entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
+    /// Whether a read has failed for want of descriptors or memory, and so proved nothing.
+    pub fn ran_short(&self) -> bool {
+        self.ran_short
     }
 
-    fn read(&mut self, pid: impl std::fmt::Display, name: &str) -> Option<&[u8]> {
-        let mut file = File::open(format!("/proc/{pid}/{name}")).ok()?;
-        let mut length = file.read(&mut self.buffer).ok()?;
-        // `status` outgrows a page when a user is in hundreds of groups.
-        while length == self.buffer.len() && name == "status" {
-            self.buffer.resize(length * 2, 0);
-            length += file.read(&mut self.buffer[length..]).ok()?;
+    fn note<T>(&mut self, result: io::Result<T>) -> Option<T> {
+        let errno = result.as_ref().err().and_then(io::Error::raw_os_error);
+        self.ran_short |= matches!(errno, Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM));
+        result.ok()
+    }
+
+    /// Every process on the host, in no useful order.
+    pub fn pids(&mut self) -> Option<impl Iterator<Item = Pid> + use<>> {
+        Some(self.note(numbers_in("/proc"))?.into_iter().map(Pid))
+    }
+
+    fn read(&mut self, pid: impl Display, name: &str) -> Option<&[u8]> {
+        let mut file = self.note(File::open(format!("/proc/{pid}/{name}")))?;
+        let mut length = 0;
+        loop {
+            let added = file.read(&mut self.buffer[length..]).ok()?;
+            length += added;
+            // A list of children comes a page at a time. The rest comes at once, if there is room.
+            let may_go_on = length == self.buffer.len() || name.ends_with("children");
+            if added == 0 || !may_go_on || name == "cmdline" {
+                return Some(&self.buffer[..length]);
+            }
+            if length == self.buffer.len() {
+                self.buffer.resize(length * 2, 0);
+            }
         }
-        Some(&self.buffer[..length])
     }
 
     /// `None` if the process is gone.
@@ -57,8 +79,31 @@ impl Table {
         parse_stat(pid, self.read(pid, "stat")?)
     }
 
+    /// The children of each thread, oldest first. `None` if the process is gone, or the kernel
+    /// keeps no such lists.
+    pub fn children(&mut self, pid: Pid, threads: u32) -> Option<Vec<Pid>> {
+        let threads = match threads {
+            1 => vec![pid.0],
+            _ => self.note(numbers_in(&format!("/proc/{pid}/task")))?,
+        };
+        let mut found: Option<Vec<Pid>> = None;
+        for thread in threads {
+            if let Some(list) = self.read(pid, &format!("task/{thread}/children")) {
+                let numbers = str::from_utf8(list).ok()?.split_ascii_whitespace();
+                let pids = numbers.filter_map(|number| number.parse().ok().map(Pid));
+                found.get_or_insert_default().extend(pids);
+            }
+        }
+        found
+    }
+
+    pub fn tag(&mut self, pid: Pid) -> Option<Tag> {
+        let limits = field(self.read(pid, "limits")?, "Max file locks")?;
+        tag::from_limit(limits.split(' ').next()?.parse().ok()?, self.own_pid)
+    }
+
     /// What cannot be read, as happens once a process changes user, counts as the default.
-    pub fn habits(&mut self, process: &Process) -> Habits {
+    pub fn details(&mut self, process: &Process) -> Details {
         let pid = process.pid;
         let status = self.read(pid, "status").unwrap_or_default();
         let mask = |name: &str| u64::from_str_radix(field(status, name)?, 16).ok();
@@ -75,7 +120,7 @@ impl Table {
             _ => self.read(pid, "cmdline").is_some_and(is_shell),
         };
         let input_pipe = input_pipe(pid).filter(|&pipe| Some(pipe) != self.own_input);
-        Habits {
+        Details {
             handles,
             ignores: SignalSet(ignored),
             is_shell,
@@ -131,10 +176,10 @@ fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Process> {
         .ok()?
         .split_ascii_whitespace();
     let state = fields.next()?.chars().next()?;
-    let parent = fields.next()?.parse().ok()?;
-    let group = fields.next()?.parse().ok()?;
-    let session = fields.next()?.parse().ok()?;
-    let threads = fields.nth(13)?;
+    let parent = Pid(fields.next()?.parse().ok()?);
+    let group = Group(fields.next()?.parse().ok()?);
+    let session = Session(fields.next()?.parse().ok()?);
+    let threads = fields.nth(13)?.parse().ok()?;
     Some(Process {
         pid,
         parent,
@@ -144,9 +189,9 @@ fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Process> {
         name: String::from_utf8_lossy(stat.get(open + 1..close)?).into(),
         state,
         // A process whose first thread has exited shows as a zombie while the others run on.
-        ended: matches!(state, 'Z' | 'X') && matches!(threads, "0" | "1"),
-        topmost: false,
-        habits: Habits::default(),
+        ended: matches!(state, 'Z' | 'X') && threads <= 1,
+        threads,
+        ..Process::default()
     })
 }
 
@@ -157,7 +202,7 @@ mod tests {
     #[test]
     fn a_name_cannot_pose_as_fields() {
         let stat = b"7 (a) Z 1 1\n\xff) S 3 5 5 0 -1 4 0 0 0 0 0 0 0 0 20 0 1 0 991 0 0";
-        let process = parse_stat(7, stat).unwrap();
+        let process = parse_stat(Pid(7), stat).unwrap();
         assert_eq!(process.name, "a) Z 1 1\n\u{fffd}");
         let facts = (
             process.state,
@@ -165,14 +210,14 @@ mod tests {
             process.group,
             process.started,
         );
-        assert_eq!(facts, ('S', 3, 5, 991));
+        assert_eq!(facts, ('S', Pid(3), Group(5), 991));
     }
 
     #[test]
     fn a_zombie_with_running_threads_has_not_ended() {
         let stat = |threads| format!("7 (a) Z 3 5 5 0 -1 4 0 0 0 0 0 0 0 0 20 0 {threads} 0 991");
-        assert!(parse_stat(7, stat(1).as_bytes()).unwrap().ended);
-        assert!(!parse_stat(7, stat(2).as_bytes()).unwrap().ended);
+        assert!(parse_stat(Pid(7), stat(1).as_bytes()).unwrap().ended);
+        assert!(!parse_stat(Pid(7), stat(2).as_bytes()).unwrap().ended);
     }
 
     #[test]

@@ -1,0 +1,325 @@
+//! The stops that are under way, and the sharing out of a process table among them.
+
+use super::action::{Actions, Scan};
+use super::event::{Hook, Owner, Time};
+use super::note::Note;
+use super::owners::{Handles, Owners};
+use super::pace::{Need, Pace};
+use super::stopper::{Order, Stopper, View};
+use crate::process::{Coverage, Group, Pid, Process, Table};
+use std::time::Duration;
+
+/// Even a scan that starts late may take this long, so that the log can name someone.
+const LEAST_SCAN_TIME: Duration = Duration::from_millis(20);
+
+#[derive(Debug)]
+pub struct Descendants {
+    adopts_orphans: bool,
+    owners: Owners,
+    /// In the order of their owners' tags.
+    stoppers: Vec<Stopper>,
+    /// Under `--wait-all`, the command whose descendants are waited for.
+    awaited: Option<Owner>,
+    /// Those that other parts want to see in the scan that has been ordered.
+    also_scanned: Vec<Owner>,
+    pace: Pace,
+    is_childless: bool,
+}
+
+/// No process of an owner is left, or none is waited for any longer.
+#[derive(Clone, Copy, Debug)]
+pub struct Gone {
+    pub owner: Owner,
+    /// It took the last call or SIGKILL, in its turn of a stop.
+    pub overran: bool,
+}
+
+/// Who a reaped child was.
+pub enum Reaped {
+    Root(Owner),
+    Orphan {
+        owner: Option<Owner>,
+        /// Its end can stand for that of a wrapper.
+        is_wrapped: bool,
+    },
+}
+
+impl Descendants {
+    pub fn new(adopts_orphans: bool) -> Self {
+        Self {
+            adopts_orphans,
+            owners: Owners::default(),
+            stoppers: Vec::new(),
+            awaited: None,
+            also_scanned: Vec::new(),
+            pace: Pace::default(),
+            is_childless: false,
+        }
+    }
+
+    pub fn owners(&self) -> &Owners {
+        &self.owners
+    }
+
+    fn place(&self, owner: Owner) -> Result<usize, usize> {
+        let key = |stopper: &Stopper| stopper.owner().tag().0;
+        self.stoppers.binary_search_by_key(&owner.tag().0, key)
+    }
+
+    pub fn stopper(&self, owner: Owner) -> Option<&Stopper> {
+        self.stoppers.get(self.place(owner).ok()?)
+    }
+
+    pub fn is_stopping(&self, owner: Owner) -> bool {
+        self.place(owner).is_ok()
+    }
+
+    pub fn is_stopping_any(&self) -> bool {
+        !self.stoppers.is_empty()
+    }
+
+    pub fn is_stopping_any_in_turn(&self) -> bool {
+        self.stoppers.iter().any(Stopper::is_in_turn)
+    }
+
+    /// Whether the end of its last process is waited for.
+    pub fn is_watching(&self, owner: Owner) -> bool {
+        self.is_stopping(owner) || self.awaited == Some(owner)
+    }
+
+    pub fn is_watching_any(&self) -> bool {
+        self.is_stopping_any() || self.awaited.is_some()
+    }
+
+    pub fn wait_for_all_of(&mut self, owner: Owner) {
+        self.awaited = Some(owner);
+    }
+
+    pub fn stop(&mut self, owner: Owner, order: Order, now: Time) {
+        let earlier = self.place(owner).ok().map(|at| self.stoppers.remove(at));
+        let (Ok(place) | Err(place)) = self.place(owner);
+        let stopper = Stopper::new(owner, order, earlier, now);
+        self.stoppers.insert(place, stopper);
+    }
+
+    /// Stops what is left of `owner`, unless that is known to be nothing or is under way.
+    pub fn clear(&mut self, owner: Owner, order: Order, now: Time) {
+        if self.owners.may_have_processes(owner) && !self.is_stopping(owner) {
+            self.stop(owner, order, now);
+        }
+    }
+
+    /// With no owner left, `keeper` answers for the strays. Checks are being killed already.
+    pub fn stop_all(&mut self, order: Order, keeper: Owner, now: Time) {
+        let mut all: Vec<Owner> = self.owners.occupied().collect();
+        all.extend(self.stoppers.iter().map(Stopper::owner));
+        all.retain(|owner| !matches!(owner, Owner::Check(..)));
+        all.extend(all.is_empty().then_some(keeper));
+        for owner in all {
+            self.stop(owner, order, now);
+        }
+    }
+
+    /// Who answers for strays: of those whose turn it is, the one with the most time.
+    fn keeper(&self) -> Option<Owner> {
+        let time_left = |stopper: &&Stopper| match stopper.is_killing() {
+            true => Time::ZERO,
+            false => stopper.pending_deadline().unwrap_or(Time::MAX),
+        };
+        let in_turn = self.stoppers.iter().filter(|stopper| stopper.is_in_turn());
+        let longest = in_turn.max_by_key(time_left);
+        longest.map(Stopper::owner).or(self.awaited)
+    }
+
+    /// What the pre-stop hook leaves is stopped with the strays, but never waited for.
+    fn in_charge_of(&self, owner: Owner) -> Owner {
+        let is_kept = owner == Owner::Hook(Hook::PreStop) && !self.is_stopping(owner);
+        let keeper = is_kept.then(|| self.keeper()).flatten();
+        keeper.filter(|&it| self.is_stopping(it)).unwrap_or(owner)
+    }
+
+    /// Only one that answers for strays may take every process that is left for its own.
+    fn handles(&self, owner: Owner) -> Handles {
+        let keeps_strays = self.stopper(owner).is_none_or(Stopper::is_in_turn);
+        let handles = self.owners.handles(owner);
+        let is_last = handles.is_last && keeps_strays;
+        Handles { is_last, ..handles }
+    }
+
+    pub fn on_forked(&mut self, owner: Owner, root: Pid) {
+        self.is_childless = false;
+        self.owners.on_forked(owner, root);
+    }
+
+    pub fn on_group_emptied(&mut self, group: Group) {
+        self.owners.on_group_emptied(group);
+    }
+
+    pub fn on_reaped(&mut self, process: &Process) -> Reaped {
+        self.pace.on_change();
+        let traced = self.is_watching_any().then(|| self.owners.trace(process));
+        if let Some(owner) = self.owners.on_reaped(process) {
+            // The next phase may wait for nothing but a scan.
+            if self
+                .stoppers
+                .iter()
+                .all(|it| self.owners.root(it.owner()).is_none())
+            {
+                self.pace.skip_rest();
+            }
+            return Reaped::Root(owner);
+        }
+        let owner = traced.and_then(|traced| traced.or_else(|| self.keeper()));
+        let place = owner.and_then(|owner| self.place(owner).ok());
+        let is_wrapped = place.is_some_and(|place| self.stoppers[place].on_reaped(process));
+        Reaped::Orphan { owner, is_wrapped }
+    }
+
+    pub fn on_childless(&mut self) {
+        self.is_childless = true;
+        self.owners = Owners::default();
+    }
+
+    /// PID 1 can be handed an orphan at any time, so having no child holds only until it sleeps.
+    pub fn on_idle(&mut self) {
+        self.is_childless = false;
+    }
+
+    pub fn next_wake(&self) -> Option<Time> {
+        self.stoppers.iter().filter_map(Stopper::timer).min()
+    }
+
+    /// Acts on the timers.
+    pub fn advance(&mut self, now: Time, actions: &mut Actions) -> Option<Gone> {
+        if self.is_childless {
+            let watched = self.stoppers.last().map(Stopper::owner).or(self.awaited);
+            return watched.map(|owner| self.let_go(owner));
+        }
+        for place in 0..self.stoppers.len() {
+            if self.stoppers[place].timer().is_some_and(|at| now >= at) {
+                let owner = self.stoppers[place].owner();
+                let handles = self.handles(owner);
+                if self.stoppers[place].advance(handles, now, actions) {
+                    return Some(self.let_go(owner));
+                }
+            }
+        }
+        None
+    }
+
+    fn let_go(&mut self, owner: Owner) -> Gone {
+        self.awaited.take_if(|awaited| *awaited == owner);
+        let stopper = self.place(owner).ok().map(|at| self.stoppers.remove(at));
+        let overran = stopper.is_some_and(|it| it.is_in_turn() && it.overran());
+        Gone { owner, overran }
+    }
+
+    pub fn scan_due(&self) -> Option<Time> {
+        let is_rootless = |stopper: &Stopper| self.owners.root(stopper.owner()).is_none();
+        let need = match self.awaited {
+            // No scan may delay a SIGKILL that is about to be due.
+            _ if self.stoppers.iter().any(Stopper::is_doomed) => Need::None,
+            _ if self.stoppers.iter().any(is_rootless) => Need::Polling,
+            Some(_) if self.adopts_orphans => Need::AfterExits,
+            Some(_) => Need::Polling,
+            None => Need::None,
+        };
+        let set_times = self.stoppers.iter().filter_map(Stopper::scan_due);
+        set_times.chain(self.pace.due(need)).min()
+    }
+
+    /// A scan of all that are watched, and of `others`.
+    pub fn order_scan(&mut self, others: Vec<Owner>, now: Time) -> Scan {
+        self.also_scanned = others;
+        let deadline = self.stoppers.iter().filter_map(Stopper::pending_deadline);
+        let must_finish = self.stoppers.iter().any(Stopper::is_killing);
+        Scan {
+            with_details: self.stoppers.iter().any(Stopper::wants_details),
+            until: (deadline.min().filter(|_| !must_finish))
+                .map(|at| at.max(now + LEAST_SCAN_TIME)),
+        }
+    }
+
+    fn is_scanned(&self, owner: Owner) -> bool {
+        self.is_watching(self.in_charge_of(owner)) || self.also_scanned.contains(&owner)
+    }
+
+    /// Whether the scan can leave out this child of lameduck's, unread.
+    pub fn scan_skips(&self, child: Pid) -> bool {
+        let owner = self.owners.owner_of_root(child);
+        owner.is_some_and(|owner| !self.is_scanned(owner))
+    }
+
+    /// Whether it can leave out this orphan, with all that is below it.
+    pub fn scan_skips_orphan(&self, orphan: &Process) -> bool {
+        let owner = self.owners.trace(orphan);
+        owner.is_some_and(|owner| !self.is_scanned(owner))
+    }
+
+    /// Sorts `table` by who is in charge. Strays are named if they could be one of `many` services'.
+    pub fn share_out<'t>(&mut self, table: &'t Table, many: bool, out: &mut Actions) -> Shares<'t> {
+        let keeper = self.keeper();
+        let (assigned, strays) = self.owners.assign(table, keeper);
+        if let Some(Owner::Service(id)) = keeper.filter(|_| many && strays.count > 0) {
+            out.tell(Note::Strays(id, strays));
+        }
+        let mut owners = std::mem::take(&mut self.owners);
+        owners.remember(table, &assigned, &|owner| self.is_scanned(owner));
+        self.owners = owners;
+        let mut shares: Vec<(u32, Vec<&Process>)> = Vec::new();
+        for (process, owner) in table.processes.iter().zip(assigned) {
+            let Some(owner) = owner else { continue };
+            let key = self.in_charge_of(owner).tag().0;
+            match shares.binary_search_by_key(&key, |share| share.0) {
+                Ok(place) => shares[place].1.push(process),
+                Err(place) => shares.insert(place, (key, vec![process])),
+            }
+        }
+        Shares { table, shares }
+    }
+
+    pub fn view<'s>(&self, shares: &'s Shares<'_>, owner: Owner) -> View<'s> {
+        let place = (shares.shares).binary_search_by_key(&owner.tag().0, |share| share.0);
+        View {
+            members: place.map_or(&[], |place| &shares.shares[place].1),
+            handles: self.handles(owner),
+            table: shares.table,
+        }
+    }
+
+    pub fn on_scan(&mut self, shares: &Shares<'_>, now: Time, actions: &mut Actions) -> Vec<Gone> {
+        self.pace.on_scan(shares.table.cost, now);
+        let mut watched: Vec<Owner> = self.stoppers.iter().map(Stopper::owner).collect();
+        watched.extend(self.awaited.filter(|&awaited| !self.is_stopping(awaited)));
+        let mut gone = Vec::new();
+        for owner in watched {
+            let view = self.view(shares, owner);
+            if shows_nobody(view) {
+                self.owners.release(owner);
+                gone.push(self.let_go(owner));
+            } else if let Ok(place) = self.place(owner) {
+                self.stoppers[place].on_scan(view, now, actions);
+            }
+        }
+        gone
+    }
+}
+
+/// The processes of a table, by the tag of who is in charge of them.
+pub struct Shares<'t> {
+    table: &'t Table,
+    shares: Vec<(u32, Vec<&'t Process>)>,
+}
+
+fn shows_nobody(view: View<'_>) -> bool {
+    let could_be_unlisted = match view.table.coverage {
+        Coverage::Whole => false,
+        Coverage::Partial => true,
+        Coverage::Blind => view.handles.group.is_some(),
+    };
+    let could_be_the_child = view.handles.is_last && view.table.has_unlisted_child;
+    view.members.is_empty()
+        && view.handles.root.is_none()
+        && !could_be_unlisted
+        && !could_be_the_child
+}

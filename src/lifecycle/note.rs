@@ -1,0 +1,95 @@
+//! What the lifecycle has to say, for the log and the report.
+
+use super::event::{Hook, Owner};
+use crate::plan::ServiceId;
+use crate::plan::budget::Step;
+use crate::process::{Pid, Process, Status};
+use crate::signal::Signal;
+use std::time::Duration;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Note {
+    Started(Owner, Pid),
+    CannotRun(String),
+    Running,
+    NotReadyYet(ServiceId, String),
+    NoLongerReady(ServiceId, String),
+    ReadyAgain(ServiceId),
+    Requested(Signal),
+    Forced(Signal),
+    RepeatIgnored(Signal),
+    /// The stop begins because this service ended for good or never became ready.
+    GaveUpOn(ServiceId),
+    MissedStart(ServiceId),
+    StepBegan(Step, Option<Duration>),
+    Asked(ServiceId, Signal, Option<Duration>),
+    /// Orphans of no known owner, and the service that they will be stopped with.
+    Strays(ServiceId, Names),
+    LastCall(Names),
+    Killed(Owner, Names),
+    /// SIGKILL has not ended these, and lameduck waits no longer.
+    Abandoned(Names),
+    ServiceEnded {
+        id: ServiceId,
+        status: Status,
+        /// It was being stopped, and exited 0 or ended by a signal that lameduck sent.
+        as_asked: bool,
+        restart_in: Option<Duration>,
+    },
+    LeftoverFailed(Pid, Status),
+    OrphanReaped(Pid, Status),
+    /// With no status it ran out of time.
+    HookFailed(Hook, Option<Status>),
+    /// The pre-stop hook is no longer waited for, and will be asked to stop.
+    HookCutShort,
+    DrainRanOut(Option<usize>),
+}
+
+/// The first few of some processes, and how many there were.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Names {
+    pub first: Vec<Named>,
+    pub count: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Named {
+    pub pid: Pid,
+    pub name: String,
+    pub state: char,
+}
+
+impl From<&Process> for Named {
+    fn from(process: &Process) -> Self {
+        Self {
+            pid: process.pid,
+            name: process.name.clone(),
+            state: process.state,
+        }
+    }
+}
+
+impl Names {
+    const MOST: usize = 10;
+
+    pub fn add(&mut self, process: &Process) {
+        if self.first.len() < Self::MOST {
+            self.first.push(process.into());
+        }
+        self.count += 1;
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        let room = Self::MOST - self.first.len();
+        self.first.extend(other.first.iter().take(room).cloned());
+        self.count += other.count;
+    }
+
+    pub fn of_living(processes: &[&Process]) -> Self {
+        let mut names = Self::default();
+        for process in processes.iter().filter(|process| !process.ended) {
+            names.add(process);
+        }
+        names
+    }
+}

@@ -1,0 +1,176 @@
+//! The steps of a stop: hook, delay, drain, each phase in falling order, hook.
+
+use super::action::Actions;
+use super::drain::Drain;
+use super::event::{Hook, Time};
+use super::hooks::Hooks;
+use super::note::Note;
+use crate::plan::budget::{self, Step};
+use crate::plan::{Phase, Plan};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Stage {
+    /// No stop has begun.
+    Running,
+    /// A stop has begun, and its first step is due.
+    Begun,
+    In(Step),
+    /// The steps are over, or a second request cut them off. Only SIGKILL is still waited for.
+    Clearing,
+    Ended,
+}
+
+/// What the sequence calls for next, beyond its own hooks and waits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Call {
+    /// It has only moved on.
+    Nothing,
+    StartHook(Hook),
+    StopPhase(Phase),
+    KillEverything,
+    Exit,
+}
+
+/// What the steps wait for.
+#[derive(Clone, Copy)]
+pub struct Awaited {
+    /// A service that could serve a request.
+    pub server: bool,
+    /// A stop whose turn it is.
+    pub phase: bool,
+    pub any_stop: bool,
+}
+
+#[derive(Debug)]
+pub struct Sequence<'p> {
+    plan: &'p Plan,
+    stage: Stage,
+    /// The last comes next.
+    steps_to_come: Vec<Step>,
+    stop_began: Option<Time>,
+    step_began: Time,
+    hooks: Hooks,
+    drain: Drain,
+}
+
+impl<'p> Sequence<'p> {
+    pub fn new(plan: &'p Plan) -> Self {
+        Self {
+            plan,
+            stage: Stage::Running,
+            steps_to_come: Vec::new(),
+            stop_began: None,
+            step_began: Time::ZERO,
+            hooks: Hooks::new(plan.hook_timeout),
+            drain: Drain::default(),
+        }
+    }
+
+    pub fn hooks(&mut self) -> &mut Hooks {
+        &mut self.hooks
+    }
+
+    pub fn drain(&mut self) -> &mut Drain {
+        &mut self.drain
+    }
+
+    pub fn stop_began(&self) -> Option<Time> {
+        self.stop_began
+    }
+
+    pub fn is_stopping_a_phase(&self) -> bool {
+        matches!(self.stage, Stage::In(Step::Stop(_)))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.stage == Stage::Ended
+    }
+
+    /// Only the first `reached` services have anything to stop. Without `has_traffic`, the steps
+    /// that are there for its sake are left out.
+    pub fn begin(&mut self, reached: usize, has_traffic: bool, now: Time) {
+        let unreached = self.plan.services.get(reached).map(|it| it.phase);
+        let is_needed = |step: &Step| match (*step, unreached) {
+            (Step::Stop(phase), Some(unreached)) => phase < unreached,
+            (step, _) => has_traffic || !step.is_wait(),
+        };
+        let steps = budget::steps(self.plan).into_iter().map(|(step, _)| step);
+        self.steps_to_come = steps.filter(is_needed).rev().collect();
+        (self.stage, self.stop_began) = (Stage::Begun, Some(now));
+    }
+
+    pub fn cut_off(&mut self, actions: &mut Actions) {
+        self.hooks.kill(actions);
+        self.drain.cancel();
+        self.stage = Stage::Clearing;
+    }
+
+    fn delay_ends(&self) -> Option<Time> {
+        let is_in_delay = self.stage == Stage::In(Step::PreStopDelay);
+        is_in_delay.then(|| self.step_began + self.plan.pre_stop_delay)
+    }
+
+    pub fn next_wake(&self) -> Option<Time> {
+        let timers = [
+            self.delay_ends(),
+            self.hooks.deadline(),
+            self.drain.next_wake(),
+        ];
+        timers.into_iter().flatten().min()
+    }
+
+    /// `None` while the current step goes on.
+    pub fn advance(&mut self, awaited: Awaited, now: Time, actions: &mut Actions) -> Option<Call> {
+        self.hooks.advance(now, actions);
+        match self.stage {
+            Stage::Running | Stage::Ended => return None,
+            Stage::In(step) if step.is_wait() && !awaited.server => {
+                self.hooks.cut_short(actions);
+                self.drain.cancel();
+                self.steps_to_come.retain(|step| !step.is_wait());
+            }
+            Stage::In(Step::PreStopHook | Step::PostStopHook) if self.hooks.is_awaited() => {
+                return None;
+            }
+            Stage::In(Step::PreStopDelay) if Some(now) < self.delay_ends() => return None,
+            Stage::In(Step::Drain) if !self.drain.is_over() => {
+                self.drain.advance(now, actions);
+                return None;
+            }
+            Stage::In(Step::Stop(_)) if awaited.phase => return None,
+            Stage::In(Step::PostStopHook) => return Some(Call::KillEverything),
+            Stage::Clearing if awaited.any_stop => return None,
+            Stage::Clearing => {
+                self.hooks.kill(actions);
+                self.stage = Stage::Ended;
+                return Some(Call::Exit);
+            }
+            Stage::Begun | Stage::In(_) => {}
+        }
+        Some(self.begin_next_step(now, actions))
+    }
+
+    fn begin_next_step(&mut self, now: Time, actions: &mut Actions) -> Call {
+        let Some(step) = self.steps_to_come.pop() else {
+            self.stage = Stage::Clearing;
+            return Call::Nothing;
+        };
+        (self.stage, self.step_began) = (Stage::In(step), now);
+        let (limit, call) = match step {
+            Step::PreStopHook => (self.plan.hook_timeout, Call::StartHook(Hook::PreStop)),
+            Step::PreStopDelay => (self.plan.pre_stop_delay, Call::Nothing),
+            Step::Drain => {
+                self.drain.begin(self.plan.drain_timeout, now);
+                (self.plan.drain_timeout, Call::Nothing)
+            }
+            Step::Stop(phase) => return Call::StopPhase(phase),
+            Step::PostStopHook => {
+                // A pre-stop hook can outlive its step.
+                self.hooks.kill(actions);
+                (self.plan.hook_timeout, Call::StartHook(Hook::PostStop))
+            }
+        };
+        actions.tell(Note::StepBegan(step, Some(limit)));
+        call
+    }
+}

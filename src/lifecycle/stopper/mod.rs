@@ -1,0 +1,245 @@
+//! One owner's way from stop signal to SIGKILL: ask, last call, kill, a bounded wait.
+
+mod asking;
+mod history;
+mod order;
+mod rule;
+
+pub use order::Order;
+
+use super::action::Actions;
+use super::event::{Owner, Time};
+use super::note::{Names, Note};
+use super::outcome::Manner;
+use super::owners::Handles;
+use crate::process::{Coverage, Process, Status, Table, Target};
+use crate::signal::{Signal, SignalSet};
+use asking::Asking;
+use std::time::Duration;
+
+const EARLIEST_LAST_CALL: Duration = Duration::from_secs(2);
+/// Added to twice the cost of a scan, so that those left have been named by the deadline.
+pub const NAMING_LEAD: Duration = Duration::from_millis(2);
+/// The longest wait for what SIGKILL was sent to.
+pub const KILL_WAIT: Duration = Duration::from_secs(2);
+/// Past the time to give up, new processes are still chased for this many scans.
+const LEAST_KILL_ROUNDS: u8 = 8;
+
+/// What one scan shows of one owner.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub members: &'a [&'a Process],
+    pub handles: Handles,
+    pub table: &'a Table,
+}
+
+#[derive(Debug)]
+enum State {
+    Opening,
+    Asking,
+    AfterLastCall {
+        name_at: Time,
+    },
+    /// These are left. Naming them ahead of the deadline keeps SIGKILL on time.
+    Doomed(Names),
+    Killing {
+        give_up: Time,
+        rounds: u8,
+        found_more: bool,
+        left: Names,
+    },
+}
+
+#[derive(Debug)]
+pub struct Stopper {
+    owner: Owner,
+    order: Order,
+    last_call: Option<Time>,
+    deadline: Option<Time>,
+    state: State,
+    asking: Asking,
+    overran: bool,
+}
+
+impl Stopper {
+    /// It takes over what an `earlier` stop of the same owner has done.
+    pub fn new(owner: Owner, order: Order, earlier: Option<Self>, now: Time) -> Self {
+        let notice = |timeout: Duration| (timeout / 10).min(EARLIEST_LAST_CALL);
+        let (state, asking) = match earlier {
+            Some(earlier) if earlier.is_killing() => (earlier.state, earlier.asking),
+            Some(earlier) => (State::Opening, earlier.asking),
+            None => (State::Opening, Asking::default()),
+        };
+        Self {
+            owner,
+            order,
+            last_call: order.timeout.map(|timeout| now + timeout - notice(timeout)),
+            deadline: order.timeout.map(|timeout| now + timeout),
+            state,
+            asking,
+            overran: false,
+        }
+    }
+
+    pub fn owner(&self) -> Owner {
+        self.owner
+    }
+
+    pub fn is_in_turn(&self) -> bool {
+        self.order.is_in_turn
+    }
+
+    /// Whether it took the last call or SIGKILL to end something.
+    pub fn overran(&self) -> bool {
+        self.overran
+    }
+
+    pub fn is_past_last_call(&self) -> bool {
+        !matches!(self.state, State::Opening | State::Asking)
+    }
+
+    pub fn wants_details(&self) -> bool {
+        !self.is_past_last_call() && self.order.timeout != Some(Duration::ZERO)
+    }
+
+    pub fn is_doomed(&self) -> bool {
+        matches!(self.state, State::Doomed(_))
+    }
+
+    pub fn is_killing(&self) -> bool {
+        matches!(self.state, State::Killing { .. })
+    }
+
+    /// The SIGKILL deadline, while it is still to be met.
+    pub fn pending_deadline(&self) -> Option<Time> {
+        self.deadline.filter(|_| !self.is_killing())
+    }
+
+    /// When it must see a scan to go on.
+    pub fn scan_due(&self) -> Option<Time> {
+        match self.state {
+            State::Opening => Some(Time::ZERO),
+            State::Asking => self.last_call,
+            State::AfterLastCall { name_at } => Some(name_at),
+            State::Doomed(_) => None,
+            State::Killing { found_more, .. } => found_more.then_some(Time::ZERO),
+        }
+    }
+
+    /// When it acts without a scan.
+    pub fn timer(&self) -> Option<Time> {
+        match self.state {
+            State::Doomed(_) => self.deadline,
+            State::Killing { give_up, .. } => Some(give_up),
+            State::Opening | State::Asking | State::AfterLastCall { .. } => None,
+        }
+    }
+
+    /// Acts on the timer. Returns whether it gives up on what SIGKILL has not ended.
+    pub fn advance(&mut self, handles: Handles, now: Time, actions: &mut Actions) -> bool {
+        match &mut self.state {
+            State::Doomed(names) if self.deadline.is_some_and(|deadline| now >= deadline) => {
+                let names = std::mem::take(names);
+                self.kill(handles, now, actions);
+                actions.tell(Note::Killed(self.owner, names));
+                false
+            }
+            State::Killing {
+                give_up,
+                rounds,
+                found_more,
+                left,
+            } if now >= *give_up && (!*found_more || *rounds >= LEAST_KILL_ROUNDS) => {
+                actions.tell(Note::Abandoned(std::mem::take(left)));
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// Sends SIGKILL to all that can be reached at once. Scans then find the rest.
+    fn kill(&mut self, handles: Handles, now: Time, actions: &mut Actions) {
+        let own = (handles.root.map(Target::Leader)).or(handles.group.map(Target::Group));
+        let everyone = handles.is_last.then_some(Target::Everyone);
+        for target in own.into_iter().chain(everyone) {
+            actions.send(target, Signal::KILL);
+        }
+        self.overran = true;
+        self.state = State::Killing {
+            give_up: self.order.latest.unwrap_or(Time::MAX).min(now + KILL_WAIT),
+            rounds: 0,
+            found_more: true,
+            left: Names::default(),
+        };
+    }
+
+    /// Takes every step that is due, given what a scan showed.
+    pub fn on_scan(&mut self, view: View<'_>, now: Time, actions: &mut Actions) {
+        let is_due = |time: Option<Time>| time.is_some_and(|time| now >= time);
+        let (members, handles) = (view.members, view.handles);
+        if let State::Killing {
+            rounds,
+            found_more,
+            left,
+            ..
+        } = &mut self.state
+        {
+            if handles.is_last && view.table.coverage == Coverage::Blind {
+                // It may have become the last only now, as the rest of its phase went.
+                actions.send(Target::Everyone, Signal::KILL);
+            }
+            *found_more = self.asking.kill_each(members, actions);
+            (*rounds, *left) = (rounds.saturating_add(1), Names::of_living(members));
+            return;
+        }
+        if view.table.coverage != Coverage::Partial
+            && !is_due(self.deadline)
+            && !self.is_past_last_call()
+        {
+            match view.table.coverage {
+                Coverage::Blind => self.asking.go_on_blindly(&self.order, handles, actions),
+                _ => (self.asking).go_on(&self.order, handles.root, members, actions),
+            }
+            self.state = State::Asking;
+            if let Some(deadline) = self.deadline.filter(|_| is_due(self.last_call)) {
+                let names = (self.asking).last_call(&self.order, handles.root, members, actions);
+                if names.count > 0 {
+                    self.overran = true;
+                    actions.tell(Note::LastCall(names));
+                }
+                let name_at = deadline.saturating_sub(2 * view.table.cost + NAMING_LEAD);
+                self.state = State::AfterLastCall { name_at };
+            }
+        }
+        let name_at = match self.state {
+            State::AfterLastCall { name_at } => Some(name_at),
+            _ => self.deadline,
+        };
+        if is_due(name_at) {
+            self.state = State::Doomed(Names::of_living(members));
+        }
+    }
+
+    /// Returns whether the end of `process` can stand for that of a wrapper.
+    pub fn on_reaped(&mut self, process: &Process) -> bool {
+        self.asking.on_reaped(process) && !self.is_killing()
+    }
+
+    pub fn manner_of(&self, status: Status) -> Manner {
+        match status {
+            Status::Killed(Signal::KILL) if self.is_killing() => Manner::Killed,
+            _ => manner(status, self.asking.sent().with(self.order.signal)),
+        }
+    }
+}
+
+/// A shell passes on the code of what it ran, so any of `stop_signals` counts for any process.
+pub fn manner(status: Status, stop_signals: SignalSet) -> Manner {
+    match status.code() {
+        0 => Manner::Finished,
+        code if stop_signals.iter().any(|signal| signal.exit_code() == code) => {
+            Manner::Obeyed(code)
+        }
+        _ => Manner::Failed,
+    }
+}

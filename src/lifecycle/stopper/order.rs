@@ -1,0 +1,67 @@
+//! With which signal an owner is stopped, and by when.
+
+use crate::lifecycle::event::Time;
+use crate::lifecycle::requests::Request;
+use crate::plan::{Plan, Reach, ServiceId, budget};
+use crate::signal::Signal;
+use std::time::Duration;
+
+/// The part of the grace's margin that the wait after SIGKILL may not use.
+const EXIT_RESERVE: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Order {
+    pub signal: Signal,
+    pub reach: Reach,
+    /// From now to SIGKILL.
+    pub timeout: Option<Duration>,
+    /// When to stop waiting for SIGKILL to work, for the grace's sake.
+    pub latest: Option<Time>,
+    /// Its turn has come in a stop. It answers for strays, and how it ends bears on the exit code.
+    pub is_in_turn: bool,
+}
+
+impl Order {
+    /// With no `stop_began`, it is for the leftovers of a service that will restart.
+    pub fn for_service(
+        plan: &Plan,
+        (id, is_running): (ServiceId, bool),
+        request: Option<Request>,
+        (stop_began, now): (Option<Time>, Time),
+    ) -> Self {
+        let (is_command, chosen) = (plan.command() == Some(id), plan.services[id].stop_signal);
+        let elapsed = now.saturating_sub(stop_began.unwrap_or(now));
+        Self {
+            signal: match request {
+                Some(request) => chosen.unwrap_or(request.signal),
+                // The command's signal was chosen for it, and not for what it leaves behind.
+                None => (chosen.filter(|_| is_running || !is_command)).unwrap_or(Signal::TERM),
+            },
+            reach: match (plan.reach, request) {
+                // The terminal would have sent it to the whole group.
+                (Reach::ParentsFirst, Some(request)) if request.is_ctrl_c && is_command => {
+                    Reach::WholeGroup
+                }
+                (reach, _) => reach,
+            },
+            timeout: budget::shutdown_timeout(plan, id, elapsed),
+            latest: latest(stop_began, budget::latest_end(plan, id)),
+            is_in_turn: stop_began.is_some(),
+        }
+    }
+
+    /// SIGKILL at once.
+    pub fn kill(plan: &Plan, stop_began: Option<Time>, is_in_turn: bool) -> Self {
+        Self {
+            signal: Signal::KILL,
+            reach: plan.reach,
+            timeout: Some(Duration::ZERO),
+            latest: latest(stop_began, plan.grace),
+            is_in_turn,
+        }
+    }
+}
+
+fn latest(stop_began: Option<Time>, allowed: Option<Duration>) -> Option<Time> {
+    Some((stop_began? + allowed?).saturating_sub(EXIT_RESERVE))
+}

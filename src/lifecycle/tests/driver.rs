@@ -1,0 +1,207 @@
+//! Feeds the lifecycle events written out by hand, and collects its actions.
+
+use crate::lifecycle::*;
+use crate::plan::{self, Phase};
+use crate::process::{Coverage, Group, Process, Sender, Target};
+use std::time::Duration;
+
+pub const COMMAND: Pid = Pid(10);
+
+pub fn lone() -> Plan {
+    Plan::new(vec![plan::Service::command(vec!["command".into()])])
+}
+
+/// A service in phase 0, and after it the command.
+pub fn with_service(change: impl FnOnce(&mut plan::Service)) -> Plan {
+    let mut service = plan::Service {
+        phase: Phase::Numbered(0),
+        ..plan::Service::command(vec!["service".into()])
+    };
+    change(&mut service);
+    let mut plan = lone();
+    plan.services.insert(0, service);
+    plan
+}
+
+/// A process in the group `group`. With a parent of 1 it is lameduck's child.
+pub fn process(pid: i32, parent: i32, group: i32) -> Process {
+    Process {
+        pid: Pid(pid),
+        parent: Pid(parent),
+        group: Group(group),
+        started: 1,
+        state: 'S',
+        topmost: parent == 1,
+        ..Process::default()
+    }
+}
+
+pub fn catching(signal: Signal, mut process: Process) -> Process {
+    process.details.handles = process.details.handles.with(signal);
+    process
+}
+
+pub struct Driver<'p> {
+    pub lifecycle: Lifecycle<'p>,
+    pub now: Time,
+    /// What scans find.
+    pub processes: Vec<Process>,
+    pub coverage: Coverage,
+    /// Children get pids from 10 up, in steps of 10.
+    pub next_pid: i32,
+    pub takes_terminal: bool,
+    pub actions: Vec<Action>,
+}
+
+impl<'p> Driver<'p> {
+    /// With all that is due at once started.
+    pub fn new(plan: &'p Plan) -> Self {
+        Self::start(plan, false, false)
+    }
+
+    pub fn start(plan: &'p Plan, is_pid_1: bool, is_interactive: bool) -> Self {
+        let surroundings = Surroundings {
+            is_pid_1,
+            adopts_orphans: true,
+            is_interactive,
+        };
+        let mut driver = Self {
+            lifecycle: Lifecycle::new(plan, surroundings),
+            now: Time::ZERO,
+            processes: Vec::new(),
+            coverage: Coverage::Whole,
+            next_pid: COMMAND.0,
+            takes_terminal: is_interactive,
+            actions: Vec::new(),
+        };
+        driver.settle();
+        driver
+    }
+
+    pub fn tell(&mut self, event: Event) -> &mut Self {
+        self.lifecycle.handle(event, self.now);
+        self
+    }
+
+    pub fn signal_from(&mut self, sender: Sender, signal: Signal, tty: Option<Tty>) -> &mut Self {
+        let (received, came_at) = (Received { signal, sender }, self.now);
+        self.tell(Event::Signal {
+            received,
+            came_at,
+            tty,
+        })
+    }
+
+    pub fn signal(&mut self, signal: Signal) -> &mut Self {
+        self.signal_from(Sender::Other, signal, None)
+    }
+
+    /// Its children become lameduck's.
+    pub fn exit(&mut self, pid: i32, status: Status) -> &mut Self {
+        let place = self.processes.iter().position(|it| it.pid == Pid(pid));
+        let process = self.processes.remove(place.unwrap());
+        for orphan in self.processes.iter_mut().filter(|it| it.parent == Pid(pid)) {
+            (orphan.parent, orphan.topmost) = (Pid::INIT, true);
+        }
+        self.tell(Event::Exited(Exit {
+            process,
+            status,
+            tty: None,
+        }))
+    }
+
+    /// Carries out all that is due, and returns it.
+    pub fn settle(&mut self) -> &[Action] {
+        self.actions.clear();
+        while let Some(action) = self.lifecycle.next_action(self.now) {
+            assert!(self.actions.len() < 1000, "it spins");
+            match action {
+                Action::Start(Start {
+                    owner,
+                    wants_terminal,
+                    ..
+                }) => {
+                    let (child, took_terminal) = (
+                        Ok(Pid(self.next_pid)),
+                        wants_terminal && self.takes_terminal,
+                    );
+                    self.processes
+                        .push(process(self.next_pid, 1, self.next_pid));
+                    self.next_pid += 10;
+                    self.tell(Event::Forked {
+                        owner,
+                        child,
+                        took_terminal,
+                    });
+                    self.tell(Event::Started(owner, Ok(())));
+                }
+                Action::Scan(_) => {
+                    let table = Table {
+                        processes: self.processes.clone(),
+                        coverage: self.coverage,
+                        has_unlisted_child: false,
+                        cost: Duration::ZERO,
+                    };
+                    // Only one scan is cut short.
+                    if self.coverage == Coverage::Partial {
+                        self.coverage = Coverage::Whole;
+                    }
+                    self.tell(Event::Scanned(table));
+                }
+                _ => {}
+            }
+            self.actions.push(action);
+        }
+        &self.actions
+    }
+
+    /// The signals that go out now, but for the SIGCONT after each.
+    pub fn sent(&mut self) -> Vec<(i32, Signal)> {
+        self.sent_within(0)
+            .into_iter()
+            .map(|it| (it.1, it.2))
+            .collect()
+    }
+
+    /// The same over the next `millis`, each with its time. A group is negative, and everyone is 0.
+    pub fn sent_within(&mut self, millis: u64) -> Vec<(u64, i32, Signal)> {
+        let (mut sent, end) = (Vec::new(), self.now + Duration::from_millis(millis));
+        loop {
+            let now = self.now.as_millis() as u64;
+            sent.extend(self.settle().iter().filter_map(|action| match *action {
+                Action::Send(_, Signal::CONT) => None,
+                Action::Send(Target::Process(pid), signal) => Some((now, pid.0, signal)),
+                Action::Send(Target::Leader(Pid(id)) | Target::Group(Group(id)), signal) => {
+                    Some((now, -id, signal))
+                }
+                Action::Send(Target::Everyone, signal) => Some((now, 0, signal)),
+                _ => None,
+            }));
+            match self.lifecycle.next_wake().filter(|&wake| wake <= end) {
+                Some(wake) => {
+                    assert!(wake > self.now, "it spins");
+                    self.now = wake;
+                }
+                None => break,
+            }
+        }
+        self.now = end;
+        sent
+    }
+
+    pub fn notes(&mut self) -> Vec<Note> {
+        let told = self.settle().iter().filter_map(|action| match action {
+            Action::Tell(note) => Some(note.clone()),
+            _ => None,
+        });
+        told.collect()
+    }
+
+    /// The outcome and the code, if it exits now.
+    pub fn ending(&mut self) -> Option<(Outcome, u8)> {
+        match self.settle().last() {
+            Some(Action::Exit(ending)) => Some((ending.outcome, ending.code)),
+            _ => None,
+        }
+    }
+}

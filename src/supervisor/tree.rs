@@ -1,0 +1,210 @@
+//! Reading lameduck's descendants from `/proc`.
+
+use crate::lifecycle::{Descendants, Scan};
+use crate::process::{Coverage, Group, Identity, Pid, Process, Table};
+use crate::signal::Signal;
+use crate::sys::proc::Proc;
+use crate::sys::{self, children, signals};
+use std::collections::HashMap;
+use std::time::Instant;
+
+pub struct Tree {
+    own_pid: Pid,
+    adopts_orphans: bool,
+    /// Opened at the first need, and `None` while there is no usable `/proc`.
+    proc: Option<Proc>,
+    uses_tags: bool,
+    /// Children from before `exec lameduck`, if there were any and lameduck is not PID 1.
+    strangers: Option<Strangers>,
+}
+
+struct Strangers {
+    processes: Vec<Identity>,
+    /// Their groups, which is all that tells their future orphans from the command's.
+    groups: Vec<Group>,
+}
+
+/// Every process on the host by its parent, for when the kernel's lists of children will not do.
+type Listing = HashMap<Pid, Vec<Process>>;
+
+impl Tree {
+    /// Must run before lameduck starts anything.
+    pub fn begin(uses_tags: bool) -> Self {
+        let own_pid = sys::own_pid();
+        // With SIGCHLD ignored the kernel would reap children itself, and their status be lost.
+        signals::restore_default(Signal::CHLD);
+        let mut tree = Self {
+            own_pid,
+            adopts_orphans: own_pid == Pid::INIT || children::become_subreaper(),
+            proc: None,
+            uses_tags,
+            strangers: None,
+        };
+        if own_pid != Pid::INIT && children::any() {
+            let found = tree.everyone();
+            let groups = found.iter().map(|process| process.group);
+            tree.strangers = Some(Strangers {
+                processes: found.iter().map(Process::identity).collect(),
+                groups: groups.chain([sys::own_group()]).collect(),
+            });
+        }
+        tree
+    }
+
+    pub fn adopts_orphans(&self) -> bool {
+        self.adopts_orphans
+    }
+
+    fn proc(&mut self) -> Option<&mut Proc> {
+        self.proc = self.proc.take().or_else(Proc::open);
+        self.proc.as_mut()
+    }
+
+    /// Every descendant, in outline.
+    pub fn everyone(&mut self) -> Vec<Process> {
+        let scan = Scan {
+            with_details: false,
+            until: None,
+        };
+        let unowned = Descendants::new(self.adopts_orphans);
+        self.scan(scan, &unowned, Instant::now()).processes
+    }
+
+    /// All that can be read of a child of lameduck's, which may be dead but not yet reaped.
+    pub fn child(&mut self, pid: Pid) -> Process {
+        let uses_tags = self.uses_tags;
+        let read = self.proc().and_then(|proc| {
+            let process = proc.process(pid)?;
+            let tag = uses_tags.then(|| proc.tag(pid)).flatten();
+            Some(Process { tag, ..process })
+        });
+        // `hidepid` hides a child that has changed user.
+        let unread = || Process {
+            pid,
+            group: sys::group_of(pid).unwrap_or_default(),
+            state: '?',
+            ..Process::default()
+        };
+        Process {
+            topmost: true,
+            ..read.unwrap_or_else(unread)
+        }
+    }
+
+    pub fn is_stranger(&self, child: &Process) -> bool {
+        self.strangers.as_ref().is_some_and(|strangers| {
+            strangers.processes.contains(&child.identity())
+                || strangers.groups.contains(&child.group)
+        })
+    }
+
+    pub fn handles(&mut self, pid: Pid, signal: Signal) -> bool {
+        let details = |proc: &mut Proc| proc.process(pid).map(|process| proc.details(&process));
+        let details = self.proc().and_then(details);
+        details.is_some_and(|details| details.handles.contains(signal))
+    }
+
+    /// `epoch` is what the scan's time limit counts from.
+    pub fn scan(&mut self, scan: Scan, wanted: &Descendants, epoch: Instant) -> Table {
+        let began = Instant::now();
+        let mut coverage = Coverage::Whole;
+        let mut is_in_time = || {
+            if scan.until.is_some_and(|until| epoch.elapsed() >= until) {
+                coverage = Coverage::Partial;
+            }
+            coverage == Coverage::Whole
+        };
+        let walked = self.walk(scan, wanted, &mut is_in_time);
+        let ran_short = self.proc.take_if(|proc| proc.ran_short()).is_some();
+        let (processes, saw_child) = walked.filter(|_| !ran_short).unwrap_or_else(|| {
+            coverage = Coverage::Blind;
+            (Vec::new(), false)
+        });
+        Table {
+            processes,
+            coverage,
+            has_unlisted_child: !saw_child && self.strangers.is_none() && children::any(),
+            cost: began.elapsed(),
+        }
+    }
+
+    /// Returns the processes, and whether lameduck has any child, wanted or not.
+    fn walk(
+        &mut self,
+        scan: Scan,
+        wanted: &Descendants,
+        is_in_time: &mut dyn FnMut() -> bool,
+    ) -> Option<(Vec<Process>, bool)> {
+        let (own_pid, adopts_orphans) = (self.own_pid, self.adopts_orphans);
+        let own_children = self.proc()?.children(own_pid, 1).filter(|_| adopts_orphans);
+        let (topmost, mut listing) = match own_children {
+            Some(children) => (children, None),
+            None => {
+                let listing = list(self.proc()?, is_in_time)?;
+                (self.topmost_in(&listing, wanted), Some(listing))
+            }
+        };
+        let mut found = Vec::new();
+        let unskipped = topmost.iter().filter(|&&pid| !wanted.scan_skips(pid));
+        for &pid in unskipped.take_while(|_| is_in_time()) {
+            let child = self.child(pid);
+            let is_root = wanted.owners().owner_of_root(pid).is_some();
+            if is_root || !(self.is_stranger(&child) || wanted.scan_skips_orphan(&child)) {
+                found.push(child);
+            }
+        }
+        let (proc, mut visited) = (self.proc()?, 0);
+        while let Some(parent) = found.get_mut(visited).filter(|_| is_in_time()) {
+            visited += 1;
+            if parent.ended {
+                continue;
+            }
+            if scan.with_details {
+                parent.details = proc.details(parent);
+            }
+            let (pid, threads) = (parent.pid, parent.threads);
+            if let Some(listing) = &mut listing {
+                found.extend(listing.remove(&pid).unwrap_or_default());
+                continue;
+            }
+            let children = proc.children(pid, threads).unwrap_or_default();
+            for child in children.into_iter().take_while(|_| is_in_time()) {
+                // Its parent may have ended meanwhile.
+                let child = proc
+                    .process(child)
+                    .filter(|it| [pid, own_pid].contains(&it.parent));
+                found.extend(child.map(|child| Process {
+                    parent: pid,
+                    ..child
+                }));
+            }
+        }
+        Some((found, !topmost.is_empty()))
+    }
+
+    /// Where the kernel refused to make lameduck a subreaper, only its group marks an orphan.
+    fn topmost_in(&self, listing: &Listing, wanted: &Descendants) -> Vec<Pid> {
+        let is_in_our_group = |group: Group| wanted.owners().owner_of_group(group).is_some();
+        let is_orphan = |process: &Process| {
+            !self.adopts_orphans
+                && !process.ended
+                && is_in_our_group(process.group)
+                && !sys::group_of(process.parent).is_some_and(is_in_our_group)
+        };
+        let all = listing.values().flatten();
+        let topmost = all.filter(|process| process.parent == self.own_pid || is_orphan(process));
+        topmost.map(|process| process.pid).collect()
+    }
+}
+
+fn list(proc: &mut Proc, is_in_time: &mut dyn FnMut() -> bool) -> Option<Listing> {
+    let mut listing = Listing::new();
+    for pid in proc.pids()?.take_while(|_| is_in_time()) {
+        if let Some(process) = proc.process(pid) {
+            let siblings = listing.entry(process.parent).or_default();
+            let place = siblings.partition_point(|it| it.started <= process.started);
+            siblings.insert(place, process);
+        }
+    }
+    Some(listing)
+}

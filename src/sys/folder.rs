@@ -1,0 +1,49 @@
+//! Folders: the one that lameduck was started in, and the numbered ones of `/proc`.
+
+use nix::fcntl::{self, OFlag};
+use nix::sys::stat::Mode;
+use nix::unistd;
+use std::io;
+use std::os::fd::OwnedFd;
+
+/// The folder that lameduck was started in. It moves to `/`, so as to keep no mount busy, and
+/// holds on to the folder only if it has something left to do there.
+#[derive(Default)]
+pub struct StartFolder(Option<OwnedFd>);
+
+impl StartFolder {
+    pub fn leave(&mut self, will_return: bool) {
+        if will_return {
+            let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+            self.0 = fcntl::open(c".", flags, Mode::empty()).ok();
+        }
+        // A folder that cannot be opened could not be come back to.
+        if !will_return || self.0.is_some() {
+            let _ = unistd::chdir(c"/");
+        }
+    }
+
+    pub(super) fn enter(&self) -> io::Result<()> {
+        Ok(self.0.as_ref().map_or(Ok(()), unistd::fchdir)?)
+    }
+
+    /// Runs `action` in the folder.
+    pub fn visit<T>(&self, action: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        self.enter()?;
+        let result = action();
+        if self.0.is_some() {
+            let _ = unistd::chdir(c"/");
+        }
+        result
+    }
+}
+
+/// The entries of `folder` that are numbers.
+pub(super) fn numbers_in(folder: &str) -> io::Result<Vec<i32>> {
+    let mut numbers = Vec::new();
+    for entry in std::fs::read_dir(folder)? {
+        let name = entry?.file_name();
+        numbers.extend(name.to_str().and_then(|name| name.parse::<i32>().ok()));
+    }
+    Ok(numbers)
+}
