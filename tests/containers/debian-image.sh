@@ -3,7 +3,8 @@
 # Debian's packages if it is missing. Needs root, mmdebstrap and Docker.
 set -euo pipefail
 
-packages=celery,gunicorn,nginx,nodejs,npm,python3-redis,redis-server
+packages=apache2,celery,cron,gunicorn,haproxy,nginx,nodejs,npm,php-fpm,postgresql,python3-redis
+packages+=,redis-server,supervisor,uwsgi-core,uwsgi-plugin-python3
 tag=lameduck-test-debian:$(cksum <<<"$packages" | cut -d' ' -f1)
 
 if ! docker image inspect "$tag" >/dev/null 2>&1; then

@@ -1,11 +1,19 @@
 //! lameduck as the entrypoint of real containers.
 
 mod interactive;
+mod left_behind;
+mod php;
 mod platform;
+mod postgres;
 mod scratch_image;
+mod scripts;
 mod servers;
+mod site;
 mod stack;
+mod stop_signals;
+mod web_servers;
 
+use crate::support::Run;
 use crate::support::docker::Container;
 use crate::support::http;
 
@@ -25,4 +33,20 @@ fn stop_with_a_request_in_flight(
 
 fn request_began(container: &mut Container) {
     container.run.expect("request began");
+}
+
+/// Runs `docker stop` with no work in flight. Nothing is held back, and the code is 0.
+#[track_caller]
+fn stop_idle(container: &mut Container) {
+    container.docker("stop -t 60");
+    container.run.ends("clean shutdown", 0);
+    assert_eq!(container.run.count("holding"), 0);
+    assert_prompt(&container.run);
+}
+
+/// The stop took far less than the default timeout, so no process had to wait for the last call.
+#[track_caller]
+fn assert_prompt(run: &Run) {
+    let seconds = run.logged_time(run.log().last().unwrap());
+    assert!(seconds < 10.0, "the stop took {seconds}s");
 }

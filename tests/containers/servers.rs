@@ -1,7 +1,6 @@
-//! Debian's servers, stopped with work in flight and no options but nginx's signal.
+//! Servers that finish their work on SIGTERM, stopped with work in flight and no options.
 
 use super::{request_began, stop_with_a_request_in_flight};
-use crate::support::Place;
 use crate::support::docker::{Container, DEBIAN_IMAGE, HARDENED};
 use crate::support::http::free_port;
 
@@ -67,21 +66,4 @@ fn a_celery_prefork_task() {
     worker.docker("stop -t 60");
     worker.run.ends("clean shutdown", 0);
     worker.run.expect("task finished");
-}
-
-#[test]
-#[ignore = "needs Docker"]
-fn nginx_with_quit() {
-    let (port, upstream_port) = (free_port(), free_port());
-    let mut upstream = Place::Wrapper.run(&format!("actor serve:{upstream_port} up hang"));
-    upstream.up("actor");
-    let variables = format!("-e PORT={port} -e UPSTREAM={upstream_port}");
-    let mut container = start(
-        &variables,
-        "--stop-signal QUIT ./nginx.sh",
-        "start worker process ",
-    );
-    stop_with_a_request_in_flight(&mut container, port, |_| {
-        _ = upstream.expect("request began")
-    });
 }

@@ -53,14 +53,22 @@ pub static DEBIAN_BASE: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// The end of a `docker run` line: that image, with lameduck as its entrypoint, in the fixtures.
-pub static DEBIAN_IMAGE: LazyLock<String> = LazyLock::new(|| {
+pub static DEBIAN_IMAGE: LazyLock<String> = LazyLock::new(|| in_the_fixtures(&DEBIAN_BASE));
+
+/// The same, for an image whose `STOPSIGNAL` is `signal`.
+pub fn debian_image_stopped_by(signal: &str) -> String {
+    let tag = format!("lameduck-test-stopsignal:{signal}");
+    let dockerfile = format!("FROM {}\nSTOPSIGNAL SIG{signal}\n", *DEBIAN_BASE);
+    in_the_fixtures(&build(&tag, &dockerfile, &[]))
+}
+
+fn in_the_fixtures(image: &str) -> String {
     let (lameduck, actor) = (STATIC_LAMEDUCK.display(), STATIC_ACTOR.display());
     format!(
         "-v '{lameduck}:/usr/bin/lameduck:ro' -v '{actor}:/usr/bin/actor:ro' \
-         -v '{ROOT}/tests/containers/fixtures:/app:ro' --workdir /app --env HOME=/tmp --entrypoint lameduck {}",
-        *DEBIAN_BASE
+         -v '{ROOT}/tests/containers/fixtures:/app:ro' --workdir /app --env HOME=/tmp --entrypoint lameduck {image}"
     )
-});
+}
 
 /// The name of a container, which is removed when this is dropped.
 pub struct Name(pub String);
@@ -113,5 +121,12 @@ impl Container {
     #[track_caller]
     pub fn exec(&self, line: &str) -> String {
         docker(&format!("exec {} {line}", self.name.0))
+    }
+
+    /// Like `exec`, but does not wait.
+    pub fn spawn(&self, line: &str) -> Run {
+        let mut command = Command::new("docker");
+        command.args(["exec", &self.name.0]).args(words(line));
+        Run::start(command)
     }
 }

@@ -3,7 +3,7 @@
 use super::{PATIENCE, Scratch, eventually, processes};
 use std::fs::File;
 use std::io::{Read, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::process::Child;
 use std::sync::mpsc::{self, Receiver};
 
@@ -86,6 +86,19 @@ impl Pty {
 
     pub fn enter(&mut self, line: &str) -> &mut Self {
         self.press(&format!("{line}\n"))
+    }
+
+    pub fn resize(&mut self, rows: u16, columns: u16) -> &mut Self {
+        let size = libc::winsize {
+            ws_row: rows,
+            ws_col: columns,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        };
+        // SAFETY: the request reads one `winsize`, which outlives the call.
+        let result = unsafe { libc::ioctl(self.keys.as_raw_fd(), libc::TIOCSWINSZ, &size) };
+        assert_eq!(result, 0);
+        self
     }
 
     /// Waits for `text` after whatever was last expected, and returns what came between.
