@@ -7,6 +7,7 @@ mod asking;
 mod blocking;
 mod budget;
 mod containers;
+mod differential;
 mod drain;
 mod examples;
 mod exit_codes;
