@@ -99,8 +99,8 @@ aarch64_forwards_stops_and_gives_the_right_codes() {
   done <<'CASES'
 7|sh -c|exit 7
 9|sh -c|trap "exit 9" USR1; kill -USR1 $PPID; while :; do sleep 0.1; done
-0|sh -c|kill $PPID; sleep 60; exit 1
-143|--batch sh -c|kill $PPID; sleep 60
+0|-e 143 sh -c|kill $PPID; sleep 60; exit 1
+143|sh -c|kill $PPID; sleep 60
 137|--shutdown-timeout 0.2 sh -c|trap "" TERM; kill $PPID; sleep 60
 2|sh -c|trap "" TERM; while kill $PPID; do sleep 0.2; done
 125|--grace nonsense|true

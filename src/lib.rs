@@ -15,6 +15,7 @@ pub mod plan;
 pub mod process;
 pub mod report;
 pub mod signal;
+pub mod socket;
 pub mod supervisor;
 pub mod sys;
 pub mod text;

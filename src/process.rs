@@ -1,6 +1,7 @@
 //! Processes as plain values: what `sys` finds out and `lifecycle` decides on.
 
 use crate::signal::{Signal, SignalSet};
+use crate::socket::{Address, Socket};
 use std::fmt;
 use std::time::Duration;
 
@@ -78,6 +79,8 @@ pub struct Process {
     /// The letter that `ps` shows.
     pub state: char,
     pub threads: u32,
+    /// The page faults of the children that it has reaped, so it grows with each of those.
+    pub reaped_faults: u64,
     /// Dead, and waiting to be reaped.
     pub ended: bool,
     /// No other descendant is its parent: lameduck started or adopted it.
@@ -97,23 +100,58 @@ impl Process {
 }
 
 /// What decides whether a process is asked to stop, and with which signal.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Details {
-    /// Caught, blocked or waited for.
-    pub handles: SignalSet,
-    pub ignores: SignalSet,
-    pub is_shell: bool,
-    /// The inode of its standard input, if that is a pipe and not the one lameduck was given.
-    pub input_pipe: Option<u64>,
-    /// Nobody has that pipe open for writing.
-    pub input_is_spent: bool,
+    /// `None` where the kernel does not say, as under gVisor.
+    pub caught: Option<SignalSet>,
+    /// Or waited for.
+    pub blocked: SignalSet,
+    pub ignored: SignalSet,
+    /// Its command line, with a NUL after each word.
+    pub arguments: Vec<u8>,
+    pub age: Duration,
+    /// How often it has gone to sleep.
+    pub switches: u64,
+    pub is_in_sigsuspend: bool,
+    /// `None` if its descriptors cannot be read.
+    pub input: Option<Input>,
+    /// If they cannot, every listener that is not known to be another's.
+    pub listeners: Vec<Address>,
 }
 
 impl Details {
-    pub fn hears(&self, signal: Signal) -> bool {
-        self.handles.contains(signal)
-            || !(self.ignores.contains(signal) || signal.ignored_by_default())
+    /// What is not known is taken to be caught.
+    pub fn catches(&self, signal: Signal) -> bool {
+        self.caught.unwrap_or(SignalSet::FULL).contains(signal)
     }
+
+    pub fn hears(&self, signal: Signal) -> bool {
+        let is_dropped = self.ignored.contains(signal) || signal.ignored_by_default();
+        self.catches(signal) || self.blocked.contains(signal) || !is_dropped
+    }
+}
+
+/// A process's standard input.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Input {
+    pub file: Vec<u8>,
+    /// The access mode and `O_APPEND`, which tell one opening of `/dev/null` from another.
+    pub mode: i32,
+    /// Unless it is the pipe that lameduck was given.
+    pub pipe: Option<Pipe>,
+}
+
+impl Input {
+    pub fn is_read_only_null(&self) -> bool {
+        self.file == b"/dev/null" && self.mode == libc::O_RDONLY
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pipe {
+    Fed,
+    /// Nobody has it open for writing.
+    Spent,
 }
 
 /// What one scan found of lameduck's descendants.
@@ -122,6 +160,9 @@ pub struct Table {
     /// Parents come before their children, and siblings in the order of their birth.
     pub processes: Vec<Process>,
     pub coverage: Coverage,
+    /// Those that the processes have accepted, and the sockets of any port that was asked about.
+    /// `None` if the kernel will not tell.
+    pub connections: Option<Vec<Socket>>,
     /// `waitid` says that lameduck has a child, and the scan saw none.
     pub has_unlisted_child: bool,
     /// How long the scan took.

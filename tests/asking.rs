@@ -47,7 +47,7 @@ fn so_is_one_that_blocks_the_signal_or_waits_for_it() {
 }
 
 #[test]
-fn the_walk_passes_through_shells_trap_or_not_and_asks_each_process_once() {
+fn a_server_is_asked_once_through_shells_trap_or_not() {
     for place in Place::both() {
         for shell in [
             "sh -c 'S; true'",
@@ -55,7 +55,7 @@ fn the_walk_passes_through_shells_trap_or_not_and_asks_each_process_once() {
             "sh -c 'sh -c \"S; true\"; true'",
         ] {
             let mut run = place
-                .run(&shell.replace('S', &format!("actor {SERVER}")))
+                .run(&shell.replace('S', &format!("actor listen {SERVER}")))
                 .stop_when_up("server");
             let_server_finish(&mut run);
             run.ends("clean shutdown", 0);
@@ -66,7 +66,8 @@ fn the_walk_passes_through_shells_trap_or_not_and_asks_each_process_once() {
 
 #[test]
 fn parents_are_asked_before_their_children() {
-    let mut run = Place::Wrapper.run("-vv actor as:a [ as:b [ as:c up hang ] up hang ] up hang");
+    let mut run =
+        Place::Wrapper.run("-vv actor listen as:a [ as:b [ as:c up hang ] up hang ] up hang");
     let sends = ["a", "b", "c"].map(|name| format!("sent SIGTERM to pid {}", run.up(name)));
     run.signal("TERM");
     run.exits(0)
@@ -76,8 +77,7 @@ fn parents_are_asked_before_their_children() {
 #[test]
 fn what_a_trap_starts_is_not_asked() {
     for place in Place::both() {
-        let script =
-            "trap \"actor as:cleanup catch:TERM sleep:300 say:done; exit\" TERM; actor up hang";
+        let script = "trap \"actor as:cleanup catch:TERM sleep:300 say:done; exit\" TERM; actor listen up hang";
         let mut run = place
             .run(&format!("sh -c '{script}'"))
             .stop_when_up("actor");
@@ -185,7 +185,7 @@ fn others_get_term_where_they_would_ignore_the_stop_signal_or_dump_core() {
 #[test]
 fn one_that_ignored_the_group_signal_counts_as_not_asked() {
     for place in Place::both() {
-        let mut run = place.run("-g actor [ ignore:INT catch:TERM up await:TERM ] hang");
+        let mut run = place.run("-g actor listen [ ignore:INT catch:TERM up await:TERM ] hang");
         run.up("actor");
         run.signal("INT");
         run.ends("clean shutdown", 0);
@@ -246,10 +246,10 @@ fn single_child_leaves_a_scripts_children_to_its_trap() {
 #[test]
 fn single_child_asks_each_adopted_process_alone() {
     for place in Place::both() {
-        let mut run = place.run("-vv -c actor [ ignore:TERM [ as:below catch:TERM up await:TERM ] as:deaf up hang ] hang");
+        let mut run = place.run("-vv -c actor listen [ ignore:TERM [ as:below catch:TERM up await:TERM ] as:deaf up hang ] hang");
         let deaf = run.up("deaf");
         let mut run = run.stop_when_up("below");
-        run.expect("the command was killed");
+        run.expect("with SIGTERM: it was left behind");
         // Forwarded after a survey, which has by then asked all whom it was going to.
         run.signal("URG");
         run.expect("sent SIGURG");
@@ -277,7 +277,7 @@ fn a_bystander_is_never_signalled() {
 #[test]
 fn a_script_that_ignores_the_stop_signal_gets_term_instead_of_going_on() {
     for place in Place::both() {
-        let script = "bash -c 'actor up hang; actor as:next up hang'";
+        let script = "bash -c 'actor listen up hang; actor listen as:next up hang'";
         let mut run = place
             .run(&format!("--stop-signal QUIT {script}"))
             .stop_when_up("actor");
@@ -293,7 +293,10 @@ fn a_script_that_ignores_the_stop_signal_gets_term_instead_of_going_on() {
 #[test]
 fn a_pipe_that_had_no_writer_before_the_stop_is_no_pipeline() {
     for place in Place::both() {
-        for script in ["actor up hang <<<secret; true", "true | actor read up hang"] {
+        for script in [
+            "actor listen up hang <<<secret; true",
+            "true | actor listen read up hang",
+        ] {
             place
                 .run(&format!("bash -c '{script}'"))
                 .stop_when_up("actor")
@@ -314,8 +317,8 @@ fn a_reader_is_left_to_finish_after_its_writer_ends_by_itself() {
 }
 
 #[test]
-fn a_shells_command_is_asked_in_a_group_of_its_own_but_not_in_a_session() {
-    let script = "trap exit TERM; actor setsid as:daemon catch:TERM up await:TERM & actor setpgid catch:TERM up await:TERM sleep:100 say:done";
+fn a_traps_endless_foreground_is_asked_through_timeout_but_not_its_background() {
+    let script = "trap exit TERM; actor as:daemon catch:TERM up await:TERM & timeout 600 actor listen catch:TERM up await:TERM sleep:100 say:done";
     let mut run = Place::Wrapper
         .run(&format!("sh -c '{script}'"))
         .stop_when_up("daemon actor");

@@ -1,6 +1,6 @@
 //! Each row of the exit table, as PID 1 and not.
 
-use crate::support::{Place, Scratch};
+use crate::support::{Place, Scratch, eventually, processes};
 
 /// Stops `arguments` once its actor is up.
 #[track_caller]
@@ -14,15 +14,63 @@ fn stopping(arguments: &str, outcome: &str, code: i32) {
 }
 
 #[test]
-fn a_command_that_stops_when_asked_gives_0() {
-    stopping("actor up hang", "clean shutdown", 0);
-    stopping("actor catch:TERM up await:TERM exit:0", "clean shutdown", 0);
+fn a_server_that_stops_when_asked_gives_0() {
+    stopping("actor listen up hang", "clean shutdown", 0);
     stopping(
-        "actor catch:TERM up await:TERM exit:143",
+        "actor listen catch:TERM up await:TERM exit:0",
         "clean shutdown",
         0,
     );
-    stopping("--stop-signal RTMIN+3 actor up hang", "clean shutdown", 0);
+    stopping(
+        "actor listen catch:TERM up await:TERM exit:143",
+        "clean shutdown",
+        0,
+    );
+    stopping(
+        "--stop-signal RTMIN+3 actor listen up hang",
+        "clean shutdown",
+        0,
+    );
+}
+
+#[test]
+fn a_job_that_is_cut_off_keeps_its_code() {
+    for job in [
+        "actor up hang",
+        "actor catch:TERM up await:TERM exit:143",
+        "sh -c 'actor up hang; true'",
+    ] {
+        stopping(job, "failed shutdown", 143);
+        for option in ["-e 143", "--pre-stop-delay 1ms", "--ready-file ready"] {
+            stopping(&format!("{option} {job}"), "clean shutdown", 0);
+        }
+    }
+    stopping(
+        "sh -c 'actor catch:TERM up await:TERM; true'",
+        "clean shutdown",
+        0,
+    );
+}
+
+#[test]
+fn an_idler_is_no_job() {
+    for idler in [
+        "exec sleep 600",
+        "exec tail -f /dev/null",
+        "sleep infinity; true",
+    ] {
+        let mut run = Place::Wrapper.run(&format!("sh -c '{idler}'"));
+        eventually("it idles", || {
+            let name =
+                |pid| processes::status(pid, "Name").filter(|_| processes::state(pid) == Some('S'));
+            processes::descendants(run.pid())
+                .into_iter()
+                .filter_map(name)
+                .any(|name| name == "sleep" || name == "tail")
+        });
+        run.signal("TERM");
+        run.ends("clean shutdown", 0);
+    }
 }
 
 #[test]
@@ -83,12 +131,12 @@ fn a_failure_after_the_last_call_is_a_timeout() {
 #[test]
 fn the_server_behind_a_wrapper_shell_gives_the_code() {
     stopping(
-        "sh -c 'actor catch:TERM up await:TERM exit:4; true'",
+        "sh -c 'actor listen catch:TERM up await:TERM exit:4; true'",
         "failed shutdown",
         4,
     );
     stopping(
-        "sh -c 'actor catch:TERM up await:TERM exit:143; true'",
+        "sh -c 'actor listen catch:TERM up await:TERM exit:143; true'",
         "clean shutdown",
         0,
     );
@@ -106,7 +154,7 @@ fn so_does_one_that_the_wrapper_ran_under_timeout() {
 #[test]
 fn a_shell_that_passes_on_the_code_of_a_substitute_term_stopped_cleanly() {
     stopping(
-        "--stop-signal QUIT bash -c 'trap : QUIT; actor up hang'",
+        "--stop-signal QUIT bash -c 'trap : QUIT; actor listen up hang'",
         "clean shutdown",
         0,
     );
@@ -124,7 +172,7 @@ fn a_dying_wrapper_never_swallows_the_code() {
 #[test]
 fn a_leftovers_failure_counts_only_behind_a_wrapper_and_in_its_session() {
     stopping(
-        "sh -c 'actor setsid catch:TERM up await:TERM exit:4; true'",
+        "sh -c 'actor setsid listen catch:TERM up await:TERM exit:4 & wait'",
         "clean shutdown",
         0,
     );
@@ -137,7 +185,7 @@ fn a_leftovers_failure_counts_only_behind_a_wrapper_and_in_its_session() {
 
 #[test]
 fn batch_keeps_cut_off_work_from_counting_as_done() {
-    stopping("--batch actor up hang", "failed shutdown", 143);
+    stopping("--batch actor listen up hang", "failed shutdown", 143);
     stopping(
         "--batch actor catch:TERM up await:TERM exit:143",
         "failed shutdown",

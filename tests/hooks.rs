@@ -46,7 +46,7 @@ fn a_failed_missing_or_hung_pre_stop_hook_is_logged_and_the_stop_goes_on() {
         ] {
             let mut run = place
                 .run(&format!(
-                    "--pre-stop '{hook}' --hook-timeout 0.5 actor up hang"
+                    "--pre-stop '{hook}' --hook-timeout 0.5 actor listen up hang"
                 ))
                 .stop_when_up("actor");
             run.ends("clean shutdown", 0);
@@ -92,10 +92,10 @@ fn the_post_stop_hook_follows_every_ending_but_a_forced_one() {
 
 #[test]
 fn a_failed_missing_or_hung_post_stop_hook_turns_only_0_into_1() {
-    for hook in ["false", "no-such-hook", "actor [ setsid hang ] hang"] {
+    for hook in ["false", "no-such-hook", "actor listen [ setsid hang ] hang"] {
         let options = format!("--post-stop '{hook}' --hook-timeout 0.2");
         Place::Wrapper
-            .run(&format!("{options} actor up hang"))
+            .run(&format!("{options} actor listen up hang"))
             .stop_when_up("actor")
             .ends("failed shutdown", 1);
         Place::Wrapper

@@ -105,9 +105,12 @@ fn inherited_masks_and_ignored_signals_are_not_passed_on() {
 fn an_ignored_sigchld_or_sigterm_does_no_harm() {
     for place in Place::both() {
         start(place, "actor ignore:CHLD exec lameduck actor exit:7").exits(7);
-        start(place, "actor ignore:TERM,CHLD exec lameduck actor up hang")
-            .stop_when_up("actor")
-            .ends("clean shutdown", 0);
+        start(
+            place,
+            "actor ignore:TERM,CHLD exec lameduck actor listen up hang",
+        )
+        .stop_when_up("actor")
+        .ends("clean shutdown", 0);
     }
 }
 
@@ -171,7 +174,7 @@ fn without_its_own_proc_the_group_is_asked_once_and_waited_for() {
 fn without_proc_pid_1_still_asks_other_sessions() {
     for place in Place::available(&BLIND[1..]) {
         let mut run = place
-            .run("actor [ setsid catch:TERM up await:TERM ] hang")
+            .run("-e 143 actor [ setsid catch:TERM up await:TERM ] hang")
             .stop_when_up("actor");
         run.ends("clean shutdown", 0);
         run.expect("got SIGTERM");
@@ -180,7 +183,7 @@ fn without_proc_pid_1_still_asks_other_sessions() {
 
 #[test]
 fn when_it_cannot_be_a_subreaper_it_still_waits_for_the_group() {
-    let line = "actor deny:prctl exec lameduck sh -c 'actor catch:TERM up await:TERM sleep:200 say:done; true'";
+    let line = "actor deny:prctl exec lameduck sh -c 'actor listen catch:TERM up await:TERM sleep:200 say:done; true'";
     let mut run = start(Place::Wrapper, line).stop_when_up("actor");
     run.ends("clean shutdown", 0);
     run.assert_order(&["done", "clean shutdown"]);
@@ -193,7 +196,7 @@ fn children_from_before_the_exec_are_reaped_but_left_alone() {
         let mut run = start(
             place,
             &format!(
-                "actor {earlier} [ setsid as:apart catch:TERM up hang ] exec lameduck actor up hang"
+                "actor {earlier} [ setsid as:apart catch:TERM up hang ] exec lameduck -e 143 actor up hang"
             ),
         );
         let [brief, elder, apart, _] =
@@ -217,7 +220,7 @@ fn as_pid_1_children_from_before_the_exec_are_stopped_too() {
     for place in Place::available(&[Place::Pid1]) {
         let mut run = start(
             place,
-            "actor [ as:elder catch:TERM up await:TERM ] exec lameduck actor up hang",
+            "actor listen [ as:elder catch:TERM up await:TERM ] exec lameduck actor listen up hang",
         )
         .stop_when_up("elder actor");
         run.exits(0).expect("elder got SIGTERM");
@@ -274,7 +277,7 @@ fn a_request_from_before_the_exec_is_not_lost() {
     for place in Place::both() {
         start(
             place,
-            "actor block:TERM raise:TERM exec lameduck actor hang",
+            "actor block:TERM raise:TERM exec lameduck -e 143 actor hang",
         )
         .ends("clean shutdown", 0);
     }
@@ -285,7 +288,7 @@ fn a_request_at_any_instant_of_start_up_stops_it() {
     let scratch = Scratch::new();
     for step in 0..150 {
         // Blocked beforehand, as a runtime's would be lost or fatal before lameduck's first act.
-        let mut command = scratch.command("actor block:TERM up exec lameduck -q actor hang");
+        let mut command = scratch.command("actor block:TERM up exec lameduck -q -e 143 actor hang");
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let mut output = child.stdout.take().unwrap();
         output.read_exact(&mut [0]).unwrap();

@@ -31,12 +31,12 @@ fn a_fatal_signal_is_logged_and_a_foreign_sigkill_as_such() {
         .expect("which lameduck did not send");
 
     let mut run = Place::Wrapper
-        .run("actor catch:TERM up await:TERM raise:KILL")
+        .run("actor listen catch:TERM up await:TERM raise:KILL")
         .stop_when_up("actor");
     run.ends("failed shutdown", 137);
     run.expect("which lameduck did not send");
     let mut run = Place::Wrapper
-        .run("--stop-signal KILL actor up hang")
+        .run("--stop-signal KILL actor listen up hang")
         .stop_when_up("actor");
     assert_eq!(run.exits(0).count("did not send"), 0);
 }
@@ -161,7 +161,7 @@ fn verbosity_follows_the_flags_and_lameduck_log_but_not_rust_log() {
     ] {
         let mut run = Scratch::new().run(
             Place::Wrapper,
-            &format!("env {prefix} actor signal-parent:TERM hang"),
+            &format!("env {prefix} actor listen signal-parent:TERM hang"),
         );
         run.exits(0);
         assert_eq!(

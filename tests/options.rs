@@ -56,7 +56,10 @@ fn a_flag_beats_its_variable_and_an_empty_variable_is_unset() {
             "1m 30s",
         ),
     ] {
-        let mut run = with_variables(variables, &format!("{flags} actor signal-parent:TERM hang"));
+        let mut run = with_variables(
+            variables,
+            &format!("{flags} actor listen signal-parent:TERM hang"),
+        );
         run.exits(0).expect(&format!("(limit {limit})"));
     }
 }
@@ -73,7 +76,7 @@ fn switches_take_yes_and_no_in_any_spelling() {
     ] {
         with_variables(
             &format!("LAMEDUCK_BATCH={value}"),
-            "actor signal-parent:TERM hang",
+            "actor listen signal-parent:TERM hang",
         )
         .exits(code);
     }

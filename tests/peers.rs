@@ -34,8 +34,9 @@ fn their_variables_choose_who_is_signalled_unless_a_flag_does() {
         ),
         ("LAMEDUCK_WHOLE_GROUP=1 lameduck -c", "pid", "pid"),
     ] {
-        let line =
-            format!("env {prefix} -vv actor ignore:HUP signal-parent:HUP signal-parent:TERM hang");
+        let line = format!(
+            "env {prefix} -vv actor listen ignore:HUP signal-parent:HUP signal-parent:TERM hang"
+        );
         let mut run = Scratch::new().run(Place::Wrapper, &line);
         run.exits(0).assert_order(&[
             &format!("sent SIGHUP to {forwarded_to}"),
@@ -90,7 +91,7 @@ fn rewrite_to_0_drops_even_a_stop_request() {
 fn the_parents_death_can_request_a_stop() {
     let mut run = Scratch::new().run(
         Place::Wrapper,
-        "actor [ exec lameduck -p TERM actor up hang ] hang",
+        "actor listen [ exec lameduck -p TERM actor listen up hang ] hang",
     );
     run.up("actor");
     run.signal("KILL");
@@ -99,7 +100,7 @@ fn the_parents_death_can_request_a_stop() {
 
 #[test]
 fn warn_on_reap_logs_each_orphan() {
-    let mut run = Place::Wrapper.run("-w actor orphans:3 hang");
+    let mut run = Place::Wrapper.run("-w actor listen orphans:3 hang");
     run.expect_times("reaped orphan", 3);
     run.signal("TERM");
     assert_eq!(run.exits(0).count("reaped orphan"), 3);

@@ -6,7 +6,7 @@ use std::time::Duration;
 #[test]
 fn ten_thousand_orphans_leave_no_zombie() {
     for place in Place::both() {
-        let mut run = place.run("actor orphans:10000 up hang");
+        let mut run = place.run("actor listen orphans:10000 up hang");
         let command = run.up("actor");
         eventually("only the command is left", || {
             processes::descendants(run.pid()) == [command]

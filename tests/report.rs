@@ -84,7 +84,7 @@ fn a_bad_path_is_refused_but_a_later_failure_blocks_no_stop() {
     Place::Wrapper
         .run("--report no/folder actor up")
         .refuses(&["--report no/folder", "No such file"]);
-    let mut run = Place::Wrapper.run("-v --report report actor up hang");
+    let mut run = Place::Wrapper.run("-v --report report actor listen up hang");
     run.expect("everything has been started");
     std::fs::remove_file(run.scratch().path("report")).unwrap();
     nix::unistd::mkfifo(&run.scratch().path("report"), nix::sys::stat::Mode::S_IRWXU).unwrap();

@@ -81,7 +81,7 @@ fn a_phase_is_gone_only_with_its_descendants() {
                 "",
             ),
         ];
-        let mut run = start(place, &services, "actor up hang");
+        let mut run = start(place, &services, "actor listen up hang");
         // Until they have been orphaned, they still hang below the store.
         let orphans = ["helper", "stray"].map(|name| run.up(name));
         let lameduck = run.pid().to_string();
@@ -234,7 +234,7 @@ fn restarts_back_off_and_end_with_the_request() {
     let mut run = start(
         Place::Wrapper,
         &[service("flaky", 0, "up exit:1", "restart = 'on-failure'")],
-        "actor hang",
+        "actor listen hang",
     );
     run.expect("restarting it in 800ms");
     run.signal("TERM");

@@ -56,7 +56,7 @@ fn five_hundred_descendants_are_all_asked() {
     for place in places() {
         let mut crowd = Crowd::start(
             place,
-            "actor sleepers:250 [ setsid sleepers:250 ] wait-one up hang",
+            "actor listen sleepers:250 [ setsid sleepers:250 ] wait-one up hang",
         );
         processes::kill(crowd.lameduck, "TERM");
         assert_eq!(crowd.left_after("clean shutdown"), 0);

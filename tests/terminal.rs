@@ -122,7 +122,7 @@ fn a_calling_script_follows_a_fatal_ctrl_c() {
 #[test]
 fn sigint_from_kill_is_an_ordinary_request() {
     let mut pty = Pty::shell(BASH);
-    pty.enter("lameduck actor signal-parent:INT hang")
+    pty.enter("lameduck actor listen signal-parent:INT hang")
         .expect("clean shutdown");
     assert_eq!(pty.last_code(), 0);
 }
@@ -201,7 +201,9 @@ fn ctrl_z_and_fg_work_alone_nested_in_a_script_and_in_a_pipeline() {
 fn a_job_can_be_sent_to_the_background_and_killed_there() {
     for lameduck in BOTH_WAYS {
         let mut pty = Pty::shell(BASH);
-        let command = pty.enter(&format!("{lameduck} actor up hang")).up("actor");
+        let command = pty
+            .enter(&format!("{lameduck} actor listen up hang"))
+            .up("actor");
         pty.press(CTRL_Z).expect("Stopped").prompt();
         await_stopped(command, true);
         pty.enter("bg").prompt();
@@ -277,7 +279,7 @@ fn a_resize_is_no_stop_request_even_when_winch_is_the_stop_signal() {
 
 #[test]
 fn a_stopped_terminal_does_not_hold_up_a_stop() {
-    let mut pty = Pty::start("lameduck actor up hang");
+    let mut pty = Pty::start("lameduck actor listen up hang");
     pty.up("actor");
     pty.press("\x13");
     processes::kill(pty.pid(), "TERM");

@@ -1,8 +1,8 @@
 complete -c lameduck -l pre-stop-delay -d 'Keep the command running, unsignalled, this long after a stop request, so that load balancers can catch up. Default: 0s' -r -f
 complete -c lameduck -l shutdown-timeout -d 'Time from the stop signal to SIGKILL. 0 kills at once. Default: 25s' -r -f
 complete -c lameduck -l grace -d 'The platform\'s own limit. Refuse to start unless every step fits in it with 1s to spare. The shutdown timeout defaults to what is left' -r -f
-complete -c lameduck -l stop-on -d 'Signals that request a stop. All others are forwarded. Default: TERM, INT and the one given to --stop-signal' -r -f
-complete -c lameduck -l stop-signal -d 'What the command is sent. Default: the signal that was received' -r -f
+complete -c lameduck -l stop-on -d 'Signals that request a stop. All others are forwarded. Default: TERM, INT, the --stop-signal, and a known program\'s own' -r -f
+complete -c lameduck -l stop-signal -d 'What the command is sent. Default: a known program\'s own signal, or else the one that was received' -r -f
 complete -c lameduck -l second-signal -d 'What a second request does, 100ms or more after the first. Default: force, which kills everything and exits 2' -r -f
 complete -c lameduck -l health-listen -d 'Serve /readyz and /livez over HTTP. :PORT is every address' -r -f
 complete -c lameduck -l ready-file -d 'Keep an empty file at PATH exactly while ready' -r -F
@@ -20,10 +20,10 @@ complete -c lameduck -l log-format -d 'The form of the log on standard error. De
 complete -c lameduck -s e -l ok-exit -d 'Exit 0 when the command\'s code is CODE. Repeatable' -r -f
 complete -c lameduck -s r -l rewrite -d 'Send signal TO when FROM is received. A TO of 0 drops it. Repeatable' -r -f
 complete -c lameduck -s p -l parent-death-signal -d 'Have lameduck receive SIGNAL when its parent dies' -r -f
-complete -c lameduck -s g -l whole-group -d 'Send the stop signal to the command\'s whole process group at once, instead of parents first'
+complete -c lameduck -s g -l whole-group -d 'Send every signal to the command\'s whole process group at once'
 complete -c lameduck -s c -l single-child -d 'Send every signal to the command alone, not to its process group'
 complete -c lameduck -l wait-all -d 'Keep running while the command has descendants, for programs that daemonise'
-complete -c lameduck -l batch -d 'For jobs: exit 128+N, not 0, if the stop signal ends the command'
+complete -c lameduck -l batch -d 'Exit 128+N if the stop signal ends the command, even one that listens'
 complete -c lameduck -l explain -d 'Run nothing: draw the stop\'s timeline, and print the setting that covers it on each platform'
 complete -c lameduck -s v -l verbose -d 'Log more. Twice, log every signal sent'
 complete -c lameduck -s q -l quiet -d 'Log only errors'

@@ -13,7 +13,7 @@ Usage: lameduck [OPTIONS] [--] COMMAND [ARG]...
 
 Examples:
   lameduck -- node server.js
-  lameduck --stop-signal QUIT -- nginx -g 'daemon off;'
+  lameduck -- nginx -g 'daemon off;'
   lameduck --health-listen :8081 --ready-check tcp:8080 --pre-stop-delay 5s \\
       --drain-port 8080 --grace 30s -- python3 -m http.server 8080
   lameduck --pre-stop-delay 5s --drain-port 8080 --explain

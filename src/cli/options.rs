@@ -67,22 +67,22 @@ options! {
              it with 1s to spare. The shutdown timeout defaults to what is left";
         STOP_ON "stop-on", One("SIGNAL,...|none", "TERM,INT"),
             "Signals that request a stop. All others are forwarded.\n\
-             Default: TERM, INT and the one given to --stop-signal";
+             Default: TERM, INT, the --stop-signal, and a known program's own";
         STOP_SIGNAL "stop-signal", One("SIGNAL", "QUIT"),
-            "What the command is sent. Default: the signal that was received";
+            "What the command is sent. Default: a known program's own signal,\n\
+             or else the one that was received";
         SECOND_SIGNAL "second-signal", One("force|ignore", "ignore"),
             "What a second request does, 100ms or more after the first.\n\
              Default: force, which kills everything and exits 2";
         WHOLE_GROUP "whole-group" 'g', Nothing,
-            "Send the stop signal to the command's whole process group at once,\n\
-             instead of parents first";
+            "Send every signal to the command's whole process group at once";
         SINGLE_CHILD "single-child" 'c', Nothing,
             "Send every signal to the command alone, not to its process group";
         WAIT_ALL "wait-all", Nothing,
             "Keep running while the command has descendants, for programs that\n\
              daemonise";
         BATCH "batch", Nothing,
-            "For jobs: exit 128+N, not 0, if the stop signal ends the command";
+            "Exit 128+N if the stop signal ends the command, even one that listens";
     }
     "Readiness and draining" {
         HEALTH_LISTEN "health-listen", One("[IP]:PORT", ":8081"),

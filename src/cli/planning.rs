@@ -50,6 +50,7 @@ pub fn plan(typed: &Typed) -> Result<Plan, String> {
         stop_on: typed
             .one(&STOP_ON, values::stop_on)?
             .unwrap_or(default_stop_on),
+        stops_on_programs_signals: !typed.is_given(&STOP_ON),
         rewrites: typed.many(&REWRITE, values::rewrite)?,
         second_signal: typed
             .one(&SECOND_SIGNAL, values::second_signal)?
@@ -153,7 +154,7 @@ fn reach(typed: &Typed) -> Result<Reach, String> {
         ),
     ];
     match sources.into_iter().find(|&(group, single)| group || single) {
-        None => Ok(Reach::ParentsFirst),
+        None => Ok(Reach::ByRule),
         Some((true, false)) => Ok(Reach::WholeGroup),
         Some((false, _)) => Ok(Reach::SingleChild),
         Some((true, true)) => Err(

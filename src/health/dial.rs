@@ -4,7 +4,7 @@ use super::{LONGEST_HEAD, read_more};
 use crate::lifecycle::{Time, Verdict};
 use crate::plan::Check;
 use crate::sys::poll::{Interest, Watchlist};
-use crate::sys::{reason, socket};
+use crate::sys::{reason, tcp};
 use crate::text::Limit;
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpStream};
@@ -135,7 +135,7 @@ fn connect(
     mut earlier: Option<io::Error>,
 ) -> Result<State<'_>, String> {
     while let Some(&address) = untried.split_off_first() {
-        match socket::connect(address) {
+        match tcp::connect(address) {
             Ok(stream) => return Ok(State::Connecting { stream, untried }),
             Err(error) => earlier = earlier.or(Some(error)),
         }

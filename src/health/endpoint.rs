@@ -4,7 +4,7 @@ use super::{LONGEST_HEAD, read_more};
 use crate::lifecycle::{Readiness, Time};
 use crate::plan::Listen;
 use crate::sys::poll::{Interest, Watchlist};
-use crate::sys::socket;
+use crate::sys::tcp;
 use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::net::{TcpListener, TcpStream};
@@ -33,7 +33,7 @@ struct Client {
 
 impl Endpoint {
     pub fn open(listen: &Listen) -> io::Result<Self> {
-        let listener = socket::listen(&listen.0)?;
+        let listener = tcp::listen(&listen.0)?;
         Ok(Self {
             listener,
             paused_until: None,

@@ -6,6 +6,7 @@ use super::outcome::Ending;
 use crate::plan::ServiceId;
 use crate::process::{Group, Pid, Target};
 use crate::signal::Signal;
+use crate::socket::Key;
 use std::collections::VecDeque;
 use std::time::Duration;
 
@@ -16,7 +17,8 @@ pub enum Action {
     /// SIGINT, in a form that another lameduck knows for a typed Ctrl-C.
     RelayCtrlC(Pid),
     Scan(Scan),
-    CountConnections,
+    /// Looks at one connection again.
+    Recheck(Key),
     /// Begins a try of a service's network check, which may take this long.
     Dial(ServiceId, Duration),
     HangUp(ServiceId),
@@ -53,9 +55,21 @@ impl From<Owner> for Start {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// How much is read of each process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    Outline,
+    /// Also its arguments, and what it does with signals.
+    Signals,
+    /// Also its input, its listeners and their connections.
+    Full,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Scan {
-    pub with_details: bool,
+    pub depth: Depth,
+    /// Whose sockets are wanted, whoever has them.
+    pub ports: Vec<u16>,
     /// When to stop reading, so that a deadline is kept.
     pub until: Option<Time>,
 }

@@ -1,12 +1,16 @@
 //! The stops that are under way, and the sharing out of a process table among them.
 
-use super::action::{Actions, Scan};
+use super::action::{Actions, Depth, Scan};
 use super::event::{Hook, Owner, Time};
 use super::note::Note;
+use super::outcome::{End, Role};
 use super::owners::{Handles, Owners};
 use super::pace::{Need, Pace};
 use super::stopper::{Order, Stopper, View};
-use crate::process::{Coverage, Group, Pid, Process, Table};
+use super::traffic::Watch;
+use crate::plan::ServiceId;
+use crate::process::{Coverage, Group, Pid, Process, Status, Table};
+use std::ops::Range;
 use std::time::Duration;
 
 /// Even a scan that starts late may take this long, so that the log can name someone.
@@ -15,13 +19,15 @@ const LEAST_SCAN_TIME: Duration = Duration::from_millis(20);
 #[derive(Debug)]
 pub struct Descendants {
     adopts_orphans: bool,
+    /// The command, if nothing else is ever run.
+    sole_owner: Option<Owner>,
     owners: Owners,
     /// In the order of their owners' tags.
     stoppers: Vec<Stopper>,
     /// Under `--wait-all`, the command whose descendants are waited for.
     awaited: Option<Owner>,
     /// Those that other parts want to see in the scan that has been ordered.
-    also_scanned: Vec<Owner>,
+    also_scanned: Range<ServiceId>,
     pace: Pace,
     is_childless: bool,
 }
@@ -35,23 +41,23 @@ pub struct Gone {
 }
 
 /// Who a reaped child was.
-pub enum Reaped {
-    Root(Owner),
-    Orphan {
-        owner: Option<Owner>,
-        /// Its end can stand for that of a wrapper.
-        is_wrapped: bool,
-    },
+pub struct Reaped {
+    /// Known for a root, and for an orphan while any owner is watched.
+    pub owner: Option<Owner>,
+    pub is_root: bool,
+    /// How it ended, if its owner is being stopped and that bears on the result.
+    pub end: Option<End>,
 }
 
 impl Descendants {
-    pub fn new(adopts_orphans: bool) -> Self {
+    pub fn new(adopts_orphans: bool, sole_owner: Option<Owner>) -> Self {
         Self {
             adopts_orphans,
+            sole_owner,
             owners: Owners::default(),
             stoppers: Vec::new(),
             awaited: None,
-            also_scanned: Vec::new(),
+            also_scanned: 0..0,
             pace: Pace::default(),
             is_childless: false,
         }
@@ -128,7 +134,10 @@ impl Descendants {
         };
         let in_turn = self.stoppers.iter().filter(|stopper| stopper.is_in_turn());
         let longest = in_turn.max_by_key(time_left);
-        longest.map(Stopper::owner).or(self.awaited)
+        longest
+            .map(Stopper::owner)
+            .or(self.awaited)
+            .or(self.sole_owner)
     }
 
     /// What the pre-stop hook leaves is stopped with the strays, but never waited for.
@@ -155,24 +164,32 @@ impl Descendants {
         self.owners.on_group_emptied(group);
     }
 
-    pub fn on_reaped(&mut self, process: &Process) -> Reaped {
+    pub fn on_reaped(&mut self, process: &Process, status: Status) -> Reaped {
         self.pace.on_change();
-        let traced = self.is_watching_any().then(|| self.owners.trace(process));
-        if let Some(owner) = self.owners.on_reaped(process) {
-            // The next phase may wait for nothing but a scan.
-            if self
+        let traced = self
+            .is_watching_any()
+            .then(|| self.owners.trace(process).or_else(|| self.keeper()));
+        let root_of = self.owners.on_reaped(process);
+        let (owner, is_root) = (root_of.or(traced.flatten()), root_of.is_some());
+        // The next phase may wait for nothing but a scan.
+        if is_root
+            && self
                 .stoppers
                 .iter()
                 .all(|it| self.owners.root(it.owner()).is_none())
-            {
-                self.pace.skip_rest();
-            }
-            return Reaped::Root(owner);
+        {
+            self.pace.skip_rest();
         }
-        let owner = traced.and_then(|traced| traced.or_else(|| self.keeper()));
+        let role = is_root
+            .then_some(Role::Root)
+            .or((owner == self.awaited).then_some(Role::Daemon));
         let place = owner.and_then(|owner| self.place(owner).ok());
-        let is_wrapped = place.is_some_and(|place| self.stoppers[place].on_reaped(process));
-        Reaped::Orphan { owner, is_wrapped }
+        let end = place.and_then(|place| self.stoppers[place].on_reaped(process, status, role));
+        Reaped {
+            owner,
+            is_root,
+            end,
+        }
     }
 
     pub fn on_childless(&mut self) {
@@ -215,11 +232,12 @@ impl Descendants {
     }
 
     pub fn scan_due(&self) -> Option<Time> {
-        let is_rootless = |stopper: &Stopper| self.owners.root(stopper.owner()).is_none();
+        let may_have_news =
+            |it: &Stopper| it.wants_details() || self.owners.root(it.owner()).is_none();
         let need = match self.awaited {
             // No scan may delay a SIGKILL that is about to be due.
             _ if self.stoppers.iter().any(Stopper::is_doomed) => Need::None,
-            _ if self.stoppers.iter().any(is_rootless) => Need::Polling,
+            _ if self.stoppers.iter().any(may_have_news) => Need::Polling,
             Some(_) if self.adopts_orphans => Need::AfterExits,
             Some(_) => Need::Polling,
             None => Need::None,
@@ -228,20 +246,27 @@ impl Descendants {
         set_times.chain(self.pace.due(need)).min()
     }
 
-    /// A scan of all that are watched, and of `others`.
-    pub fn order_scan(&mut self, others: Vec<Owner>, now: Time) -> Scan {
-        self.also_scanned = others;
+    /// A scan of all that are watched, and of `others` to the depth given.
+    pub fn order_scan(&mut self, others: Option<(Range<ServiceId>, Depth)>, now: Time) -> Scan {
+        let depth;
+        (self.also_scanned, depth) = others.unwrap_or((0..0, Depth::Outline));
         let deadline = self.stoppers.iter().filter_map(Stopper::pending_deadline);
         let must_finish = self.stoppers.iter().any(Stopper::is_killing);
         Scan {
-            with_details: self.stoppers.iter().any(Stopper::wants_details),
+            depth: if self.stoppers.iter().any(Stopper::wants_details) {
+                Depth::Full
+            } else {
+                depth
+            },
+            ports: Vec::new(),
             until: (deadline.min().filter(|_| !must_finish))
                 .map(|at| at.max(now + LEAST_SCAN_TIME)),
         }
     }
 
     fn is_scanned(&self, owner: Owner) -> bool {
-        self.is_watching(self.in_charge_of(owner)) || self.also_scanned.contains(&owner)
+        self.is_watching(self.in_charge_of(owner))
+            || matches!(owner, Owner::Service(id) if self.also_scanned.contains(&id))
     }
 
     /// Whether the scan can leave out this child of lameduck's, unread.
@@ -256,11 +281,13 @@ impl Descendants {
         owner.is_some_and(|owner| !self.is_scanned(owner))
     }
 
-    /// Sorts `table` by who is in charge. Strays are named if they could be one of `many` services'.
-    pub fn share_out<'t>(&mut self, table: &'t Table, many: bool, out: &mut Actions) -> Shares<'t> {
+    /// Sorts `table` by who is in charge.
+    pub fn share_out<'t>(&mut self, table: &'t Table, out: &mut Actions) -> Shares<'t> {
         let keeper = self.keeper();
         let (assigned, strays) = self.owners.assign(table, keeper);
-        if let Some(Owner::Service(id)) = keeper.filter(|_| many && strays.count > 0) {
+        if let Some(Owner::Service(id)) =
+            keeper.filter(|_| self.sole_owner.is_none() && strays.count > 0)
+        {
             out.tell(Note::Strays(id, strays));
         }
         let mut owners = std::mem::take(&mut self.owners);
@@ -287,7 +314,13 @@ impl Descendants {
         }
     }
 
-    pub fn on_scan(&mut self, shares: &Shares<'_>, now: Time, actions: &mut Actions) -> Vec<Gone> {
+    pub fn on_scan(
+        &mut self,
+        shares: &Shares<'_>,
+        watch: &mut Watch,
+        now: Time,
+        actions: &mut Actions,
+    ) -> Vec<Gone> {
         self.pace.on_scan(shares.table.cost, now);
         let mut watched: Vec<Owner> = self.stoppers.iter().map(Stopper::owner).collect();
         watched.extend(self.awaited.filter(|&awaited| !self.is_stopping(awaited)));
@@ -298,7 +331,7 @@ impl Descendants {
                 self.owners.release(owner);
                 gone.push(self.let_go(owner));
             } else if let Ok(place) = self.place(owner) {
-                self.stoppers[place].on_scan(view, now, actions);
+                self.stoppers[place].on_scan(view, watch, now, actions);
             }
         }
         gone

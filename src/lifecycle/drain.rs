@@ -1,11 +1,11 @@
 //! When the traffic has gone.
 
-use super::action::{Action, Actions};
+use super::action::Actions;
 use super::event::Time;
 use super::note::Note;
+use super::traffic::Watch;
+use crate::socket::{Socket, State};
 use std::time::Duration;
-
-const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Default)]
 pub struct Drain(Option<Waiting>);
@@ -13,15 +13,18 @@ pub struct Drain(Option<Waiting>);
 #[derive(Debug)]
 struct Waiting {
     until: Time,
-    next_count: Time,
+    has_looked: bool,
+}
+
+/// Whether its client may still be waiting for something from this side.
+fn is_open(socket: &Socket) -> bool {
+    socket.state != State::Listening && (socket.state != State::Acknowledged || socket.inode != 0)
 }
 
 impl Drain {
     pub fn begin(&mut self, timeout: Duration, now: Time) {
-        self.0 = Some(Waiting {
-            until: now + timeout,
-            next_count: now,
-        });
+        let (until, has_looked) = (now + timeout, false);
+        self.0 = Some(Waiting { until, has_looked });
     }
 
     pub fn cancel(&mut self) {
@@ -32,23 +35,40 @@ impl Drain {
         self.0.is_none()
     }
 
-    pub fn next_wake(&self) -> Option<Time> {
-        self.0.as_ref().map(|waiting| waiting.next_count)
-    }
-
-    pub fn advance(&self, now: Time, actions: &mut Actions) {
-        if self.next_wake().is_some_and(|at| now >= at) {
-            actions.push(Action::CountConnections);
-        }
-    }
-
-    pub fn on_connections(&mut self, open: Option<usize>, now: Time, actions: &mut Actions) {
-        match &mut self.0 {
-            Some(waiting) if open != Some(0) && now < waiting.until => {
-                return waiting.next_count = waiting.until.min(now + POLL_INTERVAL);
+    pub fn scan_due(&self) -> Option<Time> {
+        let due = |waiting: &Waiting| {
+            if waiting.has_looked {
+                waiting.until
+            } else {
+                Time::ZERO
             }
-            Some(_) if open != Some(0) => actions.tell(Note::DrainRanOut(open)),
-            _ => {}
+        };
+        self.0.as_ref().map(due)
+    }
+
+    /// `sockets` are those of the drained ports, or `None` if the kernel will not tell.
+    pub fn on_scan(
+        &mut self,
+        sockets: Option<Vec<&Socket>>,
+        watch: &mut Watch,
+        now: Time,
+        actions: &mut Actions,
+    ) {
+        let Some(waiting) = &mut self.0 else { return };
+        if !std::mem::replace(&mut waiting.has_looked, true)
+            && sockets.as_ref().is_some_and(Vec::is_empty)
+        {
+            actions.tell(Note::NothingListens);
+        }
+        let open = sockets
+            .as_ref()
+            .map(|all| all.iter().filter(|it| is_open(it)).count());
+        match open {
+            Some(0) => {}
+            _ if now < waiting.until => {
+                return watch.wait_for(&sockets.unwrap_or_default(), is_open, now);
+            }
+            _ => actions.tell(Note::DrainRanOut(open)),
         }
         self.0 = None;
     }

@@ -4,6 +4,7 @@ use crate::plan::ServiceId;
 use crate::plan::budget::Step;
 use crate::process::{Group, Pid, Process, Received, Status, Table, Tag};
 use crate::signal::Signal;
+use crate::socket::{Key, Socket};
 use std::time::Duration;
 
 /// A moment, as the time since lameduck started.
@@ -61,6 +62,8 @@ pub struct Surroundings {
 pub struct Tty {
     /// lameduck's own group is in the foreground.
     pub is_ours: bool,
+    /// Somebody's window shows it.
+    pub is_sized: bool,
     pub foreground: Group,
     pub foreground_is_empty: bool,
     /// The group that the command is in now.
@@ -103,8 +106,8 @@ pub enum Event {
     Scanned(Table),
     /// The answer, in its own time, to `Action::Dial`.
     Dialled(ServiceId, Verdict),
-    /// The answer to `Action::CountConnections`. `None` when they cannot be counted.
-    Connections(Option<usize>),
+    /// The answer to `Action::Recheck`. There is no socket once it has gone.
+    Rechecked(Key, Option<Socket>),
 }
 
 /// A child has been reaped.

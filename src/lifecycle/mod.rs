@@ -22,30 +22,34 @@ mod service;
 mod services;
 mod stopper;
 mod terminal;
+mod traffic;
 
-pub use action::{Action, Scan, Start};
+pub use action::{Action, Depth, Scan, Start};
 pub use checks::verdict;
 pub use descendants::Descendants;
 pub use event::{Event, Exit, Hook, Owner, Surroundings, Time, Tty, Verdict};
 pub use note::{Named, Names, Note};
 pub use outcome::{Ending, Outcome};
 pub use services::Readiness;
+pub use stopper::{Decision, Exemption, Why};
 
 use crate::plan::budget::Step;
 use crate::plan::{Phase, Plan, ServiceId};
 use crate::process::{Pid, Received, Status, Table};
 use crate::signal::{Signal, SignalSet};
+use crate::socket::Socket;
 use action::Actions;
 use checks::Checks;
-use descendants::{Gone, Reaped};
-use forwarding::Forwarding;
-use outcome::{Circumstances, End, Fact, Manner, Role};
+use descendants::Gone;
+use forwarding::{Forwarding, Passing};
+use outcome::{Circumstances, End, Fact, Manner, Role, Work};
 use requests::{Effect, Requests};
 use sequence::{Awaited, Call, Sequence};
 use service::{Fate, May, Service, State};
 use services::{Progress, Services};
-use stopper::{Order, Stopper};
+use stopper::{Order, View};
 use terminal::Terminal;
+use traffic::Watch;
 
 #[derive(Debug)]
 pub struct Lifecycle<'p> {
@@ -55,7 +59,8 @@ pub struct Lifecycle<'p> {
     services: Services<'p>,
     checks: Checks<'p>,
     descendants: Descendants,
-    forwarding: Forwarding,
+    forwarding: Forwarding<'p>,
+    watch: Watch,
     terminal: Terminal,
     facts: Vec<Fact>,
     actions: Actions,
@@ -69,8 +74,12 @@ impl<'p> Lifecycle<'p> {
             sequence: Sequence::new(plan),
             services: Services::new(plan),
             checks: Checks::new(plan),
-            descendants: Descendants::new(surroundings.adopts_orphans),
-            forwarding: Forwarding::default(),
+            descendants: Descendants::new(
+                surroundings.adopts_orphans,
+                plan.runs_one_program().then_some(Owner::Service(0)),
+            ),
+            forwarding: Forwarding::new(plan),
+            watch: Watch::default(),
             terminal: Terminal::new(plan.terminal, surroundings),
             facts: Vec::new(),
             actions: Actions::default(),
@@ -101,7 +110,7 @@ impl<'p> Lifecycle<'p> {
             } => terminal.on_command_suspended((signal, handles_ttin), tty, is_stopping, actions),
             Event::NotSuspended(tty) => {
                 if terminal.on_not_suspended(tty, is_stopping, actions) {
-                    self.forward(Signal::CONT);
+                    self.forward(Passing::plain(Signal::CONT));
                 }
             }
             Event::LeftSession => terminal.resume(actions),
@@ -109,7 +118,7 @@ impl<'p> Lifecycle<'p> {
             Event::Childless => self.descendants.on_childless(),
             Event::Scanned(table) => self.on_scan(&table, now),
             Event::Dialled(id, verdict) => self.on_verdict(id, verdict, now),
-            Event::Connections(open) => self.sequence.drain().on_connections(open, now, actions),
+            Event::Rechecked(key, socket) => self.watch.on_rechecked(key, socket.as_ref()),
         }
     }
 
@@ -131,6 +140,7 @@ impl<'p> Lifecycle<'p> {
             self.checks
                 .next_wake(&|it| self.descendants.is_stopping(it)),
             self.descendants.next_wake(),
+            self.watch.next_wake(),
             self.descendants.scan_due(),
         ];
         timers.into_iter().flatten().min()
@@ -167,28 +177,37 @@ impl<'p> Lifecycle<'p> {
         let Some(signal) = plan.rewrite(received.signal).filter(|_| is_live) else {
             return;
         };
-        let effect = match plan.stop_on.contains(received.signal) {
-            true => (self.requests).on_request(plan, received, (came_at, now), &mut self.actions),
-            false => Effect::Forward,
-        };
-        if received.is_ctrl_c() && matches!(effect, Effect::Stop | Effect::Forward) {
-            self.terminal.on_ctrl_c();
+        if plan.stop_on.contains(received.signal) {
+            return self.on_request(received, came_at, now);
         }
-        match effect {
-            Effect::Stop if !is_stopping => self.begin_stop(None, now),
-            Effect::Force => self.kill_everything(now),
-            Effect::Forward => {
-                self.forward(signal);
-                if (self.terminal).after_forwarding(tty, is_stopping, &mut self.actions) {
-                    self.forward(Signal::CONT);
-                }
-            }
-            Effect::Stop | Effect::Nothing => {}
+        self.terminal.on_heard(received);
+        let may_be_request = requests::may_be_request(plan, received, tty);
+        self.forward(Passing {
+            received,
+            signal,
+            came_at,
+            may_be_request,
+        });
+        if (self.terminal).after_forwarding(tty, is_stopping, &mut self.actions) {
+            self.forward(Passing::plain(Signal::CONT));
         }
     }
 
-    fn forward(&mut self, signal: Signal) {
-        (self.forwarding).forward(self.plan, signal, &self.descendants, &mut self.actions);
+    fn on_request(&mut self, received: Received, came_at: Time, now: Time) {
+        match (self.requests).on_request(self.plan, received, (came_at, now), &mut self.actions) {
+            Effect::Stop => {
+                self.terminal.on_heard(received);
+                if !self.is_stopping() {
+                    self.begin_stop(None, now);
+                }
+            }
+            Effect::Force => self.kill_everything(now),
+            Effect::Nothing => {}
+        }
+    }
+
+    fn forward(&mut self, passing: Passing) {
+        (self.forwarding).forward(passing, &self.descendants, &mut self.actions);
     }
 
     fn on_forked(&mut self, owner: Owner, child: Result<Pid, u8>, took_terminal: bool, now: Time) {
@@ -199,7 +218,7 @@ impl<'p> Lifecycle<'p> {
             (Owner::Service(id), Ok(pid)) if self.plan.command() == Some(id) => {
                 self.terminal.on_command_forked(pid, took_terminal);
             }
-            (Owner::Service(id), Err(end)) => self.on_service_exit(id, Pid::default(), end, now),
+            (Owner::Service(id), Err(end)) => self.on_service_exit(id, end, None, now),
             (Owner::Hook(hook), Ok(pid)) => self.sequence.hooks().on_forked(hook, pid, now),
             (Owner::Hook(hook), Err(end)) => {
                 self.sequence
@@ -248,51 +267,54 @@ impl<'p> Lifecycle<'p> {
     fn on_exit(&mut self, exit: &Exit, now: Time) {
         let (pid, status, actions) = (exit.process.pid, exit.status, &mut self.actions);
         actions.forget(pid);
-        match self.descendants.on_reaped(&exit.process) {
-            Reaped::Root(Owner::Service(id)) => {
+        let reaped = self.descendants.on_reaped(&exit.process, status);
+        if self.plan.warn_on_reap && !reaped.is_root {
+            actions.tell(Note::OrphanReaped(pid, status));
+        }
+        match (reaped.owner, reaped.is_root) {
+            (Some(Owner::Service(id)), true) => {
                 if self.plan.command() == Some(id) {
                     self.terminal.on_command_exit(status, exit.tty, actions);
                 }
-                self.on_service_exit(id, pid, status, now);
+                self.on_service_exit(id, status, reaped.end, now);
             }
-            Reaped::Root(Owner::Hook(_)) => self.sequence.hooks().on_exit(pid, status, actions),
-            Reaped::Root(Owner::Check(id)) => self.on_verdict(id, checks::verdict(status), now),
-            Reaped::Orphan { owner, is_wrapped } => {
-                if self.plan.warn_on_reap {
-                    actions.tell(Note::OrphanReaped(pid, status));
+            (Some(Owner::Service(id)), false) => match (self.is_stopping(), reaped.end) {
+                (false, _) => self.services.update(id, |it| it.on_descendant_exit(status)),
+                (true, Some(end)) => outcome::record(&mut self.facts, Fact::Ended(id, end)),
+                (true, None) if self.services.lingering() == Some(id) => {
+                    self.record_unasked(id, Role::Daemon, status)
                 }
-                let Some(Owner::Service(id)) = owner else {
-                    return;
-                };
-                match (self.services.lingering() == Some(id), self.is_stopping()) {
-                    (true, false) => self.services.update(id, |it| it.on_descendant_exit(status)),
-                    (true, true) => self.record_end(id, Role::Daemon, pid, status),
-                    (false, true) if is_wrapped => self.record_end(id, Role::Wrapped, pid, status),
-                    (false, _) => {}
-                }
-            }
+                (true, None) => {}
+            },
+            (Some(Owner::Hook(_)), true) => self.sequence.hooks().on_exit(pid, status, actions),
+            (Some(Owner::Check(id)), true) => self.on_verdict(id, checks::verdict(status), now),
+            _ => {}
         }
     }
 
-    fn on_service_exit(&mut self, id: ServiceId, pid: Pid, status: Status, now: Time) {
-        let stopper = self.descendants.stopper(Owner::Service(id));
-        let as_asked = stopper.is_some_and(|it| it.manner_of(status) != Manner::Failed);
+    /// There is an `end` if it was being stopped.
+    fn on_service_exit(&mut self, id: ServiceId, status: Status, end: Option<End>, now: Time) {
         let may = May {
             restart: !self.is_stopping(),
-            linger: self.plan.wait_all && self.plan.command() == Some(id) && stopper.is_none(),
+            linger: self.plan.wait_all && self.plan.command() == Some(id) && end.is_none(),
         };
         let fate = self.services.update(id, |it| it.on_exit(status, may, now));
-        self.actions.tell(Note::ServiceEnded {
-            id,
-            status,
-            as_asked,
-            restart_in: fate.restart_in(),
-        });
-        match fate {
-            Fate::Linger => return self.descendants.wait_for_all_of(Owner::Service(id)),
-            Fate::RestartIn(_) => self.stop_service(id, now),
-            Fate::End if self.is_stopping() => self.record_end(id, Role::Root, pid, status),
-            Fate::End => self.conclude(id, status.code(), now),
+        self.actions
+            .tell(match end.map(|end| (end.work, end.manner)) {
+                Some((Work::Wrapper { .. }, Manner::Obeyed(_))) => Note::WrapperEnded(id),
+                _ => Note::ServiceEnded {
+                    id,
+                    status,
+                    as_asked: end.is_some_and(|end| end.manner != Manner::Failed),
+                    restart_in: fate.restart_in(),
+                },
+            });
+        match (fate, end) {
+            (Fate::Linger, _) => return self.descendants.wait_for_all_of(Owner::Service(id)),
+            (Fate::RestartIn(_), _) => self.stop_service(id, now),
+            (Fate::End, _) if !self.is_stopping() => self.conclude(id, status.code(), now),
+            (Fate::End, Some(end)) => self.facts.push(Fact::Ended(id, end)),
+            (Fate::End, None) => self.record_unasked(id, Role::Root, status),
         }
         self.end_checks(Some(id), now);
     }
@@ -304,31 +326,58 @@ impl<'p> Lifecycle<'p> {
         }
     }
 
-    fn record_end(&mut self, id: ServiceId, role: Role, pid: Pid, status: Status) {
-        let stopper = self.descendants.stopper(Owner::Service(id));
-        let unasked = || {
-            let signal = self.order(id, Time::ZERO).signal;
-            stopper::manner(status, SignalSet::EMPTY.with(signal))
-        };
+    /// Something has ended during a stop, before its turn.
+    fn record_unasked(&mut self, id: ServiceId, role: Role, status: Status) {
+        let signal = SignalSet::EMPTY.with(self.order(id, Time::ZERO).signal);
         let end = End {
-            pid,
+            pid: Pid::default(),
             role,
+            work: Work::Job,
             status,
-            manner: stopper.map_or_else(unasked, |stopper| stopper.manner_of(status)),
-            is_late: stopper.is_some_and(Stopper::is_past_last_call),
+            manner: stopper::manner(status, signal),
+            is_late: false,
         };
         outcome::record(&mut self.facts, Fact::Ended(id, end));
     }
 
+    fn order_scan(&mut self, now: Time) {
+        let to_forward = self.forwarding.to_scan().map(|ids| (ids, Depth::Signals));
+        let mut scan = self.descendants.order_scan(to_forward, now);
+        if !self.sequence.drain().is_over() {
+            scan.ports = self.plan.drain_ports.clone();
+        }
+        self.actions.push(Action::Scan(scan));
+    }
+
     fn on_scan(&mut self, table: &Table, now: Time) {
         let (descendants, actions) = (&mut self.descendants, &mut self.actions);
-        let shares = descendants.share_out(table, self.plan.services.len() > 1, actions);
-        if let Some(command) = self.plan.command().filter(|_| self.forwarding.wants_scan()) {
-            let view = descendants.view(&shares, Owner::Service(command));
-            self.forwarding.on_scan(self.plan.reach, view, actions);
-        }
-        for gone in descendants.on_scan(&shares, now, actions) {
+        let shares = descendants.share_out(table, actions);
+        let view = |id: ServiceId| descendants.view(&shares, Owner::Service(id));
+        let receivers: Vec<View<'_>> = self
+            .forwarding
+            .to_scan()
+            .unwrap_or_default()
+            .map(view)
+            .collect();
+        let requests = self.forwarding.on_scan(&receivers, actions);
+        self.watch.on_scan(table.cost, now);
+        let is_drained = |it: &&Socket| {
+            it.address
+                .port()
+                .is_some_and(|it| self.plan.drain_ports.contains(&it))
+        };
+        let drained = table
+            .connections
+            .as_ref()
+            .map(|all| all.iter().filter(is_drained).collect());
+        self.sequence
+            .drain()
+            .on_scan(drained, &mut self.watch, now, actions);
+        for gone in descendants.on_scan(&shares, &mut self.watch, now, actions) {
             self.on_gone(gone, now);
+        }
+        for request in requests {
+            self.on_request(request.received, request.came_at, now);
         }
     }
 
@@ -340,21 +389,26 @@ impl<'p> Lifecycle<'p> {
         self.services.update(id, Service::on_gone);
         if let State::Lingering { own, last } = state {
             match self.is_stopping() {
-                true => self.record_end(id, Role::Root, Pid::default(), own),
+                true => self.record_unasked(id, Role::Root, own),
                 false => self.conclude(id, outcome::of_daemon(self.plan, id, own, last), now),
             }
+        }
+        if !self.sequence.is_stopping_a_phase() {
+            return;
         }
         if let Some(end) = outcome::failed_behind_wrapper(id, &self.facts) {
             self.actions.tell(Note::LeftoverFailed(end.pid, end.status));
         }
-        if gone.overran && self.sequence.is_stopping_a_phase() {
+        if gone.overran {
             self.facts.push(Fact::Overran(id));
+        } else if let Some(code) = outcome::cut_off(self.plan, id, &self.facts) {
+            self.actions.tell(Note::CutOff(id, code));
         }
     }
 
     /// With no `cause`, the stop was requested.
     fn begin_stop(&mut self, cause: Option<Fact>, now: Time) {
-        let has_traffic = cause.is_none() && self.services.is_started();
+        let has_traffic = cause.is_none() && self.services.have_all_run();
         (self.sequence).begin(self.services.reached(), has_traffic, now);
         if let Some(id) = cause.and_then(|cause| outcome::culprit(self.plan, cause)) {
             self.actions.tell(Note::GaveUpOn(id));
@@ -369,7 +423,7 @@ impl<'p> Lifecycle<'p> {
     }
 
     fn order(&self, id: ServiceId, now: Time) -> Order {
-        let is_running = self.services.state(id) != State::Ended;
+        let is_running = !matches!(self.services.state(id), State::Ended | State::Clearing(_));
         let times = (self.sequence.stop_began(), now);
         Order::for_service(self.plan, (id, is_running), self.requests.first(), times)
     }
@@ -384,10 +438,6 @@ impl<'p> Lifecycle<'p> {
         let limit = timeouts.reduce(|a, b| Some(a?.max(b?))).flatten();
         self.actions.tell(Note::StepBegan(Step::Stop(phase), limit));
         for id in ids {
-            if self.services.state(id) != State::Ended {
-                let order = self.order(id, now);
-                (self.actions).tell(Note::Asked(id, order.signal, order.timeout));
-            }
             self.stop_service(id, now);
         }
     }
@@ -406,11 +456,18 @@ impl<'p> Lifecycle<'p> {
         } else if let Some((id, verdict)) = self.checks.overdue(now) {
             self.on_verdict(id, verdict, now);
         } else if !self.advance_stop(now) && !self.advance_start(now) && self.actions.is_empty() {
-            let descendants = &mut self.descendants;
-            if self.forwarding.wants_scan() || descendants.scan_due().is_some_and(|at| now >= at) {
-                (self.actions).push(Action::Scan(descendants.order_scan(Vec::new(), now)));
+            let dues = [
+                self.descendants.scan_due(),
+                self.sequence.drain().scan_due(),
+                self.watch.scan_due(),
+            ];
+            if self.forwarding.to_scan().is_some() || dues.into_iter().flatten().any(|at| now >= at)
+            {
+                self.order_scan(now);
             } else {
-                (self.checks).advance(&|it| descendants.is_stopping(it), now, &mut self.actions);
+                self.watch.advance(now, &mut self.actions);
+                let is_clearing = |check: Owner| self.descendants.is_stopping(check);
+                self.checks.advance(&is_clearing, now, &mut self.actions);
             }
             return false;
         }

@@ -1,6 +1,7 @@
 //! What the lifecycle has to say, for the log and the report.
 
 use super::event::{Hook, Owner};
+use super::stopper::Decision;
 use crate::plan::ServiceId;
 use crate::plan::budget::Step;
 use crate::process::{Pid, Process, Status};
@@ -22,7 +23,11 @@ pub enum Note {
     GaveUpOn(ServiceId),
     MissedStart(ServiceId),
     StepBegan(Step, Option<Duration>),
+    /// The first signal of a service's stop goes out.
     Asked(ServiceId, Signal, Option<Duration>),
+    /// The rule's reason for asking a process or passing it over, and the signal that it would
+    /// get if it were nothing special.
+    Decided(Named, Decision, Signal),
     /// Orphans of no known owner, and the service that they will be stopped with.
     Strays(ServiceId, Names),
     LastCall(Names),
@@ -36,6 +41,10 @@ pub enum Note {
         as_asked: bool,
         restart_in: Option<Duration>,
     },
+    /// It died of the stop signal, as wrappers do. What it ran has the real result.
+    WrapperEnded(ServiceId),
+    CutOff(ServiceId, u8),
+    NothingListens,
     LeftoverFailed(Pid, Status),
     OrphanReaped(Pid, Status),
     /// With no status it ran out of time.

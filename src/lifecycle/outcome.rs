@@ -22,10 +22,21 @@ pub enum Fact {
     Overran(ServiceId),
 }
 
+impl Fact {
+    /// Whether it begins a stop that nobody asked for.
+    fn is_cause(self) -> bool {
+        matches!(
+            self,
+            Self::EndedByItself(..) | Self::MissedStart(_) | Self::AllDone
+        )
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct End {
     pub pid: Pid,
     pub role: Role,
+    pub work: Work,
     pub status: Status,
     pub manner: Manner,
     /// It came after the last call.
@@ -38,8 +49,25 @@ pub enum Role {
     Root,
     /// Under `--wait-all`, a descendant that outlived the command.
     Daemon,
-    /// What the root ran, and lameduck asked to stop.
-    Wrapped,
+    /// What the root ran, and was asked to stop.
+    Wrapped {
+        /// It was the one that the root was waiting for.
+        is_main: bool,
+    },
+}
+
+/// What a process was doing when it was asked.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Work {
+    /// Something with an end of its own, for all that is known.
+    #[default]
+    Job,
+    /// Serving or idling.
+    Endless,
+    /// Running something else.
+    Wrapper { serves: bool },
+    /// Pausing, or reading a pipeline.
+    Incidental,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -116,7 +144,8 @@ pub fn culprit(plan: &Plan, cause: Fact) -> Option<ServiceId> {
 pub fn record(facts: &mut Vec<Fact>, fact: Fact) {
     let is_alike = |known: &Fact| match (*known, fact) {
         (Fact::Ended(a, known), Fact::Ended(b, end)) => {
-            (a, known.role, known.manner, known.is_late) == (b, end.role, end.manner, end.is_late)
+            let (pid, status) = (known.pid, known.status);
+            a == b && known == End { pid, status, ..end }
         }
         _ => false,
     };
@@ -126,18 +155,55 @@ pub fn record(facts: &mut Vec<Fact>, fact: Fact) {
     }
 }
 
-/// The process whose failure stands for that of a wrapper, which died of the stop signal at once.
+/// The process whose failure stands for that of a wrapper, which the stop signal ended at once.
 pub fn failed_behind_wrapper(id: ServiceId, facts: &[Fact]) -> Option<End> {
     let is_dead_wrapper = |end: End| {
-        end.role == Role::Root
-            && matches!(
-                (end.manner, end.status),
-                (Manner::Obeyed(_), Status::Killed(_))
-            )
+        let is_wrapper =
+            matches!(end.work, Work::Wrapper { .. }) || matches!(end.status, Status::Killed(_));
+        end.role == Role::Root && matches!(end.manner, Manner::Obeyed(_)) && is_wrapper
     };
-    let has_failed = |end: &End| end.role == Role::Wrapped && end.manner == Manner::Failed;
+    let has_failed =
+        |end: &End| matches!(end.role, Role::Wrapped { .. }) && end.manner == Manner::Failed;
     let failed = ends(id, facts).find(has_failed)?;
     ends(id, facts).any(is_dead_wrapper).then_some(failed)
+}
+
+/// Whether `work` was left undone by obeying the stop signal. Only a service may die of it cleanly.
+fn is_cut_off(plan: &Plan, id: ServiceId, work: Work, facts: &[Fact]) -> bool {
+    let is_step = plan.services[id].once;
+    let Work::Wrapper { serves } = work else {
+        return plan.batch || is_step || !(plan.expects_traffic() || work == Work::Endless);
+    };
+    // A wrapper takes the result of what it was waiting for, or else of all that it ran.
+    let tell = |is_wanted: fn(Role) -> bool| {
+        let is_well = |end: End| match (end.manner, end.work) {
+            (Manner::Finished, _) => Some(true),
+            (Manner::Obeyed(_), Work::Endless) => Some(!is_step),
+            (Manner::Obeyed(_), Work::Job) => Some(false),
+            _ => None,
+        };
+        ends(id, facts)
+            .filter(|end| is_wanted(end.role))
+            .filter_map(is_well)
+            .min()
+    };
+    let of_main = tell(|role| role == Role::Wrapped { is_main: true });
+    let of_all = || tell(|role| matches!(role, Role::Wrapped { .. }));
+    let has_ended_well = of_main
+        .or((serves && !is_step).then_some(true))
+        .or_else(of_all);
+    plan.batch || !(has_ended_well == Some(true) || (plan.expects_traffic() && !is_step))
+}
+
+/// The code, if the stop has cut off the work of `id` and nothing behind it has failed.
+pub fn cut_off(plan: &Plan, id: ServiceId, facts: &[Fact]) -> Option<u8> {
+    let code = |end: End| match trouble(plan, Fact::Ended(id, end), facts)? {
+        (_, Trouble::CutOff(code), _) => Some(code),
+        _ => None,
+    };
+    ends(id, facts)
+        .find_map(code)
+        .filter(|code| !plan.ok_exits.contains(code))
 }
 
 fn ends(id: ServiceId, facts: &[Fact]) -> impl Iterator<Item = End> {
@@ -149,15 +215,19 @@ fn ends(id: ServiceId, facts: &[Fact]) -> impl Iterator<Item = End> {
 
 /// The trouble that `fact` means, before `--ok-exit`, and whether it came after the last call.
 fn trouble(plan: &Plan, fact: Fact, facts: &[Fact]) -> Option<(ServiceId, Trouble, bool)> {
-    let is_work = |id: ServiceId| plan.command() == Some(id) || plan.services[id].once;
+    let is_cut_off =
+        |id: ServiceId, work: Work| plan.is_work(id) && is_cut_off(plan, id, work, facts);
     match fact {
-        Fact::KeptFromRunning(id, code) if is_work(id) => Some((id, Trouble::CutOff(code), false)),
+        Fact::KeptFromRunning(id, code) => {
+            is_cut_off(id, Work::Job).then_some((id, Trouble::CutOff(code), false))
+        }
         Fact::Ended(id, end) => match (end.role, end.manner) {
             (Role::Root | Role::Daemon, Manner::Failed) => Some(Trouble::Failed(end)),
             (Role::Root | Role::Daemon, Manner::Obeyed(code)) => {
-                is_work(id).then_some(Trouble::CutOff(code))
+                let is_told_apart = failed_behind_wrapper(id, facts).is_some();
+                (!is_told_apart && is_cut_off(id, end.work)).then_some(Trouble::CutOff(code))
             }
-            (Role::Wrapped, Manner::Failed) => {
+            (Role::Wrapped { .. }, Manner::Failed) => {
                 (failed_behind_wrapper(id, facts) == Some(end)).then_some(Trouble::Failed(end))
             }
             _ => None,
@@ -167,49 +237,51 @@ fn trouble(plan: &Plan, fact: Fact, facts: &[Fact]) -> Option<(ServiceId, Troubl
     }
 }
 
+/// Whether a typed Ctrl-C has ended work, whatever kind it was.
+fn is_interruption(plan: &Plan, fact: Fact) -> bool {
+    let (id, code, is_obedience) = match fact {
+        Fact::EndedByItself(id, code) if plan.command() == Some(id) => (id, code, false),
+        Fact::KeptFromRunning(id, code) => (id, code, true),
+        Fact::Ended(id, end) if !matches!(end.role, Role::Wrapped { .. }) => (
+            id,
+            end.status.code(),
+            matches!(end.manner, Manner::Obeyed(_)),
+        ),
+        _ => return false,
+    };
+    let code = plan.forgive(id, code);
+    plan.is_work(id) && code != 0 && (is_obedience || code == Signal::INT.exit_code())
+}
+
 pub fn ending(plan: &Plan, facts: &[Fact], circumstances: Circumstances) -> Ending {
-    let was_interrupted = circumstances.was_interrupted;
-    // The lowest rank gives the code, and among equals the first.
-    let mut worst: Option<(Rank, u8)> = None;
-    let (mut is_announced, mut interrupted) = (circumstances.is_requested, false);
-    let (mut is_settled, mut missed_start) = (false, None);
-    for &fact in facts {
-        let ranked = match (fact, trouble(plan, fact, facts)) {
-            (Fact::EndedByItself(id, code), _) => {
-                let is_command = plan.command() == Some(id);
-                interrupted |= is_command && was_interrupted && code == Signal::INT.exit_code();
-                is_announced |= !is_command && code != 0;
-                is_settled = true;
-                (Rank::Cause, code)
-            }
-            (Fact::MissedStart(id), _) => {
-                (is_announced, is_settled, missed_start) = (true, true, Some(id));
-                (Rank::MissedStart, 1)
-            }
-            (Fact::AllDone, _) => (Rank::Cause, 0),
-            (Fact::Overran(_), _) => (Rank::Timeout, Signal::KILL.exit_code()),
-            (_, Some((id, trouble, is_late))) => {
-                let (code, is_cut_off) = match trouble {
-                    Trouble::Failed(end) => (plan.forgive(id, end.status.code()), false),
-                    Trouble::CutOff(code) => (plan.forgive(id, code), true),
-                };
-                let is_work = plan.command() == Some(id) || plan.services[id].once;
-                let is_by_key = (is_cut_off && code != 0) || code == Signal::INT.exit_code();
-                interrupted |= was_interrupted && is_work && is_by_key && !is_settled;
-                let rank = match () {
-                    _ if code == 0 || (is_cut_off && !plan.batch) => continue,
-                    _ if missed_start == Some(id) && !is_cut_off => Rank::Cause,
-                    _ if is_late => Rank::Late,
-                    _ if is_cut_off => Rank::CutOff,
-                    _ if plan.command() == Some(id) => Rank::Command,
-                    _ => Rank::Service,
-                };
-                (rank, code)
-            }
-            (_, None) => continue,
-        };
-        worst = worst.filter(|worst| worst.0 <= ranked.0).or(Some(ranked));
-    }
+    let missed_start = |id: ServiceId| facts.first() == Some(&Fact::MissedStart(id));
+    let rank = |&fact: &Fact| match (fact, trouble(plan, fact, facts)) {
+        (Fact::EndedByItself(_, code), _) => Some((Rank::Cause, code)),
+        (Fact::AllDone, _) => Some((Rank::Cause, 0)),
+        (Fact::MissedStart(_), _) => Some((Rank::MissedStart, 1)),
+        (Fact::Overran(_), _) => Some((Rank::Timeout, Signal::KILL.exit_code())),
+        (_, Some((id, trouble, is_late))) => Some(match trouble {
+            Trouble::CutOff(code) if plan.ok_exits.contains(&code) => return None,
+            Trouble::CutOff(code) if plan.batch && !is_late => (Rank::Command, code),
+            Trouble::CutOff(code) => (Rank::CutOff, code),
+            Trouble::Failed(end) => match plan.forgive(id, end.status.code()) {
+                0 => return None,
+                code if missed_start(id) => (Rank::Cause, code),
+                code if is_late => (Rank::Late, code),
+                code if plan.command() == Some(id) => (Rank::Command, code),
+                code => (Rank::Service, code),
+            },
+        }),
+        (_, None) => None,
+    };
+    // Among equals, the first.
+    let worst = facts.iter().filter_map(rank).min_by_key(|ranked| ranked.0);
+    let cause = facts.first().filter(|&&fact| fact.is_cause());
+    let is_announced =
+        circumstances.is_requested || cause.is_some_and(|&it| culprit(plan, it).is_some());
+    let suspects = cause.map_or(facts, std::slice::from_ref);
+    let interrupted =
+        circumstances.was_interrupted && suspects.iter().any(|&it| is_interruption(plan, it));
     let (outcome, code) = match worst {
         _ if circumstances.is_forced => (Outcome::Forced, FORCED),
         _ if interrupted => (Outcome::Failed, Signal::INT.exit_code()),
@@ -235,9 +307,9 @@ enum Rank {
     Cause,
     MissedStart,
     Command,
-    CutOff,
     Service,
     Timeout,
+    CutOff,
     /// A failure after the last call.
     Late,
 }

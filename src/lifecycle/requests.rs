@@ -1,10 +1,10 @@
 //! Which stop requests count: the first, and a second that is no duplicate.
 
 use super::action::Actions;
-use super::event::Time;
+use super::event::{Time, Tty};
 use super::note::Note;
-use crate::plan::{Plan, SecondSignal};
-use crate::process::Received;
+use crate::plan::{Plan, Reach, SecondSignal};
+use crate::process::{Received, Sender};
 use crate::signal::Signal;
 use std::time::Duration;
 
@@ -15,6 +15,9 @@ const DUPLICATE_WINDOW: Duration = Duration::from_millis(100);
 pub struct Request {
     /// The received signal, after `--rewrite`.
     pub signal: Signal,
+    /// The received signal, if it is a request only because it stops a known program.
+    pub programs_signal: Option<Signal>,
+    pub is_rewritten: bool,
     pub is_ctrl_c: bool,
     at: Time,
 }
@@ -23,8 +26,6 @@ pub struct Request {
 pub enum Effect {
     Stop,
     Force,
-    /// It is no request.
-    Forward,
     Nothing,
 }
 
@@ -52,8 +53,12 @@ impl Requests {
     ) -> Effect {
         match self.first {
             None => {
+                let is_listed = plan.stop_on.contains(received.signal);
+                let rewritten = plan.rewrite(received.signal).filter(|_| is_listed);
                 self.first = Some(Request {
-                    signal: plan.rewrite(received.signal).unwrap_or(received.signal),
+                    signal: rewritten.unwrap_or(Signal::TERM),
+                    programs_signal: (!is_listed).then_some(received.signal),
+                    is_rewritten: rewritten.is_some_and(|it| it != received.signal),
                     is_ctrl_c: received.is_ctrl_c(),
                     at: now,
                 });
@@ -74,4 +79,17 @@ impl Requests {
             }
         }
     }
+}
+
+/// Whether `received` could be the signal that stops a known program, and so an image's
+/// STOPSIGNAL. Docker's client sends a resize on just as `docker stop` would send WINCH, so
+/// in a window that signal is never a request.
+pub fn may_be_request(plan: &Plan, received: Received, tty: Option<Tty>) -> bool {
+    let is_candidate = match received.signal {
+        Signal::WINCH => !tty.is_some_and(|tty| tty.is_sized),
+        signal => matches!(signal, Signal::QUIT | Signal::USR1),
+    };
+    let is_as_sent = plan.rewrite(received.signal) == Some(received.signal);
+    let is_by_rule = plan.stops_on_programs_signals && plan.reach == Reach::ByRule;
+    is_candidate && is_as_sent && is_by_rule && received.sender != Sender::Kernel
 }

@@ -114,7 +114,7 @@ impl<'p> Sequence<'p> {
         let timers = [
             self.delay_ends(),
             self.hooks.deadline(),
-            self.drain.next_wake(),
+            self.drain.scan_due(),
         ];
         timers.into_iter().flatten().min()
     }
@@ -133,10 +133,7 @@ impl<'p> Sequence<'p> {
                 return None;
             }
             Stage::In(Step::PreStopDelay) if Some(now) < self.delay_ends() => return None,
-            Stage::In(Step::Drain) if !self.drain.is_over() => {
-                self.drain.advance(now, actions);
-                return None;
-            }
+            Stage::In(Step::Drain) if !self.drain.is_over() => return None,
             Stage::In(Step::Stop(_)) if awaited.phase => return None,
             Stage::In(Step::PostStopHook) => return Some(Call::KillEverything),
             Stage::Clearing if awaited.any_stop => return None,

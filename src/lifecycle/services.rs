@@ -67,8 +67,10 @@ impl<'p> Services<'p> {
         self.reached
     }
 
-    pub fn is_started(&self) -> bool {
-        self.is_started
+    /// Before that there can be no traffic to wait for.
+    pub fn have_all_run(&self) -> bool {
+        let is_starting = |id: ServiceId| self.state(id) == State::Starting;
+        self.is_started && !self.plan.command().is_some_and(is_starting)
     }
 
     pub fn readiness(&self) -> Readiness {

@@ -87,8 +87,9 @@ impl Terminal {
         }
     }
 
-    pub fn on_ctrl_c(&mut self) {
-        self.was_interrupted = true;
+    /// Takes a signal that has had an effect.
+    pub fn on_heard(&mut self, received: Received) {
+        self.was_interrupted |= received.is_ctrl_c();
     }
 
     /// Returns whether the signal is still to be acted on.

@@ -25,6 +25,8 @@ pub struct Plan {
     /// In rising phase order, and never empty. The command, if there is one, comes last.
     pub services: Vec<Service>,
     pub stop_on: SignalSet,
+    /// The signal that stops a known program is a request too, while such a program runs.
+    pub stops_on_programs_signals: bool,
     pub rewrites: Vec<Rewrite>,
     pub second_signal: SecondSignal,
     pub reach: Reach,
@@ -53,9 +55,10 @@ impl Plan {
         Self {
             services,
             stop_on: SignalSet::EMPTY.with(Signal::TERM).with(Signal::INT),
+            stops_on_programs_signals: true,
             rewrites: Vec::new(),
             second_signal: SecondSignal::Force,
-            reach: Reach::ParentsFirst,
+            reach: Reach::ByRule,
             pre_stop: None,
             pre_stop_delay: Duration::ZERO,
             drain_ports: Vec::new(),
@@ -98,6 +101,23 @@ impl Plan {
         if is_forgiven { 0 } else { code }
     }
 
+    /// Whether it has work to finish, unless it shows itself to be a server.
+    pub fn is_work(&self, id: ServiceId) -> bool {
+        self.command() == Some(id) || self.services[id].once
+    }
+
+    /// Whether an option says that the command is a server.
+    pub fn expects_traffic(&self) -> bool {
+        let is_checked = self
+            .command()
+            .is_some_and(|id| self.services[id].ready_check.is_some());
+        let shows_readiness = self.health_listen.is_some() || self.ready_file.is_some();
+        is_checked
+            || shows_readiness
+            || !self.pre_stop_delay.is_zero()
+            || !self.drain_ports.is_empty()
+    }
+
     /// Whether the command is all that is ever run.
     pub fn runs_one_program(&self) -> bool {
         let has_hook = self.pre_stop.is_some() || self.post_stop.is_some();
@@ -123,7 +143,7 @@ pub struct Service {
     pub restart: Restart,
     pub ready_check: Option<Check>,
     pub start_timeout: Option<Duration>,
-    /// `None` means the signal that was received.
+    /// `None` is a known program's own, or else TERM, or for the command the one received.
     pub stop_signal: Option<Signal>,
     pub shutdown_timeout: ShutdownTimeout,
     pub env: Vec<(String, String)>,
@@ -191,7 +211,7 @@ pub enum SecondSignal {
 /// Who gets the stop signal at first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
-    ParentsFirst,
+    ByRule,
     WholeGroup,
     SingleChild,
 }

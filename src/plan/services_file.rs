@@ -2,7 +2,6 @@
 
 use super::values::{self, Parsed};
 use super::{Phase, Restart, Service, ShutdownTimeout, Words};
-use crate::signal::Signal;
 use std::time::Duration;
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
@@ -110,7 +109,6 @@ fn read_service(name: &Key<'_>, entry: &DeValue<'_>) -> Result<Service, Fault> {
     let mut service = Service {
         name: name.get_ref().to_string(),
         phase: Phase::Numbered(0),
-        stop_signal: Some(Signal::TERM),
         shutdown_timeout: ShutdownTimeout::After(DEFAULT_SHUTDOWN_TIMEOUT),
         ..Service::command(Words::new())
     };

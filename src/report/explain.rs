@@ -101,7 +101,7 @@ fn remark(plan: &Plan, step: Step) -> String {
             (_, signal) => write!(
                 remark,
                 ", {} to {}",
-                signal.unwrap_or_default(),
+                signal.unwrap_or("its stop signal".into()),
                 printable(&service.name)
             ),
         };

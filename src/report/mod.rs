@@ -3,6 +3,7 @@
 pub mod explain;
 pub mod file;
 pub mod logger;
+pub mod reasons;
 pub mod story;
 
 use crate::lifecycle::Outcome;

@@ -1,7 +1,8 @@
 //! The log's words: a line for each of the lifecycle's notes, and the final outcome.
 
 use super::outcome_name;
-use crate::lifecycle::{Ending, Hook, Names, Note, Outcome, Owner, Time};
+use super::reasons::{reason, reason_with_program};
+use crate::lifecycle::{Decision, Ending, Hook, Named, Names, Note, Outcome, Owner, Time, Why};
 use crate::plan::budget::Step;
 use crate::plan::{Phase, Plan, ServiceId};
 use crate::process::Status;
@@ -11,10 +12,14 @@ use log::Level::{self, Debug, Error, Info, Warn};
 use std::fmt::Write;
 use std::time::Duration;
 
+/// Beyond this many, holds and changes of signal are logged only with `-v`.
+const MOST_SURPRISES: usize = 20;
+
 pub struct Story<'p> {
     plan: &'p Plan,
     /// When a stop was requested or a service failed. Without one, the steps are debug detail.
     announced: Option<Time>,
+    surprises: usize,
 }
 
 impl<'p> Story<'p> {
@@ -22,6 +27,7 @@ impl<'p> Story<'p> {
         Self {
             plan,
             announced: None,
+            surprises: 0,
         }
     }
 
@@ -29,6 +35,7 @@ impl<'p> Story<'p> {
         if matches!(note, Note::Requested(_) | Note::GaveUpOn(_)) {
             self.announced.get_or_insert(now);
         }
+        self.surprises += usize::from(is_surprise(note));
         let level = self.level(note);
         if !log::log_enabled!(level) {
             return;
@@ -69,12 +76,12 @@ impl<'p> Story<'p> {
             | Note::Started(..)
             | Note::StepBegan(Step::Stop(Phase::Command), _)
             | Note::Killed(Owner::Check(_), _) => Debug,
-            Note::ReadyAgain(_) => Info,
-            Note::Requested(_)
-            | Note::RepeatIgnored(_)
-            | Note::StepBegan(..)
-            | Note::Asked(..)
-            | Note::Strays(..) => step,
+            Note::Decided(..) if is_surprise(note) && self.surprises <= MOST_SURPRISES => step,
+            Note::Decided(..) | Note::WrapperEnded(_) => Debug,
+            Note::ReadyAgain(_) | Note::Strays(..) => Info,
+            Note::Requested(_) | Note::RepeatIgnored(_) | Note::StepBegan(..) | Note::Asked(..) => {
+                step
+            }
             Note::ServiceEnded {
                 id,
                 status,
@@ -116,8 +123,16 @@ impl<'p> Story<'p> {
                 )
             }
             Note::StepBegan(step, limit) => self.step_words(step, limit),
-            Note::Asked(id, _, Some(Duration::ZERO)) => {
-                format!("{} gets no time to stop (limit 0s)", title(id))
+            Note::Decided(ref process, decision, _) => decided(process, decision),
+            Note::WrapperEnded(id) => {
+                format!("{} has ended; what it ran gives the result", title(id))
+            }
+            Note::CutOff(id, code) => format!(
+                "{} was cut off; if that is a clean stop for it, use -e {code}",
+                title(id)
+            ),
+            Note::NothingListens => {
+                "nothing listens on a --drain-port; is it the server's own port?".into()
             }
             Note::Asked(id, signal, limit) => {
                 format!("sending {signal} to {} (limit {})", title(id), Limit(limit))
@@ -215,16 +230,34 @@ impl<'p> Story<'p> {
     }
 }
 
+/// A hold, or another signal than the one received.
+fn is_surprise(note: &Note) -> bool {
+    matches!(*note, Note::Decided(_, decision, usual)
+        if decision.why == Why::Held || (decision.why.is_asking() && decision.signal != usual))
+}
+
+fn decided(process: &Named, decision: Decision) -> String {
+    let (process, signal) = (named(process), decision.signal);
+    match decision.why {
+        Why::Held => format!("holding {signal} for {process} until no request is in flight"),
+        why if why.is_asking() => format!(
+            "asking {process} with {signal}: {}",
+            reason_with_program(decision)
+        ),
+        why => format!("not asking {process} now: {}", reason(why)),
+    }
+}
+
+fn named(process: &Named) -> String {
+    let name = process.name.replace('\\', "\\\\").replace('"', "\\\"");
+    format!("{} \"{name}\"", process.pid)
+}
+
 fn list(names: &Names) -> String {
     let mut text = String::new();
     for process in &names.first {
         let joint = if text.is_empty() { ':' } else { ',' };
-        let name = process.name.replace('\\', "\\\\").replace('"', "\\\"");
-        let _ = write!(
-            text,
-            "{joint} {} \"{name}\" ({})",
-            process.pid, process.state
-        );
+        let _ = write!(text, "{joint} {} ({})", named(process), process.state);
     }
     if names.count > names.first.len() {
         let _ = write!(text, " and {} more", names.count - names.first.len());

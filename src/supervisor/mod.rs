@@ -2,6 +2,7 @@
 
 mod dials;
 mod launcher;
+mod listeners;
 mod outbox;
 mod outputs;
 mod probe;
@@ -15,7 +16,7 @@ use crate::lifecycle::{Action, Ending, Event, Lifecycle, Surroundings, Time};
 use crate::plan::Plan;
 use crate::process::{Pid, Received, Sender};
 use crate::signal::Signal;
-use crate::sys::connections::{self, Tally};
+use crate::sys::diag::Diag;
 use crate::sys::poll::{Interest, Watchlist};
 use crate::sys::signals::{self, Inbox};
 use crate::sys::terminal::{self, Terminal};
@@ -140,10 +141,13 @@ impl Supervisor<'_> {
                 reaper::find_emptied_groups(&mut self.lifecycle, now);
                 let table = self
                     .tree
-                    .scan(scan, self.lifecycle.descendants(), self.epoch);
+                    .scan(&scan, self.lifecycle.descendants(), self.epoch);
                 self.tell(Event::Scanned(table));
             }
-            Action::CountConnections => self.count_connections(),
+            Action::Recheck(key) => {
+                let socket = Diag::open().and_then(|diag| diag.find(key));
+                self.tell(Event::Rechecked(key, socket));
+            }
             Action::Dial(id, limit) => {
                 let check = self.plan.services[id].ready_check.as_ref()?;
                 self.dials.begin(id, check, limit, now);
@@ -170,14 +174,6 @@ impl Supervisor<'_> {
         None
     }
 
-    fn count_connections(&mut self) {
-        let tally = connections::count(&self.plan.drain_ports);
-        if tally == Some(Tally::default()) {
-            log::warn!("nothing listens on a --drain-port; is it the server's own port?");
-        }
-        self.tell(Event::Connections(tally.map(|tally| tally.open)));
-    }
-
     /// The one place where lameduck sleeps. It reads signals, and returns the time to put on them.
     fn wait(&mut self, is_busy: bool) -> Time {
         let (now, last_woke_at) = (self.now(), self.woke_at);
@@ -196,13 +192,14 @@ impl Supervisor<'_> {
         self.dials.watch(&mut self.watchlist);
         self.outputs.watch(&mut self.watchlist);
         // When only a signal can come, the read does the waiting too.
-        let has_signals = (timeout.is_none() && self.watchlist.is_empty()) || {
+        if timeout.is_none() && self.watchlist.is_empty() {
+            self.inbox.read(true, &mut self.received);
+        } else {
             self.watchlist.add(self.inbox.fd(), Interest::Read);
             self.watchlist.wait(timeout);
-            self.watchlist.is_ready(self.inbox.fd())
-        };
-        if has_signals {
-            self.inbox.read(&mut self.received);
+            if self.watchlist.is_ready(self.inbox.fd()) {
+                self.inbox.read(false, &mut self.received);
+            }
         }
         self.woke_at = self.now();
         if is_backlog {

@@ -19,16 +19,16 @@ use std::time::{Duration, Instant};
 const LIMIT: Duration = Duration::from_secs(5);
 
 pub fn probe(check: &Check) -> Verdict {
-    let (began, inbox) = (Instant::now(), Inbox::open().map_err(|it| reason(&it))?);
+    let (began, mut inbox) = (Instant::now(), Inbox::open().map_err(|it| reason(&it))?);
     if let Check::Exec(words) = check {
-        return run(words, &inbox, began);
+        return run(words, &mut inbox, began);
     }
     let mut dial = Dial::begin(check, LIMIT, Duration::ZERO);
     loop {
         let mut watchlist = Watchlist::default();
         dial.watch(&mut watchlist);
         wait(
-            &inbox,
+            &mut inbox,
             &mut watchlist,
             dial.deadline().saturating_sub(began.elapsed()),
         )?;
@@ -38,12 +38,12 @@ pub fn probe(check: &Check) -> Verdict {
     }
 }
 
-fn wait(inbox: &Inbox, watchlist: &mut Watchlist, timeout: Duration) -> Verdict {
+fn wait(inbox: &mut Inbox, watchlist: &mut Watchlist, timeout: Duration) -> Verdict {
     watchlist.add(inbox.fd(), Interest::Read);
     watchlist.wait(Some(timeout));
     let mut received = Vec::new();
     if watchlist.is_ready(inbox.fd()) {
-        inbox.read(&mut received);
+        inbox.read(false, &mut received);
     }
     let mut signals = received.iter().map(|received| received.signal);
     let ending = signals.find(|&signal| matches!(signal, Signal::TERM | Signal::INT | Signal::HUP));
@@ -51,7 +51,7 @@ fn wait(inbox: &Inbox, watchlist: &mut Watchlist, timeout: Duration) -> Verdict 
 }
 
 /// Whatever the check leaves running is killed.
-fn run(words: &Words, inbox: &Inbox, began: Instant) -> Verdict {
+fn run(words: &Words, inbox: &mut Inbox, began: Instant) -> Verdict {
     let mut tree = Tree::begin(false);
     let cannot_run = |cause: String| format!("cannot run \"{}\": {cause}", program_name(words));
     let spawned = spawn::spawn(

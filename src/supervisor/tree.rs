@@ -1,9 +1,10 @@
 //! Reading lameduck's descendants from `/proc`.
 
-use crate::lifecycle::{Descendants, Scan};
+use super::listeners::{self, Listeners};
+use crate::lifecycle::{Depth, Descendants, Scan};
 use crate::process::{Coverage, Group, Identity, Pid, Process, Table};
 use crate::signal::Signal;
-use crate::sys::proc::Proc;
+use crate::sys::proc::{PickListeners, Proc};
 use crate::sys::{self, children, signals};
 use std::collections::HashMap;
 use std::time::Instant;
@@ -62,12 +63,34 @@ impl Tree {
 
     /// Every descendant, in outline.
     pub fn everyone(&mut self) -> Vec<Process> {
-        let scan = Scan {
-            with_details: false,
-            until: None,
+        self.walk_all(Depth::Outline, &mut Listeners::default())
+    }
+
+    fn walk_all(&mut self, depth: Depth, listeners: &mut Listeners) -> Vec<Process> {
+        let unowned = Descendants::new(self.adopts_orphans, None);
+        let walked = self.walk((depth, listeners), &unowned, &mut || true);
+        walked.unwrap_or_default().0
+    }
+
+    /// Gives each process that root cannot look into the listeners that nobody else has. The
+    /// workers of a server have only what they inherited, which is known.
+    fn guess_listeners(&mut self, processes: &mut [Process], listeners: &mut Listeners) {
+        let servers = processes
+            .iter()
+            .filter(|it| !it.details.listeners.is_empty());
+        let servers: Vec<Pid> = servers.map(|server| server.pid).collect();
+        let is_hidden = |it: &&mut Process| {
+            !it.ended && it.details.input.is_none() && !servers.contains(&it.parent)
         };
-        let unowned = Descendants::new(self.adopts_orphans);
-        self.scan(scan, &unowned, Instant::now()).processes
+        let mut hidden = processes.iter_mut().filter(is_hidden).peekable();
+        if hidden.peek().is_none() || !nix::unistd::geteuid().is_root() {
+            return;
+        }
+        if self.uses_tags {
+            self.walk_all(Depth::Full, listeners);
+        }
+        let unclaimed = listeners.unclaimed();
+        hidden.for_each(|process| process.details.listeners = unclaimed.clone());
     }
 
     /// All that can be read of a child of lameduck's, which may be dead but not yet reaped.
@@ -99,13 +122,16 @@ impl Tree {
     }
 
     pub fn handles(&mut self, pid: Pid, signal: Signal) -> bool {
-        let details = |proc: &mut Proc| proc.process(pid).map(|process| proc.details(&process));
+        let details = |proc: &mut Proc| {
+            proc.process(pid)
+                .map(|process| proc.details(&process, None))
+        };
         let details = self.proc().and_then(details);
-        details.is_some_and(|details| details.handles.contains(signal))
+        details.is_some_and(|details| details.catches(signal))
     }
 
     /// `epoch` is what the scan's time limit counts from.
-    pub fn scan(&mut self, scan: Scan, wanted: &Descendants, epoch: Instant) -> Table {
+    pub fn scan(&mut self, scan: &Scan, wanted: &Descendants, epoch: Instant) -> Table {
         let began = Instant::now();
         let mut coverage = Coverage::Whole;
         let mut is_in_time = || {
@@ -114,16 +140,22 @@ impl Tree {
             }
             coverage == Coverage::Whole
         };
-        let walked = self.walk(scan, wanted, &mut is_in_time);
+        let mut listeners = Listeners::default();
+        let walked = self.walk((scan.depth, &mut listeners), wanted, &mut is_in_time);
         let ran_short = self.proc.take_if(|proc| proc.ran_short()).is_some();
-        let (processes, saw_child) = walked.filter(|_| !ran_short).unwrap_or_else(|| {
+        let (mut processes, saw_child) = walked.filter(|_| !ran_short).unwrap_or_else(|| {
             coverage = Coverage::Blind;
             (Vec::new(), false)
         });
+        if scan.depth == Depth::Full && coverage == Coverage::Whole {
+            self.guess_listeners(&mut processes, &mut listeners);
+        }
+        let has_unlisted_child = !saw_child && self.strangers.is_none() && children::any();
         Table {
+            connections: listeners::connections(&processes, &scan.ports),
             processes,
             coverage,
-            has_unlisted_child: !saw_child && self.strangers.is_none() && children::any(),
+            has_unlisted_child,
             cost: began.elapsed(),
         }
     }
@@ -131,7 +163,7 @@ impl Tree {
     /// Returns the processes, and whether lameduck has any child, wanted or not.
     fn walk(
         &mut self,
-        scan: Scan,
+        (depth, listeners): (Depth, &mut Listeners),
         wanted: &Descendants,
         is_in_time: &mut dyn FnMut() -> bool,
     ) -> Option<(Vec<Process>, bool)> {
@@ -159,8 +191,9 @@ impl Tree {
             if parent.ended {
                 continue;
             }
-            if scan.with_details {
-                parent.details = proc.details(parent);
+            let pick: PickListeners<'_> = &mut |inodes| listeners.among(inodes);
+            if depth > Depth::Outline {
+                parent.details = proc.details(parent, (depth == Depth::Full).then_some(pick));
             }
             let (pid, threads) = (parent.pid, parent.threads);
             if let Some(listing) = &mut listing {

@@ -7,7 +7,7 @@ use crate::sys::terminal::Terminal;
 use crate::sys::{self, signals};
 
 pub fn is_sent_by_terminals(signal: Signal) -> bool {
-    signal.suspends_by_default() || matches!(signal, Signal::INT | Signal::CONT)
+    signal.suspends_by_default() || matches!(signal, Signal::INT | Signal::CONT | Signal::WINCH)
 }
 
 pub fn look(command: Option<Pid>) -> Option<Tty> {
@@ -15,6 +15,7 @@ pub fn look(command: Option<Pid>) -> Option<Tty> {
     let foreground = terminal.foreground()?;
     Some(Tty {
         is_ours: terminal.is_ours(),
+        is_sized: terminal.is_sized(),
         foreground,
         // Groups 0 and 1 cannot be asked about.
         foreground_is_empty: foreground.0 > 1 && !signals::group_has_members(foreground),

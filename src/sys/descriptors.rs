@@ -19,7 +19,15 @@ pub(super) fn standard_streams() -> [BorrowedFd<'static>; 3] {
 /// `/dev/null`, or in an image without one, a pipe that is at its end.
 pub(super) fn null(flags: OFlag) -> io::Result<OwnedFd> {
     let device = fcntl::open(c"/dev/null", OFlag::O_RDWR | flags, Mode::empty());
-    Ok(device.or_else(|_| nix::unistd::pipe2(flags).map(|(reader, _)| reader))?)
+    Ok(device
+        .or_else(|_| nix::unistd::pipe2(flags & OFlag::O_CLOEXEC).map(|(reader, _)| reader))?)
+}
+
+pub(super) fn input_is_null() -> bool {
+    let is_null = |status: stat::FileStat| {
+        status.st_mode & libc::S_IFMT == libc::S_IFCHR && status.st_rdev == libc::makedev(1, 3)
+    };
+    stat::fstat(standard_streams()[0]).is_ok_and(is_null)
 }
 
 /// Left closed, a stream's number would go to the next file or socket that anyone opens.

@@ -5,18 +5,20 @@
 #![allow(unsafe_code)]
 
 pub mod children;
-pub mod connections;
 pub mod descriptors;
+pub mod diag;
 pub mod files;
 pub mod folder;
+pub mod holdings;
 pub mod poll;
 pub mod proc;
 mod program;
 pub mod signals;
-pub mod socket;
+pub mod sockets;
 pub mod spawn;
 pub mod stderr;
 pub mod tag;
+pub mod tcp;
 pub mod terminal;
 
 use crate::process::{Group, Pid};

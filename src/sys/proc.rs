@@ -1,28 +1,26 @@
 //! The process table, from `/proc`.
 
 use super::folder::numbers_in;
-use super::{descriptors, own_pid, tag};
+use super::{holdings, own_pid, tag};
 use crate::process::{Details, Group, Pid, Process, Session, Tag};
 use crate::signal::SignalSet;
-use nix::fcntl::{self, OFlag};
-use nix::poll::{PollFd, PollFlags, poll};
-use nix::sys::stat::Mode;
+use crate::socket::Address;
+use nix::time::{ClockId, clock_gettime};
 use std::fmt::Display;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
 
-const SHELLS: [&str; 16] = [
-    "sh", "ash", "bash", "csh", "dash", "fish", "hush", "ksh", "ksh93", "lksh", "mksh", "posh",
-    "rbash", "tcsh", "yash", "zsh",
-];
+/// `USER_HZ` is 100 on every architecture that matters.
+const TICK: Duration = Duration::from_millis(10);
+
+/// Picks the listeners from among the inodes of a process's sockets.
+pub type PickListeners<'a> = &'a mut dyn FnMut(&mut dyn Iterator<Item = u64>) -> Vec<Address>;
 
 /// Reads files under `/proc` into one buffer.
 pub struct Proc {
     buffer: Vec<u8>,
     own_pid: Pid,
-    own_input: Option<u64>,
     ran_short: bool,
 }
 
@@ -32,7 +30,6 @@ impl Proc {
         let mut proc = Self {
             buffer: vec![0; 4096],
             own_pid: own_pid(),
-            own_input: descriptors::pipe_inode(descriptors::standard_streams()[0]),
             ran_short: false,
         };
         // `NSpid` has a number for each namespace from the mount's own down to this one.
@@ -102,70 +99,58 @@ impl Proc {
         tag::from_limit(limits.split(' ').next()?.parse().ok()?, self.own_pid)
     }
 
-    /// What cannot be read, as happens once a process changes user, counts as the default.
-    pub fn details(&mut self, process: &Process) -> Details {
+    /// Its descriptors are looked at only with `pick`.
+    pub fn details(&mut self, process: &Process, pick: Option<PickListeners<'_>>) -> Details {
         let pid = process.pid;
         let status = self.read(pid, "status").unwrap_or_default();
-        let mask = |name: &str| u64::from_str_radix(field(status, name)?, 16).ok();
-        let [blocked, ignored, caught] =
-            ["SigBlk:", "SigIgn:", "SigCgt:"].map(|name| mask(name).unwrap_or(0));
-        // While a program such as tini sleeps in `sigwait`, what it waits for shows as unblocked.
-        let waits = self
-            .read(pid, "wchan")
-            .is_some_and(|place| place.starts_with(b"do_sigtimedwait"));
-        let handles = SignalSet(blocked | caught | if waits { !ignored } else { 0 });
-        // Reading `cmdline` takes a lock that a process stuck in the kernel may never release.
-        let is_shell = match process.state {
-            'D' => is_shell(process.name.as_bytes()),
-            _ => self.read(pid, "cmdline").is_some_and(is_shell),
+        let number = |name: &str, radix: u32| {
+            let first = field(status, name)?.split_ascii_whitespace().next()?;
+            u64::from_str_radix(first, radix).ok()
         };
-        let input_pipe = input_pipe(pid).filter(|&pipe| Some(pipe) != self.own_input);
-        Details {
-            handles,
-            ignores: SignalSet(ignored),
-            is_shell,
-            input_pipe,
-            input_is_spent: input_pipe.is_some() && input_has_no_writer(pid),
+        let mask = |name: &str| number(name, 16).map(SignalSet);
+        let user = ["Uid:", "Gid:"].map(|name| number(name, 10).unwrap_or(0) as u32);
+        let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME).map_or(Duration::ZERO, Duration::from);
+        let mut details = Details {
+            caught: mask("SigCgt:"),
+            blocked: mask("SigBlk:").unwrap_or_default(),
+            ignored: mask("SigIgn:").unwrap_or_default(),
+            switches: number("voluntary_ctxt_switches:", 10).unwrap_or(0),
+            age: uptime.saturating_sub(Duration::from_millis(
+                process.started * TICK.as_millis() as u64,
+            )),
+            ..Details::default()
+        };
+        // Reading `cmdline` takes a lock that a process stuck in the kernel may never release.
+        if process.state != 'D' {
+            details.arguments = self.read(pid, "cmdline").unwrap_or_default().into();
         }
+        let pipe = holdings::with_access(pid, user.into(), || {
+            let place = self.read(pid, "wchan").unwrap_or_default();
+            details.is_in_sigsuspend = place.starts_with(b"sigsuspend");
+            // While a program such as tini sleeps in `sigwait`, what it waits for shows as unblocked.
+            if place.starts_with(b"do_sigtimedwait") {
+                details.blocked.0 |= !details.ignored.0;
+            }
+            details.listeners = pick?(&mut holdings::sockets(pid));
+            let flags = self
+                .read(pid, "fdinfo/0")
+                .and_then(|info| field(info, "flags:"));
+            let flags = flags.and_then(|flags| i32::from_str_radix(flags, 8).ok());
+            let (input, pipe) = holdings::input(pid, flags.unwrap_or(0));
+            details.input = Some(input);
+            pipe
+        });
+        if let Some((input, pipe)) = details.input.as_mut().zip(pipe.flatten()) {
+            input.pipe = Some(holdings::state_of_pipe(&pipe));
+        }
+        details
     }
-}
-
-fn input_has_no_writer(pid: Pid) -> bool {
-    let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
-    fcntl::open(format!("/proc/{pid}/fd/0").as_str(), flags, Mode::empty()).is_ok_and(|pipe| {
-        // With no events asked for, only a hang-up is reported.
-        poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::empty())], 0u8) == Ok(1)
-    })
-}
-
-/// From the link's text: `stat` on the link could hang on a dead network mount.
-fn input_pipe(pid: Pid) -> Option<u64> {
-    let link = fs::read_link(format!("/proc/{pid}/fd/0")).ok()?;
-    let inode = link
-        .as_os_str()
-        .as_bytes()
-        .strip_prefix(b"pipe:[")?
-        .strip_suffix(b"]")?;
-    str::from_utf8(inode).ok()?.parse().ok()
 }
 
 fn field<'a>(status: &'a [u8], name: &str) -> Option<&'a str> {
     let mut lines = status.split(|&byte| byte == b'\n');
     let value = lines.find_map(|line| line.strip_prefix(name.as_bytes()))?;
     str::from_utf8(value.trim_ascii()).ok()
-}
-
-fn is_shell(cmdline: &[u8]) -> bool {
-    let mut names = cmdline.split(|&byte| byte == 0).map(|word| {
-        let base = word.rsplit(|&byte| byte == b'/').next().unwrap_or(word);
-        // A login shell's name starts with a dash.
-        base.strip_prefix(b"-").unwrap_or(base)
-    });
-    let name = match names.next() {
-        Some(b"busybox") => names.next(),
-        name => name,
-    };
-    SHELLS.iter().any(|shell| Some(shell.as_bytes()) == name)
 }
 
 /// The name may hold anything, `) ` included, so the fields are counted from the last `)`.
@@ -179,7 +164,8 @@ fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Process> {
     let parent = Pid(fields.next()?.parse().ok()?);
     let group = Group(fields.next()?.parse().ok()?);
     let session = Session(fields.next()?.parse().ok()?);
-    let threads = fields.nth(13)?.parse().ok()?;
+    let reaped_faults = fields.nth(4)?.parse().ok()?;
+    let threads = fields.nth(8)?.parse().ok()?;
     Some(Process {
         pid,
         parent,
@@ -191,6 +177,7 @@ fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Process> {
         // A process whose first thread has exited shows as a zombie while the others run on.
         ended: matches!(state, 'Z' | 'X') && threads <= 1,
         threads,
+        reaped_faults,
         ..Process::default()
     })
 }
@@ -218,15 +205,5 @@ mod tests {
         let stat = |threads| format!("7 (a) Z 3 5 5 0 -1 4 0 0 0 0 0 0 0 0 20 0 {threads} 0 991");
         assert!(parse_stat(Pid(7), stat(1).as_bytes()).unwrap().ended);
         assert!(!parse_stat(Pid(7), stat(2).as_bytes()).unwrap().ended);
-    }
-
-    #[test]
-    fn shells_are_known_by_the_base_name_of_their_first_word() {
-        for cmdline in ["sh\0-c\0x", "/bin/bash\0./run", "-zsh", "/bin/busybox\0ash"] {
-            assert!(is_shell(cmdline.as_bytes()), "{cmdline:?}");
-        }
-        for cmdline in ["", "ssh", "node\0sh", "busybox\0httpd", "/bin/sh/server"] {
-            assert!(!is_shell(cmdline.as_bytes()), "{cmdline:?}");
-        }
     }
 }

@@ -6,7 +6,7 @@ use super::{own_pid, parent_pid};
 use crate::process::{Group, Pid, Received, Sender};
 use crate::signal::{Signal, SignalSet};
 use nix::errno::Errno;
-use nix::fcntl::OFlag;
+use nix::fcntl::{self, FcntlArg, OFlag};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
@@ -86,6 +86,7 @@ fn is_pending(signal: Signal) -> bool {
 pub struct Inbox {
     fd: OwnedFd,
     own_pid: Pid,
+    waits: bool,
 }
 
 impl Inbox {
@@ -98,15 +99,28 @@ impl Inbox {
         // SAFETY: the descriptor is new, so nothing else owns it.
         let fd = unsafe { OwnedFd::from_raw_fd(fd) };
         let own_pid = own_pid();
-        Ok(Self { fd, own_pid })
+        Ok(Self {
+            fd,
+            own_pid,
+            waits: true,
+        })
     }
 
     pub fn fd(&self) -> RawFd {
         self.fd.as_raw_fd()
     }
 
-    /// Moves one batch of pending signals to `received`. If there is none, it waits for one.
-    pub fn read(&self, received: &mut Vec<Received>) {
+    /// Moves one batch of pending signals to `received`. With `wait`, it first waits for one.
+    /// Even a ready descriptor may yield none: the kernel drops some signals as they are read.
+    pub fn read(&mut self, wait: bool, received: &mut Vec<Received>) {
+        if std::mem::replace(&mut self.waits, wait) != wait {
+            let mode = if wait {
+                OFlag::empty()
+            } else {
+                OFlag::O_NONBLOCK
+            };
+            let _ = fcntl::fcntl(&self.fd, FcntlArg::F_SETFL(mode));
+        }
         let mut batch = MaybeUninit::<[libc::signalfd_siginfo; BATCH]>::uninit();
         // SAFETY: the buffer is writable for the size given.
         let bytes =

@@ -166,11 +166,13 @@ fn prepare(
 }
 
 fn set_streams(streams: Streams, answer: RawFd) -> io::Result<()> {
-    if streams == Streams::Everything {
-        return Ok(());
+    match streams {
+        Streams::Everything if !descriptors::input_is_null() => return Ok(()),
+        Streams::Everything => {}
+        Streams::Output | Streams::Nothing => descriptors::close_all_but(answer),
     }
-    descriptors::close_all_but(answer);
-    let null = descriptors::null(OFlag::O_CLOEXEC)?;
+    // Opened as nobody else would, so that it shows which of a shell's commands have inherited it.
+    let null = descriptors::null(OFlag::O_CLOEXEC | OFlag::O_APPEND)?;
     unistd::dup2_stdin(&null)?;
     if streams == Streams::Nothing {
         unistd::dup2_stdout(&null)?;

@@ -6,7 +6,7 @@ use nix::errno::Errno;
 use nix::fcntl::{self, OFlag};
 use nix::sys::stat::Mode;
 use nix::unistd;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 pub struct Terminal(Handle);
 
@@ -47,6 +47,16 @@ impl Terminal {
     pub fn foreground(&self) -> Option<Group> {
         let group = unistd::tcgetpgrp(self.fd()).ok()?;
         Some(Group(group.as_raw()))
+    }
+
+    /// Whether it has a size, as it does once somebody's window shows it.
+    pub fn is_sized(&self) -> bool {
+        // SAFETY: all zeroes is a valid size, which the call overwrites.
+        unsafe {
+            let mut size: libc::winsize = std::mem::zeroed();
+            libc::ioctl(self.fd().as_raw_fd(), libc::TIOCGWINSZ, &mut size);
+            size.ws_row > 0
+        }
     }
 
     /// Whether lameduck's own group is in the foreground.

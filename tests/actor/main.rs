@@ -128,6 +128,7 @@ fn perform(step: &str) {
         "orphans" => crowds::orphans(number()),
         "sleepers" => crowds::sleepers(number()),
         "fork-loop" => crowds::fork_loop(object == "setsid"),
+        "listen" => std::mem::forget(std::net::TcpListener::bind("127.0.0.1:0").unwrap()),
         "serve" => server::serve(number() as u16),
         "finish-requests" => server::finish_requests(),
         _ => panic!("no such step: {step}"),

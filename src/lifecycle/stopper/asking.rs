@@ -1,23 +1,33 @@
-//! The asking of one owner's processes, up to and with the last call.
+//! Carrying out the rule for one owner, up to and with the last call.
 
-use super::history::{History, Mark};
+use super::View;
+use super::family::{Family, Place};
+use super::history::{Exemption, History};
 use super::order::Order;
-use super::rule;
+use super::rule::{Case, Decision, TELLING_TIME, Why};
 use crate::lifecycle::action::Actions;
-use crate::lifecycle::note::Names;
+use crate::lifecycle::event::Time;
+use crate::lifecycle::note::{Names, Note};
+use crate::lifecycle::outcome::{Role, Work};
 use crate::lifecycle::owners::Handles;
+use crate::lifecycle::traffic::{self, Watch};
 use crate::plan::Reach;
-use crate::process::{Group, Pid, Process, Target};
+use crate::process::{Group, Identity, Process, Target};
 use crate::signal::{Signal, SignalSet};
+use std::collections::HashMap;
 
 #[derive(Debug, Default)]
 pub struct Asking {
     history: History,
+    /// The reason last given for each, so that none is given twice.
+    reasons: HashMap<Identity, Why>,
     has_asked_root: bool,
-    /// With no process table, this whole group has been asked at once.
+    /// With no process table: when the root was found gone, and who has been asked at once since.
+    rootless_since: Option<Time>,
     asked_group: Option<Group>,
     has_asked_everyone: bool,
     sent: SignalSet,
+    next_change: Option<Time>,
 }
 
 impl Asking {
@@ -26,117 +36,210 @@ impl Asking {
         self.sent
     }
 
-    fn ask(&mut self, target: Target, signal: Signal, actions: &mut Actions) {
+    /// When a decision will change by time alone.
+    pub fn next_change(&self) -> Option<Time> {
+        self.next_change
+    }
+
+    fn ask(&mut self, order: &Order, target: Target, signal: Signal, actions: &mut Actions) {
+        if let Some(id) = order.announces.filter(|_| self.sent == SignalSet::EMPTY) {
+            actions.tell(Note::Asked(id, signal, order.timeout));
+        }
         self.sent = self.sent.with(signal);
         actions.ask(target, signal);
     }
 
-    /// None goes to a process that would ignore it. Returns whether one went out.
-    fn ask_process(&mut self, process: &Process, signal: Signal, actions: &mut Actions) -> bool {
-        self.history.on_asked(process, signal);
+    /// None goes to a process that would ignore it, but the root. Returns whether it was heard.
+    fn ask_member(
+        &mut self,
+        (order, view): (&Order, View<'_>),
+        family: &Family<'_>,
+        (place, signal): (Place, Signal),
+        actions: &mut Actions,
+    ) -> bool {
+        let process = family[place].process;
+        let is_root = view.handles.root == Some(process.pid);
+        self.history.on_asked(family, place, signal, is_root);
         let is_heard = process.details.hears(signal);
-        if is_heard {
-            self.ask(Target::Process(process.pid), signal, actions);
+        if is_heard || (is_root && !self.has_asked_root) {
+            self.ask(order, Target::Process(process.pid), signal, actions);
         }
+        self.has_asked_root |= is_root;
         is_heard
     }
 
+    /// Asks those whose turn has come.
     pub fn go_on(
         &mut self,
         order: &Order,
-        root: Option<Pid>,
-        members: &[&Process],
-        out: &mut Actions,
+        view: View<'_>,
+        (began, now): (Time, Time),
+        watch: &mut Watch,
+        actions: &mut Actions,
     ) {
-        let Some(root) = root else {
-            for (process, signal) in rule::whom_to_ask(order, None, members, &self.history) {
-                self.ask_process(process, signal, out);
-            }
-            return;
-        };
-        if std::mem::replace(&mut self.has_asked_root, true) {
-            return;
+        let (family, root) = (Family::new(view.members), view.handles.root);
+        self.history
+            .observe(&family, view.members, root, order.signal, now);
+        self.catch_up(order, view, &family, actions);
+        let case = case(order, view, &family, &self.history, (began, now));
+        let decisions = case.decide();
+        for place in family.places().filter(|&it| decisions[it].why == Why::Held) {
+            watch.wait_for(&case.connections_of(place), traffic::is_in_flight, now);
         }
-        let seen = members.iter().copied().find(|process| process.pid == root);
-        self.history.on_opening(seen, members);
-        if order.reach == Reach::WholeGroup {
-            self.ask(Target::Leader(root), order.signal, out);
-            let is_reached = |it: &&&Process| it.group == root.as_group() || it.pid == root;
-            for process in members.iter().filter(is_reached) {
-                self.history.on_asked(process, order.signal);
+        self.next_change = decisions.iter().filter_map(|it| it.until).min();
+        let mut reasons = HashMap::new();
+        for (place, decision) in decisions.into_iter().enumerate() {
+            let process = family[place].process;
+            if self.reasons.get(&process.identity()) != Some(&decision.why)
+                && is_worth_telling(decision.why)
+            {
+                actions.tell(Note::Decided(process.into(), decision, order.signal));
             }
-            return;
+            reasons.insert(process.identity(), decision.why);
+            match decision.why {
+                Why::Held => self.history.on_held(&family[place], now),
+                why if why.is_asking() => {
+                    _ = self.ask_member((order, view), &family, (place, decision.signal), actions)
+                }
+                _ => {}
+            }
         }
-        let signal = seen.map_or(order.signal, |seen| {
-            rule::signal_for(order, Some(root), seen)
-        });
-        self.ask(Target::Process(root), signal, out);
-        for (process, signal) in rule::whom_to_ask(order, Some(root), members, &self.history) {
-            match process.pid == root {
-                true => self.history.on_asked(process, signal),
-                false => _ = self.ask_process(process, signal, out),
+        self.reasons = reasons;
+    }
+
+    /// Enters in the history what goes, or has gone, to many at once.
+    fn catch_up(&mut self, order: &Order, view: View<'_>, family: &Family<'_>, out: &mut Actions) {
+        let root = view.handles.root;
+        if let Some(root) =
+            root.filter(|_| order.reach == Reach::WholeGroup && !self.has_asked_root)
+        {
+            self.ask(order, Target::Leader(root), order.signal, out);
+            (self.has_asked_root, self.asked_group) = (true, Some(root.as_group()));
+        }
+        let asked_group = self.asked_group.take();
+        for (place, member) in family.members().iter().enumerate() {
+            let is_root = root == Some(member.process.pid);
+            let was_reached =
+                (is_root && self.has_asked_root) || asked_group == Some(member.process.group);
+            if was_reached && self.history.of(member.process).chosen.is_none() {
+                self.history.on_asked(family, place, order.signal, is_root);
             }
         }
     }
 
-    /// With no table: the group at once, and after it whatever else PID 1 can reach.
-    pub fn go_on_blindly(&mut self, order: &Order, handles: Handles, actions: &mut Actions) {
-        let target = match (handles.root, handles.group) {
+    /// With no table: the root alone, as any init would. Once that has gone its group, and after
+    /// that whatever else PID 1 can reach.
+    pub fn go_on_blindly(&mut self, order: &Order, handles: Handles, now: Time, out: &mut Actions) {
+        self.next_change = None;
+        let (target, signal) = match (handles.root, handles.group) {
             (Some(_), _) if std::mem::replace(&mut self.has_asked_root, true) => return,
-            (Some(root), _) if order.reach == Reach::SingleChild => Target::Process(root),
-            (Some(root), _) => Target::Leader(root),
-            (None, Some(group)) if self.asked_group.is_none() => Target::Group(group),
+            (Some(root), _) if order.reach == Reach::WholeGroup => {
+                (Target::Leader(root), order.signal)
+            }
+            (Some(root), _) => (Target::Process(root), order.signal),
+            (None, Some(group)) if self.asked_group.is_none() => {
+                // Whoever the root told has a moment to finish.
+                let due = *self.rootless_since.get_or_insert(now) + TELLING_TIME;
+                if self.has_asked_root && now < due {
+                    return self.next_change = Some(due);
+                }
+                (Target::Group(group), order.signal)
+            }
             (None, None) if handles.is_last && !self.has_asked_everyone => {
-                self.has_asked_everyone = true;
-                return self.ask(Target::Everyone, Signal::TERM, actions);
+                (Target::Everyone, Signal::TERM)
             }
             (None, _) => return,
         };
-        if !matches!(target, Target::Process(_)) {
-            self.asked_group = handles.group;
+        match target {
+            Target::Leader(_) | Target::Group(_) => self.asked_group = handles.group,
+            Target::Everyone => self.has_asked_everyone = true,
+            Target::Process(_) => {}
         }
-        self.ask(target, order.signal, actions);
+        self.ask(order, target, signal, out);
+    }
+
+    /// Returns whether anyone may have been left to ask.
+    pub fn last_call_blindly(
+        &mut self,
+        order: &Order,
+        handles: Handles,
+        out: &mut Actions,
+    ) -> bool {
+        let unasked = handles.group.filter(|_| self.asked_group.is_none());
+        if let Some(group) = unasked {
+            self.asked_group = unasked;
+            self.ask(order, Target::Group(group), Signal::TERM, out);
+        }
+        unasked.is_some()
     }
 
     /// Asks everyone who has not been asked, and returns who that was.
     pub fn last_call(
         &mut self,
         order: &Order,
-        root: Option<Pid>,
-        members: &[&Process],
+        view: View<'_>,
+        times: (Time, Time),
         out: &mut Actions,
     ) -> Names {
+        let family = Family::new(view.members);
+        let case = case(order, view, &family, &self.history, times);
+        let signal = |(place, decision): (Place, Decision)| {
+            let record = case.history.of(family[place].process);
+            let second = || case.second_signal(&family[place], &record);
+            Some((
+                place,
+                if record.has_heard {
+                    second()?
+                } else {
+                    decision.signal
+                },
+            ))
+        };
+        let calls: Vec<(Place, Signal)> = case
+            .decide()
+            .into_iter()
+            .enumerate()
+            .filter_map(signal)
+            .collect();
         let mut names = Names::default();
-        for &process in members.iter().filter(|process| !process.ended) {
-            let is_waiting = matches!(self.history.mark_of(process), Mark::Untouched | Mark::Deaf);
-            let signal = rule::signal_for(order, root, process);
-            if is_waiting && self.ask_process(process, signal, out) {
-                names.add(process);
+        for call in calls {
+            if self.ask_member((order, view), &family, call, out) {
+                names.add(family[call.0].process);
             }
         }
         names
     }
 
-    /// Returns whether anyone had not been killed before.
-    pub fn kill_each(&mut self, members: &[&Process], actions: &mut Actions) -> bool {
-        let mut found = false;
-        for &process in members {
-            if !process.ended && self.history.mark_of(process) != Mark::Killed {
-                self.history.on_killed(process);
-                // The kernel signals a group in one step, which no fork can slip past.
-                let target = match process.group == process.pid.as_group() {
-                    true => Target::Leader(process.pid),
-                    false => Target::Process(process.pid),
-                };
-                actions.send(target, Signal::KILL);
-                found = true;
-            }
-        }
-        found
+    /// What its end stands for, if it is not the root, and whether an exit with 1 is obedience.
+    pub fn on_reaped(&mut self, process: &Process) -> (Option<Role>, Work, bool) {
+        let (record, is_in_session) = self.history.on_reaped(process);
+        let was_asked = record.has_heard || record.exemption == Some(Exemption::Told);
+        let counts = (was_asked && is_in_session) || self.asked_group == Some(process.group);
+        let role = counts.then_some(Role::Wrapped {
+            is_main: record.is_main,
+        });
+        (role, record.work, record.quits_with_1 && record.has_heard)
     }
+}
 
-    /// Returns whether its end can stand for that of a wrapper.
-    pub fn on_reaped(&mut self, process: &Process) -> bool {
-        self.history.on_reaped(process) || self.asked_group == Some(process.group)
+fn case<'a>(
+    order: &'a Order,
+    view: View<'a>,
+    family: &'a Family<'a>,
+    history: &'a History,
+    (began, now): (Time, Time),
+) -> Case<'a> {
+    Case {
+        order,
+        root: view.handles.root,
+        family,
+        history,
+        connections: view.table.connections.as_deref(),
+        began,
+        now,
     }
+}
+
+fn is_worth_telling(why: Why) -> bool {
+    !matches!(why, Why::AlreadyAsked | Why::Settling)
 }

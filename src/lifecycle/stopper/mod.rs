@@ -1,20 +1,27 @@
 //! One owner's way from stop signal to SIGKILL: ask, last call, kill, a bounded wait.
 
 mod asking;
+mod family;
 mod history;
 mod order;
+mod programs;
 mod rule;
 
+pub use family::{Family, Member};
+pub use history::Exemption;
 pub use order::Order;
+pub use rule::{Decision, Why};
 
 use super::action::Actions;
 use super::event::{Owner, Time};
 use super::note::{Names, Note};
-use super::outcome::Manner;
+use super::outcome::{End, Manner, Role};
 use super::owners::Handles;
-use crate::process::{Coverage, Process, Status, Table, Target};
+use super::traffic::Watch;
+use crate::process::{Coverage, Identity, Process, Status, Table, Target};
 use crate::signal::{Signal, SignalSet};
 use asking::Asking;
+use std::collections::HashSet;
 use std::time::Duration;
 
 const EARLIEST_LAST_CALL: Duration = Duration::from_secs(2);
@@ -46,6 +53,7 @@ enum State {
         give_up: Time,
         rounds: u8,
         found_more: bool,
+        killed: HashSet<Identity>,
         left: Names,
     },
 }
@@ -54,6 +62,7 @@ enum State {
 pub struct Stopper {
     owner: Owner,
     order: Order,
+    began: Time,
     last_call: Option<Time>,
     deadline: Option<Time>,
     state: State,
@@ -73,6 +82,7 @@ impl Stopper {
         Self {
             owner,
             order,
+            began: now,
             last_call: order.timeout.map(|timeout| now + timeout - notice(timeout)),
             deadline: order.timeout.map(|timeout| now + timeout),
             state,
@@ -119,7 +129,11 @@ impl Stopper {
     pub fn scan_due(&self) -> Option<Time> {
         match self.state {
             State::Opening => Some(Time::ZERO),
-            State::Asking => self.last_call,
+            State::Asking => self
+                .last_call
+                .into_iter()
+                .chain(self.asking.next_change())
+                .min(),
             State::AfterLastCall { name_at } => Some(name_at),
             State::Doomed(_) => None,
             State::Killing { found_more, .. } => found_more.then_some(Time::ZERO),
@@ -149,6 +163,7 @@ impl Stopper {
                 rounds,
                 found_more,
                 left,
+                ..
             } if now >= *give_up && (!*found_more || *rounds >= LEAST_KILL_ROUNDS) => {
                 actions.tell(Note::Abandoned(std::mem::take(left)));
                 true
@@ -169,17 +184,19 @@ impl Stopper {
             give_up: self.order.latest.unwrap_or(Time::MAX).min(now + KILL_WAIT),
             rounds: 0,
             found_more: true,
+            killed: HashSet::new(),
             left: Names::default(),
         };
     }
 
     /// Takes every step that is due, given what a scan showed.
-    pub fn on_scan(&mut self, view: View<'_>, now: Time, actions: &mut Actions) {
+    pub fn on_scan(&mut self, view: View<'_>, watch: &mut Watch, now: Time, actions: &mut Actions) {
         let is_due = |time: Option<Time>| time.is_some_and(|time| now >= time);
         let (members, handles) = (view.members, view.handles);
         if let State::Killing {
             rounds,
             found_more,
+            killed,
             left,
             ..
         } = &mut self.state
@@ -188,7 +205,7 @@ impl Stopper {
                 // It may have become the last only now, as the rest of its phase went.
                 actions.send(Target::Everyone, Signal::KILL);
             }
-            *found_more = self.asking.kill_each(members, actions);
+            *found_more = kill_each(members, killed, actions);
             (*rounds, *left) = (rounds.saturating_add(1), Names::of_living(members));
             return;
         }
@@ -196,14 +213,19 @@ impl Stopper {
             && !is_due(self.deadline)
             && !self.is_past_last_call()
         {
-            match view.table.coverage {
-                Coverage::Blind => self.asking.go_on_blindly(&self.order, handles, actions),
-                _ => (self.asking).go_on(&self.order, handles.root, members, actions),
+            let (is_blind, times) = (view.table.coverage == Coverage::Blind, (self.began, now));
+            match is_blind {
+                true => self
+                    .asking
+                    .go_on_blindly(&self.order, handles, now, actions),
+                false => self.asking.go_on(&self.order, view, times, watch, actions),
             }
             self.state = State::Asking;
             if let Some(deadline) = self.deadline.filter(|_| is_due(self.last_call)) {
-                let names = (self.asking).last_call(&self.order, handles.root, members, actions);
-                if names.count > 0 {
+                let names = self.asking.last_call(&self.order, view, times, actions);
+                if names.count > 0
+                    || (is_blind && self.asking.last_call_blindly(&self.order, handles, actions))
+                {
                     self.overran = true;
                     actions.tell(Note::LastCall(names));
                 }
@@ -220,17 +242,42 @@ impl Stopper {
         }
     }
 
-    /// Returns whether the end of `process` can stand for that of a wrapper.
-    pub fn on_reaped(&mut self, process: &Process) -> bool {
-        self.asking.on_reaped(process) && !self.is_killing()
+    /// With no `role`, it counts only if it was asked and its end can stand for a wrapper's.
+    pub fn on_reaped(
+        &mut self,
+        process: &Process,
+        status: Status,
+        role: Option<Role>,
+    ) -> Option<End> {
+        let (wrapped, work, quits_with_1) = self.asking.on_reaped(process);
+        Some(End {
+            pid: process.pid,
+            role: role.or(wrapped.filter(|_| !self.is_killing()))?,
+            work,
+            status,
+            manner: match status {
+                Status::Killed(Signal::KILL) if self.is_killing() => Manner::Killed,
+                Status::Exited(1) if quits_with_1 => Manner::Obeyed(Signal::TERM.exit_code()),
+                _ => manner(status, self.asking.sent().with(self.order.signal)),
+            },
+            is_late: self.is_past_last_call(),
+        })
     }
+}
 
-    pub fn manner_of(&self, status: Status) -> Manner {
-        match status {
-            Status::Killed(Signal::KILL) if self.is_killing() => Manner::Killed,
-            _ => manner(status, self.asking.sent().with(self.order.signal)),
+/// Returns whether anyone had not been killed before.
+fn kill_each(members: &[&Process], killed: &mut HashSet<Identity>, actions: &mut Actions) -> bool {
+    let before = killed.len();
+    for process in members.iter().filter(|process| !process.ended) {
+        if killed.insert(process.identity()) {
+            // The kernel signals a group in one step, which no fork can slip past.
+            match process.group == process.pid.as_group() {
+                true => actions.send(Target::Leader(process.pid), Signal::KILL),
+                false => actions.send(Target::Process(process.pid), Signal::KILL),
+            }
         }
     }
+    killed.len() > before
 }
 
 /// A shell passes on the code of what it ran, so any of `stop_signals` counts for any process.

@@ -12,7 +12,15 @@ const EXIT_RESERVE: Duration = Duration::from_millis(300);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Order {
     pub signal: Signal,
+    /// Known programs get their own signals, since nobody has chosen one.
+    pub uses_table: bool,
+    /// The request, if that was a known program's own signal.
+    pub programs_signal: Option<Signal>,
     pub reach: Reach,
+    /// A signal that would cut a request is held back for a while.
+    pub holds: bool,
+    /// The service whose first signal is logged.
+    pub announces: Option<ServiceId>,
     /// From now to SIGKILL.
     pub timeout: Option<Duration>,
     /// When to stop waiting for SIGKILL to work, for the grace's sake.
@@ -31,15 +39,23 @@ impl Order {
     ) -> Self {
         let (is_command, chosen) = (plan.command() == Some(id), plan.services[id].stop_signal);
         let elapsed = now.saturating_sub(stop_began.unwrap_or(now));
+        let inherited = request.filter(|_| is_command);
+        let is_rewritten = inherited.is_some_and(|request| request.is_rewritten);
         Self {
-            signal: match request {
+            uses_table: chosen.is_none() && !is_rewritten && plan.reach == Reach::ByRule,
+            programs_signal: request
+                .and_then(|it| it.programs_signal)
+                .filter(|_| chosen.is_none()),
+            holds: plan.reach == Reach::ByRule,
+            announces: is_running.then_some(id),
+            signal: match inherited {
                 Some(request) => chosen.unwrap_or(request.signal),
                 // The command's signal was chosen for it, and not for what it leaves behind.
                 None => (chosen.filter(|_| is_running || !is_command)).unwrap_or(Signal::TERM),
             },
             reach: match (plan.reach, request) {
                 // The terminal would have sent it to the whole group.
-                (Reach::ParentsFirst, Some(request)) if request.is_ctrl_c && is_command => {
+                (Reach::ByRule, Some(request)) if request.is_ctrl_c && is_command => {
                     Reach::WholeGroup
                 }
                 (reach, _) => reach,
@@ -54,6 +70,10 @@ impl Order {
     pub fn kill(plan: &Plan, stop_began: Option<Time>, is_in_turn: bool) -> Self {
         Self {
             signal: Signal::KILL,
+            uses_table: false,
+            programs_signal: None,
+            holds: false,
+            announces: None,
             reach: plan.reach,
             timeout: Some(Duration::ZERO),
             latest: latest(stop_began, plan.grace),

@@ -2,7 +2,7 @@
 
 use crate::lifecycle::*;
 use crate::plan::{self, Phase};
-use crate::process::{Coverage, Group, Process, Sender, Target};
+use crate::process::{Coverage, Details, Group, Input, Process, Sender, Target};
 use std::time::Duration;
 
 pub const COMMAND: Pid = Pid(10);
@@ -32,12 +32,17 @@ pub fn process(pid: i32, parent: i32, group: i32) -> Process {
         started: 1,
         state: 'S',
         topmost: parent == 1,
+        details: Details {
+            caught: Some(SignalSet::EMPTY),
+            input: Some(Input::default()),
+            ..Details::default()
+        },
         ..Process::default()
     }
 }
 
 pub fn catching(signal: Signal, mut process: Process) -> Process {
-    process.details.handles = process.details.handles.with(signal);
+    process.details.caught = process.details.caught.map(|it| it.with(signal));
     process
 }
 
@@ -47,6 +52,7 @@ pub struct Driver<'p> {
     /// What scans find.
     pub processes: Vec<Process>,
     pub coverage: Coverage,
+    pub connections: Option<Vec<Socket>>,
     /// Children get pids from 10 up, in steps of 10.
     pub next_pid: i32,
     pub takes_terminal: bool,
@@ -70,6 +76,7 @@ impl<'p> Driver<'p> {
             now: Time::ZERO,
             processes: Vec::new(),
             coverage: Coverage::Whole,
+            connections: Some(Vec::new()),
             next_pid: COMMAND.0,
             takes_terminal: is_interactive,
             actions: Vec::new(),
@@ -139,6 +146,7 @@ impl<'p> Driver<'p> {
                     let table = Table {
                         processes: self.processes.clone(),
                         coverage: self.coverage,
+                        connections: self.connections.clone(),
                         has_unlisted_child: false,
                         cost: Duration::ZERO,
                     };
@@ -147,6 +155,11 @@ impl<'p> Driver<'p> {
                         self.coverage = Coverage::Whole;
                     }
                     self.tell(Event::Scanned(table));
+                }
+                Action::Recheck(key) => {
+                    let is_it = |it: &&Socket| it.talk.is_some_and(|talk| talk.key == key);
+                    let socket = self.connections.iter().flatten().find(is_it).cloned();
+                    self.tell(Event::Rechecked(key, socket));
                 }
                 _ => {}
             }

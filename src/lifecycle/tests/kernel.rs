@@ -1,6 +1,6 @@
 //! A model kernel. It reuses pids as soon as it may, and cuts some scans short.
 
-use super::scenario::{Program, Scenario};
+use super::scenario::{PORT, Program, Scenario};
 use crate::lifecycle::*;
 use crate::process::{Coverage, Details, Group, Pid, Process, Status, Table, Target};
 use crate::signal::Signal;
@@ -185,7 +185,7 @@ impl<'s> Kernel<'s> {
                 continue;
             }
             heard.push((signal, self.place));
-            if process.details.handles.contains(signal) {
+            if process.details.catches(signal) {
                 *exits_at = exits_at.or(program.drains_in.map(|time| self.now + time));
             } else if !program.unkillable && signal != Signal::HUP {
                 self.end(who, Status::Killed(signal));
@@ -193,7 +193,7 @@ impl<'s> Kernel<'s> {
         }
     }
 
-    pub fn scan(&mut self, scan: Scan, wanted: &Descendants) -> Table {
+    pub fn scan(&mut self, scan: &Scan, wanted: &Descendants) -> Table {
         self.scans += 1;
         let mut processes: Vec<Process> = Vec::new();
         for Modelled {
@@ -205,7 +205,7 @@ impl<'s> Kernel<'s> {
                 true => !wanted.scan_skips(process.pid) && !wanted.scan_skips_orphan(process),
                 false => processes.iter().any(|parent| parent.pid == process.parent),
             };
-            let details = if scan.with_details {
+            let details = if scan.depth > Depth::Outline {
                 process.details.clone()
             } else {
                 Details::default()
@@ -234,6 +234,15 @@ impl<'s> Kernel<'s> {
         Table {
             processes,
             coverage,
+            connections: Some(Vec::from_iter(
+                (self.now < self.scenario.connections_close_at).then_some(Socket {
+                    address: PORT,
+                    state: crate::socket::State::Open,
+                    inode: 1,
+                    unread: 0,
+                    talk: None,
+                }),
+            )),
             has_unlisted_child: self.scenario.blind && self.has_children(),
             cost: Time::ZERO,
         }

@@ -27,7 +27,7 @@ proptest! {
 fn check_every_rule(world: &World<'_>) {
     let ending = world.ending.expect("it never ended");
     ends_inside_the_budget(world);
-    asks_nobody_twice_with_one_signal(world);
+    asks_nobody_twice_before_the_last_call(world);
     gives_one_outcome_that_matches_its_code(world, ending);
     leaves_nothing_that_it_could_kill(world);
     is_never_ready_or_starting_after_a_request(world);
@@ -35,6 +35,7 @@ fn check_every_rule(world: &World<'_>) {
     if ending.outcome != Outcome::Forced {
         asks_each_phase_after_the_one_above(world);
         waits_out_the_delay(world);
+        reaches_everyone_by_the_last_call(world);
     }
 }
 
@@ -83,22 +84,70 @@ fn ends_inside_the_budget(world: &World<'_>) {
     );
 }
 
-fn asks_nobody_twice_with_one_signal(world: &World<'_>) {
+/// The places in the record of the notes that `is_wanted`.
+fn places(world: &World<'_>, is_wanted: fn(&Note) -> bool) -> Vec<usize> {
+    let is_it =
+        |&place: &usize| matches!(&world.record[place].1, Action::Tell(note) if is_wanted(note));
+    (0..world.record.len()).filter(is_it).collect()
+}
+
+fn stop_signals(modelled: &Modelled) -> impl Iterator<Item = &(Signal, usize)> {
+    let heard = modelled.heard.iter();
+    heard.filter(|heard| ![Signal::HUP, Signal::KILL].contains(&heard.0))
+}
+
+fn asks_nobody_twice_before_the_last_call(world: &World<'_>) {
+    let last_calls = places(world, |note| matches!(note, Note::LastCall(_)));
+    let is_in_last_call = |place: usize| {
+        last_calls
+            .iter()
+            .any(|&it| world.record[it].0 == world.record[place - 1].0)
+    };
     for modelled in world
         .kernel
         .processes
         .iter()
-        .filter(|modelled| !modelled.program.unkillable)
+        .filter(|it| !it.program.unkillable)
     {
-        for signal in Signal::all().filter(|&signal| signal != Signal::HUP) {
-            let times = modelled
-                .heard
-                .iter()
-                .filter(|heard| heard.0 == signal)
-                .count();
-            assert!(
-                times <= 1,
-                "pid {} heard {signal} {times} times",
+        let before = stop_signals(modelled).filter(|heard| !is_in_last_call(heard.1));
+        // Without a table, PID 1 ends by asking everyone.
+        assert!(
+            before.count() <= 1 + usize::from(world.scenario.blind),
+            "{:?}",
+            modelled.heard
+        );
+    }
+}
+
+/// Whoever would have heard a stop signal has had one before SIGKILL, if there was time for it.
+fn reaches_everyone_by_the_last_call(world: &World<'_>) {
+    let has_time = |id: ServiceId| {
+        budget::shutdown_timeout(&world.scenario.plan, id, Time::ZERO)
+            >= Some(Duration::from_millis(50))
+    };
+    let are_all_given_time = (0..world.scenario.plan.services.len()).all(has_time);
+    for modelled in world
+        .kernel
+        .processes
+        .iter()
+        .filter(|_| are_all_given_time && !world.scenario.blind)
+    {
+        let was_born_with_its_root = world
+            .kernel
+            .processes
+            .iter()
+            .any(|it| it.is_root && it.born == modelled.born && it.owner == modelled.owner);
+        let hears_all = modelled.process.details.ignored == SignalSet::EMPTY && !modelled.is_root;
+        if matches!(modelled.owner, Owner::Service(_))
+            && was_born_with_its_root
+            && hears_all
+            && modelled.traceable
+            && modelled.heard.iter().any(|heard| heard.0 == Signal::KILL)
+        {
+            assert_ne!(
+                stop_signals(modelled).count(),
+                0,
+                "pid {} was never asked",
                 modelled.process.pid
             );
         }

@@ -3,13 +3,16 @@
 use crate::plan::{
     Check, Phase, Plan, Reach, Restart, SecondSignal, Service, ShutdownTimeout, budget,
 };
-use crate::process::{Details, Status};
+use crate::process::{Details, Input, Pipe, Status};
 use crate::signal::{Signal, SignalSet};
+use crate::socket::Address;
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::select;
 use std::time::Duration;
+
+pub const PORT: Address = Address::Tcp { ip: 0, port: 80 };
 
 /// How a process behaves, and where it sits in its tree.
 #[derive(Clone, Debug)]
@@ -65,13 +68,48 @@ fn program() -> impl Strategy<Value = Program> {
             .prop_map(|all| all.into_iter().fold(SignalSet::EMPTY, SignalSet::with))
     };
     let rarely = |share| proptest::bool::weighted(share);
-    let details = (set(4), set(1), rarely(0.3), rarely(0.15)).prop_map(
-        |(handles, ignores, is_shell, reads_pipeline)| Details {
-            handles,
-            ignores,
-            is_shell,
-            input_pipe: reads_pipeline.then_some(1),
-            input_is_spent: is_shell,
+    let name = select(vec![
+        "sh",
+        "sh",
+        "bash",
+        "job",
+        "job",
+        "job",
+        "job",
+        "nginx",
+        "postgres",
+        "php-fpm",
+        "su",
+        "cron",
+        "sleep\0inf",
+        "yarn",
+    ]);
+    let pipe = select(vec![
+        None,
+        None,
+        None,
+        None,
+        None,
+        Some(Pipe::Fed),
+        Some(Pipe::Spent),
+    ]);
+    let input = option::weighted(0.9, (rarely(0.3), pipe)).prop_map(|input| {
+        let (is_background, pipe) = input?;
+        let file = if pipe.is_some() { "pipe" } else { "/dev/null" }.into();
+        Some(Input {
+            file,
+            mode: (!is_background).into(),
+            pipe,
+        })
+    });
+    let details = (set(4), set(1), name, input, rarely(0.2)).prop_map(
+        |(caught, ignored, name, input, listens)| Details {
+            caught: Some(caught),
+            ignored,
+            arguments: name.into(),
+            input,
+            listeners: Vec::from_iter(listens.then_some(PORT)),
+            ..Details::default()
         },
     );
     let fate = (
@@ -125,7 +163,7 @@ fn service() -> impl Strategy<Value = Service> {
             },
             restart,
             start_timeout: Some(start + Duration::from_secs(1)),
-            stop_signal: Some(signal),
+            stop_signal: Some(signal).filter(|&it| it != Signal::TERM),
             shutdown_timeout: ShutdownTimeout::After(stop),
             ..Service::command(vec!["service".into()])
         },
@@ -147,8 +185,8 @@ fn plan(most_services: usize) -> impl Strategy<Value = Plan> {
         option::of(time()),
     );
     let reach = select(vec![
-        Reach::ParentsFirst,
-        Reach::ParentsFirst,
+        Reach::ByRule,
+        Reach::ByRule,
         Reach::WholeGroup,
         Reach::SingleChild,
     ]);

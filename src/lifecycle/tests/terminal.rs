@@ -14,6 +14,7 @@ const RESUME: Action = Action::Send(Target::Leader(COMMAND), Signal::CONT);
 const fn tty(foreground: i32, is_ours: bool) -> Option<Tty> {
     Some(Tty {
         is_ours,
+        is_sized: true,
         foreground: Group(foreground),
         foreground_is_empty: false,
         command_group: None,

@@ -135,12 +135,8 @@ impl<'s> World<'s> {
             Action::Start(start) => self.start(start.owner),
             Action::Scan(scan) => {
                 self.find_emptied_groups();
-                let table = self.kernel.scan(scan, self.lifecycle.descendants());
+                let table = self.kernel.scan(&scan, self.lifecycle.descendants());
                 self.tell(Event::Scanned(table));
-            }
-            Action::CountConnections => {
-                let is_open = now < self.scenario.connections_close_at;
-                self.tell(Event::Connections(Some(is_open.into())));
             }
             Action::Dial(id, _) => {
                 let passes = self.is_healthy[id];

@@ -1,0 +1,316 @@
+//! Who is asked, and when, row by row.
+
+use super::driver::*;
+use super::shapes::*;
+use crate::lifecycle::*;
+use crate::plan::{Reach, ShutdownTimeout};
+use crate::process::{Coverage, Group, Pipe, Process};
+use std::time::Duration;
+
+const DONE: Status = Status::Exited(0);
+const DIED: Status = Status::Killed(TERM);
+const INT: Signal = Signal::INT;
+
+/// Who has been asked, and when, shortly before the last call, if nobody ends.
+fn asked(processes: impl Into<Vec<Process>>) -> Vec<(u64, i32)> {
+    let sent = stopping(&lone(), processes).sent_within(20_000);
+    sent.into_iter().map(|it| (it.0, it.1)).collect()
+}
+
+#[test]
+fn a_program_keeps_its_children_if_it_handles_or_ignores_the_signal() {
+    assert_eq!(
+        asked([job(10, 1), job(11, 10), job(12, 11)]),
+        [(0, 10), (0, 11), (0, 12)]
+    );
+    assert_eq!(asked([server(10, 1), job(11, 10), job(12, 11)]), [(0, 10)]);
+    assert_eq!(
+        asked([ignoring(&[TERM], job(10, 1)), job(11, 10)]),
+        [(0, 10)]
+    );
+    let mut unknown = job(10, 1);
+    unknown.details.caught = None;
+    assert_eq!(asked([unknown, job(11, 10)]), [(0, 10)]);
+}
+
+#[test]
+fn a_traps_foreground_is_asked_only_if_it_is_endless() {
+    let is_asked = |below: &[Process]| asked([&[trap(10, 1)], below].concat()).contains(&(0, 11));
+    let aged = |seconds, mut process: Process| {
+        process.details.age = Duration::from_secs(seconds);
+        process
+    };
+    let by_unix = |mut process: Process| {
+        process
+            .details
+            .listeners
+            .push(crate::socket::Address::Unix(vec![1]));
+        process
+    };
+    let script = named(11, 10, "sh");
+    for endless in [
+        vec![server(11, 10)],
+        vec![by_unix(job(11, 10))],
+        vec![named(11, 10, "sidekiq")],
+        vec![named(11, 10, "tail -f log")],
+        vec![aged(4, named(11, 10, "sleep 10"))],
+        vec![job(11, 10), server(12, 11)],
+        vec![job(11, 10), piped(server(12, 10))],
+        vec![script.clone(), server(12, 11)],
+        vec![script.clone(), background(by_unix(job(12, 11)))],
+        vec![named(11, 10, "npm start"), named(12, 11, "sleep inf")],
+    ] {
+        assert!(is_asked(&endless), "{endless:?}");
+    }
+    for finite in [
+        vec![aged(9_000, job(11, 10))],
+        vec![aged(5, named(11, 10, "sleep 10"))],
+        vec![job(11, 10), by_unix(job(12, 11))],
+        vec![script.clone(), named(12, 11, "sleep 60")],
+        vec![script.clone(), background(server(12, 11)), job(13, 11)],
+    ] {
+        assert!(!is_asked(&finite), "{finite:?}");
+    }
+}
+
+#[test]
+fn in_doubt_a_command_is_a_traps_background() {
+    let mut waiting = catching(TERM, named(10, 1, "dash"));
+    waiting.details.is_in_sigsuspend = true;
+    let own_group = Process {
+        group: Group(11),
+        ..server(11, 10)
+    };
+    for processes in [
+        vec![trap(10, 1), background(server(11, 10))],
+        vec![trap(10, 1), ignoring(&[INT, Signal::QUIT], server(11, 10))],
+        vec![trap(10, 1), reading("config", None, server(11, 10))],
+        vec![trap(10, 1), own_group.clone()],
+        vec![trap(10, 1), server(11, 10), background(job(12, 10))],
+        vec![background(trap(10, 1)), background(server(11, 10))],
+        vec![waiting, server(11, 10)],
+    ] {
+        assert_eq!(asked(processes), [(0, 10)]);
+    }
+    let timeout = Process {
+        name: "timeout".into(),
+        ..own_group
+    };
+    assert_eq!(asked([trap(10, 1), timeout]), [(0, 10), (0, 11)]);
+}
+
+#[test]
+fn a_server_that_hides_its_input_is_the_foreground_if_the_trap_does_not_stir() {
+    let mut unreadable = server(11, 10);
+    unreadable.details.input = None;
+    for hidden in [background(named(11, 10, "uwsgi")), unreadable] {
+        assert_eq!(asked([trap(10, 1), hidden.clone()]), [(0, 10), (1000, 11)]);
+        let plan = lone();
+        let mut driver = stopping(&plan, [trap(10, 1), hidden]);
+        driver.settle();
+        driver.processes.push(job(12, 10));
+        assert_eq!(driver.sent_within(20_000), []);
+    }
+}
+
+#[test]
+fn a_foreground_that_begins_to_listen_is_asked_but_never_what_the_trap_starts() {
+    let plan = lone();
+    let mut driver = stopping(&plan, [trap(10, 1), job(11, 10)]);
+    driver.settle();
+    driver.processes[1] = server(11, 10);
+    assert_eq!(driver.sent_within(100), [(100, 11, TERM)]);
+    driver.processes[1] = server(12, 10);
+    driver.processes.push(job(13, 1));
+    assert_eq!(driver.sent_within(1000), []);
+    driver.processes.push(named(14, 1, "sleep 30"));
+    let sent = driver.exit(10, DONE).sent_within(22_000);
+    assert_eq!(
+        sent,
+        [(1100, 14, TERM), (23_000, 12, TERM), (23_000, 13, TERM)]
+    );
+}
+
+#[test]
+fn a_shell_that_is_between_commands_is_given_a_moment() {
+    let busy = |process: Process| Process {
+        state: 'R',
+        ..process
+    };
+    assert_eq!(asked([busy(trap(10, 1))]), [(100, 10)]);
+    assert_eq!(asked([trap(10, 1), busy(trap(11, 10))]), [(100, 10)]);
+    assert_eq!(asked([trap(10, 1), busy(job(11, 10))]), [(0, 10)]);
+}
+
+#[test]
+fn with_no_trap_the_foreground_goes_first_then_the_background_then_daemons() {
+    let plan = lone();
+    let processes = [
+        named(10, 1, "sh"),
+        server(9, 1),
+        background(server(11, 10)),
+        job(12, 10),
+        piped(job(13, 10)),
+    ];
+    let mut driver = stopping(&plan, processes);
+    assert_eq!(driver.sent(), [(10, TERM)]);
+    assert_eq!(driver.exit(10, DIED).sent(), [(12, TERM)]);
+    driver.processes[3] = reading("pipe", Some(Pipe::Spent), job(13, 1));
+    assert_eq!(driver.exit(12, DIED).sent_within(1000), [(1000, 13, TERM)]);
+    assert_eq!(driver.exit(13, DIED).sent(), [(11, TERM)]);
+    assert_eq!(driver.exit(11, DONE).sent(), [(9, TERM)]);
+}
+
+#[test]
+fn for_int_a_shell_is_judged_by_term() {
+    let plan = lone();
+    for (shell, expected) in [
+        (named(10, 1, "sh"), &[(10, INT), (12, INT)][..]),
+        (trap(10, 1), &[(10, INT)]),
+    ] {
+        let processes = [catching(INT, shell), background(job(11, 10)), job(12, 10)];
+        assert_eq!(running(&plan, processes).signal(INT).sent(), expected);
+    }
+}
+
+#[test]
+fn su_is_passed_over_and_a_cron_job_finishes() {
+    let su = catching(TERM, named(10, 1, "su"));
+    assert_eq!(asked([su.clone(), job(11, 10)]), [(0, 11)]);
+    assert_eq!(asked([su]), []);
+    let plan = lone();
+    let mut driver = stopping(
+        &plan,
+        [named(10, 1, "cron"), named(11, 10, "CRON"), job(12, 11)],
+    );
+    assert_eq!(driver.sent(), [(10, TERM)]);
+    assert_eq!(
+        driver.exit(10, DIED).exit(11, DONE).sent_within(23_000),
+        [(23_000, 12, TERM)]
+    );
+}
+
+#[test]
+fn a_handlers_orphans_have_a_moment_to_show_that_they_were_told() {
+    let plan = lone();
+    let orphans = [
+        server(11, 10),
+        server(12, 10),
+        server(13, 10),
+        trap(14, 10),
+        named(15, 10, "sleep 1"),
+    ];
+    let mut driver = stopping(&plan, [&[server(10, 1)], &orphans[..]].concat());
+    driver.settle();
+    assert_eq!(driver.exit(10, DONE).sent(), [(15, TERM)]);
+    driver.processes[0] = catching(TERM, job(11, 1));
+    driver.processes[1] = listening(job(12, 1));
+    driver.processes[3] = job(14, 1);
+    let sent = driver.sent_within(23_000);
+    assert_eq!(
+        sent,
+        [
+            (250, 13, TERM),
+            (250, 14, TERM),
+            (23_000, 11, TERM),
+            (23_000, 12, TERM)
+        ]
+    );
+}
+
+#[test]
+fn an_orphan_is_the_roots_business_while_that_lives() {
+    let plan = lone();
+    let mut driver = stopping(&plan, [server(10, 1), job(11, 10), job(12, 11)]);
+    driver.settle();
+    assert_eq!(driver.exit(11, DIED).sent_within(20_000), []);
+
+    let mut driver = stopping(&plan, [trap(10, 1), named(11, 10, "sh"), server(12, 11)]);
+    assert_eq!(driver.sent(), [(10, TERM), (11, TERM)]);
+    driver.processes.remove(1);
+    (driver.processes[1].parent, driver.processes[1].topmost) = (Pid::INIT, true);
+    assert_eq!(driver.sent_within(400), [(350, 12, TERM)]);
+}
+
+#[test]
+fn a_known_program_gets_its_own_signal_unless_one_was_chosen() {
+    let nginx = catching(Signal::QUIT, catching(TERM, named(10, 1, "nginx")));
+    let mut plan = lone();
+    let sent = stopping(&plan, [nginx.clone()]).sent_within(23_000);
+    assert_eq!(sent, [(0, 10, Signal::QUIT), (23_000, 10, TERM)]);
+    assert_eq!(
+        stopping(&plan, [named(10, 1, "nginx")]).sent_within(23_000),
+        [(0, 10, TERM)]
+    );
+    assert_eq!(
+        running(&plan, [named(10, 1, "gunicorn")])
+            .signal(INT)
+            .sent(),
+        [(10, TERM)]
+    );
+    plan.reach = Reach::SingleChild;
+    assert_eq!(stopping(&plan, [nginx.clone()]).sent(), [(10, TERM)]);
+    plan = lone();
+    plan.services[0].stop_signal = Some(TERM);
+    assert_eq!(stopping(&plan, [nginx]).sent(), [(10, TERM)]);
+}
+
+#[test]
+fn postgresql_gets_int_once_its_clients_have_been_idle_for_a_second() {
+    let plan = lone();
+    let backend = |title: &str| named(11, 10, &format!("postgres: a b [local] {title}"));
+    let mut driver = stopping(
+        &plan,
+        [catching(TERM, named(10, 1, "postgres")), backend("SELECT")],
+    );
+    assert_eq!(driver.sent_within(3000), [(0, 10, TERM)]);
+    driver.processes[1] = backend("idle");
+    assert_eq!(driver.sent_within(500), []);
+    driver.processes[1].details.switches += 1;
+    assert_eq!(driver.sent_within(10_000), [(4600, 10, INT)]);
+}
+
+#[test]
+fn a_signal_that_would_cut_a_request_is_held_until_that_ends_or_time_is_up() {
+    let mut plan = lone();
+    let held = |plan: &Plan, root: Process, ends_at: u64| {
+        let mut driver = stopping(plan, [root]);
+        driver.connections = Some(vec![connection(1, 9), connection(9, 1)]);
+        let mut sent = driver.sent_within(ends_at);
+        driver.connections = Some(vec![connection(9, 1)]);
+        sent.extend(driver.sent_within(10));
+        sent[0].0
+    };
+    assert_eq!(held(&plan, listening(job(10, 1)), 30), 32);
+    assert_eq!(held(&plan, listening(job(10, 1)), 9000), 5000);
+    assert_eq!(
+        held(&plan, listening(catching(TERM, named(10, 1, "envoy"))), 30),
+        32
+    );
+    assert_eq!(held(&plan, server(10, 1), 30), 0);
+    assert_eq!(held(&plan, job(10, 1), 30), 0);
+    plan.services[0].shutdown_timeout = ShutdownTimeout::After(Duration::from_secs(4));
+    assert_eq!(held(&plan, listening(job(10, 1)), 3000), 2000);
+    let mut driver = stopping(&plan, [listening(job(10, 1))]);
+    driver.connections = None;
+    assert_eq!(driver.sent_within(3000), [(2000, 10, TERM)]);
+}
+
+#[test]
+fn with_no_table_the_root_is_asked_alone_and_its_group_after_it() {
+    let plan = lone();
+    let mut driver = stopping(&plan, [job(10, 1)]);
+    driver.coverage = Coverage::Blind;
+    assert_eq!(driver.sent_within(1000), [(0, 10, TERM)]);
+    assert_eq!(
+        driver.exit(10, DONE).sent_within(23_000),
+        [(1250, -10, TERM)]
+    );
+
+    let mut driver = stopping(&plan, []);
+    driver.coverage = Coverage::Blind;
+    assert_eq!(
+        driver.sent_within(23_000),
+        [(0, 10, TERM), (23_000, -10, TERM)]
+    );
+}

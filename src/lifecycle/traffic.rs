@@ -1,0 +1,120 @@
+//! Whether a request is in flight, and watching for the instant when none is.
+//!
+//! A scan costs time for every connection. So between scans only one busy connection is watched,
+//! which is cheap, and the next scan waits until that one has fallen quiet.
+
+use super::action::{Action, Actions};
+use super::event::Time;
+use crate::socket::{Address, Key, Socket, State, Talk};
+use std::time::Duration;
+
+const RECHECK_INTERVAL: Duration = Duration::from_millis(2);
+/// For connections that cannot be watched one by one.
+const SCAN_INTERVAL: Duration = Duration::from_millis(20);
+/// A scan that takes longer than this is followed by a rest, which keeps them to 3% of the time.
+const CHEAP_SCAN: Duration = Duration::from_millis(2);
+const REST_FACTOR: u32 = 32;
+/// How long a new connection's first request is waited for, and a likely reply is doubted.
+const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(1);
+
+/// Whether a client may be waiting for the server. In doubt, it is.
+pub fn is_in_flight(socket: &Socket) -> bool {
+    // The kernel counts a FIN as a byte.
+    let has_unread = socket.unread > u32::from(socket.state == State::ClientDone);
+    match (socket.state, socket.talk) {
+        (State::Listening | State::Acknowledged, _) => false,
+        // What is unsent is lost if the network namespace goes.
+        (State::ServerDone, talk) => talk.is_none_or(|talk| talk.bytes_unsent > 1),
+        (_, None) => true,
+        (_, Some(talk)) if socket.inode == 0 || has_unread || talk.bytes_unsent > 0 => true,
+        (state, Some(talk)) if talk.segments_received == 0 => {
+            state == State::Open
+                && talk.segments_sent == 0
+                && talk.since_received < BENEFIT_OF_DOUBT
+        }
+        (_, Some(talk)) => client_spoke_last(talk, talk.since_received >= BENEFIT_OF_DOUBT),
+    }
+}
+
+/// A quick reply, or a quick next request, falls in the same tick of the kernel's clock. That
+/// counts as a request, unless something else shows it to be the reply.
+pub fn client_spoke_last(talk: Talk, trusts_counts: bool) -> bool {
+    let (requests, replies) = (talk.segments_received, talk.segments_sent);
+    if talk.since_received != talk.since_sent || replies == 0 {
+        return talk.since_received <= talk.since_sent;
+    }
+    // A request would have carried the acknowledgement of the reply before it.
+    let is_acknowledged_apart = talk.since_acknowledged < talk.since_received;
+    let has_as_many_replies =
+        replies.is_multiple_of(requests) && !replies.is_multiple_of(requests.saturating_sub(1));
+    !(is_acknowledged_apart || requests == 1 || (trusts_counts && has_as_many_replies))
+}
+
+/// The connections in `sockets` that came in through one of `listeners`.
+pub fn accepted_by<'s>(listeners: &[&Address], sockets: &'s [Socket]) -> Vec<&'s Socket> {
+    let is_its = |socket: &&Socket| listeners.iter().any(|it| it.covers(&socket.address));
+    sockets.iter().filter(is_its).collect()
+}
+
+type IsBusy = fn(&Socket) -> bool;
+
+#[derive(Debug, Default)]
+pub struct Watch {
+    /// One busy connection for each that waits, and the test that it is still busy.
+    witnesses: Vec<(Key, IsBusy)>,
+    next_recheck: Time,
+    rested_at: Time,
+    scan_due: Option<Time>,
+}
+
+impl Watch {
+    /// Each scan makes the watching begin anew.
+    pub fn on_scan(&mut self, cost: Duration, now: Time) {
+        *self = Self {
+            witnesses: Vec::new(),
+            next_recheck: now + RECHECK_INTERVAL,
+            rested_at: now + cost.saturating_sub(CHEAP_SCAN) * REST_FACTOR,
+            scan_due: None,
+        };
+    }
+
+    /// Calls for a scan when those of `sockets` that are `busy` may no longer be.
+    pub fn wait_for(&mut self, sockets: &[&Socket], busy: IsBusy, now: Time) {
+        let talks = sockets
+            .iter()
+            .filter(|it| busy(it))
+            .filter_map(|it| it.talk);
+        // The youngest request is likely to end last.
+        match talks.min_by_key(|talk| talk.since_received) {
+            Some(talk) => self.witnesses.push((talk.key, busy)),
+            None => self.scan_due = Some(self.rested_at.max(now + SCAN_INTERVAL)),
+        }
+    }
+
+    pub fn scan_due(&self) -> Option<Time> {
+        self.scan_due
+    }
+
+    pub fn next_wake(&self) -> Option<Time> {
+        let recheck = (!self.witnesses.is_empty()).then_some(self.next_recheck);
+        recheck.into_iter().chain(self.scan_due).min()
+    }
+
+    pub fn advance(&mut self, now: Time, actions: &mut Actions) {
+        if now >= self.next_recheck {
+            self.next_recheck = now + RECHECK_INTERVAL;
+            for witness in &self.witnesses {
+                actions.push(Action::Recheck(witness.0));
+            }
+        }
+    }
+
+    pub fn on_rechecked(&mut self, key: Key, socket: Option<&Socket>) {
+        let before = self.witnesses.len();
+        self.witnesses
+            .retain(|&(watched, busy)| watched != key || socket.is_some_and(busy));
+        if self.witnesses.len() < before {
+            self.scan_due = Some(self.rested_at);
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Entrypoint scripts with no options, under each shell that is installed.
+
+use crate::support::{Place, Run, Scratch, processes};
+
+/// It ends when it gets USR2, which lameduck forwards to those that handle it.
+const JOB: &str = "actor as:job catch:USR2 up await:USR2 say:done";
+
+/// Calls `check` with each run of `script`, once the actors `names` are up.
+fn each_shell(shells: &[&str], script: &str, names: &str, check: impl Fn(Run)) {
+    for (shell, place) in shells
+        .iter()
+        .flat_map(|shell| Place::both().into_iter().map(move |it| (shell, it)))
+    {
+        let scratch = Scratch::new();
+        let mut run = scratch
+            .write("script", script)
+            .run(place, &format!("lameduck -v {shell} script"));
+        names
+            .split(' ')
+            .for_each(|name| _ = run.expect(&format!("{name} up ")));
+        check(run);
+    }
+}
+
+fn traps_are_left_to_their_work(shells: &[&str]) {
+    let flag = format!("trap 'stop=1' TERM; until [ \"$stop\" ]; do {JOB}; done");
+    each_shell(shells, &flag, "job", |mut run| {
+        run.signal("TERM");
+        run.expect("it is left to finish");
+        run.signal("USR2");
+        run.ends("clean shutdown", 0);
+        assert_eq!(run.count("job done"), 1);
+    });
+    let ordered = "trap 'actor as:dump sleep:400 say:done; kill $store; wait; exit 0' TERM
+        actor as:store listen catch:TERM up await:TERM sleep:400 & store=$!; wait";
+    each_shell(shells, ordered, "store", |mut run| {
+        run.signal("TERM");
+        run.ends("clean shutdown", 0);
+        run.assert_order(&["dump done", "store got"]);
+        assert_eq!(run.count("store got"), 1);
+    });
+    let leaves = "trap 'kill $!; exit 0' TERM
+        actor catch:TERM up await:TERM exec actor sleep:600 say:done & wait";
+    each_shell(shells, leaves, "actor", |mut run| {
+        run.signal("TERM");
+        run.ends("clean shutdown", 0);
+        run.expect("actor done");
+    });
+}
+
+fn the_foreground_stops_before_the_background(shells: &[&str]) {
+    let script = "actor as:store listen catch:TERM up await:TERM &
+        actor as:web listen catch:TERM up await:TERM sleep:400 say:done; true";
+    each_shell(shells, script, "store web", |mut run| {
+        run.signal("TERM");
+        run.ends("clean shutdown", 0);
+        run.assert_order(&["web done", "store got"]);
+        assert_eq!(run.count("killed by"), 0);
+    });
+}
+
+#[test]
+fn under_sh_and_bash() {
+    traps_are_left_to_their_work(&["sh", "bash"]);
+    the_foreground_stops_before_the_background(&["sh", "bash"]);
+}
+
+#[test]
+#[ignore = "needs busybox, mksh and zsh"]
+fn under_other_shells() {
+    traps_are_left_to_their_work(&["busybox ash", "mksh", "zsh"]);
+    the_foreground_stops_before_the_background(&["busybox ash", "mksh", "zsh"]);
+}
+
+#[test]
+fn a_pipes_reader_that_outlives_its_input_is_asked_a_second_later() {
+    let script =
+        "actor as:writer up hang | (read up; echo $up; exec actor catch:TERM up await:TERM)";
+    each_shell(&["sh"], script, "writer actor", |mut run| {
+        run.signal("TERM");
+        run.exits(143)
+            .assert_order(&["it reads a pipe", "actor got SIGTERM"]);
+        assert!((1.0..20.0).contains(&run.logged_time("failed shutdown")));
+    });
+}
+
+#[test]
+fn a_reload_costs_no_worker_and_no_wrapper() {
+    let script = "actor catch:HUP,USR2 [ exec actor as:worker up hang ] up await:HUP await:USR2; echo went on";
+    each_shell(&["sh"], script, "actor worker", |mut run| {
+        let worker = run.up("worker");
+        run.signal("HUP");
+        run.expect("actor got SIGHUP");
+        assert!(processes::is_alive(worker));
+        run.signal("USR2");
+        run.exits(0)
+            .assert_order(&["went on", "\"actor\" with SIGTERM"]);
+    });
+    let mut run = Place::Wrapper.run("-g sh -c 'actor catch:HUP up await:HUP; true'");
+    run.up("actor");
+    run.signal("HUP");
+    run.exits(129);
+}
+
+#[test]
+fn a_known_program_gets_its_own_signal_which_is_also_a_request() {
+    for request in ["TERM", "QUIT"] {
+        let script = "actor as:other catch:TERM,QUIT up await:TERM &
+            actor comm:nginx catch:TERM,QUIT up await:QUIT; true";
+        let mut run = Scratch::new()
+            .write("script", script)
+            .run(Place::Wrapper, "lameduck sh script");
+        run.up("other");
+        run.up("actor");
+        run.signal(request);
+        run.ends("clean shutdown", 0);
+        run.assert_order(&[
+            "nginx stops best on SIGQUIT",
+            "actor got SIGQUIT",
+            "other got SIGTERM",
+        ]);
+        assert_eq!(run.count(" got "), 2);
+    }
+}
