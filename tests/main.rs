@@ -21,6 +21,7 @@ mod log;
 mod options;
 mod owners;
 mod peers;
+mod platforms;
 mod readiness;
 mod reaping;
 mod report;
