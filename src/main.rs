@@ -3,8 +3,8 @@
 // Rust's own start-up would ignore SIGPIPE, and run before signals are blocked.
 #![no_main]
 
-use lameduck::cli::{self, Task, Typed};
-use lameduck::plan::LogFormat;
+use lameduck::cli::{self, OWN_ERROR, Task, Typed};
+use lameduck::plan::{LogFormat, budget};
 use lameduck::process::Pid;
 use lameduck::report::{explain, logger};
 use lameduck::signal::Signal;
@@ -14,11 +14,8 @@ use std::ffi::{CStr, OsStr, OsString, c_char, c_int};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 
-/// musl's allocator maps and unmaps memory some thirty times while the options are parsed.
 #[global_allocator]
-static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
-
-const OWN_ERROR: u8 = 125;
+static HEAP: sys::memory::Heap = sys::memory::Heap;
 
 #[unsafe(no_mangle)]
 extern "C" fn main(argc: c_int, argv: *const *const c_char) -> c_int {
@@ -42,6 +39,7 @@ fn run(arguments: Vec<OsString>) -> u8 {
     };
     result.unwrap_or_else(|message| {
         logger::refuse(format.unwrap_or(LogFormat::Text), &message);
+        logger::wait_for_reader(budget::READER_WAIT);
         OWN_ERROR
     })
 }
@@ -57,10 +55,11 @@ fn carry_out(typed: Typed, parent: Pid) -> Result<u8, String> {
         Task::Explain(plan) => print(&explain::explain(&plan)),
         Task::Probe(check) => {
             let verdict = supervisor::probe(&check);
-            Ok(verdict
-                .inspect_err(|why| log::error!("probe failed: {why}"))
-                .is_err()
-                .into())
+            if let Err(why) = &verdict {
+                log::error!("probe failed: {why}");
+                logger::wait_for_reader(budget::READER_WAIT);
+            }
+            Ok(verdict.is_err().into())
         }
         Task::Supervise(plan) => {
             let ending = supervisor::supervise(&plan, parent)?;

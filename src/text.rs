@@ -31,7 +31,7 @@ pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for letter in text.chars() {
         let steers = matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if steers || letter.is_control() {
+        if steers || letter.is_control() || is_invisible(letter) {
             let _ = write!(safe, "{}", letter.escape_default());
         } else {
             safe.push(letter);
@@ -49,8 +49,40 @@ pub fn shorten(text: &mut String, bytes: usize) {
     }
 }
 
-/// The program that `words` run.
+/// The program that `words` run. A whole command line, or `NAME=value`, can end up as the first
+/// word, so it is cut where a secret could begin.
 pub fn program_name(words: &[OsString]) -> String {
     let program = words.first().map(|word| word.to_string_lossy());
-    program.unwrap_or_default().into()
+    up_to_value(&program.unwrap_or_default())
+}
+
+pub fn up_to_value(word: &str) -> String {
+    let ends_name = |letter: char| letter == '=' || letter.is_whitespace();
+    let name = word.split_inclusive(ends_name).next().unwrap_or_default();
+    format!("{name}{}", if name.len() < word.len() { "..." } else { "" })
+}
+
+pub fn cannot_run(words: &[OsString], cause: &str) -> String {
+    let hint = words
+        .first()
+        .map_or("", |word| hidden_cause(word.as_encoded_bytes()));
+    format!("cannot run \"{}\": {cause}{hint}", program_name(words))
+}
+
+/// What a message about `typed` should add, if that holds something that looks like a space or
+/// like nothing. Text that is pasted from a web page often does.
+pub fn hidden_cause(typed: &[u8]) -> &'static str {
+    match String::from_utf8_lossy(typed)
+        .chars()
+        .find(|&letter| is_invisible(letter))
+    {
+        Some('\u{a0}' | '\u{2007}' | '\u{202f}') => "; it holds a no-break space, so retype it",
+        Some(_) => "; it holds an invisible character, so retype it",
+        None => "",
+    }
+}
+
+fn is_invisible(letter: char) -> bool {
+    (letter.is_whitespace() && !letter.is_ascii())
+        || matches!(letter, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}')
 }

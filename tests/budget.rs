@@ -1,6 +1,6 @@
 //! `--grace` and `--explain`.
 
-use crate::support::Place;
+use crate::support::{Place, Scratch};
 
 #[test]
 fn steps_that_do_not_fit_are_refused_with_their_sum() {
@@ -77,4 +77,16 @@ fn explain_says_when_nothing_covers_the_stop() {
         .run("--explain --grace 3m")
         .exits(0)
         .expect("over Fargate's limit");
+}
+
+#[test]
+fn a_refusal_adds_up_phases_that_are_too_many_to_list() {
+    let service = |phase| {
+        format!("[service.s{phase}]\ncommand = 'x'\nphase = {phase}\nshutdown-timeout = 2\n")
+    };
+    let scratch = Scratch::new();
+    scratch.write("services", (0..300).map(service).collect::<String>());
+    scratch
+        .run(Place::Wrapper, "lameduck --grace 30 --config services")
+        .refuses(&["300 phases 10m + margin 1s = 10m 1s; raise the grace"]);
 }

@@ -25,7 +25,6 @@ fn each_platform_example_has_valid_options_and_the_setting_that_explain_gives() 
             assert!(text.contains(setting.trim()), "{name} lacks {setting}");
         }
     }
-    assert!(example("kubernetes.yaml").contains("--second-signal=ignore"));
 }
 
 #[test]

@@ -20,11 +20,11 @@ fn readiness_fails_at_the_request_and_liveness_lasts_until_the_exit() {
         );
         run.up("actor");
         assert_eq!(get(port, "/readyz?from=test"), (200, "ready".into()));
-        assert_eq!(run.scratch().read("ready"), "");
+        eventually("the file comes", || run.scratch().path("ready").exists());
         run.signal("TERM");
         run.expect("stop requested");
-        assert!(!run.scratch().path("ready").exists());
         assert_eq!(get(port, "/readyz"), (503, "stopping".into()));
+        eventually("the file goes", || !run.scratch().path("ready").exists());
         assert_eq!(get(port, "/livez"), (200, "stopping".into()));
         run.signal("USR1");
         run.ends("clean shutdown", 0);
@@ -52,6 +52,17 @@ fn the_endpoint_speaks_enough_http_and_controls_nothing() {
             "POST /readyz HTTP/1.1\r\n\r\n",
             "HTTP/1.1 405 ",
             "not allowed\n",
+        ),
+        ("OPTIONS / HTTP/1.0\r\n\r\n", "HTTP/1.1 200 ", "ready\n"),
+        (
+            "PROXY TCP4 127.0.0.1 127.0.0.1 1 2\r\nGET /readyz HTTP/1.0\r\n\r\n",
+            "HTTP/1.1 200 ",
+            "ready\n",
+        ),
+        (
+            "\r\n\r\n\0\r\nQUIT\n \0\0\x02..OPTIONS /livez HTTP/1.0\r\n\r\n",
+            "HTTP/1.1 200 ",
+            "ready\n",
         ),
         ("\x16\x03\x01", "HTTP/1.1 400 ", "bad request\n"),
         (&endless, "HTTP/1.1 431 ", "too large\n"),
@@ -173,6 +184,25 @@ fn a_stale_ready_file_is_removed_and_anything_else_is_refused() {
         )
         .exits(0);
     assert!(!scratch.path("fresh").exists());
+}
+
+#[test]
+fn a_ready_file_that_was_removed_or_could_not_be_written_is_made_again() {
+    let scratch = Scratch::new();
+    let (folder, file) = (scratch.path("sub"), scratch.path("sub/ready"));
+    std::fs::create_dir(&folder).unwrap();
+    let mut run = scratch.run(Place::Wrapper, "lameduck --ready-file sub/ready actor hang");
+    for _ in 0..3 {
+        eventually("it is there to remove", || {
+            std::fs::remove_file(&file).is_ok()
+        });
+    }
+    eventually("it is back", || file.exists());
+    std::fs::rename(&folder, scratch.path("moved")).unwrap();
+    std::fs::remove_file(scratch.path("moved/ready")).unwrap();
+    run.expect("cannot use --ready-file");
+    std::fs::create_dir(&folder).unwrap();
+    eventually("it is made once it can be", || file.exists());
 }
 
 #[test]

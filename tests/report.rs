@@ -1,6 +1,6 @@
 //! `--report`.
 
-use crate::support::{Place, Run, http};
+use crate::support::{Place, Run, Scratch, eventually, http};
 use serde_json::{Value, json};
 
 fn report(run: &Run) -> Value {
@@ -61,6 +61,11 @@ fn after_a_sigkill_it_names_the_step_that_was_cut() {
             ))
             .stop_when_up("actor");
         run.expect(logged);
+        eventually("the step is written", || {
+            run.scratch()
+                .read("report")
+                .contains(&format!(r#""phase":"{phase}""#))
+        });
         run.signal("KILL");
         run.finish();
         assert_eq!(
@@ -84,8 +89,10 @@ fn a_bad_path_is_refused_but_a_later_failure_blocks_no_stop() {
     Place::Wrapper
         .run("--report no/folder actor up")
         .refuses(&["--report no/folder", "No such file"]);
-    let mut run = Place::Wrapper.run("-v --report report actor listen up hang");
-    run.expect("everything has been started");
+    let run = Place::Wrapper.run("--report report actor listen up hang");
+    eventually("it runs", || {
+        std::fs::read_to_string(run.scratch().path("report")).is_ok_and(|it| it.contains("running"))
+    });
     std::fs::remove_file(run.scratch().path("report")).unwrap();
     nix::unistd::mkfifo(&run.scratch().path("report"), nix::sys::stat::Mode::S_IRWXU).unwrap();
     let mut run = run.stop_when_up("actor");
@@ -112,11 +119,52 @@ fn a_failed_hook_marks_its_step() {
             .run("--report report --post-stop false true")
             .exits(1),
     );
-    assert_eq!(
-        [
-            &report["steps"][0]["incomplete"],
-            &report["steps"][1]["incomplete"]
-        ],
-        [&Value::Null, &json!(true)]
+    // The command was never signalled, so that is no step.
+    let steps = report["steps"].as_array().unwrap();
+    assert!(
+        steps.len() == 1 && steps[0]["step"] == "post-stop-hook" && steps[0]["incomplete"] == true
     );
+}
+
+#[test]
+fn what_the_command_wrote_to_the_same_file_is_kept_as_its_message() {
+    for name in ["report", "termination-log"] {
+        for (writes, message) in [
+            ("echo 'queue \"a\" full' >F", "queue \"a\" full"),
+            ("echo one >>F; echo two >>F", "one\ntwo"),
+            ("echo '{\"a\":1}' 1<>F", "{\"a\":1}"),
+        ] {
+            let scratch = Scratch::new();
+            // Before the stop, and during it.
+            for script in [
+                "W; exec actor listen up hang",
+                "trap 'sleep 0.1; w; exit 0' TERM; actor up; sleep 600 & wait",
+            ] {
+                let script = format!("w() {{ W; }}; sleep 0.1; {script}")
+                    .replace('W', &writes.replace('F', name));
+                let line = format!("lameduck --report {name} sh script");
+                scratch.write("script", script).write(name, "");
+                scratch
+                    .run(Place::Wrapper, &line)
+                    .stop_when_up("actor")
+                    .exits(0);
+                let report: Value = serde_json::from_str(&scratch.read(name)).unwrap();
+                assert_eq!([&report["outcome"], &report["message"]], ["clean", message]);
+            }
+        }
+    }
+}
+
+#[test]
+fn the_termination_log_is_left_alone_unless_a_stop_is_requested() {
+    let scratch = Scratch::new();
+    let line = "lameduck --report termination-log --post-stop true sh -c 'test -s termination-log || exit 3'";
+    scratch
+        .write("termination-log", "")
+        .run(Place::Wrapper, line)
+        .exits(3);
+    assert_eq!(scratch.read("termination-log"), "");
+    scratch
+        .run(Place::Wrapper, "lameduck --report no/termination-log true")
+        .refuses(&["No such file"]);
 }

@@ -146,6 +146,29 @@ fn when_the_command_ends_the_services_stop_and_the_code_is_its_own() {
 }
 
 #[test]
+fn a_request_after_the_commands_own_exit_is_not_called_clean_if_a_service_then_fails() {
+    for (end, outcome, code) in [
+        ("await:USR1 exit:9", "failed shutdown", 9),
+        ("hang", "shutdown timed out", 137),
+    ] {
+        let services = [service(
+            "store",
+            0,
+            &format!("catch:TERM,USR1 up await:TERM {end}"),
+            "shutdown-timeout = 2",
+        )];
+        let mut run = start(Place::Wrapper, &services, "actor catch:USR1 up await:USR1");
+        let store = run.up("store");
+        processes::kill(run.up("actor"), "USR1");
+        run.expect("store got SIGTERM");
+        run.signal("TERM");
+        run.expect("stop requested");
+        processes::kill(store, "USR1");
+        run.ends(outcome, code);
+    }
+}
+
+#[test]
 fn when_a_service_ends_for_good_everything_stops_with_its_code_or_1() {
     for (script, keys, code) in [
         ("exit:6", "", 6),

@@ -3,7 +3,7 @@ complete -c lameduck -l shutdown-timeout -d 'Time from the stop signal to SIGKIL
 complete -c lameduck -l grace -d 'The platform\'s own limit. Refuse to start unless every step fits in it with 1s to spare. The shutdown timeout defaults to what is left' -r -f
 complete -c lameduck -l stop-on -d 'Signals that request a stop. All others are forwarded. Default: TERM, INT, the --stop-signal, and a known program\'s own' -r -f
 complete -c lameduck -l stop-signal -d 'What the command is sent. Default: a known program\'s own signal, or else the one that was received' -r -f
-complete -c lameduck -l second-signal -d 'What a second request does, 100ms or more after the first. Default: force, which kills everything and exits 2' -r -f
+complete -c lameduck -l second-signal -d 'What a second request does, 100ms or more after the first. Default: force, which kills everything and exits 2. A repeat of the same signal is ignored under Kubernetes and on Heroku' -r -f
 complete -c lameduck -l health-listen -d 'Serve /readyz and /livez over HTTP. :PORT is every address' -r -f
 complete -c lameduck -l ready-file -d 'Keep an empty file at PATH exactly while ready' -r -F
 complete -c lameduck -l ready-check -d 'Be ready only while CHECK passes: tcp:PORT, tcp:IP:PORT, http://IP:PORT/path or exec:COMMAND' -r -f

@@ -27,8 +27,6 @@ spec:
             - --ready-check=tcp:8080
             - --pre-stop-delay=5s
             - --drain-port=8080
-            # A restarted kubelet may repeat its stop, which would otherwise force the exit.
-            - --second-signal=ignore
             - --report=/dev/termination-log
             - --
             - /server

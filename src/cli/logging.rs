@@ -42,11 +42,9 @@ pub fn settings(typed: &Typed) -> Result<LogSettings, String> {
     let filter = filter.map(|text| String::from_utf8_lossy(values::trim(text)).into_owned());
     if let Some(filter) = &filter {
         // env_logger would complain with `eprintln!`, which can block or panic.
-        env_filter::Builder::new()
-            .try_parse(filter)
-            .map_err(|error| {
-                format!("bad value \"{filter}\" for {LOG_FILTER}: {error}; try {LOG_FILTER}=debug")
-            })?;
+        env_filter::Builder::new().try_parse(filter).map_err(|_| {
+            format!("bad value for {LOG_FILTER}: not a filter; try {LOG_FILTER}=debug")
+        })?;
     }
     Ok(LogSettings {
         format: format(typed)?,

@@ -4,11 +4,15 @@ mod help;
 pub mod logging;
 pub mod options;
 mod planning;
+mod platform;
 mod typed;
 
 pub use typed::Typed;
 
 use crate::plan::{Check, Plan, values};
+
+/// The exit code for a bad option or file.
+pub const OWN_ERROR: u8 = 125;
 
 pub enum Task {
     Supervise(Plan),
@@ -28,10 +32,9 @@ pub fn task(typed: &Typed) -> Result<Task, String> {
     if let Some(check) = typed.one(&options::PROBE, values::check)? {
         return match typed.command().first() {
             None => Ok(Task::Probe(check)),
-            Some(word) => Err(format!(
-                "--probe takes no command, but \"{}\" follows it; quote the whole check",
-                word.display()
-            )),
+            Some(_) => {
+                Err("--probe takes no command, but one follows it; quote the whole check".into())
+            }
         };
     }
     for name in typed.unknown_variables() {

@@ -73,7 +73,8 @@ options! {
              or else the one that was received";
         SECOND_SIGNAL "second-signal", One("force|ignore", "ignore"),
             "What a second request does, 100ms or more after the first.\n\
-             Default: force, which kills everything and exits 2";
+             Default: force, which kills everything and exits 2. A repeat of the\n\
+             same signal is ignored under Kubernetes and on Heroku";
         WHOLE_GROUP "whole-group" 'g', Nothing,
             "Send every signal to the command's whole process group at once";
         SINGLE_CHILD "single-child" 'c', Nothing,

@@ -2,11 +2,13 @@
 
 use super::options::*;
 use super::typed::Typed;
+use super::{OWN_ERROR, platform};
 use crate::plan::{Plan, Reach, Service, ShutdownTimeout, TerminalUse};
 use crate::plan::{conflicts, services_file, values};
 use crate::process::Pid;
 use crate::signal::Signal;
 use crate::sys::{self, terminal::Terminal};
+use crate::text::hidden_cause;
 
 /// Giving any of these says that the stop matters, so lameduck keeps Ctrl-C for itself.
 static SHAPING_THE_STOP: [&Opt; 10] = [
@@ -54,7 +56,7 @@ pub fn plan(typed: &Typed) -> Result<Plan, String> {
         rewrites: typed.many(&REWRITE, values::rewrite)?,
         second_signal: typed
             .one(&SECOND_SIGNAL, values::second_signal)?
-            .unwrap_or(defaults.second_signal),
+            .unwrap_or_else(platform::second_signal),
         reach: reach(typed)?,
         pre_stop: typed.one(&PRE_STOP, values::words)?,
         pre_stop_delay: duration(&PRE_STOP_DELAY)?.unwrap_or(defaults.pre_stop_delay),
@@ -73,6 +75,7 @@ pub fn plan(typed: &Typed) -> Result<Plan, String> {
         terminal: terminal_use(typed)?,
         parent_death_signal: typed.one(&PARENT_DEATH_SIGNAL, values::signal)?,
         warn_on_reap: typed.is_on(&WARN_ON_REAP)?,
+        is_under_systemd: platform::is_systemds_main_process(),
         services: services(typed, command)?,
     };
     conflicts::check(&plan)?;
@@ -90,9 +93,21 @@ fn services(typed: &Typed, command: Service) -> Result<Vec<Service>, String> {
     let mut services = Vec::new();
     if let Some(path) = &config {
         let name = path.to_string_lossy();
-        let contents = sys::files::read_start(path, services_file::LARGEST_FILE + 1)
-            .map_err(|error| format!("cannot read --config {name}: {}", sys::reason(&error)))?;
-        services = services_file::parse(&name, &contents)?;
+        let contents =
+            sys::files::read_start(path, services_file::LARGEST_FILE + 1).map_err(|error| {
+                format!(
+                    "cannot read --config {name}: {}{}",
+                    sys::reason(&error),
+                    hidden_cause(name.as_bytes())
+                )
+            })?;
+        let refusal = format!("{name}: far more tables or values than a services file has");
+        let refuse = move || {
+            log::error!("{refusal}");
+            std::process::exit(OWN_ERROR.into());
+        };
+        let parse = || services_file::parse(&name, &contents);
+        services = sys::memory::bounded(services_file::MOST_MEMORY, refuse, parse)?;
         for service in &mut services {
             // Some programs trust the variable, as a shell would have kept it true.
             let folder = service

@@ -1,10 +1,12 @@
 //! The options as they were typed: a flag, or failing that its variable.
 
 use super::options::{self, Opt, Takes};
+use super::platform;
 use crate::plan::Words;
 use crate::plan::values::{self, Parsed};
+use crate::text::{hidden_cause, up_to_value};
 use clap::ArgMatches;
-use clap::error::ContextKind;
+use clap::error::{ContextKind, ContextValue};
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
@@ -40,7 +42,8 @@ impl Typed {
                     .any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()))
             })
             .filter(|(_, value)| !values::trim(value.as_bytes()).is_empty())
-            .map(|(name, value)| (name.to_string_lossy().into(), value.into_vec()));
+            .map(|(name, value)| (name.to_string_lossy().into_owned(), value.into_vec()))
+            .filter(|(name, value)| !platform::is_service_link(name, value));
         Ok(Self {
             flags,
             variables: variables.collect(),
@@ -113,8 +116,9 @@ impl Typed {
             }
             items.into_iter().try_for_each(&mut *accept).map_err(|why| {
                 let (dashes, joint) = if is_flag { ("--", ' ') } else { ("", '=') };
-                let (text, example) = (String::from_utf8_lossy(text), option.example());
-                format!("bad value \"{text}\" for {dashes}{origin}: {why}; try {dashes}{origin}{joint}{example}")
+                // Never the value, which may hold a secret.
+                let (hidden, example) = (hidden_cause(text), option.example());
+                format!("bad value for {dashes}{origin}: {why}{hidden}; try {dashes}{origin}{joint}{example}")
             })?;
         }
         Ok(())
@@ -146,36 +150,35 @@ impl Typed {
     }
 }
 
+/// In words of its own, since clap's would repeat a value.
 fn refusal(error: clap::Error) -> String {
-    let text = error.to_string();
-    let named = error
-        .get(ContextKind::InvalidArg)
-        .map(ToString::to_string)
-        .unwrap_or_default();
-    let long = named.trim_start_matches('-').split(' ').next();
-    let advice = match options::all().find(|option| Some(option.long) == long) {
-        Some(option) if matches!(option.takes, Takes::One(..) | Takes::Many(..)) => {
-            format!("try --{} {}", option.long, option.example())
-        }
-        Some(_) => "it takes no value".into(),
-        None => {
-            // By spelling alone, --timeout is closest to --hook-timeout.
-            let ends_so =
-                |option: &&Opt| long.is_some_and(|word| option.long.ends_with(&format!("-{word}")));
-            let longer = options::all()
-                .find(ends_so)
-                .map(|option| format!("--{}", option.long));
-            let similar = longer.or(error
-                .get(ContextKind::SuggestedArg)
-                .map(ToString::to_string));
-            similar.map_or("see lameduck --help".into(), |similar| {
-                format!("did you mean {similar}?")
-            })
-        }
+    let context = |kind: ContextKind| match error.get(kind) {
+        Some(ContextValue::String(text)) => Some(text.as_str()),
+        _ => None,
     };
-    let summary = text.split("\n\n").next().unwrap_or_default();
-    format!(
-        "{}; {advice}",
-        summary.trim_start_matches("error: ").trim_end()
-    )
+    let named = context(ContextKind::InvalidArg).unwrap_or_default();
+    let long = named
+        .trim_start_matches('-')
+        .split(' ')
+        .next()
+        .unwrap_or_default();
+    let known = options::all().find(|option| option.long == long);
+    match known.filter(|_| error.kind() != clap::error::ErrorKind::UnknownArgument) {
+        Some(option) if matches!(option.takes, Takes::One(..) | Takes::Many(..)) => {
+            return format!("--{long} needs a value; try --{long} {}", option.example());
+        }
+        Some(_) => return format!("--{long} takes no value"),
+        None => {}
+    }
+    // By spelling alone, --timeout is closest to --hook-timeout.
+    let longer = options::all().find(|option| option.long.ends_with(&format!("-{long}")));
+    let similar = (longer.map(|option| format!("--{}", option.long)))
+        .or(context(ContextKind::SuggestedArg).map(String::from));
+    let advice = match (hidden_cause(named.as_bytes()), similar) {
+        ("", _) if known.is_some() => "; an option and its value are two words".into(),
+        ("", Some(similar)) => format!("; did you mean {similar}?"),
+        ("", None) => "; see lameduck --help".into(),
+        (hidden, _) => String::from(hidden),
+    };
+    format!("unknown option '{}'{advice}", up_to_value(named))
 }

@@ -11,7 +11,6 @@ use std::net::{TcpListener, TcpStream};
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::Duration;
 
-const MOST_CLIENTS: usize = 64;
 const CLIENT_TIME: Duration = Duration::from_secs(2);
 /// Few enough that a flood cannot keep signals waiting, or push out a client before it is read.
 const ACCEPTS_PER_TURN: usize = 16;
@@ -21,6 +20,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 pub struct Endpoint {
     listener: TcpListener,
     paused_until: Option<Time>,
+    most_clients: usize,
     /// Oldest first.
     clients: VecDeque<Client>,
 }
@@ -32,10 +32,11 @@ struct Client {
 }
 
 impl Endpoint {
-    pub fn open(listen: &Listen) -> io::Result<Self> {
+    pub fn open(listen: &Listen, most_clients: usize) -> io::Result<Self> {
         let listener = tcp::listen(&listen.0)?;
         Ok(Self {
             listener,
+            most_clients,
             paused_until: None,
             clients: VecDeque::new(),
         })
@@ -85,7 +86,7 @@ impl Endpoint {
                 deadline: now + CLIENT_TIME,
             };
             if client.stream.set_nonblocking(true).is_ok() && !client.answer(readiness) {
-                if self.clients.len() == MOST_CLIENTS {
+                if self.clients.len() == self.most_clients {
                     self.clients.pop_front();
                 }
                 self.clients.push_back(client);
@@ -114,12 +115,16 @@ fn respond(bytes: &[u8], readiness: Readiness) -> Option<String> {
     const TOO_LARGE: (&str, &str) = ("431 Request Header Fields Too Large", "too large");
     let mut headers = [httparse::EMPTY_HEADER; 100];
     let mut request = httparse::Request::new(&mut headers);
-    let (status, word) = match request.parse(bytes) {
+    let (status, word) = match request.parse(after_proxy_header(bytes)) {
         Ok(httparse::Status::Partial) if bytes.len() < LONGEST_HEAD => return None,
         Ok(httparse::Status::Partial) | Err(httparse::Error::TooManyHeaders) => TOO_LARGE,
         Err(_) => ("400 Bad Request", "bad request"),
-        Ok(_) if !matches!(request.method, Some("GET" | "HEAD")) => (
-            "405 Method Not Allowed\r\nAllow: GET, HEAD",
+        // HAProxy's check, unless it is given a path.
+        Ok(_) if request.method == Some("OPTIONS") && matches!(request.path, Some("/" | "*")) => {
+            route("/readyz", readiness)
+        }
+        Ok(_) if !matches!(request.method, Some("GET" | "HEAD" | "OPTIONS")) => (
+            "405 Method Not Allowed\r\nAllow: GET, HEAD, OPTIONS",
             "method not allowed",
         ),
         Ok(_) => route(request.path.unwrap_or_default(), readiness),
@@ -134,6 +139,23 @@ fn respond(bytes: &[u8], readiness: Readiness) -> Option<String> {
         response.push('\n');
     }
     Some(response)
+}
+
+/// What follows a header of the PROXY protocol, which is nothing while that is incomplete.
+fn after_proxy_header(bytes: &[u8]) -> &[u8] {
+    const BINARY: &[u8] = b"\r\n\r\n\0\r\nQUIT\n";
+    let length = match bytes.strip_prefix(BINARY) {
+        Some([_, _, high, low, ..]) => Some(16 + usize::from(u16::from_be_bytes([*high, *low]))),
+        Some(_) => None,
+        None if BINARY.starts_with(bytes) => None,
+        None if bytes.starts_with(b"PROXY ") => {
+            bytes.iter().position(|&it| it == b'\n').map(|at| at + 1)
+        }
+        None => Some(0),
+    };
+    length
+        .and_then(|length| bytes.get(length..))
+        .unwrap_or_default()
 }
 
 fn route(target: &str, readiness: Readiness) -> (&'static str, &'static str) {

@@ -20,6 +20,7 @@ const QUIET_START: Duration = Duration::from_secs(5);
 pub struct Checks<'p> {
     plan: &'p Plan,
     monitors: Vec<Monitor>,
+    most_tries: usize,
 }
 
 #[derive(Debug)]
@@ -50,9 +51,13 @@ enum Health {
 }
 
 impl<'p> Checks<'p> {
-    pub fn new(plan: &'p Plan) -> Self {
+    pub fn new(plan: &'p Plan, most_tries: usize) -> Self {
         let monitors = Vec::new();
-        Self { plan, monitors }
+        Self {
+            plan,
+            monitors,
+            most_tries,
+        }
     }
 
     pub fn watch(&mut self, id: ServiceId, now: Time) {
@@ -86,8 +91,9 @@ impl<'p> Checks<'p> {
 
     /// A try that is due waits while `is_clearing` its predecessor's processes.
     pub fn next_wake(&self, is_clearing: &dyn Fn(Owner) -> bool) -> Option<Time> {
+        let may_try = self.may_try();
         let timer = |monitor: &Monitor| match monitor.state {
-            State::Due(at) => (!is_clearing(Owner::Check(monitor.id))).then_some(at),
+            State::Due(at) => (may_try && !is_clearing(Owner::Check(monitor.id))).then_some(at),
             State::Dialling => None,
             State::Running(deadline) => Some(deadline),
         };
@@ -96,12 +102,12 @@ impl<'p> Checks<'p> {
 
     /// Begins one try, if one is due.
     pub fn advance(&mut self, is_clearing: &dyn Fn(Owner) -> bool, now: Time, out: &mut Actions) {
-        let limit = self.try_time();
+        let (limit, may_try) = (self.try_time(), self.may_try());
         let is_due = |monitor: &&mut Monitor| {
             matches!(monitor.state, State::Due(at) if now >= at)
                 && !is_clearing(Owner::Check(monitor.id))
         };
-        let Some(monitor) = self.monitors.iter_mut().find(is_due) else {
+        let Some(monitor) = self.monitors.iter_mut().find(is_due).filter(|_| may_try) else {
             return;
         };
         if let Some(Check::Exec(_)) = self.plan.services[monitor.id].ready_check {
@@ -119,6 +125,11 @@ impl<'p> Checks<'p> {
         let id = self.monitors.iter().find(is_overdue)?.id;
         let limit = Limit(Some(self.try_time()));
         Some((id, Err(format!("no answer in {limit}"))))
+    }
+
+    fn may_try(&self) -> bool {
+        let is_trying = |monitor: &&Monitor| !matches!(monitor.state, State::Due(_));
+        self.monitors.iter().filter(is_trying).count() < self.most_tries
     }
 
     fn try_time(&self) -> Duration {

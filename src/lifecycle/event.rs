@@ -53,6 +53,8 @@ pub struct Surroundings {
     pub is_pid_1: bool,
     /// lameduck is PID 1 or a subreaper, so the last descendant to end is always its child.
     pub adopts_orphans: bool,
+    /// How many starts may be under way at once, and how many tries of checks.
+    pub most_errands: usize,
     /// Standard input is the terminal, and no standard stream is a pipe.
     pub is_interactive: bool,
 }

@@ -33,7 +33,7 @@ pub use outcome::{Ending, Outcome};
 pub use services::Readiness;
 pub use stopper::{Decision, Exemption, Why};
 
-use crate::plan::budget::Step;
+use crate::plan::budget::{self, Step};
 use crate::plan::{Phase, Plan, ServiceId};
 use crate::process::{Pid, Received, Status, Table};
 use crate::signal::{Signal, SignalSet};
@@ -72,8 +72,8 @@ impl<'p> Lifecycle<'p> {
             plan,
             requests: Requests::default(),
             sequence: Sequence::new(plan),
-            services: Services::new(plan),
-            checks: Checks::new(plan),
+            services: Services::new(plan, surroundings.most_errands),
+            checks: Checks::new(plan, surroundings.most_errands),
             descendants: Descendants::new(
                 surroundings.adopts_orphans,
                 plan.runs_one_program().then_some(Owner::Service(0)),
@@ -143,7 +143,11 @@ impl<'p> Lifecycle<'p> {
             self.watch.next_wake(),
             self.descendants.scan_due(),
         ];
-        timers.into_iter().flatten().min()
+        timers
+            .into_iter()
+            .flatten()
+            .min()
+            .filter(|_| !self.sequence.has_ended())
     }
 
     pub fn readiness(&self) -> Readiness {
@@ -155,6 +159,15 @@ impl<'p> Lifecycle<'p> {
 
     pub fn is_stopping(&self) -> bool {
         self.sequence.stop_began().is_some()
+    }
+
+    /// Until when the last lines may wait for their reader, if the run ended at `ended`.
+    pub fn wait_for_reader(&self, ended: Time) -> Time {
+        let by_grace = self.sequence.stop_began().zip(self.plan.grace);
+        let latest = by_grace.map_or(Time::MAX, |(began, grace)| {
+            began + grace - budget::EXIT_RESERVE
+        });
+        latest.min(ended + budget::READER_WAIT)
     }
 
     pub fn descendants(&self) -> &Descendants {
@@ -328,6 +341,9 @@ impl<'p> Lifecycle<'p> {
 
     /// Something has ended during a stop, before its turn.
     fn record_unasked(&mut self, id: ServiceId, role: Role, status: Status) {
+        // Neither a step nor the launcher of a daemon is expected to last.
+        let is_news =
+            !self.plan.services[id].once && !self.plan.wait_all && self.requests.first().is_some();
         let signal = SignalSet::EMPTY.with(self.order(id, Time::ZERO).signal);
         let end = End {
             pid: Pid::default(),
@@ -337,6 +353,13 @@ impl<'p> Lifecycle<'p> {
             manner: stopper::manner(status, signal),
             is_late: false,
         };
+        if role == Role::Root
+            && is_news
+            && self.plan.is_under_systemd
+            && end.manner != Manner::Failed
+        {
+            self.actions.tell(Note::EndedUnasked(id));
+        }
         outcome::record(&mut self.facts, Fact::Ended(id, end));
     }
 

@@ -43,6 +43,8 @@ pub enum Note {
     },
     /// It died of the stop signal, as wrappers do. What it ran has the real result.
     WrapperEnded(ServiceId),
+    /// Under systemd, it ended in a stop before lameduck had signalled it.
+    EndedUnasked(ServiceId),
     CutOff(ServiceId, u8),
     NothingListens,
     LeftoverFailed(Pid, Status),

@@ -256,6 +256,8 @@ fn is_interruption(plan: &Plan, fact: Fact) -> bool {
 pub fn ending(plan: &Plan, facts: &[Fact], circumstances: Circumstances) -> Ending {
     let missed_start = |id: ServiceId| facts.first() == Some(&Fact::MissedStart(id));
     let rank = |&fact: &Fact| match (fact, trouble(plan, fact, facts)) {
+        // After a request, a good end does not excuse what goes wrong in the stop.
+        (Fact::EndedByItself(_, 0) | Fact::AllDone, _) if circumstances.is_requested => None,
         (Fact::EndedByItself(_, code), _) => Some((Rank::Cause, code)),
         (Fact::AllDone, _) => Some((Rank::Cause, 0)),
         (Fact::MissedStart(_), _) => Some((Rank::MissedStart, 1)),

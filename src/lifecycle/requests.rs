@@ -19,6 +19,7 @@ pub struct Request {
     pub programs_signal: Option<Signal>,
     pub is_rewritten: bool,
     pub is_ctrl_c: bool,
+    received: Signal,
     at: Time,
 }
 
@@ -60,6 +61,7 @@ impl Requests {
                     programs_signal: (!is_listed).then_some(received.signal),
                     is_rewritten: rewritten.is_some_and(|it| it != received.signal),
                     is_ctrl_c: received.is_ctrl_c(),
+                    received: received.signal,
                     at: now,
                 });
                 actions.tell(Note::Requested(received.signal));
@@ -68,7 +70,7 @@ impl Requests {
             Some(first) if came_at < first.at + DUPLICATE_WINDOW || self.is_forced => {
                 Effect::Nothing
             }
-            Some(_) if plan.second_signal == SecondSignal::Ignore => {
+            Some(first) if is_ignored(plan, first, received) => {
                 actions.tell(Note::RepeatIgnored(received.signal));
                 Effect::Nothing
             }
@@ -78,6 +80,15 @@ impl Requests {
                 Effect::Force
             }
         }
+    }
+}
+
+fn is_ignored(plan: &Plan, first: Request, second: Received) -> bool {
+    let is_repeat = [first.received, Signal::TERM].contains(&second.signal) && !second.is_ctrl_c();
+    match plan.second_signal {
+        SecondSignal::Force => false,
+        SecondSignal::ForceUnlessRepeated => is_repeat,
+        SecondSignal::Ignore => true,
     }
 }
 

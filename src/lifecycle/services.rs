@@ -41,6 +41,7 @@ pub struct Services<'p> {
     all: Vec<Service<'p>>,
     /// How many have had their phase come.
     reached: usize,
+    most_starting: usize,
     /// Those of them that are not ready. Only these have timers, so the rest cost nothing.
     unready: Vec<ServiceId>,
     is_started: bool,
@@ -48,10 +49,11 @@ pub struct Services<'p> {
 }
 
 impl<'p> Services<'p> {
-    pub fn new(plan: &'p Plan) -> Self {
+    pub fn new(plan: &'p Plan, most_starting: usize) -> Self {
         Self {
             plan,
             all: plan.services.iter().map(Service::new).collect(),
+            most_starting,
             reached: 0,
             unready: Vec::new(),
             is_started: false,
@@ -116,8 +118,19 @@ impl<'p> Services<'p> {
             .collect()
     }
 
+    fn may_start(&self) -> bool {
+        let is_starting = |&&id: &&ServiceId| self.state(id) == State::Starting;
+        self.unready.iter().filter(is_starting).count() < self.most_starting
+    }
+
     pub fn next_wake(&self) -> Option<Time> {
-        let timers = |&id: &ServiceId| [self.all[id].due(), self.all[id].ready_by()];
+        let may_start = self.may_start();
+        let timers = |&id: &ServiceId| {
+            [
+                self.all[id].due().filter(|_| may_start),
+                self.all[id].ready_by(),
+            ]
+        };
         self.unready.iter().flat_map(timers).flatten().min()
     }
 
@@ -134,7 +147,7 @@ impl<'p> Services<'p> {
         if let Some(id) = first_past(Service::ready_by) {
             return Some(Progress::MissedStart(id));
         }
-        if let Some(id) = first_past(Service::due) {
+        if let Some(id) = first_past(Service::due).filter(|_| self.may_start()) {
             self.all[id].start(now);
             return Some(Progress::Start(id));
         }

@@ -6,6 +6,12 @@ use std::time::Duration;
 
 /// Kept free at the end of the grace, for SIGKILL to take effect and for lameduck to exit.
 pub const MARGIN: Duration = Duration::from_secs(1);
+/// The part of the margin that no wait may use.
+pub const EXIT_RESERVE: Duration = Duration::from_millis(300);
+/// How long the log's last lines wait for a slow reader.
+pub const READER_WAIT: Duration = Duration::from_secs(2);
+/// Beyond this many, a refusal adds the phases up.
+const MOST_TERMS: usize = 8;
 /// The least that `--grace` must leave for the command.
 const LEAST_REST: Duration = Duration::from_secs(1);
 
@@ -117,11 +123,23 @@ pub fn check(plan: &Plan) -> Result<(), String> {
     if total.is_some_and(|total| total <= grace) {
         return Ok(());
     }
-    let term = |&(step, limit): &Allowance| format!("{} {} + ", step.title(), Limit(limit));
+    let is_phase = |step: &&Allowance| matches!(step.0, Step::Stop(Phase::Numbered(_)));
+    let phases: Vec<Allowance> = steps.iter().filter(is_phase).copied().collect();
+    let mut terms = String::new();
+    for step in &steps {
+        let (title, limit) = match phases.len() > MOST_TERMS && is_phase(&step) {
+            false => (step.0.title(), step.1),
+            true if *step == phases[0] => (
+                format!("{} phases", phases.len()),
+                self::total(&phases).map(|it| it - MARGIN),
+            ),
+            true => continue,
+        };
+        terms += &format!("{title} {} + ", Limit(limit));
+    }
     Err(format!(
-        "the stop does not fit in --grace {}: {}margin {} = {}; raise the grace or shorten a step",
+        "the stop does not fit in --grace {}: {terms}margin {} = {}; raise the grace or shorten a step",
         Limit(Some(grace)),
-        steps.iter().map(term).collect::<String>(),
         Limit(Some(MARGIN)),
         total.map_or("no limit".into(), |sum| Limit(Some(sum)).to_string()),
     ))

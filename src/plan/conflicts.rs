@@ -1,6 +1,7 @@
 //! Mistakes that show only in the plan as a whole.
 
 use super::{Check, Phase, Plan, budget};
+use crate::text::program_name;
 use std::net::SocketAddr;
 
 pub fn check(plan: &Plan) -> Result<(), String> {
@@ -55,7 +56,7 @@ fn warn_of_shell_syntax(plan: &Plan) {
                 .iter()
                 .any(|known| word == known)
         }) {
-            let (operator, program) = (operator.display(), words[0].display());
+            let (operator, program) = (operator.display(), program_name(words));
             log::warn!(
                 "\"{operator}\" is only an argument to \"{program}\", which runs without a shell; for a script, use sh -c '...'"
             );

@@ -47,6 +47,7 @@ pub struct Plan {
     pub terminal: TerminalUse,
     pub parent_death_signal: Option<Signal>,
     pub warn_on_reap: bool,
+    pub is_under_systemd: bool,
 }
 
 impl Plan {
@@ -76,6 +77,7 @@ impl Plan {
             terminal: TerminalUse::WhenInteractive,
             parent_death_signal: None,
             warn_on_reap: false,
+            is_under_systemd: false,
         }
     }
 
@@ -205,6 +207,8 @@ pub enum ShutdownTimeout {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SecondSignal {
     Force,
+    /// The platform is known to repeat its own signal.
+    ForceUnlessRepeated,
     Ignore,
 }
 

@@ -2,11 +2,14 @@
 
 use super::values::{self, Parsed};
 use super::{Phase, Restart, Service, ShutdownTimeout, Words};
+use crate::text::hidden_cause;
 use std::time::Duration;
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
 pub const LARGEST_FILE: usize = 1 << 20;
+/// The parser takes over a kilobyte for each table, and a hostile file can name half a million.
+pub const MOST_MEMORY: usize = 44 << 20;
 const MOST_SERVICES: usize = 1000;
 const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(60);
 const DEFAULT_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -46,7 +49,11 @@ pub fn parse(file_name: &str, contents: &[u8]) -> Result<Vec<Service>, String> {
     let locate = |text: &[u8], Fault { offset, message }: Fault| {
         let before = text.iter().take(offset);
         let line = 1 + before.filter(|&&byte| byte == b'\n').count();
-        format!("{file_name}:{line}: {message}")
+        let hidden = text
+            .split(|&byte| byte == b'\n')
+            .nth(line - 1)
+            .map_or("", hidden_cause);
+        format!("{file_name}:{line}: {message}{hidden}")
     };
     let text = str::from_utf8(contents).map_err(|error| {
         let message = "not UTF-8 text; save the file as UTF-8".into();
@@ -89,15 +96,16 @@ fn read_services(text: &str) -> Result<Vec<Service>, Fault> {
     Ok(placed.into_iter().map(|(_, service)| service).collect())
 }
 
-/// A syntax error has no key of its own, so it quotes its line.
+/// A syntax error has no key of its own, so it takes the one that its line starts with.
 fn syntax_fault(text: &str, error: &toml::de::Error) -> Fault {
     let offset = error.span().map_or(0, |span| span.start);
     let before = text.get(..offset).unwrap_or(text);
     let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
     let line = text[line_start..].lines().next().unwrap_or_default();
-    // Only up to the `=`: a value may be a secret.
-    let key = line.split('=').next().unwrap_or_default().trim();
-    let message = format!("{key}: {}", error.message());
+    // Anything but a known key may be a secret.
+    let start = line.split('=').next().unwrap_or_default().trim();
+    let key = KEYS.iter().find(|row| row.0.eq_ignore_ascii_case(start));
+    let message = key.map_or(String::new(), |row| format!("{}: ", row.0)) + error.message();
     Fault { offset, message }
 }
 

@@ -221,6 +221,9 @@ fn http_check(url: &str) -> Parsed<Check> {
     if !url.bytes().all(|byte| byte.is_ascii_graphic()) {
         return Err("a URL cannot hold spaces, control or non-ASCII characters");
     }
+    if host.contains('@') {
+        return Err("a URL cannot hold a user or a password");
+    }
     let host = host.to_ascii_lowercase();
     let has_port = host.contains(':') && !host.ends_with(']');
     let with_port = format!("{host}{}", if has_port { "" } else { ":80" });

@@ -1,14 +1,18 @@
 //! `--report`: one JSON object, rewritten as each step begins.
 
 use super::{json_line, outcome_name};
-use crate::lifecycle::{Ending, Names, Note, Time};
+use crate::lifecycle::{Ending, Names, Note, Owner, Time};
 use crate::plan::Phase;
 use crate::plan::budget::Step;
 use crate::text::{printable, shorten};
 use serde::Serialize;
 use std::time::Duration;
 
-/// Keeps the report under Kubernetes' 4096 bytes. Any further phases share one entry.
+/// Kubernetes reads no more of a termination log.
+pub const LARGEST: usize = 4096;
+/// How every report begins.
+pub const OPENING: &str = "{\"outcome\":";
+/// Keeps the report small enough. Any further phases share one entry.
 const MOST_STEPS: usize = 24;
 
 #[derive(Serialize)]
@@ -20,6 +24,8 @@ struct Json<'a> {
     steps: &'a [TimedStep],
     killed: Vec<Killed>,
     killed_count: u64,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    message: &'a str,
 }
 
 #[derive(Serialize)]
@@ -49,6 +55,9 @@ pub struct Report {
     steps: Vec<TimedStep>,
     killed: Names,
     ending: Option<Ending>,
+    is_of_request: bool,
+    /// A phase whose turn has come. It is a step only once there is something in it to stop.
+    reached: Option<(Step, Time)>,
 }
 
 impl Default for Report {
@@ -60,6 +69,8 @@ impl Default for Report {
             steps: Vec::new(),
             killed: Names::default(),
             ending: None,
+            is_of_request: false,
+            reached: None,
         }
     }
 }
@@ -69,8 +80,22 @@ impl Report {
     pub fn record(&mut self, note: &Note, now: Time) -> bool {
         match *note {
             Note::Running => self.phase = "running",
+            Note::Requested(_) => {
+                self.is_of_request = true;
+                self.began.get_or_insert(now);
+            }
+            Note::StepBegan(step @ Step::Stop(_), _) => {
+                self.close_step(now);
+                self.reached = Some((step, now));
+                return false;
+            }
             Note::StepBegan(step, _) => self.begin_step(step, now),
-            Note::Killed(_, ref names) => self.killed.append(names),
+            Note::Asked(..) | Note::Decided(..) | Note::LastCall(_) => return self.begin_reached(),
+            Note::Killed(Owner::Check(..), _) => return false,
+            Note::Killed(_, ref names) => {
+                self.begin_reached();
+                self.killed.append(names);
+            }
             Note::HookFailed(..) | Note::HookCutShort | Note::DrainRanOut(_) => {
                 self.steps
                     .iter_mut()
@@ -83,6 +108,17 @@ impl Report {
         true
     }
 
+    pub fn is_of_request(&self) -> bool {
+        self.is_of_request
+    }
+
+    fn begin_reached(&mut self) -> bool {
+        let reached = self.reached.take();
+        reached
+            .map(|(step, at)| self.begin_step(step, at))
+            .is_some()
+    }
+
     pub fn end(&mut self, ending: Ending, now: Time) {
         self.close_step(now);
         self.phase = "done";
@@ -91,13 +127,14 @@ impl Report {
 
     fn close_step(&mut self, now: Time) {
         self.elapsed = now.saturating_sub(*self.began.get_or_insert(now));
-        if let Some(last) = self.steps.last_mut() {
+        if let Some(last) = self.steps.last_mut().filter(|last| last.took_ms.is_none()) {
             last.took_ms = Some(self.elapsed.as_millis() as u64 - last.start_ms);
         }
     }
 
     fn begin_step(&mut self, step: Step, now: Time) {
         self.close_step(now);
+        self.reached = None;
         let (step, service_phase) = match step {
             Step::PreStopHook => ("pre-stop-hook", None),
             Step::PreStopDelay => ("pre-stop-delay", None),
@@ -119,7 +156,25 @@ impl Report {
         });
     }
 
-    pub fn to_json(&self) -> String {
+    /// `message` is what the command wrote to the same file. It is cut to fit.
+    pub fn to_json(&self, message: &str) -> String {
+        let mut message = String::from(message);
+        loop {
+            let json = self.with_message(&message);
+            let Some(excess) = json
+                .len()
+                .checked_sub(LARGEST - 2)
+                .filter(|_| message.len() > 3)
+            else {
+                return json;
+            };
+            // An escape can make six bytes of one.
+            let length = message.len().saturating_sub(excess / 6 + 1);
+            shorten(&mut message, length);
+        }
+    }
+
+    fn with_message(&self, message: &str) -> String {
         let killed = self.killed.first.iter().map(|process| {
             let mut name = printable(&process.name);
             shorten(&mut name, 32);
@@ -137,6 +192,7 @@ impl Report {
             steps: &self.steps,
             killed: killed.collect(),
             killed_count: self.killed.count as u64,
+            message,
         })
     }
 }
@@ -144,7 +200,7 @@ impl Report {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::lifecycle::{Named, Owner};
+    use crate::lifecycle::Named;
     use crate::process::Pid;
 
     #[test]
@@ -170,7 +226,7 @@ mod tests {
             );
         }
         report.record(&Note::StepBegan(Step::PostStopHook, None), year * 1000);
-        let json = report.to_json();
+        let json = report.to_json(&"\u{1}é".repeat(4000));
         assert!(json.len() < 4095, "{} bytes", json.len());
         assert!(json.contains(r#""phase":"post-stop-hook""#));
     }

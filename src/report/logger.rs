@@ -1,17 +1,20 @@
-//! The log's form: one line for each record, in text or JSON, written in one call or dropped.
+//! The log's form: one line for each record, in text or JSON, written in one call.
+//!
+//! Lines that standard error has no room for wait in a backlog, which loses its oldest first.
 
 use super::json_line;
 use crate::plan::{LogFormat, LogSettings};
-use crate::sys::stderr;
+use crate::sys::streams::{self, Stream};
 use crate::text::{printable, shorten};
 use log::kv::{Key, Source};
 use log::{Level, Record};
 use serde::Serialize;
+use std::cell::RefCell;
 use std::io::{self, Write};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 /// JSON's escapes can double a message, and the other fields need room too.
-const LONGEST_MESSAGE: usize = (stderr::LONGEST_LINE - 256) / 2;
+const LONGEST_MESSAGE: usize = (streams::LONGEST_LINE - 256) / 2;
 
 #[derive(Serialize)]
 struct JsonLine<'a> {
@@ -27,11 +30,45 @@ struct JsonLine<'a> {
     exit_code: Option<u64>,
 }
 
+const LARGEST_BACKLOG: usize = 16 * 1024;
+
+thread_local! {
+    static BACKLOG: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
+
+fn enqueue(line: &[u8]) {
+    BACKLOG.with_borrow_mut(|backlog| {
+        backlog.extend(line);
+        if let Some(excess) = backlog.len().checked_sub(LARGEST_BACKLOG) {
+            let to_newline = backlog[excess..].iter().position(|&byte| byte == b'\n');
+            backlog.drain(..=excess + to_newline.unwrap_or(0));
+        }
+    });
+    write_backlog();
+}
+
+pub fn has_backlog() -> bool {
+    BACKLOG.with_borrow(|backlog| !backlog.is_empty())
+}
+
+pub fn write_backlog() {
+    BACKLOG.with_borrow_mut(|backlog| drop(backlog.drain(..Stream::Error.write_lines(backlog))));
+}
+
+/// For when there is nothing to supervise, and so no loop to wait in.
+pub fn wait_for_reader(limit: Duration) {
+    let began = Instant::now();
+    while let Some(left) = limit.checked_sub(began.elapsed()).filter(|_| has_backlog()) {
+        Stream::Error.is_ready(left);
+        write_backlog();
+    }
+}
+
 struct Sink;
 
 impl Write for Sink {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        stderr::write_or_drop(line);
+        enqueue(line);
         Ok(line.len())
     }
 
@@ -63,7 +100,7 @@ pub fn refuse(format: LogFormat, message: &str) {
             .args(format_args!("{message}"))
             .build(),
     );
-    stderr::write_or_drop(text.as_bytes());
+    enqueue(text.as_bytes());
 }
 
 fn line(format: LogFormat, record: &Record<'_>) -> String {

@@ -131,6 +131,10 @@ impl<'p> Story<'p> {
                 "{} was cut off; if that is a clean stop for it, use -e {code}",
                 title(id)
             ),
+            Note::EndedUnasked(id) => format!(
+                "{} ended before its turn; systemd signals every process at once unless the unit has KillMode=mixed",
+                title(id)
+            ),
             Note::NothingListens => {
                 "nothing listens on a --drain-port; is it the server's own port?".into()
             }

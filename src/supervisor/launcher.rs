@@ -8,7 +8,7 @@ use crate::sys::poll::{Interest, Watchlist};
 use crate::sys::spawn::{self, Launch, Spawned, Streams, Variable};
 use crate::sys::terminal::Terminal;
 use crate::sys::{self, descriptors};
-use crate::text::program_name;
+use crate::text;
 use std::ffi::OsString;
 
 /// systemd sets these to the pid that it means its sockets and its watchdog for.
@@ -157,19 +157,19 @@ fn words_of(plan: &Plan, owner: Owner) -> &[OsString] {
 }
 
 fn cannot_run(plan: &Plan, owner: Owner, cause: &str) -> String {
-    format!(
-        "cannot run \"{}\": {cause}",
-        program_name(words_of(plan, owner))
-    )
+    text::cannot_run(words_of(plan, owner), cause)
 }
 
 fn stand_in_for_lameduck(launch: &mut Launch<'_>) {
     launch.streams = Streams::Everything;
-    let names_lameduck = |name: &&str| {
-        std::env::var(name).is_ok_and(|value| value.trim().parse().map(Pid) == Ok(sys::own_pid()))
-    };
-    let renamed = PID_VARIABLES.into_iter().filter(names_lameduck);
+    let renamed = PID_VARIABLES
+        .into_iter()
+        .filter(|name| sys::is_named_by(name));
     launch.env.extend(renamed.map(Variable::SetToOwnPid));
+    // It names lameduck by other means, and is checked only where it is set.
+    if sys::is_named_by("LISTEN_PID") {
+        launch.env.push(Variable::Unset("LISTEN_PIDFDID"));
+    }
 }
 
 fn run_as<'a>(service: &'a Service, launch: &mut Launch<'a>) {

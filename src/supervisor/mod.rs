@@ -1,12 +1,15 @@
 //! The loop: it turns the world into events, and the lifecycle's actions into calls.
 
+mod allowance;
 mod dials;
 mod launcher;
 mod listeners;
 mod outbox;
 mod outputs;
 mod probe;
+mod ready_file;
 mod reaper;
+mod report_file;
 mod tree;
 mod tty;
 
@@ -15,12 +18,14 @@ pub use probe::probe;
 use crate::lifecycle::{Action, Ending, Event, Lifecycle, Surroundings, Time};
 use crate::plan::Plan;
 use crate::process::{Pid, Received, Sender};
-use crate::signal::Signal;
+use crate::report::logger;
+use crate::signal::{Signal, SignalSet};
 use crate::sys::diag::Diag;
 use crate::sys::poll::{Interest, Watchlist};
 use crate::sys::signals::{self, Inbox};
 use crate::sys::terminal::{self, Terminal};
 use crate::sys::{self, children};
+use allowance::Allowance;
 use dials::Dials;
 use launcher::Launcher;
 use outbox::Outbox;
@@ -34,9 +39,10 @@ const LONG_TURN: Duration = Duration::from_millis(5);
 /// Runs the plan to its end. An error means that nothing was started.
 /// `parent` is the pid of lameduck's parent, read as early as possible.
 pub fn supervise(plan: &Plan, parent: Pid) -> Result<Ending, String> {
-    let inbox =
-        Inbox::open().map_err(|error| format!("cannot read signals: {}", sys::reason(&error)))?;
-    let outputs = Outputs::open(plan)?;
+    let inbox = Inbox::open(SignalSet::FULL)
+        .map_err(|error| format!("cannot read signals: {}", sys::reason(&error)))?;
+    let allowance = Allowance::new();
+    let outputs = Outputs::open(plan, allowance.clients)?;
     if let Some(signal) = plan.parent_death_signal {
         signals::on_parent_death(signal, parent);
     }
@@ -44,6 +50,7 @@ pub fn supervise(plan: &Plan, parent: Pid) -> Result<Ending, String> {
     let surroundings = Surroundings {
         is_pid_1: sys::own_pid() == Pid::INIT,
         adopts_orphans: tree.adopts_orphans(),
+        most_errands: allowance.errands,
         is_interactive: Terminal::is_interactive(),
     };
     let mut supervisor = Supervisor {
@@ -91,16 +98,23 @@ enum Pause {
 
 impl Supervisor<'_> {
     fn run(&mut self) -> Ending {
+        let mut exit: Option<(Ending, Time)> = None;
         loop {
-            let has_more_to_do = match self.act() {
-                Pause::Exit(ending) => {
-                    self.outputs.end(ending, self.launcher.folder(), self.now());
-                    return ending;
-                }
-                Pause::ToListen => true,
-                Pause::Idle => false,
-            };
-            let signals_came_at = self.wait(has_more_to_do || self.has_more_to_reap);
+            let (pause, now) = (self.act(), self.now());
+            self.outputs.write_files(self.launcher.folder(), now);
+            if let Pause::Exit(ending) = pause {
+                self.outputs.end(ending, self.launcher.folder(), now);
+                exit = Some((ending, now));
+            }
+            // The last lines may still be waiting for a slow reader.
+            let leave_at = exit.map(|(_, since)| self.lifecycle.wait_for_reader(since));
+            if let Some((ending, _)) =
+                exit.filter(|_| !logger::has_backlog() || Some(now) >= leave_at)
+            {
+                return ending;
+            }
+            let is_busy = matches!(pause, Pause::ToListen) || self.has_more_to_reap;
+            let signals_came_at = self.wait(is_busy.then_some(now).or(leave_at));
             self.listen(signals_came_at);
         }
     }
@@ -118,7 +132,7 @@ impl Supervisor<'_> {
             let now = self.now();
             let action = self.lifecycle.next_action(now);
             // First, so that readiness fails before anything else of a stop happens.
-            (self.outputs).show(self.lifecycle.readiness(), self.launcher.folder());
+            self.outputs.show(self.lifecycle.readiness());
             let Some(action) = action else {
                 return Pause::Idle;
             };
@@ -131,6 +145,8 @@ impl Supervisor<'_> {
     fn carry_out(&mut self, action: Action, now: Time) -> Option<Pause> {
         match action {
             Action::Start(start) => {
+                // A hook may look at them.
+                self.outputs.write_files(self.launcher.folder(), now);
                 let tell = &mut |event: Event| self.lifecycle.handle(event, now);
                 self.launcher.start(start, tell);
                 return Some(Pause::ToListen);
@@ -168,20 +184,21 @@ impl Supervisor<'_> {
                 self.tell(Event::LeftSession)
             }
             Action::LeaveSession(_) => {}
-            Action::Tell(note) => self.outputs.tell(&note, self.launcher.folder(), now),
+            Action::Tell(note) => self.outputs.tell(&note, now),
             Action::Exit(ending) => return Some(Pause::Exit(ending)),
         }
         None
     }
 
     /// The one place where lameduck sleeps. It reads signals, and returns the time to put on them.
-    fn wait(&mut self, is_busy: bool) -> Time {
+    fn wait(&mut self, at_the_latest: Option<Time>) -> Time {
         let (now, last_woke_at) = (self.now(), self.woke_at);
         // What came in during a long turn gets the time of its start. Otherwise a slow scan
         // would turn a duplicate request into a second one.
         let is_backlog = now > last_woke_at + LONG_TURN && self.lifecycle.is_stopping();
         let wakes = [
-            (is_backlog || is_busy).then_some(now),
+            at_the_latest,
+            is_backlog.then_some(now),
             self.lifecycle.next_wake(),
             self.dials.next_wake(),
             self.outputs.next_wake(),
@@ -241,6 +258,6 @@ impl Supervisor<'_> {
             self.has_more_to_reap =
                 reaper::reap(lifecycle, &mut self.launcher, &mut self.tree, now);
         }
-        self.outputs.serve(watchlist, lifecycle.readiness(), now);
+        self.outputs.listen(watchlist, lifecycle.readiness(), now);
     }
 }

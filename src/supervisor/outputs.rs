@@ -1,120 +1,131 @@
 //! What the outside sees of the lifecycle: the log, the report, the ready file and the endpoint.
 
+use super::ready_file::ReadyFile;
+use super::report_file::ReportFile;
 use crate::health::Endpoint;
 use crate::lifecycle::{Ending, Note, Readiness, Time};
 use crate::plan::Plan;
 use crate::report::file::Report;
+use crate::report::logger;
 use crate::report::story::Story;
-use crate::sys::files;
 use crate::sys::folder::StartFolder;
-use crate::sys::poll::Watchlist;
+use crate::sys::poll::{Interest, Watchlist};
 use crate::sys::reason;
+use crate::sys::streams::Stream;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub struct Outputs<'p> {
-    plan: &'p Plan,
     story: Story<'p>,
     report: Report,
-    report_failed: bool,
+    report_file: Option<ReportFile<'p>>,
+    is_report_stale: bool,
+    has_report_failed: bool,
     readiness: Readiness,
+    ready_file: Option<ReadyFile<'p>>,
     endpoint: Option<Endpoint>,
 }
 
-fn complaint(option: &str, path: &Path, error: &io::Error) -> String {
+pub fn complaint(option: &str, path: &Path, error: &io::Error) -> String {
     format!("cannot use {option} {}: {}", path.display(), reason(error))
 }
 
 impl<'p> Outputs<'p> {
     /// The port comes first: if another lameduck has it, the files are probably that one's too.
-    pub fn open(plan: &'p Plan) -> Result<Self, String> {
-        let listen = plan.health_listen.as_ref();
-        let endpoint = listen.map(Endpoint::open).transpose().map_err(|error| {
-            let port = listen
-                .and_then(|listen| listen.0.first())
-                .map_or(0, |address| address.port());
-            format!(
-                "cannot listen on --health-listen port {port}: {}",
-                reason(&error)
-            )
-        })?;
-        let report = Report::default();
-        let prepare = |option: &str,
-                       path: &Option<PathBuf>,
-                       action: &dyn Fn(&Path) -> io::Result<()>| {
-            path.iter()
-                .try_for_each(|path| action(path).map_err(|error| complaint(option, path, &error)))
+    pub fn open(plan: &'p Plan, most_clients: usize) -> Result<Self, String> {
+        let mut outputs = Self {
+            story: Story::new(plan),
+            report: Report::default(),
+            report_file: None,
+            is_report_stale: false,
+            has_report_failed: false,
+            readiness: Readiness::Starting,
+            ready_file: None,
+            endpoint: None,
         };
-        prepare("--ready-file", &plan.ready_file, &files::check_marker_place)?;
-        prepare("--report", &plan.report, &|path| {
-            files::overwrite_line(path, &report.to_json())
-        })?;
-        prepare("--ready-file", &plan.ready_file, &files::remove_marker)?;
-        let (story, readiness) = (Story::new(plan), Readiness::Starting);
-        Ok(Self {
-            plan,
-            story,
-            report,
-            report_failed: false,
-            readiness,
-            endpoint,
-        })
+        if let Some(listen) = &plan.health_listen {
+            let port = listen.0.first().map_or(0, |address| address.port());
+            let refuse = |error: io::Error| {
+                format!(
+                    "cannot listen on --health-listen port {port}: {}",
+                    reason(&error)
+                )
+            };
+            outputs.endpoint = Some(Endpoint::open(listen, most_clients).map_err(refuse)?);
+        }
+        if let Some(path) = &plan.ready_file {
+            let checked = ReadyFile::check(path);
+            outputs.ready_file = Some(checked.map_err(|it| complaint("--ready-file", path, &it))?);
+        }
+        if let Some(path) = &plan.report {
+            let opened = ReportFile::open(path, &outputs.report);
+            outputs.report_file = Some(opened.map_err(|it| complaint("--report", path, &it))?);
+        }
+        if let Some((file, path)) = outputs.ready_file.as_mut().zip(plan.ready_file.as_ref()) {
+            file.make_match()
+                .map_err(|it| complaint("--ready-file", path, &it))?;
+        }
+        Ok(outputs)
     }
 
     pub fn watch(&self, watchlist: &mut Watchlist) {
         self.endpoint.iter().for_each(|it| it.watch(watchlist));
+        self.ready_file.iter().for_each(|it| it.watch(watchlist));
+        if logger::has_backlog() {
+            watchlist.add(Stream::Error.fd(), Interest::Write);
+        }
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        self.endpoint.as_ref()?.next_wake()
+        let of_file = self.ready_file.as_ref().and_then(ReadyFile::next_wake);
+        let of_endpoint = self.endpoint.as_ref().and_then(Endpoint::next_wake);
+        of_file.into_iter().chain(of_endpoint).min()
     }
 
-    pub fn serve(&mut self, watchlist: &Watchlist, readiness: Readiness, now: Time) {
+    pub fn listen(&mut self, watchlist: &Watchlist, readiness: Readiness, now: Time) {
         if let Some(endpoint) = &mut self.endpoint {
             endpoint.serve(watchlist, readiness, now);
         }
+        if let Some(file) = &mut self.ready_file {
+            file.listen(watchlist);
+        }
+        if watchlist.is_ready(Stream::Error.fd()) {
+            logger::write_backlog();
+        }
     }
 
-    pub fn show(&mut self, readiness: Readiness, folder: &StartFolder) {
-        if readiness == self.readiness {
-            return;
-        }
-        let was_ready = self.readiness == Readiness::Ready;
-        self.readiness = readiness;
-        if let Some(path) = &self.plan.ready_file {
-            let changed = folder.visit(|| match readiness {
-                Readiness::Ready => files::create_marker(path),
-                _ if was_ready => files::remove_marker(path),
-                _ => Ok(()),
-            });
-            if let Err(error) = changed {
-                log::warn!("{}", complaint("--ready-file", path, &error));
+    pub fn show(&mut self, readiness: Readiness) {
+        if std::mem::replace(&mut self.readiness, readiness) != readiness {
+            if let Some(file) = &mut self.ready_file {
+                file.want(readiness == Readiness::Ready);
             }
+            log::debug!("state: {}", readiness.word());
         }
-        log::debug!("state: {}", readiness.word());
     }
 
-    pub fn tell(&mut self, note: &Note, folder: &StartFolder, now: Time) {
-        if self.plan.report.is_some() && self.report.record(note, now) {
-            self.write_report(folder);
-        }
+    pub fn tell(&mut self, note: &Note, now: Time) {
+        self.is_report_stale |= self.report_file.is_some() && self.report.record(note, now);
         self.story.tell(note, now);
     }
 
     pub fn end(&mut self, ending: Ending, folder: &StartFolder, now: Time) {
         self.report.end(ending, now);
-        self.write_report(folder);
+        self.is_report_stale = true;
+        self.write_files(folder, now);
         self.story.end(ending, now);
     }
 
-    fn write_report(&mut self, folder: &StartFolder) {
-        let Some(path) = &self.plan.report else {
-            return;
-        };
-        if let Err(error) = folder.visit(|| files::overwrite_line(path, &self.report.to_json()))
-            && !std::mem::replace(&mut self.report_failed, true)
+    /// This can hang on a stalled volume, so it comes after the signals that are due.
+    pub fn write_files(&mut self, folder: &StartFolder, now: Time) {
+        if let Some(file) = &mut self.ready_file {
+            file.flush(folder, now);
+        }
+        if std::mem::take(&mut self.is_report_stale)
+            && let Some(file) = &mut self.report_file
+            && let Err(error) = folder.visit(|| file.update(&self.report))
+            && !std::mem::replace(&mut self.has_report_failed, true)
         {
-            log::warn!("{}", complaint("--report", path, &error));
+            log::warn!("{}", complaint("--report", file.path(), &error));
         }
     }
 }

@@ -6,20 +6,23 @@ use crate::health::Dial;
 use crate::lifecycle::{self, Verdict};
 use crate::plan::{Check, Words};
 use crate::process::Target;
-use crate::signal::Signal;
+use crate::signal::{Signal, SignalSet};
 use crate::sys::children::{self, Change};
 use crate::sys::folder::StartFolder;
 use crate::sys::poll::{Interest, Watchlist};
 use crate::sys::reason;
 use crate::sys::signals::Inbox;
 use crate::sys::spawn::{self, Launch, Streams};
-use crate::text::{Limit, program_name};
+use crate::text::{self, Limit};
 use std::time::{Duration, Instant};
 
 const LIMIT: Duration = Duration::from_secs(5);
 
 pub fn probe(check: &Check) -> Verdict {
-    let (began, mut inbox) = (Instant::now(), Inbox::open().map_err(|it| reason(&it))?);
+    let (began, mut inbox) = (
+        Instant::now(),
+        Inbox::open(SignalSet::FULL).map_err(|it| reason(&it))?,
+    );
     if let Check::Exec(words) = check {
         return run(words, &mut inbox, began);
     }
@@ -53,7 +56,7 @@ fn wait(inbox: &mut Inbox, watchlist: &mut Watchlist, timeout: Duration) -> Verd
 /// Whatever the check leaves running is killed.
 fn run(words: &Words, inbox: &mut Inbox, began: Instant) -> Verdict {
     let mut tree = Tree::begin(false);
-    let cannot_run = |cause: String| format!("cannot run \"{}\": {cause}", program_name(words));
+    let cannot_run = |cause: String| text::cannot_run(words, &cause);
     let spawned = spawn::spawn(
         &Launch::new(words, Streams::Output),
         &StartFolder::default(),

@@ -2,13 +2,15 @@
 
 use super::folder::numbers_in;
 use nix::fcntl::{self, OFlag};
+use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::stat::{self, Mode};
+use std::fs::File;
 use std::io;
 use std::os::fd::{BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 
 const STANDARD_STREAMS: [RawFd; 3] = [0, 1, 2];
 /// How far to go where descriptors must be closed one at a time.
-const HIGHEST_SEARCHED: RawFd = 65_535;
+const HIGHEST_SEARCHED: usize = 65_535;
 
 /// Standard input, output and error, which [`fill_closed_streams`] has made sure are open.
 pub(super) fn standard_streams() -> [BorrowedFd<'static>; 3] {
@@ -28,6 +30,19 @@ pub(super) fn input_is_null() -> bool {
         status.st_mode & libc::S_IFMT == libc::S_IFCHR && status.st_rdev == libc::makedev(1, 3)
     };
     stat::fstat(standard_streams()[0]).is_ok_and(is_null)
+}
+
+/// Whether `file` is the one that standard output or error goes to.
+pub fn is_standard_output(file: &File) -> bool {
+    let identity = |status: stat::FileStat| (status.st_dev, status.st_ino);
+    let is_it =
+        |&fd: &BorrowedFd<'_>| stat::fstat(fd).map(identity) == stat::fstat(file).map(identity);
+    standard_streams()[1..].iter().any(is_it)
+}
+
+/// How many may be open.
+pub fn limit() -> usize {
+    getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft as usize)
 }
 
 /// Left closed, a stream's number would go to the next file or socket that anyone opens.
@@ -78,11 +93,9 @@ pub(super) fn close_all_but(kept: RawFd) {
 /// The open descriptors above 2 or, without `/proc`, every number that could be one.
 fn open_or_possible() -> impl Iterator<Item = RawFd> {
     let listed = numbers_in("/proc/self/fd");
-    // SAFETY: no memory is involved.
-    let limit = || unsafe { libc::sysconf(libc::_SC_OPEN_MAX) };
     let last = match listed {
         Ok(_) => 0,
-        Err(_) => limit().clamp(1023, HIGHEST_SEARCHED.into()) as RawFd,
+        Err(_) => limit().clamp(1024, HIGHEST_SEARCHED) as RawFd,
     };
     let all = listed.into_iter().flatten().chain(0..last);
     all.filter(|&fd| fd > 2)

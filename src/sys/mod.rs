@@ -10,13 +10,15 @@ pub mod diag;
 pub mod files;
 pub mod folder;
 pub mod holdings;
+pub mod memory;
+pub mod places;
 pub mod poll;
 pub mod proc;
 mod program;
 pub mod signals;
 pub mod sockets;
 pub mod spawn;
-pub mod stderr;
+pub mod streams;
 pub mod tag;
 pub mod tcp;
 pub mod terminal;
@@ -30,6 +32,11 @@ pub fn own_pid() -> Pid {
 
 pub fn parent_pid() -> Pid {
     Pid(unistd::getppid().as_raw())
+}
+
+/// Whether the environment's `variable` holds lameduck's pid.
+pub fn is_named_by(variable: &str) -> bool {
+    std::env::var(variable).is_ok_and(|value| value.trim().parse().map(Pid) == Ok(own_pid()))
 }
 
 pub fn own_group() -> Group {

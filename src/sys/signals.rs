@@ -41,12 +41,14 @@ pub fn unblock_all() {
     change_mask(libc::SIG_SETMASK, SignalSet::EMPTY);
 }
 
-/// Runs `action` with `signal` alone deliverable.
-pub(super) fn with_unblocked<T>(signal: Signal, action: impl FnOnce() -> T) -> T {
+pub(super) fn unblock(signal: Signal) {
     change_mask(libc::SIG_UNBLOCK, SignalSet::EMPTY.with(signal));
-    let result = action();
+}
+
+/// Lets a pending `signal` have its effect.
+fn deliver(signal: Signal) {
+    unblock(signal);
     block_all();
-    result
 }
 
 /// The kernel's `struct sigaction`, oversized. The handler comes first; zero is the default.
@@ -90,8 +92,8 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    pub fn open() -> io::Result<Self> {
-        let (all, flags) = (SignalSet::FULL.0, libc::SFD_CLOEXEC);
+    pub fn open(wanted: SignalSet) -> io::Result<Self> {
+        let (all, flags) = (wanted.0, libc::SFD_CLOEXEC);
         // SAFETY: the set is readable for the size given.
         let fd =
             unsafe { libc::syscall(libc::SYS_signalfd4, -1, &raw const all, MASK_BYTES, flags) };
@@ -210,7 +212,7 @@ pub fn suspend_self(signal: Signal, with_own_group: bool) -> bool {
         true => send_to_own_group(signal),
         false => send_to_self(signal),
     }
-    with_unblocked(signal, || ());
+    deliver(signal);
     is_pending(Signal::CONT)
 }
 
@@ -218,7 +220,7 @@ pub fn suspend_self(signal: Signal, with_own_group: bool) -> bool {
 pub fn die_of(signal: Signal) {
     restore_default(signal);
     send_to_self(signal);
-    with_unblocked(signal, || ());
+    deliver(signal);
 }
 
 /// Has the kernel send `signal` when `parent`, the caller's parent, dies.

@@ -38,6 +38,7 @@ pub enum Streams {
 pub enum Variable<'a> {
     Set(&'a str, &'a OsStr),
     SetToOwnPid(&'a str),
+    Unset(&'a str),
 }
 
 pub struct Launch<'a> {
@@ -155,6 +156,7 @@ fn prepare(
             match *variable {
                 Variable::Set(name, value) => std::env::set_var(name, value),
                 Variable::SetToOwnPid(name) => std::env::set_var(name, pid.to_string()),
+                Variable::Unset(name) => std::env::remove_var(name),
             }
         }
     }

@@ -123,6 +123,7 @@ fn perform(step: &str) {
         "limit-processes" => limit(libc::RLIMIT_NPROC as _, number()),
         "limit-files" => limit(libc::RLIMIT_NOFILE as _, number()),
         "limit-locks" => limit(libc::RLIMIT_LOCKS as _, number()),
+        "limit-signals" => limit(libc::RLIMIT_SIGPENDING as _, number()),
         "lease" => lease(object),
         "deny" => seccomp::deny(object),
         "orphans" => crowds::orphans(number()),

@@ -6,9 +6,6 @@ use crate::plan::{Plan, Reach, ServiceId, budget};
 use crate::signal::Signal;
 use std::time::Duration;
 
-/// The part of the grace's margin that the wait after SIGKILL may not use.
-const EXIT_RESERVE: Duration = Duration::from_millis(300);
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Order {
     pub signal: Signal,
@@ -83,5 +80,5 @@ impl Order {
 }
 
 fn latest(stop_began: Option<Time>, allowed: Option<Duration>) -> Option<Time> {
-    Some((stop_began? + allowed?).saturating_sub(EXIT_RESERVE))
+    Some((stop_began? + allowed?).saturating_sub(budget::EXIT_RESERVE))
 }

@@ -69,6 +69,7 @@ impl<'p> Driver<'p> {
         let surroundings = Surroundings {
             is_pid_1,
             adopts_orphans: true,
+            most_errands: 3,
             is_interactive,
         };
         let mut driver = Self {

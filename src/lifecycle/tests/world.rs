@@ -23,6 +23,7 @@ impl<'s> World<'s> {
         let surroundings = Surroundings {
             is_pid_1: scenario.is_pid_1,
             adopts_orphans: true,
+            most_errands: 3,
             is_interactive: false,
         };
         let mut world = Self {

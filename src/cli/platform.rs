@@ -1,0 +1,34 @@
+//! What the environment says of the platform that lameduck runs on.
+
+use crate::plan::SecondSignal;
+use crate::process::Pid;
+use crate::sys;
+
+fn has(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|value| !value.is_empty())
+}
+
+/// A kubelet repeats its signal after containerd restarts, and Heroku may at any time.
+pub fn second_signal() -> SecondSignal {
+    match has("DYNO") || (has("KUBERNETES_SERVICE_HOST") && sys::own_pid() == Pid::INIT) {
+        true => SecondSignal::ForceUnlessRepeated,
+        false => SecondSignal::Force,
+    }
+}
+
+pub fn is_systemds_main_process() -> bool {
+    sys::is_named_by("SYSTEMD_EXEC_PID")
+}
+
+/// Kubernetes gives each pod variables that locate every Service of its namespace, such as
+/// `LAMEDUCK_DRAIN_PORT=tcp://10.0.0.1:80` for one named `lameduck-drain`.
+pub fn is_service_link(name: &str, value: &[u8]) -> bool {
+    let is_url = [b"tcp://", b"udp://", b"sctp:/"]
+        .iter()
+        .any(|it| value.starts_with(*it));
+    let is_numbered = |rest: &str| rest.starts_with(|letter: char| letter.is_ascii_digit());
+    (name.ends_with("_PORT") && is_url)
+        || name.ends_with("_SERVICE_HOST")
+        || name.contains("_SERVICE_PORT")
+        || name.split("_PORT_").skip(1).any(is_numbered)
+}

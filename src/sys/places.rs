@@ -1,0 +1,138 @@
+//! Reaching a path that is to be written, without following another user's links.
+//!
+//! lameduck may be root while its command is not, and the two may share a folder.
+
+use nix::errno::Errno;
+use nix::fcntl::{self, OFlag};
+use nix::sys::stat::{self, FileStat, Mode};
+use nix::sys::statfs::{self, PROC_SUPER_MAGIC};
+use nix::unistd::{self, AccessFlags, UnlinkatFlags};
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+
+const MOST_LINKS: usize = 40;
+const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
+
+/// A name in an open folder, so that no later swap of a folder can lead elsewhere.
+pub struct Place {
+    folder: OwnedFd,
+    name: Vec<u8>,
+    /// It is a link of `/proc`, which only the kernel can follow.
+    is_magic: bool,
+}
+
+pub fn is_kind(status: &FileStat, kind: libc::mode_t) -> bool {
+    status.st_mode & libc::S_IFMT == kind
+}
+
+impl Place {
+    /// With `follow`, the last name may be a link too.
+    pub fn find(path: &Path, follow: bool) -> io::Result<Self> {
+        let open = |folder: &OwnedFd, name: &[u8], flags: OFlag| {
+            fcntl::openat(folder, name, HANDLE | flags, Mode::empty())
+        };
+        let root = || fcntl::open(c"/", HANDLE, Mode::empty());
+        let mut rest = path.as_os_str().as_bytes().to_vec();
+        let mut folder = if path.is_absolute() {
+            root()?
+        } else {
+            fcntl::open(c".", HANDLE, Mode::empty())?
+        };
+        let mut links = 0;
+        loop {
+            let mut halves = rest.splitn(2, |&byte| byte == b'/');
+            let (name, after) = (
+                halves.next().unwrap_or_default().to_vec(),
+                halves.next().map(<[u8]>::to_vec),
+            );
+            let entry = open(&folder, &name, OFlag::O_NOFOLLOW);
+            let status = entry.as_ref().ok().and_then(|it| stat::fstat(it).ok());
+            let link =
+                status.filter(|it| is_kind(it, libc::S_IFLNK) && (follow || after.is_some()));
+            if link.is_some_and(|link| ![0, unistd::geteuid().as_raw()].contains(&link.st_uid)) {
+                return Err(io::Error::other("it leads through another user's link"));
+            }
+            let is_magic =
+                link.is_some() && statfs::fstatfs(&folder)?.filesystem_type() == PROC_SUPER_MAGIC;
+            rest = match after {
+                _ if link.is_some() && !is_magic => {
+                    links += 1;
+                    let mut target = fcntl::readlinkat(entry?, "")?.into_vec();
+                    if links > MOST_LINKS {
+                        return Err(Errno::ELOOP.into());
+                    } else if target.starts_with(b"/") {
+                        folder = root()?;
+                    }
+                    target.extend(after.iter().flat_map(|after| b"/".iter().chain(after)));
+                    target
+                }
+                None if name.is_empty() => return Err(io::Error::other("it names a folder")),
+                None => {
+                    return Ok(Self {
+                        folder,
+                        name,
+                        is_magic,
+                    });
+                }
+                Some(after) if name.is_empty() => after,
+                Some(after) => {
+                    folder = if is_magic {
+                        open(&folder, &name, OFlag::empty())?
+                    } else {
+                        entry?
+                    };
+                    after
+                }
+            };
+        }
+    }
+
+    pub fn open(&self, flags: OFlag) -> io::Result<File> {
+        let mut flags = flags | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
+        flags.set(OFlag::O_NOFOLLOW, !self.is_magic);
+        let file = fcntl::openat(
+            &self.folder,
+            &self.name[..],
+            flags,
+            Mode::from_bits_truncate(0o666),
+        )?;
+        match stat::fstat(&file)?.st_nlink {
+            0 | 1 => Ok(file.into()),
+            _ => Err(io::Error::other("it has another name too, as a hard link")),
+        }
+    }
+
+    /// `None` if nothing is there.
+    pub fn status(&self) -> io::Result<Option<FileStat>> {
+        match stat::fstatat(
+            &self.folder,
+            &self.name[..],
+            fcntl::AtFlags::AT_SYMLINK_NOFOLLOW,
+        ) {
+            Err(Errno::ENOENT) => Ok(None),
+            status => Ok(Some(status?)),
+        }
+    }
+
+    pub fn remove(&self) -> io::Result<()> {
+        Ok(unistd::unlinkat(
+            &self.folder,
+            &self.name[..],
+            UnlinkatFlags::NoRemoveDir,
+        )?)
+    }
+
+    /// Whether a file could be made or removed here.
+    pub fn check_folder(&self) -> io::Result<()> {
+        let access = AccessFlags::W_OK | AccessFlags::X_OK;
+        Ok(unistd::faccessat(
+            &self.folder,
+            c".",
+            access,
+            fcntl::AtFlags::empty(),
+        )?)
+    }
+}

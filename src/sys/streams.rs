@@ -1,0 +1,116 @@
+//! Writing to standard output and error without waiting for their reader.
+//!
+//! The command shares the descriptors, so `O_NONBLOCK` cannot be set on them. Polling first is not
+//! enough either: the command may take the room before the write. So an alarm stands by to
+//! interrupt the write. Unlike a POSIX timer, it works under any `RLIMIT_SIGPENDING`.
+
+use super::poll::{Interest, Watchlist};
+use super::signals;
+use crate::signal::Signal;
+use nix::errno::Errno;
+use std::os::fd::RawFd;
+use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+/// The most that a pipe takes in one piece, so that no other writer can split the line.
+pub const LONGEST_LINE: usize = libc::PIPE_BUF;
+const PATIENCE: libc::timeval = libc::timeval {
+    tv_sec: 0,
+    tv_usec: 1_000,
+};
+
+static HAS_SWALLOWED_SIGNAL: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Output = 1,
+    Error = 2,
+}
+
+impl Stream {
+    pub fn fd(self) -> RawFd {
+        self as RawFd
+    }
+
+    /// Whether there is room within `timeout`, or an error to be had.
+    pub fn is_ready(self, timeout: Duration) -> bool {
+        let mut watchlist = Watchlist::default();
+        watchlist.add(self.fd(), Interest::Write);
+        watchlist.wait(Some(timeout));
+        watchlist.is_ready(self.fd())
+    }
+
+    /// Writes whole lines while there is room, and returns how many bytes are done with. That is
+    /// all of them once the reader has gone.
+    pub fn write_lines(self, lines: &[u8]) -> usize {
+        let (mut alarm, mut rest) = (None, lines);
+        while !rest.is_empty() && self.is_ready(Duration::ZERO) {
+            alarm.get_or_insert_with(Alarm::start);
+            let most = &rest[..rest.len().min(LONGEST_LINE)];
+            let last_newline = most.iter().rposition(|&byte| byte == b'\n');
+            let length = last_newline.map_or(most.len(), |at| at + 1);
+            // SAFETY: `rest` is readable for that length.
+            match Errno::result(unsafe { libc::write(self.fd(), rest.as_ptr().cast(), length) }) {
+                Ok(written @ 1..) => rest = &rest[written as usize..],
+                Ok(_) | Err(Errno::EINTR | Errno::EAGAIN) => break,
+                Err(_) => rest = &[],
+            }
+        }
+        lines.len() - rest.len()
+    }
+}
+
+extern "C" fn on_alarm(_: libc::c_int, info: *const libc::siginfo_t, _: *const libc::c_void) {
+    // SAFETY: with SA_SIGINFO the kernel passes a valid structure.
+    if unsafe { (*info).si_code } != libc::SI_KERNEL {
+        HAS_SWALLOWED_SIGNAL.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Interrupts a blocked call every millisecond until it is dropped. It keeps any inherited alarm.
+struct Alarm(libc::itimerval);
+
+impl Alarm {
+    fn start() -> Self {
+        // SAFETY: all zeroes is a valid action, and the handler only stores to an atomic. It has
+        // no SA_RESTART, so it ends a blocked write.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            action.sa_sigaction = on_alarm as *const () as libc::sighandler_t;
+            action.sa_flags = libc::SA_SIGINFO;
+            libc::sigaction(libc::SIGALRM, &action, ptr::null_mut());
+        }
+        let inherited = swap_alarm(libc::itimerval {
+            it_interval: PATIENCE,
+            it_value: PATIENCE,
+        });
+        signals::unblock(Signal::ALRM);
+        Self(inherited)
+    }
+}
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        swap_alarm(self.0);
+        signals::block_all();
+        // Somebody else's is still to be forwarded.
+        if HAS_SWALLOWED_SIGNAL.swap(false, Ordering::Relaxed) {
+            signals::send_to_self(Signal::ALRM);
+        }
+    }
+}
+
+fn swap_alarm(new: libc::itimerval) -> libc::itimerval {
+    let mut old = new;
+    // SAFETY: both pointers are to live locals.
+    unsafe {
+        libc::syscall(
+            libc::SYS_setitimer,
+            libc::ITIMER_REAL,
+            &raw const new,
+            &raw mut old,
+        )
+    };
+    old
+}

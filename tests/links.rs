@@ -1,0 +1,87 @@
+//! No link that an unprivileged command plants can make lameduck write elsewhere.
+
+use crate::support::{Place, Scratch, cannot_run};
+use std::fs;
+use std::os::unix::fs::{lchown, symlink};
+
+/// Returns false if the link cannot be given to another user.
+fn plant(scratch: &Scratch, target: &str, name: &str) -> bool {
+    symlink(target, scratch.path(name)).unwrap();
+    let is_planted =
+        lchown(scratch.path(name), Some(65534), None).is_ok() && nix::unistd::geteuid().is_root();
+    if !is_planted {
+        cannot_run("only root can make another user's link");
+    }
+    is_planted
+}
+
+#[test]
+fn another_users_link_is_not_followed_in_any_part_of_a_path() {
+    let scratch = Scratch::new();
+    scratch.write("precious", "data").write("bin/empty", "");
+    if !(plant(&scratch, "precious", "file") && plant(&scratch, "bin", "folder")) {
+        return;
+    }
+    symlink("file", scratch.path("own")).unwrap();
+    for option in [
+        "--report file",
+        "--report own",
+        "--report folder/new",
+        "--ready-file folder/empty",
+    ] {
+        let mut run = scratch.run(Place::Wrapper, &format!("lameduck {option} true"));
+        run.refuses(&["another user's link"]);
+    }
+    assert_eq!(scratch.read("precious"), "data");
+    assert!(scratch.path("bin/empty").exists() && !scratch.path("bin/new").exists());
+}
+
+#[test]
+fn nor_is_one_that_is_planted_while_the_command_runs() {
+    let scratch = Scratch::new();
+    let mut run = scratch.write("precious", "data").run(
+        Place::Wrapper,
+        "lameduck --report report actor listen up hang",
+    );
+    run.up("actor");
+    if plant(&scratch, "precious", "planted") {
+        fs::rename(scratch.path("planted"), scratch.path("report")).unwrap();
+        run.stop_when_up("actor")
+            .exits(0)
+            .expect("another user's link");
+        assert_eq!(scratch.read("precious"), "data");
+    }
+}
+
+#[test]
+fn a_hard_link_is_refused_and_lameducks_own_links_work() {
+    let scratch = Scratch::new();
+    fs::hard_link(
+        scratch.write("precious", "data").path("precious"),
+        scratch.path("hard"),
+    )
+    .unwrap();
+    scratch
+        .run(Place::Wrapper, "lameduck --report hard true")
+        .refuses(&["hard link"]);
+    assert_eq!(scratch.read("precious"), "data");
+
+    symlink(scratch.path("bin"), scratch.path("folder")).unwrap();
+    symlink("folder/../bin//report", scratch.path("own")).unwrap();
+    scratch
+        .run(Place::Wrapper, "lameduck --report own true")
+        .exits(0);
+    assert!(scratch.read("bin/report").contains("exited"));
+    symlink("loop", scratch.path("loop")).unwrap();
+    scratch
+        .run(Place::Wrapper, "lameduck --report loop true")
+        .refuses(&["link"]);
+    for place in Place::both() {
+        for path in ["/dev/stdout", "/proc/self/fd/2"] {
+            place
+                .run(&format!("--report {path} true"))
+                .exits(0)
+                .expect("exited");
+        }
+    }
+}

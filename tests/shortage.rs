@@ -1,0 +1,138 @@
+//! Too few descriptors, signals or bytes, and readers and writers that are slow.
+
+use crate::support::http::{connect, free_port, get};
+use crate::support::{Place, Scratch, eventually, processes};
+use std::io::{Read, Write};
+use std::process::{Child, Stdio};
+use std::time::Duration;
+
+#[test]
+fn idle_health_clients_cannot_take_the_descriptors_that_a_stop_needs() {
+    for limit in [64, 24] {
+        let (scratch, port) = (Scratch::new(), free_port());
+        let options =
+            format!("--health-listen 127.0.0.1:{port} --ready-file r --report j --pre-stop true");
+        let command = "sh -c 'trap true TERM; actor listen catch:TERM up await:TERM'";
+        let mut run = scratch.run(
+            Place::Wrapper,
+            &format!("actor limit-files:{limit} exec lameduck {options} {command}"),
+        );
+        run.up("actor");
+        let _clients: Vec<_> = (0..limit).map(|_| connect(port)).collect();
+        assert_eq!(get(port, "/readyz").0, 200);
+        run.signal("TERM");
+        run.ends("clean shutdown", 0);
+        assert_eq!(
+            (run.count("actor got SIGTERM"), run.count("cannot")),
+            (1, 0)
+        );
+    }
+}
+
+#[test]
+fn nor_can_many_starts_or_checks() {
+    let (_listener, port) = crate::support::http::listener();
+    let service =
+        |index| format!("[service.s{index}]\ncommand = 'sleep 600'\nready-check = 'tcp:{port}'\n");
+    let scratch = Scratch::new();
+    scratch.write("services", (0..100).map(service).collect::<String>());
+    let mut run = scratch.run(
+        Place::Wrapper,
+        "actor limit-files:16 exec lameduck --config services true",
+    );
+    assert!(run.exits(0).lines.is_empty());
+}
+
+/// Standard error is a pipe that the command's children keep full.
+fn with_full_log(prefix: &str, options: &str) -> (Child, Scratch) {
+    let scratch = Scratch::new();
+    let line =
+        format!("{prefix} lameduck {options} actor listen [ fill:2 ] [ fill:2 ] sleep:100 up hang");
+    let mut child = scratch
+        .command(&line)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    (child, scratch)
+}
+
+#[test]
+fn with_no_room_for_pending_signals_a_full_log_does_not_hang_the_exit() {
+    for _ in 0..3 {
+        let (mut child, _scratch) = with_full_log("actor limit-signals:0 exec", "-vv --grace 2");
+        // Each read frees a little room, which lameduck and the two writers race for.
+        for _ in 0..300 {
+            processes::kill(child.id() as i32, "URG");
+            child
+                .stderr
+                .as_mut()
+                .unwrap()
+                .read_exact(&mut [0; 4096])
+                .unwrap();
+        }
+        processes::kill(child.id() as i32, "TERM");
+        eventually("it exits", || child.try_wait().unwrap().is_some());
+        assert_eq!(child.wait().unwrap().code(), Some(0));
+    }
+}
+
+#[test]
+fn the_outcome_waits_for_a_slow_reader() {
+    let (mut child, _scratch) = with_full_log("", "");
+    processes::kill(child.id() as i32, "TERM");
+    let (mut log, mut piece) = (Vec::new(), [0; 4096]);
+    loop {
+        std::thread::sleep(Duration::from_millis(50));
+        match child.stderr.as_mut().unwrap().read(&mut piece).unwrap() {
+            0 => break,
+            length => log.extend(&piece[..length]),
+        }
+    }
+    assert!(String::from_utf8(log).unwrap().ends_with("exit code 0\n"));
+    assert_eq!(child.wait().unwrap().code(), Some(0));
+}
+
+#[test]
+fn a_file_of_countless_tables_or_values_is_refused_within_64_mib() {
+    let keys = (0..6000).map(|line| format!("k{line}{} = 1\n", ".a".repeat(70)));
+    for file in [
+        keys.collect(),
+        format!("a = [{}]", "1,".repeat(500_000)),
+        "a={}\n".repeat(200_000),
+    ] {
+        let line = "sh -c 'ulimit -v 65536; exec lameduck --config a.toml'";
+        Scratch::new()
+            .write("a.toml", file)
+            .run(Place::Wrapper, line)
+            .refuses(&["a.toml"]);
+    }
+}
+
+#[test]
+fn a_fifos_writer_is_waited_for_until_a_signal_comes() {
+    let scratch = Scratch::new();
+    nix::unistd::mkfifo(&scratch.path("fifo"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    let waiting = || {
+        let run = scratch.run(Place::Wrapper, "lameduck --config fifo actor say:last");
+        let has_opened = || {
+            processes::extra_descriptors(run.pid())
+                .iter()
+                .any(|it| it.contains("signalfd"))
+        };
+        eventually("it waits", has_opened);
+        run
+    };
+    let mut run = waiting();
+    let mut writer = std::fs::File::create(scratch.path("fifo")).unwrap();
+    writer
+        .write_all(b"[service.a]\nonce = true\ncommand = 'actor say:first'")
+        .unwrap();
+    drop(writer);
+    assert_eq!(run.exits(0).lines, ["actor first", "actor last"]);
+
+    let mut run = waiting();
+    run.signal("TERM");
+    run.refuses(&["fifo", "writer"]);
+}
