@@ -1,6 +1,6 @@
 //! Holding the stop signal until connections have closed.
 
-use crate::support::http::{connect, free_port, get, listener};
+use crate::support::http::{Kept, connect, free_port, get, listener};
 use crate::support::{Place, Run, Scratch, cannot_run};
 use std::net::{Shutdown, TcpListener, TcpStream};
 
@@ -80,4 +80,98 @@ fn the_drain_ends_with_the_command() {
 #[test]
 fn a_port_that_nobody_listens_on_gets_a_warning() {
     drain("", &free_port().to_string()).expect("nothing listens");
+}
+
+/// It catches SIGTERM only to exit at once, as node does, so nothing but a drain protects it.
+fn abrupt(port: u16) -> String {
+    format!("actor catch:TERM serve:{port} up await:TERM")
+}
+
+#[test]
+fn drain_waits_for_requests_but_not_for_idle_connections() {
+    for place in Place::available(&[Place::Wrapper, Place::Pid1]) {
+        for shape in ["S", "sh -c 'S; true'"] {
+            let port = free_port();
+            let mut run = place.run(&format!(
+                "--drain --drain-timeout 1h {}",
+                shape.replace('S', &abrupt(port))
+            ));
+            run.up("actor");
+            let _idle = [Kept::idle(port, 0), Kept::idle(port, 20)];
+            let mut busy = Kept::idle(port, 20).asking(600);
+            run.expect("request began");
+            run.signal("TERM");
+            assert!(busy.is_answered());
+            run.ends("clean shutdown", 0);
+            assert_eq!(run.count("cut"), 0);
+        }
+    }
+}
+
+#[test]
+fn with_no_proc_it_waits_for_the_requests_of_every_listener() {
+    for place in Place::available(&[Place::Pid1WithoutProc]) {
+        let port = free_port();
+        let mut run = place.run(&format!("--drain --drain-timeout 2 {}", abrupt(port)));
+        run.up("actor");
+        let mut busy = Kept::idle(port, 20).asking(600);
+        run.expect("request began");
+        run.signal("TERM");
+        assert!(busy.is_answered());
+        run.ends("clean shutdown", 0);
+    }
+}
+
+#[test]
+fn the_timeout_bounds_it_and_no_hold_follows() {
+    let port = free_port();
+    let mut run = Place::Wrapper.run(&format!(
+        "--drain --drain-timeout 0.2 actor serve:{port} up hang"
+    ));
+    run.up("actor");
+    let _busy = Kept::idle(port, 20).asking(60_000);
+    run.expect("request began");
+    run.signal("TERM");
+    run.ends("clean shutdown", 0);
+    run.assert_order(&[
+        "requests still in flight: 1",
+        "1 request in flight was cut (raise the drain's",
+    ]);
+    assert_eq!(run.count("holding"), 0);
+}
+
+#[test]
+fn a_service_drains_in_its_own_turn() {
+    let (scratch, port) = (Scratch::new(), free_port());
+    let services = format!(
+        "[service.web]\ncommand = '{}'\ndrain = true\ndrain-timeout = '1h'",
+        abrupt(port)
+    );
+    scratch.write("services", services);
+    let mut run = scratch.run(
+        Place::Wrapper,
+        "lameduck --config services actor as:last listen up hang",
+    );
+    run.up("actor");
+    let mut busy = Kept::idle(port, 20).asking(600);
+    run.expect("request began");
+    let mut run = run.stop_when_up("last");
+    assert!(busy.is_answered());
+    run.ends("clean shutdown", 0);
+    run.assert_order(&[
+        "SIGTERM to the command",
+        "phase 0 (limit 1h 5s)",
+        "drain: waiting until service \"web\"",
+    ]);
+    scratch
+        .run(Place::Wrapper, "lameduck --drain --config services")
+        .refuses(&["its own drain key"]);
+}
+
+#[test]
+fn a_command_that_does_not_listen_gets_a_warning() {
+    let mut run = Place::Wrapper
+        .run("--drain actor up hang")
+        .stop_when_up("actor");
+    run.exits(0).expect("listens on no socket");
 }

@@ -3,7 +3,7 @@
 use crate::support::http::{connect, free_port, get};
 use crate::support::{Place, Scratch, eventually, processes};
 use std::io::{Read, Write};
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 #[test]
@@ -43,44 +43,34 @@ fn nor_can_many_starts_or_checks() {
     assert!(run.exits(0).lines.is_empty());
 }
 
-/// Standard error is a pipe that the command's children keep full.
-fn with_full_log(prefix: &str, options: &str) -> (Child, Scratch) {
-    let scratch = Scratch::new();
-    let line =
-        format!("{prefix} lameduck {options} actor listen [ fill:2 ] [ fill:2 ] sleep:100 up hang");
+#[test]
+fn with_no_room_for_pending_signals_a_full_log_does_not_hang_the_exit() {
+    // A terminal that nobody reads. Unlike a pipe, it polls as ready with room for half a line.
+    let (scratch, (_screen, terminal)) = (Scratch::new(), crate::support::pty::open());
+    let line = "actor limit-signals:0 exec lameduck -w --grace 2 actor listen orphans:3000 up hang";
     let mut child = scratch
-        .command(&line)
+        .command(line)
+        .stdout(Stdio::piped())
+        .stderr(terminal)
+        .spawn()
+        .unwrap();
+    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    processes::kill(child.id() as i32, "TERM");
+    eventually("it exits", || child.try_wait().unwrap().is_some());
+    assert_eq!(child.wait().unwrap().code(), Some(0));
+}
+
+#[test]
+fn the_outcome_waits_for_a_slow_reader() {
+    let scratch = Scratch::new();
+    let mut command =
+        scratch.command("lameduck actor listen [ fill:2 ] [ fill:2 ] sleep:100 up hang");
+    let mut child = command
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
     child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-    (child, scratch)
-}
-
-#[test]
-fn with_no_room_for_pending_signals_a_full_log_does_not_hang_the_exit() {
-    for _ in 0..3 {
-        let (mut child, _scratch) = with_full_log("actor limit-signals:0 exec", "-vv --grace 2");
-        // Each read frees a little room, which lameduck and the two writers race for.
-        for _ in 0..300 {
-            processes::kill(child.id() as i32, "URG");
-            child
-                .stderr
-                .as_mut()
-                .unwrap()
-                .read_exact(&mut [0; 4096])
-                .unwrap();
-        }
-        processes::kill(child.id() as i32, "TERM");
-        eventually("it exits", || child.try_wait().unwrap().is_some());
-        assert_eq!(child.wait().unwrap().code(), Some(0));
-    }
-}
-
-#[test]
-fn the_outcome_waits_for_a_slow_reader() {
-    let (mut child, _scratch) = with_full_log("", "");
     processes::kill(child.id() as i32, "TERM");
     let (mut log, mut piece) = (Vec::new(), [0; 4096]);
     loop {

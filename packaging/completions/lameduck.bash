@@ -23,7 +23,7 @@ _lameduck() {
 
     case "${cmd}" in
         lameduck)
-            opts="-g -c -v -q -h -V -e -r -p -w -P -s --pre-stop-delay --shutdown-timeout --grace --stop-on --stop-signal --second-signal --whole-group --single-child --wait-all --batch --health-listen --ready-file --ready-check --ready-interval --probe --drain-port --drain-timeout --pre-stop --post-stop --hook-timeout --config --explain --report --log-format --verbose --quiet --help --version --foreground --ok-exit --rewrite --parent-death-signal --warn-on-reap --pause --subreaper"
+            opts="-g -c -v -q -h -V -e -r -p -w -P -s --pre-stop-delay --shutdown-timeout --grace --stop-on --stop-signal --second-signal --whole-group --single-child --wait-all --batch --health-listen --ready-file --ready-check --ready-interval --probe --drain --drain-port --drain-timeout --pre-stop --post-stop --hook-timeout --config --explain --report --log-format --verbose --quiet --help --version --foreground --ok-exit --rewrite --parent-death-signal --warn-on-reap --pause --subreaper"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0

@@ -6,11 +6,11 @@ complete -c lameduck -l stop-signal -d 'What the command is sent. Default: a kno
 complete -c lameduck -l second-signal -d 'What a second request does, 100ms or more after the first. Default: force, which kills everything and exits 2. A repeat of the same signal is ignored under Kubernetes and on Heroku' -r -f
 complete -c lameduck -l health-listen -d 'Serve /readyz and /livez over HTTP. :PORT is every address' -r -f
 complete -c lameduck -l ready-file -d 'Keep an empty file at PATH exactly while ready' -r -F
-complete -c lameduck -l ready-check -d 'Be ready only while CHECK passes: tcp:PORT, tcp:IP:PORT, http://IP:PORT/path or exec:COMMAND' -r -f
+complete -c lameduck -l ready-check -d 'Be ready only while CHECK passes: tcp:PORT, tcp:IP:PORT, http://IP:PORT/path, exec:COMMAND or notify' -r -f
 complete -c lameduck -l ready-interval -d 'Time between checks once one has passed. Default: 1s' -r -f
 complete -c lameduck -l probe -d 'Run CHECK once and exit 0 or 1: a HEALTHCHECK without curl' -r -f
-complete -c lameduck -l drain-port -d 'Hold the stop signal until no connection to this local port is open. Repeatable' -r -f
-complete -c lameduck -l drain-timeout -d 'The longest wait for those connections. Default: 10s' -r -f
+complete -c lameduck -l drain-port -d 'Hold it until no connection at all to this local port is open. Repeatable' -r -f
+complete -c lameduck -l drain-timeout -d 'The longest that a drain waits. Default: 10s' -r -f
 complete -c lameduck -l pre-stop -d 'Run COMMAND, without a shell, when a stop is requested' -r -f
 complete -c lameduck -l post-stop -d 'Run COMMAND, without a shell, after every ending but a forced one, with EXIT_CODE set' -r -f
 complete -c lameduck -l hook-timeout -d 'Kill a hook after this long. Default: 5s' -r -f
@@ -24,6 +24,7 @@ complete -c lameduck -s g -l whole-group -d 'Send every signal to the command\'s
 complete -c lameduck -s c -l single-child -d 'Send every signal to the command alone, not to its process group'
 complete -c lameduck -l wait-all -d 'Keep running while the command has descendants, for programs that daemonise'
 complete -c lameduck -l batch -d 'Exit 128+N if the stop signal ends the command, even one that listens'
+complete -c lameduck -l drain -d 'After the delay, hold the stop signal until the command has no request in flight. Idle connections do not count'
 complete -c lameduck -l explain -d 'Run nothing: draw the stop\'s timeline, and print the setting that covers it on each platform'
 complete -c lameduck -s v -l verbose -d 'Log more. Twice, log every signal sent'
 complete -c lameduck -s q -l quiet -d 'Log only errors'

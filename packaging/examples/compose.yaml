@@ -8,7 +8,7 @@ services:
       - --health-listen=:8081
       - --ready-check=tcp:8080
       - --pre-stop-delay=5s
-      - --drain-port=8080
+      - --drain
       - --
     command: [/server]
     stop_grace_period: 30s

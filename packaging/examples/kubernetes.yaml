@@ -26,7 +26,7 @@ spec:
             - --health-listen=:8081
             - --ready-check=tcp:8080
             - --pre-stop-delay=5s
-            - --drain-port=8080
+            - --drain
             - --report=/dev/termination-log
             - --
             - /server

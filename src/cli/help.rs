@@ -15,8 +15,8 @@ Examples:
   lameduck -- node server.js
   lameduck -- nginx -g 'daemon off;'
   lameduck --health-listen :8081 --ready-check tcp:8080 --pre-stop-delay 5s \\
-      --drain-port 8080 --grace 30s -- python3 -m http.server 8080
-  lameduck --pre-stop-delay 5s --drain-port 8080 --explain
+      --drain --grace 30s -- python3 -m http.server 8080
+  lameduck --pre-stop-delay 5s --drain --explain
 ";
 
 const CLOSING: &str = "

@@ -29,7 +29,7 @@ pub fn information(typed: &Typed) -> Option<String> {
 
 pub fn task(typed: &Typed) -> Result<Task, String> {
     // A HEALTHCHECK shares the container's variables, which are not meant for it.
-    if let Some(check) = typed.one(&options::PROBE, values::check)? {
+    if let Some(check) = typed.one(&options::PROBE, values::active_check)? {
         return match typed.command().first() {
             None => Ok(Task::Probe(check)),
             Some(_) => {

@@ -92,16 +92,19 @@ options! {
             "Keep an empty file at PATH exactly while ready";
         READY_CHECK "ready-check", One("CHECK", "tcp:8080"),
             "Be ready only while CHECK passes: tcp:PORT, tcp:IP:PORT,\n\
-             http://IP:PORT/path or exec:COMMAND";
+             http://IP:PORT/path, exec:COMMAND or notify";
         READY_INTERVAL "ready-interval", One("DURATION", "1s"),
             "Time between checks once one has passed. Default: 1s";
         PROBE "probe", One("CHECK", "http://localhost:8081/readyz"),
             "Run CHECK once and exit 0 or 1: a HEALTHCHECK without curl";
+        DRAIN "drain", Nothing,
+            "After the delay, hold the stop signal until the command has no\n\
+             request in flight. Idle connections do not count";
         DRAIN_PORT "drain-port", Many("PORT", "8080"),
-            "Hold the stop signal until no connection to this local port is\n\
-             open. Repeatable";
+            "Hold it until no connection at all to this local port is open.\n\
+             Repeatable";
         DRAIN_TIMEOUT "drain-timeout", One("DURATION", "10s"),
-            "The longest wait for those connections. Default: 10s";
+            "The longest that a drain waits. Default: 10s";
     }
     "Hooks and services" {
         PRE_STOP "pre-stop", One("COMMAND", "\"deregister --now\""),

@@ -3,7 +3,7 @@
 use super::options::*;
 use super::typed::Typed;
 use super::{OWN_ERROR, platform};
-use crate::plan::{Plan, Reach, Service, ShutdownTimeout, TerminalUse};
+use crate::plan::{DEFAULT_DRAIN_TIMEOUT, Plan, Reach, Service, ShutdownTimeout, TerminalUse};
 use crate::plan::{conflicts, services_file, values};
 use crate::process::Pid;
 use crate::signal::Signal;
@@ -11,11 +11,12 @@ use crate::sys::{self, terminal::Terminal};
 use crate::text::hidden_cause;
 
 /// Giving any of these says that the stop matters, so lameduck keeps Ctrl-C for itself.
-static SHAPING_THE_STOP: [&Opt; 10] = [
+static SHAPING_THE_STOP: [&Opt; 11] = [
     &PRE_STOP_DELAY,
     &SHUTDOWN_TIMEOUT,
     &GRACE,
     &STOP_SIGNAL,
+    &DRAIN,
     &DRAIN_PORT,
     &DRAIN_TIMEOUT,
     &PRE_STOP,
@@ -29,7 +30,11 @@ pub fn plan(typed: &Typed) -> Result<Plan, String> {
     let grace = typed.one(&GRACE, values::duration)?;
     let defaults = Service::command(typed.command());
     let by_grace = grace.map(|_| ShutdownTimeout::RestOfGrace);
+    let drain_timeout = typed
+        .one(&DRAIN_TIMEOUT, values::duration)?
+        .unwrap_or(DEFAULT_DRAIN_TIMEOUT);
     let command = Service {
+        drain: typed.is_on(&DRAIN)?.then_some(drain_timeout),
         stop_signal,
         ready_check: typed.one(&READY_CHECK, values::check)?,
         shutdown_timeout: (typed.one(&SHUTDOWN_TIMEOUT, values::shutdown_timeout)?)
@@ -61,7 +66,7 @@ pub fn plan(typed: &Typed) -> Result<Plan, String> {
         pre_stop: typed.one(&PRE_STOP, values::words)?,
         pre_stop_delay: duration(&PRE_STOP_DELAY)?.unwrap_or(defaults.pre_stop_delay),
         drain_ports: typed.many(&DRAIN_PORT, values::port)?,
-        drain_timeout: duration(&DRAIN_TIMEOUT)?.unwrap_or(defaults.drain_timeout),
+        drain_timeout,
         post_stop: typed.one(&POST_STOP, values::words)?,
         hook_timeout: positive(&HOOK_TIMEOUT)?.unwrap_or(defaults.hook_timeout),
         grace,
@@ -76,6 +81,7 @@ pub fn plan(typed: &Typed) -> Result<Plan, String> {
         parent_death_signal: typed.one(&PARENT_DEATH_SIGNAL, values::signal)?,
         warn_on_reap: typed.is_on(&WARN_ON_REAP)?,
         is_under_systemd: platform::is_systemds_main_process(),
+        notify_socket: platform::notify_socket(),
         services: services(typed, command)?,
     };
     conflicts::check(&plan)?;
@@ -133,8 +139,18 @@ fn services(typed: &Typed, command: Service) -> Result<Vec<Service>, String> {
             "no command to run; try lameduck -- COMMAND [ARG]..., or lameduck --help".into(),
         );
     }
-    if !has_command && (pause || config.is_some()) && command.ready_check.is_some() {
-        return Err("--ready-check is the command's, and there is no command; a service has its own ready-check key".into());
+    let of_command = [
+        (&READY_CHECK, command.ready_check.is_some()),
+        (&DRAIN, command.drain.is_some()),
+    ];
+    if let Some((option, _)) = of_command
+        .iter()
+        .find(|it| it.1 && !has_command && (pause || config.is_some()))
+    {
+        return Err(format!(
+            "--{0} is the command's, and there is no command; a service has its own {0} key",
+            option.long
+        ));
     }
     if has_command || config.is_none() {
         services.push(command);

@@ -20,6 +20,12 @@ pub fn is_systemds_main_process() -> bool {
     sys::is_named_by("SYSTEMD_EXEC_PID")
 }
 
+/// Any other kind of address, such as a virtual machine's, is left to the command.
+pub fn notify_socket() -> Option<Vec<u8>> {
+    let address = std::env::var_os("NOTIFY_SOCKET")?.into_encoded_bytes();
+    matches!(address.first(), Some(b'/' | b'@')).then_some(address)
+}
+
 /// Kubernetes gives each pod variables that locate every Service of its namespace, such as
 /// `LAMEDUCK_DRAIN_PORT=tcp://10.0.0.1:80` for one named `lameduck-drain`.
 pub fn is_service_link(name: &str, value: &[u8]) -> bool {

@@ -19,6 +19,10 @@ pub enum Action {
     Scan(Scan),
     /// Looks at one connection again.
     Recheck(Key),
+    /// From now on `Event::Closed` is wanted.
+    HearOfClosures,
+    /// To systemd.
+    Notify(String),
     /// Begins a try of a service's network check, which may take this long.
     Dial(ServiceId, Duration),
     HangUp(ServiceId),

@@ -69,7 +69,11 @@ impl<'p> Checks<'p> {
             warn_at: Some(now + quiet),
         };
         let state = State::Due(now);
-        if service.ready_check.is_some() {
+        if service
+            .ready_check
+            .as_ref()
+            .is_some_and(|it| *it != Check::Notify)
+        {
             self.monitors.push(Monitor { id, state, health });
         }
     }

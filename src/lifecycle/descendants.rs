@@ -10,7 +10,6 @@ use super::stopper::{Order, Stopper, View};
 use super::traffic::Watch;
 use crate::plan::ServiceId;
 use crate::process::{Coverage, Group, Pid, Process, Status, Table};
-use std::ops::Range;
 use std::time::Duration;
 
 /// Even a scan that starts late may take this long, so that the log can name someone.
@@ -27,7 +26,7 @@ pub struct Descendants {
     /// Under `--wait-all`, the command whose descendants are waited for.
     awaited: Option<Owner>,
     /// Those that other parts want to see in the scan that has been ordered.
-    also_scanned: Range<ServiceId>,
+    also_scanned: Vec<ServiceId>,
     pace: Pace,
     is_childless: bool,
 }
@@ -57,7 +56,7 @@ impl Descendants {
             owners: Owners::default(),
             stoppers: Vec::new(),
             awaited: None,
-            also_scanned: 0..0,
+            also_scanned: Vec::new(),
             pace: Pace::default(),
             is_childless: false,
         }
@@ -155,6 +154,16 @@ impl Descendants {
         Handles { is_last, ..handles }
     }
 
+    /// The owner of a process that is known to descend from lameduck if it is `topmost`.
+    pub fn owner_of(&self, process: &Process) -> Option<Owner> {
+        let traced = self.owners.trace(process);
+        traced.or(self.sole_owner.filter(|_| process.topmost))
+    }
+
+    pub fn being_stopped(&self) -> impl Iterator<Item = Owner> {
+        self.stoppers.iter().map(Stopper::owner)
+    }
+
     pub fn on_forked(&mut self, owner: Owner, root: Pid) {
         self.is_childless = false;
         self.owners.on_forked(owner, root);
@@ -247,9 +256,8 @@ impl Descendants {
     }
 
     /// A scan of all that are watched, and of `others` to the depth given.
-    pub fn order_scan(&mut self, others: Option<(Range<ServiceId>, Depth)>, now: Time) -> Scan {
-        let depth;
-        (self.also_scanned, depth) = others.unwrap_or((0..0, Depth::Outline));
+    pub fn order_scan(&mut self, others: Vec<ServiceId>, depth: Depth, now: Time) -> Scan {
+        self.also_scanned = others;
         let deadline = self.stoppers.iter().filter_map(Stopper::pending_deadline);
         let must_finish = self.stoppers.iter().any(Stopper::is_killing);
         Scan {

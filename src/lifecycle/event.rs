@@ -4,7 +4,7 @@ use crate::plan::ServiceId;
 use crate::plan::budget::Step;
 use crate::process::{Group, Pid, Process, Received, Status, Table, Tag};
 use crate::signal::Signal;
-use crate::socket::{Key, Socket};
+use crate::socket::{Key, Socket, Talk};
 use std::time::Duration;
 
 /// A moment, as the time since lameduck started.
@@ -110,6 +110,11 @@ pub enum Event {
     Dialled(ServiceId, Verdict),
     /// The answer to `Action::Recheck`. There is no socket once it has gone.
     Rechecked(Key, Option<Socket>),
+    /// A connection has ended, with this as its last state.
+    Closed(Talk),
+    /// A notification, from this child of lameduck's or from below it. Without `/proc`, from this
+    /// process, which is then not marked as topmost.
+    Notified(Process, String),
 }
 
 /// A child has been reaped.

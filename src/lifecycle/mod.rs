@@ -7,12 +7,14 @@
 
 mod action;
 mod checks;
+mod cuts;
 mod descendants;
 mod drain;
 mod event;
 mod forwarding;
 mod hooks;
 mod note;
+mod notify;
 mod outcome;
 mod owners;
 mod pace;
@@ -35,13 +37,15 @@ pub use stopper::{Decision, Exemption, Why};
 
 use crate::plan::budget::{self, Step};
 use crate::plan::{Phase, Plan, ServiceId};
-use crate::process::{Pid, Received, Status, Table};
+use crate::process::{Coverage, Pid, Received, Status, Table};
 use crate::signal::{Signal, SignalSet};
-use crate::socket::Socket;
 use action::Actions;
 use checks::Checks;
+use cuts::Cuts;
 use descendants::Gone;
+use drain::Drains;
 use forwarding::{Forwarding, Passing};
+use notify::Notifier;
 use outcome::{Circumstances, End, Fact, Manner, Role, Work};
 use requests::{Effect, Requests};
 use sequence::{Awaited, Call, Sequence};
@@ -60,7 +64,10 @@ pub struct Lifecycle<'p> {
     checks: Checks<'p>,
     descendants: Descendants,
     forwarding: Forwarding<'p>,
+    drains: Drains<'p>,
     watch: Watch,
+    cuts: Cuts,
+    notifier: Notifier<'p>,
     terminal: Terminal,
     facts: Vec<Fact>,
     actions: Actions,
@@ -79,7 +86,10 @@ impl<'p> Lifecycle<'p> {
                 plan.runs_one_program().then_some(Owner::Service(0)),
             ),
             forwarding: Forwarding::new(plan),
+            drains: Drains::new(plan),
             watch: Watch::default(),
+            cuts: Cuts::default(),
+            notifier: Notifier::new(plan),
             terminal: Terminal::new(plan.terminal, surroundings),
             facts: Vec::new(),
             actions: Actions::default(),
@@ -118,7 +128,18 @@ impl<'p> Lifecycle<'p> {
             Event::Childless => self.descendants.on_childless(),
             Event::Scanned(table) => self.on_scan(&table, now),
             Event::Dialled(id, verdict) => self.on_verdict(id, verdict, now),
-            Event::Rechecked(key, socket) => self.watch.on_rechecked(key, socket.as_ref()),
+            Event::Rechecked(key, socket) => {
+                self.watch.on_rechecked(key, socket.as_ref());
+                self.cuts.on_rechecked(socket.as_ref());
+            }
+            Event::Closed(talk) => self.cuts.on_closed(talk),
+            Event::Notified(sender, message) => {
+                if let Some(Owner::Service(id)) = self.descendants.owner_of(&sender)
+                    && let Some(is_healthy) = self.notifier.on_message(id, &message, actions)
+                {
+                    self.services.update(id, |it| it.on_health(is_healthy));
+                }
+            }
         }
     }
 
@@ -140,7 +161,9 @@ impl<'p> Lifecycle<'p> {
             self.checks
                 .next_wake(&|it| self.descendants.is_stopping(it)),
             self.descendants.next_wake(),
+            self.drains.scan_due(),
             self.watch.next_wake(),
+            self.cuts.next_wake(),
             self.descendants.scan_due(),
         ];
         timers
@@ -364,39 +387,52 @@ impl<'p> Lifecycle<'p> {
     }
 
     fn order_scan(&mut self, now: Time) {
-        let to_forward = self.forwarding.to_scan().map(|ids| (ids, Depth::Signals));
-        let mut scan = self.descendants.order_scan(to_forward, now);
-        if !self.sequence.drain().is_over() {
-            scan.ports = self.plan.drain_ports.clone();
-        }
-        self.actions.push(Action::Scan(scan));
+        let (to_forward, is_draining) = (
+            self.forwarding.to_scan(),
+            self.drains.services().next().is_some(),
+        );
+        let depth = match (is_draining, &to_forward) {
+            (true, _) => Depth::Full,
+            (false, Some(_)) => Depth::Signals,
+            (false, None) => Depth::Outline,
+        };
+        let others = to_forward.unwrap_or_default().chain(self.drains.services());
+        let scan = self.descendants.order_scan(others.collect(), depth, now);
+        let ports = self.drains.ports().to_vec();
+        self.actions.push(Action::Scan(Scan { ports, ..scan }));
     }
 
     fn on_scan(&mut self, table: &Table, now: Time) {
-        let (descendants, actions) = (&mut self.descendants, &mut self.actions);
-        let shares = descendants.share_out(table, actions);
-        let view = |id: ServiceId| descendants.view(&shares, Owner::Service(id));
+        let shares = self.descendants.share_out(table, &mut self.actions);
+        let view = |id: ServiceId| self.descendants.view(&shares, Owner::Service(id));
         let receivers: Vec<View<'_>> = self
             .forwarding
             .to_scan()
             .unwrap_or_default()
             .map(view)
             .collect();
-        let requests = self.forwarding.on_scan(&receivers, actions);
+        let requests = self.forwarding.on_scan(&receivers, &mut self.actions);
         self.watch.on_scan(table.cost, now);
-        let is_drained = |it: &&Socket| {
-            it.address
-                .port()
-                .is_some_and(|it| self.plan.drain_ports.contains(&it))
-        };
-        let drained = table
-            .connections
-            .as_ref()
-            .map(|all| all.iter().filter(is_drained).collect());
-        self.sequence
-            .drain()
-            .on_scan(drained, &mut self.watch, now, actions);
-        for gone in descendants.on_scan(&shares, &mut self.watch, now, actions) {
+        // The stop signal goes out on this very table, while the idle instant lasts.
+        for id in self
+            .drains
+            .on_scan((table, &view), &mut self.watch, now, &mut self.actions)
+        {
+            match self.plan.command() == Some(id) {
+                true => _ = self.advance_stop(now),
+                false => self.stop_service(id, now),
+            }
+        }
+        let is_counted = self.is_stopping() && table.coverage != Coverage::Blind;
+        for owner in self.descendants.being_stopped().filter(|_| is_counted) {
+            let connections = self.descendants.view(&shares, owner).connections();
+            self.cuts
+                .on_scan(&connections, &mut self.watch, now, &mut self.actions);
+        }
+        for gone in self
+            .descendants
+            .on_scan(&shares, &mut self.watch, now, &mut self.actions)
+        {
             self.on_gone(gone, now);
         }
         for request in requests {
@@ -457,16 +493,26 @@ impl<'p> Lifecycle<'p> {
 
     fn stop_phase(&mut self, phase: Phase, now: Time) {
         let ids = self.plan.ids_of(phase);
-        let timeouts = ids.clone().map(|id| self.order(id, now).timeout);
-        let limit = timeouts.reduce(|a, b| Some(a?.max(b?))).flatten();
+        let limit = budget::limit_of(
+            self.plan,
+            phase,
+            now - self.sequence.stop_began().unwrap_or(now),
+        );
+        // The step before may have been cut short.
+        self.drains.cancel();
         self.actions.tell(Note::StepBegan(Step::Stop(phase), limit));
         for id in ids {
-            self.stop_service(id, now);
+            if self.services.state(id) == State::Ended
+                || !self.drains.begin_for(id, now, &mut self.actions)
+            {
+                self.stop_service(id, now);
+            }
         }
     }
 
     fn kill_everything(&mut self, now: Time) {
         self.sequence.cut_off(&mut self.actions);
+        self.drains.cancel();
         let order = Order::kill(self.plan, self.sequence.stop_began(), true);
         let keeper = Owner::Service(self.plan.services.len() - 1);
         self.descendants.stop_all(order, keeper, now);
@@ -474,6 +520,8 @@ impl<'p> Lifecycle<'p> {
 
     /// Lets one part act on the time, and returns whether anything may follow from that.
     fn advance(&mut self, now: Time) -> bool {
+        self.notifier
+            .on_readiness(self.readiness(), &mut self.actions);
         if let Some(gone) = self.descendants.advance(now, &mut self.actions) {
             self.on_gone(gone, now);
         } else if let Some((id, verdict)) = self.checks.overdue(now) {
@@ -481,7 +529,7 @@ impl<'p> Lifecycle<'p> {
         } else if !self.advance_stop(now) && !self.advance_start(now) && self.actions.is_empty() {
             let dues = [
                 self.descendants.scan_due(),
-                self.sequence.drain().scan_due(),
+                self.drains.scan_due(),
                 self.watch.scan_due(),
             ];
             if self.forwarding.to_scan().is_some() || dues.into_iter().flatten().any(|at| now >= at)
@@ -521,6 +569,7 @@ impl<'p> Lifecycle<'p> {
         }
         let awaited = Awaited {
             server: !self.services.have_nothing_to_serve(),
+            drain: self.drains.is_waiting(),
             phase: self.descendants.is_stopping_any_in_turn(),
             any_stop: self.descendants.is_stopping_any(),
         };
@@ -531,9 +580,12 @@ impl<'p> Lifecycle<'p> {
                 let start = Owner::Hook(hook).into();
                 (self.actions).push(Action::Start(Start { exit_code, ..start }));
             }
+            Some(Call::BeginDrain) => self.drains.begin_step(now),
             Some(Call::StopPhase(phase)) => self.stop_phase(phase, now),
             Some(Call::KillEverything) => self.kill_everything(now),
+            Some(Call::Exit) if !self.cuts.settle(now, &mut self.actions) => return false,
             Some(Call::Exit) => {
+                self.sequence.end(&mut self.actions);
                 self.terminal.on_end(&mut self.actions);
                 let ending = self.ending();
                 self.actions.push(Action::Exit(ending));
@@ -548,6 +600,7 @@ impl<'p> Lifecycle<'p> {
             is_requested: self.requests.first().is_some(),
             is_forced: self.requests.is_forced(),
             was_interrupted: self.terminal.was_interrupted(),
+            requests_cut: self.cuts.count(),
             post_stop_failed: self.sequence.hooks().post_stop_failed(),
         };
         outcome::ending(self.plan, &self.facts, circumstances)

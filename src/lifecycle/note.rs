@@ -46,14 +46,17 @@ pub enum Note {
     /// Under systemd, it ended in a stop before lameduck had signalled it.
     EndedUnasked(ServiceId),
     CutOff(ServiceId, u8),
-    NothingListens,
+    Draining(ServiceId, Duration),
+    /// In this service, or else on the drained ports.
+    NothingListens(Option<ServiceId>),
     LeftoverFailed(Pid, Status),
     OrphanReaped(Pid, Status),
     /// With no status it ran out of time.
     HookFailed(Hook, Option<Status>),
     /// The pre-stop hook is no longer waited for, and will be asked to stop.
     HookCutShort,
-    DrainRanOut(Option<usize>),
+    /// With the connections that are open to drained ports and the requests in flight, if known.
+    DrainRanOut(Option<(usize, usize)>),
 }
 
 /// The first few of some processes, and how many there were.

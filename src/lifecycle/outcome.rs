@@ -88,6 +88,7 @@ pub struct Circumstances {
     pub is_forced: bool,
     pub was_interrupted: bool,
     pub post_stop_failed: bool,
+    pub requests_cut: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +97,7 @@ pub struct Ending {
     pub code: u8,
     /// A typed Ctrl-C ended the command, so lameduck ends by SIGINT too.
     pub interrupted: bool,
+    pub requests_cut: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -299,6 +301,7 @@ pub fn ending(plan: &Plan, facts: &[Fact], circumstances: Circumstances) -> Endi
             Outcome::Exited
         },
         code,
+        requests_cut: circumstances.requests_cut,
         interrupted: interrupted && !circumstances.is_forced,
     }
 }

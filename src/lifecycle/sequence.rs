@@ -1,7 +1,6 @@
 //! The steps of a stop: hook, delay, drain, each phase in falling order, hook.
 
 use super::action::Actions;
-use super::drain::Drain;
 use super::event::{Hook, Time};
 use super::hooks::Hooks;
 use super::note::Note;
@@ -26,6 +25,7 @@ pub enum Call {
     /// It has only moved on.
     Nothing,
     StartHook(Hook),
+    BeginDrain,
     StopPhase(Phase),
     KillEverything,
     Exit,
@@ -36,6 +36,7 @@ pub enum Call {
 pub struct Awaited {
     /// A service that could serve a request.
     pub server: bool,
+    pub drain: bool,
     /// A stop whose turn it is.
     pub phase: bool,
     pub any_stop: bool,
@@ -50,7 +51,6 @@ pub struct Sequence<'p> {
     stop_began: Option<Time>,
     step_began: Time,
     hooks: Hooks,
-    drain: Drain,
 }
 
 impl<'p> Sequence<'p> {
@@ -62,16 +62,11 @@ impl<'p> Sequence<'p> {
             stop_began: None,
             step_began: Time::ZERO,
             hooks: Hooks::new(plan.hook_timeout),
-            drain: Drain::default(),
         }
     }
 
     pub fn hooks(&mut self) -> &mut Hooks {
         &mut self.hooks
-    }
-
-    pub fn drain(&mut self) -> &mut Drain {
-        &mut self.drain
     }
 
     pub fn stop_began(&self) -> Option<Time> {
@@ -101,8 +96,12 @@ impl<'p> Sequence<'p> {
 
     pub fn cut_off(&mut self, actions: &mut Actions) {
         self.hooks.kill(actions);
-        self.drain.cancel();
         self.stage = Stage::Clearing;
+    }
+
+    pub fn end(&mut self, actions: &mut Actions) {
+        self.hooks.kill(actions);
+        self.stage = Stage::Ended;
     }
 
     fn delay_ends(&self) -> Option<Time> {
@@ -111,11 +110,7 @@ impl<'p> Sequence<'p> {
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        let timers = [
-            self.delay_ends(),
-            self.hooks.deadline(),
-            self.drain.scan_due(),
-        ];
+        let timers = [self.delay_ends(), self.hooks.deadline()];
         timers.into_iter().flatten().min()
     }
 
@@ -126,22 +121,17 @@ impl<'p> Sequence<'p> {
             Stage::Running | Stage::Ended => return None,
             Stage::In(step) if step.is_wait() && !awaited.server => {
                 self.hooks.cut_short(actions);
-                self.drain.cancel();
                 self.steps_to_come.retain(|step| !step.is_wait());
             }
             Stage::In(Step::PreStopHook | Step::PostStopHook) if self.hooks.is_awaited() => {
                 return None;
             }
             Stage::In(Step::PreStopDelay) if Some(now) < self.delay_ends() => return None,
-            Stage::In(Step::Drain) if !self.drain.is_over() => return None,
-            Stage::In(Step::Stop(_)) if awaited.phase => return None,
+            Stage::In(Step::Drain) if awaited.drain => return None,
+            Stage::In(Step::Stop(_)) if awaited.phase || awaited.drain => return None,
             Stage::In(Step::PostStopHook) => return Some(Call::KillEverything),
             Stage::Clearing if awaited.any_stop => return None,
-            Stage::Clearing => {
-                self.hooks.kill(actions);
-                self.stage = Stage::Ended;
-                return Some(Call::Exit);
-            }
+            Stage::Clearing => return Some(Call::Exit),
             Stage::Begun | Stage::In(_) => {}
         }
         Some(self.begin_next_step(now, actions))
@@ -156,10 +146,7 @@ impl<'p> Sequence<'p> {
         let (limit, call) = match step {
             Step::PreStopHook => (self.plan.hook_timeout, Call::StartHook(Hook::PreStop)),
             Step::PreStopDelay => (self.plan.pre_stop_delay, Call::Nothing),
-            Step::Drain => {
-                self.drain.begin(self.plan.drain_timeout, now);
-                (self.plan.drain_timeout, Call::Nothing)
-            }
+            Step::Drain => (self.plan.drain_timeout, Call::BeginDrain),
             Step::Stop(phase) => return Call::StopPhase(phase),
             Step::PostStopHook => {
                 // A pre-stop hook can outlive its step.

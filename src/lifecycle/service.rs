@@ -106,7 +106,7 @@ impl<'p> Service<'p> {
 
     pub fn on_started(&mut self) {
         self.state = State::Running;
-        self.on_health(!self.spec.once && self.spec.ready_check.is_none());
+        self.on_health(self.is_healthy || (!self.spec.once && self.spec.ready_check.is_none()));
     }
 
     pub fn on_health(&mut self, is_healthy: bool) {

@@ -2,7 +2,7 @@
 
 use super::event::Time;
 use super::service::{Service, State};
-use crate::plan::{Phase, Plan, ServiceId};
+use crate::plan::{Plan, ServiceId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Readiness {
@@ -69,10 +69,13 @@ impl<'p> Services<'p> {
         self.reached
     }
 
-    /// Before that there can be no traffic to wait for.
+    /// Whether start-up is over, or has been. Before that there can be no traffic to wait for.
     pub fn have_all_run(&self) -> bool {
-        let is_starting = |id: ServiceId| self.state(id) == State::Starting;
-        self.is_started && !self.plan.command().is_some_and(is_starting)
+        // Nothing waits for the command to be ready.
+        let is_running_command =
+            |&id: &ServiceId| self.plan.command() == Some(id) && self.state(id) == State::Running;
+        self.is_started
+            || (self.reached == self.all.len() && self.unready.iter().all(is_running_command))
     }
 
     pub fn readiness(&self) -> Readiness {
@@ -151,10 +154,7 @@ impl<'p> Services<'p> {
             self.all[id].start(now);
             return Some(Progress::Start(id));
         }
-        // Nothing waits for the command, so start-up is over once it has been forked.
-        let is_command = |&id: &ServiceId| self.plan.services[id].phase == Phase::Command;
-        if !self.is_started && self.reached == self.all.len() && self.unready.iter().all(is_command)
-        {
+        if !self.is_started && self.have_all_run() {
             self.is_started = true;
             self.was_ready = self.readiness() == Readiness::Ready;
             return Some(Progress::AllStarted);

@@ -61,7 +61,7 @@ fn steps_with_rest(plan: &Plan, rest: Duration) -> Vec<Allowance> {
     if !plan.pre_stop_delay.is_zero() {
         steps.push((Step::PreStopDelay, Some(plan.pre_stop_delay)));
     }
-    if !plan.drain_ports.is_empty() {
+    if plan.has_drain_step() {
         steps.push((Step::Drain, Some(plan.drain_timeout)));
     }
     for phase in plan.phases().rev() {
@@ -81,9 +81,15 @@ fn timeout(service: &Service, rest: Duration) -> Option<Duration> {
     }
 }
 
+/// The command's drain is a step by itself. A service's is part of its phase.
+fn own_drain(service: &Service) -> Duration {
+    let own = service.drain.filter(|_| service.phase != Phase::Command);
+    own.unwrap_or_default()
+}
+
 fn longest_timeout(phase: &[Service], rest: Duration) -> Option<Duration> {
     phase.iter().try_fold(Duration::ZERO, |longest, service| {
-        Some(longest.max(timeout(service, rest)?))
+        Some(longest.max(own_drain(service) + timeout(service, rest)?))
     })
 }
 
@@ -111,6 +117,14 @@ pub fn latest_end(plan: &Plan, id: ServiceId) -> Option<Duration> {
 pub fn shutdown_timeout(plan: &Plan, id: ServiceId, elapsed: Duration) -> Option<Duration> {
     let rest = latest_end(plan, id).unwrap_or_default();
     timeout(&plan.services[id], rest.saturating_sub(elapsed + MARGIN))
+}
+
+/// The longest that `phase` may take, when its turn comes `elapsed` into a stop.
+pub fn limit_of(plan: &Plan, phase: Phase, elapsed: Duration) -> Option<Duration> {
+    plan.ids_of(phase).try_fold(Duration::ZERO, |longest, id| {
+        let drain = own_drain(&plan.services[id]);
+        Some(longest.max(drain + shutdown_timeout(plan, id, elapsed + drain)?))
+    })
 }
 
 /// Refuses a plan that could outlast its `--grace`, and shows the sum.

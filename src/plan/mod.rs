@@ -14,6 +14,8 @@ use std::time::Duration;
 
 pub const DEFAULT_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(25);
 
+pub const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+
 /// A program and its arguments.
 pub type Words = Vec<OsString>;
 
@@ -48,6 +50,8 @@ pub struct Plan {
     pub parent_death_signal: Option<Signal>,
     pub warn_on_reap: bool,
     pub is_under_systemd: bool,
+    /// Where systemd takes notifications.
+    pub notify_socket: Option<Vec<u8>>,
 }
 
 impl Plan {
@@ -63,7 +67,7 @@ impl Plan {
             pre_stop: None,
             pre_stop_delay: Duration::ZERO,
             drain_ports: Vec::new(),
-            drain_timeout: Duration::from_secs(10),
+            drain_timeout: DEFAULT_DRAIN_TIMEOUT,
             post_stop: None,
             hook_timeout: Duration::from_secs(5),
             grace: None,
@@ -78,6 +82,7 @@ impl Plan {
             parent_death_signal: None,
             warn_on_reap: false,
             is_under_systemd: false,
+            notify_socket: None,
         }
     }
 
@@ -114,10 +119,12 @@ impl Plan {
             .command()
             .is_some_and(|id| self.services[id].ready_check.is_some());
         let shows_readiness = self.health_listen.is_some() || self.ready_file.is_some();
-        is_checked
-            || shows_readiness
-            || !self.pre_stop_delay.is_zero()
-            || !self.drain_ports.is_empty()
+        is_checked || shows_readiness || !self.pre_stop_delay.is_zero() || self.has_drain_step()
+    }
+
+    pub fn has_drain_step(&self) -> bool {
+        let is_drained = |id: ServiceId| self.services[id].drain.is_some();
+        !self.drain_ports.is_empty() || self.command().is_some_and(is_drained)
     }
 
     /// Whether the command is all that is ever run.
@@ -145,6 +152,8 @@ pub struct Service {
     pub restart: Restart,
     pub ready_check: Option<Check>,
     pub start_timeout: Option<Duration>,
+    /// How long its stop signal may wait for an instant with no request in flight.
+    pub drain: Option<Duration>,
     /// `None` is a known program's own, or else TERM, or for the command the one received.
     pub stop_signal: Option<Signal>,
     pub shutdown_timeout: ShutdownTimeout,
@@ -163,6 +172,7 @@ impl Service {
             restart: Restart::Never,
             ready_check: None,
             start_timeout: None,
+            drain: None,
             stop_signal: None,
             shutdown_timeout: ShutdownTimeout::After(DEFAULT_SHUTDOWN_TIMEOUT),
             env: Vec::new(),
@@ -242,6 +252,12 @@ pub type Addresses = Vec<SocketAddr>;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listen(pub Addresses);
 
+impl Listen {
+    pub fn port(&self) -> u16 {
+        self.0.first().map_or(0, SocketAddr::port)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Check {
     Tcp(Addresses),
@@ -251,13 +267,15 @@ pub enum Check {
         path: String,
     },
     Exec(Words),
+    /// The service says so itself, as it would to systemd.
+    Notify,
 }
 
 impl Check {
     pub fn addresses(&self) -> &[SocketAddr] {
         match self {
             Self::Tcp(addresses) | Self::Http { addresses, .. } => addresses,
-            Self::Exec(_) => &[],
+            Self::Exec(_) | Self::Notify => &[],
         }
     }
 }

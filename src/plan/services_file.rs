@@ -1,7 +1,7 @@
 //! The services file. It is read from toml's spanned tree, so that each error has a line and a key.
 
 use super::values::{self, Parsed};
-use super::{Phase, Restart, Service, ShutdownTimeout, Words};
+use super::{DEFAULT_DRAIN_TIMEOUT, Phase, Restart, Service, ShutdownTimeout, Words};
 use crate::text::hidden_cause;
 use std::time::Duration;
 use toml::Spanned;
@@ -15,13 +15,15 @@ const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(60);
 const DEFAULT_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Each key of a service, with a good value.
-const KEYS: [(&str, &str); 10] = [
+const KEYS: [(&str, &str); 12] = [
     ("command", r#""redis-server --port 6380""#),
     ("phase", "-10"),
     ("once", "true"),
     ("restart", r#""on-failure""#),
     ("ready-check", r#""tcp:6380""#),
     ("start-timeout", r#""60s""#),
+    ("drain", "true"),
+    ("drain-timeout", r#""10s""#),
     ("stop-signal", r#""QUIT""#),
     ("shutdown-timeout", r#""5s""#),
     ("env", r#"{ PORT = "8080" }"#),
@@ -173,6 +175,16 @@ fn set(service: &mut Service, key: &str, value: &DeValue<'_>) -> Parsed<()> {
         "restart" => service.restart = values::restart(string(value)?.as_bytes())?,
         "ready-check" => service.ready_check = Some(values::check(string(value)?.as_bytes())?),
         "start-timeout" => service.start_timeout = values::start_timeout(&scalar(value)?)?,
+        "drain" => {
+            service.drain = value
+                .as_bool()
+                .ok_or("not true or false")?
+                .then_some(service.drain.unwrap_or(DEFAULT_DRAIN_TIMEOUT))
+        }
+        "drain-timeout" => {
+            service.drain =
+                Some(values::duration(&scalar(value)?)?).filter(|_| service.drain.is_some())
+        }
         "stop-signal" => service.stop_signal = Some(values::stop_signal(&scalar(value)?)?),
         "shutdown-timeout" => service.shutdown_timeout = values::shutdown_timeout(&scalar(value)?)?,
         "env" => return Err("not a table"),

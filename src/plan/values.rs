@@ -200,8 +200,19 @@ pub fn listen(typed: &[u8]) -> Parsed<Listen> {
     addresses(&keyword(typed), everywhere).map(Listen)
 }
 
+/// A check that can be tried, as `notify` cannot.
+pub fn active_check(typed: &[u8]) -> Parsed<Check> {
+    let is_active = |check: &Check| *check != Check::Notify;
+    Some(check(typed)?)
+        .filter(is_active)
+        .ok_or("notify is only for a ready check")
+}
+
 pub fn check(typed: &[u8]) -> Parsed<Check> {
     const UNKNOWN: &str = "does not start with tcp:, http:// or exec:";
+    if keyword(typed) == "notify" {
+        return Ok(Check::Notify);
+    }
     let mut halves = trim(typed).splitn(2, |&byte| byte == b':');
     let (scheme, rest) = halves.next().zip(halves.next()).ok_or(UNKNOWN)?;
     match keyword(scheme).as_str() {

@@ -24,6 +24,7 @@ struct Json<'a> {
     steps: &'a [TimedStep],
     killed: Vec<Killed>,
     killed_count: u64,
+    requests_cut: Option<u64>,
     #[serde(skip_serializing_if = "str::is_empty")]
     message: &'a str,
 }
@@ -90,7 +91,9 @@ impl Report {
                 return false;
             }
             Note::StepBegan(step, _) => self.begin_step(step, now),
-            Note::Asked(..) | Note::Decided(..) | Note::LastCall(_) => return self.begin_reached(),
+            Note::Asked(..) | Note::Draining(..) | Note::Decided(..) | Note::LastCall(_) => {
+                return self.begin_reached();
+            }
             Note::Killed(Owner::Check(..), _) => return false,
             Note::Killed(_, ref names) => {
                 self.begin_reached();
@@ -192,6 +195,7 @@ impl Report {
             steps: &self.steps,
             killed: killed.collect(),
             killed_count: self.killed.count as u64,
+            requests_cut: self.ending.map(|ending| ending.requests_cut as u64),
             message,
         })
     }

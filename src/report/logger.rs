@@ -28,6 +28,8 @@ struct JsonLine<'a> {
     outcome: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     exit_code: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    requests_cut: Option<u64>,
 }
 
 const LARGEST_BACKLOG: usize = 16 * 1024;
@@ -121,5 +123,6 @@ fn line(format: LogFormat, record: &Record<'_>) -> String {
         elapsed_ms: field("elapsed_ms").and_then(|value| value.to_u64()),
         outcome: outcome.as_ref().and_then(|value| value.to_borrowed_str()),
         exit_code: field("exit_code").and_then(|value| value.to_u64()),
+        requests_cut: field("requests_cut").and_then(|value| value.to_u64()),
     }) + "\n"
 }

@@ -51,8 +51,13 @@ impl<'p> Story<'p> {
     }
 
     pub fn end(&self, ending: Ending, now: Time) {
+        let cut = self.cut_words(ending);
         let (level, words) = match ending.outcome {
+            Outcome::Exited if ending.requests_cut > 0 => {
+                return log::warn!("exit code {}{cut}", ending.code);
+            }
             Outcome::Exited => return log::debug!("exit code {}", ending.code),
+            Outcome::Clean if ending.requests_cut > 0 => (Warn, "clean shutdown in"),
             Outcome::Clean => (Info, "clean shutdown in"),
             Outcome::Failed if ending.interrupted => (Warn, "failed shutdown (interrupted) after"),
             Outcome::Failed => (Warn, "failed shutdown after"),
@@ -61,8 +66,25 @@ impl<'p> Story<'p> {
         };
         let elapsed = now.saturating_sub(self.announced.unwrap_or(now));
         let (elapsed_ms, exit_code) = (elapsed.as_millis() as u64, ending.code);
-        let outcome = outcome_name(ending.outcome);
-        log::log!(level, elapsed_ms, outcome, exit_code; "{words} {}, exit code {exit_code}", Seconds(elapsed));
+        let (outcome, requests_cut) = (outcome_name(ending.outcome), ending.requests_cut as u64);
+        log::log!(level, elapsed_ms, outcome, exit_code, requests_cut; "{words} {}{cut}, exit code {exit_code}", Seconds(elapsed));
+    }
+
+    fn cut_words(&self, ending: Ending) -> String {
+        let is_drained =
+            self.plan.has_drain_step() || self.plan.services.iter().any(|it| it.drain.is_some());
+        let remedy = match ending.outcome {
+            Outcome::Forced => "send only one stop request",
+            Outcome::TimedOut => "raise the shutdown timeout",
+            _ if is_drained => "raise the drain's timeout or --pre-stop-delay",
+            _ if self.plan.command() == Some(0) => "use --drain",
+            _ => "use --drain, or drain = true in a service",
+        };
+        match ending.requests_cut {
+            0 => String::new(),
+            1 => format!(", but 1 request in flight was cut ({remedy})"),
+            count => format!(", but {count} requests in flight were cut ({remedy})"),
+        }
     }
 
     fn level(&self, note: &Note) -> Level {
@@ -79,9 +101,11 @@ impl<'p> Story<'p> {
             Note::Decided(..) if is_surprise(note) && self.surprises <= MOST_SURPRISES => step,
             Note::Decided(..) | Note::WrapperEnded(_) => Debug,
             Note::ReadyAgain(_) | Note::Strays(..) => Info,
-            Note::Requested(_) | Note::RepeatIgnored(_) | Note::StepBegan(..) | Note::Asked(..) => {
-                step
-            }
+            Note::Requested(_)
+            | Note::RepeatIgnored(_)
+            | Note::StepBegan(..)
+            | Note::Draining(..)
+            | Note::Asked(..) => step,
             Note::ServiceEnded {
                 id,
                 status,
@@ -135,7 +159,16 @@ impl<'p> Story<'p> {
                 "{} ended before its turn; systemd signals every process at once unless the unit has KillMode=mixed",
                 title(id)
             ),
-            Note::NothingListens => {
+            Note::Draining(id, limit) => format!(
+                "drain: waiting until {} has no request in flight (limit {})",
+                title(id),
+                Limit(Some(limit))
+            ),
+            Note::NothingListens(Some(id)) => format!(
+                "{} listens on no socket, so there is nothing to drain",
+                title(id)
+            ),
+            Note::NothingListens(None) => {
                 "nothing listens on a --drain-port; is it the server's own port?".into()
             }
             Note::Asked(id, signal, limit) => {
@@ -201,7 +234,10 @@ impl<'p> Story<'p> {
                 )
             }
             Note::HookCutShort => "pre-stop hook cut short, since the command has ended".into(),
-            Note::DrainRanOut(Some(open)) => {
+            Note::DrainRanOut(Some((0, requests))) => {
+                format!("drain ran out; requests still in flight: {requests}")
+            }
+            Note::DrainRanOut(Some((open, _))) => {
                 format!("drain ran out; connections still open: {open}")
             }
             Note::DrainRanOut(None) => "drain ran out; connections cannot be counted here".into(),
@@ -219,6 +255,9 @@ impl<'p> Story<'p> {
 
     fn step_words(&self, step: Step, limit: Option<Duration>) -> String {
         let words = match step {
+            Step::Drain if self.plan.drain_ports.is_empty() => {
+                "drain: waiting until no request is in flight".into()
+            }
             Step::Drain => {
                 let ports: Vec<String> = self.plan.drain_ports.iter().map(u16::to_string).collect();
                 format!(

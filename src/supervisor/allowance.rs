@@ -3,7 +3,7 @@
 use crate::sys::descriptors;
 
 /// The standard streams, the signals, and one for each option that keeps something open.
-const KEPT_OPEN: usize = 9;
+const KEPT_OPEN: usize = 10;
 /// For scans, files and hooks.
 const RESERVE: usize = 6;
 const MOST_CLIENTS: usize = 64;

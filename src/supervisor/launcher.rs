@@ -17,6 +17,8 @@ const PID_VARIABLES: [&str; 2] = ["LISTEN_PID", "WATCHDOG_PID"];
 pub struct Launcher<'p> {
     plan: &'p Plan,
     folder: StartFolder,
+    /// Where lameduck takes notifications.
+    notify_socket: Option<OsString>,
     /// Those that have not yet said whether their program runs.
     pending: Vec<(Owner, Spawned)>,
     /// The command, and the exit code by which a CRLF in its `#!` line would show.
@@ -24,10 +26,11 @@ pub struct Launcher<'p> {
 }
 
 impl<'p> Launcher<'p> {
-    pub fn new(plan: &'p Plan) -> Self {
+    pub fn new(plan: &'p Plan, notify_socket: Option<OsString>) -> Self {
         let mut launcher = Self {
             plan,
             folder: StartFolder::default(),
+            notify_socket,
             pending: Vec::new(),
             suspect: None,
         };
@@ -63,6 +66,14 @@ impl<'p> Launcher<'p> {
         let mut launch = Launch::new(words_of(plan, owner), Streams::Output);
         launch.tag = (!plan.runs_one_program()).then(|| owner.tag());
         launch.terminal = terminal.as_ref();
+        let is_heard = self.is_command(owner)
+            || matches!(owner, Owner::Service(id) if plan.services[id].ready_check == Some(Check::Notify));
+        launch
+            .env
+            .extend(self.notify_socket.as_ref().map(|socket| match is_heard {
+                true => Variable::Set("NOTIFY_SOCKET", socket),
+                false => Variable::Unset("NOTIFY_SOCKET"),
+            }));
         match owner {
             _ if self.is_command(owner) => stand_in_for_lameduck(&mut launch),
             Owner::Service(id) => run_as(&plan.services[id], &mut launch),

@@ -66,6 +66,15 @@ fn is_foreign(address: &Address) -> bool {
     }
 }
 
+/// Every port that is listened on but lameduck's own, for when nobody's can be told apart.
+pub fn all_ports(but: Option<u16>) -> Vec<u16> {
+    let mut ports = Vec::new();
+    sockets::tcp(true, &mut |it| {
+        ports.extend(it.address.port().filter(|&port| Some(port) != but))
+    });
+    ports
+}
+
 /// The connections to the listeners of `processes`, and those to `ports` with their listeners.
 /// `None` if the kernel will not tell.
 pub fn connections(processes: &[Process], ports: &[u16]) -> Option<Vec<Socket>> {

@@ -4,6 +4,7 @@ mod allowance;
 mod dials;
 mod launcher;
 mod listeners;
+mod notify;
 mod outbox;
 mod outputs;
 mod probe;
@@ -16,7 +17,7 @@ mod tty;
 pub use probe::probe;
 
 use crate::lifecycle::{Action, Ending, Event, Lifecycle, Surroundings, Time};
-use crate::plan::Plan;
+use crate::plan::{Listen, Plan};
 use crate::process::{Pid, Received, Sender};
 use crate::report::logger;
 use crate::signal::{Signal, SignalSet};
@@ -28,6 +29,7 @@ use crate::sys::{self, children};
 use allowance::Allowance;
 use dials::Dials;
 use launcher::Launcher;
+use notify::NotifySocket;
 use outbox::Outbox;
 use outputs::Outputs;
 use std::time::{Duration, Instant};
@@ -42,11 +44,15 @@ pub fn supervise(plan: &Plan, parent: Pid) -> Result<Ending, String> {
     let inbox = Inbox::open(SignalSet::FULL)
         .map_err(|error| format!("cannot read signals: {}", sys::reason(&error)))?;
     let allowance = Allowance::new();
+    let notify = NotifySocket::open(plan)?;
     let outputs = Outputs::open(plan, allowance.clients)?;
     if let Some(signal) = plan.parent_death_signal {
         signals::on_parent_death(signal, parent);
     }
-    let tree = Tree::begin(!plan.runs_one_program());
+    let tree = Tree::begin(
+        !plan.runs_one_program(),
+        plan.health_listen.as_ref().map(Listen::port),
+    );
     let surroundings = Surroundings {
         is_pid_1: sys::own_pid() == Pid::INIT,
         adopts_orphans: tree.adopts_orphans(),
@@ -64,7 +70,9 @@ pub fn supervise(plan: &Plan, parent: Pid) -> Result<Ending, String> {
         // A child from before `exec lameduck` may be a zombie already.
         has_more_to_reap: children::any(),
         outbox: Outbox::new(surroundings.adopts_orphans),
-        launcher: Launcher::new(plan),
+        launcher: Launcher::new(plan, notify.as_ref().map(|it| it.name().into())),
+        notify,
+        closures: None,
         tree,
         dials: Dials::default(),
         outputs,
@@ -85,6 +93,8 @@ struct Supervisor<'p> {
     launcher: Launcher<'p>,
     tree: Tree,
     dials: Dials<'p>,
+    notify: Option<NotifySocket>,
+    closures: Option<Diag>,
     outputs: Outputs<'p>,
 }
 
@@ -164,6 +174,8 @@ impl Supervisor<'_> {
                 let socket = Diag::open().and_then(|diag| diag.find(key));
                 self.tell(Event::Rechecked(key, socket));
             }
+            Action::HearOfClosures => self.closures = Diag::of_closures(),
+            Action::Notify(message) => self.notify.as_mut()?.send(message),
             Action::Dial(id, limit) => {
                 let check = self.plan.services[id].ready_check.as_ref()?;
                 self.dials.begin(id, check, limit, now);
@@ -201,12 +213,19 @@ impl Supervisor<'_> {
             is_backlog.then_some(now),
             self.lifecycle.next_wake(),
             self.dials.next_wake(),
+            self.notify.as_ref().and_then(|it| it.next_wake(now)),
             self.outputs.next_wake(),
         ];
         let timeout = (wakes.into_iter().flatten().min()).map(|wake| wake.saturating_sub(now));
         self.watchlist.clear();
         self.launcher.watch(&mut self.watchlist);
         self.dials.watch(&mut self.watchlist);
+        if let Some(notify) = &self.notify {
+            notify.watch(&mut self.watchlist);
+        }
+        if let Some(closures) = &self.closures {
+            self.watchlist.add(closures.fd(), Interest::Read);
+        }
         self.outputs.watch(&mut self.watchlist);
         // When only a signal can come, the read does the waiting too.
         if timeout.is_none() && self.watchlist.is_empty() {
@@ -231,9 +250,27 @@ impl Supervisor<'_> {
     fn listen(&mut self, came_at: Time) {
         let (now, lifecycle, watchlist) = (self.woke_at, &mut self.lifecycle, &self.watchlist);
         let tell = &mut |event: Event| lifecycle.handle(event, now);
+        // A program that has sent a signal has started, whatever the poll saw an instant before.
+        let has_signals = self.received.iter().any(|it| it.signal != Signal::CHLD);
         self.launcher
-            .collect(&|it| watchlist.is_ready(it.fd()), tell);
+            .collect(&|it| has_signals || watchlist.is_ready(it.fd()), tell);
         self.dials.advance(watchlist, now, tell);
+        if let Some(notify) = &mut self.notify {
+            notify.listen(watchlist, &mut self.tree, tell);
+        }
+        if let Some(closures) = self
+            .closures
+            .as_ref()
+            .filter(|it| watchlist.is_ready(it.fd()))
+        {
+            closures.closures(&mut |socket| {
+                socket
+                    .talk
+                    .map(Event::Closed)
+                    .into_iter()
+                    .for_each(&mut *tell)
+            });
+        }
         for received in self.received.drain(..) {
             match (received.signal, received.sender) {
                 (Signal::CHLD, _) => self.has_more_to_reap = true,

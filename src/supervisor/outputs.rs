@@ -44,7 +44,7 @@ impl<'p> Outputs<'p> {
             endpoint: None,
         };
         if let Some(listen) = &plan.health_listen {
-            let port = listen.0.first().map_or(0, |address| address.port());
+            let port = listen.port();
             let refuse = |error: io::Error| {
                 format!(
                     "cannot listen on --health-listen port {port}: {}",

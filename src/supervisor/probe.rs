@@ -55,7 +55,7 @@ fn wait(inbox: &mut Inbox, watchlist: &mut Watchlist, timeout: Duration) -> Verd
 
 /// Whatever the check leaves running is killed.
 fn run(words: &Words, inbox: &mut Inbox, began: Instant) -> Verdict {
-    let mut tree = Tree::begin(false);
+    let mut tree = Tree::begin(false, None);
     let cannot_run = |cause: String| text::cannot_run(words, &cause);
     let spawned = spawn::spawn(
         &Launch::new(words, Streams::Output),

@@ -15,6 +15,7 @@ pub struct Tree {
     /// Opened at the first need, and `None` while there is no usable `/proc`.
     proc: Option<Proc>,
     uses_tags: bool,
+    health_port: Option<u16>,
     /// Children from before `exec lameduck`, if there were any and lameduck is not PID 1.
     strangers: Option<Strangers>,
 }
@@ -30,7 +31,7 @@ type Listing = HashMap<Pid, Vec<Process>>;
 
 impl Tree {
     /// Must run before lameduck starts anything.
-    pub fn begin(uses_tags: bool) -> Self {
+    pub fn begin(uses_tags: bool, health_port: Option<u16>) -> Self {
         let own_pid = sys::own_pid();
         // With SIGCHLD ignored the kernel would reap children itself, and their status be lost.
         signals::restore_default(Signal::CHLD);
@@ -39,6 +40,7 @@ impl Tree {
             adopts_orphans: own_pid == Pid::INIT || children::become_subreaper(),
             proc: None,
             uses_tags,
+            health_port,
             strangers: None,
         };
         if own_pid != Pid::INIT && children::any() {
@@ -114,6 +116,30 @@ impl Tree {
         }
     }
 
+    /// The child of lameduck's that `pid` is, or descends from. Where there is no `/proc`, all that
+    /// is known is its own group.
+    pub fn topmost_ancestor(&mut self, mut pid: Pid) -> Option<Process> {
+        const DEEPEST: usize = 1000;
+        let own_pid = self.own_pid;
+        let Some(proc) = self.proc() else {
+            let group = sys::group_of(pid).filter(|_| pid.0 > 0)?;
+            return Some(Process {
+                pid,
+                group,
+                ..Process::default()
+            });
+        };
+        for _ in 0..DEEPEST {
+            match proc.process(pid)?.parent {
+                parent if parent == own_pid => {
+                    return Some(self.child(pid)).filter(|it| !self.is_stranger(it));
+                }
+                parent => pid = parent,
+            }
+        }
+        None
+    }
+
     pub fn is_stranger(&self, child: &Process) -> bool {
         self.strangers.as_ref().is_some_and(|strangers| {
             strangers.processes.contains(&child.identity())
@@ -151,8 +177,12 @@ impl Tree {
             self.guess_listeners(&mut processes, &mut listeners);
         }
         let has_unlisted_child = !saw_child && self.strangers.is_none() && children::any();
+        let mut ports = scan.ports.clone();
+        if scan.depth == Depth::Full && coverage == Coverage::Blind {
+            ports.extend(listeners::all_ports(self.health_port));
+        }
         Table {
-            connections: listeners::connections(&processes, &scan.ports),
+            connections: listeners::connections(&processes, &ports),
             processes,
             coverage,
             has_unlisted_child,

@@ -4,14 +4,17 @@
 
 use crate::socket::{Address, Key, Socket, State, Talk};
 use nix::errno::Errno;
-use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType};
-use std::os::fd::{AsRawFd, OwnedFd};
+use nix::sys::socket::{
+    self, AddressFamily, MsgFlags, NetlinkAddr, SockFlag, SockProtocol, SockType, sockopt,
+};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 
 const HEADER: usize = 16;
 const MESSAGE: usize = 72;
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const INET_DIAG_INFO: u16 = 2;
+const CLOSURES_AT_ONCE: usize = 512;
 
 /// A mask of the kernel's TCP states.
 pub const LISTENING: u32 = 1 << 10;
@@ -48,12 +51,31 @@ impl Diag {
         fd.ok().map(Self)
     }
 
+    /// One that is told of each TCP socket of the network namespace as it is destroyed.
+    pub fn of_closures() -> Option<Self> {
+        const IPV4_AND_IPV6: u32 = 0b101;
+        let diag = Self::open()?;
+        // A server's death closes all its connections at once.
+        let _ = socket::setsockopt(&diag.0, sockopt::RcvBuf, &(4 << 20));
+        socket::bind(diag.fd(), &NetlinkAddr::new(0, IPV4_AND_IPV6)).ok()?;
+        Some(diag)
+    }
+
+    pub fn fd(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+
+    /// Passes on some of those that it has been told of.
+    pub fn closures(&self, each: &mut dyn FnMut(Socket)) {
+        let _ = self.receive(CLOSURES_AT_ONCE, each);
+    }
+
     /// Passes each socket in one of `states` to `each`. A machine may lack IPv6.
     pub fn list(&self, states: u32, each: &mut dyn FnMut(Socket)) -> Option<()> {
         let mut of_family = |family: libc::c_int| {
             let (family, id) = (family as u8, [0; 12]);
             self.request(Key { family, id }, states, libc::NLM_F_DUMP)?;
-            self.receive(each).ok()
+            self.receive(usize::MAX, each).ok()
         };
         of_family(libc::AF_INET)?;
         of_family(libc::AF_INET6);
@@ -64,7 +86,7 @@ impl Diag {
     pub fn find(&self, key: Key) -> Option<Socket> {
         self.request(key, CONNECTED, 0)?;
         let mut found = None;
-        let _ = self.receive(&mut |socket| found = Some(socket));
+        let _ = self.receive(1, &mut |socket| found = Some(socket));
         found
     }
 
@@ -87,11 +109,11 @@ impl Diag {
         sent.ok().map(drop)
     }
 
-    /// Reads to the end of a list. The kernel fills in each part of an answer during the call, so
+    /// Reads to the end of a list, or `most` parts of it. The kernel fills in each part of an answer during the call, so
     /// this never has to wait.
-    fn receive(&self, each: &mut dyn FnMut(Socket)) -> nix::Result<()> {
+    fn receive(&self, most: usize, each: &mut dyn FnMut(Socket)) -> nix::Result<()> {
         let mut buffer = vec![0; 8 * 1024];
-        loop {
+        for _ in 0..most {
             let length = socket::recv(self.0.as_raw_fd(), &mut buffer, MsgFlags::MSG_DONTWAIT)?;
             let mut messages = &buffer[..length];
             while let Some(size) = word(messages, 0) {
@@ -105,6 +127,7 @@ impl Diag {
                 messages = messages.get(next..).unwrap_or_default();
             }
         }
+        Ok(())
     }
 }
 

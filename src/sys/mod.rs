@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 pub mod children;
+pub mod datagrams;
 pub mod descriptors;
 pub mod diag;
 pub mod files;

@@ -129,6 +129,7 @@ fn perform(step: &str) {
         "orphans" => crowds::orphans(number()),
         "sleepers" => crowds::sleepers(number()),
         "fork-loop" => crowds::fork_loop(object == "setsid"),
+        "notify" => notify(object),
         "listen" => std::mem::forget(std::net::TcpListener::bind("127.0.0.1:0").unwrap()),
         "serve" => server::serve(number() as u16),
         "finish-requests" => server::finish_requests(),
@@ -202,6 +203,16 @@ fn limit(resource: i32, most: i32) {
         rlim_max: most as u64,
     };
     assert_eq!(c!(setrlimit(resource as _, &limit)), 0);
+}
+
+/// Lines are separated by commas.
+fn notify(message: &str) {
+    let name = std::env::var("NOTIFY_SOCKET").unwrap();
+    let address = lameduck::sys::datagrams::address(name.as_bytes()).unwrap();
+    let socket = lameduck::sys::datagrams::Datagrams::open().unwrap();
+    socket
+        .send(message.replace(',', "\n").as_bytes(), &address)
+        .unwrap();
 }
 
 /// Whoever opens the file then waits, for 45 s by default.

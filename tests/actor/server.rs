@@ -25,21 +25,26 @@ pub fn finish_requests() {
     std::mem::forget(IN_FLIGHT.write());
 }
 
-fn answer(mut stream: TcpStream) -> Option<()> {
-    let mut head = BufReader::new(&stream)
-        .lines()
-        .map_while(Result::ok)
-        .take_while(|line| !line.is_empty());
-    let path = head.next()?.split(' ').nth(1)?.to_owned();
-    head.for_each(drop);
-    let _in_flight = IN_FLIGHT.read();
-    let millis = path[1..].parse().unwrap_or(0);
-    if millis >= 500 {
-        say(format_args!("request began"));
+fn answer(stream: TcpStream) -> Option<()> {
+    let mut lines = BufReader::new(&stream).lines().map_while(Result::ok);
+    loop {
+        let head: Vec<String> = lines.by_ref().take_while(|line| !line.is_empty()).collect();
+        let path = head.first()?.split(' ').nth(1)?;
+        let _in_flight = IN_FLIGHT.read();
+        let millis = path[1..].parse().unwrap_or(0);
+        if millis >= 500 {
+            say(format_args!("request began"));
+        }
+        std::thread::sleep(Duration::from_millis(millis));
+        let status = path.strip_prefix("/status/").unwrap_or("200");
+        let keeps_alive = head.iter().any(|line| line == "Connection: keep-alive");
+        let connection = if keeps_alive { "keep-alive" } else { "close" };
+        let response = format!(
+            "HTTP/1.1 {status} X\r\nContent-Length: 4\r\nConnection: {connection}\r\n\r\ndone"
+        );
+        (&stream)
+            .write_all(response.as_bytes())
+            .ok()
+            .filter(|()| keeps_alive)?;
     }
-    std::thread::sleep(Duration::from_millis(millis));
-    let status = path.strip_prefix("/status/").unwrap_or("200");
-    let response =
-        format!("HTTP/1.1 {status} X\r\nContent-Length: 4\r\nConnection: close\r\n\r\ndone");
-    stream.write_all(response.as_bytes()).ok()
 }

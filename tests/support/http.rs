@@ -55,6 +55,30 @@ pub fn get(port: u16, path: &str) -> (u16, String) {
     }
 }
 
+/// A connection to the actor's server that is kept alive.
+pub struct Kept(TcpStream);
+
+impl Kept {
+    /// Idle, after one request of `millis`.
+    pub fn idle(port: u16, millis: u32) -> Self {
+        let mut kept = Self(connect(port)).asking(millis);
+        assert!(kept.is_answered());
+        kept
+    }
+
+    pub fn asking(mut self, millis: u32) -> Self {
+        let request = format!("GET /{millis} HTTP/1.1\r\nConnection: keep-alive\r\n\r\n");
+        self.0.write_all(request.as_bytes()).unwrap();
+        self
+    }
+
+    pub fn is_answered(&mut self) -> bool {
+        let mut response = [0; 256];
+        let length = self.0.read(&mut response).unwrap_or(0);
+        response[..length].ends_with(b"done")
+    }
+}
+
 #[track_caller]
 pub fn await_status(port: u16, path: &str, status: u16) {
     eventually(&format!("{path} gives {status}"), || {

@@ -22,7 +22,7 @@ pub struct Pty {
 }
 
 /// Not `openpty`, whose descriptors would leak into processes that other tests start.
-fn open() -> (File, File) {
+pub fn open() -> (File, File) {
     use nix::fcntl::OFlag;
     use std::os::unix::fs::OpenOptionsExt;
     let master =

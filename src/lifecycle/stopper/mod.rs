@@ -17,9 +17,10 @@ use super::event::{Owner, Time};
 use super::note::{Names, Note};
 use super::outcome::{End, Manner, Role};
 use super::owners::Handles;
-use super::traffic::Watch;
+use super::traffic::{self, Watch};
 use crate::process::{Coverage, Identity, Process, Status, Table, Target};
 use crate::signal::{Signal, SignalSet};
+use crate::socket::{Address, Socket};
 use asking::Asking;
 use std::collections::HashSet;
 use std::time::Duration;
@@ -38,6 +39,25 @@ pub struct View<'a> {
     pub members: &'a [&'a Process],
     pub handles: Handles,
     pub table: &'a Table,
+}
+
+impl<'a> View<'a> {
+    pub fn listeners(self) -> Vec<&'a Address> {
+        let mut all: Vec<&Address> = Vec::new();
+        for address in self.members.iter().flat_map(|it| &it.details.listeners) {
+            all.extend((!all.contains(&address)).then_some(address));
+        }
+        all
+    }
+
+    /// Those that its listeners have accepted. With no table, any connection may be its.
+    pub fn connections(self) -> Vec<&'a Socket> {
+        let all = self.table.connections.as_deref().unwrap_or_default();
+        match self.table.coverage {
+            Coverage::Blind => all.iter().collect(),
+            _ => traffic::accepted_by(&self.listeners(), all),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -109,7 +129,7 @@ impl Stopper {
     }
 
     pub fn wants_details(&self) -> bool {
-        !self.is_past_last_call() && self.order.timeout != Some(Duration::ZERO)
+        matches!(self.owner, Owner::Service(_)) && !self.is_doomed() && !self.is_killing()
     }
 
     pub fn is_doomed(&self) -> bool {

@@ -43,7 +43,9 @@ impl Order {
             programs_signal: request
                 .and_then(|it| it.programs_signal)
                 .filter(|_| chosen.is_none()),
-            holds: plan.reach == Reach::ByRule,
+            // A drain has done the same, for as long as it was allowed.
+            holds: plan.reach == Reach::ByRule
+                && !(plan.services[id].drain.is_some() && request.is_some()),
             announces: is_running.then_some(id),
             signal: match inherited {
                 Some(request) => chosen.unwrap_or(request.signal),

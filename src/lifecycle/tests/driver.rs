@@ -3,6 +3,7 @@
 use crate::lifecycle::*;
 use crate::plan::{self, Phase};
 use crate::process::{Coverage, Details, Group, Input, Process, Sender, Target};
+use crate::socket::Socket;
 use std::time::Duration;
 
 pub const COMMAND: Pid = Pid(10);

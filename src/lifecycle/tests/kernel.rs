@@ -4,6 +4,7 @@ use super::scenario::{PORT, Program, Scenario};
 use crate::lifecycle::*;
 use crate::process::{Coverage, Details, Group, Pid, Process, Status, Table, Target};
 use crate::signal::Signal;
+use crate::socket::Socket;
 
 pub struct Modelled {
     pub process: Process,

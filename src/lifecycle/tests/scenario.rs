@@ -155,6 +155,7 @@ fn service() -> impl Strategy<Value = Service> {
     (-2..2i64, 0..7u8, restart, stop_signal(), time(), time()).prop_map(
         |(phase, kind, restart, signal, start, stop)| Service {
             phase: Phase::Numbered(phase),
+            drain: (kind == 3).then_some(start),
             once: kind == 0 && restart != Restart::Always,
             ready_check: match kind {
                 1 => Some(Check::Tcp(Vec::new())),

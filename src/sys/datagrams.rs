@@ -1,0 +1,85 @@
+//! A Unix datagram socket that needs no path, and knows who sent each message.
+
+use crate::process::Pid;
+use nix::errno::Errno;
+use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockType, UnixAddr, sockopt};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+
+/// The longest notification that systemd takes.
+pub const LONGEST: usize = 4096;
+
+pub struct Datagrams(OwnedFd);
+
+/// From the kernel, so the sender cannot forge it.
+#[derive(Clone, Copy)]
+pub struct Credentials {
+    /// 0 if the sender is outside this PID namespace.
+    pub pid: Pid,
+    pub uid: u32,
+}
+
+/// A name that starts with `@` is in the abstract namespace.
+pub fn address(name: &[u8]) -> nix::Result<UnixAddr> {
+    match name.strip_prefix(b"@") {
+        Some(name) => UnixAddr::new_abstract(name),
+        None => UnixAddr::new(name),
+    }
+}
+
+impl Datagrams {
+    /// The kernel picks a free abstract name, of five hexadecimal digits.
+    pub fn open() -> nix::Result<Self> {
+        let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+        let fd = socket::socket(AddressFamily::Unix, SockType::Datagram, flags, None)?;
+        socket::setsockopt(&fd, sockopt::PassCred, &true)?;
+        socket::bind(fd.as_raw_fd(), &UnixAddr::new_unnamed())?;
+        Ok(Self(fd))
+    }
+
+    pub fn fd(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+
+    /// With its `@`.
+    pub fn name(&self) -> nix::Result<String> {
+        let address: UnixAddr = socket::getsockname(self.fd())?;
+        Ok(format!(
+            "@{}",
+            String::from_utf8_lossy(address.as_abstract().unwrap_or_default())
+        ))
+    }
+
+    pub fn send(&self, message: &[u8], to: &UnixAddr) -> nix::Result<()> {
+        socket::sendto(self.fd(), message, to, MsgFlags::MSG_NOSIGNAL).map(drop)
+    }
+
+    /// There is no room for descriptors that come with a message, so the kernel closes them.
+    pub fn receive(&self) -> nix::Result<(Credentials, Vec<u8>)> {
+        #[repr(C)]
+        struct Control(libc::cmsghdr, libc::ucred);
+
+        let mut message = vec![0u8; LONGEST];
+        let mut piece = libc::iovec {
+            iov_base: message.as_mut_ptr().cast(),
+            iov_len: message.len(),
+        };
+        // SAFETY: all zeroes is valid for both structures, and the header points to live locals
+        // of the sizes given.
+        let (length, control) = unsafe {
+            let (mut header, mut control): (libc::msghdr, Control) = std::mem::zeroed();
+            (header.msg_iov, header.msg_iovlen) = (&raw mut piece, 1);
+            header.msg_control = (&raw mut control).cast();
+            header.msg_controllen = size_of::<Control>() as _;
+            (
+                Errno::result(libc::recvmsg(self.fd(), &mut header, 0))?,
+                control,
+            )
+        };
+        if control.0.cmsg_type != libc::SCM_CREDENTIALS {
+            return Err(Errno::EPROTO);
+        }
+        message.truncate(length as usize);
+        let (pid, uid) = (Pid(control.1.pid), control.1.uid);
+        Ok((Credentials { pid, uid }, message))
+    }
+}
