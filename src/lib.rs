@@ -9,6 +9,7 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 pub mod cli;
+pub mod control;
 pub mod health;
 pub mod lifecycle;
 pub mod plan;

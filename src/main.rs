@@ -6,10 +6,10 @@
 use lameduck::cli::{self, OWN_ERROR, Task, Typed};
 use lameduck::plan::{LogFormat, budget};
 use lameduck::process::Pid;
-use lameduck::report::{explain, logger};
+use lameduck::report::{backlog, explain, logger};
 use lameduck::signal::Signal;
-use lameduck::supervisor;
 use lameduck::sys::{self, descriptors, signals};
+use lameduck::{control, supervisor};
 use std::ffi::{CStr, OsStr, OsString, c_char, c_int};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -39,7 +39,7 @@ fn run(arguments: Vec<OsString>) -> u8 {
     };
     result.unwrap_or_else(|message| {
         logger::refuse(format.unwrap_or(LogFormat::Text), &message);
-        logger::wait_for_reader(budget::READER_WAIT);
+        backlog::wait_for_reader(budget::READER_WAIT);
         OWN_ERROR
     })
 }
@@ -53,13 +53,11 @@ fn carry_out(typed: Typed, parent: Pid) -> Result<u8, String> {
     drop(typed);
     match task {
         Task::Explain(plan) => print(&explain::explain(&plan)),
-        Task::Probe(check) => {
-            let verdict = supervisor::probe(&check);
-            if let Err(why) = &verdict {
-                log::error!("probe failed: {why}");
-                logger::wait_for_reader(budget::READER_WAIT);
-            }
-            Ok(verdict.is_err().into())
+        Task::Probe(check) => Ok(supervisor::probe(&check)
+            .map_or_else(|why| fail(&format!("probe failed: {why}")), |()| 0)),
+        Task::Ask(pid, errand) => {
+            signals::unblock_all();
+            control::ask(pid, &errand).map_or_else(|why| Ok(fail(&why)), |answer| print(&answer))
         }
         Task::Supervise(plan) => {
             let ending = supervisor::supervise(&plan, parent)?;
@@ -70,6 +68,14 @@ fn carry_out(typed: Typed, parent: Pid) -> Result<u8, String> {
             Ok(ending.code)
         }
     }
+}
+
+fn fail(why: &str) -> u8 {
+    // The log expects signals to be blocked.
+    signals::block_all();
+    log::error!("{why}");
+    backlog::wait_for_reader(budget::READER_WAIT);
+    1
 }
 
 /// With nothing to supervise, lameduck is an ordinary program that a signal may end.

@@ -2,6 +2,7 @@
 
 use crate::signal::{Signal, SignalSet};
 use crate::socket::{Address, Socket};
+use std::ffi::OsString;
 use std::fmt;
 use std::time::Duration;
 
@@ -40,6 +41,30 @@ pub struct Identity {
 /// A number that lameduck puts on a process that it starts, and that all its descendants inherit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tag(pub u32);
+
+/// Who a process runs as.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct User {
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
+    pub home: OsString,
+}
+
+/// `php-fpm` for `/usr/sbin/php-fpm8.2`, `celeryd` for `[celeryd:`, and `bash` for `-bash`.
+pub fn bare_name(word: &str) -> &str {
+    let title = word.split(':').next().unwrap_or(word);
+    let base = title.rsplit('/').next().unwrap_or(title);
+    let is_of_version = |letter: char| letter.is_ascii_digit() || letter == '.' || letter == '-';
+    base.trim_start_matches(['-', '['])
+        .trim_end_matches(is_of_version)
+}
+
+pub fn is_shell(program: &str) -> bool {
+    const SHELLS: &str = "sh ash bash csh dash fish hush ksh lksh mksh posh rbash tcsh yash zsh";
+    let name = bare_name(program);
+    SHELLS.split(' ').any(|shell| shell == name)
+}
 
 /// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -217,8 +242,8 @@ pub enum Sender {
     Relay,
     /// lameduck itself. The SIGPIPE of a failed write counts as sent by the writer.
     Itself,
-    /// A process outside the PID namespace, such as the container runtime.
-    Outside,
+    /// A client with an errand, and the name of its socket.
+    Knock(u32),
     Other,
 }
 

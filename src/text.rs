@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fmt::{self, Write};
+use std::path::Path;
 use std::time::Duration;
 
 /// A limit as it would be typed: `25s`, `1m 30s`, `500ms`, `none`.
@@ -57,8 +58,19 @@ pub fn program_name(words: &[OsString]) -> String {
 }
 
 pub fn up_to_value(word: &str) -> String {
-    let ends_name = |letter: char| letter == '=' || letter.is_whitespace();
+    up_to(word, &|letter| letter == '=' || letter.is_whitespace())
+}
+
+/// A path, unless a URL or a file's contents have been given in its place.
+pub fn path_name(path: &Path) -> String {
+    up_to(&path.to_string_lossy(), &|letter| letter == '\n')
+}
+
+fn up_to(word: &str, ends_name: &dyn Fn(char) -> bool) -> String {
     let name = word.split_inclusive(ends_name).next().unwrap_or_default();
+    let name = name
+        .split_once("://")
+        .map_or(name, |(scheme, _)| &name[..scheme.len() + 3]);
     format!("{name}{}", if name.len() < word.len() { "..." } else { "" })
 }
 
@@ -85,4 +97,8 @@ pub fn hidden_cause(typed: &[u8]) -> &'static str {
 fn is_invisible(letter: char) -> bool {
     (letter.is_whitespace() && !letter.is_ascii())
         || matches!(letter, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}')
+}
+
+pub fn cannot_use(option: &str, path: &Path, cause: &str) -> String {
+    format!("cannot use {option} {}: {cause}", path_name(path))
 }

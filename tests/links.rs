@@ -56,6 +56,8 @@ fn nor_is_one_that_is_planted_while_the_command_runs() {
 #[test]
 fn a_hard_link_is_refused_and_lameducks_own_links_work() {
     let scratch = Scratch::new();
+    let shared = std::os::unix::fs::PermissionsExt::from_mode(0o777);
+    fs::set_permissions(scratch.path(""), shared).unwrap();
     fs::hard_link(
         scratch.write("precious", "data").path("precious"),
         scratch.path("hard"),
@@ -65,6 +67,17 @@ fn a_hard_link_is_refused_and_lameducks_own_links_work() {
         .run(Place::Wrapper, "lameduck --report hard true")
         .refuses(&["hard link"]);
     assert_eq!(scratch.read("precious"), "data");
+
+    // Nobody else can have made this one.
+    fs::hard_link(
+        scratch.write("kept", "").path("kept"),
+        scratch.path("bin/hard"),
+    )
+    .unwrap();
+    scratch
+        .run(Place::Wrapper, "lameduck --report bin/hard true")
+        .exits(0);
+    assert!(scratch.read("kept").contains("exited"));
 
     symlink(scratch.path("bin"), scratch.path("folder")).unwrap();
     symlink("folder/../bin//report", scratch.path("own")).unwrap();

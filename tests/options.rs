@@ -86,7 +86,8 @@ fn switches_take_yes_and_no_in_any_spelling() {
 fn every_option_refuses_a_bad_value_by_name_and_shows_a_good_one() {
     for option in options::all() {
         let bad = match option.takes {
-            Takes::One("PATH" | "FILE", _) => continue,
+            Takes::One("PATH" | "FILE", _) | Takes::Many("PATH" | "FILE", _) => continue,
+            _ if ["user", "restart"].contains(&option.long) => continue,
             Takes::One("COMMAND", _) => "\"'\"",
             _ => "bogus",
         };
@@ -106,7 +107,8 @@ fn every_option_refuses_a_bad_value_by_name_and_shows_a_good_one() {
 
 #[test]
 fn every_good_value_shown_is_accepted() {
-    for option in options::all().filter(|option| !["config", "probe"].contains(&option.long)) {
+    let needs_more = ["config", "probe", "restart", "signal", "pid", "user"];
+    for option in options::all().filter(|option| !needs_more.contains(&option.long)) {
         if let Takes::One(_, example) | Takes::Many(_, example) = option.takes {
             with_variables("", &format!("--explain --{} {example}", option.long)).exits(0);
         }

@@ -372,8 +372,8 @@ fn grace_and_explain_count_every_phase() {
         service("b", -3, "up", ""),
         service("c", 1, "up", "once = true"),
     ];
-    start(Place::Wrapper, &services, "--grace 11 actor up")
-        .refuses(&["shutdown timeout 1s + phase 1 5s + phase -3 5s + margin 1s = 12s"]);
+    start(Place::Wrapper, &services, "--grace 3 actor up")
+        .refuses(&["shutdown timeout 1s + phase 1 10ms + phase -3 2s + margin 1s = 4s 10ms"]);
     let mut run = start(Place::Wrapper, &services, "--explain actor up");
     run.exits(0).assert_order(&[
         "a, b",

@@ -83,8 +83,8 @@ fn a_fault_gets_file_line_and_key_and_starts_nothing() {
         ),
         (
             "command = 'x'\nenv = { A = [] }",
-            "7: service.bad.env.A",
-            "not a string",
+            "7: service.bad.env",
+            "A is not a string",
         ),
         (
             "command = 'x'\nenv = 'A=1'",

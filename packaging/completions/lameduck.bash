@@ -23,7 +23,7 @@ _lameduck() {
 
     case "${cmd}" in
         lameduck)
-            opts="-g -c -v -q -h -V -e -r -p -w -P -s --pre-stop-delay --shutdown-timeout --grace --stop-on --stop-signal --second-signal --whole-group --single-child --wait-all --batch --health-listen --ready-file --ready-check --ready-interval --probe --drain --drain-port --drain-timeout --pre-stop --post-stop --hook-timeout --config --explain --report --log-format --verbose --quiet --help --version --foreground --ok-exit --rewrite --parent-death-signal --warn-on-reap --pause --subreaper"
+            opts="-g -c -v -q -h -V -e -r -p -w -P -s --pre-stop-delay --shutdown-timeout --grace --stop-on --stop-signal --second-signal --whole-group --single-child --wait-all --batch --health-listen --ready-file --ready-check --live-check --ready-interval --probe --drain --drain-port --drain-timeout --pre-stop --post-stop --hook-timeout --config --user --status --json --restart --signal --pid --explain --report --log-format --verbose --quiet --help --version --foreground --ok-exit --rewrite --parent-death-signal --warn-on-reap --pause --subreaper"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -100,6 +100,13 @@ _lameduck() {
                     fi
                     return 0
                     ;;
+                --live-check)
+                    COMPREPLY=("${cur}")
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o nospace
+                    fi
+                    return 0
+                    ;;
                 --ready-interval)
                     COMPREPLY=("${cur}")
                     if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
@@ -161,6 +168,34 @@ _lameduck() {
                     fi
                     if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
                         compopt -o filenames
+                    fi
+                    return 0
+                    ;;
+                --user)
+                    COMPREPLY=("${cur}")
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o nospace
+                    fi
+                    return 0
+                    ;;
+                --restart)
+                    COMPREPLY=("${cur}")
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o nospace
+                    fi
+                    return 0
+                    ;;
+                --signal)
+                    COMPREPLY=("${cur}")
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o nospace
+                    fi
+                    return 0
+                    ;;
+                --pid)
+                    COMPREPLY=("${cur}")
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o nospace
                     fi
                     return 0
                     ;;

@@ -1,5 +1,6 @@
 //! Flags and variables as typed, turned into what lameduck is to do.
 
+mod config;
 mod help;
 pub mod logging;
 pub mod options;
@@ -9,7 +10,8 @@ mod typed;
 
 pub use typed::Typed;
 
-use crate::plan::{Check, Plan, values};
+use crate::plan::{Check, Errand, Plan, values};
+use crate::process::Pid;
 
 /// The exit code for a bad option or file.
 pub const OWN_ERROR: u8 = 125;
@@ -18,6 +20,7 @@ pub enum Task {
     Supervise(Plan),
     Explain(Plan),
     Probe(Check),
+    Ask(Pid, Errand),
 }
 
 /// What to print for `--help` or `--version`, which no bad variable stands in the way of.
@@ -37,6 +40,10 @@ pub fn task(typed: &Typed) -> Result<Task, String> {
             }
         };
     }
+    if let Some(errand) = errand(typed)? {
+        let pid = typed.one(&options::PID, values::pid)?;
+        return Ok(Task::Ask(pid.unwrap_or(Pid::INIT), errand));
+    }
     for name in typed.unknown_variables() {
         log::warn!("{name} is not one of lameduck's variables, and is ignored");
     }
@@ -45,4 +52,31 @@ pub fn task(typed: &Typed) -> Result<Task, String> {
         true => Task::Explain(plan),
         false => Task::Supervise(plan),
     })
+}
+
+fn errand(typed: &Typed) -> Result<Option<Errand>, String> {
+    let as_json = typed.has_flag(&options::JSON);
+    let errands = [
+        typed
+            .has_flag(&options::STATUS)
+            .then_some(Errand::Status { as_json }),
+        typed
+            .one(&options::RESTART, values::name)?
+            .map(Errand::Restart),
+        typed.one(&options::SIGNAL, values::name_and_signal)?,
+    ];
+    let has_pid = typed.one(&options::PID, values::pid)?.is_some();
+    let mut errands = errands.into_iter().flatten();
+    let refusal = match (errands.next(), errands.next()) {
+        _ if as_json && !typed.has_flag(&options::STATUS) => {
+            "--json goes with --status; for the log, use --log-format json"
+        }
+        (None, _) if has_pid => "--pid goes with --status, --restart or --signal",
+        (Some(_), Some(_)) => "give only one of --status, --restart and --signal",
+        (Some(_), _) if !typed.command().is_empty() => {
+            "--status, --restart and --signal talk to a running lameduck, and take no command"
+        }
+        (errand, _) => return Ok(errand),
+    };
+    Err(refusal.into())
 }

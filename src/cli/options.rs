@@ -33,8 +33,10 @@ impl Opt {
     /// Options that do something other than supervise have none: it would replace every run.
     pub fn variable(&self) -> Option<String> {
         let name = self.long.to_ascii_uppercase().replace('-', "_");
-        (![PROBE.long, EXPLAIN.long, HELP.long, VERSION.long].contains(&self.long))
-            .then(|| format!("LAMEDUCK_{name}"))
+        let tasks = [
+            &PROBE, &EXPLAIN, &HELP, &VERSION, &STATUS, &JSON, &RESTART, &SIGNAL, &PID,
+        ];
+        (tasks.iter().all(|task| task.long != self.long)).then(|| format!("LAMEDUCK_{name}"))
     }
 }
 
@@ -93,6 +95,8 @@ options! {
         READY_CHECK "ready-check", One("CHECK", "tcp:8080"),
             "Be ready only while CHECK passes: tcp:PORT, tcp:IP:PORT,\n\
              http://IP:PORT/path, exec:COMMAND or notify";
+        LIVE_CHECK "live-check", One("CHECK", "tcp:8080"),
+            "Stop the command once CHECK has failed three times in a row";
         READY_INTERVAL "ready-interval", One("DURATION", "1s"),
             "Time between checks once one has passed. Default: 1s";
         PROBE "probe", One("CHECK", "http://localhost:8081/readyz"),
@@ -114,8 +118,23 @@ options! {
              with EXIT_CODE set";
         HOOK_TIMEOUT "hook-timeout", One("DURATION", "5s"),
             "Kill a hook after this long. Default: 5s";
-        CONFIG "config", One("FILE", "/etc/lameduck.toml"),
-            "Run the services in this TOML file, beside the command or without one";
+        CONFIG "config", Many("FILE", "/etc/lameduck.toml"),
+            "Run the services in this TOML file, or in a folder's *.toml, beside\n\
+             the command or without one. Repeatable";
+        USER "user", One("USER[:GROUP]", "65534:65534"),
+            "Run the command, the hooks and by default the services as this user";
+    }
+    "Talking to a running lameduck" {
+        STATUS "status", Nothing,
+            "Show each service's state, and what a stop would do to each process";
+        JSON "json", Nothing,
+            "Show the status as JSON";
+        RESTART "restart", One("NAME", "worker"),
+            "Stop this service and start it again, and wait until it is ready";
+        SIGNAL "signal", One("NAME:SIGNAL", "nginx:HUP"),
+            "Send SIGNAL to this service, or to \"command\"";
+        PID "pid", One("PID", "1"),
+            "The lameduck to talk to. Default: 1";
     }
     "Output" {
         EXPLAIN "explain", Nothing,

@@ -1,14 +1,16 @@
 //! From options as typed to a checked [`Plan`].
 
 use super::options::*;
+use super::platform;
 use super::typed::Typed;
-use super::{OWN_ERROR, platform};
-use crate::plan::{DEFAULT_DRAIN_TIMEOUT, Plan, Reach, Service, ShutdownTimeout, TerminalUse};
-use crate::plan::{conflicts, services_file, values};
+use crate::plan::{
+    DEFAULT_DRAIN_TIMEOUT, DEFAULT_SERVICE_TIMEOUT, Plan, Reach, Service, ShutdownTimeout,
+    TerminalUse,
+};
+use crate::plan::{budget, conflicts, services_file::Context, values};
 use crate::process::Pid;
 use crate::signal::Signal;
-use crate::sys::{self, terminal::Terminal};
-use crate::text::hidden_cause;
+use crate::sys::{self, terminal::Terminal, users};
 
 /// Giving any of these says that the stop matters, so lameduck keeps Ctrl-C for itself.
 static SHAPING_THE_STOP: [&Opt; 11] = [
@@ -36,6 +38,8 @@ pub fn plan(typed: &Typed) -> Result<Plan, String> {
     let command = Service {
         drain: typed.is_on(&DRAIN)?.then_some(drain_timeout),
         stop_signal,
+        user: typed.one(&USER, |typed| users::find(values::trim(typed)))?,
+        live_check: typed.one(&LIVE_CHECK, values::active_check)?,
         ready_check: typed.one(&READY_CHECK, values::check)?,
         shutdown_timeout: (typed.one(&SHUTDOWN_TIMEOUT, values::shutdown_timeout)?)
             .or(by_grace)
@@ -53,7 +57,7 @@ pub fn plan(typed: &Typed) -> Result<Plan, String> {
     };
     let duration = |option: &Opt| typed.one(option, values::duration);
     let positive = |option: &Opt| typed.one(option, values::positive_duration);
-    let plan = Plan {
+    let mut plan = Plan {
         stop_on: typed
             .one(&STOP_ON, values::stop_on)?
             .unwrap_or(default_stop_on),
@@ -70,6 +74,8 @@ pub fn plan(typed: &Typed) -> Result<Plan, String> {
         post_stop: typed.one(&POST_STOP, values::words)?,
         hook_timeout: positive(&HOOK_TIMEOUT)?.unwrap_or(defaults.hook_timeout),
         grace,
+        reserve: defaults.reserve,
+        user: command.user.clone(),
         wait_all: typed.is_on(&WAIT_ALL)?,
         batch: typed.is_on(&BATCH)?,
         ok_exits: typed.many(&OK_EXIT, values::exit_code)?,
@@ -84,55 +90,37 @@ pub fn plan(typed: &Typed) -> Result<Plan, String> {
         notify_socket: platform::notify_socket(),
         services: services(typed, command)?,
     };
+    plan.reserve = budget::reserve(&plan);
     conflicts::check(&plan)?;
     Ok(plan)
 }
 
 /// The services file's entries, and after them the command if there is one.
 fn services(typed: &Typed, command: Service) -> Result<Vec<Service>, String> {
-    let config = typed.one(&CONFIG, values::path)?;
-    let has_command = !command.words.is_empty();
-    let pause = typed.is_on(&PAUSE)?;
+    let paths = typed.many(&CONFIG, values::path)?;
+    let (config, has_command, pause) = (
+        paths.first(),
+        !command.words.is_empty(),
+        typed.is_on(&PAUSE)?,
+    );
     if pause && (has_command || config.is_some()) {
         return Err("--pause runs nothing, so it takes no command and no --config".into());
     }
-    let mut services = Vec::new();
-    if let Some(path) = &config {
-        let name = path.to_string_lossy();
-        let contents =
-            sys::files::read_start(path, services_file::LARGEST_FILE + 1).map_err(|error| {
-                format!(
-                    "cannot read --config {name}: {}{}",
-                    sys::reason(&error),
-                    hidden_cause(name.as_bytes())
-                )
-            })?;
-        let refusal = format!("{name}: far more tables or values than a services file has");
-        let refuse = move || {
-            log::error!("{refusal}");
-            std::process::exit(OWN_ERROR.into());
-        };
-        let parse = || services_file::parse(&name, &contents);
-        services = sys::memory::bounded(services_file::MOST_MEMORY, refuse, parse)?;
-        for service in &mut services {
-            // Some programs trust the variable, as a shell would have kept it true.
-            let folder = service
-                .workdir
-                .as_ref()
-                .and_then(|folder| std::path::absolute(folder).ok());
-            if let Some(folder) =
-                folder.filter(|_| service.env.iter().all(|variable| variable.0 != "PWD"))
-            {
-                service
-                    .env
-                    .push(("PWD".into(), folder.to_string_lossy().into()));
-            }
-        }
-        if services.is_empty() && !has_command {
-            return Err(format!(
-                "{name}: names no [service.NAME], and no command was given"
-            ));
-        }
+    let context = Context {
+        variable: &|name| std::env::var_os(name),
+        find_user: &users::find,
+        user: command.user.clone(),
+        shutdown_timeout: match typed.is_given(&GRACE) {
+            true => ShutdownTimeout::RestOfGrace,
+            false => ShutdownTimeout::After(DEFAULT_SERVICE_TIMEOUT),
+        },
+    };
+    let mut services = super::config::services(&paths, &context)?;
+    if let Some(path) = config.filter(|_| services.is_empty() && !has_command) {
+        return Err(format!(
+            "{}: names no [service.NAME] that is enabled, and no command was given",
+            path.display()
+        ));
     }
     if !has_command && config.is_none() && !pause && !typed.has_flag(&EXPLAIN) {
         return Err(
@@ -141,6 +129,7 @@ fn services(typed: &Typed, command: Service) -> Result<Vec<Service>, String> {
     }
     let of_command = [
         (&READY_CHECK, command.ready_check.is_some()),
+        (&LIVE_CHECK, command.live_check.is_some()),
         (&DRAIN, command.drain.is_some()),
     ];
     if let Some((option, _)) = of_command

@@ -17,7 +17,10 @@ pub fn second_signal() -> SecondSignal {
 }
 
 pub fn is_systemds_main_process() -> bool {
-    sys::is_named_by("SYSTEMD_EXEC_PID")
+    // Before version 248 there is only the second variable, which descendants inherit too.
+    let is_of_old =
+        || !has("SYSTEMD_EXEC_PID") && has("INVOCATION_ID") && sys::parent_pid() == Pid::INIT;
+    sys::is_named_by("SYSTEMD_EXEC_PID") || is_of_old()
 }
 
 /// Any other kind of address, such as a virtual machine's, is left to the command.

@@ -111,7 +111,9 @@ impl Typed {
         } in self.given(option)
         {
             let mut items: Vec<&[u8]> = values::items(text).collect();
-            if items.is_empty() || !matches!(option.takes, Takes::Many(..)) {
+            // A path may hold commas and spaces.
+            if items.is_empty() || !matches!(option.takes, Takes::Many(value, _) if value != "FILE")
+            {
                 items = vec![text];
             }
             items.into_iter().try_for_each(&mut *accept).map_err(|why| {

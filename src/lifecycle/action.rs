@@ -1,9 +1,10 @@
 //! What comes out of the lifecycle.
 
-use super::event::{Owner, Time};
+use super::answer::Answer;
+use super::event::{Owner, Ticket, Time};
 use super::note::Note;
 use super::outcome::Ending;
-use crate::plan::ServiceId;
+use crate::plan::CheckId;
 use crate::process::{Group, Pid, Target};
 use crate::signal::Signal;
 use crate::socket::Key;
@@ -24,8 +25,9 @@ pub enum Action {
     /// To systemd.
     Notify(String),
     /// Begins a try of a service's network check, which may take this long.
-    Dial(ServiceId, Duration),
-    HangUp(ServiceId),
+    Dial(CheckId, Duration),
+    HangUp(CheckId),
+    Answer(Ticket, Answer),
     /// With no group, to lameduck's own.
     GiveTerminal(Option<Group>),
     /// To the shell job that lameduck is part of. SIGINT goes as a typed Ctrl-C.

@@ -1,9 +1,9 @@
-//! Ready checks, repeated: quickly until they first pass, then at the interval.
+//! Ready and live checks: when each is tried, and what its results add up to.
 
 use super::action::{Action, Actions};
 use super::event::{Owner, Time, Verdict};
 use super::note::Note;
-use crate::plan::{Check, Plan, ServiceId};
+use crate::plan::{Check, CheckId, DEFAULT_START_TIMEOUT, Phase, Plan, Purpose, ServiceId};
 use crate::process::Status;
 use crate::text::Limit;
 use std::time::Duration;
@@ -25,7 +25,7 @@ pub struct Checks<'p> {
 
 #[derive(Debug)]
 struct Monitor {
-    id: ServiceId,
+    id: CheckId,
     state: State,
     health: Health,
 }
@@ -43,6 +43,8 @@ enum Health {
     NeverPassed {
         retry: Duration,
         warn_at: Option<Time>,
+        /// For a live check: from then on, a slow start is no excuse.
+        counts_at: Option<Time>,
     },
     Passing {
         failures: u8,
@@ -60,32 +62,55 @@ impl<'p> Checks<'p> {
         }
     }
 
-    pub fn watch(&mut self, id: ServiceId, now: Time) {
-        let service = &self.plan.services[id];
-        let half_the_timeout = service.start_timeout.map(|limit| limit / 2);
-        let quiet = half_the_timeout.unwrap_or(QUIET_START).min(QUIET_START);
+    /// The service has started. If it has a ready check, its live check waits for that.
+    pub fn watch(&mut self, service: ServiceId, now: Time) {
+        let spec = &self.plan.services[service];
+        let purpose = if spec.ready_check.is_some() {
+            Purpose::Ready
+        } else {
+            Purpose::Live
+        };
+        let quiet = spec
+            .start_timeout
+            .map_or(QUIET_START, |limit| QUIET_START.min(limit / 2));
+        let patience = spec
+            .start_timeout
+            .or((spec.phase == Phase::Command).then_some(DEFAULT_START_TIMEOUT));
         let health = Health::NeverPassed {
             retry: FIRST_RETRY,
             warn_at: Some(now + quiet),
+            counts_at: patience
+                .filter(|_| purpose == Purpose::Live)
+                .map(|it| now + it),
         };
-        let state = State::Due(now);
-        if service
-            .ready_check
-            .as_ref()
-            .is_some_and(|it| *it != Check::Notify)
-        {
+        self.add(CheckId { service, purpose }, health, now);
+    }
+
+    pub fn on_ready(&mut self, service: ServiceId, now: Time) {
+        let purpose = Purpose::Live;
+        self.add(
+            CheckId { service, purpose },
+            Health::Passing { failures: 0 },
+            now,
+        );
+    }
+
+    fn add(&mut self, id: CheckId, health: Health, now: Time) {
+        let is_tried = self.plan.check(id).is_some_and(|it| *it != Check::Notify);
+        if is_tried && self.monitors.iter().all(|monitor| monitor.id != id) {
+            let state = State::Due(now);
             self.monitors.push(Monitor { id, state, health });
         }
     }
 
     /// Ends the checks of one service, or of all. Returns those whose process is to be killed.
-    pub fn unwatch(&mut self, only: Option<ServiceId>, actions: &mut Actions) -> Vec<Owner> {
+    pub fn unwatch(&mut self, only: Option<ServiceId>, actions: &mut Actions) -> Vec<CheckId> {
         let mut running = Vec::new();
         self.monitors.retain(|monitor| {
-            let ends = only.is_none_or(|id| id == monitor.id);
+            let ends = only.is_none_or(|id| id == monitor.id.service);
             match monitor.state {
                 State::Dialling if ends => actions.push(Action::HangUp(monitor.id)),
-                State::Running(_) if ends => running.push(Owner::Check(monitor.id)),
+                State::Running(_) if ends => running.push(monitor.id),
                 _ => {}
             }
             !ends
@@ -104,17 +129,24 @@ impl<'p> Checks<'p> {
         self.monitors.iter().filter_map(timer).min()
     }
 
-    /// Begins one try, if one is due.
+    /// Begins the try that has been due the longest, if any is.
     pub fn advance(&mut self, is_clearing: &dyn Fn(Owner) -> bool, now: Time, out: &mut Actions) {
         let (limit, may_try) = (self.try_time(), self.may_try());
-        let is_due = |monitor: &&mut Monitor| {
-            matches!(monitor.state, State::Due(at) if now >= at)
-                && !is_clearing(Owner::Check(monitor.id))
-        };
-        let Some(monitor) = self.monitors.iter_mut().find(is_due).filter(|_| may_try) else {
+        let due = self
+            .monitors
+            .iter_mut()
+            .filter_map(|monitor| match monitor.state {
+                State::Due(at)
+                    if may_try && now >= at && !is_clearing(Owner::Check(monitor.id)) =>
+                {
+                    Some((at, monitor))
+                }
+                _ => None,
+            });
+        let Some((_, monitor)) = due.min_by_key(|due| due.0) else {
             return;
         };
-        if let Some(Check::Exec(_)) = self.plan.services[monitor.id].ready_check {
+        if let Some(Check::Exec(_)) = self.plan.check(monitor.id) {
             monitor.state = State::Running(now + limit);
             out.push(Action::Start(Owner::Check(monitor.id).into()));
         } else {
@@ -124,7 +156,7 @@ impl<'p> Checks<'p> {
     }
 
     /// A try whose process has run out of time.
-    pub fn overdue(&self, now: Time) -> Option<(ServiceId, Verdict)> {
+    pub fn overdue(&self, now: Time) -> Option<(CheckId, Verdict)> {
         let is_overdue = |it: &&Monitor| matches!(it.state, State::Running(at) if now >= at);
         let id = self.monitors.iter().find(is_overdue)?.id;
         let limit = Limit(Some(self.try_time()));
@@ -140,10 +172,10 @@ impl<'p> Checks<'p> {
         self.plan.ready_interval.max(LEAST_TRY_TIME)
     }
 
-    /// Takes the first verdict on a try. Returns the service's health when that changes.
+    /// Takes the first verdict on a try. Returns whether the check passes, when that changes.
     pub fn on_verdict(
         &mut self,
-        id: ServiceId,
+        id: CheckId,
         verdict: Verdict,
         now: Time,
         actions: &mut Actions,
@@ -155,21 +187,25 @@ impl<'p> Checks<'p> {
         let Err(why) = verdict else {
             let before = std::mem::replace(&mut monitor.health, Health::Passing { failures: 0 });
             if matches!(before, Health::Failing) {
-                actions.tell(Note::ReadyAgain(id));
+                actions.tell(Note::ReadyAgain(id.service));
             }
             return (!matches!(before, Health::Passing { .. })).then_some(true);
         };
         match &mut monitor.health {
-            Health::NeverPassed { retry, warn_at } => {
+            Health::NeverPassed {
+                counts_at: Some(at),
+                ..
+            } if now >= *at => monitor.health = Health::Passing { failures: 1 },
+            Health::NeverPassed { retry, warn_at, .. } => {
                 monitor.state = State::Due(now + interval.min(*retry));
                 *retry = SLOWEST_RETRY.min(*retry * 2);
                 if warn_at.take_if(|at| now >= *at).is_some() {
-                    actions.tell(Note::NotReadyYet(id, why));
+                    actions.tell(Note::NeverPassed(id, why));
                 }
             }
             Health::Passing { failures } if *failures + 1 < FAILURES_IN_A_ROW => *failures += 1,
             Health::Passing { .. } => {
-                actions.tell(Note::NoLongerReady(id, why));
+                actions.tell(Note::CheckFailed(id, why));
                 monitor.health = Health::Failing;
                 return Some(false);
             }

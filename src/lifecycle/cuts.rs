@@ -5,7 +5,9 @@
 
 use super::action::{Action, Actions};
 use super::event::Time;
+use super::outcome::Cut;
 use super::traffic::{self, Watch};
+use crate::plan::ServiceId;
 use crate::socket::{Key, Socket, State, Talk};
 use std::time::Duration;
 
@@ -15,35 +17,40 @@ const LAST_WAIT: Duration = Duration::from_millis(50);
 #[derive(Debug, Default)]
 pub struct Cuts {
     /// By cookie.
-    followed: Vec<Talk>,
-    count: usize,
+    followed: Vec<(Talk, ServiceId)>,
+    cut: Cut,
     is_subscribed: bool,
     /// Set once every server has gone.
     give_up: Option<Time>,
 }
 
-/// Stricter than a drain's test: here a doubt must not raise a false alarm.
+/// Stricter than a drain's test: here a doubt must not raise a false alarm. Where the clock cannot
+/// tell, all the requests but one must have had replies of as many segments each.
 fn is_request(socket: &Socket) -> bool {
     let is_unanswered = |talk: Talk| {
-        talk.segments_received > 0 && (socket.unread > 0 || traffic::client_spoke_last(talk, true))
+        let (requests, replies) = (talk.segments_received, talk.segments_sent);
+        let lacks_one =
+            || replies.is_multiple_of(requests - 1) && !replies.is_multiple_of(requests);
+        requests > 0
+            && (socket.unread > 0 || traffic::client_spoke_last(talk).unwrap_or_else(lacks_one))
     };
     socket.state == State::Open && socket.talk.is_some_and(is_unanswered)
 }
 
 impl Cuts {
-    pub fn count(&self) -> usize {
-        self.count
+    pub fn cut(&self) -> Cut {
+        self.cut
     }
 
     fn place(&self, key: Key) -> Result<usize, usize> {
         self.followed
-            .binary_search_by_key(&key.cookie(), |talk| talk.key.cookie())
+            .binary_search_by_key(&key.cookie(), |it| it.0.key.cookie())
     }
 
     /// Takes the connections of a server that is being stopped, ahead of any signal to it.
     pub fn on_scan(
         &mut self,
-        sockets: &[&Socket],
+        (id, sockets): (ServiceId, &[&Socket]),
         watch: &mut Watch,
         now: Time,
         out: &mut Actions,
@@ -53,8 +60,8 @@ impl Cuts {
             .filter_map(|socket| Some((socket, socket.talk?)))
         {
             match (self.place(talk.key), is_request(socket), socket.state) {
-                (Ok(place), true, _) => self.followed[place] = talk,
-                (Err(place), true, _) => self.followed.insert(place, talk),
+                (Ok(place), true, _) => self.followed[place] = (talk, id),
+                (Err(place), true, _) => self.followed.insert(place, (talk, id)),
                 // It was answered, or the client gave up.
                 (Ok(place), false, State::Open | State::ClientDone) => {
                     _ = self.followed.remove(place)
@@ -74,8 +81,11 @@ impl Cuts {
     /// Takes the last word on a connection.
     pub fn on_closed(&mut self, last: Talk) {
         if let Ok(place) = self.place(last.key) {
-            let asked = self.followed.remove(place);
-            self.count += usize::from(asked.segments_sent == last.segments_sent);
+            let (asked, service) = self.followed.remove(place);
+            if asked.segments_sent == last.segments_sent {
+                let count = self.cut.count + 1;
+                self.cut = Cut { count, service };
+            }
         }
     }
 
@@ -91,7 +101,7 @@ impl Cuts {
         if self.give_up.is_none() {
             self.followed
                 .iter()
-                .for_each(|talk| actions.push(Action::Recheck(talk.key)));
+                .for_each(|it| actions.push(Action::Recheck(it.0.key)));
         }
         now >= *self.give_up.get_or_insert(now + LAST_WAIT) || self.followed.is_empty()
     }

@@ -27,6 +27,8 @@ pub struct Descendants {
     awaited: Option<Owner>,
     /// Those that other parts want to see in the scan that has been ordered.
     also_scanned: Vec<ServiceId>,
+    /// Finished steps, which the next scan may show to have left nothing.
+    maybe_gone: Vec<ServiceId>,
     pace: Pace,
     is_childless: bool,
 }
@@ -57,6 +59,7 @@ impl Descendants {
             stoppers: Vec::new(),
             awaited: None,
             also_scanned: Vec::new(),
+            maybe_gone: Vec::new(),
             pace: Pace::default(),
             is_childless: false,
         }
@@ -94,6 +97,10 @@ impl Descendants {
 
     pub fn is_watching_any(&self) -> bool {
         self.is_stopping_any() || self.awaited.is_some()
+    }
+
+    pub fn look_for_leftovers(&mut self, step: ServiceId) {
+        self.maybe_gone.push(step);
     }
 
     pub fn wait_for_all_of(&mut self, owner: Owner) {
@@ -252,12 +259,14 @@ impl Descendants {
             None => Need::None,
         };
         let set_times = self.stoppers.iter().filter_map(Stopper::scan_due);
-        set_times.chain(self.pace.due(need)).min()
+        let for_steps = self.maybe_gone.first().map(|_| Time::ZERO);
+        set_times.chain(self.pace.due(need)).chain(for_steps).min()
     }
 
     /// A scan of all that are watched, and of `others` to the depth given.
     pub fn order_scan(&mut self, others: Vec<ServiceId>, depth: Depth, now: Time) -> Scan {
         self.also_scanned = others;
+        self.also_scanned.extend(&self.maybe_gone);
         let deadline = self.stoppers.iter().filter_map(Stopper::pending_deadline);
         let must_finish = self.stoppers.iter().any(Stopper::is_killing);
         Scan {
@@ -332,6 +341,14 @@ impl Descendants {
         self.pace.on_scan(shares.table.cost, now);
         let mut watched: Vec<Owner> = self.stoppers.iter().map(Stopper::owner).collect();
         watched.extend(self.awaited.filter(|&awaited| !self.is_stopping(awaited)));
+        for owner in std::mem::take(&mut self.maybe_gone)
+            .into_iter()
+            .map(Owner::Service)
+        {
+            if shows_nobody(self.view(shares, owner)) {
+                self.owners.release(owner);
+            }
+        }
         let mut gone = Vec::new();
         for owner in watched {
             let view = self.view(shares, owner);

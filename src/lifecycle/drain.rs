@@ -70,6 +70,11 @@ impl<'p> Drains<'p> {
         self.waiting.clear();
     }
 
+    pub fn cancel_for(&mut self, id: ServiceId) {
+        self.waiting
+            .retain(|drain| drain.is_step || drain.service != Some(id));
+    }
+
     pub fn is_waiting(&self) -> bool {
         !self.waiting.is_empty()
     }

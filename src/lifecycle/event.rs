@@ -1,7 +1,7 @@
 //! What goes into the lifecycle.
 
-use crate::plan::ServiceId;
 use crate::plan::budget::Step;
+use crate::plan::{CheckId, Errand, ServiceId};
 use crate::process::{Group, Pid, Process, Received, Status, Table, Tag};
 use crate::signal::Signal;
 use crate::socket::{Key, Socket, Talk};
@@ -15,7 +15,7 @@ pub type Time = Duration;
 pub enum Owner {
     Service(ServiceId),
     Hook(Hook),
-    Check(ServiceId),
+    Check(CheckId),
 }
 
 impl Owner {
@@ -23,8 +23,8 @@ impl Owner {
         Tag(match self {
             Self::Hook(Hook::PreStop) => 0,
             Self::Hook(Hook::PostStop) => 1,
-            Self::Service(id) => 2 + 2 * id as u32,
-            Self::Check(id) => 3 + 2 * id as u32,
+            Self::Service(id) => 2 + 3 * id as u32,
+            Self::Check(id) => 3 + 3 * id.service as u32 + id.purpose as u32,
         })
     }
 }
@@ -44,6 +44,10 @@ impl Hook {
     }
 }
 
+/// Tells one client's errand from another's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket(pub u32);
+
 /// The result of one try of a check. `Err` says why it failed.
 pub type Verdict = Result<(), String>;
 
@@ -54,7 +58,7 @@ pub struct Surroundings {
     /// lameduck is PID 1 or a subreaper, so the last descendant to end is always its child.
     pub adopts_orphans: bool,
     /// How many starts may be under way at once, and how many tries of checks.
-    pub most_errands: usize,
+    pub most_at_once: usize,
     /// Standard input is the terminal, and no standard stream is a pipe.
     pub is_interactive: bool,
 }
@@ -107,9 +111,10 @@ pub enum Event {
     /// The answer to `Action::Scan`.
     Scanned(Table),
     /// The answer, in its own time, to `Action::Dial`.
-    Dialled(ServiceId, Verdict),
+    Dialled(CheckId, Verdict),
     /// The answer to `Action::Recheck`. There is no socket once it has gone.
     Rechecked(Key, Option<Socket>),
+    Errand(Ticket, Errand),
     /// A connection has ended, with this as its last state.
     Closed(Talk),
     /// A notification, from this child of lameduck's or from below it. Without `/proc`, from this

@@ -20,7 +20,7 @@ const OF_SERVERS: [Signal; 6] = [
 ];
 
 /// A signal on its way through.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Passing {
     pub received: Received,
     /// After `--rewrite`.
@@ -28,6 +28,8 @@ pub struct Passing {
     pub came_at: Time,
     /// It is one that stops a known program, if there is such a program.
     pub may_be_request: bool,
+    /// The services that `--signal` has named.
+    pub to: Option<Range<ServiceId>>,
 }
 
 impl Passing {
@@ -41,6 +43,7 @@ impl Passing {
             signal,
             came_at: Time::ZERO,
             may_be_request: false,
+            to: None,
         }
     }
 
@@ -73,13 +76,15 @@ impl<'p> Forwarding<'p> {
     }
 
     /// The command, or with no command every service.
-    fn receivers(&self) -> Range<ServiceId> {
-        self.plan.command().unwrap_or(0)..self.plan.services.len()
+    fn receivers(&self, passing: &Passing) -> Range<ServiceId> {
+        let usual = self.plan.command().unwrap_or(0)..self.plan.services.len();
+        passing.to.clone().unwrap_or(usual)
     }
 
     /// Those that must be scanned before a signal can go on.
     pub fn to_scan(&self) -> Option<Range<ServiceId>> {
-        (!self.awaiting_scan.is_empty()).then(|| self.receivers())
+        let all = self.awaiting_scan.iter().map(|it| self.receivers(it));
+        all.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
     }
 
     pub fn forward(&mut self, passing: Passing, descendants: &Descendants, actions: &mut Actions) {
@@ -92,7 +97,7 @@ impl<'p> Forwarding<'p> {
         if needs_scan || !self.awaiting_scan.is_empty() {
             return self.awaiting_scan.push(passing);
         }
-        for root in self.receivers().filter_map(root) {
+        for root in self.receivers(&passing).filter_map(root) {
             match self.plan.reach {
                 Reach::SingleChild => actions.send(Target::Process(root), passing.signal),
                 _ => actions.send(Target::Leader(root), passing.signal),
@@ -100,12 +105,17 @@ impl<'p> Forwarding<'p> {
         }
     }
 
-    /// Takes a view of each receiver. Returns the signals that are stop requests.
-    pub fn on_scan(&mut self, views: &[View<'_>], actions: &mut Actions) -> Vec<Passing> {
-        let families: Vec<Family<'_>> =
-            views.iter().map(|view| Family::new(view.members)).collect();
+    /// Returns the signals that are stop requests.
+    pub fn on_scan<'v>(
+        &mut self,
+        view: &dyn Fn(ServiceId) -> View<'v>,
+        actions: &mut Actions,
+    ) -> Vec<Passing> {
         let mut requests = std::mem::take(&mut self.awaiting_scan);
         requests.retain(|passing| {
+            let views: Vec<View<'_>> = self.receivers(passing).map(view).collect();
+            let families: Vec<Family<'_>> =
+                views.iter().map(|it| Family::new(it.members)).collect();
             let seen = || views.iter().zip(&families);
             let is_request = passing.may_be_request
                 && seen().any(|(view, family)| is_stopped_by(passing.signal, *view, family));
@@ -135,7 +145,7 @@ impl<'p> Forwarding<'p> {
                 return vec![Target::Process(root)];
             }
             Some(root) => groups.push((root.as_group(), Target::Leader(root))),
-            None if self.plan.command().is_none() => {}
+            None if self.plan.command().is_none() || passing.to.is_some() => {}
             None if view.table.coverage == Coverage::Blind => {
                 groups.extend(view.handles.group.map(|it| (it, Target::Group(it))))
             }

@@ -5,11 +5,14 @@
 //! [`Lifecycle::next_action`] works out what follows, so events that arrive together are all
 //! known before any is acted on.
 
+mod account;
 mod action;
+mod answer;
 mod checks;
 mod cuts;
 mod descendants;
 mod drain;
+mod errands;
 mod event;
 mod forwarding;
 mod hooks;
@@ -27,30 +30,35 @@ mod terminal;
 mod traffic;
 
 pub use action::{Action, Depth, Scan, Start};
+pub use answer::{Answer, Overview};
 pub use checks::verdict;
 pub use descendants::Descendants;
-pub use event::{Event, Exit, Hook, Owner, Surroundings, Time, Tty, Verdict};
+pub use event::{Event, Exit, Hook, Owner, Surroundings, Ticket, Time, Tty, Verdict};
 pub use note::{Named, Names, Note};
-pub use outcome::{Ending, Outcome};
+pub use outcome::{Cause, Ending, Outcome};
+pub use service::Condition;
 pub use services::Readiness;
-pub use stopper::{Decision, Exemption, Why};
+pub use stopper::{Decision, Exemption, Forecast, Why};
 
-use crate::plan::budget::{self, Step};
-use crate::plan::{Phase, Plan, ServiceId};
+use crate::plan::budget::{self, Step, Turn};
+use crate::plan::{CheckId, Errand, Phase, Plan, Purpose, ServiceId};
 use crate::process::{Coverage, Pid, Received, Status, Table};
-use crate::signal::{Signal, SignalSet};
+use crate::signal::Signal;
+use account::Account;
 use action::Actions;
 use checks::Checks;
 use cuts::Cuts;
 use descendants::Gone;
 use drain::Drains;
+use errands::{Chore, Errands};
 use forwarding::{Forwarding, Passing};
 use notify::Notifier;
-use outcome::{Circumstances, End, Fact, Manner, Role, Work};
+use outcome::{Circumstances, End, Manner, Origin, Role, Work};
 use requests::{Effect, Requests};
 use sequence::{Awaited, Call, Sequence};
-use service::{Fate, May, Service, State};
+use service::{Fate, May, Recall, Service, State};
 use services::{Progress, Services};
+use std::time::Duration;
 use stopper::{Order, View};
 use terminal::Terminal;
 use traffic::Watch;
@@ -69,7 +77,8 @@ pub struct Lifecycle<'p> {
     cuts: Cuts,
     notifier: Notifier<'p>,
     terminal: Terminal,
-    facts: Vec<Fact>,
+    errands: Errands<'p>,
+    account: Account<'p>,
     actions: Actions,
 }
 
@@ -79,8 +88,8 @@ impl<'p> Lifecycle<'p> {
             plan,
             requests: Requests::default(),
             sequence: Sequence::new(plan),
-            services: Services::new(plan, surroundings.most_errands),
-            checks: Checks::new(plan, surroundings.most_errands),
+            services: Services::new(plan, surroundings.most_at_once),
+            checks: Checks::new(plan, surroundings.most_at_once),
             descendants: Descendants::new(
                 surroundings.adopts_orphans,
                 plan.runs_one_program().then_some(Owner::Service(0)),
@@ -91,7 +100,8 @@ impl<'p> Lifecycle<'p> {
             cuts: Cuts::default(),
             notifier: Notifier::new(plan),
             terminal: Terminal::new(plan.terminal, surroundings),
-            facts: Vec::new(),
+            errands: Errands::new(plan),
+            account: Account::new(plan),
             actions: Actions::default(),
         }
     }
@@ -132,12 +142,13 @@ impl<'p> Lifecycle<'p> {
                 self.watch.on_rechecked(key, socket.as_ref());
                 self.cuts.on_rechecked(socket.as_ref());
             }
+            Event::Errand(ticket, errand) => self.on_errand(ticket, errand, now),
             Event::Closed(talk) => self.cuts.on_closed(talk),
             Event::Notified(sender, message) => {
                 if let Some(Owner::Service(id)) = self.descendants.owner_of(&sender)
                     && let Some(is_healthy) = self.notifier.on_message(id, &message, actions)
                 {
-                    self.services.update(id, |it| it.on_health(is_healthy));
+                    self.on_health(id, is_healthy, now);
                 }
             }
         }
@@ -184,13 +195,24 @@ impl<'p> Lifecycle<'p> {
         self.sequence.stop_began().is_some()
     }
 
-    /// Until when the last lines may wait for their reader, if the run ended at `ended`.
-    pub fn wait_for_reader(&self, ended: Time) -> Time {
-        let by_grace = self.sequence.stop_began().zip(self.plan.grace);
-        let latest = by_grace.map_or(Time::MAX, |(began, grace)| {
-            began + grace - budget::EXIT_RESERVE
-        });
-        latest.min(ended + budget::READER_WAIT)
+    /// Once the run has ended: by when the stop was to be over, and when the grace is as good as
+    /// used up. A run that simply came to its end has neither.
+    pub fn deadlines(&mut self) -> (Time, Time) {
+        let (began, ending) = (
+            self.sequence.stop_began().unwrap_or_default(),
+            self.ending(),
+        );
+        let after = |limit: Option<Duration>| {
+            limit.map_or(Time::MAX, |it| began + it - budget::EXIT_RESERVE)
+        };
+        match ending.outcome {
+            Outcome::Exited => (Time::MAX, Time::MAX),
+            Outcome::Forced => (Time::ZERO, after(self.plan.grace)),
+            _ => (
+                after(budget::total(&budget::steps(self.plan))),
+                after(self.plan.grace),
+            ),
+        }
     }
 
     pub fn descendants(&self) -> &Descendants {
@@ -223,6 +245,7 @@ impl<'p> Lifecycle<'p> {
             signal,
             came_at,
             may_be_request,
+            to: None,
         });
         if (self.terminal).after_forwarding(tty, is_stopping, &mut self.actions) {
             self.forward(Passing::plain(Signal::CONT));
@@ -233,8 +256,15 @@ impl<'p> Lifecycle<'p> {
         match (self.requests).on_request(self.plan, received, (came_at, now), &mut self.actions) {
             Effect::Stop => {
                 self.terminal.on_heard(received);
-                if !self.is_stopping() {
-                    self.begin_stop(None, now);
+                if let Some(request) = self.requests.first().filter(|_| !self.is_stopping()) {
+                    let code = request.signal.exit_code();
+                    self.begin_stop(
+                        Origin {
+                            code,
+                            ..Origin::default()
+                        },
+                        now,
+                    );
                 }
             }
             Effect::Force => self.kill_everything(now),
@@ -274,7 +304,7 @@ impl<'p> Lifecycle<'p> {
                 self.actions.tell(Note::Started(owner, pid));
                 if let Owner::Service(id) = owner {
                     self.services.update(id, Service::on_started);
-                    if !self.is_stopping() {
+                    if !self.is_stopping() && self.services.state(id) == State::Running {
                         self.checks.watch(id, now);
                     }
                 }
@@ -282,21 +312,64 @@ impl<'p> Lifecycle<'p> {
         }
     }
 
-    fn on_verdict(&mut self, id: ServiceId, verdict: Verdict, now: Time) {
-        if let Some(is_healthy) = self.checks.on_verdict(id, verdict, now, &mut self.actions) {
-            self.services.update(id, |it| it.on_health(is_healthy));
+    fn on_verdict(&mut self, check: CheckId, verdict: Verdict, now: Time) {
+        match (
+            self.checks
+                .on_verdict(check, verdict, now, &mut self.actions),
+            check.purpose,
+        ) {
+            (Some(passes), Purpose::Ready) => self.on_health(check.service, passes, now),
+            (Some(false), Purpose::Live) => self.recall(check.service, Recall::Hung, now),
+            _ => {}
         }
-        self.clear_check(Owner::Check(id), now);
+        self.clear_check(check, now);
     }
 
-    fn clear_check(&mut self, check: Owner, now: Time) {
+    fn on_health(&mut self, id: ServiceId, is_healthy: bool, now: Time) {
+        self.services.update(id, |it| it.on_health(is_healthy));
+        if is_healthy && !self.is_stopping() && self.services.is_ready(id) {
+            self.checks.on_ready(id, now);
+        }
+    }
+
+    fn clear_check(&mut self, check: CheckId, now: Time) {
         let order = Order::kill(self.plan, self.sequence.stop_began(), false);
-        self.descendants.clear(check, order, now);
+        self.descendants.clear(Owner::Check(check), order, now);
     }
 
     fn end_checks(&mut self, only: Option<ServiceId>, now: Time) {
         for check in self.checks.unwatch(only, &mut self.actions) {
             self.clear_check(check, now);
+        }
+    }
+
+    fn on_errand(&mut self, ticket: Ticket, errand: Errand, now: Time) {
+        let is_stopping = self.is_stopping();
+        match self.errands.take(
+            (ticket, errand),
+            &self.services,
+            is_stopping,
+            &mut self.actions,
+        ) {
+            Some(Chore::Restart(ids)) => ids.for_each(|id| {
+                self.actions.tell(Note::Restarting(id));
+                self.recall(id, Recall::Ordered, now);
+            }),
+            Some(Chore::Signal(ids, signal)) => self.forward(Passing {
+                to: Some(ids),
+                ..Passing::plain(signal)
+            }),
+            None => {}
+        }
+    }
+
+    /// Stops one service while the others run on.
+    fn recall(&mut self, id: ServiceId, recall: Recall, now: Time) {
+        if self.services.update(id, |it| it.recall(recall, now)) {
+            self.end_checks(Some(id), now);
+            if recall == Recall::Hung || !self.drains.begin_for(id, now, &mut self.actions) {
+                self.stop_service(id, now);
+            }
         }
     }
 
@@ -316,7 +389,7 @@ impl<'p> Lifecycle<'p> {
             }
             (Some(Owner::Service(id)), false) => match (self.is_stopping(), reaped.end) {
                 (false, _) => self.services.update(id, |it| it.on_descendant_exit(status)),
-                (true, Some(end)) => outcome::record(&mut self.facts, Fact::Ended(id, end)),
+                (true, Some(end)) => self.account.on_end(id, end),
                 (true, None) if self.services.lingering() == Some(id) => {
                     self.record_unasked(id, Role::Daemon, status)
                 }
@@ -342,61 +415,63 @@ impl<'p> Lifecycle<'p> {
                     id,
                     status,
                     as_asked: end.is_some_and(|end| end.manner != Manner::Failed),
-                    restart_in: fate.restart_in(),
+                    restart_in: if let Fate::RestartIn(pause) = fate {
+                        Some(pause)
+                    } else {
+                        None
+                    },
                 },
             });
         match (fate, end) {
             (Fate::Linger, _) => return self.descendants.wait_for_all_of(Owner::Service(id)),
-            (Fate::RestartIn(_), _) => self.stop_service(id, now),
-            (Fate::End, _) if !self.is_stopping() => self.conclude(id, status.code(), now),
-            (Fate::End, Some(end)) => self.facts.push(Fact::Ended(id, end)),
-            (Fate::End, None) => self.record_unasked(id, Role::Root, status),
+            (Fate::RestartIn(_), Some(_)) => {}
+            (Fate::RestartIn(_), None) => {
+                self.drains.cancel_for(id);
+                self.stop_service(id, now);
+            }
+            (Fate::End(cause), _) if !self.is_stopping() => {
+                self.conclude(id, cause, status.code(), now)
+            }
+            (Fate::End(_), Some(end)) => self.account.on_end(id, end),
+            (Fate::End(_), None) => self.record_unasked(id, Role::Root, status),
         }
         self.end_checks(Some(id), now);
     }
 
     /// A service has ended for good, with no stop under way.
-    fn conclude(&mut self, id: ServiceId, code: u8, now: Time) {
-        if let Some(cause) = outcome::of_own_end(self.plan, id, code) {
-            self.begin_stop(Some(cause), now);
+    fn conclude(&mut self, id: ServiceId, cause: Cause, code: u8, now: Time) {
+        match self.account.origin_of_end(id, cause, code) {
+            Some(origin) => self.begin_stop(origin, now),
+            // The grace need keep no time for a step that has left nothing.
+            None if self.plan.grace.is_some() => self.descendants.look_for_leftovers(id),
+            None => {}
         }
     }
 
-    /// Something has ended during a stop, before its turn.
     fn record_unasked(&mut self, id: ServiceId, role: Role, status: Status) {
-        // Neither a step nor the launcher of a daemon is expected to last.
-        let is_news =
-            !self.plan.services[id].once && !self.plan.wait_all && self.requests.first().is_some();
-        let signal = SignalSet::EMPTY.with(self.order(id, Time::ZERO).signal);
-        let end = End {
-            pid: Pid::default(),
-            role,
-            work: Work::Job,
-            status,
-            manner: stopper::manner(status, signal),
-            is_late: false,
-        };
-        if role == Role::Root
-            && is_news
-            && self.plan.is_under_systemd
-            && end.manner != Manner::Failed
-        {
-            self.actions.tell(Note::EndedUnasked(id));
-        }
-        outcome::record(&mut self.facts, Fact::Ended(id, end));
+        let signal = self.order(id, Time::ZERO).signal;
+        self.account
+            .on_unasked_end((id, role), status, signal, &mut self.actions);
     }
 
     fn order_scan(&mut self, now: Time) {
-        let (to_forward, is_draining) = (
-            self.forwarding.to_scan(),
-            self.drains.services().next().is_some(),
-        );
-        let depth = match (is_draining, &to_forward) {
+        let everyone = self
+            .errands
+            .wants_scan()
+            .then_some(0..self.plan.services.len());
+        let to_forward = self.forwarding.to_scan();
+        let depth = match (
+            everyone.is_some() || self.drains.services().next().is_some(),
+            &to_forward,
+        ) {
             (true, _) => Depth::Full,
             (false, Some(_)) => Depth::Signals,
             (false, None) => Depth::Outline,
         };
-        let others = to_forward.unwrap_or_default().chain(self.drains.services());
+        let others = everyone
+            .or(to_forward)
+            .unwrap_or_default()
+            .chain(self.drains.services());
         let scan = self.descendants.order_scan(others.collect(), depth, now);
         let ports = self.drains.ports().to_vec();
         self.actions.push(Action::Scan(Scan { ports, ..scan }));
@@ -405,13 +480,11 @@ impl<'p> Lifecycle<'p> {
     fn on_scan(&mut self, table: &Table, now: Time) {
         let shares = self.descendants.share_out(table, &mut self.actions);
         let view = |id: ServiceId| self.descendants.view(&shares, Owner::Service(id));
-        let receivers: Vec<View<'_>> = self
-            .forwarding
-            .to_scan()
-            .unwrap_or_default()
-            .map(view)
-            .collect();
-        let requests = self.forwarding.on_scan(&receivers, &mut self.actions);
+        let requests = self.forwarding.on_scan(&view, &mut self.actions);
+        if self.errands.wants_scan() {
+            let overview = self.overview(table, &view, now);
+            self.errands.on_overview(&overview, &mut self.actions);
+        }
         self.watch.on_scan(table.cost, now);
         // The stop signal goes out on this very table, while the idle instant lasts.
         for id in self
@@ -425,9 +498,11 @@ impl<'p> Lifecycle<'p> {
         }
         let is_counted = self.is_stopping() && table.coverage != Coverage::Blind;
         for owner in self.descendants.being_stopped().filter(|_| is_counted) {
-            let connections = self.descendants.view(&shares, owner).connections();
-            self.cuts
-                .on_scan(&connections, &mut self.watch, now, &mut self.actions);
+            if let Owner::Service(id) = owner {
+                let connections = self.descendants.view(&shares, owner).connections();
+                self.cuts
+                    .on_scan((id, &connections), &mut self.watch, now, &mut self.actions);
+            }
         }
         for gone in self
             .descendants
@@ -440,51 +515,86 @@ impl<'p> Lifecycle<'p> {
         }
     }
 
+    fn overview<'v>(
+        &self,
+        table: &Table,
+        view: &dyn Fn(ServiceId) -> View<'v>,
+        now: Time,
+    ) -> Overview {
+        let service = |id: ServiceId| {
+            let stopper = self.descendants.stopper(Owner::Service(id));
+            let unbegun = || stopper::forecast(&self.order(id, now), view(id), None, now);
+            let forecasts = stopper.map_or_else(unbegun, |it| it.forecast(view(id), now));
+            (
+                self.services.condition(id, stopper.is_some(), now),
+                forecasts,
+            )
+        };
+        Overview {
+            readiness: self.readiness(),
+            uptime: now,
+            is_blind: table.coverage == Coverage::Blind,
+            services: (0..self.plan.services.len()).map(service).collect(),
+        }
+    }
+
     fn on_gone(&mut self, gone: Gone, now: Time) {
         let Owner::Service(id) = gone.owner else {
             return;
         };
         let state = self.services.state(id);
+        // What SIGKILL did not end, or what outlived a launcher that has gone already.
+        if matches!(state, State::Recalled(_)) && !self.is_stopping() {
+            self.on_service_exit(id, Status::Killed(Signal::KILL), None, now);
+            return;
+        }
         self.services.update(id, Service::on_gone);
         if let State::Lingering { own, last } = state {
             match self.is_stopping() {
                 true => self.record_unasked(id, Role::Root, own),
-                false => self.conclude(id, outcome::of_daemon(self.plan, id, own, last), now),
+                false => self.conclude(
+                    id,
+                    Cause::Exited,
+                    self.account.code_of_daemon(id, own, last),
+                    now,
+                ),
             }
         }
-        if !self.sequence.is_stopping_a_phase() {
-            return;
-        }
-        if let Some(end) = outcome::failed_behind_wrapper(id, &self.facts) {
-            self.actions.tell(Note::LeftoverFailed(end.pid, end.status));
-        }
-        if gone.overran {
-            self.facts.push(Fact::Overran(id));
-        } else if let Some(code) = outcome::cut_off(self.plan, id, &self.facts) {
-            self.actions.tell(Note::CutOff(id, code));
+        if self.sequence.is_stopping_a_phase() {
+            self.account.on_stopped(id, gone.overran, &mut self.actions);
         }
     }
 
-    /// With no `cause`, the stop was requested.
-    fn begin_stop(&mut self, cause: Option<Fact>, now: Time) {
-        let has_traffic = cause.is_none() && self.services.have_all_run();
-        (self.sequence).begin(self.services.reached(), has_traffic, now);
-        if let Some(id) = cause.and_then(|cause| outcome::culprit(self.plan, cause)) {
-            self.actions.tell(Note::GaveUpOn(id));
-        }
-        self.facts.extend(cause);
+    fn begin_stop(&mut self, origin: Origin, now: Time) {
+        let has_traffic = origin.cause == Cause::Request && self.services.have_all_run();
+        self.sequence
+            .begin(self.services.reached(), has_traffic, now);
         self.end_checks(None, now);
         let kept_from_running = self.services.on_stop_began();
-        if let Some(request) = self.requests.first() {
-            let fact = |id: ServiceId| Fact::KeptFromRunning(id, request.signal.exit_code());
-            self.facts.extend(kept_from_running.into_iter().map(fact));
-        }
+        self.account
+            .on_stop_began(origin, &kept_from_running, &mut self.actions);
+    }
+
+    fn turn(&self, phase: Phase) -> Turn {
+        let owners = self.descendants.owners();
+        Turn::of(self.plan, phase, &|id| {
+            owners.may_have_processes(Owner::Service(id))
+        })
     }
 
     fn order(&self, id: ServiceId, now: Time) -> Order {
         let is_running = !matches!(self.services.state(id), State::Ended | State::Clearing(_));
-        let times = (self.sequence.stop_began(), now);
-        Order::for_service(self.plan, (id, is_running), self.requests.first(), times)
+        let (turn, times) = (
+            self.turn(self.plan.services[id].phase),
+            (self.sequence.stop_began(), now),
+        );
+        Order::for_service(
+            self.plan,
+            (id, is_running),
+            self.requests.first(),
+            turn,
+            times,
+        )
     }
 
     fn stop_service(&mut self, id: ServiceId, now: Time) {
@@ -493,11 +603,10 @@ impl<'p> Lifecycle<'p> {
 
     fn stop_phase(&mut self, phase: Phase, now: Time) {
         let ids = self.plan.ids_of(phase);
-        let limit = budget::limit_of(
-            self.plan,
-            phase,
-            now - self.sequence.stop_began().unwrap_or(now),
-        );
+        let elapsed = now - self.sequence.stop_began().unwrap_or(now);
+        let limit = self
+            .turn(phase)
+            .limit(&self.plan.services[ids.clone()], elapsed);
         // The step before may have been cut short.
         self.drains.cancel();
         self.actions.tell(Note::StepBegan(Step::Stop(phase), limit));
@@ -522,6 +631,11 @@ impl<'p> Lifecycle<'p> {
     fn advance(&mut self, now: Time) -> bool {
         self.notifier
             .on_readiness(self.readiness(), &mut self.actions);
+        self.errands.advance(
+            &self.services,
+            self.sequence.stop_began().is_some(),
+            &mut self.actions,
+        );
         if let Some(gone) = self.descendants.advance(now, &mut self.actions) {
             self.on_gone(gone, now);
         } else if let Some((id, verdict)) = self.checks.overdue(now) {
@@ -532,7 +646,9 @@ impl<'p> Lifecycle<'p> {
                 self.drains.scan_due(),
                 self.watch.scan_due(),
             ];
-            if self.forwarding.to_scan().is_some() || dues.into_iter().flatten().any(|at| now >= at)
+            if self.forwarding.to_scan().is_some()
+                || self.errands.wants_scan()
+                || dues.into_iter().flatten().any(|at| now >= at)
             {
                 self.order_scan(now);
             } else {
@@ -554,10 +670,24 @@ impl<'p> Lifecycle<'p> {
             })),
             Some(Progress::MissedStart(id)) => {
                 self.actions.tell(Note::MissedStart(id));
-                self.begin_stop(Some(Fact::MissedStart(id)), now);
+                let (cause, service) = (Cause::StartTimeout, Some(id));
+                self.begin_stop(
+                    Origin {
+                        cause,
+                        service,
+                        code: 1,
+                    },
+                    now,
+                );
             }
             Some(Progress::AllStarted) => self.actions.tell(Note::Running),
-            Some(Progress::AllDone) => self.begin_stop(Some(Fact::AllDone), now),
+            Some(Progress::AllDone) => self.begin_stop(
+                Origin {
+                    cause: Cause::StepsDone,
+                    ..Origin::default()
+                },
+                now,
+            ),
             None => return false,
         }
         true
@@ -600,10 +730,10 @@ impl<'p> Lifecycle<'p> {
             is_requested: self.requests.first().is_some(),
             is_forced: self.requests.is_forced(),
             was_interrupted: self.terminal.was_interrupted(),
-            requests_cut: self.cuts.count(),
+            cut: self.cuts.cut(),
             post_stop_failed: self.sequence.hooks().post_stop_failed(),
         };
-        outcome::ending(self.plan, &self.facts, circumstances)
+        self.account.ending(circumstances)
     }
 }
 

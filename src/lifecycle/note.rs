@@ -1,9 +1,10 @@
 //! What the lifecycle has to say, for the log and the report.
 
 use super::event::{Hook, Owner};
+use super::outcome::Cause;
 use super::stopper::Decision;
-use crate::plan::ServiceId;
 use crate::plan::budget::Step;
+use crate::plan::{CheckId, ServiceId};
 use crate::process::{Pid, Process, Status};
 use crate::signal::Signal;
 use std::time::Duration;
@@ -13,14 +14,15 @@ pub enum Note {
     Started(Owner, Pid),
     CannotRun(String),
     Running,
-    NotReadyYet(ServiceId, String),
-    NoLongerReady(ServiceId, String),
+    NeverPassed(CheckId, String),
+    CheckFailed(CheckId, String),
     ReadyAgain(ServiceId),
     Requested(Signal),
     Forced(Signal),
     RepeatIgnored(Signal),
     /// The stop begins because this service ended for good or never became ready.
-    GaveUpOn(ServiceId),
+    GaveUpOn(ServiceId, Cause),
+    Restarting(ServiceId),
     MissedStart(ServiceId),
     StepBegan(Step, Option<Duration>),
     /// The first signal of a service's stop goes out.

@@ -41,7 +41,7 @@ impl<'p> Notifier<'p> {
     pub fn on_message(&self, id: ServiceId, message: &str, actions: &mut Actions) -> Option<bool> {
         let is_relayed = |line: &&str| match (line.split_once('='), self.told) {
             (Some(("READY" | "RELOADING", _)), Readiness::Stopping) => false,
-            (Some(("READY", _)), Readiness::Starting) => !self.speaks_for_command(),
+            (Some(("READY" | "RELOADING", _)), Readiness::Starting) => !self.speaks_for_command(),
             (Some((key, _)), _) => RELAYED.split(' ').any(|relayed| relayed == key),
             (None, _) => false,
         };

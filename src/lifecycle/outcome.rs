@@ -2,18 +2,42 @@
 
 use crate::plan::{Plan, ServiceId};
 use crate::process::{Pid, Status};
-use crate::signal::Signal;
+use crate::signal::{Signal, SignalSet};
 
 const FORCED: u8 = 2;
 
-/// Something that bears on the exit code.
+/// What began a stop.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Cause {
+    #[default]
+    Request,
+    /// A service, or the command, ended for good.
+    Exited,
+    StartTimeout,
+    LiveCheck,
+    MaxRestarts,
+    StepsDone,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Origin {
+    pub cause: Cause,
+    pub service: Option<ServiceId>,
+    /// For a request, that of a death by its signal.
+    pub code: u8,
+}
+
+impl Origin {
+    /// The service whose failure this is. The command's own exit is nobody's.
+    pub fn culprit(self, plan: &Plan) -> Option<ServiceId> {
+        self.service
+            .filter(|&id| plan.command() != Some(id) || self.cause != Cause::Exited)
+    }
+}
+
+/// Something in a stop that bears on the exit code.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fact {
-    /// It ended for good with no stop under way, and so began one.
-    EndedByItself(ServiceId, u8),
-    MissedStart(ServiceId),
-    /// There are only steps, and all are done.
-    AllDone,
     /// The stop came before it could run. The code is that of a death by the request's signal.
     KeptFromRunning(ServiceId, u8),
     /// One of its processes ended during the stop.
@@ -23,12 +47,9 @@ pub enum Fact {
 }
 
 impl Fact {
-    /// Whether it begins a stop that nobody asked for.
-    fn is_cause(self) -> bool {
-        matches!(
-            self,
-            Self::EndedByItself(..) | Self::MissedStart(_) | Self::AllDone
-        )
+    pub fn service(self) -> ServiceId {
+        let (Self::KeptFromRunning(id, _) | Self::Ended(id, _) | Self::Overran(id)) = self;
+        id
     }
 }
 
@@ -81,6 +102,26 @@ pub enum Manner {
     Killed,
 }
 
+impl Manner {
+    /// A shell passes on the code of what it ran, so any of `stop_signals` counts for any process.
+    pub fn of(status: Status, stop_signals: SignalSet) -> Self {
+        match status.code() {
+            0 => Self::Finished,
+            code if stop_signals.iter().any(|signal| signal.exit_code() == code) => {
+                Self::Obeyed(code)
+            }
+            _ => Self::Failed,
+        }
+    }
+}
+
+/// The requests that a stop left unanswered, and whose the last of them was.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cut {
+    pub count: usize,
+    pub service: ServiceId,
+}
+
 /// What a run comes to, besides the ends of its processes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Circumstances {
@@ -88,7 +129,7 @@ pub struct Circumstances {
     pub is_forced: bool,
     pub was_interrupted: bool,
     pub post_stop_failed: bool,
-    pub requests_cut: usize,
+    pub cut: Cut,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,7 +138,10 @@ pub struct Ending {
     pub code: u8,
     /// A typed Ctrl-C ended the command, so lameduck ends by SIGINT too.
     pub interrupted: bool,
-    pub requests_cut: usize,
+    pub cause: Cause,
+    /// The one that began the stop or, after a request, whose trouble gave the code.
+    pub service: Option<ServiceId>,
+    pub cut: Cut,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,45 +160,6 @@ pub enum Trouble {
     Failed(End),
     /// It had work to finish. With its exit code.
     CutOff(u8),
-}
-
-/// Why a stop begins, if one does, when a service ends for good with `code`.
-pub fn of_own_end(plan: &Plan, id: ServiceId, code: u8) -> Option<Fact> {
-    match plan.forgive(id, code) {
-        code if plan.command() == Some(id) => Some(Fact::EndedByItself(id, code)),
-        0 if plan.services[id].once => None,
-        code => Some(Fact::EndedByItself(id, code.max(1))),
-    }
-}
-
-/// Under `--wait-all` a launcher's 0 says nothing of how its daemon ends. The last to end does.
-pub fn of_daemon(plan: &Plan, id: ServiceId, launcher: Status, last: Option<Status>) -> u8 {
-    let has_launched = plan.forgive(id, launcher.code()) == 0;
-    last.filter(|_| has_launched).unwrap_or(launcher).code()
-}
-
-/// The service, other than the command, whose failure `cause` is.
-pub fn culprit(plan: &Plan, cause: Fact) -> Option<ServiceId> {
-    match cause {
-        Fact::EndedByItself(id, _) | Fact::MissedStart(id) => Some(id),
-        _ => None,
-    }
-    .filter(|&id| plan.command() != Some(id))
-}
-
-/// Adds `fact`, unless it would tell nothing new. A fork loop must not fill the memory.
-pub fn record(facts: &mut Vec<Fact>, fact: Fact) {
-    let is_alike = |known: &Fact| match (*known, fact) {
-        (Fact::Ended(a, known), Fact::Ended(b, end)) => {
-            let (pid, status) = (known.pid, known.status);
-            a == b && known == End { pid, status, ..end }
-        }
-        _ => false,
-    };
-    let is_root = matches!(fact, Fact::Ended(_, end) if end.role == Role::Root);
-    if is_root || !facts.iter().any(is_alike) {
-        facts.push(fact);
-    }
 }
 
 /// The process whose failure stands for that of a wrapper, which the stop signal ended at once.
@@ -226,8 +231,9 @@ fn trouble(plan: &Plan, fact: Fact, facts: &[Fact]) -> Option<(ServiceId, Troubl
         Fact::Ended(id, end) => match (end.role, end.manner) {
             (Role::Root | Role::Daemon, Manner::Failed) => Some(Trouble::Failed(end)),
             (Role::Root | Role::Daemon, Manner::Obeyed(code)) => {
-                let is_told_apart = failed_behind_wrapper(id, facts).is_some();
-                (!is_told_apart && is_cut_off(id, end.work)).then_some(Trouble::CutOff(code))
+                let is_cut_off =
+                    is_cut_off(id, end.work) && failed_behind_wrapper(id, facts).is_none();
+                is_cut_off.then_some(Trouble::CutOff(code))
             }
             (Role::Wrapped { .. }, Manner::Failed) => {
                 (failed_behind_wrapper(id, facts) == Some(end)).then_some(Trouble::Failed(end))
@@ -242,7 +248,6 @@ fn trouble(plan: &Plan, fact: Fact, facts: &[Fact]) -> Option<(ServiceId, Troubl
 /// Whether a typed Ctrl-C has ended work, whatever kind it was.
 fn is_interruption(plan: &Plan, fact: Fact) -> bool {
     let (id, code, is_obedience) = match fact {
-        Fact::EndedByItself(id, code) if plan.command() == Some(id) => (id, code, false),
         Fact::KeptFromRunning(id, code) => (id, code, true),
         Fact::Ended(id, end) if !matches!(end.role, Role::Wrapped { .. }) => (
             id,
@@ -255,45 +260,37 @@ fn is_interruption(plan: &Plan, fact: Fact) -> bool {
     plan.is_work(id) && code != 0 && (is_obedience || code == Signal::INT.exit_code())
 }
 
-pub fn ending(plan: &Plan, facts: &[Fact], circumstances: Circumstances) -> Ending {
-    let missed_start = |id: ServiceId| facts.first() == Some(&Fact::MissedStart(id));
-    let rank = |&fact: &Fact| match (fact, trouble(plan, fact, facts)) {
+pub fn ending(plan: &Plan, origin: Origin, facts: &[Fact], circumstances: Circumstances) -> Ending {
+    let own = match origin.cause {
+        Cause::Request => None,
+        Cause::StartTimeout => Some((Rank::MissedStart, origin.code, origin.service)),
         // After a request, a good end does not excuse what goes wrong in the stop.
-        (Fact::EndedByItself(_, 0) | Fact::AllDone, _) if circumstances.is_requested => None,
-        (Fact::EndedByItself(_, code), _) => Some((Rank::Cause, code)),
-        (Fact::AllDone, _) => Some((Rank::Cause, 0)),
-        (Fact::MissedStart(_), _) => Some((Rank::MissedStart, 1)),
-        (Fact::Overran(_), _) => Some((Rank::Timeout, Signal::KILL.exit_code())),
-        (_, Some((id, trouble, is_late))) => Some(match trouble {
-            Trouble::CutOff(code) if plan.ok_exits.contains(&code) => return None,
-            Trouble::CutOff(code) if plan.batch && !is_late => (Rank::Command, code),
-            Trouble::CutOff(code) => (Rank::CutOff, code),
-            Trouble::Failed(end) => match plan.forgive(id, end.status.code()) {
-                0 => return None,
-                code if missed_start(id) => (Rank::Cause, code),
-                code if is_late => (Rank::Late, code),
-                code if plan.command() == Some(id) => (Rank::Command, code),
-                code => (Rank::Service, code),
-            },
-        }),
-        (_, None) => None,
+        _ if origin.code == 0 && circumstances.is_requested => None,
+        _ => Some((Rank::Cause, origin.code, origin.service)),
+    };
+    let ranked = |&fact: &Fact| {
+        rank(plan, origin, fact, facts).map(|(rank, code)| (rank, code, Some(fact.service())))
     };
     // Among equals, the first.
-    let worst = facts.iter().filter_map(rank).min_by_key(|ranked| ranked.0);
-    let cause = facts.first().filter(|&&fact| fact.is_cause());
-    let is_announced =
-        circumstances.is_requested || cause.is_some_and(|&it| culprit(plan, it).is_some());
-    let suspects = cause.map_or(facts, std::slice::from_ref);
-    let interrupted =
-        circumstances.was_interrupted && suspects.iter().any(|&it| is_interruption(plan, it));
+    let worst = own
+        .into_iter()
+        .chain(facts.iter().filter_map(ranked))
+        .min_by_key(|it| it.0);
+    let interrupted = circumstances.was_interrupted
+        && !circumstances.is_forced
+        && match origin.cause {
+            Cause::Request => facts.iter().any(|&fact| is_interruption(plan, fact)),
+            _ => origin.culprit(plan).is_none() && origin.code == Signal::INT.exit_code(),
+        };
     let (outcome, code) = match worst {
         _ if circumstances.is_forced => (Outcome::Forced, FORCED),
         _ if interrupted => (Outcome::Failed, Signal::INT.exit_code()),
-        Some((Rank::Timeout, code)) => (Outcome::TimedOut, code),
-        Some((_, code @ 1..)) => (Outcome::Failed, code),
+        Some((Rank::Timeout, code, _)) => (Outcome::TimedOut, code),
+        Some((_, code @ 1.., _)) => (Outcome::Failed, code),
         _ if circumstances.post_stop_failed => (Outcome::Failed, 1),
         _ => (Outcome::Clean, 0),
     };
+    let is_announced = circumstances.is_requested || origin.culprit(plan).is_some();
     Ending {
         outcome: if is_announced {
             outcome
@@ -301,11 +298,35 @@ pub fn ending(plan: &Plan, facts: &[Fact], circumstances: Circumstances) -> Endi
             Outcome::Exited
         },
         code,
-        requests_cut: circumstances.requests_cut,
-        interrupted: interrupted && !circumstances.is_forced,
+        interrupted,
+        cause: origin.cause,
+        service: origin.service.or(worst.and_then(|worst| worst.2)),
+        cut: circumstances.cut,
     }
 }
 
+fn rank(plan: &Plan, origin: Origin, fact: Fact, facts: &[Fact]) -> Option<(Rank, u8)> {
+    if let Fact::Overran(_) = fact {
+        return Some((Rank::Timeout, Signal::KILL.exit_code()));
+    }
+    let (id, trouble, is_late) = trouble(plan, fact, facts)?;
+    Some(match trouble {
+        Trouble::CutOff(code) if plan.ok_exits.contains(&code) => return None,
+        Trouble::CutOff(code) if plan.batch && !is_late => (Rank::Command, code),
+        Trouble::CutOff(code) => (Rank::CutOff, code),
+        Trouble::Failed(end) => match plan.forgive(id, end.status.code()) {
+            0 => return None,
+            code if origin.cause == Cause::StartTimeout && origin.service == Some(id) => {
+                (Rank::Cause, code)
+            }
+            code if is_late => (Rank::Late, code),
+            code if plan.command() == Some(id) => (Rank::Command, code),
+            code => (Rank::Service, code),
+        },
+    })
+}
+
+/// The lowest gives the exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
     /// What began the stop, when nobody asked for one.

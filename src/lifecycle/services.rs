@@ -1,7 +1,7 @@
 //! All the services: which phase is starting, what is due, and whether they are ready.
 
 use super::event::Time;
-use super::service::{Service, State};
+use super::service::{Condition, Service, State};
 use crate::plan::{Plan, ServiceId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,8 +78,20 @@ impl<'p> Services<'p> {
             || (self.reached == self.all.len() && self.unready.iter().all(is_running_command))
     }
 
+    pub fn is_ready(&self, id: ServiceId) -> bool {
+        self.all[id].is_ready()
+    }
+
+    pub fn condition(&self, id: ServiceId, is_being_stopped: bool, now: Time) -> Condition {
+        self.all[id].condition(is_being_stopped, now)
+    }
+
     pub fn readiness(&self) -> Readiness {
-        match (self.is_started && self.unready.is_empty(), self.was_ready) {
+        let is_excused = |&id: &ServiceId| self.all[id].excused_until().is_some();
+        match (
+            self.have_all_run() && self.unready.iter().all(is_excused),
+            self.was_ready,
+        ) {
             (true, _) => Readiness::Ready,
             (false, true) => Readiness::Unready,
             (false, false) => Readiness::Starting,
@@ -132,6 +144,7 @@ impl<'p> Services<'p> {
             [
                 self.all[id].due().filter(|_| may_start),
                 self.all[id].ready_by(),
+                self.all[id].excused_until(),
             ]
         };
         self.unready.iter().flat_map(timers).flatten().min()
@@ -142,6 +155,14 @@ impl<'p> Services<'p> {
             let phase = self.plan.ids_of(self.plan.services[self.reached].phase);
             self.reached = phase.end;
             phase.for_each(|id| self.update(id, |service| service.on_phase_reached(now)));
+        }
+        for &id in &self.unready {
+            if self.all[id]
+                .excused_until()
+                .is_some_and(|until| now >= until)
+            {
+                self.all[id].end_excuse();
+            }
         }
         let first_past = |timer: fn(&Service<'p>) -> Option<Time>| {
             let is_past = |&id: &ServiceId| timer(&self.all[id]).is_some_and(|at| now >= at);
@@ -156,7 +177,6 @@ impl<'p> Services<'p> {
         }
         if !self.is_started && self.have_all_run() {
             self.is_started = true;
-            self.was_ready = self.readiness() == Readiness::Ready;
             return Some(Progress::AllStarted);
         }
         let are_steps = || self.plan.services.iter().all(|service| service.once);

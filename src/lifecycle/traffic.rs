@@ -14,7 +14,8 @@ const SCAN_INTERVAL: Duration = Duration::from_millis(20);
 /// A scan that takes longer than this is followed by a rest, which keeps them to 3% of the time.
 const CHEAP_SCAN: Duration = Duration::from_millis(2);
 const REST_FACTOR: u32 = 32;
-/// How long a new connection's first request is waited for, and a likely reply is doubted.
+const TICKET_TIME: Duration = Duration::from_millis(4);
+/// How long a new connection's first request is waited for.
 const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(1);
 
 /// Whether a client may be waiting for the server. In doubt, it is.
@@ -32,22 +33,27 @@ pub fn is_in_flight(socket: &Socket) -> bool {
                 && talk.segments_sent == 0
                 && talk.since_received < BENEFIT_OF_DOUBT
         }
-        (_, Some(talk)) => client_spoke_last(talk, talk.since_received >= BENEFIT_OF_DOUBT),
+        (_, Some(talk)) => client_spoke_last(talk).unwrap_or(true) || may_be_after_tickets(talk),
     }
 }
 
-/// A quick reply, or a quick next request, falls in the same tick of the kernel's clock. That
-/// counts as a request, unless something else shows it to be the reply.
-pub fn client_spoke_last(talk: Talk, trusts_counts: bool) -> bool {
-    let (requests, replies) = (talk.segments_received, talk.segments_sent);
-    if talk.since_received != talk.since_sent || replies == 0 {
-        return talk.since_received <= talk.since_sent;
+/// `None` if that is not known: a quick reply, or a quick next request, falls in the same tick of
+/// the kernel's clock as what came before it.
+pub fn client_spoke_last(talk: Talk) -> Option<bool> {
+    if talk.since_received != talk.since_sent || talk.segments_sent == 0 {
+        return Some(talk.since_received <= talk.since_sent);
     }
     // A request would have carried the acknowledgement of the reply before it.
     let is_acknowledged_apart = talk.since_acknowledged < talk.since_received;
-    let has_as_many_replies =
-        replies.is_multiple_of(requests) && !replies.is_multiple_of(requests.saturating_sub(1));
-    !(is_acknowledged_apart || requests == 1 || (trusts_counts && has_as_many_replies))
+    (is_acknowledged_apart || talk.segments_received == 1).then_some(false)
+}
+
+/// A TLS 1.3 server sends its session tickets just after the first request has come, and so seems
+/// to have answered it.
+fn may_be_after_tickets(talk: Talk) -> bool {
+    let is_handshake =
+        (2..=4).contains(&talk.segments_received) && (2..=4).contains(&talk.segments_sent);
+    is_handshake && talk.since_received <= talk.since_sent + TICKET_TIME
 }
 
 /// The connections in `sockets` that came in through one of `listeners`.

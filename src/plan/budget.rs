@@ -1,6 +1,6 @@
 //! How long a stop may take, step by step, and how that fits in `--grace`.
 
-use super::{Phase, Plan, Service, ServiceId, ShutdownTimeout};
+use super::{DEFAULT_SERVICE_TIMEOUT, Phase, Plan, Service, ServiceId, ShutdownTimeout};
 use crate::text::Limit;
 use std::time::Duration;
 
@@ -12,8 +12,9 @@ pub const EXIT_RESERVE: Duration = Duration::from_millis(300);
 pub const READER_WAIT: Duration = Duration::from_secs(2);
 /// Beyond this many, a refusal adds the phases up.
 const MOST_TERMS: usize = 8;
-/// The least that `--grace` must leave for the command.
+/// The least that `--grace` must leave for the first phase that shares it, and for each later one.
 const LEAST_REST: Duration = Duration::from_secs(1);
+const LEAST_RESERVE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -47,13 +48,54 @@ pub type Allowance = (Step, Option<Duration>);
 
 /// The configured steps in order. A timeout left to `--grace` shows the least that it will be.
 pub fn steps(plan: &Plan) -> Vec<Allowance> {
-    let least = steps_with_rest(plan, Duration::ZERO);
+    let least = steps_with(plan, plan.reserve, Duration::ZERO);
     let spare = plan.grace.zip(total(&least));
-    let rest = spare.map_or(Duration::ZERO, |(grace, used)| grace.saturating_sub(used));
-    steps_with_rest(plan, rest.max(LEAST_REST))
+    let mut rest = spare.map_or(Duration::ZERO, |(grace, used)| grace.saturating_sub(used));
+    // A written timeout in the same phase has been counted, and runs beside it.
+    let first = first_open_phase(plan)
+        .map(|phase| &plan.services[plan.ids_of(phase)])
+        .unwrap_or_default();
+    let counted = longest_timeout(first, Duration::ZERO).unwrap_or_default();
+    let drains = first.iter().filter(|it| is_open(it)).map(own_drain);
+    rest += counted.saturating_sub(drains.max().unwrap_or_default());
+    steps_with(plan, plan.reserve, rest.max(LEAST_REST))
 }
 
-fn steps_with_rest(plan: &Plan, rest: Duration) -> Vec<Allowance> {
+/// What each later phase is sure of, if its timeout is not written. That is five seconds unless
+/// those do not fit, and then the first phase has as much as the others.
+pub fn reserve(plan: &Plan) -> Duration {
+    let fits = |reserve: Duration, rest: Duration| {
+        let total = total(&steps_with(plan, reserve, rest.max(LEAST_REST)));
+        plan.grace
+            .is_none_or(|grace| total.is_some_and(|total| total <= grace))
+    };
+    if fits(DEFAULT_SERVICE_TIMEOUT, Duration::ZERO) {
+        return DEFAULT_SERVICE_TIMEOUT;
+    }
+    let (mut fitting, mut too_long) = (
+        1,
+        DEFAULT_SERVICE_TIMEOUT.as_millis() as u32 / LEAST_RESERVE.as_millis() as u32,
+    );
+    while too_long - fitting > 1 {
+        match fitting.midpoint(too_long) {
+            middle if fits(LEAST_RESERVE * middle, LEAST_RESERVE * middle) => fitting = middle,
+            middle => too_long = middle,
+        }
+    }
+    LEAST_RESERVE * fitting
+}
+
+fn is_open(service: &Service) -> bool {
+    service.shutdown_timeout == ShutdownTimeout::RestOfGrace
+}
+
+/// The first to stop of those with a timeout that is left to `--grace`.
+fn first_open_phase(plan: &Plan) -> Option<Phase> {
+    Some(plan.services.iter().rfind(|it| is_open(it))?.phase)
+}
+
+fn steps_with(plan: &Plan, reserve: Duration, rest: Duration) -> Vec<Allowance> {
+    let first = first_open_phase(plan);
     let mut steps = Vec::new();
     if plan.pre_stop.is_some() {
         steps.push((Step::PreStopHook, Some(plan.hook_timeout)));
@@ -65,7 +107,12 @@ fn steps_with_rest(plan: &Plan, rest: Duration) -> Vec<Allowance> {
         steps.push((Step::Drain, Some(plan.drain_timeout)));
     }
     for phase in plan.phases().rev() {
-        steps.push((Step::Stop(phase[0].phase), longest_timeout(phase, rest)));
+        let open = if first == Some(phase[0].phase) {
+            rest
+        } else {
+            reserve
+        };
+        steps.push((Step::Stop(phase[0].phase), longest_timeout(phase, open)));
     }
     if plan.post_stop.is_some() {
         steps.push((Step::PostStopHook, Some(plan.hook_timeout)));
@@ -100,31 +147,63 @@ pub fn total(steps: &[Allowance]) -> Option<Duration> {
         .try_fold(MARGIN, |sum, step| Some(sum + step.1?))
 }
 
-/// How far into a stop the phase of `id` must be gone, for all later steps to fit in `--grace`
-/// with nothing to spare. `None` without `--grace`.
-pub fn latest_end(plan: &Plan, id: ServiceId) -> Option<Duration> {
-    let grace = plan.grace?;
-    let phase = plan.services[id].phase;
-    let lower = plan.phases().take_while(|other| other[0].phase < phase);
-    let phases: Duration = lower
-        .filter_map(|p| longest_timeout(p, Duration::ZERO))
-        .sum();
-    let hook = plan.post_stop.as_ref().map(|_| plan.hook_timeout);
-    Some(grace.saturating_sub(phases + hook.unwrap_or_default()))
+/// The time that one phase has, when its turn comes in a stop.
+#[derive(Clone, Copy, Debug)]
+pub struct Turn {
+    /// How far into the stop it must be gone, for all later steps to fit in `--grace` with nothing
+    /// to spare.
+    pub latest_end: Option<Duration>,
+    /// The least that a timeout left to the grace will be.
+    floor: Duration,
 }
 
-/// The time from stop signal to SIGKILL for `id`, when it is asked `elapsed` into a stop.
-pub fn shutdown_timeout(plan: &Plan, id: ServiceId, elapsed: Duration) -> Option<Duration> {
-    let rest = latest_end(plan, id).unwrap_or_default();
-    timeout(&plan.services[id], rest.saturating_sub(elapsed + MARGIN))
-}
+impl Turn {
+    /// No time is kept for a later phase in which nothing `may_be_running`.
+    pub fn of(plan: &Plan, phase: Phase, may_be_running: &dyn Fn(ServiceId) -> bool) -> Self {
+        let Some(grace) = plan.grace else {
+            return Self {
+                latest_end: None,
+                floor: Duration::ZERO,
+            };
+        };
+        let (mut kept, mut first) = (
+            plan.post_stop
+                .as_ref()
+                .map_or(Duration::ZERO, |_| plan.hook_timeout),
+            0,
+        );
+        for later in plan.phases().take_while(|other| other[0].phase < phase) {
+            if (first..first + later.len()).any(may_be_running) {
+                kept += longest_timeout(later, plan.reserve).unwrap_or_default();
+            }
+            first += later.len();
+        }
+        Self {
+            latest_end: Some(grace.saturating_sub(kept)),
+            floor: if first_open_phase(plan) == Some(phase) {
+                Duration::ZERO
+            } else {
+                plan.reserve
+            },
+        }
+    }
 
-/// The longest that `phase` may take, when its turn comes `elapsed` into a stop.
-pub fn limit_of(plan: &Plan, phase: Phase, elapsed: Duration) -> Option<Duration> {
-    plan.ids_of(phase).try_fold(Duration::ZERO, |longest, id| {
-        let drain = own_drain(&plan.services[id]);
-        Some(longest.max(drain + shutdown_timeout(plan, id, elapsed + drain)?))
-    })
+    /// From the stop signal to SIGKILL for `service`, when it is asked `elapsed` into the stop.
+    pub fn timeout(self, service: &Service, elapsed: Duration) -> Option<Duration> {
+        let rest = self
+            .latest_end
+            .unwrap_or_default()
+            .saturating_sub(elapsed + MARGIN);
+        timeout(service, rest.max(self.floor))
+    }
+
+    /// The longest that the whole phase may take.
+    pub fn limit(self, phase: &[Service], elapsed: Duration) -> Option<Duration> {
+        phase.iter().try_fold(Duration::ZERO, |longest, service| {
+            let drain = own_drain(service);
+            Some(longest.max(drain + self.timeout(service, elapsed + drain)?))
+        })
+    }
 }
 
 /// Refuses a plan that could outlast its `--grace`, and shows the sum.

@@ -1,6 +1,6 @@
 //! Mistakes that show only in the plan as a whole.
 
-use super::{Check, Phase, Plan, budget};
+use super::{Check, Phase, Plan, Service, budget};
 use crate::text::program_name;
 use std::net::SocketAddr;
 
@@ -18,11 +18,9 @@ pub fn check(plan: &Plan) -> Result<(), String> {
         })
     };
     for service in &plan.services {
-        if let Some(Check::Tcp(addresses) | Check::Http { addresses, .. }) = &service.ready_check
-            && addresses.iter().any(is_own)
-        {
+        if service.checks().flat_map(Check::addresses).any(is_own) {
             return Err(format!(
-                "the ready check of {} would reach --health-listen; give it the server's port",
+                "a check of {} would reach --health-listen; give it the server's port",
                 service.title()
             ));
         }
@@ -41,8 +39,9 @@ fn warn_of_shell_syntax(plan: &Plan) {
     let checks = plan
         .services
         .iter()
-        .filter_map(|service| match &service.ready_check {
-            Some(Check::Exec(words)) => Some(words),
+        .flat_map(Service::checks)
+        .filter_map(|check| match check {
+            Check::Exec(words) => Some(words),
             _ => None,
         });
     let hooks = plan.pre_stop.iter().chain(&plan.post_stop);

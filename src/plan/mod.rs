@@ -5,6 +5,7 @@ pub mod conflicts;
 pub mod services_file;
 pub mod values;
 
+use crate::process::User;
 use crate::signal::{Signal, SignalSet};
 use std::ffi::OsString;
 use std::net::SocketAddr;
@@ -14,6 +15,8 @@ use std::time::Duration;
 
 pub const DEFAULT_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(25);
 
+pub const DEFAULT_SERVICE_TIMEOUT: Duration = Duration::from_secs(5);
+pub const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(60);
 pub const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A program and its arguments.
@@ -39,6 +42,10 @@ pub struct Plan {
     pub post_stop: Option<Words>,
     pub hook_timeout: Duration,
     pub grace: Option<Duration>,
+    /// What the grace keeps for each later phase whose timeout is not written.
+    pub reserve: Duration,
+    /// For the hooks. The command and the services have their own.
+    pub user: Option<User>,
     pub wait_all: bool,
     pub batch: bool,
     pub ok_exits: Vec<u8>,
@@ -71,6 +78,8 @@ impl Plan {
             post_stop: None,
             hook_timeout: Duration::from_secs(5),
             grace: None,
+            reserve: DEFAULT_SERVICE_TIMEOUT,
+            user: None,
             wait_all: false,
             batch: false,
             ok_exits: Vec::new(),
@@ -95,6 +104,29 @@ impl Plan {
     pub fn ids_of(&self, phase: Phase) -> Range<ServiceId> {
         self.services.partition_point(|other| other.phase < phase)
             ..self.services.partition_point(|other| other.phase <= phase)
+    }
+
+    /// One service, or all the replicas of one. Letter case matters only if it must.
+    pub fn ids_named(&self, name: &str) -> Range<ServiceId> {
+        let find = |is_it: &dyn Fn(&str) -> bool| {
+            let is_named = |it: &&Service| {
+                is_it(it.label())
+                    || (it.is_replica && it.name.rsplit_once('.').is_some_and(|it| is_it(it.0)))
+            };
+            let first = self.services.iter().position(|it| is_named(&it))?;
+            Some(first..first + self.services[first..].iter().take_while(is_named).count())
+        };
+        let exact = find(&|label| label == name);
+        exact
+            .or_else(|| find(&|label| label.eq_ignore_ascii_case(name)))
+            .unwrap_or_default()
+    }
+
+    pub fn check(&self, id: CheckId) -> Option<&Check> {
+        match id.purpose {
+            Purpose::Ready => self.services[id.service].ready_check.as_ref(),
+            Purpose::Live => self.services[id.service].live_check.as_ref(),
+        }
     }
 
     /// The services of each phase, in starting order.
@@ -130,7 +162,9 @@ impl Plan {
     /// Whether the command is all that is ever run.
     pub fn runs_one_program(&self) -> bool {
         let has_hook = self.pre_stop.is_some() || self.post_stop.is_some();
-        let has_exec_check = matches!(self.services[0].ready_check, Some(Check::Exec(_)));
+        let has_exec_check = self.services[0]
+            .checks()
+            .any(|it| matches!(it, Check::Exec(_)));
         self.command() == Some(0) && !has_hook && !has_exec_check
     }
 
@@ -144,20 +178,26 @@ impl Plan {
 /// Something to run and, in its turn, stop: an entry of the services file, or the command.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Service {
+    /// A replica's ends in a dot and its number.
     pub name: String,
+    pub is_replica: bool,
     /// Empty under `--pause`, where the command is a placeholder that owns the orphans.
     pub words: Words,
     pub phase: Phase,
     pub once: bool,
     pub restart: Restart,
+    pub max_restarts: Option<u32>,
     pub ready_check: Option<Check>,
+    pub live_check: Option<Check>,
     pub start_timeout: Option<Duration>,
     /// How long its stop signal may wait for an instant with no request in flight.
     pub drain: Option<Duration>,
     /// `None` is a known program's own, or else TERM, or for the command the one received.
     pub stop_signal: Option<Signal>,
     pub shutdown_timeout: ShutdownTimeout,
-    pub env: Vec<(String, String)>,
+    pub env: Vec<(String, OsString)>,
+    pub user: Option<User>,
+    pub is_prefixed: bool,
     pub workdir: Option<PathBuf>,
 }
 
@@ -170,13 +210,31 @@ impl Service {
             phase: Phase::Command,
             once: false,
             restart: Restart::Never,
+            is_replica: false,
+            max_restarts: None,
             ready_check: None,
+            live_check: None,
+            user: None,
+            is_prefixed: false,
             start_timeout: None,
             drain: None,
             stop_signal: None,
             shutdown_timeout: ShutdownTimeout::After(DEFAULT_SHUTDOWN_TIMEOUT),
             env: Vec::new(),
             workdir: None,
+        }
+    }
+
+    pub fn checks(&self) -> impl Iterator<Item = &Check> {
+        self.ready_check.iter().chain(&self.live_check)
+    }
+
+    /// What `--status` calls it, and the other errands take.
+    pub fn label(&self) -> &str {
+        if self.phase == Phase::Command {
+            "command"
+        } else {
+            &self.name
         }
     }
 
@@ -269,6 +327,26 @@ pub enum Check {
     Exec(Words),
     /// The service says so itself, as it would to systemd.
     Notify,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CheckId {
+    pub service: ServiceId,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Ready,
+    Live,
+}
+
+/// What a running lameduck is asked to do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Errand {
+    Status { as_json: bool },
+    Restart(String),
+    Signal(String, Signal),
 }
 
 impl Check {

@@ -1,7 +1,10 @@
 //! Values as people type them, for flags, variables and the services file alike.
 //! An error says what is wrong; the caller says where, and shows a good value.
 
-use super::{Addresses, Check, Listen, Restart, Rewrite, SecondSignal, ShutdownTimeout, Words};
+use super::{
+    Addresses, Check, Errand, Listen, Restart, Rewrite, SecondSignal, ShutdownTimeout, Words,
+};
+use crate::process::Pid;
 use crate::signal::{Signal, SignalSet};
 use std::ffi::OsString;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -159,6 +162,41 @@ pub fn restart(typed: &[u8]) -> Parsed<Restart> {
     }
 }
 
+pub fn is_prefixed(typed: &[u8]) -> Parsed<bool> {
+    match keyword(typed).as_str() {
+        "prefixed" => Ok(true),
+        "plain" => Ok(false),
+        _ => Err("neither plain nor prefixed"),
+    }
+}
+
+pub fn count(typed: &[u8]) -> Parsed<u32> {
+    keyword(typed)
+        .parse()
+        .or(Err("not a whole number from 0 up"))
+}
+
+pub fn pid(typed: &[u8]) -> Parsed<Pid> {
+    let number = keyword(typed).parse().ok().filter(|&number| number > 0);
+    number.map(Pid).ok_or("not a pid")
+}
+
+pub fn name(typed: &[u8]) -> Parsed<String> {
+    let name = Some(trim(typed)).filter(|name| !name.is_empty());
+    Ok(String::from_utf8_lossy(name.ok_or("names no service")?).into())
+}
+
+pub fn name_and_signal(typed: &[u8]) -> Parsed<Errand> {
+    let colon = typed
+        .iter()
+        .rposition(|&byte| byte == b':')
+        .ok_or("not NAME:SIGNAL")?;
+    Ok(Errand::Signal(
+        name(&typed[..colon])?,
+        signal(&typed[colon + 1..])?,
+    ))
+}
+
 pub fn exit_code(typed: &[u8]) -> Parsed<u8> {
     keyword(typed).parse().or(Err("not a number from 0 to 255"))
 }
@@ -213,10 +251,12 @@ pub fn check(typed: &[u8]) -> Parsed<Check> {
     if keyword(typed) == "notify" {
         return Ok(Check::Notify);
     }
+    if let Some(command) = command_of_check(typed) {
+        return words(command).map(Check::Exec);
+    }
     let mut halves = trim(typed).splitn(2, |&byte| byte == b':');
     let (scheme, rest) = halves.next().zip(halves.next()).ok_or(UNKNOWN)?;
     match keyword(scheme).as_str() {
-        "exec" => words(rest).map(Check::Exec),
         "tcp" => addresses(keyword(rest).trim_start_matches("//"), LOOPBACK).map(Check::Tcp),
         "http" => http_check(&String::from_utf8_lossy(
             rest.strip_prefix(b"//").ok_or(UNKNOWN)?,
@@ -224,6 +264,15 @@ pub fn check(typed: &[u8]) -> Parsed<Check> {
         "https" => Err("https is not supported"),
         _ => Err(UNKNOWN),
     }
+}
+
+/// What follows `exec:`.
+pub fn command_of_check(typed: &[u8]) -> Option<&[u8]> {
+    let mut halves = trim(typed).splitn(2, |&byte| byte == b':');
+    halves
+        .next()
+        .filter(|scheme| keyword(scheme) == "exec")
+        .and(halves.next())
 }
 
 fn http_check(url: &str) -> Parsed<Check> {

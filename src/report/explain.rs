@@ -1,10 +1,12 @@
 //! `--explain`: the start order, the stop's timeline to scale, and the platforms' settings.
 
 use crate::plan::budget::{self, MARGIN, Step};
-use crate::plan::{Phase, Plan, Service, ShutdownTimeout};
+use crate::plan::{Check, Phase, Plan, Service, ShutdownTimeout, Words};
 use crate::signal::Signal;
-use crate::text::{Limit, printable};
+use crate::sys::program;
+use crate::text::{Limit, printable, program_name};
 use std::fmt::Write;
+use std::path::Path;
 use std::time::Duration;
 
 const BAR_WIDTH: u64 = 40;
@@ -21,7 +23,44 @@ pub fn explain(plan: &Plan) -> String {
         Some(total) => platforms(total, &mut text),
         None => text += "\nA step has no limit, so no platform setting covers this stop.\n",
     }
+    missing_programs(plan, &mut text);
     text
+}
+
+fn missing_programs(plan: &Plan, text: &mut String) {
+    let (inherited_path, mut heading) = (std::env::var_os("PATH"), "\nNot found here:\n\n");
+    let mut look_for = |words: &Words, service: Option<&Service>, user: &str| {
+        let own_path = service.and_then(|it| it.env.iter().rfind(|variable| variable.0 == "PATH"));
+        let search_path = own_path.map(|it| &*it.1).or(inherited_path.as_deref());
+        let workdir = service
+            .and_then(|it| it.workdir.as_deref())
+            .unwrap_or(Path::new(""));
+        if words
+            .first()
+            .is_some_and(|name| !program::exists(name, search_path, workdir))
+        {
+            let line = printable(&format!("\"{}\", for {user}", program_name(words)));
+            let _ = writeln!(text, "{}  {line}", std::mem::take(&mut heading));
+        }
+    };
+    for service in &plan.services {
+        look_for(&service.words, Some(service), &service.title());
+        for check in service.checks() {
+            if let Check::Exec(words) = check {
+                look_for(
+                    words,
+                    Some(service),
+                    &format!("a check of {}", service.title()),
+                );
+            }
+        }
+    }
+    for (words, hook) in [
+        (&plan.pre_stop, "--pre-stop"),
+        (&plan.post_stop, "--post-stop"),
+    ] {
+        words.iter().for_each(|words| look_for(words, None, hook));
+    }
 }
 
 fn start_order(plan: &Plan, text: &mut String) {
@@ -88,7 +127,7 @@ fn timeline(plan: &Plan, steps: &[budget::Allowance], text: &mut String) {
 
 /// Who is sent what, for the steps that send the stop signal.
 fn remark(plan: &Plan, step: Step) -> String {
-    let mut remark = String::new();
+    let (mut remark, mut is_open) = (String::new(), false);
     for service in plan
         .services
         .iter()
@@ -105,11 +144,14 @@ fn remark(plan: &Plan, step: Step) -> String {
                 printable(&service.name)
             ),
         };
-        if service.shutdown_timeout == ShutdownTimeout::RestOfGrace {
-            remark += ", and any time left over";
-        }
+        is_open |= service.shutdown_timeout == ShutdownTimeout::RestOfGrace;
     }
     remark
+        + if is_open {
+            ", and any time left over"
+        } else {
+            ""
+        }
 }
 
 fn platforms(total: Duration, text: &mut String) {

@@ -1,17 +1,17 @@
 //! `--report`: one JSON object, rewritten as each step begins.
 
-use super::{json_line, outcome_name};
+use super::{cause_name, json_line, outcome_name};
 use crate::lifecycle::{Ending, Names, Note, Owner, Time};
-use crate::plan::Phase;
 use crate::plan::budget::Step;
+use crate::plan::{Phase, Plan};
 use crate::text::{printable, shorten};
 use serde::Serialize;
 use std::time::Duration;
 
 /// Kubernetes reads no more of a termination log.
 pub const LARGEST: usize = 4096;
-/// How every report begins.
-pub const OPENING: &str = "{\"outcome\":";
+/// Every report has this, and hardly any other text.
+pub const HALLMARK: &[u8] = b"\"killed_count\":";
 /// Keeps the report small enough. Any further phases share one entry.
 const MOST_STEPS: usize = 24;
 
@@ -25,6 +25,10 @@ struct Json<'a> {
     killed: Vec<Killed>,
     killed_count: u64,
     requests_cut: Option<u64>,
+    cause: Option<&'a str>,
+    service: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_bytes_dropped: Option<u64>,
     #[serde(skip_serializing_if = "str::is_empty")]
     message: &'a str,
 }
@@ -56,6 +60,8 @@ pub struct Report {
     steps: Vec<TimedStep>,
     killed: Names,
     ending: Option<Ending>,
+    service: Option<String>,
+    dropped: usize,
     is_of_request: bool,
     /// A phase whose turn has come. It is a step only once there is something in it to stop.
     reached: Option<(Step, Time)>,
@@ -70,6 +76,8 @@ impl Default for Report {
             steps: Vec::new(),
             killed: Names::default(),
             ending: None,
+            service: None,
+            dropped: 0,
             is_of_request: false,
             reached: None,
         }
@@ -122,7 +130,9 @@ impl Report {
             .is_some()
     }
 
-    pub fn end(&mut self, ending: Ending, now: Time) {
+    /// `dropped` is how many bytes of prefixed output were given up on.
+    pub fn end(&mut self, plan: &Plan, ending: Ending, dropped: usize, now: Time) {
+        (self.service, self.dropped) = (super::service_name(plan, ending), dropped);
         self.close_step(now);
         self.phase = "done";
         self.ending = Some(ending);
@@ -195,7 +205,10 @@ impl Report {
             steps: &self.steps,
             killed: killed.collect(),
             killed_count: self.killed.count as u64,
-            requests_cut: self.ending.map(|ending| ending.requests_cut as u64),
+            requests_cut: self.ending.map(|ending| ending.cut.count as u64),
+            cause: self.ending.map(|ending| cause_name(ending.cause)),
+            service: self.service.as_deref(),
+            output_bytes_dropped: Some(self.dropped as u64).filter(|&bytes| bytes > 0),
             message,
         })
     }

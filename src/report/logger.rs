@@ -1,20 +1,17 @@
 //! The log's form: one line for each record, in text or JSON, written in one call.
-//!
-//! Lines that standard error has no room for wait in a backlog, which loses its oldest first.
 
-use super::json_line;
+use super::{backlog, json_line};
 use crate::plan::{LogFormat, LogSettings};
 use crate::sys::streams::{self, Stream};
 use crate::text::{printable, shorten};
 use log::kv::{Key, Source};
 use log::{Level, Record};
 use serde::Serialize;
-use std::cell::RefCell;
 use std::io::{self, Write};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::SystemTime;
 
 /// JSON's escapes can double a message, and the other fields need room too.
-const LONGEST_MESSAGE: usize = (streams::LONGEST_LINE - 256) / 2;
+const LONGEST_MESSAGE: usize = (streams::LONGEST_LINE - 512) / 2;
 
 #[derive(Serialize)]
 struct JsonLine<'a> {
@@ -30,47 +27,17 @@ struct JsonLine<'a> {
     exit_code: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     requests_cut: Option<u64>,
-}
-
-const LARGEST_BACKLOG: usize = 16 * 1024;
-
-thread_local! {
-    static BACKLOG: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
-}
-
-fn enqueue(line: &[u8]) {
-    BACKLOG.with_borrow_mut(|backlog| {
-        backlog.extend(line);
-        if let Some(excess) = backlog.len().checked_sub(LARGEST_BACKLOG) {
-            let to_newline = backlog[excess..].iter().position(|&byte| byte == b'\n');
-            backlog.drain(..=excess + to_newline.unwrap_or(0));
-        }
-    });
-    write_backlog();
-}
-
-pub fn has_backlog() -> bool {
-    BACKLOG.with_borrow(|backlog| !backlog.is_empty())
-}
-
-pub fn write_backlog() {
-    BACKLOG.with_borrow_mut(|backlog| drop(backlog.drain(..Stream::Error.write_lines(backlog))));
-}
-
-/// For when there is nothing to supervise, and so no loop to wait in.
-pub fn wait_for_reader(limit: Duration) {
-    let began = Instant::now();
-    while let Some(left) = limit.checked_sub(began.elapsed()).filter(|_| has_backlog()) {
-        Stream::Error.is_ready(left);
-        write_backlog();
-    }
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    service: Option<&'a str>,
 }
 
 struct Sink;
 
 impl Write for Sink {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        enqueue(line);
+        backlog::write(Stream::Error, line);
         Ok(line.len())
     }
 
@@ -102,7 +69,7 @@ pub fn refuse(format: LogFormat, message: &str) {
             .args(format_args!("{message}"))
             .build(),
     );
-    enqueue(text.as_bytes());
+    backlog::write(Stream::Error, text.as_bytes());
 }
 
 fn line(format: LogFormat, record: &Record<'_>) -> String {
@@ -113,7 +80,11 @@ fn line(format: LogFormat, record: &Record<'_>) -> String {
         return format!("lameduck: {message}\n");
     }
     let field = |name: &str| Source::get(record.key_values(), Key::from_str(name));
-    let outcome = field("outcome");
+    let text = |name: &str| {
+        field(name)?
+            .to_borrowed_str()
+            .filter(|text| !text.is_empty())
+    };
     let now = SystemTime::now().max(SystemTime::UNIX_EPOCH);
     json_line(&JsonLine {
         logger: "lameduck",
@@ -121,7 +92,9 @@ fn line(format: LogFormat, record: &Record<'_>) -> String {
         level: &record.level().as_str().to_ascii_lowercase(),
         message: &message,
         elapsed_ms: field("elapsed_ms").and_then(|value| value.to_u64()),
-        outcome: outcome.as_ref().and_then(|value| value.to_borrowed_str()),
+        outcome: text("outcome"),
+        cause: text("cause"),
+        service: text("service"),
         exit_code: field("exit_code").and_then(|value| value.to_u64()),
         requests_cut: field("requests_cut").and_then(|value| value.to_u64()),
     }) + "\n"

@@ -1,12 +1,16 @@
 //! What lameduck tells people: the log, the JSON report, and `--explain`.
 
+pub mod backlog;
 pub mod explain;
 pub mod file;
 pub mod logger;
 pub mod reasons;
+pub mod status;
 pub mod story;
 
-use crate::lifecycle::Outcome;
+use crate::lifecycle::{Cause, Ending, Outcome};
+use crate::plan::Plan;
+use crate::text::{printable, shorten};
 
 /// An outcome's name in JSON.
 fn outcome_name(outcome: Outcome) -> &'static str {
@@ -17,6 +21,24 @@ fn outcome_name(outcome: Outcome) -> &'static str {
         Outcome::Forced => "forced",
         Outcome::TimedOut => "timed-out",
     }
+}
+
+fn cause_name(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Request => "request",
+        Cause::Exited => "exited",
+        Cause::StartTimeout => "start-timeout",
+        Cause::LiveCheck => "live-check",
+        Cause::MaxRestarts => "max-restarts",
+        Cause::StepsDone => "steps-done",
+    }
+}
+
+/// The service that ended the run or, after a request, whose trouble gave the exit code.
+fn service_name(plan: &Plan, ending: Ending) -> Option<String> {
+    let mut name = printable(plan.services[ending.service?].label());
+    shorten(&mut name, 64);
+    Some(name)
 }
 
 /// `value` as one line of JSON.

@@ -5,6 +5,7 @@ use crate::lifecycle::{Decision, Exemption, Why};
 pub fn reason(why: Why) -> &'static str {
     match why {
         Why::Root => "lameduck started it",
+        Why::WithGroup => "the whole group is signalled at once",
         Why::InTurn => "its parent does not handle the signal",
         Why::EndlessForeground => "it never ends by itself, and its shell's trap waits for it",
         Why::InPlaceOfSu => "it is asked in the place of su",

@@ -1,10 +1,12 @@
 //! The log's words: a line for each of the lifecycle's notes, and the final outcome.
 
-use super::outcome_name;
 use super::reasons::{reason, reason_with_program};
-use crate::lifecycle::{Decision, Ending, Hook, Named, Names, Note, Outcome, Owner, Time, Why};
+use super::{cause_name, outcome_name, service_name};
+use crate::lifecycle::{
+    Cause, Decision, Ending, Hook, Named, Names, Note, Outcome, Owner, Time, Why,
+};
 use crate::plan::budget::Step;
-use crate::plan::{Phase, Plan, ServiceId};
+use crate::plan::{Phase, Plan, Purpose, ServiceId};
 use crate::process::Status;
 use crate::signal::Signal;
 use crate::text::{Limit, Seconds};
@@ -32,7 +34,7 @@ impl<'p> Story<'p> {
     }
 
     pub fn tell(&mut self, note: &Note, now: Time) {
-        if matches!(note, Note::Requested(_) | Note::GaveUpOn(_)) {
+        if matches!(note, Note::Requested(_) | Note::GaveUpOn(..)) {
             self.announced.get_or_insert(now);
         }
         self.surprises += usize::from(is_surprise(note));
@@ -50,37 +52,48 @@ impl<'p> Story<'p> {
         }
     }
 
-    pub fn end(&self, ending: Ending, now: Time) {
-        let cut = self.cut_words(ending);
+    pub fn end(&self, ending: Ending, dropped: usize, now: Time) {
+        if dropped > 0 {
+            log::warn!(
+                "dropped {dropped} bytes of the services' output, since its reader was too slow"
+            );
+        }
         let (level, words) = match ending.outcome {
-            Outcome::Exited if ending.requests_cut > 0 => {
-                return log::warn!("exit code {}{cut}", ending.code);
-            }
-            Outcome::Exited => return log::debug!("exit code {}", ending.code),
-            Outcome::Clean if ending.requests_cut > 0 => (Warn, "clean shutdown in"),
+            Outcome::Exited => (Debug, "ended after"),
             Outcome::Clean => (Info, "clean shutdown in"),
             Outcome::Failed if ending.interrupted => (Warn, "failed shutdown (interrupted) after"),
             Outcome::Failed => (Warn, "failed shutdown after"),
             Outcome::Forced => (Warn, "forced shutdown after"),
             Outcome::TimedOut => (Warn, "shutdown timed out after"),
         };
-        let elapsed = now.saturating_sub(self.announced.unwrap_or(now));
-        let (elapsed_ms, exit_code) = (elapsed.as_millis() as u64, ending.code);
-        let (outcome, requests_cut) = (outcome_name(ending.outcome), ending.requests_cut as u64);
-        log::log!(level, elapsed_ms, outcome, exit_code, requests_cut; "{words} {}{cut}, exit code {exit_code}", Seconds(elapsed));
+        let (cut, elapsed) = (
+            self.cut_words(ending),
+            now.saturating_sub(self.announced.unwrap_or_default()),
+        );
+        let (elapsed_ms, exit_code, requests_cut) = (
+            elapsed.as_millis() as u64,
+            ending.code,
+            ending.cut.count as u64,
+        );
+        let (outcome, cause) = (outcome_name(ending.outcome), cause_name(ending.cause));
+        let service = service_name(self.plan, ending).unwrap_or_default();
+        log::log!(
+            if cut.is_empty() { level } else { Warn },
+            elapsed_ms, outcome, exit_code, requests_cut, cause, service = service.as_str();
+            "{words} {}{cut}, exit code {exit_code}", Seconds(elapsed)
+        );
     }
 
     fn cut_words(&self, ending: Ending) -> String {
-        let is_drained =
-            self.plan.has_drain_step() || self.plan.services.iter().any(|it| it.drain.is_some());
+        let service = &self.plan.services[ending.cut.service];
         let remedy = match ending.outcome {
             Outcome::Forced => "send only one stop request",
             Outcome::TimedOut => "raise the shutdown timeout",
-            _ if is_drained => "raise the drain's timeout or --pre-stop-delay",
-            _ if self.plan.command() == Some(0) => "use --drain",
-            _ => "use --drain, or drain = true in a service",
+            _ if service.drain.is_some() => "raise the drain's timeout or --pre-stop-delay",
+            _ if service.phase == Phase::Command => "use --drain",
+            _ => &format!("give {} drain = true", service.title()),
         };
-        match ending.requests_cut {
+        match ending.cut.count {
             0 => String::new(),
             1 => format!(", but 1 request in flight was cut ({remedy})"),
             count => format!(", but {count} requests in flight were cut ({remedy})"),
@@ -94,13 +107,13 @@ impl<'p> Story<'p> {
             Debug
         };
         match *note {
-            Note::Running
-            | Note::Started(..)
-            | Note::StepBegan(Step::Stop(Phase::Command), _)
-            | Note::Killed(Owner::Check(_), _) => Debug,
+            Note::Running | Note::Started(..) | Note::StepBegan(Step::Stop(Phase::Command), _) => {
+                Debug
+            }
+            Note::Killed(Owner::Check(_), _) => Level::Trace,
             Note::Decided(..) if is_surprise(note) && self.surprises <= MOST_SURPRISES => step,
             Note::Decided(..) | Note::WrapperEnded(_) => Debug,
-            Note::ReadyAgain(_) | Note::Strays(..) => Info,
+            Note::Restarting(_) | Note::ReadyAgain(_) | Note::Strays(..) => Info,
             Note::Requested(_)
             | Note::RepeatIgnored(_)
             | Note::StepBegan(..)
@@ -110,8 +123,9 @@ impl<'p> Story<'p> {
                 id,
                 status,
                 as_asked,
-                ..
+                restart_in,
             } => match status {
+                Status::Exited(0) if restart_in == Some(Duration::ZERO) => Debug,
                 _ if as_asked || self.announced.is_some() => step,
                 Status::Exited(_) | Status::Killed(Signal::INT | Signal::PIPE)
                     if self.plan.command() == Some(id) =>
@@ -131,14 +145,31 @@ impl<'p> Story<'p> {
         match *note {
             Note::Started(owner, pid) => format!("started {} as pid {pid}", self.title_of(owner)),
             Note::CannotRun(ref words) => words.clone(),
-            Note::NotReadyYet(id, ref why) => format!("{} is not ready yet: {why}", title(id)),
-            Note::NoLongerReady(id, ref why) => format!("{} is no longer ready: {why}", title(id)),
+            Note::NeverPassed(id, ref why) => match id.purpose {
+                Purpose::Ready => format!("{} is not ready yet: {why}", title(id.service)),
+                Purpose::Live => format!(
+                    "{} has not passed its live check yet: {why}",
+                    title(id.service)
+                ),
+            },
+            Note::CheckFailed(id, ref why) => match id.purpose {
+                Purpose::Ready => format!("{} is no longer ready: {why}", title(id.service)),
+                Purpose::Live => format!(
+                    "{} has failed its live check, and is being stopped: {why}",
+                    title(id.service)
+                ),
+            },
             Note::ReadyAgain(id) => format!("{} is ready again", title(id)),
             Note::Running => "everything has been started".into(),
             Note::Requested(signal) => format!("stop requested by {signal}; not ready"),
             Note::Forced(signal) => format!("second stop request ({signal}); killing everything"),
             Note::RepeatIgnored(signal) => format!("second stop request ({signal}) ignored"),
-            Note::GaveUpOn(id) => format!("stopping everything: {} is down", title(id)),
+            Note::GaveUpOn(id, Cause::MaxRestarts) => format!(
+                "stopping everything: {} is down, and has had its max-restarts",
+                title(id)
+            ),
+            Note::GaveUpOn(id, _) => format!("stopping everything: {} is down", title(id)),
+            Note::Restarting(id) => format!("restarting {}, as ordered", title(id)),
             Note::MissedStart(id) => {
                 let limit = Limit(self.plan.services[id].start_timeout);
                 format!(
@@ -203,7 +234,9 @@ impl<'p> Story<'p> {
                 }
                 let service = &self.plan.services[id];
                 let was_to_keep_running = service.phase != Phase::Command && !service.once;
-                if restart_in.is_some() {
+                if restart_in == Some(Duration::ZERO) {
+                    words += "; restarting it";
+                } else if restart_in.is_some() {
                     let _ = write!(words, "; restarting it in {}", Limit(restart_in));
                 } else if was_to_keep_running
                     && status.code() == 0
@@ -249,7 +282,7 @@ impl<'p> Story<'p> {
             Owner::Service(id) => self.plan.services[id].title(),
             Owner::Hook(Hook::PreStop) => "the pre-stop hook".into(),
             Owner::Hook(Hook::PostStop) => "the post-stop hook".into(),
-            Owner::Check(id) => format!("the check of {}", self.plan.services[id].title()),
+            Owner::Check(id) => format!("the check of {}", self.plan.services[id.service].title()),
         }
     }
 

@@ -2,19 +2,19 @@
 
 use crate::health::Dial;
 use crate::lifecycle::{Event, Time};
-use crate::plan::{Check, ServiceId};
+use crate::plan::{Check, CheckId};
 use crate::sys::poll::Watchlist;
 use std::time::Duration;
 
 #[derive(Default)]
-pub struct Dials<'p>(Vec<(ServiceId, Dial<'p>)>);
+pub struct Dials<'p>(Vec<(CheckId, Dial<'p>)>);
 
 impl<'p> Dials<'p> {
-    pub fn begin(&mut self, id: ServiceId, check: &'p Check, limit: Duration, now: Time) {
+    pub fn begin(&mut self, id: CheckId, check: &'p Check, limit: Duration, now: Time) {
         self.0.push((id, Dial::begin(check, limit, now)));
     }
 
-    pub fn hang_up(&mut self, id: ServiceId) {
+    pub fn hang_up(&mut self, id: CheckId) {
         self.0.retain(|dial| dial.0 != id);
     }
 

@@ -1,7 +1,8 @@
 //! Starting the command, the services, the hooks and the checks.
 
+use super::prefixer::Prefixer;
 use crate::lifecycle::{Event, Hook, Owner, Start};
-use crate::plan::{Check, Plan, Service};
+use crate::plan::{Check, CheckId, Plan, Service};
 use crate::process::{Pid, Status};
 use crate::sys::folder::StartFolder;
 use crate::sys::poll::{Interest, Watchlist};
@@ -19,6 +20,7 @@ pub struct Launcher<'p> {
     folder: StartFolder,
     /// Where lameduck takes notifications.
     notify_socket: Option<OsString>,
+    inherited_limit: Option<usize>,
     /// Those that have not yet said whether their program runs.
     pending: Vec<(Owner, Spawned)>,
     /// The command, and the exit code by which a CRLF in its `#!` line would show.
@@ -26,11 +28,16 @@ pub struct Launcher<'p> {
 }
 
 impl<'p> Launcher<'p> {
-    pub fn new(plan: &'p Plan, notify_socket: Option<OsString>) -> Self {
+    pub fn new(
+        plan: &'p Plan,
+        notify_socket: Option<OsString>,
+        inherited_limit: Option<usize>,
+    ) -> Self {
         let mut launcher = Self {
             plan,
             folder: StartFolder::default(),
             notify_socket,
+            inherited_limit,
             pending: Vec::new(),
             suspect: None,
         };
@@ -58,14 +65,24 @@ impl<'p> Launcher<'p> {
     }
 
     /// Forks, and tells of the child or of why there is none.
-    pub fn start(&mut self, start: Start, tell: &mut dyn FnMut(Event)) {
+    pub fn start(&mut self, start: Start, prefixer: &mut Prefixer, tell: &mut dyn FnMut(Event)) {
         let (plan, owner) = (self.plan, start.owner);
         let terminal = start.wants_terminal.then(Terminal::find).flatten();
         let terminal = terminal.filter(Terminal::is_ours);
         let exit_code = start.exit_code.map(|code| OsString::from(code.to_string()));
         let mut launch = Launch::new(words_of(plan, owner), Streams::Output);
         launch.tag = (!plan.runs_one_program()).then(|| owner.tag());
-        launch.terminal = terminal.as_ref();
+        (launch.terminal, launch.file_limit) = (terminal.as_ref(), self.inherited_limit);
+        let service = match owner {
+            Owner::Service(id) | Owner::Check(CheckId { service: id, .. }) => {
+                Some(&plan.services[id])
+            }
+            Owner::Hook(_) => None,
+        };
+        launch.user = service.map_or(&plan.user, |service| &service.user).as_ref();
+        launch
+            .env
+            .extend(launch.user.map(|user| Variable::Set("HOME", &user.home)));
         let is_heard = self.is_command(owner)
             || matches!(owner, Owner::Service(id) if plan.services[id].ready_check == Some(Check::Notify));
         launch
@@ -79,7 +96,7 @@ impl<'p> Launcher<'p> {
             Owner::Service(id) => run_as(&plan.services[id], &mut launch),
             Owner::Check(id) => {
                 launch.streams = Streams::Nothing;
-                run_as(&plan.services[id], &mut launch);
+                run_as(&plan.services[id.service], &mut launch);
             }
             Owner::Hook(_) => {
                 let variable = exit_code
@@ -88,7 +105,11 @@ impl<'p> Launcher<'p> {
                 launch.env.extend(variable);
             }
         }
-        let child = match spawn::spawn(&launch, &self.folder) {
+        let prefixed = service.filter(|it| it.is_prefixed && matches!(owner, Owner::Service(_)));
+        let spawned = prefixed.map(|it| prefixer.pipes_for(it)).transpose();
+        let child = match spawned
+            .and_then(|outputs| spawn::spawn(&Launch { outputs, ..launch }, &self.folder))
+        {
             Ok(spawned) => {
                 let pid = spawned.pid;
                 self.pending.push((owner, spawned));
@@ -160,7 +181,7 @@ fn words_of(plan: &Plan, owner: Owner) -> &[OsString] {
         Owner::Service(id) => &plan.services[id].words,
         Owner::Hook(Hook::PreStop) => plan.pre_stop.as_deref().unwrap_or_default(),
         Owner::Hook(Hook::PostStop) => plan.post_stop.as_deref().unwrap_or_default(),
-        Owner::Check(id) => match &plan.services[id].ready_check {
+        Owner::Check(id) => match plan.check(id) {
             Some(Check::Exec(words)) => words,
             _ => &[],
         },
@@ -184,7 +205,7 @@ fn stand_in_for_lameduck(launch: &mut Launch<'_>) {
 }
 
 fn run_as<'a>(service: &'a Service, launch: &mut Launch<'a>) {
-    let set = |(name, value): &'a (String, String)| Variable::Set(name, value.as_ref());
+    let set = |(name, value): &'a (String, OsString)| Variable::Set(name, value.as_ref());
     launch.env.extend(service.env.iter().map(set));
     launch.workdir = service.workdir.as_deref();
 }

@@ -2,24 +2,28 @@
 
 mod allowance;
 mod dials;
+mod farewell;
 mod launcher;
 mod listeners;
 mod notify;
 mod outbox;
 mod outputs;
+mod prefixer;
 mod probe;
 mod ready_file;
 mod reaper;
 mod report_file;
 mod tree;
 mod tty;
+mod users;
 
 pub use probe::probe;
 
+use crate::control;
 use crate::lifecycle::{Action, Ending, Event, Lifecycle, Surroundings, Time};
 use crate::plan::{Listen, Plan};
 use crate::process::{Pid, Received, Sender};
-use crate::report::logger;
+use crate::report::status;
 use crate::signal::{Signal, SignalSet};
 use crate::sys::diag::Diag;
 use crate::sys::poll::{Interest, Watchlist};
@@ -28,10 +32,12 @@ use crate::sys::terminal::{self, Terminal};
 use crate::sys::{self, children};
 use allowance::Allowance;
 use dials::Dials;
+use farewell::Farewell;
 use launcher::Launcher;
 use notify::NotifySocket;
 use outbox::Outbox;
 use outputs::Outputs;
+use prefixer::Prefixer;
 use std::time::{Duration, Instant};
 use tree::Tree;
 
@@ -43,9 +49,10 @@ const LONG_TURN: Duration = Duration::from_millis(5);
 pub fn supervise(plan: &Plan, parent: Pid) -> Result<Ending, String> {
     let inbox = Inbox::open(SignalSet::FULL)
         .map_err(|error| format!("cannot read signals: {}", sys::reason(&error)))?;
-    let allowance = Allowance::new();
+    users::rehearse(plan)?;
+    let allowance = Allowance::of(plan)?;
     let notify = NotifySocket::open(plan)?;
-    let outputs = Outputs::open(plan, allowance.clients)?;
+    let outputs = Outputs::open(plan, allowance.health_clients)?;
     if let Some(signal) = plan.parent_death_signal {
         signals::on_parent_death(signal, parent);
     }
@@ -56,7 +63,7 @@ pub fn supervise(plan: &Plan, parent: Pid) -> Result<Ending, String> {
     let surroundings = Surroundings {
         is_pid_1: sys::own_pid() == Pid::INIT,
         adopts_orphans: tree.adopts_orphans(),
-        most_errands: allowance.errands,
+        most_at_once: allowance.at_once,
         is_interactive: Terminal::is_interactive(),
     };
     let mut supervisor = Supervisor {
@@ -70,7 +77,14 @@ pub fn supervise(plan: &Plan, parent: Pid) -> Result<Ending, String> {
         // A child from before `exec lameduck` may be a zombie already.
         has_more_to_reap: children::any(),
         outbox: Outbox::new(surroundings.adopts_orphans),
-        launcher: Launcher::new(plan, notify.as_ref().map(|it| it.name().into())),
+        launcher: Launcher::new(
+            plan,
+            notify.as_ref().map(|it| it.name().into()),
+            allowance.inherited_limit,
+        ),
+        prefixer: Prefixer::default(),
+        control: control::Server::new(allowance.control_clients),
+        farewell: None,
         notify,
         closures: None,
         tree,
@@ -92,6 +106,9 @@ struct Supervisor<'p> {
     outbox: Outbox,
     launcher: Launcher<'p>,
     tree: Tree,
+    prefixer: Prefixer,
+    control: control::Server,
+    farewell: Option<Farewell>,
     dials: Dials<'p>,
     notify: Option<NotifySocket>,
     closures: Option<Diag>,
@@ -108,21 +125,21 @@ enum Pause {
 
 impl Supervisor<'_> {
     fn run(&mut self) -> Ending {
-        let mut exit: Option<(Ending, Time)> = None;
         loop {
             let (pause, now) = (self.act(), self.now());
-            self.outputs.write_files(self.launcher.folder(), now);
+            let folder = self.launcher.folder();
+            self.outputs.write_files(folder, now);
             if let Pause::Exit(ending) = pause {
-                self.outputs.end(ending, self.launcher.folder(), now);
-                exit = Some((ending, now));
+                self.outputs.record_end(ending, 0, folder, now);
+                self.farewell = Some(Farewell::new(ending, self.lifecycle.deadlines(), now));
             }
-            // The last lines may still be waiting for a slow reader.
-            let leave_at = exit.map(|(_, since)| self.lifecycle.wait_for_reader(since));
-            if let Some((ending, _)) =
-                exit.filter(|_| !logger::has_backlog() || Some(now) >= leave_at)
-            {
-                return ending;
-            }
+            let leave =
+                |it: &mut Farewell| it.advance(&mut self.prefixer, &mut self.outputs, folder, now);
+            let leave_at = match self.farewell.as_mut().map(leave) {
+                Some(Ok(ending)) => return ending,
+                Some(Err(at)) => Some(at).filter(|&at| at != Time::MAX),
+                None => None,
+            };
             let is_busy = matches!(pause, Pause::ToListen) || self.has_more_to_reap;
             let signals_came_at = self.wait(is_busy.then_some(now).or(leave_at));
             self.listen(signals_came_at);
@@ -158,7 +175,7 @@ impl Supervisor<'_> {
                 // A hook may look at them.
                 self.outputs.write_files(self.launcher.folder(), now);
                 let tell = &mut |event: Event| self.lifecycle.handle(event, now);
-                self.launcher.start(start, tell);
+                self.launcher.start(start, &mut self.prefixer, tell);
                 return Some(Pause::ToListen);
             }
             Action::Send(target, signal) => self.outbox.send(target, signal),
@@ -177,8 +194,12 @@ impl Supervisor<'_> {
             Action::HearOfClosures => self.closures = Diag::of_closures(),
             Action::Notify(message) => self.notify.as_mut()?.send(message),
             Action::Dial(id, limit) => {
-                let check = self.plan.services[id].ready_check.as_ref()?;
+                let check = self.plan.check(id)?;
                 self.dials.begin(id, check, limit, now);
+            }
+            Action::Answer(ticket, answer) => {
+                self.control
+                    .answer(ticket, status::words(self.plan, &answer), now)
             }
             Action::HangUp(id) => self.dials.hang_up(id),
             Action::GiveTerminal(group) => tty::give_to(group),
@@ -213,6 +234,7 @@ impl Supervisor<'_> {
             is_backlog.then_some(now),
             self.lifecycle.next_wake(),
             self.dials.next_wake(),
+            self.control.next_wake(),
             self.notify.as_ref().and_then(|it| it.next_wake(now)),
             self.outputs.next_wake(),
         ];
@@ -220,6 +242,8 @@ impl Supervisor<'_> {
         self.watchlist.clear();
         self.launcher.watch(&mut self.watchlist);
         self.dials.watch(&mut self.watchlist);
+        self.prefixer.watch(&mut self.watchlist);
+        self.control.watch(&mut self.watchlist);
         if let Some(notify) = &self.notify {
             notify.watch(&mut self.watchlist);
         }
@@ -255,6 +279,8 @@ impl Supervisor<'_> {
         self.launcher
             .collect(&|it| has_signals || watchlist.is_ready(it.fd()), tell);
         self.dials.advance(watchlist, now, tell);
+        self.control.listen(watchlist, now, tell);
+        self.prefixer.listen(watchlist);
         if let Some(notify) = &mut self.notify {
             notify.listen(watchlist, &mut self.tree, tell);
         }
@@ -274,6 +300,10 @@ impl Supervisor<'_> {
         for received in self.received.drain(..) {
             match (received.signal, received.sender) {
                 (Signal::CHLD, _) => self.has_more_to_reap = true,
+                (_, Sender::Knock(name)) => self.control.on_knock(name, now),
+                (signal, _) if self.farewell.is_some() && self.plan.stop_on.contains(signal) => {
+                    self.farewell.iter_mut().for_each(|it| it.hurry(now));
+                }
                 // From a failed write to the log.
                 (Signal::PIPE | Signal::XFSZ, Sender::Itself) => {}
                 (signal, _) => {

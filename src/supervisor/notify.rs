@@ -3,9 +3,9 @@
 use super::tree::Tree;
 use crate::lifecycle::{Event, Time};
 use crate::plan::{Check, Plan};
-use crate::sys::datagrams::{self, Datagrams};
 use crate::sys::poll::{Interest, Watchlist};
 use crate::sys::reason;
+use crate::sys::unix::{self, UnixSocket};
 use nix::errno::Errno;
 use nix::sys::socket::UnixAddr;
 use std::time::Duration;
@@ -16,7 +16,7 @@ const MOST_UNSENT: usize = 64;
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
 pub struct NotifySocket {
-    socket: Datagrams,
+    socket: UnixSocket,
     name: String,
     systemd: Option<UnixAddr>,
     unsent: Vec<String>,
@@ -31,14 +31,14 @@ impl NotifySocket {
             .iter()
             .any(|it| it.ready_check == Some(Check::Notify));
         let open = || {
-            let socket = Datagrams::open()?;
+            let socket = UnixSocket::for_datagrams()?;
             Ok(Self {
                 name: socket.name()?,
                 socket,
                 systemd: plan
                     .notify_socket
                     .as_deref()
-                    .map(datagrams::address)
+                    .map(unix::address)
                     .transpose()?,
                 unsent: Vec::new(),
                 has_complained: false,
@@ -76,7 +76,7 @@ impl NotifySocket {
 
     fn send_unsent(&mut self) {
         while let Some((message, systemd)) = self.unsent.first().zip(self.systemd.as_ref()) {
-            match self.socket.send(message.as_bytes(), systemd) {
+            match self.socket.send_to(message.as_bytes(), systemd) {
                 Err(Errno::EAGAIN) => return,
                 Err(errno) if !std::mem::replace(&mut self.has_complained, true) => {
                     log::warn!("cannot write to NOTIFY_SOCKET: {}", reason(&errno.into()));

@@ -5,17 +5,18 @@ use super::report_file::ReportFile;
 use crate::health::Endpoint;
 use crate::lifecycle::{Ending, Note, Readiness, Time};
 use crate::plan::Plan;
+use crate::report::backlog;
 use crate::report::file::Report;
-use crate::report::logger;
 use crate::report::story::Story;
 use crate::sys::folder::StartFolder;
-use crate::sys::poll::{Interest, Watchlist};
+use crate::sys::poll::Watchlist;
 use crate::sys::reason;
-use crate::sys::streams::Stream;
+use crate::text::cannot_use;
 use std::io;
 use std::path::Path;
 
 pub struct Outputs<'p> {
+    plan: &'p Plan,
     story: Story<'p>,
     report: Report,
     report_file: Option<ReportFile<'p>>,
@@ -26,14 +27,15 @@ pub struct Outputs<'p> {
     endpoint: Option<Endpoint>,
 }
 
-pub fn complaint(option: &str, path: &Path, error: &io::Error) -> String {
-    format!("cannot use {option} {}: {}", path.display(), reason(error))
+fn complaint(option: &str, path: &Path, error: &io::Error) -> String {
+    cannot_use(option, path, &reason(error))
 }
 
 impl<'p> Outputs<'p> {
     /// The port comes first: if another lameduck has it, the files are probably that one's too.
     pub fn open(plan: &'p Plan, most_clients: usize) -> Result<Self, String> {
         let mut outputs = Self {
+            plan,
             story: Story::new(plan),
             report: Report::default(),
             report_file: None,
@@ -71,9 +73,7 @@ impl<'p> Outputs<'p> {
     pub fn watch(&self, watchlist: &mut Watchlist) {
         self.endpoint.iter().for_each(|it| it.watch(watchlist));
         self.ready_file.iter().for_each(|it| it.watch(watchlist));
-        if logger::has_backlog() {
-            watchlist.add(Stream::Error.fd(), Interest::Write);
-        }
+        backlog::watch(watchlist);
     }
 
     pub fn next_wake(&self) -> Option<Time> {
@@ -89,9 +89,7 @@ impl<'p> Outputs<'p> {
         if let Some(file) = &mut self.ready_file {
             file.listen(watchlist);
         }
-        if watchlist.is_ready(Stream::Error.fd()) {
-            logger::write_backlog();
-        }
+        backlog::flush();
     }
 
     pub fn show(&mut self, readiness: Readiness) {
@@ -108,11 +106,18 @@ impl<'p> Outputs<'p> {
         self.story.tell(note, now);
     }
 
-    pub fn end(&mut self, ending: Ending, folder: &StartFolder, now: Time) {
-        self.report.end(ending, now);
+    /// The report is written at once, in case the wait for a reader is cut short.
+    pub fn record_end(&mut self, ending: Ending, dropped: usize, folder: &StartFolder, now: Time) {
+        self.report.end(self.plan, ending, dropped, now);
         self.is_report_stale = true;
         self.write_files(folder, now);
-        self.story.end(ending, now);
+    }
+
+    pub fn end(&mut self, ending: Ending, dropped: usize, folder: &StartFolder, ended_at: Time) {
+        if dropped > 0 {
+            self.record_end(ending, dropped, folder, ended_at);
+        }
+        self.story.end(ending, dropped, ended_at);
     }
 
     /// This can hang on a stalled volume, so it comes after the signals that are due.

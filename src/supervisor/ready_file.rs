@@ -1,10 +1,11 @@
 //! `--ready-file`: an empty file that is there exactly while lameduck is ready.
 
-use super::outputs::complaint;
 use crate::lifecycle::Time;
 use crate::sys::folder::StartFolder;
 use crate::sys::places::{Place, is_kind};
 use crate::sys::poll::{Interest, Watchlist};
+use crate::sys::reason;
+use crate::text::cannot_use;
 use nix::fcntl::OFlag;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use std::io;
@@ -76,7 +77,7 @@ impl<'p> ReadyFile<'p> {
         }
         let had_complained = std::mem::replace(&mut self.has_complained, result.is_err());
         if let (Err(error), false) = (result, had_complained) {
-            log::warn!("{}", complaint("--ready-file", self.path, &error));
+            log::warn!("{}", cannot_use("--ready-file", self.path, &reason(&error)));
         }
     }
 
@@ -88,7 +89,12 @@ impl<'p> ReadyFile<'p> {
             }
             place => place?,
         };
-        match (is_there(&place)?, self.is_wanted) {
+        // What somebody has since written into lameduck's own file must not keep a probe passing.
+        let is_own = self.guard.is_some()
+            && place
+                .status()?
+                .is_some_and(|it| is_kind(&it, libc::S_IFREG));
+        match (is_own || is_there(&place)?, self.is_wanted) {
             (true, false) => place.remove()?,
             (false, true) => drop(place.open(OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?),
             _ => {}
@@ -103,11 +109,9 @@ impl<'p> ReadyFile<'p> {
             | AddWatchFlags::IN_DELETE_SELF
             | AddWatchFlags::IN_MOVE_SELF
             | AddWatchFlags::IN_DONT_FOLLOW;
-        self.guard
-            .as_ref()?
-            .add_watch(self.path, events)
-            .ok()
-            .map(drop)
+        let (guard, folder) = (self.guard.as_ref()?, self.path.parent()?);
+        let _ = guard.add_watch(folder, AddWatchFlags::IN_MOVE_SELF);
+        guard.add_watch(self.path, events).ok().map(drop)
     }
 }
 

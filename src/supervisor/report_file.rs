@@ -1,6 +1,7 @@
 //! `--report`: keeping the report at its path, with whatever the command wrote there.
 
-use crate::report::file::{LARGEST, OPENING, Report};
+use crate::report::backlog;
+use crate::report::file::{HALLMARK, LARGEST, Report};
 use crate::sys::descriptors;
 use crate::sys::places::Place;
 use crate::sys::streams::Stream;
@@ -62,7 +63,7 @@ impl<'p> ReportFile<'p> {
             ("/dev/stderr", Stream::Error),
         ];
         if let Some((_, stream)) = streams.into_iter().find(|it| self.path == Path::new(it.0)) {
-            stream.write_lines(&line(b""));
+            backlog::write(stream, &line(b""));
             return Ok(());
         }
         let place = Place::find(self.path, true)?;
@@ -92,7 +93,9 @@ impl<'p> ReportFile<'p> {
     /// The command may have replaced the file, added to it, or written into it.
     fn take_message(&mut self, found: &[u8]) {
         let alike = |pair: &(&u8, &u8)| pair.0 == pair.1;
-        let start = match found.starts_with(OPENING.as_bytes()) {
+        let start = match found.starts_with(b"{\"outcome\":")
+            && found.windows(HALLMARK.len()).any(|it| it == HALLMARK)
+        {
             true if self.written.is_empty() => found
                 .iter()
                 .position(|&it| it == b'\n')

@@ -1,12 +1,14 @@
 //! The descriptors that lameduck inherits.
 
 use super::folder::numbers_in;
-use nix::fcntl::{self, OFlag};
-use nix::sys::resource::{Resource, getrlimit};
+use crate::process::User;
+use nix::fcntl::{self, FcntlArg, OFlag};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::stat::{self, Mode};
+use nix::unistd;
 use std::fs::File;
 use std::io;
-use std::os::fd::{BorrowedFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 
 const STANDARD_STREAMS: [RawFd; 3] = [0, 1, 2];
 /// How far to go where descriptors must be closed one at a time.
@@ -21,8 +23,7 @@ pub(super) fn standard_streams() -> [BorrowedFd<'static>; 3] {
 /// `/dev/null`, or in an image without one, a pipe that is at its end.
 pub(super) fn null(flags: OFlag) -> io::Result<OwnedFd> {
     let device = fcntl::open(c"/dev/null", OFlag::O_RDWR | flags, Mode::empty());
-    Ok(device
-        .or_else(|_| nix::unistd::pipe2(flags & OFlag::O_CLOEXEC).map(|(reader, _)| reader))?)
+    Ok(device.or_else(|_| unistd::pipe2(flags & OFlag::O_CLOEXEC).map(|(reader, _)| reader))?)
 }
 
 pub(super) fn input_is_null() -> bool {
@@ -32,17 +33,52 @@ pub(super) fn input_is_null() -> bool {
     stat::fstat(standard_streams()[0]).is_ok_and(is_null)
 }
 
+fn is_same_file(a: BorrowedFd<'_>, b: BorrowedFd<'_>) -> bool {
+    let identity = |status: stat::FileStat| (status.st_dev, status.st_ino);
+    stat::fstat(a).map(identity) == stat::fstat(b).map(identity)
+}
+
 /// Whether `file` is the one that standard output or error goes to.
 pub fn is_standard_output(file: &File) -> bool {
-    let identity = |status: stat::FileStat| (status.st_dev, status.st_ino);
-    let is_it =
-        |&fd: &BorrowedFd<'_>| stat::fstat(fd).map(identity) == stat::fstat(file).map(identity);
-    standard_streams()[1..].iter().any(is_it)
+    let mut outputs = standard_streams().into_iter().skip(1);
+    outputs.any(|output| is_same_file(output, file.as_fd()))
+}
+
+pub fn are_outputs_one() -> bool {
+    is_same_file(standard_streams()[1], standard_streams()[2])
+}
+
+/// A pipe that lameduck reads without waiting. It is `user`'s, who can then reopen it as
+/// `/dev/stdout`.
+pub fn output_pipe(user: Option<&User>) -> io::Result<(OwnedFd, OwnedFd)> {
+    let (reader, writer) = unistd::pipe2(OFlag::O_CLOEXEC)?;
+    fcntl::fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    if let Some(user) = user {
+        // Without CAP_CHOWN it can still be opened to all, who cannot reach it anyway.
+        let given = std::os::unix::fs::fchown(&writer, Some(user.uid), Some(user.gid));
+        given.or_else(|_| stat::fchmod(&writer, Mode::from_bits_truncate(0o666)))?;
+    }
+    Ok((reader, writer))
+}
+
+/// How many bytes wait in a pipe.
+pub fn unread(pipe: &OwnedFd) -> usize {
+    let mut count: libc::c_int = 0;
+    // SAFETY: the pointer is to a live local of the type that the call fills in.
+    unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &mut count) };
+    count as usize
 }
 
 /// How many may be open.
 pub fn limit() -> usize {
     getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft as usize)
+}
+
+/// As near to `soft` as the hard limit allows.
+pub fn set_limit(soft: usize) {
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(soft as u64), hard);
+    }
 }
 
 /// Left closed, a stream's number would go to the next file or socket that anyone opens.

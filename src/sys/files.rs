@@ -36,7 +36,9 @@ fn await_input(file: &File) -> io::Result<()> {
     let endings = SignalSet::EMPTY
         .with(Signal::TERM)
         .with(Signal::INT)
-        .with(Signal::HUP);
+        .with(Signal::HUP)
+        .with(Signal::QUIT)
+        .with(Signal::USR1);
     let (inbox, mut watchlist) = (Inbox::open(endings)?, Watchlist::default());
     watchlist.add(file.as_raw_fd(), Interest::Read);
     watchlist.add(inbox.fd(), Interest::Read);

@@ -5,7 +5,6 @@
 #![allow(unsafe_code)]
 
 pub mod children;
-pub mod datagrams;
 pub mod descriptors;
 pub mod diag;
 pub mod files;
@@ -15,7 +14,7 @@ pub mod memory;
 pub mod places;
 pub mod poll;
 pub mod proc;
-mod program;
+pub mod program;
 pub mod signals;
 pub mod sockets;
 pub mod spawn;
@@ -23,6 +22,8 @@ pub mod streams;
 pub mod tag;
 pub mod tcp;
 pub mod terminal;
+pub mod unix;
+pub mod users;
 
 use crate::process::{Group, Pid};
 use nix::unistd;
@@ -53,4 +54,11 @@ pub fn group_of(pid: Pid) -> Option<Group> {
 pub fn reason(error: &std::io::Error) -> String {
     let text = error.to_string();
     text.split(" (os error").next().unwrap_or(&text).into()
+}
+
+/// The C library's search takes a word at a time.
+pub fn find_newline(bytes: &[u8]) -> Option<usize> {
+    // SAFETY: the bytes are readable for their length.
+    let found = unsafe { libc::memchr(bytes.as_ptr().cast(), b'\n'.into(), bytes.len()) };
+    (!found.is_null()).then(|| found.addr() - bytes.as_ptr().addr())
 }

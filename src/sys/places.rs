@@ -28,6 +28,10 @@ pub fn is_kind(status: &FileStat, kind: libc::mode_t) -> bool {
     status.st_mode & libc::S_IFMT == kind
 }
 
+fn is_anothers(status: &FileStat) -> bool {
+    ![0, unistd::geteuid().as_raw()].contains(&status.st_uid)
+}
+
 impl Place {
     /// With `follow`, the last name may be a link too.
     pub fn find(path: &Path, follow: bool) -> io::Result<Self> {
@@ -52,7 +56,7 @@ impl Place {
             let status = entry.as_ref().ok().and_then(|it| stat::fstat(it).ok());
             let link =
                 status.filter(|it| is_kind(it, libc::S_IFLNK) && (follow || after.is_some()));
-            if link.is_some_and(|link| ![0, unistd::geteuid().as_raw()].contains(&link.st_uid)) {
+            if link.as_ref().is_some_and(is_anothers) {
                 return Err(io::Error::other("it leads through another user's link"));
             }
             let is_magic =
@@ -99,10 +103,12 @@ impl Place {
             flags,
             Mode::from_bits_truncate(0o666),
         )?;
-        match stat::fstat(&file)?.st_nlink {
-            0 | 1 => Ok(file.into()),
-            _ => Err(io::Error::other("it has another name too, as a hard link")),
+        let folder = stat::fstat(&self.folder)?;
+        let is_shared = is_anothers(&folder) || folder.st_mode & 0o022 != 0;
+        if is_shared && stat::fstat(&file)?.st_nlink > 1 {
+            return Err(io::Error::other("it is a hard link in a shared folder"));
         }
+        Ok(file.into())
     }
 
     /// `None` if nothing is there.

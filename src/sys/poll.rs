@@ -41,6 +41,11 @@ impl Watchlist {
             .any(|entry| entry.fd == fd && entry.revents != 0)
     }
 
+    pub fn ready(&self) -> impl Iterator<Item = RawFd> {
+        let ready = self.0.iter().filter(|entry| entry.revents != 0);
+        ready.map(|entry| entry.fd)
+    }
+
     /// Sleeps until a descriptor is ready. With a timeout it may return a little early.
     pub fn wait(&mut self, timeout: Option<Duration>) {
         // The kernel may overshoot by a thousandth, and five in a niced process: 25 ms in 25 s.

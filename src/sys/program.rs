@@ -18,6 +18,12 @@ pub(super) fn candidates(program: &OsStr, search_path: Option<&OsStr>) -> Vec<Pa
     folders.map(|folder| folder.join(program)).collect()
 }
 
+/// Whether a start from `workdir` would find `program`.
+pub fn exists(program: &OsStr, search_path: Option<&OsStr>, workdir: &Path) -> bool {
+    let mut places = candidates(program, search_path).into_iter();
+    places.any(|place| workdir.join(place).is_file())
+}
+
 fn head(path: &Path) -> Vec<u8> {
     let is_file = path.metadata().is_ok_and(|found| found.is_file());
     let head = is_file.then(|| files::read_start(path, 4096).ok());

@@ -134,8 +134,10 @@ impl Inbox {
         for record in records {
             let sender = match (record.ssi_code, Pid(record.ssi_pid as i32)) {
                 (libc::SI_KERNEL, _) => Sender::Kernel,
+                (libc::SI_QUEUE, _) if is_knock(record) => {
+                    Sender::Knock(record.ssi_int as u32 & NAME_MASK)
+                }
                 (POLL_IN, _) => Sender::Relay,
-                (libc::SI_USER, Pid(0)) => Sender::Outside,
                 (libc::SI_USER, pid) if pid == self.own_pid => Sender::Itself,
                 _ => Sender::Other,
             };
@@ -144,6 +146,22 @@ impl Inbox {
             }
         }
     }
+}
+
+/// A knock is a SIGURG, which harms no other program, with this above a name of 20 bits.
+const KNOCK_MARK: u32 = 0x1d0 << 20;
+const NAME_MASK: u32 = (1 << 20) - 1;
+
+fn is_knock(record: &libc::signalfd_siginfo) -> bool {
+    record.ssi_signo as i32 == libc::SIGURG && record.ssi_int as u32 & !NAME_MASK == KNOCK_MARK
+}
+
+/// It arrives from [`Sender::Knock`].
+pub fn knock(pid: Pid, name: u32) -> nix::Result<()> {
+    let sival_ptr = ptr::without_provenance_mut((KNOCK_MARK | name) as usize);
+    // SAFETY: the value is only a number.
+    Errno::result(unsafe { libc::sigqueue(pid.0, libc::SIGURG, libc::sigval { sival_ptr }) })
+        .map(drop)
 }
 
 fn kill(pid: i32, signal_number: i32) -> nix::Result<()> {

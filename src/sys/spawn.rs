@@ -6,8 +6,8 @@
 
 use super::folder::StartFolder;
 use super::terminal::Terminal;
-use super::{descriptors, own_pid, program, reason, signals, tag};
-use crate::process::{Pid, Tag};
+use super::{descriptors, own_pid, program, reason, signals, tag, users};
+use crate::process::{Pid, Tag, User};
 use crate::signal::Signal;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
@@ -47,6 +47,11 @@ pub struct Launch<'a> {
     pub env: Vec<Variable<'a>>,
     pub workdir: Option<&'a Path>,
     pub tag: Option<Tag>,
+    pub user: Option<&'a User>,
+    /// Its standard output and error, if they are not lameduck's.
+    pub outputs: Option<[OwnedFd; 2]>,
+    /// The limit on descriptors that lameduck had, if it has raised its own.
+    pub file_limit: Option<usize>,
     /// The terminal to put it in the foreground of.
     pub terminal: Option<&'a Terminal>,
 }
@@ -59,6 +64,9 @@ impl<'a> Launch<'a> {
             env: Vec::new(),
             workdir: None,
             tag: None,
+            user: None,
+            outputs: None,
+            file_limit: None,
             terminal: None,
         }
     }
@@ -143,13 +151,22 @@ fn prepare(
     let keeps = |signal: Signal| signal == Signal::HUP && signals::is_ignored(signal);
     let reset = Signal::all().filter(|&signal| !keeps(signal));
     reset.for_each(signals::restore_default);
-    if parent != Pid::INIT {
-        signals::on_parent_death(Signal::TERM, parent);
-    }
     // Before anything that can block, so that a stop can end the wait.
     signals::unblock_all();
     folder.enter().map_err(|error| reason(&error))?;
-    set_streams(launch.streams, answer).map_err(|error| reason(&error))?;
+    set_streams(launch, answer).map_err(|error| reason(&error))?;
+    launch
+        .file_limit
+        .into_iter()
+        .for_each(descriptors::set_limit);
+    launch
+        .user
+        .map_or(Ok(()), users::assume)
+        .map_err(|errno| reason(&errno.into()))?;
+    // After the change of user, which would clear it.
+    if parent != Pid::INIT {
+        signals::on_parent_death(Signal::TERM, parent);
+    }
     for variable in &launch.env {
         // SAFETY: there is only one thread.
         unsafe {
@@ -167,7 +184,12 @@ fn prepare(
     })
 }
 
-fn set_streams(streams: Streams, answer: RawFd) -> io::Result<()> {
+fn set_streams(launch: &Launch<'_>, answer: RawFd) -> io::Result<()> {
+    if let Some([output, error]) = &launch.outputs {
+        unistd::dup2_stdout(output)?;
+        unistd::dup2_stderr(error)?;
+    }
+    let streams = launch.streams;
     match streams {
         Streams::Everything if !descriptors::input_is_null() => return Ok(()),
         Streams::Everything => {}

@@ -29,23 +29,30 @@ pub enum Stream {
 }
 
 impl Stream {
+    pub const BOTH: [Self; 2] = [Self::Output, Self::Error];
+
+    /// Its place in [`Self::BOTH`].
+    pub fn index(self) -> usize {
+        self as usize - 1
+    }
+
     pub fn fd(self) -> RawFd {
         self as RawFd
     }
 
-    /// Whether there is room within `timeout`, or an error to be had.
-    pub fn is_ready(self, timeout: Duration) -> bool {
+    /// Whether there is room, or an error to be had.
+    fn is_ready(self) -> bool {
         let mut watchlist = Watchlist::default();
         watchlist.add(self.fd(), Interest::Write);
-        watchlist.wait(Some(timeout));
+        watchlist.wait(Some(Duration::ZERO));
         watchlist.is_ready(self.fd())
     }
 
-    /// Writes whole lines while there is room, and returns how many bytes are done with. That is
-    /// all of them once the reader has gone.
-    pub fn write_lines(self, lines: &[u8]) -> usize {
-        let (mut alarm, mut rest) = (None, lines);
-        while !rest.is_empty() && self.is_ready(Duration::ZERO) {
+    /// Writes whole lines while there is room, and takes them out of `lines`. Once the reader has
+    /// gone, all are taken out.
+    pub fn write_from(self, lines: &mut Vec<u8>) {
+        let (mut alarm, mut rest) = (None, &lines[..]);
+        while !rest.is_empty() && self.is_ready() {
             alarm.get_or_insert_with(Alarm::start);
             let most = &rest[..rest.len().min(LONGEST_LINE)];
             let last_newline = most.iter().rposition(|&byte| byte == b'\n');
@@ -57,7 +64,7 @@ impl Stream {
                 Err(_) => rest = &[],
             }
         }
-        lines.len() - rest.len()
+        lines.drain(..lines.len() - rest.len());
     }
 }
 

@@ -208,10 +208,10 @@ fn limit(resource: i32, most: i32) {
 /// Lines are separated by commas.
 fn notify(message: &str) {
     let name = std::env::var("NOTIFY_SOCKET").unwrap();
-    let address = lameduck::sys::datagrams::address(name.as_bytes()).unwrap();
-    let socket = lameduck::sys::datagrams::Datagrams::open().unwrap();
+    let address = lameduck::sys::unix::address(name.as_bytes()).unwrap();
+    let socket = lameduck::sys::unix::UnixSocket::for_datagrams().unwrap();
     socket
-        .send(message.replace(',', "\n").as_bytes(), &address)
+        .send_to(message.replace(',', "\n").as_bytes(), &address)
         .unwrap();
 }
 

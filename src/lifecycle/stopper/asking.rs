@@ -1,10 +1,10 @@
 //! Carrying out the rule for one owner, up to and with the last call.
 
-use super::View;
 use super::family::{Family, Place};
 use super::history::{Exemption, History};
 use super::order::Order;
 use super::rule::{Case, Decision, TELLING_TIME, Why};
+use super::view::View;
 use crate::lifecycle::action::Actions;
 use crate::lifecycle::event::Time;
 use crate::lifecycle::note::{Names, Note};
@@ -34,6 +34,10 @@ impl Asking {
     /// Every signal that anyone has been asked with.
     pub fn sent(&self) -> SignalSet {
         self.sent
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
     }
 
     /// When a decision will change by time alone.
@@ -81,7 +85,7 @@ impl Asking {
         self.history
             .observe(&family, view.members, root, order.signal, now);
         self.catch_up(order, view, &family, actions);
-        let case = case(order, view, &family, &self.history, (began, now));
+        let case = Case::new(order, view, &family, &self.history, (began, now));
         let decisions = case.decide();
         for place in family.places().filter(|&it| decisions[it].why == Why::Held) {
             watch.wait_for(&case.connections_of(place), traffic::is_in_flight, now);
@@ -182,7 +186,7 @@ impl Asking {
         out: &mut Actions,
     ) -> Names {
         let family = Family::new(view.members);
-        let case = case(order, view, &family, &self.history, times);
+        let case = Case::new(order, view, &family, &self.history, times);
         let signal = |(place, decision): (Place, Decision)| {
             let record = case.history.of(family[place].process);
             let second = || case.second_signal(&family[place], &record);
@@ -219,24 +223,6 @@ impl Asking {
             is_main: record.is_main,
         });
         (role, record.work, record.quits_with_1 && record.has_heard)
-    }
-}
-
-fn case<'a>(
-    order: &'a Order,
-    view: View<'a>,
-    family: &'a Family<'a>,
-    history: &'a History,
-    (began, now): (Time, Time),
-) -> Case<'a> {
-    Case {
-        order,
-        root: view.handles.root,
-        family,
-        history,
-        connections: view.table.connections.as_deref(),
-        began,
-        now,
     }
 }
 

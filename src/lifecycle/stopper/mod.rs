@@ -2,25 +2,28 @@
 
 mod asking;
 mod family;
+mod forecast;
 mod history;
 mod order;
 mod programs;
 mod rule;
+mod view;
 
 pub use family::{Family, Member};
+pub use forecast::{Forecast, forecast};
 pub use history::Exemption;
 pub use order::Order;
 pub use rule::{Decision, Why};
+pub use view::View;
 
 use super::action::Actions;
 use super::event::{Owner, Time};
 use super::note::{Names, Note};
 use super::outcome::{End, Manner, Role};
 use super::owners::Handles;
-use super::traffic::{self, Watch};
-use crate::process::{Coverage, Identity, Process, Status, Table, Target};
-use crate::signal::{Signal, SignalSet};
-use crate::socket::{Address, Socket};
+use super::traffic::Watch;
+use crate::process::{Coverage, Identity, Process, Status, Target};
+use crate::signal::Signal;
 use asking::Asking;
 use std::collections::HashSet;
 use std::time::Duration;
@@ -32,33 +35,6 @@ pub const NAMING_LEAD: Duration = Duration::from_millis(2);
 pub const KILL_WAIT: Duration = Duration::from_secs(2);
 /// Past the time to give up, new processes are still chased for this many scans.
 const LEAST_KILL_ROUNDS: u8 = 8;
-
-/// What one scan shows of one owner.
-#[derive(Clone, Copy)]
-pub struct View<'a> {
-    pub members: &'a [&'a Process],
-    pub handles: Handles,
-    pub table: &'a Table,
-}
-
-impl<'a> View<'a> {
-    pub fn listeners(self) -> Vec<&'a Address> {
-        let mut all: Vec<&Address> = Vec::new();
-        for address in self.members.iter().flat_map(|it| &it.details.listeners) {
-            all.extend((!all.contains(&address)).then_some(address));
-        }
-        all
-    }
-
-    /// Those that its listeners have accepted. With no table, any connection may be its.
-    pub fn connections(self) -> Vec<&'a Socket> {
-        let all = self.table.connections.as_deref().unwrap_or_default();
-        match self.table.coverage {
-            Coverage::Blind => all.iter().collect(),
-            _ => traffic::accepted_by(&self.listeners(), all),
-        }
-    }
-}
 
 #[derive(Debug)]
 enum State {
@@ -262,6 +238,10 @@ impl Stopper {
         }
     }
 
+    pub fn forecast(&self, view: View<'_>, now: Time) -> Vec<Forecast> {
+        forecast(&self.order, view, Some(self.asking.history()), now)
+    }
+
     /// With no `role`, it counts only if it was asked and its end can stand for a wrapper's.
     pub fn on_reaped(
         &mut self,
@@ -278,7 +258,7 @@ impl Stopper {
             manner: match status {
                 Status::Killed(Signal::KILL) if self.is_killing() => Manner::Killed,
                 Status::Exited(1) if quits_with_1 => Manner::Obeyed(Signal::TERM.exit_code()),
-                _ => manner(status, self.asking.sent().with(self.order.signal)),
+                _ => Manner::of(status, self.asking.sent().with(self.order.signal)),
             },
             is_late: self.is_past_last_call(),
         })
@@ -298,15 +278,4 @@ fn kill_each(members: &[&Process], killed: &mut HashSet<Identity>, actions: &mut
         }
     }
     killed.len() > before
-}
-
-/// A shell passes on the code of what it ran, so any of `stop_signals` counts for any process.
-pub fn manner(status: Status, stop_signals: SignalSet) -> Manner {
-    match status.code() {
-        0 => Manner::Finished,
-        code if stop_signals.iter().any(|signal| signal.exit_code() == code) => {
-            Manner::Obeyed(code)
-        }
-        _ => Manner::Failed,
-    }
 }

@@ -2,7 +2,8 @@
 
 use crate::lifecycle::event::Time;
 use crate::lifecycle::requests::Request;
-use crate::plan::{Plan, Reach, ServiceId, budget};
+use crate::plan::budget::{self, Turn};
+use crate::plan::{Plan, Reach, ServiceId};
 use crate::signal::Signal;
 use std::time::Duration;
 
@@ -27,11 +28,12 @@ pub struct Order {
 }
 
 impl Order {
-    /// With no `stop_began`, it is for the leftovers of a service that will restart.
+    /// With no `stop_began`, the other services run on.
     pub fn for_service(
         plan: &Plan,
         (id, is_running): (ServiceId, bool),
         request: Option<Request>,
+        turn: Turn,
         (stop_began, now): (Option<Time>, Time),
     ) -> Self {
         let (is_command, chosen) = (plan.command() == Some(id), plan.services[id].stop_signal);
@@ -59,8 +61,8 @@ impl Order {
                 }
                 (reach, _) => reach,
             },
-            timeout: budget::shutdown_timeout(plan, id, elapsed),
-            latest: latest(stop_began, budget::latest_end(plan, id)),
+            timeout: turn.timeout(&plan.services[id], elapsed),
+            latest: latest(stop_began, turn.latest_end),
             is_in_turn: stop_began.is_some(),
         }
     }

@@ -1,6 +1,6 @@
 //! Known programs, as data, and telling what a process is by its name and arguments.
 
-use crate::process::Process;
+use crate::process::{Process, bare_name, is_shell};
 use crate::signal::Signal;
 use std::time::Duration;
 
@@ -84,7 +84,6 @@ static PROGRAMS: [Program; 24] = [
 ];
 
 const TOMCAT: &str = "org.apache.catalina.startup.Bootstrap";
-const SHELLS: &str = "sh ash bash csh dash fish hush ksh lksh mksh posh rbash tcsh yash zsh";
 /// These run the program that their next word names.
 const LAUNCHERS: &str = "busybox python pypy ruby node nodejs";
 /// Celery and RQ are also the tools that talk to their workers.
@@ -132,7 +131,7 @@ impl Kind {
             None => word.starts_with('-') && word.contains(['f', 'F']),
         };
         match name {
-            _ if lists(SHELLS, name) => Self::Shell {
+            _ if is_shell(name) => Self::Shell {
                 waits_apart: lists("sh ash dash", name),
             },
             _ if name == "sleep" || process.name == "sleep" => sleep(&words),
@@ -170,15 +169,6 @@ fn known(matches: impl FnMut(&&'static Program) -> bool) -> Kind {
 
 fn lists(names: &str, name: &str) -> bool {
     names.split(' ').any(|listed| listed == name)
-}
-
-/// `php-fpm` for `/usr/sbin/php-fpm8.2`, `celeryd` for `[celeryd:`, and `bash` for `-bash`.
-fn bare_name(word: &str) -> &str {
-    let title = word.split(':').next().unwrap_or(word);
-    let base = title.rsplit('/').next().unwrap_or(title);
-    let is_of_version = |letter: char| letter.is_ascii_digit() || letter == '.' || letter == '-';
-    base.trim_start_matches(['-', '['])
-        .trim_end_matches(is_of_version)
 }
 
 fn sleep(words: &[&str]) -> Kind {

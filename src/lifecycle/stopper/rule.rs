@@ -7,6 +7,7 @@ use super::family::{Certainty, Family, Member, Place};
 use super::history::{Exemption, History, Record};
 use super::order::Order;
 use super::programs::{HELD, IMPATIENT, Kind, WAITS_FOR_POOLS};
+use super::view::View;
 use crate::lifecycle::event::Time;
 use crate::lifecycle::traffic;
 use crate::plan::Reach;
@@ -38,6 +39,7 @@ pub struct Decision {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Why {
     Root,
+    WithGroup,
     /// Its parent does not handle the signal.
     InTurn,
     EndlessForeground,
@@ -64,10 +66,12 @@ pub enum Why {
 
 impl Why {
     pub fn is_asking(self) -> bool {
-        use Why::{EndlessForeground, InPlaceOfSu, InTurn, OnlyIdleClients, Orphan, Root};
+        use Why::{
+            EndlessForeground, InPlaceOfSu, InTurn, OnlyIdleClients, Orphan, Root, WithGroup,
+        };
         matches!(
             self,
-            Root | InTurn | EndlessForeground | InPlaceOfSu | Orphan | OnlyIdleClients
+            Root | WithGroup | InTurn | EndlessForeground | InPlaceOfSu | Orphan | OnlyIdleClients
         )
     }
 }
@@ -81,12 +85,33 @@ pub struct Case<'a> {
     /// `None` if the kernel will not tell.
     pub connections: Option<&'a [Socket]>,
     pub began: Time,
+    /// From then on, a shell that is between commands is no longer waited for.
+    pub settled_at: Time,
     pub now: Time,
 }
 
 type Reason = (Why, Option<Time>);
 
-impl Case<'_> {
+impl<'a> Case<'a> {
+    pub fn new(
+        order: &'a Order,
+        view: View<'a>,
+        family: &'a Family<'a>,
+        history: &'a History,
+        (began, now): (Time, Time),
+    ) -> Self {
+        Self {
+            order,
+            root: view.handles.root,
+            family,
+            history,
+            connections: view.table.connections.as_deref(),
+            began,
+            settled_at: began + SETTLING_TIME,
+            now,
+        }
+    }
+
     /// A decision for each of the family.
     pub fn decide(&self) -> Vec<Decision> {
         let mut decisions: Vec<Decision> = Vec::new();
@@ -145,6 +170,10 @@ impl Case<'_> {
 
     /// What follows a known program's own signal, at the last call if not before.
     pub fn second_signal(&self, member: &Member<'_>, record: &Record) -> Option<Signal> {
+        // Where nothing is known of it, it may have ignored any other signal.
+        if member.process.details.caught.is_none() && record.chosen != Some(Signal::TERM) {
+            return (!record.has_had_second_signal).then_some(Signal::TERM);
+        }
         let own = member
             .kind
             .program()?
@@ -263,7 +292,7 @@ impl Case<'_> {
                 .any(|&it| is_between_commands(&self.family[it]));
         match member.kind {
             _ if self.is_plain() => None,
-            Kind::Shell { .. } if is_unsettled && self.now < self.began + SETTLING_TIME => {
+            Kind::Shell { .. } if is_unsettled && self.now < self.settled_at => {
                 Some((Why::Settling, Some(self.now + SETTLING_POLL)))
             }
             kind if kind.has(IMPATIENT)
@@ -275,11 +304,15 @@ impl Case<'_> {
         }
     }
 
-    fn hold(&self, place: Place, signal: Signal, record: &Record) -> Option<Reason> {
+    /// Whether `signal` would wait for a request in flight, if there were one.
+    pub fn may_hold(&self, place: Place, signal: Signal) -> bool {
         let (member, details) = (&self.family[place], &self.family[place].process.details);
         let would_die =
             details.caught.is_none() || (!member.handles(signal) && details.hears(signal));
-        let is_held = member.kind.has(HELD) || (would_die && !member.listeners().is_empty());
+        self.order.holds && (member.kind.has(HELD) || (would_die && !member.listeners().is_empty()))
+    }
+
+    fn hold(&self, place: Place, signal: Signal, record: &Record) -> Option<Reason> {
         let is_busy = || {
             self.connections.is_none()
                 || self
@@ -287,7 +320,7 @@ impl Case<'_> {
                     .into_iter()
                     .any(traffic::is_in_flight)
         };
-        if !(self.order.holds && is_held && is_busy()) {
+        if !(self.may_hold(place, signal) && is_busy()) {
             return None;
         }
         let half_time = self.order.timeout.map(|timeout| self.began + timeout / 2);
@@ -321,9 +354,13 @@ impl Case<'_> {
             .filter(is_trapped)
             .unwrap_or(order.signal);
         let harms = signal.dumps_core_by_default() || signal.suspends_by_default();
-        let suits = member.handles(signal) || (details.hears(signal) && !harms);
-        let is_for_root =
-            self.root == Some(member.process.pid) && (details.hears(signal) || !is_shell);
+        // Where nothing is known, these are the ones that shells and background commands ignore.
+        let is_doubtful = details.caught.is_none()
+            && member.own_signal() != Some(signal)
+            && (harms || signal.ignored_by_default() || signal == Signal::INT);
+        let suits = !is_doubtful && (member.handles(signal) || (details.hears(signal) && !harms));
+        let is_for_root = self.root == Some(member.process.pid)
+            && (!is_shell || (details.hears(signal) && !is_doubtful));
         (
             if suits || is_for_root {
                 signal

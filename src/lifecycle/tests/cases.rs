@@ -7,6 +7,10 @@ use crate::process::{Coverage, Group, Process, Sender};
 use std::time::Duration;
 
 const TERM: Signal = Signal::TERM;
+const READY: CheckId = CheckId {
+    service: 0,
+    purpose: Purpose::Ready,
+};
 const DONE: Status = Status::Exited(0);
 
 #[test]
@@ -202,12 +206,15 @@ fn a_check_is_tried_quickly_until_it_passes_and_fails_after_three_tries() {
     plan.services[0].ready_check = Some(Check::Tcp(Vec::new()));
     let mut driver = Driver::new(&plan);
     let mut answer = |passes: bool| {
-        driver.tell(Event::Dialled(0, passes.then_some(()).ok_or(String::new())));
+        driver.tell(Event::Dialled(
+            READY,
+            passes.then_some(()).ok_or(String::new()),
+        ));
         let before = std::mem::replace(&mut driver.now, driver.lifecycle.next_wake().unwrap());
         assert!(
             driver
                 .settle()
-                .contains(&Action::Dial(0, Duration::from_secs(2)))
+                .contains(&Action::Dial(READY, Duration::from_secs(2)))
         );
         (
             (driver.now - before).as_millis(),
@@ -224,7 +231,12 @@ fn a_check_is_tried_quickly_until_it_passes_and_fails_after_three_tries() {
         ["ready", "ready", "ready", "unready", "ready"]
     );
     assert_eq!(seen.map(|it| it.0), [1000; 5]);
-    assert!(driver.signal(TERM).settle().contains(&Action::HangUp(0)));
+    assert!(
+        driver
+            .signal(TERM)
+            .settle()
+            .contains(&Action::HangUp(READY))
+    );
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use crate::lifecycle::*;
 use crate::plan::{self, Phase};
 use crate::process::{Coverage, Details, Group, Input, Process, Sender, Target};
+use crate::signal::SignalSet;
 use crate::socket::Socket;
 use std::time::Duration;
 
@@ -70,7 +71,7 @@ impl<'p> Driver<'p> {
         let surroundings = Surroundings {
             is_pid_1,
             adopts_orphans: true,
-            most_errands: 3,
+            most_at_once: 3,
             is_interactive,
         };
         let mut driver = Self {

@@ -7,6 +7,7 @@ use crate::lifecycle::stopper::{KILL_WAIT, NAMING_LEAD};
 use crate::lifecycle::*;
 use crate::plan::{Check, SecondSignal, budget};
 use crate::seeded;
+use crate::signal::SignalSet;
 use proptest::prelude::*;
 use std::time::Duration;
 
@@ -122,7 +123,12 @@ fn asks_nobody_twice_before_the_last_call(world: &World<'_>) {
 /// Whoever would have heard a stop signal has had one before SIGKILL, if there was time for it.
 fn reaches_everyone_by_the_last_call(world: &World<'_>) {
     let has_time = |id: ServiceId| {
-        budget::shutdown_timeout(&world.scenario.plan, id, Time::ZERO)
+        budget::Turn::of(
+            &world.scenario.plan,
+            world.scenario.plan.services[id].phase,
+            &|_| true,
+        )
+        .timeout(&world.scenario.plan.services[id], Time::ZERO)
             >= Some(Duration::from_millis(50))
     };
     let are_all_given_time = (0..world.scenario.plan.services.len()).all(has_time);
@@ -224,7 +230,13 @@ fn starts_each_phase_after_the_one_below(world: &World<'_>) {
             let was_ready = match below.ready_check {
                 Some(Check::Exec(_)) => world.kernel.processes.iter().any(|m| {
                     let has_passed = m.is_root && m.status == Some(Status::Exited(0));
-                    m.owner == Owner::Check(id) && has_passed && m.ended < Some(started.born)
+                    m.owner
+                        == Owner::Check(CheckId {
+                            service: id,
+                            purpose: Purpose::Ready,
+                        })
+                        && has_passed
+                        && m.ended < Some(started.born)
                 }),
                 Some(_) => world
                     .passed
@@ -271,9 +283,11 @@ fn asks_each_phase_after_the_one_above(world: &World<'_>) {
         }
         // A lower phase hears nothing yet, but for the leftovers of an instance that crashed.
         let restarts = |m: &Modelled| matches!(m.owner, Owner::Service(id) if world.scenario.plan.services[id].restart != crate::plan::Restart::Never);
-        for root in
-            traceable().filter(|m| (m.is_root || !restarts(m)) && phase_of(world, m) <= Some(phase))
-        {
+        // One that hangs is stopped whenever that is found.
+        let may_hang = |m: &Modelled| matches!(m.owner, Owner::Service(id) if world.scenario.plan.services[id].live_check.is_some());
+        for root in traceable().filter(|m| {
+            !may_hang(m) && (m.is_root || !restarts(m)) && phase_of(world, m) <= Some(phase)
+        }) {
             assert!(
                 root.heard
                     .iter()

@@ -155,6 +155,8 @@ fn service() -> impl Strategy<Value = Service> {
     (-2..2i64, 0..7u8, restart, stop_signal(), time(), time()).prop_map(
         |(phase, kind, restart, signal, start, stop)| Service {
             phase: Phase::Numbered(phase),
+            live_check: (kind == 4).then(|| Check::Tcp(Vec::new())),
+            max_restarts: (kind == 5).then_some(2),
             drain: (kind == 3).then_some(start),
             once: kind == 0 && restart != Restart::Always,
             ready_check: match kind {

@@ -85,6 +85,6 @@ fn a_resize_is_no_request_and_does_not_stop_httpd() {
             .sent()
     };
     assert_eq!(sent(Sender::Kernel, window(true)), [(10, WINCH)]);
-    assert_eq!(sent(Sender::Outside, window(true)), [(-10, WINCH)]);
-    assert_eq!(sent(Sender::Outside, window(false)), [(10, TERM)]);
+    assert_eq!(sent(Sender::Other, window(true)), [(-10, WINCH)]);
+    assert_eq!(sent(Sender::Other, window(false)), [(10, TERM)]);
 }

@@ -63,8 +63,13 @@ fn a_tie_counts_unless_something_shows_it_to_be_a_reply() {
             (it.segments_received, it.segments_sent) = counts
         })
     };
-    assert!(tie(5000, (5, 4)) && tie(5000, (1, 0)) && tie(5000, (2, 2)) && tie(999, (5, 5)));
-    assert!(!tie(0, (1, 2)) && !tie(1000, (5, 5)) && !tie(1000, (5, 10)));
+    assert!(tie(5000, (5, 4)) && tie(5000, (1, 0)) && tie(5000, (5, 5)) && !tie(0, (1, 2)));
+    let after_handshake = |gap: u64| {
+        with(connection(50 + gap, 50), |it| {
+            (it.segments_received, it.segments_sent) = (3, 2)
+        })
+    };
+    assert!(after_handshake(4) && !after_handshake(5));
     assert!(!with(connection(50, 50), |talk| talk.since_acknowledged =
         Duration::from_millis(10)));
 }

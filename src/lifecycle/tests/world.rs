@@ -23,7 +23,7 @@ impl<'s> World<'s> {
         let surroundings = Surroundings {
             is_pid_1: scenario.is_pid_1,
             adopts_orphans: true,
-            most_errands: 3,
+            most_at_once: 3,
             is_interactive: false,
         };
         let mut world = Self {
@@ -139,12 +139,13 @@ impl<'s> World<'s> {
                 let table = self.kernel.scan(&scan, self.lifecycle.descendants());
                 self.tell(Event::Scanned(table));
             }
-            Action::Dial(id, _) => {
+            Action::Dial(check, _) => {
+                let id = check.service;
                 let passes = self.is_healthy[id];
                 self.passed
                     .extend(passes.then_some((id, self.record.len())));
                 self.tell(Event::Dialled(
-                    id,
+                    check,
                     passes.then_some(()).ok_or(String::new()),
                 ));
             }

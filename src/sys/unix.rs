@@ -1,14 +1,17 @@
-//! A Unix datagram socket that needs no path, and knows who sent each message.
+//! Unix sockets that need no path, never block, and know who sent each message.
 
 use crate::process::Pid;
 use nix::errno::Errno;
-use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockType, UnixAddr, sockopt};
+use nix::sys::socket::{
+    self, AddressFamily, Backlog, MsgFlags, SockFlag, SockType, UnixAddr, sockopt,
+};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
 /// The longest notification that systemd takes.
-pub const LONGEST: usize = 4096;
+const LONGEST: usize = 4096;
+const FLAGS: SockFlag = SockFlag::SOCK_CLOEXEC.union(SockFlag::SOCK_NONBLOCK);
 
-pub struct Datagrams(OwnedFd);
+pub struct UnixSocket(OwnedFd);
 
 /// From the kernel, so the sender cannot forge it.
 #[derive(Clone, Copy)]
@@ -26,14 +29,34 @@ pub fn address(name: &[u8]) -> nix::Result<UnixAddr> {
     }
 }
 
-impl Datagrams {
+impl UnixSocket {
     /// The kernel picks a free abstract name, of five hexadecimal digits.
-    pub fn open() -> nix::Result<Self> {
-        let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-        let fd = socket::socket(AddressFamily::Unix, SockType::Datagram, flags, None)?;
-        socket::setsockopt(&fd, sockopt::PassCred, &true)?;
-        socket::bind(fd.as_raw_fd(), &UnixAddr::new_unnamed())?;
-        Ok(Self(fd))
+    fn open(kind: SockType) -> nix::Result<Self> {
+        let socket = Self::wrap(socket::socket(AddressFamily::Unix, kind, FLAGS, None)?)?;
+        socket::bind(socket.fd(), &UnixAddr::new_unnamed())?;
+        Ok(socket)
+    }
+
+    fn wrap(fd: OwnedFd) -> nix::Result<Self> {
+        socket::setsockopt(&fd, sockopt::PassCred, &true).map(|()| Self(fd))
+    }
+
+    pub fn for_datagrams() -> nix::Result<Self> {
+        Self::open(SockType::Datagram)
+    }
+
+    pub fn listen() -> nix::Result<Self> {
+        let socket = Self::open(SockType::Stream)?;
+        socket::listen(&socket.0, Backlog::MAXALLOWABLE).map(|()| socket)
+    }
+
+    pub fn accept(&self) -> nix::Result<Self> {
+        Self::wrap(socket::accept4(&self.0, FLAGS)?)
+    }
+
+    pub fn connect(to: &UnixAddr) -> nix::Result<Self> {
+        let socket = Self::open(SockType::Stream)?;
+        socket::connect(socket.fd(), to).map(|()| socket)
     }
 
     pub fn fd(&self) -> RawFd {
@@ -49,8 +72,12 @@ impl Datagrams {
         ))
     }
 
-    pub fn send(&self, message: &[u8], to: &UnixAddr) -> nix::Result<()> {
+    pub fn send_to(&self, message: &[u8], to: &UnixAddr) -> nix::Result<()> {
         socket::sendto(self.fd(), message, to, MsgFlags::MSG_NOSIGNAL).map(drop)
+    }
+
+    pub fn send(&self, bytes: &[u8]) -> nix::Result<usize> {
+        socket::send(self.fd(), bytes, MsgFlags::MSG_NOSIGNAL)
     }
 
     /// There is no room for descriptors that come with a message, so the kernel closes them.
@@ -75,7 +102,7 @@ impl Datagrams {
                 control,
             )
         };
-        if control.0.cmsg_type != libc::SCM_CREDENTIALS {
+        if control.0.cmsg_type != libc::SCM_CREDENTIALS && length > 0 {
             return Err(Errno::EPROTO);
         }
         message.truncate(length as usize);

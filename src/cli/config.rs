@@ -1,0 +1,65 @@
+//! `--config`: finding the files, and reading them.
+
+use super::OWN_ERROR;
+use crate::plan::Service;
+use crate::plan::services_file::{Collection, Context, LARGEST_FILE, MOST_MEMORY};
+use crate::sys::{self, files, memory};
+use crate::text::{hidden_cause, path_name};
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub fn services(paths: &[PathBuf], context: &Context<'_>) -> Result<Vec<Service>, String> {
+    let mut collection = Collection::default();
+    for path in paths {
+        for file in files_at(path).map_err(|error| unreadable(path, &error))? {
+            let contents = files::read_start(&file, LARGEST_FILE + 1);
+            let contents = contents.map_err(|error| unreadable(&file, &error))?;
+            let name = file.to_string_lossy();
+            let refusal = format!("{name}: far more tables or values than a services file has");
+            let refuse = move || {
+                log::error!("{refusal}");
+                std::process::exit(OWN_ERROR.into());
+            };
+            memory::bounded(MOST_MEMORY, refuse, || {
+                collection.add(&name, &contents, context)
+            })?;
+        }
+    }
+    let mut services = collection.into_services();
+    for service in &mut services {
+        // Some programs trust the variable, as a shell would have kept it true.
+        let folder = service
+            .workdir
+            .as_ref()
+            .and_then(|it| std::path::absolute(it).ok());
+        service
+            .env
+            .splice(..0, folder.map(|folder| ("PWD".into(), folder.into())));
+    }
+    Ok(services)
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> String {
+    let hidden = hidden_cause(path.as_os_str().as_encoded_bytes());
+    format!(
+        "cannot read --config {}: {}{hidden}",
+        path_name(path),
+        sys::reason(error)
+    )
+}
+
+/// Of a folder, its `*.toml` by name. Hidden ones are editors' copies, or a ConfigMap's innards.
+fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut names: Vec<std::ffi::OsString> = Vec::new();
+    for entry in std::fs::read_dir(path)? {
+        let name = entry?.file_name();
+        let lower_case = name.as_encoded_bytes().to_ascii_lowercase();
+        if lower_case.ends_with(b".toml") && !lower_case.starts_with(b".") {
+            names.insert(names.partition_point(|other| *other < name), name);
+        }
+    }
+    Ok(names.iter().map(|name| path.join(name)).collect())
+}

@@ -1,0 +1,108 @@
+//! `--status`, `--restart` and `--signal`: whom each means, and when it is answered.
+
+use super::action::{Action, Actions};
+use super::answer::{Answer, Overview};
+use super::event::Ticket;
+use super::service::State;
+use super::services::Services;
+use crate::plan::{Errand, Plan, ServiceId};
+use crate::signal::Signal;
+use std::ops::Range;
+
+/// What an errand calls for.
+pub enum Chore {
+    Restart(Range<ServiceId>),
+    Signal(Range<ServiceId>, Signal),
+}
+
+#[derive(Debug)]
+pub struct Errands<'p> {
+    plan: &'p Plan,
+    /// Those who want the status, and whether as JSON.
+    awaiting_scan: Vec<(Ticket, bool)>,
+    awaiting_restart: Vec<(Ticket, Range<ServiceId>)>,
+}
+
+impl<'p> Errands<'p> {
+    pub fn new(plan: &'p Plan) -> Self {
+        Self {
+            plan,
+            awaiting_scan: Vec::new(),
+            awaiting_restart: Vec::new(),
+        }
+    }
+
+    pub fn wants_scan(&self) -> bool {
+        !self.awaiting_scan.is_empty()
+    }
+
+    pub fn take(
+        &mut self,
+        (ticket, errand): (Ticket, Errand),
+        services: &Services<'_>,
+        is_stopping: bool,
+        actions: &mut Actions,
+    ) -> Option<Chore> {
+        let (name, signal) = match errand {
+            Errand::Status { as_json } => {
+                self.awaiting_scan.push((ticket, as_json));
+                return None;
+            }
+            Errand::Restart(name) => (name, None),
+            Errand::Signal(name, signal) => (name, Some(signal)),
+        };
+        let ids = self.plan.ids_named(&name);
+        let is_running =
+            |id: ServiceId| matches!(services.state(id), State::Running | State::Lingering { .. });
+        let objection = |id: ServiceId| match signal {
+            Some(_) if ids.clone().any(is_running) => None,
+            Some(_) => Some("is not running"),
+            None if self.plan.command() == Some(id) => {
+                Some("cannot be restarted, since its end ends the run")
+            }
+            None if self.plan.services[id].once => Some("is a step, which runs only once"),
+            None if is_stopping => Some("cannot be restarted during a stop"),
+            None if services.state(id) == State::Unstarted => Some("has not been started yet"),
+            None => None,
+        };
+        let (answer, chore) = match (
+            ids.clone().find_map(|id| Some((id, objection(id)?))),
+            signal,
+        ) {
+            _ if ids.is_empty() => (Answer::Unknown(name), None),
+            (Some((id, why)), _) => (Answer::Refused(id, why), None),
+            (None, Some(signal)) => (
+                Answer::Signalled(ids.clone(), signal),
+                Some(Chore::Signal(ids, signal)),
+            ),
+            (None, None) => {
+                self.awaiting_restart.push((ticket, ids.clone()));
+                return Some(Chore::Restart(ids));
+            }
+        };
+        actions.push(Action::Answer(ticket, answer));
+        chore
+    }
+
+    pub fn on_overview(&mut self, overview: &Overview, actions: &mut Actions) {
+        for (ticket, as_json) in self.awaiting_scan.drain(..) {
+            let status = overview.clone();
+            actions.push(Action::Answer(ticket, Answer::Status { status, as_json }));
+        }
+    }
+
+    /// A restart is answered once it has come to something.
+    pub fn advance(&mut self, services: &Services<'_>, is_stopping: bool, actions: &mut Actions) {
+        self.awaiting_restart.retain(|(ticket, ids)| {
+            let answer = match ids.clone().find(|&id| !services.is_ready(id)) {
+                _ if is_stopping => {
+                    Answer::Refused(ids.start, "did not come back, and everything is stopping")
+                }
+                Some(_) => return true,
+                None => Answer::Restarted(ids.clone()),
+            };
+            actions.push(Action::Answer(*ticket, answer));
+            false
+        });
+    }
+}

@@ -1,0 +1,32 @@
+//! What one scan shows of one owner.
+
+use crate::lifecycle::owners::Handles;
+use crate::lifecycle::traffic;
+use crate::process::{Coverage, Process, Table};
+use crate::socket::{Address, Socket};
+
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub members: &'a [&'a Process],
+    pub handles: Handles,
+    pub table: &'a Table,
+}
+
+impl<'a> View<'a> {
+    pub fn listeners(self) -> Vec<&'a Address> {
+        let mut all: Vec<&Address> = Vec::new();
+        for address in self.members.iter().flat_map(|it| &it.details.listeners) {
+            all.extend((!all.contains(&address)).then_some(address));
+        }
+        all
+    }
+
+    /// Those that its listeners have accepted. With no table, any connection may be its.
+    pub fn connections(self) -> Vec<&'a Socket> {
+        let all = self.table.connections.as_deref().unwrap_or_default();
+        match self.table.coverage {
+            Coverage::Blind => all.iter().collect(),
+            _ => traffic::accepted_by(&self.listeners(), all),
+        }
+    }
+}
