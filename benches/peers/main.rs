@@ -1,0 +1,44 @@
+//! Measures the static binary beside the least possible init, and beside Debian's inits and
+//! supervisors. They take turns within each figure, so that a noisy moment falls on all of them.
+//!
+//!     packaging/build.sh static && cargo bench --bench peers [-- SECTION...]
+//!
+//! TEST_BINARY names another build. Needs musl-tools, tini, dumb-init, catatonit, s6, runit and
+//! supervisor.
+
+#[allow(dead_code, reason = "the other benchmarks use the rest")]
+#[path = "../figures/mod.rs"]
+mod figures;
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod init;
+mod lone_command;
+mod output;
+mod programs;
+mod promptness;
+mod services;
+mod stage;
+mod supervisor;
+mod table;
+
+fn main() {
+    let others = ["promptness", "services", "phases", "output"];
+    let sections = figures::Sections::among(&[&lone_command::SECTIONS[..], &others].concat());
+    let programs = programs::Programs::new();
+    let inits = init::Init::all(&programs);
+    lone_command::table(&inits, &programs, &sections);
+    if sections.has("promptness") {
+        promptness::report(&inits[0]);
+    }
+    if sections.has("services") {
+        services::five_under_each(&programs);
+    }
+    if sections.has("phases") {
+        services::phases(&programs);
+    }
+    if sections.has("output") {
+        output::table(&programs);
+    }
+}
