@@ -1,5 +1,6 @@
 //! `--grace` and `--explain`.
 
+use crate::support::services::{service, start};
 use crate::support::{Place, Scratch};
 
 #[test]
@@ -89,4 +90,33 @@ fn a_refusal_adds_up_phases_that_are_too_many_to_list() {
     scratch
         .run(Place::Wrapper, "lameduck --grace 30 --config services")
         .refuses(&["300 phases 10m + margin 1s = 10m 1s; raise the grace"]);
+}
+
+#[test]
+fn a_timeout_that_is_not_written_is_the_rest_of_the_grace() {
+    let limit = |run: &mut crate::support::Run, name: &str| {
+        let line = run.expect(&format!("to service \"{name}\" (limit "));
+        let seconds = line
+            .split("(limit ")
+            .nth(1)
+            .unwrap()
+            .split('s')
+            .next()
+            .unwrap();
+        seconds.parse::<u64>().unwrap()
+    };
+    let [step, store, web] = [
+        ("step", 0, "", "once = true"),
+        ("store", 1, "up hang", ""),
+        ("web", 2, "up hang", ""),
+    ]
+    .map(|(name, phase, script, keys)| service(name, phase, script, keys));
+    let mut run =
+        start(Place::Wrapper, &[step.clone(), web.clone()], "--grace 10s").stop_when_up("web");
+    assert!((7..9).contains(&limit(run.exits(0), "web")));
+    // Five seconds are kept for the store, which then has what the web server did not use.
+    let mut run =
+        start(Place::Wrapper, &[step, store, web], "--grace 60s").stop_when_up("store web");
+    assert!((52..54).contains(&limit(run.exits(0), "web")));
+    assert!((56..59).contains(&limit(&mut run, "store")));
 }

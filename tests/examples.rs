@@ -1,7 +1,7 @@
 //! The files under packaging/examples.
 
-use crate::support::Place;
-use crate::support::programs::{ROOT, example};
+use crate::support::programs::example;
+use crate::support::{Place, Scratch};
 
 #[test]
 fn each_platform_example_has_valid_options_and_the_setting_that_explain_gives() {
@@ -29,9 +29,14 @@ fn each_platform_example_has_valid_options_and_the_setting_that_explain_gives() 
 
 #[test]
 fn the_stack_fits_its_grace() {
-    let file = format!("{ROOT}/packaging/examples/stack/services.toml");
-    Place::Wrapper
-        .run(&format!("--explain --grace 30s --config '{file}'"))
+    // Only the image has that user.
+    let file = example("stack/services.toml").replace("user = \"redis\"", "");
+    Scratch::new()
+        .write("services.toml", file)
+        .run(
+            Place::Wrapper,
+            "lameduck --explain --grace 30s --config services.toml",
+        )
         .exits(0)
-        .expect("SIGQUIT to nginx");
+        .expect("worker.0, worker.1");
 }

@@ -1,21 +1,11 @@
 //! Several processes: start by phase, restart, and stop in reverse.
 
 use crate::support::http::{await_status, free_port, get};
-use crate::support::{Place, Run, Scratch, processes};
+use crate::support::services::{service, start};
+use crate::support::{Place, Scratch, processes};
 
 /// Says when it is asked, and takes a moment to go.
 const POLITE: &str = "catch:TERM up await:TERM sleep:50 say:done";
-
-/// A service that is an actor of the same name.
-fn service(name: &str, phase: i32, script: &str, keys: &str) -> String {
-    format!("[service.{name}]\ncommand = \"actor as:{name} {script}\"\nphase = {phase}\n{keys}\n")
-}
-
-fn start(place: Place, services: &[String], arguments: &str) -> Run {
-    Scratch::new()
-        .write("services", services.concat())
-        .run(place, &format!("lameduck --config services {arguments}"))
-}
 
 #[test]
 fn phases_start_in_order_once_ready_and_stop_in_reverse() {

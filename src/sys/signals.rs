@@ -135,7 +135,7 @@ impl Inbox {
             let sender = match (record.ssi_code, Pid(record.ssi_pid as i32)) {
                 (libc::SI_KERNEL, _) => Sender::Kernel,
                 (libc::SI_QUEUE, _) if is_knock(record) => {
-                    Sender::Knock(record.ssi_int as u32 & NAME_MASK)
+                    Sender::Knock(value(record) & NAME_MASK)
                 }
                 (POLL_IN, _) => Sender::Relay,
                 (libc::SI_USER, pid) if pid == self.own_pid => Sender::Itself,
@@ -152,8 +152,13 @@ impl Inbox {
 const KNOCK_MARK: u32 = 0x1d0 << 20;
 const NAME_MASK: u32 = (1 << 20) - 1;
 
+/// gVisor puts a queued signal's value in the status, which Linux leaves at 0.
+fn value(record: &libc::signalfd_siginfo) -> u32 {
+    (record.ssi_int | record.ssi_status) as u32
+}
+
 fn is_knock(record: &libc::signalfd_siginfo) -> bool {
-    record.ssi_signo as i32 == libc::SIGURG && record.ssi_int as u32 & !NAME_MASK == KNOCK_MARK
+    record.ssi_signo as i32 == libc::SIGURG && value(record) & !NAME_MASK == KNOCK_MARK
 }
 
 /// It arrives from [`Sender::Knock`].

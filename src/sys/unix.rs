@@ -6,9 +6,11 @@ use nix::sys::socket::{
     self, AddressFamily, Backlog, MsgFlags, SockFlag, SockType, UnixAddr, sockopt,
 };
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::time::SystemTime;
 
 /// The longest notification that systemd takes.
 const LONGEST: usize = 4096;
+const MOST_NAMES_TRIED: u32 = 10_000;
 const FLAGS: SockFlag = SockFlag::SOCK_CLOEXEC.union(SockFlag::SOCK_NONBLOCK);
 
 pub struct UnixSocket(OwnedFd);
@@ -30,11 +32,24 @@ pub fn address(name: &[u8]) -> nix::Result<UnixAddr> {
 }
 
 impl UnixSocket {
-    /// The kernel picks a free abstract name, of five hexadecimal digits.
     fn open(kind: SockType) -> nix::Result<Self> {
-        let socket = Self::wrap(socket::socket(AddressFamily::Unix, kind, FLAGS, None)?)?;
-        socket::bind(socket.fd(), &UnixAddr::new_unnamed())?;
-        Ok(socket)
+        Self::wrap(socket::socket(AddressFamily::Unix, kind, FLAGS, None)?)
+    }
+
+    /// With a free abstract name of five hexadecimal digits, which gVisor would not pick itself.
+    fn named(kind: SockType) -> nix::Result<Self> {
+        let socket = Self::open(kind)?;
+        let first = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .subsec_micros();
+        for number in first..first + MOST_NAMES_TRIED {
+            match socket::bind(socket.fd(), &address(format!("@{number:05x}").as_bytes())?) {
+                Err(Errno::EADDRINUSE) => {}
+                result => return result.map(|()| socket),
+            }
+        }
+        Err(Errno::EADDRINUSE)
     }
 
     fn wrap(fd: OwnedFd) -> nix::Result<Self> {
@@ -42,11 +57,11 @@ impl UnixSocket {
     }
 
     pub fn for_datagrams() -> nix::Result<Self> {
-        Self::open(SockType::Datagram)
+        Self::named(SockType::Datagram)
     }
 
     pub fn listen() -> nix::Result<Self> {
-        let socket = Self::open(SockType::Stream)?;
+        let socket = Self::named(SockType::Stream)?;
         socket::listen(&socket.0, Backlog::MAXALLOWABLE).map(|()| socket)
     }
 

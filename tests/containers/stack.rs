@@ -1,4 +1,4 @@
-//! packaging/examples/stack: Redis, a set-up step, gunicorn and nginx, stopped under load.
+//! packaging/examples/stack: Redis, two workers, gunicorn and nginx, stopped under load.
 
 use crate::support::Scratch;
 use crate::support::docker::{self, Container, DEBIAN_BASE};
@@ -7,26 +7,14 @@ use crate::support::programs::example;
 use std::collections::BTreeSet;
 
 /// The example, on free ports of loopback and on the image that already has its packages.
-fn build(port: u16, redis_port: u16) -> String {
+fn build(redis_port: u16) -> String {
     let (copies, app_port) = (Scratch::new(), free_port());
-    let paths = ["app.py", "nginx.conf", "services.toml"].map(|name| {
-        let text =
-            example(&format!("stack/{name}")).replace("listen 8080", "listen 127.0.0.1:8080");
-        let marked = text
-            .replace("8080", "<web>")
+    let paths = ["app.py", "worker.py", "nginx.conf", "services.toml"].map(|name| {
+        let text = example(&format!("stack/{name}"))
+            .replace("listen $1", "listen 127.0.0.1:$1")
             .replace("6380", "<redis>")
-            .replace("8000", "<app>");
-        let ports = [
-            ("<web>", port),
-            ("<redis>", redis_port),
-            ("<app>", app_port),
-        ];
-        copies.write(
-            name,
-            ports.iter().fold(marked, |text, (mark, port)| {
-                text.replace(mark, &port.to_string())
-            }),
-        );
+            .replace("8000", &app_port.to_string());
+        copies.write(name, text.replace("<redis>", &redis_port.to_string()));
         copies.path(name)
     });
     let dockerfile = example("stack/Dockerfile");
@@ -43,17 +31,38 @@ fn build(port: u16, redis_port: u16) -> String {
 #[ignore = "needs Docker"]
 fn every_accepted_request_finishes_and_is_written() {
     let (port, redis_port) = (free_port(), free_port());
-    let mut container = Container::start(&format!("--cap-drop ALL {}", build(port, redis_port)));
+    let mut container = Container::start(&format!(
+        "--cap-drop ALL --cap-add SETUID --cap-add SETGID --cap-add KILL -e PORT={port} {}",
+        build(redis_port)
+    ));
     await_status(port, "/health", 200);
     let load = Load::start(port, "/work", 100);
+    load.let_through(100);
+    let owners = container.docker("top");
+    assert_eq!(
+        owners.lines().filter(|it| it.starts_with("root")).count(),
+        1,
+        "{owners}"
+    );
+    let status = container.exec("lameduck --status");
+    for text in [
+        "worker.1 (phase 3): ready",
+        &format!("nginx :{port}"),
+        "SIGQUIT at once",
+    ] {
+        assert!(status.contains(text), "{status}");
+    }
+    container.exec("lameduck --restart worker.0");
     load.let_through(100);
     container.docker("stop -t 30");
     let results = load.finish();
     container.run.ends("clean shutdown", 0);
     container.run.assert_order(&[
-        "stopping phase 4",
-        "stopping phase 3",
+        "redis | ",
+        "worker.1 | waiting for work",
+        "stopping phase 5",
         "service \"app\" exited",
+        "worker.1 | the queue is empty",
         "stopping phase 1",
     ]);
 

@@ -44,3 +44,10 @@ fn a_server_behind_a_shell_with_no_trap_is_asked() {
     run.assert_order(&["actor got SIGTERM", "actor done"]);
     assert_eq!(run.count("last call"), 0);
 }
+
+#[test]
+#[ignore = "needs root and runsc"]
+fn the_status_can_be_asked_for() {
+    let mut sandbox = Sandbox::start("lameduck -- lameduck --status");
+    sandbox.run.exits(0).expect("SIGTERM at once");
+}

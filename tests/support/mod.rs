@@ -7,6 +7,7 @@ pub mod processes;
 pub mod programs;
 pub mod pty;
 pub mod run;
+pub mod services;
 
 pub use run::{Place, Run, Scratch};
 
@@ -32,4 +33,13 @@ pub fn cannot_run(why: &str) {
     assert!(std::env::var_os("CI").is_none(), "cannot run: {why}");
     // Not `eprintln!`, which the harness hides for a test that passes.
     let _ = writeln!(std::io::stderr(), "SKIPPED part of {test}: {why}");
+}
+
+/// Says so if it is not.
+pub fn is_root() -> bool {
+    let is_root = nix::unistd::geteuid().is_root();
+    if !is_root {
+        cannot_run("only root can act as another user");
+    }
+    is_root
 }

@@ -1,4 +1,4 @@
-"""Numbers each request, works on it for a moment, and records it in Redis."""
+"""Numbers each request, works on it for a moment, and queues it in Redis."""
 
 import time
 from collections.abc import Callable
@@ -13,6 +13,6 @@ def app(environ: dict[str, object], start_response: Callable[..., object]) -> li
     if environ["PATH_INFO"] != "/health":
         body = b"%d" % store.incr("accepted")
         time.sleep(0.3)
-        store.rpush("written", body)
+        store.rpush("queue", body)
     start_response("200 OK", [("Content-Type", "text/plain")])
     return [body]

@@ -1,0 +1,210 @@
+//! `--status`, `--restart` and `--signal`.
+
+use crate::support::http::free_port;
+use crate::support::services::{service, start};
+use crate::support::{Place, Run, Scratch, eventually, is_root, processes};
+use serde_json::{Value, json};
+use std::io::{Read, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+
+/// From inside its namespaces, as `docker exec` would.
+fn ask(run: &Run, place: Place, arguments: &str) -> Run {
+    let line = match place.is_pid_1() {
+        true => format!(
+            "nsenter -U -p --preserve-credentials -t {} lameduck",
+            run.pid()
+        ),
+        false => format!("lameduck --pid {}", run.pid()),
+    };
+    Scratch::new().run(Place::Wrapper, &format!("{line} {arguments}"))
+}
+
+fn status(run: &Run, place: Place) -> Value {
+    serde_json::from_str(&ask(run, place, "--status --json").exits(0).lines[0]).unwrap()
+}
+
+#[test]
+fn the_status_says_what_a_stop_would_do_and_does_none_of_it() {
+    for place in Place::both() {
+        let port = free_port();
+        let mut run = place.run(&format!(
+            "sh -c 'actor as:helper up hang & actor serve:{port} up hang; true'"
+        ));
+        run.up("helper");
+        run.up("actor");
+        ask(&run, place, "--status").exits(0).assert_order(&[
+            "lameduck is ready",
+            "AT A STOP",
+            "command: ",
+            "SIGTERM at once",
+            "SIGTERM later",
+            &format!(":{port}"),
+        ]);
+        let status = status(&run, place);
+        let processes = status["services"][0]["processes"].as_array().unwrap();
+        let each = |key: &str| {
+            processes
+                .iter()
+                .map(|it| it[key].clone())
+                .collect::<Value>()
+        };
+        assert_eq!(each("when"), json!(["at once", "later", "next"]));
+        assert_eq!(each("ports"), json!([[], [], [port]]));
+        assert!(run.log().is_empty());
+        run.stop_when_up("actor").ends("clean shutdown", 0);
+    }
+}
+
+#[test]
+fn a_restart_stops_one_service_gracefully_and_answers_once_it_is_back() {
+    for place in Place::available(&[Place::Wrapper, Place::Pid1, Place::Pid1WithoutProc]) {
+        let services = [
+            service(
+                "a",
+                0,
+                "catch:TERM up await:TERM sleep:50 say:done",
+                "replicas = 2",
+            ),
+            service("b", 1, "up hang", ""),
+        ];
+        let mut run = start(place, &services, "");
+        run.expect_times("a up", 2);
+        run.up("b");
+        ask(&run, place, "--restart a.1")
+            .exits(0)
+            .expect("restarted service \"a.1\"");
+        run.expect_times("a up", 3);
+        assert_eq!(ask(&run, place, "--restart a").exits(0).lines.len(), 2);
+        run.expect_times("a up", 5);
+        let services = &status(&run, place)["services"];
+        assert_eq!(
+            [0, 1, 2].map(|id| services[id]["restarts"].as_u64().unwrap()),
+            [1, 2, 0]
+        );
+        assert_eq!((run.count("a done"), run.count("b up")), (3, 1));
+        run.stop_when_up("b").ends("clean shutdown", 0);
+    }
+}
+
+#[test]
+fn a_signal_reaches_the_named_service_alone() {
+    let listening = "catch:HUP,USR1,URG up hang";
+    let services = [
+        service("a", 0, listening, ""),
+        service("b", 0, listening, ""),
+    ];
+    let mut run = start(Place::Wrapper, &services, &format!("actor {listening}"));
+    ["a", "b", "actor"].iter().for_each(|name| _ = run.up(name));
+    ask(&run, Place::Wrapper, "--signal b:hup")
+        .exits(0)
+        .expect("sent SIGHUP");
+    ask(&run, Place::Wrapper, "--signal command:USR1").exits(0);
+    run.expect("b got SIGHUP");
+    run.expect("actor got SIGUSR1");
+    // Only a knock is lameduck's own.
+    run.signal("URG");
+    run.expect("actor got SIGURG");
+    assert_eq!(run.stop_when_up("actor").exits(143).count(" got "), 3);
+}
+
+#[test]
+fn what_cannot_be_done_is_refused_with_the_reason() {
+    let services = [
+        service("step", 0, "", "once = true"),
+        service("a", 1, "catch:TERM,HUP up await:TERM await:HUP", ""),
+    ];
+    let mut run = start(Place::Wrapper, &services, "actor listen up hang");
+    let service = run.up("a");
+    run.up("actor");
+    for (arguments, reason) in [
+        ("--restart b", "there are: step, a, command"),
+        ("--restart step", "runs only once"),
+        ("--restart command", "its end ends the run"),
+        ("--signal step:HUP", "is not running"),
+    ] {
+        ask(&run, Place::Wrapper, arguments).exits(1).expect(reason);
+    }
+    ask(&run, Place::Wrapper, "--signal a").refuses(&["--signal"]);
+    ask(&run, Place::Wrapper, "--status true").refuses(&["--status"]);
+    run.signal("TERM");
+    run.expect("a got SIGTERM");
+    ask(&run, Place::Wrapper, "--restart a")
+        .exits(1)
+        .expect("during a stop");
+    assert_eq!(
+        status(&run, Place::Wrapper)["services"][1]["processes"][0]["when"],
+        "sent"
+    );
+    processes::kill(service, "HUP");
+    run.ends("clean shutdown", 0);
+}
+
+#[test]
+fn another_user_is_refused_even_one_who_may_signal() {
+    if !is_root() {
+        return;
+    }
+    let mut run = Place::Wrapper.run("actor listen up hang");
+    run.up("actor");
+    let scratch = Scratch::new();
+    scratch.write_program(
+        "client",
+        std::fs::read(&*crate::support::programs::LAMEDUCK).unwrap(),
+    );
+    for powers in ["", "--inh-caps +kill --ambient-caps +kill"] {
+        let line = format!(
+            "setpriv --reuid 4242 {powers} ./client --status --pid {}",
+            run.pid()
+        );
+        scratch
+            .run(Place::Wrapper, &line)
+            .exits(1)
+            .expect("only from root and from its own user");
+    }
+    run.stop_when_up("actor").ends("clean shutdown", 0);
+}
+
+/// Plays the client, as far as lameduck's greeting.
+fn knock(pid: i32) -> UnixStream {
+    let name = u32::from(free_port());
+    let address = SocketAddr::from_abstract_name(format!("{name:05x}")).unwrap();
+    let listener = UnixListener::bind_addr(&address).unwrap();
+    listener.set_nonblocking(true).unwrap();
+    lameduck::sys::signals::knock(lameduck::process::Pid(pid), name).unwrap();
+    let mut stream = None;
+    eventually("lameduck calls back", || {
+        stream = listener.accept().ok();
+        stream.is_some()
+    });
+    stream.unwrap().0
+}
+
+#[test]
+fn containers_that_share_a_network_reach_only_their_own() {
+    for place in Place::available(&[Place::Pid1]) {
+        let mut runs =
+            ["a", "b"].map(|name| (name, start(place, &[service(name, 0, "up hang", "")], "")));
+        runs.iter_mut().for_each(|(name, run)| _ = run.up(name));
+        for (name, run) in &runs {
+            assert_eq!(status(run, place)["services"][0]["name"], *name);
+        }
+        let mut outside = ask(&runs[0].1, Place::Wrapper, "--restart a");
+        outside
+            .exits(1)
+            .expect("only from inside its own PID namespace");
+    }
+}
+
+#[test]
+fn stalled_and_garbled_clients_hold_nothing_up() {
+    let mut run = Place::Wrapper.run("actor listen up hang");
+    run.up("actor");
+    let _silent: Vec<UnixStream> = (0..100).map(|_| knock(run.pid())).collect();
+    let (mut garbled, mut answer) = (knock(run.pid()), String::new());
+    garbled.write_all(b"\xff nonsense").unwrap();
+    garbled.read_to_string(&mut answer).unwrap();
+    assert!(answer.contains("does not know"), "{answer}");
+    assert_eq!(status(&run, Place::Wrapper)["state"], "ready");
+    run.stop_when_up("actor").ends("clean shutdown", 0);
+}

@@ -1,0 +1,136 @@
+//! `output = "prefixed"`.
+
+use crate::support::services::{script, service, start};
+use crate::support::{Place, Scratch, eventually, is_root};
+use std::io::Read;
+use std::process::{Child, Stdio};
+
+const STEP: &str = "once = true\noutput = 'prefixed'";
+
+/// Its standard output is a pipe that nobody reads yet, and its log is the file `log`.
+fn unread(scratch: &Scratch, services: &str, options: &str) -> Child {
+    let mut command = scratch
+        .write("services", services)
+        .command(&format!("lameduck --config services {options}"));
+    let log = std::fs::File::create(scratch.path("log")).unwrap();
+    command.stdout(Stdio::piped()).stderr(log).spawn().unwrap()
+}
+
+#[test]
+fn lines_are_neither_mixed_nor_lost() {
+    let in_pieces =
+        "for n in $(seq 2000); do printf $n; printf -- -; echo $REPLICA; done; printf last";
+    let mut run = start(
+        Place::Wrapper,
+        &[script("a", in_pieces, &format!("{STEP}\nreplicas = 3"))],
+        "",
+    );
+    run.exits(0);
+    for replica in 0..3 {
+        let prefix = format!("a.{replica} | ");
+        let lines = run
+            .lines
+            .iter()
+            .filter_map(|line| line.strip_prefix(&prefix));
+        assert!(
+            lines.eq((1..=2000)
+                .map(|n| format!("{n}-{replica}"))
+                .chain(["last".into()]))
+        );
+    }
+    assert_eq!(run.lines.len(), 3 * 2001);
+}
+
+#[test]
+fn a_long_line_is_split_between_characters() {
+    let mut run = start(
+        Place::Wrapper,
+        &[script("a", "yes € | head -n 5000 | tr -d '\\n'", STEP)],
+        "",
+    );
+    run.exits(0);
+    assert!(run.lines.iter().all(|line| line.len() < libc::PIPE_BUF));
+    let pieces = run
+        .lines
+        .iter()
+        .map(|line| line.strip_prefix("a | ").unwrap());
+    assert_eq!(pieces.collect::<String>(), "€".repeat(5000));
+}
+
+#[test]
+fn a_slow_reader_gets_everything_and_each_stream_stays_its_own() {
+    let scratch = Scratch::new();
+    let mut child = unread(
+        &scratch,
+        &script("a", "echo began >&2; seq 200000", STEP),
+        "",
+    );
+    eventually("it has begun", || scratch.read("log") == "a | began\n");
+    let mut output = String::new();
+    child
+        .stdout
+        .take()
+        .unwrap()
+        .read_to_string(&mut output)
+        .unwrap();
+    assert!(output.lines().eq((1..=200000).map(|n| format!("a | {n}"))));
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn a_reader_that_never_reads_holds_up_no_stop_and_the_loss_is_told() {
+    let scratch = Scratch::new();
+    let flood = script(
+        "a",
+        "seq 20000; touch full; exec yes",
+        "output = 'prefixed'\nshutdown-timeout = 0.2",
+    );
+    let mut child = unread(&scratch, &flood, "--report report");
+    eventually("the pipes are full", || scratch.path("full").exists());
+    crate::support::processes::kill(child.id() as i32, "TERM");
+    let _kept_open = child.stdout.take();
+    assert_eq!(child.wait().unwrap().code(), Some(0));
+    assert!(
+        scratch.read("log").contains("dropped"),
+        "{}",
+        scratch.read("log")
+    );
+    let report: serde_json::Value = serde_json::from_str(&scratch.read("report")).unwrap();
+    assert!(report["output_bytes_dropped"].as_u64().unwrap() > 0);
+}
+
+#[test]
+fn a_services_user_can_reopen_its_output() {
+    if is_root() {
+        let services = [script(
+            "a",
+            "echo one > /dev/stdout; echo two > /dev/stderr",
+            &format!("{STEP}\nuser = 4242"),
+        )];
+        assert_eq!(
+            start(Place::Wrapper, &services, "").exits(0).lines,
+            ["a | one", "a | two"]
+        );
+    }
+}
+
+#[test]
+fn a_restart_does_not_join_two_lines() {
+    let services = [
+        script(
+            "a",
+            "printf cut; exit 1",
+            &format!("{STEP}\nrestart = 'on-failure'\nmax-restarts = 1"),
+        ),
+        service("plain", -1, "say:as-is", "once = true"),
+    ];
+    assert_eq!(
+        start(Place::Wrapper, &services, "-q")
+            .exits(1)
+            .lines
+            .iter()
+            .filter(|it| !it.starts_with("lameduck"))
+            .collect::<Vec<_>>(),
+        ["plain as-is", "a | cut", "a | cut"]
+    );
+}
