@@ -1,6 +1,6 @@
 //! Entrypoint scripts with no options, under each shell that is installed.
 
-use crate::support::{Place, Run, Scratch, processes};
+use crate::support::{Place, Run, Scratch, eventually, processes};
 
 /// It ends when it gets USR2, which lameduck forwards to those that handle it.
 const JOB: &str = "actor as:job catch:USR2 up await:USR2 say:done";
@@ -120,5 +120,85 @@ fn a_known_program_gets_its_own_signal_which_is_also_a_request() {
             "other got SIGTERM",
         ]);
         assert_eq!(run.count(" got "), 2);
+    }
+}
+
+#[test]
+fn a_tail_that_ends_by_itself_is_no_idler() {
+    for waiting in [
+        "tail -f /dev/null -s 0.05 --pid=$!",
+        "tail -f -s 0.05 log | grep -q done",
+    ] {
+        let script = format!("trap : TERM; : > log; ({JOB}; echo done >> log) & {waiting}");
+        each_shell(&["sh", "bash"], &script, "job", |mut run| {
+            await_process(&run, "tail");
+            run.signal("TERM");
+            run.expect("it is left to finish");
+            processes::kill(run.up("job"), "USR2");
+            run.exits(0).expect("job done");
+        });
+    }
+}
+
+fn await_process(run: &Run, name: &str) {
+    let is_it = |pid: i32| processes::status(pid, "Name").as_deref() == Some(name);
+    eventually(name, || {
+        processes::descendants(run.pid()).into_iter().any(is_it)
+    });
+}
+
+#[test]
+fn a_trap_for_int_alone_has_its_job_finished() {
+    let script = format!("trap 'stop=1' INT; until [ \"$stop\" ]; do {JOB}; done");
+    each_shell(&["sh", "bash"], &script, "job", |mut run| {
+        run.signal("INT");
+        run.expect("it is left to finish");
+        run.signal("USR2");
+        run.exits(0).expect("job done");
+    });
+}
+
+#[test]
+fn a_server_beside_a_job_does_not_make_its_cutting_off_clean() {
+    for job in ["exec actor up hang", "actor up hang & wait $!"] {
+        let script = format!("actor as:cache listen up hang & {job}");
+        each_shell(&["sh", "bash"], &script, "cache actor", |mut run| {
+            run.signal("TERM");
+            run.ends("failed shutdown", 143);
+        });
+    }
+}
+
+#[test]
+fn a_server_that_replaces_the_shell_that_was_asked_is_asked() {
+    let script = format!("trap : TERM; {JOB}; exec actor listen catch:TERM await:TERM");
+    each_shell(&["sh", "bash"], &script, "job", |mut run| {
+        run.signal("TERM");
+        run.expect("it is left to finish");
+        run.signal("USR2");
+        run.ends("clean shutdown", 0);
+    });
+}
+
+#[test]
+fn wrappers_and_idlers_that_end_as_asked_end_cleanly() {
+    let worker = "actor catch:TERM up await:TERM sleep:50";
+    for (script, awaited) in [
+        (format!("exec flock lock {worker}"), "actor"),
+        (format!("flock lock {worker}; true"), "actor"),
+        (
+            "set -e; trap : TERM; actor up; tail -f /dev/null; true".into(),
+            "tail",
+        ),
+        (
+            "trap 'exit 0' TERM; sh -c 'actor up; sleep infinity & wait'; true".into(),
+            "sleep",
+        ),
+    ] {
+        each_shell(&["sh", "bash"], &script, "actor", |mut run| {
+            await_process(&run, awaited);
+            run.signal("TERM");
+            run.ends("clean shutdown", 0);
+        });
     }
 }

@@ -197,8 +197,8 @@ fn is_cut_off(plan: &Plan, id: ServiceId, work: Work, facts: &[Fact]) -> bool {
     let of_main = tell(|role| role == Role::Wrapped { is_main: true });
     let of_all = || tell(|role| matches!(role, Role::Wrapped { .. }));
     let has_ended_well = of_main
-        .or((serves && !is_step).then_some(true))
-        .or_else(of_all);
+        .or_else(of_all)
+        .or((serves && !is_step).then_some(true));
     plan.batch || !(has_ended_well == Some(true) || (plan.expects_traffic() && !is_step))
 }
 

@@ -183,7 +183,7 @@ impl<'p> Story<'p> {
                 format!("{} has ended; what it ran gives the result", title(id))
             }
             Note::CutOff(id, code) => format!(
-                "{} was cut off; if that is a clean stop for it, use -e {code}",
+                "{} is no server, so it counts as cut off; if that is a clean stop for it, use -e {code}",
                 title(id)
             ),
             Note::EndedUnasked(id) => format!(
@@ -211,7 +211,7 @@ impl<'p> Story<'p> {
                 list(names)
             ),
             Note::LastCall(ref names) => {
-                format!("last call, asking those not yet asked{}", list(names))
+                format!("last call, asking{}", list(names))
             }
             Note::Killed(owner, ref names) => format!(
                 "sending SIGKILL to what is left of {}{}",

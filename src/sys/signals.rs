@@ -134,9 +134,7 @@ impl Inbox {
         for record in records {
             let sender = match (record.ssi_code, Pid(record.ssi_pid as i32)) {
                 (libc::SI_KERNEL, _) => Sender::Kernel,
-                (libc::SI_QUEUE, _) if is_knock(record) => {
-                    Sender::Knock(value(record) & NAME_MASK)
-                }
+                (libc::SI_QUEUE, _) if is_knock(record) => Sender::Knock(value(record) & NAME_MASK),
                 (POLL_IN, _) => Sender::Relay,
                 (libc::SI_USER, pid) if pid == self.own_pid => Sender::Itself,
                 _ => Sender::Other,

@@ -102,6 +102,7 @@ impl Asking {
             reasons.insert(process.identity(), decision.why);
             match decision.why {
                 Why::Held => self.history.on_held(&family[place], now),
+                Why::Su => self.history.on_stood_aside(&family[place]),
                 why if why.is_asking() => {
                     _ = self.ask_member((order, view), &family, (place, decision.signal), actions)
                 }
@@ -217,7 +218,8 @@ impl Asking {
     /// What its end stands for, if it is not the root, and whether an exit with 1 is obedience.
     pub fn on_reaped(&mut self, process: &Process) -> (Option<Role>, Work, bool) {
         let (record, is_in_session) = self.history.on_reaped(process);
-        let was_asked = record.has_heard || record.exemption == Some(Exemption::Told);
+        let was_asked =
+            record.has_heard || record.has_stood_aside || record.exemption == Some(Exemption::Told);
         let counts = (was_asked && is_in_session) || self.asked_group == Some(process.group);
         let role = counts.then_some(Role::Wrapped {
             is_main: record.is_main,

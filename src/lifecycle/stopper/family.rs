@@ -1,6 +1,6 @@
 //! One owner's processes as a tree, with what can be told of each from a single scan.
 
-use super::programs::{HIDES_INPUT, IMPATIENT, Kind, SERVER, WRAPPER};
+use super::programs::{HIDES_INPUT, Kind, SERVER, STANDS_ASIDE, WRAPPER};
 use crate::process::{Pid, Pipe, Process};
 use crate::signal::Signal;
 use crate::socket::Address;
@@ -27,7 +27,7 @@ pub struct Member<'a> {
     pub serves: bool,
     /// The same, but by TCP: jobs have helpers that listen on Unix sockets.
     serves_widely: bool,
-    never_ends: bool,
+    pub never_ends: bool,
 }
 
 /// How sure it is that a shell's `foreground` is one.
@@ -62,9 +62,23 @@ impl Member<'_> {
         self.kind.is_shell() || self.kind.has(WRAPPER)
     }
 
+    pub fn is_server(&self) -> bool {
+        !self.listeners().is_empty() || self.kind.has(SERVER)
+    }
+
+    /// A shell that has since become its parent by `exec` may have started it.
+    pub fn seems_background(&self) -> bool {
+        let details = &self.process.details;
+        details.ignored.contains(Signal::QUIT)
+            || details
+                .input
+                .as_ref()
+                .is_some_and(|it| it.is_read_only_null())
+    }
+
     /// What it listens on. A guess is no use for `su`, which is always hidden and never listens.
     pub fn listeners(&self) -> &[Address] {
-        match self.kind.has(IMPATIENT) || self.process.name == "sudo" {
+        match self.kind.has(STANDS_ASIDE) {
             true => &[],
             false => &self.process.details.listeners,
         }
@@ -142,6 +156,10 @@ impl<'a> Family<'a> {
         line
     }
 
+    pub fn has_seeker(&self, pipeline: &[Place]) -> bool {
+        pipeline.iter().any(|&it| self[it].kind == Kind::Seeker)
+    }
+
     /// Its children have been judged before it.
     fn judge(&mut self, place: Place) {
         if let Some((foreground, certainty)) = self.foreground_of(&self[place]) {
@@ -159,8 +177,14 @@ impl<'a> Family<'a> {
             || (member.is_wrapper() && any(&member.children, |it| it.serves));
         let never_ends = match &member.foreground[..] {
             // A script with a server in its background ends when its foreground does.
-            foreground @ [_, ..] => any(foreground, |it| it.never_ends),
+            foreground @ [_, ..] => {
+                any(foreground, |it| it.never_ends) && !self.has_seeker(foreground)
+            }
             [] if member.kind.has(WRAPPER) => any(&member.children, |it| it.never_ends),
+            // `sleep infinity & wait`
+            [] if member.kind.is_shell() && !serves => {
+                !member.children.is_empty() && !any(&member.children, |it| it.kind != Kind::Idler)
+            }
             [] => serves || member.kind == Kind::Idler,
         };
         let member = &mut self.0[place];

@@ -49,7 +49,9 @@ pub struct Record {
     /// The root runs it through nothing but wrappers and their foregrounds.
     pub is_main: bool,
     pub quits_with_1: bool,
-    is_trapping: bool,
+    /// What it runs was asked in its place.
+    pub has_stood_aside: bool,
+    pub is_trapping: bool,
     at_first: Looks,
 }
 
@@ -137,7 +139,7 @@ impl History {
                 && record.exemption != Some(Exemption::Told)
                 && record.reader_due.is_none_or(|_| known.is_none())
             {
-                record.work = work(member, is_root);
+                record.work = work(family, member, is_root);
                 record.quits_with_1 = member.kind.has(QUITS_WITH_1);
             }
             self.session = self.session.or(is_root.then_some(member.process.session));
@@ -202,6 +204,10 @@ impl History {
         }
     }
 
+    pub fn on_stood_aside(&mut self, member: &Member<'_>) {
+        self.change(member).has_stood_aside = true;
+    }
+
     pub fn on_held(&mut self, member: &Member<'_>, now: Time) {
         self.change(member).held_since.get_or_insert(now);
     }
@@ -261,12 +267,15 @@ impl History {
     }
 }
 
-fn work(member: &Member<'_>, is_root: bool) -> Work {
+fn work(family: &Family<'_>, member: &Member<'_>, is_root: bool) -> Work {
+    // `server & exec job` is a job.
+    let is_its_server = |&child: &Place| family[child].serves && !family[child].seems_background();
+    let serves = member.serves && (member.is_server() || member.children.iter().any(is_its_server));
     match member.kind {
         _ if member.is_wrapper() => Work::Wrapper {
-            serves: member.serves,
+            serves: member.serves || member.never_ends,
         },
-        _ if member.serves || member.kind == Kind::Idler => Work::Endless,
+        _ if serves || member.kind == Kind::Idler => Work::Endless,
         _ if is_root && member.is_long_sleep() => Work::Endless,
         Kind::Sleep(_) if !is_root => Work::Incidental,
         _ if member.pipe() == Some(Pipe::Fed) && !is_root => Work::Incidental,
@@ -280,7 +289,9 @@ fn signs_of_life(family: &Family<'_>, place: Place) -> Option<u64> {
     let member = &family[place];
     let mut children = member.children.iter().map(|&child| &family[child]);
     if !member.kind.has(WAITS_FOR_POOLS) {
-        let sign = |it: &Member<'_>| it.process.pid.0 as u64 + u64::from(it.serves);
+        let sign = |it: &Member<'_>| {
+            it.process.pid.0 as u64 + u64::from(it.serves) + it.listeners().len() as u64
+        };
         return Some(children.map(sign).sum::<u64>() + member.process.reaped_faults);
     }
     let sum = children.try_fold(0, |sum, child| {

@@ -28,8 +28,9 @@ pub const QUITS_WITH_1: u8 = 16;
 pub const SCHEDULER: u8 = 32;
 /// It waits for idle clients too, so INT follows once there are no others.
 pub const WAITS_FOR_POOLS: u8 = 64;
-/// It kills its child two seconds after it is asked, so the child is asked in its place.
-pub const IMPATIENT: u8 = 128;
+/// Its child is asked in its place. `su` would kill that two seconds later, `sudo` would pass on
+/// the wrong signal, and the others would die and lose its result.
+pub const STANDS_ASIDE: u8 = 128;
 
 impl Program {
     pub fn has(&self, wanted: u8) -> bool {
@@ -56,14 +57,14 @@ const TERM: Option<Signal> = Some(Signal::TERM);
 const INT: Option<Signal> = Some(Signal::INT);
 
 #[rustfmt::skip]
-static PROGRAMS: [Program; 24] = [
+static PROGRAMS: [Program; 25] = [
     row("nginx",         "nginx openresty nginx-debug", QUIT,                SERVER),
     row("Unicorn",       "unicorn unicorn_rails",       QUIT,                SERVER),
     row("Resque",        "resque",                      QUIT,                SERVER),
     row("gitlab-runner", "gitlab-runner",               QUIT,                SERVER),
     row("Apache httpd",  "httpd apache",                Some(Signal::WINCH), SERVER),
     row("HAProxy",       "haproxy",                     Some(Signal::USR1),  SERVER),
-    row("lighttpd",      "lighttpd",                    INT,                 SERVER),
+    row("lighttpd",      "lighttpd",                    INT,                 SERVER | HIDES_INPUT),
     row("PgBouncer",     "pgbouncer",                   INT,                 SERVER),
     row("PostgreSQL",    "postgres postmaster",         TERM,                SERVER | WAITS_FOR_POOLS),
     row("php-fpm",       "php-fpm",                     QUIT,                SERVER | HELD | HIDES_INPUT),
@@ -71,7 +72,7 @@ static PROGRAMS: [Program; 24] = [
     row("Tomcat",        TOMCAT,                        TERM,                SERVER | HELD),
     row("Varnish",       "varnishd",                    TERM,                SERVER | HELD | HIDES_INPUT),
     row("Envoy",         "envoy",                       TERM,                SERVER | HELD),
-    row("MySQL",         "mysqld mariadbd",             TERM,                SERVER | HELD),
+    row("MySQL",         "mysqld mariadbd",             TERM,                SERVER | HELD | HIDES_INPUT),
     row("gunicorn",      "gunicorn",                    TERM,                SERVER),
     row("Celery",        "celery celeryd",              TERM,                SERVER),
     row("RQ",            "rq rqworker",                 TERM,                SERVER),
@@ -80,7 +81,8 @@ static PROGRAMS: [Program; 24] = [
     row("npm",           "npm npm-cli.js",              TERM,                WRAPPER),
     row("yarn",          "yarn yarn.js yarnpkg",        TERM,                WRAPPER | QUITS_WITH_1),
     row("cron",          "cron crond",                  TERM,                SERVER | SCHEDULER | HIDES_INPUT),
-    row("su",            "su runuser",                  None,                WRAPPER | IMPATIENT),
+    row("su",            "su runuser",                  None,                WRAPPER | STANDS_ASIDE),
+    row("sudo",          "sudo flock time",             None,                WRAPPER | STANDS_ASIDE),
 ];
 
 const TOMCAT: &str = "org.apache.catalina.startup.Bootstrap";
@@ -101,6 +103,8 @@ pub enum Kind {
     Sleep(Duration),
     /// `tail -f`, or a `sleep` of a day or more.
     Idler,
+    /// `head` or `grep -q`, which ends a pipeline once it has seen enough.
+    Seeker,
     Other,
 }
 
@@ -126,16 +130,17 @@ impl Kind {
         let is_named = |program: &&Program| {
             lists(program.names, name) || lists(program.names, bare_name(&process.name))
         };
-        let is_follow = |word: &&str| match word.strip_prefix("--") {
-            Some(long) => long.starts_with("follow"),
-            None => word.starts_with('-') && word.contains(['f', 'F']),
-        };
         match name {
             _ if is_shell(name) => Self::Shell {
                 waits_apart: lists("sh ash dash", name),
             },
             _ if name == "sleep" || process.name == "sleep" => sleep(&words),
-            _ if (name == "tail" || process.name == "tail") && words.iter().any(is_follow) => {
+            "tail" if words.iter().any(|word| word.starts_with("--pid")) => Self::Other,
+            "head" => Self::Seeker,
+            "grep" if has_flag(&words, "qm", ["quiet", "max-count"]) => Self::Seeker,
+            _ if (name == "tail" || process.name == "tail")
+                && has_flag(&words, "fF", ["follow"; 2]) =>
+            {
                 Self::Idler
             }
             "celery" | "rq" if !has(WORKER_WORDS) && !text.starts_with("rq:worker") => Self::Other,
@@ -165,6 +170,13 @@ fn known(matches: impl FnMut(&&'static Program) -> bool) -> Kind {
         .iter()
         .find(matches)
         .map_or(Kind::Other, Kind::Known)
+}
+
+fn has_flag(words: &[&str], letters: &str, names: [&str; 2]) -> bool {
+    words.iter().any(|word| match word.strip_prefix("--") {
+        Some(long) => names.iter().any(|name| long.starts_with(name)),
+        None => word.starts_with('-') && word.bytes().any(|it| letters.as_bytes().contains(&it)),
+    })
 }
 
 fn lists(names: &str, name: &str) -> bool {
@@ -290,6 +302,9 @@ mod tests {
             ("tail|-qF|log|", Kind::Idler),
             ("tail|--follow=name|log|", Kind::Idler),
             ("tail|-n|5|file|", Kind::Other),
+            ("tail|-f|log|--pid=7|", Kind::Other),
+            ("grep|-m1|done|", Kind::Seeker),
+            ("grep|-v|noise|", Kind::Other),
         ] {
             assert_eq!(Kind::of(&process("a", arguments)), kind, "{arguments}");
         }

@@ -6,7 +6,7 @@
 use super::family::{Certainty, Family, Member, Place};
 use super::history::{Exemption, History, Record};
 use super::order::Order;
-use super::programs::{HELD, IMPATIENT, Kind, WAITS_FOR_POOLS};
+use super::programs::{HELD, Kind, STANDS_ASIDE, WAITS_FOR_POOLS};
 use super::view::View;
 use crate::lifecycle::event::Time;
 use crate::lifecycle::traffic;
@@ -46,6 +46,8 @@ pub enum Why {
     InPlaceOfSu,
     Orphan,
     OnlyIdleClients,
+    /// The shell that was asked has turned into a server.
+    Replaced,
 
     AlreadyAsked,
     Su,
@@ -66,12 +68,16 @@ pub enum Why {
 
 impl Why {
     pub fn is_asking(self) -> bool {
-        use Why::{
-            EndlessForeground, InPlaceOfSu, InTurn, OnlyIdleClients, Orphan, Root, WithGroup,
-        };
         matches!(
             self,
-            Root | WithGroup | InTurn | EndlessForeground | InPlaceOfSu | Orphan | OnlyIdleClients
+            Self::Root
+                | Self::WithGroup
+                | Self::InTurn
+                | Self::EndlessForeground
+                | Self::InPlaceOfSu
+                | Self::Orphan
+                | Self::OnlyIdleClients
+                | Self::Replaced
         )
     }
 }
@@ -161,7 +167,9 @@ impl<'a> Case<'a> {
     }
 
     fn after_asking(&self, member: &Member<'_>, record: &Record) -> Reason {
-        if self.second_signal(member, record) != Some(Signal::INT) {
+        if is_replaced(member, record) && member.is_server() {
+            return (Why::Replaced, None);
+        } else if self.second_signal(member, record) != Some(Signal::INT) {
             return (Why::AlreadyAsked, None);
         }
         let still = self.wait_until(record.still_since.0 + STILLNESS, Why::AlreadyAsked);
@@ -170,6 +178,9 @@ impl<'a> Case<'a> {
 
     /// What follows a known program's own signal, at the last call if not before.
     pub fn second_signal(&self, member: &Member<'_>, record: &Record) -> Option<Signal> {
+        if is_replaced(member, record) {
+            return Some(Signal::TERM);
+        }
         // Where nothing is known of it, it may have ignored any other signal.
         if member.process.details.caught.is_none() && record.chosen != Some(Signal::TERM) {
             return (!record.has_had_second_signal).then_some(Signal::TERM);
@@ -221,10 +232,18 @@ impl<'a> Case<'a> {
             None => shell.foreground.contains(&place),
         };
         let is_endless = || {
-            shell
+            let pipeline: Vec<Place> = shell
                 .children
                 .iter()
-                .any(|it| is_foreground(it) && self.family[*it].is_endless())
+                .copied()
+                .filter(is_foreground)
+                .collect();
+            pipeline.iter().any(|&it| self.family[it].is_endless())
+                && !self.family.has_seeker(&pipeline)
+        };
+        let is_graceful = || {
+            let mut line = self.family.line(place).into_iter();
+            line.any(|it| self.family[it].handles(Signal::TERM))
         };
         let certainty = record.chosen.map_or(shell.certainty, |_| record.certainty);
         // Shells always catch INT, and sit on it until their command has ended.
@@ -234,7 +253,8 @@ impl<'a> Case<'a> {
         let why = match is_foreground(&place) {
             // A dying shell may still reap a child, whose exit code would then be lost.
             true if !survives => Why::NextAfterShell,
-            true if sits_on_int => Why::InTurn,
+            // It may have a trap for INT alone, and the job would finish even with none.
+            true if sits_on_int && (is_endless() || is_graceful()) => Why::InTurn,
             false if !survives || sits_on_int => Why::Needed,
             false => Why::TrapsBackground,
             true if !is_endless() => Why::LeftToFinish,
@@ -295,7 +315,7 @@ impl<'a> Case<'a> {
             Kind::Shell { .. } if is_unsettled && self.now < self.settled_at => {
                 Some((Why::Settling, Some(self.now + SETTLING_POLL)))
             }
-            kind if kind.has(IMPATIENT)
+            kind if kind.has(STANDS_ASIDE)
                 && (member.handles(signal) || !member.children.is_empty()) =>
             {
                 Some((Why::Su, None))
@@ -370,4 +390,14 @@ impl<'a> Case<'a> {
             None,
         )
     }
+}
+
+/// Whether the shell that heard the signal has since used `exec`, so that nobody has.
+fn is_replaced(member: &Member<'_>, record: &Record) -> bool {
+    let is_known = !member.process.details.arguments.is_empty();
+    record.is_trapping
+        && record.has_heard
+        && is_known
+        && !member.kind.is_shell()
+        && !record.has_had_second_signal
 }

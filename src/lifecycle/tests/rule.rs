@@ -162,13 +162,18 @@ fn with_no_trap_the_foreground_goes_first_then_the_background_then_daemons() {
 }
 
 #[test]
-fn for_int_a_shell_is_judged_by_term() {
+fn for_int_a_shell_is_judged_by_term_and_only_a_graceful_command_is_asked() {
     let plan = lone();
-    for (shell, expected) in [
-        (named(10, 1, "sh"), &[(10, INT), (12, INT)][..]),
-        (trap(10, 1), &[(10, INT)]),
+    for (shell, command, expected) in [
+        (
+            named(10, 1, "sh"),
+            catching(TERM, job(12, 10)),
+            &[(10, INT), (12, INT)][..],
+        ),
+        (named(10, 1, "sh"), job(12, 10), &[(10, INT)]),
+        (trap(10, 1), catching(TERM, job(12, 10)), &[(10, INT)]),
     ] {
-        let processes = [catching(INT, shell), background(job(11, 10)), job(12, 10)];
+        let processes = [catching(INT, shell), background(job(11, 10)), command];
         assert_eq!(running(&plan, processes).signal(INT).sent(), expected);
     }
 }
