@@ -10,7 +10,7 @@ use lameduck::report::{backlog, explain, logger};
 use lameduck::signal::Signal;
 use lameduck::sys::{self, descriptors, signals};
 use lameduck::{control, supervisor};
-use std::ffi::{CStr, OsStr, OsString, c_char, c_int};
+use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 
@@ -18,22 +18,27 @@ use std::os::unix::ffi::OsStrExt;
 static HEAP: sys::memory::Heap = sys::memory::Heap;
 
 #[unsafe(no_mangle)]
-extern "C" fn main(argc: c_int, argv: *const *const c_char) -> c_int {
+extern "C" fn main(argc: c_int, argv: *const *const c_char, envp: *const *const c_char) -> c_int {
     // From here on a signal waits until it is read, so none is lost.
     signals::block_all();
     descriptors::fill_closed_streams();
-    // `std::env::args` is empty here on musl.
-    let argument = |index: usize| {
-        // SAFETY: the C runtime passes `argc` pointers to C strings.
-        let text = unsafe { CStr::from_ptr(*argv.add(index)) };
-        OsStr::from_bytes(text.to_bytes()).to_owned()
+    // `std::env::args` is empty here on musl, and `vars` would copy the whole environment.
+    let text = |list: *const *const c_char, index: usize| {
+        // SAFETY: the C runtime ends each list of C strings with a null, and none is read past that.
+        unsafe {
+            (*list.add(index))
+                .as_ref()
+                .map(|start| CStr::from_ptr(start).to_bytes())
+        }
     };
-    run((0..argc as usize).map(argument).collect()).into()
+    let arguments = (0..argc as usize).map_while(|index| text(argv, index));
+    let arguments: Vec<&OsStr> = arguments.map(OsStr::from_bytes).collect();
+    run(&arguments, (0..).map_while(|index| text(envp, index))).into()
 }
 
-fn run(arguments: Vec<OsString>) -> u8 {
+fn run<'e>(arguments: &[&OsStr], environment: impl Iterator<Item = &'e [u8]>) -> u8 {
     let parent = sys::parent_pid();
-    let (format, result) = match Typed::read(arguments, std::env::vars_os()) {
+    let (format, result) = match Typed::read(arguments, environment) {
         Ok(typed) => (cli::logging::format(&typed).ok(), carry_out(typed, parent)),
         Err(message) => (cli::logging::format_by_variable(), Err(message)),
     };

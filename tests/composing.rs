@@ -28,6 +28,7 @@ fn a_value_stays_one_word_and_is_never_parsed_again() {
     ] {
         assert_eq!(printing(variables, words).exits(0).lines, [printed]);
     }
+    printing("B=1", "${{A:-${{B}}}}").refuses(&["a default cannot hold"]);
     printing("", "${{UNSET}}").refuses(&["a.toml:3", "UNSET is not set"]);
 }
 
@@ -48,6 +49,7 @@ fn a_variable_never_becomes_code() {
     for command in [
         "sh -c 'echo ${{A}}'",
         "env X=1 /bin/bash -o pipefail -ec '${{A}}'",
+        "flock lock -c 'echo ${{A}}'",
         "su app -c 'echo ${{A}}'",
     ] {
         run("A=1", &format!("[service.a]\ncommand = \"{command}\""))

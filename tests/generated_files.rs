@@ -22,7 +22,8 @@ fn assert_current(path: &str, expected: &str) {
 #[test]
 fn the_man_page_is_current() {
     let mut generated = Vec::new();
-    let definition = options::definition().mut_arg(options::COMMAND, |command| command.hide(true));
+    let definition =
+        options::definition(&|_| true).mut_arg(options::COMMAND, |command| command.hide(true));
     clap_mangen::Man::new(definition)
         .render_options_section(&mut generated)
         .unwrap();
@@ -45,7 +46,12 @@ fn the_completions_are_current() {
         (Shell::Fish, "lameduck.fish"),
     ] {
         let mut script = Vec::new();
-        clap_complete::generate(shell, &mut options::definition(), "lameduck", &mut script);
+        clap_complete::generate(
+            shell,
+            &mut options::definition(&|_| true),
+            "lameduck",
+            &mut script,
+        );
         assert_current(
             &format!("packaging/completions/{name}"),
             &String::from_utf8(script).unwrap(),

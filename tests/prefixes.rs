@@ -134,3 +134,49 @@ fn a_restart_does_not_join_two_lines() {
         ["plain as-is", "a | cut", "a | cut"]
     );
 }
+
+#[test]
+fn output_that_cannot_be_written_is_counted() {
+    let mut run = Scratch::new()
+        .write("services", script("a", "echo 12345", STEP))
+        .run(
+            Place::Wrapper,
+            "sh -c 'exec lameduck --config services > /dev/full'",
+        );
+    run.exits(0)
+        .assert_order(&["cannot be written", "dropped 10 bytes"]);
+}
+
+#[test]
+fn restarts_behind_a_stalled_reader_pile_up_no_pipes_and_lose_no_line() {
+    let scratch = Scratch::new();
+    let crashing = "printf cut; echo >> runs; exit 1";
+    let services = script("flood", "seq 15000", &format!("{STEP}\nphase = -1"))
+        + &script(
+            "a",
+            crashing,
+            "output = 'prefixed'\nrestart = 'on-failure'\nmax-restarts = 9",
+        );
+    let mut child = unread(&scratch, &services, "");
+    let (pid, runs) = (child.id() as i32, || {
+        std::fs::read(scratch.path("runs"))
+            .unwrap_or_default()
+            .len()
+    });
+    eventually("it has run five times", || runs() >= 5);
+    let open = crate::support::processes::extra_descriptors(pid);
+    assert!(
+        open.iter().filter(|it| it.starts_with("pipe")).count() <= 5,
+        "{open:?}"
+    );
+    crate::support::processes::kill(pid, "TERM");
+    let mut output = String::new();
+    child
+        .stdout
+        .take()
+        .unwrap()
+        .read_to_string(&mut output)
+        .unwrap();
+    child.wait().unwrap();
+    assert_eq!(output.lines().filter(|it| *it == "a | cut").count(), runs());
+}

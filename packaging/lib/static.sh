@@ -47,6 +47,8 @@ build_static() {
     -Ctarget-feature=+crt-static -Crelocation-model=static -Cforce-unwind-tables=no
     -Clinker=rust-lld -Clinker-flavor=ld.lld -Clink-self-contained=no "-Lnative=$musl"
     "-Clink-arg=$musl/crt1.o" "-Clink-arg=$musl/crti.o" "-Clink-arg=$musl/crtn.o"
+    -Zfmt-debug=none -Zinline-mir=no -Cllvm-args=-enable-machine-outliner=always
+    -Cllvm-args=-inline-max-stacksize=64
     -Clink-arg=--icf=all -Clink-arg=-O2
     "--remap-path-prefix=$root=." "--remap-path-prefix=$toolchain=rust"
     "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=cargo"

@@ -61,5 +61,8 @@ fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
             names.insert(names.partition_point(|other| *other < name), name);
         }
     }
+    if names.is_empty() {
+        log::warn!("--config {} has no *.toml file", path_name(path));
+    }
     Ok(names.iter().map(|name| path.join(name)).collect())
 }

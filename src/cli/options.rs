@@ -179,7 +179,7 @@ pub const COMMAND: &str = "COMMAND";
 
 /// The command line. clap checks only its shape: values are read later, the same way for flags
 /// and variables.
-pub fn definition() -> Command {
+pub fn definition(is_wanted: &dyn Fn(&Opt) -> bool) -> Command {
     let command = Arg::new(COMMAND)
         .help("The program to run, and its arguments")
         .num_args(1..)
@@ -189,6 +189,7 @@ pub fn definition() -> Command {
     let under_heading = |&(heading, options): &(&'static str, &'static [&'static Opt])| {
         options
             .iter()
+            .filter(|option| is_wanted(option))
             .map(move |option| argument(option).help_heading(heading))
     };
     Command::new("lameduck")

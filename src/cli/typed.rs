@@ -6,15 +6,17 @@ use crate::plan::Words;
 use crate::plan::values::{self, Parsed};
 use crate::text::{hidden_cause, up_to_value};
 use clap::ArgMatches;
-use clap::error::{ContextKind, ContextValue};
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use clap::error::ErrorKind;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 
 const PREFIXES: [&str; 3] = ["LAMEDUCK_", "TINI_", "DUMB_INIT_"];
 pub const LOG_FILTER: &str = "LAMEDUCK_LOG";
 
 pub struct Typed {
-    flags: ArgMatches,
+    command: Words,
+    /// Each option that was given, by its long name, with its values.
+    flags: Vec<(&'static str, Words)>,
     /// Those of lameduck and of its peers that are not empty.
     variables: Vec<(String, Vec<u8>)>,
 }
@@ -27,32 +29,38 @@ struct Given<'a> {
 }
 
 impl Typed {
-    pub fn read(
-        arguments: Vec<OsString>,
-        environment: impl Iterator<Item = (OsString, OsString)>,
+    pub fn read<'e>(
+        arguments: &[&OsStr],
+        environment: impl Iterator<Item = &'e [u8]>,
     ) -> Result<Self, String> {
-        let mut definition = options::definition();
-        let flags = definition
-            .try_get_matches_from_mut(arguments)
-            .map_err(refusal)?;
+        let matches = parse(arguments).map_err(|kind| refusal(arguments, kind))?;
+        let words = |id: &str| -> Words {
+            let words = matches.get_raw(id).into_iter().flatten();
+            words.map(OsString::from).collect()
+        };
+        let is_typed = |id: &&str| {
+            matches.try_contains_id(id).is_ok_and(|it| it)
+                && matches.value_source(id) == Some(clap::parser::ValueSource::CommandLine)
+        };
+        let typed = options::all().map(|option| option.long).filter(is_typed);
         let variables = environment
-            .filter(|(name, _)| {
-                PREFIXES
-                    .iter()
-                    .any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()))
+            .filter(|entry| PREFIXES.iter().any(|it| entry.starts_with(it.as_bytes())))
+            .filter_map(|entry| {
+                let at = entry.iter().position(|&byte| byte == b'=')?;
+                Some((&entry[..at], &entry[at + 1..]))
             })
-            .filter(|(_, value)| !values::trim(value.as_bytes()).is_empty())
-            .map(|(name, value)| (name.to_string_lossy().into_owned(), value.into_vec()))
+            .filter(|(_, value)| !values::trim(value).is_empty())
+            .map(|(name, value)| (String::from_utf8_lossy(name).into_owned(), value.to_vec()))
             .filter(|(name, value)| !platform::is_service_link(name, value));
         Ok(Self {
-            flags,
+            command: words(options::COMMAND),
+            flags: typed.map(|long| (long, words(long))).collect(),
             variables: variables.collect(),
         })
     }
 
     pub fn command(&self) -> Words {
-        let words = self.flags.get_raw(options::COMMAND).into_iter().flatten();
-        words.map(OsString::from).collect()
+        self.command.clone()
     }
 
     pub fn variable(&self, name: &str) -> Option<&[u8]> {
@@ -70,7 +78,7 @@ impl Typed {
     }
 
     pub fn has_flag(&self, option: &Opt) -> bool {
-        self.flags.value_source(option.long) == Some(clap::parser::ValueSource::CommandLine)
+        self.flags.iter().any(|flag| flag.0 == option.long)
     }
 
     pub fn is_given(&self, option: &Opt) -> bool {
@@ -78,15 +86,18 @@ impl Typed {
     }
 
     fn given(&self, option: &Opt) -> Vec<Given<'_>> {
-        if self.has_flag(option) {
+        if let Some((_, texts)) = self.flags.iter().find(|flag| flag.0 == option.long) {
             // clap spells a switch as `true`, and a count as its number.
-            let texts = self.flags.get_raw(option.long).into_iter().flatten();
             let given = |text| Given {
                 origin: option.long,
                 is_flag: true,
                 text,
             };
-            return texts.map(OsStrExt::as_bytes).map(given).collect();
+            return texts
+                .iter()
+                .map(|text| text.as_bytes())
+                .map(given)
+                .collect();
         }
         let is_its =
             |variable: &&(String, Vec<u8>)| option.variable().as_ref() == Some(&variable.0);
@@ -152,35 +163,80 @@ impl Typed {
     }
 }
 
-/// In words of its own, since clap's would repeat a value.
-fn refusal(error: clap::Error) -> String {
-    let context = |kind: ContextKind| match error.get(kind) {
-        Some(ContextValue::String(text)) => Some(text.as_str()),
-        _ => None,
+/// clap is told only of the options that some word may name. All of them would triple the memory
+/// that lameduck keeps.
+fn parse(arguments: &[&OsStr]) -> Result<ArgMatches, ErrorKind> {
+    let words = || {
+        arguments
+            .iter()
+            .map(|word| word.as_bytes())
+            .take_while(|word| *word != b"--")
     };
-    let named = context(ContextKind::InvalidArg).unwrap_or_default();
+    let is_named = |option: &Opt| words().any(|word| names(word, option));
+    // `--` can be an option's value too.
+    let is_past_dashes = words().last().is_some_and(|word| word.starts_with(b"-"));
+    let is_named_later = |option: &Opt| {
+        is_past_dashes && arguments.iter().any(|word| names(word.as_bytes(), option))
+    };
+    let mut definition = options::definition(&|option| is_named(option) || is_named_later(option));
+    definition
+        .try_get_matches_from_mut(arguments)
+        .map_err(|error| error.kind())
+}
+
+fn names(word: &[u8], option: &Opt) -> bool {
+    match word {
+        [b'-', b'-', rest @ ..] => rest.starts_with(option.long.as_bytes()),
+        [b'-', letters @ ..] => option.short.is_some_and(|it| letters.contains(&(it as u8))),
+        _ => false,
+    }
+}
+
+/// In words of its own, since clap's would repeat a value.
+fn refusal(arguments: &[&OsStr], kind: ErrorKind) -> String {
+    let good = (1..arguments.len()).rfind(|&count| parse(&arguments[..count]).is_ok());
+    let word = good.map_or("".into(), |count| arguments[count].to_string_lossy());
+    let named = word.split('=').next().unwrap_or_default();
     let long = named
         .trim_start_matches('-')
         .split(' ')
         .next()
         .unwrap_or_default();
-    let known = options::all().find(|option| option.long == long);
-    match known.filter(|_| error.kind() != clap::error::ErrorKind::UnknownArgument) {
+    let is_short = |option: &Opt| {
+        !named.starts_with("--") && option.short.is_some_and(|it| named.ends_with(it))
+    };
+    let known = options::all().find(|option| option.long == long || is_short(option));
+    match known.filter(|_| kind != ErrorKind::UnknownArgument) {
         Some(option) if matches!(option.takes, Takes::One(..) | Takes::Many(..)) => {
-            return format!("--{long} needs a value; try --{long} {}", option.example());
+            return format!(
+                "--{0} needs a value; try --{0} {1}",
+                option.long,
+                option.example()
+            );
         }
-        Some(_) => return format!("--{long} takes no value"),
+        Some(option) => return format!("--{} takes no value", option.long),
         None => {}
     }
     // By spelling alone, --timeout is closest to --hook-timeout.
     let longer = options::all().find(|option| option.long.ends_with(&format!("-{long}")));
-    let similar = (longer.map(|option| format!("--{}", option.long)))
-        .or(context(ContextKind::SuggestedArg).map(String::from));
-    let advice = match (hidden_cause(named.as_bytes()), similar) {
-        ("", _) if known.is_some() => "; an option and its value are two words".into(),
-        ("", Some(similar)) => format!("; did you mean {similar}?"),
+    let likeness = |option: &&Opt| (strsim::jaro(long, option.long) * 100.0) as u8;
+    let closest = options::all()
+        .max_by_key(likeness)
+        .filter(|it| likeness(it) > 70 && long.len() > 1);
+    let advice = match (hidden_cause(named.as_bytes()), longer.or(closest)) {
+        ("", _) if known.is_some() && named.contains(' ') => {
+            "; an option and its value are two words".into()
+        }
+        ("", Some(similar)) => format!("; did you mean --{}?", similar.long),
         ("", None) => "; see lameduck --help".into(),
         (hidden, _) => String::from(hidden),
     };
-    format!("unknown option '{}'{advice}", up_to_value(named))
+    // In a cluster of letters, the rest may be a value.
+    let is_known = |letter: char| options::all().any(|it| it.short == Some(letter));
+    let letter = long
+        .chars()
+        .find(|&it| !is_known(it))
+        .filter(|_| !named.starts_with("--"));
+    let shown = letter.map_or(up_to_value(&word).into(), |letter| format!("-{letter}"));
+    format!("unknown option '{shown}'{advice}")
 }

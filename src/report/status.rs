@@ -58,7 +58,7 @@ fn why(forecast: &Forecast) -> String {
         forecast.may_be_held && !["held", "last call", "sent"].contains(&when(forecast.decision));
     words
         + if is_news {
-            "; it waits for requests in flight"
+            "; it would wait for a request in flight"
         } else {
             ""
         }

@@ -6,7 +6,7 @@ use crate::lifecycle::{
     Cause, Decision, Ending, Hook, Named, Names, Note, Outcome, Owner, Time, Why,
 };
 use crate::plan::budget::Step;
-use crate::plan::{Phase, Plan, Purpose, ServiceId};
+use crate::plan::{Phase, Plan, Purpose, Restart, ServiceId};
 use crate::process::Status;
 use crate::signal::Signal;
 use crate::text::{Limit, Seconds};
@@ -55,7 +55,7 @@ impl<'p> Story<'p> {
     pub fn end(&self, ending: Ending, dropped: usize, now: Time) {
         if dropped > 0 {
             log::warn!(
-                "dropped {dropped} bytes of the services' output, since its reader was too slow"
+                "dropped {dropped} bytes of the services' output, which its reader did not take"
             );
         }
         let (level, words) = match ending.outcome {
@@ -238,6 +238,11 @@ impl<'p> Story<'p> {
                     words += "; restarting it";
                 } else if restart_in.is_some() {
                     let _ = write!(words, "; restarting it in {}", Limit(restart_in));
+                } else if was_to_keep_running
+                    && service.restart == Restart::Always
+                    && self.announced.is_none()
+                {
+                    words += "; it has used up max-restarts";
                 } else if was_to_keep_running
                     && status.code() == 0
                     && !as_asked

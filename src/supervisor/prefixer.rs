@@ -21,11 +21,14 @@ pub struct Prefixer {
     /// Whole lines, for standard output and for standard error.
     unwritten: [Vec<u8>; 2],
     piece: Vec<u8>,
+    /// The bytes that could not be written.
+    lost: usize,
 }
 
 struct Source {
     pipe: OwnedFd,
     stream: Stream,
+    service: String,
     prefix: String,
     /// The start of a line whose end has not come.
     begun: Vec<u8>,
@@ -39,8 +42,12 @@ impl Prefixer {
         shorten(&mut name, LONGEST_NAME);
         let mut open = |stream: Stream| {
             let (pipe, end) = descriptors::output_pipe(service.user.as_ref())?;
-            let (prefix, begun) = (format!("{name} | "), Vec::new());
+            let is_its = |it: &Source| it.stream == stream && it.service == service.name;
+            let earlier = self.sources.iter().position(is_its);
+            let begun = earlier.map(|at| self.sources.remove(at).move_into(&end));
+            let (prefix, begun) = (format!("{name} | "), begun.unwrap_or_default());
             self.sources.push(Source {
+                service: service.name.clone(),
                 pipe,
                 stream,
                 prefix,
@@ -96,12 +103,15 @@ impl Prefixer {
     /// Returns how many bytes that loses.
     pub fn give_up(&mut self) -> usize {
         let Self {
-            sources, unwritten, ..
+            sources,
+            unwritten,
+            lost,
+            ..
         } = std::mem::take(self);
         let unread = sources
             .iter()
             .map(|it| it.begun.len() + descriptors::unread(&it.pipe));
-        unread.chain(unwritten.iter().map(Vec::len)).sum()
+        unread.chain(unwritten.iter().map(Vec::len)).sum::<usize>() + lost
     }
 
     fn pump(&mut self, is_ready: &dyn Fn(&Source) -> bool, is_last: bool) {
@@ -127,12 +137,31 @@ impl Prefixer {
         let turns = read.min(self.sources.len());
         self.sources.rotate_left(turns);
         for (stream, lines) in Stream::BOTH.into_iter().zip(&mut self.unwritten) {
-            stream.write_from(lines);
+            let lost = stream.write_from(lines);
+            if lost > 0 && self.lost == 0 {
+                log::warn!("the services' output cannot be written, and is being dropped");
+            }
+            self.lost += lost;
         }
     }
 }
 
 impl Source {
+    /// Puts what an instance has left unread before its successor's lines, so that a slow reader
+    /// slows that too and no pipes pile up. Returns what comes before even that.
+    fn move_into(mut self, pipe: &OwnedFd) -> Vec<u8> {
+        let mut rest = vec![0; descriptors::unread(&self.pipe)];
+        let length = nix::unistd::read(&self.pipe, &mut rest).unwrap_or(0);
+        self.begun.extend_from_slice(&rest[..length]);
+        self.begun
+            .extend(self.begun.last().filter(|&&it| it != b'\n').map(|_| b'\n'));
+        let kept = self.begun.len().saturating_sub(descriptors::capacity(pipe));
+        if nix::unistd::write(pipe, &self.begun[kept..]).is_ok() {
+            self.begun.truncate(kept);
+        }
+        self.begun
+    }
+
     /// A line that would not go through a pipe in one piece is split, between two characters.
     fn take(&mut self, bytes: &[u8], lines: &mut Vec<u8>) {
         let room = LONGEST_LINE - self.prefix.len() - 1;

@@ -198,6 +198,7 @@ impl Tree {
         is_in_time: &mut dyn FnMut() -> bool,
     ) -> Option<(Vec<Process>, bool)> {
         let (own_pid, adopts_orphans) = (self.own_pid, self.adopts_orphans);
+        self.proc()?.keep_files_open(depth == Depth::Signals);
         let own_children = self.proc()?.children(own_pid, 1).filter(|_| adopts_orphans);
         let (topmost, mut listing) = match own_children {
             Some(children) => (children, None),
@@ -216,6 +217,16 @@ impl Tree {
             }
         }
         let (proc, mut visited) = (self.proc()?, 0);
+        // A signal for one process spares nobody, so it is enough to know the program.
+        if let ([only], Depth::Signals, None) = (&mut found[..], depth, &listing)
+            && proc
+                .children(only.pid, only.threads)
+                .is_some_and(|it| it.is_empty())
+        {
+            only.details.arguments = proc.arguments(only);
+            return Some((found, true));
+        }
+        proc.keep_files_open(false);
         while let Some(parent) = found.get_mut(visited).filter(|_| is_in_time()) {
             visited += 1;
             if parent.ended {

@@ -69,6 +69,11 @@ pub fn unread(pipe: &OwnedFd) -> usize {
     count as usize
 }
 
+/// How many bytes an empty pipe takes without waiting.
+pub fn capacity(pipe: &OwnedFd) -> usize {
+    fcntl::fcntl(pipe, FcntlArg::F_GETPIPE_SZ).map_or(libc::PIPE_BUF, |size| size as usize)
+}
+
 /// How many may be open.
 pub fn limit() -> usize {
     getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft as usize)

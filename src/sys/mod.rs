@@ -4,6 +4,8 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(all(target_env = "musl", target_feature = "crt-static"))]
+mod c_heap;
 pub mod children;
 pub mod descriptors;
 pub mod diag;

@@ -8,11 +8,15 @@ use crate::socket::Address;
 use nix::time::{ClockId, clock_gettime};
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 /// `USER_HZ` is 100 on every architecture that matters.
 const TICK: Duration = Duration::from_millis(10);
+
+/// Enough for a command that has no children.
+const MOST_KEPT: usize = 4;
 
 /// Picks the listeners from among the inodes of a process's sockets.
 pub type PickListeners<'a> = &'a mut dyn FnMut(&mut dyn Iterator<Item = u64>) -> Vec<Address>;
@@ -22,6 +26,8 @@ pub struct Proc {
     buffer: Vec<u8>,
     own_pid: Pid,
     ran_short: bool,
+    /// The files that were read last, by path, while files are being kept open.
+    kept: Option<Vec<(String, File)>>,
 }
 
 impl Proc {
@@ -31,6 +37,7 @@ impl Proc {
             buffer: vec![0; 4096],
             own_pid: own_pid(),
             ran_short: false,
+            kept: None,
         };
         // `NSpid` has a number for each namespace from the mount's own down to this one.
         let status = proc.read("self", "status")?;
@@ -54,16 +61,43 @@ impl Proc {
         Some(self.note(numbers_in("/proc"))?.into_iter().map(Pid))
     }
 
+    /// Opening a file costs several times as much as reading it again.
+    pub fn keep_files_open(&mut self, keeps: bool) {
+        self.kept = keeps.then(|| self.kept.take().unwrap_or_default());
+    }
+
     fn read(&mut self, pid: impl Display, name: &str) -> Option<&[u8]> {
-        let mut file = self.note(File::open(format!("/proc/{pid}/{name}")))?;
+        let (path, mut kept) = (format!("/proc/{pid}/{name}"), self.kept.take());
+        let earlier = kept
+            .as_mut()
+            .and_then(|kept| Some(kept.remove(kept.iter().position(|it| it.0 == path)?).1));
+        // One that was kept shows nothing once its process has gone, and the pid may be another's.
+        let again = earlier.and_then(|file| Some((self.fill(&file, name)?, file)));
+        let read = again.or_else(|| {
+            let file = self.note(File::open(&path))?;
+            Some((self.fill(&file, name)?, file))
+        });
+        self.kept = kept;
+        let (length, file) = read?;
+        if let Some(kept) = &mut self.kept {
+            kept.truncate(MOST_KEPT - 1);
+            kept.insert(0, (path, file));
+        }
+        Some(&self.buffer[..length])
+    }
+
+    fn fill(&mut self, file: &File, name: &str) -> Option<usize> {
         let mut length = 0;
         loop {
-            let added = file.read(&mut self.buffer[length..]).ok()?;
+            let added = file
+                .read_at(&mut self.buffer[length..], length as u64)
+                .ok()?;
             length += added;
             // A list of children comes a page at a time. The rest comes at once, if there is room.
-            let may_go_on = length == self.buffer.len() || name.ends_with("children");
+            let may_go_on =
+                length == self.buffer.len() || (name.ends_with("children") && added > 2048);
             if added == 0 || !may_go_on || name == "cmdline" {
-                return Some(&self.buffer[..length]);
+                return Some(length);
             }
             if length == self.buffer.len() {
                 self.buffer.resize(length * 2, 0);
@@ -99,6 +133,12 @@ impl Proc {
         tag::from_limit(limits.split(' ').next()?.parse().ok()?, self.own_pid)
     }
 
+    pub fn arguments(&mut self, process: &Process) -> Vec<u8> {
+        // Reading them takes a lock that a process stuck in the kernel may never release.
+        let read = (process.state != 'D').then(|| self.read(process.pid, "cmdline"));
+        read.flatten().unwrap_or_default().into()
+    }
+
     /// Its descriptors are looked at only with `pick`.
     pub fn details(&mut self, process: &Process, pick: Option<PickListeners<'_>>) -> Details {
         let pid = process.pid;
@@ -120,10 +160,7 @@ impl Proc {
             )),
             ..Details::default()
         };
-        // Reading `cmdline` takes a lock that a process stuck in the kernel may never release.
-        if process.state != 'D' {
-            details.arguments = self.read(pid, "cmdline").unwrap_or_default().into();
-        }
+        details.arguments = self.arguments(process);
         let pipe = holdings::with_access(pid, user.into(), || {
             let place = self.read(pid, "wchan").unwrap_or_default();
             details.is_in_sigsuspend = place.starts_with(b"sigsuspend");

@@ -48,10 +48,10 @@ impl Stream {
         watchlist.is_ready(self.fd())
     }
 
-    /// Writes whole lines while there is room, and takes them out of `lines`. Once the reader has
-    /// gone, all are taken out.
-    pub fn write_from(self, lines: &mut Vec<u8>) {
-        let (mut alarm, mut rest) = (None, &lines[..]);
+    /// Writes whole lines while there is room, and takes them out of `lines`. After an error, as
+    /// when the reader has gone, all are taken out. Returns how many bytes that loses.
+    pub fn write_from(self, lines: &mut Vec<u8>) -> usize {
+        let (mut alarm, mut rest, mut lost) = (None, &lines[..], 0);
         while !rest.is_empty() && self.is_ready() {
             alarm.get_or_insert_with(Alarm::start);
             let most = &rest[..rest.len().min(LONGEST_LINE)];
@@ -61,10 +61,11 @@ impl Stream {
             match Errno::result(unsafe { libc::write(self.fd(), rest.as_ptr().cast(), length) }) {
                 Ok(written @ 1..) => rest = &rest[written as usize..],
                 Ok(_) | Err(Errno::EINTR | Errno::EAGAIN) => break,
-                Err(_) => rest = &[],
+                Err(_) => lost = std::mem::take(&mut rest).len(),
             }
         }
         lines.drain(..lines.len() - rest.len());
+        lost
     }
 }
 

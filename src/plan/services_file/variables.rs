@@ -73,6 +73,9 @@ impl<'t> Template<'t> {
                 text.extend(piece);
                 continue;
             };
+            if default.is_some_and(|it| it.contains("${{")) {
+                return Err("a default cannot hold another ${{...}}".into());
+            }
             let value = lookup(name).filter(|value| !value.is_empty() || default.is_none());
             let unset = || {
                 format!("the variable {name} is not set; set it, or write ${{{{{name}:-default}}}}")
@@ -116,7 +119,11 @@ fn starts_with_name(text: &[u8]) -> bool {
         .split(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_')
         .next()
         .unwrap_or(text);
-    name.first().is_some_and(u8::is_ascii_uppercase) && !name.iter().any(u8::is_ascii_lowercase)
+    // Perl's `$ENV{NAME}` is none.
+    let is_table = text.get(name.len()) == Some(&b'{');
+    !is_table
+        && name.first().is_some_and(u8::is_ascii_uppercase)
+        && !name.iter().any(u8::is_ascii_lowercase)
 }
 
 pub struct Word {
@@ -147,7 +154,12 @@ pub fn command(words: Vec<Word>) -> Read<(Words, bool)> {
             Expected::OptionName => Expected::OfShell,
             Expected::OfShell if !is_option => Expected::Anything,
             Expected::Anything if is_shell(&text) => Expected::OfShell,
-            Expected::Anything if matches!(text.rsplit('/').next(), Some("su" | "runuser")) => {
+            Expected::Anything
+                if matches!(
+                    text.rsplit('/').next(),
+                    Some("su" | "runuser" | "flock" | "script")
+                ) =>
+            {
                 Expected::OfSu
             }
             same => same,
