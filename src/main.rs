@@ -11,7 +11,6 @@ use lameduck::signal::Signal;
 use lameduck::sys::{self, descriptors, signals};
 use lameduck::{control, supervisor};
 use std::ffi::{CStr, OsStr, c_char, c_int};
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 
 #[global_allocator]
@@ -86,9 +85,7 @@ fn fail(why: &str) -> u8 {
 /// With nothing to supervise, lameduck is an ordinary program that a signal may end.
 fn print(text: &str) -> Result<u8, String> {
     signals::unblock_all();
-    let mut out = std::io::stdout();
-    let written = out.write_all(text.as_bytes()).and_then(|()| out.flush());
-    written
+    descriptors::print(text)
         .map(|()| 0)
-        .map_err(|error| format!("cannot write to standard output: {error}"))
+        .map_err(|error| format!("cannot write to standard output: {}", sys::reason(&error)))
 }

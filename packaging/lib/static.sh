@@ -5,6 +5,15 @@
 RUST_VERSION=1.95.0
 toolchain=$work/rust-$RUST_VERSION
 
+# LLVM shares repeated code, and leaves out the passes that buy speed with size.
+FOR_SIZE=(
+  enable-machine-outliner=always enable-global-merge-func inline-max-stacksize=64
+  optsize-jump-table-density=80 min-jump-table-entries=8 rotation-max-header-size=0
+  disable-machine-licm disable-machine-cse disable-lsr enable-pre=false enable-load-pre=false
+  disable-constant-hoisting disable-licm-promotion enable-gvn-memdep=false
+  speculate-one-expensive-inst=false phi-node-folding-threshold=0 two-entry-phi-node-folding-threshold=0
+)
+
 fetch_toolchain() {
   [[ -x $toolchain/bin/cargo ]] && return
   need micromamba
@@ -47,9 +56,9 @@ build_static() {
     -Ctarget-feature=+crt-static -Crelocation-model=static -Cforce-unwind-tables=no
     -Clinker=rust-lld -Clinker-flavor=ld.lld -Clink-self-contained=no "-Lnative=$musl"
     "-Clink-arg=$musl/crt1.o" "-Clink-arg=$musl/crti.o" "-Clink-arg=$musl/crtn.o"
-    -Zfmt-debug=none -Zinline-mir=no -Cllvm-args=-enable-machine-outliner=always
-    -Cllvm-args=-inline-max-stacksize=64
-    -Clink-arg=--icf=all -Clink-arg=-O2
+    -Zfmt-debug=none -Zinline-mir=no
+    "${FOR_SIZE[@]/#/-Cllvm-args=-}"
+    -Clink-arg=--icf=all -Clink-arg=-O2 -Clink-arg=-znorelro -Clink-arg=--no-rosegment
     "--remap-path-prefix=$root=." "--remap-path-prefix=$toolchain=rust"
     "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=cargo"
   )

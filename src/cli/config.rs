@@ -18,9 +18,9 @@ pub fn services(paths: &[PathBuf], context: &Context<'_>) -> Result<Vec<Service>
             let refusal = format!("{name}: far more tables or values than a services file has");
             let refuse = move || {
                 log::error!("{refusal}");
-                std::process::exit(OWN_ERROR.into());
+                sys::exit(OWN_ERROR);
             };
-            memory::bounded(MOST_MEMORY, refuse, || {
+            memory::bounded(MOST_MEMORY, Box::new(refuse), || {
                 collection.add(&name, &contents, context)
             })?;
         }
@@ -28,13 +28,9 @@ pub fn services(paths: &[PathBuf], context: &Context<'_>) -> Result<Vec<Service>
     let mut services = collection.into_services();
     for service in &mut services {
         // Some programs trust the variable, as a shell would have kept it true.
-        let folder = service
-            .workdir
-            .as_ref()
-            .and_then(|it| std::path::absolute(it).ok());
-        service
-            .env
-            .splice(..0, folder.map(|folder| ("PWD".into(), folder.into())));
+        if let Some(Ok(folder)) = service.workdir.as_ref().map(std::path::absolute) {
+            service.env.insert(0, ("PWD".into(), folder.into()));
+        }
     }
     Ok(services)
 }

@@ -11,12 +11,9 @@ or SIGINT it stops the command gracefully, skipping steps that are not set:
 
 Usage: lameduck [OPTIONS] [--] COMMAND [ARG]...
 
-Examples:
+It needs no option:
   lameduck -- node server.js
-  lameduck -- nginx -g 'daemon off;'
-  lameduck --health-listen :8081 --ready-check tcp:8080 --pre-stop-delay 5s \\
-      --drain --grace 30s -- python3 -m http.server 8080
-  lameduck --pre-stop-delay 5s --drain --explain
+  lameduck --grace 10s --user app -- ./entrypoint.sh
 ";
 
 const CLOSING: &str = "

@@ -58,15 +58,30 @@ macro_rules! options {
 use Takes::{Count, Many, Nothing, One};
 
 options! {
-    "Stopping" {
-        PRE_STOP_DELAY "pre-stop-delay", One("DURATION", "5s"),
-            "Keep the command running, unsignalled, this long after a stop\n\
-             request, so that load balancers can catch up. Default: 0s";
-        SHUTDOWN_TIMEOUT "shutdown-timeout", One("DURATION|none", "30s"),
-            "Time from the stop signal to SIGKILL. 0 kills at once. Default: 25s";
+    "Most used" {
         GRACE "grace", One("DURATION", "30s"),
             "The platform's own limit. Refuse to start unless every step fits in\n\
              it with 1s to spare. The shutdown timeout defaults to what is left";
+        PRE_STOP_DELAY "pre-stop-delay", One("DURATION", "5s"),
+            "Keep the command running, unsignalled, this long after a stop\n\
+             request, so that load balancers can catch up. Default: 0s";
+        HEALTH_LISTEN "health-listen", One("[IP]:PORT", ":8081"),
+            "Serve /readyz and /livez over HTTP. :PORT is every address";
+        DRAIN "drain", Nothing,
+            "After the delay, hold the stop signal until the command has no\n\
+             request in flight. Idle connections do not count";
+        USER "user", One("USER[:GROUP]", "65534:65534"),
+            "Run the command, the hooks and by default the services as this user";
+        CONFIG "config", Many("FILE", "/etc/lameduck.toml"),
+            "Run the services in this TOML file, or in a folder's *.toml, beside\n\
+             the command or without one. Repeatable";
+        STATUS "status", Nothing,
+            "Ask a running lameduck for each service's state, and what a stop\n\
+             would do to each process";
+    }
+    "Stopping" {
+        SHUTDOWN_TIMEOUT "shutdown-timeout", One("DURATION|none", "30s"),
+            "Time from the stop signal to SIGKILL. 0 kills at once. Default: 25s";
         STOP_ON "stop-on", One("SIGNAL,...|none", "TERM,INT"),
             "Signals that request a stop. All others are forwarded.\n\
              Default: TERM, INT, the --stop-signal, and a known program's own";
@@ -88,8 +103,6 @@ options! {
             "Exit 128+N if the stop signal ends the command, even one that listens";
     }
     "Readiness and draining" {
-        HEALTH_LISTEN "health-listen", One("[IP]:PORT", ":8081"),
-            "Serve /readyz and /livez over HTTP. :PORT is every address";
         READY_FILE "ready-file", One("PATH", "/tmp/ready"),
             "Keep an empty file at PATH exactly while ready";
         READY_CHECK "ready-check", One("CHECK", "tcp:8080"),
@@ -101,16 +114,13 @@ options! {
             "Time between checks once one has passed. Default: 1s";
         PROBE "probe", One("CHECK", "http://localhost:8081/readyz"),
             "Run CHECK once and exit 0 or 1: a HEALTHCHECK without curl";
-        DRAIN "drain", Nothing,
-            "After the delay, hold the stop signal until the command has no\n\
-             request in flight. Idle connections do not count";
         DRAIN_PORT "drain-port", Many("PORT", "8080"),
-            "Hold it until no connection at all to this local port is open.\n\
-             Repeatable";
+            "Hold the stop signal until no connection at all to this local port\n\
+             is open. Repeatable";
         DRAIN_TIMEOUT "drain-timeout", One("DURATION", "10s"),
             "The longest that a drain waits. Default: 10s";
     }
-    "Hooks and services" {
+    "Hooks" {
         PRE_STOP "pre-stop", One("COMMAND", "\"deregister --now\""),
             "Run COMMAND, without a shell, when a stop is requested";
         POST_STOP "post-stop", One("COMMAND", "\"flush-metrics --all\""),
@@ -118,17 +128,10 @@ options! {
              with EXIT_CODE set";
         HOOK_TIMEOUT "hook-timeout", One("DURATION", "5s"),
             "Kill a hook after this long. Default: 5s";
-        CONFIG "config", Many("FILE", "/etc/lameduck.toml"),
-            "Run the services in this TOML file, or in a folder's *.toml, beside\n\
-             the command or without one. Repeatable";
-        USER "user", One("USER[:GROUP]", "65534:65534"),
-            "Run the command, the hooks and by default the services as this user";
     }
     "Talking to a running lameduck" {
-        STATUS "status", Nothing,
-            "Show each service's state, and what a stop would do to each process";
         JSON "json", Nothing,
-            "Show the status as JSON";
+            "Show the --status as JSON";
         RESTART "restart", One("NAME", "worker"),
             "Stop this service and start it again, and wait until it is ready";
         SIGNAL "signal", One("NAME:SIGNAL", "nginx:HUP"),

@@ -5,7 +5,6 @@ use crate::lifecycle::{Readiness, Time};
 use crate::plan::Listen;
 use crate::sys::poll::{Interest, Watchlist};
 use crate::sys::tcp;
-use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::fd::{AsRawFd, RawFd};
@@ -22,7 +21,7 @@ pub struct Endpoint {
     paused_until: Option<Time>,
     most_clients: usize,
     /// Oldest first.
-    clients: VecDeque<Client>,
+    clients: Vec<Client>,
 }
 
 struct Client {
@@ -38,7 +37,7 @@ impl Endpoint {
             listener,
             most_clients,
             paused_until: None,
-            clients: VecDeque::new(),
+            clients: Vec::new(),
         })
     }
 
@@ -56,7 +55,7 @@ impl Endpoint {
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        let oldest = self.clients.front().map(|client| client.deadline);
+        let oldest = self.clients.first().map(|client| client.deadline);
         oldest.into_iter().chain(self.paused_until).min()
     }
 
@@ -77,7 +76,10 @@ impl Endpoint {
                 Ok((stream, _)) => stream,
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
-                Err(_) if self.clients.pop_front().is_some() => continue,
+                Err(_) if !self.clients.is_empty() => {
+                    self.clients.remove(0);
+                    continue;
+                }
                 Err(_) => return self.paused_until = Some(now + ACCEPT_PAUSE),
             };
             let mut client = Client {
@@ -87,9 +89,9 @@ impl Endpoint {
             };
             if client.stream.set_nonblocking(true).is_ok() && !client.answer(readiness) {
                 if self.clients.len() == self.most_clients {
-                    self.clients.pop_front();
+                    self.clients.remove(0);
                 }
-                self.clients.push_back(client);
+                self.clients.push(client);
             }
         }
     }

@@ -2,18 +2,19 @@
 
 use crate::sys::poll::{Interest, Watchlist};
 use crate::sys::streams::Stream;
-use std::cell::RefCell;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 const LARGEST: usize = 16 * 1024;
 
-thread_local! {
-    static BACKLOGS: RefCell<[Vec<u8>; 2]> = const { RefCell::new([Vec::new(), Vec::new()]) };
+static BACKLOGS: Mutex<[Vec<u8>; 2]> = Mutex::new([Vec::new(), Vec::new()]);
+
+fn with_backlog<T>(stream: Stream, action: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+    action(&mut BACKLOGS.lock().unwrap_or_else(PoisonError::into_inner)[stream.index()])
 }
 
 pub fn write(stream: Stream, line: &[u8]) {
-    BACKLOGS.with_borrow_mut(|backlogs| {
-        let backlog = &mut backlogs[stream.index()];
+    with_backlog(stream, |backlog| {
         backlog.extend(line);
         if let Some(excess) = backlog.len().checked_sub(LARGEST) {
             let to_newline = backlog[excess..].iter().position(|&byte| byte == b'\n');
@@ -24,7 +25,7 @@ pub fn write(stream: Stream, line: &[u8]) {
 }
 
 fn waiting() -> impl Iterator<Item = Stream> {
-    let has_lines = |stream: &Stream| BACKLOGS.with_borrow(|it| !it[stream.index()].is_empty());
+    let has_lines = |&stream: &Stream| !with_backlog(stream, |it| it.is_empty());
     Stream::BOTH.into_iter().filter(has_lines)
 }
 
@@ -38,7 +39,7 @@ pub fn watch(watchlist: &mut Watchlist) {
 
 pub fn flush() {
     for stream in waiting() {
-        BACKLOGS.with_borrow_mut(|backlogs| stream.write_from(&mut backlogs[stream.index()]));
+        with_backlog(stream, |backlog| stream.write_from(backlog));
     }
 }
 

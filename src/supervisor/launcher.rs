@@ -54,7 +54,7 @@ impl<'p> Launcher<'p> {
     /// Once the command has the inherited descriptors, lameduck's copies would only keep pipes
     /// and sockets open after the command closed them.
     fn let_go_of_inheritance(&mut self) {
-        descriptors::close_inherited();
+        descriptors::close_inherited(self.plan.services.len() == 1);
         let mut files = self.plan.ready_file.iter().chain(&self.plan.report);
         let will_return = !self.plan.runs_one_program() || files.any(|path| path.is_relative());
         self.folder.leave(will_return);

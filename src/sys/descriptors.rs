@@ -7,12 +7,14 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::stat::{self, Mode};
 use nix::unistd;
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 
 const STANDARD_STREAMS: [RawFd; 3] = [0, 1, 2];
 /// How far to go where descriptors must be closed one at a time.
 const HIGHEST_SEARCHED: usize = 65_535;
+/// Over twice as many as lameduck has open before its first start.
+const FEW: RawFd = 32;
 
 /// Standard input, output and error, which [`fill_closed_streams`] has made sure are open.
 pub(super) fn standard_streams() -> [BorrowedFd<'static>; 3] {
@@ -42,6 +44,11 @@ fn is_same_file(a: BorrowedFd<'_>, b: BorrowedFd<'_>) -> bool {
 pub fn is_standard_output(file: &File) -> bool {
     let mut outputs = standard_streams().into_iter().skip(1);
     outputs.any(|output| is_same_file(output, file.as_fd()))
+}
+
+/// Unbuffered, and waiting for its reader.
+pub fn print(text: &str) -> io::Result<()> {
+    File::from(standard_streams()[1].try_clone_to_owned()?).write_all(text.as_bytes())
 }
 
 pub fn are_outputs_one() -> bool {
@@ -105,8 +112,17 @@ pub(super) fn pipe_inode(fd: BorrowedFd<'_>) -> Option<u64> {
 
 /// Closes the descriptors above 2 that lameduck inherited. They are told by their lack of
 /// `FD_CLOEXEC`, which all of lameduck's own have and which none can keep through an `execve`.
-pub fn close_inherited() {
-    for fd in open_or_possible() {
+///
+/// With `has_opened_few`, none of its own can have a high number unless the low ones were taken.
+/// The high ones are then closed unseen, which is much quicker than asking `/proc`.
+pub fn close_inherited(has_opened_few: bool) {
+    // SAFETY: no memory is involved.
+    let is_open = |&fd: &RawFd| unsafe { libc::fcntl(fd, libc::F_GETFD) } >= 0;
+    let mut open: Vec<RawFd> = (3..FEW).filter(is_open).collect();
+    if !(has_opened_few && open.len() < FEW as usize / 2 && close_range(FEW, RawFd::MAX)) {
+        open = open_or_possible().collect();
+    }
+    for fd in open {
         // SAFETY: without the flag, nothing in this process owns the descriptor.
         unsafe {
             if libc::fcntl(fd, libc::F_GETFD) == 0 {
@@ -116,12 +132,14 @@ pub fn close_inherited() {
     }
 }
 
+/// Nothing that is used again may own one of them. Returns whether the kernel could do it.
+fn close_range(first: RawFd, last: RawFd) -> bool {
+    // SAFETY: the caller sees to that.
+    first > last || unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) } == 0
+}
+
 /// Closes every descriptor above 2 but `kept`. Only for a child that is about to `execve`.
 pub(super) fn close_all_but(kept: RawFd) {
-    let close_range = |first: RawFd, last: RawFd| {
-        // SAFETY: the child uses none of them again, and never returns to drop their owners.
-        first > last || unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) } == 0
-    };
     if !(close_range(3, kept - 1) && close_range(kept + 1, RawFd::MAX)) {
         // Before Linux 5.9, and under seccomp profiles of that age.
         for fd in open_or_possible().filter(|&fd| fd != kept) {

@@ -2,38 +2,38 @@
 
 use dlmalloc::GlobalDlmalloc;
 use std::alloc::{GlobalAlloc, Layout};
-use std::cell::Cell;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 /// musl's allocator maps and unmaps memory some thirty times while the options are parsed.
 pub struct Heap;
 
-#[derive(Clone, Copy)]
-struct Bound {
-    room: isize,
-    on_excess: *const dyn Fn(),
-}
+type OnExcess = Box<dyn Fn() + Send>;
 
-thread_local! {
-    static BOUND: Cell<Option<Bound>> = const { Cell::new(None) };
+static ROOM: AtomicIsize = AtomicIsize::new(isize::MAX / 2);
+static ON_EXCESS: Mutex<Option<OnExcess>> = Mutex::new(None);
+
+fn swap_on_excess(new: Option<OnExcess>) -> Option<OnExcess> {
+    std::mem::replace(&mut *ON_EXCESS.lock().ok()?, new)
 }
 
 /// Runs `work`. If it comes to hold more than `most` bytes, `on_excess` is to end the process.
-pub fn bounded<T>(most: usize, on_excess: impl Fn() + 'static, work: impl FnOnce() -> T) -> T {
-    BOUND.set(Some(Bound {
-        room: most as isize,
-        on_excess: &raw const on_excess,
-    }));
+pub fn bounded<T>(most: usize, on_excess: OnExcess, work: impl FnOnce() -> T) -> T {
+    swap_on_excess(Some(on_excess));
+    let unbounded = ROOM.swap(most as isize, Relaxed);
     let result = work();
-    BOUND.set(None);
+    ROOM.store(unbounded, Relaxed);
+    swap_on_excess(None);
     result
 }
 
 fn account(old_size: usize, new_size: usize) {
-    let Some(bound) = BOUND.take() else { return };
-    match bound.room + old_size as isize - new_size as isize {
-        // SAFETY: a bound is set only while `bounded` keeps the closure alive.
-        ..0 => unsafe { (*bound.on_excess)() },
-        room => BOUND.set(Some(Bound { room, ..bound })),
+    let room = ROOM.load(Relaxed) + old_size as isize - new_size as isize;
+    ROOM.store(room, Relaxed);
+    if room < 0
+        && let Some(on_excess) = swap_on_excess(None)
+    {
+        on_excess();
     }
 }
 

@@ -64,3 +64,9 @@ pub fn find_newline(bytes: &[u8]) -> Option<usize> {
     let found = unsafe { libc::memchr(bytes.as_ptr().cast(), b'\n'.into(), bytes.len()) };
     (!found.is_null()).then(|| found.addr() - bytes.as_ptr().addr())
 }
+
+/// At once, with no clean-up.
+pub fn exit(code: u8) -> ! {
+    // SAFETY: no memory is involved.
+    unsafe { libc::_exit(code.into()) }
+}

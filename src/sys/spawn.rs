@@ -120,8 +120,7 @@ pub fn spawn(launch: &Launch<'_>, folder: &StartFolder) -> io::Result<Spawned> {
             Err(cause) => (CANNOT_RUN, cause),
         };
         let _ = unistd::write(&answer, cause.as_bytes());
-        // SAFETY: it only ends the child, without running what belongs to the parent's exit.
-        unsafe { libc::_exit(code.into()) }
+        super::exit(code)
     };
     // The child does so too. Whichever comes first, the group is there before it is signalled.
     let _ = unistd::setpgid(child, child);

@@ -98,8 +98,7 @@ impl Collection {
             };
             for (name, value) in table {
                 self.claim(name, name.get_ref(), file)?;
-                let place = entries.partition_point(|it| it.name.span().start < name.span().start);
-                entries.insert(place, Entry::new(name, value.get_ref(), context)?);
+                entries.push(Entry::new(name, value.get_ref(), context)?);
             }
         }
         for entry in entries {
