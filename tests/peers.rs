@@ -35,11 +35,11 @@ fn their_variables_choose_who_is_signalled_unless_a_flag_does() {
         ("LAMEDUCK_WHOLE_GROUP=1 lameduck -c", "pid", "pid"),
     ] {
         let line = format!(
-            "env {prefix} -vv actor listen ignore:HUP signal-parent:HUP signal-parent:TERM hang"
+            "env {prefix} -vv actor listen ignore:ALRM signal-parent:ALRM signal-parent:TERM hang"
         );
         let mut run = Scratch::new().run(Place::Wrapper, &line);
         run.exits(0).assert_order(&[
-            &format!("sent SIGHUP to {forwarded_to}"),
+            &format!("sent SIGALRM to {forwarded_to}"),
             &format!("sent SIGTERM to {asked}"),
         ]);
     }

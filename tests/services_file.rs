@@ -93,7 +93,7 @@ fn a_fault_gets_file_line_and_key_and_starts_nothing() {
         ),
         (
             "command = 'x'\n[Service.good]\ncommand = 'x'",
-            "1: service.good",
+            "7: service.good",
             "twice",
         ),
         (
@@ -109,7 +109,7 @@ fn a_fault_gets_file_line_and_key_and_starts_nothing() {
         ("command = 'x'\ncommand = 'y'", "7: command", "duplicate"),
         (
             "command = 'x'\nCOMMAND = 'y'",
-            "6: service.bad.command",
+            "7: service.bad.COMMAND",
             "twice",
         ),
         ("command = x", "6: command", "quot"),

@@ -23,12 +23,19 @@ _lameduck() {
 
     case "${cmd}" in
         lameduck)
-            opts="-g -c -v -q -h -V -e -r -p -w -P -s --pre-stop-delay --shutdown-timeout --grace --stop-on --stop-signal --second-signal --whole-group --single-child --wait-all --batch --health-listen --ready-file --ready-check --live-check --ready-interval --probe --drain --drain-port --drain-timeout --pre-stop --post-stop --hook-timeout --config --user --status --json --restart --signal --pid --explain --report --log-format --verbose --quiet --help --version --foreground --ok-exit --rewrite --parent-death-signal --warn-on-reap --pause --subreaper"
+            opts="-g -c -v -q -h -V -e -r -p -w -P -s --grace --pre-stop-delay --health-listen --drain --user --config --status --shutdown-timeout --stop-on --stop-signal --second-signal --whole-group --single-child --wait-all --batch --ready-file --ready-check --live-check --ready-interval --probe --drain-port --drain-timeout --pre-stop --post-stop --hook-timeout --json --restart --signal --pid --explain --report --log-format --verbose --quiet --help --version --foreground --ok-exit --rewrite --parent-death-signal --warn-on-reap --pause --subreaper"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
+                --grace)
+                    COMPREPLY=("${cur}")
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o nospace
+                    fi
+                    return 0
+                    ;;
                 --pre-stop-delay)
                     COMPREPLY=("${cur}")
                     if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
@@ -36,14 +43,36 @@ _lameduck() {
                     fi
                     return 0
                     ;;
-                --shutdown-timeout)
+                --health-listen)
                     COMPREPLY=("${cur}")
                     if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
                         compopt -o nospace
                     fi
                     return 0
                     ;;
-                --grace)
+                --user)
+                    COMPREPLY=("${cur}")
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o nospace
+                    fi
+                    return 0
+                    ;;
+                --config)
+                    local oldifs
+                    if [ -n "${IFS+x}" ]; then
+                        oldifs="$IFS"
+                    fi
+                    IFS=$'\n'
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    if [ -n "${oldifs+x}" ]; then
+                        IFS="$oldifs"
+                    fi
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o filenames
+                    fi
+                    return 0
+                    ;;
+                --shutdown-timeout)
                     COMPREPLY=("${cur}")
                     if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
                         compopt -o nospace
@@ -65,13 +94,6 @@ _lameduck() {
                     return 0
                     ;;
                 --second-signal)
-                    COMPREPLY=("${cur}")
-                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
-                        compopt -o nospace
-                    fi
-                    return 0
-                    ;;
-                --health-listen)
                     COMPREPLY=("${cur}")
                     if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
                         compopt -o nospace
@@ -150,28 +172,6 @@ _lameduck() {
                     return 0
                     ;;
                 --hook-timeout)
-                    COMPREPLY=("${cur}")
-                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
-                        compopt -o nospace
-                    fi
-                    return 0
-                    ;;
-                --config)
-                    local oldifs
-                    if [ -n "${IFS+x}" ]; then
-                        oldifs="$IFS"
-                    fi
-                    IFS=$'\n'
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    if [ -n "${oldifs+x}" ]; then
-                        IFS="$oldifs"
-                    fi
-                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
-                        compopt -o filenames
-                    fi
-                    return 0
-                    ;;
-                --user)
                     COMPREPLY=("${cur}")
                     if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
                         compopt -o nospace

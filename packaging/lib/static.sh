@@ -7,7 +7,7 @@ toolchain=$work/rust-$RUST_VERSION
 
 # LLVM shares repeated code, and leaves out the passes that buy speed with size.
 FOR_SIZE=(
-  enable-machine-outliner=always enable-global-merge-func inline-max-stacksize=64
+  enable-machine-outliner=always enable-global-merge-func inline-max-stacksize=64 inline-threshold=10
   optsize-jump-table-density=80 min-jump-table-entries=8 rotation-max-header-size=0
   disable-machine-licm disable-machine-cse disable-lsr enable-pre=false enable-load-pre=false
   disable-constant-hoisting disable-licm-promotion enable-gvn-memdep=false
@@ -56,7 +56,7 @@ build_static() {
     -Ctarget-feature=+crt-static -Crelocation-model=static -Cforce-unwind-tables=no
     -Clinker=rust-lld -Clinker-flavor=ld.lld -Clink-self-contained=no "-Lnative=$musl"
     "-Clink-arg=$musl/crt1.o" "-Clink-arg=$musl/crti.o" "-Clink-arg=$musl/crtn.o"
-    -Zfmt-debug=none -Zinline-mir=no
+    -Ztrap-unreachable=no -Zfmt-debug=none -Zinline-mir=no
     "${FOR_SIZE[@]/#/-Cllvm-args=-}"
     -Clink-arg=--icf=all -Clink-arg=-O2 -Clink-arg=-znorelro -Clink-arg=--no-rosegment
     "--remap-path-prefix=$root=." "--remap-path-prefix=$toolchain=rust"

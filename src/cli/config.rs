@@ -28,8 +28,10 @@ pub fn services(paths: &[PathBuf], context: &Context<'_>) -> Result<Vec<Service>
     let mut services = collection.into_services();
     for service in &mut services {
         // Some programs trust the variable, as a shell would have kept it true.
-        if let Some(Ok(folder)) = service.workdir.as_ref().map(std::path::absolute) {
-            service.env.insert(0, ("PWD".into(), folder.into()));
+        if let (Some(workdir), Ok(here)) = (&service.workdir, std::env::current_dir()) {
+            service
+                .env
+                .insert(0, ("PWD".into(), here.join(workdir).into()));
         }
     }
     Ok(services)

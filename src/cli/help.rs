@@ -11,7 +11,7 @@ or SIGINT it stops the command gracefully, skipping steps that are not set:
 
 Usage: lameduck [OPTIONS] [--] COMMAND [ARG]...
 
-It needs no option:
+Examples:
   lameduck -- node server.js
   lameduck --grace 10s --user app -- ./entrypoint.sh
 ";

@@ -219,10 +219,24 @@ fn refusal(arguments: &[&OsStr], kind: ErrorKind) -> String {
     }
     // By spelling alone, --timeout is closest to --hook-timeout.
     let longer = options::all().find(|option| option.long.ends_with(&format!("-{long}")));
-    let likeness = |option: &&Opt| (strsim::jaro(long, option.long) * 100.0) as u8;
+    // One slip leaves the start and the end as they were.
+    let likeness = |option: &&Opt| {
+        let (typed, meant) = (long.bytes(), option.long.bytes());
+        let start = typed
+            .clone()
+            .zip(meant.clone())
+            .take_while(|it| it.0 == it.1)
+            .count();
+        start
+            + typed
+                .rev()
+                .zip(meant.rev())
+                .take_while(|it| it.0 == it.1)
+                .count()
+    };
     let closest = options::all()
         .max_by_key(likeness)
-        .filter(|it| likeness(it) > 70 && long.len() > 1);
+        .filter(|it| 2 * likeness(it) > long.len().max(4));
     let advice = match (hidden_cause(named.as_bytes()), longer.or(closest)) {
         ("", _) if known.is_some() && named.contains(' ') => {
             "; an option and its value are two words".into()

@@ -9,6 +9,8 @@ use crate::socket::{Address, Key, Socket, State, Talk};
 use std::time::Duration;
 
 const RECHECK_INTERVAL: Duration = Duration::from_millis(2);
+/// For a request that has already taken long.
+const SLOWEST_RECHECK: Duration = Duration::from_millis(10);
 /// For connections that cannot be watched one by one.
 const SCAN_INTERVAL: Duration = Duration::from_millis(20);
 /// A scan that takes longer than this is followed by a rest, which keeps them to 3% of the time.
@@ -69,7 +71,10 @@ pub struct Watch {
     /// One busy connection for each that waits, and the test that it is still busy.
     witnesses: Vec<(Key, IsBusy)>,
     next_recheck: Time,
+    scanned_at: Time,
     rested_at: Time,
+    /// One rest may be cut short, so that a single slow request is not waited for twice over.
+    has_hurried: bool,
     scan_due: Option<Time>,
 }
 
@@ -80,6 +85,8 @@ impl Watch {
             witnesses: Vec::new(),
             next_recheck: now + RECHECK_INTERVAL,
             rested_at: now + cost.saturating_sub(CHEAP_SCAN) * REST_FACTOR,
+            scanned_at: now,
+            has_hurried: self.has_hurried,
             scan_due: None,
         };
     }
@@ -108,7 +115,8 @@ impl Watch {
 
     pub fn advance(&mut self, now: Time, actions: &mut Actions) {
         if now >= self.next_recheck {
-            self.next_recheck = now + RECHECK_INTERVAL;
+            let waited = now.saturating_sub(self.scanned_at);
+            self.next_recheck = now + (waited / 50).clamp(RECHECK_INTERVAL, SLOWEST_RECHECK);
             for witness in &self.witnesses {
                 actions.push(Action::Recheck(witness.0));
             }
@@ -120,7 +128,9 @@ impl Watch {
         self.witnesses
             .retain(|&(watched, busy)| watched != key || socket.is_some_and(busy));
         if self.witnesses.len() < before {
-            self.scan_due = Some(self.rested_at);
+            let rest = self.rested_at - self.scanned_at;
+            let hurries = !rest.is_zero() && !std::mem::replace(&mut self.has_hurried, true);
+            self.scan_due = Some(self.scanned_at + if hurries { rest / 4 } else { rest });
         }
     }
 }

@@ -2,8 +2,6 @@
 
 use super::diag::{self, Diag};
 use crate::socket::{Address, Socket, State};
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 
 type Each<'a> = &'a mut dyn FnMut(Socket);
 
@@ -68,8 +66,8 @@ fn hex(text: &str) -> Option<u32> {
 }
 
 fn read_table(path: &str, parse: &dyn Fn(&str) -> Option<Socket>, each: Each<'_>) -> Option<()> {
-    for line in BufReader::new(File::open(path).ok()?).split(b'\n') {
-        parse(&String::from_utf8_lossy(&line.ok()?))
+    for line in std::fs::read(path).ok()?.split(|&byte| byte == b'\n') {
+        parse(&String::from_utf8_lossy(line))
             .into_iter()
             .for_each(&mut *each);
     }

@@ -12,6 +12,8 @@ use std::time::Duration;
 /// How long a pipe's reader has to finish once its input has closed.
 const READER_TIME: Duration = Duration::from_secs(1);
 
+const MOST_MISSES: u8 = 3;
+
 /// Why a process, with all that it runs, is left until the last call.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exemption {
@@ -53,6 +55,7 @@ pub struct Record {
     pub has_stood_aside: bool,
     pub is_trapping: bool,
     at_first: Looks,
+    times_missed: u8,
 }
 
 /// What changes in a process when it is told to stop.
@@ -116,6 +119,7 @@ impl History {
                 at_first: looks,
                 ..self.first_record(family, member, is_root)
             });
+            record.times_missed = 0;
             if record.may_be_told && record.chosen.is_none() && record.at_first.show_telling(looks)
             {
                 record.exemption.get_or_insert(Exemption::Told);
@@ -145,10 +149,18 @@ impl History {
             self.session = self.session.or(is_root.then_some(member.process.session));
             self.records.insert(member.process.identity(), record);
         }
-        // The dead are remembered until they are reaped.
-        for identity in listed.iter().filter(|it| it.ended).map(|it| it.identity()) {
-            self.records
-                .extend(earlier.get(&identity).map(|&record| (identity, record)));
+        // The dead are remembered until they are reaped. And a scan can miss a process that is
+        // handed to a new parent just then.
+        for process in listed.iter().filter(|it| it.ended) {
+            earlier
+                .entry(process.identity())
+                .and_modify(|it| it.times_missed = 0);
+        }
+        for (identity, mut record) in earlier {
+            record.times_missed += 1;
+            if record.times_missed <= MOST_MISSES {
+                self.records.insert(identity, record);
+            }
         }
         self.has_begun = true;
         self.free_orphans(family, root, now);

@@ -319,3 +319,17 @@ fn with_no_table_the_root_is_asked_alone_and_its_group_after_it() {
         [(0, 10, TERM), (23_000, -10, TERM)]
     );
 }
+
+#[test]
+fn a_process_that_one_scan_misses_is_not_taken_for_the_traps() {
+    let plan = lone();
+    let mut driver = stopping(&plan, [trap(10, 1), background(job(11, 10))]);
+    driver.settle();
+    let mut missed = driver.processes.pop().unwrap();
+    driver.sent_within(100);
+    missed.parent = Pid(1);
+    missed.topmost = true;
+    driver.processes.push(missed);
+    let sent = driver.exit(10, DONE).sent_within(1000);
+    assert_eq!(sent, [(350, 11, TERM)]);
+}

@@ -125,7 +125,7 @@ impl<'a> Entry<'a> {
                 replica,
                 has_dollar_name: &Cell::new(false),
             };
-            accept(known, &value).map_err(|why| match why.contains("${{") {
+            accept(known, &value).map_err(|why| match why.split_once("${{").is_some() {
                 true => self.fault(key, &why),
                 false => self.fault(key, &format!("{why}; try {known} = {example}")),
             })?;

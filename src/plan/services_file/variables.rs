@@ -73,7 +73,7 @@ impl<'t> Template<'t> {
                 text.extend(piece);
                 continue;
             };
-            if default.is_some_and(|it| it.contains("${{")) {
+            if default.is_some_and(|it| it.split_once("${{").is_some()) {
                 return Err("a default cannot hold another ${{...}}".into());
             }
             let value = lookup(name).filter(|value| !value.is_empty() || default.is_none());
