@@ -10,7 +10,7 @@ use std::time::Duration;
 
 const RECHECK_INTERVAL: Duration = Duration::from_millis(2);
 /// For a request that has already taken long.
-const SLOWEST_RECHECK: Duration = Duration::from_millis(10);
+const SLOWEST_RECHECK: Duration = Duration::from_millis(20);
 /// For connections that cannot be watched one by one.
 const SCAN_INTERVAL: Duration = Duration::from_millis(20);
 /// A scan that takes longer than this is followed by a rest, which keeps them to 3% of the time.
@@ -116,7 +116,7 @@ impl Watch {
     pub fn advance(&mut self, now: Time, actions: &mut Actions) {
         if now >= self.next_recheck {
             let waited = now.saturating_sub(self.scanned_at);
-            self.next_recheck = now + (waited / 50).clamp(RECHECK_INTERVAL, SLOWEST_RECHECK);
+            self.next_recheck = now + (waited / 20).clamp(RECHECK_INTERVAL, SLOWEST_RECHECK);
             for witness in &self.witnesses {
                 actions.push(Action::Recheck(witness.0));
             }
@@ -129,8 +129,13 @@ impl Watch {
             .retain(|&(watched, busy)| watched != key || socket.is_some_and(busy));
         if self.witnesses.len() < before {
             let rest = self.rested_at - self.scanned_at;
-            let hurries = !rest.is_zero() && !std::mem::replace(&mut self.has_hurried, true);
-            self.scan_due = Some(self.scanned_at + if hurries { rest / 4 } else { rest });
+            let was_slow = !rest.is_zero() && self.next_recheck > self.scanned_at + rest / 4;
+            let hurries = was_slow && !std::mem::replace(&mut self.has_hurried, true);
+            self.scan_due = Some(if hurries {
+                self.scanned_at
+            } else {
+                self.rested_at
+            });
         }
     }
 }
