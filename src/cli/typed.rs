@@ -251,6 +251,6 @@ fn refusal(arguments: &[&OsStr], kind: ErrorKind) -> String {
         .chars()
         .find(|&it| !is_known(it))
         .filter(|_| !named.starts_with("--"));
-    let shown = letter.map_or(up_to_value(&word).into(), |letter| format!("-{letter}"));
+    let shown = letter.map_or(up_to_value(&word), |letter| format!("-{letter}"));
     format!("unknown option '{shown}'{advice}")
 }

@@ -102,8 +102,13 @@ impl<'a> Entry<'a> {
         } else {
             0
         };
-        let warn_once =
-            |index: u32| move |doubt: Fault| (index == 0).then(|| warn(doubt)).unwrap_or(());
+        let warn_once = |index: u32| {
+            move |doubt: Fault| {
+                if index == 0 {
+                    warn(doubt)
+                }
+            }
+        };
         let service = |index: u32| self.service(replicas.map(|_| index), &warn_once(index));
         (0..count).map(service).collect()
     }
