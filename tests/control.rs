@@ -29,7 +29,7 @@ fn the_status_says_what_a_stop_would_do_and_does_none_of_it() {
     for place in Place::both() {
         let port = free_port();
         let mut run = place.run(&format!(
-            "sh -c 'actor as:helper up hang & actor serve:{port} up hang; true'"
+            "sh -c 'actor as:helper up hang & actor serve:{port} up hang | cat; true'"
         ));
         run.up("helper");
         run.up("actor");
@@ -49,8 +49,8 @@ fn the_status_says_what_a_stop_would_do_and_does_none_of_it() {
                 .map(|it| it[key].clone())
                 .collect::<Value>()
         };
-        assert_eq!(each("when"), json!(["at once", "later", "next"]));
-        assert_eq!(each("ports"), json!([[], [], [port]]));
+        assert_eq!(each("when"), json!(["at once", "later", "next", "later"]));
+        assert_eq!(each("ports"), json!([[], [], [port], []]));
         assert!(run.log().is_empty());
         run.stop_when_up("actor").ends("clean shutdown", 0);
     }

@@ -28,6 +28,7 @@ Variables:
 
 Exit status:
   0         the command stopped cleanly when asked
+  1         a hook, a service, a probe or an order failed
   2         a second request forced the exit
   137       the shutdown timeout ran out
   125       lameduck's own error; nothing was started

@@ -38,6 +38,27 @@ impl Typed {
             let words = matches.get_raw(id).into_iter().flatten();
             words.map(OsString::from).collect()
         };
+        let command = words(options::COMMAND);
+        // It would pass for a cluster of letters.
+        for word in arguments
+            .iter()
+            .take(arguments.len() - command.len())
+            .skip(1)
+        {
+            let name = word
+                .as_bytes()
+                .split(|&byte| byte == b'=')
+                .next()
+                .unwrap_or_default();
+            if let Some(option) =
+                options::all().find(|it| name.strip_prefix(b"-") == Some(it.long.as_bytes()))
+            {
+                return Err(format!(
+                    "unknown option '-{0}'; did you mean --{0}?",
+                    option.long
+                ));
+            }
+        }
         let is_typed = |id: &&str| {
             matches.try_contains_id(id).is_ok_and(|it| it)
                 && matches.value_source(id) == Some(clap::parser::ValueSource::CommandLine)
@@ -53,7 +74,7 @@ impl Typed {
             .map(|(name, value)| (String::from_utf8_lossy(name).into_owned(), value.to_vec()))
             .filter(|(name, value)| !platform::is_service_link(name, value));
         Ok(Self {
-            command: words(options::COMMAND),
+            command,
             flags: typed.map(|long| (long, words(long))).collect(),
             variables: variables.collect(),
         })
@@ -129,6 +150,7 @@ impl Typed {
             }
             items.into_iter().try_for_each(&mut *accept).map_err(|why| {
                 let (dashes, joint) = if is_flag { ("--", ' ') } else { ("", '=') };
+                let why = if text.starts_with(b"--") { "it is missing" } else { why };
                 // Never the value, which may hold a secret.
                 let (hidden, example) = (hidden_cause(text), option.example());
                 format!("bad value for {dashes}{origin}: {why}{hidden}; try {dashes}{origin}{joint}{example}")

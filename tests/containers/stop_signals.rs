@@ -52,14 +52,15 @@ fn a_resize_is_no_request(docker_options: &str) {
     upstream.up("actor");
     // In a session of its own, since httpd stops if it hears the terminal itself.
     let script = format!(
-        "setsid {HTTPD} & trap \"stty size\" WINCH; trap exit TERM; echo trapped; while :; do sleep 0.1; done"
+        "until stty size | grep -q 97; do sleep 0.1; done; setsid {HTTPD} & trap \"stty size\" WINCH; trap exit TERM; echo trapped; while :; do sleep 0.1; done"
     );
     let mut pty = Pty::start(&format!(
         "docker run -it {docker_options} --network host --name {} -e PORT={port} -e UPSTREAM={upstream_port} {} sh -c '{script}'",
         name.0,
         debian_image_stopped_by("WINCH")
     ));
-    let mut screen = pty.read_to("trapped");
+    // A window has a size from the start, which a new pty has not.
+    let mut screen = pty.resize(30, 97).read_to("trapped");
     await_status(port, "/", 200);
     for rows in [31, 32, 33] {
         screen += &pty.resize(rows, 97).read_to(&format!("{rows} 97"));

@@ -8,7 +8,7 @@ use super::view::View;
 use crate::lifecycle::event::Time;
 use crate::lifecycle::note::Named;
 use crate::plan::Reach;
-use crate::process::Pid;
+use crate::process::{Pid, Pipe};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Forecast {
@@ -54,6 +54,10 @@ pub fn forecast(
                 .rev()
                 .map(|&child| (child, depth + 1)),
         );
+        if decision.why == Why::NextAfterShell && member.pipe() == Some(Pipe::Fed) && !member.serves
+        {
+            decision.why = Why::Reader;
+        }
         let is_in_group = root.map(Pid::as_group) == Some(member.process.group);
         if order.reach == Reach::WholeGroup && is_in_group && history.is_none() {
             (decision.why, decision.signal) = (Why::WithGroup, order.signal);
