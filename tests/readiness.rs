@@ -34,6 +34,7 @@ fn readiness_fails_at_the_request_and_liveness_lasts_until_the_exit() {
 #[test]
 fn the_endpoint_speaks_enough_http_and_controls_nothing() {
     let (_run, port) = with_health(Place::Wrapper, "actor hang");
+    await_status(port, "/readyz", 200);
     let endless = format!("GET /readyz HTTP/1.1\r\nA: {}", "a".repeat(8192 - 25));
     for (request, start, end) in [
         ("HEAD /readyz HTTP/1.1\r\n\r\n", "HTTP/1.1 200 ", "\r\n\r\n"),

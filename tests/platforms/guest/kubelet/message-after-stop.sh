@@ -5,7 +5,7 @@
 source /opt/lib/pods.sh
 
 create_pod_running /lameduck --report=/dev/termination-log -- \
-  /busybox sh -c 'echo "queue \"mail\" is empty" >/dev/termination-log; exec /actor up hang'
+  /busybox sh -c 'echo "queue \"mail\" is empty" >/dev/termination-log; exec /actor listen up hang'
 container=$(ready_container_id)
 eventually holds "$kept/log" 'actor up'
 # Not by deleting the pod, after which the kubelet would show no status.
