@@ -32,7 +32,7 @@ impl Opt {
 
     /// Options that do something other than supervise have none: it would replace every run.
     pub fn variable(&self) -> Option<String> {
-        let name = self.long.to_ascii_uppercase().replace('-', "_");
+        let name = self.long.to_ascii_uppercase().replace("-", "_");
         let tasks = [
             &PROBE, &EXPLAIN, &HELP, &VERSION, &STATUS, &JSON, &RESTART, &SIGNAL, &PID,
         ];

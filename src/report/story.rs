@@ -330,7 +330,7 @@ fn decided(process: &Named, decision: Decision) -> String {
 }
 
 fn named(process: &Named) -> String {
-    let name = process.name.replace('\\', "\\\\").replace('"', "\\\"");
+    let name = process.name.replace("\\", "\\\\").replace("\"", "\\\"");
     format!("{} \"{name}\"", process.pid)
 }
 
