@@ -22,9 +22,8 @@ Values:
   SIGNAL    TERM, sigterm, 15, RTMIN+3
 
 Variables:
-  An option that is a setting has a variable, which its flag beats:
-  LAMEDUCK_SHUTDOWN_TIMEOUT=8s, LAMEDUCK_BATCH=true, LAMEDUCK_DRAIN_PORT=80,443
-  LAMEDUCK_LOG takes an env_logger filter, such as debug
+  Each setting has a variable, which its flag beats:
+  LAMEDUCK_GRACE=8s, LAMEDUCK_DRAIN=true
 
 Exit status:
   0         the command stopped cleanly when asked

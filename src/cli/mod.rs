@@ -74,7 +74,7 @@ fn errand(typed: &Typed) -> Result<Option<Errand>, String> {
         (None, _) if has_pid => "--pid goes with --status, --restart or --signal",
         (Some(_), Some(_)) => "give only one of --status, --restart and --signal",
         (Some(_), _) if !typed.command().is_empty() => {
-            "--status, --restart and --signal talk to a running lameduck, and take no command"
+            "--status, --restart and --signal take no command"
         }
         (errand, _) => return Ok(errand),
     };
