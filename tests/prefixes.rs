@@ -2,7 +2,6 @@
 
 use crate::support::services::{script, service, start};
 use crate::support::{Place, Scratch, eventually, is_root};
-use std::io::Read;
 use std::process::{Child, Stdio};
 
 const STEP: &str = "once = true\noutput = 'prefixed'";
@@ -66,13 +65,7 @@ fn a_slow_reader_gets_everything_and_each_stream_stays_its_own() {
         "",
     );
     eventually("it has begun", || scratch.read("log") == "a | began\n");
-    let mut output = String::new();
-    child
-        .stdout
-        .take()
-        .unwrap()
-        .read_to_string(&mut output)
-        .unwrap();
+    let output = std::io::read_to_string(child.stdout.take().unwrap()).unwrap();
     assert!(output.lines().eq((1..=200000).map(|n| format!("a | {n}"))));
     assert!(child.wait().unwrap().success());
 }
@@ -170,13 +163,7 @@ fn restarts_behind_a_stalled_reader_pile_up_no_pipes_and_lose_no_line() {
         "{open:?}"
     );
     crate::support::processes::kill(pid, "TERM");
-    let mut output = String::new();
-    child
-        .stdout
-        .take()
-        .unwrap()
-        .read_to_string(&mut output)
-        .unwrap();
+    let output = std::io::read_to_string(child.stdout.take().unwrap()).unwrap();
     child.wait().unwrap();
     assert_eq!(output.lines().filter(|it| *it == "a | cut").count(), runs());
 }

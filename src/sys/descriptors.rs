@@ -1,6 +1,7 @@
 //! The descriptors that lameduck inherits.
 
 use super::folder::numbers_in;
+use super::places::is_kind;
 use crate::process::User;
 use nix::fcntl::{self, FcntlArg, OFlag};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -30,7 +31,7 @@ pub(super) fn null(flags: OFlag) -> io::Result<OwnedFd> {
 
 pub(super) fn input_is_null() -> bool {
     let is_null = |status: stat::FileStat| {
-        status.st_mode & libc::S_IFMT == libc::S_IFCHR && status.st_rdev == libc::makedev(1, 3)
+        is_kind(&status, libc::S_IFCHR) && status.st_rdev == libc::makedev(1, 3)
     };
     stat::fstat(standard_streams()[0]).is_ok_and(is_null)
 }
@@ -107,7 +108,7 @@ pub fn fill_closed_streams() {
 /// The inode of the pipe that `fd` is, if it is one.
 pub(super) fn pipe_inode(fd: BorrowedFd<'_>) -> Option<u64> {
     let status = stat::fstat(fd).ok()?;
-    (status.st_mode & libc::S_IFMT == libc::S_IFIFO).then_some(status.st_ino)
+    is_kind(&status, libc::S_IFIFO).then_some(status.st_ino)
 }
 
 /// Closes the descriptors above 2 that lameduck inherited. They are told by their lack of

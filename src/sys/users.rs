@@ -123,8 +123,7 @@ pub fn rehearse(user: &User) -> Result<(), Obstacle> {
     // SAFETY: there is only one thread.
     let ForkResult::Parent { child } = unsafe { unistd::fork() }.map_err(Obstacle::Becoming)?
     else {
-        // SAFETY: it only ends the child.
-        unsafe { libc::_exit(assume(user).err().map_or(0, |errno| errno as i32)) }
+        super::exit(assume(user).err().map_or(0, |errno| errno as u8))
     };
     // SAFETY: all zeroes is a valid `siginfo_t`, which the call fills in.
     let wait = |flags: libc::c_int| unsafe {
