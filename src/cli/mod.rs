@@ -1,11 +1,13 @@
 //! Flags and variables as typed, turned into what lameduck is to do.
 
 mod config;
+mod flags;
 mod help;
 pub mod logging;
 pub mod options;
 mod planning;
 mod platform;
+mod refusal;
 mod typed;
 
 pub use typed::Typed;

@@ -1,12 +1,10 @@
 //! The options as they were typed: a flag, or failing that its variable.
 
 use super::options::{self, Opt, Takes};
-use super::platform;
+use super::{flags, platform, refusal};
 use crate::plan::Words;
 use crate::plan::values::{self, Parsed};
-use crate::text::{hidden_cause, up_to_value};
-use clap::ArgMatches;
-use clap::error::ErrorKind;
+use crate::text::hidden_cause;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
@@ -33,32 +31,16 @@ impl Typed {
         arguments: &[&OsStr],
         environment: impl Iterator<Item = &'e [u8]>,
     ) -> Result<Self, String> {
-        let matches = parse(arguments).map_err(|kind| refusal(arguments, kind))?;
+        let matches = flags::parse(arguments).map_err(|kind| refusal::of(arguments, kind))?;
         let words = |id: &str| -> Words {
             let words = matches.get_raw(id).into_iter().flatten();
             words.map(OsString::from).collect()
         };
         let command = words(options::COMMAND);
-        // It would pass for a cluster of letters.
-        for word in arguments
-            .iter()
-            .take(arguments.len() - command.len())
+        let own_words = arguments.iter().take(arguments.len() - command.len());
+        own_words
             .skip(1)
-        {
-            let name = word
-                .as_bytes()
-                .split(|&byte| byte == b'=')
-                .next()
-                .unwrap_or_default();
-            if let Some(option) =
-                options::all().find(|it| name.strip_prefix(b"-") == Some(it.long.as_bytes()))
-            {
-                return Err(format!(
-                    "unknown option '-{0}'; did you mean --{0}?",
-                    option.long
-                ));
-            }
-        }
+            .try_for_each(|word| refusal::check_dashes(word))?;
         let is_typed = |id: &&str| {
             matches.try_contains_id(id).is_ok_and(|it| it)
                 && matches.value_source(id) == Some(clap::parser::ValueSource::CommandLine)
@@ -183,96 +165,4 @@ impl Typed {
     pub fn is_on(&self, option: &Opt) -> Result<bool, String> {
         Ok(self.switch(option)? == Some(true))
     }
-}
-
-/// clap is told only of the options that some word may name. All of them would triple the memory
-/// that lameduck keeps.
-fn parse(arguments: &[&OsStr]) -> Result<ArgMatches, ErrorKind> {
-    let words = || {
-        arguments
-            .iter()
-            .map(|word| word.as_bytes())
-            .take_while(|word| *word != b"--")
-    };
-    let is_named = |option: &Opt| words().any(|word| names(word, option));
-    // `--` can be an option's value too.
-    let is_past_dashes = words().last().is_some_and(|word| word.starts_with(b"-"));
-    let is_named_later = |option: &Opt| {
-        is_past_dashes && arguments.iter().any(|word| names(word.as_bytes(), option))
-    };
-    let mut definition = options::definition(&|option| is_named(option) || is_named_later(option));
-    definition
-        .try_get_matches_from_mut(arguments)
-        .map_err(|error| error.kind())
-}
-
-fn names(word: &[u8], option: &Opt) -> bool {
-    match word {
-        [b'-', b'-', rest @ ..] => rest.starts_with(option.long.as_bytes()),
-        [b'-', letters @ ..] => option.short.is_some_and(|it| letters.contains(&(it as u8))),
-        _ => false,
-    }
-}
-
-/// In words of its own, since clap's would repeat a value.
-fn refusal(arguments: &[&OsStr], kind: ErrorKind) -> String {
-    let good = (1..arguments.len()).rfind(|&count| parse(&arguments[..count]).is_ok());
-    let word = good.map_or("".into(), |count| arguments[count].to_string_lossy());
-    let named = word.split('=').next().unwrap_or_default();
-    let long = named
-        .trim_start_matches('-')
-        .split(' ')
-        .next()
-        .unwrap_or_default();
-    let is_short = |option: &Opt| {
-        !named.starts_with("--") && option.short.is_some_and(|it| named.ends_with(it))
-    };
-    let known = options::all().find(|option| option.long == long || is_short(option));
-    match known.filter(|_| kind != ErrorKind::UnknownArgument) {
-        Some(option) if matches!(option.takes, Takes::One(..) | Takes::Many(..)) => {
-            return format!(
-                "--{0} needs a value; try --{0} {1}",
-                option.long,
-                option.example()
-            );
-        }
-        Some(option) => return format!("--{} takes no value", option.long),
-        None => {}
-    }
-    // By spelling alone, --timeout is closest to --hook-timeout.
-    let longer = options::all().find(|option| option.long.ends_with(&format!("-{long}")));
-    // One slip leaves the start and the end as they were.
-    let likeness = |option: &&Opt| {
-        let (typed, meant) = (long.bytes(), option.long.bytes());
-        let start = typed
-            .clone()
-            .zip(meant.clone())
-            .take_while(|it| it.0 == it.1)
-            .count();
-        start
-            + typed
-                .rev()
-                .zip(meant.rev())
-                .take_while(|it| it.0 == it.1)
-                .count()
-    };
-    let closest = options::all()
-        .max_by_key(likeness)
-        .filter(|it| 2 * likeness(it) > long.len().max(4));
-    let advice = match (hidden_cause(named.as_bytes()), longer.or(closest)) {
-        ("", _) if known.is_some() && named.contains(' ') => {
-            "; an option and its value are two words".into()
-        }
-        ("", Some(similar)) => format!("; did you mean --{}?", similar.long),
-        ("", None) => "; see lameduck --help".into(),
-        (hidden, _) => String::from(hidden),
-    };
-    // In a cluster of letters, the rest may be a value.
-    let is_known = |letter: char| options::all().any(|it| it.short == Some(letter));
-    let letter = long
-        .chars()
-        .find(|&it| !is_known(it))
-        .filter(|_| !named.starts_with("--"));
-    let shown = letter.map_or(up_to_value(&word), |letter| format!("-{letter}"));
-    format!("unknown option '{shown}'{advice}")
 }
