@@ -119,11 +119,9 @@ pub(super) fn pipe_inode(fd: BorrowedFd<'_>) -> Option<u64> {
 pub fn close_inherited(has_opened_few: bool) {
     // SAFETY: no memory is involved.
     let is_open = |&fd: &RawFd| unsafe { libc::fcntl(fd, libc::F_GETFD) } >= 0;
-    let mut open: Vec<RawFd> = (3..FEW).filter(is_open).collect();
-    if !(has_opened_few && open.len() < FEW as usize / 2 && close_range(FEW, RawFd::MAX)) {
-        open = open_or_possible().collect();
-    }
-    for fd in open {
+    let low: Option<Vec<RawFd>> = has_opened_few.then(|| (3..FEW).filter(is_open).collect());
+    let low = low.filter(|low| low.len() < FEW as usize / 2 && close_range(FEW, RawFd::MAX));
+    for fd in low.unwrap_or_else(|| open_or_possible().collect()) {
         // SAFETY: without the flag, nothing in this process owns the descriptor.
         unsafe {
             if libc::fcntl(fd, libc::F_GETFD) == 0 {
