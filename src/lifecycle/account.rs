@@ -31,11 +31,7 @@ impl<'p> Account<'p> {
             0 if self.plan.services[id].once => return None,
             code => code.max(1),
         };
-        Some(Origin {
-            cause,
-            service: Some(id),
-            code,
-        })
+        Some(Origin::of(cause, Some(id), code))
     }
 
     /// Under `--wait-all` a launcher's 0 says nothing of how its daemon ends. The last to end does.

@@ -108,10 +108,10 @@ impl Descendants {
     }
 
     pub fn stop(&mut self, owner: Owner, order: Order, now: Time) {
-        let earlier = self.place(owner).ok().map(|at| self.stoppers.remove(at));
-        let (Ok(place) | Err(place)) = self.place(owner);
-        let stopper = Stopper::new(owner, order, earlier, now);
-        self.stoppers.insert(place, stopper);
+        match self.place(owner) {
+            Ok(place) => self.stoppers[place].renew(order, now),
+            Err(place) => self.stoppers.insert(place, Stopper::new(owner, order, now)),
+        }
     }
 
     /// Stops what is left of `owner`, unless that is known to be nothing or is under way.
@@ -367,6 +367,12 @@ impl Descendants {
 pub struct Shares<'t> {
     table: &'t Table,
     shares: Vec<(u32, Vec<&'t Process>)>,
+}
+
+impl<'t> Shares<'t> {
+    pub fn table(&self) -> &'t Table {
+        self.table
+    }
 }
 
 fn shows_nobody(view: View<'_>) -> bool {

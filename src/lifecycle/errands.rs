@@ -1,11 +1,15 @@
 //! `--status`, `--restart` and `--signal`: whom each means, and when it is answered.
 
-use super::action::{Action, Actions};
+use super::action::{Action, Actions, Depth};
 use super::answer::{Answer, Overview};
-use super::event::Ticket;
+use super::descendants::Shares;
+use super::event::{Owner, Ticket, Time};
 use super::service::State;
 use super::services::Services;
+use super::stops::Stops;
+use super::workload::Workload;
 use crate::plan::{Errand, Plan, ServiceId};
+use crate::process::Coverage;
 use crate::signal::Signal;
 use std::ops::Range;
 
@@ -32,8 +36,9 @@ impl<'p> Errands<'p> {
         }
     }
 
-    pub fn wants_scan(&self) -> bool {
-        !self.awaiting_scan.is_empty()
+    pub fn wanted_scan(&self) -> Option<(Range<ServiceId>, Depth)> {
+        let everything = (0..self.plan.services.len(), Depth::Full);
+        (!self.awaiting_scan.is_empty()).then_some(everything)
     }
 
     pub fn take(
@@ -84,9 +89,27 @@ impl<'p> Errands<'p> {
         chore
     }
 
-    pub fn on_overview(&mut self, overview: &Overview, actions: &mut Actions) {
+    pub fn on_scan(
+        &mut self,
+        shares: &Shares<'_>,
+        (workload, stops): (&Workload<'_>, &Stops<'_>),
+        now: Time,
+        actions: &mut Actions,
+    ) {
+        let (services, descendants) = (workload.services(), stops.descendants());
+        let service = |id: ServiceId| {
+            let owner = Owner::Service(id);
+            let condition = services.condition(id, descendants.is_stopping(owner), now);
+            let view = descendants.view(shares, owner);
+            (condition, stops.forecast((id, view), services, now))
+        };
         for (ticket, as_json) in self.awaiting_scan.drain(..) {
-            let status = overview.clone();
+            let status = Overview {
+                readiness: workload.readiness(stops),
+                uptime: now,
+                is_blind: shares.table().coverage == Coverage::Blind,
+                services: (0..self.plan.services.len()).map(service).collect(),
+            };
             actions.push(Action::Answer(ticket, Answer::Status { status, as_json }));
         }
     }

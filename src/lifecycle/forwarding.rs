@@ -1,6 +1,6 @@
 //! Who gets a signal that is no stop request, and when it turns out to be one after all.
 
-use super::action::Actions;
+use super::action::{Actions, Depth};
 use super::descendants::Descendants;
 use super::event::{Owner, Time};
 use super::stopper::{Family, Member, View};
@@ -82,9 +82,10 @@ impl<'p> Forwarding<'p> {
     }
 
     /// Those that must be scanned before a signal can go on.
-    pub fn to_scan(&self) -> Option<Range<ServiceId>> {
+    pub fn wanted_scan(&self) -> Option<(Range<ServiceId>, Depth)> {
         let all = self.awaiting_scan.iter().map(|it| self.receivers(it));
-        all.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+        let ids = all.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))?;
+        Some((ids, Depth::Signals))
     }
 
     pub fn forward(&mut self, passing: Passing, descendants: &Descendants, actions: &mut Actions) {

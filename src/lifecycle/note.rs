@@ -1,7 +1,8 @@
 //! What the lifecycle has to say, for the log and the report.
 
 use super::event::{Hook, Owner};
-use super::outcome::Cause;
+use super::outcome::{Cause, End, Manner, Work};
+use super::service::Fate;
 use super::stopper::Decision;
 use crate::plan::budget::Step;
 use crate::plan::{CheckId, ServiceId};
@@ -59,6 +60,24 @@ pub enum Note {
     HookCutShort,
     /// With the connections that are open to drained ports and the requests in flight, if known.
     DrainRanOut(Option<(usize, usize)>),
+}
+
+impl Note {
+    /// Of a service's root. There is an `end` if it was being stopped.
+    pub(super) fn of_exit(id: ServiceId, status: Status, end: Option<End>, fate: Fate) -> Self {
+        match end.map(|end| (end.work, end.manner)) {
+            Some((Work::Wrapper { .. }, Manner::Obeyed(_))) => Self::WrapperEnded(id),
+            _ => Self::ServiceEnded {
+                id,
+                status,
+                as_asked: end.is_some_and(|end| end.manner != Manner::Failed),
+                restart_in: match fate {
+                    Fate::RestartIn(pause) => Some(pause),
+                    Fate::Linger | Fate::End(_) => None,
+                },
+            },
+        }
+    }
 }
 
 /// The first few of some processes, and how many there were.

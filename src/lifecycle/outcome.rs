@@ -28,6 +28,14 @@ pub struct Origin {
 }
 
 impl Origin {
+    pub fn of(cause: Cause, service: Option<ServiceId>, code: u8) -> Self {
+        Self {
+            cause,
+            service,
+            code,
+        }
+    }
+
     /// The service whose failure this is. The command's own exit is nobody's.
     pub fn culprit(self, plan: &Plan) -> Option<ServiceId> {
         self.service

@@ -23,9 +23,9 @@ pub struct Request {
     at: Time,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Effect {
-    Stop,
+    Stop(Request),
     Force,
     Nothing,
 }
@@ -37,8 +37,8 @@ pub struct Requests {
 }
 
 impl Requests {
-    pub fn first(&self) -> Option<Request> {
-        self.first
+    pub fn has_come(&self) -> bool {
+        self.first.is_some()
     }
 
     pub fn is_forced(&self) -> bool {
@@ -56,7 +56,7 @@ impl Requests {
             None => {
                 let is_listed = plan.stop_on.contains(received.signal);
                 let rewritten = plan.rewrite(received.signal).filter(|_| is_listed);
-                self.first = Some(Request {
+                let request = self.first.insert(Request {
                     signal: rewritten.unwrap_or(Signal::TERM),
                     programs_signal: (!is_listed).then_some(received.signal),
                     is_rewritten: rewritten.is_some_and(|it| it != received.signal),
@@ -65,7 +65,7 @@ impl Requests {
                     at: now,
                 });
                 actions.tell(Note::Requested(received.signal));
-                Effect::Stop
+                Effect::Stop(*request)
             }
             Some(first) if came_at < first.at + DUPLICATE_WINDOW || self.is_forced => {
                 Effect::Nothing

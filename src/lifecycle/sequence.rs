@@ -9,10 +9,8 @@ use crate::plan::{Phase, Plan};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Stage {
-    /// No stop has begun.
+    /// No step has begun.
     Running,
-    /// A stop has begun, and its first step is due.
-    Begun,
     In(Step),
     /// The steps are over, or a second request cut them off. Only SIGKILL is still waited for.
     Clearing,
@@ -29,6 +27,16 @@ pub enum Call {
     StopPhase(Phase),
     KillEverything,
     Exit,
+}
+
+/// How things stood when the stop began.
+#[derive(Clone, Copy, Debug)]
+pub struct Beginning {
+    pub at: Time,
+    /// Only so many of the services have anything to stop.
+    pub reached: usize,
+    /// Without it, the steps that are there for its sake are left out.
+    pub has_traffic: bool,
 }
 
 /// What the steps wait for.
@@ -48,7 +56,6 @@ pub struct Sequence<'p> {
     stage: Stage,
     /// The last comes next.
     steps_to_come: Vec<Step>,
-    stop_began: Option<Time>,
     step_began: Time,
     hooks: Hooks,
 }
@@ -59,7 +66,6 @@ impl<'p> Sequence<'p> {
             plan,
             stage: Stage::Running,
             steps_to_come: Vec::new(),
-            stop_began: None,
             step_began: Time::ZERO,
             hooks: Hooks::new(plan.hook_timeout),
         }
@@ -69,29 +75,18 @@ impl<'p> Sequence<'p> {
         &mut self.hooks
     }
 
-    pub fn stop_began(&self) -> Option<Time> {
-        self.stop_began
-    }
-
-    pub fn is_stopping_a_phase(&self) -> bool {
-        matches!(self.stage, Stage::In(Step::Stop(_)))
-    }
-
     pub fn has_ended(&self) -> bool {
         self.stage == Stage::Ended
     }
 
-    /// Only the first `reached` services have anything to stop. Without `has_traffic`, the steps
-    /// that are there for its sake are left out.
-    pub fn begin(&mut self, reached: usize, has_traffic: bool, now: Time) {
-        let unreached = self.plan.services.get(reached).map(|it| it.phase);
+    fn choose_steps(&mut self, beginning: Beginning) {
+        let unreached = self.plan.services.get(beginning.reached).map(|it| it.phase);
         let is_needed = |step: &Step| match (*step, unreached) {
             (Step::Stop(phase), Some(unreached)) => phase < unreached,
-            (step, _) => has_traffic || !step.is_wait(),
+            (step, _) => beginning.has_traffic || !step.is_wait(),
         };
         let steps = budget::steps(self.plan).into_iter().map(|(step, _)| step);
         self.steps_to_come = steps.filter(is_needed).rev().collect();
-        (self.stage, self.stop_began) = (Stage::Begun, Some(now));
     }
 
     pub fn cut_off(&mut self, actions: &mut Actions) {
@@ -115,10 +110,17 @@ impl<'p> Sequence<'p> {
     }
 
     /// `None` while the current step goes on.
-    pub fn advance(&mut self, awaited: Awaited, now: Time, actions: &mut Actions) -> Option<Call> {
+    pub fn advance(
+        &mut self,
+        beginning: Beginning,
+        awaited: Awaited,
+        now: Time,
+        actions: &mut Actions,
+    ) -> Option<Call> {
         self.hooks.advance(now, actions);
         match self.stage {
-            Stage::Running | Stage::Ended => return None,
+            Stage::Running => self.choose_steps(beginning),
+            Stage::Ended => return None,
             Stage::In(step) if step.is_wait() && !awaited.server => {
                 self.hooks.cut_short(actions);
                 self.steps_to_come.retain(|step| !step.is_wait());
@@ -132,7 +134,7 @@ impl<'p> Sequence<'p> {
             Stage::In(Step::PostStopHook) => return Some(Call::KillEverything),
             Stage::Clearing if awaited.any_stop => return None,
             Stage::Clearing => return Some(Call::Exit),
-            Stage::Begun | Stage::In(_) => {}
+            Stage::In(_) => {}
         }
         Some(self.begin_next_step(now, actions))
     }

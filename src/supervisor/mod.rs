@@ -131,7 +131,8 @@ impl Supervisor<'_> {
             self.outputs.write_files(folder, now);
             if let Pause::Exit(ending) = pause {
                 self.outputs.record_end(ending, 0, folder, now);
-                self.farewell = Some(Farewell::new(ending, self.lifecycle.deadlines(), now));
+                let deadlines = self.lifecycle.deadlines(ending.outcome);
+                self.farewell = Some(Farewell::new(ending, deadlines, now));
             }
             let leave =
                 |it: &mut Farewell| it.advance(&mut self.prefixer, &mut self.outputs, folder, now);

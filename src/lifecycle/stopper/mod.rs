@@ -59,32 +59,37 @@ pub struct Stopper {
     owner: Owner,
     order: Order,
     began: Time,
-    last_call: Option<Time>,
-    deadline: Option<Time>,
     state: State,
     asking: Asking,
     overran: bool,
 }
 
 impl Stopper {
-    /// It takes over what an `earlier` stop of the same owner has done.
-    pub fn new(owner: Owner, order: Order, earlier: Option<Self>, now: Time) -> Self {
-        let notice = |timeout: Duration| (timeout / 10).min(EARLIEST_LAST_CALL);
-        let (state, asking) = match earlier {
-            Some(earlier) if earlier.is_killing() => (earlier.state, earlier.asking),
-            Some(earlier) => (State::Opening, earlier.asking),
-            None => (State::Opening, Asking::default()),
-        };
+    pub fn new(owner: Owner, order: Order, now: Time) -> Self {
         Self {
             owner,
             order,
             began: now,
-            last_call: order.timeout.map(|timeout| now + timeout - notice(timeout)),
-            deadline: order.timeout.map(|timeout| now + timeout),
-            state,
-            asking,
+            state: State::Opening,
+            asking: Asking::default(),
             overran: false,
         }
+    }
+
+    /// The clock starts again, but nobody is asked twice and SIGKILL is not taken back.
+    pub fn renew(&mut self, order: Order, now: Time) {
+        (self.order, self.began, self.overran) = (order, now, false);
+        if !self.is_killing() {
+            self.state = State::Opening;
+        }
+    }
+
+    fn deadline(&self) -> Option<Time> {
+        Some(self.began + self.order.timeout?)
+    }
+
+    fn last_call(&self) -> Option<Time> {
+        Some(self.deadline()? - (self.order.timeout? / 10).min(EARLIEST_LAST_CALL))
     }
 
     pub fn owner(&self) -> Owner {
@@ -118,7 +123,7 @@ impl Stopper {
 
     /// The SIGKILL deadline, while it is still to be met.
     pub fn pending_deadline(&self) -> Option<Time> {
-        self.deadline.filter(|_| !self.is_killing())
+        self.deadline().filter(|_| !self.is_killing())
     }
 
     /// When it must see a scan to go on.
@@ -126,7 +131,7 @@ impl Stopper {
         match self.state {
             State::Opening => Some(Time::ZERO),
             State::Asking => self
-                .last_call
+                .last_call()
                 .into_iter()
                 .chain(self.asking.next_change())
                 .min(),
@@ -139,7 +144,7 @@ impl Stopper {
     /// When it acts without a scan.
     pub fn timer(&self) -> Option<Time> {
         match self.state {
-            State::Doomed(_) => self.deadline,
+            State::Doomed(_) => self.deadline(),
             State::Killing { give_up, .. } => Some(give_up),
             State::Opening | State::Asking | State::AfterLastCall { .. } => None,
         }
@@ -147,8 +152,9 @@ impl Stopper {
 
     /// Acts on the timer. Returns whether it gives up on what SIGKILL has not ended.
     pub fn advance(&mut self, handles: Handles, now: Time, actions: &mut Actions) -> bool {
+        let is_due = self.deadline().is_some_and(|deadline| now >= deadline);
         match &mut self.state {
-            State::Doomed(names) if self.deadline.is_some_and(|deadline| now >= deadline) => {
+            State::Doomed(names) if is_due => {
                 let names = std::mem::take(names);
                 self.kill(handles, now, actions);
                 actions.tell(Note::Killed(self.owner, names));
@@ -206,7 +212,7 @@ impl Stopper {
             return;
         }
         if view.table.coverage != Coverage::Partial
-            && !is_due(self.deadline)
+            && !is_due(self.deadline())
             && !self.is_past_last_call()
         {
             let (is_blind, times) = (view.table.coverage == Coverage::Blind, (self.began, now));
@@ -217,7 +223,7 @@ impl Stopper {
                 false => self.asking.go_on(&self.order, view, times, watch, actions),
             }
             self.state = State::Asking;
-            if let Some(deadline) = self.deadline.filter(|_| is_due(self.last_call)) {
+            if let Some(deadline) = self.deadline().filter(|_| is_due(self.last_call())) {
                 let names = self.asking.last_call(&self.order, view, times, actions);
                 if names.count > 0
                     || (is_blind && self.asking.last_call_blindly(&self.order, handles, actions))
@@ -231,7 +237,7 @@ impl Stopper {
         }
         let name_at = match self.state {
             State::AfterLastCall { name_at } => Some(name_at),
-            _ => self.deadline,
+            _ => self.deadline(),
         };
         if is_due(name_at) {
             self.state = State::Doomed(Names::of_living(members));

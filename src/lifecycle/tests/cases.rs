@@ -2,7 +2,7 @@
 
 use super::driver::*;
 use crate::lifecycle::*;
-use crate::plan::{Check, Restart, ShutdownTimeout};
+use crate::plan::{Check, CheckId, Purpose, Restart, ShutdownTimeout};
 use crate::process::{Coverage, Group, Process, Sender};
 use std::time::Duration;
 

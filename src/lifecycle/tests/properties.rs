@@ -5,7 +5,7 @@ use super::scenario::scenario;
 use super::world::World;
 use crate::lifecycle::stopper::{KILL_WAIT, NAMING_LEAD};
 use crate::lifecycle::*;
-use crate::plan::{Check, SecondSignal, budget};
+use crate::plan::{Check, CheckId, Phase, Purpose, SecondSignal, budget};
 use crate::seeded;
 use crate::signal::SignalSet;
 use proptest::prelude::*;
