@@ -2,16 +2,11 @@
 
 use super::driver::*;
 use crate::lifecycle::*;
-use crate::plan::{Check, CheckId, Purpose, Restart, ShutdownTimeout};
+use crate::plan::ShutdownTimeout;
 use crate::process::{Coverage, Group, Process, Sender};
 use std::time::Duration;
 
 const TERM: Signal = Signal::TERM;
-const READY: CheckId = CheckId {
-    service: 0,
-    purpose: Purpose::Ready,
-};
-const DONE: Status = Status::Exited(0);
 
 #[test]
 fn a_queued_signal_is_dropped_once_its_pid_is_free() {
@@ -126,39 +121,6 @@ fn a_request_that_waited_behind_a_long_turn_is_still_a_duplicate() {
 }
 
 #[test]
-fn the_back_off_doubles_to_ten_seconds_and_starts_over_after_a_long_run() {
-    let plan = with_service(|service| service.restart = Restart::Always);
-    let mut driver = Driver::new(&plan);
-    let mut pid = 10;
-    let mut crash_after = |millis: u64| {
-        driver.sent_within(millis);
-        let notes = driver.exit(pid, Status::Exited(1)).notes();
-        let Note::ServiceEnded {
-            restart_in: Some(pause),
-            ..
-        } = notes[0]
-        else {
-            panic!("{notes:?}")
-        };
-        pid = driver.next_pid;
-        driver.sent_within(pause.as_millis() as u64 - 1);
-        assert_eq!(
-            (driver.next_pid, driver.lifecycle.readiness()),
-            (pid, Readiness::Unready)
-        );
-        driver.sent_within(1);
-        pause.as_millis()
-    };
-    let pauses = [0, 0, 0, 0, 0, 0, 0, 0, 9_999, 10_000, 0].map(&mut crash_after);
-    assert_eq!(
-        pauses,
-        [
-            100, 200, 400, 800, 1600, 3200, 6400, 10_000, 10_000, 100, 200
-        ]
-    );
-}
-
-#[test]
 fn the_commands_failure_outranks_an_earlier_one_of_a_service() {
     let plan = with_service(|_| {});
     let mut driver = Driver::new(&plan);
@@ -167,85 +129,4 @@ fn the_commands_failure_outranks_an_earlier_one_of_a_service() {
         .exit(10, Status::Exited(5))
         .exit(20, Status::Exited(6));
     assert_eq!(driver.ending(), Some((Outcome::Failed, 6)));
-}
-
-#[test]
-fn the_last_call_comes_a_tenth_before_the_deadline_and_two_seconds_at_most() {
-    for (timeout, last_call) in [(10_000, 9_000), (60_000, 58_000)] {
-        let mut plan = lone();
-        plan.services[0].shutdown_timeout = ShutdownTimeout::After(Duration::from_millis(timeout));
-        let mut driver = Driver::new(&plan);
-        driver.processes = vec![catching(TERM, process(10, 1, 10)), process(11, 10, 10)];
-        let sent = driver.signal(TERM).sent_within(timeout);
-        assert_eq!(
-            sent[..3],
-            [
-                (0, 10, TERM),
-                (last_call, 11, TERM),
-                (timeout, -10, Signal::KILL)
-            ]
-        );
-    }
-}
-
-#[test]
-fn what_sigkill_does_not_end_is_waited_for_two_seconds_or_as_the_grace_allows() {
-    for (grace, given_up) in [(None, 27_000), (Some(26), 25_700)] {
-        let mut plan = lone();
-        plan.grace = grace.map(Duration::from_secs);
-        let mut driver = Driver::new(&plan);
-        driver.signal(TERM).sent_within(given_up - 1);
-        driver.now += Duration::from_millis(1);
-        assert_eq!(driver.ending(), Some((Outcome::TimedOut, 137)));
-    }
-}
-
-#[test]
-fn a_check_is_tried_quickly_until_it_passes_and_fails_after_three_tries() {
-    let mut plan = lone();
-    plan.services[0].ready_check = Some(Check::Tcp(Vec::new()));
-    let mut driver = Driver::new(&plan);
-    let mut answer = |passes: bool| {
-        driver.tell(Event::Dialled(
-            READY,
-            passes.then_some(()).ok_or(String::new()),
-        ));
-        let before = std::mem::replace(&mut driver.now, driver.lifecycle.next_wake().unwrap());
-        assert!(
-            driver
-                .settle()
-                .contains(&Action::Dial(READY, Duration::from_secs(2)))
-        );
-        (
-            (driver.now - before).as_millis(),
-            driver.lifecycle.readiness().word(),
-        )
-    };
-    assert_eq!(
-        [false; 7].map(&mut answer).map(|it| it.0),
-        [5, 10, 20, 40, 80, 100, 100]
-    );
-    let seen = [true, false, false, false, true].map(&mut answer);
-    assert_eq!(
-        seen.map(|it| it.1),
-        ["ready", "ready", "ready", "unready", "ready"]
-    );
-    assert_eq!(seen.map(|it| it.0), [1000; 5]);
-    assert!(
-        driver
-            .signal(TERM)
-            .settle()
-            .contains(&Action::HangUp(READY))
-    );
-}
-
-#[test]
-fn a_hung_check_is_killed_and_the_next_try_waits_until_it_has_gone() {
-    let mut plan = lone();
-    plan.services[0].ready_check = Some(Check::Exec(Vec::new()));
-    let mut driver = Driver::new(&plan);
-    assert_eq!(driver.sent_within(3000)[0], (2000, -20, Signal::KILL));
-    assert_eq!(driver.next_pid, 30);
-    driver.exit(20, Status::Killed(Signal::KILL)).settle();
-    assert_eq!(driver.next_pid, 40);
 }

@@ -8,6 +8,20 @@ use crate::socket::Socket;
 use std::time::Duration;
 
 pub const COMMAND: Pid = Pid(10);
+pub const DONE: Status = Status::Exited(0);
+pub const DIED: Status = Status::Killed(Signal::TERM);
+pub const KILLED: Status = Status::Killed(Signal::KILL);
+pub const NEVER: [u64; 0] = [];
+pub const SURROUNDINGS: Surroundings = Surroundings {
+    is_pid_1: false,
+    adopts_orphans: true,
+    most_at_once: 3,
+    is_interactive: false,
+};
+
+pub fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
 
 pub fn lone() -> Plan {
     Plan::new(vec![plan::Service::command(vec!["command".into()])])
@@ -16,6 +30,7 @@ pub fn lone() -> Plan {
 /// A service in phase 0, and after it the command.
 pub fn with_service(change: impl FnOnce(&mut plan::Service)) -> Plan {
     let mut service = plan::Service {
+        name: "service".into(),
         phase: Phase::Numbered(0),
         ..plan::Service::command(vec!["service".into()])
     };
@@ -54,10 +69,14 @@ pub struct Driver<'p> {
     /// What scans find.
     pub processes: Vec<Process>,
     pub coverage: Coverage,
+    pub has_unlisted_child: bool,
     pub connections: Option<Vec<Socket>>,
     /// Children get pids from 10 up, in steps of 10.
     pub next_pid: i32,
     pub takes_terminal: bool,
+    /// Otherwise a child is stuck before its `execve`.
+    pub children_start: bool,
+    pub scan_cost: Duration,
     pub actions: Vec<Action>,
 }
 
@@ -68,24 +87,32 @@ impl<'p> Driver<'p> {
     }
 
     pub fn start(plan: &'p Plan, is_pid_1: bool, is_interactive: bool) -> Self {
-        let surroundings = Surroundings {
-            is_pid_1,
-            adopts_orphans: true,
-            most_at_once: 3,
-            is_interactive,
-        };
-        let mut driver = Self {
+        let mut driver = Self::unstarted(
+            plan,
+            Surroundings {
+                is_pid_1,
+                is_interactive,
+                ..SURROUNDINGS
+            },
+        );
+        driver.settle();
+        driver
+    }
+
+    pub fn unstarted(plan: &'p Plan, surroundings: Surroundings) -> Self {
+        Self {
             lifecycle: Lifecycle::new(plan, surroundings),
             now: Time::ZERO,
             processes: Vec::new(),
             coverage: Coverage::Whole,
+            has_unlisted_child: false,
             connections: Some(Vec::new()),
             next_pid: COMMAND.0,
-            takes_terminal: is_interactive,
+            takes_terminal: surroundings.is_interactive,
+            children_start: true,
+            scan_cost: Duration::ZERO,
             actions: Vec::new(),
-        };
-        driver.settle();
-        driver
+        }
     }
 
     pub fn tell(&mut self, event: Event) -> &mut Self {
@@ -106,6 +133,10 @@ impl<'p> Driver<'p> {
         self.signal_from(Sender::Other, signal, None)
     }
 
+    pub fn ctrl_c(&mut self) -> &mut Self {
+        self.signal_from(Sender::Kernel, Signal::INT, None)
+    }
+
     /// Its children become lameduck's.
     pub fn exit(&mut self, pid: i32, status: Status) -> &mut Self {
         let place = self.processes.iter().position(|it| it.pid == Pid(pid));
@@ -118,6 +149,21 @@ impl<'p> Driver<'p> {
             status,
             tty: None,
         }))
+    }
+
+    pub fn answer_scan(&mut self) {
+        let table = Table {
+            processes: self.processes.clone(),
+            coverage: self.coverage,
+            connections: self.connections.clone(),
+            has_unlisted_child: self.has_unlisted_child,
+            cost: self.scan_cost,
+        };
+        // Only one scan is cut short.
+        if self.coverage == Coverage::Partial {
+            self.coverage = Coverage::Whole;
+        }
+        self.tell(Event::Scanned(table));
     }
 
     /// Carries out all that is due, and returns it.
@@ -143,22 +189,11 @@ impl<'p> Driver<'p> {
                         child,
                         took_terminal,
                     });
-                    self.tell(Event::Started(owner, Ok(())));
-                }
-                Action::Scan(_) => {
-                    let table = Table {
-                        processes: self.processes.clone(),
-                        coverage: self.coverage,
-                        connections: self.connections.clone(),
-                        has_unlisted_child: false,
-                        cost: Duration::ZERO,
-                    };
-                    // Only one scan is cut short.
-                    if self.coverage == Coverage::Partial {
-                        self.coverage = Coverage::Whole;
+                    if self.children_start {
+                        self.tell(Event::Started(owner, Ok(())));
                     }
-                    self.tell(Event::Scanned(table));
                 }
+                Action::Scan(_) => self.answer_scan(),
                 Action::Recheck(key) => {
                     let is_it = |it: &&Socket| it.talk.is_some_and(|talk| talk.key == key);
                     let socket = self.connections.iter().flatten().find(is_it).cloned();
@@ -179,20 +214,12 @@ impl<'p> Driver<'p> {
             .collect()
     }
 
-    /// The same over the next `millis`, each with its time. A group is negative, and everyone is 0.
-    pub fn sent_within(&mut self, millis: u64) -> Vec<(u64, i32, Signal)> {
-        let (mut sent, end) = (Vec::new(), self.now + Duration::from_millis(millis));
+    /// What `pick` finds in the actions of the next `millis`, each with its time.
+    pub fn within<T>(&mut self, millis: u64, pick: impl Fn(&Action) -> Option<T>) -> Vec<(u64, T)> {
+        let (mut picked, end) = (Vec::new(), self.now + ms(millis));
         loop {
             let now = self.now.as_millis() as u64;
-            sent.extend(self.settle().iter().filter_map(|action| match *action {
-                Action::Send(_, Signal::CONT) => None,
-                Action::Send(Target::Process(pid), signal) => Some((now, pid.0, signal)),
-                Action::Send(Target::Leader(Pid(id)) | Target::Group(Group(id)), signal) => {
-                    Some((now, -id, signal))
-                }
-                Action::Send(Target::Everyone, signal) => Some((now, 0, signal)),
-                _ => None,
-            }));
+            picked.extend(self.settle().iter().filter_map(&pick).map(|it| (now, it)));
             match self.lifecycle.next_wake().filter(|&wake| wake <= end) {
                 Some(wake) => {
                     assert!(wake > self.now, "it spins");
@@ -202,7 +229,68 @@ impl<'p> Driver<'p> {
             }
         }
         self.now = end;
-        sent
+        picked
+    }
+
+    pub fn wait(&mut self, millis: u64) -> &mut Self {
+        self.within(millis, |_| None::<()>);
+        self
+    }
+
+    /// When the actions that `are_wanted` come.
+    pub fn times(&mut self, millis: u64, are_wanted: impl Fn(&Action) -> bool) -> Vec<u64> {
+        let found = self.within(millis, |action| are_wanted(action).then_some(()));
+        found.into_iter().map(|it| it.0).collect()
+    }
+
+    pub fn times_told(&mut self, millis: u64, note: Note) -> Vec<u64> {
+        self.times(
+            millis,
+            |action| matches!(action, Action::Tell(it) if *it == note),
+        )
+    }
+
+    /// A group is negative, and everyone is 0.
+    pub fn sent_within(&mut self, millis: u64) -> Vec<(u64, i32, Signal)> {
+        let sent = self.within(millis, |action| match *action {
+            Action::Send(_, Signal::CONT) => None,
+            Action::Send(Target::Process(pid), signal) => Some((pid.0, signal)),
+            Action::Send(Target::Leader(Pid(id)) | Target::Group(Group(id)), signal) => {
+                Some((-id, signal))
+            }
+            Action::Send(Target::Everyone, signal) => Some((0, signal)),
+            _ => None,
+        });
+        sent.into_iter()
+            .map(|(at, (whom, signal))| (at, whom, signal))
+            .collect()
+    }
+
+    pub fn starts_within(&mut self, millis: u64) -> Vec<(u64, Owner)> {
+        self.within(millis, |action| match action {
+            Action::Start(start) => Some(start.owner),
+            _ => None,
+        })
+    }
+
+    pub fn scans_within(&mut self, millis: u64) -> Vec<(u64, Scan)> {
+        self.within(millis, |action| match action {
+            Action::Scan(scan) => Some(scan.clone()),
+            _ => None,
+        })
+    }
+
+    pub fn exit_within(&mut self, millis: u64) -> Option<(u64, Ending)> {
+        let mut exits = self.within(millis, |action| match *action {
+            Action::Exit(ending) => Some(ending),
+            _ => None,
+        });
+        exits.pop()
+    }
+
+    pub fn readiness(&mut self) -> Readiness {
+        self.settle();
+        self.lifecycle.readiness()
     }
 
     pub fn notes(&mut self) -> Vec<Note> {

@@ -1,12 +1,22 @@
 //! The lifecycle against a model kernel, and against events written out by hand.
 
 mod cases;
+mod checks;
+mod cuts;
+mod daemons;
+mod drain;
 mod driver;
+mod errands;
 mod kernel;
+mod killing;
+mod notify;
 mod properties;
 mod results;
 mod rule;
+mod scans;
 mod scenario;
+mod sequence;
+mod services;
 mod shapes;
 mod signals;
 mod terminal;

@@ -7,8 +7,6 @@ use crate::plan::{Reach, ShutdownTimeout};
 use crate::process::{Coverage, Group, Pipe, Process};
 use std::time::Duration;
 
-const DONE: Status = Status::Exited(0);
-const DIED: Status = Status::Killed(TERM);
 const INT: Signal = Signal::INT;
 
 /// Who has been asked, and when, shortly before the last call, if nobody ends.
@@ -332,4 +330,236 @@ fn a_process_that_one_scan_misses_is_not_taken_for_the_traps() {
     driver.processes.push(missed);
     let sent = driver.exit(10, DONE).sent_within(1000);
     assert_eq!(sent, [(350, 11, TERM)]);
+}
+
+#[test]
+fn each_reason_is_given_once_and_the_first_signal_is_announced() {
+    let plan = lone();
+    let mut driver = stopping(
+        &plan,
+        [trap(10, 1), background(job(11, 10)), server(12, 10)],
+    );
+    let told = driver.within(1000, |action| match action {
+        Action::Tell(Note::Asked(0, TERM, _)) => Some(None),
+        Action::Tell(Note::Decided(whom, decision, _)) => Some(Some((whom.pid.0, decision.why))),
+        _ => None,
+    });
+    assert_eq!(
+        told,
+        [
+            (0, Some((10, Why::Root))),
+            (0, None),
+            (0, Some((11, Why::TrapsBackground))),
+            (0, Some((12, Why::EndlessForeground)))
+        ]
+    );
+}
+
+#[test]
+fn a_follower_that_feeds_a_seeker_ends_by_itself() {
+    for seeker in ["head -n1", "grep -q up"] {
+        let processes = [
+            trap(10, 1),
+            named(11, 10, "tail -f log"),
+            piped(named(12, 10, seeker)),
+        ];
+        assert_eq!(asked(processes), [(0, 10)]);
+    }
+}
+
+#[test]
+fn a_script_that_only_waits_for_idlers_is_endless() {
+    let script = |line| {
+        asked([
+            trap(10, 1),
+            named(11, 10, "sh"),
+            background(named(12, 11, line)),
+        ])
+    };
+    assert_eq!(script("sleep inf"), [(0, 10), (0, 11)]);
+    assert_eq!(script("job"), [(0, 10)]);
+}
+
+#[test]
+fn a_program_that_blocks_the_signal_handles_it_but_a_shell_does_not() {
+    let blocking = |mut process: Process| {
+        process.details.blocked = process.details.blocked.with(TERM);
+        process
+    };
+    assert_eq!(asked([blocking(job(10, 1)), job(11, 10)]), [(0, 10)]);
+    assert_eq!(
+        asked([blocking(named(10, 1, "sh")), server(11, 10)]),
+        [(0, 10)]
+    );
+}
+
+#[test]
+fn a_server_that_replaces_an_asked_shell_is_asked_at_once_and_a_job_at_the_last_call() {
+    let plan = lone();
+    let after_exec = |successor: Process| {
+        let mut driver = stopping(&plan, [trap(10, 1)]);
+        driver.wait(0).processes[0] = successor;
+        driver.sent_within(24_000)
+    };
+    assert_eq!(after_exec(server(10, 1)), [(100, 10, TERM)]);
+    assert_eq!(after_exec(job(10, 1)), [(23_000, 10, TERM)]);
+    assert_eq!(after_exec(trap(10, 1)), []);
+    assert_eq!(after_exec(named(10, 1, "")), []);
+}
+
+#[test]
+fn one_that_ignores_the_signal_is_asked_once_it_stops_doing_so_but_the_root_only_once() {
+    let plan = lone();
+    let deaf = |process| ignoring(&[TERM], process);
+    let mut driver = stopping(&plan, [job(10, 1), deaf(job(11, 10))]);
+    assert_eq!(driver.sent_within(500), [(0, 10, TERM)]);
+    driver.processes[1] = job(11, 10);
+    assert_eq!(driver.sent_within(100), [(600, 11, TERM)]);
+    assert_eq!(
+        stopping(&plan, [deaf(job(10, 1))]).sent_within(24_000),
+        [(0, 10, TERM)]
+    );
+}
+
+#[test]
+fn a_chosen_signal_goes_only_to_the_root_and_to_those_whom_it_suits() {
+    let (quit, winch, tstp, hup) = (Signal::QUIT, Signal::WINCH, Signal::TSTP, Signal::HUP);
+    let unknown = |mut process: Process| {
+        process.details.caught = None;
+        process
+    };
+    let signal_of = |chosen, process: Process| {
+        let mut plan = lone();
+        plan.services[0].stop_signal = Some(chosen);
+        let mut driver = stopping(&plan, [process.clone()]);
+        if process.pid != COMMAND {
+            driver.processes.push(job(10, 1));
+            driver.exit(10, DONE);
+        }
+        driver.sent()[0].1
+    };
+    let shell = || named(10, 1, "bash");
+    for (chosen, process, expected) in [
+        (quit, job(10, 1), quit),
+        (quit, unknown(job(10, 1)), quit),
+        (quit, shell(), quit),
+        (quit, ignoring(&[quit], shell()), TERM),
+        (quit, unknown(shell()), TERM),
+        (hup, job(11, 1), hup),
+        (hup, ignoring(&[hup], job(11, 1)), TERM),
+        (quit, catching(quit, job(11, 1)), quit),
+        (quit, job(11, 1), TERM),
+        (tstp, job(11, 1), TERM),
+        (winch, job(11, 1), TERM),
+        (hup, unknown(job(11, 1)), hup),
+        (quit, unknown(job(11, 1)), TERM),
+        (winch, unknown(job(11, 1)), TERM),
+        (INT, unknown(job(11, 1)), TERM),
+        (quit, unknown(named(11, 1, "nginx")), quit),
+    ] {
+        assert_eq!(
+            signal_of(chosen, process.clone()),
+            expected,
+            "{chosen} {process:?}"
+        );
+    }
+    let plan = lone();
+    let sent = running(&plan, [unknown(job(10, 1))])
+        .signal(INT)
+        .sent_within(24_000);
+    assert_eq!(sent, [(0, 10, INT), (23_000, 10, TERM)]);
+    assert_eq!(
+        stopping(&plan, [unknown(job(10, 1))]).sent_within(24_000),
+        [(0, 10, TERM)]
+    );
+    assert_eq!(
+        stopping(&plan, [named(10, 1, "puma")]).sent_within(24_000),
+        [(0, 10, TERM)]
+    );
+}
+
+#[test]
+fn what_a_command_leaves_when_it_ends_unasked_gets_term() {
+    let mut plan = lone();
+    plan.services[0].stop_signal = Some(Signal::HUP);
+    assert_eq!(
+        running(&plan, [job(10, 1), job(11, 10)])
+            .exit(10, DONE)
+            .sent(),
+        [(11, TERM)]
+    );
+}
+
+#[test]
+fn the_whole_group_is_asked_once_and_a_single_child_alone() {
+    let mut plan = Plan {
+        reach: Reach::WholeGroup,
+        ..lone()
+    };
+    let mut driver = stopping(&plan, [server(10, 1), job(11, 10), process(12, 10, 12)]);
+    assert_eq!(
+        driver.sent_within(24_000),
+        [(0, -10, TERM), (23_000, 12, TERM)]
+    );
+
+    plan.reach = Reach::SingleChild;
+    let busy_shell = Process {
+        state: 'R',
+        ..trap(10, 1)
+    };
+    let mut driver = stopping(&plan, [busy_shell, background(job(11, 10)), server(12, 10)]);
+    assert_eq!(driver.sent_within(1000), [(0, 10, TERM)]);
+    assert_eq!(driver.exit(10, DONE).sent(), [(11, TERM), (12, TERM)]);
+}
+
+#[test]
+fn a_reader_has_a_second_unless_it_serves_or_its_pipe_was_spent_before_the_stop() {
+    let spent = |process| reading("pipe", Some(Pipe::Spent), process);
+    assert_eq!(
+        asked([
+            job(10, 1),
+            spent(job(11, 10)),
+            piped(job(12, 10)),
+            piped(server(13, 10))
+        ]),
+        [(0, 10), (0, 11), (0, 13)]
+    );
+    assert_eq!(asked([piped(job(10, 1))]), [(0, 10)]);
+    let plan = lone();
+    let mut driver = running(&plan, [job(10, 1), spent(job(11, 10))]);
+    assert_eq!(driver.exit(10, DONE).sent_within(2000), [(1000, 11, TERM)]);
+}
+
+#[test]
+fn what_appears_after_a_handler_was_asked_may_have_been_told_too() {
+    let plan = lone();
+    for parent in [1, 10, 11] {
+        let mut driver = stopping(&plan, [server(10, 1), job(11, 10)]);
+        driver.wait(0).processes.push(job(12, parent));
+        driver.wait(100).exit(11, DONE).exit(10, DONE);
+        assert_eq!(driver.sent_within(1000), [(350, 12, TERM)]);
+    }
+}
+
+#[test]
+fn a_trap_stirs_when_it_reaps_or_its_server_stops_listening() {
+    let plan = lone();
+    let changes: [fn(&mut [Process]); 2] = [
+        |all| all[0].reaped_faults += 1,
+        |all| all[1].details.listeners.clear(),
+    ];
+    for change in changes {
+        let mut driver = stopping(
+            &plan,
+            [trap(10, 1), listening(background(named(11, 10, "uwsgi")))],
+        );
+        change(&mut driver.wait(0).processes);
+        assert_eq!(driver.sent_within(20_000), []);
+    }
+}
+
+#[test]
+fn flock_is_passed_over_only_while_it_runs_something() {
+    assert_eq!(asked([named(10, 1, "flock"), job(11, 10)]), [(0, 11)]);
+    assert_eq!(asked([named(10, 1, "flock")]), [(0, 10)]);
 }

@@ -79,6 +79,23 @@ pub fn connection(received: u64, sent: u64) -> Socket {
     }
 }
 
+pub fn busy() -> Socket {
+    connection(1, 9)
+}
+
+pub fn idle() -> Socket {
+    connection(9, 1)
+}
+
+pub fn talking(mut socket: Socket, change: impl FnOnce(&mut Talk)) -> Socket {
+    change(socket.talk.as_mut().unwrap());
+    socket
+}
+
+pub fn numbered(cookie: u32, socket: Socket) -> Socket {
+    talking(socket, |talk| talk.key.id[10] = cookie)
+}
+
 pub fn running(plan: &Plan, processes: impl Into<Vec<Process>>) -> Driver<'_> {
     let mut driver = Driver::new(plan);
     driver.processes = processes.into();

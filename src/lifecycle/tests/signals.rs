@@ -3,7 +3,7 @@
 use super::driver::*;
 use super::shapes::*;
 use crate::lifecycle::*;
-use crate::plan::Reach;
+use crate::plan::{Reach, Restart};
 use crate::process::{Coverage, Group, Process, Sender};
 
 const HUP: Signal = Signal::HUP;
@@ -87,4 +87,29 @@ fn a_resize_is_no_request_and_does_not_stop_httpd() {
     assert_eq!(sent(Sender::Kernel, window(true)), [(10, WINCH)]);
     assert_eq!(sent(Sender::Other, window(true)), [(-10, WINCH)]);
     assert_eq!(sent(Sender::Other, window(false)), [(10, TERM)]);
+}
+
+#[test]
+fn a_services_leftovers_get_no_reload_but_the_commands_do() {
+    let mut plan = with_service(|it| it.restart = Restart::Always);
+    plan.services.pop();
+    let mut driver = running(&plan, [job(10, 1), server(11, 10)]);
+    assert_eq!(driver.exit(10, KILLED).wait(0).signal(HUP).sent(), []);
+    let plan = lone();
+    let mut driver = running(&plan, [job(10, 1), server(11, 10)]);
+    assert_eq!(
+        driver.exit(10, KILLED).wait(0).signal(HUP).sent(),
+        [(-10, HUP)]
+    );
+}
+
+#[test]
+fn a_reload_reaches_a_command_that_has_left_its_group_and_nobody_else_outside_it() {
+    let plan = lone();
+    let processes = [
+        catching(HUP, process(10, 1, 5)),
+        job(11, 10),
+        catching(HUP, process(12, 10, 12)),
+    ];
+    assert_eq!(running(&plan, processes).signal(HUP).sent(), [(10, HUP)]);
 }

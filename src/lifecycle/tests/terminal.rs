@@ -187,3 +187,76 @@ fn with_no_command_lameduck_answers_ctrl_z_itself() {
         Some(&RESUME)
     );
 }
+
+#[test]
+fn only_the_command_is_started_with_the_terminal_and_it_is_taken_back_at_the_end() {
+    let plan = with_service(|_| {});
+    for is_interactive in [false, true] {
+        let mut driver = Driver::unstarted(
+            &plan,
+            Surroundings {
+                is_interactive,
+                ..SURROUNDINGS
+            },
+        );
+        let wishes = driver.within(0, |action| match action {
+            Action::Start(start) => Some(start.wants_terminal),
+            _ => None,
+        });
+        assert_eq!(wishes, [(0, false), (0, is_interactive)]);
+        assert_eq!(driver.lifecycle.has_lent_terminal(), is_interactive);
+        let taken_back = driver
+            .signal(Signal::TERM)
+            .times(60_000, |it| *it == TAKE_BACK);
+        assert_eq!(taken_back.len(), usize::from(is_interactive));
+    }
+}
+
+#[test]
+fn a_ctrl_c_stops_the_whole_group_unless_the_command_should_have_heard_it() {
+    let (plan, relay) = (lone(), Action::RelayCtrlC(COMMAND));
+    let mut driver = Driver::new(&plan);
+    assert!(
+        driver
+            .signal_from(Sender::Kernel, Signal::INT, OURS)
+            .settle()
+            .contains(&relay)
+    );
+    assert!(driver.lifecycle.is_stopping());
+
+    let mut driver = Driver::start(&plan, false, true);
+    assert_eq!(
+        driver
+            .signal_from(Sender::Kernel, Signal::INT, OURS)
+            .settle(),
+        [LEND, relay]
+    );
+    assert!(!driver.lifecycle.is_stopping());
+    driver
+        .signal_from(Sender::Kernel, Signal::INT, OURS)
+        .exit(10, DONE);
+    assert!(!driver.settle().contains(&Action::RelayCtrlC(COMMAND)));
+}
+
+#[test]
+fn a_sigint_that_lameduck_passed_on_is_not_taken_for_a_key() {
+    let mut plan = lone();
+    plan.stop_on = plan.stop_on.without(Signal::INT);
+    let mut driver = Driver::start(&plan, false, true);
+    assert_eq!(driver.signal(Signal::INT).sent(), [(-10, Signal::INT)]);
+    let (process, status) = (driver.processes.remove(0), Status::Killed(Signal::INT));
+    driver.tell(Event::Exited(Exit {
+        process,
+        status,
+        tty: COMMANDS,
+    }));
+    assert!(!driver.exit_within(0).unwrap().1.interrupted);
+}
+
+#[test]
+fn only_the_first_sigstop_asks_for_the_terminal() {
+    let plan = lone();
+    let mut driver = Driver::new(&plan);
+    assert_eq!(driver.tell(suspended(Signal::STOP, SHELLS)).settle(), []);
+    assert_eq!(driver.tell(suspended(Signal::STOP, OURS)).settle(), []);
+}
