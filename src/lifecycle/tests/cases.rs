@@ -130,3 +130,46 @@ fn the_commands_failure_outranks_an_earlier_one_of_a_service() {
         .exit(20, Status::Exited(6));
     assert_eq!(driver.ending(), Some((Outcome::Failed, 6)));
 }
+
+#[test]
+fn an_owner_is_remembered_through_scans_that_could_not_have_shown_it() {
+    let plan = with_service(|_| {});
+    for coverage in [Coverage::Whole, Coverage::Partial] {
+        let mut driver = Driver::new(&plan);
+        driver.processes.push(process(11, 10, 11));
+        driver.tell(Event::Errand(Ticket(1), Errand::Status { as_json: false }));
+        driver.wait(0).processes.retain(|it| it.pid == Pid(20));
+        driver.signal(Signal::HUP).wait(0);
+        driver.coverage = coverage;
+        if coverage == Coverage::Partial {
+            driver
+                .tell(Event::Errand(Ticket(1), Errand::Status { as_json: false }))
+                .wait(0);
+        }
+        driver.signal(TERM).wait(0).exit(20, DONE);
+        let orphan = process(11, 1, 11);
+        assert_eq!(
+            driver.lifecycle.descendants().owner_of(&orphan),
+            Some(Owner::Service(0))
+        );
+        driver.coverage = Coverage::Whole;
+        driver.settle();
+        assert_eq!(driver.lifecycle.descendants().owner_of(&orphan), None);
+    }
+}
+
+#[test]
+fn one_owners_end_does_not_lose_anothers_orphans() {
+    let mut plan = with_service(|step| step.once = true);
+    plan.services[1].ready_check = Some(crate::plan::Check::Exec(Vec::new()));
+    let mut driver = Driver::new(&plan);
+    driver.processes.push(process(11, 10, 11));
+    driver.tell(Event::Errand(Ticket(1), Errand::Status { as_json: false }));
+    driver.wait(0).exit(10, DONE).wait(0).exit(30, DONE).wait(0);
+    for orphan in [process(11, 1, 11), process(12, 1, 10)] {
+        assert_eq!(
+            driver.lifecycle.descendants().owner_of(&orphan),
+            Some(Owner::Service(0))
+        );
+    }
+}

@@ -176,9 +176,9 @@ fn a_hung_service_that_sigkill_does_not_end_is_replaced_all_the_same() {
     });
     let mut driver = Driver::new(&plan);
     let asked_at = fail_until(&mut driver, LIVE, is_signal) as u64;
-    driver.wait(27_000).processes.remove(0);
-    let restarts = driver.tell(Event::Childless).starts_within(1000);
-    assert_eq!(restarts, [(asked_at + 27_100, Owner::Service(0))]);
+    // It has its 27 s twice: as the service, and then as its own leftover.
+    let restarts = driver.starts_within(54_000);
+    assert_eq!(restarts, [(asked_at + 54_000, Owner::Service(0))]);
 }
 
 #[test]

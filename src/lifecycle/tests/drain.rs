@@ -174,19 +174,20 @@ fn a_service_is_drained_in_its_own_turn_unless_it_has_ended() {
 fn a_crash_ends_that_services_drain_and_no_other() {
     let mut plan = with_service(|it| (it.drain, it.restart) = (Some(ms(3000)), Restart::Always));
     plan.services.insert(0, plan.services[0].clone());
-    plan.services
-        .iter_mut()
-        .take(2)
-        .for_each(|it| it.is_replica = true);
     let mut driver = Driver::new(&plan);
-    driver.processes[0] = server(10, 1);
-    driver.processes[1] = listening(process(20, 1, 20));
+    driver.processes[1] = listening(catching(TERM, process(20, 1, 20)));
+    driver.processes.push(server(11, 10));
     driver.connections = Some(vec![busy()]);
     let restart = Event::Errand(Ticket(1), Errand::Restart("service".into()));
     driver.tell(restart).wait(100).exit(10, Status::Exited(1));
-    assert_eq!(driver.starts_within(0), [(100, Owner::Service(0))]);
-    driver.processes[2] = listening(process(40, 1, 40));
-    assert_eq!(driver.sent_within(10_000), [(8000, 20, TERM)]);
+    assert_eq!(
+        driver.sent_within(25_000)[..3],
+        [
+            (100, 11, TERM),
+            (3000, 20, TERM),
+            (25_100, -10, Signal::KILL)
+        ]
+    );
 }
 
 #[test]

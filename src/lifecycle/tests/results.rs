@@ -290,3 +290,9 @@ fn a_typed_ctrl_c_interrupts_the_run_if_it_ends_work() {
     let plan = with_service(|step| step.once = true);
     assert_eq!(ending(&plan, &alone, &[(10, DONE)]), (true, 130));
 }
+
+#[test]
+fn dying_of_a_known_programs_own_signal_is_obeying() {
+    let nginx = catching(Signal::QUIT, named(10, 1, "nginx"));
+    assert_eq!(code(&lone(), [nginx], &[(10, Status::Exited(131))]), 0);
+}

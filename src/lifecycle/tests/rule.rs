@@ -563,3 +563,14 @@ fn flock_is_passed_over_only_while_it_runs_something() {
     assert_eq!(asked([named(10, 1, "flock"), job(11, 10)]), [(0, 11)]);
     assert_eq!(asked([named(10, 1, "flock")]), [(0, 10)]);
 }
+
+#[test]
+fn a_shell_that_ignores_the_signal_is_treated_as_one_with_a_trap() {
+    let plan = lone();
+    let mut driver = stopping(&plan, [ignoring(&[TERM], named(10, 1, "sh"))]);
+    driver.wait(0).processes.push(job(11, 10));
+    assert_eq!(
+        driver.wait(100).exit(10, DONE).sent_within(23_000),
+        [(23_000, 11, TERM)]
+    );
+}

@@ -34,7 +34,8 @@ fn an_idle_run_reads_nothing_not_even_for_a_plain_signal() {
     let plan = with_service(|step| step.once = true);
     let mut driver = Driver::new(&plan);
     driver.processes.push(process(11, 1, 11));
-    driver.exit(10, DONE).wait(0).exit(11, DONE);
+    assert_eq!(scan_times(driver.exit(10, DONE), 0), NEVER);
+    driver.exit(11, DONE);
     assert_eq!(scan_times(driver.signal(Signal::ALRM), 1000), NEVER);
     assert_eq!(driver.lifecycle.next_wake(), None);
 }
@@ -96,7 +97,7 @@ fn a_scan_yields_to_a_deadline_but_one_that_follows_sigkill_is_whole_and_shallow
 fn no_scan_comes_between_the_naming_and_sigkill() {
     let plan = lone();
     let mut driver = stopping(&plan, [server(10, 1), job(11, 10)]);
-    driver.wait(24_999).exit(11, DONE);
+    driver.wait(24_999).exit(10, DONE);
     assert_eq!(scan_times(&mut driver, 0), NEVER);
 }
 

@@ -247,3 +247,29 @@ fn the_last_output_may_take_what_the_stop_has_left() {
     assert_eq!(deadlines(Outcome::Forced), (Time::ZERO, ms(60_700)));
     assert_eq!(deadlines(Outcome::Exited), (Time::MAX, Time::MAX));
 }
+
+#[test]
+fn a_second_request_does_not_wait_for_the_timeout_that_is_running() {
+    let plan = lone();
+    let mut driver = stopping(&plan, [server(10, 1)]);
+    assert_eq!(driver.wait(100).signal(TERM).sent()[0], (-10, KILL));
+    let notes = driver.exit(10, KILLED).notes();
+    assert!(
+        matches!(notes[..], [Note::ServiceEnded { as_asked: true, .. }]),
+        "{notes:?}"
+    );
+}
+
+#[test]
+fn an_orphan_that_comes_after_the_last_child_has_gone_is_still_stopped() {
+    let mut plan = lone();
+    plan.services[0].words.clear();
+    let mut driver = Driver::new(&plan);
+    driver
+        .tell(Event::Childless)
+        .wait(100)
+        .processes
+        .push(process(50, 1, 50));
+    assert_eq!(driver.signal(TERM).sent(), [(50, TERM)]);
+    assert!(driver.wait(100).signal(TERM).sent().contains(&(-50, KILL)));
+}
