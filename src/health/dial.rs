@@ -1,6 +1,6 @@
 //! One try of a network check, advanced as its socket becomes ready or time runs out.
 
-use super::{LONGEST_HEAD, read_more};
+use super::head::{LONGEST_HEAD, read_more};
 use crate::lifecycle::{Time, Verdict};
 use crate::plan::Check;
 use crate::sys::poll::{Interest, Watchlist};

@@ -1,6 +1,6 @@
 //! `--health-listen`: `/readyz` and `/livez`, one request for each connection.
 
-use super::{LONGEST_HEAD, read_more};
+use super::head::{LONGEST_HEAD, read_more};
 use crate::lifecycle::{Readiness, Time};
 use crate::plan::Listen;
 use crate::sys::poll::{Interest, Watchlist};

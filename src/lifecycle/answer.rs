@@ -1,9 +1,11 @@
 //! What a client that has come with an errand is told.
 
+use super::decision::Decision;
+use super::note::Named;
 use super::service::Condition;
 use super::services::Readiness;
-use super::stopper::Forecast;
 use crate::plan::ServiceId;
+use crate::process::Pid;
 use crate::signal::Signal;
 use std::ops::Range;
 use std::time::Duration;
@@ -24,4 +26,16 @@ pub struct Overview {
     /// There is no usable `/proc`, so no process is listed.
     pub is_blind: bool,
     pub services: Vec<(Condition, Vec<Forecast>)>,
+}
+
+/// What a stop would do to one process.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Forecast {
+    pub process: Named,
+    pub parent: Pid,
+    pub depth: usize,
+    /// Those that it listens on and its parent does not.
+    pub ports: Vec<u16>,
+    pub decision: Decision,
+    pub may_be_held: bool,
 }

@@ -26,7 +26,7 @@ pub struct Cuts {
 
 /// Stricter than a drain's test: here a doubt must not raise a false alarm. Where the clock cannot
 /// tell, all the requests but one must have had replies of as many segments each.
-fn is_request(socket: &Socket) -> bool {
+fn awaits_reply(socket: &Socket) -> bool {
     let is_unanswered = |talk: Talk| {
         let (requests, replies) = (talk.segments_received, talk.segments_sent);
         let lacks_one =
@@ -59,7 +59,7 @@ impl Cuts {
             .iter()
             .filter_map(|socket| Some((socket, socket.talk?)))
         {
-            match (self.place(talk.key), is_request(socket), socket.state) {
+            match (self.place(talk.key), awaits_reply(socket), socket.state) {
                 (Ok(place), true, _) => self.followed[place] = (talk, id),
                 (Err(place), true, _) => self.followed.insert(place, (talk, id)),
                 // It was answered, or the client gave up.
@@ -69,9 +69,9 @@ impl Cuts {
                 (_, false, _) => self.on_closed(talk),
             }
         }
-        if sockets.iter().any(|socket| is_request(socket)) {
+        if sockets.iter().any(|socket| awaits_reply(socket)) {
             // So that the requests that come after these are seen too.
-            watch.wait_for(sockets, is_request, now);
+            watch.wait_for(sockets, awaits_reply, now);
             if !std::mem::replace(&mut self.is_subscribed, true) {
                 out.push(Action::HearOfClosures);
             }

@@ -1,4 +1,4 @@
-//! The stops that are under way, and the sharing out of a process table among them.
+//! Which owners are being stopped or waited for, and who is in charge of each process meanwhile.
 
 use super::action::{Actions, Depth, Scan};
 use super::event::{Hook, Owner, Time};
@@ -6,10 +6,11 @@ use super::note::Note;
 use super::outcome::{End, Role};
 use super::owners::{Handles, Owners};
 use super::pace::{Need, Pace};
+use super::shares::Shares;
 use super::stopper::{Order, Stopper, View};
 use super::traffic::Watch;
 use crate::plan::ServiceId;
-use crate::process::{Coverage, Group, Pid, Process, Status, Table};
+use crate::process::{Group, Pid, Process, Status, Table};
 use std::time::Duration;
 
 /// Even a scan that starts late may take this long, so that the log can name someone.
@@ -27,7 +28,7 @@ pub struct Descendants {
     awaited: Option<Owner>,
     /// Those that other parts want to see in the scan that has been ordered.
     also_scanned: Vec<ServiceId>,
-    /// Finished steps, which the next scan may show to have left nothing.
+    /// Finished `once` services, which the next scan may show to have left nothing.
     maybe_gone: Vec<ServiceId>,
     pace: Pace,
     is_childless: bool,
@@ -99,8 +100,8 @@ impl Descendants {
         self.is_stopping_any() || self.awaited.is_some()
     }
 
-    pub fn look_for_leftovers(&mut self, step: ServiceId) {
-        self.maybe_gone.push(step);
+    pub fn look_for_leftovers(&mut self, id: ServiceId) {
+        self.maybe_gone.push(id);
     }
 
     pub fn wait_for_all_of(&mut self, owner: Owner) {
@@ -259,8 +260,11 @@ impl Descendants {
             None => Need::None,
         };
         let set_times = self.stoppers.iter().filter_map(Stopper::scan_due);
-        let for_steps = self.maybe_gone.first().map(|_| Time::ZERO);
-        set_times.chain(self.pace.due(need)).chain(for_steps).min()
+        let for_leftovers = self.maybe_gone.first().map(|_| Time::ZERO);
+        set_times
+            .chain(self.pace.due(need))
+            .chain(for_leftovers)
+            .min()
     }
 
     /// A scan of all that are watched, and of `others` to the depth given.
@@ -310,24 +314,14 @@ impl Descendants {
         let mut owners = std::mem::take(&mut self.owners);
         owners.remember(table, &assigned, &|owner| self.is_scanned(owner));
         self.owners = owners;
-        let mut shares: Vec<(u32, Vec<&Process>)> = Vec::new();
-        for (process, owner) in table.processes.iter().zip(assigned) {
-            let Some(owner) = owner else { continue };
-            let key = self.in_charge_of(owner).tag().0;
-            match shares.binary_search_by_key(&key, |share| share.0) {
-                Ok(place) => shares[place].1.push(process),
-                Err(place) => shares.insert(place, (key, vec![process])),
-            }
-        }
-        Shares { table, shares }
+        Shares::new(table, assigned, &|owner| self.in_charge_of(owner))
     }
 
     pub fn view<'s>(&self, shares: &'s Shares<'_>, owner: Owner) -> View<'s> {
-        let place = (shares.shares).binary_search_by_key(&owner.tag().0, |share| share.0);
         View {
-            members: place.map_or(&[], |place| &shares.shares[place].1),
+            members: shares.of(owner),
             handles: self.handles(owner),
-            table: shares.table,
+            table: shares.table(),
         }
     }
 
@@ -338,21 +332,21 @@ impl Descendants {
         now: Time,
         actions: &mut Actions,
     ) -> Vec<Gone> {
-        self.pace.on_scan(shares.table.cost, now);
+        self.pace.on_scan(shares.table().cost, now);
         let mut watched: Vec<Owner> = self.stoppers.iter().map(Stopper::owner).collect();
         watched.extend(self.awaited.filter(|&awaited| !self.is_stopping(awaited)));
         for owner in std::mem::take(&mut self.maybe_gone)
             .into_iter()
             .map(Owner::Service)
         {
-            if shows_nobody(self.view(shares, owner)) {
+            if self.view(shares, owner).shows_nobody() {
                 self.owners.release(owner);
             }
         }
         let mut gone = Vec::new();
         for owner in watched {
             let view = self.view(shares, owner);
-            if shows_nobody(view) {
+            if view.shows_nobody() {
                 self.owners.release(owner);
                 gone.push(self.let_go(owner));
             } else if let Ok(place) = self.place(owner) {
@@ -361,29 +355,4 @@ impl Descendants {
         }
         gone
     }
-}
-
-/// The processes of a table, by the tag of who is in charge of them.
-pub struct Shares<'t> {
-    table: &'t Table,
-    shares: Vec<(u32, Vec<&'t Process>)>,
-}
-
-impl<'t> Shares<'t> {
-    pub fn table(&self) -> &'t Table {
-        self.table
-    }
-}
-
-fn shows_nobody(view: View<'_>) -> bool {
-    let could_be_unlisted = match view.table.coverage {
-        Coverage::Whole => false,
-        Coverage::Partial => true,
-        Coverage::Blind => view.handles.group.is_some(),
-    };
-    let could_be_the_child = view.handles.is_last && view.table.has_unlisted_child;
-    view.members.is_empty()
-        && view.handles.root.is_none()
-        && !could_be_unlisted
-        && !could_be_the_child
 }

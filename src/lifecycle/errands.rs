@@ -2,10 +2,10 @@
 
 use super::action::{Action, Actions, Depth};
 use super::answer::{Answer, Overview};
-use super::descendants::Shares;
 use super::event::{Owner, Ticket, Time};
 use super::service::State;
 use super::services::Services;
+use super::shares::Shares;
 use super::stops::Stops;
 use super::workload::Workload;
 use crate::plan::{Errand, Plan, ServiceId};

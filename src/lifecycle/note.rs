@@ -1,9 +1,9 @@
 //! What the lifecycle has to say, for the log and the report.
 
+use super::decision::Decision;
 use super::event::{Hook, Owner};
 use super::outcome::{Cause, End, Manner, Work};
 use super::service::Fate;
-use super::stopper::Decision;
 use crate::plan::budget::Step;
 use crate::plan::{CheckId, ServiceId};
 use crate::process::{Pid, Process, Status};

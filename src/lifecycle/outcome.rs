@@ -185,15 +185,15 @@ pub fn failed_behind_wrapper(id: ServiceId, facts: &[Fact]) -> Option<End> {
 
 /// Whether `work` was left undone by obeying the stop signal. Only a service may die of it cleanly.
 fn is_cut_off(plan: &Plan, id: ServiceId, work: Work, facts: &[Fact]) -> bool {
-    let is_step = plan.services[id].once;
+    let runs_once = plan.services[id].once;
     let Work::Wrapper { serves } = work else {
-        return plan.batch || is_step || !(plan.expects_traffic() || work == Work::Endless);
+        return plan.batch || runs_once || !(plan.expects_traffic() || work == Work::Endless);
     };
     // A wrapper takes the result of what it was waiting for, or else of all that it ran.
     let tell = |is_wanted: fn(Role) -> bool| {
         let is_well = |end: End| match (end.manner, end.work) {
             (Manner::Finished, _) => Some(true),
-            (Manner::Obeyed(_), Work::Endless) => Some(!is_step),
+            (Manner::Obeyed(_), Work::Endless) => Some(!runs_once),
             (Manner::Obeyed(_), Work::Job) => Some(false),
             _ => None,
         };
@@ -206,8 +206,8 @@ fn is_cut_off(plan: &Plan, id: ServiceId, work: Work, facts: &[Fact]) -> bool {
     let of_all = || tell(|role| matches!(role, Role::Wrapped { .. }));
     let has_ended_well = of_main
         .or_else(of_all)
-        .or((serves && !is_step).then_some(true));
-    plan.batch || !(has_ended_well == Some(true) || (plan.expects_traffic() && !is_step))
+        .or((serves && !runs_once).then_some(true));
+    plan.batch || !(has_ended_well == Some(true) || (plan.expects_traffic() && !runs_once))
 }
 
 /// The code, if the stop has cut off the work of `id` and nothing behind it has failed.

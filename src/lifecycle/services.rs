@@ -179,7 +179,7 @@ impl<'p> Services<'p> {
             self.is_started = true;
             return Some(Progress::AllStarted);
         }
-        let are_steps = || self.plan.services.iter().all(|service| service.once);
-        (self.is_started && are_steps()).then_some(Progress::AllDone)
+        let all_run_once = || self.plan.services.iter().all(|service| service.once);
+        (self.is_started && all_run_once()).then_some(Progress::AllDone)
     }
 }

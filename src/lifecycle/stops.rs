@@ -1,8 +1,9 @@
 //! Carrying out stops: a service's drain, then its order, and the scans that move both along.
 
 use super::action::{Action, Actions, Depth, Scan};
+use super::answer::Forecast;
 use super::cuts::Cuts;
-use super::descendants::{Descendants, Gone, Shares};
+use super::descendants::{Descendants, Gone};
 use super::drain::Drains;
 use super::event::{Owner, Time};
 use super::note::Note;
@@ -11,7 +12,8 @@ use super::requests::Request;
 use super::sequence::{Awaited, Beginning};
 use super::service::State;
 use super::services::Services;
-use super::stopper::{self, Forecast, Order, View};
+use super::shares::Shares;
+use super::stopper::{self, Order, View};
 use super::traffic::Watch;
 use crate::plan::budget::{self, Step, Turn};
 use crate::plan::{CheckId, Phase, Plan, ServiceId};

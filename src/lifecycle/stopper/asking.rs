@@ -1,11 +1,12 @@
 //! Carrying out the rule for one owner, up to and with the last call.
 
 use super::family::{Family, Place};
-use super::history::{Exemption, History};
+use super::history::History;
 use super::order::Order;
-use super::rule::{Case, Decision, TELLING_TIME, Why};
+use super::rule::{Case, TELLING_TIME};
 use super::view::View;
 use crate::lifecycle::action::Actions;
+use crate::lifecycle::decision::{Decision, Exemption, Why};
 use crate::lifecycle::event::Time;
 use crate::lifecycle::note::{Names, Note};
 use crate::lifecycle::outcome::{Role, Work};

@@ -207,7 +207,7 @@ impl<'a> Family<'a> {
         let (head, process) = (&self[pipeline[0]], self[pipeline[0]].process);
         let ignored = [Signal::INT, Signal::QUIT].map(|it| process.details.ignored.contains(it));
         // Under `set -m` every command has the shell's input, and a group of its own.
-        let is_job = process.group != shell.process.group
+        let has_own_group = process.group != shell.process.group
             && process.session == shell.process.session
             && process.name != "timeout";
         let certainty = match &process.details.input {
@@ -216,7 +216,9 @@ impl<'a> Family<'a> {
             {
                 return None;
             }
-            Some(input) if has_shells_input(head) && !input.is_read_only_null() && !is_job => {
+            Some(input)
+                if has_shells_input(head) && !input.is_read_only_null() && !has_own_group =>
+            {
                 Certainty::Sure
             }
             _ if head.kind.has(HIDES_INPUT) => Certainty::Hidden,

@@ -3,23 +3,13 @@
 use super::family::{Family, Place};
 use super::history::History;
 use super::order::Order;
-use super::rule::{Case, Decision, Why};
+use super::rule::Case;
 use super::view::View;
+use crate::lifecycle::answer::Forecast;
+use crate::lifecycle::decision::Why;
 use crate::lifecycle::event::Time;
-use crate::lifecycle::note::Named;
 use crate::plan::Reach;
 use crate::process::{Pid, Pipe};
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Forecast {
-    pub process: Named,
-    pub parent: Pid,
-    pub depth: usize,
-    /// Those that it listens on and its parent does not.
-    pub ports: Vec<u16>,
-    pub decision: Decision,
-    pub may_be_held: bool,
-}
 
 /// Each process is followed by those below it. There is a `history` if the stop has begun.
 pub fn forecast(

@@ -2,6 +2,7 @@
 
 use super::family::{Certainty, Family, Member, Place};
 use super::programs::{self, Kind, QUITS_WITH_1, SCHEDULER, WAITS_FOR_POOLS};
+use crate::lifecycle::decision::Exemption;
 use crate::lifecycle::event::Time;
 use crate::lifecycle::outcome::Work;
 use crate::process::{Identity, Pid, Pipe, Process, Session};
@@ -13,15 +14,6 @@ use std::time::Duration;
 const READER_TIME: Duration = Duration::from_secs(1);
 
 const MOST_MISSES: u8 = 3;
-
-/// Why a process, with all that it runs, is left until the last call.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Exemption {
-    StartedByTrap,
-    CronJob,
-    /// Its parent passed the signal on.
-    Told,
-}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Record {

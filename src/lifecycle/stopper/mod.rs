@@ -10,13 +10,12 @@ mod rule;
 mod view;
 
 pub use family::{Family, Member};
-pub use forecast::{Forecast, forecast};
-pub use history::Exemption;
+pub use forecast::forecast;
 pub use order::Order;
-pub use rule::{Decision, Why};
 pub use view::View;
 
 use super::action::Actions;
+use super::answer::Forecast;
 use super::event::{Owner, Time};
 use super::note::{Names, Note};
 use super::outcome::{End, Manner, Role};

@@ -4,10 +4,11 @@
 //! reaches everyone.
 
 use super::family::{Certainty, Family, Member, Place};
-use super::history::{Exemption, History, Record};
+use super::history::{History, Record};
 use super::order::Order;
 use super::programs::{HELD, Kind, STANDS_ASIDE, WAITS_FOR_POOLS};
 use super::view::View;
+use crate::lifecycle::decision::{Decision, Exemption, Why};
 use crate::lifecycle::event::Time;
 use crate::lifecycle::traffic;
 use crate::plan::Reach;
@@ -24,63 +25,6 @@ const STILLNESS: Duration = Duration::from_secs(1);
 /// How long a shell that is between two commands is given to start the next.
 const SETTLING_TIME: Duration = Duration::from_millis(100);
 const SETTLING_POLL: Duration = Duration::from_millis(2);
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Decision {
-    pub why: Why,
-    /// What it gets, whenever it is asked.
-    pub signal: Signal,
-    /// The known program whose own signal that is.
-    pub program: Option<&'static str>,
-    /// When the decision will change by time alone.
-    pub until: Option<Time>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Why {
-    Root,
-    WithGroup,
-    /// Its parent does not handle the signal.
-    InTurn,
-    EndlessForeground,
-    InPlaceOfSu,
-    Orphan,
-    OnlyIdleClients,
-    /// The shell that was asked has turned into a server.
-    Replaced,
-
-    AlreadyAsked,
-    Su,
-    Settling,
-    Held,
-    Reader,
-    ParentsBusiness,
-    /// Its parent has not been asked.
-    BelowAnother,
-    TrapsBackground,
-    LeftToFinish,
-    /// Its shell will die of the signal, and it is asked as an orphan.
-    NextAfterShell,
-    Needed,
-    MayHaveBeenTold,
-    Exempt(Exemption),
-}
-
-impl Why {
-    pub fn is_asking(self) -> bool {
-        matches!(
-            self,
-            Self::Root
-                | Self::WithGroup
-                | Self::InTurn
-                | Self::EndlessForeground
-                | Self::InPlaceOfSu
-                | Self::Orphan
-                | Self::OnlyIdleClients
-                | Self::Replaced
-        )
-    }
-}
 
 /// All that the rule looks at.
 pub struct Case<'a> {

@@ -29,4 +29,18 @@ impl<'a> View<'a> {
             _ => traffic::accepted_by(&self.listeners(), all),
         }
     }
+
+    /// Whether it is sure that no process of the owner is left.
+    pub fn shows_nobody(self) -> bool {
+        let could_be_unlisted = match self.table.coverage {
+            Coverage::Whole => false,
+            Coverage::Partial => true,
+            Coverage::Blind => self.handles.group.is_some(),
+        };
+        let could_be_the_child = self.handles.is_last && self.table.has_unlisted_child;
+        self.members.is_empty()
+            && self.handles.root.is_none()
+            && !could_be_unlisted
+            && !could_be_the_child
+    }
 }

@@ -1,14 +1,26 @@
 //! One `[service.NAME]` table, and the services that it stands for.
 
+use super::fault::{Fault, Key, fault_at};
 use super::variables::{self, Read, Template, Word};
-use super::{Context, Fault, Key, MOST_SERVICES, fault_at};
 use crate::plan::{
-    Check, DEFAULT_DRAIN_TIMEOUT, DEFAULT_START_TIMEOUT, Phase, Restart, Service, Words, values,
+    Check, DEFAULT_DRAIN_TIMEOUT, DEFAULT_START_TIMEOUT, Phase, Restart, Service, ShutdownTimeout,
+    Words, values,
 };
+use crate::process::User;
 use std::cell::Cell;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use toml::de::{DeTable, DeValue};
+
+pub const MOST_SERVICES: usize = 1000;
+
+/// What a file's meaning depends on.
+pub struct Context<'a> {
+    pub variable: &'a dyn Fn(&str) -> Option<OsString>,
+    pub find_user: &'a dyn Fn(&[u8]) -> Result<User, &'static str>,
+    pub user: Option<User>,
+    pub shutdown_timeout: ShutdownTimeout,
+}
 
 /// Each key, with a good value, in the order in which they are read.
 const KEYS: [(&str, &str); 18] = [

@@ -1,41 +1,20 @@
 //! The services file. It is read from toml's spanned tree, so that each error has a line and a key.
 
 mod entry;
+mod fault;
 mod variables;
 
-use super::{Service, ShutdownTimeout};
-use crate::process::User;
+pub use entry::Context;
+
+use super::Service;
 use crate::text::hidden_cause;
-use entry::Entry;
-use std::ffi::OsString;
-use toml::Spanned;
-use toml::de::{DeString, DeTable};
+use entry::{Entry, MOST_SERVICES};
+use fault::{Fault, Key, fault_at};
+use toml::de::DeTable;
 
 pub const LARGEST_FILE: usize = 1 << 20;
 /// The parser takes over a kilobyte for each table, and a hostile file can name half a million.
 pub const MOST_MEMORY: usize = 44 << 20;
-const MOST_SERVICES: usize = 1000;
-
-type Key<'a> = Spanned<DeString<'a>>;
-
-/// What a file's meaning depends on.
-pub struct Context<'a> {
-    pub variable: &'a dyn Fn(&str) -> Option<OsString>,
-    pub find_user: &'a dyn Fn(&[u8]) -> Result<User, &'static str>,
-    pub user: Option<User>,
-    pub shutdown_timeout: ShutdownTimeout,
-}
-
-/// What is wrong, or doubtful, and at which byte of the file.
-struct Fault {
-    offset: usize,
-    message: String,
-}
-
-fn fault_at(key: &Key<'_>, message: String) -> Fault {
-    let offset = key.span().start;
-    Fault { offset, message }
-}
 
 /// The services of all the files that have been read.
 #[derive(Default)]
