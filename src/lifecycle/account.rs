@@ -126,3 +126,25 @@ impl<'p> Account<'p> {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::Service;
+
+    #[test]
+    fn a_fork_loop_leaves_one_fact() {
+        let plan = Plan::new(vec![Service::command(Vec::new())]);
+        let mut account = Account::new(&plan);
+        for code in 1..100 {
+            let status = Status::Exited(code);
+            account.on_unasked_end(
+                (0, Role::Daemon),
+                status,
+                Signal::TERM,
+                &mut Actions::default(),
+            );
+        }
+        assert_eq!(account.facts.len(), 1);
+    }
+}

@@ -220,3 +220,16 @@ fn only_so_many_tries_run_at_once() {
         }]
     );
 }
+
+#[test]
+fn no_check_begins_once_a_stop_has() {
+    let plan = with_service(|it| (it.ready_check, it.live_check) = (Some(Check::Notify), TCP));
+    let ready = Event::Notified(process(10, 1, 10), "READY=1".into());
+    assert_eq!(dials(Driver::new(&plan).signal(TERM).tell(ready)), []);
+
+    let plan = with_service(|it| it.ready_check = TCP);
+    let mut driver = Driver::unstarted(&plan, SURROUNDINGS);
+    driver.children_start = false;
+    let started = Event::Started(Owner::Service(0), Ok(()));
+    assert_eq!(dials(driver.wait(0).signal(TERM).tell(started)), []);
+}

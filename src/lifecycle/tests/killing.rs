@@ -188,3 +188,17 @@ fn with_no_table_all_that_is_left_is_asked_once_by_the_last_service() {
         Some((Outcome::TimedOut, 137))
     );
 }
+
+#[test]
+fn a_death_by_lameducks_own_sigkill_is_no_crash() {
+    let plan = lone();
+    let notes = Driver::new(&plan)
+        .signal(TERM)
+        .wait(25_000)
+        .exit(10, KILLED)
+        .notes();
+    assert!(
+        matches!(notes[..], [Note::ServiceEnded { as_asked: true, .. }]),
+        "{notes:?}"
+    );
+}

@@ -186,7 +186,8 @@ fn a_second_request_kills_everything_and_runs_no_more_steps() {
     );
     assert_eq!(driver.exit(20, KILLED).ending(), Some((Outcome::Forced, 2)));
     assert_eq!(driver.next_pid, 40);
-    assert_eq!(driver.signal(Signal::TSTP).settle(), []);
+    let late = Event::Started(POST_STOP, Err(String::new()));
+    assert_eq!(driver.tell(late).settle(), []);
 }
 
 #[test]

@@ -179,6 +179,8 @@ fn with_no_command_lameduck_answers_ctrl_z_itself() {
         Some(&suspend(Signal::TSTP, false))
     );
     assert_eq!(driver.tell(Event::NotSuspended(None)).settle(), [RESUME]);
+    driver.signal(Signal::TSTP).settle();
+    assert_eq!(driver.signal(Signal::CONT).settle(), [RESUME]);
     assert_eq!(
         Driver::start(&plan, true, false)
             .signal(Signal::TSTP)
@@ -259,4 +261,20 @@ fn only_the_first_sigstop_asks_for_the_terminal() {
     let mut driver = Driver::new(&plan);
     assert_eq!(driver.tell(suspended(Signal::STOP, SHELLS)).settle(), []);
     assert_eq!(driver.tell(suspended(Signal::STOP, OURS)).settle(), []);
+}
+
+#[test]
+fn a_key_that_another_lameduck_relays_is_no_echo() {
+    let plan = lone();
+    let mut driver = Driver::new(&plan);
+    driver.signal_from(Sender::Relay, Signal::INT, None);
+    assert!(driver.settle().contains(&Action::RelayCtrlC(COMMAND)));
+}
+
+#[test]
+fn a_ctrl_c_after_the_command_has_ended_well_interrupts_nothing() {
+    let plan = with_service(|_| {});
+    let mut driver = Driver::new(&plan);
+    driver.exit(20, DONE).wait(0).ctrl_c();
+    assert_eq!(driver.exit(10, DONE).ending(), Some((Outcome::Clean, 0)));
 }
