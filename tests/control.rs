@@ -208,3 +208,28 @@ fn stalled_and_garbled_clients_hold_nothing_up() {
     assert_eq!(status(&run, Place::Wrapper)["state"], "ready");
     run.stop_when_up("actor").ends("clean shutdown", 0);
 }
+
+#[test]
+fn a_stop_is_not_clean_if_a_restart_under_way_is_killed_in_it() {
+    let services = [service(
+        "a",
+        0,
+        "catch:TERM up hang",
+        "shutdown-timeout = 2",
+    )];
+    for place in Place::both() {
+        let mut run = start(
+            place,
+            &services,
+            "actor catch:TERM,USR1 up await:TERM await:USR1",
+        );
+        let _ = ["a", "actor"].map(|name| run.up(name));
+        let mut restart = ask(&run, place, "--restart a");
+        run.expect("a got SIGTERM");
+        run.signal("TERM");
+        restart.exits(1).expect("everything is stopping");
+        run.expect("service \"a\" was killed by SIGKILL");
+        run.signal("USR1");
+        run.ends("shutdown timed out", 137);
+    }
+}

@@ -128,3 +128,25 @@ fn the_report_names_what_ended_the_run() {
         assert_eq!(report(run.exits(code)), (cause.into(), name.into()));
     }
 }
+
+#[test]
+fn a_service_that_ends_in_a_stop_that_the_command_began_is_not_blamed() {
+    let services = [
+        service("asked", 0, "catch:TERM up await:TERM", "restart = 'always'"),
+        service("early", 0, "catch:USR1 up await:USR1", "restart = 'always'"),
+        service("first", 1, "catch:TERM,USR1 up await:TERM await:USR1", ""),
+    ];
+    let mut run = start(
+        Place::Wrapper,
+        &services,
+        "-v actor catch:USR1 up await:USR1",
+    );
+    let [_, early, first, _] = ["asked", "early", "first", "actor"].map(|name| run.up(name));
+    run.signal("USR1");
+    run.expect("first got SIGTERM");
+    processes::kill(early, "USR1");
+    run.expect("service \"early\" exited with code 0");
+    processes::kill(first, "USR1");
+    run.exits(0).expect("service \"asked\" exited with code 0");
+    assert_eq!(run.count("exited with code 0;"), 0);
+}

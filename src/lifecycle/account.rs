@@ -95,7 +95,7 @@ impl<'p> Account<'p> {
         );
     }
 
-    /// The service's turn is over.
+    /// The service's turn is over, or a restart that the stop found under way has overrun.
     pub fn on_stopped(&mut self, id: ServiceId, overran: bool, actions: &mut Actions) {
         // Its own facts are among the last, and a thousand phases would make a search of all slow.
         let is_of_phase =

@@ -38,7 +38,8 @@ pub struct Descendants {
 #[derive(Clone, Copy, Debug)]
 pub struct Gone {
     pub owner: Owner,
-    /// It took the last call or SIGKILL, in its turn of a stop.
+    pub was_in_turn: bool,
+    /// It took the last call or SIGKILL.
     pub overran: bool,
 }
 
@@ -244,8 +245,13 @@ impl Descendants {
     fn let_go(&mut self, owner: Owner) -> Gone {
         self.awaited.take_if(|awaited| *awaited == owner);
         let stopper = self.place(owner).ok().map(|at| self.stoppers.remove(at));
-        let overran = stopper.is_some_and(|it| it.is_in_turn() && it.overran());
-        Gone { owner, overran }
+        let (was_in_turn, overran) =
+            stopper.map_or((false, false), |it| (it.is_in_turn(), it.overran()));
+        Gone {
+            owner,
+            was_in_turn,
+            overran,
+        }
     }
 
     pub fn scan_due(&self) -> Option<Time> {

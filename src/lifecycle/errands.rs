@@ -57,8 +57,12 @@ impl<'p> Errands<'p> {
             Errand::Signal(name, signal) => (name, Some(signal)),
         };
         let ids = self.plan.ids_named(&name);
-        let is_running =
-            |id: ServiceId| matches!(services.state(id), State::Running | State::Lingering { .. });
+        let is_running = |id: ServiceId| {
+            matches!(
+                services.state(id),
+                State::Running | State::Recalled(_) | State::Lingering { .. }
+            )
+        };
         let objection = |id: ServiceId| match signal {
             Some(_) if ids.clone().any(is_running) => None,
             Some(_) => Some("is not running"),

@@ -3,7 +3,7 @@
 use super::decision::Decision;
 use super::event::{Hook, Owner};
 use super::outcome::{Cause, End, Manner, Work};
-use super::service::Fate;
+use super::service::{Fate, May};
 use crate::plan::budget::Step;
 use crate::plan::{CheckId, ServiceId};
 use crate::process::{Pid, Process, Status};
@@ -43,6 +43,8 @@ pub enum Note {
         /// It was being stopped, and exited 0 or ended by a signal that lameduck sent.
         as_asked: bool,
         restart_in: Option<Duration>,
+        /// No stop was under way, and no rule restarts it after such an end.
+        is_final: bool,
     },
     /// It died of the stop signal, as wrappers do. What it ran has the real result.
     WrapperEnded(ServiceId),
@@ -64,13 +66,19 @@ pub enum Note {
 
 impl Note {
     /// Of a service's root. There is an `end` if it was being stopped.
-    pub(super) fn of_exit(id: ServiceId, status: Status, end: Option<End>, fate: Fate) -> Self {
+    pub(super) fn of_exit(
+        id: ServiceId,
+        status: Status,
+        end: Option<End>,
+        (fate, may): (Fate, May),
+    ) -> Self {
         match end.map(|end| (end.work, end.manner)) {
             Some((Work::Wrapper { .. }, Manner::Obeyed(_))) => Self::WrapperEnded(id),
             _ => Self::ServiceEnded {
                 id,
                 status,
                 as_asked: end.is_some_and(|end| end.manner != Manner::Failed),
+                is_final: may.restart && fate == Fate::End(Cause::Exited),
                 restart_in: match fate {
                     Fate::RestartIn(pause) => Some(pause),
                     Fate::Linger | Fate::End(_) => None,

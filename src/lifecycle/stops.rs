@@ -28,8 +28,7 @@ pub struct Stops<'p> {
     /// Of the stop of everything. Before that, only single owners are stopped.
     beginning: Option<Beginning>,
     request: Option<Request>,
-    /// A phase has had its turn, and SIGKILL has not gone out to everything since.
-    is_in_phases: bool,
+    has_killed_everything: bool,
     descendants: Descendants,
     drains: Drains<'p>,
     watch: Watch,
@@ -43,7 +42,7 @@ impl<'p> Stops<'p> {
             plan,
             beginning: None,
             request: None,
-            is_in_phases: false,
+            has_killed_everything: false,
             descendants: Descendants::new(adopts_orphans, sole_owner),
             drains: Drains::new(plan),
             watch: Watch::default(),
@@ -71,15 +70,17 @@ impl<'p> Stops<'p> {
         self.beginning.is_some()
     }
 
-    pub fn is_in_phases(&self) -> bool {
-        self.is_in_phases
+    pub fn has_killed_everything(&self) -> bool {
+        self.has_killed_everything
     }
 
     fn began(&self) -> Option<Time> {
         self.beginning.map(|beginning| beginning.at)
     }
 
+    /// A service whose restart is still draining serves on, until its own turn.
     pub fn begin(&mut self, beginning: Beginning) {
+        self.drains.cancel();
         self.beginning = Some(beginning);
     }
 
@@ -172,7 +173,6 @@ impl<'p> Stops<'p> {
     ) {
         let (ids, elapsed) = (self.plan.ids_of(phase), now - self.began().unwrap_or(now));
         let limit = (self.turn(phase)).limit(&self.plan.services[ids.clone()], elapsed);
-        self.is_in_phases = true;
         // The step before may have been cut short.
         self.drains.cancel();
         actions.tell(Note::StepBegan(Step::Stop(phase), limit));
@@ -186,7 +186,7 @@ impl<'p> Stops<'p> {
     }
 
     pub fn kill_everything(&mut self, now: Time) {
-        self.is_in_phases = false;
+        self.has_killed_everything = true;
         self.drains.cancel();
         let order = Order::kill(self.plan, self.began(), true);
         let keeper = Owner::Service(self.plan.services.len() - 1);

@@ -196,7 +196,7 @@ impl<'p> Workload<'p> {
             linger: self.plan.wait_all && self.plan.command() == Some(id) && end.is_none(),
         };
         let fate = (self.services).update(id, |it| it.on_exit(status, may, by.now));
-        by.actions.tell(Note::of_exit(id, status, end, fate));
+        by.actions.tell(Note::of_exit(id, status, end, (fate, may)));
         match (fate, end) {
             (Fate::Linger, _) => {
                 return (by.stops.descendants_mut()).wait_for_all_of(Owner::Service(id));
@@ -251,7 +251,8 @@ impl<'p> Workload<'p> {
             }
             _ => {}
         }
-        if by.stops.is_in_phases() {
+        // That last SIGKILL is for what a hook has left, or the stop is forced anyway.
+        if is_stopping && !by.stops.has_killed_everything() && (gone.was_in_turn || gone.overran) {
             self.account.on_stopped(id, gone.overran, by.actions);
         }
     }

@@ -6,7 +6,7 @@ use crate::lifecycle::{
     Cause, Decision, Ending, Hook, Named, Names, Note, Outcome, Owner, Time, Why,
 };
 use crate::plan::budget::Step;
-use crate::plan::{Phase, Plan, Purpose, Restart, ServiceId};
+use crate::plan::{Phase, Plan, Purpose, ServiceId};
 use crate::process::Status;
 use crate::signal::Signal;
 use crate::text::{Limit, Seconds};
@@ -124,6 +124,7 @@ impl<'p> Story<'p> {
                 status,
                 as_asked,
                 restart_in,
+                ..
             } => match status {
                 Status::Exited(0) if restart_in == Some(Duration::ZERO) => Debug,
                 _ if as_asked || self.announced.is_some() => step,
@@ -227,6 +228,7 @@ impl<'p> Story<'p> {
                 status,
                 as_asked,
                 restart_in,
+                is_final,
             } => {
                 let mut words = format!("{} {status}", title(id));
                 if status == Status::Killed(Signal::KILL) && !as_asked {
@@ -238,16 +240,7 @@ impl<'p> Story<'p> {
                     words += "; restarting it";
                 } else if restart_in.is_some() {
                     let _ = write!(words, "; restarting it in {}", Limit(restart_in));
-                } else if was_to_keep_running
-                    && service.restart == Restart::Always
-                    && self.announced.is_none()
-                {
-                    words += "; it has used up max-restarts";
-                } else if was_to_keep_running
-                    && status.code() == 0
-                    && !as_asked
-                    && self.announced.is_none()
-                {
+                } else if was_to_keep_running && is_final && status.code() == 0 {
                     words += "; a step needs once = true, and a server must stay in the foreground";
                 }
                 words

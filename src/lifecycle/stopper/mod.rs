@@ -75,9 +75,9 @@ impl Stopper {
         }
     }
 
-    /// The clock starts again, but nobody is asked twice and SIGKILL is not taken back.
+    /// The clock starts again, but nobody is asked twice and an overrun is not forgotten.
     pub fn renew(&mut self, order: Order, now: Time) {
-        (self.order, self.began, self.overran) = (order, now, false);
+        (self.order, self.began) = (order, now);
         if !self.is_killing() {
             self.state = State::Opening;
         }

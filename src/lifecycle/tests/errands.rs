@@ -3,7 +3,7 @@
 use super::driver::*;
 use super::shapes::*;
 use crate::lifecycle::*;
-use crate::plan::{Check, CheckId, Purpose, Reach, Restart};
+use crate::plan::{Check, CheckId, Purpose, Reach, Restart, ShutdownTimeout};
 use crate::process::{Coverage, Process};
 
 const TCP: Option<Check> = Some(Check::Tcp(Vec::new()));
@@ -252,4 +252,58 @@ fn a_signal_goes_to_the_named_service_alone_if_that_runs() {
         ask(driver.exit(10, DIED), errand()),
         Some(Answer::Refused(0, "is not running"))
     );
+}
+
+#[test]
+fn a_signal_reaches_a_service_that_is_being_restarted() {
+    let plan = with_service(|_| {});
+    let mut driver = Driver::new(&plan);
+    restart(&mut driver, "service");
+    let errand = Errand::Signal("service".into(), Signal::KILL);
+    assert_eq!(
+        driver.tell(Event::Errand(Ticket(7), errand)).sent(),
+        [(-10, Signal::KILL)]
+    );
+}
+
+#[test]
+fn a_restart_that_overruns_in_a_stop_times_that_out_even_before_its_turn() {
+    let plan = with_service(|it| it.shutdown_timeout = ShutdownTimeout::After(ms(1000)));
+    // It takes SIGKILL, or the last call, and has gone before its turn or only in it.
+    for (ended_at, status) in [(1000, KILLED), (950, DONE)] {
+        for order in [[10, 20], [20, 10]] {
+            let mut driver = Driver::new(&plan);
+            driver.processes[0] = server(10, 1);
+            driver.processes.push(job(11, 10));
+            restart(&mut driver, "service");
+            driver
+                .wait(300)
+                .signal(TERM)
+                .wait(ended_at - 300)
+                .exit(11, status);
+            for pid in order {
+                driver
+                    .wait(0)
+                    .exit(pid, if pid == 10 { status } else { DONE });
+            }
+            assert_eq!(
+                driver.ending(),
+                Some((Outcome::TimedOut, 137)),
+                "{status} {order:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_restart_that_is_still_draining_leaves_the_service_to_its_turn_in_a_stop() {
+    let mut plan = with_service(|it| it.drain = Some(ms(500)));
+    plan.pre_stop_delay = ms(5000);
+    let mut driver = Driver::new(&plan);
+    (driver.processes[0], driver.connections) = (server(10, 1), Some(vec![busy()]));
+    driver.processes.push(process(50, 1, 50));
+    restart(&mut driver, "service");
+    assert_eq!(driver.signal(TERM).sent_within(5000), [(5000, 20, TERM)]);
+    driver.exit(50, DONE).exit(20, DONE);
+    assert_eq!(driver.sent_within(1000), [(5500, 10, TERM)]);
 }

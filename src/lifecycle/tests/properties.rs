@@ -174,9 +174,21 @@ fn gives_one_outcome_that_matches_its_code(world: &World<'_>, ending: Ending) {
     let forces = repeated && world.scenario.plan.second_signal == SecondSignal::Force;
     assert_eq!(ending.outcome == Outcome::Forced, forces);
     let overran = notes(world).any(|note| matches!(note, Note::LastCall(_) | Note::Killed(..)));
+    let is_after_hook =
+        |note: &Note| matches!(note, Note::StepBegan(budget::Step::PostStopHook, _));
+    let is_overrun =
+        |note: &Note| matches!(note, Note::LastCall(_) | Note::Killed(Owner::Service(_), _));
+    let stop_began = world
+        .record
+        .iter()
+        .position(|it| it.2 == Readiness::Stopping);
+    let stop_ended = places(world, is_after_hook).pop().unwrap_or(usize::MAX);
+    let in_stop = |place: &usize| (stop_began.unwrap()..stop_ended).contains(place);
     match ending.outcome {
         Outcome::Exited => assert_eq!(first, None),
-        Outcome::Clean => assert_eq!(ending.code, 0),
+        Outcome::Clean => {
+            assert!(ending.code == 0 && !places(world, is_overrun).iter().any(in_stop))
+        }
         Outcome::Failed => assert_ne!(ending.code, 0),
         Outcome::Forced => assert_eq!(ending.code, 2),
         Outcome::TimedOut => assert!(ending.code == 137 && overran && first.is_some()),
@@ -283,10 +295,10 @@ fn asks_each_phase_after_the_one_above(world: &World<'_>) {
         }
         // A lower phase hears nothing yet, but for the leftovers of an instance that crashed.
         let restarts = |m: &Modelled| matches!(m.owner, Owner::Service(id) if world.scenario.plan.services[id].restart != crate::plan::Restart::Never);
-        // One that hangs is stopped whenever that is found.
-        let may_hang = |m: &Modelled| matches!(m.owner, Owner::Service(id) if world.scenario.plan.services[id].live_check.is_some());
+        // One that hangs, or is told to restart, is stopped whenever that happens.
+        let is_recalled = |m: &Modelled| matches!(m.owner, Owner::Service(id) if world.scenario.plan.services[id].live_check.is_some() || notes(world).any(|it| *it == Note::Restarting(id)));
         for root in traceable().filter(|m| {
-            !may_hang(m) && (m.is_root || !restarts(m)) && phase_of(world, m) <= Some(phase)
+            !is_recalled(m) && (m.is_root || !restarts(m)) && phase_of(world, m) <= Some(phase)
         }) {
             assert!(
                 root.heard

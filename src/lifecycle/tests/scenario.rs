@@ -37,6 +37,7 @@ pub enum Happening {
     Crash(usize, Status),
     Fork(usize, Program),
     Health(usize, bool),
+    Restart(usize),
 }
 
 #[derive(Clone, Debug)]
@@ -200,6 +201,9 @@ fn plan(most_services: usize) -> impl Strategy<Value = Plan> {
             let ([pre_stop, drain, post_stop], pre_stop_delay, drain_timeout, hook_timeout, spare) =
                 steps;
             services.sort_by_key(|service| service.phase);
+            for (id, service) in services.iter_mut().enumerate() {
+                service.name = id.to_string();
+            }
             if with_command > 0 || services.is_empty() {
                 let shutdown_timeout = match spare {
                     Some(_) if with_command == 1 => ShutdownTimeout::RestOfGrace,
@@ -241,6 +245,7 @@ fn happening() -> impl Strategy<Value = Happening> {
         1 => any::<bool>().prop_map(|typed| Happening::Signal(Signal::INT, typed)),
         1 => Just(Happening::Signal(Signal::HUP, false)),
         3 => (any::<usize>(), status).prop_map(|(who, status)| Happening::Crash(who, status)),
+        2 => any::<usize>().prop_map(Happening::Restart),
         2 => (any::<usize>(), program()).prop_map(|(who, program)| Happening::Fork(who, program)),
         4 => (any::<usize>(), proptest::bool::weighted(0.8)).prop_map(|(who, up)| Happening::Health(who, up)),
     ]

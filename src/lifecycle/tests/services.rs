@@ -226,7 +226,8 @@ fn each_end_is_told_with_whether_it_was_asked_for() {
                 id: 0,
                 status,
                 as_asked,
-                restart_in: None
+                restart_in: None,
+                is_final: false
             }
         );
     }

@@ -96,6 +96,10 @@ impl<'s> World<'s> {
                     kernel.fork(kernel.processes[parent].owner, Some(parent), program);
                 }
             }
+            Happening::Restart(who) => {
+                let name = (who % self.scenario.plan.services.len()).to_string();
+                self.tell(Event::Errand(Ticket(0), Errand::Restart(name)));
+            }
             Happening::Health(who, is_healthy) => {
                 self.is_healthy[who % self.scenario.plan.services.len()] = is_healthy;
             }
