@@ -78,8 +78,11 @@ impl Stopper {
     /// The clock starts again, but nobody is asked twice and an overrun is not forgotten.
     pub fn renew(&mut self, order: Order, now: Time) {
         (self.order, self.began) = (order, now);
-        if !self.is_killing() {
-            self.state = State::Opening;
+        match &mut self.state {
+            State::Killing { give_up, .. } => {
+                *give_up = order.latest.unwrap_or(Time::MAX).min(*give_up)
+            }
+            state => *state = State::Opening,
         }
     }
 

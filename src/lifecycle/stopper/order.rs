@@ -40,6 +40,9 @@ impl Order {
         let elapsed = now.saturating_sub(stop_began.unwrap_or(now));
         let inherited = request.filter(|_| is_command);
         let is_rewritten = inherited.is_some_and(|request| request.is_rewritten);
+        let latest = latest(stop_began, turn.latest_end);
+        // No time is kept for a phase that has gone, yet it may be handed strays.
+        let room = latest.unwrap_or(Time::MAX).saturating_sub(now);
         Self {
             uses_table: chosen.is_none() && !is_rewritten && plan.reach == Reach::ByRule,
             programs_signal: request
@@ -61,8 +64,8 @@ impl Order {
                 }
                 (reach, _) => reach,
             },
-            timeout: turn.timeout(&plan.services[id], elapsed),
-            latest: latest(stop_began, turn.latest_end),
+            timeout: (turn.timeout(&plan.services[id], elapsed)).map(|it| it.min(room)),
+            latest,
             is_in_turn: stop_began.is_some(),
         }
     }

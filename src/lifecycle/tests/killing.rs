@@ -202,3 +202,32 @@ fn a_death_by_lameducks_own_sigkill_is_no_crash() {
         "{notes:?}"
     );
 }
+
+#[test]
+fn a_phase_that_had_no_time_kept_for_it_does_not_outlast_the_grace() {
+    let mut plan = with_service(|it| it.shutdown_timeout = ShutdownTimeout::After(ms(5000)));
+    plan.services[1].shutdown_timeout = ShutdownTimeout::RestOfGrace;
+    (plan.grace, plan.pre_stop) = (Some(ms(30_000)), Some(Vec::new()));
+    plan.services[0].once = true;
+    let mut driver = Driver::new(&plan);
+    // The hook is stuck in the kernel, and so is there for each phase to find.
+    driver
+        .exit(10, DONE)
+        .wait(0)
+        .signal(TERM)
+        .wait(6000)
+        .exit(20, DONE);
+    assert_eq!(driver.exit_within(60_000).map(|it| it.0), Some(29_700));
+}
+
+#[test]
+fn a_wait_for_sigkill_that_began_before_the_stop_ends_with_the_grace() {
+    let mut plan = with_service(|it| {
+        (it.restart, it.shutdown_timeout) = (Restart::Always, ShutdownTimeout::After(ms(100)));
+    });
+    plan.services.pop();
+    plan.grace = Some(ms(1100));
+    let mut driver = running(&plan, [job(10, 1), job(11, 10)]);
+    driver.exit(10, KILLED).wait(100).signal(TERM);
+    assert_eq!(driver.exit_within(5000).map(|it| it.0), Some(900));
+}
