@@ -123,6 +123,13 @@ impl Descendants {
         }
     }
 
+    /// For the stops that began before there was a grace to keep.
+    pub fn give_up_by(&mut self, latest: Option<Time>) {
+        self.stoppers
+            .iter_mut()
+            .for_each(|it| it.give_up_by(latest));
+    }
+
     /// With no owner left, `keeper` answers for the strays. Checks are being killed already.
     pub fn stop_all(&mut self, order: Order, keeper: Owner, now: Time) {
         let mut all: Vec<Owner> = self.owners.occupied().collect();

@@ -82,6 +82,8 @@ impl<'p> Stops<'p> {
     pub fn begin(&mut self, beginning: Beginning) {
         self.drains.cancel();
         self.beginning = Some(beginning);
+        let latest = stopper::latest(self.began(), self.plan.grace);
+        self.descendants.give_up_by(latest);
     }
 
     /// It shapes the orders that are still to come, even in a stop that had another cause.

@@ -11,7 +11,7 @@ mod view;
 
 pub use family::{Family, Member};
 pub use forecast::forecast;
-pub use order::Order;
+pub use order::{Order, latest};
 pub use view::View;
 
 use super::action::Actions;
@@ -45,7 +45,7 @@ enum State {
     /// These are left. Naming them ahead of the deadline keeps SIGKILL on time.
     Doomed(Names),
     Killing {
-        give_up: Time,
+        since: Time,
         rounds: u8,
         found_more: bool,
         killed: HashSet<Identity>,
@@ -78,12 +78,13 @@ impl Stopper {
     /// The clock starts again, but nobody is asked twice and an overrun is not forgotten.
     pub fn renew(&mut self, order: Order, now: Time) {
         (self.order, self.began) = (order, now);
-        match &mut self.state {
-            State::Killing { give_up, .. } => {
-                *give_up = order.latest.unwrap_or(Time::MAX).min(*give_up)
-            }
-            state => *state = State::Opening,
+        if !self.is_killing() {
+            self.state = State::Opening;
         }
+    }
+
+    pub fn give_up_by(&mut self, latest: Option<Time>) {
+        self.order.latest = latest;
     }
 
     fn deadline(&self) -> Option<Time> {
@@ -147,28 +148,34 @@ impl Stopper {
     pub fn timer(&self) -> Option<Time> {
         match self.state {
             State::Doomed(_) => self.deadline(),
-            State::Killing { give_up, .. } => Some(give_up),
+            State::Killing { since, .. } => Some(
+                self.order
+                    .latest
+                    .unwrap_or(Time::MAX)
+                    .min(since + KILL_WAIT),
+            ),
             State::Opening | State::Asking | State::AfterLastCall { .. } => None,
         }
     }
 
     /// Acts on the timer. Returns whether it gives up on what SIGKILL has not ended.
     pub fn advance(&mut self, handles: Handles, now: Time, actions: &mut Actions) -> bool {
-        let is_due = self.deadline().is_some_and(|deadline| now >= deadline);
+        if self.timer().is_none_or(|at| now < at) {
+            return false;
+        }
         match &mut self.state {
-            State::Doomed(names) if is_due => {
+            State::Doomed(names) => {
                 let names = std::mem::take(names);
                 self.kill(handles, now, actions);
                 actions.tell(Note::Killed(self.owner, names));
                 false
             }
             State::Killing {
-                give_up,
                 rounds,
                 found_more,
                 left,
                 ..
-            } if now >= *give_up && (!*found_more || *rounds >= LEAST_KILL_ROUNDS) => {
+            } if !*found_more || *rounds >= LEAST_KILL_ROUNDS => {
                 actions.tell(Note::Abandoned(std::mem::take(left)));
                 true
             }
@@ -185,7 +192,7 @@ impl Stopper {
         }
         self.overran = true;
         self.state = State::Killing {
-            give_up: self.order.latest.unwrap_or(Time::MAX).min(now + KILL_WAIT),
+            since: now,
             rounds: 0,
             found_more: true,
             killed: HashSet::new(),

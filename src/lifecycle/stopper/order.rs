@@ -86,6 +86,7 @@ impl Order {
     }
 }
 
-fn latest(stop_began: Option<Time>, allowed: Option<Duration>) -> Option<Time> {
+/// When to stop waiting for SIGKILL to work, if the stop may take as long as `allowed`.
+pub fn latest(stop_began: Option<Time>, allowed: Option<Duration>) -> Option<Time> {
     Some((stop_began? + allowed?).saturating_sub(budget::EXIT_RESERVE))
 }

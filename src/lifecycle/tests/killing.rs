@@ -3,7 +3,7 @@
 use super::driver::*;
 use super::shapes::*;
 use crate::lifecycle::*;
-use crate::plan::{Reach, Restart, ShutdownTimeout};
+use crate::plan::{Check, Reach, Restart, ShutdownTimeout};
 use crate::process::{Coverage, Group, Process};
 use std::time::Duration;
 
@@ -230,4 +230,9 @@ fn a_wait_for_sigkill_that_began_before_the_stop_ends_with_the_grace() {
     let mut driver = running(&plan, [job(10, 1), job(11, 10)]);
     driver.exit(10, KILLED).wait(100).signal(TERM);
     assert_eq!(driver.exit_within(5000).map(|it| it.0), Some(900));
+
+    plan.services[0].ready_check = Some(Check::Exec(Vec::new()));
+    let mut driver = Driver::new(&plan);
+    driver.wait(2000).signal(TERM).wait(0).exit(10, DONE);
+    assert_eq!(driver.exit_within(5000).map(|it| it.0), Some(2800));
 }
