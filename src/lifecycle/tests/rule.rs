@@ -574,3 +574,36 @@ fn a_shell_that_ignores_the_signal_is_treated_as_one_with_a_trap() {
         [(23_000, 11, TERM)]
     );
 }
+
+#[test]
+fn each_known_server_is_held_or_found_behind_a_trap_as_its_row_says() {
+    let plan = lone();
+    for (line, is_held, hides_input) in [
+        ("php-fpm", true, true),
+        ("uwsgi", true, true),
+        ("varnishd", true, true),
+        ("mariadbd", true, true),
+        ("envoy", true, false),
+        (
+            "java org.apache.catalina.startup.Bootstrap start",
+            true,
+            false,
+        ),
+        ("lighttpd", false, true),
+        ("cron", false, true),
+        ("postgres", false, false),
+        ("nginx", false, false),
+    ] {
+        let program = |pid, parent| catching(TERM, named(pid, parent, line));
+        let mut driver = stopping(&plan, [listening(program(10, 1))]);
+        driver.connections = Some(vec![busy()]);
+        assert_eq!(driver.sent().is_empty(), is_held, "{line}");
+        assert_eq!(
+            asked([trap(10, 1), program(11, 10)]),
+            [(0, 10), (0, 11)],
+            "{line}"
+        );
+        let hidden = asked([trap(10, 1), background(program(11, 10))]);
+        assert_eq!(hidden.contains(&(1000, 11)), hides_input, "{line}");
+    }
+}
