@@ -36,8 +36,7 @@ fn a_full_log_pipe_delays_nothing_and_stays_blocking() {
     let (reader, writer) = std::io::pipe().unwrap();
     let mut command = scratch.command("lameduck -vv --shutdown-timeout 0.2 actor ignore:TERM [ fill:2 ] sleep:200 signal-parent:TERM hang");
     let mut child = command.stderr(writer.try_clone().unwrap()).spawn().unwrap();
-    eventually("it exits", || child.try_wait().unwrap().is_some());
-    assert_eq!(child.wait().unwrap().code(), Some(137));
+    assert_eq!(processes::exit_code(&mut child), Some(137));
     assert_eq!(
         nix::fcntl::fcntl(&writer, nix::fcntl::F_GETFL).unwrap() & libc::O_NONBLOCK,
         0
@@ -68,8 +67,7 @@ fn a_log_pipe_that_fills_under_a_write_delays_nothing() {
                 .unwrap();
         }
         processes::kill(child.id() as i32, "TERM");
-        eventually("it exits", || child.try_wait().unwrap().is_some());
-        assert_eq!(child.wait().unwrap().code(), Some(137));
+        assert_eq!(processes::exit_code(&mut child), Some(137));
     }
 }
 
@@ -294,8 +292,7 @@ fn a_request_at_any_instant_of_start_up_stops_it() {
         output.read_exact(&mut [0]).unwrap();
         std::thread::sleep(std::time::Duration::from_micros(step * 25));
         processes::kill(child.id() as i32, "TERM");
-        eventually("it exits", || child.try_wait().unwrap().is_some());
-        assert_eq!(child.wait().unwrap().code(), Some(0));
+        assert_eq!(processes::exit_code(&mut child), Some(0));
         output.read_to_end(&mut Vec::new()).unwrap();
     }
 }

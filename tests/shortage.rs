@@ -56,8 +56,7 @@ fn with_no_room_for_pending_signals_a_full_log_does_not_hang_the_exit() {
         .unwrap();
     child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     processes::kill(child.id() as i32, "TERM");
-    eventually("it exits", || child.try_wait().unwrap().is_some());
-    assert_eq!(child.wait().unwrap().code(), Some(0));
+    assert_eq!(processes::exit_code(&mut child), Some(0));
 }
 
 #[test]

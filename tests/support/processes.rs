@@ -103,3 +103,9 @@ pub fn kill_tree(child: &mut std::process::Child) {
         let _ = child.wait();
     }
 }
+
+/// Waits for it to exit, but not for ever.
+pub fn exit_code(child: &mut std::process::Child) -> Option<i32> {
+    super::eventually("it exits", || child.try_wait().unwrap().is_some());
+    child.wait().unwrap().code()
+}

@@ -1,12 +1,11 @@
 //! Guards and limits that real processes can hardly be made to show.
 
 use super::driver::*;
+use super::shapes::TERM;
 use crate::lifecycle::*;
 use crate::plan::ShutdownTimeout;
 use crate::process::{Coverage, Group, Process, Sender};
 use std::time::Duration;
-
-const TERM: Signal = Signal::TERM;
 
 #[test]
 fn a_queued_signal_is_dropped_once_its_pid_is_free() {
@@ -137,14 +136,12 @@ fn an_owner_is_remembered_through_scans_that_could_not_have_shown_it() {
     for coverage in [Coverage::Whole, Coverage::Partial] {
         let mut driver = Driver::new(&plan);
         driver.processes.push(process(11, 10, 11));
-        driver.tell(Event::Errand(Ticket(1), Errand::Status { as_json: false }));
+        driver.tell(STATUS);
         driver.wait(0).processes.retain(|it| it.pid == Pid(20));
         driver.signal(Signal::HUP).wait(0);
         driver.coverage = coverage;
         if coverage == Coverage::Partial {
-            driver
-                .tell(Event::Errand(Ticket(1), Errand::Status { as_json: false }))
-                .wait(0);
+            driver.tell(STATUS).wait(0);
         }
         driver.signal(TERM).wait(0).exit(20, DONE);
         let orphan = process(11, 1, 11);
@@ -164,7 +161,7 @@ fn one_owners_end_does_not_lose_anothers_orphans() {
     plan.services[1].ready_check = Some(crate::plan::Check::Exec(Vec::new()));
     let mut driver = Driver::new(&plan);
     driver.processes.push(process(11, 10, 11));
-    driver.tell(Event::Errand(Ticket(1), Errand::Status { as_json: false }));
+    driver.tell(STATUS);
     driver.wait(0).exit(10, DONE).wait(0).exit(30, DONE).wait(0);
     for orphan in [process(11, 1, 11), process(12, 1, 10)] {
         assert_eq!(

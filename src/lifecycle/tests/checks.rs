@@ -6,12 +6,7 @@ use crate::lifecycle::*;
 use crate::plan::{Check, CheckId, Purpose, Restart};
 use std::time::Duration;
 
-const TCP: Option<Check> = Some(Check::Tcp(Vec::new()));
 const EXEC: Option<Check> = Some(Check::Exec(Vec::new()));
-const READY: CheckId = CheckId {
-    service: 0,
-    purpose: Purpose::Ready,
-};
 const LIVE: CheckId = CheckId {
     service: 0,
     purpose: Purpose::Live,
@@ -207,8 +202,7 @@ fn one_services_end_ends_its_own_checks_alone() {
 
 #[test]
 fn only_so_many_tries_run_at_once() {
-    let mut plan = with_service(|it| it.ready_check = TCP);
-    plan.services = vec![plan.services[0].clone(); 4];
+    let plan = four_services(|it| it.ready_check = TCP);
     let mut driver = Driver::unstarted(&plan, SURROUNDINGS);
     assert_eq!(dials(&mut driver).len(), 3);
     assert_eq!(driver.lifecycle.next_wake(), None);

@@ -6,12 +6,6 @@ use crate::lifecycle::*;
 use crate::process::Coverage;
 use crate::socket::{Socket, State};
 
-fn asked(plan: &Plan, connections: impl Into<Vec<Socket>>) -> Driver<'_> {
-    let mut driver = stopping(plan, [server(10, 1)]);
-    driver.connections = Some(connections.into());
-    driver
-}
-
 fn closed(socket: &Socket) -> Event {
     Event::Closed(socket.talk.unwrap())
 }
@@ -24,7 +18,13 @@ fn count(driver: &mut Driver<'_>) -> usize {
 #[test]
 fn only_what_is_surely_a_request_can_be_cut() {
     let plan = lone();
-    let cut = |socket: Socket| count(asked(&plan, [socket.clone()]).wait(0).tell(closed(&socket)));
+    let cut = |socket: Socket| {
+        count(
+            serving(&plan, [socket.clone()])
+                .wait(0)
+                .tell(closed(&socket)),
+        )
+    };
     // In one tick of the clock, so that only the numbers of segments can tell.
     let tie = |requests, replies| {
         talking(connection(5, 5), |it| {
@@ -62,7 +62,7 @@ fn only_what_is_surely_a_request_can_be_cut() {
 fn a_request_is_cut_if_its_connection_ends_with_nothing_more_sent() {
     let plan = lone();
     let [first, second, third, fourth] = [1, 2, 3, 4].map(|it| numbered(it, busy()));
-    let mut driver = asked(&plan, [fourth.clone(), first.clone(), third.clone()]);
+    let mut driver = serving(&plan, [fourth.clone(), first.clone(), third.clone()]);
     assert_eq!(driver.times(0, |it| *it == Action::HearOfClosures), [0]);
     let dropped = Socket {
         state: State::ServerDone,
@@ -87,7 +87,7 @@ fn a_request_is_cut_if_its_connection_ends_with_nothing_more_sent() {
 fn the_exit_waits_a_moment_for_the_last_word_on_a_request() {
     let plan = lone();
     for (last_state, expected) in [(State::Open, (50, 0)), (State::ServerDone, (0, 1))] {
-        let mut driver = asked(&plan, [busy()]);
+        let mut driver = serving(&plan, [busy()]);
         driver.wait(0).connections = Some(vec![Socket {
             state: last_state,
             ..busy()
@@ -100,7 +100,7 @@ fn the_exit_waits_a_moment_for_the_last_word_on_a_request() {
 #[test]
 fn with_no_table_no_connection_is_known_to_be_the_servers() {
     let plan = lone();
-    let mut driver = asked(&plan, [busy()]);
+    let mut driver = serving(&plan, [busy()]);
     driver.coverage = Coverage::Blind;
     assert_eq!(driver.times(100, |it| *it == Action::HearOfClosures), NEVER);
 }

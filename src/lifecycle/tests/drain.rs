@@ -20,13 +20,6 @@ fn with_port() -> Plan {
     }
 }
 
-/// A server that has had a stop request, with these connections.
-fn serving(plan: &Plan, connections: impl Into<Vec<Socket>>) -> Driver<'_> {
-    let mut driver = stopping(plan, [server(10, 1)]);
-    driver.connections = Some(connections.into());
-    driver
-}
-
 #[test]
 fn the_signal_goes_out_on_the_first_table_with_no_request_in_flight() {
     let plan = drained();

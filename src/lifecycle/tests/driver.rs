@@ -1,7 +1,7 @@
 //! Feeds the lifecycle events written out by hand, and collects its actions.
 
 use crate::lifecycle::*;
-use crate::plan::{self, Phase};
+use crate::plan::{self, Check, CheckId, Phase, Purpose};
 use crate::process::{Coverage, Details, Group, Input, Process, Sender, Target};
 use crate::signal::SignalSet;
 use crate::socket::Socket;
@@ -11,6 +11,12 @@ pub const COMMAND: Pid = Pid(10);
 pub const DONE: Status = Status::Exited(0);
 pub const DIED: Status = Status::Killed(Signal::TERM);
 pub const KILLED: Status = Status::Killed(Signal::KILL);
+pub const TCP: Option<Check> = Some(Check::Tcp(Vec::new()));
+pub const READY: CheckId = CheckId {
+    service: 0,
+    purpose: Purpose::Ready,
+};
+pub const STATUS: Event = Event::Errand(Ticket(1), Errand::Status { as_json: false });
 pub const NEVER: [u64; 0] = [];
 pub const SURROUNDINGS: Surroundings = Surroundings {
     is_pid_1: false,
@@ -38,6 +44,11 @@ pub fn with_service(change: impl FnOnce(&mut plan::Service)) -> Plan {
     let mut plan = lone();
     plan.services.insert(0, service);
     plan
+}
+
+/// One more than may start at once, in one phase and with no command.
+pub fn four_services(change: impl FnOnce(&mut plan::Service)) -> Plan {
+    Plan::new(vec![with_service(change).services.remove(0); 4])
 }
 
 /// A process in the group `group`. With a parent of 1 it is lameduck's child.

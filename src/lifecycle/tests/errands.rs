@@ -3,14 +3,8 @@
 use super::driver::*;
 use super::shapes::*;
 use crate::lifecycle::*;
-use crate::plan::{Check, CheckId, Purpose, Reach, Restart, ShutdownTimeout};
+use crate::plan::{Reach, Restart, ShutdownTimeout};
 use crate::process::{Coverage, Process};
-
-const TCP: Option<Check> = Some(Check::Tcp(Vec::new()));
-const READY: CheckId = CheckId {
-    service: 0,
-    purpose: Purpose::Ready,
-};
 
 fn answers(driver: &mut Driver<'_>, millis: u64) -> Vec<(u64, Answer)> {
     driver.within(millis, |action| match action {
@@ -93,8 +87,7 @@ fn the_status_follows_a_service_through_its_life() {
 
 #[test]
 fn a_service_whose_start_must_wait_has_not_restarted() {
-    let mut plan = with_service(|_| {});
-    plan.services = vec![plan.services[0].clone(); 4];
+    let plan = four_services(|_| {});
     let mut driver = Driver::unstarted(&plan, SURROUNDINGS);
     driver.children_start = false;
     assert_eq!(words(&mut driver)[3], "waiting");

@@ -7,8 +7,6 @@ use crate::plan::{Check, Reach, Restart, ShutdownTimeout};
 use crate::process::{Coverage, Group, Process};
 use std::time::Duration;
 
-const KILL: Signal = Signal::KILL;
-
 #[test]
 fn the_last_call_comes_a_tenth_before_the_deadline_and_two_seconds_at_most() {
     for (timeout, last_call) in [(10_000, 9_000), (60_000, 58_000)] {

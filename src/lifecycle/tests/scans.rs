@@ -55,7 +55,7 @@ fn a_scan_leaves_out_the_owners_that_nobody_waits_for() {
         [true, false, false]
     );
     assert_eq!(skipped(driver.signal(TERM).wait(0)), [true, false, false]);
-    driver.tell(Event::Errand(Ticket(1), Errand::Status { as_json: false }));
+    driver.tell(STATUS);
     assert_eq!(skipped(driver.wait(0)), [false; 3]);
 }
 

@@ -9,7 +9,6 @@ use crate::process::Sender;
 
 const PRE_STOP: Owner = Owner::Hook(Hook::PreStop);
 const POST_STOP: Owner = Owner::Hook(Hook::PostStop);
-const KILL: Signal = Signal::KILL;
 
 fn with_steps(plan: Plan) -> Plan {
     Plan {

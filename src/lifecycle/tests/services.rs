@@ -3,14 +3,10 @@
 use super::driver::*;
 use super::shapes::TERM;
 use crate::lifecycle::*;
-use crate::plan::{Check, CheckId, Purpose, Restart};
+use crate::plan::{Check, Restart};
 
 const SERVICE: Owner = Owner::Service(0);
 const CRASHED: Status = Status::Exited(7);
-const READY: CheckId = CheckId {
-    service: 0,
-    purpose: Purpose::Ready,
-};
 
 #[test]
 fn the_back_off_doubles_to_ten_seconds_and_starts_over_after_a_long_run() {
@@ -164,8 +160,7 @@ fn a_missed_start_outranks_the_failure_of_another_service() {
 
 #[test]
 fn only_so_many_starts_are_under_way_at_once() {
-    let mut plan = with_service(|_| {});
-    plan.services = vec![plan.services[0].clone(); 4];
+    let plan = four_services(|_| {});
     let mut driver = Driver::unstarted(&plan, SURROUNDINGS);
     driver.children_start = false;
     assert_eq!(driver.starts_within(1000).len(), 3);

@@ -8,6 +8,7 @@ use crate::socket::{Address, Key, Socket, State, Talk};
 use std::time::Duration;
 
 pub const TERM: Signal = Signal::TERM;
+pub const KILL: Signal = Signal::KILL;
 pub const PORT: Address = Address::Tcp { ip: 0, port: 80 };
 
 pub fn named(pid: i32, parent: i32, line: &str) -> Process {
@@ -106,5 +107,12 @@ pub fn running(plan: &Plan, processes: impl Into<Vec<Process>>) -> Driver<'_> {
 pub fn stopping(plan: &Plan, processes: impl Into<Vec<Process>>) -> Driver<'_> {
     let mut driver = running(plan, processes);
     driver.signal(TERM);
+    driver
+}
+
+/// A server that has had a stop request, with these connections.
+pub fn serving(plan: &Plan, connections: impl Into<Vec<Socket>>) -> Driver<'_> {
+    let mut driver = stopping(plan, [server(10, 1)]);
+    driver.connections = Some(connections.into());
     driver
 }

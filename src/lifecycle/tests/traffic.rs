@@ -1,22 +1,16 @@
 //! Telling a request from an idle connection.
 
-use super::shapes::connection;
+use super::shapes::{connection, idle, talking};
 use crate::lifecycle::traffic::is_in_flight;
 use crate::socket::{Socket, State, Talk};
 use std::time::Duration;
 
 fn with(socket: Socket, change: impl FnOnce(&mut Talk)) -> bool {
-    let mut talk = socket.talk.unwrap();
-    change(&mut talk);
-    is_in_flight(&Socket {
-        talk: Some(talk),
-        ..socket
-    })
+    is_in_flight(&talking(socket, change))
 }
 
 #[test]
 fn a_request_is_in_flight_when_it_is_queued_or_the_client_spoke_last() {
-    let idle = || connection(9, 1);
     assert!(is_in_flight(&connection(1, 9)) && !is_in_flight(&idle()));
     assert!(is_in_flight(&Socket { inode: 0, ..idle() }));
     assert!(is_in_flight(&Socket {
