@@ -42,9 +42,8 @@ pub fn task(typed: &Typed) -> Result<Task, String> {
             }
         };
     }
-    if let Some(errand) = errand(typed)? {
-        let pid = typed.one(&options::PID, values::pid)?;
-        return Ok(Task::Ask(pid.unwrap_or(Pid::INIT), errand));
+    if let Some((pid, errand)) = errand(typed)? {
+        return Ok(Task::Ask(pid, errand));
     }
     for name in typed.unknown_variables() {
         log::warn!("{name} is not one of lameduck's variables, and is ignored");
@@ -56,7 +55,7 @@ pub fn task(typed: &Typed) -> Result<Task, String> {
     })
 }
 
-fn errand(typed: &Typed) -> Result<Option<Errand>, String> {
+fn errand(typed: &Typed) -> Result<Option<(Pid, Errand)>, String> {
     let as_json = typed.has_flag(&options::JSON);
     let errands = [
         typed
@@ -67,18 +66,18 @@ fn errand(typed: &Typed) -> Result<Option<Errand>, String> {
             .map(Errand::Restart),
         typed.one(&options::SIGNAL, values::name_and_signal)?,
     ];
-    let has_pid = typed.one(&options::PID, values::pid)?.is_some();
+    let pid = typed.one(&options::PID, values::pid)?;
     let mut errands = errands.into_iter().flatten();
     let refusal = match (errands.next(), errands.next()) {
         _ if as_json && !typed.has_flag(&options::STATUS) => {
             "--json goes with --status; for the log, use --log-format json"
         }
-        (None, _) if has_pid => "--pid goes with --status, --restart or --signal",
+        (None, _) if pid.is_some() => "--pid goes with --status, --restart or --signal",
         (Some(_), Some(_)) => "give only one of --status, --restart and --signal",
         (Some(_), _) if !typed.command().is_empty() => {
             "--status, --restart and --signal take no command"
         }
-        (errand, _) => return Ok(errand),
+        (errand, _) => return Ok(errand.map(|it| (pid.unwrap_or(Pid::INIT), it))),
     };
     Err(refusal.into())
 }

@@ -34,7 +34,7 @@ impl Server {
     }
 
     pub fn on_knock(&mut self, name: u32, now: Time) {
-        let address = unix::address(format!("@{name:05x}").as_bytes());
+        let address = unix::numbered(name);
         let Ok(socket) = address.and_then(|address| UnixSocket::connect(&address)) else {
             return;
         };

@@ -241,7 +241,7 @@ impl Descendants {
             if self.stoppers[place].timer().is_some_and(|at| now >= at) {
                 let owner = self.stoppers[place].owner();
                 let handles = self.handles(owner);
-                if self.stoppers[place].advance(handles, now, actions) {
+                if self.stoppers[place].on_timer(handles, now, actions) {
                     return Some(self.let_go(owner));
                 }
             }

@@ -57,14 +57,8 @@ impl<'p> Errands<'p> {
             Errand::Signal(name, signal) => (name, Some(signal)),
         };
         let ids = self.plan.ids_named(&name);
-        let is_running = |id: ServiceId| {
-            matches!(
-                services.state(id),
-                State::Running | State::Recalled(_) | State::Lingering { .. }
-            )
-        };
         let objection = |id: ServiceId| match signal {
-            Some(_) if ids.clone().any(is_running) => None,
+            Some(_) if ids.clone().any(|id| services.state(id).is_up()) => None,
             Some(_) => Some("is not running"),
             None if self.plan.command() == Some(id) => {
                 Some("cannot be restarted, since its end ends the run")

@@ -34,6 +34,15 @@ pub enum State {
     Ended,
 }
 
+impl State {
+    pub fn is_up(self) -> bool {
+        matches!(
+            self,
+            Self::Running | Self::Recalled(_) | Self::Lingering { .. }
+        )
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Recall {
     /// Its live check has failed.
@@ -107,10 +116,6 @@ impl<'p> Service<'p> {
     }
 
     pub fn condition(&self, is_being_stopped: bool, now: Time) -> Condition {
-        let is_up = matches!(
-            self.state,
-            State::Running | State::Recalled(_) | State::Lingering { .. }
-        );
         Condition {
             word: match self.state {
                 State::Due(_) | State::Clearing(_) if self.starts > 0 => "restarting",
@@ -124,7 +129,10 @@ impl<'p> Service<'p> {
                 _ if self.ready_by.is_some() => "starting",
                 _ => "unready",
             },
-            uptime: is_up.then(|| now.saturating_sub(self.started_at)),
+            uptime: self
+                .state
+                .is_up()
+                .then(|| now.saturating_sub(self.started_at)),
             restarts: self.starts.saturating_sub(1),
         }
     }

@@ -103,10 +103,8 @@ impl<'p> Stops<'p> {
     /// By when the stop was to be over, and when the grace is as good as used up. A run that
     /// simply came to its end has neither.
     pub fn deadlines(&self, outcome: Outcome) -> (Time, Time) {
-        let began = self.began().unwrap_or_default();
-        let after = |limit: Option<Duration>| {
-            limit.map_or(Time::MAX, |it| began + it - budget::EXIT_RESERVE)
-        };
+        let after =
+            |limit: Option<Duration>| stopper::latest(self.began(), limit).unwrap_or(Time::MAX);
         match outcome {
             Outcome::Exited => (Time::MAX, Time::MAX),
             Outcome::Forced => (Time::ZERO, after(self.plan.grace)),

@@ -31,6 +31,11 @@ pub fn address(name: &[u8]) -> nix::Result<UnixAddr> {
     }
 }
 
+/// The kind of address that lameduck's own sockets have.
+pub fn numbered(number: u32) -> nix::Result<UnixAddr> {
+    address(format!("@{number:05x}").as_bytes())
+}
+
 impl UnixSocket {
     fn open(kind: SockType) -> nix::Result<Self> {
         Self::wrap(socket::socket(AddressFamily::Unix, kind, FLAGS, None)?)
@@ -44,7 +49,7 @@ impl UnixSocket {
             .unwrap_or_default()
             .subsec_micros();
         for number in first..first + MOST_NAMES_TRIED {
-            match socket::bind(socket.fd(), &address(format!("@{number:05x}").as_bytes())?) {
+            match socket::bind(socket.fd(), &numbered(number)?) {
                 Err(Errno::EADDRINUSE) => {}
                 result => return result.map(|()| socket),
             }

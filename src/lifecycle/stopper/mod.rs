@@ -158,11 +158,8 @@ impl Stopper {
         }
     }
 
-    /// Acts on the timer. Returns whether it gives up on what SIGKILL has not ended.
-    pub fn advance(&mut self, handles: Handles, now: Time, actions: &mut Actions) -> bool {
-        if self.timer().is_none_or(|at| now < at) {
-            return false;
-        }
+    /// The [`Self::timer`] is due. Returns whether it gives up on what SIGKILL has not ended.
+    pub fn on_timer(&mut self, handles: Handles, now: Time, actions: &mut Actions) -> bool {
         match &mut self.state {
             State::Doomed(names) => {
                 let names = std::mem::take(names);

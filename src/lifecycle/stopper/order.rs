@@ -86,7 +86,7 @@ impl Order {
     }
 }
 
-/// When to stop waiting for SIGKILL to work, if the stop may take as long as `allowed`.
+/// When every wait must be over, if the stop may take as long as `allowed`.
 pub fn latest(stop_began: Option<Time>, allowed: Option<Duration>) -> Option<Time> {
     Some((stop_began? + allowed?).saturating_sub(budget::EXIT_RESERVE))
 }
