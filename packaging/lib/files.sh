@@ -4,11 +4,12 @@
 # The notices of all that is linked into the static binary.
 third_party_licences() {
   local name crate_version file
+  fetch_c_libraries x86_64 "$work/c-libraries-x86_64"
   printf '==== musl ====\n\n'
-  cat "$work/musl-x86_64/copyright"
+  cat "$work/c-libraries-x86_64/musl.copyright"
   printf '\n==== The Rust standard library ====\n\n'
   printf 'Copyright (c) The Rust Project Contributors. MIT OR Apache-2.0.\n'
-  "$toolchain/bin/cargo" tree --quiet --locked --edges normal,no-proc-macro --prefix none --format '{p}' |
+  cargo tree --quiet --locked --edges normal,no-proc-macro --prefix none --format '{p}' |
     tail -n +2 | cut -d' ' -f1,2 | LC_ALL=C sort -u | while read -r name crate_version; do
     printf '\n==== %s %s ====\n\n' "$name" "$crate_version"
     for file in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$name-${crate_version#v}"/LICENSE{-MIT,}; do

@@ -1,19 +1,11 @@
 # shellcheck shell=bash
-# The static binaries: musl, with Rust's standard library rebuilt for size.
-# Rebuilding it needs unstable options, so the compiler is pinned and kept apart from the user's.
+# The static binaries: an ordinary release build for musl. Where rustup's musl target is not
+# installed, the standard library is built from source.
 
 RUST_VERSION=1.95.0
 toolchain=$work/rust-$RUST_VERSION
 
-# LLVM shares repeated code, and leaves out the passes that buy speed with size.
-FOR_SIZE=(
-  enable-machine-outliner=always enable-global-merge-func inline-max-stacksize=64 inline-threshold=10
-  optsize-jump-table-density=80 min-jump-table-entries=8 rotation-max-header-size=0
-  disable-machine-licm disable-machine-cse disable-lsr enable-pre=false enable-load-pre=false
-  disable-constant-hoisting disable-licm-promotion enable-gvn-memdep=false
-  speculate-one-expensive-inst=false phi-node-folding-threshold=0 two-entry-phi-node-folding-threshold=0
-)
-
+# The standard library's source must match the compiler, so both come from one place.
 fetch_toolchain() {
   [[ -x $toolchain/bin/cargo ]] && return
   need micromamba
@@ -21,13 +13,13 @@ fetch_toolchain() {
     "rust=$RUST_VERSION" "rust-src=$RUST_VERSION"
 }
 
-# Unpacks the distribution's musl for ARCH into FOLDER. apt keeps its lists in a private folder,
-# so this needs no root and adds no architecture to the system.
-fetch_musl() {
+# Unpacks Debian's musl and LLVM's unwinder for ARCH into FOLDER, as rustup's target would bring
+# them. apt keeps its lists in a private folder, so this needs no root.
+fetch_c_libraries() {
   local arch=$1 folder=$2
   [[ -f $folder/libc.a ]] && return
   need apt-get dpkg-deb
-  local state
+  local state package
   state=$(mktemp -d "$work/apt.XXXXXX")
   mkdir -p "$state/lists/partial" "$folder"
   touch "$state/status"
@@ -36,34 +28,33 @@ fetch_musl() {
     -o "APT::Sandbox::User=$(id -un)")
   # An unrelated source may fail; the download below is the test.
   "${apt[@]}" update || true
-  (cd "$state" && "${apt[@]}" download musl musl-dev)
-  dpkg-deb --extract "$state"/musl_*.deb "$state/root"
-  dpkg-deb --extract "$state"/musl-dev_*.deb "$state/root"
-  cp "$state/root/usr/share/doc/musl/copyright" "$folder"
-  # The standard library asks for it, but aborting on panic leaves nothing to unwind.
-  printf '!<arch>\n' >"$folder/libunwind.a"
-  cp "$state/root/usr/lib/$arch-linux-musl/"{crt1.o,crti.o,crtn.o,libc.a} "$folder"
+  (cd "$state" && "${apt[@]}" download musl musl-dev libunwind-14-dev)
+  for package in "$state"/*.deb; do dpkg-deb --extract "$package" "$state/root"; done
+  cp "$state/root/usr/share/doc/musl/copyright" "$folder/musl.copyright"
+  cp "$state/root/usr/lib/llvm-14/lib/libunwind.a" "$folder"
+  cp "$state/root/usr/lib/$arch-linux-musl/"{rcrt1.o,crti.o,crtn.o,lib{c,dl,pthread}.a} "$folder"
   rm -rf "$state"
 }
 
 build_static() {
   local arch=$1
-  local target=$arch-unknown-linux-musl musl=$work/musl-$arch
-  fetch_toolchain
-  fetch_musl "$arch" "$musl"
+  local target=$arch-unknown-linux-musl cargo=(cargo build) libraries
+  libraries=$(rustc --print target-libdir --target "$target")/self-contained
+  if [[ ! -d $libraries ]]; then
+    libraries=$work/c-libraries-$arch
+    fetch_toolchain
+    fetch_c_libraries "$arch" "$libraries"
+    cargo=(env "RUSTC=$toolchain/bin/rustc" RUSTC_BOOTSTRAP=1 "$toolchain/bin/cargo" build "-Zbuild-std=std,panic_abort")
+  fi
   local flags=(
-    -Zunstable-options -Cpanic=immediate-abort -Zlocation-detail=none
-    -Ctarget-feature=+crt-static -Crelocation-model=static -Cforce-unwind-tables=no
-    -Clinker=rust-lld -Clinker-flavor=ld.lld -Clink-self-contained=no "-Lnative=$musl"
-    "-Clink-arg=$musl/crt1.o" "-Clink-arg=$musl/crti.o" "-Clink-arg=$musl/crtn.o"
-    -Ztrap-unreachable=no -Zfmt-debug=none -Zinline-mir=no
-    "${FOR_SIZE[@]/#/-Cllvm-args=-}"
-    -Clink-arg=--icf=all -Clink-arg=-O2 -Clink-arg=-znorelro -Clink-arg=--no-rosegment
+    # One linker serves both architectures. rustc makes a static PIE by itself only on x86_64.
+    -Clinker=rust-lld -Clink-self-contained=no "-Lnative=$libraries"
+    "-Clink-arg=$libraries/"{rcrt1.o,crti.o,crtn.o} -Clink-arg={-pie,--no-dynamic-linker}
+    # No path of the build machine gets into the binary.
     "--remap-path-prefix=$root=." "--remap-path-prefix=$toolchain=rust"
     "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=cargo"
   )
-  CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") RUSTC=$toolchain/bin/rustc RUSTC_BOOTSTRAP=1 \
-    "$toolchain/bin/cargo" build --quiet --locked --release --target "$target" --target-dir "$build" \
-    -Zbuild-std=std,panic_abort -Zbuild-std-features=optimize_for_size
+  CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") \
+    "${cargo[@]}" --quiet --locked --release --target "$target" --target-dir "$build"
   install -m 755 "$build/$target/release/lameduck" "$dist/lameduck-linux-$arch"
 }

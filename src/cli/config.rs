@@ -1,9 +1,8 @@
 //! `--config`: finding the files, and reading them.
 
-use super::OWN_ERROR;
 use crate::plan::Service;
-use crate::plan::services_file::{Collection, Context, LARGEST_FILE, MOST_MEMORY};
-use crate::sys::{self, files, memory};
+use crate::plan::services_file::{Collection, Context, LARGEST_FILE};
+use crate::sys::{self, files};
 use crate::text::{hidden_cause, path_name};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -15,14 +14,7 @@ pub fn services(paths: &[PathBuf], context: &Context<'_>) -> Result<Vec<Service>
             let contents = files::read_start(&file, LARGEST_FILE + 1);
             let contents = contents.map_err(|error| unreadable(&file, &error))?;
             let name = file.to_string_lossy();
-            let refusal = format!("{name}: far more tables or values than a services file has");
-            let refuse = move || {
-                log::error!("{refusal}");
-                sys::exit(OWN_ERROR);
-            };
-            memory::bounded(MOST_MEMORY, Box::new(refuse), || {
-                collection.add(&name, &contents, context)
-            })?;
+            collection.add(&name, &contents, context)?;
         }
     }
     let mut services = collection.into_services();

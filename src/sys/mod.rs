@@ -4,15 +4,12 @@
 
 #![allow(unsafe_code)]
 
-#[cfg(all(target_env = "musl", target_feature = "crt-static"))]
-mod c_heap;
 pub mod children;
 pub mod descriptors;
 pub mod diag;
 pub mod files;
 pub mod folder;
 pub mod holdings;
-pub mod memory;
 pub mod places;
 pub mod poll;
 pub mod proc;

@@ -13,8 +13,6 @@ use fault::{Fault, Key, fault_at};
 use toml::de::DeTable;
 
 pub const LARGEST_FILE: usize = 1 << 20;
-/// The parser takes over a kilobyte for each table, and a hostile file can name half a million.
-pub const MOST_MEMORY: usize = 44 << 20;
 
 /// The services of all the files that have been read.
 #[derive(Default)]
