@@ -9,17 +9,13 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 pub mod cli;
+pub mod config;
 pub mod control;
-pub mod health;
-pub mod lifecycle;
-pub mod plan;
-pub mod process;
-pub mod report;
-pub mod signal;
-pub mod socket;
-pub mod supervisor;
+pub mod engine;
+pub mod output;
+pub mod runtime;
 pub mod sys;
-pub mod text;
+pub mod types;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

@@ -3,13 +3,15 @@
 // Rust's own start-up would ignore SIGPIPE, and run before signals are blocked.
 #![no_main]
 
-use lameduck::cli::{self, OWN_ERROR, Task, Typed};
-use lameduck::plan::{LogFormat, budget};
-use lameduck::process::Pid;
-use lameduck::report::{backlog, explain, logger};
-use lameduck::signal::Signal;
-use lameduck::sys::{self, descriptors, signals};
-use lameduck::{control, supervisor};
+use lameduck::cli;
+use lameduck::cli::{OWN_ERROR, Task, Typed};
+use lameduck::config::{LogFormat, budget};
+use lameduck::output::{backlog, explain, logger};
+use lameduck::sys;
+use lameduck::sys::{descriptors, signals};
+use lameduck::types::process::Pid;
+use lameduck::types::signal::Signal;
+use lameduck::{control, runtime as supervisor};
 use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 

@@ -2,7 +2,8 @@
 
 use crate::support::programs::LAMEDUCK;
 use crate::support::{Place, Run, Scratch};
-use lameduck::cli::options::{self, Takes};
+use lameduck::cli::options;
+use lameduck::cli::options::Takes;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 

@@ -1,6 +1,7 @@
 //! The command line, as clap reads it.
 
-use super::options::{self, Opt};
+use super::options;
+use super::options::Opt;
 use clap::ArgMatches;
 use clap::error::ErrorKind;
 use std::ffi::OsStr;

@@ -2,8 +2,9 @@
 
 use super::options::{LOG_FORMAT, QUIET, VERBOSE};
 use super::typed::{LOG_FILTER, Typed};
-use crate::plan::values::{self, Parsed};
-use crate::plan::{LogFormat, LogSettings};
+use crate::config::values;
+use crate::config::values::Parsed;
+use crate::config::{LogFormat, LogSettings};
 use log::LevelFilter;
 
 fn parse_format(text: &[u8]) -> Parsed<LogFormat> {

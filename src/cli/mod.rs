@@ -1,19 +1,17 @@
 //! Flags and variables as typed, turned into what lameduck is to do.
 
-mod config;
-mod flags;
-mod help;
+pub mod flags;
+pub mod help;
 pub mod logging;
 pub mod options;
-mod planning;
-mod platform;
-mod refusal;
-mod typed;
+pub mod planning;
+pub mod refusal;
+pub mod typed;
 
 pub use typed::Typed;
 
-use crate::plan::{Check, Errand, Plan, values};
-use crate::process::Pid;
+use crate::config::{Check, Errand, Plan, values};
+use crate::types::process::Pid;
 
 /// The exit code for a bad option or file.
 pub const OWN_ERROR: u8 = 125;

@@ -1,16 +1,19 @@
 //! From options as typed to a checked [`Plan`].
 
 use super::options::*;
-use super::platform;
 use super::typed::Typed;
-use crate::plan::{
+use crate::config::formats::Context;
+use crate::config::platform;
+use crate::config::{
     DEFAULT_DRAIN_TIMEOUT, DEFAULT_SERVICE_TIMEOUT, Plan, Reach, Service, ShutdownTimeout,
     TerminalUse,
 };
-use crate::plan::{budget, conflicts, services_file::Context, values};
-use crate::process::Pid;
-use crate::signal::Signal;
-use crate::sys::{self, terminal::Terminal, users};
+use crate::config::{budget, conflicts, values};
+use crate::sys;
+use crate::sys::terminal::Terminal;
+use crate::sys::users;
+use crate::types::process::Pid;
+use crate::types::signal::Signal;
 
 /// Giving any of these says that the stop matters, so lameduck keeps Ctrl-C for itself.
 static SHAPING_THE_STOP: [&Opt; 11] = [
@@ -115,7 +118,7 @@ fn services(typed: &Typed, command: Service) -> Result<Vec<Service>, String> {
             false => ShutdownTimeout::After(DEFAULT_SERVICE_TIMEOUT),
         },
     };
-    let mut services = super::config::services(&paths, &context)?;
+    let mut services = crate::config::load::services(&paths, &context)?;
     if let Some(path) = config.filter(|_| services.is_empty() && !has_command) {
         return Err(format!(
             "{}: names no [service.NAME] that is enabled, and no command was given",

@@ -1,8 +1,9 @@
 //! Why a command line is refused, and what may have been meant.
 
 use super::flags::parse;
-use super::options::{self, Opt, Takes};
-use crate::text::{hidden_cause, up_to_value};
+use super::options;
+use super::options::{Opt, Takes};
+use crate::types::text::{hidden_cause, up_to_value};
 use clap::error::ErrorKind;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

@@ -1,10 +1,13 @@
 //! The options as they were typed: a flag, or failing that its variable.
 
-use super::options::{self, Opt, Takes};
-use super::{flags, platform, refusal};
-use crate::plan::Words;
-use crate::plan::values::{self, Parsed};
-use crate::text::hidden_cause;
+use super::options;
+use super::options::{Opt, Takes};
+use super::{flags, refusal};
+use crate::config::Words;
+use crate::config::platform;
+use crate::config::values;
+use crate::config::values::Parsed;
+use crate::types::text::hidden_cause;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 

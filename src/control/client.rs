@@ -1,10 +1,11 @@
 //! The side that asks. It has nothing else to do, so it waits.
 
-use crate::plan::Errand;
-use crate::process::Pid;
+use crate::config::Errand;
+use crate::sys;
 use crate::sys::poll::{Interest, Watchlist};
+use crate::sys::signals;
 use crate::sys::unix::UnixSocket;
-use crate::sys::{self, signals};
+use crate::types::process::Pid;
 use nix::errno::Errno;
 use std::time::{Duration, Instant};
 

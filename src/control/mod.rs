@@ -7,14 +7,14 @@
 //! lameduck connects and sends a byte. Each side then checks the other's credentials. The client
 //! sends one line, and lameduck answers with an exit code, a text and a NUL.
 
-mod client;
-mod server;
+pub mod client;
+pub mod server;
 
 pub use client::ask;
 pub use server::Server;
 
-use crate::plan::Errand;
-use crate::signal::Signal;
+use crate::config::Errand;
+use crate::types::signal::Signal;
 
 fn encode(errand: &Errand) -> String {
     match errand {

@@ -1,8 +1,9 @@
 //! The side that is asked. No client can make it wait.
 
-use crate::lifecycle::{Event, Ticket, Time};
+use crate::engine::{Event, Ticket, Time};
 use crate::sys::poll::{Interest, Watchlist};
-use crate::sys::unix::{self, UnixSocket};
+use crate::sys::unix;
+use crate::sys::unix::UnixSocket;
 use nix::errno::Errno;
 use std::time::Duration;
 

@@ -1,7 +1,7 @@
 //! Adopting and reaping. nix's `waitpid` loses the status of a child killed by a real-time signal.
 
-use crate::process::{Group, Pid, Status};
-use crate::signal::Signal;
+use crate::types::process::{Group, Pid, Status};
+use crate::types::signal::Signal;
 use nix::errno::Errno;
 
 #[derive(Clone, Copy, Debug)]

@@ -1,8 +1,8 @@
 //! The descriptors that lameduck inherits.
 
 use super::folder::numbers_in;
-use super::places::is_kind;
-use crate::process::User;
+use super::safe_path::is_kind;
+use crate::types::process::User;
 use nix::fcntl::{self, FcntlArg, OFlag};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::stat::{self, Mode};

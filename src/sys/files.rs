@@ -2,7 +2,7 @@
 
 use super::poll::{Interest, Watchlist};
 use super::signals::Inbox;
-use crate::signal::{Signal, SignalSet};
+use crate::types::signal::{Signal, SignalSet};
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;

@@ -9,11 +9,11 @@ pub mod descriptors;
 pub mod diag;
 pub mod files;
 pub mod folder;
-pub mod holdings;
-pub mod places;
 pub mod poll;
 pub mod proc;
+pub mod proc_fd;
 pub mod program;
+pub mod safe_path;
 pub mod signals;
 pub mod sockets;
 pub mod spawn;
@@ -24,7 +24,7 @@ pub mod terminal;
 pub mod unix;
 pub mod users;
 
-use crate::process::{Group, Pid};
+use crate::types::process::{Group, Pid};
 use nix::unistd;
 
 pub fn own_pid() -> Pid {

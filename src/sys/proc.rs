@@ -1,10 +1,10 @@
 //! The process table, from `/proc`.
 
 use super::folder::numbers_in;
-use super::{holdings, own_pid, tag};
-use crate::process::{Details, Group, Pid, Process, Session, Tag};
-use crate::signal::SignalSet;
-use crate::socket::Address;
+use super::{own_pid, proc_fd as holdings, tag};
+use crate::types::process::{Details, Group, Pid, Process, Session, Tag};
+use crate::types::signal::SignalSet;
+use crate::types::socket::Address;
 use nix::time::{ClockId, clock_gettime};
 use std::fmt::Display;
 use std::fs::File;

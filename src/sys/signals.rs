@@ -3,8 +3,8 @@
 //! Masks go to the kernel directly: the C libraries leave signals 32 to 34 out of their sets.
 
 use super::{own_pid, parent_pid};
-use crate::process::{Group, Pid, Received, Sender};
-use crate::signal::{Signal, SignalSet};
+use crate::types::process::{Group, Pid, Received, Sender};
+use crate::types::signal::{Signal, SignalSet};
 use nix::errno::Errno;
 use nix::fcntl::{self, FcntlArg, OFlag};
 use std::io;

@@ -1,7 +1,8 @@
 //! The sockets of this network namespace. Sandboxes that lack socket diagnostics have `/proc/net`.
 
-use super::diag::{self, Diag};
-use crate::socket::{Address, Socket, State};
+use super::diag;
+use super::diag::Diag;
+use crate::types::socket::{Address, Socket, State};
 
 type Each<'a> = &'a mut dyn FnMut(Socket);
 

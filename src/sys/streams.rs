@@ -6,7 +6,7 @@
 
 use super::poll::{Interest, Watchlist};
 use super::signals;
-use crate::signal::Signal;
+use crate::types::signal::Signal;
 use nix::errno::Errno;
 use std::os::fd::RawFd;
 use std::ptr;

@@ -1,8 +1,8 @@
 //! Finding a user, and becoming one. The C library reads `/etc/passwd` and `/etc/group`.
 
 use super::signals;
-use crate::process::{Pid, User};
-use crate::signal::Signal;
+use crate::types::process::{Pid, User};
+use crate::types::signal::Signal;
 use nix::errno::Errno;
 use nix::unistd::{self, ForkResult, Gid, Uid};
 use std::ffi::{CStr, CString, OsStr};

@@ -4,9 +4,9 @@
 //!
 //! `[ ... ]` forks, and the child plays what is inside. Each event is one line of output.
 
-use lameduck::plan::values;
-use lameduck::signal::Signal;
+use lameduck::config::values;
 use lameduck::sys::signals;
+use lameduck::types::signal::Signal;
 use std::ffi::CString;
 use std::io::Write;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::SeqCst};

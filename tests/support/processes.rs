@@ -86,7 +86,7 @@ pub fn extra_descriptors(pid: i32) -> Vec<String> {
 
 pub fn kill(pid: i32, signal: &str) {
     assert!(pid > 1);
-    let number = lameduck::plan::values::signal(signal.as_bytes())
+    let number = lameduck::config::values::signal(signal.as_bytes())
         .unwrap()
         .number();
     // SAFETY: no memory is involved.

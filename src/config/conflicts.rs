@@ -1,0 +1,64 @@
+//! Mistakes that show only in the plan as a whole.
+
+use super::{Check, Phase, Plan, Service, budget};
+use crate::types::text::program_name;
+use std::net::SocketAddr;
+
+pub fn check(plan: &Plan) -> Result<(), String> {
+    if plan.report.is_some() && plan.report == plan.ready_file {
+        return Err("--report and --ready-file name the same file".into());
+    }
+    let is_own = |checked: &SocketAddr| {
+        let mut own = plan.health_listen.iter().flat_map(|listen| &listen.0);
+        own.any(|own| {
+            own == checked
+                || (own.ip().is_unspecified()
+                    && checked.ip().is_loopback()
+                    && own.port() == checked.port())
+        })
+    };
+    for service in &plan.services {
+        if service.checks().flat_map(Check::addresses).any(is_own) {
+            return Err(format!(
+                "a check of {} would reach --health-listen; give it the server's port",
+                service.title()
+            ));
+        }
+    }
+    budget::check(plan)?;
+    warn_of_shell_syntax(plan);
+    Ok(())
+}
+
+/// `migrate && seed` would run only `migrate`, and pass for a success.
+fn warn_of_shell_syntax(plan: &Plan) {
+    let services = plan
+        .services
+        .iter()
+        .filter(|service| service.phase != Phase::Command);
+    let checks = plan
+        .services
+        .iter()
+        .flat_map(Service::checks)
+        .filter_map(|check| match check {
+            Check::Exec(words) => Some(words),
+            _ => None,
+        });
+    let hooks = plan.pre_stop.iter().chain(&plan.post_stop);
+    for words in services
+        .map(|service| &service.words)
+        .chain(checks)
+        .chain(hooks)
+    {
+        if let Some(operator) = words.iter().find(|&word| {
+            ["&&", "||", "|", ">", ">>"]
+                .iter()
+                .any(|known| word == known)
+        }) {
+            let (operator, program) = (operator.display(), program_name(words));
+            log::warn!(
+                "\"{operator}\" is only an argument to \"{program}\", which runs without a shell; for a script, use sh -c '...'"
+            );
+        }
+    }
+}

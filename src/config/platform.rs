@@ -1,0 +1,43 @@
+//! What the environment says of the platform that lameduck runs on.
+
+use super::SecondSignal;
+use crate::sys;
+use crate::types::process::Pid;
+
+fn has(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|value| !value.is_empty())
+}
+
+/// A kubelet repeats its signal after containerd restarts, and Heroku may at any time.
+pub fn second_signal() -> SecondSignal {
+    match has("DYNO") || (has("KUBERNETES_SERVICE_HOST") && sys::own_pid() == Pid::INIT) {
+        true => SecondSignal::ForceUnlessRepeated,
+        false => SecondSignal::Force,
+    }
+}
+
+pub fn is_systemds_main_process() -> bool {
+    // Before version 248 there is only the second variable, which descendants inherit too.
+    let is_of_old =
+        || !has("SYSTEMD_EXEC_PID") && has("INVOCATION_ID") && sys::parent_pid() == Pid::INIT;
+    sys::is_named_by("SYSTEMD_EXEC_PID") || is_of_old()
+}
+
+/// Any other kind of address, such as a virtual machine's, is left to the command.
+pub fn notify_socket() -> Option<Vec<u8>> {
+    let address = std::env::var_os("NOTIFY_SOCKET")?.into_encoded_bytes();
+    matches!(address.first(), Some(b'/' | b'@')).then_some(address)
+}
+
+/// Kubernetes gives each pod variables that locate every Service of its namespace, such as
+/// `LAMEDUCK_DRAIN_PORT=tcp://10.0.0.1:80` for one named `lameduck-drain`.
+pub fn is_service_link(name: &str, value: &[u8]) -> bool {
+    let is_url = [b"tcp://", b"udp://", b"sctp:/"]
+        .iter()
+        .any(|it| value.starts_with(*it));
+    let is_numbered = |rest: &str| rest.starts_with(|letter: char| letter.is_ascii_digit());
+    (name.ends_with("_PORT") && is_url)
+        || name.ends_with("_SERVICE_HOST")
+        || name.contains("_SERVICE_PORT")
+        || name.split("_PORT_").skip(1).any(is_numbered)
+}

@@ -1,0 +1,325 @@
+//! Values as people type them, for flags, variables and the services file alike.
+//! An error says what is wrong; the caller says where, and shows a good value.
+
+use super::{
+    Addresses, Check, Errand, Listen, Restart, Rewrite, SecondSignal, ShutdownTimeout, Words,
+};
+use crate::types::process::Pid;
+use crate::types::signal::{Signal, SignalSet};
+use std::ffi::OsString;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub type Parsed<T> = Result<T, &'static str>;
+
+const MALFORMED: &str = "not a duration";
+const LONGEST_DURATION: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+/// Drops surrounding space, CR and a byte-order mark.
+pub fn trim(typed: &[u8]) -> &[u8] {
+    let unmarked = typed.strip_prefix("\u{feff}".as_bytes()).unwrap_or(typed);
+    unmarked.trim_ascii()
+}
+
+/// The trimmed value in lower case.
+pub fn keyword(typed: &[u8]) -> String {
+    String::from_utf8_lossy(trim(typed)).to_ascii_lowercase()
+}
+
+/// The items of a list, separated by commas or spaces.
+pub fn items(typed: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let separates = |byte: &u8| *byte == b',' || byte.is_ascii_whitespace();
+    trim(typed).split(separates).filter(|item| !item.is_empty())
+}
+
+pub fn switch(typed: &[u8]) -> Parsed<bool> {
+    match keyword(typed).as_str() {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "0" | "false" | "no" | "off" => Ok(false),
+        _ => Err("neither yes nor no"),
+    }
+}
+
+pub fn duration(typed: &[u8]) -> Parsed<Duration> {
+    const TOO_LONG: &str = "longer than 365 days";
+    let mut text = keyword(typed);
+    if text.starts_with('-') {
+        return Err("negative");
+    }
+    // humantime would read "1 5s" as 15 seconds.
+    let words: Vec<&str> = text.split_whitespace().collect();
+    let numeric = |letter: char| letter.is_ascii_digit() || letter == '.';
+    let splits_number = |pair: &[&str]| pair[0].ends_with(numeric) && pair[1].starts_with(numeric);
+    if text.is_empty() || words.windows(2).any(splits_number) {
+        return Err(MALFORMED);
+    }
+    if text.chars().all(numeric) {
+        // humantime refuses a fraction finer than a nanosecond.
+        text.truncate(text.find('.').map_or(usize::MAX, |point| point + 10));
+        text.push('s');
+    }
+    if text.starts_with('.') {
+        text.insert(0, '0');
+    }
+    // humantime panics on a sum within a second of overflow, which takes numbers this long.
+    let whole_part = |number: &str| number.split('.').next().map_or(0, str::len);
+    if text.split(|c| !numeric(c)).any(|n| whole_part(n) > 11) || text.len() > 64 {
+        return Err(TOO_LONG);
+    }
+    match humantime::parse_duration(&text) {
+        Ok(duration) if duration <= LONGEST_DURATION => Ok(duration),
+        Ok(_) => Err(TOO_LONG),
+        Err(_) => Err(MALFORMED),
+    }
+}
+
+pub fn positive_duration(typed: &[u8]) -> Parsed<Duration> {
+    let long_enough = |duration: &Duration| duration.as_millis() > 0;
+    Some(duration(typed)?)
+        .filter(long_enough)
+        .ok_or("shorter than 1ms")
+}
+
+fn or_none(typed: &[u8], parse: fn(&[u8]) -> Parsed<Duration>) -> Parsed<Option<Duration>> {
+    match parse(typed) {
+        _ if keyword(typed) == "none" => Ok(None),
+        Err(MALFORMED) => Err("neither a duration nor none"),
+        parsed => parsed.map(Some),
+    }
+}
+
+pub fn start_timeout(typed: &[u8]) -> Parsed<Option<Duration>> {
+    or_none(typed, positive_duration)
+}
+
+pub fn shutdown_timeout(typed: &[u8]) -> Parsed<ShutdownTimeout> {
+    Ok(or_none(typed, duration)?.map_or(ShutdownTimeout::Never, ShutdownTimeout::After))
+}
+
+pub fn signal(typed: &[u8]) -> Parsed<Signal> {
+    let name = keyword(typed).to_ascii_uppercase();
+    match name.parse() {
+        Ok(number) => Signal::new(number),
+        Err(_) => Signal::named(name.strip_prefix("SIG").unwrap_or(&name)),
+    }
+    .ok_or("not a signal")
+}
+
+pub fn stop_signal(typed: &[u8]) -> Parsed<Signal> {
+    match signal(typed)? {
+        Signal::STOP | Signal::CONT | Signal::CHLD => Err("that signal cannot end a program"),
+        signal => Ok(signal),
+    }
+}
+
+fn receivable_signal(typed: &[u8]) -> Parsed<Signal> {
+    match signal(typed)? {
+        Signal::KILL | Signal::STOP => Err("KILL and STOP cannot be caught"),
+        Signal::CHLD => Err("CHLD is how lameduck learns of its children"),
+        signal => Ok(signal),
+    }
+}
+
+pub fn stop_on(typed: &[u8]) -> Parsed<SignalSet> {
+    if keyword(typed) == "none" {
+        return Ok(SignalSet::EMPTY);
+    }
+    let add = |set: SignalSet, item: &[u8]| receivable_signal(item).map(|signal| set.with(signal));
+    match items(typed).try_fold(SignalSet::EMPTY, add)? {
+        SignalSet::EMPTY => Err("names no signal"),
+        set => Ok(set),
+    }
+}
+
+pub fn rewrite(typed: &[u8]) -> Parsed<Rewrite> {
+    let text = keyword(typed);
+    let (from, to) = text.split_once(':').ok_or("not FROM:TO")?;
+    Ok(Rewrite {
+        from: receivable_signal(from.as_bytes())?,
+        to: match to {
+            "0" => None,
+            _ => Some(signal(to.as_bytes())?),
+        },
+    })
+}
+
+pub fn second_signal(typed: &[u8]) -> Parsed<SecondSignal> {
+    match keyword(typed).as_str() {
+        "force" => Ok(SecondSignal::Force),
+        "ignore" => Ok(SecondSignal::Ignore),
+        _ => Err("neither force nor ignore"),
+    }
+}
+
+pub fn restart(typed: &[u8]) -> Parsed<Restart> {
+    match keyword(typed).as_str() {
+        "never" => Ok(Restart::Never),
+        "on-failure" => Ok(Restart::OnFailure),
+        "always" => Ok(Restart::Always),
+        _ => Err("not never, on-failure or always"),
+    }
+}
+
+pub fn is_prefixed(typed: &[u8]) -> Parsed<bool> {
+    match keyword(typed).as_str() {
+        "prefixed" => Ok(true),
+        "plain" => Ok(false),
+        _ => Err("neither plain nor prefixed"),
+    }
+}
+
+pub fn count(typed: &[u8]) -> Parsed<u32> {
+    keyword(typed)
+        .parse()
+        .or(Err("not a whole number from 0 up"))
+}
+
+pub fn pid(typed: &[u8]) -> Parsed<Pid> {
+    let number = keyword(typed).parse().ok().filter(|&number| number > 0);
+    number.map(Pid).ok_or("not a pid")
+}
+
+pub fn name(typed: &[u8]) -> Parsed<String> {
+    let name = Some(trim(typed)).filter(|name| !name.is_empty());
+    Ok(String::from_utf8_lossy(name.ok_or("names no service")?).into())
+}
+
+pub fn name_and_signal(typed: &[u8]) -> Parsed<Errand> {
+    let colon = typed
+        .iter()
+        .rposition(|&byte| byte == b':')
+        .ok_or("not NAME:SIGNAL")?;
+    Ok(Errand::Signal(
+        name(&typed[..colon])?,
+        signal(&typed[colon + 1..])?,
+    ))
+}
+
+pub fn exit_code(typed: &[u8]) -> Parsed<u8> {
+    keyword(typed).parse().or(Err("not a number from 0 to 255"))
+}
+
+pub fn port(typed: &[u8]) -> Parsed<u16> {
+    let port = keyword(typed).parse().ok().filter(|&port| port != 0);
+    port.ok_or("not a port from 1 to 65535")
+}
+
+pub fn path(typed: &[u8]) -> Parsed<PathBuf> {
+    match trim(typed) {
+        [] => Err("empty"),
+        path => Ok(OsString::from_vec(path.to_vec()).into()),
+    }
+}
+
+/// Splits a command line into words as a shell would.
+pub fn words(typed: &[u8]) -> Parsed<Words> {
+    // shlex takes a line continuation between spaces for an empty word. A NUL, which no argument
+    // can hold, marks each continuation so that such words can be dropped.
+    let mut marked = Vec::new();
+    for line in trim(typed).split_inclusive(|&byte| byte == b'\n') {
+        marked.extend(line);
+        marked.extend(line.ends_with(b"\\\n").then_some(0));
+    }
+    let mut words = shlex::bytes::split(&marked).ok_or("a quote is not closed")?;
+    words.retain(|word| word.is_empty() || word.iter().any(|&byte| byte != 0));
+    words
+        .iter_mut()
+        .for_each(|word| word.retain(|&byte| byte != 0));
+    if words.first().is_none_or(Vec::is_empty) {
+        return Err("names no program");
+    }
+    Ok(words.into_iter().map(OsString::from_vec).collect())
+}
+
+pub fn listen(typed: &[u8]) -> Parsed<Listen> {
+    let everywhere = [Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()];
+    addresses(&keyword(typed), everywhere).map(Listen)
+}
+
+/// A check that can be tried, as `notify` cannot.
+pub fn active_check(typed: &[u8]) -> Parsed<Check> {
+    let is_active = |check: &Check| *check != Check::Notify;
+    Some(check(typed)?)
+        .filter(is_active)
+        .ok_or("notify is only for a ready check")
+}
+
+pub fn check(typed: &[u8]) -> Parsed<Check> {
+    const UNKNOWN: &str = "does not start with tcp:, http:// or exec:";
+    if keyword(typed) == "notify" {
+        return Ok(Check::Notify);
+    }
+    if let Some(command) = command_of_check(typed) {
+        return words(command).map(Check::Exec);
+    }
+    let mut halves = trim(typed).splitn(2, |&byte| byte == b':');
+    let (scheme, rest) = halves.next().zip(halves.next()).ok_or(UNKNOWN)?;
+    match keyword(scheme).as_str() {
+        "tcp" => addresses(keyword(rest).trim_start_matches("//"), LOOPBACK).map(Check::Tcp),
+        "http" => http_check(&String::from_utf8_lossy(
+            rest.strip_prefix(b"//").ok_or(UNKNOWN)?,
+        )),
+        "https" => Err("https is not supported"),
+        _ => Err(UNKNOWN),
+    }
+}
+
+/// What follows `exec:`.
+pub fn command_of_check(typed: &[u8]) -> Option<&[u8]> {
+    let mut halves = trim(typed).splitn(2, |&byte| byte == b':');
+    halves
+        .next()
+        .filter(|scheme| keyword(scheme) == "exec")
+        .and(halves.next())
+}
+
+fn http_check(url: &str) -> Parsed<Check> {
+    let url = url.split('#').next().unwrap_or(url);
+    let (host, path) = url.split_at(url.find(['/', '?']).unwrap_or(url.len()));
+    if !url.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err("a URL cannot hold spaces, control or non-ASCII characters");
+    }
+    if host.contains('@') {
+        return Err("a URL cannot hold a user or a password");
+    }
+    let host = host.to_ascii_lowercase();
+    let has_port = host.contains(':') && !host.ends_with(']');
+    let with_port = format!("{host}{}", if has_port { "" } else { ":80" });
+    let addresses = addresses(&with_port, LOOPBACK)?;
+    let named_host = if host.starts_with(':') {
+        "localhost"
+    } else {
+        ""
+    };
+    Ok(Check::Http {
+        addresses,
+        host: format!("{named_host}{host}"),
+        path: format!("{}{path}", if path.starts_with('/') { "" } else { "/" }),
+    })
+}
+
+/// Both, because a server told to listen on `localhost` picks either.
+const LOOPBACK: [IpAddr; 2] = [
+    IpAddr::V4(Ipv4Addr::LOCALHOST),
+    IpAddr::V6(Ipv6Addr::LOCALHOST),
+];
+
+/// Reads `[HOST:]PORT`. With no host it is each of `unnamed`.
+fn addresses(text: &str, unnamed: [IpAddr; 2]) -> Parsed<Addresses> {
+    let (host, port_text) = text.rsplit_once(':').unwrap_or(("", text));
+    let port = port(port_text.as_bytes())?;
+    let ips = match host.trim_start_matches('[').trim_end_matches(']') {
+        "" => unnamed.to_vec(),
+        "localhost" => LOOPBACK.to_vec(),
+        ip => vec![
+            ip.parse()
+                .or(Err("the host is not an IP address or localhost"))?,
+        ],
+    };
+    Ok(ips.iter().map(|&ip| SocketAddr::new(ip, port)).collect())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,133 @@
+//! What goes into the lifecycle.
+
+use crate::config::budget::Step;
+use crate::config::{CheckId, Errand, ServiceId};
+use crate::types::process::{Group, Pid, Process, Received, Status, Table, Tag};
+use crate::types::signal::Signal;
+use crate::types::socket::{Key, Socket, Talk};
+use std::time::Duration;
+
+/// A moment, as the time since lameduck started.
+pub type Time = Duration;
+
+/// Something that lameduck runs, and with it all that descends from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    Service(ServiceId),
+    Hook(Hook),
+    Check(CheckId),
+}
+
+impl Owner {
+    pub fn tag(self) -> Tag {
+        Tag(match self {
+            Self::Hook(Hook::PreStop) => 0,
+            Self::Hook(Hook::PostStop) => 1,
+            Self::Service(id) => 2 + 3 * id as u32,
+            Self::Check(id) => 3 + 3 * id.service as u32 + id.purpose as u32,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hook {
+    PreStop,
+    PostStop,
+}
+
+impl Hook {
+    pub fn step(self) -> Step {
+        match self {
+            Self::PreStop => Step::PreStopHook,
+            Self::PostStop => Step::PostStopHook,
+        }
+    }
+}
+
+/// Tells one client's errand from another's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket(pub u32);
+
+/// The result of one try of a check. `Err` says why it failed.
+pub type Verdict = Result<(), String>;
+
+/// What holds for the whole run.
+#[derive(Clone, Copy, Debug)]
+pub struct Surroundings {
+    pub is_pid_1: bool,
+    /// lameduck is PID 1 or a subreaper, so the last descendant to end is always its child.
+    pub adopts_orphans: bool,
+    /// How many starts may be under way at once, and how many tries of checks.
+    pub most_at_once: usize,
+    /// Standard input is the terminal, and no standard stream is a pipe.
+    pub is_interactive: bool,
+}
+
+/// The controlling terminal at one moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tty {
+    /// lameduck's own group is in the foreground.
+    pub is_ours: bool,
+    /// Somebody's window shows it.
+    pub is_sized: bool,
+    pub foreground: Group,
+    pub foreground_is_empty: bool,
+    /// The group that the command is in now.
+    pub command_group: Option<Group>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    Signal {
+        received: Received,
+        /// The earliest that it may have been sent.
+        came_at: Time,
+        /// Given with the signals that a terminal sends.
+        tty: Option<Tty>,
+    },
+    /// The answer to `Action::Start`: the child, or the exit code that stands for having none.
+    Forked {
+        owner: Owner,
+        child: Result<Pid, u8>,
+        took_terminal: bool,
+    },
+    /// The child runs its program, or says why it cannot. This comes before its exit.
+    Started(Owner, Result<(), String>),
+    Exited(Exit),
+    /// The command has been suspended.
+    Suspended {
+        signal: Signal,
+        handles_ttin: bool,
+        tty: Option<Tty>,
+    },
+    /// The kernel has discarded the signal of `Action::Suspend`.
+    NotSuspended(Option<Tty>),
+    /// `Action::LeaveSession` has succeeded.
+    LeftSession,
+    /// A group whose founder has ended has no member left, so its id is free for reuse.
+    GroupEmptied(Group),
+    /// Nothing that lameduck started, or that descends from it, is left.
+    Childless,
+    /// The answer to `Action::Scan`.
+    Scanned(Table),
+    /// The answer, in its own time, to `Action::Dial`.
+    Dialled(CheckId, Verdict),
+    /// The answer to `Action::Recheck`. There is no socket once it has gone.
+    Rechecked(Key, Option<Socket>),
+    Errand(Ticket, Errand),
+    /// A connection has ended, with this as its last state.
+    Closed(Talk),
+    /// A notification, from this child of lameduck's or from below it. Without `/proc`, from this
+    /// process, which is then not marked as topmost.
+    Notified(Process, String),
+}
+
+/// A child has been reaped.
+#[derive(Clone, Debug)]
+pub struct Exit {
+    /// Its pid and, while any owner is watched, what else could be read of it.
+    pub process: Process,
+    pub status: Status,
+    /// Given for the command while it has the terminal.
+    pub tty: Option<Tty>,
+}

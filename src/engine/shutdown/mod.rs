@@ -1,0 +1,5 @@
+//! TODO
+
+pub mod hooks;
+pub mod sequence;
+pub mod trigger;

@@ -1,0 +1,77 @@
+//! What a stop would do to each process, for `--status`.
+
+use super::decision::Why;
+use super::history::History;
+use super::params::Order;
+use super::rules::Case;
+use super::tree::{Family, Place};
+use crate::config::Reach;
+use crate::engine::control::reply::Forecast;
+use crate::engine::event::Time;
+use crate::engine::tracking::view::View;
+use crate::types::process::{Pid, Pipe};
+
+/// Each process is followed by those below it. There is a `history` if the stop has begun.
+pub fn forecast(
+    order: &Order,
+    view: View<'_>,
+    history: Option<&History>,
+    now: Time,
+) -> Vec<Forecast> {
+    let (family, root, mut fresh) = (
+        Family::new(view.members),
+        view.handles.root,
+        History::default(),
+    );
+    fresh.observe(&family, view.members, root, order.signal, now);
+    let case = Case {
+        settled_at: now,
+        ..Case::new(order, view, &family, history.unwrap_or(&fresh), (now, now))
+    };
+    let decisions = case.decide();
+    let topmost = family
+        .places()
+        .rev()
+        .filter(|&it| family[it].parent.is_none());
+    let (mut to_visit, mut forecasts): (Vec<(Place, usize)>, _) =
+        (topmost.map(|it| (it, 0)).collect(), Vec::new());
+    while let Some((place, depth)) = to_visit.pop() {
+        let (member, mut decision) = (&family[place], decisions[place]);
+        to_visit.extend(
+            member
+                .children
+                .iter()
+                .rev()
+                .map(|&child| (child, depth + 1)),
+        );
+        if decision.why == Why::NextAfterShell && member.pipe() == Some(Pipe::Fed) && !member.serves
+        {
+            decision.why = Why::Reader;
+        }
+        let is_in_group = root.map(Pid::as_group) == Some(member.process.group);
+        if order.reach == Reach::WholeGroup && is_in_group && history.is_none() {
+            (decision.why, decision.signal) = (Why::WithGroup, order.signal);
+        }
+        let inherited = member
+            .parent
+            .map_or(&[][..], |parent| family[parent].listeners());
+        let mut ports = Vec::new();
+        for port in member
+            .listeners()
+            .iter()
+            .filter(|it| !inherited.contains(it))
+            .filter_map(|it| it.port())
+        {
+            ports.extend((!ports.contains(&port)).then_some(port));
+        }
+        forecasts.push(Forecast {
+            process: member.process.into(),
+            parent: member.process.parent,
+            depth,
+            ports,
+            decision,
+            may_be_held: case.may_hold(place, decision.signal),
+        });
+    }
+    forecasts
+}

@@ -1,0 +1,106 @@
+//! Counting the requests that a stop leaves unanswered.
+
+use super::driver::*;
+use super::shapes::*;
+use crate::engine::*;
+use crate::types::process::Coverage;
+use crate::types::socket::{Socket, State};
+
+fn closed(socket: &Socket) -> Event {
+    Event::Closed(socket.talk.unwrap())
+}
+
+fn count(driver: &mut Driver<'_>) -> usize {
+    driver.connections = Some(Vec::new());
+    driver.exit(10, DONE).exit_within(50).unwrap().1.cut.count
+}
+
+#[test]
+fn only_what_is_surely_a_request_can_be_cut() {
+    let plan = lone();
+    let cut = |socket: Socket| {
+        count(
+            serving(&plan, [socket.clone()])
+                .wait(0)
+                .tell(closed(&socket)),
+        )
+    };
+    // In one tick of the clock, so that only the numbers of segments can tell.
+    let tie = |requests, replies| {
+        talking(connection(5, 5), |it| {
+            (it.segments_received, it.segments_sent) = (requests, replies)
+        })
+    };
+    for request in [
+        busy(),
+        Socket {
+            unread: 1,
+            ..idle()
+        },
+        tie(4, 3),
+        tie(4, 6),
+    ] {
+        assert_eq!(cut(request.clone()), 1, "{request:?}");
+    }
+    let given_up = Socket {
+        state: State::ClientDone,
+        ..busy()
+    };
+    for other in [
+        idle(),
+        given_up,
+        tie(0, 0),
+        tie(4, 4),
+        tie(4, 5),
+        tie(4, 12),
+    ] {
+        assert_eq!(cut(other.clone()), 0, "{other:?}");
+    }
+}
+
+#[test]
+fn a_request_is_cut_if_its_connection_ends_with_nothing_more_sent() {
+    let plan = lone();
+    let [first, second, third, fourth] = [1, 2, 3, 4].map(|it| numbered(it, busy()));
+    let mut driver = serving(&plan, [fourth.clone(), first.clone(), third.clone()]);
+    assert_eq!(driver.times(0, |it| *it == Action::HearOfClosures), [0]);
+    let dropped = Socket {
+        state: State::ServerDone,
+        ..third
+    };
+    driver.connections = Some(vec![
+        numbered(4, idle()),
+        first.clone(),
+        second.clone(),
+        dropped,
+    ]);
+    assert_eq!(driver.times(100, |it| *it == Action::HearOfClosures), NEVER);
+    let answered = talking(first, |it| it.segments_sent += 1);
+    driver
+        .tell(closed(&answered))
+        .tell(closed(&second))
+        .tell(closed(&fourth));
+    assert_eq!(count(&mut driver), 2);
+}
+
+#[test]
+fn the_exit_waits_a_moment_for_the_last_word_on_a_request() {
+    let plan = lone();
+    for (last_state, expected) in [(State::Open, (50, 0)), (State::ServerDone, (0, 1))] {
+        let mut driver = serving(&plan, [busy()]);
+        driver.wait(0).connections = Some(vec![Socket {
+            state: last_state,
+            ..busy()
+        }]);
+        let (at, ending) = driver.exit(10, DONE).exit_within(100).unwrap();
+        assert_eq!((at, ending.cut.count), expected);
+    }
+}
+
+#[test]
+fn with_no_table_no_connection_is_known_to_be_the_servers() {
+    let plan = lone();
+    let mut driver = serving(&plan, [busy()]);
+    driver.coverage = Coverage::Blind;
+    assert_eq!(driver.times(100, |it| *it == Action::HearOfClosures), NEVER);
+}

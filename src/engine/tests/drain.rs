@@ -1,0 +1,217 @@
+//! Waiting for the traffic to go.
+
+use super::driver::*;
+use super::shapes::*;
+use crate::config::Restart;
+use crate::engine::*;
+use crate::types::process::Coverage;
+use crate::types::socket::{Address, Socket, State};
+
+fn drained() -> Plan {
+    let mut plan = lone();
+    plan.services[0].drain = Some(plan.drain_timeout);
+    plan
+}
+
+fn with_port() -> Plan {
+    Plan {
+        drain_ports: vec![80],
+        ..lone()
+    }
+}
+
+#[test]
+fn the_signal_goes_out_on_the_first_table_with_no_request_in_flight() {
+    let plan = drained();
+    let elsewhere = Socket {
+        address: Address::Tcp { ip: 1, port: 81 },
+        ..numbered(3, busy())
+    };
+    let mut driver = serving(&plan, [numbered(1, busy()), numbered(2, idle()), elsewhere]);
+    let scans = driver.scans_within(30);
+    assert!(
+        matches!(
+            scans[..],
+            [(
+                0,
+                Scan {
+                    depth: Depth::Full,
+                    ..
+                }
+            )]
+        ),
+        "{scans:?}"
+    );
+    driver.connections.as_mut().unwrap()[0] = numbered(1, idle());
+    assert_eq!(driver.sent_within(2), [(32, 10, TERM)]);
+    let scans = driver
+        .actions
+        .iter()
+        .filter(|it| matches!(it, Action::Scan(_)));
+    assert_eq!(scans.count(), 1);
+}
+
+#[test]
+fn a_drain_that_runs_out_says_what_is_left_and_nothing_is_held_after_it() {
+    let plan = drained();
+    let mut driver = stopping(&plan, [listening(job(10, 1))]);
+    driver.connections = Some(vec![busy()]);
+    assert_eq!(
+        driver.times_told(10_000, Note::DrainRanOut(Some((0, 1)))),
+        [10_000]
+    );
+    assert_eq!(driver.sent_within(10_000), []);
+    let mut driver = stopping(&plan, [listening(job(10, 1))]);
+    driver.connections = Some(vec![busy()]);
+    assert_eq!(driver.sent_within(20_000), [(10_000, 10, TERM)]);
+}
+
+#[test]
+fn a_drained_port_waits_for_every_client_that_may_expect_something() {
+    let plan = with_port();
+    for (state, inode, asked_at) in [
+        (State::Open, 9, 10_000),
+        (State::ServerDone, 0, 10_000),
+        (State::Acknowledged, 9, 10_000),
+        (State::Acknowledged, 0, 0),
+        (State::Listening, 9, 0),
+    ] {
+        let mut driver = serving(
+            &plan,
+            [Socket {
+                state,
+                inode,
+                ..idle()
+            }],
+        );
+        assert_eq!(
+            driver.sent_within(10_000),
+            [(asked_at, 10, TERM)],
+            "{state:?}"
+        );
+    }
+    let mut driver = serving(&plan, [idle()]);
+    assert_eq!(driver.scans_within(30)[0].1.ports, [80]);
+    driver.connections = Some(Vec::new());
+    assert_eq!(driver.sent_within(10), [(32, 10, TERM)]);
+}
+
+#[test]
+fn what_cannot_be_seen_is_not_taken_for_quiet() {
+    let plan = drained();
+    let mut driver = serving(&plan, []);
+    driver.connections = None;
+    assert_eq!(driver.times_told(10_000, Note::DrainRanOut(None)), [10_000]);
+
+    let mut driver = serving(&plan, []);
+    driver.coverage = Coverage::Partial;
+    assert_eq!(driver.sent_within(100), [(20, 10, TERM)]);
+
+    let mut driver = serving(&plan, [busy()]);
+    (driver.coverage, driver.processes) = (Coverage::Blind, Vec::new());
+    assert_eq!(driver.sent_within(10_000), [(10_000, 10, TERM)]);
+}
+
+#[test]
+fn a_drain_with_nothing_to_watch_says_so_once() {
+    let warnings = |driver: &mut Driver<'_>| {
+        driver.within(10_000, |action| match *action {
+            Action::Tell(Note::NothingListens(whose)) => Some(whose),
+            _ => None,
+        })
+    };
+    let (drained, with_port) = (drained(), with_port());
+    assert_eq!(
+        warnings(&mut stopping(&drained, [job(10, 1)])),
+        [(0, Some(0))]
+    );
+    assert_eq!(warnings(&mut serving(&drained, [])), []);
+    assert_eq!(warnings(&mut serving(&with_port, [])), [(0, None)]);
+    assert_eq!(warnings(&mut serving(&with_port, [idle()])), []);
+    let mut unknown = serving(&with_port, []);
+    unknown.connections = None;
+    assert_eq!(warnings(&mut unknown), []);
+    let mut blind = stopping(&drained, []);
+    blind.coverage = Coverage::Blind;
+    assert_eq!(warnings(&mut blind), []);
+    let both = Plan {
+        drain_ports: vec![81],
+        ..drained.clone()
+    };
+    assert_eq!(warnings(&mut serving(&both, [busy()])), [(0, None)]);
+}
+
+#[test]
+fn a_service_is_drained_in_its_own_turn_unless_it_has_ended() {
+    let plan = with_service(|service| service.drain = Some(ms(3000)));
+    let in_turn = || {
+        let mut driver = serving(&plan, [busy()]);
+        driver.processes.push(process(20, 1, 20));
+        assert_eq!(driver.sent_within(1000), [(0, 20, TERM)]);
+        driver
+    };
+    assert_eq!(
+        in_turn().exit(20, DONE).sent_within(5000),
+        [(4000, 10, TERM)]
+    );
+    let notes = in_turn().exit(10, DONE).exit(20, DONE).notes();
+    assert!(!notes.contains(&Note::Draining(0, ms(3000))));
+
+    let mut driver = in_turn();
+    driver.exit(20, DONE).wait(2000).signal(TERM);
+    let is_run_out = |it: &Action| matches!(it, Action::Tell(Note::DrainRanOut(_)));
+    assert_eq!(driver.times(1500, is_run_out), NEVER);
+}
+
+#[test]
+fn a_crash_ends_that_services_drain_and_no_other() {
+    let mut plan = with_service(|it| (it.drain, it.restart) = (Some(ms(3000)), Restart::Always));
+    plan.services.insert(0, plan.services[0].clone());
+    let mut driver = Driver::new(&plan);
+    driver.processes[1] = listening(catching(TERM, process(20, 1, 20)));
+    driver.processes.push(server(11, 10));
+    driver.connections = Some(vec![busy()]);
+    let restart = Event::Errand(Ticket(1), Errand::Restart("service".into()));
+    driver.tell(restart).wait(100).exit(10, Status::Exited(1));
+    assert_eq!(
+        driver.sent_within(25_000)[..3],
+        [
+            (100, 11, TERM),
+            (3000, 20, TERM),
+            (25_100, -10, Signal::KILL)
+        ]
+    );
+}
+
+#[test]
+fn the_commands_end_cuts_its_drain_short() {
+    let plan = with_port();
+    let mut driver = serving(&plan, [idle()]);
+    assert_eq!(
+        driver.wait(100).exit(10, DONE).ending(),
+        Some((Outcome::Clean, 0))
+    );
+}
+
+#[test]
+fn a_costly_scan_is_followed_by_a_rest_that_only_one_slow_request_cuts_short() {
+    let plan = drained();
+    // Each request ends this long after the scan that found it. The rest is 320 ms.
+    let gaps = |lengths: &[u64]| {
+        let mut driver = serving(&plan, [numbered(0, busy())]);
+        driver.scan_cost = ms(12);
+        let mut last = 0;
+        let gap = |(count, &length): (usize, &u64)| {
+            driver.wait(length).connections = Some(vec![numbered(count as u32 + 1, busy())]);
+            let mut scans = std::iter::repeat_with(|| driver.scans_within(1))
+                .take(1000)
+                .flatten();
+            let at = scans.next().unwrap().0;
+            at - std::mem::replace(&mut last, at)
+        };
+        Vec::from_iter(lengths.iter().enumerate().map(gap))
+    };
+    assert_eq!(gaps(&[10, 60]), [320, 320]);
+    let slow = gaps(&[10, 100, 100]);
+    assert!(matches!(slow[..], [320, 100..=110, 320]), "{slow:?}");
+}

@@ -1,0 +1,251 @@
+//! A model kernel. It reuses pids as soon as it may, and cuts some scans short.
+
+use super::scenario::{PORT, Program, Scenario};
+use crate::engine::*;
+use crate::types::process::{Coverage, Details, Group, Pid, Process, Status, Table, Target};
+use crate::types::signal::Signal;
+use crate::types::socket::Socket;
+
+pub struct Modelled {
+    pub process: Process,
+    pub program: Program,
+    pub owner: Owner,
+    /// Whatever becomes of its parent, its tag or its group tells its owner.
+    pub traceable: bool,
+    pub in_roots_group: bool,
+    pub is_root: bool,
+    /// This and the like are places in `World::record`.
+    pub born: usize,
+    pub exits_at: Option<Time>,
+    pub status: Option<Status>,
+    pub ended: Option<usize>,
+    pub reaped: bool,
+    /// Each signal that lameduck sent it and that it did not ignore.
+    pub heard: Vec<(Signal, usize)>,
+}
+
+pub struct Kernel<'s> {
+    scenario: &'s Scenario,
+    /// In order of birth, the dead included.
+    pub processes: Vec<Modelled>,
+    pub now: Time,
+    pub place: usize,
+    scans: usize,
+}
+
+impl<'s> Kernel<'s> {
+    pub fn new(scenario: &'s Scenario) -> Self {
+        Self {
+            scenario,
+            processes: Vec::new(),
+            now: Time::ZERO,
+            place: 0,
+            scans: 0,
+        }
+    }
+
+    pub fn living(&self) -> impl Iterator<Item = &Modelled> {
+        self.processes.iter().filter(|it| it.status.is_none())
+    }
+
+    fn present(&self) -> impl Iterator<Item = &Modelled> {
+        self.processes.iter().filter(|it| !it.reaped)
+    }
+
+    pub fn has_members(&self, group: Group) -> bool {
+        self.present().any(|it| it.process.group == group)
+    }
+
+    pub fn has_children(&self) -> bool {
+        self.present().next().is_some()
+    }
+
+    pub fn pick(&self, who: usize) -> Option<usize> {
+        let living = (0..self.processes.len()).filter(|&it| self.processes[it].status.is_none());
+        let living: Vec<usize> = living.collect();
+        living.get(who % living.len().max(1)).copied()
+    }
+
+    pub fn fork(&mut self, owner: Owner, parent: Option<usize>, program: &Program) -> usize {
+        let is_taken = |pid: Pid| {
+            self.present().any(|it| it.process.pid == pid) || self.has_members(pid.as_group())
+        };
+        let pid = (2..).map(Pid).find(|&pid| !is_taken(pid)).unwrap();
+        let parent = parent.map(|parent| &self.processes[parent]);
+        let joined = parent.filter(|_| !program.own_group);
+        let tag = parent.map_or(Some(owner.tag()), |parent| parent.process.tag);
+        let tag = tag.filter(|_| !program.drops_tag);
+        let in_roots_group = parent.is_none() || joined.is_some_and(|it| it.in_roots_group);
+        let process = Process {
+            pid,
+            parent: parent.map_or(Pid::INIT, |parent| parent.process.pid),
+            group: joined.map_or(pid.as_group(), |parent| parent.process.group),
+            started: self.processes.len() as u64 + 1,
+            state: 'S',
+            tag,
+            details: program.details.clone(),
+            ..Process::default()
+        };
+        let has_readable_tag = tag.is_some() && !self.scenario.blind;
+        self.processes.push(Modelled {
+            process,
+            program: program.clone(),
+            owner,
+            traceable: parent.is_none_or(|it| it.traceable) && (in_roots_group || has_readable_tag),
+            in_roots_group,
+            is_root: parent.is_none(),
+            born: self.place,
+            exits_at: program.lives.map(|lives| self.now + lives),
+            status: None,
+            ended: None,
+            reaped: false,
+            heard: Vec::new(),
+        });
+        self.processes.len() - 1
+    }
+
+    pub fn end(&mut self, who: usize, status: Status) {
+        let ended = &mut self.processes[who];
+        (ended.status, ended.ended) = (Some(status), Some(self.place));
+        ended.reaped = ended.process.parent != Pid::INIT;
+        let pid = ended.process.pid;
+        for orphan in self
+            .processes
+            .iter_mut()
+            .filter(|it| it.process.parent == pid)
+        {
+            orphan.process.parent = Pid::INIT;
+        }
+    }
+
+    pub fn end_those_due(&mut self) {
+        for who in 0..self.processes.len() {
+            let modelled = &self.processes[who];
+            if modelled.status.is_none() && modelled.exits_at.is_some_and(|at| at <= self.now) {
+                self.end(who, Status::Exited(modelled.program.code));
+            }
+        }
+    }
+
+    pub fn has_zombie(&self) -> bool {
+        self.present().any(|it| it.status.is_some())
+    }
+
+    pub fn reap(&mut self, is_traced: bool) -> Option<Exit> {
+        let zombie = self
+            .processes
+            .iter_mut()
+            .find(|it| it.status.is_some() && !it.reaped)?;
+        zombie.reaped = true;
+        let Process { pid, group, .. } = zombie.process;
+        let process = match (is_traced, self.scenario.blind) {
+            (true, false) => zombie.process.clone(),
+            (true, true) => Process {
+                pid,
+                group,
+                ..Process::default()
+            },
+            (false, _) => Process {
+                pid,
+                ..Process::default()
+            },
+        };
+        Some(Exit {
+            process,
+            status: zombie.status?,
+            tty: None,
+        })
+    }
+
+    pub fn send(&mut self, target: Target, signal: Signal) {
+        if let Target::Process(pid) | Target::Leader(pid) = target {
+            let holder = self
+                .processes
+                .iter()
+                .rfind(|it| it.process.pid == pid)
+                .unwrap();
+            let was_told = holder.reaped && holder.process.parent == Pid::INIT && holder.is_root;
+            assert!(!was_told, "signalled pid {pid}, which is free for reuse");
+        }
+        for who in 0..self.processes.len() {
+            let Modelled {
+                process,
+                program,
+                status,
+                heard,
+                exits_at,
+                ..
+            } = &mut self.processes[who];
+            let is_target = match target {
+                Target::Process(pid) => process.pid == pid,
+                Target::Leader(pid) => process.group == pid.as_group(),
+                Target::Group(group) => process.group == group,
+                Target::Everyone => self.scenario.is_pid_1,
+            };
+            if !is_target || status.is_some() || !process.details.hears(signal) {
+                continue;
+            }
+            heard.push((signal, self.place));
+            if process.details.catches(signal) {
+                *exits_at = exits_at.or(program.drains_in.map(|time| self.now + time));
+            } else if !program.unkillable && signal != Signal::HUP {
+                self.end(who, Status::Killed(signal));
+            }
+        }
+    }
+
+    pub fn scan(&mut self, scan: &Scan, wanted: &Descendants) -> Table {
+        self.scans += 1;
+        let mut processes: Vec<Process> = Vec::new();
+        for Modelled {
+            process, status, ..
+        } in self.present().filter(|_| !self.scenario.blind)
+        {
+            let topmost = process.parent == Pid::INIT;
+            let is_listed = match topmost {
+                true => !wanted.scan_skips(process.pid) && !wanted.scan_skips_orphan(process),
+                false => processes.iter().any(|parent| parent.pid == process.parent),
+            };
+            let details = if scan.depth > Depth::Outline {
+                process.details.clone()
+            } else {
+                Details::default()
+            };
+            if is_listed {
+                let tag = process.tag.filter(|_| topmost);
+                processes.push(Process {
+                    topmost,
+                    ended: status.is_some(),
+                    tag,
+                    details,
+                    ..process.clone()
+                });
+            }
+        }
+        let is_cut_short =
+            scan.until.is_some() && self.scenario.cuts_scans && self.scans.is_multiple_of(3);
+        let coverage = match (self.scenario.blind, is_cut_short) {
+            (true, _) => Coverage::Blind,
+            (false, true) => Coverage::Partial,
+            (false, false) => Coverage::Whole,
+        };
+        if coverage == Coverage::Partial {
+            processes.truncate(processes.len() / 2);
+        }
+        Table {
+            processes,
+            coverage,
+            connections: Some(Vec::from_iter(
+                (self.now < self.scenario.connections_close_at).then_some(Socket {
+                    address: PORT,
+                    state: crate::types::socket::State::Open,
+                    inode: 1,
+                    unread: 0,
+                    talk: None,
+                }),
+            )),
+            has_unlisted_child: self.scenario.blind && self.has_children(),
+            cost: Time::ZERO,
+        }
+    }
+}

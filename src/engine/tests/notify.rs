@@ -1,0 +1,73 @@
+//! What systemd is told, and what a service tells lameduck.
+
+use super::driver::*;
+use super::shapes::TERM;
+use crate::config::Check;
+use crate::engine::*;
+
+fn under_systemd(plan: Plan) -> Plan {
+    Plan {
+        notify_socket: Some(b"socket".into()),
+        ..plan
+    }
+}
+
+fn told(driver: &mut Driver<'_>) -> Vec<String> {
+    let messages = driver.within(0, |action| match action {
+        Action::Notify(message) => Some(message.clone()),
+        _ => None,
+    });
+    messages.into_iter().map(|it| it.1).collect()
+}
+
+fn relayed(driver: &mut Driver<'_>, sender: i32, message: &str) -> Vec<String> {
+    told(driver.tell(Event::Notified(process(sender, 1, sender), message.into())))
+}
+
+#[test]
+fn with_no_check_the_command_says_when_it_is_ready() {
+    let plan = under_systemd(lone());
+    let mut driver = Driver::unstarted(&plan, SURROUNDINGS);
+    assert!(told(&mut driver).is_empty());
+    assert_eq!(
+        relayed(&mut driver, 10, "MAINPID=5\nREADY=1\nnoise\nSTATUS=up"),
+        ["READY=1\nSTATUS=up"]
+    );
+    assert_eq!(relayed(&mut driver, 11, "WATCHDOG=1"), ["WATCHDOG=1"]);
+    assert_eq!(told(driver.signal(TERM)), ["STOPPING=1"]);
+    assert!(relayed(&mut driver, 10, "READY=1").is_empty());
+}
+
+#[test]
+fn with_a_check_or_no_command_lameduck_says_so_once() {
+    let mut plan = under_systemd(lone());
+    plan.services[0].ready_check = Some(Check::Exec(Vec::new()));
+    let mut driver = Driver::new(&plan);
+    assert!(relayed(&mut driver, 10, "READY=1").is_empty());
+    assert_eq!(told(driver.exit(20, DONE)), ["READY=1"]);
+    assert_eq!(relayed(&mut driver, 10, "RELOADING=1"), ["RELOADING=1"]);
+
+    let mut plan = under_systemd(with_service(|_| {}));
+    plan.services.pop();
+    let mut driver = Driver::unstarted(&plan, SURROUNDINGS);
+    assert_eq!(told(&mut driver), ["READY=1"]);
+    assert!(relayed(&mut driver, 10, "STATUS=mine").is_empty());
+}
+
+#[test]
+fn a_notify_check_takes_the_last_word_of_that_service_alone() {
+    let mut plan = with_service(|it| it.ready_check = Some(Check::Notify));
+    plan.services[0].live_check = Some(Check::Exec(Vec::new()));
+    let mut driver = Driver::new(&plan);
+    let mut say = |sender, message| {
+        assert!(relayed(&mut driver, sender, message).is_empty());
+        (driver.readiness(), driver.next_pid)
+    };
+    assert_eq!(say(10, "STATUS=loading"), (Readiness::Starting, 20));
+    assert_eq!(say(10, "STOPPING=1"), (Readiness::Starting, 20));
+    assert_eq!(say(11, "READY=1"), (Readiness::Starting, 20));
+    assert_eq!(say(10, "STOPPING=1\nREADY=1"), (Readiness::Ready, 40));
+    assert_eq!(say(20, "STOPPING=1"), (Readiness::Ready, 40));
+    assert_eq!(say(10, "STATUS=busy"), (Readiness::Ready, 40));
+    assert_eq!(say(10, "STOPPING=1"), (Readiness::Unready, 40));
+}

@@ -1,0 +1,323 @@
+//! What holds for every order of signals, exits and times.
+
+use super::kernel::Modelled;
+use super::scenario::scenario;
+use super::world::World;
+use crate::config::{Check, CheckId, Phase, Purpose, SecondSignal, budget};
+use crate::engine::stop::escalation::{KILL_WAIT, NAMING_LEAD};
+use crate::engine::*;
+use crate::seeded;
+use crate::types::signal::SignalSet;
+use proptest::prelude::*;
+use std::time::Duration;
+
+proptest! {
+    #![proptest_config(seeded(1500))]
+
+    #[test]
+    fn a_lone_command_is_stopped_by_the_rules(scenario in scenario(0)) {
+        check_every_rule(&World::play(&scenario));
+    }
+
+    #[test]
+    fn services_are_started_and_stopped_by_the_rules(scenario in scenario(5)) {
+        check_every_rule(&World::play(&scenario));
+    }
+}
+
+fn check_every_rule(world: &World<'_>) {
+    let ending = world.ending.expect("it never ended");
+    ends_inside_the_budget(world);
+    asks_nobody_twice_before_the_last_call(world);
+    gives_one_outcome_that_matches_its_code(world, ending);
+    leaves_nothing_that_it_could_kill(world);
+    is_never_ready_or_starting_after_a_request(world);
+    starts_each_phase_after_the_one_below(world);
+    if ending.outcome != Outcome::Forced {
+        asks_each_phase_after_the_one_above(world);
+        waits_out_the_delay(world);
+        reaches_everyone_by_the_last_call(world);
+    }
+}
+
+fn notes<'w>(world: &'w World<'_>) -> impl Iterator<Item = &'w Note> {
+    world
+        .record
+        .iter()
+        .filter_map(|(_, action, _)| match action {
+            Action::Tell(note) => Some(note),
+            _ => None,
+        })
+}
+
+fn phase_of(world: &World<'_>, modelled: &Modelled) -> Option<Phase> {
+    match modelled.owner {
+        Owner::Service(id) => Some(world.scenario.plan.services[id].phase),
+        Owner::Hook(_) | Owner::Check(_) => None,
+    }
+}
+
+fn ends_inside_the_budget(world: &World<'_>) {
+    let Some(&(requested, _)) = world.requests.first() else {
+        return;
+    };
+    let plan = &world.scenario.plan;
+    let took = world.kernel.now - requested;
+    if let Some(grace) = plan.grace {
+        return assert!(took < grace, "took {took:?} of {grace:?}");
+    }
+    // Scans pause just before any service's SIGKILL, which can hold up another phase that long.
+    let pauses = NAMING_LEAD * (plan.services.len() as u32 - 1);
+    let limits = budget::total(&budget::steps(plan)).unwrap() - budget::MARGIN + pauses;
+    let waits = notes(world)
+        .filter(|note| matches!(note, Note::Abandoned(_)))
+        .count() as u32;
+    // What cannot be killed or seen may end by itself during a wait, which then leaves no note.
+    let slow = world.scenario.blind || world.kernel.processes.iter().any(|m| m.program.unkillable);
+    let waits = if slow {
+        plan.phases().count() as u32 + 1
+    } else {
+        waits
+    };
+    assert!(
+        took <= limits + KILL_WAIT * waits,
+        "took {took:?} of {limits:?}"
+    );
+}
+
+/// The places in the record of the notes that `is_wanted`.
+fn places(world: &World<'_>, is_wanted: fn(&Note) -> bool) -> Vec<usize> {
+    let is_it =
+        |&place: &usize| matches!(&world.record[place].1, Action::Tell(note) if is_wanted(note));
+    (0..world.record.len()).filter(is_it).collect()
+}
+
+fn stop_signals(modelled: &Modelled) -> impl Iterator<Item = &(Signal, usize)> {
+    let heard = modelled.heard.iter();
+    heard.filter(|heard| ![Signal::HUP, Signal::KILL].contains(&heard.0))
+}
+
+fn asks_nobody_twice_before_the_last_call(world: &World<'_>) {
+    let last_calls = places(world, |note| matches!(note, Note::LastCall(_)));
+    let is_in_last_call = |place: usize| {
+        last_calls
+            .iter()
+            .any(|&it| world.record[it].0 == world.record[place - 1].0)
+    };
+    for modelled in world
+        .kernel
+        .processes
+        .iter()
+        .filter(|it| !it.program.unkillable)
+    {
+        let before = stop_signals(modelled).filter(|heard| !is_in_last_call(heard.1));
+        // Without a table, PID 1 ends by asking everyone.
+        assert!(
+            before.count() <= 1 + usize::from(world.scenario.blind),
+            "{:?}",
+            modelled.heard
+        );
+    }
+}
+
+/// Whoever would have heard a stop signal has had one before SIGKILL, if there was time for it.
+fn reaches_everyone_by_the_last_call(world: &World<'_>) {
+    let has_time = |id: ServiceId| {
+        budget::Turn::of(
+            &world.scenario.plan,
+            world.scenario.plan.services[id].phase,
+            &|_| true,
+        )
+        .timeout(&world.scenario.plan.services[id], Time::ZERO)
+            >= Some(Duration::from_millis(50))
+    };
+    let are_all_given_time = (0..world.scenario.plan.services.len()).all(has_time);
+    for modelled in world
+        .kernel
+        .processes
+        .iter()
+        .filter(|_| are_all_given_time && !world.scenario.blind)
+    {
+        let was_born_with_its_root = world
+            .kernel
+            .processes
+            .iter()
+            .any(|it| it.is_root && it.born == modelled.born && it.owner == modelled.owner);
+        let hears_all = modelled.process.details.ignored == SignalSet::EMPTY && !modelled.is_root;
+        if matches!(modelled.owner, Owner::Service(_))
+            && was_born_with_its_root
+            && hears_all
+            && modelled.traceable
+            && modelled.heard.iter().any(|heard| heard.0 == Signal::KILL)
+        {
+            assert_ne!(
+                stop_signals(modelled).count(),
+                0,
+                "pid {} was never asked",
+                modelled.process.pid
+            );
+        }
+    }
+}
+
+fn gives_one_outcome_that_matches_its_code(world: &World<'_>, ending: Ending) {
+    let exits = world
+        .record
+        .iter()
+        .filter(|(_, action, _)| matches!(action, Action::Exit(_)));
+    assert_eq!(exits.count(), 1);
+    let first = world.requests.first().map(|request| request.0);
+    let repeated = world
+        .requests
+        .iter()
+        .any(|request| request.0 - first.unwrap() >= Duration::from_millis(100));
+    let forces = repeated && world.scenario.plan.second_signal == SecondSignal::Force;
+    assert_eq!(ending.outcome == Outcome::Forced, forces);
+    let overran = notes(world).any(|note| matches!(note, Note::LastCall(_) | Note::Killed(..)));
+    let is_after_hook =
+        |note: &Note| matches!(note, Note::StepBegan(budget::Step::PostStopHook, _));
+    let is_overrun =
+        |note: &Note| matches!(note, Note::LastCall(_) | Note::Killed(Owner::Service(_), _));
+    let stop_began = world
+        .record
+        .iter()
+        .position(|it| it.2 == Readiness::Stopping);
+    let stop_ended = places(world, is_after_hook).pop().unwrap_or(usize::MAX);
+    let in_stop = |place: &usize| (stop_began.unwrap()..stop_ended).contains(place);
+    match ending.outcome {
+        Outcome::Exited => assert_eq!(first, None),
+        Outcome::Clean => {
+            assert!(ending.code == 0 && !places(world, is_overrun).iter().any(in_stop))
+        }
+        Outcome::Failed => assert_ne!(ending.code, 0),
+        Outcome::Forced => assert_eq!(ending.code, 2),
+        Outcome::TimedOut => assert!(ending.code == 137 && overran && first.is_some()),
+    }
+}
+
+fn leaves_nothing_that_it_could_kill(world: &World<'_>) {
+    let out_of_reach = world.scenario.blind && !world.scenario.is_pid_1;
+    let stuck = world
+        .kernel
+        .processes
+        .iter()
+        .any(|modelled| modelled.program.unkillable);
+    for left in world.kernel.living().filter(|_| !stuck) {
+        let in_known_group = left.in_roots_group && matches!(left.owner, Owner::Service(_));
+        assert!(
+            out_of_reach && !in_known_group,
+            "pid {} was left",
+            left.process.pid
+        );
+    }
+}
+
+fn is_never_ready_or_starting_after_a_request(world: &World<'_>) {
+    let Some(&(_, place)) = world.requests.first() else {
+        return;
+    };
+    for (_, action, readiness) in &world.record[place..] {
+        let starts_service =
+            matches!(action, Action::Start(it) if matches!(it.owner, Owner::Service(_)));
+        assert!(!starts_service && *readiness == Readiness::Stopping);
+    }
+}
+
+fn starts_each_phase_after_the_one_below(world: &World<'_>) {
+    let services = &world.scenario.plan.services;
+    for started in &world.kernel.processes {
+        let Some(phase) = phase_of(world, started) else {
+            continue;
+        };
+        for (id, below) in services
+            .iter()
+            .enumerate()
+            .filter(|(_, below)| below.phase < phase)
+        {
+            let mut instances = world
+                .kernel
+                .processes
+                .iter()
+                .filter(|m| m.owner == Owner::Service(id));
+            let was_ready = match below.ready_check {
+                Some(Check::Exec(_)) => world.kernel.processes.iter().any(|m| {
+                    let has_passed = m.is_root && m.status == Some(Status::Exited(0));
+                    m.owner
+                        == Owner::Check(CheckId {
+                            service: id,
+                            purpose: Purpose::Ready,
+                        })
+                        && has_passed
+                        && m.ended < Some(started.born)
+                }),
+                Some(_) => world
+                    .passed
+                    .iter()
+                    .any(|&(passed, at)| passed == id && at < started.born),
+                None if below.once => instances
+                    .any(|m| m.status == Some(Status::Exited(0)) && m.ended < Some(started.born)),
+                None => instances.any(|m| m.born < started.born),
+            };
+            assert!(
+                was_ready,
+                "pid {} started before service {id} was ready",
+                started.process.pid
+            );
+        }
+    }
+}
+
+fn asks_each_phase_after_the_one_above(world: &World<'_>) {
+    let traceable = || {
+        world
+            .kernel
+            .processes
+            .iter()
+            .filter(|m| m.traceable && phase_of(world, m).is_some())
+    };
+    for (place, (_, action, _)) in world.record.iter().enumerate() {
+        let &Action::Tell(Note::StepBegan(budget::Step::Stop(phase), _)) = action else {
+            continue;
+        };
+        for modelled in
+            traceable().filter(|modelled| modelled.born <= place && !modelled.program.unkillable)
+        {
+            let gone = modelled.ended.is_some_and(|at| at <= place);
+            let forked_by_stuck = world
+                .kernel
+                .processes
+                .iter()
+                .any(|m| m.program.unkillable && m.owner == modelled.owner);
+            assert!(
+                gone || forked_by_stuck || phase_of(world, modelled) <= Some(phase),
+                "{phase:?} was asked too early"
+            );
+        }
+        // A lower phase hears nothing yet, but for the leftovers of an instance that crashed.
+        let restarts = |m: &Modelled| matches!(m.owner, Owner::Service(id) if world.scenario.plan.services[id].restart != crate::config::Restart::Never);
+        // One that hangs, or is told to restart, is stopped whenever that happens.
+        let is_recalled = |m: &Modelled| matches!(m.owner, Owner::Service(id) if world.scenario.plan.services[id].live_check.is_some() || notes(world).any(|it| *it == Note::Restarting(id)));
+        for root in traceable().filter(|m| {
+            !is_recalled(m) && (m.is_root || !restarts(m)) && phase_of(world, m) <= Some(phase)
+        }) {
+            assert!(
+                root.heard
+                    .iter()
+                    .all(|&(signal, at)| signal == Signal::HUP || at > place)
+            );
+        }
+    }
+}
+
+fn waits_out_the_delay(world: &World<'_>) {
+    let began = |step: budget::Step| {
+        let is_step = |entry: &&(Time, Action, Readiness)| matches!(entry.1, Action::Tell(Note::StepBegan(began, _)) if began == step);
+        world.record.iter().find(is_step).map(|entry| entry.0)
+    };
+    let asked = world.record.iter().find(|(_, action, _)| {
+        matches!(action, Action::Tell(Note::Asked(id, ..)) if Some(*id) == world.scenario.plan.command())
+    });
+    if let Some((delay_began, asked)) = began(budget::Step::PreStopDelay).zip(asked) {
+        assert!(asked.0 >= delay_began + world.scenario.plan.pre_stop_delay);
+    }
+}

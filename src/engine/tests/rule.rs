@@ -1,0 +1,609 @@
+//! Who is asked, and when, row by row.
+
+use super::driver::*;
+use super::shapes::*;
+use crate::config::{Reach, ShutdownTimeout};
+use crate::engine::*;
+use crate::types::process::{Coverage, Group, Pipe, Process};
+use std::time::Duration;
+
+const INT: Signal = Signal::INT;
+
+/// Who has been asked, and when, shortly before the last call, if nobody ends.
+fn asked(processes: impl Into<Vec<Process>>) -> Vec<(u64, i32)> {
+    let sent = stopping(&lone(), processes).sent_within(20_000);
+    sent.into_iter().map(|it| (it.0, it.1)).collect()
+}
+
+#[test]
+fn a_program_keeps_its_children_if_it_handles_or_ignores_the_signal() {
+    assert_eq!(
+        asked([job(10, 1), job(11, 10), job(12, 11)]),
+        [(0, 10), (0, 11), (0, 12)]
+    );
+    assert_eq!(asked([server(10, 1), job(11, 10), job(12, 11)]), [(0, 10)]);
+    assert_eq!(
+        asked([ignoring(&[TERM], job(10, 1)), job(11, 10)]),
+        [(0, 10)]
+    );
+    let mut unknown = job(10, 1);
+    unknown.details.caught = None;
+    assert_eq!(asked([unknown, job(11, 10)]), [(0, 10)]);
+}
+
+#[test]
+fn a_traps_foreground_is_asked_only_if_it_is_endless() {
+    let is_asked = |below: &[Process]| asked([&[trap(10, 1)], below].concat()).contains(&(0, 11));
+    let aged = |seconds, mut process: Process| {
+        process.details.age = Duration::from_secs(seconds);
+        process
+    };
+    let by_unix = |mut process: Process| {
+        process
+            .details
+            .listeners
+            .push(crate::types::socket::Address::Unix(vec![1]));
+        process
+    };
+    let script = named(11, 10, "sh");
+    for endless in [
+        vec![server(11, 10)],
+        vec![by_unix(job(11, 10))],
+        vec![named(11, 10, "sidekiq")],
+        vec![named(11, 10, "tail -f log")],
+        vec![aged(4, named(11, 10, "sleep 10"))],
+        vec![job(11, 10), server(12, 11)],
+        vec![job(11, 10), piped(server(12, 10))],
+        vec![script.clone(), server(12, 11)],
+        vec![script.clone(), background(by_unix(job(12, 11)))],
+        vec![named(11, 10, "npm start"), named(12, 11, "sleep inf")],
+    ] {
+        assert!(is_asked(&endless), "{endless:?}");
+    }
+    for finite in [
+        vec![aged(9_000, job(11, 10))],
+        vec![aged(5, named(11, 10, "sleep 10"))],
+        vec![job(11, 10), by_unix(job(12, 11))],
+        vec![script.clone(), named(12, 11, "sleep 60")],
+        vec![script.clone(), background(server(12, 11)), job(13, 11)],
+    ] {
+        assert!(!is_asked(&finite), "{finite:?}");
+    }
+}
+
+#[test]
+fn in_doubt_a_command_is_a_traps_background() {
+    let mut waiting = catching(TERM, named(10, 1, "dash"));
+    waiting.details.is_in_sigsuspend = true;
+    let own_group = Process {
+        group: Group(11),
+        ..server(11, 10)
+    };
+    for processes in [
+        vec![trap(10, 1), background(server(11, 10))],
+        vec![trap(10, 1), ignoring(&[INT, Signal::QUIT], server(11, 10))],
+        vec![trap(10, 1), reading("config", None, server(11, 10))],
+        vec![trap(10, 1), own_group.clone()],
+        vec![trap(10, 1), server(11, 10), background(job(12, 10))],
+        vec![background(trap(10, 1)), background(server(11, 10))],
+        vec![waiting, server(11, 10)],
+    ] {
+        assert_eq!(asked(processes), [(0, 10)]);
+    }
+    let timeout = Process {
+        name: "timeout".into(),
+        ..own_group
+    };
+    assert_eq!(asked([trap(10, 1), timeout]), [(0, 10), (0, 11)]);
+}
+
+#[test]
+fn a_server_that_hides_its_input_is_the_foreground_if_the_trap_does_not_stir() {
+    let mut unreadable = server(11, 10);
+    unreadable.details.input = None;
+    for hidden in [background(named(11, 10, "uwsgi")), unreadable] {
+        assert_eq!(asked([trap(10, 1), hidden.clone()]), [(0, 10), (1000, 11)]);
+        let plan = lone();
+        let mut driver = stopping(&plan, [trap(10, 1), hidden]);
+        driver.settle();
+        driver.processes.push(job(12, 10));
+        assert_eq!(driver.sent_within(20_000), []);
+    }
+}
+
+#[test]
+fn a_foreground_that_begins_to_listen_is_asked_but_never_what_the_trap_starts() {
+    let plan = lone();
+    let mut driver = stopping(&plan, [trap(10, 1), job(11, 10)]);
+    driver.settle();
+    driver.processes[1] = server(11, 10);
+    assert_eq!(driver.sent_within(100), [(100, 11, TERM)]);
+    driver.processes[1] = server(12, 10);
+    driver.processes.push(job(13, 1));
+    assert_eq!(driver.sent_within(1000), []);
+    driver.processes.push(named(14, 1, "sleep 30"));
+    let sent = driver.exit(10, DONE).sent_within(22_000);
+    assert_eq!(
+        sent,
+        [(1100, 14, TERM), (23_000, 12, TERM), (23_000, 13, TERM)]
+    );
+}
+
+#[test]
+fn a_shell_that_is_between_commands_is_given_a_moment() {
+    let busy = |process: Process| Process {
+        state: 'R',
+        ..process
+    };
+    assert_eq!(asked([busy(trap(10, 1))]), [(100, 10)]);
+    assert_eq!(asked([trap(10, 1), busy(trap(11, 10))]), [(100, 10)]);
+    assert_eq!(asked([trap(10, 1), busy(job(11, 10))]), [(0, 10)]);
+}
+
+#[test]
+fn with_no_trap_the_foreground_goes_first_then_the_background_then_daemons() {
+    let plan = lone();
+    let processes = [
+        named(10, 1, "sh"),
+        server(9, 1),
+        background(server(11, 10)),
+        job(12, 10),
+        piped(job(13, 10)),
+    ];
+    let mut driver = stopping(&plan, processes);
+    assert_eq!(driver.sent(), [(10, TERM)]);
+    assert_eq!(driver.exit(10, DIED).sent(), [(12, TERM)]);
+    driver.processes[3] = reading("pipe", Some(Pipe::Spent), job(13, 1));
+    assert_eq!(driver.exit(12, DIED).sent_within(1000), [(1000, 13, TERM)]);
+    assert_eq!(driver.exit(13, DIED).sent(), [(11, TERM)]);
+    assert_eq!(driver.exit(11, DONE).sent(), [(9, TERM)]);
+}
+
+#[test]
+fn for_int_a_shell_is_judged_by_term_and_only_a_graceful_command_is_asked() {
+    let plan = lone();
+    for (shell, command, expected) in [
+        (
+            named(10, 1, "sh"),
+            catching(TERM, job(12, 10)),
+            &[(10, INT), (12, INT)][..],
+        ),
+        (named(10, 1, "sh"), job(12, 10), &[(10, INT)]),
+        (trap(10, 1), catching(TERM, job(12, 10)), &[(10, INT)]),
+    ] {
+        let processes = [catching(INT, shell), background(job(11, 10)), command];
+        assert_eq!(running(&plan, processes).signal(INT).sent(), expected);
+    }
+}
+
+#[test]
+fn su_is_passed_over_and_a_cron_job_finishes() {
+    let su = catching(TERM, named(10, 1, "su"));
+    assert_eq!(asked([su.clone(), job(11, 10)]), [(0, 11)]);
+    assert_eq!(asked([su]), []);
+    let plan = lone();
+    let mut driver = stopping(
+        &plan,
+        [named(10, 1, "cron"), named(11, 10, "CRON"), job(12, 11)],
+    );
+    assert_eq!(driver.sent(), [(10, TERM)]);
+    assert_eq!(
+        driver.exit(10, DIED).exit(11, DONE).sent_within(23_000),
+        [(23_000, 12, TERM)]
+    );
+}
+
+#[test]
+fn a_handlers_orphans_have_a_moment_to_show_that_they_were_told() {
+    let plan = lone();
+    let orphans = [
+        server(11, 10),
+        server(12, 10),
+        server(13, 10),
+        trap(14, 10),
+        named(15, 10, "sleep 1"),
+    ];
+    let mut driver = stopping(&plan, [&[server(10, 1)], &orphans[..]].concat());
+    driver.settle();
+    assert_eq!(driver.exit(10, DONE).sent(), [(15, TERM)]);
+    driver.processes[0] = catching(TERM, job(11, 1));
+    driver.processes[1] = listening(job(12, 1));
+    driver.processes[3] = job(14, 1);
+    let sent = driver.sent_within(23_000);
+    assert_eq!(
+        sent,
+        [
+            (250, 13, TERM),
+            (250, 14, TERM),
+            (23_000, 11, TERM),
+            (23_000, 12, TERM)
+        ]
+    );
+}
+
+#[test]
+fn an_orphan_is_the_roots_business_while_that_lives() {
+    let plan = lone();
+    let mut driver = stopping(&plan, [server(10, 1), job(11, 10), job(12, 11)]);
+    driver.settle();
+    assert_eq!(driver.exit(11, DIED).sent_within(20_000), []);
+
+    let mut driver = stopping(&plan, [trap(10, 1), named(11, 10, "sh"), server(12, 11)]);
+    assert_eq!(driver.sent(), [(10, TERM), (11, TERM)]);
+    driver.processes.remove(1);
+    (driver.processes[1].parent, driver.processes[1].topmost) = (Pid::INIT, true);
+    assert_eq!(driver.sent_within(400), [(350, 12, TERM)]);
+}
+
+#[test]
+fn a_known_program_gets_its_own_signal_unless_one_was_chosen() {
+    let nginx = catching(Signal::QUIT, catching(TERM, named(10, 1, "nginx")));
+    let mut plan = lone();
+    let sent = stopping(&plan, [nginx.clone()]).sent_within(23_000);
+    assert_eq!(sent, [(0, 10, Signal::QUIT), (23_000, 10, TERM)]);
+    assert_eq!(
+        stopping(&plan, [named(10, 1, "nginx")]).sent_within(23_000),
+        [(0, 10, TERM)]
+    );
+    assert_eq!(
+        running(&plan, [named(10, 1, "gunicorn")])
+            .signal(INT)
+            .sent(),
+        [(10, TERM)]
+    );
+    plan.reach = Reach::SingleChild;
+    assert_eq!(stopping(&plan, [nginx.clone()]).sent(), [(10, TERM)]);
+    plan = lone();
+    plan.services[0].stop_signal = Some(TERM);
+    assert_eq!(stopping(&plan, [nginx]).sent(), [(10, TERM)]);
+}
+
+#[test]
+fn postgresql_gets_int_once_its_clients_have_been_idle_for_a_second() {
+    let plan = lone();
+    let backend = |title: &str| named(11, 10, &format!("postgres: a b [local] {title}"));
+    let mut driver = stopping(
+        &plan,
+        [catching(TERM, named(10, 1, "postgres")), backend("SELECT")],
+    );
+    assert_eq!(driver.sent_within(3000), [(0, 10, TERM)]);
+    driver.processes[1] = backend("idle");
+    assert_eq!(driver.sent_within(500), []);
+    driver.processes[1].details.switches += 1;
+    assert_eq!(driver.sent_within(10_000), [(4600, 10, INT)]);
+}
+
+#[test]
+fn a_signal_that_would_cut_a_request_is_held_until_that_ends_or_time_is_up() {
+    let mut plan = lone();
+    let held = |plan: &Plan, root: Process, ends_at: u64| {
+        let mut driver = stopping(plan, [root]);
+        driver.connections = Some(vec![connection(1, 9), connection(9, 1)]);
+        let mut sent = driver.sent_within(ends_at);
+        driver.connections = Some(vec![connection(9, 1)]);
+        sent.extend(driver.sent_within(10));
+        sent[0].0
+    };
+    assert_eq!(held(&plan, listening(job(10, 1)), 30), 32);
+    assert_eq!(held(&plan, listening(job(10, 1)), 9000), 5000);
+    assert_eq!(
+        held(&plan, listening(catching(TERM, named(10, 1, "envoy"))), 30),
+        32
+    );
+    assert_eq!(held(&plan, server(10, 1), 30), 0);
+    assert_eq!(held(&plan, job(10, 1), 30), 0);
+    plan.services[0].shutdown_timeout = ShutdownTimeout::After(Duration::from_secs(4));
+    assert_eq!(held(&plan, listening(job(10, 1)), 3000), 2000);
+    let mut driver = stopping(&plan, [listening(job(10, 1))]);
+    driver.connections = None;
+    assert_eq!(driver.sent_within(3000), [(2000, 10, TERM)]);
+}
+
+#[test]
+fn with_no_table_the_root_is_asked_alone_and_its_group_after_it() {
+    let plan = lone();
+    let mut driver = stopping(&plan, [job(10, 1)]);
+    driver.coverage = Coverage::Blind;
+    assert_eq!(driver.sent_within(1000), [(0, 10, TERM)]);
+    assert_eq!(
+        driver.exit(10, DONE).sent_within(23_000),
+        [(1250, -10, TERM)]
+    );
+
+    let mut driver = stopping(&plan, []);
+    driver.coverage = Coverage::Blind;
+    assert_eq!(
+        driver.sent_within(23_000),
+        [(0, 10, TERM), (23_000, -10, TERM)]
+    );
+}
+
+#[test]
+fn a_process_that_one_scan_misses_is_not_taken_for_the_traps() {
+    let plan = lone();
+    let mut driver = stopping(&plan, [trap(10, 1), background(job(11, 10))]);
+    driver.settle();
+    let mut missed = driver.processes.pop().unwrap();
+    driver.sent_within(100);
+    missed.parent = Pid(1);
+    missed.topmost = true;
+    driver.processes.push(missed);
+    let sent = driver.exit(10, DONE).sent_within(1000);
+    assert_eq!(sent, [(350, 11, TERM)]);
+}
+
+#[test]
+fn each_reason_is_given_once_and_the_first_signal_is_announced() {
+    let plan = lone();
+    let mut driver = stopping(
+        &plan,
+        [trap(10, 1), background(job(11, 10)), server(12, 10)],
+    );
+    let told = driver.within(1000, |action| match action {
+        Action::Tell(Note::Asked(0, TERM, _)) => Some(None),
+        Action::Tell(Note::Decided(whom, decision, _)) => Some(Some((whom.pid.0, decision.why))),
+        _ => None,
+    });
+    assert_eq!(
+        told,
+        [
+            (0, Some((10, Why::Root))),
+            (0, None),
+            (0, Some((11, Why::TrapsBackground))),
+            (0, Some((12, Why::EndlessForeground)))
+        ]
+    );
+}
+
+#[test]
+fn a_follower_that_feeds_a_seeker_ends_by_itself() {
+    for seeker in ["head -n1", "grep -q up"] {
+        let processes = [
+            trap(10, 1),
+            named(11, 10, "tail -f log"),
+            piped(named(12, 10, seeker)),
+        ];
+        assert_eq!(asked(processes), [(0, 10)]);
+    }
+}
+
+#[test]
+fn a_script_that_only_waits_for_idlers_is_endless() {
+    let script = |line| {
+        asked([
+            trap(10, 1),
+            named(11, 10, "sh"),
+            background(named(12, 11, line)),
+        ])
+    };
+    assert_eq!(script("sleep inf"), [(0, 10), (0, 11)]);
+    assert_eq!(script("job"), [(0, 10)]);
+}
+
+#[test]
+fn a_program_that_blocks_the_signal_handles_it_but_a_shell_does_not() {
+    let blocking = |mut process: Process| {
+        process.details.blocked = process.details.blocked.with(TERM);
+        process
+    };
+    assert_eq!(asked([blocking(job(10, 1)), job(11, 10)]), [(0, 10)]);
+    assert_eq!(
+        asked([blocking(named(10, 1, "sh")), server(11, 10)]),
+        [(0, 10)]
+    );
+}
+
+#[test]
+fn a_server_that_replaces_an_asked_shell_is_asked_at_once_and_a_job_at_the_last_call() {
+    let plan = lone();
+    let after_exec = |successor: Process| {
+        let mut driver = stopping(&plan, [trap(10, 1)]);
+        driver.wait(0).processes[0] = successor;
+        driver.sent_within(24_000)
+    };
+    assert_eq!(after_exec(server(10, 1)), [(100, 10, TERM)]);
+    assert_eq!(after_exec(job(10, 1)), [(23_000, 10, TERM)]);
+    assert_eq!(after_exec(trap(10, 1)), []);
+    assert_eq!(after_exec(named(10, 1, "")), []);
+}
+
+#[test]
+fn one_that_ignores_the_signal_is_asked_once_it_stops_doing_so_but_the_root_only_once() {
+    let plan = lone();
+    let deaf = |process| ignoring(&[TERM], process);
+    let mut driver = stopping(&plan, [job(10, 1), deaf(job(11, 10))]);
+    assert_eq!(driver.sent_within(500), [(0, 10, TERM)]);
+    driver.processes[1] = job(11, 10);
+    assert_eq!(driver.sent_within(100), [(600, 11, TERM)]);
+    assert_eq!(
+        stopping(&plan, [deaf(job(10, 1))]).sent_within(24_000),
+        [(0, 10, TERM)]
+    );
+}
+
+#[test]
+fn a_chosen_signal_goes_only_to_the_root_and_to_those_whom_it_suits() {
+    let (quit, winch, tstp, hup) = (Signal::QUIT, Signal::WINCH, Signal::TSTP, Signal::HUP);
+    let unknown = |mut process: Process| {
+        process.details.caught = None;
+        process
+    };
+    let signal_of = |chosen, process: Process| {
+        let mut plan = lone();
+        plan.services[0].stop_signal = Some(chosen);
+        let mut driver = stopping(&plan, [process.clone()]);
+        if process.pid != COMMAND {
+            driver.processes.push(job(10, 1));
+            driver.exit(10, DONE);
+        }
+        driver.sent()[0].1
+    };
+    let shell = || named(10, 1, "bash");
+    for (chosen, process, expected) in [
+        (quit, job(10, 1), quit),
+        (quit, unknown(job(10, 1)), quit),
+        (quit, shell(), quit),
+        (quit, ignoring(&[quit], shell()), TERM),
+        (quit, unknown(shell()), TERM),
+        (hup, job(11, 1), hup),
+        (hup, ignoring(&[hup], job(11, 1)), TERM),
+        (quit, catching(quit, job(11, 1)), quit),
+        (quit, job(11, 1), TERM),
+        (tstp, job(11, 1), TERM),
+        (winch, job(11, 1), TERM),
+        (hup, unknown(job(11, 1)), hup),
+        (quit, unknown(job(11, 1)), TERM),
+        (winch, unknown(job(11, 1)), TERM),
+        (INT, unknown(job(11, 1)), TERM),
+        (quit, unknown(named(11, 1, "nginx")), quit),
+    ] {
+        assert_eq!(
+            signal_of(chosen, process.clone()),
+            expected,
+            "{chosen} {process:?}"
+        );
+    }
+    let plan = lone();
+    let sent = running(&plan, [unknown(job(10, 1))])
+        .signal(INT)
+        .sent_within(24_000);
+    assert_eq!(sent, [(0, 10, INT), (23_000, 10, TERM)]);
+    assert_eq!(
+        stopping(&plan, [unknown(job(10, 1))]).sent_within(24_000),
+        [(0, 10, TERM)]
+    );
+    assert_eq!(
+        stopping(&plan, [named(10, 1, "puma")]).sent_within(24_000),
+        [(0, 10, TERM)]
+    );
+}
+
+#[test]
+fn what_a_command_leaves_when_it_ends_unasked_gets_term() {
+    let mut plan = lone();
+    plan.services[0].stop_signal = Some(Signal::HUP);
+    assert_eq!(
+        running(&plan, [job(10, 1), job(11, 10)])
+            .exit(10, DONE)
+            .sent(),
+        [(11, TERM)]
+    );
+}
+
+#[test]
+fn the_whole_group_is_asked_once_and_a_single_child_alone() {
+    let mut plan = Plan {
+        reach: Reach::WholeGroup,
+        ..lone()
+    };
+    let mut driver = stopping(&plan, [server(10, 1), job(11, 10), process(12, 10, 12)]);
+    assert_eq!(
+        driver.sent_within(24_000),
+        [(0, -10, TERM), (23_000, 12, TERM)]
+    );
+
+    plan.reach = Reach::SingleChild;
+    let busy_shell = Process {
+        state: 'R',
+        ..trap(10, 1)
+    };
+    let mut driver = stopping(&plan, [busy_shell, background(job(11, 10)), server(12, 10)]);
+    assert_eq!(driver.sent_within(1000), [(0, 10, TERM)]);
+    assert_eq!(driver.exit(10, DONE).sent(), [(11, TERM), (12, TERM)]);
+}
+
+#[test]
+fn a_reader_has_a_second_unless_it_serves_or_its_pipe_was_spent_before_the_stop() {
+    let spent = |process| reading("pipe", Some(Pipe::Spent), process);
+    assert_eq!(
+        asked([
+            job(10, 1),
+            spent(job(11, 10)),
+            piped(job(12, 10)),
+            piped(server(13, 10))
+        ]),
+        [(0, 10), (0, 11), (0, 13)]
+    );
+    assert_eq!(asked([piped(job(10, 1))]), [(0, 10)]);
+    let plan = lone();
+    let mut driver = running(&plan, [job(10, 1), spent(job(11, 10))]);
+    assert_eq!(driver.exit(10, DONE).sent_within(2000), [(1000, 11, TERM)]);
+}
+
+#[test]
+fn what_appears_after_a_handler_was_asked_may_have_been_told_too() {
+    let plan = lone();
+    for parent in [1, 10, 11] {
+        let mut driver = stopping(&plan, [server(10, 1), job(11, 10)]);
+        driver.wait(0).processes.push(job(12, parent));
+        driver.wait(100).exit(11, DONE).exit(10, DONE);
+        assert_eq!(driver.sent_within(1000), [(350, 12, TERM)]);
+    }
+}
+
+#[test]
+fn a_trap_stirs_when_it_reaps_or_its_server_stops_listening() {
+    let plan = lone();
+    let changes: [fn(&mut [Process]); 2] = [
+        |all| all[0].reaped_faults += 1,
+        |all| all[1].details.listeners.clear(),
+    ];
+    for change in changes {
+        let mut driver = stopping(
+            &plan,
+            [trap(10, 1), listening(background(named(11, 10, "uwsgi")))],
+        );
+        change(&mut driver.wait(0).processes);
+        assert_eq!(driver.sent_within(20_000), []);
+    }
+}
+
+#[test]
+fn flock_is_passed_over_only_while_it_runs_something() {
+    assert_eq!(asked([named(10, 1, "flock"), job(11, 10)]), [(0, 11)]);
+    assert_eq!(asked([named(10, 1, "flock")]), [(0, 10)]);
+}
+
+#[test]
+fn a_shell_that_ignores_the_signal_is_treated_as_one_with_a_trap() {
+    let plan = lone();
+    let mut driver = stopping(&plan, [ignoring(&[TERM], named(10, 1, "sh"))]);
+    driver.wait(0).processes.push(job(11, 10));
+    assert_eq!(
+        driver.wait(100).exit(10, DONE).sent_within(23_000),
+        [(23_000, 11, TERM)]
+    );
+}
+
+#[test]
+fn each_known_server_is_held_or_found_behind_a_trap_as_its_row_says() {
+    let plan = lone();
+    for (line, is_held, hides_input) in [
+        ("php-fpm", true, true),
+        ("uwsgi", true, true),
+        ("varnishd", true, true),
+        ("mariadbd", true, true),
+        ("envoy", true, false),
+        (
+            "java org.apache.catalina.startup.Bootstrap start",
+            true,
+            false,
+        ),
+        ("lighttpd", false, true),
+        ("cron", false, true),
+        ("postgres", false, false),
+        ("nginx", false, false),
+    ] {
+        let program = |pid, parent| catching(TERM, named(pid, parent, line));
+        let mut driver = stopping(&plan, [listening(program(10, 1))]);
+        driver.connections = Some(vec![busy()]);
+        assert_eq!(driver.sent().is_empty(), is_held, "{line}");
+        assert_eq!(
+            asked([trap(10, 1), program(11, 10)]),
+            [(0, 10), (0, 11)],
+            "{line}"
+        );
+        let hidden = asked([trap(10, 1), background(program(11, 10))]);
+        assert_eq!(hidden.contains(&(1000, 11)), hides_input, "{line}");
+    }
+}

@@ -1,0 +1,125 @@
+//! When the process table is read, and how much of it.
+
+use super::driver::*;
+use super::shapes::*;
+use crate::config::{CheckId, Purpose, ShutdownTimeout};
+use crate::engine::*;
+use crate::types::process::Process;
+use std::collections::HashSet;
+
+fn scan_times(driver: &mut Driver<'_>, millis: u64) -> Vec<u64> {
+    driver.times(millis, |action| matches!(action, Action::Scan(_)))
+}
+
+#[test]
+fn no_two_owners_share_a_tag() {
+    let of_service = |service| {
+        let check = |purpose| Owner::Check(CheckId { service, purpose });
+        [
+            Owner::Service(service),
+            check(Purpose::Ready),
+            check(Purpose::Live),
+        ]
+    };
+    let hooks = [Hook::PreStop, Hook::PostStop].map(Owner::Hook);
+    let owners: Vec<Owner> = (0..1000).flat_map(of_service).chain(hooks).collect();
+    assert_eq!(
+        HashSet::<u32>::from_iter(owners.iter().map(|it| it.tag().0)).len(),
+        owners.len()
+    );
+}
+
+#[test]
+fn an_idle_run_reads_nothing_not_even_for_a_plain_signal() {
+    let plan = with_service(|step| step.once = true);
+    let mut driver = Driver::new(&plan);
+    driver.processes.push(process(11, 1, 11));
+    assert_eq!(scan_times(driver.exit(10, DONE), 0), NEVER);
+    driver.exit(11, DONE);
+    assert_eq!(scan_times(driver.signal(Signal::ALRM), 1000), NEVER);
+    assert_eq!(driver.lifecycle.next_wake(), None);
+}
+
+#[test]
+fn a_scan_leaves_out_the_owners_that_nobody_waits_for() {
+    let plan = with_service(|_| {});
+    let mut driver = Driver::new(&plan);
+    let skipped = |driver: &Driver<'_>| {
+        let all = driver.lifecycle.descendants();
+        let orphans = [10, 20, 99].map(|group| all.scan_skips_orphan(&process(50, 1, group)));
+        assert_eq!([10, 20, 99].map(|pid| all.scan_skips(Pid(pid))), orphans);
+        orphans
+    };
+    assert_eq!(
+        skipped(driver.signal(Signal::HUP).wait(0)),
+        [true, false, false]
+    );
+    assert_eq!(skipped(driver.signal(TERM).wait(0)), [true, false, false]);
+    driver.tell(STATUS);
+    assert_eq!(skipped(driver.wait(0)), [false; 3]);
+}
+
+#[test]
+fn scans_rest_nine_times_their_cost_unless_the_next_phase_is_waiting() {
+    let plan = with_service(|_| {});
+    let mut driver = Driver::new(&plan);
+    driver.processes.push(process(21, 20, 20));
+    driver.scan_cost = ms(20);
+    assert_eq!(scan_times(driver.signal(TERM), 400), [0, 180, 360]);
+    assert_eq!(scan_times(driver.exit(21, DONE), 150), [540]);
+    assert_eq!(driver.exit(20, DONE).sent(), [(10, TERM)]);
+}
+
+#[test]
+fn a_scan_yields_to_a_deadline_but_one_that_follows_sigkill_is_whole_and_shallow() {
+    let mut plan = lone();
+    plan.services[0].shutdown_timeout = ShutdownTimeout::After(ms(150));
+    let scans = Driver::new(&plan).signal(TERM).scans_within(150);
+    let limits: Vec<_> = scans
+        .iter()
+        .map(|(at, it)| (*at, it.depth, it.until))
+        .collect();
+    let (full, outline) = (Depth::Full, Depth::Outline);
+    assert_eq!(
+        limits,
+        [
+            (0, full, Some(ms(150))),
+            (100, full, Some(ms(150))),
+            (135, full, Some(ms(155))),
+            (148, full, Some(ms(168))),
+            (150, outline, None),
+            (150, outline, None)
+        ]
+    );
+}
+
+#[test]
+fn no_scan_comes_between_the_naming_and_sigkill() {
+    let plan = lone();
+    let mut driver = stopping(&plan, [server(10, 1), job(11, 10)]);
+    driver.wait(24_999).exit(10, DONE);
+    assert_eq!(scan_times(&mut driver, 0), NEVER);
+}
+
+#[test]
+fn strays_are_named_once_and_go_with_the_service_that_has_most_time() {
+    let mut plan = with_service(|it| it.shutdown_timeout = ShutdownTimeout::After(ms(60_000)));
+    plan.services[1].phase = plan.services[0].phase;
+    let mut driver = Driver::new(&plan);
+    let dead = Process {
+        ended: true,
+        ..process(52, 1, 52)
+    };
+    driver
+        .processes
+        .extend([process(50, 1, 50), process(51, 50, 50), dead]);
+    let named = driver.signal(TERM).within(1000, |action| match action {
+        Action::Tell(Note::Strays(id, names)) => Some((*id, names.count)),
+        _ => None,
+    });
+    assert_eq!(named, [(0, (0, 1))]);
+
+    let plan = lone();
+    let notes = stopping(&plan, [job(10, 1), process(50, 1, 50)]).notes();
+    assert!(!notes.iter().any(|it| matches!(it, Note::Strays(..))));
+}

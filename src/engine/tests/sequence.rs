@@ -1,0 +1,275 @@
+//! The steps of a stop, and the requests that begin and force it.
+
+use super::driver::*;
+use super::shapes::*;
+use crate::config::budget::Step;
+use crate::config::{Check, Phase, SecondSignal, ShutdownTimeout};
+use crate::engine::*;
+use crate::types::process::Sender;
+
+const PRE_STOP: Owner = Owner::Hook(Hook::PreStop);
+const POST_STOP: Owner = Owner::Hook(Hook::PostStop);
+
+fn with_steps(plan: Plan) -> Plan {
+    Plan {
+        pre_stop: Some(Vec::new()),
+        pre_stop_delay: ms(2000),
+        post_stop: Some(Vec::new()),
+        ..plan
+    }
+}
+
+fn steps(driver: &mut Driver<'_>, millis: u64) -> Vec<(u64, Step)> {
+    driver.within(millis, |action| match *action {
+        Action::Tell(Note::StepBegan(step, _)) => Some(step),
+        _ => None,
+    })
+}
+
+#[test]
+fn each_step_waits_for_the_one_before_and_only_the_last_hook_gets_the_code() {
+    let plan = with_steps(lone());
+    let mut driver = Driver::new(&plan);
+    assert!(
+        driver
+            .signal(TERM)
+            .settle()
+            .contains(&Action::Start(PRE_STOP.into()))
+    );
+    driver.processes.push(process(21, 1, 20));
+    assert_eq!(steps(driver.exit(21, DONE), 1000), []);
+    assert_eq!(driver.exit(20, DONE).sent_within(5000), [(3000, 10, TERM)]);
+    let start = Start {
+        exit_code: Some(3),
+        ..POST_STOP.into()
+    };
+    assert!(
+        driver
+            .exit(10, Status::Exited(3))
+            .settle()
+            .contains(&Action::Start(start))
+    );
+    assert_eq!(driver.exit_within(1000), None);
+    assert_eq!(driver.exit(30, DONE).ending(), Some((Outcome::Failed, 3)));
+}
+
+#[test]
+fn a_pre_stop_hook_that_fails_or_hangs_is_logged_and_changes_no_code() {
+    let plan = Plan {
+        pre_stop: Some(Vec::new()),
+        ..lone()
+    };
+    let mut driver = stopping(&plan, [job(10, 1)]);
+    let notes = driver.wait(0).exit(20, Status::Exited(4)).notes();
+    assert_eq!(
+        notes[0],
+        Note::HookFailed(Hook::PreStop, Some(Status::Exited(4)))
+    );
+    assert_eq!(driver.exit(10, DONE).ending(), Some((Outcome::Clean, 0)));
+
+    let mut driver = stopping(&plan, [job(10, 1)]);
+    assert_eq!(
+        driver.sent_within(5000)[..2],
+        [(5000, -20, KILL), (5000, 10, TERM)]
+    );
+    assert!(
+        driver
+            .actions
+            .contains(&Action::Tell(Note::HookFailed(Hook::PreStop, None)))
+    );
+    assert_eq!(
+        driver.exit(20, KILLED).exit(10, DONE).ending(),
+        Some((Outcome::Clean, 0))
+    );
+}
+
+#[test]
+fn a_post_stop_hook_that_fails_or_hangs_fails_the_stop_but_its_leftovers_do_not() {
+    let plan = Plan {
+        post_stop: Some(Vec::new()),
+        ..lone()
+    };
+    let in_hook = || {
+        let mut driver = stopping(&plan, [job(10, 1)]);
+        driver.wait(0).exit(10, DONE).settle();
+        driver
+    };
+    assert_eq!(
+        in_hook().exit(20, Status::Exited(4)).ending(),
+        Some((Outcome::Failed, 1))
+    );
+    assert_eq!(
+        in_hook().wait(5000).exit(20, KILLED).ending(),
+        Some((Outcome::Failed, 1))
+    );
+
+    for orphan in [process(21, 1, 20), process(21, 1, 21)] {
+        let mut driver = in_hook();
+        driver.processes.push(orphan.clone());
+        assert!(
+            driver
+                .exit(20, DONE)
+                .sent()
+                .contains(&(-orphan.group.0, KILL))
+        );
+        assert_eq!(driver.exit_within(100), None);
+        assert_eq!(driver.exit(21, KILLED).ending(), Some((Outcome::Clean, 0)));
+    }
+}
+
+#[test]
+fn the_waits_end_with_the_command_and_its_hook_is_then_asked() {
+    let plan = with_steps(lone());
+    let mut driver = stopping(&plan, [job(10, 1)]);
+    assert_eq!(driver.wait(100).exit(10, DONE).sent(), [(20, TERM)]);
+    assert!(driver.actions.contains(&Action::Tell(Note::HookCutShort)));
+    let notes = driver.exit(20, DIED).notes();
+    assert_eq!(
+        notes[0],
+        Note::StepBegan(Step::PostStopHook, Some(ms(5000)))
+    );
+}
+
+#[test]
+fn the_waits_are_only_for_a_request_that_comes_after_start_up() {
+    let first_step = |driver: &mut Driver<'_>| steps(driver, 0)[0].1;
+    let unready = Some(Check::Tcp(Vec::new()));
+    let mut plan = with_steps(with_service(|_| {}));
+    assert_eq!(
+        first_step(Driver::new(&plan).exit(10, DONE)),
+        Step::Stop(Phase::Command)
+    );
+    plan.services[1].ready_check = unready.clone();
+    assert_eq!(
+        first_step(Driver::new(&plan).signal(TERM)),
+        Step::PreStopHook
+    );
+    plan.services[0].ready_check = unready;
+    let phase_0 = Step::Stop(Phase::Numbered(0));
+    assert_eq!(first_step(Driver::new(&plan).signal(TERM)), phase_0);
+    plan.services.pop();
+    assert_eq!(first_step(Driver::new(&plan).signal(TERM)), phase_0);
+
+    let plan = with_steps(lone());
+    let mut driver = Driver::unstarted(&plan, SURROUNDINGS);
+    driver.children_start = false;
+    assert_eq!(
+        first_step(driver.wait(0).signal(TERM)),
+        Step::Stop(Phase::Command)
+    );
+}
+
+#[test]
+fn a_pause_has_its_delay_though_it_runs_nothing() {
+    let mut plan = Plan {
+        pre_stop_delay: ms(2000),
+        ..lone()
+    };
+    plan.services[0].words.clear();
+    let exit = Driver::new(&plan).signal(TERM).exit_within(3000);
+    assert_eq!(exit.map(|it| (it.0, it.1.code)), Some((2000, 0)));
+}
+
+#[test]
+fn a_second_request_kills_everything_and_runs_no_more_steps() {
+    let plan = with_steps(with_service(|_| {}));
+    let mut driver = Driver::new(&plan);
+    let sent = driver.signal(TERM).wait(100).signal(TERM).sent();
+    for whom in [-10, -20, -30] {
+        assert!(sent.contains(&(whom, KILL)), "{sent:?}");
+    }
+    driver.exit(10, KILLED).exit(30, KILLED);
+    assert_eq!(
+        driver.signal(TERM).times_told(100, Note::Forced(TERM)),
+        NEVER
+    );
+    assert_eq!(driver.exit(20, KILLED).ending(), Some((Outcome::Forced, 2)));
+    assert_eq!(driver.next_pid, 40);
+    let late = Event::Started(POST_STOP, Err(String::new()));
+    assert_eq!(driver.tell(late).settle(), []);
+}
+
+#[test]
+fn a_platforms_repeat_is_ignored_but_another_signal_or_a_key_forces() {
+    let is_forced = |second_signal, first, sender, second| {
+        let plan = Plan {
+            second_signal,
+            ..lone()
+        };
+        let mut driver = Driver::new(&plan);
+        let notes = driver
+            .signal(first)
+            .wait(100)
+            .signal_from(sender, second, None)
+            .notes();
+        assert_ne!(
+            notes.contains(&Note::Forced(second)),
+            notes.contains(&Note::RepeatIgnored(second))
+        );
+        notes.contains(&Note::Forced(second))
+    };
+    let (int, unless_repeated) = (Signal::INT, SecondSignal::ForceUnlessRepeated);
+    assert!(!is_forced(unless_repeated, int, Sender::Other, int));
+    assert!(!is_forced(unless_repeated, int, Sender::Other, TERM));
+    assert!(is_forced(unless_repeated, TERM, Sender::Other, int));
+    assert!(is_forced(unless_repeated, int, Sender::Kernel, int));
+    assert!(!is_forced(SecondSignal::Ignore, TERM, Sender::Kernel, int));
+}
+
+#[test]
+fn the_grace_is_counted_from_the_request_and_keeps_no_time_for_a_finished_step() {
+    for (leaves_daemon, limit) in [(false, 27_000), (true, 22_000)] {
+        let mut plan = with_service(|step| {
+            (step.once, step.shutdown_timeout) = (true, ShutdownTimeout::After(ms(5000)));
+        });
+        (plan.grace, plan.pre_stop_delay) = (Some(ms(30_000)), ms(2000));
+        plan.services[1].shutdown_timeout = ShutdownTimeout::RestOfGrace;
+        let mut driver = Driver::new(&plan);
+        driver
+            .processes
+            .extend(leaves_daemon.then(|| process(11, 1, 10)));
+        driver.exit(10, DONE).wait(1000).signal(TERM);
+        let began = Note::StepBegan(Step::Stop(Phase::Command), Some(ms(limit)));
+        assert_eq!(driver.times_told(2000, began), [3000]);
+    }
+}
+
+#[test]
+fn the_last_output_may_take_what_the_stop_has_left() {
+    let plan = Plan {
+        grace: Some(ms(60_000)),
+        ..lone()
+    };
+    let mut driver = Driver::new(&plan);
+    driver.wait(1000).signal(TERM);
+    let deadlines = |outcome| driver.lifecycle.deadlines(outcome);
+    assert_eq!(deadlines(Outcome::Clean), (ms(26_700), ms(60_700)));
+    assert_eq!(deadlines(Outcome::Forced), (Time::ZERO, ms(60_700)));
+    assert_eq!(deadlines(Outcome::Exited), (Time::MAX, Time::MAX));
+}
+
+#[test]
+fn a_second_request_does_not_wait_for_the_timeout_that_is_running() {
+    let plan = lone();
+    let mut driver = stopping(&plan, [server(10, 1)]);
+    assert_eq!(driver.wait(100).signal(TERM).sent()[0], (-10, KILL));
+    let notes = driver.exit(10, KILLED).notes();
+    assert!(
+        matches!(notes[..], [Note::ServiceEnded { as_asked: true, .. }]),
+        "{notes:?}"
+    );
+}
+
+#[test]
+fn an_orphan_that_comes_after_the_last_child_has_gone_is_still_stopped() {
+    let mut plan = lone();
+    plan.services[0].words.clear();
+    let mut driver = Driver::new(&plan);
+    driver
+        .tell(Event::Childless)
+        .wait(100)
+        .processes
+        .push(process(50, 1, 50));
+    assert_eq!(driver.signal(TERM).sent(), [(50, TERM)]);
+    assert!(driver.wait(100).signal(TERM).sent().contains(&(-50, KILL)));
+}

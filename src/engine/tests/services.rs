@@ -1,0 +1,229 @@
+//! Starting, restarting, and what a service's end means for the others.
+
+use super::driver::*;
+use super::shapes::TERM;
+use crate::config::{Check, Restart};
+use crate::engine::*;
+
+const SERVICE: Owner = Owner::Service(0);
+const CRASHED: Status = Status::Exited(7);
+
+#[test]
+fn the_back_off_doubles_to_ten_seconds_and_starts_over_after_a_long_run() {
+    let plan = with_service(|service| service.restart = Restart::Always);
+    let mut driver = Driver::new(&plan);
+    let mut pid = 10;
+    let mut crash_after = |millis: u64| {
+        driver.sent_within(millis);
+        let notes = driver.exit(pid, Status::Exited(1)).notes();
+        let Note::ServiceEnded {
+            restart_in: Some(pause),
+            ..
+        } = notes[0]
+        else {
+            panic!("{notes:?}")
+        };
+        pid = driver.next_pid;
+        driver.sent_within(pause.as_millis() as u64 - 1);
+        assert_eq!(
+            (driver.next_pid, driver.lifecycle.readiness()),
+            (pid, Readiness::Unready)
+        );
+        driver.sent_within(1);
+        pause.as_millis()
+    };
+    let pauses = [0, 0, 0, 0, 0, 0, 0, 0, 9_999, 10_000, 0].map(&mut crash_after);
+    assert_eq!(
+        pauses,
+        [
+            100, 200, 400, 800, 1600, 3200, 6400, 10_000, 10_000, 100, 200
+        ]
+    );
+}
+
+#[test]
+fn a_service_that_is_not_restarted_stops_everything_and_never_cleanly() {
+    for (restart, status, code) in [
+        (Restart::Never, CRASHED, 7),
+        (Restart::Never, DONE, 1),
+        (Restart::OnFailure, DONE, 1),
+    ] {
+        let plan = with_service(|it| it.restart = restart);
+        let mut driver = Driver::new(&plan);
+        assert_eq!(driver.exit(10, status).sent(), [(20, TERM)]);
+        assert!(
+            driver
+                .actions
+                .contains(&Action::Tell(Note::GaveUpOn(0, Cause::Exited)))
+        );
+        assert_eq!(
+            driver.exit(20, Status::Exited(9)).ending(),
+            Some((Outcome::Failed, code))
+        );
+    }
+}
+
+#[test]
+fn the_commands_own_end_gives_its_code_whatever_follows_unless_a_request_does() {
+    let plan = with_service(|_| {});
+    for (status, is_requested, ending) in [
+        (DONE, false, (Outcome::Exited, 0)),
+        (CRASHED, false, (Outcome::Exited, 7)),
+        (DONE, true, (Outcome::Failed, 9)),
+        (CRASHED, true, (Outcome::Failed, 7)),
+    ] {
+        let mut driver = Driver::new(&plan);
+        driver.exit(20, status).settle();
+        if is_requested {
+            driver.signal(TERM);
+        }
+        assert_eq!(driver.exit(10, Status::Exited(9)).ending(), Some(ending));
+    }
+}
+
+#[test]
+fn max_restarts_counts_crashes_and_not_recycling() {
+    let plan = with_service(|it| (it.restart, it.max_restarts) = (Restart::Always, Some(1)));
+    let mut driver = Driver::new(&plan);
+    assert_eq!(
+        driver.wait(1000).exit(10, DONE).starts_within(0),
+        [(1000, SERVICE)]
+    );
+    assert_eq!(
+        driver.wait(999).exit(30, DONE).starts_within(100),
+        [(2099, SERVICE)]
+    );
+    assert!(
+        driver
+            .exit(40, DONE)
+            .notes()
+            .contains(&Note::GaveUpOn(0, Cause::MaxRestarts))
+    );
+    assert_eq!(driver.exit(20, DONE).ending(), Some((Outcome::Failed, 1)));
+}
+
+#[test]
+fn a_recycled_worker_passes_for_ready_for_three_seconds() {
+    let plan = with_service(|it| {
+        (it.restart, it.ready_check) = (Restart::Always, Some(Check::Tcp(Vec::new())))
+    });
+    let mut driver = Driver::new(&plan);
+    assert_eq!(driver.readiness(), Readiness::Starting);
+    driver
+        .tell(Event::Dialled(READY, Ok(())))
+        .wait(1000)
+        .exit(10, DONE);
+    assert_eq!(driver.wait(2999).readiness(), Readiness::Ready);
+    assert_eq!(driver.wait(1).readiness(), Readiness::Unready);
+}
+
+#[test]
+fn a_restart_waits_for_the_leftovers_and_never_comes_in_a_stop() {
+    let plan =
+        with_service(|it| (it.restart, it.stop_signal) = (Restart::OnFailure, Some(Signal::HUP)));
+    let mut driver = Driver::new(&plan);
+    driver.processes.push(process(11, 10, 10));
+    assert_eq!(driver.exit(10, CRASHED).sent(), [(11, Signal::HUP)]);
+    assert_eq!(driver.starts_within(500), []);
+    assert_eq!(driver.exit(11, DONE).starts_within(0), [(500, SERVICE)]);
+    driver.signal(TERM).wait(0).exit(30, CRASHED).wait(1000);
+    assert_eq!(driver.exit(20, DONE).ending(), Some((Outcome::Failed, 7)));
+}
+
+#[test]
+fn a_crash_loop_buys_no_time_to_start() {
+    for (status, code) in [(DIED, 1), (CRASHED, 7)] {
+        let plan = with_service(|it| {
+            (it.restart, it.start_timeout) = (Restart::Always, Some(ms(3000)));
+            it.ready_check = Some(Check::Notify);
+        });
+        let mut driver = Driver::new(&plan);
+        driver.wait(1000).exit(10, CRASHED);
+        assert_eq!(driver.times_told(2500, Note::MissedStart(0)), [3000]);
+        assert_eq!(
+            driver.exit(20, status).ending(),
+            Some((Outcome::Failed, code))
+        );
+    }
+}
+
+#[test]
+fn a_missed_start_outranks_the_failure_of_another_service() {
+    let mut plan = with_service(|it| {
+        (it.ready_check, it.start_timeout) = (Some(Check::Notify), Some(ms(3000)))
+    });
+    plan.services[1].phase = plan.services[0].phase;
+    let mut driver = Driver::new(&plan);
+    driver.wait(3000).exit(20, CRASHED);
+    assert_eq!(driver.exit(10, DIED).ending(), Some((Outcome::Failed, 1)));
+}
+
+#[test]
+fn only_so_many_starts_are_under_way_at_once() {
+    let plan = four_services(|_| {});
+    let mut driver = Driver::unstarted(&plan, SURROUNDINGS);
+    driver.children_start = false;
+    assert_eq!(driver.starts_within(1000).len(), 3);
+    driver.tell(Event::Started(SERVICE, Ok(())));
+    assert_eq!(driver.starts_within(0), [(1000, Owner::Service(3))]);
+}
+
+#[test]
+fn steps_alone_end_the_run_once_all_are_done() {
+    let mut plan = with_service(|step| step.once = true);
+    plan.services.pop();
+    let mut driver = Driver::new(&plan);
+    assert_eq!(driver.exit_within(1000), None);
+    assert_eq!(driver.exit(10, DONE).ending(), Some((Outcome::Exited, 0)));
+    assert!(driver.actions.contains(&Action::Tell(Note::Running)));
+}
+
+#[test]
+fn systemd_is_blamed_only_for_a_server_that_obeyed_a_signal_that_was_not_lameducks() {
+    let is_blamed = |plan: &Plan, is_requested: bool, status| {
+        let mut driver = Driver::new(plan);
+        match is_requested {
+            true => driver.signal(TERM),
+            false => driver.exit(20, DONE),
+        };
+        driver
+            .exit(10, status)
+            .notes()
+            .contains(&Note::EndedUnasked(0))
+    };
+    let mut plan = with_service(|_| {});
+    assert!(!is_blamed(&plan, true, DIED));
+    plan.is_under_systemd = true;
+    assert!(is_blamed(&plan, true, DIED));
+    assert!(!is_blamed(&plan, true, CRASHED));
+    assert!(!is_blamed(&plan, false, DIED));
+    plan.services[0].once = true;
+    assert!(!is_blamed(&plan, true, DIED));
+}
+
+#[test]
+fn each_end_is_told_with_whether_it_was_asked_for() {
+    let plan = Plan {
+        warn_on_reap: true,
+        ..lone()
+    };
+    for (status, as_asked) in [(DIED, true), (CRASHED, false)] {
+        let mut driver = Driver::new(&plan);
+        driver.processes.push(process(11, 1, 10));
+        assert_eq!(
+            driver.exit(11, DONE).notes(),
+            [Note::OrphanReaped(Pid(11), DONE)]
+        );
+        let notes = driver.signal(TERM).wait(0).exit(10, status).notes();
+        assert_eq!(
+            notes[0],
+            Note::ServiceEnded {
+                id: 0,
+                status,
+                as_asked,
+                restart_in: None,
+                is_final: false
+            }
+        );
+    }
+}

@@ -1,0 +1,118 @@
+//! Processes of each kind that the rule tells apart, below a command that is pid 10.
+
+use super::driver::{Driver, catching, process};
+use crate::config::Plan;
+use crate::types::process::{Input, Pipe, Process};
+use crate::types::signal::{Signal, SignalSet};
+use crate::types::socket::{Address, Key, Socket, State, Talk};
+use std::time::Duration;
+
+pub const TERM: Signal = Signal::TERM;
+pub const KILL: Signal = Signal::KILL;
+pub const PORT: Address = Address::Tcp { ip: 0, port: 80 };
+
+pub fn named(pid: i32, parent: i32, line: &str) -> Process {
+    let mut process = process(pid, parent, 10);
+    process.name = line.split(' ').next().unwrap().into();
+    process.details.arguments = line.into();
+    process
+}
+
+pub fn job(pid: i32, parent: i32) -> Process {
+    named(pid, parent, "job")
+}
+
+pub fn trap(pid: i32, parent: i32) -> Process {
+    catching(TERM, named(pid, parent, "bash"))
+}
+
+pub fn listening(mut process: Process) -> Process {
+    process.details.listeners.push(PORT);
+    process
+}
+
+pub fn server(pid: i32, parent: i32) -> Process {
+    listening(catching(TERM, job(pid, parent)))
+}
+
+pub fn ignoring(signals: &[Signal], mut process: Process) -> Process {
+    process.details.ignored = signals
+        .iter()
+        .copied()
+        .fold(SignalSet::EMPTY, SignalSet::with);
+    process
+}
+
+pub fn reading(file: &str, pipe: Option<Pipe>, mut process: Process) -> Process {
+    process.details.input = Some(Input {
+        file: file.into(),
+        mode: 0,
+        pipe,
+    });
+    process
+}
+
+pub fn background(process: Process) -> Process {
+    reading("/dev/null", None, process)
+}
+
+pub fn piped(process: Process) -> Process {
+    reading("pipe", Some(Pipe::Fed), process)
+}
+
+/// A connection whose client and server last spoke this many milliseconds ago.
+pub fn connection(received: u64, sent: u64) -> Socket {
+    let talk = Talk {
+        key: Key::default(),
+        since_received: Duration::from_millis(received),
+        since_sent: Duration::from_millis(sent),
+        since_acknowledged: Duration::from_millis(received),
+        segments_received: 5,
+        segments_sent: 4,
+        bytes_unsent: 0,
+    };
+    Socket {
+        address: Address::Tcp { ip: 1, port: 80 },
+        state: State::Open,
+        inode: 9,
+        unread: 0,
+        talk: Some(talk),
+    }
+}
+
+pub fn busy() -> Socket {
+    connection(1, 9)
+}
+
+pub fn idle() -> Socket {
+    connection(9, 1)
+}
+
+pub fn talking(mut socket: Socket, change: impl FnOnce(&mut Talk)) -> Socket {
+    change(socket.talk.as_mut().unwrap());
+    socket
+}
+
+pub fn numbered(cookie: u32, socket: Socket) -> Socket {
+    talking(socket, |talk| talk.key.id[10] = cookie)
+}
+
+pub fn running(plan: &Plan, processes: impl Into<Vec<Process>>) -> Driver<'_> {
+    let mut driver = Driver::new(plan);
+    driver.processes = processes.into();
+    driver
+}
+
+/// With SIGTERM received, and not yet acted on.
+pub fn stopping(plan: &Plan, processes: impl Into<Vec<Process>>) -> Driver<'_> {
+    let mut driver = running(plan, processes);
+    driver.signal(TERM);
+    driver
+}
+
+/// A server that has had a stop request, with these connections.
+pub fn serving(plan: &Plan, connections: impl Into<Vec<Socket>>) -> Driver<'_> {
+    let mut driver = stopping(plan, [server(10, 1)]);
+    driver.connections = Some(connections.into());
+    driver
+}

@@ -1,0 +1,280 @@
+//! The lending of the terminal, state by state.
+
+use super::driver::*;
+use crate::engine::*;
+use crate::types::process::{Group, Process, Sender, Target};
+
+const OURS: Option<Tty> = tty(5, true);
+const COMMANDS: Option<Tty> = tty(10, false);
+const SHELLS: Option<Tty> = tty(3, false);
+const LEND: Action = Action::GiveTerminal(Some(Group(10)));
+const TAKE_BACK: Action = Action::GiveTerminal(None);
+const RESUME: Action = Action::Send(Target::Leader(COMMAND), Signal::CONT);
+
+const fn tty(foreground: i32, is_ours: bool) -> Option<Tty> {
+    Some(Tty {
+        is_ours,
+        is_sized: true,
+        foreground: Group(foreground),
+        foreground_is_empty: false,
+        command_group: None,
+    })
+}
+
+fn suspend(signal: Signal, with_own_group: bool) -> Action {
+    Action::Suspend {
+        signal,
+        with_own_group,
+    }
+}
+
+fn suspended(signal: Signal, tty: Option<Tty>) -> Event {
+    Event::Suspended {
+        signal,
+        handles_ttin: false,
+        tty,
+    }
+}
+
+#[test]
+fn a_ctrl_z_that_only_the_command_heard_suspends_the_whole_job_until_fg() {
+    let plan = lone();
+    for signal in [Signal::TSTP, Signal::STOP] {
+        let mut driver = Driver::start(&plan, false, true);
+        assert_eq!(
+            driver.tell(suspended(signal, COMMANDS)).settle(),
+            [TAKE_BACK, suspend(Signal::TSTP, true)]
+        );
+        assert_eq!(
+            driver
+                .signal_from(Sender::Other, Signal::CONT, OURS)
+                .settle(),
+            [LEND, RESUME]
+        );
+    }
+}
+
+#[test]
+fn a_ctrl_z_that_lameduck_heard_suspends_it_alone() {
+    let plan = lone();
+    let mut driver = Driver::new(&plan);
+    driver
+        .signal_from(Sender::Kernel, Signal::TSTP, OURS)
+        .settle();
+    assert_eq!(
+        driver.tell(suspended(Signal::STOP, OURS)).settle(),
+        [suspend(Signal::TSTP, false)]
+    );
+    assert_eq!(driver.tell(Event::NotSuspended(OURS)).settle(), [RESUME]);
+}
+
+#[test]
+fn pid_1_never_suspends_and_a_stop_yields_only_to_ctrl_z() {
+    let plan = lone();
+    let mut driver = Driver::start(&plan, true, true);
+    assert_eq!(
+        driver.tell(suspended(Signal::TSTP, COMMANDS)).settle(),
+        [RESUME]
+    );
+    for (signal, tty, expected) in [
+        (Signal::TSTP, OURS, vec![suspend(Signal::TSTP, false)]),
+        (Signal::TSTP, None, vec![RESUME]),
+        (Signal::TTIN, SHELLS, vec![]),
+    ] {
+        let mut driver = Driver::new(&plan);
+        driver.signal(Signal::TERM).settle();
+        assert_eq!(driver.tell(suspended(signal, tty)).settle(), expected);
+    }
+}
+
+#[test]
+fn a_command_that_asks_gets_the_terminal_or_waits_for_the_foreground() {
+    let plan = lone();
+    for signal in [Signal::TTIN, Signal::STOP] {
+        assert_eq!(
+            Driver::new(&plan).tell(suspended(signal, OURS)).settle(),
+            [LEND, RESUME]
+        );
+    }
+    assert_eq!(
+        Driver::new(&plan)
+            .tell(suspended(Signal::STOP, SHELLS))
+            .settle(),
+        []
+    );
+    let mut driver = Driver::new(&plan);
+    driver.tell(Event::Suspended {
+        signal: Signal::STOP,
+        handles_ttin: true,
+        tty: SHELLS,
+    });
+    assert_eq!(driver.settle(), [suspend(Signal::TTIN, true)]);
+    assert_eq!(
+        driver.tell(Event::NotSuspended(SHELLS)).settle(),
+        [Action::LeaveSession(Group(10))]
+    );
+    assert_eq!(driver.tell(Event::LeftSession).settle(), [RESUME]);
+}
+
+#[test]
+fn a_pager_gets_the_terminal_back_and_the_echo_is_dropped() {
+    let plan = lone();
+    let mut driver = Driver::start(&plan, false, true);
+    driver.signal_from(Sender::Kernel, Signal::TTIN, COMMANDS);
+    assert_eq!(
+        driver.settle(),
+        [TAKE_BACK, Action::SignalOwnGroup(Signal::CONT)]
+    );
+    assert_eq!(
+        driver
+            .signal_from(Sender::Itself, Signal::CONT, OURS)
+            .settle(),
+        []
+    );
+    assert_eq!(
+        driver
+            .signal_from(Sender::Other, Signal::CONT, OURS)
+            .settle(),
+        [RESUME]
+    );
+}
+
+#[test]
+fn a_death_by_sigint_is_a_ctrl_c_only_if_the_command_had_the_terminal() {
+    let plan = lone();
+    for (status, tty, is_passed_on, interrupted) in [
+        (Status::Killed(Signal::INT), COMMANDS, true, true),
+        (Status::Exited(130), COMMANDS, false, true),
+        (Status::Killed(Signal::INT), SHELLS, false, false),
+        (Status::Exited(1), COMMANDS, false, false),
+    ] {
+        let mut driver = Driver::start(&plan, false, true);
+        let process = Process {
+            pid: COMMAND,
+            ..Process::default()
+        };
+        let actions = driver
+            .tell(Event::Exited(Exit {
+                process,
+                status,
+                tty,
+            }))
+            .tell(Event::Childless)
+            .settle();
+        assert_eq!(
+            actions.contains(&Action::SignalOwnGroup(Signal::INT)),
+            is_passed_on
+        );
+        assert!(matches!(actions.last(), Some(Action::Exit(it)) if it.interrupted == interrupted));
+    }
+}
+
+#[test]
+fn with_no_command_lameduck_answers_ctrl_z_itself() {
+    let mut plan = with_service(|_| {});
+    plan.services.pop();
+    let mut driver = Driver::new(&plan);
+    assert_eq!(
+        driver.signal(Signal::TSTP).settle().last(),
+        Some(&suspend(Signal::TSTP, false))
+    );
+    assert_eq!(driver.tell(Event::NotSuspended(None)).settle(), [RESUME]);
+    driver.signal(Signal::TSTP).settle();
+    assert_eq!(driver.signal(Signal::CONT).settle(), [RESUME]);
+    assert_eq!(
+        Driver::start(&plan, true, false)
+            .signal(Signal::TSTP)
+            .settle()
+            .last(),
+        Some(&RESUME)
+    );
+}
+
+#[test]
+fn only_the_command_is_started_with_the_terminal_and_it_is_taken_back_at_the_end() {
+    let plan = with_service(|_| {});
+    for is_interactive in [false, true] {
+        let mut driver = Driver::unstarted(
+            &plan,
+            Surroundings {
+                is_interactive,
+                ..SURROUNDINGS
+            },
+        );
+        let wishes = driver.within(0, |action| match action {
+            Action::Start(start) => Some(start.wants_terminal),
+            _ => None,
+        });
+        assert_eq!(wishes, [(0, false), (0, is_interactive)]);
+        assert_eq!(driver.lifecycle.has_lent_terminal(), is_interactive);
+        let taken_back = driver
+            .signal(Signal::TERM)
+            .times(60_000, |it| *it == TAKE_BACK);
+        assert_eq!(taken_back.len(), usize::from(is_interactive));
+    }
+}
+
+#[test]
+fn a_ctrl_c_stops_the_whole_group_unless_the_command_should_have_heard_it() {
+    let (plan, relay) = (lone(), Action::RelayCtrlC(COMMAND));
+    let mut driver = Driver::new(&plan);
+    assert!(
+        driver
+            .signal_from(Sender::Kernel, Signal::INT, OURS)
+            .settle()
+            .contains(&relay)
+    );
+    assert!(driver.lifecycle.is_stopping());
+
+    let mut driver = Driver::start(&plan, false, true);
+    assert_eq!(
+        driver
+            .signal_from(Sender::Kernel, Signal::INT, OURS)
+            .settle(),
+        [LEND, relay]
+    );
+    assert!(!driver.lifecycle.is_stopping());
+    driver
+        .signal_from(Sender::Kernel, Signal::INT, OURS)
+        .exit(10, DONE);
+    assert!(!driver.settle().contains(&Action::RelayCtrlC(COMMAND)));
+}
+
+#[test]
+fn a_sigint_that_lameduck_passed_on_is_not_taken_for_a_key() {
+    let mut plan = lone();
+    plan.stop_on = plan.stop_on.without(Signal::INT);
+    let mut driver = Driver::start(&plan, false, true);
+    assert_eq!(driver.signal(Signal::INT).sent(), [(-10, Signal::INT)]);
+    let (process, status) = (driver.processes.remove(0), Status::Killed(Signal::INT));
+    driver.tell(Event::Exited(Exit {
+        process,
+        status,
+        tty: COMMANDS,
+    }));
+    assert!(!driver.exit_within(0).unwrap().1.interrupted);
+}
+
+#[test]
+fn only_the_first_sigstop_asks_for_the_terminal() {
+    let plan = lone();
+    let mut driver = Driver::new(&plan);
+    assert_eq!(driver.tell(suspended(Signal::STOP, SHELLS)).settle(), []);
+    assert_eq!(driver.tell(suspended(Signal::STOP, OURS)).settle(), []);
+}
+
+#[test]
+fn a_key_that_another_lameduck_relays_is_no_echo() {
+    let plan = lone();
+    let mut driver = Driver::new(&plan);
+    driver.signal_from(Sender::Relay, Signal::INT, None);
+    assert!(driver.settle().contains(&Action::RelayCtrlC(COMMAND)));
+}
+
+#[test]
+fn a_ctrl_c_after_the_command_has_ended_well_interrupts_nothing() {
+    let plan = with_service(|_| {});
+    let mut driver = Driver::new(&plan);
+    driver.exit(20, DONE).wait(0).ctrl_c();
+    assert_eq!(driver.exit(10, DONE).ending(), Some((Outcome::Clean, 0)));
+}

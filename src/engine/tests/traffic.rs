@@ -1,0 +1,69 @@
+//! Telling a request from an idle connection.
+
+use super::shapes::{connection, idle, talking};
+use crate::engine::traffic::in_flight::is_in_flight;
+use crate::types::socket::{Socket, State, Talk};
+use std::time::Duration;
+
+fn with(socket: Socket, change: impl FnOnce(&mut Talk)) -> bool {
+    is_in_flight(&talking(socket, change))
+}
+
+#[test]
+fn a_request_is_in_flight_when_it_is_queued_or_the_client_spoke_last() {
+    assert!(is_in_flight(&connection(1, 9)) && !is_in_flight(&idle()));
+    assert!(is_in_flight(&Socket { inode: 0, ..idle() }));
+    assert!(is_in_flight(&Socket {
+        unread: 1,
+        ..idle()
+    }));
+    assert!(is_in_flight(&Socket {
+        talk: None,
+        ..idle()
+    }));
+    assert!(with(idle(), |talk| talk.bytes_unsent = 1));
+    let closed = |state, unread| Socket {
+        state,
+        unread,
+        ..idle()
+    };
+    assert!(!is_in_flight(&closed(State::ClientDone, 1)));
+    assert!(!is_in_flight(&closed(State::Acknowledged, 5)));
+    assert!(!with(closed(State::ServerDone, 0), |talk| talk
+        .bytes_unsent =
+        1));
+    assert!(with(closed(State::ServerDone, 0), |talk| talk
+        .bytes_unsent =
+        2));
+}
+
+#[test]
+fn a_silent_connection_has_a_second_to_speak() {
+    let silent = |age, sent| {
+        with(connection(age, age), |it| {
+            (it.segments_received, it.segments_sent) = (0, sent)
+        })
+    };
+    assert_eq!(
+        [silent(999, 0), silent(1000, 0), silent(0, 1)],
+        [true, false, false]
+    );
+}
+
+#[test]
+fn a_tie_counts_unless_something_shows_it_to_be_a_reply() {
+    let tie = |age, counts| {
+        with(connection(age, age), |it| {
+            (it.segments_received, it.segments_sent) = counts
+        })
+    };
+    assert!(tie(5000, (5, 4)) && tie(5000, (1, 0)) && tie(5000, (5, 5)) && !tie(0, (1, 2)));
+    let after_handshake = |gap: u64| {
+        with(connection(50 + gap, 50), |it| {
+            (it.segments_received, it.segments_sent) = (3, 2)
+        })
+    };
+    assert!(after_handshake(4) && !after_handshake(5));
+    assert!(!with(connection(50, 50), |talk| talk.since_acknowledged =
+        Duration::from_millis(10)));
+}

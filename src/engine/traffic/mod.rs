@@ -1,0 +1,5 @@
+//! TODO
+
+pub mod drain;
+pub mod dropped;
+pub mod in_flight;

@@ -1,0 +1,48 @@
+//! What lameduck tells people: the log, the JSON report, and `--explain`.
+
+pub mod backlog;
+pub mod explain;
+pub mod logger;
+pub mod messages;
+pub mod reasons;
+pub mod report;
+pub mod status;
+
+use crate::config::Plan;
+use crate::engine::{Cause, Ending, Outcome};
+use crate::types::text::{printable, shorten};
+
+/// An outcome's name in JSON.
+fn outcome_name(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Exited => "exited",
+        Outcome::Clean => "clean",
+        Outcome::Failed => "failed",
+        Outcome::Forced => "forced",
+        Outcome::TimedOut => "timed-out",
+    }
+}
+
+fn cause_name(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Request => "request",
+        Cause::Exited => "exited",
+        Cause::StartTimeout => "start-timeout",
+        Cause::LiveCheck => "live-check",
+        Cause::MaxRestarts => "max-restarts",
+        Cause::StepsDone => "steps-done",
+    }
+}
+
+/// The service that ended the run or, after a request, whose trouble gave the exit code.
+fn service_name(plan: &Plan, ending: Ending) -> Option<String> {
+    let mut name = printable(plan.services[ending.service?].label());
+    shorten(&mut name, 64);
+    Some(name)
+}
+
+/// `value` as one line of JSON.
+fn json_line(value: &impl serde::Serialize) -> String {
+    // The structures are plain, so this cannot fail.
+    serde_json::to_string(value).unwrap_or_default()
+}

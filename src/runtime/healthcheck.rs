@@ -1,0 +1,86 @@
+//! `--probe`: one check, for a HEALTHCHECK.
+
+use super::health::Dial;
+use super::scanner::Tree;
+use super::signal_sender::Outbox;
+use crate::config::{Check, Words};
+use crate::engine as lifecycle;
+use crate::engine::Verdict;
+use crate::sys::children;
+use crate::sys::children::Change;
+use crate::sys::folder::StartFolder;
+use crate::sys::poll::{Interest, Watchlist};
+use crate::sys::reason;
+use crate::sys::signals::Inbox;
+use crate::sys::spawn;
+use crate::sys::spawn::{Launch, Streams};
+use crate::types::process::Target;
+use crate::types::signal::{Signal, SignalSet};
+use crate::types::text;
+use crate::types::text::Limit;
+use std::time::{Duration, Instant};
+
+const LIMIT: Duration = Duration::from_secs(5);
+
+pub fn probe(check: &Check) -> Verdict {
+    let (began, mut inbox) = (
+        Instant::now(),
+        Inbox::open(SignalSet::FULL).map_err(|it| reason(&it))?,
+    );
+    if let Check::Exec(words) = check {
+        return run(words, &mut inbox, began);
+    }
+    let mut dial = Dial::begin(check, LIMIT, Duration::ZERO);
+    loop {
+        let mut watchlist = Watchlist::default();
+        dial.watch(&mut watchlist);
+        wait(
+            &mut inbox,
+            &mut watchlist,
+            dial.deadline().saturating_sub(began.elapsed()),
+        )?;
+        if let Some(verdict) = dial.advance(&watchlist, began.elapsed()) {
+            return verdict;
+        }
+    }
+}
+
+fn wait(inbox: &mut Inbox, watchlist: &mut Watchlist, timeout: Duration) -> Verdict {
+    watchlist.add(inbox.fd(), Interest::Read);
+    watchlist.wait(Some(timeout));
+    let mut received = Vec::new();
+    if watchlist.is_ready(inbox.fd()) {
+        inbox.read(false, &mut received);
+    }
+    let mut signals = received.iter().map(|received| received.signal);
+    let ending = signals.find(|&signal| matches!(signal, Signal::TERM | Signal::INT | Signal::HUP));
+    ending.map_or(Ok(()), |signal| Err(format!("cut short by {signal}")))
+}
+
+/// Whatever the check leaves running is killed.
+fn run(words: &Words, inbox: &mut Inbox, began: Instant) -> Verdict {
+    let mut tree = Tree::begin(false, None);
+    let cannot_run = |cause: String| text::cannot_run(words, &cause);
+    let spawned = spawn::spawn(
+        &Launch::new(words, Streams::Output),
+        &StartFolder::default(),
+    );
+    let mut spawned = spawned.map_err(|error| cannot_run(reason(&error)))?;
+    let verdict = loop {
+        if let Change::Ended(_, status) = children::take(spawned.pid) {
+            let failure = spawned.answer().and_then(|answer| answer.failure);
+            break failure.map_or(lifecycle::verdict(status), |cause| Err(cannot_run(cause)));
+        }
+        let time_left = LIMIT.checked_sub(began.elapsed());
+        let time_left = time_left.ok_or_else(|| format!("no answer in {}", Limit(Some(LIMIT))));
+        if let Err(why) = time_left.and_then(|time| wait(inbox, &mut Watchlist::default(), time)) {
+            break Err(why);
+        }
+    };
+    let mut outbox = Outbox::new(tree.adopts_orphans());
+    outbox.send(Target::Group(spawned.pid.as_group()), Signal::KILL);
+    for process in tree.everyone() {
+        outbox.send(Target::Leader(process.pid), Signal::KILL);
+    }
+    verdict
+}

@@ -1,0 +1,335 @@
+//! The loop: it turns the world into events, and the lifecycle's actions into calls.
+
+pub mod fd_budget;
+pub mod final_flush;
+pub mod health;
+pub mod healthcheck;
+pub mod launcher;
+pub mod listeners;
+pub mod notify;
+pub mod outputs;
+pub mod prefixer;
+pub mod probes;
+pub mod ready_file;
+pub mod reaper;
+pub mod report_file;
+pub mod scanner;
+pub mod signal_sender;
+pub mod tty;
+pub mod users;
+
+pub use healthcheck::probe;
+
+use crate::config::{Listen, Plan};
+use crate::control;
+use crate::engine::{Action, Ending, Event, Lifecycle, Surroundings, Time};
+use crate::output::status;
+use crate::sys;
+use crate::sys::children;
+use crate::sys::diag::Diag;
+use crate::sys::poll::{Interest, Watchlist};
+use crate::sys::signals;
+use crate::sys::signals::Inbox;
+use crate::sys::terminal;
+use crate::sys::terminal::Terminal;
+use crate::types::process::{Pid, Received, Sender};
+use crate::types::signal::{Signal, SignalSet};
+use fd_budget::Allowance;
+use final_flush::Farewell;
+use launcher::Launcher;
+use notify::NotifySocket;
+use outputs::Outputs;
+use prefixer::Prefixer;
+use probes::Dials;
+use scanner::Tree;
+use signal_sender::Outbox;
+use std::time::{Duration, Instant};
+
+/// A turn that takes longer than this blurs when the signals behind it arrived.
+const LONG_TURN: Duration = Duration::from_millis(5);
+
+/// Runs the plan to its end. An error means that nothing was started.
+/// `parent` is the pid of lameduck's parent, read as early as possible.
+pub fn supervise(plan: &Plan, parent: Pid) -> Result<Ending, String> {
+    let inbox = Inbox::open(SignalSet::FULL)
+        .map_err(|error| format!("cannot read signals: {}", sys::reason(&error)))?;
+    users::rehearse(plan)?;
+    let allowance = Allowance::of(plan)?;
+    let notify = NotifySocket::open(plan)?;
+    let outputs = Outputs::open(plan, allowance.health_clients)?;
+    if let Some(signal) = plan.parent_death_signal {
+        signals::on_parent_death(signal, parent);
+    }
+    let tree = Tree::begin(
+        !plan.runs_one_program(),
+        plan.health_listen.as_ref().map(Listen::port),
+    );
+    let surroundings = Surroundings {
+        is_pid_1: sys::own_pid() == Pid::INIT,
+        adopts_orphans: tree.adopts_orphans(),
+        most_at_once: allowance.at_once,
+        is_interactive: Terminal::is_interactive(),
+    };
+    let mut supervisor = Supervisor {
+        plan,
+        epoch: Instant::now(),
+        woke_at: Time::ZERO,
+        lifecycle: Lifecycle::new(plan, surroundings),
+        watchlist: Watchlist::default(),
+        inbox,
+        received: Vec::new(),
+        // A child from before `exec lameduck` may be a zombie already.
+        has_more_to_reap: children::any(),
+        outbox: Outbox::new(surroundings.adopts_orphans),
+        launcher: Launcher::new(
+            plan,
+            notify.as_ref().map(|it| it.name().into()),
+            allowance.inherited_limit,
+        ),
+        prefixer: Prefixer::default(),
+        control: control::Server::new(allowance.control_clients),
+        farewell: None,
+        notify,
+        closures: None,
+        tree,
+        dials: Dials::default(),
+        outputs,
+    };
+    Ok(supervisor.run())
+}
+
+struct Supervisor<'p> {
+    plan: &'p Plan,
+    epoch: Instant,
+    woke_at: Time,
+    lifecycle: Lifecycle<'p>,
+    watchlist: Watchlist,
+    inbox: Inbox,
+    received: Vec<Received>,
+    has_more_to_reap: bool,
+    outbox: Outbox,
+    launcher: Launcher<'p>,
+    tree: Tree,
+    prefixer: Prefixer,
+    control: control::Server,
+    farewell: Option<Farewell>,
+    dials: Dials<'p>,
+    notify: Option<NotifySocket>,
+    closures: Option<Diag>,
+    outputs: Outputs<'p>,
+}
+
+/// Why the carrying out of actions has paused.
+enum Pause {
+    Idle,
+    /// What came in meanwhile is read first, so that no run of starts or scans can hide a signal.
+    ToListen,
+    Exit(Ending),
+}
+
+impl Supervisor<'_> {
+    fn run(&mut self) -> Ending {
+        loop {
+            let (pause, now) = (self.act(), self.now());
+            let folder = self.launcher.folder();
+            self.outputs.write_files(folder, now);
+            if let Pause::Exit(ending) = pause {
+                self.outputs.record_end(ending, 0, folder, now);
+                let deadlines = self.lifecycle.deadlines(ending.outcome);
+                self.farewell = Some(Farewell::new(ending, deadlines, now));
+            }
+            let leave =
+                |it: &mut Farewell| it.advance(&mut self.prefixer, &mut self.outputs, folder, now);
+            let leave_at = match self.farewell.as_mut().map(leave) {
+                Some(Ok(ending)) => return ending,
+                Some(Err(at)) => Some(at).filter(|&at| at != Time::MAX),
+                None => None,
+            };
+            let is_busy = matches!(pause, Pause::ToListen) || self.has_more_to_reap;
+            let signals_came_at = self.wait(is_busy.then_some(now).or(leave_at));
+            self.listen(signals_came_at);
+        }
+    }
+
+    fn now(&self) -> Time {
+        self.epoch.elapsed()
+    }
+
+    fn tell(&mut self, event: Event) {
+        self.lifecycle.handle(event, self.epoch.elapsed());
+    }
+
+    fn act(&mut self) -> Pause {
+        loop {
+            let now = self.now();
+            let action = self.lifecycle.next_action(now);
+            // First, so that readiness fails before anything else of a stop happens.
+            self.outputs.show(self.lifecycle.readiness());
+            let Some(action) = action else {
+                return Pause::Idle;
+            };
+            if let Some(pause) = self.carry_out(action, now) {
+                return pause;
+            }
+        }
+    }
+
+    fn carry_out(&mut self, action: Action, now: Time) -> Option<Pause> {
+        match action {
+            Action::Start(start) => {
+                // A hook may look at them.
+                self.outputs.write_files(self.launcher.folder(), now);
+                let tell = &mut |event: Event| self.lifecycle.handle(event, now);
+                self.launcher.start(start, &mut self.prefixer, tell);
+                return Some(Pause::ToListen);
+            }
+            Action::Send(target, signal) => self.outbox.send(target, signal),
+            Action::RelayCtrlC(leader) => self.outbox.relay_ctrl_c(leader),
+            Action::Scan(scan) => {
+                reaper::find_emptied_groups(&mut self.lifecycle, now);
+                let table = self
+                    .tree
+                    .scan(&scan, self.lifecycle.descendants(), self.epoch);
+                self.tell(Event::Scanned(table));
+            }
+            Action::Recheck(key) => {
+                let socket = Diag::open().and_then(|diag| diag.find(key));
+                self.tell(Event::Rechecked(key, socket));
+            }
+            Action::HearOfClosures => self.closures = Diag::of_closures(),
+            Action::Notify(message) => self.notify.as_mut()?.send(message),
+            Action::Dial(id, limit) => {
+                let check = self.plan.check(id)?;
+                self.dials.begin(id, check, limit, now);
+            }
+            Action::Answer(ticket, answer) => {
+                self.control
+                    .answer(ticket, status::words(self.plan, &answer), now)
+            }
+            Action::HangUp(id) => self.dials.hang_up(id),
+            Action::GiveTerminal(group) => tty::give_to(group),
+            Action::SignalOwnGroup(signal) => self.outbox.send_to_own_group(signal),
+            Action::Suspend {
+                signal,
+                with_own_group,
+            } => {
+                if !signals::suspend_self(signal, with_own_group) {
+                    self.tell(Event::NotSuspended(tty::look(self.lifecycle.command_pid())));
+                }
+                return Some(Pause::ToListen);
+            }
+            Action::LeaveSession(via) if terminal::leave_session(via) => {
+                self.tell(Event::LeftSession)
+            }
+            Action::LeaveSession(_) => {}
+            Action::Tell(note) => self.outputs.tell(&note, now),
+            Action::Exit(ending) => return Some(Pause::Exit(ending)),
+        }
+        None
+    }
+
+    /// The one place where lameduck sleeps. It reads signals, and returns the time to put on them.
+    fn wait(&mut self, at_the_latest: Option<Time>) -> Time {
+        let (now, last_woke_at) = (self.now(), self.woke_at);
+        // What came in during a long turn gets the time of its start. Otherwise a slow scan
+        // would turn a duplicate request into a second one.
+        let is_backlog = now > last_woke_at + LONG_TURN && self.lifecycle.is_stopping();
+        let wakes = [
+            at_the_latest,
+            is_backlog.then_some(now),
+            self.lifecycle.next_wake(),
+            self.dials.next_wake(),
+            self.control.next_wake(),
+            self.notify.as_ref().and_then(|it| it.next_wake(now)),
+            self.outputs.next_wake(),
+        ];
+        let timeout = (wakes.into_iter().flatten().min()).map(|wake| wake.saturating_sub(now));
+        self.watchlist.clear();
+        self.launcher.watch(&mut self.watchlist);
+        self.dials.watch(&mut self.watchlist);
+        self.prefixer.watch(&mut self.watchlist);
+        self.control.watch(&mut self.watchlist);
+        if let Some(notify) = &self.notify {
+            notify.watch(&mut self.watchlist);
+        }
+        if let Some(closures) = &self.closures {
+            self.watchlist.add(closures.fd(), Interest::Read);
+        }
+        self.outputs.watch(&mut self.watchlist);
+        // When only a signal can come, the read does the waiting too.
+        if timeout.is_none() && self.watchlist.is_empty() {
+            self.inbox.read(true, &mut self.received);
+        } else {
+            self.watchlist.add(self.inbox.fd(), Interest::Read);
+            self.watchlist.wait(timeout);
+            if self.watchlist.is_ready(self.inbox.fd()) {
+                self.inbox.read(false, &mut self.received);
+            }
+        }
+        self.woke_at = self.now();
+        if is_backlog {
+            last_woke_at
+        } else {
+            self.woke_at
+        }
+    }
+
+    /// Signals come before reaping: a platform that signals every process may have ended the
+    /// command.
+    fn listen(&mut self, came_at: Time) {
+        let (now, lifecycle, watchlist) = (self.woke_at, &mut self.lifecycle, &self.watchlist);
+        let tell = &mut |event: Event| lifecycle.handle(event, now);
+        // A program that has sent a signal has started, whatever the poll saw an instant before.
+        let has_signals = self.received.iter().any(|it| it.signal != Signal::CHLD);
+        self.launcher
+            .collect(&|it| has_signals || watchlist.is_ready(it.fd()), tell);
+        self.dials.advance(watchlist, now, tell);
+        self.control.listen(watchlist, now, tell);
+        self.prefixer.listen(watchlist);
+        if let Some(notify) = &mut self.notify {
+            notify.listen(watchlist, &mut self.tree, tell);
+        }
+        if let Some(closures) = self
+            .closures
+            .as_ref()
+            .filter(|it| watchlist.is_ready(it.fd()))
+        {
+            closures.closures(&mut |socket| {
+                socket
+                    .talk
+                    .map(Event::Closed)
+                    .into_iter()
+                    .for_each(&mut *tell)
+            });
+        }
+        for received in self.received.drain(..) {
+            match (received.signal, received.sender) {
+                (Signal::CHLD, _) => self.has_more_to_reap = true,
+                (_, Sender::Knock(name)) => self.control.on_knock(name, now),
+                (signal, _) if self.farewell.is_some() && self.plan.stop_on.contains(signal) => {
+                    self.farewell.iter_mut().for_each(|it| it.hurry(now));
+                }
+                // From a failed write to the log.
+                (Signal::PIPE | Signal::XFSZ, Sender::Itself) => {}
+                (signal, _) => {
+                    let tty = tty::is_sent_by_terminals(signal)
+                        .then(|| tty::look(lifecycle.command_pid()));
+                    let tty = tty.flatten();
+                    lifecycle.handle(
+                        Event::Signal {
+                            received,
+                            came_at,
+                            tty,
+                        },
+                        now,
+                    );
+                }
+            }
+        }
+        if self.has_more_to_reap {
+            self.has_more_to_reap =
+                reaper::reap(lifecycle, &mut self.launcher, &mut self.tree, now);
+        }
+        self.outputs.listen(watchlist, lifecycle.readiness(), now);
+    }
+}

@@ -1,0 +1,105 @@
+//! The socket that takes notifications from below, and sends lameduck's own to systemd.
+
+use super::scanner::Tree;
+use crate::config::{Check, Plan};
+use crate::engine::{Event, Time};
+use crate::sys::poll::{Interest, Watchlist};
+use crate::sys::reason;
+use crate::sys::unix;
+use crate::sys::unix::UnixSocket;
+use nix::errno::Errno;
+use nix::sys::socket::UnixAddr;
+use std::time::Duration;
+
+/// Anyone on the network namespace can write to the socket, and must not hold up the loop.
+const MESSAGES_PER_TURN: usize = 16;
+const MOST_UNSENT: usize = 64;
+const RETRY_INTERVAL: Duration = Duration::from_millis(10);
+
+pub struct NotifySocket {
+    socket: UnixSocket,
+    name: String,
+    systemd: Option<UnixAddr>,
+    unsent: Vec<String>,
+    has_complained: bool,
+}
+
+impl NotifySocket {
+    /// `None` if the plan has no use for one.
+    pub fn open(plan: &Plan) -> Result<Option<Self>, String> {
+        let is_checked = plan
+            .services
+            .iter()
+            .any(|it| it.ready_check == Some(Check::Notify));
+        let open = || {
+            let socket = UnixSocket::for_datagrams()?;
+            Ok(Self {
+                name: socket.name()?,
+                socket,
+                systemd: plan
+                    .notify_socket
+                    .as_deref()
+                    .map(unix::address)
+                    .transpose()?,
+                unsent: Vec::new(),
+                has_complained: false,
+            })
+        };
+        let refuse = |errno: Errno| {
+            format!(
+                "cannot open a socket for NOTIFY_SOCKET: {}",
+                reason(&errno.into())
+            )
+        };
+        (is_checked || plan.notify_socket.is_some())
+            .then(open)
+            .transpose()
+            .map_err(refuse)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn watch(&self, watchlist: &mut Watchlist) {
+        watchlist.add(self.socket.fd(), Interest::Read);
+    }
+
+    pub fn next_wake(&self, now: Time) -> Option<Time> {
+        (!self.unsent.is_empty()).then_some(now + RETRY_INTERVAL)
+    }
+
+    pub fn send(&mut self, message: String) {
+        self.unsent
+            .extend((self.unsent.len() < MOST_UNSENT).then_some(message));
+        self.send_unsent();
+    }
+
+    fn send_unsent(&mut self) {
+        while let Some((message, systemd)) = self.unsent.first().zip(self.systemd.as_ref()) {
+            match self.socket.send_to(message.as_bytes(), systemd) {
+                Err(Errno::EAGAIN) => return,
+                Err(errno) if !std::mem::replace(&mut self.has_complained, true) => {
+                    log::warn!("cannot write to NOTIFY_SOCKET: {}", reason(&errno.into()));
+                }
+                _ => {}
+            }
+            self.unsent.remove(0);
+        }
+    }
+
+    pub fn listen(&mut self, watchlist: &Watchlist, tree: &mut Tree, tell: &mut dyn FnMut(Event)) {
+        self.send_unsent();
+        let has_any = watchlist.is_ready(self.socket.fd());
+        let messages =
+            (0..MESSAGES_PER_TURN).map_while(|_| has_any.then(|| self.socket.receive().ok())?);
+        for (sender, message) in messages {
+            if let Some(ancestor) = tree.topmost_ancestor(sender.pid) {
+                tell(Event::Notified(
+                    ancestor,
+                    String::from_utf8_lossy(&message).into(),
+                ));
+            }
+        }
+    }
+}

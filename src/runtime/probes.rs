@@ -1,0 +1,35 @@
+//! The tries of network checks that are under way.
+
+use super::health::Dial;
+use crate::config::{Check, CheckId};
+use crate::engine::{Event, Time};
+use crate::sys::poll::Watchlist;
+use std::time::Duration;
+
+#[derive(Default)]
+pub struct Dials<'p>(Vec<(CheckId, Dial<'p>)>);
+
+impl<'p> Dials<'p> {
+    pub fn begin(&mut self, id: CheckId, check: &'p Check, limit: Duration, now: Time) {
+        self.0.push((id, Dial::begin(check, limit, now)));
+    }
+
+    pub fn hang_up(&mut self, id: CheckId) {
+        self.0.retain(|dial| dial.0 != id);
+    }
+
+    pub fn watch(&self, watchlist: &mut Watchlist) {
+        self.0.iter().for_each(|dial| dial.1.watch(watchlist));
+    }
+
+    pub fn next_wake(&self) -> Option<Time> {
+        self.0.iter().map(|dial| dial.1.deadline()).min()
+    }
+
+    pub fn advance(&mut self, watchlist: &Watchlist, now: Time, tell: &mut dyn FnMut(Event)) {
+        self.0.retain_mut(|(id, dial)| {
+            let verdict = dial.advance(watchlist, now);
+            verdict.map(|it| tell(Event::Dialled(*id, it))).is_none()
+        });
+    }
+}

@@ -1,0 +1,73 @@
+//! Sending signals, to nobody but those that they are meant for.
+
+use crate::sys;
+use crate::sys::{children, signals};
+use crate::types::process::{Pid, Target};
+use crate::types::signal::Signal;
+use log::Level;
+use nix::errno::Errno;
+
+pub struct Outbox {
+    adopts_orphans: bool,
+    has_been_denied: bool,
+}
+
+impl Outbox {
+    pub fn new(adopts_orphans: bool) -> Self {
+        Self {
+            adopts_orphans,
+            has_been_denied: false,
+        }
+    }
+
+    /// A target that is already gone is no error.
+    pub fn send(&mut self, target: Target, signal: Signal) {
+        match self.deliver(target, signal) {
+            Ok(()) | Err(Errno::ESRCH) => log::trace!("sent {signal} to {target}"),
+            Err(errno) => {
+                let is_repeat = std::mem::replace(&mut self.has_been_denied, true);
+                let level = if is_repeat { Level::Debug } else { Level::Warn };
+                let why = sys::reason(&errno.into());
+                log::log!(level, "cannot send {signal} to {target}: {why}");
+            }
+        }
+    }
+
+    fn deliver(&self, target: Target, signal: Signal) -> nix::Result<()> {
+        match target {
+            Target::Process(pid) => signals::send_to_process(pid, signal),
+            Target::Leader(pid) => {
+                let to_group = signals::send_to_group(pid.as_group(), signal);
+                match has_left_its_group(pid) {
+                    true => signals::send_to_process(pid, signal),
+                    false => to_group,
+                }
+            }
+            Target::Group(group) if group == sys::own_group() => Ok(()),
+            // With no child of lameduck's in it, the id may be another's by now.
+            Target::Group(group) if self.adopts_orphans && !children::any_in_group(group) => Ok(()),
+            Target::Group(group) => signals::send_to_group(group, signal),
+            Target::Everyone if sys::own_pid() == Pid::INIT => signals::send_to_everyone(signal),
+            Target::Everyone => Ok(()),
+        }
+    }
+
+    pub fn relay_ctrl_c(&mut self, leader: Pid) {
+        let target = Target::Leader(leader);
+        match !has_left_its_group(leader) && signals::relay(leader.as_group(), Signal::INT).is_ok()
+        {
+            true => log::trace!("sent {} to {target}", Signal::INT),
+            false => self.send(target, Signal::INT),
+        }
+    }
+
+    pub fn send_to_own_group(&self, signal: Signal) {
+        if signal != Signal::INT || signals::relay(sys::own_group(), signal).is_err() {
+            signals::send_to_own_group(signal);
+        }
+    }
+}
+
+fn has_left_its_group(pid: Pid) -> bool {
+    sys::group_of(pid).is_some_and(|group| group != pid.as_group())
+}

@@ -1,0 +1,32 @@
+//! Looking at the terminal, and doing with it what the lifecycle has decided.
+
+use crate::engine::Tty;
+use crate::sys;
+use crate::sys::signals;
+use crate::sys::terminal::Terminal;
+use crate::types::process::{Group, Pid};
+use crate::types::signal::Signal;
+
+pub fn is_sent_by_terminals(signal: Signal) -> bool {
+    signal.suspends_by_default() || matches!(signal, Signal::INT | Signal::CONT | Signal::WINCH)
+}
+
+pub fn look(command: Option<Pid>) -> Option<Tty> {
+    let terminal = Terminal::find()?;
+    let foreground = terminal.foreground()?;
+    Some(Tty {
+        is_ours: terminal.is_ours(),
+        is_sized: terminal.is_sized(),
+        foreground,
+        // Groups 0 and 1 cannot be asked about.
+        foreground_is_empty: foreground.0 > 1 && !signals::group_has_members(foreground),
+        command_group: command.and_then(sys::group_of),
+    })
+}
+
+/// With no group, to lameduck's own.
+pub fn give_to(group: Option<Group>) {
+    if let Some(terminal) = Terminal::find() {
+        terminal.give_to(group.unwrap_or_else(sys::own_group));
+    }
+}
