@@ -166,12 +166,12 @@ fn another_user_is_refused_even_one_who_may_signal() {
 }
 
 /// Plays the client, as far as lameduck's greeting.
-fn knock(pid: i32) -> UnixStream {
+fn wake(pid: i32) -> UnixStream {
     let name = u32::from(free_port());
     let address = SocketAddr::from_abstract_name(format!("{name:05x}")).unwrap();
     let listener = UnixListener::bind_addr(&address).unwrap();
     listener.set_nonblocking(true).unwrap();
-    lameduck::sys::signals::knock(lameduck::types::process::Pid(pid), name).unwrap();
+    lameduck::sys::signals::wake(lameduck::types::process::Pid(pid), name).unwrap();
     let mut stream = None;
     eventually("lameduck calls back", || {
         stream = listener.accept().ok();
@@ -200,8 +200,8 @@ fn containers_that_share_a_network_reach_only_their_own() {
 fn stalled_and_garbled_clients_hold_nothing_up() {
     let mut run = Place::Wrapper.run("actor listen up hang");
     run.up("actor");
-    let _silent: Vec<UnixStream> = (0..100).map(|_| knock(run.pid())).collect();
-    let (mut garbled, mut answer) = (knock(run.pid()), String::new());
+    let _silent: Vec<UnixStream> = (0..100).map(|_| wake(run.pid())).collect();
+    let (mut garbled, mut answer) = (wake(run.pid()), String::new());
     garbled.write_all(b"\xff nonsense").unwrap();
     garbled.read_to_string(&mut answer).unwrap();
     assert!(answer.contains("does not know"), "{answer}");

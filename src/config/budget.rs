@@ -44,10 +44,10 @@ impl Step {
 }
 
 /// A step and the longest that it may take. `None` is no limit.
-pub type Allowance = (Step, Option<Duration>);
+pub type StageLimit = (Step, Option<Duration>);
 
 /// The configured steps in order. A timeout left to `--grace` shows the least that it will be.
-pub fn steps(plan: &Plan) -> Vec<Allowance> {
+pub fn steps(plan: &Plan) -> Vec<StageLimit> {
     let least = steps_with(plan, plan.reserve, Duration::ZERO);
     let spare = plan.grace.zip(total(&least));
     let mut rest = spare.map_or(Duration::ZERO, |(grace, used)| grace.saturating_sub(used));
@@ -94,7 +94,7 @@ fn first_open_phase(plan: &Plan) -> Option<Phase> {
     Some(plan.services.iter().rfind(|it| is_open(it))?.phase)
 }
 
-fn steps_with(plan: &Plan, reserve: Duration, rest: Duration) -> Vec<Allowance> {
+fn steps_with(plan: &Plan, reserve: Duration, rest: Duration) -> Vec<StageLimit> {
     let first = first_open_phase(plan);
     let mut steps = Vec::new();
     if plan.pre_stop.is_some() {
@@ -141,7 +141,7 @@ fn longest_timeout(phase: &[Service], rest: Duration) -> Option<Duration> {
 }
 
 /// Every step's limit plus the margin: the grace that a platform must give.
-pub fn total(steps: &[Allowance]) -> Option<Duration> {
+pub fn total(steps: &[StageLimit]) -> Option<Duration> {
     steps
         .iter()
         .try_fold(MARGIN, |sum, step| Some(sum + step.1?))
@@ -216,8 +216,8 @@ pub fn check(plan: &Plan) -> Result<(), String> {
     if total.is_some_and(|total| total <= grace) {
         return Ok(());
     }
-    let is_phase = |step: &&Allowance| matches!(step.0, Step::Stop(Phase::Numbered(_)));
-    let phases: Vec<Allowance> = steps.iter().filter(is_phase).copied().collect();
+    let is_phase = |step: &&StageLimit| matches!(step.0, Step::Stop(Phase::Numbered(_)));
+    let phases: Vec<StageLimit> = steps.iter().filter(is_phase).copied().collect();
     let mut terms = String::new();
     for step in &steps {
         let (title, limit) = match phases.len() > MOST_TERMS && is_phase(&step) {

@@ -2,7 +2,7 @@
 
 use crate::config::Errand;
 use crate::sys;
-use crate::sys::poll::{Interest, Watchlist};
+use crate::sys::poll::{Interest, PollSet};
 use crate::sys::signals;
 use crate::sys::unix::UnixSocket;
 use crate::types::process::Pid;
@@ -54,7 +54,7 @@ fn meet(pid: Pid) -> nix::Result<UnixSocket> {
     let (listener, began) = (UnixSocket::listen()?, Instant::now());
     let name = u32::from_str_radix(&listener.name()?[1..], 16).or(Err(Errno::EPROTO))?;
     while began.elapsed() < PATIENCE {
-        signals::knock(pid, name)?;
+        signals::wake(pid, name)?;
         wait(&listener, Some(KNOCK_INTERVAL));
         if let Ok(socket) = listener.accept() {
             wait(&socket, Some(KNOCK_INTERVAL));
@@ -70,7 +70,7 @@ fn meet(pid: Pid) -> nix::Result<UnixSocket> {
 }
 
 fn wait(socket: &UnixSocket, timeout: Option<Duration>) {
-    let mut watchlist = Watchlist::default();
-    watchlist.add(socket.fd(), Interest::Read);
-    watchlist.wait(timeout);
+    let mut poll_set = PollSet::default();
+    poll_set.add(socket.fd(), Interest::Read);
+    poll_set.wait(timeout);
 }

@@ -1,7 +1,7 @@
 //! The side that is asked. No client can make it wait.
 
 use crate::engine::{Event, Ticket, Time};
-use crate::sys::poll::{Interest, Watchlist};
+use crate::sys::poll::{Interest, PollSet};
 use crate::sys::unix;
 use crate::sys::unix::UnixSocket;
 use nix::errno::Errno;
@@ -34,7 +34,7 @@ impl Server {
         }
     }
 
-    pub fn on_knock(&mut self, name: u32, now: Time) {
+    pub fn on_wake(&mut self, name: u32, now: Time) {
         let address = unix::numbered(name);
         let Ok(socket) = address.and_then(|address| UnixSocket::connect(&address)) else {
             return;
@@ -53,14 +53,14 @@ impl Server {
         });
     }
 
-    pub fn watch(&self, watchlist: &mut Watchlist) {
+    pub fn watch(&self, poll_set: &mut PollSet) {
         for client in &self.clients {
             let interest = if client.unsent.is_empty() {
                 Interest::Read
             } else {
                 Interest::Write
             };
-            watchlist.add(client.socket.fd(), interest);
+            poll_set.add(client.socket.fd(), interest);
         }
     }
 
@@ -68,9 +68,9 @@ impl Server {
         self.clients.iter().filter_map(|it| it.deadline).min()
     }
 
-    pub fn listen(&mut self, watchlist: &Watchlist, now: Time, tell: &mut dyn FnMut(Event)) {
+    pub fn listen(&mut self, poll_set: &PollSet, now: Time, tell: &mut dyn FnMut(Event)) {
         self.clients.retain_mut(|client| {
-            let goes_on = !watchlist.is_ready(client.socket.fd()) || client.advance(now, tell);
+            let goes_on = !poll_set.is_ready(client.socket.fd()) || client.advance(now, tell);
             goes_on && client.deadline.is_none_or(|deadline| now < deadline)
         });
     }

@@ -5,9 +5,9 @@ use super::event::{Owner, Ticket, Time};
 use super::exit::code::Ending;
 use super::log_event::Note;
 use crate::config::CheckId;
-use crate::types::process::{Group, Pid, Target};
+use crate::types::process::{Pgid, Pid, Target};
 use crate::types::signal::Signal;
-use crate::types::socket::Key;
+use crate::types::socket::SocketId;
 use std::collections::VecDeque;
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ pub enum Action {
     RelayCtrlC(Pid),
     Scan(Scan),
     /// Looks at one connection again.
-    Recheck(Key),
+    Recheck(SocketId),
     /// From now on `Event::Closed` is wanted.
     HearOfClosures,
     /// To systemd.
@@ -29,7 +29,7 @@ pub enum Action {
     HangUp(CheckId),
     Answer(Ticket, Answer),
     /// With no group, to lameduck's own.
-    GiveTerminal(Option<Group>),
+    GiveTerminal(Option<Pgid>),
     /// To the shell job that lameduck is part of. SIGINT goes as a typed Ctrl-C.
     SignalOwnGroup(Signal),
     Suspend {
@@ -37,7 +37,7 @@ pub enum Action {
         with_own_group: bool,
     },
     /// By way of this group, since a group's founder cannot.
-    LeaveSession(Group),
+    LeaveSession(Pgid),
     Tell(Note),
     Exit(Ending),
 }
@@ -115,7 +115,7 @@ impl Actions {
     pub fn forget(&mut self, pid: Pid) {
         self.0.retain_mut(|action| match action {
             Action::Send(target, _) if *target == Target::Leader(pid) => {
-                *target = Target::Group(pid.as_group());
+                *target = Target::Group(pid.as_pgid());
                 true
             }
             Action::Send(target, _) => *target != Target::Process(pid),

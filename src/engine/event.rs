@@ -2,9 +2,9 @@
 
 use crate::config::budget::Step;
 use crate::config::{CheckId, Errand, ServiceId};
-use crate::types::process::{Group, Pid, Process, Received, Status, Table, Tag};
+use crate::types::process::{ExitStatus, Pgid, Pid, Process, SigInfo, Snapshot, Tag};
 use crate::types::signal::Signal;
-use crate::types::socket::{Key, Socket, Talk};
+use crate::types::socket::{Socket, SocketId, TcpInfo};
 use std::time::Duration;
 
 /// A moment, as the time since lameduck started.
@@ -70,16 +70,16 @@ pub struct Tty {
     pub is_ours: bool,
     /// Somebody's window shows it.
     pub is_sized: bool,
-    pub foreground: Group,
+    pub foreground: Pgid,
     pub foreground_is_empty: bool,
     /// The group that the command is in now.
-    pub command_group: Option<Group>,
+    pub command_group: Option<Pgid>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Event {
     Signal {
-        received: Received,
+        received: SigInfo,
         /// The earliest that it may have been sent.
         came_at: Time,
         /// Given with the signals that a terminal sends.
@@ -105,18 +105,18 @@ pub enum Event {
     /// `Action::LeaveSession` has succeeded.
     LeftSession,
     /// A group whose founder has ended has no member left, so its id is free for reuse.
-    GroupEmptied(Group),
+    GroupEmptied(Pgid),
     /// Nothing that lameduck started, or that descends from it, is left.
     Childless,
     /// The answer to `Action::Scan`.
-    Scanned(Table),
+    Scanned(Snapshot),
     /// The answer, in its own time, to `Action::Dial`.
     Dialled(CheckId, Verdict),
     /// The answer to `Action::Recheck`. There is no socket once it has gone.
-    Rechecked(Key, Option<Socket>),
+    Rechecked(SocketId, Option<Socket>),
     Errand(Ticket, Errand),
     /// A connection has ended, with this as its last state.
-    Closed(Talk),
+    Closed(TcpInfo),
     /// A notification, from this child of lameduck's or from below it. Without `/proc`, from this
     /// process, which is then not marked as topmost.
     Notified(Process, String),
@@ -127,7 +127,7 @@ pub enum Event {
 pub struct Exit {
     /// Its pid and, while any owner is watched, what else could be read of it.
     pub process: Process,
-    pub status: Status,
+    pub status: ExitStatus,
     /// Given for the command while it has the terminal.
     pub tty: Option<Tty>,
 }

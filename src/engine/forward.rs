@@ -5,7 +5,7 @@ use super::event::{Owner, Time};
 use super::stop::escalation::{Family, Member, View};
 use super::tracking::Descendants;
 use crate::config::{Plan, Reach, ServiceId};
-use crate::types::process::{Coverage, Received, Sender, Target};
+use crate::types::process::{Coverage, Sender, SigInfo, Target};
 use crate::types::signal::Signal;
 use std::ops::Range;
 
@@ -22,7 +22,7 @@ const OF_SERVERS: [Signal; 6] = [
 /// A signal on its way through.
 #[derive(Clone, Debug)]
 pub struct Passing {
-    pub received: Received,
+    pub received: SigInfo,
     /// After `--rewrite`.
     pub signal: Signal,
     pub came_at: Time,
@@ -34,7 +34,7 @@ pub struct Passing {
 
 impl Passing {
     pub fn plain(signal: Signal) -> Self {
-        let received = Received {
+        let received = SigInfo {
             signal,
             sender: Sender::Other,
         };
@@ -134,7 +134,7 @@ impl<'p> Forwarding<'p> {
             self.plan.reach == Reach::SingleChild,
             passing.is_selective(self.plan),
         );
-        let is_unknown = view.table.coverage != Coverage::Whole
+        let is_unknown = view.table.coverage != Coverage::Complete
             || family
                 .members()
                 .iter()
@@ -145,13 +145,13 @@ impl<'p> Forwarding<'p> {
             Some(root) if is_alone || (is_selective && is_unknown && !passing.is_resize()) => {
                 return vec![Target::Process(root)];
             }
-            Some(root) => groups.push((root.as_group(), Target::Leader(root))),
+            Some(root) => groups.push((root.as_pgid(), Target::Leader(root))),
             None if self.plan.command().is_none() || passing.to.is_some() => {}
-            None if view.table.coverage == Coverage::Blind => {
+            None if view.table.coverage == Coverage::NoProc => {
                 groups.extend(view.handles.group.map(|it| (it, Target::Group(it))))
             }
             None => {
-                for orphan in view.members.iter().filter(|process| process.topmost) {
+                for orphan in view.members.iter().filter(|process| process.is_our_child) {
                     let target = if is_alone {
                         Target::Process(orphan.pid)
                     } else {

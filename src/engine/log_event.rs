@@ -6,7 +6,7 @@ use super::service::state::{Fate, May};
 use super::stop::decision::Decision;
 use crate::config::budget::Step;
 use crate::config::{CheckId, ServiceId};
-use crate::types::process::{Pid, Process, Status};
+use crate::types::process::{ExitStatus, Pid, Process};
 use crate::types::signal::Signal;
 use std::time::Duration;
 
@@ -39,7 +39,7 @@ pub enum Note {
     Abandoned(Names),
     ServiceEnded {
         id: ServiceId,
-        status: Status,
+        status: ExitStatus,
         /// It was being stopped, and exited 0 or ended by a signal that lameduck sent.
         as_asked: bool,
         restart_in: Option<Duration>,
@@ -54,10 +54,10 @@ pub enum Note {
     Draining(ServiceId, Duration),
     /// In this service, or else on the drained ports.
     NothingListens(Option<ServiceId>),
-    LeftoverFailed(Pid, Status),
-    OrphanReaped(Pid, Status),
+    LeftoverFailed(Pid, ExitStatus),
+    OrphanReaped(Pid, ExitStatus),
     /// With no status it ran out of time.
-    HookFailed(Hook, Option<Status>),
+    HookFailed(Hook, Option<ExitStatus>),
     /// The pre-stop hook is no longer waited for, and will be asked to stop.
     HookCutShort,
     /// With the connections that are open to drained ports and the requests in flight, if known.
@@ -68,7 +68,7 @@ impl Note {
     /// Of a service's root. There is an `end` if it was being stopped.
     pub(super) fn of_exit(
         id: ServiceId,
-        status: Status,
+        status: ExitStatus,
         end: Option<End>,
         (fate, may): (Fate, May),
     ) -> Self {
@@ -130,7 +130,7 @@ impl Names {
 
     pub fn of_living(processes: &[&Process]) -> Self {
         let mut names = Self::default();
-        for process in processes.iter().filter(|process| !process.ended) {
+        for process in processes.iter().filter(|process| !process.is_zombie) {
             names.add(process);
         }
         names

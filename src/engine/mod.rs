@@ -30,7 +30,7 @@ pub use stop::decision::{Decision, Exemption, Why};
 pub use tracking::Descendants;
 
 use crate::config::{Errand, Plan, ServiceId};
-use crate::types::process::{Pid, Received, Status, Table};
+use crate::types::process::{ExitStatus, Pid, SigInfo, Snapshot};
 use crate::types::signal::Signal;
 use action::Actions;
 use control::{Chore, Errands};
@@ -116,7 +116,7 @@ impl<'p> Lifecycle<'p> {
             Event::Dialled(id, verdict) => self.workload.on_verdict(id, verdict, by),
             Event::Rechecked(key, socket) => stops.on_rechecked(key, socket.as_ref()),
             Event::Errand(ticket, errand) => self.on_errand(ticket, errand, now),
-            Event::Closed(talk) => stops.cuts().on_closed(talk),
+            Event::Closed(tcp_info) => stops.cuts().on_closed(tcp_info),
             Event::Notified(sender, message) => {
                 if let Some(Owner::Service(id)) = by.stops.descendants().owner_of(&sender)
                     && let Some(is_healthy) = self.notifier.on_message(id, &message, by.actions)
@@ -187,7 +187,7 @@ impl<'p> Lifecycle<'p> {
         )
     }
 
-    fn on_signal(&mut self, received: Received, tty: Option<Tty>, came_at: Time, now: Time) {
+    fn on_signal(&mut self, received: SigInfo, tty: Option<Tty>, came_at: Time, now: Time) {
         let (plan, is_stopping) = (self.plan, self.is_stopping());
         let is_live = self.terminal.on_signal(received, tty, &mut self.actions);
         let Some(signal) = plan.rewrite(received.signal).filter(|_| is_live) else {
@@ -209,7 +209,7 @@ impl<'p> Lifecycle<'p> {
         }
     }
 
-    fn on_request(&mut self, received: Received, came_at: Time, now: Time) {
+    fn on_request(&mut self, received: SigInfo, came_at: Time, now: Time) {
         match (self.requests).on_request(self.plan, received, (came_at, now), &mut self.actions) {
             Effect::Stop(request) => {
                 self.terminal.on_heard(received);
@@ -232,7 +232,7 @@ impl<'p> Lifecycle<'p> {
             self.stops.descendants_mut().on_forked(owner, pid);
         }
         let hooks = self.sequence.hooks();
-        match (owner, child.map_err(Status::Exited)) {
+        match (owner, child.map_err(ExitStatus::Exited)) {
             (Owner::Service(id), Ok(pid)) if self.plan.command() == Some(id) => {
                 self.terminal.on_command_forked(pid, took_terminal);
             }
@@ -277,7 +277,7 @@ impl<'p> Lifecycle<'p> {
         }
     }
 
-    fn on_scan(&mut self, table: &Table, now: Time) {
+    fn on_scan(&mut self, table: &Snapshot, now: Time) {
         let (stops, actions) = (&mut self.stops, &mut self.actions);
         let shares = stops.descendants_mut().share_out(table, actions);
         let view = |id: ServiceId| stops.descendants().view(&shares, Owner::Service(id));

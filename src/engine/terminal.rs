@@ -7,7 +7,7 @@
 use super::action::{Action, Actions};
 use super::event::{Surroundings, Tty};
 use crate::config::TerminalUse;
-use crate::types::process::{Pid, Received, Sender, Status, Target};
+use crate::types::process::{ExitStatus, Pid, Sender, SigInfo, Target};
 use crate::types::signal::{Signal, SignalSet};
 
 #[derive(Debug)]
@@ -88,13 +88,13 @@ impl Terminal {
     }
 
     /// Takes a signal that has had an effect.
-    pub fn on_heard(&mut self, received: Received) {
+    pub fn on_heard(&mut self, received: SigInfo) {
         self.was_interrupted |= received.is_ctrl_c();
     }
 
     /// Returns whether the signal is still to be acted on.
-    pub fn on_signal(&mut self, received: Received, tty: Option<Tty>, out: &mut Actions) -> bool {
-        let Received { signal, sender } = received;
+    pub fn on_signal(&mut self, received: SigInfo, tty: Option<Tty>, out: &mut Actions) -> bool {
+        let SigInfo { signal, sender } = received;
         match (signal, sender) {
             (_, Sender::Itself | Sender::Relay) if self.echoes.contains(signal) => {
                 self.echoes = self.echoes.without(signal);
@@ -214,7 +214,7 @@ impl Terminal {
             // If continued, a background reader would only stop again, unless its group is
             // orphaned too: then the read fails, as it would without lameduck.
             (Some(Suspension::ForTerminal), Some(command)) if !stopping => {
-                out.push(Action::LeaveSession(command.as_group()));
+                out.push(Action::LeaveSession(command.as_pgid()));
             }
             _ => {}
         }
@@ -227,12 +227,12 @@ impl Terminal {
         }
     }
 
-    pub fn on_command_exit(&mut self, status: Status, tty: Option<Tty>, out: &mut Actions) {
+    pub fn on_command_exit(&mut self, status: ExitStatus, tty: Option<Tty>, out: &mut Actions) {
         let seems_typed = self.take_back(tty, out)
             && status.code() == Signal::INT.exit_code()
             && !self.has_sent_sigint;
         // Not for an exit with 130, which a shell also gives long after a Ctrl-C in its last job.
-        if seems_typed && status == Status::Killed(Signal::INT) && !self.is_pid_1 {
+        if seems_typed && status == ExitStatus::Killed(Signal::INT) && !self.is_pid_1 {
             self.signal_own_group(Signal::INT, out);
         }
         self.was_interrupted |= seems_typed;
@@ -254,7 +254,7 @@ impl Terminal {
     /// Whether the terminal is with the command, or was last with a group that is now gone.
     /// Anyone else who has it, such as the calling shell, keeps it.
     fn is_with_command(&self, tty: Option<Tty>) -> bool {
-        let groups = |tty: Tty| [self.command.map(Pid::as_group), tty.command_group];
+        let groups = |tty: Tty| [self.command.map(Pid::as_pgid), tty.command_group];
         let has_it = |tty: Tty| groups(tty).contains(&Some(tty.foreground));
         self.is_lent && tty.is_some_and(|tty| has_it(tty) || tty.foreground_is_empty)
     }
@@ -275,7 +275,7 @@ impl Terminal {
             && self.is_wanted
         {
             self.is_lent = true;
-            let group = tty.command_group.unwrap_or(command.as_group());
+            let group = tty.command_group.unwrap_or(command.as_pgid());
             out.push(Action::GiveTerminal(Some(group)));
         }
     }

@@ -1,6 +1,6 @@
 //! lameduck's own lines, while their stream has no room for them. The oldest are lost first.
 
-use crate::sys::poll::{Interest, Watchlist};
+use crate::sys::poll::{Interest, PollSet};
 use crate::sys::streams::Stream;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -33,8 +33,8 @@ pub fn is_empty() -> bool {
     waiting().next().is_none()
 }
 
-pub fn watch(watchlist: &mut Watchlist) {
-    waiting().for_each(|stream| watchlist.add(stream.fd(), Interest::Write));
+pub fn watch(poll_set: &mut PollSet) {
+    waiting().for_each(|stream| poll_set.add(stream.fd(), Interest::Write));
 }
 
 pub fn flush() {
@@ -47,9 +47,9 @@ pub fn flush() {
 pub fn wait_for_reader(limit: Duration) {
     let began = Instant::now();
     while let Some(left) = limit.checked_sub(began.elapsed()).filter(|_| !is_empty()) {
-        let mut watchlist = Watchlist::default();
-        watch(&mut watchlist);
-        watchlist.wait(Some(left));
+        let mut poll_set = PollSet::default();
+        watch(&mut poll_set);
+        poll_set.wait(Some(left));
         flush();
     }
 }

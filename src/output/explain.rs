@@ -81,7 +81,7 @@ fn start_order(plan: &Plan, text: &mut String) {
     text.push('\n');
 }
 
-fn timeline(plan: &Plan, steps: &[budget::Allowance], text: &mut String) {
+fn timeline(plan: &Plan, steps: &[budget::StageLimit], text: &mut String) {
     let requests: Vec<String> = plan
         .stop_on
         .iter()

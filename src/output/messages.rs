@@ -5,7 +5,7 @@ use super::{cause_name, outcome_name, service_name};
 use crate::config::budget::Step;
 use crate::config::{Phase, Plan, Purpose, ServiceId};
 use crate::engine::{Cause, Decision, Ending, Hook, Named, Names, Note, Outcome, Owner, Time, Why};
-use crate::types::process::Status;
+use crate::types::process::ExitStatus;
 use crate::types::signal::Signal;
 use crate::types::text::{Limit, Seconds};
 use log::Level::{self, Debug, Error, Info, Warn};
@@ -124,14 +124,14 @@ impl<'p> Story<'p> {
                 restart_in,
                 ..
             } => match status {
-                Status::Exited(0) if restart_in == Some(Duration::ZERO) => Debug,
+                ExitStatus::Exited(0) if restart_in == Some(Duration::ZERO) => Debug,
                 _ if as_asked || self.announced.is_some() => step,
-                Status::Exited(_) | Status::Killed(Signal::INT | Signal::PIPE)
+                ExitStatus::Exited(_) | ExitStatus::Killed(Signal::INT | Signal::PIPE)
                     if self.plan.command() == Some(id) =>
                 {
                     Debug
                 }
-                Status::Exited(0) if self.plan.services[id].once => Debug,
+                ExitStatus::Exited(0) if self.plan.services[id].once => Debug,
                 _ => Warn,
             },
             Note::GaveUpOn(..) | Note::MissedStart(_) | Note::CannotRun(_) => Error,
@@ -229,7 +229,7 @@ impl<'p> Story<'p> {
                 is_final,
             } => {
                 let mut words = format!("{} {status}", title(id));
-                if status == Status::Killed(Signal::KILL) && !as_asked {
+                if status == ExitStatus::Killed(Signal::KILL) && !as_asked {
                     words += ", which lameduck did not send (out of memory?)";
                 }
                 let service = &self.plan.services[id];

@@ -10,7 +10,7 @@ const RESERVE: usize = 6;
 const MOST_CLIENTS: usize = 64;
 
 #[derive(Clone, Copy)]
-pub struct Allowance {
+pub struct FdBudget {
     pub health_clients: usize,
     pub control_clients: usize,
     /// Starts whose result is not yet known, and as many tries of checks.
@@ -19,7 +19,7 @@ pub struct Allowance {
     pub inherited_limit: Option<usize>,
 }
 
-impl Allowance {
+impl FdBudget {
     pub fn of(plan: &Plan) -> Result<Self, String> {
         // A start needs both ends for a moment.
         let prefixed = plan.services.iter().filter(|it| it.is_prefixed).count();

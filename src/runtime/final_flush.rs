@@ -7,7 +7,7 @@ use crate::engine::{Ending, Time};
 use crate::output::backlog;
 use crate::sys::folder::StartFolder;
 
-pub struct Farewell {
+pub struct FinalFlush {
     ending: Ending,
     ended_at: Time,
     /// When the grace is as good as used up.
@@ -25,7 +25,7 @@ enum State {
     },
 }
 
-impl Farewell {
+impl FinalFlush {
     /// `deadline` is that of the stop, if there is one to keep.
     pub fn new(ending: Ending, (deadline, latest): (Time, Time), now: Time) -> Self {
         let state = State::Draining {

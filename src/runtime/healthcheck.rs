@@ -2,16 +2,16 @@
 
 use super::health::Dial;
 use super::scanner::Tree;
-use super::signal_sender::Outbox;
+use super::signal_sender::SignalSender;
 use crate::config::{Check, Words};
 use crate::engine as lifecycle;
 use crate::engine::Verdict;
 use crate::sys::children;
 use crate::sys::children::Change;
 use crate::sys::folder::StartFolder;
-use crate::sys::poll::{Interest, Watchlist};
+use crate::sys::poll::{Interest, PollSet};
 use crate::sys::reason;
-use crate::sys::signals::Inbox;
+use crate::sys::signals::SignalFd;
 use crate::sys::spawn;
 use crate::sys::spawn::{Launch, Streams};
 use crate::types::process::Target;
@@ -23,34 +23,34 @@ use std::time::{Duration, Instant};
 const LIMIT: Duration = Duration::from_secs(5);
 
 pub fn probe(check: &Check) -> Verdict {
-    let (began, mut inbox) = (
+    let (began, mut signal_fd) = (
         Instant::now(),
-        Inbox::open(SignalSet::FULL).map_err(|it| reason(&it))?,
+        SignalFd::open(SignalSet::FULL).map_err(|it| reason(&it))?,
     );
     if let Check::Exec(words) = check {
-        return run(words, &mut inbox, began);
+        return run(words, &mut signal_fd, began);
     }
     let mut dial = Dial::begin(check, LIMIT, Duration::ZERO);
     loop {
-        let mut watchlist = Watchlist::default();
-        dial.watch(&mut watchlist);
+        let mut poll_set = PollSet::default();
+        dial.watch(&mut poll_set);
         wait(
-            &mut inbox,
-            &mut watchlist,
+            &mut signal_fd,
+            &mut poll_set,
             dial.deadline().saturating_sub(began.elapsed()),
         )?;
-        if let Some(verdict) = dial.advance(&watchlist, began.elapsed()) {
+        if let Some(verdict) = dial.advance(&poll_set, began.elapsed()) {
             return verdict;
         }
     }
 }
 
-fn wait(inbox: &mut Inbox, watchlist: &mut Watchlist, timeout: Duration) -> Verdict {
-    watchlist.add(inbox.fd(), Interest::Read);
-    watchlist.wait(Some(timeout));
+fn wait(signal_fd: &mut SignalFd, poll_set: &mut PollSet, timeout: Duration) -> Verdict {
+    poll_set.add(signal_fd.fd(), Interest::Read);
+    poll_set.wait(Some(timeout));
     let mut received = Vec::new();
-    if watchlist.is_ready(inbox.fd()) {
-        inbox.read(false, &mut received);
+    if poll_set.is_ready(signal_fd.fd()) {
+        signal_fd.read(false, &mut received);
     }
     let mut signals = received.iter().map(|received| received.signal);
     let ending = signals.find(|&signal| matches!(signal, Signal::TERM | Signal::INT | Signal::HUP));
@@ -58,7 +58,7 @@ fn wait(inbox: &mut Inbox, watchlist: &mut Watchlist, timeout: Duration) -> Verd
 }
 
 /// Whatever the check leaves running is killed.
-fn run(words: &Words, inbox: &mut Inbox, began: Instant) -> Verdict {
+fn run(words: &Words, signal_fd: &mut SignalFd, began: Instant) -> Verdict {
     let mut tree = Tree::begin(false, None);
     let cannot_run = |cause: String| text::cannot_run(words, &cause);
     let spawned = spawn::spawn(
@@ -73,14 +73,15 @@ fn run(words: &Words, inbox: &mut Inbox, began: Instant) -> Verdict {
         }
         let time_left = LIMIT.checked_sub(began.elapsed());
         let time_left = time_left.ok_or_else(|| format!("no answer in {}", Limit(Some(LIMIT))));
-        if let Err(why) = time_left.and_then(|time| wait(inbox, &mut Watchlist::default(), time)) {
+        if let Err(why) = time_left.and_then(|time| wait(signal_fd, &mut PollSet::default(), time))
+        {
             break Err(why);
         }
     };
-    let mut outbox = Outbox::new(tree.adopts_orphans());
-    outbox.send(Target::Group(spawned.pid.as_group()), Signal::KILL);
+    let mut sender = SignalSender::new(tree.adopts_orphans());
+    sender.send(Target::Group(spawned.pid.as_pgid()), Signal::KILL);
     for process in tree.everyone() {
-        outbox.send(Target::Leader(process.pid), Signal::KILL);
+        sender.send(Target::Leader(process.pid), Signal::KILL);
     }
     verdict
 }

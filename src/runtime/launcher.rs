@@ -6,11 +6,11 @@ use crate::engine::{Event, Hook, Owner, Start};
 use crate::sys;
 use crate::sys::descriptors;
 use crate::sys::folder::StartFolder;
-use crate::sys::poll::{Interest, Watchlist};
+use crate::sys::poll::{Interest, PollSet};
 use crate::sys::spawn;
 use crate::sys::spawn::{Launch, Spawned, Streams, Variable};
 use crate::sys::terminal::Terminal;
-use crate::types::process::{Pid, Status};
+use crate::types::process::{ExitStatus, Pid};
 use crate::types::text;
 use std::ffi::OsString;
 
@@ -135,9 +135,9 @@ impl<'p> Launcher<'p> {
         }
     }
 
-    pub fn watch(&self, watchlist: &mut Watchlist) {
+    pub fn watch(&self, poll_set: &mut PollSet) {
         for (_, spawned) in &self.pending {
-            watchlist.add(spawned.fd(), Interest::Read);
+            poll_set.add(spawned.fd(), Interest::Read);
         }
     }
 
@@ -164,7 +164,7 @@ impl<'p> Launcher<'p> {
     }
 
     /// A start's result must be told before the exit.
-    pub fn on_reaped(&mut self, pid: Pid, status: Status, tell: &mut dyn FnMut(Event)) {
+    pub fn on_reaped(&mut self, pid: Pid, status: ExitStatus, tell: &mut dyn FnMut(Event)) {
         self.collect(&|spawned| spawned.pid == pid, tell);
         let suspect = self.suspect.take_if(|suspect| suspect.0 == pid);
         if let Some(command) = self.plan.command()

@@ -1,7 +1,7 @@
 //! Which listening sockets are whose, and the connections that they have accepted.
 
 use crate::sys;
-use crate::sys::{proc_fd as holdings, sockets};
+use crate::sys::{proc_fd, sockets};
 use crate::types::process::Process;
 use crate::types::socket::{Address, Socket};
 use std::ffi::OsStr;
@@ -48,7 +48,7 @@ impl Listeners {
 
     /// Those that no process is known to hold, for one whose descriptors cannot be read.
     pub fn unclaimed(&mut self) -> Vec<Address> {
-        self.among(&mut holdings::sockets(sys::own_pid()));
+        self.among(&mut proc_fd::sockets(sys::own_pid()));
         let claimed = std::mem::take(&mut self.claimed);
         let is_free =
             |socket: &&Socket| !claimed.contains(&socket.inode) && !is_foreign(&socket.address);

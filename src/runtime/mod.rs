@@ -27,22 +27,22 @@ use crate::output::status;
 use crate::sys;
 use crate::sys::children;
 use crate::sys::diag::Diag;
-use crate::sys::poll::{Interest, Watchlist};
+use crate::sys::poll::{Interest, PollSet};
 use crate::sys::signals;
-use crate::sys::signals::Inbox;
+use crate::sys::signals::SignalFd;
 use crate::sys::terminal;
 use crate::sys::terminal::Terminal;
-use crate::types::process::{Pid, Received, Sender};
+use crate::types::process::{Pid, Sender, SigInfo};
 use crate::types::signal::{Signal, SignalSet};
-use fd_budget::Allowance;
-use final_flush::Farewell;
+use fd_budget::FdBudget;
+use final_flush::FinalFlush;
 use launcher::Launcher;
 use notify::NotifySocket;
 use outputs::Outputs;
 use prefixer::Prefixer;
 use probes::Dials;
 use scanner::Tree;
-use signal_sender::Outbox;
+use signal_sender::SignalSender;
 use std::time::{Duration, Instant};
 
 /// A turn that takes longer than this blurs when the signals behind it arrived.
@@ -51,12 +51,12 @@ const LONG_TURN: Duration = Duration::from_millis(5);
 /// Runs the plan to its end. An error means that nothing was started.
 /// `parent` is the pid of lameduck's parent, read as early as possible.
 pub fn supervise(plan: &Plan, parent: Pid) -> Result<Ending, String> {
-    let inbox = Inbox::open(SignalSet::FULL)
+    let signal_fd = SignalFd::open(SignalSet::FULL)
         .map_err(|error| format!("cannot read signals: {}", sys::reason(&error)))?;
     users::rehearse(plan)?;
-    let allowance = Allowance::of(plan)?;
+    let fd_budget = FdBudget::of(plan)?;
     let notify = NotifySocket::open(plan)?;
-    let outputs = Outputs::open(plan, allowance.health_clients)?;
+    let outputs = Outputs::open(plan, fd_budget.health_clients)?;
     if let Some(signal) = plan.parent_death_signal {
         signals::on_parent_death(signal, parent);
     }
@@ -67,7 +67,7 @@ pub fn supervise(plan: &Plan, parent: Pid) -> Result<Ending, String> {
     let surroundings = Surroundings {
         is_pid_1: sys::own_pid() == Pid::INIT,
         adopts_orphans: tree.adopts_orphans(),
-        most_at_once: allowance.at_once,
+        most_at_once: fd_budget.at_once,
         is_interactive: Terminal::is_interactive(),
     };
     let mut supervisor = Supervisor {
@@ -75,20 +75,20 @@ pub fn supervise(plan: &Plan, parent: Pid) -> Result<Ending, String> {
         epoch: Instant::now(),
         woke_at: Time::ZERO,
         lifecycle: Lifecycle::new(plan, surroundings),
-        watchlist: Watchlist::default(),
-        inbox,
+        poll_set: PollSet::default(),
+        signal_fd,
         received: Vec::new(),
         // A child from before `exec lameduck` may be a zombie already.
         has_more_to_reap: children::any(),
-        outbox: Outbox::new(surroundings.adopts_orphans),
+        sender: SignalSender::new(surroundings.adopts_orphans),
         launcher: Launcher::new(
             plan,
             notify.as_ref().map(|it| it.name().into()),
-            allowance.inherited_limit,
+            fd_budget.inherited_limit,
         ),
         prefixer: Prefixer::default(),
-        control: control::Server::new(allowance.control_clients),
-        farewell: None,
+        control: control::Server::new(fd_budget.control_clients),
+        final_flush: None,
         notify,
         closures: None,
         tree,
@@ -103,16 +103,16 @@ struct Supervisor<'p> {
     epoch: Instant,
     woke_at: Time,
     lifecycle: Lifecycle<'p>,
-    watchlist: Watchlist,
-    inbox: Inbox,
-    received: Vec<Received>,
+    poll_set: PollSet,
+    signal_fd: SignalFd,
+    received: Vec<SigInfo>,
     has_more_to_reap: bool,
-    outbox: Outbox,
+    sender: SignalSender,
     launcher: Launcher<'p>,
     tree: Tree,
     prefixer: Prefixer,
     control: control::Server,
-    farewell: Option<Farewell>,
+    final_flush: Option<FinalFlush>,
     dials: Dials<'p>,
     notify: Option<NotifySocket>,
     closures: Option<Diag>,
@@ -136,11 +136,12 @@ impl Supervisor<'_> {
             if let Pause::Exit(ending) = pause {
                 self.outputs.record_end(ending, 0, folder, now);
                 let deadlines = self.lifecycle.deadlines(ending.outcome);
-                self.farewell = Some(Farewell::new(ending, deadlines, now));
+                self.final_flush = Some(FinalFlush::new(ending, deadlines, now));
             }
-            let leave =
-                |it: &mut Farewell| it.advance(&mut self.prefixer, &mut self.outputs, folder, now);
-            let leave_at = match self.farewell.as_mut().map(leave) {
+            let leave = |it: &mut FinalFlush| {
+                it.advance(&mut self.prefixer, &mut self.outputs, folder, now)
+            };
+            let leave_at = match self.final_flush.as_mut().map(leave) {
                 Some(Ok(ending)) => return ending,
                 Some(Err(at)) => Some(at).filter(|&at| at != Time::MAX),
                 None => None,
@@ -183,8 +184,8 @@ impl Supervisor<'_> {
                 self.launcher.start(start, &mut self.prefixer, tell);
                 return Some(Pause::ToListen);
             }
-            Action::Send(target, signal) => self.outbox.send(target, signal),
-            Action::RelayCtrlC(leader) => self.outbox.relay_ctrl_c(leader),
+            Action::Send(target, signal) => self.sender.send(target, signal),
+            Action::RelayCtrlC(leader) => self.sender.relay_ctrl_c(leader),
             Action::Scan(scan) => {
                 reaper::find_emptied_groups(&mut self.lifecycle, now);
                 let table = self
@@ -208,7 +209,7 @@ impl Supervisor<'_> {
             }
             Action::HangUp(id) => self.dials.hang_up(id),
             Action::GiveTerminal(group) => tty::give_to(group),
-            Action::SignalOwnGroup(signal) => self.outbox.send_to_own_group(signal),
+            Action::SignalOwnGroup(signal) => self.sender.send_to_own_group(signal),
             Action::Suspend {
                 signal,
                 with_own_group,
@@ -244,26 +245,26 @@ impl Supervisor<'_> {
             self.outputs.next_wake(),
         ];
         let timeout = (wakes.into_iter().flatten().min()).map(|wake| wake.saturating_sub(now));
-        self.watchlist.clear();
-        self.launcher.watch(&mut self.watchlist);
-        self.dials.watch(&mut self.watchlist);
-        self.prefixer.watch(&mut self.watchlist);
-        self.control.watch(&mut self.watchlist);
+        self.poll_set.clear();
+        self.launcher.watch(&mut self.poll_set);
+        self.dials.watch(&mut self.poll_set);
+        self.prefixer.watch(&mut self.poll_set);
+        self.control.watch(&mut self.poll_set);
         if let Some(notify) = &self.notify {
-            notify.watch(&mut self.watchlist);
+            notify.watch(&mut self.poll_set);
         }
         if let Some(closures) = &self.closures {
-            self.watchlist.add(closures.fd(), Interest::Read);
+            self.poll_set.add(closures.fd(), Interest::Read);
         }
-        self.outputs.watch(&mut self.watchlist);
+        self.outputs.watch(&mut self.poll_set);
         // When only a signal can come, the read does the waiting too.
-        if timeout.is_none() && self.watchlist.is_empty() {
-            self.inbox.read(true, &mut self.received);
+        if timeout.is_none() && self.poll_set.is_empty() {
+            self.signal_fd.read(true, &mut self.received);
         } else {
-            self.watchlist.add(self.inbox.fd(), Interest::Read);
-            self.watchlist.wait(timeout);
-            if self.watchlist.is_ready(self.inbox.fd()) {
-                self.inbox.read(false, &mut self.received);
+            self.poll_set.add(self.signal_fd.fd(), Interest::Read);
+            self.poll_set.wait(timeout);
+            if self.poll_set.is_ready(self.signal_fd.fd()) {
+                self.signal_fd.read(false, &mut self.received);
             }
         }
         self.woke_at = self.now();
@@ -277,26 +278,26 @@ impl Supervisor<'_> {
     /// Signals come before reaping: a platform that signals every process may have ended the
     /// command.
     fn listen(&mut self, came_at: Time) {
-        let (now, lifecycle, watchlist) = (self.woke_at, &mut self.lifecycle, &self.watchlist);
+        let (now, lifecycle, poll_set) = (self.woke_at, &mut self.lifecycle, &self.poll_set);
         let tell = &mut |event: Event| lifecycle.handle(event, now);
         // A program that has sent a signal has started, whatever the poll saw an instant before.
         let has_signals = self.received.iter().any(|it| it.signal != Signal::CHLD);
         self.launcher
-            .collect(&|it| has_signals || watchlist.is_ready(it.fd()), tell);
-        self.dials.advance(watchlist, now, tell);
-        self.control.listen(watchlist, now, tell);
-        self.prefixer.listen(watchlist);
+            .collect(&|it| has_signals || poll_set.is_ready(it.fd()), tell);
+        self.dials.advance(poll_set, now, tell);
+        self.control.listen(poll_set, now, tell);
+        self.prefixer.listen(poll_set);
         if let Some(notify) = &mut self.notify {
-            notify.listen(watchlist, &mut self.tree, tell);
+            notify.listen(poll_set, &mut self.tree, tell);
         }
         if let Some(closures) = self
             .closures
             .as_ref()
-            .filter(|it| watchlist.is_ready(it.fd()))
+            .filter(|it| poll_set.is_ready(it.fd()))
         {
             closures.closures(&mut |socket| {
                 socket
-                    .talk
+                    .tcp_info
                     .map(Event::Closed)
                     .into_iter()
                     .for_each(&mut *tell)
@@ -305,9 +306,9 @@ impl Supervisor<'_> {
         for received in self.received.drain(..) {
             match (received.signal, received.sender) {
                 (Signal::CHLD, _) => self.has_more_to_reap = true,
-                (_, Sender::Knock(name)) => self.control.on_knock(name, now),
-                (signal, _) if self.farewell.is_some() && self.plan.stop_on.contains(signal) => {
-                    self.farewell.iter_mut().for_each(|it| it.hurry(now));
+                (_, Sender::Client(name)) => self.control.on_wake(name, now),
+                (signal, _) if self.final_flush.is_some() && self.plan.stop_on.contains(signal) => {
+                    self.final_flush.iter_mut().for_each(|it| it.hurry(now));
                 }
                 // From a failed write to the log.
                 (Signal::PIPE | Signal::XFSZ, Sender::Itself) => {}
@@ -330,6 +331,6 @@ impl Supervisor<'_> {
             self.has_more_to_reap =
                 reaper::reap(lifecycle, &mut self.launcher, &mut self.tree, now);
         }
-        self.outputs.listen(watchlist, lifecycle.readiness(), now);
+        self.outputs.listen(poll_set, lifecycle.readiness(), now);
     }
 }

@@ -3,7 +3,7 @@
 use super::scanner::Tree;
 use crate::config::{Check, Plan};
 use crate::engine::{Event, Time};
-use crate::sys::poll::{Interest, Watchlist};
+use crate::sys::poll::{Interest, PollSet};
 use crate::sys::reason;
 use crate::sys::unix;
 use crate::sys::unix::UnixSocket;
@@ -61,8 +61,8 @@ impl NotifySocket {
         &self.name
     }
 
-    pub fn watch(&self, watchlist: &mut Watchlist) {
-        watchlist.add(self.socket.fd(), Interest::Read);
+    pub fn watch(&self, poll_set: &mut PollSet) {
+        poll_set.add(self.socket.fd(), Interest::Read);
     }
 
     pub fn next_wake(&self, now: Time) -> Option<Time> {
@@ -88,9 +88,9 @@ impl NotifySocket {
         }
     }
 
-    pub fn listen(&mut self, watchlist: &Watchlist, tree: &mut Tree, tell: &mut dyn FnMut(Event)) {
+    pub fn listen(&mut self, poll_set: &PollSet, tree: &mut Tree, tell: &mut dyn FnMut(Event)) {
         self.send_unsent();
-        let has_any = watchlist.is_ready(self.socket.fd());
+        let has_any = poll_set.is_ready(self.socket.fd());
         let messages =
             (0..MESSAGES_PER_TURN).map_while(|_| has_any.then(|| self.socket.receive().ok())?);
         for (sender, message) in messages {

@@ -9,7 +9,7 @@ use crate::output::backlog;
 use crate::output::messages::Story;
 use crate::output::report::Report;
 use crate::sys::folder::StartFolder;
-use crate::sys::poll::Watchlist;
+use crate::sys::poll::PollSet;
 use crate::sys::reason;
 use crate::types::text::cannot_use;
 use std::io;
@@ -70,10 +70,10 @@ impl<'p> Outputs<'p> {
         Ok(outputs)
     }
 
-    pub fn watch(&self, watchlist: &mut Watchlist) {
-        self.endpoint.iter().for_each(|it| it.watch(watchlist));
-        self.ready_file.iter().for_each(|it| it.watch(watchlist));
-        backlog::watch(watchlist);
+    pub fn watch(&self, poll_set: &mut PollSet) {
+        self.endpoint.iter().for_each(|it| it.watch(poll_set));
+        self.ready_file.iter().for_each(|it| it.watch(poll_set));
+        backlog::watch(poll_set);
     }
 
     pub fn next_wake(&self) -> Option<Time> {
@@ -82,12 +82,12 @@ impl<'p> Outputs<'p> {
         of_file.into_iter().chain(of_endpoint).min()
     }
 
-    pub fn listen(&mut self, watchlist: &Watchlist, readiness: Readiness, now: Time) {
+    pub fn listen(&mut self, poll_set: &PollSet, readiness: Readiness, now: Time) {
         if let Some(endpoint) = &mut self.endpoint {
-            endpoint.serve(watchlist, readiness, now);
+            endpoint.serve(poll_set, readiness, now);
         }
         if let Some(file) = &mut self.ready_file {
-            file.listen(watchlist);
+            file.listen(poll_set);
         }
         backlog::flush();
     }

@@ -6,7 +6,7 @@
 use crate::config::Service;
 use crate::sys;
 use crate::sys::descriptors;
-use crate::sys::poll::{Interest, Watchlist};
+use crate::sys::poll::{Interest, PollSet};
 use crate::sys::streams::{LONGEST_LINE, Stream};
 use crate::types::text::{printable, shorten};
 use nix::errno::Errno;
@@ -65,25 +65,25 @@ impl Prefixer {
         Ok([output, error])
     }
 
-    pub fn watch(&self, watchlist: &mut Watchlist) {
+    pub fn watch(&self, poll_set: &mut PollSet) {
         for stream in Stream::BOTH
             .into_iter()
             .filter(|&it| !self.unwritten[it.index()].is_empty())
         {
-            watchlist.add(stream.fd(), Interest::Write);
+            poll_set.add(stream.fd(), Interest::Write);
         }
         for source in self
             .sources
             .iter()
             .filter(|it| self.unwritten[it.stream.index()].is_empty())
         {
-            watchlist.add(source.pipe.as_raw_fd(), Interest::Read);
+            poll_set.add(source.pipe.as_raw_fd(), Interest::Read);
         }
     }
 
-    pub fn listen(&mut self, watchlist: &Watchlist) {
+    pub fn listen(&mut self, poll_set: &PollSet) {
         if !self.is_done() {
-            let ready: Vec<_> = watchlist.ready().collect();
+            let ready: Vec<_> = poll_set.ready().collect();
             self.pump(&|source| ready.contains(&source.pipe.as_raw_fd()), false);
         }
     }

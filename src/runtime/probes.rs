@@ -3,7 +3,7 @@
 use super::health::Dial;
 use crate::config::{Check, CheckId};
 use crate::engine::{Event, Time};
-use crate::sys::poll::Watchlist;
+use crate::sys::poll::PollSet;
 use std::time::Duration;
 
 #[derive(Default)]
@@ -18,17 +18,17 @@ impl<'p> Dials<'p> {
         self.0.retain(|dial| dial.0 != id);
     }
 
-    pub fn watch(&self, watchlist: &mut Watchlist) {
-        self.0.iter().for_each(|dial| dial.1.watch(watchlist));
+    pub fn watch(&self, poll_set: &mut PollSet) {
+        self.0.iter().for_each(|dial| dial.1.watch(poll_set));
     }
 
     pub fn next_wake(&self) -> Option<Time> {
         self.0.iter().map(|dial| dial.1.deadline()).min()
     }
 
-    pub fn advance(&mut self, watchlist: &Watchlist, now: Time, tell: &mut dyn FnMut(Event)) {
+    pub fn advance(&mut self, poll_set: &PollSet, now: Time, tell: &mut dyn FnMut(Event)) {
         self.0.retain_mut(|(id, dial)| {
-            let verdict = dial.advance(watchlist, now);
+            let verdict = dial.advance(poll_set, now);
             verdict.map(|it| tell(Event::Dialled(*id, it))).is_none()
         });
     }

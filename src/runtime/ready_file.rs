@@ -2,9 +2,9 @@
 
 use crate::engine::Time;
 use crate::sys::folder::StartFolder;
-use crate::sys::poll::{Interest, Watchlist};
+use crate::sys::poll::{Interest, PollSet};
 use crate::sys::reason;
-use crate::sys::safe_path::{Place, is_kind};
+use crate::sys::safe_path::{SafePath, is_kind};
 use crate::types::text::cannot_use;
 use nix::fcntl::OFlag;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
@@ -28,7 +28,7 @@ pub struct ReadyFile<'p> {
 impl<'p> ReadyFile<'p> {
     /// Checks that the file could be kept, and changes nothing.
     pub fn check(path: &'p Path) -> io::Result<Self> {
-        let place = Place::find(path, false)?;
+        let place = SafePath::find(path, false)?;
         is_there(&place)?;
         place.check_folder()?;
         Ok(Self {
@@ -50,17 +50,17 @@ impl<'p> ReadyFile<'p> {
         self.due
     }
 
-    pub fn watch(&self, watchlist: &mut Watchlist) {
+    pub fn watch(&self, poll_set: &mut PollSet) {
         if let Some(guard) = &self.guard {
-            watchlist.add(guard.as_fd().as_raw_fd(), Interest::Read);
+            poll_set.add(guard.as_fd().as_raw_fd(), Interest::Read);
         }
     }
 
-    pub fn listen(&mut self, watchlist: &Watchlist) {
+    pub fn listen(&mut self, poll_set: &PollSet) {
         if let Some(guard) = self
             .guard
             .as_ref()
-            .filter(|it| watchlist.is_ready(it.as_fd().as_raw_fd()))
+            .filter(|it| poll_set.is_ready(it.as_fd().as_raw_fd()))
         {
             let _ = nix::unistd::read(guard, &mut [0; 512]);
             self.due = self.due.or(self.is_wanted.then_some(Time::ZERO));
@@ -83,7 +83,7 @@ impl<'p> ReadyFile<'p> {
 
     /// Returns whether it will stay so, or a change will be heard of.
     pub fn make_match(&mut self) -> io::Result<bool> {
-        let place = match Place::find(self.path, false) {
+        let place = match SafePath::find(self.path, false) {
             Err(error) if !self.is_wanted && error.kind() == io::ErrorKind::NotFound => {
                 return Ok(true);
             }
@@ -116,7 +116,7 @@ impl<'p> ReadyFile<'p> {
 }
 
 /// Anything there but an empty file is somebody's, and is an error.
-fn is_there(place: &Place) -> io::Result<bool> {
+fn is_there(place: &SafePath) -> io::Result<bool> {
     let fault = match place.status()? {
         None => return Ok(false),
         Some(found) if is_kind(&found, libc::S_IFLNK) => "it is a link",

@@ -7,7 +7,7 @@ use crate::engine::{Event, Exit, Lifecycle, Time};
 use crate::sys::children;
 use crate::sys::children::Change;
 use crate::sys::signals;
-use crate::types::process::{Group, Pid, Process};
+use crate::types::process::{Pgid, Pid, Process};
 use crate::types::signal::Signal;
 
 /// Reaping yields after this many, so that a stream of orphans cannot hold up a deadline.
@@ -88,7 +88,7 @@ fn next_change(lifecycle: &Lifecycle<'_>, tree: &mut Tree) -> (Change, Option<Pr
 
 /// Returns whether no group whose founder has ended is left.
 pub fn find_emptied_groups(lifecycle: &mut Lifecycle<'_>, now: Time) -> bool {
-    let groups: Vec<Group> = lifecycle
+    let groups: Vec<Pgid> = lifecycle
         .descendants()
         .owners()
         .leaderless_groups()

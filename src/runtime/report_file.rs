@@ -3,7 +3,7 @@
 use crate::output::backlog;
 use crate::output::report::{HALLMARK, LARGEST, Report};
 use crate::sys::descriptors;
-use crate::sys::safe_path::Place;
+use crate::sys::safe_path::SafePath;
 use crate::sys::streams::Stream;
 use nix::fcntl::OFlag;
 use std::io::{self, Read, Write};
@@ -27,7 +27,7 @@ impl<'p> ReportFile<'p> {
         if !file.is_termination_log() {
             file.write(report, false)?;
         } else {
-            let place = Place::find(path, true)?;
+            let place = SafePath::find(path, true)?;
             match place.status()? {
                 Some(_) => drop(place.open(OFlag::O_WRONLY)?),
                 None => place.check_folder()?,
@@ -66,7 +66,7 @@ impl<'p> ReportFile<'p> {
             backlog::write(stream, &line(b""));
             return Ok(());
         }
-        let place = Place::find(self.path, true)?;
+        let place = SafePath::find(self.path, true)?;
         let mut file = place.open(OFlag::O_WRONLY | OFlag::O_CREAT)?;
         let before = file.metadata()?;
         // It may be the command's log file, which must not be overwritten.

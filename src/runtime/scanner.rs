@@ -6,7 +6,7 @@ use crate::engine::{Depth, Descendants, Scan};
 use crate::sys;
 use crate::sys::proc::{PickListeners, Proc};
 use crate::sys::{children, signals};
-use crate::types::process::{Coverage, Group, Identity, Pid, Process, Table};
+use crate::types::process::{Coverage, Identity, Pgid, Pid, Process, Snapshot};
 use crate::types::signal::Signal;
 use std::collections::HashMap;
 use std::time::Instant;
@@ -25,7 +25,7 @@ pub struct Tree {
 struct Strangers {
     processes: Vec<Identity>,
     /// Their groups, which is all that tells their future orphans from the command's.
-    groups: Vec<Group>,
+    groups: Vec<Pgid>,
 }
 
 /// Every process on the host by its parent, for when the kernel's lists of children will not do.
@@ -84,7 +84,7 @@ impl Tree {
             .filter(|it| !it.details.listeners.is_empty());
         let servers: Vec<Pid> = servers.map(|server| server.pid).collect();
         let is_hidden = |it: &&mut Process| {
-            !it.ended && it.details.input.is_none() && !servers.contains(&it.parent)
+            !it.is_zombie && it.details.stdin.is_none() && !servers.contains(&it.parent)
         };
         let mut hidden = processes.iter_mut().filter(is_hidden).peekable();
         if hidden.peek().is_none() || !nix::unistd::geteuid().is_root() {
@@ -113,7 +113,7 @@ impl Tree {
             ..Process::default()
         };
         Process {
-            topmost: true,
+            is_our_child: true,
             ..read.unwrap_or_else(unread)
         }
     }
@@ -159,31 +159,31 @@ impl Tree {
     }
 
     /// `epoch` is what the scan's time limit counts from.
-    pub fn scan(&mut self, scan: &Scan, wanted: &Descendants, epoch: Instant) -> Table {
+    pub fn scan(&mut self, scan: &Scan, wanted: &Descendants, epoch: Instant) -> Snapshot {
         let began = Instant::now();
-        let mut coverage = Coverage::Whole;
+        let mut coverage = Coverage::Complete;
         let mut is_in_time = || {
             if scan.until.is_some_and(|until| epoch.elapsed() >= until) {
                 coverage = Coverage::Partial;
             }
-            coverage == Coverage::Whole
+            coverage == Coverage::Complete
         };
         let mut listeners = Listeners::default();
         let walked = self.walk((scan.depth, &mut listeners), wanted, &mut is_in_time);
         let ran_short = self.proc.take_if(|proc| proc.ran_short()).is_some();
         let (mut processes, saw_child) = walked.filter(|_| !ran_short).unwrap_or_else(|| {
-            coverage = Coverage::Blind;
+            coverage = Coverage::NoProc;
             (Vec::new(), false)
         });
-        if scan.depth == Depth::Full && coverage == Coverage::Whole {
+        if scan.depth == Depth::Full && coverage == Coverage::Complete {
             self.guess_listeners(&mut processes, &mut listeners);
         }
         let has_unlisted_child = !saw_child && self.strangers.is_none() && children::any();
         let mut ports = scan.ports.clone();
-        if scan.depth == Depth::Full && coverage == Coverage::Blind {
+        if scan.depth == Depth::Full && coverage == Coverage::NoProc {
             ports.extend(listeners::all_ports(self.health_port));
         }
-        Table {
+        Snapshot {
             connections: listeners::connections(&processes, &ports),
             processes,
             coverage,
@@ -202,7 +202,7 @@ impl Tree {
         let (own_pid, adopts_orphans) = (self.own_pid, self.adopts_orphans);
         self.proc()?.keep_files_open(depth == Depth::Signals);
         let own_children = self.proc()?.children(own_pid, 1).filter(|_| adopts_orphans);
-        let (topmost, mut listing) = match own_children {
+        let (is_our_child, mut listing) = match own_children {
             Some(children) => (children, None),
             None => {
                 let listing = list(self.proc()?, is_in_time)?;
@@ -210,7 +210,7 @@ impl Tree {
             }
         };
         let mut found = Vec::new();
-        let unskipped = topmost.iter().filter(|&&pid| !wanted.scan_skips(pid));
+        let unskipped = is_our_child.iter().filter(|&&pid| !wanted.scan_skips(pid));
         for &pid in unskipped.take_while(|_| is_in_time()) {
             let child = self.child(pid);
             let is_root = wanted.owners().owner_of_root(pid).is_some();
@@ -225,13 +225,13 @@ impl Tree {
                 .children(only.pid, only.threads)
                 .is_some_and(|it| it.is_empty())
         {
-            only.details.arguments = proc.arguments(only);
+            only.details.cmdline = proc.arguments(only);
             return Some((found, true));
         }
         proc.keep_files_open(false);
         while let Some(parent) = found.get_mut(visited).filter(|_| is_in_time()) {
             visited += 1;
-            if parent.ended {
+            if parent.is_zombie {
                 continue;
             }
             let pick: PickListeners<'_> = &mut |inodes| listeners.among(inodes);
@@ -255,21 +255,22 @@ impl Tree {
                 }));
             }
         }
-        Some((found, !topmost.is_empty()))
+        Some((found, !is_our_child.is_empty()))
     }
 
     /// Where the kernel refused to make lameduck a subreaper, only its group marks an orphan.
     fn topmost_in(&self, listing: &Listing, wanted: &Descendants) -> Vec<Pid> {
-        let is_in_our_group = |group: Group| wanted.owners().owner_of_group(group).is_some();
+        let is_in_our_group = |group: Pgid| wanted.owners().owner_of_group(group).is_some();
         let is_orphan = |process: &Process| {
             !self.adopts_orphans
-                && !process.ended
+                && !process.is_zombie
                 && is_in_our_group(process.group)
                 && !sys::group_of(process.parent).is_some_and(is_in_our_group)
         };
         let all = listing.values().flatten();
-        let topmost = all.filter(|process| process.parent == self.own_pid || is_orphan(process));
-        topmost.map(|process| process.pid).collect()
+        let is_our_child =
+            all.filter(|process| process.parent == self.own_pid || is_orphan(process));
+        is_our_child.map(|process| process.pid).collect()
     }
 }
 

@@ -7,12 +7,12 @@ use crate::types::signal::Signal;
 use log::Level;
 use nix::errno::Errno;
 
-pub struct Outbox {
+pub struct SignalSender {
     adopts_orphans: bool,
     has_been_denied: bool,
 }
 
-impl Outbox {
+impl SignalSender {
     pub fn new(adopts_orphans: bool) -> Self {
         Self {
             adopts_orphans,
@@ -37,7 +37,7 @@ impl Outbox {
         match target {
             Target::Process(pid) => signals::send_to_process(pid, signal),
             Target::Leader(pid) => {
-                let to_group = signals::send_to_group(pid.as_group(), signal);
+                let to_group = signals::send_to_group(pid.as_pgid(), signal);
                 match has_left_its_group(pid) {
                     true => signals::send_to_process(pid, signal),
                     false => to_group,
@@ -54,8 +54,7 @@ impl Outbox {
 
     pub fn relay_ctrl_c(&mut self, leader: Pid) {
         let target = Target::Leader(leader);
-        match !has_left_its_group(leader) && signals::relay(leader.as_group(), Signal::INT).is_ok()
-        {
+        match !has_left_its_group(leader) && signals::relay(leader.as_pgid(), Signal::INT).is_ok() {
             true => log::trace!("sent {} to {target}", Signal::INT),
             false => self.send(target, Signal::INT),
         }
@@ -69,5 +68,5 @@ impl Outbox {
 }
 
 fn has_left_its_group(pid: Pid) -> bool {
-    sys::group_of(pid).is_some_and(|group| group != pid.as_group())
+    sys::group_of(pid).is_some_and(|group| group != pid.as_pgid())
 }

@@ -4,7 +4,7 @@ use crate::engine::Tty;
 use crate::sys;
 use crate::sys::signals;
 use crate::sys::terminal::Terminal;
-use crate::types::process::{Group, Pid};
+use crate::types::process::{Pgid, Pid};
 use crate::types::signal::Signal;
 
 pub fn is_sent_by_terminals(signal: Signal) -> bool {
@@ -25,7 +25,7 @@ pub fn look(command: Option<Pid>) -> Option<Tty> {
 }
 
 /// With no group, to lameduck's own.
-pub fn give_to(group: Option<Group>) {
+pub fn give_to(group: Option<Pgid>) {
     if let Some(terminal) = Terminal::find() {
         terminal.give_to(group.unwrap_or_else(sys::own_group));
     }

@@ -1,12 +1,12 @@
 //! Adopting and reaping. nix's `waitpid` loses the status of a child killed by a real-time signal.
 
-use crate::types::process::{Group, Pid, Status};
+use crate::types::process::{ExitStatus, Pgid, Pid};
 use crate::types::signal::Signal;
 use nix::errno::Errno;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Change {
-    Ended(Pid, Status),
+    Ended(Pid, ExitStatus),
     Stopped(Pid, Signal),
     /// There are children, and none has changed.
     Nothing,
@@ -30,9 +30,9 @@ fn wait(kind: libc::idtype_t, id: i32, extra_flags: libc::c_int) -> Change {
     match found {
         Err(_) => Change::NoChildren,
         Ok((Pid(0), ..)) => Change::Nothing,
-        Ok((pid, libc::CLD_EXITED, code)) => Change::Ended(pid, Status::Exited(code as u8)),
+        Ok((pid, libc::CLD_EXITED, code)) => Change::Ended(pid, ExitStatus::Exited(code as u8)),
         Ok((pid, libc::CLD_KILLED | libc::CLD_DUMPED, number)) => {
-            Change::Ended(pid, Status::Killed(signal(number)))
+            Change::Ended(pid, ExitStatus::Killed(signal(number)))
         }
         Ok((pid, _, number)) => Change::Stopped(pid, signal(number)),
     }
@@ -42,7 +42,7 @@ pub fn any() -> bool {
     !matches!(peek(), Change::NoChildren)
 }
 
-pub fn any_in_group(group: Group) -> bool {
+pub fn any_in_group(group: Pgid) -> bool {
     let found = || wait(libc::P_PGID, group.0, libc::WNOWAIT);
     group.0 > 0 && !matches!(found(), Change::NoChildren)
 }

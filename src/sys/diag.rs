@@ -2,7 +2,7 @@
 //!
 //! The layouts are `nlmsghdr`, `inet_diag_req_v2` and `inet_diag_msg` of sock_diag(7), and `tcp_info`.
 
-use crate::types::socket::{Address, Key, Socket, State, Talk};
+use crate::types::socket::{Address, Socket, SocketId, SocketState, TcpInfo};
 use nix::errno::Errno;
 use nix::sys::socket::{
     self, AddressFamily, MsgFlags, NetlinkAddr, SockFlag, SockProtocol, SockType, sockopt,
@@ -21,13 +21,13 @@ pub const LISTENING: u32 = 1 << 10;
 /// All but those and the two in which nothing more can happen, `TIME_WAIT` and `CLOSE`.
 pub const CONNECTED: u32 = 0x1fff & !(LISTENING | 1 << 6 | 1 << 7);
 
-pub(super) fn state(number: u8) -> State {
+pub(super) fn state(number: u8) -> SocketState {
     match number {
-        10 => State::Listening,
-        8 => State::ClientDone,
-        4 | 9 | 11 => State::ServerDone,
-        5..=7 => State::Acknowledged,
-        _ => State::Open,
+        10 => SocketState::Listening,
+        8 => SocketState::CloseWait,
+        4 | 9 | 11 => SocketState::FinSent,
+        5..=7 => SocketState::FinAcked,
+        _ => SocketState::Established,
     }
 }
 
@@ -74,7 +74,7 @@ impl Diag {
     pub fn list(&self, states: u32, each: &mut dyn FnMut(Socket)) -> Option<()> {
         let mut of_family = |family: libc::c_int| {
             let (family, id) = (family as u8, [0; 12]);
-            self.request(Key { family, id }, states, libc::NLM_F_DUMP)?;
+            self.request(SocketId { family, id }, states, libc::NLM_F_DUMP)?;
             self.receive(usize::MAX, each).ok()
         };
         of_family(libc::AF_INET)?;
@@ -83,14 +83,14 @@ impl Diag {
     }
 
     /// `None` once it has gone.
-    pub fn find(&self, key: Key) -> Option<Socket> {
+    pub fn find(&self, key: SocketId) -> Option<Socket> {
         self.request(key, CONNECTED, 0)?;
         let mut found = None;
         let _ = self.receive(1, &mut |socket| found = Some(socket));
         found
     }
 
-    fn request(&self, key: Key, states: u32, flags: libc::c_int) -> Option<()> {
+    fn request(&self, key: SocketId, states: u32, flags: libc::c_int) -> Option<()> {
         let mut request = Vec::with_capacity(HEADER + 56);
         request.extend((HEADER as u32 + 56).to_ne_bytes());
         request.extend(SOCK_DIAG_BY_FAMILY.to_ne_bytes());
@@ -141,14 +141,14 @@ fn word(bytes: &[u8], at: usize) -> Option<u32> {
 
 fn parse(body: &[u8]) -> Option<Socket> {
     let (message, mut attributes) = body.split_at_checked(MESSAGE)?;
-    let key = Key {
+    let key = SocketId {
         family: message[0],
         id: std::array::from_fn(|index| word(message, 4 + 4 * index).unwrap_or(0)),
     };
-    let mut talk = None;
+    let mut tcp_info = None;
     while let Some((size, kind)) = half(attributes, 0).zip(half(attributes, 2)) {
         let value = attributes.get(4..size.into())?;
-        talk = talk.or((kind == INET_DIAG_INFO)
+        tcp_info = tcp_info.or((kind == INET_DIAG_INFO)
             .then(|| parse_talk(key, value))
             .flatten());
         let next = usize::from(size).next_multiple_of(4);
@@ -167,14 +167,14 @@ fn parse(body: &[u8]) -> Option<Socket> {
         state: state(message[1]),
         inode: word(message, 68)?.into(),
         unread: word(message, 56)?,
-        talk,
+        tcp_info,
     })
 }
 
 /// `None` before Linux 4.6.
-fn parse_talk(key: Key, info: &[u8]) -> Option<Talk> {
+fn parse_talk(key: SocketId, info: &[u8]) -> Option<TcpInfo> {
     let millis = |at: usize| Some(Duration::from_millis(word(info, at)?.into()));
-    Some(Talk {
+    Some(TcpInfo {
         key,
         since_sent: millis(44)?,
         since_received: millis(52)?,

@@ -1,7 +1,7 @@
 //! Reading the files that options name.
 
-use super::poll::{Interest, Watchlist};
-use super::signals::Inbox;
+use super::poll::{Interest, PollSet};
+use super::signals::SignalFd;
 use crate::types::signal::{Signal, SignalSet};
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
@@ -39,14 +39,14 @@ fn await_input(file: &File) -> io::Result<()> {
         .with(Signal::HUP)
         .with(Signal::QUIT)
         .with(Signal::USR1);
-    let (inbox, mut watchlist) = (Inbox::open(endings)?, Watchlist::default());
-    watchlist.add(file.as_raw_fd(), Interest::Read);
-    watchlist.add(inbox.fd(), Interest::Read);
-    while !watchlist.is_ready(file.as_raw_fd()) {
-        if watchlist.is_ready(inbox.fd()) {
+    let (signal_fd, mut poll_set) = (SignalFd::open(endings)?, PollSet::default());
+    poll_set.add(file.as_raw_fd(), Interest::Read);
+    poll_set.add(signal_fd.fd(), Interest::Read);
+    while !poll_set.is_ready(file.as_raw_fd()) {
+        if poll_set.is_ready(signal_fd.fd()) {
             return Err(io::Error::other("a signal came before its writer did"));
         }
-        watchlist.wait(None);
+        poll_set.wait(None);
     }
     Ok(())
 }

@@ -24,7 +24,7 @@ pub mod terminal;
 pub mod unix;
 pub mod users;
 
-use crate::types::process::{Group, Pid};
+use crate::types::process::{Pgid, Pid};
 use nix::unistd;
 
 pub fn own_pid() -> Pid {
@@ -40,13 +40,13 @@ pub fn is_named_by(variable: &str) -> bool {
     std::env::var(variable).is_ok_and(|value| value.trim().parse().map(Pid) == Ok(own_pid()))
 }
 
-pub fn own_group() -> Group {
-    Group(unistd::getpgrp().as_raw())
+pub fn own_group() -> Pgid {
+    Pgid(unistd::getpgrp().as_raw())
 }
 
-pub fn group_of(pid: Pid) -> Option<Group> {
+pub fn group_of(pid: Pid) -> Option<Pgid> {
     let group = unistd::getpgid(Some(unistd::Pid::from_raw(pid.0)));
-    group.ok().map(|group| Group(group.as_raw()))
+    group.ok().map(|group| Pgid(group.as_raw()))
 }
 
 /// Why a call failed, without the "(os error 2)" that `io::Error` appends.

@@ -11,9 +11,9 @@ pub enum Interest {
 
 /// Descriptors to wait for, and afterwards which of them are ready.
 #[derive(Default)]
-pub struct Watchlist(Vec<libc::pollfd>);
+pub struct PollSet(Vec<libc::pollfd>);
 
-impl Watchlist {
+impl PollSet {
     pub fn clear(&mut self) {
         self.0.clear();
     }

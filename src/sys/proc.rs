@@ -1,8 +1,8 @@
 //! The process table, from `/proc`.
 
 use super::folder::numbers_in;
-use super::{own_pid, proc_fd as holdings, tag};
-use crate::types::process::{Details, Group, Pid, Process, Session, Tag};
+use super::{own_pid, proc_fd, tag};
+use crate::types::process::{Details, Pgid, Pid, Process, Sid, Tag};
 use crate::types::signal::SignalSet;
 use crate::types::socket::Address;
 use nix::time::{ClockId, clock_gettime};
@@ -160,25 +160,25 @@ impl Proc {
             )),
             ..Details::default()
         };
-        details.arguments = self.arguments(process);
-        let pipe = holdings::with_access(pid, user.into(), || {
+        details.cmdline = self.arguments(process);
+        let pipe = proc_fd::with_access(pid, user.into(), || {
             let place = self.read(pid, "wchan").unwrap_or_default();
-            details.is_in_sigsuspend = place.starts_with(b"sigsuspend");
+            details.in_sigsuspend = place.starts_with(b"sigsuspend");
             // While a program such as tini sleeps in `sigwait`, what it waits for shows as unblocked.
             if place.starts_with(b"do_sigtimedwait") {
                 details.blocked.0 |= !details.ignored.0;
             }
-            details.listeners = pick?(&mut holdings::sockets(pid));
+            details.listeners = pick?(&mut proc_fd::sockets(pid));
             let flags = self
                 .read(pid, "fdinfo/0")
                 .and_then(|info| field(info, "flags:"));
             let flags = flags.and_then(|flags| i32::from_str_radix(flags, 8).ok());
-            let (input, pipe) = holdings::input(pid, flags.unwrap_or(0));
-            details.input = Some(input);
+            let (input, pipe) = proc_fd::input(pid, flags.unwrap_or(0));
+            details.stdin = Some(input);
             pipe
         });
-        if let Some((input, pipe)) = details.input.as_mut().zip(pipe.flatten()) {
-            input.pipe = Some(holdings::state_of_pipe(&pipe));
+        if let Some((input, pipe)) = details.stdin.as_mut().zip(pipe.flatten()) {
+            input.pipe = Some(proc_fd::state_of_pipe(&pipe));
         }
         details
     }
@@ -199,8 +199,8 @@ fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Process> {
         .split_ascii_whitespace();
     let state = fields.next()?.chars().next()?;
     let parent = Pid(fields.next()?.parse().ok()?);
-    let group = Group(fields.next()?.parse().ok()?);
-    let session = Session(fields.next()?.parse().ok()?);
+    let group = Pgid(fields.next()?.parse().ok()?);
+    let session = Sid(fields.next()?.parse().ok()?);
     let reaped_faults = fields.nth(4)?.parse().ok()?;
     let threads = fields.nth(8)?.parse().ok()?;
     Some(Process {
@@ -212,7 +212,7 @@ fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Process> {
         name: String::from_utf8_lossy(stat.get(open + 1..close)?).into(),
         state,
         // A process whose first thread has exited shows as a zombie while the others run on.
-        ended: matches!(state, 'Z' | 'X') && threads <= 1,
+        is_zombie: matches!(state, 'Z' | 'X') && threads <= 1,
         threads,
         reaped_faults,
         ..Process::default()
@@ -234,13 +234,13 @@ mod tests {
             process.group,
             process.started,
         );
-        assert_eq!(facts, ('S', Pid(3), Group(5), 991));
+        assert_eq!(facts, ('S', Pid(3), Pgid(5), 991));
     }
 
     #[test]
     fn a_zombie_with_running_threads_has_not_ended() {
         let stat = |threads| format!("7 (a) Z 3 5 5 0 -1 4 0 0 0 0 0 0 0 0 20 0 {threads} 0 991");
-        assert!(parse_stat(Pid(7), stat(1).as_bytes()).unwrap().ended);
-        assert!(!parse_stat(Pid(7), stat(2).as_bytes()).unwrap().ended);
+        assert!(parse_stat(Pid(7), stat(1).as_bytes()).unwrap().is_zombie);
+        assert!(!parse_stat(Pid(7), stat(2).as_bytes()).unwrap().is_zombie);
     }
 }

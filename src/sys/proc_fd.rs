@@ -1,7 +1,7 @@
 //! What another process has open.
 
 use super::{descriptors, parent_pid, signals};
-use crate::types::process::{Input, Pid, Pipe};
+use crate::types::process::{Pid, Pipe, Stdin};
 use crate::types::signal::Signal;
 use nix::fcntl::{self, OFlag};
 use nix::poll::{PollFd, PollFlags, poll};
@@ -50,7 +50,7 @@ fn inode(link: &[u8], kind: &str) -> Option<u64> {
 }
 
 /// The standard input of `pid`, which is open with `flags`, and a handle on it if it is a pipe.
-pub fn input(pid: Pid, flags: i32) -> (Input, Option<OwnedFd>) {
+pub fn input(pid: Pid, flags: i32) -> (Stdin, Option<OwnedFd>) {
     let path = format!("/proc/{pid}/fd/0");
     let file = link(path.as_ref()).unwrap_or_default();
     let is_own =
@@ -58,10 +58,10 @@ pub fn input(pid: Pid, flags: i32) -> (Input, Option<OwnedFd>) {
     let is_pipe = inode(&file, "pipe:[").is_some_and(|pipe| !is_own(&pipe));
     let handle =
         is_pipe.then(|| fcntl::open(&*path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()));
-    let input = Input {
+    let input = Stdin {
         file,
         mode: flags & (libc::O_ACCMODE | libc::O_APPEND),
-        pipe: is_pipe.then_some(Pipe::Fed),
+        pipe: is_pipe.then_some(Pipe::Open),
     };
     (input, handle.and_then(Result::ok))
 }
@@ -74,8 +74,8 @@ pub fn state_of_pipe(handle: &OwnedFd) -> Pipe {
     let has_hung_up =
         |pipe: OwnedFd| poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::empty())], 0u8) == Ok(1);
     match fcntl::open(&*path, flags, Mode::empty()).is_ok_and(has_hung_up) {
-        true => Pipe::Spent,
-        false => Pipe::Fed,
+        true => Pipe::Closed,
+        false => Pipe::Open,
     }
 }
 

@@ -17,7 +17,7 @@ const MOST_LINKS: usize = 40;
 const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
 /// A name in an open folder, so that no later swap of a folder can lead elsewhere.
-pub struct Place {
+pub struct SafePath {
     folder: OwnedFd,
     name: Vec<u8>,
     /// It is a link of `/proc`, which only the kernel can follow.
@@ -32,7 +32,7 @@ fn is_anothers(status: &FileStat) -> bool {
     ![0, unistd::geteuid().as_raw()].contains(&status.st_uid)
 }
 
-impl Place {
+impl SafePath {
     /// With `follow`, the last name may be a link too.
     pub fn find(path: &Path, follow: bool) -> io::Result<Self> {
         let open = |folder: &OwnedFd, name: &[u8], flags: OFlag| {

@@ -3,7 +3,7 @@
 //! Masks go to the kernel directly: the C libraries leave signals 32 to 34 out of their sets.
 
 use super::{own_pid, parent_pid};
-use crate::types::process::{Group, Pid, Received, Sender};
+use crate::types::process::{Pgid, Pid, Sender, SigInfo};
 use crate::types::signal::{Signal, SignalSet};
 use nix::errno::Errno;
 use nix::fcntl::{self, FcntlArg, OFlag};
@@ -85,13 +85,13 @@ fn is_pending(signal: Signal) -> bool {
 }
 
 /// The queue of blocked signals.
-pub struct Inbox {
+pub struct SignalFd {
     fd: OwnedFd,
     own_pid: Pid,
     waits: bool,
 }
 
-impl Inbox {
+impl SignalFd {
     pub fn open(wanted: SignalSet) -> io::Result<Self> {
         let (all, flags) = (wanted.0, libc::SFD_CLOEXEC);
         // SAFETY: the set is readable for the size given.
@@ -114,7 +114,7 @@ impl Inbox {
 
     /// Moves one batch of pending signals to `received`. With `wait`, it first waits for one.
     /// Even a ready descriptor may yield none: the kernel drops some signals as they are read.
-    pub fn read(&mut self, wait: bool, received: &mut Vec<Received>) {
+    pub fn read(&mut self, wait: bool, received: &mut Vec<SigInfo>) {
         if std::mem::replace(&mut self.waits, wait) != wait {
             let mode = if wait {
                 OFlag::empty()
@@ -134,13 +134,15 @@ impl Inbox {
         for record in records {
             let sender = match (record.ssi_code, Pid(record.ssi_pid as i32)) {
                 (libc::SI_KERNEL, _) => Sender::Kernel,
-                (libc::SI_QUEUE, _) if is_knock(record) => Sender::Knock(value(record) & NAME_MASK),
+                (libc::SI_QUEUE, _) if is_knock(record) => {
+                    Sender::Client(value(record) & NAME_MASK)
+                }
                 (POLL_IN, _) => Sender::Relay,
                 (libc::SI_USER, pid) if pid == self.own_pid => Sender::Itself,
                 _ => Sender::Other,
             };
             if let Some(signal) = Signal::new(record.ssi_signo as i32) {
-                received.push(Received { signal, sender });
+                received.push(SigInfo { signal, sender });
             }
         }
     }
@@ -160,7 +162,7 @@ fn is_knock(record: &libc::signalfd_siginfo) -> bool {
 }
 
 /// It arrives from [`Sender::Knock`].
-pub fn knock(pid: Pid, name: u32) -> nix::Result<()> {
+pub fn wake(pid: Pid, name: u32) -> nix::Result<()> {
     let sival_ptr = ptr::without_provenance_mut((KNOCK_MARK | name) as usize);
     // SAFETY: the value is only a number.
     Errno::result(unsafe { libc::sigqueue(pid.0, libc::SIGURG, libc::sigval { sival_ptr }) })
@@ -173,14 +175,14 @@ fn kill(pid: i32, signal_number: i32) -> nix::Result<()> {
 }
 
 /// To `kill`, group 1 means everyone and group 0 means lameduck's own.
-fn kill_group(group: Group, signal_number: i32) -> nix::Result<()> {
+fn kill_group(group: Pgid, signal_number: i32) -> nix::Result<()> {
     if group.0 <= 1 {
         return Err(Errno::ESRCH);
     }
     kill(-group.0, signal_number)
 }
 
-pub fn group_has_members(group: Group) -> bool {
+pub fn group_has_members(group: Pgid) -> bool {
     kill_group(group, 0) != Err(Errno::ESRCH)
 }
 
@@ -188,7 +190,7 @@ pub fn send_to_process(pid: Pid, signal: Signal) -> nix::Result<()> {
     kill(pid.0, signal.number())
 }
 
-pub fn send_to_group(group: Group, signal: Signal) -> nix::Result<()> {
+pub fn send_to_group(group: Pgid, signal: Signal) -> nix::Result<()> {
     kill_group(group, signal.number())
 }
 
@@ -203,7 +205,7 @@ pub fn send_to_own_group(signal: Signal) {
 
 /// Sends `signal` to `group` so that it arrives from [`Sender::Relay`]. `kill` has no room for
 /// such a mark, and `sigqueue` cannot reach a group, but the signal of a ready descriptor has both.
-pub fn relay(group: Group, signal: Signal) -> nix::Result<()> {
+pub fn relay(group: Pgid, signal: Signal) -> nix::Result<()> {
     const F_SETSIG: libc::c_int = 10;
     if group.0 <= 1 {
         return Err(Errno::ESRCH);

@@ -2,7 +2,7 @@
 
 use super::diag;
 use super::diag::Diag;
-use crate::types::socket::{Address, Socket, State};
+use crate::types::socket::{Address, Socket, SocketState};
 
 type Each<'a> = &'a mut dyn FnMut(Socket);
 
@@ -31,7 +31,7 @@ fn tcp_from_proc(states: u32, each: Each<'_>) -> Option<()> {
             state: diag::state(state as u8),
             unread: hex(fields.next()?.split_once(':')?.1)?,
             inode: fields.nth(4)?.parse().ok()?,
-            talk: None,
+            tcp_info: None,
         })
     };
     read_table("/proc/net/tcp", &parse, each)?;
@@ -50,13 +50,13 @@ pub fn unix(listening: bool, each: Each<'_>) -> Option<()> {
         (!name.is_empty()).then_some(Socket {
             address: Address::Unix(name),
             state: if listening {
-                State::Listening
+                SocketState::Listening
             } else {
-                State::Open
+                SocketState::Established
             },
             inode,
             unread: 0,
-            talk: None,
+            tcp_info: None,
         })
     };
     read_table("/proc/net/unix", &parse, each)
@@ -89,7 +89,7 @@ mod tests {
             ip: 0x7f00_0001,
             port,
         };
-        let assert_shows = |expected: (State, bool, u32)| {
+        let assert_shows = |expected: (SocketState, bool, u32)| {
             let shows = |source: &dyn Fn(Each<'_>) -> Option<()>| {
                 let mut found = Vec::new();
                 source(&mut |it| {
@@ -107,11 +107,11 @@ mod tests {
         };
         let mut client = TcpStream::connect(("127.0.0.1", port)).unwrap();
         client.write_all(b"abc").unwrap();
-        assert_shows((State::Open, false, 3));
+        assert_shows((SocketState::Established, false, 3));
         let (mut served, _) = listener.accept().unwrap();
         served.read_exact(&mut [0; 3]).unwrap();
-        assert_shows((State::Open, true, 0));
+        assert_shows((SocketState::Established, true, 0));
         client.shutdown(Shutdown::Write).unwrap();
-        assert_shows((State::ClientDone, true, 1));
+        assert_shows((SocketState::CloseWait, true, 1));
     }
 }

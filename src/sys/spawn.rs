@@ -141,7 +141,7 @@ fn prepare(
     let this = unistd::Pid::from_raw(0);
     let _ = unistd::setpgid(this, this);
     if let Some(terminal) = launch.terminal {
-        terminal.take_from(parent, pid.as_group());
+        terminal.take_from(parent, pid.as_pgid());
     }
     if let Some(tag) = launch.tag {
         tag::wear(tag, parent);

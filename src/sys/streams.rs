@@ -4,7 +4,7 @@
 //! enough either: the command may take the room before the write. So an alarm stands by to
 //! interrupt the write. Unlike a POSIX timer, it works under any `RLIMIT_SIGPENDING`.
 
-use super::poll::{Interest, Watchlist};
+use super::poll::{Interest, PollSet};
 use super::signals;
 use crate::types::signal::Signal;
 use nix::errno::Errno;
@@ -42,10 +42,10 @@ impl Stream {
 
     /// Whether there is room, or an error to be had.
     fn is_ready(self) -> bool {
-        let mut watchlist = Watchlist::default();
-        watchlist.add(self.fd(), Interest::Write);
-        watchlist.wait(Some(Duration::ZERO));
-        watchlist.is_ready(self.fd())
+        let mut poll_set = PollSet::default();
+        poll_set.add(self.fd(), Interest::Write);
+        poll_set.wait(Some(Duration::ZERO));
+        poll_set.is_ready(self.fd())
     }
 
     /// Writes whole lines while there is room, and takes them out of `lines`. After an error, as

@@ -1,7 +1,7 @@
 //! The controlling terminal, and which process group is in its foreground.
 
 use super::{descriptors, group_of, own_group};
-use crate::types::process::{Group, Pid};
+use crate::types::process::{Pgid, Pid};
 use nix::errno::Errno;
 use nix::fcntl::{self, OFlag};
 use nix::sys::stat::Mode;
@@ -44,9 +44,9 @@ impl Terminal {
         }
     }
 
-    pub fn foreground(&self) -> Option<Group> {
+    pub fn foreground(&self) -> Option<Pgid> {
         let group = unistd::tcgetpgrp(self.fd()).ok()?;
-        Some(Group(group.as_raw()))
+        Some(Pgid(group.as_raw()))
     }
 
     /// Whether it has a size, as it does once somebody's window shows it.
@@ -70,21 +70,21 @@ impl Terminal {
 
     /// Gives the terminal to `group` if `holder` still has it. A script that started lameduck with
     /// `&` may have just ended, and its shell taken the terminal back.
-    pub(super) fn take_from(&self, holder: Pid, group: Group) {
+    pub(super) fn take_from(&self, holder: Pid, group: Pgid) {
         if self.foreground() == group_of(holder) {
             self.give_to(group);
         }
     }
 
     /// Works from the background too, because SIGTTOU is blocked.
-    pub fn give_to(&self, group: Group) {
+    pub fn give_to(&self, group: Pgid) {
         let _ = unistd::tcsetpgrp(self.fd(), unistd::Pid::from_raw(group.0));
     }
 }
 
 /// Leaves the session, and with it the terminal. A group's founder cannot, so lameduck first
 /// moves to `via`, another group of the session.
-pub fn leave_session(via: Group) -> bool {
+pub fn leave_session(via: Pgid) -> bool {
     let (this, own) = (unistd::Pid::from_raw(0), unistd::getpgrp());
     let left = unistd::setsid().is_ok()
         || (unistd::setpgid(this, unistd::Pid::from_raw(via.0)).is_ok()

@@ -11,17 +11,17 @@ pub struct Pid(pub i32);
 
 /// A process group. It is 0 when it was founded outside this PID namespace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Group(pub i32);
+pub struct Pgid(pub i32);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Session(pub i32);
+pub struct Sid(pub i32);
 
 impl Pid {
     pub const INIT: Self = Self(1);
 
     /// The group that this process founds by `setpgid`.
-    pub fn as_group(self) -> Group {
-        Group(self.0)
+    pub fn as_pgid(self) -> Pgid {
+        Pgid(self.0)
     }
 }
 
@@ -68,12 +68,12 @@ pub fn is_shell(program: &str) -> bool {
 
 /// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
+pub enum ExitStatus {
     Exited(u8),
     Killed(Signal),
 }
 
-impl Status {
+impl ExitStatus {
     pub fn code(self) -> u8 {
         match self {
             Self::Exited(code) => code,
@@ -82,7 +82,7 @@ impl Status {
     }
 }
 
-impl fmt::Display for Status {
+impl fmt::Display for ExitStatus {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Exited(code) => write!(out, "exited with code {code}"),
@@ -96,8 +96,8 @@ impl fmt::Display for Status {
 pub struct Process {
     pub pid: Pid,
     pub parent: Pid,
-    pub group: Group,
-    pub session: Session,
+    pub group: Pgid,
+    pub session: Sid,
     /// Start time in clock ticks.
     pub started: u64,
     pub name: String,
@@ -107,9 +107,9 @@ pub struct Process {
     /// The page faults of the children that it has reaped, so it grows with each of those.
     pub reaped_faults: u64,
     /// Dead, and waiting to be reaped.
-    pub ended: bool,
+    pub is_zombie: bool,
     /// No other descendant is its parent: lameduck started or adopted it.
-    pub topmost: bool,
+    pub is_our_child: bool,
     /// Read only for the topmost.
     pub tag: Option<Tag>,
     pub details: Details,
@@ -133,13 +133,13 @@ pub struct Details {
     pub blocked: SignalSet,
     pub ignored: SignalSet,
     /// Its command line, with a NUL after each word.
-    pub arguments: Vec<u8>,
+    pub cmdline: Vec<u8>,
     pub age: Duration,
     /// How often it has gone to sleep.
     pub switches: u64,
-    pub is_in_sigsuspend: bool,
+    pub in_sigsuspend: bool,
     /// `None` if its descriptors cannot be read.
-    pub input: Option<Input>,
+    pub stdin: Option<Stdin>,
     /// If they cannot, every listener that is not known to be another's.
     pub listeners: Vec<Address>,
 }
@@ -158,7 +158,7 @@ impl Details {
 
 /// A process's standard input.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Input {
+pub struct Stdin {
     pub file: Vec<u8>,
     /// The access mode and `O_APPEND`, which tell one opening of `/dev/null` from another.
     pub mode: i32,
@@ -166,7 +166,7 @@ pub struct Input {
     pub pipe: Option<Pipe>,
 }
 
-impl Input {
+impl Stdin {
     pub fn is_read_only_null(&self) -> bool {
         self.file == b"/dev/null" && self.mode == libc::O_RDONLY
     }
@@ -174,14 +174,14 @@ impl Input {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pipe {
-    Fed,
+    Open,
     /// Nobody has it open for writing.
-    Spent,
+    Closed,
 }
 
 /// What one scan found of lameduck's descendants.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Table {
+pub struct Snapshot {
     /// Parents come before their children, and siblings in the order of their birth.
     pub processes: Vec<Process>,
     pub coverage: Coverage,
@@ -196,11 +196,11 @@ pub struct Table {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Coverage {
-    Whole,
+    Complete,
     /// A deadline cut the scan short.
     Partial,
     /// There is no usable `/proc`, so nothing is listed.
-    Blind,
+    NoProc,
 }
 
 /// Who gets a signal.
@@ -210,7 +210,7 @@ pub enum Target {
     /// A live process and the group that it founded, even if it has since left that group.
     Leader(Pid),
     /// A group whose founder may be gone. Its id may have been reused, so it is checked first.
-    Group(Group),
+    Group(Pgid),
     /// Every process in the PID namespace. Nobody, unless lameduck is PID 1.
     Everyone,
 }
@@ -219,7 +219,7 @@ impl fmt::Display for Target {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Process(pid) => write!(out, "pid {pid}"),
-            Self::Leader(Pid(group)) | Self::Group(Group(group)) => {
+            Self::Leader(Pid(group)) | Self::Group(Pgid(group)) => {
                 write!(out, "process group {group}")
             }
             Self::Everyone => out.write_str("every process"),
@@ -229,7 +229,7 @@ impl fmt::Display for Target {
 
 /// A signal as it came in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Received {
+pub struct SigInfo {
     pub signal: Signal,
     pub sender: Sender,
 }
@@ -243,11 +243,11 @@ pub enum Sender {
     /// lameduck itself. The SIGPIPE of a failed write counts as sent by the writer.
     Itself,
     /// A client with an errand, and the name of its socket.
-    Knock(u32),
+    Client(u32),
     Other,
 }
 
-impl Received {
+impl SigInfo {
     pub fn is_ctrl_c(self) -> bool {
         self.signal == Signal::INT && matches!(self.sender, Sender::Kernel | Sender::Relay)
     }

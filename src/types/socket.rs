@@ -30,31 +30,31 @@ impl Address {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Socket {
     pub address: Address,
-    pub state: State,
+    pub state: SocketState,
     /// 0 when no process has it open: while it is queued, or after the server's `close`.
     pub inode: u64,
     /// Bytes that the server has not read.
     pub unread: u32,
     /// Only the kernel's socket diagnostics tell this, and only of TCP.
-    pub talk: Option<Talk>,
+    pub tcp_info: Option<TcpInfo>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum SocketState {
     Listening,
-    Open,
+    Established,
     /// The client has closed its side.
-    ClientDone,
+    CloseWait,
     /// The server has closed its side, and the client has yet to acknowledge that.
-    ServerDone,
+    FinSent,
     /// It has acknowledged it.
-    Acknowledged,
+    FinAcked,
 }
 
 /// Who has said how much on a connection, and how long ago. The clock ticks every 1 to 10 ms.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Talk {
-    pub key: Key,
+pub struct TcpInfo {
+    pub key: SocketId,
     pub since_received: Duration,
     pub since_sent: Duration,
     pub since_acknowledged: Duration,
@@ -65,13 +65,13 @@ pub struct Talk {
 
 /// What names one connection to the kernel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Key {
+pub struct SocketId {
     pub family: u8,
     /// `inet_diag_sockid`: the two ends, and a cookie that no other socket will have.
     pub id: [u32; 12],
 }
 
-impl Key {
+impl SocketId {
     pub fn cookie(&self) -> u64 {
         u64::from(self.id[11]) << 32 | u64::from(self.id[10])
     }

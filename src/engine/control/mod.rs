@@ -107,7 +107,7 @@ impl<'p> Errands<'p> {
             let status = Overview {
                 readiness: workload.readiness(stops),
                 uptime: now,
-                is_blind: shares.table().coverage == Coverage::Blind,
+                is_blind: shares.table().coverage == Coverage::NoProc,
                 services: (0..self.plan.services.len()).map(service).collect(),
             };
             actions.push(Action::Answer(ticket, Answer::Status { status, as_json }));

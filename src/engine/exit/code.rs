@@ -1,7 +1,7 @@
 //! From what ended, how and when, to the outcome and the exit code.
 
 use crate::config::{Plan, ServiceId};
-use crate::types::process::{Pid, Status};
+use crate::types::process::{ExitStatus, Pid};
 use crate::types::signal::{Signal, SignalSet};
 
 const FORCED: u8 = 2;
@@ -66,7 +66,7 @@ pub struct End {
     pub pid: Pid,
     pub role: Role,
     pub work: Work,
-    pub status: Status,
+    pub status: ExitStatus,
     pub manner: Manner,
     /// It came after the last call.
     pub is_late: bool,
@@ -112,7 +112,7 @@ pub enum Manner {
 
 impl Manner {
     /// A shell passes on the code of what it ran, so any of `stop_signals` counts for any process.
-    pub fn of(status: Status, stop_signals: SignalSet) -> Self {
+    pub fn of(status: ExitStatus, stop_signals: SignalSet) -> Self {
         match status.code() {
             0 => Self::Finished,
             code if stop_signals.iter().any(|signal| signal.exit_code() == code) => {
@@ -174,7 +174,7 @@ pub enum Trouble {
 pub fn failed_behind_wrapper(id: ServiceId, facts: &[Fact]) -> Option<End> {
     let is_dead_wrapper = |end: End| {
         let is_wrapper =
-            matches!(end.work, Work::Wrapper { .. }) || matches!(end.status, Status::Killed(_));
+            matches!(end.work, Work::Wrapper { .. }) || matches!(end.status, ExitStatus::Killed(_));
         end.role == Role::Root && matches!(end.manner, Manner::Obeyed(_)) && is_wrapper
     };
     let has_failed =

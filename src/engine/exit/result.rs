@@ -5,7 +5,7 @@ use super::code::{Cause, Circumstances, End, Ending, Fact, Manner, Origin, Role,
 use crate::config::{Plan, ServiceId};
 use crate::engine::action::Actions;
 use crate::engine::log_event::Note;
-use crate::types::process::{Pid, Status};
+use crate::types::process::{ExitStatus, Pid};
 use crate::types::signal::{Signal, SignalSet};
 
 #[derive(Debug)]
@@ -36,7 +36,12 @@ impl<'p> Account<'p> {
     }
 
     /// Under `--wait-all` a launcher's 0 says nothing of how its daemon ends. The last to end does.
-    pub fn code_of_daemon(&self, id: ServiceId, launcher: Status, last: Option<Status>) -> u8 {
+    pub fn code_of_daemon(
+        &self,
+        id: ServiceId,
+        launcher: ExitStatus,
+        last: Option<ExitStatus>,
+    ) -> u8 {
         let has_launched = self.plan.forgive(id, launcher.code()) == 0;
         last.filter(|_| has_launched).unwrap_or(launcher).code()
     }
@@ -69,7 +74,7 @@ impl<'p> Account<'p> {
     pub fn on_unasked_end(
         &mut self,
         (id, role): (ServiceId, Role),
-        status: Status,
+        status: ExitStatus,
         signal: Signal,
         actions: &mut Actions,
     ) {
@@ -138,7 +143,7 @@ mod tests {
         let plan = Plan::new(vec![Service::command(Vec::new())]);
         let mut account = Account::new(&plan);
         for code in 1..100 {
-            let status = Status::Exited(code);
+            let status = ExitStatus::Exited(code);
             account.on_unasked_end(
                 (0, Role::Daemon),
                 status,

@@ -4,7 +4,7 @@ use crate::config::{Check, CheckId, DEFAULT_START_TIMEOUT, Phase, Plan, Purpose,
 use crate::engine::action::{Action, Actions};
 use crate::engine::event::{Owner, Time, Verdict};
 use crate::engine::log_event::Note;
-use crate::types::process::Status;
+use crate::types::process::ExitStatus;
 use crate::types::text::Limit;
 use std::time::Duration;
 
@@ -215,7 +215,7 @@ impl<'p> Checks<'p> {
     }
 }
 
-pub fn verdict(status: Status) -> Verdict {
+pub fn verdict(status: ExitStatus) -> Verdict {
     match status.code() {
         0 => Ok(()),
         code => Err(format!("exit code {code}")),

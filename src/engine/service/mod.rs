@@ -15,7 +15,7 @@ use super::shutdown::sequence::Beginning;
 use super::stop::Stops;
 use super::tracking::{Gone, Reaped};
 use crate::config::{CheckId, Plan, Purpose, ServiceId};
-use crate::types::process::Status;
+use crate::types::process::ExitStatus;
 use crate::types::signal::Signal;
 use health::Checks;
 use set::{Progress, Readiness, Services};
@@ -173,7 +173,7 @@ impl<'p> Workload<'p> {
         }
     }
 
-    pub fn on_reaped(&mut self, reaped: Reaped, status: Status, by: &mut Means<'_, '_>) {
+    pub fn on_reaped(&mut self, reaped: Reaped, status: ExitStatus, by: &mut Means<'_, '_>) {
         match (reaped.owner, reaped.is_root) {
             (Some(Owner::Service(id)), true) => self.on_exit(id, status, reaped.end, by),
             (Some(Owner::Service(id)), false) => match (by.stops.has_begun(), reaped.end) {
@@ -193,7 +193,7 @@ impl<'p> Workload<'p> {
     pub fn on_exit(
         &mut self,
         id: ServiceId,
-        status: Status,
+        status: ExitStatus,
         end: Option<End>,
         by: &mut Means<'_, '_>,
     ) {
@@ -230,7 +230,7 @@ impl<'p> Workload<'p> {
         &mut self,
         id: ServiceId,
         role: Role,
-        status: Status,
+        status: ExitStatus,
         by: &mut Means<'_, '_>,
     ) {
         let signal = by.stops.order(id, &self.services, by.now).signal;
@@ -244,7 +244,7 @@ impl<'p> Workload<'p> {
         let (state, is_stopping) = (self.services.state(id), by.stops.has_begun());
         // What SIGKILL did not end, or what outlived a launcher that has gone already.
         if matches!(state, State::Recalled(_)) && !is_stopping {
-            return self.on_exit(id, Status::Killed(Signal::KILL), None, by);
+            return self.on_exit(id, ExitStatus::Killed(Signal::KILL), None, by);
         }
         self.services.update(id, Service::on_gone);
         match state {

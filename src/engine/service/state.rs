@@ -4,7 +4,7 @@ use crate::config as plan;
 use crate::config::Restart;
 use crate::engine::event::Time;
 use crate::engine::exit::code::Cause;
-use crate::types::process::Status;
+use crate::types::process::ExitStatus;
 use std::time::Duration;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -27,8 +27,8 @@ pub enum State {
     Recalled(Recall),
     /// Under `--wait-all`: the command has exited, but has descendants.
     Lingering {
-        own: Status,
-        last: Option<Status>,
+        own: ExitStatus,
+        last: Option<ExitStatus>,
     },
     /// The last instance's leftovers would hold the port against the next, which is due then.
     Clearing(Time),
@@ -201,7 +201,7 @@ impl<'p> Service<'p> {
         self.state != before && self.state == State::Recalled(recall)
     }
 
-    pub fn on_exit(&mut self, status: Status, may: May, now: Time) -> Fate {
+    pub fn on_exit(&mut self, status: ExitStatus, may: May, now: Time) -> Fate {
         let (is_hung, ran_for) = (
             self.state == State::Recalled(Recall::Hung),
             now.saturating_sub(self.started_at),
@@ -252,7 +252,7 @@ impl<'p> Service<'p> {
         fate
     }
 
-    pub fn on_descendant_exit(&mut self, status: Status) {
+    pub fn on_descendant_exit(&mut self, status: ExitStatus) {
         if let State::Lingering { last, .. } = &mut self.state {
             *last = Some(status);
         }

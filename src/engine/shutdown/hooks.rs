@@ -3,7 +3,7 @@
 use crate::engine::action::Actions;
 use crate::engine::event::{Hook, Time};
 use crate::engine::log_event::Note;
-use crate::types::process::{Pid, Status, Target};
+use crate::types::process::{ExitStatus, Pid, Target};
 use crate::types::signal::Signal;
 use std::time::Duration;
 
@@ -53,10 +53,10 @@ impl Hooks {
         });
     }
 
-    pub fn on_exit(&mut self, pid: Pid, status: Status, actions: &mut Actions) {
+    pub fn on_exit(&mut self, pid: Pid, status: ExitStatus, actions: &mut Actions) {
         if let Some(running) = self.running.take_if(|running| running.pid == pid)
             && running.is_awaited
-            && status != Status::Exited(0)
+            && status != ExitStatus::Exited(0)
         {
             self.fail(running.hook, Some(status), actions);
         }
@@ -85,7 +85,7 @@ impl Hooks {
     }
 
     /// With no status, it has run out of time.
-    pub fn fail(&mut self, hook: Hook, status: Option<Status>, actions: &mut Actions) {
+    pub fn fail(&mut self, hook: Hook, status: Option<ExitStatus>, actions: &mut Actions) {
         self.post_stop_failed |= hook == Hook::PostStop;
         actions.tell(Note::HookFailed(hook, status));
     }

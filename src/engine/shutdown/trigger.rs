@@ -4,7 +4,7 @@ use crate::config::{Plan, Reach, SecondSignal};
 use crate::engine::action::Actions;
 use crate::engine::event::{Time, Tty};
 use crate::engine::log_event::Note;
-use crate::types::process::{Received, Sender};
+use crate::types::process::{Sender, SigInfo};
 use crate::types::signal::Signal;
 use std::time::Duration;
 
@@ -48,7 +48,7 @@ impl Requests {
     pub fn on_request(
         &mut self,
         plan: &Plan,
-        received: Received,
+        received: SigInfo,
         (came_at, now): (Time, Time),
         actions: &mut Actions,
     ) -> Effect {
@@ -83,7 +83,7 @@ impl Requests {
     }
 }
 
-fn is_ignored(plan: &Plan, first: Request, second: Received) -> bool {
+fn is_ignored(plan: &Plan, first: Request, second: SigInfo) -> bool {
     let is_repeat = [first.received, Signal::TERM].contains(&second.signal) && !second.is_ctrl_c();
     match plan.second_signal {
         SecondSignal::Force => false,
@@ -95,7 +95,7 @@ fn is_ignored(plan: &Plan, first: Request, second: Received) -> bool {
 /// Whether `received` could be the signal that stops a known program, and so an image's
 /// STOPSIGNAL. Docker's client sends a resize on just as `docker stop` would send WINCH, so
 /// in a window that signal is never a request.
-pub fn may_be_request(plan: &Plan, received: Received, tty: Option<Tty>) -> bool {
+pub fn may_be_request(plan: &Plan, received: SigInfo, tty: Option<Tty>) -> bool {
     let is_candidate = match received.signal {
         Signal::WINCH => !tty.is_some_and(|tty| tty.is_sized),
         signal => matches!(signal, Signal::QUIT | Signal::USR1),

@@ -13,7 +13,7 @@ use crate::engine::exit::code::{End, Manner, Role};
 use crate::engine::log_event::{Names, Note};
 use crate::engine::tracking::units::Handles;
 use crate::engine::traffic::in_flight::Watch;
-use crate::types::process::{Coverage, Identity, Process, Status, Target};
+use crate::types::process::{Coverage, ExitStatus, Identity, Process, Target};
 use crate::types::signal::Signal;
 use std::collections::HashSet;
 use std::time::Duration;
@@ -200,7 +200,7 @@ impl Stopper {
             ..
         } = &mut self.state
         {
-            if handles.is_last && view.table.coverage == Coverage::Blind {
+            if handles.is_last && view.table.coverage == Coverage::NoProc {
                 // It may have become the last only now, as the rest of its phase went.
                 actions.send(Target::Everyone, Signal::KILL);
             }
@@ -212,7 +212,7 @@ impl Stopper {
             && !is_due(self.deadline())
             && !self.is_past_last_call()
         {
-            let (is_blind, times) = (view.table.coverage == Coverage::Blind, (self.began, now));
+            let (is_blind, times) = (view.table.coverage == Coverage::NoProc, (self.began, now));
             match is_blind {
                 true => self
                     .asking
@@ -249,7 +249,7 @@ impl Stopper {
     pub fn on_reaped(
         &mut self,
         process: &Process,
-        status: Status,
+        status: ExitStatus,
         role: Option<Role>,
     ) -> Option<End> {
         let (wrapped, work, quits_with_1) = self.asking.on_reaped(process);
@@ -259,8 +259,8 @@ impl Stopper {
             work,
             status,
             manner: match status {
-                Status::Killed(Signal::KILL) if self.is_killing() => Manner::Killed,
-                Status::Exited(1) if quits_with_1 => Manner::Obeyed(Signal::TERM.exit_code()),
+                ExitStatus::Killed(Signal::KILL) if self.is_killing() => Manner::Killed,
+                ExitStatus::Exited(1) if quits_with_1 => Manner::Obeyed(Signal::TERM.exit_code()),
                 _ => Manner::of(status, self.asking.sent().with(self.order.signal)),
             },
             is_late: self.is_past_last_call(),
@@ -271,10 +271,10 @@ impl Stopper {
 /// Returns whether anyone had not been killed before.
 fn kill_each(members: &[&Process], killed: &mut HashSet<Identity>, actions: &mut Actions) -> bool {
     let before = killed.len();
-    for process in members.iter().filter(|process| !process.ended) {
+    for process in members.iter().filter(|process| !process.is_zombie) {
         if killed.insert(process.identity()) {
             // The kernel signals a group in one step, which no fork can slip past.
-            match process.group == process.pid.as_group() {
+            match process.group == process.pid.as_pgid() {
                 true => actions.send(Target::Leader(process.pid), Signal::KILL),
                 false => actions.send(Target::Process(process.pid), Signal::KILL),
             }

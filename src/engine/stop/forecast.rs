@@ -29,12 +29,12 @@ pub fn forecast(
         ..Case::new(order, view, &family, history.unwrap_or(&fresh), (now, now))
     };
     let decisions = case.decide();
-    let topmost = family
+    let is_our_child = family
         .places()
         .rev()
         .filter(|&it| family[it].parent.is_none());
     let (mut to_visit, mut forecasts): (Vec<(Place, usize)>, _) =
-        (topmost.map(|it| (it, 0)).collect(), Vec::new());
+        (is_our_child.map(|it| (it, 0)).collect(), Vec::new());
     while let Some((place, depth)) = to_visit.pop() {
         let (member, mut decision) = (&family[place], decisions[place]);
         to_visit.extend(
@@ -44,11 +44,13 @@ pub fn forecast(
                 .rev()
                 .map(|&child| (child, depth + 1)),
         );
-        if decision.why == Why::NextAfterShell && member.pipe() == Some(Pipe::Fed) && !member.serves
+        if decision.why == Why::NextAfterShell
+            && member.pipe() == Some(Pipe::Open)
+            && !member.serves
         {
             decision.why = Why::Reader;
         }
-        let is_in_group = root.map(Pid::as_group) == Some(member.process.group);
+        let is_in_group = root.map(Pid::as_pgid) == Some(member.process.group);
         if order.reach == Reach::WholeGroup && is_in_group && history.is_none() {
             (decision.why, decision.signal) = (Why::WithGroup, order.signal);
         }

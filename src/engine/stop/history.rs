@@ -6,7 +6,7 @@ use super::programs::{Kind, QUITS_WITH_1, SCHEDULER, WAITS_FOR_POOLS};
 use super::tree::{Certainty, Family, Member, Place};
 use crate::engine::event::Time;
 use crate::engine::exit::code::Work;
-use crate::types::process::{Identity, Pid, Pipe, Process, Session};
+use crate::types::process::{Identity, Pid, Pipe, Process, Sid};
 use crate::types::signal::Signal;
 use std::collections::HashMap;
 use std::time::Duration;
@@ -82,7 +82,7 @@ pub struct History {
     has_asked_trap: bool,
     has_asked_handler: bool,
     /// The root's, once it has been seen.
-    session: Option<Session>,
+    session: Option<Sid>,
 }
 
 impl History {
@@ -117,7 +117,7 @@ impl History {
             {
                 record.exemption.get_or_insert(Exemption::Told);
             }
-            if member.pipe() == Some(Pipe::Spent) {
+            if member.pipe() == Some(Pipe::Closed) {
                 // One that was spent before the stop, such as a here-document, is no pipeline.
                 let is_old = !self.has_begun && root.is_some();
                 record
@@ -144,7 +144,7 @@ impl History {
         }
         // The dead are remembered until they are reaped. And a scan can miss a process that is
         // handed to a new parent just then.
-        for process in listed.iter().filter(|it| it.ended) {
+        for process in listed.iter().filter(|it| it.is_zombie) {
             earlier
                 .entry(process.identity())
                 .and_modify(|it| it.times_missed = 0);
@@ -199,7 +199,7 @@ impl History {
         let awaited = family
             .members()
             .iter()
-            .filter(|it| it.pipe() != Some(Pipe::Fed) || it.serves);
+            .filter(|it| it.pipe() != Some(Pipe::Open) || it.serves);
         let highest = awaited.map(|it| self.of(it.process).rank).max();
         for orphan in family.members().iter().filter(|it| it.parent.is_none()) {
             let record = self.change(orphan);
@@ -283,7 +283,7 @@ fn work(family: &Family<'_>, member: &Member<'_>, is_root: bool) -> Work {
         _ if serves || member.kind == Kind::Idler => Work::Endless,
         _ if is_root && member.is_long_sleep() => Work::Endless,
         Kind::Sleep(_) if !is_root => Work::Incidental,
-        _ if member.pipe() == Some(Pipe::Fed) && !is_root => Work::Incidental,
+        _ if member.pipe() == Some(Pipe::Open) && !is_root => Work::Incidental,
         _ => Work::Job,
     }
 }

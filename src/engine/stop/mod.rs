@@ -29,7 +29,7 @@ use crate::config::budget;
 use crate::config::budget::{Step, Turn};
 use crate::config::{CheckId, Phase, Plan, ServiceId};
 use crate::types::process::Coverage;
-use crate::types::socket::{Key, Socket};
+use crate::types::socket::{Socket, SocketId};
 use escalation::{Order, View};
 use std::ops::Range;
 use std::time::Duration;
@@ -270,7 +270,7 @@ impl<'p> Stops<'p> {
 
     /// Follows [`Self::finish_drains`]. The requests in flight are noted ahead of any signal.
     pub fn on_scan(&mut self, shares: &Shares<'_>, now: Time, actions: &mut Actions) -> Vec<Gone> {
-        let is_counted = self.has_begun() && shares.table().coverage != Coverage::Blind;
+        let is_counted = self.has_begun() && shares.table().coverage != Coverage::NoProc;
         for owner in self.descendants.being_stopped().filter(|_| is_counted) {
             if let Owner::Service(id) = owner {
                 let connections = self.descendants.view(shares, owner).connections();
@@ -280,7 +280,7 @@ impl<'p> Stops<'p> {
         (self.descendants).on_scan(shares, &mut self.watch, now, actions)
     }
 
-    pub fn on_rechecked(&mut self, key: Key, socket: Option<&Socket>) {
+    pub fn on_rechecked(&mut self, key: SocketId, socket: Option<&Socket>) {
         self.watch.on_rechecked(key, socket);
         self.cuts.on_rechecked(socket);
     }

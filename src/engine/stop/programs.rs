@@ -110,7 +110,7 @@ pub enum Kind {
 
 impl Kind {
     pub fn of(process: &Process) -> Self {
-        let text = String::from_utf8_lossy(&process.details.arguments);
+        let text = String::from_utf8_lossy(&process.details.cmdline);
         // A program that has retitled itself has spaces between its words.
         let separator = if text.trim_end_matches('\0').contains('\0') {
             '\0'
@@ -206,7 +206,7 @@ fn sleep(words: &[&str]) -> Kind {
 
 /// Whether a child of PostgreSQL's serves a client and, if so, whether that client is idle.
 pub fn is_idle_client(backend: &Process) -> Option<bool> {
-    let title = String::from_utf8_lossy(&backend.details.arguments);
+    let title = String::from_utf8_lossy(&backend.details.cmdline);
     let title = title.trim_end_matches(['\0', ' ']);
     let has_peer = title.contains(" [local]") || title.split(' ').any(|word| word.ends_with(')'));
     let is_replica = title.contains(" walsender ") && !title.contains(" sending backup");
@@ -223,7 +223,7 @@ mod tests {
             name: name.into(),
             ..Process::default()
         };
-        process.details.arguments = arguments.replace('|', "\0").into();
+        process.details.cmdline = arguments.replace('|', "\0").into();
         process
     }
 

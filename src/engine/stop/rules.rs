@@ -239,8 +239,8 @@ impl<'a> Case<'a> {
         let (member, record) = (&self.family[place], self.record(place));
         if self.root != Some(member.process.pid) && !member.serves {
             match (member.pipe(), record.reader_due) {
-                (Some(Pipe::Fed), _) => return Some((Why::Reader, None)),
-                (Some(Pipe::Spent), Some(due)) if self.now < due => {
+                (Some(Pipe::Open), _) => return Some((Why::Reader, None)),
+                (Some(Pipe::Closed), Some(due)) if self.now < due => {
                     return Some((Why::Reader, Some(due)));
                 }
                 _ => {}
@@ -338,7 +338,7 @@ impl<'a> Case<'a> {
 
 /// Whether the shell that heard the signal has since used `exec`, so that nobody has.
 fn is_replaced(member: &Member<'_>, record: &Record) -> bool {
-    let is_known = !member.process.details.arguments.is_empty();
+    let is_known = !member.process.details.cmdline.is_empty();
     record.is_trapping
         && record.has_heard
         && is_known

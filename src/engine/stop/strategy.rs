@@ -14,7 +14,7 @@ use crate::engine::tracking::units::Handles;
 use crate::engine::tracking::view::View;
 use crate::engine::traffic::in_flight as traffic;
 use crate::engine::traffic::in_flight::Watch;
-use crate::types::process::{Group, Identity, Process, Target};
+use crate::types::process::{Identity, Pgid, Process, Target};
 use crate::types::signal::{Signal, SignalSet};
 use std::collections::HashMap;
 
@@ -26,7 +26,7 @@ pub struct Asking {
     has_asked_root: bool,
     /// With no process table: when the root was found gone, and who has been asked at once since.
     rootless_since: Option<Time>,
-    asked_group: Option<Group>,
+    asked_group: Option<Pgid>,
     has_asked_everyone: bool,
     sent: SignalSet,
     next_change: Option<Time>,
@@ -121,7 +121,7 @@ impl Asking {
             root.filter(|_| order.reach == Reach::WholeGroup && !self.has_asked_root)
         {
             self.ask(order, Target::Leader(root), order.signal, out);
-            (self.has_asked_root, self.asked_group) = (true, Some(root.as_group()));
+            (self.has_asked_root, self.asked_group) = (true, Some(root.as_pgid()));
         }
         let asked_group = self.asked_group.take();
         for (place, member) in family.members().iter().enumerate() {

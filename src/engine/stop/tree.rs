@@ -71,7 +71,7 @@ impl Member<'_> {
         let details = &self.process.details;
         details.ignored.contains(Signal::QUIT)
             || details
-                .input
+                .stdin
                 .as_ref()
                 .is_some_and(|it| it.is_read_only_null())
     }
@@ -97,7 +97,7 @@ impl Member<'_> {
     }
 
     pub fn pipe(&self) -> Option<Pipe> {
-        self.process.details.input.as_ref()?.pipe
+        self.process.details.stdin.as_ref()?.pipe
     }
 }
 
@@ -116,7 +116,7 @@ impl<'a> Family<'a> {
     pub fn new(processes: &[&'a Process]) -> Self {
         let mut places: HashMap<Pid, Place> = HashMap::new();
         let mut family = Self(Vec::new());
-        for &process in processes.iter().filter(|process| !process.ended) {
+        for &process in processes.iter().filter(|process| !process.is_zombie) {
             let (place, parent) = (family.0.len(), places.get(&process.parent).copied());
             places.insert(process.pid, place);
             parent
@@ -198,10 +198,10 @@ impl<'a> Family<'a> {
         let Kind::Shell { waits_apart } = shell.kind else {
             return None;
         };
-        let shells_input = shell.process.details.input.as_ref();
-        let has_shells_input = |it: &Member<'_>| it.process.details.input.as_ref() == shells_input;
+        let shells_input = shell.process.details.stdin.as_ref();
+        let has_shells_input = |it: &Member<'_>| it.process.details.stdin.as_ref() == shells_input;
         let is_head = |&place: &Place| {
-            self[place].pipe() != Some(Pipe::Fed) || has_shells_input(&self[place])
+            self[place].pipe() != Some(Pipe::Open) || has_shells_input(&self[place])
         };
         let pipeline = &shell.children[shell.children.iter().rposition(is_head)?..];
         let (head, process) = (&self[pipeline[0]], self[pipeline[0]].process);
@@ -210,10 +210,8 @@ impl<'a> Family<'a> {
         let has_own_group = process.group != shell.process.group
             && process.session == shell.process.session
             && process.name != "timeout";
-        let certainty = match &process.details.input {
-            _ if (waits_apart && shell.process.details.is_in_sigsuspend)
-                || ignored == [true; 2] =>
-            {
+        let certainty = match &process.details.stdin {
+            _ if (waits_apart && shell.process.details.in_sigsuspend) || ignored == [true; 2] => {
                 return None;
             }
             Some(input)

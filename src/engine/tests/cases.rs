@@ -4,7 +4,7 @@ use super::driver::*;
 use super::shapes::TERM;
 use crate::config::ShutdownTimeout;
 use crate::engine::*;
-use crate::types::process::{Coverage, Group, Process, Sender};
+use crate::types::process::{Coverage, Pgid, Process, Sender};
 use std::time::Duration;
 
 #[test]
@@ -16,10 +16,7 @@ fn a_queued_signal_is_dropped_once_its_pid_is_free() {
 
     let plan = lone();
     let mut driver = Driver::new(&plan);
-    let checked = Action::Send(
-        crate::types::process::Target::Group(Group(10)),
-        Signal::ALRM,
-    );
+    let checked = Action::Send(crate::types::process::Target::Group(Pgid(10)), Signal::ALRM);
     assert_eq!(
         driver.signal(Signal::ALRM).exit(10, DONE).settle()[0],
         checked
@@ -43,7 +40,7 @@ fn a_group_id_is_not_kept_past_its_group() {
         let mut driver = Driver::new(&plan);
         driver.exit(10, DONE).settle();
         if is_told {
-            driver.tell(Event::GroupEmptied(Group(10)));
+            driver.tell(Event::GroupEmptied(Pgid(10)));
         }
         // The command's orphan has lost its tag. As the step's it would wait for phase 0.
         driver.processes.push(process(founder, 1, 10));
@@ -103,7 +100,7 @@ fn a_partial_table_shows_neither_whom_to_ask_nor_that_all_are_gone() {
 #[test]
 fn a_request_that_waited_behind_a_long_turn_is_still_a_duplicate() {
     let plan = lone();
-    let received = Received {
+    let received = SigInfo {
         signal: TERM,
         sender: Sender::Other,
     };
@@ -128,15 +125,15 @@ fn the_commands_failure_outranks_an_earlier_one_of_a_service() {
     let mut driver = Driver::new(&plan);
     driver.signal(TERM).settle();
     driver
-        .exit(10, Status::Exited(5))
-        .exit(20, Status::Exited(6));
+        .exit(10, ExitStatus::Exited(5))
+        .exit(20, ExitStatus::Exited(6));
     assert_eq!(driver.ending(), Some((Outcome::Failed, 6)));
 }
 
 #[test]
 fn an_owner_is_remembered_through_scans_that_could_not_have_shown_it() {
     let plan = with_service(|_| {});
-    for coverage in [Coverage::Whole, Coverage::Partial] {
+    for coverage in [Coverage::Complete, Coverage::Partial] {
         let mut driver = Driver::new(&plan);
         driver.processes.push(process(11, 10, 11));
         driver.tell(STATUS);
@@ -152,7 +149,7 @@ fn an_owner_is_remembered_through_scans_that_could_not_have_shown_it() {
             driver.lifecycle.descendants().owner_of(&orphan),
             Some(Owner::Service(0))
         );
-        driver.coverage = Coverage::Whole;
+        driver.coverage = Coverage::Complete;
         driver.settle();
         assert_eq!(driver.lifecycle.descendants().owner_of(&orphan), None);
     }

@@ -85,7 +85,7 @@ fn a_hung_check_is_killed_and_the_next_try_waits_until_it_has_gone() {
     let mut driver = Driver::new(&plan);
     assert_eq!(driver.sent_within(3000)[0], (2000, -20, Signal::KILL));
     assert_eq!(driver.next_pid, 30);
-    driver.exit(20, Status::Killed(Signal::KILL)).settle();
+    driver.exit(20, ExitStatus::Killed(Signal::KILL)).settle();
     assert_eq!(driver.next_pid, 40);
 }
 
@@ -95,7 +95,7 @@ fn an_exec_check_passes_by_its_code_and_is_killed_by_a_stop() {
     plan.services[0].ready_check = EXEC;
     let mut driver = Driver::new(&plan);
     assert_eq!(
-        driver.exit(20, Status::Exited(1)).readiness(),
+        driver.exit(20, ExitStatus::Exited(1)).readiness(),
         Readiness::Starting
     );
     assert_eq!(driver.wait(5).exit(30, DONE).readiness(), Readiness::Ready);

@@ -4,10 +4,10 @@ use super::driver::*;
 use super::shapes::*;
 use crate::engine::*;
 use crate::types::process::Coverage;
-use crate::types::socket::{Socket, State};
+use crate::types::socket::{Socket, SocketState};
 
 fn closed(socket: &Socket) -> Event {
-    Event::Closed(socket.talk.unwrap())
+    Event::Closed(socket.tcp_info.unwrap())
 }
 
 fn count(driver: &mut Driver<'_>) -> usize {
@@ -43,7 +43,7 @@ fn only_what_is_surely_a_request_can_be_cut() {
         assert_eq!(cut(request.clone()), 1, "{request:?}");
     }
     let given_up = Socket {
-        state: State::ClientDone,
+        state: SocketState::CloseWait,
         ..busy()
     };
     for other in [
@@ -65,7 +65,7 @@ fn a_request_is_cut_if_its_connection_ends_with_nothing_more_sent() {
     let mut driver = serving(&plan, [fourth.clone(), first.clone(), third.clone()]);
     assert_eq!(driver.times(0, |it| *it == Action::HearOfClosures), [0]);
     let dropped = Socket {
-        state: State::ServerDone,
+        state: SocketState::FinSent,
         ..third
     };
     driver.connections = Some(vec![
@@ -86,7 +86,10 @@ fn a_request_is_cut_if_its_connection_ends_with_nothing_more_sent() {
 #[test]
 fn the_exit_waits_a_moment_for_the_last_word_on_a_request() {
     let plan = lone();
-    for (last_state, expected) in [(State::Open, (50, 0)), (State::ServerDone, (0, 1))] {
+    for (last_state, expected) in [
+        (SocketState::Established, (50, 0)),
+        (SocketState::FinSent, (0, 1)),
+    ] {
         let mut driver = serving(&plan, [busy()]);
         driver.wait(0).connections = Some(vec![Socket {
             state: last_state,
@@ -101,6 +104,6 @@ fn the_exit_waits_a_moment_for_the_last_word_on_a_request() {
 fn with_no_table_no_connection_is_known_to_be_the_servers() {
     let plan = lone();
     let mut driver = serving(&plan, [busy()]);
-    driver.coverage = Coverage::Blind;
+    driver.coverage = Coverage::NoProc;
     assert_eq!(driver.times(100, |it| *it == Action::HearOfClosures), NEVER);
 }

@@ -16,7 +16,7 @@ fn waiting(plan: Plan) -> Plan {
 }
 
 /// The command has exited, and has left pids 11 and 12 in group 11.
-fn launched(plan: &Plan, status: Status) -> Driver<'_> {
+fn launched(plan: &Plan, status: ExitStatus) -> Driver<'_> {
     let mut driver = running(plan, [job(10, 1), process(11, 1, 11), process(12, 1, 11)]);
     assert_eq!(driver.exit(10, status).sent_within(1000), []);
     driver
@@ -26,10 +26,10 @@ fn launched(plan: &Plan, status: Status) -> Driver<'_> {
 fn the_code_is_the_launchers_if_that_failed_and_else_the_last_daemons() {
     let plan = waiting(lone());
     for (launcher, first, last, code) in [(0, 4, 5, 5), (0, 4, 0, 0), (3, 0, 5, 3)] {
-        let mut driver = launched(&plan, Status::Exited(launcher));
-        assert_eq!(driver.exit(11, Status::Exited(first)).ending(), None);
+        let mut driver = launched(&plan, ExitStatus::Exited(launcher));
+        assert_eq!(driver.exit(11, ExitStatus::Exited(first)).ending(), None);
         assert_eq!(
-            driver.exit(12, Status::Exited(last)).ending(),
+            driver.exit(12, ExitStatus::Exited(last)).ending(),
             Some((Outcome::Exited, code))
         );
     }
@@ -42,14 +42,18 @@ fn in_a_stop_any_failure_counts_even_before_the_signal() {
         ..waiting(lone())
     };
     for (launcher, early, late, code) in [(0, 0, 0, 0), (0, 4, 0, 4), (0, 0, 5, 5), (3, 0, 0, 3)] {
-        let mut driver = launched(&plan, Status::Exited(launcher));
+        let mut driver = launched(&plan, ExitStatus::Exited(launcher));
         driver
             .signal(TERM)
             .wait(100)
-            .exit(11, Status::Exited(early));
+            .exit(11, ExitStatus::Exited(early));
         assert_eq!(driver.sent_within(400), [(1500, 12, TERM)]);
         assert_eq!(
-            driver.exit(12, Status::Exited(late)).ending().unwrap().1,
+            driver
+                .exit(12, ExitStatus::Exited(late))
+                .ending()
+                .unwrap()
+                .1,
             code
         );
     }
@@ -69,7 +73,7 @@ fn a_services_orphan_is_not_the_commands_daemon() {
     driver
         .signal(TERM)
         .wait(0)
-        .exit(11, Status::Exited(4))
+        .exit(11, ExitStatus::Exited(4))
         .exit(20, DONE)
         .wait(0);
     assert_eq!(driver.exit(10, DONE).ending(), Some((Outcome::Clean, 0)));
@@ -80,7 +84,7 @@ fn signals_reach_each_daemons_group_once() {
     let mut plan = waiting(lone());
     assert_eq!(launched(&plan, DONE).signal(ALRM).sent(), [(-11, ALRM)]);
     let mut blind = launched(&plan, DONE);
-    blind.coverage = Coverage::Blind;
+    blind.coverage = Coverage::NoProc;
     assert_eq!(blind.signal(ALRM).sent(), [(-10, ALRM)]);
     plan.reach = Reach::SingleChild;
     assert_eq!(

@@ -5,7 +5,7 @@ use super::shapes::*;
 use crate::config::Restart;
 use crate::engine::*;
 use crate::types::process::Coverage;
-use crate::types::socket::{Address, Socket, State};
+use crate::types::socket::{Address, Socket, SocketState};
 
 fn drained() -> Plan {
     let mut plan = lone();
@@ -70,11 +70,11 @@ fn a_drain_that_runs_out_says_what_is_left_and_nothing_is_held_after_it() {
 fn a_drained_port_waits_for_every_client_that_may_expect_something() {
     let plan = with_port();
     for (state, inode, asked_at) in [
-        (State::Open, 9, 10_000),
-        (State::ServerDone, 0, 10_000),
-        (State::Acknowledged, 9, 10_000),
-        (State::Acknowledged, 0, 0),
-        (State::Listening, 9, 0),
+        (SocketState::Established, 9, 10_000),
+        (SocketState::FinSent, 0, 10_000),
+        (SocketState::FinAcked, 9, 10_000),
+        (SocketState::FinAcked, 0, 0),
+        (SocketState::Listening, 9, 0),
     ] {
         let mut driver = serving(
             &plan,
@@ -108,7 +108,7 @@ fn what_cannot_be_seen_is_not_taken_for_quiet() {
     assert_eq!(driver.sent_within(100), [(20, 10, TERM)]);
 
     let mut driver = serving(&plan, [busy()]);
-    (driver.coverage, driver.processes) = (Coverage::Blind, Vec::new());
+    (driver.coverage, driver.processes) = (Coverage::NoProc, Vec::new());
     assert_eq!(driver.sent_within(10_000), [(10_000, 10, TERM)]);
 }
 
@@ -132,7 +132,7 @@ fn a_drain_with_nothing_to_watch_says_so_once() {
     unknown.connections = None;
     assert_eq!(warnings(&mut unknown), []);
     let mut blind = stopping(&drained, []);
-    blind.coverage = Coverage::Blind;
+    blind.coverage = Coverage::NoProc;
     assert_eq!(warnings(&mut blind), []);
     let both = Plan {
         drain_ports: vec![81],
@@ -172,7 +172,10 @@ fn a_crash_ends_that_services_drain_and_no_other() {
     driver.processes.push(server(11, 10));
     driver.connections = Some(vec![busy()]);
     let restart = Event::Errand(Ticket(1), Errand::Restart("service".into()));
-    driver.tell(restart).wait(100).exit(10, Status::Exited(1));
+    driver
+        .tell(restart)
+        .wait(100)
+        .exit(10, ExitStatus::Exited(1));
     assert_eq!(
         driver.sent_within(25_000)[..3],
         [

@@ -3,15 +3,15 @@
 use crate::config as plan;
 use crate::config::{Check, CheckId, Phase, Purpose};
 use crate::engine::*;
-use crate::types::process::{Coverage, Details, Group, Input, Process, Sender, Target};
+use crate::types::process::{Coverage, Details, Pgid, Process, Sender, Stdin, Target};
 use crate::types::signal::SignalSet;
 use crate::types::socket::Socket;
 use std::time::Duration;
 
 pub const COMMAND: Pid = Pid(10);
-pub const DONE: Status = Status::Exited(0);
-pub const DIED: Status = Status::Killed(Signal::TERM);
-pub const KILLED: Status = Status::Killed(Signal::KILL);
+pub const DONE: ExitStatus = ExitStatus::Exited(0);
+pub const DIED: ExitStatus = ExitStatus::Killed(Signal::TERM);
+pub const KILLED: ExitStatus = ExitStatus::Killed(Signal::KILL);
 pub const TCP: Option<Check> = Some(Check::Tcp(Vec::new()));
 pub const READY: CheckId = CheckId {
     service: 0,
@@ -57,13 +57,13 @@ pub fn process(pid: i32, parent: i32, group: i32) -> Process {
     Process {
         pid: Pid(pid),
         parent: Pid(parent),
-        group: Group(group),
+        group: Pgid(group),
         started: 1,
         state: 'S',
-        topmost: parent == 1,
+        is_our_child: parent == 1,
         details: Details {
             caught: Some(SignalSet::EMPTY),
-            input: Some(Input::default()),
+            stdin: Some(Stdin::default()),
             ..Details::default()
         },
         ..Process::default()
@@ -116,7 +116,7 @@ impl<'p> Driver<'p> {
             lifecycle: Lifecycle::new(plan, surroundings),
             now: Time::ZERO,
             processes: Vec::new(),
-            coverage: Coverage::Whole,
+            coverage: Coverage::Complete,
             has_unlisted_child: false,
             connections: Some(Vec::new()),
             next_pid: COMMAND.0,
@@ -133,7 +133,7 @@ impl<'p> Driver<'p> {
     }
 
     pub fn signal_from(&mut self, sender: Sender, signal: Signal, tty: Option<Tty>) -> &mut Self {
-        let (received, came_at) = (Received { signal, sender }, self.now);
+        let (received, came_at) = (SigInfo { signal, sender }, self.now);
         self.tell(Event::Signal {
             received,
             came_at,
@@ -150,11 +150,11 @@ impl<'p> Driver<'p> {
     }
 
     /// Its children become lameduck's.
-    pub fn exit(&mut self, pid: i32, status: Status) -> &mut Self {
+    pub fn exit(&mut self, pid: i32, status: ExitStatus) -> &mut Self {
         let place = self.processes.iter().position(|it| it.pid == Pid(pid));
         let process = self.processes.remove(place.unwrap());
         for orphan in self.processes.iter_mut().filter(|it| it.parent == Pid(pid)) {
-            (orphan.parent, orphan.topmost) = (Pid::INIT, true);
+            (orphan.parent, orphan.is_our_child) = (Pid::INIT, true);
         }
         self.tell(Event::Exited(Exit {
             process,
@@ -164,7 +164,7 @@ impl<'p> Driver<'p> {
     }
 
     pub fn answer_scan(&mut self) {
-        let table = Table {
+        let table = Snapshot {
             processes: self.processes.clone(),
             coverage: self.coverage,
             connections: self.connections.clone(),
@@ -173,7 +173,7 @@ impl<'p> Driver<'p> {
         };
         // Only one scan is cut short.
         if self.coverage == Coverage::Partial {
-            self.coverage = Coverage::Whole;
+            self.coverage = Coverage::Complete;
         }
         self.tell(Event::Scanned(table));
     }
@@ -207,7 +207,8 @@ impl<'p> Driver<'p> {
                 }
                 Action::Scan(_) => self.answer_scan(),
                 Action::Recheck(key) => {
-                    let is_it = |it: &&Socket| it.talk.is_some_and(|talk| talk.key == key);
+                    let is_it =
+                        |it: &&Socket| it.tcp_info.is_some_and(|tcp_info| tcp_info.key == key);
                     let socket = self.connections.iter().flatten().find(is_it).cloned();
                     self.tell(Event::Rechecked(key, socket));
                 }
@@ -267,7 +268,7 @@ impl<'p> Driver<'p> {
         let sent = self.within(millis, |action| match *action {
             Action::Send(_, Signal::CONT) => None,
             Action::Send(Target::Process(pid), signal) => Some((pid.0, signal)),
-            Action::Send(Target::Leader(Pid(id)) | Target::Group(Group(id)), signal) => {
+            Action::Send(Target::Leader(Pid(id)) | Target::Group(Pgid(id)), signal) => {
                 Some((-id, signal))
             }
             Action::Send(Target::Everyone, signal) => Some((0, signal)),

@@ -81,7 +81,7 @@ fn the_status_follows_a_service_through_its_life() {
     let mut driver = Driver::new(&plan);
     assert_eq!(words(&mut driver), ["running", "waiting"]);
     assert_eq!(words(driver.exit(10, DONE)), ["done", "ready"]);
-    driver.coverage = Coverage::Blind;
+    driver.coverage = Coverage::NoProc;
     assert!(status(&mut driver).is_blind);
 }
 
@@ -181,7 +181,7 @@ fn a_restart_is_answered_once_the_new_instance_is_ready() {
     assert_eq!(restart(&mut driver, "service"), None);
     assert_eq!(words(&mut driver), ["stopping", "ready"]);
     assert_eq!(driver.sent_within(1000), [(500, 10, TERM)]);
-    assert_eq!(answers(driver.exit(10, Status::Exited(3)), 100), []);
+    assert_eq!(answers(driver.exit(10, ExitStatus::Exited(3)), 100), []);
     driver.tell(Event::Dialled(READY, Ok(())));
     assert_eq!(answers(&mut driver, 0), [(1100, Answer::Restarted(0..1))]);
     assert_eq!(driver.next_pid, 40);

@@ -2,7 +2,7 @@
 
 use super::scenario::{PORT, Program, Scenario};
 use crate::engine::*;
-use crate::types::process::{Coverage, Details, Group, Pid, Process, Status, Table, Target};
+use crate::types::process::{Coverage, Details, ExitStatus, Pgid, Pid, Process, Snapshot, Target};
 use crate::types::signal::Signal;
 use crate::types::socket::Socket;
 
@@ -17,7 +17,7 @@ pub struct Modelled {
     /// This and the like are places in `World::record`.
     pub born: usize,
     pub exits_at: Option<Time>,
-    pub status: Option<Status>,
+    pub status: Option<ExitStatus>,
     pub ended: Option<usize>,
     pub reaped: bool,
     /// Each signal that lameduck sent it and that it did not ignore.
@@ -52,7 +52,7 @@ impl<'s> Kernel<'s> {
         self.processes.iter().filter(|it| !it.reaped)
     }
 
-    pub fn has_members(&self, group: Group) -> bool {
+    pub fn has_members(&self, group: Pgid) -> bool {
         self.present().any(|it| it.process.group == group)
     }
 
@@ -68,7 +68,7 @@ impl<'s> Kernel<'s> {
 
     pub fn fork(&mut self, owner: Owner, parent: Option<usize>, program: &Program) -> usize {
         let is_taken = |pid: Pid| {
-            self.present().any(|it| it.process.pid == pid) || self.has_members(pid.as_group())
+            self.present().any(|it| it.process.pid == pid) || self.has_members(pid.as_pgid())
         };
         let pid = (2..).map(Pid).find(|&pid| !is_taken(pid)).unwrap();
         let parent = parent.map(|parent| &self.processes[parent]);
@@ -79,7 +79,7 @@ impl<'s> Kernel<'s> {
         let process = Process {
             pid,
             parent: parent.map_or(Pid::INIT, |parent| parent.process.pid),
-            group: joined.map_or(pid.as_group(), |parent| parent.process.group),
+            group: joined.map_or(pid.as_pgid(), |parent| parent.process.group),
             started: self.processes.len() as u64 + 1,
             state: 'S',
             tag,
@@ -104,7 +104,7 @@ impl<'s> Kernel<'s> {
         self.processes.len() - 1
     }
 
-    pub fn end(&mut self, who: usize, status: Status) {
+    pub fn end(&mut self, who: usize, status: ExitStatus) {
         let ended = &mut self.processes[who];
         (ended.status, ended.ended) = (Some(status), Some(self.place));
         ended.reaped = ended.process.parent != Pid::INIT;
@@ -122,7 +122,7 @@ impl<'s> Kernel<'s> {
         for who in 0..self.processes.len() {
             let modelled = &self.processes[who];
             if modelled.status.is_none() && modelled.exits_at.is_some_and(|at| at <= self.now) {
-                self.end(who, Status::Exited(modelled.program.code));
+                self.end(who, ExitStatus::Exited(modelled.program.code));
             }
         }
     }
@@ -178,7 +178,7 @@ impl<'s> Kernel<'s> {
             } = &mut self.processes[who];
             let is_target = match target {
                 Target::Process(pid) => process.pid == pid,
-                Target::Leader(pid) => process.group == pid.as_group(),
+                Target::Leader(pid) => process.group == pid.as_pgid(),
                 Target::Group(group) => process.group == group,
                 Target::Everyone => self.scenario.is_pid_1,
             };
@@ -189,20 +189,20 @@ impl<'s> Kernel<'s> {
             if process.details.catches(signal) {
                 *exits_at = exits_at.or(program.drains_in.map(|time| self.now + time));
             } else if !program.unkillable && signal != Signal::HUP {
-                self.end(who, Status::Killed(signal));
+                self.end(who, ExitStatus::Killed(signal));
             }
         }
     }
 
-    pub fn scan(&mut self, scan: &Scan, wanted: &Descendants) -> Table {
+    pub fn scan(&mut self, scan: &Scan, wanted: &Descendants) -> Snapshot {
         self.scans += 1;
         let mut processes: Vec<Process> = Vec::new();
         for Modelled {
             process, status, ..
         } in self.present().filter(|_| !self.scenario.blind)
         {
-            let topmost = process.parent == Pid::INIT;
-            let is_listed = match topmost {
+            let is_our_child = process.parent == Pid::INIT;
+            let is_listed = match is_our_child {
                 true => !wanted.scan_skips(process.pid) && !wanted.scan_skips_orphan(process),
                 false => processes.iter().any(|parent| parent.pid == process.parent),
             };
@@ -212,10 +212,10 @@ impl<'s> Kernel<'s> {
                 Details::default()
             };
             if is_listed {
-                let tag = process.tag.filter(|_| topmost);
+                let tag = process.tag.filter(|_| is_our_child);
                 processes.push(Process {
-                    topmost,
-                    ended: status.is_some(),
+                    is_our_child,
+                    is_zombie: status.is_some(),
                     tag,
                     details,
                     ..process.clone()
@@ -225,23 +225,23 @@ impl<'s> Kernel<'s> {
         let is_cut_short =
             scan.until.is_some() && self.scenario.cuts_scans && self.scans.is_multiple_of(3);
         let coverage = match (self.scenario.blind, is_cut_short) {
-            (true, _) => Coverage::Blind,
+            (true, _) => Coverage::NoProc,
             (false, true) => Coverage::Partial,
-            (false, false) => Coverage::Whole,
+            (false, false) => Coverage::Complete,
         };
         if coverage == Coverage::Partial {
             processes.truncate(processes.len() / 2);
         }
-        Table {
+        Snapshot {
             processes,
             coverage,
             connections: Some(Vec::from_iter(
                 (self.now < self.scenario.connections_close_at).then_some(Socket {
                     address: PORT,
-                    state: crate::types::socket::State::Open,
+                    state: crate::types::socket::SocketState::Established,
                     inode: 1,
                     unread: 0,
-                    talk: None,
+                    tcp_info: None,
                 }),
             )),
             has_unlisted_child: self.scenario.blind && self.has_children(),

@@ -4,7 +4,7 @@ use super::driver::*;
 use super::shapes::*;
 use crate::config::{Check, Reach, Restart, ShutdownTimeout};
 use crate::engine::*;
-use crate::types::process::{Coverage, Group, Process};
+use crate::types::process::{Coverage, Pgid, Process};
 use std::time::Duration;
 
 #[test]
@@ -46,7 +46,7 @@ fn the_log_names_ten_of_the_living_and_counts_them_all() {
         [
             server(10, 1),
             Process {
-                ended: true,
+                is_zombie: true,
                 ..job(11, 10)
             },
         ],
@@ -141,9 +141,9 @@ fn the_chase_goes_on_past_the_grace_but_only_for_a_few_scans() {
 fn a_failure_before_the_last_call_outranks_137_and_a_later_one_does_not() {
     let plan = lone();
     for (at, status, code) in [
-        (22_999, Status::Exited(3), 3),
+        (22_999, ExitStatus::Exited(3), 3),
         (22_999, KILLED, 137),
-        (23_000, Status::Exited(3), 137),
+        (23_000, ExitStatus::Exited(3), 137),
     ] {
         let mut driver = stopping(&plan, [server(10, 1), job(11, 10)]);
         driver.wait(at).exit(10, status).wait(25_000 - at);
@@ -169,11 +169,11 @@ fn with_no_table_all_that_is_left_is_asked_once_by_the_last_service() {
     let mut plan = with_service(|_| {});
     plan.reach = Reach::WholeGroup;
     let mut driver = Driver::new(&plan);
-    (driver.coverage, driver.has_unlisted_child) = (Coverage::Blind, true);
+    (driver.coverage, driver.has_unlisted_child) = (Coverage::NoProc, true);
     driver.processes.clear();
     let end = |driver: &mut Driver<'_>, pid| {
         driver.processes.push(process(pid, 1, pid));
-        driver.exit(pid, DONE).tell(Event::GroupEmptied(Group(pid)));
+        driver.exit(pid, DONE).tell(Event::GroupEmptied(Pgid(pid)));
     };
     assert_eq!(driver.signal(TERM).sent(), [(-20, TERM)]);
     end(&mut driver, 20);

@@ -241,7 +241,7 @@ fn starts_each_phase_after_the_one_below(world: &World<'_>) {
                 .filter(|m| m.owner == Owner::Service(id));
             let was_ready = match below.ready_check {
                 Some(Check::Exec(_)) => world.kernel.processes.iter().any(|m| {
-                    let has_passed = m.is_root && m.status == Some(Status::Exited(0));
+                    let has_passed = m.is_root && m.status == Some(ExitStatus::Exited(0));
                     m.owner
                         == Owner::Check(CheckId {
                             service: id,
@@ -254,8 +254,9 @@ fn starts_each_phase_after_the_one_below(world: &World<'_>) {
                     .passed
                     .iter()
                     .any(|&(passed, at)| passed == id && at < started.born),
-                None if below.once => instances
-                    .any(|m| m.status == Some(Status::Exited(0)) && m.ended < Some(started.born)),
+                None if below.once => instances.any(|m| {
+                    m.status == Some(ExitStatus::Exited(0)) && m.ended < Some(started.born)
+                }),
                 None => instances.any(|m| m.born < started.born),
             };
             assert!(

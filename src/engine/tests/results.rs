@@ -3,10 +3,10 @@
 use super::driver::*;
 use super::shapes::*;
 use crate::engine::*;
-use crate::types::process::{Pipe, Process, Session};
+use crate::types::process::{Pipe, Process, Sid};
 
 /// The exit code, when the processes end in the order of `ends`.
-fn code(plan: &Plan, processes: impl Into<Vec<Process>>, ends: &[(i32, Status)]) -> u8 {
+fn code(plan: &Plan, processes: impl Into<Vec<Process>>, ends: &[(i32, ExitStatus)]) -> u8 {
     let mut driver = stopping(plan, processes);
     for &(pid, status) in ends {
         driver.sent_within(2000);
@@ -48,7 +48,7 @@ fn only_a_service_dies_of_it_cleanly() {
 #[test]
 fn a_wrapper_takes_the_result_of_what_it_ran() {
     let plan = lone();
-    let behind = |below: &[Process], statuses: &[Status]| {
+    let behind = |below: &[Process], statuses: &[ExitStatus]| {
         let mut ends = vec![(10, DIED)];
         ends.extend(
             below
@@ -62,7 +62,7 @@ fn a_wrapper_takes_the_result_of_what_it_ran() {
     let (sleep, idler) = (named(12, 10, "sleep 600"), named(12, 10, "sleep inf"));
     assert_eq!(behind(&[job(11, 10)], &[DONE]), 0);
     assert_eq!(behind(&[job(11, 10)], &[DIED]), 143);
-    assert_eq!(behind(&[job(11, 10)], &[Status::Exited(4)]), 4);
+    assert_eq!(behind(&[job(11, 10)], &[ExitStatus::Exited(4)]), 4);
     assert_eq!(behind(&[server(11, 10)], &[DIED]), 0);
     assert_eq!(behind(&[ignoring(&[TERM], job(11, 10))], &[DONE]), 143);
     assert_eq!(
@@ -89,7 +89,7 @@ fn a_wrapper_takes_the_result_of_what_it_ran() {
         code(
             &plan,
             [yarn, job(11, 10)],
-            &[(10, Status::Exited(1)), (11, DONE)]
+            &[(10, ExitStatus::Exited(1)), (11, DONE)]
         ),
         0
     );
@@ -130,15 +130,15 @@ fn a_pipelines_reader_and_a_daemon_have_no_say_in_a_wrappers_result() {
     let pipeline = [named(10, 1, "sh"), job(11, 10), piped(job(12, 10))];
     let mut driver = stopping(&plan, pipeline);
     driver.wait(0).exit(10, DIED).wait(0).exit(11, DONE);
-    driver.processes[0] = reading("pipe", Some(Pipe::Spent), job(12, 1));
+    driver.processes[0] = reading("pipe", Some(Pipe::Closed), job(12, 1));
     assert_eq!(driver.wait(2000).exit(12, DIED).ending().unwrap().1, 0);
 
     for (session, expected) in [(0, 4), (9, 0)] {
         let daemon = Process {
-            session: Session(session),
+            session: Sid(session),
             ..job(9, 1)
         };
-        let ends = [(10, DIED), (11, DONE), (9, Status::Exited(4))];
+        let ends = [(10, DIED), (11, DONE), (9, ExitStatus::Exited(4))];
         assert_eq!(
             code(&plan, [named(10, 1, "sh"), daemon, job(11, 10)], &ends),
             expected
@@ -150,12 +150,12 @@ fn a_pipelines_reader_and_a_daemon_have_no_say_in_a_wrappers_result() {
 fn the_foreground_is_followed_through_su_and_npm_but_a_servers_helper_is_not() {
     let plan = lone();
     let su = |pid, parent| catching(TERM, named(pid, parent, "su"));
-    let passed_on = Status::Exited(143);
+    let passed_on = ExitStatus::Exited(143);
     assert_eq!(
         code(
             &plan,
             [named(10, 1, "sh"), su(11, 10), job(12, 11)],
-            &[(10, DIED), (12, DONE), (11, Status::Exited(4))]
+            &[(10, DIED), (12, DONE), (11, ExitStatus::Exited(4))]
         ),
         4
     );
@@ -188,14 +188,14 @@ fn the_foreground_is_followed_through_su_and_npm_but_a_servers_helper_is_not() {
 #[test]
 fn a_failure_behind_the_command_counts_only_if_the_signal_ended_that_as_a_wrapper() {
     let plan = lone();
-    let failed = Status::Exited(4);
+    let failed = ExitStatus::Exited(4);
     let behind =
         |root: Process, status| code(&plan, [root, job(11, 10)], &[(10, status), (11, failed)]);
-    assert_eq!(behind(named(10, 1, "sh"), Status::Exited(143)), 4);
+    assert_eq!(behind(named(10, 1, "sh"), ExitStatus::Exited(143)), 4);
     assert_eq!(behind(listening(job(10, 1)), DIED), 4);
-    assert_eq!(behind(server(10, 1), Status::Exited(143)), 0);
+    assert_eq!(behind(server(10, 1), ExitStatus::Exited(143)), 0);
     assert_eq!(behind(named(10, 1, "sh"), DONE), 0);
-    assert_eq!(behind(server(10, 1), Status::Exited(1)), 1);
+    assert_eq!(behind(server(10, 1), ExitStatus::Exited(1)), 1);
 }
 
 #[test]
@@ -204,7 +204,7 @@ fn a_trap_that_exits_143_is_clean_if_it_ran_a_server_or_an_idler() {
     let after = |child: Process| {
         let mut driver = stopping(&plan, [trap(10, 1), background(child)]);
         driver.wait(0).processes.pop();
-        driver.exit(10, Status::Exited(143)).ending().unwrap().1
+        driver.exit(10, ExitStatus::Exited(143)).ending().unwrap().1
     };
     assert_eq!(
         [server(11, 10), named(11, 10, "sleep inf"), job(11, 10)].map(after),
@@ -222,7 +222,7 @@ fn the_log_says_what_was_cut_off_and_what_failed_behind_a_wrapper() {
         );
         driver.exit(11, status).notes()
     };
-    let (mut plan, failed) = (lone(), Status::Exited(4));
+    let (mut plan, failed) = (lone(), ExitStatus::Exited(4));
     assert_eq!(notes(&plan, DIED), [Note::CutOff(0, 143)]);
     assert_eq!(
         notes(&plan, failed),
@@ -243,7 +243,7 @@ fn a_services_failure_outranks_a_cut_off_job_unless_that_is_a_batch() {
             .wait(0)
             .exit(20, DIED)
             .wait(0)
-            .exit(10, Status::Exited(4));
+            .exit(10, ExitStatus::Exited(4));
         let ending = driver.exit_within(0).unwrap().1;
         (ending.code, ending.service)
     };
@@ -254,8 +254,8 @@ fn a_services_failure_outranks_a_cut_off_job_unless_that_is_a_batch() {
 
 #[test]
 fn a_typed_ctrl_c_interrupts_the_run_if_it_ends_work() {
-    let by_int = Status::Killed(Signal::INT);
-    let ending = |plan: &Plan, processes: &[Process], ends: &[(i32, Status)]| {
+    let by_int = ExitStatus::Killed(Signal::INT);
+    let ending = |plan: &Plan, processes: &[Process], ends: &[(i32, ExitStatus)]| {
         let mut driver = running(plan, processes);
         driver.ctrl_c();
         for &(pid, status) in ends {
@@ -268,7 +268,7 @@ fn a_typed_ctrl_c_interrupts_the_run_if_it_ends_work() {
     assert_eq!(ending(&plan, &alone, &[(10, by_int)]), (true, 130));
     assert_eq!(ending(&plan, &alone, &[(10, DONE)]), (false, 0));
     assert_eq!(
-        ending(&plan, &alone, &[(10, Status::Exited(3))]),
+        ending(&plan, &alone, &[(10, ExitStatus::Exited(3))]),
         (false, 3)
     );
     assert_eq!(
@@ -294,5 +294,5 @@ fn a_typed_ctrl_c_interrupts_the_run_if_it_ends_work() {
 #[test]
 fn dying_of_a_known_programs_own_signal_is_obeying() {
     let nginx = catching(Signal::QUIT, named(10, 1, "nginx"));
-    assert_eq!(code(&lone(), [nginx], &[(10, Status::Exited(131))]), 0);
+    assert_eq!(code(&lone(), [nginx], &[(10, ExitStatus::Exited(131))]), 0);
 }

@@ -4,7 +4,7 @@ use super::driver::*;
 use super::shapes::*;
 use crate::config::{Reach, ShutdownTimeout};
 use crate::engine::*;
-use crate::types::process::{Coverage, Group, Pipe, Process};
+use crate::types::process::{Coverage, Pgid, Pipe, Process};
 use std::time::Duration;
 
 const INT: Signal = Signal::INT;
@@ -74,9 +74,9 @@ fn a_traps_foreground_is_asked_only_if_it_is_endless() {
 #[test]
 fn in_doubt_a_command_is_a_traps_background() {
     let mut waiting = catching(TERM, named(10, 1, "dash"));
-    waiting.details.is_in_sigsuspend = true;
+    waiting.details.in_sigsuspend = true;
     let own_group = Process {
-        group: Group(11),
+        group: Pgid(11),
         ..server(11, 10)
     };
     for processes in [
@@ -100,7 +100,7 @@ fn in_doubt_a_command_is_a_traps_background() {
 #[test]
 fn a_server_that_hides_its_input_is_the_foreground_if_the_trap_does_not_stir() {
     let mut unreadable = server(11, 10);
-    unreadable.details.input = None;
+    unreadable.details.stdin = None;
     for hidden in [background(named(11, 10, "uwsgi")), unreadable] {
         assert_eq!(asked([trap(10, 1), hidden.clone()]), [(0, 10), (1000, 11)]);
         let plan = lone();
@@ -153,7 +153,7 @@ fn with_no_trap_the_foreground_goes_first_then_the_background_then_daemons() {
     let mut driver = stopping(&plan, processes);
     assert_eq!(driver.sent(), [(10, TERM)]);
     assert_eq!(driver.exit(10, DIED).sent(), [(12, TERM)]);
-    driver.processes[3] = reading("pipe", Some(Pipe::Spent), job(13, 1));
+    driver.processes[3] = reading("pipe", Some(Pipe::Closed), job(13, 1));
     assert_eq!(driver.exit(12, DIED).sent_within(1000), [(1000, 13, TERM)]);
     assert_eq!(driver.exit(13, DIED).sent(), [(11, TERM)]);
     assert_eq!(driver.exit(11, DONE).sent(), [(9, TERM)]);
@@ -231,7 +231,7 @@ fn an_orphan_is_the_roots_business_while_that_lives() {
     let mut driver = stopping(&plan, [trap(10, 1), named(11, 10, "sh"), server(12, 11)]);
     assert_eq!(driver.sent(), [(10, TERM), (11, TERM)]);
     driver.processes.remove(1);
-    (driver.processes[1].parent, driver.processes[1].topmost) = (Pid::INIT, true);
+    (driver.processes[1].parent, driver.processes[1].is_our_child) = (Pid::INIT, true);
     assert_eq!(driver.sent_within(400), [(350, 12, TERM)]);
 }
 
@@ -303,7 +303,7 @@ fn a_signal_that_would_cut_a_request_is_held_until_that_ends_or_time_is_up() {
 fn with_no_table_the_root_is_asked_alone_and_its_group_after_it() {
     let plan = lone();
     let mut driver = stopping(&plan, [job(10, 1)]);
-    driver.coverage = Coverage::Blind;
+    driver.coverage = Coverage::NoProc;
     assert_eq!(driver.sent_within(1000), [(0, 10, TERM)]);
     assert_eq!(
         driver.exit(10, DONE).sent_within(23_000),
@@ -311,7 +311,7 @@ fn with_no_table_the_root_is_asked_alone_and_its_group_after_it() {
     );
 
     let mut driver = stopping(&plan, []);
-    driver.coverage = Coverage::Blind;
+    driver.coverage = Coverage::NoProc;
     assert_eq!(
         driver.sent_within(23_000),
         [(0, 10, TERM), (23_000, -10, TERM)]
@@ -326,7 +326,7 @@ fn a_process_that_one_scan_misses_is_not_taken_for_the_traps() {
     let mut missed = driver.processes.pop().unwrap();
     driver.sent_within(100);
     missed.parent = Pid(1);
-    missed.topmost = true;
+    missed.is_our_child = true;
     driver.processes.push(missed);
     let sent = driver.exit(10, DONE).sent_within(1000);
     assert_eq!(sent, [(350, 11, TERM)]);
@@ -514,7 +514,7 @@ fn the_whole_group_is_asked_once_and_a_single_child_alone() {
 
 #[test]
 fn a_reader_has_a_second_unless_it_serves_or_its_pipe_was_spent_before_the_stop() {
-    let spent = |process| reading("pipe", Some(Pipe::Spent), process);
+    let spent = |process| reading("pipe", Some(Pipe::Closed), process);
     assert_eq!(
         asked([
             job(10, 1),

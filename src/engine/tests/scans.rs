@@ -107,7 +107,7 @@ fn strays_are_named_once_and_go_with_the_service_that_has_most_time() {
     plan.services[1].phase = plan.services[0].phase;
     let mut driver = Driver::new(&plan);
     let dead = Process {
-        ended: true,
+        is_zombie: true,
         ..process(52, 1, 52)
     };
     driver

@@ -3,7 +3,7 @@
 use crate::config::{
     Check, Phase, Plan, Reach, Restart, SecondSignal, Service, ShutdownTimeout, budget,
 };
-use crate::types::process::{Details, Input, Pipe, Status};
+use crate::types::process::{Details, ExitStatus, Pipe, Stdin};
 use crate::types::signal::{Signal, SignalSet};
 use crate::types::socket::Address;
 use proptest::collection::vec;
@@ -34,7 +34,7 @@ pub struct Program {
 #[derive(Clone, Debug)]
 pub enum Happening {
     Signal(Signal, bool),
-    Crash(usize, Status),
+    Crash(usize, ExitStatus),
     Fork(usize, Program),
     Health(usize, bool),
     Restart(usize),
@@ -91,13 +91,13 @@ fn program() -> impl Strategy<Value = Program> {
         None,
         None,
         None,
-        Some(Pipe::Fed),
-        Some(Pipe::Spent),
+        Some(Pipe::Open),
+        Some(Pipe::Closed),
     ]);
     let input = option::weighted(0.9, (rarely(0.3), pipe)).prop_map(|input| {
         let (is_background, pipe) = input?;
         let file = if pipe.is_some() { "pipe" } else { "/dev/null" }.into();
-        Some(Input {
+        Some(Stdin {
             file,
             mode: (!is_background).into(),
             pipe,
@@ -107,8 +107,8 @@ fn program() -> impl Strategy<Value = Program> {
         |(caught, ignored, name, input, listens)| Details {
             caught: Some(caught),
             ignored,
-            arguments: name.into(),
-            input,
+            cmdline: name.into(),
+            stdin: input,
             listeners: Vec::from_iter(listens.then_some(PORT)),
             ..Details::default()
         },
@@ -236,9 +236,9 @@ fn plan(most_services: usize) -> impl Strategy<Value = Plan> {
 
 fn happening() -> impl Strategy<Value = Happening> {
     let status = select(vec![
-        Status::Exited(0),
-        Status::Exited(5),
-        Status::Killed(Signal::KILL),
+        ExitStatus::Exited(0),
+        ExitStatus::Exited(5),
+        ExitStatus::Killed(Signal::KILL),
     ]);
     prop_oneof![
         1 => Just(Happening::Signal(Signal::TERM, false)),

@@ -45,7 +45,7 @@ fn each_step_waits_for_the_one_before_and_only_the_last_hook_gets_the_code() {
     };
     assert!(
         driver
-            .exit(10, Status::Exited(3))
+            .exit(10, ExitStatus::Exited(3))
             .settle()
             .contains(&Action::Start(start))
     );
@@ -60,10 +60,10 @@ fn a_pre_stop_hook_that_fails_or_hangs_is_logged_and_changes_no_code() {
         ..lone()
     };
     let mut driver = stopping(&plan, [job(10, 1)]);
-    let notes = driver.wait(0).exit(20, Status::Exited(4)).notes();
+    let notes = driver.wait(0).exit(20, ExitStatus::Exited(4)).notes();
     assert_eq!(
         notes[0],
-        Note::HookFailed(Hook::PreStop, Some(Status::Exited(4)))
+        Note::HookFailed(Hook::PreStop, Some(ExitStatus::Exited(4)))
     );
     assert_eq!(driver.exit(10, DONE).ending(), Some((Outcome::Clean, 0)));
 
@@ -95,7 +95,7 @@ fn a_post_stop_hook_that_fails_or_hangs_fails_the_stop_but_its_leftovers_do_not(
         driver
     };
     assert_eq!(
-        in_hook().exit(20, Status::Exited(4)).ending(),
+        in_hook().exit(20, ExitStatus::Exited(4)).ending(),
         Some((Outcome::Failed, 1))
     );
     assert_eq!(

@@ -6,7 +6,7 @@ use crate::config::{Check, Restart};
 use crate::engine::*;
 
 const SERVICE: Owner = Owner::Service(0);
-const CRASHED: Status = Status::Exited(7);
+const CRASHED: ExitStatus = ExitStatus::Exited(7);
 
 #[test]
 fn the_back_off_doubles_to_ten_seconds_and_starts_over_after_a_long_run() {
@@ -15,7 +15,7 @@ fn the_back_off_doubles_to_ten_seconds_and_starts_over_after_a_long_run() {
     let mut pid = 10;
     let mut crash_after = |millis: u64| {
         driver.sent_within(millis);
-        let notes = driver.exit(pid, Status::Exited(1)).notes();
+        let notes = driver.exit(pid, ExitStatus::Exited(1)).notes();
         let Note::ServiceEnded {
             restart_in: Some(pause),
             ..
@@ -57,7 +57,7 @@ fn a_service_that_is_not_restarted_stops_everything_and_never_cleanly() {
                 .contains(&Action::Tell(Note::GaveUpOn(0, Cause::Exited)))
         );
         assert_eq!(
-            driver.exit(20, Status::Exited(9)).ending(),
+            driver.exit(20, ExitStatus::Exited(9)).ending(),
             Some((Outcome::Failed, code))
         );
     }
@@ -77,7 +77,10 @@ fn the_commands_own_end_gives_its_code_whatever_follows_unless_a_request_does() 
         if is_requested {
             driver.signal(TERM);
         }
-        assert_eq!(driver.exit(10, Status::Exited(9)).ending(), Some(ending));
+        assert_eq!(
+            driver.exit(10, ExitStatus::Exited(9)).ending(),
+            Some(ending)
+        );
     }
 }
 

@@ -2,9 +2,9 @@
 
 use super::driver::{Driver, catching, process};
 use crate::config::Plan;
-use crate::types::process::{Input, Pipe, Process};
+use crate::types::process::{Pipe, Process, Stdin};
 use crate::types::signal::{Signal, SignalSet};
-use crate::types::socket::{Address, Key, Socket, State, Talk};
+use crate::types::socket::{Address, Socket, SocketId, SocketState, TcpInfo};
 use std::time::Duration;
 
 pub const TERM: Signal = Signal::TERM;
@@ -14,7 +14,7 @@ pub const PORT: Address = Address::Tcp { ip: 0, port: 80 };
 pub fn named(pid: i32, parent: i32, line: &str) -> Process {
     let mut process = process(pid, parent, 10);
     process.name = line.split(' ').next().unwrap().into();
-    process.details.arguments = line.into();
+    process.details.cmdline = line.into();
     process
 }
 
@@ -44,7 +44,7 @@ pub fn ignoring(signals: &[Signal], mut process: Process) -> Process {
 }
 
 pub fn reading(file: &str, pipe: Option<Pipe>, mut process: Process) -> Process {
-    process.details.input = Some(Input {
+    process.details.stdin = Some(Stdin {
         file: file.into(),
         mode: 0,
         pipe,
@@ -57,13 +57,13 @@ pub fn background(process: Process) -> Process {
 }
 
 pub fn piped(process: Process) -> Process {
-    reading("pipe", Some(Pipe::Fed), process)
+    reading("pipe", Some(Pipe::Open), process)
 }
 
 /// A connection whose client and server last spoke this many milliseconds ago.
 pub fn connection(received: u64, sent: u64) -> Socket {
-    let talk = Talk {
-        key: Key::default(),
+    let tcp_info = TcpInfo {
+        key: SocketId::default(),
         since_received: Duration::from_millis(received),
         since_sent: Duration::from_millis(sent),
         since_acknowledged: Duration::from_millis(received),
@@ -73,10 +73,10 @@ pub fn connection(received: u64, sent: u64) -> Socket {
     };
     Socket {
         address: Address::Tcp { ip: 1, port: 80 },
-        state: State::Open,
+        state: SocketState::Established,
         inode: 9,
         unread: 0,
-        talk: Some(talk),
+        tcp_info: Some(tcp_info),
     }
 }
 
@@ -88,13 +88,13 @@ pub fn idle() -> Socket {
     connection(9, 1)
 }
 
-pub fn talking(mut socket: Socket, change: impl FnOnce(&mut Talk)) -> Socket {
-    change(socket.talk.as_mut().unwrap());
+pub fn talking(mut socket: Socket, change: impl FnOnce(&mut TcpInfo)) -> Socket {
+    change(socket.tcp_info.as_mut().unwrap());
     socket
 }
 
 pub fn numbered(cookie: u32, socket: Socket) -> Socket {
-    talking(socket, |talk| talk.key.id[10] = cookie)
+    talking(socket, |tcp_info| tcp_info.key.id[10] = cookie)
 }
 
 pub fn running(plan: &Plan, processes: impl Into<Vec<Process>>) -> Driver<'_> {

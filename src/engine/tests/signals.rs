@@ -4,7 +4,7 @@ use super::driver::*;
 use super::shapes::*;
 use crate::config::{Reach, Restart};
 use crate::engine::*;
-use crate::types::process::{Coverage, Group, Process, Sender};
+use crate::types::process::{Coverage, Pgid, Process, Sender};
 
 const HUP: Signal = Signal::HUP;
 const QUIT: Signal = Signal::QUIT;
@@ -30,7 +30,7 @@ fn where_one_handles_a_reload_those_that_it_would_kill_are_spared() {
         [(-10, Signal::USR2)]
     );
     let mut blind = running(&plan, []);
-    blind.coverage = Coverage::Blind;
+    blind.coverage = Coverage::NoProc;
     assert_eq!(
         blind.signal(HUP).signal(Signal::ALRM).sent(),
         [(10, HUP), (-10, Signal::ALRM)]
@@ -73,7 +73,7 @@ fn a_resize_is_no_request_and_does_not_stop_httpd() {
         Some(Tty {
             is_ours: true,
             is_sized,
-            foreground: Group(5),
+            foreground: Pgid(5),
             foreground_is_empty: false,
             command_group: None,
         })

@@ -2,12 +2,12 @@
 
 use super::driver::*;
 use crate::engine::*;
-use crate::types::process::{Group, Process, Sender, Target};
+use crate::types::process::{Pgid, Process, Sender, Target};
 
 const OURS: Option<Tty> = tty(5, true);
 const COMMANDS: Option<Tty> = tty(10, false);
 const SHELLS: Option<Tty> = tty(3, false);
-const LEND: Action = Action::GiveTerminal(Some(Group(10)));
+const LEND: Action = Action::GiveTerminal(Some(Pgid(10)));
 const TAKE_BACK: Action = Action::GiveTerminal(None);
 const RESUME: Action = Action::Send(Target::Leader(COMMAND), Signal::CONT);
 
@@ -15,7 +15,7 @@ const fn tty(foreground: i32, is_ours: bool) -> Option<Tty> {
     Some(Tty {
         is_ours,
         is_sized: true,
-        foreground: Group(foreground),
+        foreground: Pgid(foreground),
         foreground_is_empty: false,
         command_group: None,
     })
@@ -111,7 +111,7 @@ fn a_command_that_asks_gets_the_terminal_or_waits_for_the_foreground() {
     assert_eq!(driver.settle(), [suspend(Signal::TTIN, true)]);
     assert_eq!(
         driver.tell(Event::NotSuspended(SHELLS)).settle(),
-        [Action::LeaveSession(Group(10))]
+        [Action::LeaveSession(Pgid(10))]
     );
     assert_eq!(driver.tell(Event::LeftSession).settle(), [RESUME]);
 }
@@ -143,10 +143,10 @@ fn a_pager_gets_the_terminal_back_and_the_echo_is_dropped() {
 fn a_death_by_sigint_is_a_ctrl_c_only_if_the_command_had_the_terminal() {
     let plan = lone();
     for (status, tty, is_passed_on, interrupted) in [
-        (Status::Killed(Signal::INT), COMMANDS, true, true),
-        (Status::Exited(130), COMMANDS, false, true),
-        (Status::Killed(Signal::INT), SHELLS, false, false),
-        (Status::Exited(1), COMMANDS, false, false),
+        (ExitStatus::Killed(Signal::INT), COMMANDS, true, true),
+        (ExitStatus::Exited(130), COMMANDS, false, true),
+        (ExitStatus::Killed(Signal::INT), SHELLS, false, false),
+        (ExitStatus::Exited(1), COMMANDS, false, false),
     ] {
         let mut driver = Driver::start(&plan, false, true);
         let process = Process {
@@ -246,7 +246,7 @@ fn a_sigint_that_lameduck_passed_on_is_not_taken_for_a_key() {
     plan.stop_on = plan.stop_on.without(Signal::INT);
     let mut driver = Driver::start(&plan, false, true);
     assert_eq!(driver.signal(Signal::INT).sent(), [(-10, Signal::INT)]);
-    let (process, status) = (driver.processes.remove(0), Status::Killed(Signal::INT));
+    let (process, status) = (driver.processes.remove(0), ExitStatus::Killed(Signal::INT));
     driver.tell(Event::Exited(Exit {
         process,
         status,

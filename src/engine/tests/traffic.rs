@@ -2,10 +2,10 @@
 
 use super::shapes::{connection, idle, talking};
 use crate::engine::traffic::in_flight::is_in_flight;
-use crate::types::socket::{Socket, State, Talk};
+use crate::types::socket::{Socket, SocketState, TcpInfo};
 use std::time::Duration;
 
-fn with(socket: Socket, change: impl FnOnce(&mut Talk)) -> bool {
+fn with(socket: Socket, change: impl FnOnce(&mut TcpInfo)) -> bool {
     is_in_flight(&talking(socket, change))
 }
 
@@ -18,21 +18,21 @@ fn a_request_is_in_flight_when_it_is_queued_or_the_client_spoke_last() {
         ..idle()
     }));
     assert!(is_in_flight(&Socket {
-        talk: None,
+        tcp_info: None,
         ..idle()
     }));
-    assert!(with(idle(), |talk| talk.bytes_unsent = 1));
+    assert!(with(idle(), |tcp_info| tcp_info.bytes_unsent = 1));
     let closed = |state, unread| Socket {
         state,
         unread,
         ..idle()
     };
-    assert!(!is_in_flight(&closed(State::ClientDone, 1)));
-    assert!(!is_in_flight(&closed(State::Acknowledged, 5)));
-    assert!(!with(closed(State::ServerDone, 0), |talk| talk
-        .bytes_unsent =
-        1));
-    assert!(with(closed(State::ServerDone, 0), |talk| talk
+    assert!(!is_in_flight(&closed(SocketState::CloseWait, 1)));
+    assert!(!is_in_flight(&closed(SocketState::FinAcked, 5)));
+    assert!(!with(closed(SocketState::FinSent, 0), |tcp_info| {
+        tcp_info.bytes_unsent = 1
+    }));
+    assert!(with(closed(SocketState::FinSent, 0), |tcp_info| tcp_info
         .bytes_unsent =
         2));
 }
@@ -64,6 +64,7 @@ fn a_tie_counts_unless_something_shows_it_to_be_a_reply() {
         })
     };
     assert!(after_handshake(4) && !after_handshake(5));
-    assert!(!with(connection(50, 50), |talk| talk.since_acknowledged =
+    assert!(!with(connection(50, 50), |tcp_info| tcp_info
+        .since_acknowledged =
         Duration::from_millis(10)));
 }

@@ -3,7 +3,7 @@
 use super::kernel::Kernel;
 use super::scenario::{Happening, Scenario};
 use crate::engine::*;
-use crate::types::process::{Group, Sender, Target};
+use crate::types::process::{Pgid, Sender, Target};
 
 pub struct World<'s> {
     pub scenario: &'s Scenario,
@@ -79,7 +79,7 @@ impl<'s> World<'s> {
                     self.requests.push((came_at, self.record.len()));
                 }
                 let sender = if typed { Sender::Kernel } else { Sender::Other };
-                let received = Received { signal, sender };
+                let received = SigInfo { signal, sender };
                 self.tell(Event::Signal {
                     received,
                     came_at,
@@ -125,7 +125,7 @@ impl<'s> World<'s> {
 
     fn find_emptied_groups(&mut self) {
         let groups = self.lifecycle.descendants().owners().leaderless_groups();
-        let emptied: Vec<Group> = groups.filter(|&it| !self.kernel.has_members(it)).collect();
+        let emptied: Vec<Pgid> = groups.filter(|&it| !self.kernel.has_members(it)).collect();
         emptied
             .into_iter()
             .for_each(|group| self.tell(Event::GroupEmptied(group)));

@@ -1,10 +1,10 @@
 //! The processes of a table, by who is in charge of them.
 
 use crate::engine::event::Owner;
-use crate::types::process::{Process, Table};
+use crate::types::process::{Process, Snapshot};
 
 pub struct Shares<'t> {
-    table: &'t Table,
+    table: &'t Snapshot,
     /// In the order of the owners' tags.
     shares: Vec<(u32, Vec<&'t Process>)>,
 }
@@ -12,7 +12,7 @@ pub struct Shares<'t> {
 impl<'t> Shares<'t> {
     /// `owners` has one entry for each process.
     pub fn new(
-        table: &'t Table,
+        table: &'t Snapshot,
         owners: Vec<Option<Owner>>,
         in_charge_of: &dyn Fn(Owner) -> Owner,
     ) -> Self {
@@ -28,7 +28,7 @@ impl<'t> Shares<'t> {
         Self { table, shares }
     }
 
-    pub fn table(&self) -> &'t Table {
+    pub fn table(&self) -> &'t Snapshot {
         self.table
     }
 

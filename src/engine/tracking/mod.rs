@@ -12,7 +12,7 @@ use super::log_event::Note;
 use super::stop::escalation::{Order, Stopper, View};
 use super::traffic::in_flight::Watch;
 use crate::config::ServiceId;
-use crate::types::process::{Group, Pid, Process, Status, Table};
+use crate::types::process::{ExitStatus, Pgid, Pid, Process, Snapshot};
 use by_unit::Shares;
 use std::time::Duration;
 use throttle::{Need, Pace};
@@ -178,7 +178,7 @@ impl Descendants {
     /// The owner of a process that is known to descend from lameduck if it is `topmost`.
     pub fn owner_of(&self, process: &Process) -> Option<Owner> {
         let traced = self.owners.trace(process);
-        traced.or(self.sole_owner.filter(|_| process.topmost))
+        traced.or(self.sole_owner.filter(|_| process.is_our_child))
     }
 
     pub fn being_stopped(&self) -> impl Iterator<Item = Owner> {
@@ -190,11 +190,11 @@ impl Descendants {
         self.owners.on_forked(owner, root);
     }
 
-    pub fn on_group_emptied(&mut self, group: Group) {
+    pub fn on_group_emptied(&mut self, group: Pgid) {
         self.owners.on_group_emptied(group);
     }
 
-    pub fn on_reaped(&mut self, process: &Process, status: Status) -> Reaped {
+    pub fn on_reaped(&mut self, process: &Process, status: ExitStatus) -> Reaped {
         self.pace.on_change();
         let traced = self
             .is_watching_any()
@@ -321,7 +321,7 @@ impl Descendants {
     }
 
     /// Sorts `table` by who is in charge.
-    pub fn share_out<'t>(&mut self, table: &'t Table, out: &mut Actions) -> Shares<'t> {
+    pub fn share_out<'t>(&mut self, table: &'t Snapshot, out: &mut Actions) -> Shares<'t> {
         let keeper = self.keeper();
         let (assigned, strays) = self.owners.assign(table, keeper);
         if let Some(Owner::Service(id)) =

@@ -5,7 +5,7 @@
 
 use crate::engine::event::Owner;
 use crate::engine::log_event::Names;
-use crate::types::process::{Coverage, Group, Identity, Pid, Process, Table};
+use crate::types::process::{Coverage, Identity, Pgid, Pid, Process, Snapshot};
 use std::collections::HashMap;
 
 /// What can be signalled of an owner without a process table.
@@ -14,7 +14,7 @@ pub struct Handles {
     /// The process that lameduck started, until it is reaped.
     pub root: Option<Pid>,
     /// The group that the root founded, until that is empty.
-    pub group: Option<Group>,
+    pub group: Option<Pgid>,
     /// No other service has a process, so all that is in the PID namespace may be signalled.
     pub is_last: bool,
 }
@@ -32,7 +32,7 @@ pub struct Owners {
     occupied_services: usize,
     roots: HashMap<Pid, Owner>,
     /// The groups of roots that have been reaped, while they have members.
-    leaderless: Vec<(Group, Owner)>,
+    leaderless: Vec<(Pgid, Owner)>,
     seen: HashMap<Identity, Owner>,
 }
 
@@ -49,7 +49,7 @@ impl Owners {
         self.roots.get(&pid).copied()
     }
 
-    pub fn owner_of_group(&self, group: Group) -> Option<Owner> {
+    pub fn owner_of_group(&self, group: Pgid) -> Option<Owner> {
         let leaderless = self.leaderless.iter().find(|entry| entry.0 == group);
         (self.owner_of_root(Pid(group.0))).or(leaderless.map(|entry| entry.1))
     }
@@ -62,7 +62,7 @@ impl Owners {
         self.slots.iter().flatten().map(|slot| slot.owner)
     }
 
-    pub fn leaderless_groups(&self) -> impl Iterator<Item = Group> {
+    pub fn leaderless_groups(&self) -> impl Iterator<Item = Pgid> {
         self.leaderless.iter().map(|entry| entry.0)
     }
 
@@ -72,7 +72,7 @@ impl Owners {
         let is_counted = matches!(owner, Owner::Service(_)) && self.may_have_processes(owner);
         Handles {
             root,
-            group: root.map(Pid::as_group).or(leaderless.map(|entry| entry.0)),
+            group: root.map(Pid::as_pgid).or(leaderless.map(|entry| entry.0)),
             is_last: self.occupied_services == usize::from(is_counted),
         }
     }
@@ -80,7 +80,7 @@ impl Owners {
     pub fn on_forked(&mut self, owner: Owner, root: Pid) {
         self.release(owner);
         // The kernel gives out a pid only when no group has that id.
-        self.on_group_emptied(root.as_group());
+        self.on_group_emptied(root.as_pgid());
         let index = owner.tag().0 as usize;
         self.slots.resize(self.slots.len().max(index + 1), None);
         self.slots[index] = Some(Slot {
@@ -96,11 +96,11 @@ impl Owners {
         self.seen.remove(&process.identity());
         let owner = self.roots.remove(&process.pid)?;
         self.slots[owner.tag().0 as usize] = Some(Slot { owner, root: None });
-        self.leaderless.push((process.pid.as_group(), owner));
+        self.leaderless.push((process.pid.as_pgid(), owner));
         Some(owner)
     }
 
-    pub fn on_group_emptied(&mut self, group: Group) {
+    pub fn on_group_emptied(&mut self, group: Pgid) {
         self.leaderless.retain(|entry| entry.0 != group);
     }
 
@@ -124,7 +124,7 @@ impl Owners {
         let by_tag = || Some((*self.slots.get(process.tag?.0 as usize)?)?.owner);
         let by_group = || {
             // A process whose pid is the id of a leaderless group has been given that id anew.
-            let is_founder = process.group == process.pid.as_group();
+            let is_founder = process.group == process.pid.as_pgid();
             self.owner_of_group(process.group).filter(|_| !is_founder)
         };
         let by_descent = self.owner_of_root(process.pid).or_else(by_memory);
@@ -132,15 +132,15 @@ impl Owners {
     }
 
     /// The owner of each process in `table`, and the strays, which go to `keeper`.
-    pub fn assign(&self, table: &Table, keeper: Option<Owner>) -> (Vec<Option<Owner>>, Names) {
+    pub fn assign(&self, table: &Snapshot, keeper: Option<Owner>) -> (Vec<Option<Owner>>, Names) {
         let mut by_pid: HashMap<Pid, Owner> = HashMap::new();
         let (mut owners, mut strays) = (Vec::new(), Names::default());
         for process in &table.processes {
-            let traced = match process.topmost {
+            let traced = match process.is_our_child {
                 true => self.trace(process),
                 false => by_pid.get(&process.parent).copied(),
             };
-            if traced.is_none() && process.topmost && !process.ended {
+            if traced.is_none() && process.is_our_child && !process.is_zombie {
                 strays.add(process);
             }
             let owner = traced.or(keeper);
@@ -154,11 +154,11 @@ impl Owners {
     /// which `was_scanned` holds.
     pub fn remember(
         &mut self,
-        table: &Table,
+        table: &Snapshot,
         owners: &[Option<Owner>],
         was_scanned: &dyn Fn(Owner) -> bool,
     ) {
-        if table.coverage == Coverage::Whole {
+        if table.coverage == Coverage::Complete {
             self.seen.retain(|_, owner| !was_scanned(*owner));
         }
         for (process, owner) in table.processes.iter().zip(owners) {

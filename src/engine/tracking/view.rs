@@ -2,14 +2,14 @@
 
 use super::units::Handles;
 use crate::engine::traffic::in_flight as traffic;
-use crate::types::process::{Coverage, Process, Table};
+use crate::types::process::{Coverage, Process, Snapshot};
 use crate::types::socket::{Address, Socket};
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub members: &'a [&'a Process],
     pub handles: Handles,
-    pub table: &'a Table,
+    pub table: &'a Snapshot,
 }
 
 impl<'a> View<'a> {
@@ -25,7 +25,7 @@ impl<'a> View<'a> {
     pub fn connections(self) -> Vec<&'a Socket> {
         let all = self.table.connections.as_deref().unwrap_or_default();
         match self.table.coverage {
-            Coverage::Blind => all.iter().collect(),
+            Coverage::NoProc => all.iter().collect(),
             _ => traffic::accepted_by(&self.listeners(), all),
         }
     }
@@ -33,9 +33,9 @@ impl<'a> View<'a> {
     /// Whether it is sure that no process of the owner is left.
     pub fn shows_nobody(self) -> bool {
         let could_be_unlisted = match self.table.coverage {
-            Coverage::Whole => false,
+            Coverage::Complete => false,
             Coverage::Partial => true,
-            Coverage::Blind => self.handles.group.is_some(),
+            Coverage::NoProc => self.handles.group.is_some(),
         };
         let could_be_the_child = self.handles.is_last && self.table.has_unlisted_child;
         self.members.is_empty()

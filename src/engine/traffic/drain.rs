@@ -7,8 +7,8 @@ use crate::engine::action::Actions;
 use crate::engine::event::Time;
 use crate::engine::log_event::Note;
 use crate::engine::stop::escalation::View;
-use crate::types::process::{Coverage, Table};
-use crate::types::socket::{Socket, State};
+use crate::types::process::{Coverage, Snapshot};
+use crate::types::socket::{Socket, SocketState};
 
 #[derive(Debug)]
 pub struct Drains<'p> {
@@ -28,7 +28,8 @@ struct Drain {
 
 /// Whether its client may still be waiting for something from this side.
 fn is_open(socket: &Socket) -> bool {
-    socket.state != State::Listening && (socket.state != State::Acknowledged || socket.inode != 0)
+    socket.state != SocketState::Listening
+        && (socket.state != SocketState::FinAcked || socket.inode != 0)
 }
 
 impl<'p> Drains<'p> {
@@ -105,7 +106,7 @@ impl<'p> Drains<'p> {
     /// Returns the services whose drain is over.
     pub fn on_scan<'v>(
         &mut self,
-        (table, view): (&Table, &dyn Fn(ServiceId) -> View<'v>),
+        (table, view): (&Snapshot, &dyn Fn(ServiceId) -> View<'v>),
         watch: &mut Watch,
         now: Time,
         actions: &mut Actions,
@@ -120,7 +121,7 @@ impl<'p> Drains<'p> {
             let accepted = view.map(View::connections).unwrap_or_default();
             if !std::mem::replace(&mut drain.has_looked, true) && is_known {
                 let has_no_listener = view.is_some_and(|it| {
-                    table.coverage == Coverage::Whole && it.listeners().is_empty()
+                    table.coverage == Coverage::Complete && it.listeners().is_empty()
                 });
                 if has_no_listener || (!ports.is_empty() && on_ports.is_empty()) {
                     actions.tell(Note::NothingListens(

@@ -9,7 +9,7 @@ use crate::config::ServiceId;
 use crate::engine::action::{Action, Actions};
 use crate::engine::event::Time;
 use crate::engine::exit::code::Cut;
-use crate::types::socket::{Key, Socket, State, Talk};
+use crate::types::socket::{Socket, SocketId, SocketState, TcpInfo};
 use std::time::Duration;
 
 /// The kernel tells of a connection's end a little later, from a queue of its own.
@@ -18,7 +18,7 @@ const LAST_WAIT: Duration = Duration::from_millis(50);
 #[derive(Debug, Default)]
 pub struct Cuts {
     /// By cookie.
-    followed: Vec<(Talk, ServiceId)>,
+    followed: Vec<(TcpInfo, ServiceId)>,
     cut: Cut,
     is_subscribed: bool,
     /// Set once every server has gone.
@@ -28,14 +28,14 @@ pub struct Cuts {
 /// Stricter than a drain's test: here a doubt must not raise a false alarm. Where the clock cannot
 /// tell, all the requests but one must have had replies of as many segments each.
 fn awaits_reply(socket: &Socket) -> bool {
-    let is_unanswered = |talk: Talk| {
-        let (requests, replies) = (talk.segments_received, talk.segments_sent);
+    let is_unanswered = |tcp_info: TcpInfo| {
+        let (requests, replies) = (tcp_info.segments_received, tcp_info.segments_sent);
         let lacks_one =
             || replies.is_multiple_of(requests - 1) && !replies.is_multiple_of(requests);
         requests > 0
-            && (socket.unread > 0 || traffic::client_spoke_last(talk).unwrap_or_else(lacks_one))
+            && (socket.unread > 0 || traffic::client_spoke_last(tcp_info).unwrap_or_else(lacks_one))
     };
-    socket.state == State::Open && socket.talk.is_some_and(is_unanswered)
+    socket.state == SocketState::Established && socket.tcp_info.is_some_and(is_unanswered)
 }
 
 impl Cuts {
@@ -43,7 +43,7 @@ impl Cuts {
         self.cut
     }
 
-    fn place(&self, key: Key) -> Result<usize, usize> {
+    fn place(&self, key: SocketId) -> Result<usize, usize> {
         self.followed
             .binary_search_by_key(&key.cookie(), |it| it.0.key.cookie())
     }
@@ -56,18 +56,18 @@ impl Cuts {
         now: Time,
         out: &mut Actions,
     ) {
-        for (socket, talk) in sockets
+        for (socket, tcp_info) in sockets
             .iter()
-            .filter_map(|socket| Some((socket, socket.talk?)))
+            .filter_map(|socket| Some((socket, socket.tcp_info?)))
         {
-            match (self.place(talk.key), awaits_reply(socket), socket.state) {
-                (Ok(place), true, _) => self.followed[place] = (talk, id),
-                (Err(place), true, _) => self.followed.insert(place, (talk, id)),
+            match (self.place(tcp_info.key), awaits_reply(socket), socket.state) {
+                (Ok(place), true, _) => self.followed[place] = (tcp_info, id),
+                (Err(place), true, _) => self.followed.insert(place, (tcp_info, id)),
                 // It was answered, or the client gave up.
-                (Ok(place), false, State::Open | State::ClientDone) => {
+                (Ok(place), false, SocketState::Established | SocketState::CloseWait) => {
                     _ = self.followed.remove(place)
                 }
-                (_, false, _) => self.on_closed(talk),
+                (_, false, _) => self.on_closed(tcp_info),
             }
         }
         if sockets.iter().any(|socket| awaits_reply(socket)) {
@@ -80,7 +80,7 @@ impl Cuts {
     }
 
     /// Takes the last word on a connection.
-    pub fn on_closed(&mut self, last: Talk) {
+    pub fn on_closed(&mut self, last: TcpInfo) {
         if let Ok(place) = self.place(last.key) {
             let (asked, service) = self.followed.remove(place);
             if asked.segments_sent == last.segments_sent {
@@ -91,9 +91,10 @@ impl Cuts {
     }
 
     pub fn on_rechecked(&mut self, socket: Option<&Socket>) {
-        let is_closed = |socket: &&Socket| self.give_up.is_some() && socket.state != State::Open;
-        if let Some(talk) = socket.filter(is_closed).and_then(|socket| socket.talk) {
-            self.on_closed(talk);
+        let is_closed =
+            |socket: &&Socket| self.give_up.is_some() && socket.state != SocketState::Established;
+        if let Some(tcp_info) = socket.filter(is_closed).and_then(|socket| socket.tcp_info) {
+            self.on_closed(tcp_info);
         }
     }
 

@@ -5,7 +5,7 @@
 
 use crate::engine::action::{Action, Actions};
 use crate::engine::event::Time;
-use crate::types::socket::{Address, Key, Socket, State, Talk};
+use crate::types::socket::{Address, Socket, SocketId, SocketState, TcpInfo};
 use std::time::Duration;
 
 const RECHECK_INTERVAL: Duration = Duration::from_millis(2);
@@ -23,39 +23,43 @@ const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(1);
 /// Whether a client may be waiting for the server. In doubt, it is.
 pub fn is_in_flight(socket: &Socket) -> bool {
     // The kernel counts a FIN as a byte.
-    let has_unread = socket.unread > u32::from(socket.state == State::ClientDone);
-    match (socket.state, socket.talk) {
-        (State::Listening | State::Acknowledged, _) => false,
+    let has_unread = socket.unread > u32::from(socket.state == SocketState::CloseWait);
+    match (socket.state, socket.tcp_info) {
+        (SocketState::Listening | SocketState::FinAcked, _) => false,
         // What is unsent is lost if the network namespace goes.
-        (State::ServerDone, talk) => talk.is_none_or(|talk| talk.bytes_unsent > 1),
-        (_, None) => true,
-        (_, Some(talk)) if socket.inode == 0 || has_unread || talk.bytes_unsent > 0 => true,
-        (state, Some(talk)) if talk.segments_received == 0 => {
-            state == State::Open
-                && talk.segments_sent == 0
-                && talk.since_received < BENEFIT_OF_DOUBT
+        (SocketState::FinSent, tcp_info) => {
+            tcp_info.is_none_or(|tcp_info| tcp_info.bytes_unsent > 1)
         }
-        (_, Some(talk)) => client_spoke_last(talk).unwrap_or(true) || may_be_after_tickets(talk),
+        (_, None) => true,
+        (_, Some(tcp_info)) if socket.inode == 0 || has_unread || tcp_info.bytes_unsent > 0 => true,
+        (state, Some(tcp_info)) if tcp_info.segments_received == 0 => {
+            state == SocketState::Established
+                && tcp_info.segments_sent == 0
+                && tcp_info.since_received < BENEFIT_OF_DOUBT
+        }
+        (_, Some(tcp_info)) => {
+            client_spoke_last(tcp_info).unwrap_or(true) || may_be_after_tickets(tcp_info)
+        }
     }
 }
 
 /// `None` if that is not known: a quick reply, or a quick next request, falls in the same tick of
 /// the kernel's clock as what came before it.
-pub fn client_spoke_last(talk: Talk) -> Option<bool> {
-    if talk.since_received != talk.since_sent || talk.segments_sent == 0 {
-        return Some(talk.since_received <= talk.since_sent);
+pub fn client_spoke_last(tcp_info: TcpInfo) -> Option<bool> {
+    if tcp_info.since_received != tcp_info.since_sent || tcp_info.segments_sent == 0 {
+        return Some(tcp_info.since_received <= tcp_info.since_sent);
     }
     // A request would have carried the acknowledgement of the reply before it.
-    let is_acknowledged_apart = talk.since_acknowledged < talk.since_received;
-    (is_acknowledged_apart || talk.segments_received == 1).then_some(false)
+    let is_acknowledged_apart = tcp_info.since_acknowledged < tcp_info.since_received;
+    (is_acknowledged_apart || tcp_info.segments_received == 1).then_some(false)
 }
 
 /// A TLS 1.3 server sends its session tickets just after the first request has come, and so seems
 /// to have answered it.
-fn may_be_after_tickets(talk: Talk) -> bool {
+fn may_be_after_tickets(tcp_info: TcpInfo) -> bool {
     let is_handshake =
-        (2..=4).contains(&talk.segments_received) && (2..=4).contains(&talk.segments_sent);
-    is_handshake && talk.since_received <= talk.since_sent + TICKET_TIME
+        (2..=4).contains(&tcp_info.segments_received) && (2..=4).contains(&tcp_info.segments_sent);
+    is_handshake && tcp_info.since_received <= tcp_info.since_sent + TICKET_TIME
 }
 
 /// The connections in `sockets` that came in through one of `listeners`.
@@ -69,7 +73,7 @@ type IsBusy = fn(&Socket) -> bool;
 #[derive(Debug, Default)]
 pub struct Watch {
     /// One busy connection for each that waits, and the test that it is still busy.
-    witnesses: Vec<(Key, IsBusy)>,
+    witnesses: Vec<(SocketId, IsBusy)>,
     next_recheck: Time,
     scanned_at: Time,
     rested_at: Time,
@@ -96,10 +100,10 @@ impl Watch {
         let talks = sockets
             .iter()
             .filter(|it| busy(it))
-            .filter_map(|it| it.talk);
+            .filter_map(|it| it.tcp_info);
         // The youngest request is likely to end last.
-        match talks.min_by_key(|talk| talk.since_received) {
-            Some(talk) => self.witnesses.push((talk.key, busy)),
+        match talks.min_by_key(|tcp_info| tcp_info.since_received) {
+            Some(tcp_info) => self.witnesses.push((tcp_info.key, busy)),
             None => self.scan_due = Some(self.rested_at.max(now + SCAN_INTERVAL)),
         }
     }
@@ -123,7 +127,7 @@ impl Watch {
         }
     }
 
-    pub fn on_rechecked(&mut self, key: Key, socket: Option<&Socket>) {
+    pub fn on_rechecked(&mut self, key: SocketId, socket: Option<&Socket>) {
         let before = self.witnesses.len();
         self.witnesses
             .retain(|&(watched, busy)| watched != key || socket.is_some_and(busy));

@@ -3,7 +3,7 @@
 use super::head::{LONGEST_HEAD, read_more};
 use crate::config::Listen;
 use crate::engine::{Readiness, Time};
-use crate::sys::poll::{Interest, Watchlist};
+use crate::sys::poll::{Interest, PollSet};
 use crate::sys::tcp;
 use std::io::{self, Write};
 use std::net::{TcpListener, TcpStream};
@@ -45,12 +45,12 @@ impl Endpoint {
         self.listener.as_raw_fd()
     }
 
-    pub fn watch(&self, watchlist: &mut Watchlist) {
+    pub fn watch(&self, poll_set: &mut PollSet) {
         if self.paused_until.is_none() {
-            watchlist.add(self.listener_fd(), Interest::Read);
+            poll_set.add(self.listener_fd(), Interest::Read);
         }
         for client in &self.clients {
-            watchlist.add(client.stream.as_raw_fd(), Interest::Read);
+            poll_set.add(client.stream.as_raw_fd(), Interest::Read);
         }
     }
 
@@ -59,13 +59,13 @@ impl Endpoint {
         oldest.into_iter().chain(self.paused_until).min()
     }
 
-    pub fn serve(&mut self, watchlist: &Watchlist, readiness: Readiness, now: Time) {
+    pub fn serve(&mut self, poll_set: &PollSet, readiness: Readiness, now: Time) {
         self.paused_until.take_if(|until| now >= *until);
         self.clients.retain_mut(|client| {
-            let done = watchlist.is_ready(client.stream.as_raw_fd()) && client.answer(readiness);
+            let done = poll_set.is_ready(client.stream.as_raw_fd()) && client.answer(readiness);
             !done && now < client.deadline
         });
-        if watchlist.is_ready(self.listener_fd()) {
+        if poll_set.is_ready(self.listener_fd()) {
             self.accept(readiness, now);
         }
     }

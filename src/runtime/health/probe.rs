@@ -3,7 +3,7 @@
 use super::head::{LONGEST_HEAD, read_more};
 use crate::config::Check;
 use crate::engine::{Time, Verdict};
-use crate::sys::poll::{Interest, Watchlist};
+use crate::sys::poll::{Interest, PollSet};
 use crate::sys::{reason, tcp};
 use crate::types::text::Limit;
 use std::io::{self, Write};
@@ -65,17 +65,17 @@ impl<'p> Dial<'p> {
         }
     }
 
-    pub fn watch(&self, watchlist: &mut Watchlist) {
+    pub fn watch(&self, poll_set: &mut PollSet) {
         if let Some((stream, interest)) = self.socket() {
-            watchlist.add(stream.as_raw_fd(), interest);
+            poll_set.add(stream.as_raw_fd(), interest);
         }
     }
 
     /// `None` while it is undecided.
-    pub fn advance(&mut self, watchlist: &Watchlist, now: Time) -> Option<Verdict> {
+    pub fn advance(&mut self, poll_set: &PollSet, now: Time) -> Option<Verdict> {
         let is_ready = self
             .socket()
-            .is_some_and(|(stream, _)| watchlist.is_ready(stream.as_raw_fd()));
+            .is_some_and(|(stream, _)| poll_set.is_ready(stream.as_raw_fd()));
         let is_over = is_ready
             && !self.use_socket(now).unwrap_or_else(|why| {
                 self.so_far = Err(why);
