@@ -58,15 +58,15 @@ fn carry_out(typed: Typed, parent: Pid) -> Result<u8, String> {
     let task = cli::task(&typed)?;
     drop(typed);
     match task {
-        Task::Explain(plan) => print(&explain::explain(&plan)),
+        Task::Explain(config) => print(&explain::explain(&config)),
         Task::Probe(check) => Ok(supervisor::probe(&check)
             .map_or_else(|why| fail(&format!("probe failed: {why}")), |()| 0)),
         Task::Ask(pid, errand) => {
             signals::unblock_all();
             control::ask(pid, &errand).map_or_else(|why| Ok(fail(&why)), |answer| print(&answer))
         }
-        Task::Supervise(plan) => {
-            let ending = supervisor::supervise(&plan, parent)?;
+        Task::Supervise(config) => {
+            let ending = supervisor::supervise(&config, parent)?;
             if ending.interrupted {
                 // The calling shell then knows that Ctrl-C ended it, and stops its script too.
                 signals::die_of(Signal::INT);

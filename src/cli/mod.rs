@@ -10,17 +10,17 @@ pub mod typed;
 
 pub use typed::Typed;
 
-use crate::config::{Check, Errand, Plan, values};
+use crate::config::{Check, Config, ControlRequest, values};
 use crate::types::process::Pid;
 
 /// The exit code for a bad option or file.
 pub const OWN_ERROR: u8 = 125;
 
 pub enum Task {
-    Supervise(Plan),
-    Explain(Plan),
+    Supervise(Config),
+    Explain(Config),
     Probe(Check),
-    Ask(Pid, Errand),
+    Ask(Pid, ControlRequest),
 }
 
 /// What to print for `--help` or `--version`, which no bad variable stands in the way of.
@@ -46,22 +46,22 @@ pub fn task(typed: &Typed) -> Result<Task, String> {
     for name in typed.unknown_variables() {
         log::warn!("{name} is not one of lameduck's variables, and is ignored");
     }
-    let plan = planning::plan(typed)?;
+    let config = planning::config(typed)?;
     Ok(match typed.has_flag(&options::EXPLAIN) {
-        true => Task::Explain(plan),
-        false => Task::Supervise(plan),
+        true => Task::Explain(config),
+        false => Task::Supervise(config),
     })
 }
 
-fn errand(typed: &Typed) -> Result<Option<(Pid, Errand)>, String> {
+fn errand(typed: &Typed) -> Result<Option<(Pid, ControlRequest)>, String> {
     let as_json = typed.has_flag(&options::JSON);
     let errands = [
         typed
             .has_flag(&options::STATUS)
-            .then_some(Errand::Status { as_json }),
+            .then_some(ControlRequest::Status { as_json }),
         typed
             .one(&options::RESTART, values::name)?
-            .map(Errand::Restart),
+            .map(ControlRequest::Restart),
         typed.one(&options::SIGNAL, values::name_and_signal)?,
     ];
     let pid = typed.one(&options::PID, values::pid)?;

@@ -1,11 +1,11 @@
-//! From options as typed to a checked [`Plan`].
+//! From options as typed to a checked [`Config`].
 
 use super::options::*;
 use super::typed::Typed;
 use crate::config::formats::Context;
 use crate::config::platform;
 use crate::config::{
-    DEFAULT_DRAIN_TIMEOUT, DEFAULT_SERVICE_TIMEOUT, Plan, Reach, Service, ShutdownTimeout,
+    Config, DEFAULT_DRAIN_TIMEOUT, DEFAULT_SERVICE_TIMEOUT, Service, ShutdownTimeout, Strategy,
     TerminalUse,
 };
 use crate::config::{budget, conflicts, values};
@@ -30,7 +30,7 @@ static SHAPING_THE_STOP: [&Opt; 11] = [
     &CONFIG,
 ];
 
-pub fn plan(typed: &Typed) -> Result<Plan, String> {
+pub fn config(typed: &Typed) -> Result<Config, String> {
     let stop_signal = typed.one(&STOP_SIGNAL, values::stop_signal)?;
     let grace = typed.one(&GRACE, values::duration)?;
     let defaults = Service::command(typed.command());
@@ -51,7 +51,7 @@ pub fn plan(typed: &Typed) -> Result<Plan, String> {
     };
     typed.switch(&SUBREAPER)?;
 
-    let defaults = Plan::new(Vec::new());
+    let defaults = Config::new(Vec::new());
     let default_stop_on = match stop_signal {
         None | Some(Signal::KILL) => defaults.stop_on,
         // At a terminal it means that the window was resized.
@@ -60,7 +60,7 @@ pub fn plan(typed: &Typed) -> Result<Plan, String> {
     };
     let duration = |option: &Opt| typed.one(option, values::duration);
     let positive = |option: &Opt| typed.one(option, values::positive_duration);
-    let mut plan = Plan {
+    let mut config = Config {
         stop_on: typed
             .one(&STOP_ON, values::stop_on)?
             .unwrap_or(default_stop_on),
@@ -69,7 +69,7 @@ pub fn plan(typed: &Typed) -> Result<Plan, String> {
         second_signal: typed
             .one(&SECOND_SIGNAL, values::second_signal)?
             .unwrap_or_else(platform::second_signal),
-        reach: reach(typed)?,
+        strategy: strategy(typed)?,
         pre_stop: typed.one(&PRE_STOP, values::words)?,
         pre_stop_delay: duration(&PRE_STOP_DELAY)?.unwrap_or(defaults.pre_stop_delay),
         drain_ports: typed.many(&DRAIN_PORT, values::port)?,
@@ -93,9 +93,9 @@ pub fn plan(typed: &Typed) -> Result<Plan, String> {
         notify_socket: platform::notify_socket(),
         services: services(typed, command)?,
     };
-    plan.reserve = budget::reserve(&plan);
-    conflicts::check(&plan)?;
-    Ok(plan)
+    config.reserve = budget::reserve(&config);
+    conflicts::check(&config)?;
+    Ok(config)
 }
 
 /// The services file's entries, and after them the command if there is one.
@@ -161,7 +161,7 @@ fn services(typed: &Typed, command: Service) -> Result<Vec<Service>, String> {
 }
 
 /// A flag beats a variable, and lameduck's variables beat those of tini and dumb-init.
-fn reach(typed: &Typed) -> Result<Reach, String> {
+fn strategy(typed: &Typed) -> Result<Strategy, String> {
     let (group, single) = (typed.switch(&WHOLE_GROUP)?, typed.switch(&SINGLE_CHILD)?);
     let peers = |name: &str| {
         typed
@@ -177,9 +177,9 @@ fn reach(typed: &Typed) -> Result<Reach, String> {
         ),
     ];
     match sources.into_iter().find(|&(group, single)| group || single) {
-        None => Ok(Reach::ByRule),
-        Some((true, false)) => Ok(Reach::WholeGroup),
-        Some((false, _)) => Ok(Reach::SingleChild),
+        None => Ok(Strategy::Rules),
+        Some((true, false)) => Ok(Strategy::WholeGroup),
+        Some((false, _)) => Ok(Strategy::SingleChild),
         Some((true, true)) => Err(
             "--whole-group (-g, TINI_KILL_PROCESS_GROUP) and --single-child \
             (-c, DUMB_INIT_SETSID=0) contradict each other; keep one"

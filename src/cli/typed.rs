@@ -3,7 +3,7 @@
 use super::options;
 use super::options::{Opt, Takes};
 use super::{flags, refusal};
-use crate::config::Words;
+use crate::config::Argv;
 use crate::config::platform;
 use crate::config::values;
 use crate::config::values::Parsed;
@@ -15,9 +15,9 @@ const PREFIXES: [&str; 3] = ["LAMEDUCK_", "TINI_", "DUMB_INIT_"];
 pub const LOG_FILTER: &str = "LAMEDUCK_LOG";
 
 pub struct Typed {
-    command: Words,
+    command: Argv,
     /// Each option that was given, by its long name, with its values.
-    flags: Vec<(&'static str, Words)>,
+    flags: Vec<(&'static str, Argv)>,
     /// Those of lameduck and of its peers that are not empty.
     variables: Vec<(String, Vec<u8>)>,
 }
@@ -35,7 +35,7 @@ impl Typed {
         environment: impl Iterator<Item = &'e [u8]>,
     ) -> Result<Self, String> {
         let matches = flags::parse(arguments).map_err(|kind| refusal::of(arguments, kind))?;
-        let words = |id: &str| -> Words {
+        let words = |id: &str| -> Argv {
             let words = matches.get_raw(id).into_iter().flatten();
             words.map(OsString::from).collect()
         };
@@ -65,7 +65,7 @@ impl Typed {
         })
     }
 
-    pub fn command(&self) -> Words {
+    pub fn command(&self) -> Argv {
         self.command.clone()
     }
 

@@ -1,6 +1,6 @@
 //! How long a stop may take, step by step, and how that fits in `--grace`.
 
-use super::{DEFAULT_SERVICE_TIMEOUT, Phase, Plan, Service, ServiceId, ShutdownTimeout};
+use super::{Config, DEFAULT_SERVICE_TIMEOUT, Phase, Service, ServiceId, ShutdownTimeout};
 use crate::types::text::Limit;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ const LEAST_REST: Duration = Duration::from_secs(1);
 const LEAST_RESERVE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum Stage {
     PreStopHook,
     PreStopDelay,
     Drain,
@@ -25,7 +25,7 @@ pub enum Step {
     PostStopHook,
 }
 
-impl Step {
+impl Stage {
     /// Whether it is there to let the traffic move away.
     pub fn is_wait(self) -> bool {
         matches!(self, Self::PreStopHook | Self::PreStopDelay | Self::Drain)
@@ -44,29 +44,30 @@ impl Step {
 }
 
 /// A step and the longest that it may take. `None` is no limit.
-pub type StageLimit = (Step, Option<Duration>);
+pub type StageLimit = (Stage, Option<Duration>);
 
 /// The configured steps in order. A timeout left to `--grace` shows the least that it will be.
-pub fn steps(plan: &Plan) -> Vec<StageLimit> {
-    let least = steps_with(plan, plan.reserve, Duration::ZERO);
-    let spare = plan.grace.zip(total(&least));
+pub fn steps(config: &Config) -> Vec<StageLimit> {
+    let least = steps_with(config, config.reserve, Duration::ZERO);
+    let spare = config.grace.zip(total(&least));
     let mut rest = spare.map_or(Duration::ZERO, |(grace, used)| grace.saturating_sub(used));
     // A written timeout in the same phase has been counted, and runs beside it.
-    let first = first_open_phase(plan)
-        .map(|phase| &plan.services[plan.ids_of(phase)])
+    let first = first_open_phase(config)
+        .map(|phase| &config.services[config.ids_of(phase)])
         .unwrap_or_default();
     let counted = longest_timeout(first, Duration::ZERO).unwrap_or_default();
     let drains = first.iter().filter(|it| is_open(it)).map(own_drain);
     rest += counted.saturating_sub(drains.max().unwrap_or_default());
-    steps_with(plan, plan.reserve, rest.max(LEAST_REST))
+    steps_with(config, config.reserve, rest.max(LEAST_REST))
 }
 
 /// What each later phase is sure of, if its timeout is not written. That is five seconds unless
 /// those do not fit, and then the first phase has as much as the others.
-pub fn reserve(plan: &Plan) -> Duration {
+pub fn reserve(config: &Config) -> Duration {
     let fits = |reserve: Duration, rest: Duration| {
-        let total = total(&steps_with(plan, reserve, rest.max(LEAST_REST)));
-        plan.grace
+        let total = total(&steps_with(config, reserve, rest.max(LEAST_REST)));
+        config
+            .grace
             .is_none_or(|grace| total.is_some_and(|total| total <= grace))
     };
     if fits(DEFAULT_SERVICE_TIMEOUT, Duration::ZERO) {
@@ -90,32 +91,32 @@ fn is_open(service: &Service) -> bool {
 }
 
 /// The first to stop of those with a timeout that is left to `--grace`.
-fn first_open_phase(plan: &Plan) -> Option<Phase> {
-    Some(plan.services.iter().rfind(|it| is_open(it))?.phase)
+fn first_open_phase(config: &Config) -> Option<Phase> {
+    Some(config.services.iter().rfind(|it| is_open(it))?.phase)
 }
 
-fn steps_with(plan: &Plan, reserve: Duration, rest: Duration) -> Vec<StageLimit> {
-    let first = first_open_phase(plan);
+fn steps_with(config: &Config, reserve: Duration, rest: Duration) -> Vec<StageLimit> {
+    let first = first_open_phase(config);
     let mut steps = Vec::new();
-    if plan.pre_stop.is_some() {
-        steps.push((Step::PreStopHook, Some(plan.hook_timeout)));
+    if config.pre_stop.is_some() {
+        steps.push((Stage::PreStopHook, Some(config.hook_timeout)));
     }
-    if !plan.pre_stop_delay.is_zero() {
-        steps.push((Step::PreStopDelay, Some(plan.pre_stop_delay)));
+    if !config.pre_stop_delay.is_zero() {
+        steps.push((Stage::PreStopDelay, Some(config.pre_stop_delay)));
     }
-    if plan.has_drain_step() {
-        steps.push((Step::Drain, Some(plan.drain_timeout)));
+    if config.has_drain_stage() {
+        steps.push((Stage::Drain, Some(config.drain_timeout)));
     }
-    for phase in plan.phases().rev() {
+    for phase in config.phases().rev() {
         let open = if first == Some(phase[0].phase) {
             rest
         } else {
             reserve
         };
-        steps.push((Step::Stop(phase[0].phase), longest_timeout(phase, open)));
+        steps.push((Stage::Stop(phase[0].phase), longest_timeout(phase, open)));
     }
-    if plan.post_stop.is_some() {
-        steps.push((Step::PostStopHook, Some(plan.hook_timeout)));
+    if config.post_stop.is_some() {
+        steps.push((Stage::PostStopHook, Some(config.hook_timeout)));
     }
     steps
 }
@@ -144,7 +145,7 @@ fn longest_timeout(phase: &[Service], rest: Duration) -> Option<Duration> {
 pub fn total(steps: &[StageLimit]) -> Option<Duration> {
     steps
         .iter()
-        .try_fold(MARGIN, |sum, step| Some(sum + step.1?))
+        .try_fold(MARGIN, |sum, stage| Some(sum + stage.1?))
 }
 
 /// The time that one phase has, when its turn comes in a stop.
@@ -159,31 +160,32 @@ pub struct Turn {
 
 impl Turn {
     /// No time is kept for a later phase in which nothing `may_be_running`.
-    pub fn of(plan: &Plan, phase: Phase, may_be_running: &dyn Fn(ServiceId) -> bool) -> Self {
-        let Some(grace) = plan.grace else {
+    pub fn of(config: &Config, phase: Phase, may_be_running: &dyn Fn(ServiceId) -> bool) -> Self {
+        let Some(grace) = config.grace else {
             return Self {
                 latest_end: None,
                 floor: Duration::ZERO,
             };
         };
         let (mut kept, mut first) = (
-            plan.post_stop
+            config
+                .post_stop
                 .as_ref()
-                .map_or(Duration::ZERO, |_| plan.hook_timeout),
+                .map_or(Duration::ZERO, |_| config.hook_timeout),
             0,
         );
-        for later in plan.phases().take_while(|other| other[0].phase < phase) {
+        for later in config.phases().take_while(|other| other[0].phase < phase) {
             if (first..first + later.len()).any(may_be_running) {
-                kept += longest_timeout(later, plan.reserve).unwrap_or_default();
+                kept += longest_timeout(later, config.reserve).unwrap_or_default();
             }
             first += later.len();
         }
         Self {
             latest_end: Some(grace.saturating_sub(kept)),
-            floor: if first_open_phase(plan) == Some(phase) {
+            floor: if first_open_phase(config) == Some(phase) {
                 Duration::ZERO
             } else {
-                plan.reserve
+                config.reserve
             },
         }
     }
@@ -207,22 +209,22 @@ impl Turn {
 }
 
 /// Refuses a plan that could outlast its `--grace`, and shows the sum.
-pub fn check(plan: &Plan) -> Result<(), String> {
-    let Some(grace) = plan.grace else {
+pub fn check(config: &Config) -> Result<(), String> {
+    let Some(grace) = config.grace else {
         return Ok(());
     };
-    let steps = steps(plan);
+    let steps = steps(config);
     let total = total(&steps);
     if total.is_some_and(|total| total <= grace) {
         return Ok(());
     }
-    let is_phase = |step: &&StageLimit| matches!(step.0, Step::Stop(Phase::Numbered(_)));
+    let is_phase = |stage: &&StageLimit| matches!(stage.0, Stage::Stop(Phase::Numbered(_)));
     let phases: Vec<StageLimit> = steps.iter().filter(is_phase).copied().collect();
     let mut terms = String::new();
-    for step in &steps {
-        let (title, limit) = match phases.len() > MOST_TERMS && is_phase(&step) {
-            false => (step.0.title(), step.1),
-            true if *step == phases[0] => (
+    for stage in &steps {
+        let (title, limit) = match phases.len() > MOST_TERMS && is_phase(&stage) {
+            false => (stage.0.title(), stage.1),
+            true if *stage == phases[0] => (
                 format!("{} phases", phases.len()),
                 self::total(&phases).map(|it| it - MARGIN),
             ),

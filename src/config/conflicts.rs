@@ -1,15 +1,15 @@
 //! Mistakes that show only in the plan as a whole.
 
-use super::{Check, Phase, Plan, Service, budget};
+use super::{Check, Config, Phase, Service, budget};
 use crate::types::text::program_name;
 use std::net::SocketAddr;
 
-pub fn check(plan: &Plan) -> Result<(), String> {
-    if plan.report.is_some() && plan.report == plan.ready_file {
+pub fn check(config: &Config) -> Result<(), String> {
+    if config.report.is_some() && config.report == config.ready_file {
         return Err("--report and --ready-file name the same file".into());
     }
     let is_own = |checked: &SocketAddr| {
-        let mut own = plan.health_listen.iter().flat_map(|listen| &listen.0);
+        let mut own = config.health_listen.iter().flat_map(|listen| &listen.0);
         own.any(|own| {
             own == checked
                 || (own.ip().is_unspecified()
@@ -17,7 +17,7 @@ pub fn check(plan: &Plan) -> Result<(), String> {
                     && own.port() == checked.port())
         })
     };
-    for service in &plan.services {
+    for service in &config.services {
         if service.checks().flat_map(Check::addresses).any(is_own) {
             return Err(format!(
                 "a check of {} would reach --health-listen; give it the server's port",
@@ -25,18 +25,18 @@ pub fn check(plan: &Plan) -> Result<(), String> {
             ));
         }
     }
-    budget::check(plan)?;
-    warn_of_shell_syntax(plan);
+    budget::check(config)?;
+    warn_of_shell_syntax(config);
     Ok(())
 }
 
 /// `migrate && seed` would run only `migrate`, and pass for a success.
-fn warn_of_shell_syntax(plan: &Plan) {
-    let services = plan
+fn warn_of_shell_syntax(config: &Config) {
+    let services = config
         .services
         .iter()
         .filter(|service| service.phase != Phase::Command);
-    let checks = plan
+    let checks = config
         .services
         .iter()
         .flat_map(Service::checks)
@@ -44,7 +44,7 @@ fn warn_of_shell_syntax(plan: &Plan) {
             Check::Exec(words) => Some(words),
             _ => None,
         });
-    let hooks = plan.pre_stop.iter().chain(&plan.post_stop);
+    let hooks = config.pre_stop.iter().chain(&config.post_stop);
     for words in services
         .map(|service| &service.words)
         .chain(checks)

@@ -6,12 +6,12 @@ use toml::de::DeString;
 pub type Key<'a> = Spanned<DeString<'a>>;
 
 /// What is wrong, or doubtful, and at which byte of the file.
-pub struct Fault {
+pub struct ConfigError {
     pub offset: usize,
     pub message: String,
 }
 
-pub fn fault_at(key: &Key<'_>, message: String) -> Fault {
+pub fn fault_at(key: &Key<'_>, message: String) -> ConfigError {
     let offset = key.span().start;
-    Fault { offset, message }
+    ConfigError { offset, message }
 }

@@ -1,6 +1,6 @@
 //! `${{NAME}}` and `${{NAME:-default}}`. A value stays inside its word, and is never parsed again.
 
-use super::{Words, values};
+use super::{Argv, values};
 use crate::types::process::is_shell;
 use std::borrow::Cow;
 use std::ffi::OsString;
@@ -134,7 +134,7 @@ pub struct Word {
 }
 
 /// The words of a command, and whether one has a `$NAME` that no shell will see.
-pub fn command(words: Vec<Word>) -> Read<(Words, bool)> {
+pub fn command(words: Vec<Word>) -> Read<(Argv, bool)> {
     let (mut has_dollar_name, mut expected) = (false, Expected::Anything);
     for word in &words {
         let text = String::from_utf8_lossy(&word.text);

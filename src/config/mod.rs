@@ -24,13 +24,13 @@ pub const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(60);
 pub const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A program and its arguments.
-pub type Words = Vec<OsString>;
+pub type Argv = Vec<OsString>;
 
 /// An index into [`Plan::services`].
 pub type ServiceId = usize;
 
 #[derive(Clone, Debug)]
-pub struct Plan {
+pub struct Config {
     /// In rising phase order, and never empty. The command, if there is one, comes last.
     pub services: Vec<Service>,
     pub stop_on: SignalSet,
@@ -38,12 +38,12 @@ pub struct Plan {
     pub stops_on_programs_signals: bool,
     pub rewrites: Vec<Rewrite>,
     pub second_signal: SecondSignal,
-    pub reach: Reach,
-    pub pre_stop: Option<Words>,
+    pub strategy: Strategy,
+    pub pre_stop: Option<Argv>,
     pub pre_stop_delay: Duration,
     pub drain_ports: Vec<u16>,
     pub drain_timeout: Duration,
-    pub post_stop: Option<Words>,
+    pub post_stop: Option<Argv>,
     pub hook_timeout: Duration,
     pub grace: Option<Duration>,
     /// What the grace keeps for each later phase whose timeout is not written.
@@ -65,7 +65,7 @@ pub struct Plan {
     pub notify_socket: Option<Vec<u8>>,
 }
 
-impl Plan {
+impl Config {
     /// The defaults around `services`.
     pub fn new(services: Vec<Service>) -> Self {
         Self {
@@ -74,7 +74,7 @@ impl Plan {
             stops_on_programs_signals: true,
             rewrites: Vec::new(),
             second_signal: SecondSignal::Force,
-            reach: Reach::ByRule,
+            strategy: Strategy::Rules,
             pre_stop: None,
             pre_stop_delay: Duration::ZERO,
             drain_ports: Vec::new(),
@@ -127,9 +127,9 @@ impl Plan {
     }
 
     pub fn check(&self, id: CheckId) -> Option<&Check> {
-        match id.purpose {
-            Purpose::Ready => self.services[id.service].ready_check.as_ref(),
-            Purpose::Live => self.services[id.service].live_check.as_ref(),
+        match id.kind {
+            CheckKind::Ready => self.services[id.service].ready_check.as_ref(),
+            CheckKind::Live => self.services[id.service].live_check.as_ref(),
         }
     }
 
@@ -155,10 +155,10 @@ impl Plan {
             .command()
             .is_some_and(|id| self.services[id].ready_check.is_some());
         let shows_readiness = self.health_listen.is_some() || self.ready_file.is_some();
-        is_checked || shows_readiness || !self.pre_stop_delay.is_zero() || self.has_drain_step()
+        is_checked || shows_readiness || !self.pre_stop_delay.is_zero() || self.has_drain_stage()
     }
 
-    pub fn has_drain_step(&self) -> bool {
+    pub fn has_drain_stage(&self) -> bool {
         let is_drained = |id: ServiceId| self.services[id].drain.is_some();
         !self.drain_ports.is_empty() || self.command().is_some_and(is_drained)
     }
@@ -186,7 +186,7 @@ pub struct Service {
     pub name: String,
     pub is_replica: bool,
     /// Empty under `--pause`, where the command is a placeholder that owns the orphans.
-    pub words: Words,
+    pub words: Argv,
     pub phase: Phase,
     pub once: bool,
     pub restart: Restart,
@@ -207,7 +207,7 @@ pub struct Service {
 
 impl Service {
     /// The command, with its defaults.
-    pub fn command(words: Words) -> Self {
+    pub fn command(words: Argv) -> Self {
         Self {
             name: String::new(),
             words,
@@ -286,8 +286,8 @@ pub enum SecondSignal {
 
 /// Who gets the stop signal at first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
-    ByRule,
+pub enum Strategy {
+    Rules,
     WholeGroup,
     SingleChild,
 }
@@ -328,7 +328,7 @@ pub enum Check {
         host: String,
         path: String,
     },
-    Exec(Words),
+    Exec(Argv),
     /// The service says so itself, as it would to systemd.
     Notify,
 }
@@ -336,18 +336,18 @@ pub enum Check {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CheckId {
     pub service: ServiceId,
-    pub purpose: Purpose,
+    pub kind: CheckKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
+pub enum CheckKind {
     Ready,
     Live,
 }
 
 /// What a running lameduck is asked to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Errand {
+pub enum ControlRequest {
     Status { as_json: bool },
     Restart(String),
     Signal(String, Signal),

@@ -2,7 +2,7 @@
 //! An error says what is wrong; the caller says where, and shows a good value.
 
 use super::{
-    Addresses, Check, Errand, Listen, Restart, Rewrite, SecondSignal, ShutdownTimeout, Words,
+    Addresses, Argv, Check, ControlRequest, Listen, Restart, Rewrite, SecondSignal, ShutdownTimeout,
 };
 use crate::types::process::Pid;
 use crate::types::signal::{Signal, SignalSet};
@@ -186,12 +186,12 @@ pub fn name(typed: &[u8]) -> Parsed<String> {
     Ok(String::from_utf8_lossy(name.ok_or("names no service")?).into())
 }
 
-pub fn name_and_signal(typed: &[u8]) -> Parsed<Errand> {
+pub fn name_and_signal(typed: &[u8]) -> Parsed<ControlRequest> {
     let colon = typed
         .iter()
         .rposition(|&byte| byte == b':')
         .ok_or("not NAME:SIGNAL")?;
-    Ok(Errand::Signal(
+    Ok(ControlRequest::Signal(
         name(&typed[..colon])?,
         signal(&typed[colon + 1..])?,
     ))
@@ -214,7 +214,7 @@ pub fn path(typed: &[u8]) -> Parsed<PathBuf> {
 }
 
 /// Splits a command line into words as a shell would.
-pub fn words(typed: &[u8]) -> Parsed<Words> {
+pub fn words(typed: &[u8]) -> Parsed<Argv> {
     // shlex takes a line continuation between spaces for an empty word. A NUL, which no argument
     // can hold, marks each continuation so that such words can be dropped.
     let mut marked = Vec::new();

@@ -1,6 +1,6 @@
 //! The side that asks. It has nothing else to do, so it waits.
 
-use crate::config::Errand;
+use crate::config::ControlRequest;
 use crate::sys;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::signals;
@@ -14,7 +14,7 @@ const KNOCK_INTERVAL: Duration = Duration::from_millis(250);
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// The answer's text, or the reason for a refusal.
-pub fn ask(pid: Pid, errand: &Errand) -> Result<String, String> {
+pub fn ask(pid: Pid, errand: &ControlRequest) -> Result<String, String> {
     let failure = |errno: Errno| match errno {
         Errno::EPERM => format!("pid {pid} takes orders only from root and from its own user"),
         Errno::ESRCH => format!("there is no pid {pid}"),
@@ -33,7 +33,7 @@ pub fn ask(pid: Pid, errand: &Errand) -> Result<String, String> {
     }
 }
 
-fn exchange(pid: Pid, errand: &Errand) -> nix::Result<Vec<u8>> {
+fn exchange(pid: Pid, errand: &ControlRequest) -> nix::Result<Vec<u8>> {
     let socket = meet(pid)?;
     socket.send(super::encode(errand).as_bytes())?;
     let mut answer = Vec::new();

@@ -13,23 +13,23 @@ pub mod server;
 pub use client::ask;
 pub use server::Server;
 
-use crate::config::Errand;
+use crate::config::ControlRequest;
 use crate::types::signal::Signal;
 
-fn encode(errand: &Errand) -> String {
+fn encode(errand: &ControlRequest) -> String {
     match errand {
-        Errand::Status { as_json } => format!("status {as_json}"),
-        Errand::Restart(name) => format!("restart {name}"),
-        Errand::Signal(name, signal) => format!("{} {name}", signal.number()),
+        ControlRequest::Status { as_json } => format!("status {as_json}"),
+        ControlRequest::Restart(name) => format!("restart {name}"),
+        ControlRequest::Signal(name, signal) => format!("{} {name}", signal.number()),
     }
 }
 
-fn decode(line: &str) -> Option<Errand> {
+fn decode(line: &str) -> Option<ControlRequest> {
     Some(match line.split_once(' ')? {
-        ("status", as_json) => Errand::Status {
+        ("status", as_json) => ControlRequest::Status {
             as_json: as_json == "true",
         },
-        ("restart", name) => Errand::Restart(name.into()),
-        (number, name) => Errand::Signal(name.into(), Signal::new(number.parse().ok()?)?),
+        ("restart", name) => ControlRequest::Restart(name.into()),
+        (number, name) => ControlRequest::Signal(name.into(), Signal::new(number.parse().ok()?)?),
     })
 }

@@ -1,6 +1,6 @@
 //! The side that is asked. No client can make it wait.
 
-use crate::engine::{Event, Ticket, Time};
+use crate::engine::{Event, RequestId, Time};
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::unix;
 use crate::sys::unix::UnixSocket;
@@ -14,12 +14,12 @@ pub struct Server {
     /// Oldest first.
     clients: Vec<Client>,
     most_clients: usize,
-    last_ticket: Ticket,
+    last_ticket: RequestId,
 }
 
 struct Client {
     socket: UnixSocket,
-    ticket: Ticket,
+    request_id: RequestId,
     /// There is none while the lifecycle has its errand.
     deadline: Option<Time>,
     unsent: Vec<u8>,
@@ -30,7 +30,7 @@ impl Server {
         Self {
             clients: Vec::new(),
             most_clients,
-            last_ticket: Ticket(0),
+            last_ticket: RequestId(0),
         }
     }
 
@@ -47,7 +47,7 @@ impl Server {
         self.last_ticket.0 = self.last_ticket.0.wrapping_add(1);
         self.clients.push(Client {
             socket,
-            ticket: self.last_ticket,
+            request_id: self.last_ticket,
             deadline: Some(now + CLIENT_TIME),
             unsent: Vec::new(),
         });
@@ -75,9 +75,9 @@ impl Server {
         });
     }
 
-    pub fn answer(&mut self, ticket: Ticket, answer: Result<String, String>, now: Time) {
+    pub fn answer(&mut self, request_id: RequestId, answer: Result<String, String>, now: Time) {
         self.clients
-            .retain_mut(|client| client.ticket != ticket || client.answer(&answer, now));
+            .retain_mut(|client| client.request_id != request_id || client.answer(&answer, now));
     }
 }
 
@@ -101,7 +101,7 @@ impl Client {
             None => "the running lameduck does not know this order",
             Some(errand) => {
                 self.deadline = None;
-                tell(Event::Errand(self.ticket, errand));
+                tell(Event::ControlRequest(self.request_id, errand));
                 return true;
             }
         };

@@ -1,9 +1,9 @@
 //! What comes out of the lifecycle.
 
-use super::control::reply::Answer;
-use super::event::{Owner, Ticket, Time};
-use super::exit::code::Ending;
-use super::log_event::Note;
+use super::control::reply::Reply;
+use super::event::{RequestId, Time, Unit};
+use super::exit::code::RunResult;
+use super::log_event::LogEvent;
 use crate::config::CheckId;
 use crate::types::process::{Pgid, Pid, Target};
 use crate::types::signal::Signal;
@@ -21,13 +21,13 @@ pub enum Action {
     /// Looks at one connection again.
     Recheck(SocketId),
     /// From now on `Event::Closed` is wanted.
-    HearOfClosures,
+    WatchClosedSockets,
     /// To systemd.
     Notify(String),
     /// Begins a try of a service's network check, which may take this long.
-    Dial(CheckId, Duration),
-    HangUp(CheckId),
-    Answer(Ticket, Answer),
+    Probe(CheckId, Duration),
+    CancelProbe(CheckId),
+    Reply(RequestId, Reply),
     /// With no group, to lameduck's own.
     GiveTerminal(Option<Pgid>),
     /// To the shell job that lameduck is part of. SIGINT goes as a typed Ctrl-C.
@@ -38,23 +38,23 @@ pub enum Action {
     },
     /// By way of this group, since a group's founder cannot.
     LeaveSession(Pgid),
-    Tell(Note),
-    Exit(Ending),
+    Log(LogEvent),
+    Exit(RunResult),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Start {
-    pub owner: Owner,
+    pub unit: Unit,
     /// It is to have the terminal, if that is lameduck's to give.
     pub wants_terminal: bool,
     /// For the post-stop hook.
     pub exit_code: Option<u8>,
 }
 
-impl From<Owner> for Start {
-    fn from(owner: Owner) -> Self {
+impl From<Unit> for Start {
+    fn from(unit: Unit) -> Self {
         Self {
-            owner,
+            unit,
             wants_terminal: false,
             exit_code: None,
         }
@@ -107,8 +107,8 @@ impl Actions {
         self.send(target, Signal::CONT);
     }
 
-    pub fn tell(&mut self, note: Note) {
-        self.push(Action::Tell(note));
+    pub fn tell(&mut self, note: LogEvent) {
+        self.push(Action::Log(note));
     }
 
     /// `pid` has been reaped and is free for reuse, so nothing that is still queued may name it.

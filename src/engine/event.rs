@@ -1,7 +1,7 @@
 //! What goes into the lifecycle.
 
-use crate::config::budget::Step;
-use crate::config::{CheckId, Errand, ServiceId};
+use crate::config::budget::Stage;
+use crate::config::{CheckId, ControlRequest, ServiceId};
 use crate::types::process::{ExitStatus, Pgid, Pid, Process, SigInfo, Snapshot, Tag};
 use crate::types::signal::Signal;
 use crate::types::socket::{Socket, SocketId, TcpInfo};
@@ -12,19 +12,19 @@ pub type Time = Duration;
 
 /// Something that lameduck runs, and with it all that descends from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Owner {
+pub enum Unit {
     Service(ServiceId),
     Hook(Hook),
     Check(CheckId),
 }
 
-impl Owner {
+impl Unit {
     pub fn tag(self) -> Tag {
         Tag(match self {
             Self::Hook(Hook::PreStop) => 0,
             Self::Hook(Hook::PostStop) => 1,
             Self::Service(id) => 2 + 3 * id as u32,
-            Self::Check(id) => 3 + 3 * id.service as u32 + id.purpose as u32,
+            Self::Check(id) => 3 + 3 * id.service as u32 + id.kind as u32,
         })
     }
 }
@@ -36,24 +36,24 @@ pub enum Hook {
 }
 
 impl Hook {
-    pub fn step(self) -> Step {
+    pub fn stage(self) -> Stage {
         match self {
-            Self::PreStop => Step::PreStopHook,
-            Self::PostStop => Step::PostStopHook,
+            Self::PreStop => Stage::PreStopHook,
+            Self::PostStop => Stage::PostStopHook,
         }
     }
 }
 
 /// Tells one client's errand from another's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ticket(pub u32);
+pub struct RequestId(pub u32);
 
 /// The result of one try of a check. `Err` says why it failed.
-pub type Verdict = Result<(), String>;
+pub type CheckResult = Result<(), String>;
 
 /// What holds for the whole run.
 #[derive(Clone, Copy, Debug)]
-pub struct Surroundings {
+pub struct Host {
     pub is_pid_1: bool,
     /// lameduck is PID 1 or a subreaper, so the last descendant to end is always its child.
     pub adopts_orphans: bool,
@@ -87,12 +87,12 @@ pub enum Event {
     },
     /// The answer to `Action::Start`: the child, or the exit code that stands for having none.
     Forked {
-        owner: Owner,
+        unit: Unit,
         child: Result<Pid, u8>,
         took_terminal: bool,
     },
     /// The child runs its program, or says why it cannot. This comes before its exit.
-    Started(Owner, Result<(), String>),
+    Started(Unit, Result<(), String>),
     Exited(Exit),
     /// The command has been suspended.
     Suspended {
@@ -111,10 +111,10 @@ pub enum Event {
     /// The answer to `Action::Scan`.
     Scanned(Snapshot),
     /// The answer, in its own time, to `Action::Dial`.
-    Dialled(CheckId, Verdict),
+    Probed(CheckId, CheckResult),
     /// The answer to `Action::Recheck`. There is no socket once it has gone.
     Rechecked(SocketId, Option<Socket>),
-    Errand(Ticket, Errand),
+    ControlRequest(RequestId, ControlRequest),
     /// A connection has ended, with this as its last state.
     Closed(TcpInfo),
     /// A notification, from this child of lameduck's or from below it. Without `/proc`, from this

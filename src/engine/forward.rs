@@ -1,10 +1,10 @@
 //! Who gets a signal that is no stop request, and when it turns out to be one after all.
 
 use super::action::{Actions, Depth};
-use super::event::{Owner, Time};
-use super::stop::escalation::{Family, Member, View};
-use super::tracking::Descendants;
-use crate::config::{Plan, Reach, ServiceId};
+use super::event::{Time, Unit};
+use super::stop::escalation::{Node, ProcessTree, UnitView};
+use super::tracking::ProcessTracker;
+use crate::config::{Config, ServiceId, Strategy};
 use crate::types::process::{Coverage, Sender, SigInfo, Target};
 use crate::types::signal::Signal;
 use std::ops::Range;
@@ -52,32 +52,32 @@ impl Passing {
     }
 
     /// What a terminal sends is meant for the whole group, as it would be without lameduck.
-    fn is_selective(&self, plan: &Plan) -> bool {
+    fn is_selective(&self, config: &Config) -> bool {
         let is_for_server =
             OF_SERVERS.contains(&self.signal) && self.received.sender != Sender::Kernel;
-        plan.reach == Reach::ByRule && (is_for_server || self.is_resize())
+        config.strategy == Strategy::Rules && (is_for_server || self.is_resize())
     }
 }
 
 #[derive(Debug)]
 pub struct Forwarding<'p> {
-    plan: &'p Plan,
+    config: &'p Config,
     /// Those whose targets only a scan can tell, and any that came after them.
     awaiting_scan: Vec<Passing>,
 }
 
 impl<'p> Forwarding<'p> {
-    pub fn new(plan: &'p Plan) -> Self {
+    pub fn new(config: &'p Config) -> Self {
         let awaiting_scan = Vec::new();
         Self {
-            plan,
+            config,
             awaiting_scan,
         }
     }
 
     /// The command, or with no command every service.
     fn receivers(&self, passing: &Passing) -> Range<ServiceId> {
-        let usual = self.plan.command().unwrap_or(0)..self.plan.services.len();
+        let usual = self.config.command().unwrap_or(0)..self.config.services.len();
         passing.to.clone().unwrap_or(usual)
     }
 
@@ -88,19 +88,19 @@ impl<'p> Forwarding<'p> {
         Some((ids, Depth::Signals))
     }
 
-    pub fn forward(&mut self, passing: Passing, descendants: &Descendants, actions: &mut Actions) {
-        let root = |id: ServiceId| descendants.owners().root(Owner::Service(id));
+    pub fn forward(&mut self, passing: Passing, tracker: &ProcessTracker, actions: &mut Actions) {
+        let root = |id: ServiceId| tracker.units().root(Unit::Service(id));
         let has_only_leftovers =
-            |id: ServiceId| root(id).is_none() && descendants.is_watching(Owner::Service(id));
+            |id: ServiceId| root(id).is_none() && tracker.is_watching(Unit::Service(id));
         let needs_scan = passing.may_be_request
-            || passing.is_selective(self.plan)
-            || self.plan.command().is_some_and(has_only_leftovers);
+            || passing.is_selective(self.config)
+            || self.config.command().is_some_and(has_only_leftovers);
         if needs_scan || !self.awaiting_scan.is_empty() {
             return self.awaiting_scan.push(passing);
         }
         for root in self.receivers(&passing).filter_map(root) {
-            match self.plan.reach {
-                Reach::SingleChild => actions.send(Target::Process(root), passing.signal),
+            match self.config.strategy {
+                Strategy::SingleChild => actions.send(Target::Process(root), passing.signal),
                 _ => actions.send(Target::Leader(root), passing.signal),
             }
         }
@@ -109,19 +109,21 @@ impl<'p> Forwarding<'p> {
     /// Returns the signals that are stop requests.
     pub fn on_scan<'v>(
         &mut self,
-        view: &dyn Fn(ServiceId) -> View<'v>,
+        view: &dyn Fn(ServiceId) -> UnitView<'v>,
         actions: &mut Actions,
     ) -> Vec<Passing> {
         let mut requests = std::mem::take(&mut self.awaiting_scan);
         requests.retain(|passing| {
-            let views: Vec<View<'_>> = self.receivers(passing).map(view).collect();
-            let families: Vec<Family<'_>> =
-                views.iter().map(|it| Family::new(it.members)).collect();
+            let views: Vec<UnitView<'_>> = self.receivers(passing).map(view).collect();
+            let families: Vec<ProcessTree<'_>> = views
+                .iter()
+                .map(|it| ProcessTree::new(it.members))
+                .collect();
             let seen = || views.iter().zip(&families);
             let is_request = passing.may_be_request
-                && seen().any(|(view, family)| is_stopped_by(passing.signal, *view, family));
-            for (view, family) in seen().filter(|_| !is_request) {
-                let targets = self.targets(passing, *view, family).into_iter();
+                && seen().any(|(view, tree)| is_stopped_by(passing.signal, *view, tree));
+            for (view, tree) in seen().filter(|_| !is_request) {
+                let targets = self.targets(passing, *view, tree).into_iter();
                 targets.for_each(|target| actions.send(target, passing.signal));
             }
             is_request
@@ -129,13 +131,18 @@ impl<'p> Forwarding<'p> {
         requests
     }
 
-    fn targets(&self, passing: &Passing, view: View<'_>, family: &Family<'_>) -> Vec<Target> {
+    fn targets(
+        &self,
+        passing: &Passing,
+        view: UnitView<'_>,
+        tree: &ProcessTree<'_>,
+    ) -> Vec<Target> {
         let (is_alone, is_selective) = (
-            self.plan.reach == Reach::SingleChild,
-            passing.is_selective(self.plan),
+            self.config.strategy == Strategy::SingleChild,
+            passing.is_selective(self.config),
         );
         let is_unknown = view.table.coverage != Coverage::Complete
-            || family
+            || tree
                 .members()
                 .iter()
                 .any(|it| it.process.details.caught.is_none());
@@ -146,7 +153,7 @@ impl<'p> Forwarding<'p> {
                 return vec![Target::Process(root)];
             }
             Some(root) => groups.push((root.as_pgid(), Target::Leader(root))),
-            None if self.plan.command().is_none() || passing.to.is_some() => {}
+            None if self.config.command().is_none() || passing.to.is_some() => {}
             None if view.table.coverage == Coverage::NoProc => {
                 groups.extend(view.handles.group.map(|it| (it, Target::Group(it))))
             }
@@ -165,12 +172,12 @@ impl<'p> Forwarding<'p> {
         }
         let mut targets = Vec::new();
         for (group, whole) in groups {
-            let is_in_it = |it: &&Member<'_>| {
+            let is_in_it = |it: &&Node<'_>| {
                 it.process.group == group || Some(it.process.pid) == view.handles.root
             };
-            let members = || family.members().iter().filter(is_in_it);
+            let members = || tree.members().iter().filter(is_in_it);
             let is_handled = members().any(|member| member.handles(passing.signal));
-            let is_spared = |member: &Member<'_>| match passing.is_resize() {
+            let is_spared = |member: &Node<'_>| match passing.is_resize() {
                 true => member.own_signal() == Some(passing.signal),
                 false => is_handled && !member.handles(passing.signal),
             };
@@ -189,21 +196,19 @@ impl<'p> Forwarding<'p> {
 
 /// Whether `signal` is how a known program among these is stopped. One that another program
 /// runs is that program's business, and so is everything beside a root with its own use for it.
-fn is_stopped_by(signal: Signal, view: View<'_>, family: &Family<'_>) -> bool {
-    let is_its_own = |member: &Member<'_>| member.own_signal() == Some(signal);
-    let keeps_it = |it: &Member<'_>| !it.is_wrapper() && it.handles(signal) && !is_its_own(it);
+fn is_stopped_by(signal: Signal, view: UnitView<'_>, tree: &ProcessTree<'_>) -> bool {
+    let is_its_own = |member: &Node<'_>| member.own_signal() == Some(signal);
+    let keeps_it = |it: &Node<'_>| !it.is_wrapper() && it.handles(signal) && !is_its_own(it);
     let mut is_hidden: Vec<bool> = Vec::new();
-    for member in family.members() {
+    for member in tree.members() {
         if keeps_it(member) && view.handles.root == Some(member.process.pid) {
             return false;
         }
         let hides = |parent: usize| {
-            is_hidden[parent]
-                || (!family[parent].is_wrapper() && family[parent].handles(Signal::TERM))
+            is_hidden[parent] || (!tree[parent].is_wrapper() && tree[parent].handles(Signal::TERM))
         };
         is_hidden.push(member.parent.is_some_and(hides));
     }
-    family
-        .places()
-        .any(|place| !is_hidden[place] && is_its_own(&family[place]))
+    tree.places()
+        .any(|place| !is_hidden[place] && is_its_own(&tree[place]))
 }

@@ -1,18 +1,18 @@
 //! What the lifecycle has to say, for the log and the report.
 
-use super::event::{Hook, Owner};
-use super::exit::code::{Cause, End, Manner, Work};
+use super::event::{Hook, Unit};
+use super::exit::code::{Cause, Manner, ProcessExit, Work};
 use super::service::state::{Fate, May};
 use super::stop::decision::Decision;
-use crate::config::budget::Step;
+use crate::config::budget::Stage;
 use crate::config::{CheckId, ServiceId};
 use crate::types::process::{ExitStatus, Pid, Process};
 use crate::types::signal::Signal;
 use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Note {
-    Started(Owner, Pid),
+pub enum LogEvent {
+    Started(Unit, Pid),
     CannotRun(String),
     Running,
     NeverPassed(CheckId, String),
@@ -25,18 +25,18 @@ pub enum Note {
     GaveUpOn(ServiceId, Cause),
     Restarting(ServiceId),
     MissedStart(ServiceId),
-    StepBegan(Step, Option<Duration>),
+    StageBegan(Stage, Option<Duration>),
     /// The first signal of a service's stop goes out.
     Asked(ServiceId, Signal, Option<Duration>),
     /// The rule's reason for asking a process or passing it over, and the signal that it would
     /// get if it were nothing special.
-    Decided(Named, Decision, Signal),
+    Decided(ProcessInfo, Decision, Signal),
     /// Orphans of no known owner, and the service that they will be stopped with.
-    Strays(ServiceId, Names),
-    LastCall(Names),
-    Killed(Owner, Names),
+    Strays(ServiceId, ProcessList),
+    LastCall(ProcessList),
+    Killed(Unit, ProcessList),
     /// SIGKILL has not ended these, and lameduck waits no longer.
-    Abandoned(Names),
+    Abandoned(ProcessList),
     ServiceEnded {
         id: ServiceId,
         status: ExitStatus,
@@ -64,12 +64,12 @@ pub enum Note {
     DrainRanOut(Option<(usize, usize)>),
 }
 
-impl Note {
+impl LogEvent {
     /// Of a service's root. There is an `end` if it was being stopped.
     pub(super) fn of_exit(
         id: ServiceId,
         status: ExitStatus,
-        end: Option<End>,
+        end: Option<ProcessExit>,
         (fate, may): (Fate, May),
     ) -> Self {
         match end.map(|end| (end.work, end.manner)) {
@@ -90,19 +90,19 @@ impl Note {
 
 /// The first few of some processes, and how many there were.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Names {
-    pub first: Vec<Named>,
+pub struct ProcessList {
+    pub first: Vec<ProcessInfo>,
     pub count: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Named {
+pub struct ProcessInfo {
     pub pid: Pid,
     pub name: String,
     pub state: char,
 }
 
-impl From<&Process> for Named {
+impl From<&Process> for ProcessInfo {
     fn from(process: &Process) -> Self {
         Self {
             pid: process.pid,
@@ -112,7 +112,7 @@ impl From<&Process> for Named {
     }
 }
 
-impl Names {
+impl ProcessList {
     const MOST: usize = 10;
 
     pub fn add(&mut self, process: &Process) {

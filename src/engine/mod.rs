@@ -19,57 +19,57 @@ pub mod tracking;
 pub mod traffic;
 
 pub use action::{Action, Depth, Scan, Start};
-pub use control::reply::{Answer, Forecast, Overview};
-pub use event::{Event, Exit, Hook, Owner, Surroundings, Ticket, Time, Tty, Verdict};
-pub use exit::code::{Cause, Ending, Outcome};
-pub use log_event::{Named, Names, Note};
+pub use control::reply::{Forecast, Reply, Status};
+pub use event::{CheckResult, Event, Exit, Hook, Host, RequestId, Time, Tty, Unit};
+pub use exit::code::{Cause, Outcome, RunResult};
+pub use log_event::{LogEvent, ProcessInfo, ProcessList};
 pub use service::health::verdict;
 pub use service::set::Readiness;
 pub use service::state::Condition;
 pub use stop::decision::{Decision, Exemption, Why};
-pub use tracking::Descendants;
+pub use tracking::ProcessTracker;
 
-use crate::config::{Errand, Plan, ServiceId};
+use crate::config::{Config, ControlRequest, ServiceId};
 use crate::types::process::{ExitStatus, Pid, SigInfo, Snapshot};
 use crate::types::signal::Signal;
 use action::Actions;
-use control::{Chore, Errands};
+use control::{ControlOp, ControlRequests};
 use exit::code::{Circumstances, Origin};
 use forward::{Forwarding, Passing};
 use service::notify::Notifier;
 use service::state::Recall;
-use service::{Means, Workload};
+use service::{Means, ServiceManager};
 use shutdown::sequence::{Call, Sequence};
-use shutdown::trigger::{Effect, Requests};
-use stop::Stops;
+use shutdown::trigger::{Effect, ShutdownTrigger};
+use stop::StopManager;
 use terminal::Terminal;
 
 #[derive(Debug)]
-pub struct Lifecycle<'p> {
-    plan: &'p Plan,
-    requests: Requests,
+pub struct Engine<'p> {
+    config: &'p Config,
+    requests: ShutdownTrigger,
     forwarding: Forwarding<'p>,
     terminal: Terminal,
-    errands: Errands<'p>,
+    errands: ControlRequests<'p>,
     notifier: Notifier<'p>,
-    workload: Workload<'p>,
+    workload: ServiceManager<'p>,
     sequence: Sequence<'p>,
-    stops: Stops<'p>,
+    stops: StopManager<'p>,
     actions: Actions,
 }
 
-impl<'p> Lifecycle<'p> {
-    pub fn new(plan: &'p Plan, surroundings: Surroundings) -> Self {
+impl<'p> Engine<'p> {
+    pub fn new(config: &'p Config, host: Host) -> Self {
         Self {
-            plan,
-            requests: Requests::default(),
-            forwarding: Forwarding::new(plan),
-            terminal: Terminal::new(plan.terminal, surroundings),
-            errands: Errands::new(plan),
-            notifier: Notifier::new(plan),
-            workload: Workload::new(plan, surroundings.most_at_once),
-            sequence: Sequence::new(plan),
-            stops: Stops::new(plan, surroundings.adopts_orphans),
+            config,
+            requests: ShutdownTrigger::default(),
+            forwarding: Forwarding::new(config),
+            terminal: Terminal::new(config.terminal, host),
+            errands: ControlRequests::new(config),
+            notifier: Notifier::new(config),
+            workload: ServiceManager::new(config, host.most_at_once),
+            sequence: Sequence::new(config),
+            stops: StopManager::new(config, host.adopts_orphans),
             actions: Actions::default(),
         }
     }
@@ -93,11 +93,11 @@ impl<'p> Lifecycle<'p> {
                 tty,
             } => self.on_signal(received, tty, came_at, now),
             Event::Forked {
-                owner,
+                unit,
                 child,
                 took_terminal,
-            } => self.on_forked(owner, child, took_terminal, now),
-            Event::Started(owner, result) => self.workload.on_started(owner, result, by),
+            } => self.on_forked(unit, child, took_terminal, now),
+            Event::Started(unit, result) => self.workload.on_started(unit, result, by),
             Event::Exited(exit) => self.on_exit(&exit, now),
             Event::Suspended {
                 signal,
@@ -110,15 +110,15 @@ impl<'p> Lifecycle<'p> {
                 }
             }
             Event::LeftSession => terminal.resume(actions),
-            Event::GroupEmptied(group) => stops.descendants_mut().on_group_emptied(group),
-            Event::Childless => stops.descendants_mut().on_childless(),
+            Event::GroupEmptied(group) => stops.tracker_mut().on_group_emptied(group),
+            Event::Childless => stops.tracker_mut().on_childless(),
             Event::Scanned(table) => self.on_scan(&table, now),
-            Event::Dialled(id, verdict) => self.workload.on_verdict(id, verdict, by),
+            Event::Probed(id, verdict) => self.workload.on_verdict(id, verdict, by),
             Event::Rechecked(key, socket) => stops.on_rechecked(key, socket.as_ref()),
-            Event::Errand(ticket, errand) => self.on_errand(ticket, errand, now),
+            Event::ControlRequest(request_id, errand) => self.on_errand(request_id, errand, now),
             Event::Closed(tcp_info) => stops.cuts().on_closed(tcp_info),
             Event::Notified(sender, message) => {
-                if let Some(Owner::Service(id)) = by.stops.descendants().owner_of(&sender)
+                if let Some(Unit::Service(id)) = by.stops.tracker().owner_of(&sender)
                     && let Some(is_healthy) = self.notifier.on_message(id, &message, by.actions)
                 {
                     self.workload.on_health(id, is_healthy, by);
@@ -132,7 +132,7 @@ impl<'p> Lifecycle<'p> {
         while self.actions.is_empty() && !self.sequence.has_ended() && self.advance(now) {}
         let action = self.actions.pop();
         if action.is_none() {
-            self.stops.descendants_mut().on_idle();
+            self.stops.tracker_mut().on_idle();
         }
         Some(self.terminal.on_action(action?))
     }
@@ -161,21 +161,21 @@ impl<'p> Lifecycle<'p> {
         self.stops.deadlines(outcome)
     }
 
-    pub fn descendants(&self) -> &Descendants {
-        self.stops.descendants()
+    pub fn tracker(&self) -> &ProcessTracker {
+        self.stops.tracker()
     }
 
     /// The command's pid while it runs.
     pub fn command_pid(&self) -> Option<Pid> {
-        let command = Owner::Service(self.plan.command()?);
-        self.descendants().owners().root(command)
+        let command = Unit::Service(self.config.command()?);
+        self.tracker().units().root(command)
     }
 
     pub fn has_lent_terminal(&self) -> bool {
         self.terminal.is_lent()
     }
 
-    fn workload(&mut self, now: Time) -> (&mut Workload<'p>, Means<'_, 'p>) {
+    fn workload(&mut self, now: Time) -> (&mut ServiceManager<'p>, Means<'_, 'p>) {
         let (stops, actions) = (&mut self.stops, &mut self.actions);
         (
             &mut self.workload,
@@ -188,12 +188,12 @@ impl<'p> Lifecycle<'p> {
     }
 
     fn on_signal(&mut self, received: SigInfo, tty: Option<Tty>, came_at: Time, now: Time) {
-        let (plan, is_stopping) = (self.plan, self.is_stopping());
+        let (config, is_stopping) = (self.config, self.is_stopping());
         let is_live = self.terminal.on_signal(received, tty, &mut self.actions);
-        let Some(signal) = plan.rewrite(received.signal).filter(|_| is_live) else {
+        let Some(signal) = config.rewrite(received.signal).filter(|_| is_live) else {
             return;
         };
-        if plan.stop_on.contains(received.signal) {
+        if config.stop_on.contains(received.signal) {
             return self.on_request(received, came_at, now);
         }
         self.terminal.on_heard(received);
@@ -201,7 +201,7 @@ impl<'p> Lifecycle<'p> {
             received,
             signal,
             came_at,
-            may_be_request: shutdown::trigger::may_be_request(plan, received, tty),
+            may_be_request: shutdown::trigger::may_be_request(config, received, tty),
             to: None,
         });
         if (self.terminal).after_forwarding(tty, is_stopping, &mut self.actions) {
@@ -210,12 +210,12 @@ impl<'p> Lifecycle<'p> {
     }
 
     fn on_request(&mut self, received: SigInfo, came_at: Time, now: Time) {
-        match (self.requests).on_request(self.plan, received, (came_at, now), &mut self.actions) {
+        match (self.requests).on_request(self.config, received, (came_at, now), &mut self.actions) {
             Effect::Stop(request) => {
                 self.terminal.on_heard(received);
                 self.stops.on_request(request);
                 let (workload, by) = &mut self.workload(now);
-                let origin = Origin::of(Cause::Request, None, request.signal.exit_code());
+                let origin = Origin::of(Cause::Signal, None, request.signal.exit_code());
                 workload.begin_stop(origin, by);
             }
             Effect::Force => self.kill_everything(now),
@@ -224,25 +224,25 @@ impl<'p> Lifecycle<'p> {
     }
 
     fn forward(&mut self, passing: Passing) {
-        (self.forwarding).forward(passing, self.stops.descendants(), &mut self.actions);
+        (self.forwarding).forward(passing, self.stops.tracker(), &mut self.actions);
     }
 
-    fn on_forked(&mut self, owner: Owner, child: Result<Pid, u8>, took_terminal: bool, now: Time) {
+    fn on_forked(&mut self, unit: Unit, child: Result<Pid, u8>, took_terminal: bool, now: Time) {
         if let Ok(pid) = child {
-            self.stops.descendants_mut().on_forked(owner, pid);
+            self.stops.tracker_mut().on_forked(unit, pid);
         }
         let hooks = self.sequence.hooks();
-        match (owner, child.map_err(ExitStatus::Exited)) {
-            (Owner::Service(id), Ok(pid)) if self.plan.command() == Some(id) => {
+        match (unit, child.map_err(ExitStatus::Exited)) {
+            (Unit::Service(id), Ok(pid)) if self.config.command() == Some(id) => {
                 self.terminal.on_command_forked(pid, took_terminal);
             }
-            (Owner::Service(id), Err(status)) => {
+            (Unit::Service(id), Err(status)) => {
                 let (workload, by) = &mut self.workload(now);
                 workload.on_exit(id, status, None, by);
             }
-            (Owner::Hook(hook), Ok(pid)) => hooks.on_forked(hook, pid, now),
-            (Owner::Hook(hook), Err(status)) => hooks.fail(hook, Some(status), &mut self.actions),
-            (Owner::Service(_) | Owner::Check(_), _) => {}
+            (Unit::Hook(hook), Ok(pid)) => hooks.on_forked(hook, pid, now),
+            (Unit::Hook(hook), Err(status)) => hooks.fail(hook, Some(status), &mut self.actions),
+            (Unit::Service(_) | Unit::Check(_), _) => {}
         }
     }
 
@@ -253,23 +253,28 @@ impl<'p> Lifecycle<'p> {
             (self.terminal).on_command_exit(status, exit.tty, &mut self.actions);
         }
         (self.sequence.hooks()).on_exit(pid, status, &mut self.actions);
-        let reaped = (self.stops.descendants_mut()).on_reaped(&exit.process, status);
-        if self.plan.warn_on_reap && !reaped.is_root {
-            self.actions.tell(Note::OrphanReaped(pid, status));
+        let reaped = (self.stops.tracker_mut()).on_reaped(&exit.process, status);
+        if self.config.warn_on_reap && !reaped.is_root {
+            self.actions.tell(LogEvent::OrphanReaped(pid, status));
         }
         let (workload, by) = &mut self.workload(now);
         workload.on_reaped(reaped, status, by);
     }
 
-    fn on_errand(&mut self, ticket: Ticket, errand: Errand, now: Time) {
+    fn on_errand(&mut self, request_id: RequestId, errand: ControlRequest, now: Time) {
         let (services, is_stopping) = (self.workload.services(), self.is_stopping());
-        match (self.errands).take((ticket, errand), services, is_stopping, &mut self.actions) {
-            Some(Chore::Restart(ids)) => ids.for_each(|id| {
+        match (self.errands).take(
+            (request_id, errand),
+            services,
+            is_stopping,
+            &mut self.actions,
+        ) {
+            Some(ControlOp::Restart(ids)) => ids.for_each(|id| {
                 let (workload, by) = &mut self.workload(now);
-                by.actions.tell(Note::Restarting(id));
+                by.actions.tell(LogEvent::Restarting(id));
                 workload.recall(id, Recall::Ordered, by);
             }),
-            Some(Chore::Signal(ids, signal)) => self.forward(Passing {
+            Some(ControlOp::Signal(ids, signal)) => self.forward(Passing {
                 to: Some(ids),
                 ..Passing::plain(signal)
             }),
@@ -279,8 +284,8 @@ impl<'p> Lifecycle<'p> {
 
     fn on_scan(&mut self, table: &Snapshot, now: Time) {
         let (stops, actions) = (&mut self.stops, &mut self.actions);
-        let shares = stops.descendants_mut().share_out(table, actions);
-        let view = |id: ServiceId| stops.descendants().view(&shares, Owner::Service(id));
+        let shares = stops.tracker_mut().share_out(table, actions);
+        let view = |id: ServiceId| stops.tracker().view(&shares, Unit::Service(id));
         let requests = self.forwarding.on_scan(&view, actions);
         (self.errands).on_scan(&shares, (&self.workload, stops), now, actions);
         if stops.finish_drains(&shares, self.workload.services(), now, actions) {
@@ -333,7 +338,7 @@ impl<'p> Lifecycle<'p> {
             Some(Call::Nothing) => {}
             Some(Call::StartHook(hook)) => {
                 let exit_code = (hook == Hook::PostStop).then(|| self.ending().code);
-                let start = Owner::Hook(hook).into();
+                let start = Unit::Hook(hook).into();
                 (self.actions).push(Action::Start(Start { exit_code, ..start }));
             }
             Some(Call::BeginDrain) => stops.begin_drain_step(now),
@@ -351,7 +356,7 @@ impl<'p> Lifecycle<'p> {
         true
     }
 
-    fn ending(&mut self) -> Ending {
+    fn ending(&mut self) -> RunResult {
         self.workload.ending(Circumstances {
             is_requested: self.requests.has_come(),
             is_forced: self.requests.is_forced(),

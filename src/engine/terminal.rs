@@ -5,7 +5,7 @@
 //! lends the terminal to the command, and mirrors the command's suspensions to the shell.
 
 use super::action::{Action, Actions};
-use super::event::{Surroundings, Tty};
+use super::event::{Host, Tty};
 use crate::config::TerminalUse;
 use crate::types::process::{ExitStatus, Pid, Sender, SigInfo, Target};
 use crate::types::signal::{Signal, SignalSet};
@@ -37,14 +37,14 @@ enum Suspension {
 }
 
 impl Terminal {
-    pub fn new(terminal_use: TerminalUse, surroundings: Surroundings) -> Self {
+    pub fn new(terminal_use: TerminalUse, host: Host) -> Self {
         Self {
-            is_pid_1: surroundings.is_pid_1,
+            is_pid_1: host.is_pid_1,
             command: None,
             is_lent: false,
             is_wanted: match terminal_use {
                 TerminalUse::FromTheStart => true,
-                TerminalUse::WhenInteractive => surroundings.is_interactive,
+                TerminalUse::WhenInteractive => host.is_interactive,
                 TerminalUse::WhenItAsks => false,
             },
             heard_suspension: None,

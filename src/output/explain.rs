@@ -1,8 +1,8 @@
 //! `--explain`: the start order, the stop's timeline to scale, and the platforms' settings.
 
 use crate::config::budget;
-use crate::config::budget::{MARGIN, Step};
-use crate::config::{Check, Phase, Plan, Service, ShutdownTimeout, Words};
+use crate::config::budget::{MARGIN, Stage};
+use crate::config::{Argv, Check, Config, Phase, Service, ShutdownTimeout};
 use crate::sys::program;
 use crate::types::signal::Signal;
 use crate::types::text::{Limit, printable, program_name};
@@ -13,24 +13,24 @@ use std::time::Duration;
 const BAR_WIDTH: u64 = 40;
 const FARGATE_LONGEST_SECONDS: u64 = 120;
 
-pub fn explain(plan: &Plan) -> String {
+pub fn explain(config: &Config) -> String {
     let mut text = String::new();
-    if plan.services[0].phase != Phase::Command {
-        start_order(plan, &mut text);
+    if config.services[0].phase != Phase::Command {
+        start_order(config, &mut text);
     }
-    let steps = budget::steps(plan);
-    timeline(plan, &steps, &mut text);
-    match plan.grace.or(budget::total(&steps)) {
+    let steps = budget::steps(config);
+    timeline(config, &steps, &mut text);
+    match config.grace.or(budget::total(&steps)) {
         Some(total) => platforms(total, &mut text),
         None => text += "\nA step has no limit, so no platform setting covers this stop.\n",
     }
-    missing_programs(plan, &mut text);
+    missing_programs(config, &mut text);
     text
 }
 
-fn missing_programs(plan: &Plan, text: &mut String) {
+fn missing_programs(config: &Config, text: &mut String) {
     let (inherited_path, mut heading) = (std::env::var_os("PATH"), "\nNot found here:\n\n");
-    let mut look_for = |words: &Words, service: Option<&Service>, user: &str| {
+    let mut look_for = |words: &Argv, service: Option<&Service>, user: &str| {
         let own_path = service.and_then(|it| it.env.iter().rfind(|variable| variable.0 == "PATH"));
         let search_path = own_path.map(|it| &*it.1).or(inherited_path.as_deref());
         let workdir = service
@@ -44,7 +44,7 @@ fn missing_programs(plan: &Plan, text: &mut String) {
             let _ = writeln!(text, "{}  {line}", std::mem::take(&mut heading));
         }
     };
-    for service in &plan.services {
+    for service in &config.services {
         look_for(&service.words, Some(service), &service.title());
         for check in service.checks() {
             if let Check::Exec(words) = check {
@@ -57,16 +57,16 @@ fn missing_programs(plan: &Plan, text: &mut String) {
         }
     }
     for (words, hook) in [
-        (&plan.pre_stop, "--pre-stop"),
-        (&plan.post_stop, "--post-stop"),
+        (&config.pre_stop, "--pre-stop"),
+        (&config.post_stop, "--post-stop"),
     ] {
         words.iter().for_each(|words| look_for(words, None, hook));
     }
 }
 
-fn start_order(plan: &Plan, text: &mut String) {
+fn start_order(config: &Config, text: &mut String) {
     *text += "Start, each phase once the one before is ready:\n\n";
-    for phase in plan.phases() {
+    for phase in config.phases() {
         let name = |service: &Service| {
             printable(&service.name) + if service.once { " (once)" } else { "" }
         };
@@ -81,8 +81,8 @@ fn start_order(plan: &Plan, text: &mut String) {
     text.push('\n');
 }
 
-fn timeline(plan: &Plan, steps: &[budget::StageLimit], text: &mut String) {
-    let requests: Vec<String> = plan
+fn timeline(config: &Config, steps: &[budget::StageLimit], text: &mut String) {
+    let requests: Vec<String> = config
         .stop_on
         .iter()
         .map(|signal| signal.to_string())
@@ -98,13 +98,13 @@ fn timeline(plan: &Plan, steps: &[budget::StageLimit], text: &mut String) {
             requests.join(" or ")
         ),
     };
-    let limited: Duration = steps.iter().filter_map(|step| step.1).sum();
-    let span = plan.grace.unwrap_or(limited + MARGIN).as_millis() as u64;
+    let limited: Duration = steps.iter().filter_map(|stage| stage.1).sum();
+    let span = config.grace.unwrap_or(limited + MARGIN).as_millis() as u64;
     let column = |time: Duration| (time.as_millis() as u64 * BAR_WIDTH + span / 2) / span;
     let mut elapsed = Duration::ZERO;
     let rows = steps
         .iter()
-        .map(|&(step, limit)| (step.title(), limit, '#', remark(plan, step)));
+        .map(|&(stage, limit)| (stage.title(), limit, '#', remark(config, stage)));
     for (title, limit, ink, remark) in
         rows.chain([("margin".into(), Some(MARGIN), '.', String::new())])
     {
@@ -127,12 +127,12 @@ fn timeline(plan: &Plan, steps: &[budget::StageLimit], text: &mut String) {
 }
 
 /// Who is sent what, for the steps that send the stop signal.
-fn remark(plan: &Plan, step: Step) -> String {
+fn remark(config: &Config, stage: Stage) -> String {
     let (mut remark, mut is_open) = (String::new(), false);
-    for service in plan
+    for service in config
         .services
         .iter()
-        .filter(|service| step == Step::Stop(service.phase))
+        .filter(|service| stage == Stage::Stop(service.phase))
     {
         let signal = service.stop_signal.as_ref().map(Signal::to_string);
         let _ = match (service.phase, signal) {

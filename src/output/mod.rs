@@ -8,8 +8,8 @@ pub mod reasons;
 pub mod report;
 pub mod status;
 
-use crate::config::Plan;
-use crate::engine::{Cause, Ending, Outcome};
+use crate::config::Config;
+use crate::engine::{Cause, Outcome, RunResult};
 use crate::types::text::{printable, shorten};
 
 /// An outcome's name in JSON.
@@ -25,7 +25,7 @@ fn outcome_name(outcome: Outcome) -> &'static str {
 
 fn cause_name(cause: Cause) -> &'static str {
     match cause {
-        Cause::Request => "request",
+        Cause::Signal => "request",
         Cause::Exited => "exited",
         Cause::StartTimeout => "start-timeout",
         Cause::LiveCheck => "live-check",
@@ -35,8 +35,8 @@ fn cause_name(cause: Cause) -> &'static str {
 }
 
 /// The service that ended the run or, after a request, whose trouble gave the exit code.
-fn service_name(plan: &Plan, ending: Ending) -> Option<String> {
-    let mut name = printable(plan.services[ending.service?].label());
+fn service_name(config: &Config, ending: RunResult) -> Option<String> {
+    let mut name = printable(config.services[ending.service?].label());
     shorten(&mut name, 64);
     Some(name)
 }

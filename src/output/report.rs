@@ -1,9 +1,9 @@
 //! `--report`: one JSON object, rewritten as each step begins.
 
 use super::{cause_name, json_line, outcome_name};
-use crate::config::budget::Step;
-use crate::config::{Phase, Plan};
-use crate::engine::{Ending, Names, Note, Owner, Time};
+use crate::config::budget::Stage;
+use crate::config::{Config, Phase};
+use crate::engine::{LogEvent, ProcessList, RunResult, Time, Unit};
 use crate::types::text::{printable, shorten};
 use serde::Serialize;
 use std::time::Duration;
@@ -58,13 +58,13 @@ pub struct Report {
     began: Option<Time>,
     elapsed: Duration,
     steps: Vec<TimedStep>,
-    killed: Names,
-    ending: Option<Ending>,
+    killed: ProcessList,
+    ending: Option<RunResult>,
     service: Option<String>,
     dropped: usize,
     is_of_request: bool,
     /// A phase whose turn has come. It is a step only once there is something in it to stop.
-    reached: Option<(Step, Time)>,
+    reached: Option<(Stage, Time)>,
 }
 
 impl Default for Report {
@@ -74,7 +74,7 @@ impl Default for Report {
             began: None,
             elapsed: Duration::ZERO,
             steps: Vec::new(),
-            killed: Names::default(),
+            killed: ProcessList::default(),
             ending: None,
             service: None,
             dropped: 0,
@@ -86,28 +86,31 @@ impl Default for Report {
 
 impl Report {
     /// Returns whether the report has changed.
-    pub fn record(&mut self, note: &Note, now: Time) -> bool {
+    pub fn record(&mut self, note: &LogEvent, now: Time) -> bool {
         match *note {
-            Note::Running => self.phase = "running",
-            Note::Requested(_) => {
+            LogEvent::Running => self.phase = "running",
+            LogEvent::Requested(_) => {
                 self.is_of_request = true;
                 self.began.get_or_insert(now);
             }
-            Note::StepBegan(step @ Step::Stop(_), _) => {
+            LogEvent::StageBegan(step @ Stage::Stop(_), _) => {
                 self.close_step(now);
                 self.reached = Some((step, now));
                 return false;
             }
-            Note::StepBegan(step, _) => self.begin_step(step, now),
-            Note::Asked(..) | Note::Draining(..) | Note::Decided(..) | Note::LastCall(_) => {
+            LogEvent::StageBegan(step, _) => self.begin_step(step, now),
+            LogEvent::Asked(..)
+            | LogEvent::Draining(..)
+            | LogEvent::Decided(..)
+            | LogEvent::LastCall(_) => {
                 return self.begin_reached();
             }
-            Note::Killed(Owner::Check(..), _) => return false,
-            Note::Killed(_, ref names) => {
+            LogEvent::Killed(Unit::Check(..), _) => return false,
+            LogEvent::Killed(_, ref names) => {
                 self.begin_reached();
                 self.killed.append(names);
             }
-            Note::HookFailed(..) | Note::HookCutShort | Note::DrainRanOut(_) => {
+            LogEvent::HookFailed(..) | LogEvent::HookCutShort | LogEvent::DrainRanOut(_) => {
                 self.steps
                     .iter_mut()
                     .rev()
@@ -131,8 +134,8 @@ impl Report {
     }
 
     /// `dropped` is how many bytes of prefixed output were given up on.
-    pub fn end(&mut self, plan: &Plan, ending: Ending, dropped: usize, now: Time) {
-        (self.service, self.dropped) = (super::service_name(plan, ending), dropped);
+    pub fn end(&mut self, config: &Config, ending: RunResult, dropped: usize, now: Time) {
+        (self.service, self.dropped) = (super::service_name(config, ending), dropped);
         self.close_step(now);
         self.phase = "done";
         self.ending = Some(ending);
@@ -145,16 +148,16 @@ impl Report {
         }
     }
 
-    fn begin_step(&mut self, step: Step, now: Time) {
+    fn begin_step(&mut self, step: Stage, now: Time) {
         self.close_step(now);
         self.reached = None;
         let (step, service_phase) = match step {
-            Step::PreStopHook => ("pre-stop-hook", None),
-            Step::PreStopDelay => ("pre-stop-delay", None),
-            Step::Drain => ("drain", None),
-            Step::Stop(Phase::Command) => ("stop-signal", None),
-            Step::Stop(Phase::Numbered(phase)) => ("stop-services", Some(phase)),
-            Step::PostStopHook => ("post-stop-hook", None),
+            Stage::PreStopHook => ("pre-stop-hook", None),
+            Stage::PreStopDelay => ("pre-stop-delay", None),
+            Stage::Drain => ("drain", None),
+            Stage::Stop(Phase::Command) => ("stop-signal", None),
+            Stage::Stop(Phase::Numbered(phase)) => ("stop-services", Some(phase)),
+            Stage::PostStopHook => ("post-stop-hook", None),
         };
         self.phase = step;
         let is_full = self.steps.len() >= MOST_STEPS && service_phase.is_some();
@@ -217,7 +220,7 @@ impl Report {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::Named;
+    use crate::engine::ProcessInfo;
     use crate::types::process::Pid;
 
     #[test]
@@ -225,24 +228,27 @@ mod tests {
         let mut report = Report::default();
         let year = Duration::from_secs(365 * 86_400);
         let name = "\\".repeat(64);
-        let process = Named {
+        let process = ProcessInfo {
             pid: Pid(i32::MAX),
             name,
             state: 'D',
         };
-        let names = Names {
+        let names = ProcessList {
             first: vec![process; 10],
             count: 4_000_000,
         };
         for index in 0..1000 {
-            let step = Step::Stop(Phase::Numbered(i64::MIN + 1000 - i64::from(index)));
-            report.record(&Note::StepBegan(step, None), year * index);
+            let step = Stage::Stop(Phase::Numbered(i64::MIN + 1000 - i64::from(index)));
+            report.record(&LogEvent::StageBegan(step, None), year * index);
             report.record(
-                &Note::Killed(Owner::Service(0), names.clone()),
+                &LogEvent::Killed(Unit::Service(0), names.clone()),
                 year * index,
             );
         }
-        report.record(&Note::StepBegan(Step::PostStopHook, None), year * 1000);
+        report.record(
+            &LogEvent::StageBegan(Stage::PostStopHook, None),
+            year * 1000,
+        );
         let json = report.to_json(&"\u{1}é".repeat(4000));
         assert!(json.len() < 4095, "{} bytes", json.len());
         assert!(json.contains(r#""phase":"post-stop-hook""#));

@@ -2,8 +2,8 @@
 
 use super::json_line;
 use super::reasons::{reason, reason_with_program};
-use crate::config::{Phase, Plan, Service, ServiceId};
-use crate::engine::{Answer, Condition, Decision, Forecast, Overview, Why};
+use crate::config::{Config, Phase, Service, ServiceId};
+use crate::engine::{Condition, Decision, Forecast, Reply, Status, Why};
 use crate::types::text::{Limit, printable};
 use serde::Serialize;
 use std::fmt::Write;
@@ -11,24 +11,25 @@ use std::ops::Range;
 use std::time::Duration;
 
 /// What the client is to print, or its error.
-pub fn words(plan: &Plan, answer: &Answer) -> Result<String, String> {
+pub fn words(config: &Config, answer: &Reply) -> Result<String, String> {
     let each = |ids: &Range<ServiceId>, done: &str| {
         let line = |service: &Service| printable(&format!("{done} {}", service.title())) + "\n";
-        plan.services[ids.clone()].iter().map(line).collect()
+        config.services[ids.clone()].iter().map(line).collect()
     };
     match answer {
-        Answer::Status {
+        Reply::Status {
             status,
             as_json: true,
-        } => Ok(json(plan, status) + "\n"),
-        Answer::Status { status, .. } => Ok(text(plan, status)),
-        Answer::Restarted(ids) => Ok(each(ids, "restarted")),
-        Answer::Signalled(ids, signal) => Ok(each(ids, &format!("sent {signal} to"))),
-        Answer::Refused(id, why) => {
-            Err(printable(&format!("{} {why}", plan.services[*id].title())))
-        }
-        Answer::Unknown(name) => {
-            let names: Vec<&str> = plan.services.iter().map(Service::label).collect();
+        } => Ok(json(config, status) + "\n"),
+        Reply::Status { status, .. } => Ok(text(config, status)),
+        Reply::Restarted(ids) => Ok(each(ids, "restarted")),
+        Reply::Signalled(ids, signal) => Ok(each(ids, &format!("sent {signal} to"))),
+        Reply::Refused(id, why) => Err(printable(&format!(
+            "{} {why}",
+            config.services[*id].title()
+        ))),
+        Reply::Unknown(name) => {
+            let names: Vec<&str> = config.services.iter().map(Service::label).collect();
             Err(printable(&format!(
                 "no service is named \"{name}\"; there are: {}",
                 names.join(", ")
@@ -68,7 +69,7 @@ fn whole_seconds(time: Duration) -> Limit {
     Limit(Some(Duration::from_secs(time.as_secs())))
 }
 
-fn text(plan: &Plan, status: &Overview) -> String {
+fn text(config: &Config, status: &Status) -> String {
     let label = |it: &Forecast| {
         let ports: String = it.ports.iter().map(|port| format!(" :{port}")).collect();
         format!(
@@ -95,7 +96,7 @@ fn text(plan: &Plan, status: &Overview) -> String {
             "PROCESS", "AT A STOP"
         );
     }
-    for (service, (condition, forecasts)) in plan.services.iter().zip(&status.services) {
+    for (service, (condition, forecasts)) in config.services.iter().zip(&status.services) {
         let _ = writeln!(text, "\n{}", heading(service, condition));
         for forecast in forecasts {
             let fate = match when(forecast.decision) {
@@ -159,9 +160,9 @@ struct JsonProcess<'a> {
     why: String,
 }
 
-fn json(plan: &Plan, status: &Overview) -> String {
+fn json(config: &Config, status: &Status) -> String {
     let mut services = Vec::new();
-    for (service, (condition, forecasts)) in plan.services.iter().zip(&status.services) {
+    for (service, (condition, forecasts)) in config.services.iter().zip(&status.services) {
         let processes = forecasts.iter().map(|forecast| JsonProcess {
             pid: forecast.process.pid.0,
             parent: forecast.parent.0,

@@ -1,6 +1,6 @@
 //! Sharing out the descriptors, so that nothing can take those that a stop needs.
 
-use crate::config::Plan;
+use crate::config::Config;
 use crate::sys::descriptors;
 
 /// The standard streams, the signals, and one for each option that keeps something open.
@@ -20,9 +20,9 @@ pub struct FdBudget {
 }
 
 impl FdBudget {
-    pub fn of(plan: &Plan) -> Result<Self, String> {
+    pub fn of(config: &Config) -> Result<Self, String> {
         // A start needs both ends for a moment.
-        let prefixed = plan.services.iter().filter(|it| it.is_prefixed).count();
+        let prefixed = config.services.iter().filter(|it| it.is_prefixed).count();
         let pipes = 2 * (prefixed + prefixed.min(1));
         let inherited_limit = (pipes > 0).then(descriptors::limit);
         inherited_limit

@@ -3,12 +3,12 @@
 use super::outputs::Outputs;
 use super::prefixer::Prefixer;
 use crate::config::budget::READER_WAIT;
-use crate::engine::{Ending, Time};
+use crate::engine::{RunResult, Time};
 use crate::output::backlog;
 use crate::sys::folder::StartFolder;
 
 pub struct FinalFlush {
-    ending: Ending,
+    ending: RunResult,
     ended_at: Time,
     /// When the grace is as good as used up.
     latest: Time,
@@ -27,7 +27,7 @@ enum State {
 
 impl FinalFlush {
     /// `deadline` is that of the stop, if there is one to keep.
-    pub fn new(ending: Ending, (deadline, latest): (Time, Time), now: Time) -> Self {
+    pub fn new(ending: RunResult, (deadline, latest): (Time, Time), now: Time) -> Self {
         let state = State::Draining {
             until: deadline.min(latest),
         };
@@ -53,7 +53,7 @@ impl FinalFlush {
         outputs: &mut Outputs<'_>,
         folder: &StartFolder,
         now: Time,
-    ) -> Result<Ending, Time> {
+    ) -> Result<RunResult, Time> {
         if let State::Draining { until } = self.state {
             prefixer.drain();
             if !prefixer.is_done() && now < until {

@@ -1,11 +1,11 @@
 //! `--probe`: one check, for a HEALTHCHECK.
 
-use super::health::Dial;
-use super::scanner::Tree;
+use super::health::Probe;
+use super::scanner::Scanner;
 use super::signal_sender::SignalSender;
-use crate::config::{Check, Words};
-use crate::engine as lifecycle;
-use crate::engine::Verdict;
+use crate::config::{Argv, Check};
+use crate::engine;
+use crate::engine::CheckResult;
 use crate::sys::children;
 use crate::sys::children::Change;
 use crate::sys::folder::StartFolder;
@@ -22,7 +22,7 @@ use std::time::{Duration, Instant};
 
 const LIMIT: Duration = Duration::from_secs(5);
 
-pub fn probe(check: &Check) -> Verdict {
+pub fn probe(check: &Check) -> CheckResult {
     let (began, mut signal_fd) = (
         Instant::now(),
         SignalFd::open(SignalSet::FULL).map_err(|it| reason(&it))?,
@@ -30,7 +30,7 @@ pub fn probe(check: &Check) -> Verdict {
     if let Check::Exec(words) = check {
         return run(words, &mut signal_fd, began);
     }
-    let mut dial = Dial::begin(check, LIMIT, Duration::ZERO);
+    let mut dial = Probe::begin(check, LIMIT, Duration::ZERO);
     loop {
         let mut poll_set = PollSet::default();
         dial.watch(&mut poll_set);
@@ -45,7 +45,7 @@ pub fn probe(check: &Check) -> Verdict {
     }
 }
 
-fn wait(signal_fd: &mut SignalFd, poll_set: &mut PollSet, timeout: Duration) -> Verdict {
+fn wait(signal_fd: &mut SignalFd, poll_set: &mut PollSet, timeout: Duration) -> CheckResult {
     poll_set.add(signal_fd.fd(), Interest::Read);
     poll_set.wait(Some(timeout));
     let mut received = Vec::new();
@@ -58,8 +58,8 @@ fn wait(signal_fd: &mut SignalFd, poll_set: &mut PollSet, timeout: Duration) -> 
 }
 
 /// Whatever the check leaves running is killed.
-fn run(words: &Words, signal_fd: &mut SignalFd, began: Instant) -> Verdict {
-    let mut tree = Tree::begin(false, None);
+fn run(words: &Argv, signal_fd: &mut SignalFd, began: Instant) -> CheckResult {
+    let mut tree = Scanner::begin(false, None);
     let cannot_run = |cause: String| text::cannot_run(words, &cause);
     let spawned = spawn::spawn(
         &Launch::new(words, Streams::Output),
@@ -69,7 +69,7 @@ fn run(words: &Words, signal_fd: &mut SignalFd, began: Instant) -> Verdict {
     let verdict = loop {
         if let Change::Ended(_, status) = children::take(spawned.pid) {
             let failure = spawned.answer().and_then(|answer| answer.failure);
-            break failure.map_or(lifecycle::verdict(status), |cause| Err(cannot_run(cause)));
+            break failure.map_or(engine::verdict(status), |cause| Err(cannot_run(cause)));
         }
         let time_left = LIMIT.checked_sub(began.elapsed());
         let time_left = time_left.ok_or_else(|| format!("no answer in {}", Limit(Some(LIMIT))));

@@ -20,9 +20,9 @@ pub mod users;
 
 pub use healthcheck::probe;
 
-use crate::config::{Listen, Plan};
+use crate::config::{Config, Listen};
 use crate::control;
-use crate::engine::{Action, Ending, Event, Lifecycle, Surroundings, Time};
+use crate::engine::{Action, Engine, Event, Host, RunResult, Time};
 use crate::output::status;
 use crate::sys;
 use crate::sys::children;
@@ -40,8 +40,8 @@ use launcher::Launcher;
 use notify::NotifySocket;
 use outputs::Outputs;
 use prefixer::Prefixer;
-use probes::Dials;
-use scanner::Tree;
+use probes::Probes;
+use scanner::Scanner;
 use signal_sender::SignalSender;
 use std::time::{Duration, Instant};
 
@@ -50,39 +50,39 @@ const LONG_TURN: Duration = Duration::from_millis(5);
 
 /// Runs the plan to its end. An error means that nothing was started.
 /// `parent` is the pid of lameduck's parent, read as early as possible.
-pub fn supervise(plan: &Plan, parent: Pid) -> Result<Ending, String> {
+pub fn supervise(config: &Config, parent: Pid) -> Result<RunResult, String> {
     let signal_fd = SignalFd::open(SignalSet::FULL)
         .map_err(|error| format!("cannot read signals: {}", sys::reason(&error)))?;
-    users::rehearse(plan)?;
-    let fd_budget = FdBudget::of(plan)?;
-    let notify = NotifySocket::open(plan)?;
-    let outputs = Outputs::open(plan, fd_budget.health_clients)?;
-    if let Some(signal) = plan.parent_death_signal {
+    users::rehearse(config)?;
+    let fd_budget = FdBudget::of(config)?;
+    let notify = NotifySocket::open(config)?;
+    let outputs = Outputs::open(config, fd_budget.health_clients)?;
+    if let Some(signal) = config.parent_death_signal {
         signals::on_parent_death(signal, parent);
     }
-    let tree = Tree::begin(
-        !plan.runs_one_program(),
-        plan.health_listen.as_ref().map(Listen::port),
+    let tree = Scanner::begin(
+        !config.runs_one_program(),
+        config.health_listen.as_ref().map(Listen::port),
     );
-    let surroundings = Surroundings {
+    let host = Host {
         is_pid_1: sys::own_pid() == Pid::INIT,
         adopts_orphans: tree.adopts_orphans(),
         most_at_once: fd_budget.at_once,
         is_interactive: Terminal::is_interactive(),
     };
-    let mut supervisor = Supervisor {
-        plan,
+    let mut supervisor = Runtime {
+        config,
         epoch: Instant::now(),
         woke_at: Time::ZERO,
-        lifecycle: Lifecycle::new(plan, surroundings),
+        engine: Engine::new(config, host),
         poll_set: PollSet::default(),
         signal_fd,
         received: Vec::new(),
         // A child from before `exec lameduck` may be a zombie already.
         has_more_to_reap: children::any(),
-        sender: SignalSender::new(surroundings.adopts_orphans),
+        sender: SignalSender::new(host.adopts_orphans),
         launcher: Launcher::new(
-            plan,
+            config,
             notify.as_ref().map(|it| it.name().into()),
             fd_budget.inherited_limit,
         ),
@@ -92,28 +92,28 @@ pub fn supervise(plan: &Plan, parent: Pid) -> Result<Ending, String> {
         notify,
         closures: None,
         tree,
-        dials: Dials::default(),
+        dials: Probes::default(),
         outputs,
     };
     Ok(supervisor.run())
 }
 
-struct Supervisor<'p> {
-    plan: &'p Plan,
+struct Runtime<'p> {
+    config: &'p Config,
     epoch: Instant,
     woke_at: Time,
-    lifecycle: Lifecycle<'p>,
+    engine: Engine<'p>,
     poll_set: PollSet,
     signal_fd: SignalFd,
     received: Vec<SigInfo>,
     has_more_to_reap: bool,
     sender: SignalSender,
     launcher: Launcher<'p>,
-    tree: Tree,
+    tree: Scanner,
     prefixer: Prefixer,
     control: control::Server,
     final_flush: Option<FinalFlush>,
-    dials: Dials<'p>,
+    dials: Probes<'p>,
     notify: Option<NotifySocket>,
     closures: Option<Diag>,
     outputs: Outputs<'p>,
@@ -124,18 +124,18 @@ enum Pause {
     Idle,
     /// What came in meanwhile is read first, so that no run of starts or scans can hide a signal.
     ToListen,
-    Exit(Ending),
+    Exit(RunResult),
 }
 
-impl Supervisor<'_> {
-    fn run(&mut self) -> Ending {
+impl Runtime<'_> {
+    fn run(&mut self) -> RunResult {
         loop {
             let (pause, now) = (self.act(), self.now());
             let folder = self.launcher.folder();
             self.outputs.write_files(folder, now);
             if let Pause::Exit(ending) = pause {
                 self.outputs.record_end(ending, 0, folder, now);
-                let deadlines = self.lifecycle.deadlines(ending.outcome);
+                let deadlines = self.engine.deadlines(ending.outcome);
                 self.final_flush = Some(FinalFlush::new(ending, deadlines, now));
             }
             let leave = |it: &mut FinalFlush| {
@@ -157,15 +157,15 @@ impl Supervisor<'_> {
     }
 
     fn tell(&mut self, event: Event) {
-        self.lifecycle.handle(event, self.epoch.elapsed());
+        self.engine.handle(event, self.epoch.elapsed());
     }
 
     fn act(&mut self) -> Pause {
         loop {
             let now = self.now();
-            let action = self.lifecycle.next_action(now);
+            let action = self.engine.next_action(now);
             // First, so that readiness fails before anything else of a stop happens.
-            self.outputs.show(self.lifecycle.readiness());
+            self.outputs.show(self.engine.readiness());
             let Some(action) = action else {
                 return Pause::Idle;
             };
@@ -180,34 +180,32 @@ impl Supervisor<'_> {
             Action::Start(start) => {
                 // A hook may look at them.
                 self.outputs.write_files(self.launcher.folder(), now);
-                let tell = &mut |event: Event| self.lifecycle.handle(event, now);
+                let tell = &mut |event: Event| self.engine.handle(event, now);
                 self.launcher.start(start, &mut self.prefixer, tell);
                 return Some(Pause::ToListen);
             }
             Action::Send(target, signal) => self.sender.send(target, signal),
             Action::RelayCtrlC(leader) => self.sender.relay_ctrl_c(leader),
             Action::Scan(scan) => {
-                reaper::find_emptied_groups(&mut self.lifecycle, now);
-                let table = self
-                    .tree
-                    .scan(&scan, self.lifecycle.descendants(), self.epoch);
+                reaper::find_emptied_groups(&mut self.engine, now);
+                let table = self.tree.scan(&scan, self.engine.tracker(), self.epoch);
                 self.tell(Event::Scanned(table));
             }
             Action::Recheck(key) => {
                 let socket = Diag::open().and_then(|diag| diag.find(key));
                 self.tell(Event::Rechecked(key, socket));
             }
-            Action::HearOfClosures => self.closures = Diag::of_closures(),
+            Action::WatchClosedSockets => self.closures = Diag::of_closures(),
             Action::Notify(message) => self.notify.as_mut()?.send(message),
-            Action::Dial(id, limit) => {
-                let check = self.plan.check(id)?;
+            Action::Probe(id, limit) => {
+                let check = self.config.check(id)?;
                 self.dials.begin(id, check, limit, now);
             }
-            Action::Answer(ticket, answer) => {
+            Action::Reply(request_id, answer) => {
                 self.control
-                    .answer(ticket, status::words(self.plan, &answer), now)
+                    .answer(request_id, status::words(self.config, &answer), now)
             }
-            Action::HangUp(id) => self.dials.hang_up(id),
+            Action::CancelProbe(id) => self.dials.hang_up(id),
             Action::GiveTerminal(group) => tty::give_to(group),
             Action::SignalOwnGroup(signal) => self.sender.send_to_own_group(signal),
             Action::Suspend {
@@ -215,7 +213,7 @@ impl Supervisor<'_> {
                 with_own_group,
             } => {
                 if !signals::suspend_self(signal, with_own_group) {
-                    self.tell(Event::NotSuspended(tty::look(self.lifecycle.command_pid())));
+                    self.tell(Event::NotSuspended(tty::look(self.engine.command_pid())));
                 }
                 return Some(Pause::ToListen);
             }
@@ -223,7 +221,7 @@ impl Supervisor<'_> {
                 self.tell(Event::LeftSession)
             }
             Action::LeaveSession(_) => {}
-            Action::Tell(note) => self.outputs.tell(&note, now),
+            Action::Log(note) => self.outputs.tell(&note, now),
             Action::Exit(ending) => return Some(Pause::Exit(ending)),
         }
         None
@@ -234,11 +232,11 @@ impl Supervisor<'_> {
         let (now, last_woke_at) = (self.now(), self.woke_at);
         // What came in during a long turn gets the time of its start. Otherwise a slow scan
         // would turn a duplicate request into a second one.
-        let is_backlog = now > last_woke_at + LONG_TURN && self.lifecycle.is_stopping();
+        let is_backlog = now > last_woke_at + LONG_TURN && self.engine.is_stopping();
         let wakes = [
             at_the_latest,
             is_backlog.then_some(now),
-            self.lifecycle.next_wake(),
+            self.engine.next_wake(),
             self.dials.next_wake(),
             self.control.next_wake(),
             self.notify.as_ref().and_then(|it| it.next_wake(now)),
@@ -278,8 +276,8 @@ impl Supervisor<'_> {
     /// Signals come before reaping: a platform that signals every process may have ended the
     /// command.
     fn listen(&mut self, came_at: Time) {
-        let (now, lifecycle, poll_set) = (self.woke_at, &mut self.lifecycle, &self.poll_set);
-        let tell = &mut |event: Event| lifecycle.handle(event, now);
+        let (now, engine, poll_set) = (self.woke_at, &mut self.engine, &self.poll_set);
+        let tell = &mut |event: Event| engine.handle(event, now);
         // A program that has sent a signal has started, whatever the poll saw an instant before.
         let has_signals = self.received.iter().any(|it| it.signal != Signal::CHLD);
         self.launcher
@@ -307,16 +305,18 @@ impl Supervisor<'_> {
             match (received.signal, received.sender) {
                 (Signal::CHLD, _) => self.has_more_to_reap = true,
                 (_, Sender::Client(name)) => self.control.on_wake(name, now),
-                (signal, _) if self.final_flush.is_some() && self.plan.stop_on.contains(signal) => {
+                (signal, _)
+                    if self.final_flush.is_some() && self.config.stop_on.contains(signal) =>
+                {
                     self.final_flush.iter_mut().for_each(|it| it.hurry(now));
                 }
                 // From a failed write to the log.
                 (Signal::PIPE | Signal::XFSZ, Sender::Itself) => {}
                 (signal, _) => {
-                    let tty = tty::is_sent_by_terminals(signal)
-                        .then(|| tty::look(lifecycle.command_pid()));
+                    let tty =
+                        tty::is_sent_by_terminals(signal).then(|| tty::look(engine.command_pid()));
                     let tty = tty.flatten();
-                    lifecycle.handle(
+                    engine.handle(
                         Event::Signal {
                             received,
                             came_at,
@@ -328,9 +328,8 @@ impl Supervisor<'_> {
             }
         }
         if self.has_more_to_reap {
-            self.has_more_to_reap =
-                reaper::reap(lifecycle, &mut self.launcher, &mut self.tree, now);
+            self.has_more_to_reap = reaper::reap(engine, &mut self.launcher, &mut self.tree, now);
         }
-        self.outputs.listen(poll_set, lifecycle.readiness(), now);
+        self.outputs.listen(poll_set, engine.readiness(), now);
     }
 }

@@ -1,7 +1,7 @@
 //! The socket that takes notifications from below, and sends lameduck's own to systemd.
 
-use super::scanner::Tree;
-use crate::config::{Check, Plan};
+use super::scanner::Scanner;
+use crate::config::{Check, Config};
 use crate::engine::{Event, Time};
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::reason;
@@ -26,8 +26,8 @@ pub struct NotifySocket {
 
 impl NotifySocket {
     /// `None` if the plan has no use for one.
-    pub fn open(plan: &Plan) -> Result<Option<Self>, String> {
-        let is_checked = plan
+    pub fn open(config: &Config) -> Result<Option<Self>, String> {
+        let is_checked = config
             .services
             .iter()
             .any(|it| it.ready_check == Some(Check::Notify));
@@ -36,7 +36,7 @@ impl NotifySocket {
             Ok(Self {
                 name: socket.name()?,
                 socket,
-                systemd: plan
+                systemd: config
                     .notify_socket
                     .as_deref()
                     .map(unix::address)
@@ -51,7 +51,7 @@ impl NotifySocket {
                 reason(&errno.into())
             )
         };
-        (is_checked || plan.notify_socket.is_some())
+        (is_checked || config.notify_socket.is_some())
             .then(open)
             .transpose()
             .map_err(refuse)
@@ -88,7 +88,7 @@ impl NotifySocket {
         }
     }
 
-    pub fn listen(&mut self, poll_set: &PollSet, tree: &mut Tree, tell: &mut dyn FnMut(Event)) {
+    pub fn listen(&mut self, poll_set: &PollSet, tree: &mut Scanner, tell: &mut dyn FnMut(Event)) {
         self.send_unsent();
         let has_any = poll_set.is_ready(self.socket.fd());
         let messages =

@@ -3,10 +3,10 @@
 use super::health::Endpoint;
 use super::ready_file::ReadyFile;
 use super::report_file::ReportFile;
-use crate::config::Plan;
-use crate::engine::{Ending, Note, Readiness, Time};
+use crate::config::Config;
+use crate::engine::{LogEvent, Readiness, RunResult, Time};
 use crate::output::backlog;
-use crate::output::messages::Story;
+use crate::output::messages::Messages;
 use crate::output::report::Report;
 use crate::sys::folder::StartFolder;
 use crate::sys::poll::PollSet;
@@ -16,8 +16,8 @@ use std::io;
 use std::path::Path;
 
 pub struct Outputs<'p> {
-    plan: &'p Plan,
-    story: Story<'p>,
+    config: &'p Config,
+    story: Messages<'p>,
     report: Report,
     report_file: Option<ReportFile<'p>>,
     is_report_stale: bool,
@@ -33,10 +33,10 @@ fn complaint(option: &str, path: &Path, error: &io::Error) -> String {
 
 impl<'p> Outputs<'p> {
     /// The port comes first: if another lameduck has it, the files are probably that one's too.
-    pub fn open(plan: &'p Plan, most_clients: usize) -> Result<Self, String> {
+    pub fn open(config: &'p Config, most_clients: usize) -> Result<Self, String> {
         let mut outputs = Self {
-            plan,
-            story: Story::new(plan),
+            config,
+            story: Messages::new(config),
             report: Report::default(),
             report_file: None,
             is_report_stale: false,
@@ -45,7 +45,7 @@ impl<'p> Outputs<'p> {
             ready_file: None,
             endpoint: None,
         };
-        if let Some(listen) = &plan.health_listen {
+        if let Some(listen) = &config.health_listen {
             let port = listen.port();
             let refuse = |error: io::Error| {
                 format!(
@@ -55,15 +55,15 @@ impl<'p> Outputs<'p> {
             };
             outputs.endpoint = Some(Endpoint::open(listen, most_clients).map_err(refuse)?);
         }
-        if let Some(path) = &plan.ready_file {
+        if let Some(path) = &config.ready_file {
             let checked = ReadyFile::check(path);
             outputs.ready_file = Some(checked.map_err(|it| complaint("--ready-file", path, &it))?);
         }
-        if let Some(path) = &plan.report {
+        if let Some(path) = &config.report {
             let opened = ReportFile::open(path, &outputs.report);
             outputs.report_file = Some(opened.map_err(|it| complaint("--report", path, &it))?);
         }
-        if let Some((file, path)) = outputs.ready_file.as_mut().zip(plan.ready_file.as_ref()) {
+        if let Some((file, path)) = outputs.ready_file.as_mut().zip(config.ready_file.as_ref()) {
             file.make_match()
                 .map_err(|it| complaint("--ready-file", path, &it))?;
         }
@@ -101,19 +101,25 @@ impl<'p> Outputs<'p> {
         }
     }
 
-    pub fn tell(&mut self, note: &Note, now: Time) {
+    pub fn tell(&mut self, note: &LogEvent, now: Time) {
         self.is_report_stale |= self.report_file.is_some() && self.report.record(note, now);
         self.story.tell(note, now);
     }
 
     /// The report is written at once, in case the wait for a reader is cut short.
-    pub fn record_end(&mut self, ending: Ending, dropped: usize, folder: &StartFolder, now: Time) {
-        self.report.end(self.plan, ending, dropped, now);
+    pub fn record_end(
+        &mut self,
+        ending: RunResult,
+        dropped: usize,
+        folder: &StartFolder,
+        now: Time,
+    ) {
+        self.report.end(self.config, ending, dropped, now);
         self.is_report_stale = true;
         self.write_files(folder, now);
     }
 
-    pub fn end(&mut self, ending: Ending, dropped: usize, folder: &StartFolder, ended_at: Time) {
+    pub fn end(&mut self, ending: RunResult, dropped: usize, folder: &StartFolder, ended_at: Time) {
         if dropped > 0 {
             self.record_end(ending, dropped, folder, ended_at);
         }

@@ -1,17 +1,17 @@
 //! The tries of network checks that are under way.
 
-use super::health::Dial;
+use super::health::Probe;
 use crate::config::{Check, CheckId};
 use crate::engine::{Event, Time};
 use crate::sys::poll::PollSet;
 use std::time::Duration;
 
 #[derive(Default)]
-pub struct Dials<'p>(Vec<(CheckId, Dial<'p>)>);
+pub struct Probes<'p>(Vec<(CheckId, Probe<'p>)>);
 
-impl<'p> Dials<'p> {
+impl<'p> Probes<'p> {
     pub fn begin(&mut self, id: CheckId, check: &'p Check, limit: Duration, now: Time) {
-        self.0.push((id, Dial::begin(check, limit, now)));
+        self.0.push((id, Probe::begin(check, limit, now)));
     }
 
     pub fn hang_up(&mut self, id: CheckId) {
@@ -29,7 +29,7 @@ impl<'p> Dials<'p> {
     pub fn advance(&mut self, poll_set: &PollSet, now: Time, tell: &mut dyn FnMut(Event)) {
         self.0.retain_mut(|(id, dial)| {
             let verdict = dial.advance(poll_set, now);
-            verdict.map(|it| tell(Event::Dialled(*id, it))).is_none()
+            verdict.map(|it| tell(Event::Probed(*id, it))).is_none()
         });
     }
 }

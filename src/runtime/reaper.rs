@@ -1,9 +1,9 @@
 //! Children that have ended or been suspended, turned into events.
 
 use super::launcher::Launcher;
-use super::scanner::Tree;
+use super::scanner::Scanner;
 use super::tty;
-use crate::engine::{Event, Exit, Lifecycle, Time};
+use crate::engine::{Engine, Event, Exit, Time};
 use crate::sys::children;
 use crate::sys::children::Change;
 use crate::sys::signals;
@@ -15,33 +15,26 @@ const REAPS_PER_TURN: usize = 256;
 
 /// Returns whether there may be more to reap.
 pub fn reap(
-    lifecycle: &mut Lifecycle<'_>,
+    engine: &mut Engine<'_>,
     launcher: &mut Launcher<'_>,
-    tree: &mut Tree,
+    tree: &mut Scanner,
     now: Time,
 ) -> bool {
     let (mut suspended_by, mut last) = (None, None);
     for _ in 0..REAPS_PER_TURN {
-        let (change, process) = next_change(lifecycle, tree);
+        let (change, process) = next_change(engine, tree);
         match change {
             Change::Ended(pid, status) => {
-                launcher.on_reaped(pid, status, &mut |event| lifecycle.handle(event, now));
-                let has_terminal =
-                    lifecycle.has_lent_terminal() && lifecycle.command_pid() == Some(pid);
+                launcher.on_reaped(pid, status, &mut |event| engine.handle(event, now));
+                let has_terminal = engine.has_lent_terminal() && engine.command_pid() == Some(pid);
                 let tty = has_terminal.then(|| tty::look(None)).flatten();
                 let is_stranger = process.as_ref().is_some_and(|it| tree.is_stranger(it));
                 let process = process.unwrap_or(Process {
                     pid,
                     ..Process::default()
                 });
-                if !is_stranger
-                    || lifecycle
-                        .descendants()
-                        .owners()
-                        .owner_of_root(pid)
-                        .is_some()
-                {
-                    lifecycle.handle(
+                if !is_stranger || engine.tracker().units().owner_of_root(pid).is_some() {
+                    engine.handle(
                         Event::Exited(Exit {
                             process,
                             status,
@@ -51,7 +44,7 @@ pub fn reap(
                     );
                 }
             }
-            Change::Stopped(pid, signal) if Some(pid) == lifecycle.command_pid() => {
+            Change::Stopped(pid, signal) if Some(pid) == engine.command_pid() => {
                 suspended_by = Some(signal);
             }
             Change::Stopped(..) => {}
@@ -61,19 +54,19 @@ pub fn reap(
             }
         }
     }
-    let are_groups_empty = find_emptied_groups(lifecycle, now);
+    let are_groups_empty = find_emptied_groups(engine, now);
     if matches!(last, Some(Change::NoChildren)) && (tree.adopts_orphans() || are_groups_empty) {
-        lifecycle.handle(Event::Childless, now);
+        engine.handle(Event::Childless, now);
     }
-    if let Some((command, signal)) = lifecycle.command_pid().zip(suspended_by) {
-        lifecycle.handle(suspension(command, signal, tree), now);
+    if let Some((command, signal)) = engine.command_pid().zip(suspended_by) {
+        engine.handle(suspension(command, signal, tree), now);
     }
     last.is_none()
 }
 
 /// While it matters who an orphan was, it is read first: once reaped it leaves no trace.
-fn next_change(lifecycle: &Lifecycle<'_>, tree: &mut Tree) -> (Change, Option<Process>) {
-    if !lifecycle.descendants().is_watching_any() {
+fn next_change(engine: &Engine<'_>, tree: &mut Scanner) -> (Change, Option<Process>) {
+    if !engine.tracker().is_watching_any() {
         return (children::take_any(), None);
     }
     match children::peek() {
@@ -87,23 +80,19 @@ fn next_change(lifecycle: &Lifecycle<'_>, tree: &mut Tree) -> (Change, Option<Pr
 }
 
 /// Returns whether no group whose founder has ended is left.
-pub fn find_emptied_groups(lifecycle: &mut Lifecycle<'_>, now: Time) -> bool {
-    let groups: Vec<Pgid> = lifecycle
-        .descendants()
-        .owners()
-        .leaderless_groups()
-        .collect();
+pub fn find_emptied_groups(engine: &mut Engine<'_>, now: Time) -> bool {
+    let groups: Vec<Pgid> = engine.tracker().units().leaderless_groups().collect();
     let mut are_all_empty = true;
     for group in groups {
         match signals::group_has_members(group) {
             true => are_all_empty = false,
-            false => lifecycle.handle(Event::GroupEmptied(group), now),
+            false => engine.handle(Event::GroupEmptied(group), now),
         }
     }
     are_all_empty
 }
 
-fn suspension(command: Pid, signal: Signal, tree: &mut Tree) -> Event {
+fn suspension(command: Pid, signal: Signal, tree: &mut Scanner) -> Event {
     let tty = tty::look(Some(command));
     Event::Suspended {
         signal,

@@ -2,7 +2,7 @@
 
 use super::listeners;
 use super::listeners::Listeners;
-use crate::engine::{Depth, Descendants, Scan};
+use crate::engine::{Depth, ProcessTracker, Scan};
 use crate::sys;
 use crate::sys::proc::{PickListeners, Proc};
 use crate::sys::{children, signals};
@@ -11,7 +11,7 @@ use crate::types::signal::Signal;
 use std::collections::HashMap;
 use std::time::Instant;
 
-pub struct Tree {
+pub struct Scanner {
     own_pid: Pid,
     adopts_orphans: bool,
     /// Opened at the first need, and `None` while there is no usable `/proc`.
@@ -31,7 +31,7 @@ struct Strangers {
 /// Every process on the host by its parent, for when the kernel's lists of children will not do.
 type Listing = HashMap<Pid, Vec<Process>>;
 
-impl Tree {
+impl Scanner {
     /// Must run before lameduck starts anything.
     pub fn begin(uses_tags: bool, health_port: Option<u16>) -> Self {
         let own_pid = sys::own_pid();
@@ -71,7 +71,7 @@ impl Tree {
     }
 
     fn walk_all(&mut self, depth: Depth, listeners: &mut Listeners) -> Vec<Process> {
-        let unowned = Descendants::new(self.adopts_orphans, None);
+        let unowned = ProcessTracker::new(self.adopts_orphans, None);
         let walked = self.walk((depth, listeners), &unowned, &mut || true);
         walked.unwrap_or_default().0
     }
@@ -159,7 +159,7 @@ impl Tree {
     }
 
     /// `epoch` is what the scan's time limit counts from.
-    pub fn scan(&mut self, scan: &Scan, wanted: &Descendants, epoch: Instant) -> Snapshot {
+    pub fn scan(&mut self, scan: &Scan, wanted: &ProcessTracker, epoch: Instant) -> Snapshot {
         let began = Instant::now();
         let mut coverage = Coverage::Complete;
         let mut is_in_time = || {
@@ -196,7 +196,7 @@ impl Tree {
     fn walk(
         &mut self,
         (depth, listeners): (Depth, &mut Listeners),
-        wanted: &Descendants,
+        wanted: &ProcessTracker,
         is_in_time: &mut dyn FnMut() -> bool,
     ) -> Option<(Vec<Process>, bool)> {
         let (own_pid, adopts_orphans) = (self.own_pid, self.adopts_orphans);
@@ -213,7 +213,7 @@ impl Tree {
         let unskipped = is_our_child.iter().filter(|&&pid| !wanted.scan_skips(pid));
         for &pid in unskipped.take_while(|_| is_in_time()) {
             let child = self.child(pid);
-            let is_root = wanted.owners().owner_of_root(pid).is_some();
+            let is_root = wanted.units().owner_of_root(pid).is_some();
             if is_root || !(self.is_stranger(&child) || wanted.scan_skips_orphan(&child)) {
                 found.push(child);
             }
@@ -259,8 +259,8 @@ impl Tree {
     }
 
     /// Where the kernel refused to make lameduck a subreaper, only its group marks an orphan.
-    fn topmost_in(&self, listing: &Listing, wanted: &Descendants) -> Vec<Pid> {
-        let is_in_our_group = |group: Pgid| wanted.owners().owner_of_group(group).is_some();
+    fn topmost_in(&self, listing: &Listing, wanted: &ProcessTracker) -> Vec<Pid> {
+        let is_in_our_group = |group: Pgid| wanted.units().owner_of_group(group).is_some();
         let is_orphan = |process: &Process| {
             !self.adopts_orphans
                 && !process.is_zombie

@@ -1,15 +1,15 @@
 //! Making sure, before anything is started, that each user can be taken on.
 
-use crate::config::Plan;
+use crate::config::Config;
 use crate::sys::reason;
 use crate::sys::users;
 use crate::sys::users::Obstacle;
 use crate::types::process::User;
 
-pub fn rehearse(plan: &Plan) -> Result<(), String> {
+pub fn rehearse(config: &Config) -> Result<(), String> {
     let mut tried: Vec<&User> = Vec::new();
-    let of_services = plan.services.iter().filter_map(|it| it.user.as_ref());
-    for user in of_services.chain(&plan.user) {
+    let of_services = config.services.iter().filter_map(|it| it.user.as_ref());
+    for user in of_services.chain(&config.user) {
         if tried.contains(&user) {
             continue;
         }

@@ -72,9 +72,9 @@ impl Diag {
 
     /// Passes each socket in one of `states` to `each`. A machine may lack IPv6.
     pub fn list(&self, states: u32, each: &mut dyn FnMut(Socket)) -> Option<()> {
-        let mut of_family = |family: libc::c_int| {
-            let (family, id) = (family as u8, [0; 12]);
-            self.request(SocketId { family, id }, states, libc::NLM_F_DUMP)?;
+        let mut of_family = |tree: libc::c_int| {
+            let (tree, id) = (tree as u8, [0; 12]);
+            self.request(SocketId { tree, id }, states, libc::NLM_F_DUMP)?;
             self.receive(usize::MAX, each).ok()
         };
         of_family(libc::AF_INET)?;
@@ -97,7 +97,7 @@ impl Diag {
         request.extend(((libc::NLM_F_REQUEST | flags) as u16).to_ne_bytes());
         request.extend([0; 8]);
         request.extend([
-            key.family,
+            key.tree,
             libc::IPPROTO_TCP as u8,
             1 << (INET_DIAG_INFO - 1),
             0,
@@ -142,7 +142,7 @@ fn word(bytes: &[u8], at: usize) -> Option<u32> {
 fn parse(body: &[u8]) -> Option<Socket> {
     let (message, mut attributes) = body.split_at_checked(MESSAGE)?;
     let key = SocketId {
-        family: message[0],
+        tree: message[0],
         id: std::array::from_fn(|index| word(message, 4 + 4 * index).unwrap_or(0)),
     };
     let mut tcp_info = None;
@@ -154,7 +154,7 @@ fn parse(body: &[u8]) -> Option<Socket> {
         let next = usize::from(size).next_multiple_of(4);
         attributes = attributes.get(next..).unwrap_or_default();
     }
-    let ip_length = if i32::from(key.family) == libc::AF_INET {
+    let ip_length = if i32::from(key.tree) == libc::AF_INET {
         4
     } else {
         16

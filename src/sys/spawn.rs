@@ -79,7 +79,7 @@ pub struct Spawned {
     heard: Vec<u8>,
 }
 
-pub struct Answer {
+pub struct Reply {
     /// Why the program cannot be run. The child then exits with 126 or 127.
     pub failure: Option<String>,
     /// If it exits with this code, [`CRLF`] is why.
@@ -92,7 +92,7 @@ impl Spawned {
     }
 
     /// `None` until the child has run its program or ended, which closes the pipe.
-    pub fn answer(&mut self) -> Option<Answer> {
+    pub fn answer(&mut self) -> Option<Reply> {
         let mut piece = [0; 256];
         while let length @ 1.. = unistd::read(&self.answers, &mut piece).ok()? {
             self.heard.extend_from_slice(&piece[..length]);
@@ -102,7 +102,7 @@ impl Spawned {
             (cause, code_of_crlf) = (rest, Some(*code));
         }
         let failure = (!cause.is_empty()).then(|| String::from_utf8_lossy(cause).into());
-        Some(Answer {
+        Some(Reply {
             code_of_crlf: code_of_crlf.filter(|_| failure.is_none()),
             failure,
         })

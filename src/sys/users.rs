@@ -19,7 +19,7 @@ pub fn find(typed: &[u8]) -> Result<User, &'static str> {
         halves.next().unwrap_or_default(),
         halves.next().filter(|it| !it.is_empty()),
     );
-    // To the kernel, the highest number means "leave it as it is".
+    // To the kernel, the highest number means "leave it is".
     let number = |text: &[u8]| {
         str::from_utf8(text)
             .ok()?

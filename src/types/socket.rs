@@ -66,7 +66,7 @@ pub struct TcpInfo {
 /// What names one connection to the kernel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SocketId {
-    pub family: u8,
+    pub tree: u8,
     /// `inet_diag_sockid`: the two ends, and a cookie that no other socket will have.
     pub id: [u32; 12],
 }

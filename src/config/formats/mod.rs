@@ -5,7 +5,7 @@ pub mod toml;
 pub use toml::Context;
 
 use super::Service;
-use super::error::{Fault, Key, fault_at};
+use super::error::{ConfigError, Key, fault_at};
 use crate::types::text::hidden_cause;
 use ::toml::de::DeTable;
 use toml::{Entry, MOST_SERVICES};
@@ -35,7 +35,7 @@ impl Collection {
         if contents.len() > LARGEST_FILE {
             return Err(format!("{file}: larger than 1 MiB"));
         }
-        let locate = |text: &[u8], Fault { offset, message }: Fault| {
+        let locate = |text: &[u8], ConfigError { offset, message }: ConfigError| {
             let before = text.iter().take(offset);
             let line = 1 + before.filter(|&&byte| byte == b'\n').count();
             let mut lines = text.split(|&byte| byte == b'\n');
@@ -47,11 +47,11 @@ impl Collection {
         let text = str::from_utf8(contents).map_err(|error| {
             let message = "not UTF-8 text; save the file as UTF-8".into();
             let offset = error.valid_up_to();
-            locate(contents, Fault { offset, message })
+            locate(contents, ConfigError { offset, message })
         })?;
         // toml would keep the CR inside a multi-line string.
         let text = text.replace("\r\n", "\n");
-        let warn = &|doubt: Fault| log::warn!("{}", locate(text.as_bytes(), doubt));
+        let warn = &|doubt: ConfigError| log::warn!("{}", locate(text.as_bytes(), doubt));
         let read = self.read(file, &text, context, warn);
         read.map_err(|fault| locate(text.as_bytes(), fault))
     }
@@ -61,8 +61,8 @@ impl Collection {
         file: &str,
         text: &str,
         context: &Context<'_>,
-        warn: &dyn Fn(Fault),
-    ) -> Result<(), Fault> {
+        warn: &dyn Fn(ConfigError),
+    ) -> Result<(), ConfigError> {
         let document = DeTable::parse(text).map_err(|error| syntax_fault(text, &error))?;
         let mut entries: Vec<Entry<'_>> = Vec::new();
         for (key, value) in document.get_ref() {
@@ -93,7 +93,7 @@ impl Collection {
         Ok(())
     }
 
-    fn claim(&mut self, key: &Key<'_>, name: &str, file: &str) -> Result<(), Fault> {
+    fn claim(&mut self, key: &Key<'_>, name: &str, file: &str) -> Result<(), ConfigError> {
         let why = match self.names.iter().find(|known| known.0 == name) {
             _ if self.names.len() > 2 * MOST_SERVICES => return Err(too_many(key)),
             _ if name.is_empty() => "the name is empty".into(),
@@ -107,7 +107,7 @@ impl Collection {
     }
 }
 
-fn too_many(name: &Key<'_>) -> Fault {
+fn too_many(name: &Key<'_>) -> ConfigError {
     fault_at(
         name,
         format!("service.{name}: more than {MOST_SERVICES} services"),
@@ -115,7 +115,7 @@ fn too_many(name: &Key<'_>) -> Fault {
 }
 
 /// A syntax error has no key of its own, so it takes the one that its line starts with.
-fn syntax_fault(text: &str, error: &::toml::de::Error) -> Fault {
+fn syntax_fault(text: &str, error: &::toml::de::Error) -> ConfigError {
     let offset = error.span().map_or(0, |span| span.start);
     let before = text.get(..offset).unwrap_or(text);
     let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
@@ -123,5 +123,5 @@ fn syntax_fault(text: &str, error: &::toml::de::Error) -> Fault {
     // Anything but a known key may be a secret.
     let key = toml::known_key(line.split('=').next().unwrap_or_default().trim());
     let message = key.map_or(String::new(), |row| format!("{}: ", row.0)) + error.message();
-    Fault { offset, message }
+    ConfigError { offset, message }
 }

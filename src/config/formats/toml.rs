@@ -1,11 +1,11 @@
 //! One `[service.NAME]` table, and the services that it stands for.
 
-use crate::config::error::{Fault, Key, fault_at};
+use crate::config::error::{ConfigError, Key, fault_at};
 use crate::config::interpolate as variables;
 use crate::config::interpolate::{Read, Template, Word};
 use crate::config::{
-    Check, DEFAULT_DRAIN_TIMEOUT, DEFAULT_START_TIMEOUT, Phase, Restart, Service, ShutdownTimeout,
-    Words, values,
+    Argv, Check, DEFAULT_DRAIN_TIMEOUT, DEFAULT_START_TIMEOUT, Phase, Restart, Service,
+    ShutdownTimeout, values,
 };
 use crate::types::process::User;
 use std::cell::Cell;
@@ -64,7 +64,7 @@ impl<'a> Entry<'a> {
         name: &'a Key<'a>,
         value: &'a DeValue<'a>,
         context: &'a Context<'a>,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, ConfigError> {
         let not_table =
             || format!("service.{name}: not a table; a service starts with [service.NAME]");
         let table = value
@@ -87,7 +87,7 @@ impl<'a> Entry<'a> {
         Ok(entry)
     }
 
-    fn fault(&self, key: &Key<'_>, why: &str) -> Fault {
+    fn fault(&self, key: &Key<'_>, why: &str) -> ConfigError {
         fault_at(key, format!("service.{}.{key}: {why}", self.name))
     }
 
@@ -100,7 +100,7 @@ impl<'a> Entry<'a> {
     }
 
     /// A service that is not enabled is read no further, since its variables may not be set.
-    pub fn services(&self, warn: &dyn Fn(Fault)) -> Result<Vec<Service>, Fault> {
+    pub fn services(&self, warn: &dyn Fn(ConfigError)) -> Result<Vec<Service>, ConfigError> {
         let (mut is_enabled, mut replicas) = (true, None);
         self.read(&KEYS[..2], None, warn, &mut |key, value| {
             match key {
@@ -116,7 +116,7 @@ impl<'a> Entry<'a> {
             0
         };
         let warn_once = |index: u32| {
-            move |doubt: Fault| {
+            move |doubt: ConfigError| {
                 if index == 0 {
                     warn(doubt)
                 }
@@ -130,9 +130,9 @@ impl<'a> Entry<'a> {
         &self,
         keys: &[(&str, &str)],
         replica: Option<u32>,
-        warn: &dyn Fn(Fault),
+        warn: &dyn Fn(ConfigError),
         accept: &mut dyn FnMut(&str, &Value<'_>) -> Read<()>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ConfigError> {
         for &(known, example) in keys {
             let Some((key, toml)) = self.given(known) else {
                 continue;
@@ -154,7 +154,11 @@ impl<'a> Entry<'a> {
         Ok(())
     }
 
-    fn service(&self, replica: Option<u32>, warn: &dyn Fn(Fault)) -> Result<Service, Fault> {
+    fn service(
+        &self,
+        replica: Option<u32>,
+        warn: &dyn Fn(ConfigError),
+    ) -> Result<Service, ConfigError> {
         let name = self.name.get_ref();
         let mut service = Service {
             name: replica.map_or(name.to_string(), |index| format!("{name}.{index}")),
@@ -163,7 +167,7 @@ impl<'a> Entry<'a> {
             shutdown_timeout: self.context.shutdown_timeout,
             user: self.context.user.clone(),
             env: Vec::from_iter(replica.map(|index| ("REPLICA".into(), index.to_string().into()))),
-            ..Service::command(Words::new())
+            ..Service::command(Argv::new())
         };
         self.read(&KEYS[2..], replica, warn, &mut |key, value| {
             set(&mut service, key, value)
@@ -297,13 +301,13 @@ impl Value<'_> {
         Ok(values::count(&self.scalar()?)?)
     }
 
-    fn finish(&self, words: Vec<Word>) -> Read<Words> {
+    fn finish(&self, words: Vec<Word>) -> Read<Argv> {
         let (words, has_dollar_name) = variables::command(words)?;
         self.has_dollar_name.set(has_dollar_name);
         Ok(words)
     }
 
-    fn command(&self) -> Read<Words> {
+    fn command(&self) -> Read<Argv> {
         self.finish(match self.toml {
             DeValue::String(_) => {
                 let template = self.template()?;

@@ -3,69 +3,69 @@
 pub mod reply;
 
 use super::action::{Action, Actions, Depth};
-use super::event::{Owner, Ticket, Time};
-use super::service::Workload;
-use super::service::set::Services;
+use super::event::{RequestId, Time, Unit};
+use super::service::ServiceManager;
+use super::service::set::ServiceSet;
 use super::service::state::State;
-use super::stop::Stops;
-use super::tracking::by_unit::Shares;
-use crate::config::{Errand, Plan, ServiceId};
+use super::stop::StopManager;
+use super::tracking::by_unit::ProcessesByUnit;
+use crate::config::{Config, ControlRequest, ServiceId};
 use crate::types::process::Coverage;
 use crate::types::signal::Signal;
-use reply::{Answer, Overview};
+use reply::{Reply, Status};
 use std::ops::Range;
 
 /// What an errand calls for.
-pub enum Chore {
+pub enum ControlOp {
     Restart(Range<ServiceId>),
     Signal(Range<ServiceId>, Signal),
 }
 
 #[derive(Debug)]
-pub struct Errands<'p> {
-    plan: &'p Plan,
+pub struct ControlRequests<'p> {
+    config: &'p Config,
     /// Those who want the status, and whether as JSON.
-    awaiting_scan: Vec<(Ticket, bool)>,
-    awaiting_restart: Vec<(Ticket, Range<ServiceId>)>,
+    awaiting_scan: Vec<(RequestId, bool)>,
+    awaiting_restart: Vec<(RequestId, Range<ServiceId>)>,
 }
 
-impl<'p> Errands<'p> {
-    pub fn new(plan: &'p Plan) -> Self {
+impl<'p> ControlRequests<'p> {
+    pub fn new(config: &'p Config) -> Self {
         Self {
-            plan,
+            config,
             awaiting_scan: Vec::new(),
             awaiting_restart: Vec::new(),
         }
     }
 
     pub fn wanted_scan(&self) -> Option<(Range<ServiceId>, Depth)> {
-        let everything = (0..self.plan.services.len(), Depth::Full);
+        let everything = (0..self.config.services.len(), Depth::Full);
         (!self.awaiting_scan.is_empty()).then_some(everything)
     }
 
     pub fn take(
         &mut self,
-        (ticket, errand): (Ticket, Errand),
-        services: &Services<'_>,
+        (request_id, errand): (RequestId, ControlRequest),
+        services: &ServiceSet<'_>,
         is_stopping: bool,
         actions: &mut Actions,
-    ) -> Option<Chore> {
+    ) -> Option<ControlOp> {
         let (name, signal) = match errand {
-            Errand::Status { as_json } => {
-                self.awaiting_scan.push((ticket, as_json));
+            ControlRequest::Status { as_json } => {
+                self.awaiting_scan.push((request_id, as_json));
                 return None;
             }
-            Errand::Restart(name) => (name, None),
-            Errand::Signal(name, signal) => (name, Some(signal)),
+            ControlRequest::Restart(name) => (name, None),
+            ControlRequest::Signal(name, signal) => (name, Some(signal)),
         };
-        let ids = self.plan.ids_named(&name);
+        let ids = self.config.ids_named(&name);
         let objection = |id: ServiceId| match signal {
             Some(_) if ids.clone().any(|id| services.state(id).is_up()) => None,
             Some(_) => Some("is not running"),
-            None if self.plan.command() == Some(id) => {
+            None if self.config.command() == Some(id) => {
                 Some("cannot be restarted, since its end ends the run")
             }
-            None if self.plan.services[id].once => Some("is a step, which runs only once"),
+            None if self.config.services[id].once => Some("is a step, which runs only once"),
             None if is_stopping => Some("cannot be restarted during a stop"),
             None if services.state(id) == State::Unstarted => Some("has not been started yet"),
             None => None,
@@ -74,57 +74,57 @@ impl<'p> Errands<'p> {
             ids.clone().find_map(|id| Some((id, objection(id)?))),
             signal,
         ) {
-            _ if ids.is_empty() => (Answer::Unknown(name), None),
-            (Some((id, why)), _) => (Answer::Refused(id, why), None),
+            _ if ids.is_empty() => (Reply::Unknown(name), None),
+            (Some((id, why)), _) => (Reply::Refused(id, why), None),
             (None, Some(signal)) => (
-                Answer::Signalled(ids.clone(), signal),
-                Some(Chore::Signal(ids, signal)),
+                Reply::Signalled(ids.clone(), signal),
+                Some(ControlOp::Signal(ids, signal)),
             ),
             (None, None) => {
-                self.awaiting_restart.push((ticket, ids.clone()));
-                return Some(Chore::Restart(ids));
+                self.awaiting_restart.push((request_id, ids.clone()));
+                return Some(ControlOp::Restart(ids));
             }
         };
-        actions.push(Action::Answer(ticket, answer));
+        actions.push(Action::Reply(request_id, answer));
         chore
     }
 
     pub fn on_scan(
         &mut self,
-        shares: &Shares<'_>,
-        (workload, stops): (&Workload<'_>, &Stops<'_>),
+        shares: &ProcessesByUnit<'_>,
+        (workload, stops): (&ServiceManager<'_>, &StopManager<'_>),
         now: Time,
         actions: &mut Actions,
     ) {
-        let (services, descendants) = (workload.services(), stops.descendants());
+        let (services, tracker) = (workload.services(), stops.tracker());
         let service = |id: ServiceId| {
-            let owner = Owner::Service(id);
-            let condition = services.condition(id, descendants.is_stopping(owner), now);
-            let view = descendants.view(shares, owner);
+            let unit = Unit::Service(id);
+            let condition = services.condition(id, tracker.is_stopping(unit), now);
+            let view = tracker.view(shares, unit);
             (condition, stops.forecast((id, view), services, now))
         };
-        for (ticket, as_json) in self.awaiting_scan.drain(..) {
-            let status = Overview {
+        for (request_id, as_json) in self.awaiting_scan.drain(..) {
+            let status = Status {
                 readiness: workload.readiness(stops),
                 uptime: now,
                 is_blind: shares.table().coverage == Coverage::NoProc,
-                services: (0..self.plan.services.len()).map(service).collect(),
+                services: (0..self.config.services.len()).map(service).collect(),
             };
-            actions.push(Action::Answer(ticket, Answer::Status { status, as_json }));
+            actions.push(Action::Reply(request_id, Reply::Status { status, as_json }));
         }
     }
 
     /// A restart is answered once it has come to something.
-    pub fn advance(&mut self, services: &Services<'_>, is_stopping: bool, actions: &mut Actions) {
-        self.awaiting_restart.retain(|(ticket, ids)| {
+    pub fn advance(&mut self, services: &ServiceSet<'_>, is_stopping: bool, actions: &mut Actions) {
+        self.awaiting_restart.retain(|(request_id, ids)| {
             let answer = match ids.clone().find(|&id| !services.is_ready(id)) {
                 _ if is_stopping => {
-                    Answer::Refused(ids.start, "did not come back, and everything is stopping")
+                    Reply::Refused(ids.start, "did not come back, and everything is stopping")
                 }
                 Some(_) => return true,
-                None => Answer::Restarted(ids.clone()),
+                None => Reply::Restarted(ids.clone()),
             };
-            actions.push(Action::Answer(*ticket, answer));
+            actions.push(Action::Reply(*request_id, answer));
             false
         });
     }

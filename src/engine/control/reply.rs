@@ -1,7 +1,7 @@
 //! What a client that has come with an errand is told.
 
 use crate::config::ServiceId;
-use crate::engine::log_event::Named;
+use crate::engine::log_event::ProcessInfo;
 use crate::engine::service::set::Readiness;
 use crate::engine::service::state::Condition;
 use crate::engine::stop::decision::Decision;
@@ -11,8 +11,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Answer {
-    Status { status: Overview, as_json: bool },
+pub enum Reply {
+    Status { status: Status, as_json: bool },
     Restarted(Range<ServiceId>),
     Signalled(Range<ServiceId>, Signal),
     Unknown(String),
@@ -20,7 +20,7 @@ pub enum Answer {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Overview {
+pub struct Status {
     pub readiness: Readiness,
     pub uptime: Duration,
     /// There is no usable `/proc`, so no process is listed.
@@ -31,7 +31,7 @@ pub struct Overview {
 /// What a stop would do to one process.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Forecast {
-    pub process: Named,
+    pub process: ProcessInfo,
     pub parent: Pid,
     pub depth: usize,
     /// Those that it listens on and its parent does not.

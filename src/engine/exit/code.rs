@@ -1,6 +1,6 @@
 //! From what ended, how and when, to the outcome and the exit code.
 
-use crate::config::{Plan, ServiceId};
+use crate::config::{Config, ServiceId};
 use crate::types::process::{ExitStatus, Pid};
 use crate::types::signal::{Signal, SignalSet};
 
@@ -10,7 +10,7 @@ const FORCED: u8 = 2;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Cause {
     #[default]
-    Request,
+    Signal,
     /// A service, or the command, ended for good.
     Exited,
     StartTimeout,
@@ -37,9 +37,9 @@ impl Origin {
     }
 
     /// The service whose failure this is. The command's own exit is nobody's.
-    pub fn culprit(self, plan: &Plan) -> Option<ServiceId> {
+    pub fn culprit(self, config: &Config) -> Option<ServiceId> {
         self.service
-            .filter(|&id| plan.command() != Some(id) || self.cause != Cause::Exited)
+            .filter(|&id| config.command() != Some(id) || self.cause != Cause::Exited)
     }
 }
 
@@ -49,7 +49,7 @@ pub enum Fact {
     /// The stop came before it could run. The code is that of a death by the request's signal.
     KeptFromRunning(ServiceId, u8),
     /// One of its processes ended during the stop.
-    Ended(ServiceId, End),
+    Ended(ServiceId, ProcessExit),
     /// It took the last call or SIGKILL to end something of it.
     Overran(ServiceId),
 }
@@ -62,7 +62,7 @@ impl Fact {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct End {
+pub struct ProcessExit {
     pub pid: Pid,
     pub role: Role,
     pub work: Work,
@@ -141,7 +141,7 @@ pub struct Circumstances {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ending {
+pub struct RunResult {
     pub outcome: Outcome,
     pub code: u8,
     /// A typed Ctrl-C ended the command, so lameduck ends by SIGINT too.
@@ -165,33 +165,34 @@ pub enum Outcome {
 /// How one service's stop went wrong.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Trouble {
-    Failed(End),
+    Failed(ProcessExit),
     /// It had work to finish. With its exit code.
     CutOff(u8),
 }
 
 /// The process whose failure stands for that of a wrapper, which the stop signal ended at once.
-pub fn failed_behind_wrapper(id: ServiceId, facts: &[Fact]) -> Option<End> {
-    let is_dead_wrapper = |end: End| {
+pub fn failed_behind_wrapper(id: ServiceId, facts: &[Fact]) -> Option<ProcessExit> {
+    let is_dead_wrapper = |end: ProcessExit| {
         let is_wrapper =
             matches!(end.work, Work::Wrapper { .. }) || matches!(end.status, ExitStatus::Killed(_));
         end.role == Role::Root && matches!(end.manner, Manner::Obeyed(_)) && is_wrapper
     };
-    let has_failed =
-        |end: &End| matches!(end.role, Role::Wrapped { .. }) && end.manner == Manner::Failed;
+    let has_failed = |end: &ProcessExit| {
+        matches!(end.role, Role::Wrapped { .. }) && end.manner == Manner::Failed
+    };
     let failed = ends(id, facts).find(has_failed)?;
     ends(id, facts).any(is_dead_wrapper).then_some(failed)
 }
 
 /// Whether `work` was left undone by obeying the stop signal. Only a service may die of it cleanly.
-fn is_cut_off(plan: &Plan, id: ServiceId, work: Work, facts: &[Fact]) -> bool {
-    let runs_once = plan.services[id].once;
+fn is_cut_off(config: &Config, id: ServiceId, work: Work, facts: &[Fact]) -> bool {
+    let runs_once = config.services[id].once;
     let Work::Wrapper { serves } = work else {
-        return plan.batch || runs_once || !(plan.expects_traffic() || work == Work::Endless);
+        return config.batch || runs_once || !(config.expects_traffic() || work == Work::Endless);
     };
     // A wrapper takes the result of what it was waiting for, or else of all that it ran.
     let tell = |is_wanted: fn(Role) -> bool| {
-        let is_well = |end: End| match (end.manner, end.work) {
+        let is_well = |end: ProcessExit| match (end.manner, end.work) {
             (Manner::Finished, _) => Some(true),
             (Manner::Obeyed(_), Work::Endless) => Some(!runs_once),
             (Manner::Obeyed(_), Work::Job) => Some(false),
@@ -207,21 +208,21 @@ fn is_cut_off(plan: &Plan, id: ServiceId, work: Work, facts: &[Fact]) -> bool {
     let has_ended_well = of_main
         .or_else(of_all)
         .or((serves && !runs_once).then_some(true));
-    plan.batch || !(has_ended_well == Some(true) || (plan.expects_traffic() && !runs_once))
+    config.batch || !(has_ended_well == Some(true) || (config.expects_traffic() && !runs_once))
 }
 
 /// The code, if the stop has cut off the work of `id` and nothing behind it has failed.
-pub fn cut_off(plan: &Plan, id: ServiceId, facts: &[Fact]) -> Option<u8> {
-    let code = |end: End| match trouble(plan, Fact::Ended(id, end), facts)? {
+pub fn cut_off(config: &Config, id: ServiceId, facts: &[Fact]) -> Option<u8> {
+    let code = |end: ProcessExit| match trouble(config, Fact::Ended(id, end), facts)? {
         (_, Trouble::CutOff(code), _) => Some(code),
         _ => None,
     };
     ends(id, facts)
         .find_map(code)
-        .filter(|code| !plan.ok_exits.contains(code))
+        .filter(|code| !config.ok_exits.contains(code))
 }
 
-fn ends(id: ServiceId, facts: &[Fact]) -> impl Iterator<Item = End> {
+fn ends(id: ServiceId, facts: &[Fact]) -> impl Iterator<Item = ProcessExit> {
     facts.iter().filter_map(move |fact| match *fact {
         Fact::Ended(service, end) if service == id => Some(end),
         _ => None,
@@ -229,9 +230,9 @@ fn ends(id: ServiceId, facts: &[Fact]) -> impl Iterator<Item = End> {
 }
 
 /// The trouble that `fact` means, before `--ok-exit`, and whether it came after the last call.
-fn trouble(plan: &Plan, fact: Fact, facts: &[Fact]) -> Option<(ServiceId, Trouble, bool)> {
+fn trouble(config: &Config, fact: Fact, facts: &[Fact]) -> Option<(ServiceId, Trouble, bool)> {
     let is_cut_off =
-        |id: ServiceId, work: Work| plan.is_work(id) && is_cut_off(plan, id, work, facts);
+        |id: ServiceId, work: Work| config.is_work(id) && is_cut_off(config, id, work, facts);
     match fact {
         Fact::KeptFromRunning(id, code) => {
             is_cut_off(id, Work::Job).then_some((id, Trouble::CutOff(code), false))
@@ -254,7 +255,7 @@ fn trouble(plan: &Plan, fact: Fact, facts: &[Fact]) -> Option<(ServiceId, Troubl
 }
 
 /// Whether a typed Ctrl-C has ended work, whatever kind it was.
-fn is_interruption(plan: &Plan, fact: Fact) -> bool {
+fn is_interruption(config: &Config, fact: Fact) -> bool {
     let (id, code, is_obedience) = match fact {
         Fact::KeptFromRunning(id, code) => (id, code, true),
         Fact::Ended(id, end) if !matches!(end.role, Role::Wrapped { .. }) => (
@@ -264,20 +265,25 @@ fn is_interruption(plan: &Plan, fact: Fact) -> bool {
         ),
         _ => return false,
     };
-    let code = plan.forgive(id, code);
-    plan.is_work(id) && code != 0 && (is_obedience || code == Signal::INT.exit_code())
+    let code = config.forgive(id, code);
+    config.is_work(id) && code != 0 && (is_obedience || code == Signal::INT.exit_code())
 }
 
-pub fn ending(plan: &Plan, origin: Origin, facts: &[Fact], circumstances: Circumstances) -> Ending {
+pub fn ending(
+    config: &Config,
+    origin: Origin,
+    facts: &[Fact],
+    circumstances: Circumstances,
+) -> RunResult {
     let own = match origin.cause {
-        Cause::Request => None,
+        Cause::Signal => None,
         Cause::StartTimeout => Some((Rank::MissedStart, origin.code, origin.service)),
         // After a request, a good end does not excuse what goes wrong in the stop.
         _ if origin.code == 0 && circumstances.is_requested => None,
         _ => Some((Rank::Cause, origin.code, origin.service)),
     };
     let ranked = |&fact: &Fact| {
-        rank(plan, origin, fact, facts).map(|(rank, code)| (rank, code, Some(fact.service())))
+        rank(config, origin, fact, facts).map(|(rank, code)| (rank, code, Some(fact.service())))
     };
     // Among equals, the first.
     let worst = own
@@ -287,8 +293,8 @@ pub fn ending(plan: &Plan, origin: Origin, facts: &[Fact], circumstances: Circum
     let interrupted = circumstances.was_interrupted
         && !circumstances.is_forced
         && match origin.cause {
-            Cause::Request => facts.iter().any(|&fact| is_interruption(plan, fact)),
-            _ => origin.culprit(plan).is_none() && origin.code == Signal::INT.exit_code(),
+            Cause::Signal => facts.iter().any(|&fact| is_interruption(config, fact)),
+            _ => origin.culprit(config).is_none() && origin.code == Signal::INT.exit_code(),
         };
     let (outcome, code) = match worst {
         _ if circumstances.is_forced => (Outcome::Forced, FORCED),
@@ -298,8 +304,8 @@ pub fn ending(plan: &Plan, origin: Origin, facts: &[Fact], circumstances: Circum
         _ if circumstances.post_stop_failed => (Outcome::Failed, 1),
         _ => (Outcome::Clean, 0),
     };
-    let is_announced = circumstances.is_requested || origin.culprit(plan).is_some();
-    Ending {
+    let is_announced = circumstances.is_requested || origin.culprit(config).is_some();
+    RunResult {
         outcome: if is_announced {
             outcome
         } else {
@@ -313,22 +319,22 @@ pub fn ending(plan: &Plan, origin: Origin, facts: &[Fact], circumstances: Circum
     }
 }
 
-fn rank(plan: &Plan, origin: Origin, fact: Fact, facts: &[Fact]) -> Option<(Rank, u8)> {
+fn rank(config: &Config, origin: Origin, fact: Fact, facts: &[Fact]) -> Option<(Rank, u8)> {
     if let Fact::Overran(_) = fact {
         return Some((Rank::Timeout, Signal::KILL.exit_code()));
     }
-    let (id, trouble, is_late) = trouble(plan, fact, facts)?;
+    let (id, trouble, is_late) = trouble(config, fact, facts)?;
     Some(match trouble {
-        Trouble::CutOff(code) if plan.ok_exits.contains(&code) => return None,
-        Trouble::CutOff(code) if plan.batch && !is_late => (Rank::Command, code),
+        Trouble::CutOff(code) if config.ok_exits.contains(&code) => return None,
+        Trouble::CutOff(code) if config.batch && !is_late => (Rank::Command, code),
         Trouble::CutOff(code) => (Rank::CutOff, code),
-        Trouble::Failed(end) => match plan.forgive(id, end.status.code()) {
+        Trouble::Failed(end) => match config.forgive(id, end.status.code()) {
             0 => return None,
             code if origin.cause == Cause::StartTimeout && origin.service == Some(id) => {
                 (Rank::Cause, code)
             }
             code if is_late => (Rank::Late, code),
-            code if plan.command() == Some(id) => (Rank::Command, code),
+            code if config.command() == Some(id) => (Rank::Command, code),
             code => (Rank::Service, code),
         },
     })

@@ -1,24 +1,24 @@
 //! The facts that bear on the exit code, as they come in.
 
 use super::code as outcome;
-use super::code::{Cause, Circumstances, End, Ending, Fact, Manner, Origin, Role, Work};
-use crate::config::{Plan, ServiceId};
+use super::code::{Cause, Circumstances, Fact, Manner, Origin, ProcessExit, Role, RunResult, Work};
+use crate::config::{Config, ServiceId};
 use crate::engine::action::Actions;
-use crate::engine::log_event::Note;
+use crate::engine::log_event::LogEvent;
 use crate::types::process::{ExitStatus, Pid};
 use crate::types::signal::{Signal, SignalSet};
 
 #[derive(Debug)]
-pub struct Account<'p> {
-    plan: &'p Plan,
+pub struct StopResults<'p> {
+    config: &'p Config,
     origin: Option<Origin>,
     facts: Vec<Fact>,
 }
 
-impl<'p> Account<'p> {
-    pub fn new(plan: &'p Plan) -> Self {
+impl<'p> StopResults<'p> {
+    pub fn new(config: &'p Config) -> Self {
         Self {
-            plan,
+            config,
             origin: None,
             facts: Vec::new(),
         }
@@ -26,10 +26,10 @@ impl<'p> Account<'p> {
 
     /// Why a stop begins, if one does, when a service ends for good with `code`.
     pub fn origin_of_end(&self, id: ServiceId, cause: Cause, code: u8) -> Option<Origin> {
-        let code = match self.plan.forgive(id, code) {
+        let code = match self.config.forgive(id, code) {
             _ if cause != Cause::Exited => code.max(1),
-            code if self.plan.command() == Some(id) => code,
-            0 if self.plan.services[id].once => return None,
+            code if self.config.command() == Some(id) => code,
+            0 if self.config.services[id].once => return None,
             code => code.max(1),
         };
         Some(Origin::of(cause, Some(id), code))
@@ -42,7 +42,7 @@ impl<'p> Account<'p> {
         launcher: ExitStatus,
         last: Option<ExitStatus>,
     ) -> u8 {
-        let has_launched = self.plan.forgive(id, launcher.code()) == 0;
+        let has_launched = self.config.forgive(id, launcher.code()) == 0;
         last.filter(|_| has_launched).unwrap_or(launcher).code()
     }
 
@@ -52,10 +52,10 @@ impl<'p> Account<'p> {
         kept_from_running: &[ServiceId],
         actions: &mut Actions,
     ) {
-        if let Some(id) = origin.culprit(self.plan) {
-            actions.tell(Note::GaveUpOn(id, origin.cause));
+        if let Some(id) = origin.culprit(self.config) {
+            actions.tell(LogEvent::GaveUpOn(id, origin.cause));
         }
-        if origin.cause == Cause::Request {
+        if origin.cause == Cause::Signal {
             let fact = |&id: &ServiceId| Fact::KeptFromRunning(id, origin.code);
             self.facts.extend(kept_from_running.iter().map(fact));
         }
@@ -63,8 +63,8 @@ impl<'p> Account<'p> {
     }
 
     /// One that would tell nothing new is dropped: a fork loop must not fill the memory.
-    pub fn on_end(&mut self, id: ServiceId, end: End) {
-        let is_alike = |known: &Fact| matches!(*known, Fact::Ended(of, known @ End { pid, status, .. }) if of == id && known == End { pid, status, ..end });
+    pub fn on_end(&mut self, id: ServiceId, end: ProcessExit) {
+        let is_alike = |known: &Fact| matches!(*known, Fact::Ended(of, known @ ProcessExit { pid, status, .. }) if of == id && known == ProcessExit { pid, status, ..end });
         if end.role == Role::Root || !self.facts.iter().any(is_alike) {
             self.facts.push(Fact::Ended(id, end));
         }
@@ -80,17 +80,17 @@ impl<'p> Account<'p> {
     ) {
         let manner = Manner::of(status, SignalSet::EMPTY.with(signal));
         // Neither a step nor the launcher of a daemon is expected to last.
-        let was_to_last = !self.plan.services[id].once && !self.plan.wait_all;
+        let was_to_last = !self.config.services[id].once && !self.config.wait_all;
         let is_requested = self
             .origin
-            .is_some_and(|origin| origin.cause == Cause::Request);
-        if was_to_last && is_requested && self.plan.is_under_systemd && manner != Manner::Failed {
-            actions.tell(Note::EndedUnasked(id));
+            .is_some_and(|origin| origin.cause == Cause::Signal);
+        if was_to_last && is_requested && self.config.is_under_systemd && manner != Manner::Failed {
+            actions.tell(LogEvent::EndedUnasked(id));
         }
         let (pid, work, is_late) = (Pid::default(), Work::Job, false);
         self.on_end(
             id,
-            End {
+            ProcessExit {
                 pid,
                 role,
                 work,
@@ -104,8 +104,9 @@ impl<'p> Account<'p> {
     /// The service's turn is over, or a restart that the stop found under way has overrun.
     pub fn on_stopped(&mut self, id: ServiceId, overran: bool, actions: &mut Actions) {
         // Its own facts are among the last, and a thousand phases would make a search of all slow.
-        let is_of_phase =
-            |fact: &Fact| self.plan.services[fact.service()].phase <= self.plan.services[id].phase;
+        let is_of_phase = |fact: &Fact| {
+            self.config.services[fact.service()].phase <= self.config.services[id].phase
+        };
         let recent = self
             .facts
             .iter()
@@ -114,18 +115,18 @@ impl<'p> Account<'p> {
             .count();
         let recent = &self.facts[self.facts.len() - recent..];
         if let Some(end) = outcome::failed_behind_wrapper(id, recent) {
-            actions.tell(Note::LeftoverFailed(end.pid, end.status));
+            actions.tell(LogEvent::LeftoverFailed(end.pid, end.status));
         }
         if overran {
             self.facts.push(Fact::Overran(id));
-        } else if let Some(code) = outcome::cut_off(self.plan, id, recent) {
-            actions.tell(Note::CutOff(id, code));
+        } else if let Some(code) = outcome::cut_off(self.config, id, recent) {
+            actions.tell(LogEvent::CutOff(id, code));
         }
     }
 
-    pub fn ending(&self, circumstances: Circumstances) -> Ending {
+    pub fn ending(&self, circumstances: Circumstances) -> RunResult {
         outcome::ending(
-            self.plan,
+            self.config,
             self.origin.unwrap_or_default(),
             &self.facts,
             circumstances,
@@ -140,8 +141,8 @@ mod tests {
 
     #[test]
     fn a_fork_loop_leaves_one_fact() {
-        let plan = Plan::new(vec![Service::command(Vec::new())]);
-        let mut account = Account::new(&plan);
+        let config = Config::new(vec![Service::command(Vec::new())]);
+        let mut account = StopResults::new(&config);
         for code in 1..100 {
             let status = ExitStatus::Exited(code);
             account.on_unasked_end(

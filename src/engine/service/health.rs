@@ -1,9 +1,9 @@
 //! Ready and live checks: when each is tried, and what its results add up to.
 
-use crate::config::{Check, CheckId, DEFAULT_START_TIMEOUT, Phase, Plan, Purpose, ServiceId};
+use crate::config::{Check, CheckId, CheckKind, Config, DEFAULT_START_TIMEOUT, Phase, ServiceId};
 use crate::engine::action::{Action, Actions};
-use crate::engine::event::{Owner, Time, Verdict};
-use crate::engine::log_event::Note;
+use crate::engine::event::{CheckResult, Time, Unit};
+use crate::engine::log_event::LogEvent;
 use crate::types::process::ExitStatus;
 use crate::types::text::Limit;
 use std::time::Duration;
@@ -18,7 +18,7 @@ const QUIET_START: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub struct Checks<'p> {
-    plan: &'p Plan,
+    config: &'p Config,
     monitors: Vec<Monitor>,
     most_tries: usize,
 }
@@ -53,10 +53,10 @@ enum Health {
 }
 
 impl<'p> Checks<'p> {
-    pub fn new(plan: &'p Plan, most_tries: usize) -> Self {
+    pub fn new(config: &'p Config, most_tries: usize) -> Self {
         let monitors = Vec::new();
         Self {
-            plan,
+            config,
             monitors,
             most_tries,
         }
@@ -64,11 +64,11 @@ impl<'p> Checks<'p> {
 
     /// The service has started. If it has a ready check, its live check waits for that.
     pub fn watch(&mut self, service: ServiceId, now: Time) {
-        let spec = &self.plan.services[service];
-        let purpose = if spec.ready_check.is_some() {
-            Purpose::Ready
+        let spec = &self.config.services[service];
+        let kind = if spec.ready_check.is_some() {
+            CheckKind::Ready
         } else {
-            Purpose::Live
+            CheckKind::Live
         };
         let quiet = spec
             .start_timeout
@@ -80,23 +80,23 @@ impl<'p> Checks<'p> {
             retry: FIRST_RETRY,
             warn_at: Some(now + quiet),
             counts_at: patience
-                .filter(|_| purpose == Purpose::Live)
+                .filter(|_| kind == CheckKind::Live)
                 .map(|it| now + it),
         };
-        self.add(CheckId { service, purpose }, health, now);
+        self.add(CheckId { service, kind }, health, now);
     }
 
     pub fn on_ready(&mut self, service: ServiceId, now: Time) {
-        let purpose = Purpose::Live;
+        let kind = CheckKind::Live;
         self.add(
-            CheckId { service, purpose },
+            CheckId { service, kind },
             Health::Passing { failures: 0 },
             now,
         );
     }
 
     fn add(&mut self, id: CheckId, health: Health, now: Time) {
-        let is_tried = self.plan.check(id).is_some_and(|it| *it != Check::Notify);
+        let is_tried = self.config.check(id).is_some_and(|it| *it != Check::Notify);
         if is_tried && self.monitors.iter().all(|monitor| monitor.id != id) {
             let state = State::Due(now);
             self.monitors.push(Monitor { id, state, health });
@@ -109,7 +109,7 @@ impl<'p> Checks<'p> {
         self.monitors.retain(|monitor| {
             let ends = only.is_none_or(|id| id == monitor.id.service);
             match monitor.state {
-                State::Dialling if ends => actions.push(Action::HangUp(monitor.id)),
+                State::Dialling if ends => actions.push(Action::CancelProbe(monitor.id)),
                 State::Running(_) if ends => running.push(monitor.id),
                 _ => {}
             }
@@ -119,10 +119,10 @@ impl<'p> Checks<'p> {
     }
 
     /// A try that is due waits while `is_clearing` its predecessor's processes.
-    pub fn next_wake(&self, is_clearing: &dyn Fn(Owner) -> bool) -> Option<Time> {
+    pub fn next_wake(&self, is_clearing: &dyn Fn(Unit) -> bool) -> Option<Time> {
         let may_try = self.may_try();
         let timer = |monitor: &Monitor| match monitor.state {
-            State::Due(at) => (may_try && !is_clearing(Owner::Check(monitor.id))).then_some(at),
+            State::Due(at) => (may_try && !is_clearing(Unit::Check(monitor.id))).then_some(at),
             State::Dialling => None,
             State::Running(deadline) => Some(deadline),
         };
@@ -130,15 +130,13 @@ impl<'p> Checks<'p> {
     }
 
     /// Begins the try that has been due the longest, if any is.
-    pub fn advance(&mut self, is_clearing: &dyn Fn(Owner) -> bool, now: Time, out: &mut Actions) {
+    pub fn advance(&mut self, is_clearing: &dyn Fn(Unit) -> bool, now: Time, out: &mut Actions) {
         let (limit, may_try) = (self.try_time(), self.may_try());
         let due = self
             .monitors
             .iter_mut()
             .filter_map(|monitor| match monitor.state {
-                State::Due(at)
-                    if may_try && now >= at && !is_clearing(Owner::Check(monitor.id)) =>
-                {
+                State::Due(at) if may_try && now >= at && !is_clearing(Unit::Check(monitor.id)) => {
                     Some((at, monitor))
                 }
                 _ => None,
@@ -146,17 +144,17 @@ impl<'p> Checks<'p> {
         let Some((_, monitor)) = due.min_by_key(|due| due.0) else {
             return;
         };
-        if let Some(Check::Exec(_)) = self.plan.check(monitor.id) {
+        if let Some(Check::Exec(_)) = self.config.check(monitor.id) {
             monitor.state = State::Running(now + limit);
-            out.push(Action::Start(Owner::Check(monitor.id).into()));
+            out.push(Action::Start(Unit::Check(monitor.id).into()));
         } else {
             monitor.state = State::Dialling;
-            out.push(Action::Dial(monitor.id, limit));
+            out.push(Action::Probe(monitor.id, limit));
         }
     }
 
     /// A try whose process has run out of time.
-    pub fn overdue(&self, now: Time) -> Option<(CheckId, Verdict)> {
+    pub fn overdue(&self, now: Time) -> Option<(CheckId, CheckResult)> {
         let is_overdue = |it: &&Monitor| matches!(it.state, State::Running(at) if now >= at);
         let id = self.monitors.iter().find(is_overdue)?.id;
         let limit = Limit(Some(self.try_time()));
@@ -169,25 +167,25 @@ impl<'p> Checks<'p> {
     }
 
     fn try_time(&self) -> Duration {
-        self.plan.ready_interval.max(LEAST_TRY_TIME)
+        self.config.ready_interval.max(LEAST_TRY_TIME)
     }
 
     /// Takes the first verdict on a try. Returns whether the check passes, when that changes.
     pub fn on_verdict(
         &mut self,
         id: CheckId,
-        verdict: Verdict,
+        verdict: CheckResult,
         now: Time,
         actions: &mut Actions,
     ) -> Option<bool> {
         let is_trying = |it: &&mut Monitor| it.id == id && !matches!(it.state, State::Due(_));
         let monitor = self.monitors.iter_mut().find(is_trying)?;
-        let interval = self.plan.ready_interval;
+        let interval = self.config.ready_interval;
         monitor.state = State::Due(now + interval);
         let Err(why) = verdict else {
             let before = std::mem::replace(&mut monitor.health, Health::Passing { failures: 0 });
             if matches!(before, Health::Failing) {
-                actions.tell(Note::ReadyAgain(id.service));
+                actions.tell(LogEvent::ReadyAgain(id.service));
             }
             return (!matches!(before, Health::Passing { .. })).then_some(true);
         };
@@ -200,12 +198,12 @@ impl<'p> Checks<'p> {
                 monitor.state = State::Due(now + interval.min(*retry));
                 *retry = SLOWEST_RETRY.min(*retry * 2);
                 if warn_at.take_if(|at| now >= *at).is_some() {
-                    actions.tell(Note::NeverPassed(id, why));
+                    actions.tell(LogEvent::NeverPassed(id, why));
                 }
             }
             Health::Passing { failures } if *failures + 1 < FAILURES_IN_A_ROW => *failures += 1,
             Health::Passing { .. } => {
-                actions.tell(Note::CheckFailed(id, why));
+                actions.tell(LogEvent::CheckFailed(id, why));
                 monitor.health = Health::Failing;
                 return Some(false);
             }
@@ -215,7 +213,7 @@ impl<'p> Checks<'p> {
     }
 }
 
-pub fn verdict(status: ExitStatus) -> Verdict {
+pub fn verdict(status: ExitStatus) -> CheckResult {
     match status.code() {
         0 => Ok(()),
         code => Err(format!("exit code {code}")),

@@ -6,63 +6,63 @@ pub mod set;
 pub mod state;
 
 use super::action::{Action, Actions, Start};
-use super::event::{Owner, Time, Verdict};
-use super::exit::code::{Cause, Circumstances, End, Ending, Origin, Role};
-use super::exit::result::Account;
-use super::log_event::Note;
+use super::event::{CheckResult, Time, Unit};
+use super::exit::code::{Cause, Circumstances, Origin, ProcessExit, Role, RunResult};
+use super::exit::result::StopResults;
+use super::log_event::LogEvent;
 use super::service::health as checks;
 use super::shutdown::sequence::Beginning;
-use super::stop::Stops;
+use super::stop::StopManager;
 use super::tracking::{Gone, Reaped};
-use crate::config::{CheckId, Plan, Purpose, ServiceId};
+use crate::config::{CheckId, CheckKind, Config, ServiceId};
 use crate::types::process::ExitStatus;
 use crate::types::signal::Signal;
 use health::Checks;
-use set::{Progress, Readiness, Services};
+use set::{Progress, Readiness, ServiceSet};
 use state::{Fate, May, Recall, Service, State};
 
 /// What the workload acts through, in one moment.
 pub struct Means<'a, 'p> {
-    pub stops: &'a mut Stops<'p>,
+    pub stops: &'a mut StopManager<'p>,
     pub actions: &'a mut Actions,
     pub now: Time,
 }
 
 #[derive(Debug)]
-pub struct Workload<'p> {
-    plan: &'p Plan,
-    services: Services<'p>,
+pub struct ServiceManager<'p> {
+    config: &'p Config,
+    services: ServiceSet<'p>,
     checks: Checks<'p>,
-    account: Account<'p>,
+    account: StopResults<'p>,
 }
 
-impl<'p> Workload<'p> {
-    pub fn new(plan: &'p Plan, most_at_once: usize) -> Self {
+impl<'p> ServiceManager<'p> {
+    pub fn new(config: &'p Config, most_at_once: usize) -> Self {
         Self {
-            plan,
-            services: Services::new(plan, most_at_once),
-            checks: Checks::new(plan, most_at_once),
-            account: Account::new(plan),
+            config,
+            services: ServiceSet::new(config, most_at_once),
+            checks: Checks::new(config, most_at_once),
+            account: StopResults::new(config),
         }
     }
 
-    pub fn services(&self) -> &Services<'p> {
+    pub fn services(&self) -> &ServiceSet<'p> {
         &self.services
     }
 
-    pub fn readiness(&self, stops: &Stops<'_>) -> Readiness {
+    pub fn readiness(&self, stops: &StopManager<'_>) -> Readiness {
         match stops.has_begun() {
             true => Readiness::Stopping,
             false => self.services.readiness(),
         }
     }
 
-    pub fn ending(&self, circumstances: Circumstances) -> Ending {
+    pub fn ending(&self, circumstances: Circumstances) -> RunResult {
         self.account.ending(circumstances)
     }
 
-    pub fn next_wake(&self, stops: &Stops<'_>) -> Option<Time> {
-        let is_clearing = |check: Owner| stops.descendants().is_stopping(check);
+    pub fn next_wake(&self, stops: &StopManager<'_>) -> Option<Time> {
+        let is_clearing = |check: Unit| stops.tracker().is_stopping(check);
         let timers = [
             self.services.next_wake(),
             self.checks.next_wake(&is_clearing),
@@ -72,7 +72,7 @@ impl<'p> Workload<'p> {
 
     /// Acts on a stop or a try that has run out of time, and returns whether there was one.
     pub fn expire(&mut self, by: &mut Means<'_, '_>) -> bool {
-        if let Some(gone) = by.stops.descendants_mut().advance(by.now, by.actions) {
+        if let Some(gone) = by.stops.tracker_mut().advance(by.now, by.actions) {
             self.on_gone(gone, by);
         } else if let Some((id, verdict)) = self.checks.overdue(by.now) {
             self.on_verdict(id, verdict, by);
@@ -86,14 +86,14 @@ impl<'p> Workload<'p> {
     pub fn advance(&mut self, lends_terminal: bool, by: &mut Means<'_, '_>) -> bool {
         match self.services.advance(by.now) {
             Some(Progress::Start(id)) => by.actions.push(Action::Start(Start {
-                wants_terminal: lends_terminal && self.plan.command() == Some(id),
-                ..Owner::Service(id).into()
+                wants_terminal: lends_terminal && self.config.command() == Some(id),
+                ..Unit::Service(id).into()
             })),
             Some(Progress::MissedStart(id)) => {
-                by.actions.tell(Note::MissedStart(id));
+                by.actions.tell(LogEvent::MissedStart(id));
                 self.begin_stop(Origin::of(Cause::StartTimeout, Some(id), 1), by);
             }
-            Some(Progress::AllStarted) => by.actions.tell(Note::Running),
+            Some(Progress::AllStarted) => by.actions.tell(LogEvent::Running),
             Some(Progress::AllDone) => self.begin_stop(Origin::of(Cause::StepsDone, None, 0), by),
             None => return false,
         }
@@ -101,7 +101,7 @@ impl<'p> Workload<'p> {
     }
 
     pub fn try_a_check(&mut self, by: &mut Means<'_, '_>) {
-        let is_clearing = |check: Owner| by.stops.descendants().is_stopping(check);
+        let is_clearing = |check: Unit| by.stops.tracker().is_stopping(check);
         self.checks.advance(&is_clearing, by.now, by.actions);
     }
 
@@ -113,21 +113,21 @@ impl<'p> Workload<'p> {
         by.stops.begin(Beginning {
             at: by.now,
             reached: self.services.reached(),
-            has_traffic: origin.cause == Cause::Request && self.services.have_all_run(),
+            has_traffic: origin.cause == Cause::Signal && self.services.have_all_run(),
         });
         self.end_checks(None, by);
         let kept_from_running = self.services.on_stop_began();
         (self.account).on_stop_began(origin, &kept_from_running, by.actions);
     }
 
-    pub fn on_started(&mut self, owner: Owner, result: Result<(), String>, by: &mut Means<'_, '_>) {
-        match (owner, result, by.stops.descendants().owners().root(owner)) {
-            (Owner::Check(id), Err(cause), _) => self.on_verdict(id, Err(cause), by),
-            (_, Err(cause), _) => by.actions.tell(Note::CannotRun(cause)),
-            (Owner::Check(_), Ok(()), _) | (_, Ok(()), None) => {}
+    pub fn on_started(&mut self, unit: Unit, result: Result<(), String>, by: &mut Means<'_, '_>) {
+        match (unit, result, by.stops.tracker().units().root(unit)) {
+            (Unit::Check(id), Err(cause), _) => self.on_verdict(id, Err(cause), by),
+            (_, Err(cause), _) => by.actions.tell(LogEvent::CannotRun(cause)),
+            (Unit::Check(_), Ok(()), _) | (_, Ok(()), None) => {}
             (_, Ok(()), Some(pid)) => {
-                by.actions.tell(Note::Started(owner, pid));
-                if let Owner::Service(id) = owner {
+                by.actions.tell(LogEvent::Started(unit, pid));
+                if let Unit::Service(id) = unit {
                     self.services.update(id, Service::on_started);
                     if !by.stops.has_begun() && self.services.state(id) == State::Running {
                         self.checks.watch(id, by.now);
@@ -137,11 +137,11 @@ impl<'p> Workload<'p> {
         }
     }
 
-    pub fn on_verdict(&mut self, check: CheckId, verdict: Verdict, by: &mut Means<'_, '_>) {
+    pub fn on_verdict(&mut self, check: CheckId, verdict: CheckResult, by: &mut Means<'_, '_>) {
         let change = self.checks.on_verdict(check, verdict, by.now, by.actions);
-        match (change, check.purpose) {
-            (Some(passes), Purpose::Ready) => self.on_health(check.service, passes, by),
-            (Some(false), Purpose::Live) => self.recall(check.service, Recall::Hung, by),
+        match (change, check.kind) {
+            (Some(passes), CheckKind::Ready) => self.on_health(check.service, passes, by),
+            (Some(false), CheckKind::Live) => self.recall(check.service, Recall::Hung, by),
             _ => {}
         }
         by.stops.clear_check(check, by.now);
@@ -174,9 +174,9 @@ impl<'p> Workload<'p> {
     }
 
     pub fn on_reaped(&mut self, reaped: Reaped, status: ExitStatus, by: &mut Means<'_, '_>) {
-        match (reaped.owner, reaped.is_root) {
-            (Some(Owner::Service(id)), true) => self.on_exit(id, status, reaped.end, by),
-            (Some(Owner::Service(id)), false) => match (by.stops.has_begun(), reaped.end) {
+        match (reaped.unit, reaped.is_root) {
+            (Some(Unit::Service(id)), true) => self.on_exit(id, status, reaped.end, by),
+            (Some(Unit::Service(id)), false) => match (by.stops.has_begun(), reaped.end) {
                 (false, _) => self.services.update(id, |it| it.on_descendant_exit(status)),
                 (true, Some(end)) => self.account.on_end(id, end),
                 (true, None) if self.services.lingering() == Some(id) => {
@@ -184,7 +184,7 @@ impl<'p> Workload<'p> {
                 }
                 (true, None) => {}
             },
-            (Some(Owner::Check(id)), true) => self.on_verdict(id, checks::verdict(status), by),
+            (Some(Unit::Check(id)), true) => self.on_verdict(id, checks::verdict(status), by),
             _ => {}
         }
     }
@@ -194,18 +194,19 @@ impl<'p> Workload<'p> {
         &mut self,
         id: ServiceId,
         status: ExitStatus,
-        end: Option<End>,
+        end: Option<ProcessExit>,
         by: &mut Means<'_, '_>,
     ) {
         let may = May {
             restart: !by.stops.has_begun(),
-            linger: self.plan.wait_all && self.plan.command() == Some(id) && end.is_none(),
+            linger: self.config.wait_all && self.config.command() == Some(id) && end.is_none(),
         };
         let fate = (self.services).update(id, |it| it.on_exit(status, may, by.now));
-        by.actions.tell(Note::of_exit(id, status, end, (fate, may)));
+        by.actions
+            .tell(LogEvent::of_exit(id, status, end, (fate, may)));
         match (fate, end) {
             (Fate::Linger, _) => {
-                return (by.stops.descendants_mut()).wait_for_all_of(Owner::Service(id));
+                return (by.stops.tracker_mut()).wait_for_all_of(Unit::Service(id));
             }
             (Fate::RestartIn(_), Some(_)) => {}
             (Fate::RestartIn(_), None) => by.stops.stop_at_once(id, &self.services, by.now),
@@ -221,7 +222,7 @@ impl<'p> Workload<'p> {
         match self.account.origin_of_end(id, cause, code) {
             Some(origin) => self.begin_stop(origin, by),
             // The grace need keep no time for a step that has left nothing.
-            None if self.plan.grace.is_some() => by.stops.descendants_mut().look_for_leftovers(id),
+            None if self.config.grace.is_some() => by.stops.tracker_mut().look_for_leftovers(id),
             None => {}
         }
     }
@@ -238,7 +239,7 @@ impl<'p> Workload<'p> {
     }
 
     pub fn on_gone(&mut self, gone: Gone, by: &mut Means<'_, '_>) {
-        let Owner::Service(id) = gone.owner else {
+        let Unit::Service(id) = gone.unit else {
             return;
         };
         let (state, is_stopping) = (self.services.state(id), by.stops.has_begun());

@@ -1,7 +1,7 @@
 //! systemd's notifications: what a service's message means, and what is passed on.
 
 use super::set::Readiness;
-use crate::config::{Check, Plan, ServiceId};
+use crate::config::{Check, Config, ServiceId};
 use crate::engine::action::{Action, Actions};
 
 /// Not `MAINPID` or `NOTIFYACCESS`, which would take the stop away from lameduck.
@@ -10,25 +10,25 @@ const RELAYED: &str = "READY RELOADING STOPPING MONOTONIC_USEC STATUS ERRNO BUSE
 
 #[derive(Debug)]
 pub struct Notifier<'p> {
-    plan: &'p Plan,
+    config: &'p Config,
     told: Readiness,
 }
 
 impl<'p> Notifier<'p> {
-    pub fn new(plan: &'p Plan) -> Self {
+    pub fn new(config: &'p Config) -> Self {
         let told = Readiness::Starting;
-        Self { plan, told }
+        Self { config, told }
     }
 
     /// With no check to go by, only the command knows when it is ready.
     fn speaks_for_command(&self) -> bool {
-        let command = self.plan.command().map(|id| &self.plan.services[id]);
+        let command = self.config.command().map(|id| &self.config.services[id]);
         command.is_none_or(|command| command.ready_check.is_some() || command.is_placeholder())
     }
 
     pub fn on_readiness(&mut self, readiness: Readiness, actions: &mut Actions) {
         let message = match readiness {
-            _ if readiness == self.told || self.plan.notify_socket.is_none() => return,
+            _ if readiness == self.told || self.config.notify_socket.is_none() => return,
             Readiness::Ready if self.speaks_for_command() => "READY=1",
             Readiness::Stopping => "STOPPING=1",
             _ => return,
@@ -47,8 +47,8 @@ impl<'p> Notifier<'p> {
         };
         let relayed: Vec<&str> = message.lines().filter(is_relayed).collect();
         if !relayed.is_empty()
-            && self.plan.notify_socket.is_some()
-            && self.plan.command() == Some(id)
+            && self.config.notify_socket.is_some()
+            && self.config.command() == Some(id)
         {
             actions.push(Action::Notify(relayed.join("\n")));
         }
@@ -57,6 +57,6 @@ impl<'p> Notifier<'p> {
             "STOPPING=1" => Some(false),
             _ => None,
         });
-        health.filter(|_| self.plan.services[id].ready_check == Some(Check::Notify))
+        health.filter(|_| self.config.services[id].ready_check == Some(Check::Notify))
     }
 }

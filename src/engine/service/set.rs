@@ -1,7 +1,7 @@
 //! All the services: which phase is starting, what is due, and whether they are ready.
 
 use super::state::{Condition, Service, State};
-use crate::config::{Plan, ServiceId};
+use crate::config::{Config, ServiceId};
 use crate::engine::event::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,8 +36,8 @@ pub enum Progress {
 }
 
 #[derive(Debug)]
-pub struct Services<'p> {
-    plan: &'p Plan,
+pub struct ServiceSet<'p> {
+    config: &'p Config,
     all: Vec<Service<'p>>,
     /// How many have had their phase come.
     reached: usize,
@@ -48,11 +48,11 @@ pub struct Services<'p> {
     was_ready: bool,
 }
 
-impl<'p> Services<'p> {
-    pub fn new(plan: &'p Plan, most_starting: usize) -> Self {
+impl<'p> ServiceSet<'p> {
+    pub fn new(config: &'p Config, most_starting: usize) -> Self {
         Self {
-            plan,
-            all: plan.services.iter().map(Service::new).collect(),
+            config,
+            all: config.services.iter().map(Service::new).collect(),
             most_starting,
             reached: 0,
             unready: Vec::new(),
@@ -73,7 +73,7 @@ impl<'p> Services<'p> {
     pub fn have_all_run(&self) -> bool {
         // Nothing waits for the command to be ready.
         let is_running_command =
-            |&id: &ServiceId| self.plan.command() == Some(id) && self.state(id) == State::Running;
+            |&id: &ServiceId| self.config.command() == Some(id) && self.state(id) == State::Running;
         self.is_started
             || (self.reached == self.all.len() && self.unready.iter().all(is_running_command))
     }
@@ -101,14 +101,14 @@ impl<'p> Services<'p> {
     /// The command, when `--wait-all` keeps it alive through its descendants.
     pub fn lingering(&self) -> Option<ServiceId> {
         let lingers = |&id: &ServiceId| matches!(self.state(id), State::Lingering { .. });
-        self.plan.command().filter(lingers)
+        self.config.command().filter(lingers)
     }
 
     /// The command has ended, or with no command every service has.
     pub fn have_nothing_to_serve(&self) -> bool {
-        let first = self.plan.command().unwrap_or(0);
+        let first = self.config.command().unwrap_or(0);
         let has_ended = |service: &Service<'_>| service.state() == State::Ended;
-        self.all[first..].iter().all(has_ended) && !self.plan.services[first].is_placeholder()
+        self.all[first..].iter().all(has_ended) && !self.config.services[first].is_placeholder()
     }
 
     pub fn update<T>(&mut self, id: ServiceId, change: impl FnOnce(&mut Service<'p>) -> T) -> T {
@@ -152,7 +152,7 @@ impl<'p> Services<'p> {
 
     pub fn advance(&mut self, now: Time) -> Option<Progress> {
         while self.unready.is_empty() && self.reached < self.all.len() {
-            let phase = self.plan.ids_of(self.plan.services[self.reached].phase);
+            let phase = self.config.ids_of(self.config.services[self.reached].phase);
             self.reached = phase.end;
             phase.for_each(|id| self.update(id, |service| service.on_phase_reached(now)));
         }
@@ -179,7 +179,7 @@ impl<'p> Services<'p> {
             self.is_started = true;
             return Some(Progress::AllStarted);
         }
-        let all_run_once = || self.plan.services.iter().all(|service| service.once);
+        let all_run_once = || self.config.services.iter().all(|service| service.once);
         (self.is_started && all_run_once()).then_some(Progress::AllDone)
     }
 }

@@ -1,6 +1,6 @@
 //! One service: due, starting, running, ready, backing off, ended.
 
-use crate::config as plan;
+use crate::config;
 use crate::config::Restart;
 use crate::engine::event::Time;
 use crate::engine::exit::code::Cause;
@@ -11,9 +11,9 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 /// Also how long a service must run for its back-off to start over.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 /// A worker that exits 0 after this long has recycled itself, and has not crashed.
-const SHORTEST_SHIFT: Duration = Duration::from_secs(1);
+const MIN_UPTIME: Duration = Duration::from_secs(1);
 /// How long its successor has to become ready before anyone is told.
-const CHANGE_OF_SHIFT: Duration = Duration::from_secs(3);
+const RECYCLE_GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
@@ -77,7 +77,7 @@ pub struct Condition {
 
 #[derive(Debug)]
 pub struct Service<'p> {
-    spec: &'p plan::Service,
+    spec: &'p config::Service,
     state: State,
     is_healthy: bool,
     started_at: Time,
@@ -91,7 +91,7 @@ pub struct Service<'p> {
 }
 
 impl<'p> Service<'p> {
-    pub fn new(spec: &'p plan::Service) -> Self {
+    pub fn new(spec: &'p config::Service) -> Self {
         Self {
             spec,
             state: State::Unstarted,
@@ -207,8 +207,8 @@ impl<'p> Service<'p> {
             now.saturating_sub(self.started_at),
         );
         let has_failed = is_hung || status.code() != 0;
-        let has_recycled = !has_failed && ran_for >= SHORTEST_SHIFT;
-        self.excused_until = (has_recycled && self.is_ready()).then(|| now + CHANGE_OF_SHIFT);
+        let has_recycled = !has_failed && ran_for >= MIN_UPTIME;
+        self.excused_until = (has_recycled && self.is_ready()).then(|| now + RECYCLE_GRACE);
         let cause = if is_hung {
             Cause::LiveCheck
         } else {

@@ -2,7 +2,7 @@
 
 use crate::engine::action::Actions;
 use crate::engine::event::{Hook, Time};
-use crate::engine::log_event::Note;
+use crate::engine::log_event::LogEvent;
 use crate::types::process::{ExitStatus, Pid, Target};
 use crate::types::signal::Signal;
 use std::time::Duration;
@@ -73,7 +73,7 @@ impl Hooks {
     pub fn cut_short(&mut self, actions: &mut Actions) {
         if let Some(running) = self.running.as_mut().filter(|running| running.is_awaited) {
             running.is_awaited = false;
-            actions.tell(Note::HookCutShort);
+            actions.tell(LogEvent::HookCutShort);
         }
     }
 
@@ -87,6 +87,6 @@ impl Hooks {
     /// With no status, it has run out of time.
     pub fn fail(&mut self, hook: Hook, status: Option<ExitStatus>, actions: &mut Actions) {
         self.post_stop_failed |= hook == Hook::PostStop;
-        actions.tell(Note::HookFailed(hook, status));
+        actions.tell(LogEvent::HookFailed(hook, status));
     }
 }

@@ -2,17 +2,17 @@
 
 use super::hooks::Hooks;
 use crate::config::budget;
-use crate::config::budget::Step;
-use crate::config::{Phase, Plan};
+use crate::config::budget::Stage;
+use crate::config::{Config, Phase};
 use crate::engine::action::Actions;
 use crate::engine::event::{Hook, Time};
-use crate::engine::log_event::Note;
+use crate::engine::log_event::LogEvent;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Stage {
+enum State {
     /// No step has begun.
     Running,
-    In(Step),
+    In(Stage),
     /// The steps are over, or a second request cut them off. Only SIGKILL is still waited for.
     Clearing,
     Ended,
@@ -53,22 +53,22 @@ pub struct Awaited {
 
 #[derive(Debug)]
 pub struct Sequence<'p> {
-    plan: &'p Plan,
-    stage: Stage,
+    config: &'p Config,
+    state: State,
     /// The last comes next.
-    steps_to_come: Vec<Step>,
-    step_began: Time,
+    stages_to_come: Vec<Stage>,
+    stage_began: Time,
     hooks: Hooks,
 }
 
 impl<'p> Sequence<'p> {
-    pub fn new(plan: &'p Plan) -> Self {
+    pub fn new(config: &'p Config) -> Self {
         Self {
-            plan,
-            stage: Stage::Running,
-            steps_to_come: Vec::new(),
-            step_began: Time::ZERO,
-            hooks: Hooks::new(plan.hook_timeout),
+            config,
+            state: State::Running,
+            stages_to_come: Vec::new(),
+            stage_began: Time::ZERO,
+            hooks: Hooks::new(config.hook_timeout),
         }
     }
 
@@ -77,32 +77,38 @@ impl<'p> Sequence<'p> {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.stage == Stage::Ended
+        self.state == State::Ended
     }
 
-    fn choose_steps(&mut self, beginning: Beginning) {
-        let unreached = self.plan.services.get(beginning.reached).map(|it| it.phase);
-        let is_needed = |step: &Step| match (*step, unreached) {
-            (Step::Stop(phase), Some(unreached)) => phase < unreached,
-            (step, _) => beginning.has_traffic || !step.is_wait(),
+    fn choose_stages(&mut self, beginning: Beginning) {
+        let unreached = self
+            .config
+            .services
+            .get(beginning.reached)
+            .map(|it| it.phase);
+        let is_needed = |stage: &Stage| match (*stage, unreached) {
+            (Stage::Stop(phase), Some(unreached)) => phase < unreached,
+            (stage, _) => beginning.has_traffic || !stage.is_wait(),
         };
-        let steps = budget::steps(self.plan).into_iter().map(|(step, _)| step);
-        self.steps_to_come = steps.filter(is_needed).rev().collect();
+        let steps = budget::steps(self.config)
+            .into_iter()
+            .map(|(stage, _)| stage);
+        self.stages_to_come = steps.filter(is_needed).rev().collect();
     }
 
     pub fn cut_off(&mut self, actions: &mut Actions) {
         self.hooks.kill(actions);
-        self.stage = Stage::Clearing;
+        self.state = State::Clearing;
     }
 
     pub fn end(&mut self, actions: &mut Actions) {
         self.hooks.kill(actions);
-        self.stage = Stage::Ended;
+        self.state = State::Ended;
     }
 
     fn delay_ends(&self) -> Option<Time> {
-        let is_in_delay = self.stage == Stage::In(Step::PreStopDelay);
-        is_in_delay.then(|| self.step_began + self.plan.pre_stop_delay)
+        let is_in_delay = self.state == State::In(Stage::PreStopDelay);
+        is_in_delay.then(|| self.stage_began + self.config.pre_stop_delay)
     }
 
     pub fn next_wake(&self) -> Option<Time> {
@@ -119,45 +125,45 @@ impl<'p> Sequence<'p> {
         actions: &mut Actions,
     ) -> Option<Call> {
         self.hooks.advance(now, actions);
-        match self.stage {
-            Stage::Running => self.choose_steps(beginning),
-            Stage::Ended => return None,
-            Stage::In(step) if step.is_wait() && !awaited.server => {
+        match self.state {
+            State::Running => self.choose_stages(beginning),
+            State::Ended => return None,
+            State::In(stage) if stage.is_wait() && !awaited.server => {
                 self.hooks.cut_short(actions);
-                self.steps_to_come.retain(|step| !step.is_wait());
+                self.stages_to_come.retain(|stage| !stage.is_wait());
             }
-            Stage::In(Step::PreStopHook | Step::PostStopHook) if self.hooks.is_awaited() => {
+            State::In(Stage::PreStopHook | Stage::PostStopHook) if self.hooks.is_awaited() => {
                 return None;
             }
-            Stage::In(Step::PreStopDelay) if Some(now) < self.delay_ends() => return None,
-            Stage::In(Step::Drain) if awaited.drain => return None,
-            Stage::In(Step::Stop(_)) if awaited.phase || awaited.drain => return None,
-            Stage::In(Step::PostStopHook) => return Some(Call::KillEverything),
-            Stage::Clearing if awaited.any_stop => return None,
-            Stage::Clearing => return Some(Call::Exit),
-            Stage::In(_) => {}
+            State::In(Stage::PreStopDelay) if Some(now) < self.delay_ends() => return None,
+            State::In(Stage::Drain) if awaited.drain => return None,
+            State::In(Stage::Stop(_)) if awaited.phase || awaited.drain => return None,
+            State::In(Stage::PostStopHook) => return Some(Call::KillEverything),
+            State::Clearing if awaited.any_stop => return None,
+            State::Clearing => return Some(Call::Exit),
+            State::In(_) => {}
         }
-        Some(self.begin_next_step(now, actions))
+        Some(self.begin_next_stage(now, actions))
     }
 
-    fn begin_next_step(&mut self, now: Time, actions: &mut Actions) -> Call {
-        let Some(step) = self.steps_to_come.pop() else {
-            self.stage = Stage::Clearing;
+    fn begin_next_stage(&mut self, now: Time, actions: &mut Actions) -> Call {
+        let Some(stage) = self.stages_to_come.pop() else {
+            self.state = State::Clearing;
             return Call::Nothing;
         };
-        (self.stage, self.step_began) = (Stage::In(step), now);
-        let (limit, call) = match step {
-            Step::PreStopHook => (self.plan.hook_timeout, Call::StartHook(Hook::PreStop)),
-            Step::PreStopDelay => (self.plan.pre_stop_delay, Call::Nothing),
-            Step::Drain => (self.plan.drain_timeout, Call::BeginDrain),
-            Step::Stop(phase) => return Call::StopPhase(phase),
-            Step::PostStopHook => {
+        (self.state, self.stage_began) = (State::In(stage), now);
+        let (limit, call) = match stage {
+            Stage::PreStopHook => (self.config.hook_timeout, Call::StartHook(Hook::PreStop)),
+            Stage::PreStopDelay => (self.config.pre_stop_delay, Call::Nothing),
+            Stage::Drain => (self.config.drain_timeout, Call::BeginDrain),
+            Stage::Stop(phase) => return Call::StopPhase(phase),
+            Stage::PostStopHook => {
                 // A pre-stop hook can outlive its step.
                 self.hooks.kill(actions);
-                (self.plan.hook_timeout, Call::StartHook(Hook::PostStop))
+                (self.config.hook_timeout, Call::StartHook(Hook::PostStop))
             }
         };
-        actions.tell(Note::StepBegan(step, Some(limit)));
+        actions.tell(LogEvent::StageBegan(stage, Some(limit)));
         call
     }
 }

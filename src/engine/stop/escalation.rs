@@ -1,18 +1,18 @@
 //! One owner's way from stop signal to SIGKILL: ask, last call, kill, a bounded wait.
 
 pub use super::forecast::forecast;
-pub use super::params::{Order, latest};
-pub use super::tree::{Family, Member};
-pub use crate::engine::tracking::view::View;
+pub use super::params::{StopParams, latest};
+pub use super::tree::{Node, ProcessTree};
+pub use crate::engine::tracking::view::UnitView;
 
 use super::strategy::Asking;
 use crate::engine::action::Actions;
 use crate::engine::control::reply::Forecast;
-use crate::engine::event::{Owner, Time};
-use crate::engine::exit::code::{End, Manner, Role};
-use crate::engine::log_event::{Names, Note};
-use crate::engine::tracking::units::Handles;
-use crate::engine::traffic::in_flight::Watch;
+use crate::engine::event::{Time, Unit};
+use crate::engine::exit::code::{Manner, ProcessExit, Role};
+use crate::engine::log_event::{LogEvent, ProcessList};
+use crate::engine::tracking::units::KillTargets;
+use crate::engine::traffic::in_flight::ConnectionWatch;
 use crate::types::process::{Coverage, ExitStatus, Identity, Process, Target};
 use crate::types::signal::Signal;
 use std::collections::HashSet;
@@ -34,30 +34,30 @@ enum State {
         name_at: Time,
     },
     /// These are left. Naming them ahead of the deadline keeps SIGKILL on time.
-    Doomed(Names),
+    Doomed(ProcessList),
     Killing {
         since: Time,
         rounds: u8,
         found_more: bool,
         killed: HashSet<Identity>,
-        left: Names,
+        left: ProcessList,
     },
 }
 
 #[derive(Debug)]
-pub struct Stopper {
-    owner: Owner,
-    order: Order,
+pub struct TreeStop {
+    unit: Unit,
+    order: StopParams,
     began: Time,
     state: State,
     asking: Asking,
     overran: bool,
 }
 
-impl Stopper {
-    pub fn new(owner: Owner, order: Order, now: Time) -> Self {
+impl TreeStop {
+    pub fn new(unit: Unit, order: StopParams, now: Time) -> Self {
         Self {
-            owner,
+            unit,
             order,
             began: now,
             state: State::Opening,
@@ -67,7 +67,7 @@ impl Stopper {
     }
 
     /// The clock starts again, but nobody is asked twice and an overrun is not forgotten.
-    pub fn renew(&mut self, order: Order, now: Time) {
+    pub fn renew(&mut self, order: StopParams, now: Time) {
         (self.order, self.began) = (order, now);
         if !self.is_killing() {
             self.state = State::Opening;
@@ -86,8 +86,8 @@ impl Stopper {
         Some(self.deadline()? - (self.order.timeout? / 10).min(EARLIEST_LAST_CALL))
     }
 
-    pub fn owner(&self) -> Owner {
-        self.owner
+    pub fn unit(&self) -> Unit {
+        self.unit
     }
 
     pub fn is_in_turn(&self) -> bool {
@@ -104,7 +104,7 @@ impl Stopper {
     }
 
     pub fn wants_details(&self) -> bool {
-        matches!(self.owner, Owner::Service(_)) && !self.is_doomed() && !self.is_killing()
+        matches!(self.unit, Unit::Service(_)) && !self.is_doomed() && !self.is_killing()
     }
 
     pub fn is_doomed(&self) -> bool {
@@ -150,12 +150,12 @@ impl Stopper {
     }
 
     /// The [`Self::timer`] is due. Returns whether it gives up on what SIGKILL has not ended.
-    pub fn on_timer(&mut self, handles: Handles, now: Time, actions: &mut Actions) -> bool {
+    pub fn on_timer(&mut self, handles: KillTargets, now: Time, actions: &mut Actions) -> bool {
         match &mut self.state {
             State::Doomed(names) => {
                 let names = std::mem::take(names);
                 self.kill(handles, now, actions);
-                actions.tell(Note::Killed(self.owner, names));
+                actions.tell(LogEvent::Killed(self.unit, names));
                 false
             }
             State::Killing {
@@ -164,7 +164,7 @@ impl Stopper {
                 left,
                 ..
             } if !*found_more || *rounds >= LEAST_KILL_ROUNDS => {
-                actions.tell(Note::Abandoned(std::mem::take(left)));
+                actions.tell(LogEvent::Abandoned(std::mem::take(left)));
                 true
             }
             _ => false,
@@ -172,7 +172,7 @@ impl Stopper {
     }
 
     /// Sends SIGKILL to all that can be reached at once. Scans then find the rest.
-    fn kill(&mut self, handles: Handles, now: Time, actions: &mut Actions) {
+    fn kill(&mut self, handles: KillTargets, now: Time, actions: &mut Actions) {
         let own = (handles.root.map(Target::Leader)).or(handles.group.map(Target::Group));
         let everyone = handles.is_last.then_some(Target::Everyone);
         for target in own.into_iter().chain(everyone) {
@@ -184,12 +184,18 @@ impl Stopper {
             rounds: 0,
             found_more: true,
             killed: HashSet::new(),
-            left: Names::default(),
+            left: ProcessList::default(),
         };
     }
 
     /// Takes every step that is due, given what a scan showed.
-    pub fn on_scan(&mut self, view: View<'_>, watch: &mut Watch, now: Time, actions: &mut Actions) {
+    pub fn on_scan(
+        &mut self,
+        view: UnitView<'_>,
+        watch: &mut ConnectionWatch,
+        now: Time,
+        actions: &mut Actions,
+    ) {
         let is_due = |time: Option<Time>| time.is_some_and(|time| now >= time);
         let (members, handles) = (view.members, view.handles);
         if let State::Killing {
@@ -205,7 +211,7 @@ impl Stopper {
                 actions.send(Target::Everyone, Signal::KILL);
             }
             *found_more = kill_each(members, killed, actions);
-            (*rounds, *left) = (rounds.saturating_add(1), Names::of_living(members));
+            (*rounds, *left) = (rounds.saturating_add(1), ProcessList::of_living(members));
             return;
         }
         if view.table.coverage != Coverage::Partial
@@ -226,7 +232,7 @@ impl Stopper {
                     || (is_blind && self.asking.last_call_blindly(&self.order, handles, actions))
                 {
                     self.overran = true;
-                    actions.tell(Note::LastCall(names));
+                    actions.tell(LogEvent::LastCall(names));
                 }
                 let name_at = deadline.saturating_sub(2 * view.table.cost + NAMING_LEAD);
                 self.state = State::AfterLastCall { name_at };
@@ -237,11 +243,11 @@ impl Stopper {
             _ => self.deadline(),
         };
         if is_due(name_at) {
-            self.state = State::Doomed(Names::of_living(members));
+            self.state = State::Doomed(ProcessList::of_living(members));
         }
     }
 
-    pub fn forecast(&self, view: View<'_>, now: Time) -> Vec<Forecast> {
+    pub fn forecast(&self, view: UnitView<'_>, now: Time) -> Vec<Forecast> {
         forecast(&self.order, view, Some(self.asking.history()), now)
     }
 
@@ -251,9 +257,9 @@ impl Stopper {
         process: &Process,
         status: ExitStatus,
         role: Option<Role>,
-    ) -> Option<End> {
+    ) -> Option<ProcessExit> {
         let (wrapped, work, quits_with_1) = self.asking.on_reaped(process);
-        Some(End {
+        Some(ProcessExit {
             pid: process.pid,
             role: role.or(wrapped.filter(|_| !self.is_killing()))?,
             work,

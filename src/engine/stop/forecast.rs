@@ -2,41 +2,38 @@
 
 use super::decision::Why;
 use super::history::History;
-use super::params::Order;
+use super::params::StopParams;
 use super::rules::Case;
-use super::tree::{Family, Place};
-use crate::config::Reach;
+use super::tree::{NodeId, ProcessTree};
+use crate::config::Strategy;
 use crate::engine::control::reply::Forecast;
 use crate::engine::event::Time;
-use crate::engine::tracking::view::View;
+use crate::engine::tracking::view::UnitView;
 use crate::types::process::{Pid, Pipe};
 
 /// Each process is followed by those below it. There is a `history` if the stop has begun.
 pub fn forecast(
-    order: &Order,
-    view: View<'_>,
+    order: &StopParams,
+    view: UnitView<'_>,
     history: Option<&History>,
     now: Time,
 ) -> Vec<Forecast> {
-    let (family, root, mut fresh) = (
-        Family::new(view.members),
+    let (tree, root, mut fresh) = (
+        ProcessTree::new(view.members),
         view.handles.root,
         History::default(),
     );
-    fresh.observe(&family, view.members, root, order.signal, now);
+    fresh.observe(&tree, view.members, root, order.signal, now);
     let case = Case {
         settled_at: now,
-        ..Case::new(order, view, &family, history.unwrap_or(&fresh), (now, now))
+        ..Case::new(order, view, &tree, history.unwrap_or(&fresh), (now, now))
     };
     let decisions = case.decide();
-    let is_our_child = family
-        .places()
-        .rev()
-        .filter(|&it| family[it].parent.is_none());
-    let (mut to_visit, mut forecasts): (Vec<(Place, usize)>, _) =
+    let is_our_child = tree.places().rev().filter(|&it| tree[it].parent.is_none());
+    let (mut to_visit, mut forecasts): (Vec<(NodeId, usize)>, _) =
         (is_our_child.map(|it| (it, 0)).collect(), Vec::new());
     while let Some((place, depth)) = to_visit.pop() {
-        let (member, mut decision) = (&family[place], decisions[place]);
+        let (member, mut decision) = (&tree[place], decisions[place]);
         to_visit.extend(
             member
                 .children
@@ -51,12 +48,12 @@ pub fn forecast(
             decision.why = Why::Reader;
         }
         let is_in_group = root.map(Pid::as_pgid) == Some(member.process.group);
-        if order.reach == Reach::WholeGroup && is_in_group && history.is_none() {
+        if order.strategy == Strategy::WholeGroup && is_in_group && history.is_none() {
             (decision.why, decision.signal) = (Why::WithGroup, order.signal);
         }
         let inherited = member
             .parent
-            .map_or(&[][..], |parent| family[parent].listeners());
+            .map_or(&[][..], |parent| tree[parent].listeners());
         let mut ports = Vec::new();
         for port in member
             .listeners()

@@ -3,7 +3,7 @@
 use super::decision::Exemption;
 use super::programs;
 use super::programs::{Kind, QUITS_WITH_1, SCHEDULER, WAITS_FOR_POOLS};
-use super::tree::{Certainty, Family, Member, Place};
+use super::tree::{Certainty, Node, NodeId, ProcessTree};
 use crate::engine::event::Time;
 use crate::engine::exit::code::Work;
 use crate::types::process::{Identity, Pid, Pipe, Process, Sid};
@@ -60,7 +60,7 @@ struct Looks {
 }
 
 impl Looks {
-    fn of(member: &Member<'_>, signal: Signal) -> Self {
+    fn of(member: &Node<'_>, signal: Signal) -> Self {
         Self {
             listens: !member.listeners().is_empty(),
             catches: member.process.details.catches(signal),
@@ -91,26 +91,26 @@ impl History {
         record.copied().unwrap_or_default()
     }
 
-    fn change(&mut self, member: &Member<'_>) -> &mut Record {
+    fn change(&mut self, member: &Node<'_>) -> &mut Record {
         self.records.entry(member.process.identity()).or_default()
     }
 
     /// Takes in a scan.
     pub fn observe(
         &mut self,
-        family: &Family<'_>,
+        tree: &ProcessTree<'_>,
         listed: &[&Process],
         root: Option<Pid>,
         signal: Signal,
         now: Time,
     ) {
         let mut earlier = std::mem::take(&mut self.records);
-        for (place, member) in family.members().iter().enumerate() {
+        for (place, member) in tree.members().iter().enumerate() {
             let (looks, is_root) = (Looks::of(member, signal), root == Some(member.process.pid));
             let known = earlier.remove(&member.process.identity());
             let mut record = known.unwrap_or_else(|| Record {
                 at_first: looks,
-                ..self.first_record(family, member, is_root)
+                ..self.first_record(tree, member, is_root)
             });
             record.times_missed = 0;
             if record.may_be_told && record.chosen.is_none() && record.at_first.show_telling(looks)
@@ -124,7 +124,7 @@ impl History {
                     .reader_due
                     .get_or_insert(if is_old { now } else { now + READER_TIME });
             }
-            let signs = signs_of_life(family, place);
+            let signs = signs_of_life(tree, place);
             if record.chosen.is_none() || signs != Some(record.still_since.1) {
                 // A trap that stirs has no foreground command to wait for.
                 if record.certainty == Certainty::Hidden {
@@ -136,7 +136,7 @@ impl History {
                 && record.exemption != Some(Exemption::Told)
                 && record.reader_due.is_none_or(|_| known.is_none())
             {
-                record.work = work(family, member, is_root);
+                record.work = work(tree, member, is_root);
                 record.quits_with_1 = member.kind.has(QUITS_WITH_1);
             }
             self.session = self.session.or(is_root.then_some(member.process.session));
@@ -156,12 +156,12 @@ impl History {
             }
         }
         self.has_begun = true;
-        self.free_orphans(family, root, now);
+        self.free_orphans(tree, root, now);
     }
 
-    fn first_record(&self, family: &Family<'_>, member: &Member<'_>, is_root: bool) -> Record {
+    fn first_record(&self, tree: &ProcessTree<'_>, member: &Node<'_>, is_root: bool) -> Record {
         let fresh = Record::default();
-        let Some(parent) = member.parent.map(|parent| &family[parent]) else {
+        let Some(parent) = member.parent.map(|parent| &tree[parent]) else {
             return match (is_root, self.has_begun) {
                 (true, _) => Record {
                     rank: 1,
@@ -195,13 +195,13 @@ impl History {
     }
 
     /// A reader that is being fed is waited for through its writer.
-    fn free_orphans(&mut self, family: &Family<'_>, root: Option<Pid>, now: Time) {
-        let awaited = family
+    fn free_orphans(&mut self, tree: &ProcessTree<'_>, root: Option<Pid>, now: Time) {
+        let awaited = tree
             .members()
             .iter()
             .filter(|it| it.pipe() != Some(Pipe::Open) || it.serves);
         let highest = awaited.map(|it| self.of(it.process).rank).max();
-        for orphan in family.members().iter().filter(|it| it.parent.is_none()) {
+        for orphan in tree.members().iter().filter(|it| it.parent.is_none()) {
             let record = self.change(orphan);
             if (root.is_none() || record.is_released) && Some(record.rank) >= highest {
                 record.free_since.get_or_insert(now);
@@ -209,17 +209,23 @@ impl History {
         }
     }
 
-    pub fn on_stood_aside(&mut self, member: &Member<'_>) {
+    pub fn on_stood_aside(&mut self, member: &Node<'_>) {
         self.change(member).has_stood_aside = true;
     }
 
-    pub fn on_held(&mut self, member: &Member<'_>, now: Time) {
+    pub fn on_held(&mut self, member: &Node<'_>, now: Time) {
         self.change(member).held_since.get_or_insert(now);
     }
 
     /// It has been sent `signal`, or would have been but for ignoring it.
-    pub fn on_asked(&mut self, family: &Family<'_>, place: Place, signal: Signal, is_root: bool) {
-        let member = &family[place];
+    pub fn on_asked(
+        &mut self,
+        tree: &ProcessTree<'_>,
+        place: NodeId,
+        signal: Signal,
+        is_root: bool,
+    ) {
+        let member = &tree[place];
         let (handles, has_heard) = (member.handles(signal), member.process.details.hears(signal));
         let is_trapping = member.kind.is_shell() && (handles || !has_heard);
         self.has_asked_trap |= is_trapping;
@@ -237,24 +243,24 @@ impl History {
         }
         // The root may have told a daemon too.
         let below = if is_root {
-            family.places().collect()
+            tree.places().collect()
         } else {
-            family.line(place)
+            tree.line(place)
         };
         for other in below.into_iter().filter(|&other| other != place) {
-            let record = self.change(&family[other]);
+            let record = self.change(&tree[other]);
             record.may_be_told |= handles;
             record.is_released |= !is_root;
         }
         for &command in &member.foreground {
-            for (depth, place) in family.line(command).into_iter().enumerate() {
-                let is_wrapped = family[place].parent.is_some_and(|parent| {
-                    let parent = &family[parent];
+            for (depth, place) in tree.line(command).into_iter().enumerate() {
+                let is_wrapped = tree[place].parent.is_some_and(|parent| {
+                    let parent = &tree[parent];
                     parent.is_wrapper()
                         && !parent.kind.is_shell()
                         && self.of(parent.process).is_main
                 });
-                let record = self.change(&family[place]);
+                let record = self.change(&tree[place]);
                 record.rank = record.rank.saturating_add(1);
                 record.is_foreground |= depth == 0;
                 record.is_main = is_main && (depth == 0 || is_wrapped);
@@ -272,9 +278,9 @@ impl History {
     }
 }
 
-fn work(family: &Family<'_>, member: &Member<'_>, is_root: bool) -> Work {
+fn work(tree: &ProcessTree<'_>, member: &Node<'_>, is_root: bool) -> Work {
     // `server & exec job` is a job.
-    let is_its_server = |&child: &Place| family[child].serves && !family[child].seems_background();
+    let is_its_server = |&child: &NodeId| tree[child].serves && !tree[child].seems_background();
     let serves = member.serves && (member.is_server() || member.children.iter().any(is_its_server));
     match member.kind {
         _ if member.is_wrapper() => Work::Wrapper {
@@ -290,11 +296,11 @@ fn work(family: &Family<'_>, member: &Member<'_>, is_root: bool) -> Work {
 
 /// A sum that changes when a shell's trap does anything, or when a client of PostgreSQL's does.
 /// `None` while such a client is busy, or there is none.
-fn signs_of_life(family: &Family<'_>, place: Place) -> Option<u64> {
-    let member = &family[place];
-    let mut children = member.children.iter().map(|&child| &family[child]);
+fn signs_of_life(tree: &ProcessTree<'_>, place: NodeId) -> Option<u64> {
+    let member = &tree[place];
+    let mut children = member.children.iter().map(|&child| &tree[child]);
     if !member.kind.has(WAITS_FOR_POOLS) {
-        let sign = |it: &Member<'_>| {
+        let sign = |it: &Node<'_>| {
             it.process.pid.0 as u64 + u64::from(it.serves) + it.listeners().len() as u64
         };
         return Some(children.map(sign).sum::<u64>() + member.process.reaped_faults);

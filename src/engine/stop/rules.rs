@@ -5,12 +5,12 @@
 
 use super::decision::{Decision, Exemption, Why};
 use super::history::{History, Record};
-use super::params::Order;
+use super::params::StopParams;
 use super::programs::{HELD, Kind, STANDS_ASIDE, WAITS_FOR_POOLS};
-use super::tree::{Certainty, Family, Member, Place};
-use crate::config::Reach;
+use super::tree::{Certainty, Node, NodeId, ProcessTree};
+use crate::config::Strategy;
 use crate::engine::event::Time;
-use crate::engine::tracking::view::View;
+use crate::engine::tracking::view::UnitView;
 use crate::engine::traffic::in_flight as traffic;
 use crate::types::process::{Pid, Pipe};
 use crate::types::signal::Signal;
@@ -28,9 +28,9 @@ const SETTLING_POLL: Duration = Duration::from_millis(2);
 
 /// All that the rule looks at.
 pub struct Case<'a> {
-    pub order: &'a Order,
+    pub order: &'a StopParams,
     pub root: Option<Pid>,
-    pub family: &'a Family<'a>,
+    pub tree: &'a ProcessTree<'a>,
     pub history: &'a History,
     /// `None` if the kernel will not tell.
     pub connections: Option<&'a [Socket]>,
@@ -44,16 +44,16 @@ type Reason = (Why, Option<Time>);
 
 impl<'a> Case<'a> {
     pub fn new(
-        order: &'a Order,
-        view: View<'a>,
-        family: &'a Family<'a>,
+        order: &'a StopParams,
+        view: UnitView<'a>,
+        tree: &'a ProcessTree<'a>,
         history: &'a History,
         (began, now): (Time, Time),
     ) -> Self {
         Self {
             order,
             root: view.handles.root,
-            family,
+            tree,
             history,
             connections: view.table.connections.as_deref(),
             began,
@@ -65,8 +65,8 @@ impl<'a> Case<'a> {
     /// A decision for each of the family.
     pub fn decide(&self) -> Vec<Decision> {
         let mut decisions: Vec<Decision> = Vec::new();
-        for place in self.family.places() {
-            let (member, record) = (&self.family[place], self.record(place));
+        for place in self.tree.places() {
+            let (member, record) = (&self.tree[place], self.record(place));
             let (mut signal, program) = self.signal_for(member);
             let is_root = self.root == Some(member.process.pid);
             let is_deaf_no_more =
@@ -97,20 +97,20 @@ impl<'a> Case<'a> {
         decisions
     }
 
-    fn record(&self, place: Place) -> Record {
-        self.history.of(self.family[place].process)
+    fn record(&self, place: NodeId) -> Record {
+        self.history.of(self.tree[place].process)
     }
 
     /// Under `-c` each process is asked alone, and at once.
     fn is_plain(&self) -> bool {
-        self.order.reach == Reach::SingleChild
+        self.order.strategy == Strategy::SingleChild
     }
 
     fn wait_until(&self, until: Time, why: Why) -> Option<Reason> {
         (self.now < until).then_some((why, Some(until)))
     }
 
-    fn after_asking(&self, member: &Member<'_>, record: &Record) -> Reason {
+    fn after_asking(&self, member: &Node<'_>, record: &Record) -> Reason {
         if is_replaced(member, record) && member.is_server() {
             return (Why::Replaced, None);
         } else if self.second_signal(member, record) != Some(Signal::INT) {
@@ -121,7 +121,7 @@ impl<'a> Case<'a> {
     }
 
     /// What follows a known program's own signal, at the last call if not before.
-    pub fn second_signal(&self, member: &Member<'_>, record: &Record) -> Option<Signal> {
+    pub fn second_signal(&self, member: &Node<'_>, record: &Record) -> Option<Signal> {
         if is_replaced(member, record) {
             return Some(Signal::TERM);
         }
@@ -142,8 +142,8 @@ impl<'a> Case<'a> {
         }
     }
 
-    fn below(&self, parent: Place, above: Decision, place: Place) -> Reason {
-        let (shell, parents_record) = (&self.family[parent], self.record(parent));
+    fn below(&self, parent: NodeId, above: Decision, place: NodeId) -> Reason {
+        let (shell, parents_record) = (&self.tree[parent], self.record(parent));
         let signal = parents_record.chosen.unwrap_or(above.signal);
         let hears = |signal: Signal| shell.process.details.hears(signal);
         let survives = shell.handles(signal) || !(hears(signal) || hears(Signal::TERM));
@@ -165,29 +165,29 @@ impl<'a> Case<'a> {
 
     fn below_shell(
         &self,
-        parent: Place,
+        parent: NodeId,
         (signal, survives): (Signal, bool),
-        place: Place,
+        place: NodeId,
     ) -> Reason {
-        let (shell, record) = (&self.family[parent], self.record(parent));
+        let (shell, record) = (&self.tree[parent], self.record(parent));
         // Once the shell has been asked, a younger child is its trap's.
-        let is_foreground = |&place: &Place| match record.chosen {
+        let is_foreground = |&place: &NodeId| match record.chosen {
             Some(_) => self.record(place).is_foreground,
             None => shell.foreground.contains(&place),
         };
         let is_endless = || {
-            let pipeline: Vec<Place> = shell
+            let pipeline: Vec<NodeId> = shell
                 .children
                 .iter()
                 .copied()
                 .filter(is_foreground)
                 .collect();
-            pipeline.iter().any(|&it| self.family[it].is_endless())
-                && !self.family.has_seeker(&pipeline)
+            pipeline.iter().any(|&it| self.tree[it].is_endless())
+                && !self.tree.has_seeker(&pipeline)
         };
         let is_graceful = || {
-            let mut line = self.family.line(place).into_iter();
-            line.any(|it| self.family[it].handles(Signal::TERM))
+            let mut line = self.tree.line(place).into_iter();
+            line.any(|it| self.tree[it].handles(Signal::TERM))
         };
         let certainty = record.chosen.map_or(shell.certainty, |_| record.certainty);
         // Shells always catch INT, and sit on it until their command has ended.
@@ -212,12 +212,12 @@ impl<'a> Case<'a> {
         (why, None)
     }
 
-    fn as_orphan(&self, member: &Member<'_>, record: &Record) -> Reason {
+    fn as_orphan(&self, member: &Node<'_>, record: &Record) -> Reason {
         let only_idles = member.is_idling()
             || member
                 .foreground
                 .iter()
-                .any(|&it| self.family[it].is_idling());
+                .any(|&it| self.tree[it].is_idling());
         let why = match (record.exemption, record.free_since) {
             _ if self.is_plain() && self.root.is_none() => Why::Orphan,
             // Such as the timer of a trap that would have lost patience.
@@ -235,8 +235,8 @@ impl<'a> Case<'a> {
     }
 
     /// Why a process whose turn has come is not asked yet.
-    fn hindrance(&self, place: Place, signal: Signal) -> Option<Reason> {
-        let (member, record) = (&self.family[place], self.record(place));
+    fn hindrance(&self, place: NodeId, signal: Signal) -> Option<Reason> {
+        let (member, record) = (&self.tree[place], self.record(place));
         if self.root != Some(member.process.pid) && !member.serves {
             match (member.pipe(), record.reader_due) {
                 (Some(Pipe::Open), _) => return Some((Why::Reader, None)),
@@ -248,12 +248,12 @@ impl<'a> Case<'a> {
         }
         // What it starts after this scan would pass for its trap's.
         let is_between_commands =
-            |it: &Member<'_>| it.kind.is_shell() && matches!(it.process.state, 'R' | 'D');
+            |it: &Node<'_>| it.kind.is_shell() && matches!(it.process.state, 'R' | 'D');
         let is_unsettled = is_between_commands(member)
             || member
                 .children
                 .iter()
-                .any(|&it| is_between_commands(&self.family[it]));
+                .any(|&it| is_between_commands(&self.tree[it]));
         match member.kind {
             _ if self.is_plain() => None,
             Kind::Shell { .. } if is_unsettled && self.now < self.settled_at => {
@@ -269,14 +269,14 @@ impl<'a> Case<'a> {
     }
 
     /// Whether `signal` would wait for a request in flight, if there were one.
-    pub fn may_hold(&self, place: Place, signal: Signal) -> bool {
-        let (member, details) = (&self.family[place], &self.family[place].process.details);
+    pub fn may_hold(&self, place: NodeId, signal: Signal) -> bool {
+        let (member, details) = (&self.tree[place], &self.tree[place].process.details);
         let would_die =
             details.caught.is_none() || (!member.handles(signal) && details.hears(signal));
         self.order.holds && (member.kind.has(HELD) || (would_die && !member.listeners().is_empty()))
     }
 
-    fn hold(&self, place: Place, signal: Signal, record: &Record) -> Option<Reason> {
+    fn hold(&self, place: NodeId, signal: Signal, record: &Record) -> Option<Reason> {
         let is_busy = || {
             self.connections.is_none()
                 || self
@@ -293,16 +293,16 @@ impl<'a> Case<'a> {
     }
 
     /// Those that it, or what it runs, has accepted.
-    pub fn connections_of(&self, place: Place) -> Vec<&Socket> {
-        let line = self.family.line(place).into_iter();
-        let listeners: Vec<&Address> = line.flat_map(|it| self.family[it].listeners()).collect();
+    pub fn connections_of(&self, place: NodeId) -> Vec<&Socket> {
+        let line = self.tree.line(place).into_iter();
+        let listeners: Vec<&Address> = line.flat_map(|it| self.tree[it].listeners()).collect();
         traffic::accepted_by(&listeners, self.connections.unwrap_or_default())
     }
 
     /// A known program gets its own signal, once it is ready for it. The stop signal was chosen
     /// for the root, and anyone else whom it would not suit gets TERM. So does a root shell that
     /// would ignore it, as bash does QUIT: with its command ended, it would go on to the next.
-    fn signal_for(&self, member: &Member<'_>) -> (Signal, Option<&'static str>) {
+    fn signal_for(&self, member: &Node<'_>) -> (Signal, Option<&'static str>) {
         let (order, details, is_shell) =
             (self.order, &member.process.details, member.kind.is_shell());
         if let Some(program) = member.kind.program().filter(|_| order.uses_table)
@@ -337,7 +337,7 @@ impl<'a> Case<'a> {
 }
 
 /// Whether the shell that heard the signal has since used `exec`, so that nobody has.
-fn is_replaced(member: &Member<'_>, record: &Record) -> bool {
+fn is_replaced(member: &Node<'_>, record: &Record) -> bool {
     let is_known = !member.process.details.cmdline.is_empty();
     record.is_trapping
         && record.has_heard

@@ -2,18 +2,18 @@
 
 use super::decision::{Decision, Exemption, Why};
 use super::history::History;
-use super::params::Order;
+use super::params::StopParams;
 use super::rules::{Case, TELLING_TIME};
-use super::tree::{Family, Place};
-use crate::config::Reach;
+use super::tree::{NodeId, ProcessTree};
+use crate::config::Strategy;
 use crate::engine::action::Actions;
 use crate::engine::event::Time;
 use crate::engine::exit::code::{Role, Work};
-use crate::engine::log_event::{Names, Note};
-use crate::engine::tracking::units::Handles;
-use crate::engine::tracking::view::View;
+use crate::engine::log_event::{LogEvent, ProcessList};
+use crate::engine::tracking::units::KillTargets;
+use crate::engine::tracking::view::UnitView;
 use crate::engine::traffic::in_flight as traffic;
-use crate::engine::traffic::in_flight::Watch;
+use crate::engine::traffic::in_flight::ConnectionWatch;
 use crate::types::process::{Identity, Pgid, Process, Target};
 use crate::types::signal::{Signal, SignalSet};
 use std::collections::HashMap;
@@ -47,9 +47,9 @@ impl Asking {
         self.next_change
     }
 
-    fn ask(&mut self, order: &Order, target: Target, signal: Signal, actions: &mut Actions) {
+    fn ask(&mut self, order: &StopParams, target: Target, signal: Signal, actions: &mut Actions) {
         if let Some(id) = order.announces.filter(|_| self.sent == SignalSet::EMPTY) {
-            actions.tell(Note::Asked(id, signal, order.timeout));
+            actions.tell(LogEvent::Asked(id, signal, order.timeout));
         }
         self.sent = self.sent.with(signal);
         actions.ask(target, signal);
@@ -58,14 +58,14 @@ impl Asking {
     /// None goes to a process that would ignore it, but the root. Returns whether it was heard.
     fn ask_member(
         &mut self,
-        (order, view): (&Order, View<'_>),
-        family: &Family<'_>,
-        (place, signal): (Place, Signal),
+        (order, view): (&StopParams, UnitView<'_>),
+        tree: &ProcessTree<'_>,
+        (place, signal): (NodeId, Signal),
         actions: &mut Actions,
     ) -> bool {
-        let process = family[place].process;
+        let process = tree[place].process;
         let is_root = view.handles.root == Some(process.pid);
-        self.history.on_asked(family, place, signal, is_root);
+        self.history.on_asked(tree, place, signal, is_root);
         let is_heard = process.details.hears(signal);
         if is_heard || (is_root && !self.has_asked_root) {
             self.ask(order, Target::Process(process.pid), signal, actions);
@@ -77,36 +77,36 @@ impl Asking {
     /// Asks those whose turn has come.
     pub fn go_on(
         &mut self,
-        order: &Order,
-        view: View<'_>,
+        order: &StopParams,
+        view: UnitView<'_>,
         (began, now): (Time, Time),
-        watch: &mut Watch,
+        watch: &mut ConnectionWatch,
         actions: &mut Actions,
     ) {
-        let (family, root) = (Family::new(view.members), view.handles.root);
+        let (tree, root) = (ProcessTree::new(view.members), view.handles.root);
         self.history
-            .observe(&family, view.members, root, order.signal, now);
-        self.catch_up(order, view, &family, actions);
-        let case = Case::new(order, view, &family, &self.history, (began, now));
+            .observe(&tree, view.members, root, order.signal, now);
+        self.catch_up(order, view, &tree, actions);
+        let case = Case::new(order, view, &tree, &self.history, (began, now));
         let decisions = case.decide();
-        for place in family.places().filter(|&it| decisions[it].why == Why::Held) {
+        for place in tree.places().filter(|&it| decisions[it].why == Why::Held) {
             watch.wait_for(&case.connections_of(place), traffic::is_in_flight, now);
         }
         self.next_change = decisions.iter().filter_map(|it| it.until).min();
         let mut reasons = HashMap::new();
         for (place, decision) in decisions.into_iter().enumerate() {
-            let process = family[place].process;
+            let process = tree[place].process;
             if self.reasons.get(&process.identity()) != Some(&decision.why)
                 && is_worth_telling(decision.why)
             {
-                actions.tell(Note::Decided(process.into(), decision, order.signal));
+                actions.tell(LogEvent::Decided(process.into(), decision, order.signal));
             }
             reasons.insert(process.identity(), decision.why);
             match decision.why {
-                Why::Held => self.history.on_held(&family[place], now),
-                Why::Su => self.history.on_stood_aside(&family[place]),
+                Why::Held => self.history.on_held(&tree[place], now),
+                Why::Su => self.history.on_stood_aside(&tree[place]),
                 why if why.is_asking() => {
-                    _ = self.ask_member((order, view), &family, (place, decision.signal), actions)
+                    _ = self.ask_member((order, view), &tree, (place, decision.signal), actions)
                 }
                 _ => {}
             }
@@ -115,32 +115,44 @@ impl Asking {
     }
 
     /// Enters in the history what goes, or has gone, to many at once.
-    fn catch_up(&mut self, order: &Order, view: View<'_>, family: &Family<'_>, out: &mut Actions) {
+    fn catch_up(
+        &mut self,
+        order: &StopParams,
+        view: UnitView<'_>,
+        tree: &ProcessTree<'_>,
+        out: &mut Actions,
+    ) {
         let root = view.handles.root;
         if let Some(root) =
-            root.filter(|_| order.reach == Reach::WholeGroup && !self.has_asked_root)
+            root.filter(|_| order.strategy == Strategy::WholeGroup && !self.has_asked_root)
         {
             self.ask(order, Target::Leader(root), order.signal, out);
             (self.has_asked_root, self.asked_group) = (true, Some(root.as_pgid()));
         }
         let asked_group = self.asked_group.take();
-        for (place, member) in family.members().iter().enumerate() {
+        for (place, member) in tree.members().iter().enumerate() {
             let is_root = root == Some(member.process.pid);
             let was_reached =
                 (is_root && self.has_asked_root) || asked_group == Some(member.process.group);
             if was_reached && self.history.of(member.process).chosen.is_none() {
-                self.history.on_asked(family, place, order.signal, is_root);
+                self.history.on_asked(tree, place, order.signal, is_root);
             }
         }
     }
 
     /// With no table: the root alone, as any init would. Once that has gone its group, and after
     /// that whatever else PID 1 can reach.
-    pub fn go_on_blindly(&mut self, order: &Order, handles: Handles, now: Time, out: &mut Actions) {
+    pub fn go_on_blindly(
+        &mut self,
+        order: &StopParams,
+        handles: KillTargets,
+        now: Time,
+        out: &mut Actions,
+    ) {
         self.next_change = None;
         let (target, signal) = match (handles.root, handles.group) {
             (Some(_), _) if std::mem::replace(&mut self.has_asked_root, true) => return,
-            (Some(root), _) if order.reach == Reach::WholeGroup => {
+            (Some(root), _) if order.strategy == Strategy::WholeGroup => {
                 (Target::Leader(root), order.signal)
             }
             (Some(root), _) => (Target::Process(root), order.signal),
@@ -168,8 +180,8 @@ impl Asking {
     /// Returns whether anyone may have been left to ask.
     pub fn last_call_blindly(
         &mut self,
-        order: &Order,
-        handles: Handles,
+        order: &StopParams,
+        handles: KillTargets,
         out: &mut Actions,
     ) -> bool {
         let unasked = handles.group.filter(|_| self.asked_group.is_none());
@@ -183,16 +195,16 @@ impl Asking {
     /// Asks everyone who has not been asked, and returns who that was.
     pub fn last_call(
         &mut self,
-        order: &Order,
-        view: View<'_>,
+        order: &StopParams,
+        view: UnitView<'_>,
         times: (Time, Time),
         out: &mut Actions,
-    ) -> Names {
-        let family = Family::new(view.members);
-        let case = Case::new(order, view, &family, &self.history, times);
-        let signal = |(place, decision): (Place, Decision)| {
-            let record = case.history.of(family[place].process);
-            let second = || case.second_signal(&family[place], &record);
+    ) -> ProcessList {
+        let tree = ProcessTree::new(view.members);
+        let case = Case::new(order, view, &tree, &self.history, times);
+        let signal = |(place, decision): (NodeId, Decision)| {
+            let record = case.history.of(tree[place].process);
+            let second = || case.second_signal(&tree[place], &record);
             Some((
                 place,
                 if record.has_heard {
@@ -202,16 +214,16 @@ impl Asking {
                 },
             ))
         };
-        let calls: Vec<(Place, Signal)> = case
+        let calls: Vec<(NodeId, Signal)> = case
             .decide()
             .into_iter()
             .enumerate()
             .filter_map(signal)
             .collect();
-        let mut names = Names::default();
+        let mut names = ProcessList::default();
         for call in calls {
-            if self.ask_member((order, view), &family, call, out) {
-                names.add(family[call.0].process);
+            if self.ask_member((order, view), &tree, call, out) {
+                names.add(tree[call.0].process);
             }
         }
         names

@@ -11,17 +11,17 @@ use std::time::Duration;
 /// A `sleep` with no more than this to go is left to finish.
 const SHORT_SLEEP: Duration = Duration::from_secs(5);
 
-/// A place in a [`Family`].
-pub type Place = usize;
+/// A place in a [`ProcessTree`].
+pub type NodeId = usize;
 
-pub struct Member<'a> {
+pub struct Node<'a> {
     pub process: &'a Process,
     pub kind: Kind,
-    pub parent: Option<Place>,
+    pub parent: Option<NodeId>,
     /// The living ones, oldest first.
-    pub children: Vec<Place>,
+    pub children: Vec<NodeId>,
     /// For a shell: the command that it is waiting for, with the rest of its pipeline.
-    pub foreground: Vec<Place>,
+    pub foreground: Vec<NodeId>,
     pub certainty: Certainty,
     /// It, or something that it runs, listens or is a known server.
     pub serves: bool,
@@ -41,7 +41,7 @@ pub enum Certainty {
     Guess,
 }
 
-impl Member<'_> {
+impl Node<'_> {
     /// Waiting for it to finish would be waiting for ever, or for nothing.
     pub fn is_endless(&self) -> bool {
         self.never_ends || self.is_idling()
@@ -102,27 +102,27 @@ impl Member<'_> {
 }
 
 /// Parents come before their children.
-pub struct Family<'a>(Vec<Member<'a>>);
+pub struct ProcessTree<'a>(Vec<Node<'a>>);
 
-impl<'a> Index<Place> for Family<'a> {
-    type Output = Member<'a>;
+impl<'a> Index<NodeId> for ProcessTree<'a> {
+    type Output = Node<'a>;
 
-    fn index(&self, place: Place) -> &Member<'a> {
+    fn index(&self, place: NodeId) -> &Node<'a> {
         &self.0[place]
     }
 }
 
-impl<'a> Family<'a> {
+impl<'a> ProcessTree<'a> {
     pub fn new(processes: &[&'a Process]) -> Self {
-        let mut places: HashMap<Pid, Place> = HashMap::new();
-        let mut family = Self(Vec::new());
+        let mut places: HashMap<Pid, NodeId> = HashMap::new();
+        let mut tree = Self(Vec::new());
         for &process in processes.iter().filter(|process| !process.is_zombie) {
-            let (place, parent) = (family.0.len(), places.get(&process.parent).copied());
+            let (place, parent) = (tree.0.len(), places.get(&process.parent).copied());
             places.insert(process.pid, place);
             parent
                 .into_iter()
-                .for_each(|it| family.0[it].children.push(place));
-            family.0.push(Member {
+                .for_each(|it| tree.0[it].children.push(place));
+            tree.0.push(Node {
                 process,
                 kind: Kind::of(process),
                 parent,
@@ -134,20 +134,20 @@ impl<'a> Family<'a> {
                 never_ends: false,
             });
         }
-        family.places().rev().for_each(|place| family.judge(place));
-        family
+        tree.places().rev().for_each(|place| tree.judge(place));
+        tree
     }
 
-    pub fn places(&self) -> std::ops::Range<Place> {
+    pub fn places(&self) -> std::ops::Range<NodeId> {
         0..self.0.len()
     }
 
-    pub fn members(&self) -> &[Member<'a>] {
+    pub fn members(&self) -> &[Node<'a>] {
         &self.0
     }
 
     /// `place` and all that is below it, parents first.
-    pub fn line(&self, place: Place) -> Vec<Place> {
+    pub fn line(&self, place: NodeId) -> Vec<NodeId> {
         let (mut line, mut visited) = (vec![place], 0);
         while let Some(&next) = line.get(visited) {
             line.extend(&self[next].children);
@@ -156,17 +156,17 @@ impl<'a> Family<'a> {
         line
     }
 
-    pub fn has_seeker(&self, pipeline: &[Place]) -> bool {
+    pub fn has_seeker(&self, pipeline: &[NodeId]) -> bool {
         pipeline.iter().any(|&it| self[it].kind == Kind::Seeker)
     }
 
     /// Its children have been judged before it.
-    fn judge(&mut self, place: Place) {
+    fn judge(&mut self, place: NodeId) {
         if let Some((foreground, certainty)) = self.foreground_of(&self[place]) {
             (self.0[place].foreground, self.0[place].certainty) = (foreground, certainty);
         }
         let member = &self[place];
-        let any = |places: &[Place], test: fn(&Member<'_>) -> bool| {
+        let any = |places: &[NodeId], test: fn(&Node<'_>) -> bool| {
             places.iter().any(|&it| test(&self[it]))
         };
         let by_tcp = member.listeners().iter().any(|it| it.port().is_some());
@@ -194,13 +194,13 @@ impl<'a> Family<'a> {
 
     /// A shell starts a background command with INT and QUIT ignored and with `/dev/null`, read-only,
     /// for its input. A foreground command is always the last that it started.
-    fn foreground_of(&self, shell: &Member<'_>) -> Option<(Vec<Place>, Certainty)> {
+    fn foreground_of(&self, shell: &Node<'_>) -> Option<(Vec<NodeId>, Certainty)> {
         let Kind::Shell { waits_apart } = shell.kind else {
             return None;
         };
         let shells_input = shell.process.details.stdin.as_ref();
-        let has_shells_input = |it: &Member<'_>| it.process.details.stdin.as_ref() == shells_input;
-        let is_head = |&place: &Place| {
+        let has_shells_input = |it: &Node<'_>| it.process.details.stdin.as_ref() == shells_input;
+        let is_head = |&place: &NodeId| {
             self[place].pipe() != Some(Pipe::Open) || has_shells_input(&self[place])
         };
         let pipeline = &shell.children[shell.children.iter().rposition(is_head)?..];

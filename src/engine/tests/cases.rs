@@ -9,13 +9,13 @@ use std::time::Duration;
 
 #[test]
 fn a_queued_signal_is_dropped_once_its_pid_is_free() {
-    let mut plan = lone();
-    plan.reach = crate::config::Reach::SingleChild;
-    let mut driver = Driver::new(&plan);
+    let mut config = lone();
+    config.strategy = crate::config::Strategy::SingleChild;
+    let mut driver = Driver::new(&config);
     assert_eq!(driver.signal(Signal::ALRM).exit(10, DONE).sent(), []);
 
-    let plan = lone();
-    let mut driver = Driver::new(&plan);
+    let config = lone();
+    let mut driver = Driver::new(&config);
     let checked = Action::Send(crate::types::process::Target::Group(Pgid(10)), Signal::ALRM);
     assert_eq!(
         driver.signal(Signal::ALRM).exit(10, DONE).settle()[0],
@@ -25,8 +25,8 @@ fn a_queued_signal_is_dropped_once_its_pid_is_free() {
 
 #[test]
 fn a_new_holder_of_a_pid_is_asked_anew() {
-    let plan = lone();
-    let mut driver = Driver::new(&plan);
+    let config = lone();
+    let mut driver = Driver::new(&config);
     driver.processes.push(process(11, 1, 10));
     assert_eq!(driver.exit(10, DONE).sent(), [(11, TERM)]);
     driver.processes[0].started += 1;
@@ -35,9 +35,9 @@ fn a_new_holder_of_a_pid_is_asked_anew() {
 
 #[test]
 fn a_group_id_is_not_kept_past_its_group() {
-    let plan = with_service(|step| step.once = true);
+    let config = with_service(|step| step.once = true);
     for (is_told, founder) in [(true, 12), (false, 10)] {
-        let mut driver = Driver::new(&plan);
+        let mut driver = Driver::new(&config);
         driver.exit(10, DONE).settle();
         if is_told {
             driver.tell(Event::GroupEmptied(Pgid(10)));
@@ -45,16 +45,20 @@ fn a_group_id_is_not_kept_past_its_group() {
         // The command's orphan has lost its tag. As the step's it would wait for phase 0.
         driver.processes.push(process(founder, 1, 10));
         let notes = driver.signal(TERM).notes();
-        assert!(notes.iter().any(|note| matches!(note, Note::Strays(1, _))));
+        assert!(
+            notes
+                .iter()
+                .any(|note| matches!(note, LogEvent::Strays(1, _)))
+        );
     }
 }
 
 #[test]
 fn an_orphan_goes_with_the_owner_that_it_was_seen_under() {
-    let mut plan = with_service(|_| {});
-    plan.services[1].phase = plan.services[0].phase;
-    plan.services[0].shutdown_timeout = ShutdownTimeout::After(Duration::from_secs(1));
-    let mut driver = Driver::new(&plan);
+    let mut config = with_service(|_| {});
+    config.services[1].phase = config.services[0].phase;
+    config.services[0].shutdown_timeout = ShutdownTimeout::After(Duration::from_secs(1));
+    let mut driver = Driver::new(&config);
     driver.processes[0] = catching(TERM, process(10, 1, 10));
     driver.processes.push(catching(TERM, process(11, 10, 11)));
     driver.signal(TERM).settle();
@@ -65,8 +69,8 @@ fn an_orphan_goes_with_the_owner_that_it_was_seen_under() {
 
 #[test]
 fn an_orphan_goes_with_its_tag_or_its_group() {
-    let plan = with_service(|_| {});
-    let tag = Some(Owner::Service(0).tag());
+    let config = with_service(|_| {});
+    let tag = Some(Unit::Service(0).tag());
     for orphan in [
         Process {
             tag,
@@ -74,7 +78,7 @@ fn an_orphan_goes_with_its_tag_or_its_group() {
         },
         process(11, 1, 10),
     ] {
-        let mut driver = Driver::new(&plan);
+        let mut driver = Driver::new(&config);
         driver.processes.push(orphan);
         assert_eq!(driver.signal(TERM).sent(), [(20, TERM)]);
         assert_eq!(driver.exit(20, DONE).sent(), [(10, TERM)]);
@@ -84,13 +88,13 @@ fn an_orphan_goes_with_its_tag_or_its_group() {
 
 #[test]
 fn a_partial_table_shows_neither_whom_to_ask_nor_that_all_are_gone() {
-    let plan = lone();
-    let mut driver = Driver::new(&plan);
+    let config = lone();
+    let mut driver = Driver::new(&config);
     driver.coverage = Coverage::Partial;
     let scans = driver.exit(10, DONE).settle().iter();
     assert_eq!(scans.filter(|it| matches!(it, Action::Scan(_))).count(), 2);
 
-    let mut driver = Driver::new(&plan);
+    let mut driver = Driver::new(&config);
     driver.coverage = Coverage::Partial;
     let actions = driver.signal(TERM).settle();
     let asked = actions.iter().position(|it| matches!(it, Action::Send(..)));
@@ -99,13 +103,13 @@ fn a_partial_table_shows_neither_whom_to_ask_nor_that_all_are_gone() {
 
 #[test]
 fn a_request_that_waited_behind_a_long_turn_is_still_a_duplicate() {
-    let plan = lone();
+    let config = lone();
     let received = SigInfo {
         signal: TERM,
         sender: Sender::Other,
     };
     for (came_at, is_forced) in [(99, false), (100, true)] {
-        let mut driver = Driver::new(&plan);
+        let mut driver = Driver::new(&config);
         driver.signal(TERM).sent_within(500);
         let came_at = Duration::from_millis(came_at);
         let notes = driver
@@ -115,14 +119,14 @@ fn a_request_that_waited_behind_a_long_turn_is_still_a_duplicate() {
                 tty: None,
             })
             .notes();
-        assert_eq!(notes.contains(&Note::Forced(TERM)), is_forced);
+        assert_eq!(notes.contains(&LogEvent::Forced(TERM)), is_forced);
     }
 }
 
 #[test]
 fn the_commands_failure_outranks_an_earlier_one_of_a_service() {
-    let plan = with_service(|_| {});
-    let mut driver = Driver::new(&plan);
+    let config = with_service(|_| {});
+    let mut driver = Driver::new(&config);
     driver.signal(TERM).settle();
     driver
         .exit(10, ExitStatus::Exited(5))
@@ -132,9 +136,9 @@ fn the_commands_failure_outranks_an_earlier_one_of_a_service() {
 
 #[test]
 fn an_owner_is_remembered_through_scans_that_could_not_have_shown_it() {
-    let plan = with_service(|_| {});
+    let config = with_service(|_| {});
     for coverage in [Coverage::Complete, Coverage::Partial] {
-        let mut driver = Driver::new(&plan);
+        let mut driver = Driver::new(&config);
         driver.processes.push(process(11, 10, 11));
         driver.tell(STATUS);
         driver.wait(0).processes.retain(|it| it.pid == Pid(20));
@@ -146,27 +150,27 @@ fn an_owner_is_remembered_through_scans_that_could_not_have_shown_it() {
         driver.signal(TERM).wait(0).exit(20, DONE);
         let orphan = process(11, 1, 11);
         assert_eq!(
-            driver.lifecycle.descendants().owner_of(&orphan),
-            Some(Owner::Service(0))
+            driver.engine.tracker().owner_of(&orphan),
+            Some(Unit::Service(0))
         );
         driver.coverage = Coverage::Complete;
         driver.settle();
-        assert_eq!(driver.lifecycle.descendants().owner_of(&orphan), None);
+        assert_eq!(driver.engine.tracker().owner_of(&orphan), None);
     }
 }
 
 #[test]
 fn one_owners_end_does_not_lose_anothers_orphans() {
-    let mut plan = with_service(|step| step.once = true);
-    plan.services[1].ready_check = Some(crate::config::Check::Exec(Vec::new()));
-    let mut driver = Driver::new(&plan);
+    let mut config = with_service(|step| step.once = true);
+    config.services[1].ready_check = Some(crate::config::Check::Exec(Vec::new()));
+    let mut driver = Driver::new(&config);
     driver.processes.push(process(11, 10, 11));
     driver.tell(STATUS);
     driver.wait(0).exit(10, DONE).wait(0).exit(30, DONE).wait(0);
     for orphan in [process(11, 1, 11), process(12, 1, 10)] {
         assert_eq!(
-            driver.lifecycle.descendants().owner_of(&orphan),
-            Some(Owner::Service(0))
+            driver.engine.tracker().owner_of(&orphan),
+            Some(Unit::Service(0))
         );
     }
 }

@@ -2,25 +2,25 @@
 
 use super::driver::*;
 use super::shapes::TERM;
-use crate::config::{Check, CheckId, Purpose, Restart};
+use crate::config::{Check, CheckId, CheckKind, Restart};
 use crate::engine::*;
 use std::time::Duration;
 
 const EXEC: Option<Check> = Some(Check::Exec(Vec::new()));
 const LIVE: CheckId = CheckId {
     service: 0,
-    purpose: Purpose::Live,
+    kind: CheckKind::Live,
 };
 
 /// Fails each try of `check` until an action `is_wanted`, and returns when that was.
 fn fail_until(driver: &mut Driver<'_>, check: CheckId, is_wanted: fn(&Action) -> bool) -> u128 {
     while !(driver
-        .tell(Event::Dialled(check, Err("no".into())))
+        .tell(Event::Probed(check, Err("no".into())))
         .settle()
         .iter())
     .any(is_wanted)
     {
-        driver.now = driver.lifecycle.next_wake().unwrap();
+        driver.now = driver.engine.next_wake().unwrap();
         assert!(driver.now < ms(100_000), "it never came");
         driver.settle();
     }
@@ -33,7 +33,7 @@ fn is_signal(action: &Action) -> bool {
 
 fn dials(driver: &mut Driver<'_>) -> Vec<CheckId> {
     let dials = driver.within(0, |action| match *action {
-        Action::Dial(check, _) => Some(check),
+        Action::Probe(check, _) => Some(check),
         _ => None,
     });
     dials.into_iter().map(|it| it.1).collect()
@@ -41,23 +41,23 @@ fn dials(driver: &mut Driver<'_>) -> Vec<CheckId> {
 
 #[test]
 fn a_check_is_tried_quickly_until_it_passes_and_fails_after_three_tries() {
-    let mut plan = lone();
-    plan.services[0].ready_check = Some(Check::Tcp(Vec::new()));
-    let mut driver = Driver::new(&plan);
+    let mut config = lone();
+    config.services[0].ready_check = Some(Check::Tcp(Vec::new()));
+    let mut driver = Driver::new(&config);
     let mut answer = |passes: bool| {
-        driver.tell(Event::Dialled(
+        driver.tell(Event::Probed(
             READY,
             passes.then_some(()).ok_or(String::new()),
         ));
-        let before = std::mem::replace(&mut driver.now, driver.lifecycle.next_wake().unwrap());
+        let before = std::mem::replace(&mut driver.now, driver.engine.next_wake().unwrap());
         assert!(
             driver
                 .settle()
-                .contains(&Action::Dial(READY, Duration::from_secs(2)))
+                .contains(&Action::Probe(READY, Duration::from_secs(2)))
         );
         (
             (driver.now - before).as_millis(),
-            driver.lifecycle.readiness().word(),
+            driver.engine.readiness().word(),
         )
     };
     assert_eq!(
@@ -74,15 +74,15 @@ fn a_check_is_tried_quickly_until_it_passes_and_fails_after_three_tries() {
         driver
             .signal(TERM)
             .settle()
-            .contains(&Action::HangUp(READY))
+            .contains(&Action::CancelProbe(READY))
     );
 }
 
 #[test]
 fn a_hung_check_is_killed_and_the_next_try_waits_until_it_has_gone() {
-    let mut plan = lone();
-    plan.services[0].ready_check = Some(Check::Exec(Vec::new()));
-    let mut driver = Driver::new(&plan);
+    let mut config = lone();
+    config.services[0].ready_check = Some(Check::Exec(Vec::new()));
+    let mut driver = Driver::new(&config);
     assert_eq!(driver.sent_within(3000)[0], (2000, -20, Signal::KILL));
     assert_eq!(driver.next_pid, 30);
     driver.exit(20, ExitStatus::Killed(Signal::KILL)).settle();
@@ -91,9 +91,9 @@ fn a_hung_check_is_killed_and_the_next_try_waits_until_it_has_gone() {
 
 #[test]
 fn an_exec_check_passes_by_its_code_and_is_killed_by_a_stop() {
-    let mut plan = lone();
-    plan.services[0].ready_check = EXEC;
-    let mut driver = Driver::new(&plan);
+    let mut config = lone();
+    config.services[0].ready_check = EXEC;
+    let mut driver = Driver::new(&config);
     assert_eq!(
         driver.exit(20, ExitStatus::Exited(1)).readiness(),
         Readiness::Starting
@@ -111,9 +111,9 @@ fn an_exec_check_passes_by_its_code_and_is_killed_by_a_stop() {
 
 #[test]
 fn a_checks_leftovers_are_killed_and_nobody_elses() {
-    let mut plan = lone();
-    plan.services[0].ready_check = EXEC;
-    let mut driver = Driver::new(&plan);
+    let mut config = lone();
+    config.services[0].ready_check = EXEC;
+    let mut driver = Driver::new(&config);
     driver
         .processes
         .extend([process(11, 1, 11), process(21, 1, 20)]);
@@ -126,38 +126,38 @@ fn a_checks_leftovers_are_killed_and_nobody_elses() {
 #[test]
 fn a_check_that_never_passes_is_reported_after_five_seconds_or_half_its_time() {
     for (timeout, reported) in [(None, 5000..5100), (Some(ms(4000)), 2000..2100)] {
-        let plan = with_service(|it| (it.ready_check, it.start_timeout) = (TCP, timeout));
-        let is_report = |it: &Action| matches!(it, Action::Tell(Note::NeverPassed(READY, _)));
-        assert!(reported.contains(&fail_until(&mut Driver::new(&plan), READY, is_report)));
+        let config = with_service(|it| (it.ready_check, it.start_timeout) = (TCP, timeout));
+        let is_report = |it: &Action| matches!(it, Action::Log(LogEvent::NeverPassed(READY, _)));
+        assert!(reported.contains(&fail_until(&mut Driver::new(&config), READY, is_report)));
     }
 }
 
 #[test]
 fn a_live_check_waits_for_the_ready_check_and_three_failures_restart_the_service() {
-    let plan = with_service(|it| {
+    let config = with_service(|it| {
         (it.ready_check, it.live_check, it.restart) = (TCP, TCP, Restart::OnFailure);
         it.drain = Some(ms(3000));
     });
-    let mut driver = Driver::unstarted(&plan, SURROUNDINGS);
+    let mut driver = Driver::unstarted(&config, SURROUNDINGS);
     assert_eq!(dials(&mut driver), [READY]);
-    assert_eq!(dials(driver.tell(Event::Dialled(READY, Ok(())))), [LIVE]);
+    assert_eq!(dials(driver.tell(Event::Probed(READY, Ok(())))), [LIVE]);
     driver.connections = None;
     assert_eq!(fail_until(&mut driver, LIVE, is_signal), 2000);
-    assert!(driver.actions.contains(&Action::HangUp(READY)));
+    assert!(driver.actions.contains(&Action::CancelProbe(READY)));
     assert_eq!(
         driver.exit(10, DONE).starts_within(100),
-        [(2100, Owner::Service(0))]
+        [(2100, Unit::Service(0))]
     );
 }
 
 #[test]
 fn a_command_that_never_comes_alive_has_a_minute_and_then_fails_the_run() {
-    let mut plan = lone();
-    plan.services[0].live_check = TCP;
-    let mut driver = Driver::new(&plan);
+    let mut config = lone();
+    config.services[0].live_check = TCP;
+    let mut driver = Driver::new(&config);
     assert!((62_000..62_100).contains(&fail_until(&mut driver, LIVE, is_signal)));
     let notes = driver.exit(10, DONE).notes();
-    assert!(notes.contains(&Note::GaveUpOn(0, Cause::LiveCheck)));
+    assert!(notes.contains(&LogEvent::GaveUpOn(0, Cause::LiveCheck)));
     assert!(
         matches!(driver.actions.last(), Some(Action::Exit(it)) if (it.outcome, it.code) == (Outcome::Failed, 1))
     );
@@ -165,31 +165,31 @@ fn a_command_that_never_comes_alive_has_a_minute_and_then_fails_the_run() {
 
 #[test]
 fn a_hung_service_that_sigkill_does_not_end_is_replaced_all_the_same() {
-    let plan = with_service(|it| {
+    let config = with_service(|it| {
         (it.live_check, it.start_timeout, it.restart) =
             (TCP, Some(Duration::from_secs(1)), Restart::Always);
     });
-    let mut driver = Driver::new(&plan);
+    let mut driver = Driver::new(&config);
     let asked_at = fail_until(&mut driver, LIVE, is_signal) as u64;
     // It has its 27 s twice: as the service, and then as its own leftover.
     let restarts = driver.starts_within(54_000);
-    assert_eq!(restarts, [(asked_at + 54_000, Owner::Service(0))]);
+    assert_eq!(restarts, [(asked_at + 54_000, Unit::Service(0))]);
 }
 
 #[test]
 fn one_services_end_ends_its_own_checks_alone() {
     for check in [TCP, EXEC] {
-        let mut plan = with_service(|it| it.restart = Restart::Always);
-        plan.services[1].ready_check = check;
-        let mut driver = Driver::new(&plan);
+        let mut config = with_service(|it| it.restart = Restart::Always);
+        config.services[1].ready_check = check;
+        let mut driver = Driver::new(&config);
         assert_eq!(driver.exit(10, DONE).sent(), []);
         assert!(
             !driver
                 .actions
                 .iter()
-                .any(|it| matches!(it, Action::HangUp(_)))
+                .any(|it| matches!(it, Action::CancelProbe(_)))
         );
-        driver.tell(Event::Dialled(
+        driver.tell(Event::Probed(
             CheckId {
                 service: 1,
                 ..READY
@@ -202,12 +202,12 @@ fn one_services_end_ends_its_own_checks_alone() {
 
 #[test]
 fn only_so_many_tries_run_at_once() {
-    let plan = four_services(|it| it.ready_check = TCP);
-    let mut driver = Driver::unstarted(&plan, SURROUNDINGS);
+    let config = four_services(|it| it.ready_check = TCP);
+    let mut driver = Driver::unstarted(&config, SURROUNDINGS);
     assert_eq!(dials(&mut driver).len(), 3);
-    assert_eq!(driver.lifecycle.next_wake(), None);
+    assert_eq!(driver.engine.next_wake(), None);
     assert_eq!(
-        dials(driver.tell(Event::Dialled(READY, Ok(())))),
+        dials(driver.tell(Event::Probed(READY, Ok(())))),
         [CheckId {
             service: 3,
             ..READY
@@ -217,13 +217,13 @@ fn only_so_many_tries_run_at_once() {
 
 #[test]
 fn no_check_begins_once_a_stop_has() {
-    let plan = with_service(|it| (it.ready_check, it.live_check) = (Some(Check::Notify), TCP));
+    let config = with_service(|it| (it.ready_check, it.live_check) = (Some(Check::Notify), TCP));
     let ready = Event::Notified(process(10, 1, 10), "READY=1".into());
-    assert_eq!(dials(Driver::new(&plan).signal(TERM).tell(ready)), []);
+    assert_eq!(dials(Driver::new(&config).signal(TERM).tell(ready)), []);
 
-    let plan = with_service(|it| it.ready_check = TCP);
-    let mut driver = Driver::unstarted(&plan, SURROUNDINGS);
+    let config = with_service(|it| it.ready_check = TCP);
+    let mut driver = Driver::unstarted(&config, SURROUNDINGS);
     driver.children_start = false;
-    let started = Event::Started(Owner::Service(0), Ok(()));
+    let started = Event::Started(Unit::Service(0), Ok(()));
     assert_eq!(dials(driver.wait(0).signal(TERM).tell(started)), []);
 }

@@ -17,10 +17,10 @@ fn count(driver: &mut Driver<'_>) -> usize {
 
 #[test]
 fn only_what_is_surely_a_request_can_be_cut() {
-    let plan = lone();
+    let config = lone();
     let cut = |socket: Socket| {
         count(
-            serving(&plan, [socket.clone()])
+            serving(&config, [socket.clone()])
                 .wait(0)
                 .tell(closed(&socket)),
         )
@@ -60,10 +60,10 @@ fn only_what_is_surely_a_request_can_be_cut() {
 
 #[test]
 fn a_request_is_cut_if_its_connection_ends_with_nothing_more_sent() {
-    let plan = lone();
+    let config = lone();
     let [first, second, third, fourth] = [1, 2, 3, 4].map(|it| numbered(it, busy()));
-    let mut driver = serving(&plan, [fourth.clone(), first.clone(), third.clone()]);
-    assert_eq!(driver.times(0, |it| *it == Action::HearOfClosures), [0]);
+    let mut driver = serving(&config, [fourth.clone(), first.clone(), third.clone()]);
+    assert_eq!(driver.times(0, |it| *it == Action::WatchClosedSockets), [0]);
     let dropped = Socket {
         state: SocketState::FinSent,
         ..third
@@ -74,7 +74,10 @@ fn a_request_is_cut_if_its_connection_ends_with_nothing_more_sent() {
         second.clone(),
         dropped,
     ]);
-    assert_eq!(driver.times(100, |it| *it == Action::HearOfClosures), NEVER);
+    assert_eq!(
+        driver.times(100, |it| *it == Action::WatchClosedSockets),
+        NEVER
+    );
     let answered = talking(first, |it| it.segments_sent += 1);
     driver
         .tell(closed(&answered))
@@ -85,12 +88,12 @@ fn a_request_is_cut_if_its_connection_ends_with_nothing_more_sent() {
 
 #[test]
 fn the_exit_waits_a_moment_for_the_last_word_on_a_request() {
-    let plan = lone();
+    let config = lone();
     for (last_state, expected) in [
         (SocketState::Established, (50, 0)),
         (SocketState::FinSent, (0, 1)),
     ] {
-        let mut driver = serving(&plan, [busy()]);
+        let mut driver = serving(&config, [busy()]);
         driver.wait(0).connections = Some(vec![Socket {
             state: last_state,
             ..busy()
@@ -102,8 +105,11 @@ fn the_exit_waits_a_moment_for_the_last_word_on_a_request() {
 
 #[test]
 fn with_no_table_no_connection_is_known_to_be_the_servers() {
-    let plan = lone();
-    let mut driver = serving(&plan, [busy()]);
+    let config = lone();
+    let mut driver = serving(&config, [busy()]);
     driver.coverage = Coverage::NoProc;
-    assert_eq!(driver.times(100, |it| *it == Action::HearOfClosures), NEVER);
+    assert_eq!(
+        driver.times(100, |it| *it == Action::WatchClosedSockets),
+        NEVER
+    );
 }

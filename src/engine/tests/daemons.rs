@@ -2,31 +2,31 @@
 
 use super::driver::*;
 use super::shapes::*;
-use crate::config::Reach;
+use crate::config::Strategy;
 use crate::engine::*;
 use crate::types::process::Coverage;
 
 const ALRM: Signal = Signal::ALRM;
 
-fn waiting(plan: Plan) -> Plan {
-    Plan {
+fn waiting(config: Config) -> Config {
+    Config {
         wait_all: true,
-        ..plan
+        ..config
     }
 }
 
 /// The command has exited, and has left pids 11 and 12 in group 11.
-fn launched(plan: &Plan, status: ExitStatus) -> Driver<'_> {
-    let mut driver = running(plan, [job(10, 1), process(11, 1, 11), process(12, 1, 11)]);
+fn launched(config: &Config, status: ExitStatus) -> Driver<'_> {
+    let mut driver = running(config, [job(10, 1), process(11, 1, 11), process(12, 1, 11)]);
     assert_eq!(driver.exit(10, status).sent_within(1000), []);
     driver
 }
 
 #[test]
 fn the_code_is_the_launchers_if_that_failed_and_else_the_last_daemons() {
-    let plan = waiting(lone());
+    let config = waiting(lone());
     for (launcher, first, last, code) in [(0, 4, 5, 5), (0, 4, 0, 0), (3, 0, 5, 3)] {
-        let mut driver = launched(&plan, ExitStatus::Exited(launcher));
+        let mut driver = launched(&config, ExitStatus::Exited(launcher));
         assert_eq!(driver.exit(11, ExitStatus::Exited(first)).ending(), None);
         assert_eq!(
             driver.exit(12, ExitStatus::Exited(last)).ending(),
@@ -37,12 +37,12 @@ fn the_code_is_the_launchers_if_that_failed_and_else_the_last_daemons() {
 
 #[test]
 fn in_a_stop_any_failure_counts_even_before_the_signal() {
-    let plan = Plan {
+    let config = Config {
         pre_stop_delay: ms(500),
         ..waiting(lone())
     };
     for (launcher, early, late, code) in [(0, 0, 0, 0), (0, 4, 0, 4), (0, 0, 5, 5), (3, 0, 0, 3)] {
-        let mut driver = launched(&plan, ExitStatus::Exited(launcher));
+        let mut driver = launched(&config, ExitStatus::Exited(launcher));
         driver
             .signal(TERM)
             .wait(100)
@@ -61,14 +61,14 @@ fn in_a_stop_any_failure_counts_even_before_the_signal() {
 
 #[test]
 fn a_services_orphan_is_not_the_commands_daemon() {
-    let plan = waiting(with_service(|_| {}));
-    let mut driver = Driver::new(&plan);
+    let config = waiting(with_service(|_| {}));
+    let mut driver = Driver::new(&config);
     driver
         .processes
         .extend([process(11, 1, 10), process(12, 1, 10)]);
     assert_eq!(driver.exit(20, DONE).sent(), [(10, TERM)]);
 
-    let mut driver = Driver::new(&plan);
+    let mut driver = Driver::new(&config);
     driver.processes.push(process(11, 1, 10));
     driver
         .signal(TERM)
@@ -81,35 +81,35 @@ fn a_services_orphan_is_not_the_commands_daemon() {
 
 #[test]
 fn signals_reach_each_daemons_group_once() {
-    let mut plan = waiting(lone());
-    assert_eq!(launched(&plan, DONE).signal(ALRM).sent(), [(-11, ALRM)]);
-    let mut blind = launched(&plan, DONE);
+    let mut config = waiting(lone());
+    assert_eq!(launched(&config, DONE).signal(ALRM).sent(), [(-11, ALRM)]);
+    let mut blind = launched(&config, DONE);
     blind.coverage = Coverage::NoProc;
     assert_eq!(blind.signal(ALRM).sent(), [(-10, ALRM)]);
-    plan.reach = Reach::SingleChild;
+    config.strategy = Strategy::SingleChild;
     assert_eq!(
-        launched(&plan, DONE).signal(ALRM).sent(),
+        launched(&config, DONE).signal(ALRM).sent(),
         [(11, ALRM), (12, ALRM)]
     );
 }
 
 #[test]
 fn daemons_are_polled_only_where_their_end_would_go_unheard() {
-    let plan = waiting(lone());
+    let config = waiting(lone());
     for (adopts_orphans, scans) in [(true, 0), (false, 10)] {
         let mut driver = Driver::unstarted(
-            &plan,
-            Surroundings {
+            &config,
+            Host {
                 adopts_orphans,
                 ..SURROUNDINGS
             },
         );
         driver.wait(0).processes.push(process(11, 1, 10));
-        assert!(!driver.lifecycle.descendants().is_watching_any());
+        assert!(!driver.engine.tracker().is_watching_any());
         assert_eq!(
             driver.exit(10, DONE).wait(0).scans_within(1000).len(),
             scans
         );
-        assert!(driver.lifecycle.descendants().is_watching_any());
+        assert!(driver.engine.tracker().is_watching_any());
     }
 }

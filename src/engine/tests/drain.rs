@@ -7,14 +7,14 @@ use crate::engine::*;
 use crate::types::process::Coverage;
 use crate::types::socket::{Address, Socket, SocketState};
 
-fn drained() -> Plan {
-    let mut plan = lone();
-    plan.services[0].drain = Some(plan.drain_timeout);
-    plan
+fn drained() -> Config {
+    let mut config = lone();
+    config.services[0].drain = Some(config.drain_timeout);
+    config
 }
 
-fn with_port() -> Plan {
-    Plan {
+fn with_port() -> Config {
+    Config {
         drain_ports: vec![80],
         ..lone()
     }
@@ -22,12 +22,15 @@ fn with_port() -> Plan {
 
 #[test]
 fn the_signal_goes_out_on_the_first_table_with_no_request_in_flight() {
-    let plan = drained();
+    let config = drained();
     let elsewhere = Socket {
         address: Address::Tcp { ip: 1, port: 81 },
         ..numbered(3, busy())
     };
-    let mut driver = serving(&plan, [numbered(1, busy()), numbered(2, idle()), elsewhere]);
+    let mut driver = serving(
+        &config,
+        [numbered(1, busy()), numbered(2, idle()), elsewhere],
+    );
     let scans = driver.scans_within(30);
     assert!(
         matches!(
@@ -53,22 +56,22 @@ fn the_signal_goes_out_on_the_first_table_with_no_request_in_flight() {
 
 #[test]
 fn a_drain_that_runs_out_says_what_is_left_and_nothing_is_held_after_it() {
-    let plan = drained();
-    let mut driver = stopping(&plan, [listening(job(10, 1))]);
+    let config = drained();
+    let mut driver = stopping(&config, [listening(job(10, 1))]);
     driver.connections = Some(vec![busy()]);
     assert_eq!(
-        driver.times_told(10_000, Note::DrainRanOut(Some((0, 1)))),
+        driver.times_told(10_000, LogEvent::DrainRanOut(Some((0, 1)))),
         [10_000]
     );
     assert_eq!(driver.sent_within(10_000), []);
-    let mut driver = stopping(&plan, [listening(job(10, 1))]);
+    let mut driver = stopping(&config, [listening(job(10, 1))]);
     driver.connections = Some(vec![busy()]);
     assert_eq!(driver.sent_within(20_000), [(10_000, 10, TERM)]);
 }
 
 #[test]
 fn a_drained_port_waits_for_every_client_that_may_expect_something() {
-    let plan = with_port();
+    let config = with_port();
     for (state, inode, asked_at) in [
         (SocketState::Established, 9, 10_000),
         (SocketState::FinSent, 0, 10_000),
@@ -77,7 +80,7 @@ fn a_drained_port_waits_for_every_client_that_may_expect_something() {
         (SocketState::Listening, 9, 0),
     ] {
         let mut driver = serving(
-            &plan,
+            &config,
             [Socket {
                 state,
                 inode,
@@ -90,7 +93,7 @@ fn a_drained_port_waits_for_every_client_that_may_expect_something() {
             "{state:?}"
         );
     }
-    let mut driver = serving(&plan, [idle()]);
+    let mut driver = serving(&config, [idle()]);
     assert_eq!(driver.scans_within(30)[0].1.ports, [80]);
     driver.connections = Some(Vec::new());
     assert_eq!(driver.sent_within(10), [(32, 10, TERM)]);
@@ -98,16 +101,19 @@ fn a_drained_port_waits_for_every_client_that_may_expect_something() {
 
 #[test]
 fn what_cannot_be_seen_is_not_taken_for_quiet() {
-    let plan = drained();
-    let mut driver = serving(&plan, []);
+    let config = drained();
+    let mut driver = serving(&config, []);
     driver.connections = None;
-    assert_eq!(driver.times_told(10_000, Note::DrainRanOut(None)), [10_000]);
+    assert_eq!(
+        driver.times_told(10_000, LogEvent::DrainRanOut(None)),
+        [10_000]
+    );
 
-    let mut driver = serving(&plan, []);
+    let mut driver = serving(&config, []);
     driver.coverage = Coverage::Partial;
     assert_eq!(driver.sent_within(100), [(20, 10, TERM)]);
 
-    let mut driver = serving(&plan, [busy()]);
+    let mut driver = serving(&config, [busy()]);
     (driver.coverage, driver.processes) = (Coverage::NoProc, Vec::new());
     assert_eq!(driver.sent_within(10_000), [(10_000, 10, TERM)]);
 }
@@ -116,7 +122,7 @@ fn what_cannot_be_seen_is_not_taken_for_quiet() {
 fn a_drain_with_nothing_to_watch_says_so_once() {
     let warnings = |driver: &mut Driver<'_>| {
         driver.within(10_000, |action| match *action {
-            Action::Tell(Note::NothingListens(whose)) => Some(whose),
+            Action::Log(LogEvent::NothingListens(whose)) => Some(whose),
             _ => None,
         })
     };
@@ -134,7 +140,7 @@ fn a_drain_with_nothing_to_watch_says_so_once() {
     let mut blind = stopping(&drained, []);
     blind.coverage = Coverage::NoProc;
     assert_eq!(warnings(&mut blind), []);
-    let both = Plan {
+    let both = Config {
         drain_ports: vec![81],
         ..drained.clone()
     };
@@ -143,9 +149,9 @@ fn a_drain_with_nothing_to_watch_says_so_once() {
 
 #[test]
 fn a_service_is_drained_in_its_own_turn_unless_it_has_ended() {
-    let plan = with_service(|service| service.drain = Some(ms(3000)));
+    let config = with_service(|service| service.drain = Some(ms(3000)));
     let in_turn = || {
-        let mut driver = serving(&plan, [busy()]);
+        let mut driver = serving(&config, [busy()]);
         driver.processes.push(process(20, 1, 20));
         assert_eq!(driver.sent_within(1000), [(0, 20, TERM)]);
         driver
@@ -155,23 +161,23 @@ fn a_service_is_drained_in_its_own_turn_unless_it_has_ended() {
         [(4000, 10, TERM)]
     );
     let notes = in_turn().exit(10, DONE).exit(20, DONE).notes();
-    assert!(!notes.contains(&Note::Draining(0, ms(3000))));
+    assert!(!notes.contains(&LogEvent::Draining(0, ms(3000))));
 
     let mut driver = in_turn();
     driver.exit(20, DONE).wait(2000).signal(TERM);
-    let is_run_out = |it: &Action| matches!(it, Action::Tell(Note::DrainRanOut(_)));
+    let is_run_out = |it: &Action| matches!(it, Action::Log(LogEvent::DrainRanOut(_)));
     assert_eq!(driver.times(1500, is_run_out), NEVER);
 }
 
 #[test]
 fn a_crash_ends_that_services_drain_and_no_other() {
-    let mut plan = with_service(|it| (it.drain, it.restart) = (Some(ms(3000)), Restart::Always));
-    plan.services.insert(0, plan.services[0].clone());
-    let mut driver = Driver::new(&plan);
+    let mut config = with_service(|it| (it.drain, it.restart) = (Some(ms(3000)), Restart::Always));
+    config.services.insert(0, config.services[0].clone());
+    let mut driver = Driver::new(&config);
     driver.processes[1] = listening(catching(TERM, process(20, 1, 20)));
     driver.processes.push(server(11, 10));
     driver.connections = Some(vec![busy()]);
-    let restart = Event::Errand(Ticket(1), Errand::Restart("service".into()));
+    let restart = Event::ControlRequest(RequestId(1), ControlRequest::Restart("service".into()));
     driver
         .tell(restart)
         .wait(100)
@@ -188,8 +194,8 @@ fn a_crash_ends_that_services_drain_and_no_other() {
 
 #[test]
 fn the_commands_end_cuts_its_drain_short() {
-    let plan = with_port();
-    let mut driver = serving(&plan, [idle()]);
+    let config = with_port();
+    let mut driver = serving(&config, [idle()]);
     assert_eq!(
         driver.wait(100).exit(10, DONE).ending(),
         Some((Outcome::Clean, 0))
@@ -198,10 +204,10 @@ fn the_commands_end_cuts_its_drain_short() {
 
 #[test]
 fn a_costly_scan_is_followed_by_a_rest_that_only_one_slow_request_cuts_short() {
-    let plan = drained();
+    let config = drained();
     // Each request ends this long after the scan that found it. The rest is 320 ms.
     let gaps = |lengths: &[u64]| {
-        let mut driver = serving(&plan, [numbered(0, busy())]);
+        let mut driver = serving(&config, [numbered(0, busy())]);
         driver.scan_cost = ms(12);
         let mut last = 0;
         let gap = |(count, &length): (usize, &u64)| {

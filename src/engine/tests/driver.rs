@@ -1,7 +1,7 @@
 //! Feeds the lifecycle events written out by hand, and collects its actions.
 
-use crate::config as plan;
-use crate::config::{Check, CheckId, Phase, Purpose};
+use crate::config;
+use crate::config::{Check, CheckId, CheckKind, Phase};
 use crate::engine::*;
 use crate::types::process::{Coverage, Details, Pgid, Process, Sender, Stdin, Target};
 use crate::types::signal::SignalSet;
@@ -15,11 +15,12 @@ pub const KILLED: ExitStatus = ExitStatus::Killed(Signal::KILL);
 pub const TCP: Option<Check> = Some(Check::Tcp(Vec::new()));
 pub const READY: CheckId = CheckId {
     service: 0,
-    purpose: Purpose::Ready,
+    kind: CheckKind::Ready,
 };
-pub const STATUS: Event = Event::Errand(Ticket(1), Errand::Status { as_json: false });
+pub const STATUS: Event =
+    Event::ControlRequest(RequestId(1), ControlRequest::Status { as_json: false });
 pub const NEVER: [u64; 0] = [];
-pub const SURROUNDINGS: Surroundings = Surroundings {
+pub const SURROUNDINGS: Host = Host {
     is_pid_1: false,
     adopts_orphans: true,
     most_at_once: 3,
@@ -30,26 +31,26 @@ pub fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
 }
 
-pub fn lone() -> Plan {
-    Plan::new(vec![plan::Service::command(vec!["command".into()])])
+pub fn lone() -> Config {
+    Config::new(vec![config::Service::command(vec!["command".into()])])
 }
 
 /// A service in phase 0, and after it the command.
-pub fn with_service(change: impl FnOnce(&mut plan::Service)) -> Plan {
-    let mut service = plan::Service {
+pub fn with_service(change: impl FnOnce(&mut config::Service)) -> Config {
+    let mut service = config::Service {
         name: "service".into(),
         phase: Phase::Numbered(0),
-        ..plan::Service::command(vec!["service".into()])
+        ..config::Service::command(vec!["service".into()])
     };
     change(&mut service);
-    let mut plan = lone();
-    plan.services.insert(0, service);
-    plan
+    let mut config = lone();
+    config.services.insert(0, service);
+    config
 }
 
 /// One more than may start at once, in one phase and with no command.
-pub fn four_services(change: impl FnOnce(&mut plan::Service)) -> Plan {
-    Plan::new(vec![with_service(change).services.remove(0); 4])
+pub fn four_services(change: impl FnOnce(&mut config::Service)) -> Config {
+    Config::new(vec![with_service(change).services.remove(0); 4])
 }
 
 /// A process in the group `group`. With a parent of 1 it is lameduck's child.
@@ -76,7 +77,7 @@ pub fn catching(signal: Signal, mut process: Process) -> Process {
 }
 
 pub struct Driver<'p> {
-    pub lifecycle: Lifecycle<'p>,
+    pub engine: Engine<'p>,
     pub now: Time,
     /// What scans find.
     pub processes: Vec<Process>,
@@ -94,14 +95,14 @@ pub struct Driver<'p> {
 
 impl<'p> Driver<'p> {
     /// With all that is due at once started.
-    pub fn new(plan: &'p Plan) -> Self {
-        Self::start(plan, false, false)
+    pub fn new(config: &'p Config) -> Self {
+        Self::start(config, false, false)
     }
 
-    pub fn start(plan: &'p Plan, is_pid_1: bool, is_interactive: bool) -> Self {
+    pub fn start(config: &'p Config, is_pid_1: bool, is_interactive: bool) -> Self {
         let mut driver = Self::unstarted(
-            plan,
-            Surroundings {
+            config,
+            Host {
                 is_pid_1,
                 is_interactive,
                 ..SURROUNDINGS
@@ -111,16 +112,16 @@ impl<'p> Driver<'p> {
         driver
     }
 
-    pub fn unstarted(plan: &'p Plan, surroundings: Surroundings) -> Self {
+    pub fn unstarted(config: &'p Config, host: Host) -> Self {
         Self {
-            lifecycle: Lifecycle::new(plan, surroundings),
+            engine: Engine::new(config, host),
             now: Time::ZERO,
             processes: Vec::new(),
             coverage: Coverage::Complete,
             has_unlisted_child: false,
             connections: Some(Vec::new()),
             next_pid: COMMAND.0,
-            takes_terminal: surroundings.is_interactive,
+            takes_terminal: host.is_interactive,
             children_start: true,
             scan_cost: Duration::ZERO,
             actions: Vec::new(),
@@ -128,7 +129,7 @@ impl<'p> Driver<'p> {
     }
 
     pub fn tell(&mut self, event: Event) -> &mut Self {
-        self.lifecycle.handle(event, self.now);
+        self.engine.handle(event, self.now);
         self
     }
 
@@ -181,11 +182,11 @@ impl<'p> Driver<'p> {
     /// Carries out all that is due, and returns it.
     pub fn settle(&mut self) -> &[Action] {
         self.actions.clear();
-        while let Some(action) = self.lifecycle.next_action(self.now) {
+        while let Some(action) = self.engine.next_action(self.now) {
             assert!(self.actions.len() < 1000, "it spins");
             match action {
                 Action::Start(Start {
-                    owner,
+                    unit,
                     wants_terminal,
                     ..
                 }) => {
@@ -197,12 +198,12 @@ impl<'p> Driver<'p> {
                         .push(process(self.next_pid, 1, self.next_pid));
                     self.next_pid += 10;
                     self.tell(Event::Forked {
-                        owner,
+                        unit,
                         child,
                         took_terminal,
                     });
                     if self.children_start {
-                        self.tell(Event::Started(owner, Ok(())));
+                        self.tell(Event::Started(unit, Ok(())));
                     }
                 }
                 Action::Scan(_) => self.answer_scan(),
@@ -233,7 +234,7 @@ impl<'p> Driver<'p> {
         loop {
             let now = self.now.as_millis() as u64;
             picked.extend(self.settle().iter().filter_map(&pick).map(|it| (now, it)));
-            match self.lifecycle.next_wake().filter(|&wake| wake <= end) {
+            match self.engine.next_wake().filter(|&wake| wake <= end) {
                 Some(wake) => {
                     assert!(wake > self.now, "it spins");
                     self.now = wake;
@@ -256,10 +257,10 @@ impl<'p> Driver<'p> {
         found.into_iter().map(|it| it.0).collect()
     }
 
-    pub fn times_told(&mut self, millis: u64, note: Note) -> Vec<u64> {
+    pub fn times_told(&mut self, millis: u64, note: LogEvent) -> Vec<u64> {
         self.times(
             millis,
-            |action| matches!(action, Action::Tell(it) if *it == note),
+            |action| matches!(action, Action::Log(it) if *it == note),
         )
     }
 
@@ -279,9 +280,9 @@ impl<'p> Driver<'p> {
             .collect()
     }
 
-    pub fn starts_within(&mut self, millis: u64) -> Vec<(u64, Owner)> {
+    pub fn starts_within(&mut self, millis: u64) -> Vec<(u64, Unit)> {
         self.within(millis, |action| match action {
-            Action::Start(start) => Some(start.owner),
+            Action::Start(start) => Some(start.unit),
             _ => None,
         })
     }
@@ -293,7 +294,7 @@ impl<'p> Driver<'p> {
         })
     }
 
-    pub fn exit_within(&mut self, millis: u64) -> Option<(u64, Ending)> {
+    pub fn exit_within(&mut self, millis: u64) -> Option<(u64, RunResult)> {
         let mut exits = self.within(millis, |action| match *action {
             Action::Exit(ending) => Some(ending),
             _ => None,
@@ -303,12 +304,12 @@ impl<'p> Driver<'p> {
 
     pub fn readiness(&mut self) -> Readiness {
         self.settle();
-        self.lifecycle.readiness()
+        self.engine.readiness()
     }
 
-    pub fn notes(&mut self) -> Vec<Note> {
+    pub fn notes(&mut self) -> Vec<LogEvent> {
         let told = self.settle().iter().filter_map(|action| match action {
-            Action::Tell(note) => Some(note.clone()),
+            Action::Log(note) => Some(note.clone()),
             _ => None,
         });
         told.collect()

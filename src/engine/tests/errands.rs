@@ -2,32 +2,32 @@
 
 use super::driver::*;
 use super::shapes::*;
-use crate::config::{Reach, Restart, ShutdownTimeout};
+use crate::config::{Restart, ShutdownTimeout, Strategy};
 use crate::engine::*;
 use crate::types::process::{Coverage, Process};
 
-fn answers(driver: &mut Driver<'_>, millis: u64) -> Vec<(u64, Answer)> {
+fn answers(driver: &mut Driver<'_>, millis: u64) -> Vec<(u64, Reply)> {
     driver.within(millis, |action| match action {
-        Action::Answer(Ticket(7), answer) => Some(answer.clone()),
+        Action::Reply(RequestId(7), answer) => Some(answer.clone()),
         _ => None,
     })
 }
 
-fn ask(driver: &mut Driver<'_>, errand: Errand) -> Option<Answer> {
+fn ask(driver: &mut Driver<'_>, errand: ControlRequest) -> Option<Reply> {
     Some(
-        answers(driver.tell(Event::Errand(Ticket(7), errand)), 0)
+        answers(driver.tell(Event::ControlRequest(RequestId(7), errand)), 0)
             .pop()?
             .1,
     )
 }
 
-fn restart(driver: &mut Driver<'_>, name: &str) -> Option<Answer> {
-    ask(driver, Errand::Restart(name.into()))
+fn restart(driver: &mut Driver<'_>, name: &str) -> Option<Reply> {
+    ask(driver, ControlRequest::Restart(name.into()))
 }
 
-fn status(driver: &mut Driver<'_>) -> Overview {
-    match ask(driver, Errand::Status { as_json: false }) {
-        Some(Answer::Status { status, .. }) => status,
+fn status(driver: &mut Driver<'_>) -> Status {
+    match ask(driver, ControlRequest::Status { as_json: false }) {
+        Some(Reply::Status { status, .. }) => status,
         other => panic!("{other:?}"),
     }
 }
@@ -46,19 +46,19 @@ fn reasons(driver: &mut Driver<'_>) -> Vec<(i32, Why)> {
 
 #[test]
 fn the_status_follows_a_service_through_its_life() {
-    let plan = with_service(|it| {
+    let config = with_service(|it| {
         (it.ready_check, it.start_timeout, it.restart) = (TCP, Some(ms(9000)), Restart::Always)
     });
-    let mut driver = Driver::new(&plan);
+    let mut driver = Driver::new(&config);
     assert_eq!(words(&mut driver), ["starting", "waiting"]);
     assert_eq!(
-        words(driver.tell(Event::Dialled(READY, Ok(()))).wait(0)),
+        words(driver.tell(Event::Probed(READY, Ok(()))).wait(0)),
         ["ready", "ready"]
     );
     for _ in 0..3 {
         driver
             .wait(1000)
-            .tell(Event::Dialled(READY, Err("no".into())));
+            .tell(Event::Probed(READY, Err("no".into())));
     }
     assert_eq!(words(&mut driver), ["unready", "ready"]);
     assert_eq!(words(driver.exit(10, KILLED)), ["restarting", "ready"]);
@@ -77,8 +77,8 @@ fn the_status_follows_a_service_through_its_life() {
         ["ended", "stopping"]
     );
 
-    let plan = with_service(|step| step.once = true);
-    let mut driver = Driver::new(&plan);
+    let config = with_service(|step| step.once = true);
+    let mut driver = Driver::new(&config);
     assert_eq!(words(&mut driver), ["running", "waiting"]);
     assert_eq!(words(driver.exit(10, DONE)), ["done", "ready"]);
     driver.coverage = Coverage::NoProc;
@@ -87,22 +87,22 @@ fn the_status_follows_a_service_through_its_life() {
 
 #[test]
 fn a_service_whose_start_must_wait_has_not_restarted() {
-    let plan = four_services(|_| {});
-    let mut driver = Driver::unstarted(&plan, SURROUNDINGS);
+    let config = four_services(|_| {});
+    let mut driver = Driver::unstarted(&config, SURROUNDINGS);
     driver.children_start = false;
     assert_eq!(words(&mut driver)[3], "waiting");
 }
 
 #[test]
 fn the_status_shows_the_tree_with_each_port_once_and_signals_nobody() {
-    let plan = lone();
+    let config = lone();
     let processes = [
         named(10, 1, "sh"),
         listening(server(11, 10)),
         job(12, 10),
         server(13, 11),
     ];
-    let mut driver = running(&plan, processes);
+    let mut driver = running(&config, processes);
     let forecasts = status(&mut driver).services.remove(0).1;
     let rows: Vec<_> = forecasts
         .iter()
@@ -114,13 +114,13 @@ fn the_status_shows_the_tree_with_each_port_once_and_signals_nobody() {
     );
     assert!(matches!(
         driver.actions[..],
-        [Action::Scan(_), Action::Answer(..)]
+        [Action::Scan(_), Action::Reply(..)]
     ));
 }
 
 #[test]
 fn the_status_gives_the_reasons_that_a_stop_would_have_or_has() {
-    let mut plan = lone();
+    let mut config = lone();
     let processes = [
         Process {
             state: 'R',
@@ -133,7 +133,7 @@ fn the_status_gives_the_reasons_that_a_stop_would_have_or_has() {
     ];
     let (next, with_group) = (Why::NextAfterShell, Why::WithGroup);
     assert_eq!(
-        reasons(&mut running(&plan, processes.clone())),
+        reasons(&mut running(&config, processes.clone())),
         [
             (10, Why::Root),
             (11, Why::Needed),
@@ -143,7 +143,7 @@ fn the_status_gives_the_reasons_that_a_stop_would_have_or_has() {
         ]
     );
     let mut driver = stopping(
-        &plan,
+        &config,
         [
             trap(10, 1),
             background(job(11, 10)),
@@ -160,8 +160,8 @@ fn the_status_gives_the_reasons_that_a_stop_would_have_or_has() {
             (13, Why::LeftToFinish)
         ]
     );
-    plan.reach = Reach::WholeGroup;
-    let mut driver = running(&plan, &processes[..3]);
+    config.strategy = Strategy::WholeGroup;
+    let mut driver = running(&config, &processes[..3]);
     assert_eq!(
         reasons(&mut driver),
         [(10, with_group), (11, Why::Needed), (12, with_group)]
@@ -174,52 +174,52 @@ fn the_status_gives_the_reasons_that_a_stop_would_have_or_has() {
 
 #[test]
 fn a_restart_is_answered_once_the_new_instance_is_ready() {
-    let plan = with_service(|it| (it.ready_check, it.drain) = (TCP, Some(ms(500))));
-    let mut driver = Driver::new(&plan);
-    driver.tell(Event::Dialled(READY, Ok(()))).wait(0);
+    let config = with_service(|it| (it.ready_check, it.drain) = (TCP, Some(ms(500))));
+    let mut driver = Driver::new(&config);
+    driver.tell(Event::Probed(READY, Ok(()))).wait(0);
     (driver.processes[0], driver.connections) = (server(10, 1), Some(vec![busy()]));
     assert_eq!(restart(&mut driver, "service"), None);
     assert_eq!(words(&mut driver), ["stopping", "ready"]);
     assert_eq!(driver.sent_within(1000), [(500, 10, TERM)]);
     assert_eq!(answers(driver.exit(10, ExitStatus::Exited(3)), 100), []);
-    driver.tell(Event::Dialled(READY, Ok(())));
-    assert_eq!(answers(&mut driver, 0), [(1100, Answer::Restarted(0..1))]);
+    driver.tell(Event::Probed(READY, Ok(())));
+    assert_eq!(answers(&mut driver, 0), [(1100, Reply::Restarted(0..1))]);
     assert_eq!(driver.next_pid, 40);
 }
 
 #[test]
 fn a_second_restart_joins_the_first_and_one_in_a_pause_ends_the_pause() {
-    let plan = with_service(|it| it.restart = Restart::Always);
-    let mut driver = Driver::new(&plan);
+    let config = with_service(|it| it.restart = Restart::Always);
+    let mut driver = Driver::new(&config);
     restart(&mut driver, "service");
     restart(driver.wait(10_000), "service");
     assert_eq!(driver.sent_within(15_000)[0], (25_000, -10, Signal::KILL));
 
-    let mut driver = Driver::new(&plan);
+    let mut driver = Driver::new(&config);
     driver.exit(10, KILLED).wait(10);
     assert_eq!(
         restart(&mut driver, "service"),
-        Some(Answer::Restarted(0..1))
+        Some(Reply::Restarted(0..1))
     );
 }
 
 #[test]
 fn a_restart_that_cannot_be_is_refused_with_the_reason() {
     let reason = |answer| match answer {
-        Some(Answer::Refused(_, why)) => why,
+        Some(Reply::Refused(_, why)) => why,
         other => panic!("{other:?}"),
     };
-    let mut plan = with_service(|step| step.once = true);
-    let mut driver = Driver::new(&plan);
+    let mut config = with_service(|step| step.once = true);
+    let mut driver = Driver::new(&config);
     assert_eq!(
         restart(&mut driver, "nobody"),
-        Some(Answer::Unknown("nobody".into()))
+        Some(Reply::Unknown("nobody".into()))
     );
     assert!(reason(restart(&mut driver, "service")).contains("step"));
     assert!(reason(restart(&mut driver, "command")).contains("ends the run"));
-    (plan.services[1].name, plan.services[1].phase) =
+    (config.services[1].name, config.services[1].phase) =
         ("later".into(), crate::config::Phase::Numbered(1));
-    let mut driver = Driver::new(&plan);
+    let mut driver = Driver::new(&config);
     assert!(reason(restart(&mut driver, "later")).contains("not been started"));
     assert_eq!(restart(driver.exit(10, DONE).wait(0), "later"), None);
     let unanswered = answers(driver.signal(TERM), 0).pop().map(|it| it.1);
@@ -229,43 +229,47 @@ fn a_restart_that_cannot_be_is_refused_with_the_reason() {
 
 #[test]
 fn a_signal_goes_to_the_named_service_alone_if_that_runs() {
-    let plan = with_service(|it| it.restart = Restart::Always);
-    let mut driver = Driver::new(&plan);
-    let errand = || Errand::Signal("service".into(), TERM);
+    let config = with_service(|it| it.restart = Restart::Always);
+    let mut driver = Driver::new(&config);
+    let errand = || ControlRequest::Signal("service".into(), TERM);
     assert_eq!(
-        driver.tell(Event::Errand(Ticket(7), errand())).sent(),
+        driver
+            .tell(Event::ControlRequest(RequestId(7), errand()))
+            .sent(),
         [(-10, TERM)]
     );
     assert_eq!(
         driver.actions[0],
-        Action::Answer(Ticket(7), Answer::Signalled(0..1, TERM))
+        Action::Reply(RequestId(7), Reply::Signalled(0..1, TERM))
     );
     assert_eq!(driver.readiness(), Readiness::Ready);
     assert_eq!(
         ask(driver.exit(10, DIED), errand()),
-        Some(Answer::Refused(0, "is not running"))
+        Some(Reply::Refused(0, "is not running"))
     );
 }
 
 #[test]
 fn a_signal_reaches_a_service_that_is_being_restarted() {
-    let plan = with_service(|_| {});
-    let mut driver = Driver::new(&plan);
+    let config = with_service(|_| {});
+    let mut driver = Driver::new(&config);
     restart(&mut driver, "service");
-    let errand = Errand::Signal("service".into(), Signal::KILL);
+    let errand = ControlRequest::Signal("service".into(), Signal::KILL);
     assert_eq!(
-        driver.tell(Event::Errand(Ticket(7), errand)).sent(),
+        driver
+            .tell(Event::ControlRequest(RequestId(7), errand))
+            .sent(),
         [(-10, Signal::KILL)]
     );
 }
 
 #[test]
 fn a_restart_that_overruns_in_a_stop_times_that_out_even_before_its_turn() {
-    let plan = with_service(|it| it.shutdown_timeout = ShutdownTimeout::After(ms(1000)));
+    let config = with_service(|it| it.shutdown_timeout = ShutdownTimeout::After(ms(1000)));
     // It takes SIGKILL, or the last call, and has gone before its turn or only in it.
     for (ended_at, status) in [(1000, KILLED), (950, DONE)] {
         for order in [[10, 20], [20, 10]] {
-            let mut driver = Driver::new(&plan);
+            let mut driver = Driver::new(&config);
             driver.processes[0] = server(10, 1);
             driver.processes.push(job(11, 10));
             restart(&mut driver, "service");
@@ -290,9 +294,9 @@ fn a_restart_that_overruns_in_a_stop_times_that_out_even_before_its_turn() {
 
 #[test]
 fn a_restart_that_is_still_draining_leaves_the_service_to_its_turn_in_a_stop() {
-    let mut plan = with_service(|it| it.drain = Some(ms(500)));
-    plan.pre_stop_delay = ms(5000);
-    let mut driver = Driver::new(&plan);
+    let mut config = with_service(|it| it.drain = Some(ms(500)));
+    config.pre_stop_delay = ms(5000);
+    let mut driver = Driver::new(&config);
     (driver.processes[0], driver.connections) = (server(10, 1), Some(vec![busy()]));
     driver.processes.push(process(50, 1, 50));
     restart(&mut driver, "service");

@@ -9,7 +9,7 @@ use crate::types::socket::Socket;
 pub struct Modelled {
     pub process: Process,
     pub program: Program,
-    pub owner: Owner,
+    pub unit: Unit,
     /// Whatever becomes of its parent, its tag or its group tells its owner.
     pub traceable: bool,
     pub in_roots_group: bool,
@@ -66,14 +66,14 @@ impl<'s> Kernel<'s> {
         living.get(who % living.len().max(1)).copied()
     }
 
-    pub fn fork(&mut self, owner: Owner, parent: Option<usize>, program: &Program) -> usize {
+    pub fn fork(&mut self, unit: Unit, parent: Option<usize>, program: &Program) -> usize {
         let is_taken = |pid: Pid| {
             self.present().any(|it| it.process.pid == pid) || self.has_members(pid.as_pgid())
         };
         let pid = (2..).map(Pid).find(|&pid| !is_taken(pid)).unwrap();
         let parent = parent.map(|parent| &self.processes[parent]);
         let joined = parent.filter(|_| !program.own_group);
-        let tag = parent.map_or(Some(owner.tag()), |parent| parent.process.tag);
+        let tag = parent.map_or(Some(unit.tag()), |parent| parent.process.tag);
         let tag = tag.filter(|_| !program.drops_tag);
         let in_roots_group = parent.is_none() || joined.is_some_and(|it| it.in_roots_group);
         let process = Process {
@@ -90,7 +90,7 @@ impl<'s> Kernel<'s> {
         self.processes.push(Modelled {
             process,
             program: program.clone(),
-            owner,
+            unit,
             traceable: parent.is_none_or(|it| it.traceable) && (in_roots_group || has_readable_tag),
             in_roots_group,
             is_root: parent.is_none(),
@@ -194,7 +194,7 @@ impl<'s> Kernel<'s> {
         }
     }
 
-    pub fn scan(&mut self, scan: &Scan, wanted: &Descendants) -> Snapshot {
+    pub fn scan(&mut self, scan: &Scan, wanted: &ProcessTracker) -> Snapshot {
         self.scans += 1;
         let mut processes: Vec<Process> = Vec::new();
         for Modelled {

@@ -2,7 +2,7 @@
 
 use super::driver::*;
 use super::shapes::*;
-use crate::config::{Check, Reach, Restart, ShutdownTimeout};
+use crate::config::{Check, Restart, ShutdownTimeout, Strategy};
 use crate::engine::*;
 use crate::types::process::{Coverage, Pgid, Process};
 use std::time::Duration;
@@ -10,9 +10,10 @@ use std::time::Duration;
 #[test]
 fn the_last_call_comes_a_tenth_before_the_deadline_and_two_seconds_at_most() {
     for (timeout, last_call) in [(10_000, 9_000), (60_000, 58_000)] {
-        let mut plan = lone();
-        plan.services[0].shutdown_timeout = ShutdownTimeout::After(Duration::from_millis(timeout));
-        let mut driver = Driver::new(&plan);
+        let mut config = lone();
+        config.services[0].shutdown_timeout =
+            ShutdownTimeout::After(Duration::from_millis(timeout));
+        let mut driver = Driver::new(&config);
         driver.processes = vec![catching(TERM, process(10, 1, 10)), process(11, 10, 10)];
         let sent = driver.signal(TERM).sent_within(timeout);
         assert_eq!(
@@ -29,9 +30,9 @@ fn the_last_call_comes_a_tenth_before_the_deadline_and_two_seconds_at_most() {
 #[test]
 fn what_sigkill_does_not_end_is_waited_for_two_seconds_or_as_the_grace_allows() {
     for (grace, given_up) in [(None, 27_000), (Some(26), 25_700)] {
-        let mut plan = lone();
-        plan.grace = grace.map(Duration::from_secs);
-        let mut driver = Driver::new(&plan);
+        let mut config = lone();
+        config.grace = grace.map(Duration::from_secs);
+        let mut driver = Driver::new(&config);
         driver.signal(TERM).sent_within(given_up - 1);
         driver.now += Duration::from_millis(1);
         assert_eq!(driver.ending(), Some((Outcome::TimedOut, 137)));
@@ -40,9 +41,9 @@ fn what_sigkill_does_not_end_is_waited_for_two_seconds_or_as_the_grace_allows() 
 
 #[test]
 fn the_log_names_ten_of_the_living_and_counts_them_all() {
-    let plan = lone();
+    let config = lone();
     let mut driver = stopping(
-        &plan,
+        &config,
         [
             server(10, 1),
             Process {
@@ -53,7 +54,7 @@ fn the_log_names_ten_of_the_living_and_counts_them_all() {
     );
     driver.processes.extend((12..24).map(|pid| job(pid, 10)));
     let named = driver.within(27_000, |action| match action {
-        Action::Tell(Note::LastCall(it) | Note::Killed(_, it) | Note::Abandoned(it)) => {
+        Action::Log(LogEvent::LastCall(it) | LogEvent::Killed(_, it) | LogEvent::Abandoned(it)) => {
             Some(it.clone())
         }
         _ => None,
@@ -67,15 +68,15 @@ fn the_log_names_ten_of_the_living_and_counts_them_all() {
         [(23_000, 10, 12), (25_000, 10, 13), (27_000, 10, 13)]
     );
 
-    let mut all = Names::of_living(&[&job(5, 1), &job(6, 1)]);
+    let mut all = ProcessList::of_living(&[&job(5, 1), &job(6, 1)]);
     all.append(&named[0].1);
     assert_eq!((all.first.len(), all.count), (10, 14));
 }
 
 #[test]
 fn the_whole_namespace_is_killed_only_with_the_last_service() {
-    let plan = with_service(|_| {});
-    let mut driver = Driver::new(&plan);
+    let config = with_service(|_| {});
+    let mut driver = Driver::new(&config);
     assert!(
         !driver
             .signal(TERM)
@@ -89,9 +90,9 @@ fn the_whole_namespace_is_killed_only_with_the_last_service() {
             .contains(&(50_000, 0, KILL))
     );
 
-    let mut plan = with_service(|it| it.restart = Restart::Always);
-    plan.services.pop();
-    let mut driver = Driver::new(&plan);
+    let mut config = with_service(|it| it.restart = Restart::Always);
+    config.services.pop();
+    let mut driver = Driver::new(&config);
     driver.processes.push(process(11, 1, 10));
     let sent = driver.exit(10, KILLED).sent_within(25_000);
     assert_eq!(
@@ -102,8 +103,8 @@ fn the_whole_namespace_is_killed_only_with_the_last_service() {
 
 #[test]
 fn each_is_killed_once_and_what_forks_after_sigkill_is_chased() {
-    let plan = lone();
-    let mut driver = stopping(&plan, [server(10, 1)]);
+    let config = lone();
+    let mut driver = stopping(&config, [server(10, 1)]);
     driver
         .wait(25_000)
         .processes
@@ -116,15 +117,15 @@ fn each_is_killed_once_and_what_forks_after_sigkill_is_chased() {
 
 #[test]
 fn the_chase_goes_on_past_the_grace_but_only_for_a_few_scans() {
-    let mut plan = Plan {
+    let mut config = Config {
         grace: Some(ms(100)),
         ..lone()
     };
-    plan.services[0].shutdown_timeout = ShutdownTimeout::After(Duration::ZERO);
-    let mut driver = stopping(&plan, [job(10, 1)]);
+    config.services[0].shutdown_timeout = ShutdownTimeout::After(Duration::ZERO);
+    let mut driver = stopping(&config, [job(10, 1)]);
     let mut forks = 0;
     while let Some(action) = driver
-        .lifecycle
+        .engine
         .next_action(Time::ZERO)
         .filter(|_| forks < 100)
     {
@@ -139,13 +140,13 @@ fn the_chase_goes_on_past_the_grace_but_only_for_a_few_scans() {
 
 #[test]
 fn a_failure_before_the_last_call_outranks_137_and_a_later_one_does_not() {
-    let plan = lone();
+    let config = lone();
     for (at, status, code) in [
         (22_999, ExitStatus::Exited(3), 3),
         (22_999, KILLED, 137),
         (23_000, ExitStatus::Exited(3), 137),
     ] {
-        let mut driver = stopping(&plan, [server(10, 1), job(11, 10)]);
+        let mut driver = stopping(&config, [server(10, 1), job(11, 10)]);
         driver.wait(at).exit(10, status).wait(25_000 - at);
         let outcome = if at < 23_000 {
             Outcome::Failed
@@ -154,10 +155,10 @@ fn a_failure_before_the_last_call_outranks_137_and_a_later_one_does_not() {
         };
         assert_eq!(driver.exit(11, KILLED).ending(), Some((outcome, code)));
     }
-    let mut driver = stopping(&plan, [server(10, 1), job(11, 10)]);
+    let mut driver = stopping(&config, [server(10, 1), job(11, 10)]);
     driver.wait(23_000).exit(11, DONE).exit(10, DONE);
     assert_eq!(driver.ending(), Some((Outcome::TimedOut, 137)));
-    let mut driver = stopping(&plan, [server(10, 1)]);
+    let mut driver = stopping(&config, [server(10, 1)]);
     assert_eq!(
         driver.wait(24_000).exit(10, DONE).ending(),
         Some((Outcome::Clean, 0))
@@ -166,9 +167,9 @@ fn a_failure_before_the_last_call_outranks_137_and_a_later_one_does_not() {
 
 #[test]
 fn with_no_table_all_that_is_left_is_asked_once_by_the_last_service() {
-    let mut plan = with_service(|_| {});
-    plan.reach = Reach::WholeGroup;
-    let mut driver = Driver::new(&plan);
+    let mut config = with_service(|_| {});
+    config.strategy = Strategy::WholeGroup;
+    let mut driver = Driver::new(&config);
     (driver.coverage, driver.has_unlisted_child) = (Coverage::NoProc, true);
     driver.processes.clear();
     let end = |driver: &mut Driver<'_>, pid| {
@@ -189,25 +190,25 @@ fn with_no_table_all_that_is_left_is_asked_once_by_the_last_service() {
 
 #[test]
 fn a_death_by_lameducks_own_sigkill_is_no_crash() {
-    let plan = lone();
-    let notes = Driver::new(&plan)
+    let config = lone();
+    let notes = Driver::new(&config)
         .signal(TERM)
         .wait(25_000)
         .exit(10, KILLED)
         .notes();
     assert!(
-        matches!(notes[..], [Note::ServiceEnded { as_asked: true, .. }]),
+        matches!(notes[..], [LogEvent::ServiceEnded { as_asked: true, .. }]),
         "{notes:?}"
     );
 }
 
 #[test]
 fn a_phase_that_had_no_time_kept_for_it_does_not_outlast_the_grace() {
-    let mut plan = with_service(|it| it.shutdown_timeout = ShutdownTimeout::After(ms(5000)));
-    plan.services[1].shutdown_timeout = ShutdownTimeout::RestOfGrace;
-    (plan.grace, plan.pre_stop) = (Some(ms(30_000)), Some(Vec::new()));
-    plan.services[0].once = true;
-    let mut driver = Driver::new(&plan);
+    let mut config = with_service(|it| it.shutdown_timeout = ShutdownTimeout::After(ms(5000)));
+    config.services[1].shutdown_timeout = ShutdownTimeout::RestOfGrace;
+    (config.grace, config.pre_stop) = (Some(ms(30_000)), Some(Vec::new()));
+    config.services[0].once = true;
+    let mut driver = Driver::new(&config);
     // The hook is stuck in the kernel, and so is there for each phase to find.
     driver
         .exit(10, DONE)
@@ -220,17 +221,17 @@ fn a_phase_that_had_no_time_kept_for_it_does_not_outlast_the_grace() {
 
 #[test]
 fn a_wait_for_sigkill_that_began_before_the_stop_ends_with_the_grace() {
-    let mut plan = with_service(|it| {
+    let mut config = with_service(|it| {
         (it.restart, it.shutdown_timeout) = (Restart::Always, ShutdownTimeout::After(ms(100)));
     });
-    plan.services.pop();
-    plan.grace = Some(ms(1100));
-    let mut driver = running(&plan, [job(10, 1), job(11, 10)]);
+    config.services.pop();
+    config.grace = Some(ms(1100));
+    let mut driver = running(&config, [job(10, 1), job(11, 10)]);
     driver.exit(10, KILLED).wait(100).signal(TERM);
     assert_eq!(driver.exit_within(5000).map(|it| it.0), Some(900));
 
-    plan.services[0].ready_check = Some(Check::Exec(Vec::new()));
-    let mut driver = Driver::new(&plan);
+    config.services[0].ready_check = Some(Check::Exec(Vec::new()));
+    let mut driver = Driver::new(&config);
     driver.wait(2000).signal(TERM).wait(0).exit(10, DONE);
     assert_eq!(driver.exit_within(5000).map(|it| it.0), Some(2800));
 }

@@ -5,10 +5,10 @@ use super::shapes::TERM;
 use crate::config::Check;
 use crate::engine::*;
 
-fn under_systemd(plan: Plan) -> Plan {
-    Plan {
+fn under_systemd(config: Config) -> Config {
+    Config {
         notify_socket: Some(b"socket".into()),
-        ..plan
+        ..config
     }
 }
 
@@ -26,8 +26,8 @@ fn relayed(driver: &mut Driver<'_>, sender: i32, message: &str) -> Vec<String> {
 
 #[test]
 fn with_no_check_the_command_says_when_it_is_ready() {
-    let plan = under_systemd(lone());
-    let mut driver = Driver::unstarted(&plan, SURROUNDINGS);
+    let config = under_systemd(lone());
+    let mut driver = Driver::unstarted(&config, SURROUNDINGS);
     assert!(told(&mut driver).is_empty());
     assert_eq!(
         relayed(&mut driver, 10, "MAINPID=5\nREADY=1\nnoise\nSTATUS=up"),
@@ -40,25 +40,25 @@ fn with_no_check_the_command_says_when_it_is_ready() {
 
 #[test]
 fn with_a_check_or_no_command_lameduck_says_so_once() {
-    let mut plan = under_systemd(lone());
-    plan.services[0].ready_check = Some(Check::Exec(Vec::new()));
-    let mut driver = Driver::new(&plan);
+    let mut config = under_systemd(lone());
+    config.services[0].ready_check = Some(Check::Exec(Vec::new()));
+    let mut driver = Driver::new(&config);
     assert!(relayed(&mut driver, 10, "READY=1").is_empty());
     assert_eq!(told(driver.exit(20, DONE)), ["READY=1"]);
     assert_eq!(relayed(&mut driver, 10, "RELOADING=1"), ["RELOADING=1"]);
 
-    let mut plan = under_systemd(with_service(|_| {}));
-    plan.services.pop();
-    let mut driver = Driver::unstarted(&plan, SURROUNDINGS);
+    let mut config = under_systemd(with_service(|_| {}));
+    config.services.pop();
+    let mut driver = Driver::unstarted(&config, SURROUNDINGS);
     assert_eq!(told(&mut driver), ["READY=1"]);
     assert!(relayed(&mut driver, 10, "STATUS=mine").is_empty());
 }
 
 #[test]
 fn a_notify_check_takes_the_last_word_of_that_service_alone() {
-    let mut plan = with_service(|it| it.ready_check = Some(Check::Notify));
-    plan.services[0].live_check = Some(Check::Exec(Vec::new()));
-    let mut driver = Driver::new(&plan);
+    let mut config = with_service(|it| it.ready_check = Some(Check::Notify));
+    config.services[0].live_check = Some(Check::Exec(Vec::new()));
+    let mut driver = Driver::new(&config);
     let mut say = |sender, message| {
         assert!(relayed(&mut driver, sender, message).is_empty());
         (driver.readiness(), driver.next_pid)

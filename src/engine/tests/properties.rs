@@ -3,7 +3,7 @@
 use super::kernel::Modelled;
 use super::scenario::scenario;
 use super::world::World;
-use crate::config::{Check, CheckId, Phase, Purpose, SecondSignal, budget};
+use crate::config::{Check, CheckId, CheckKind, Phase, SecondSignal, budget};
 use crate::engine::stop::escalation::{KILL_WAIT, NAMING_LEAD};
 use crate::engine::*;
 use crate::seeded;
@@ -40,20 +40,20 @@ fn check_every_rule(world: &World<'_>) {
     }
 }
 
-fn notes<'w>(world: &'w World<'_>) -> impl Iterator<Item = &'w Note> {
+fn notes<'w>(world: &'w World<'_>) -> impl Iterator<Item = &'w LogEvent> {
     world
         .record
         .iter()
         .filter_map(|(_, action, _)| match action {
-            Action::Tell(note) => Some(note),
+            Action::Log(note) => Some(note),
             _ => None,
         })
 }
 
 fn phase_of(world: &World<'_>, modelled: &Modelled) -> Option<Phase> {
-    match modelled.owner {
-        Owner::Service(id) => Some(world.scenario.plan.services[id].phase),
-        Owner::Hook(_) | Owner::Check(_) => None,
+    match modelled.unit {
+        Unit::Service(id) => Some(world.scenario.config.services[id].phase),
+        Unit::Hook(_) | Unit::Check(_) => None,
     }
 }
 
@@ -61,21 +61,21 @@ fn ends_inside_the_budget(world: &World<'_>) {
     let Some(&(requested, _)) = world.requests.first() else {
         return;
     };
-    let plan = &world.scenario.plan;
+    let config = &world.scenario.config;
     let took = world.kernel.now - requested;
-    if let Some(grace) = plan.grace {
+    if let Some(grace) = config.grace {
         return assert!(took < grace, "took {took:?} of {grace:?}");
     }
     // Scans pause just before any service's SIGKILL, which can hold up another phase that long.
-    let pauses = NAMING_LEAD * (plan.services.len() as u32 - 1);
-    let limits = budget::total(&budget::steps(plan)).unwrap() - budget::MARGIN + pauses;
+    let pauses = NAMING_LEAD * (config.services.len() as u32 - 1);
+    let limits = budget::total(&budget::steps(config)).unwrap() - budget::MARGIN + pauses;
     let waits = notes(world)
-        .filter(|note| matches!(note, Note::Abandoned(_)))
+        .filter(|note| matches!(note, LogEvent::Abandoned(_)))
         .count() as u32;
     // What cannot be killed or seen may end by itself during a wait, which then leaves no note.
     let slow = world.scenario.blind || world.kernel.processes.iter().any(|m| m.program.unkillable);
     let waits = if slow {
-        plan.phases().count() as u32 + 1
+        config.phases().count() as u32 + 1
     } else {
         waits
     };
@@ -86,9 +86,9 @@ fn ends_inside_the_budget(world: &World<'_>) {
 }
 
 /// The places in the record of the notes that `is_wanted`.
-fn places(world: &World<'_>, is_wanted: fn(&Note) -> bool) -> Vec<usize> {
+fn places(world: &World<'_>, is_wanted: fn(&LogEvent) -> bool) -> Vec<usize> {
     let is_it =
-        |&place: &usize| matches!(&world.record[place].1, Action::Tell(note) if is_wanted(note));
+        |&place: &usize| matches!(&world.record[place].1, Action::Log(note) if is_wanted(note));
     (0..world.record.len()).filter(is_it).collect()
 }
 
@@ -98,7 +98,7 @@ fn stop_signals(modelled: &Modelled) -> impl Iterator<Item = &(Signal, usize)> {
 }
 
 fn asks_nobody_twice_before_the_last_call(world: &World<'_>) {
-    let last_calls = places(world, |note| matches!(note, Note::LastCall(_)));
+    let last_calls = places(world, |note| matches!(note, LogEvent::LastCall(_)));
     let is_in_last_call = |place: usize| {
         last_calls
             .iter()
@@ -124,14 +124,14 @@ fn asks_nobody_twice_before_the_last_call(world: &World<'_>) {
 fn reaches_everyone_by_the_last_call(world: &World<'_>) {
     let has_time = |id: ServiceId| {
         budget::Turn::of(
-            &world.scenario.plan,
-            world.scenario.plan.services[id].phase,
+            &world.scenario.config,
+            world.scenario.config.services[id].phase,
             &|_| true,
         )
-        .timeout(&world.scenario.plan.services[id], Time::ZERO)
+        .timeout(&world.scenario.config.services[id], Time::ZERO)
             >= Some(Duration::from_millis(50))
     };
-    let are_all_given_time = (0..world.scenario.plan.services.len()).all(has_time);
+    let are_all_given_time = (0..world.scenario.config.services.len()).all(has_time);
     for modelled in world
         .kernel
         .processes
@@ -142,9 +142,9 @@ fn reaches_everyone_by_the_last_call(world: &World<'_>) {
             .kernel
             .processes
             .iter()
-            .any(|it| it.is_root && it.born == modelled.born && it.owner == modelled.owner);
+            .any(|it| it.is_root && it.born == modelled.born && it.unit == modelled.unit);
         let hears_all = modelled.process.details.ignored == SignalSet::EMPTY && !modelled.is_root;
-        if matches!(modelled.owner, Owner::Service(_))
+        if matches!(modelled.unit, Unit::Service(_))
             && was_born_with_its_root
             && hears_all
             && modelled.traceable
@@ -160,7 +160,7 @@ fn reaches_everyone_by_the_last_call(world: &World<'_>) {
     }
 }
 
-fn gives_one_outcome_that_matches_its_code(world: &World<'_>, ending: Ending) {
+fn gives_one_outcome_that_matches_its_code(world: &World<'_>, ending: RunResult) {
     let exits = world
         .record
         .iter()
@@ -171,13 +171,18 @@ fn gives_one_outcome_that_matches_its_code(world: &World<'_>, ending: Ending) {
         .requests
         .iter()
         .any(|request| request.0 - first.unwrap() >= Duration::from_millis(100));
-    let forces = repeated && world.scenario.plan.second_signal == SecondSignal::Force;
+    let forces = repeated && world.scenario.config.second_signal == SecondSignal::Force;
     assert_eq!(ending.outcome == Outcome::Forced, forces);
-    let overran = notes(world).any(|note| matches!(note, Note::LastCall(_) | Note::Killed(..)));
+    let overran =
+        notes(world).any(|note| matches!(note, LogEvent::LastCall(_) | LogEvent::Killed(..)));
     let is_after_hook =
-        |note: &Note| matches!(note, Note::StepBegan(budget::Step::PostStopHook, _));
-    let is_overrun =
-        |note: &Note| matches!(note, Note::LastCall(_) | Note::Killed(Owner::Service(_), _));
+        |note: &LogEvent| matches!(note, LogEvent::StageBegan(budget::Stage::PostStopHook, _));
+    let is_overrun = |note: &LogEvent| {
+        matches!(
+            note,
+            LogEvent::LastCall(_) | LogEvent::Killed(Unit::Service(_), _)
+        )
+    };
     let stop_began = world
         .record
         .iter()
@@ -203,7 +208,7 @@ fn leaves_nothing_that_it_could_kill(world: &World<'_>) {
         .iter()
         .any(|modelled| modelled.program.unkillable);
     for left in world.kernel.living().filter(|_| !stuck) {
-        let in_known_group = left.in_roots_group && matches!(left.owner, Owner::Service(_));
+        let in_known_group = left.in_roots_group && matches!(left.unit, Unit::Service(_));
         assert!(
             out_of_reach && !in_known_group,
             "pid {} was left",
@@ -218,13 +223,13 @@ fn is_never_ready_or_starting_after_a_request(world: &World<'_>) {
     };
     for (_, action, readiness) in &world.record[place..] {
         let starts_service =
-            matches!(action, Action::Start(it) if matches!(it.owner, Owner::Service(_)));
+            matches!(action, Action::Start(it) if matches!(it.unit, Unit::Service(_)));
         assert!(!starts_service && *readiness == Readiness::Stopping);
     }
 }
 
 fn starts_each_phase_after_the_one_below(world: &World<'_>) {
-    let services = &world.scenario.plan.services;
+    let services = &world.scenario.config.services;
     for started in &world.kernel.processes {
         let Some(phase) = phase_of(world, started) else {
             continue;
@@ -238,14 +243,14 @@ fn starts_each_phase_after_the_one_below(world: &World<'_>) {
                 .kernel
                 .processes
                 .iter()
-                .filter(|m| m.owner == Owner::Service(id));
+                .filter(|m| m.unit == Unit::Service(id));
             let was_ready = match below.ready_check {
                 Some(Check::Exec(_)) => world.kernel.processes.iter().any(|m| {
                     let has_passed = m.is_root && m.status == Some(ExitStatus::Exited(0));
-                    m.owner
-                        == Owner::Check(CheckId {
+                    m.unit
+                        == Unit::Check(CheckId {
                             service: id,
-                            purpose: Purpose::Ready,
+                            kind: CheckKind::Ready,
                         })
                         && has_passed
                         && m.ended < Some(started.born)
@@ -277,7 +282,7 @@ fn asks_each_phase_after_the_one_above(world: &World<'_>) {
             .filter(|m| m.traceable && phase_of(world, m).is_some())
     };
     for (place, (_, action, _)) in world.record.iter().enumerate() {
-        let &Action::Tell(Note::StepBegan(budget::Step::Stop(phase), _)) = action else {
+        let &Action::Log(LogEvent::StageBegan(budget::Stage::Stop(phase), _)) = action else {
             continue;
         };
         for modelled in
@@ -288,16 +293,16 @@ fn asks_each_phase_after_the_one_above(world: &World<'_>) {
                 .kernel
                 .processes
                 .iter()
-                .any(|m| m.program.unkillable && m.owner == modelled.owner);
+                .any(|m| m.program.unkillable && m.unit == modelled.unit);
             assert!(
                 gone || forked_by_stuck || phase_of(world, modelled) <= Some(phase),
                 "{phase:?} was asked too early"
             );
         }
         // A lower phase hears nothing yet, but for the leftovers of an instance that crashed.
-        let restarts = |m: &Modelled| matches!(m.owner, Owner::Service(id) if world.scenario.plan.services[id].restart != crate::config::Restart::Never);
+        let restarts = |m: &Modelled| matches!(m.unit, Unit::Service(id) if world.scenario.config.services[id].restart != crate::config::Restart::Never);
         // One that hangs, or is told to restart, is stopped whenever that happens.
-        let is_recalled = |m: &Modelled| matches!(m.owner, Owner::Service(id) if world.scenario.plan.services[id].live_check.is_some() || notes(world).any(|it| *it == Note::Restarting(id)));
+        let is_recalled = |m: &Modelled| matches!(m.unit, Unit::Service(id) if world.scenario.config.services[id].live_check.is_some() || notes(world).any(|it| *it == LogEvent::Restarting(id)));
         for root in traceable().filter(|m| {
             !is_recalled(m) && (m.is_root || !restarts(m)) && phase_of(world, m) <= Some(phase)
         }) {
@@ -311,14 +316,14 @@ fn asks_each_phase_after_the_one_above(world: &World<'_>) {
 }
 
 fn waits_out_the_delay(world: &World<'_>) {
-    let began = |step: budget::Step| {
-        let is_step = |entry: &&(Time, Action, Readiness)| matches!(entry.1, Action::Tell(Note::StepBegan(began, _)) if began == step);
+    let began = |stage: budget::Stage| {
+        let is_step = |entry: &&(Time, Action, Readiness)| matches!(entry.1, Action::Log(LogEvent::StageBegan(began, _)) if began == stage);
         world.record.iter().find(is_step).map(|entry| entry.0)
     };
     let asked = world.record.iter().find(|(_, action, _)| {
-        matches!(action, Action::Tell(Note::Asked(id, ..)) if Some(*id) == world.scenario.plan.command())
+        matches!(action, Action::Log(LogEvent::Asked(id, ..)) if Some(*id) == world.scenario.config.command())
     });
-    if let Some((delay_began, asked)) = began(budget::Step::PreStopDelay).zip(asked) {
-        assert!(asked.0 >= delay_began + world.scenario.plan.pre_stop_delay);
+    if let Some((delay_began, asked)) = began(budget::Stage::PreStopDelay).zip(asked) {
+        assert!(asked.0 >= delay_began + world.scenario.config.pre_stop_delay);
     }
 }

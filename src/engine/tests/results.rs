@@ -6,8 +6,8 @@ use crate::engine::*;
 use crate::types::process::{Pipe, Process, Sid};
 
 /// The exit code, when the processes end in the order of `ends`.
-fn code(plan: &Plan, processes: impl Into<Vec<Process>>, ends: &[(i32, ExitStatus)]) -> u8 {
-    let mut driver = stopping(plan, processes);
+fn code(config: &Config, processes: impl Into<Vec<Process>>, ends: &[(i32, ExitStatus)]) -> u8 {
+    let mut driver = stopping(config, processes);
     for &(pid, status) in ends {
         driver.sent_within(2000);
         driver.exit(pid, status);
@@ -17,37 +17,37 @@ fn code(plan: &Plan, processes: impl Into<Vec<Process>>, ends: &[(i32, ExitStatu
 
 #[test]
 fn only_a_service_dies_of_it_cleanly() {
-    let alone = |plan: &Plan, root: Process| code(plan, [root], &[(10, DIED)]);
-    let mut plan = lone();
+    let alone = |config: &Config, root: Process| code(config, [root], &[(10, DIED)]);
+    let mut config = lone();
     for service in [
         server(10, 1),
         named(10, 1, "puma"),
         named(10, 1, "sleep 6"),
         named(10, 1, "tail -f a"),
     ] {
-        assert_eq!(alone(&plan, service), 0);
+        assert_eq!(alone(&config, service), 0);
     }
     for work in [job(10, 1), named(10, 1, "sleep 5"), trap(10, 1)] {
-        assert_eq!(alone(&plan, work), 143);
+        assert_eq!(alone(&config, work), 143);
     }
-    plan.ok_exits.push(143);
-    assert_eq!(alone(&plan, job(10, 1)), 0);
-    plan = lone();
-    plan.ready_file = Some("ready".into());
+    config.ok_exits.push(143);
+    assert_eq!(alone(&config, job(10, 1)), 0);
+    config = lone();
+    config.ready_file = Some("ready".into());
     assert_eq!(
-        (alone(&plan, job(10, 1)), alone(&plan, trap(10, 1))),
+        (alone(&config, job(10, 1)), alone(&config, trap(10, 1))),
         (0, 0)
     );
-    plan.batch = true;
+    config.batch = true;
     assert_eq!(
-        (alone(&plan, server(10, 1)), alone(&plan, trap(10, 1))),
+        (alone(&config, server(10, 1)), alone(&config, trap(10, 1))),
         (143, 143)
     );
 }
 
 #[test]
 fn a_wrapper_takes_the_result_of_what_it_ran() {
-    let plan = lone();
+    let config = lone();
     let behind = |below: &[Process], statuses: &[ExitStatus]| {
         let mut ends = vec![(10, DIED)];
         ends.extend(
@@ -57,7 +57,7 @@ fn a_wrapper_takes_the_result_of_what_it_ran() {
                 .map(|it| it.pid.0)
                 .zip(statuses.iter().copied()),
         );
-        code(&plan, [&[named(10, 1, "sh")], below].concat(), &ends)
+        code(&config, [&[named(10, 1, "sh")], below].concat(), &ends)
     };
     let (sleep, idler) = (named(12, 10, "sleep 600"), named(12, 10, "sleep inf"));
     assert_eq!(behind(&[job(11, 10)], &[DONE]), 0);
@@ -87,48 +87,52 @@ fn a_wrapper_takes_the_result_of_what_it_ran() {
     let yarn = catching(TERM, named(10, 1, "yarn"));
     assert_eq!(
         code(
-            &plan,
+            &config,
             [yarn, job(11, 10)],
             &[(10, ExitStatus::Exited(1)), (11, DONE)]
         ),
         0
     );
     assert_eq!(
-        code(&plan, [job(10, 1), job(11, 10)], &[(10, DIED), (11, DONE)]),
+        code(
+            &config,
+            [job(10, 1), job(11, 10)],
+            &[(10, DIED), (11, DONE)]
+        ),
         143
     );
 }
 
 #[test]
 fn a_step_is_cut_off_even_if_it_listens_and_so_is_a_command_that_never_ran() {
-    let mut plan = with_service(|step| step.once = true);
-    assert_eq!(code(&plan, [job(10, 1)], &[(10, DONE)]), 143);
-    plan.ready_file = Some("ready".into());
-    assert_eq!(code(&plan, [job(10, 1)], &[(10, DONE)]), 0);
-    assert_eq!(code(&plan, [server(10, 1)], &[(10, DIED)]), 143);
-    let plan = with_service(|_| {});
+    let mut config = with_service(|step| step.once = true);
+    assert_eq!(code(&config, [job(10, 1)], &[(10, DONE)]), 143);
+    config.ready_file = Some("ready".into());
+    assert_eq!(code(&config, [job(10, 1)], &[(10, DONE)]), 0);
+    assert_eq!(code(&config, [server(10, 1)], &[(10, DIED)]), 143);
+    let config = with_service(|_| {});
     assert_eq!(
-        code(&plan, [job(10, 1), job(20, 1)], &[(20, DONE), (10, DIED)]),
+        code(&config, [job(10, 1), job(20, 1)], &[(20, DONE), (10, DIED)]),
         0
     );
 }
 
 #[test]
 fn a_program_is_a_server_if_it_runs_one_but_not_after_server_and_exec() {
-    let plan = lone();
-    let above = |child: Process| code(&plan, [job(10, 1), child], &[(11, DONE), (10, DIED)]);
+    let config = lone();
+    let above = |child: Process| code(&config, [job(10, 1), child], &[(11, DONE), (10, DIED)]);
     assert_eq!(above(server(11, 10)), 0);
     assert_eq!(above(job(11, 10)), 143);
     assert_eq!(above(background(server(11, 10))), 143);
     assert_eq!(above(ignoring(&[Signal::QUIT], server(11, 10))), 143);
-    assert_eq!(code(&plan, [piped(job(10, 1))], &[(10, DIED)]), 143);
+    assert_eq!(code(&config, [piped(job(10, 1))], &[(10, DIED)]), 143);
 }
 
 #[test]
 fn a_pipelines_reader_and_a_daemon_have_no_say_in_a_wrappers_result() {
-    let plan = lone();
+    let config = lone();
     let pipeline = [named(10, 1, "sh"), job(11, 10), piped(job(12, 10))];
-    let mut driver = stopping(&plan, pipeline);
+    let mut driver = stopping(&config, pipeline);
     driver.wait(0).exit(10, DIED).wait(0).exit(11, DONE);
     driver.processes[0] = reading("pipe", Some(Pipe::Closed), job(12, 1));
     assert_eq!(driver.wait(2000).exit(12, DIED).ending().unwrap().1, 0);
@@ -140,7 +144,7 @@ fn a_pipelines_reader_and_a_daemon_have_no_say_in_a_wrappers_result() {
         };
         let ends = [(10, DIED), (11, DONE), (9, ExitStatus::Exited(4))];
         assert_eq!(
-            code(&plan, [named(10, 1, "sh"), daemon, job(11, 10)], &ends),
+            code(&config, [named(10, 1, "sh"), daemon, job(11, 10)], &ends),
             expected
         );
     }
@@ -148,19 +152,19 @@ fn a_pipelines_reader_and_a_daemon_have_no_say_in_a_wrappers_result() {
 
 #[test]
 fn the_foreground_is_followed_through_su_and_npm_but_a_servers_helper_is_not() {
-    let plan = lone();
+    let config = lone();
     let su = |pid, parent| catching(TERM, named(pid, parent, "su"));
     let passed_on = ExitStatus::Exited(143);
     assert_eq!(
         code(
-            &plan,
+            &config,
             [named(10, 1, "sh"), su(11, 10), job(12, 11)],
             &[(10, DIED), (12, DONE), (11, ExitStatus::Exited(4))]
         ),
         4
     );
     let npm = [named(10, 1, "npm"), job(11, 10), job(12, 11)];
-    assert_eq!(code(&plan, npm, &[(10, DIED), (11, DONE), (12, DIED)]), 0);
+    assert_eq!(code(&config, npm, &[(10, DIED), (11, DONE), (12, DIED)]), 0);
     for (status, expected) in [(DONE, 0), (DIED, 143)] {
         let processes = [
             named(10, 1, "sh"),
@@ -171,7 +175,7 @@ fn the_foreground_is_followed_through_su_and_npm_but_a_servers_helper_is_not() {
         let other = if status == DONE { DIED } else { DONE };
         assert_eq!(
             code(
-                &plan,
+                &config,
                 processes,
                 &[(10, DIED), (12, passed_on), (13, status), (11, other)]
             ),
@@ -180,17 +184,17 @@ fn the_foreground_is_followed_through_su_and_npm_but_a_servers_helper_is_not() {
     }
     let helped = [named(10, 1, "sh"), server(11, 10), job(12, 11)];
     assert_eq!(
-        code(&plan, helped, &[(10, DIED), (11, DONE), (12, DIED)]),
+        code(&config, helped, &[(10, DIED), (11, DONE), (12, DIED)]),
         0
     );
 }
 
 #[test]
 fn a_failure_behind_the_command_counts_only_if_the_signal_ended_that_as_a_wrapper() {
-    let plan = lone();
+    let config = lone();
     let failed = ExitStatus::Exited(4);
     let behind =
-        |root: Process, status| code(&plan, [root, job(11, 10)], &[(10, status), (11, failed)]);
+        |root: Process, status| code(&config, [root, job(11, 10)], &[(10, status), (11, failed)]);
     assert_eq!(behind(named(10, 1, "sh"), ExitStatus::Exited(143)), 4);
     assert_eq!(behind(listening(job(10, 1)), DIED), 4);
     assert_eq!(behind(server(10, 1), ExitStatus::Exited(143)), 0);
@@ -200,9 +204,9 @@ fn a_failure_behind_the_command_counts_only_if_the_signal_ended_that_as_a_wrappe
 
 #[test]
 fn a_trap_that_exits_143_is_clean_if_it_ran_a_server_or_an_idler() {
-    let plan = lone();
+    let config = lone();
     let after = |child: Process| {
-        let mut driver = stopping(&plan, [trap(10, 1), background(child)]);
+        let mut driver = stopping(&config, [trap(10, 1), background(child)]);
         driver.wait(0).processes.pop();
         driver.exit(10, ExitStatus::Exited(143)).ending().unwrap().1
     };
@@ -214,30 +218,30 @@ fn a_trap_that_exits_143_is_clean_if_it_ran_a_server_or_an_idler() {
 
 #[test]
 fn the_log_says_what_was_cut_off_and_what_failed_behind_a_wrapper() {
-    let notes = |plan: &Plan, status| {
-        let mut driver = stopping(plan, [named(10, 1, "sh"), job(11, 10)]);
+    let notes = |config: &Config, status| {
+        let mut driver = stopping(config, [named(10, 1, "sh"), job(11, 10)]);
         assert_eq!(
             driver.wait(0).exit(10, DIED).notes()[0],
-            Note::WrapperEnded(0)
+            LogEvent::WrapperEnded(0)
         );
         driver.exit(11, status).notes()
     };
-    let (mut plan, failed) = (lone(), ExitStatus::Exited(4));
-    assert_eq!(notes(&plan, DIED), [Note::CutOff(0, 143)]);
+    let (mut config, failed) = (lone(), ExitStatus::Exited(4));
+    assert_eq!(notes(&config, DIED), [LogEvent::CutOff(0, 143)]);
     assert_eq!(
-        notes(&plan, failed),
-        [Note::LeftoverFailed(Pid(11), failed)]
+        notes(&config, failed),
+        [LogEvent::LeftoverFailed(Pid(11), failed)]
     );
-    assert_eq!(notes(&plan, DONE), []);
-    plan.ok_exits.push(143);
-    assert_eq!(notes(&plan, DIED), []);
+    assert_eq!(notes(&config, DONE), []);
+    config.ok_exits.push(143);
+    assert_eq!(notes(&config, DIED), []);
 }
 
 #[test]
 fn a_services_failure_outranks_a_cut_off_job_unless_that_is_a_batch() {
-    let mut plan = with_service(|_| {});
-    let ending = |plan: &Plan| {
-        let mut driver = Driver::new(plan);
+    let mut config = with_service(|_| {});
+    let ending = |config: &Config| {
+        let mut driver = Driver::new(config);
         driver
             .signal(TERM)
             .wait(0)
@@ -247,16 +251,16 @@ fn a_services_failure_outranks_a_cut_off_job_unless_that_is_a_batch() {
         let ending = driver.exit_within(0).unwrap().1;
         (ending.code, ending.service)
     };
-    assert_eq!(ending(&plan), (4, Some(0)));
-    plan.batch = true;
-    assert_eq!(ending(&plan), (143, Some(1)));
+    assert_eq!(ending(&config), (4, Some(0)));
+    config.batch = true;
+    assert_eq!(ending(&config), (143, Some(1)));
 }
 
 #[test]
 fn a_typed_ctrl_c_interrupts_the_run_if_it_ends_work() {
     let by_int = ExitStatus::Killed(Signal::INT);
-    let ending = |plan: &Plan, processes: &[Process], ends: &[(i32, ExitStatus)]| {
-        let mut driver = running(plan, processes);
+    let ending = |config: &Config, processes: &[Process], ends: &[(i32, ExitStatus)]| {
+        let mut driver = running(config, processes);
         driver.ctrl_c();
         for &(pid, status) in ends {
             driver.wait(0).exit(pid, status);
@@ -264,31 +268,34 @@ fn a_typed_ctrl_c_interrupts_the_run_if_it_ends_work() {
         let ending = driver.exit_within(0).unwrap().1;
         (ending.interrupted, ending.code)
     };
-    let (mut plan, alone) = (lone(), [server(10, 1)]);
-    assert_eq!(ending(&plan, &alone, &[(10, by_int)]), (true, 130));
-    assert_eq!(ending(&plan, &alone, &[(10, DONE)]), (false, 0));
+    let (mut config, alone) = (lone(), [server(10, 1)]);
+    assert_eq!(ending(&config, &alone, &[(10, by_int)]), (true, 130));
+    assert_eq!(ending(&config, &alone, &[(10, DONE)]), (false, 0));
     assert_eq!(
-        ending(&plan, &alone, &[(10, ExitStatus::Exited(3))]),
+        ending(&config, &alone, &[(10, ExitStatus::Exited(3))]),
         (false, 3)
     );
     assert_eq!(
         ending(
-            &plan,
+            &config,
             &[server(10, 1), job(11, 10)],
             &[(10, DONE), (11, by_int)]
         ),
         (false, 0)
     );
-    plan.services[0].stop_signal = Some(TERM);
-    assert_eq!(ending(&plan, &alone, &[(10, DIED)]), (true, 130));
-    plan.ok_exits.push(143);
-    assert_eq!(ending(&plan, &alone, &[(10, DIED)]), (false, 0));
+    config.services[0].stop_signal = Some(TERM);
+    assert_eq!(ending(&config, &alone, &[(10, DIED)]), (true, 130));
+    config.ok_exits.push(143);
+    assert_eq!(ending(&config, &alone, &[(10, DIED)]), (false, 0));
 
-    let plan = with_service(|_| {});
+    let config = with_service(|_| {});
     let both = [server(10, 1), process(20, 1, 20)];
-    assert_eq!(ending(&plan, &both, &[(20, DONE), (10, DIED)]), (false, 0));
-    let plan = with_service(|step| step.once = true);
-    assert_eq!(ending(&plan, &alone, &[(10, DONE)]), (true, 130));
+    assert_eq!(
+        ending(&config, &both, &[(20, DONE), (10, DIED)]),
+        (false, 0)
+    );
+    let config = with_service(|step| step.once = true);
+    assert_eq!(ending(&config, &alone, &[(10, DONE)]), (true, 130));
 }
 
 #[test]

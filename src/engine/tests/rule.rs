@@ -2,7 +2,7 @@
 
 use super::driver::*;
 use super::shapes::*;
-use crate::config::{Reach, ShutdownTimeout};
+use crate::config::{ShutdownTimeout, Strategy};
 use crate::engine::*;
 use crate::types::process::{Coverage, Pgid, Pipe, Process};
 use std::time::Duration;
@@ -103,8 +103,8 @@ fn a_server_that_hides_its_input_is_the_foreground_if_the_trap_does_not_stir() {
     unreadable.details.stdin = None;
     for hidden in [background(named(11, 10, "uwsgi")), unreadable] {
         assert_eq!(asked([trap(10, 1), hidden.clone()]), [(0, 10), (1000, 11)]);
-        let plan = lone();
-        let mut driver = stopping(&plan, [trap(10, 1), hidden]);
+        let config = lone();
+        let mut driver = stopping(&config, [trap(10, 1), hidden]);
         driver.settle();
         driver.processes.push(job(12, 10));
         assert_eq!(driver.sent_within(20_000), []);
@@ -113,8 +113,8 @@ fn a_server_that_hides_its_input_is_the_foreground_if_the_trap_does_not_stir() {
 
 #[test]
 fn a_foreground_that_begins_to_listen_is_asked_but_never_what_the_trap_starts() {
-    let plan = lone();
-    let mut driver = stopping(&plan, [trap(10, 1), job(11, 10)]);
+    let config = lone();
+    let mut driver = stopping(&config, [trap(10, 1), job(11, 10)]);
     driver.settle();
     driver.processes[1] = server(11, 10);
     assert_eq!(driver.sent_within(100), [(100, 11, TERM)]);
@@ -142,7 +142,7 @@ fn a_shell_that_is_between_commands_is_given_a_moment() {
 
 #[test]
 fn with_no_trap_the_foreground_goes_first_then_the_background_then_daemons() {
-    let plan = lone();
+    let config = lone();
     let processes = [
         named(10, 1, "sh"),
         server(9, 1),
@@ -150,7 +150,7 @@ fn with_no_trap_the_foreground_goes_first_then_the_background_then_daemons() {
         job(12, 10),
         piped(job(13, 10)),
     ];
-    let mut driver = stopping(&plan, processes);
+    let mut driver = stopping(&config, processes);
     assert_eq!(driver.sent(), [(10, TERM)]);
     assert_eq!(driver.exit(10, DIED).sent(), [(12, TERM)]);
     driver.processes[3] = reading("pipe", Some(Pipe::Closed), job(13, 1));
@@ -161,7 +161,7 @@ fn with_no_trap_the_foreground_goes_first_then_the_background_then_daemons() {
 
 #[test]
 fn for_int_a_shell_is_judged_by_term_and_only_a_graceful_command_is_asked() {
-    let plan = lone();
+    let config = lone();
     for (shell, command, expected) in [
         (
             named(10, 1, "sh"),
@@ -172,7 +172,7 @@ fn for_int_a_shell_is_judged_by_term_and_only_a_graceful_command_is_asked() {
         (trap(10, 1), catching(TERM, job(12, 10)), &[(10, INT)]),
     ] {
         let processes = [catching(INT, shell), background(job(11, 10)), command];
-        assert_eq!(running(&plan, processes).signal(INT).sent(), expected);
+        assert_eq!(running(&config, processes).signal(INT).sent(), expected);
     }
 }
 
@@ -181,9 +181,9 @@ fn su_is_passed_over_and_a_cron_job_finishes() {
     let su = catching(TERM, named(10, 1, "su"));
     assert_eq!(asked([su.clone(), job(11, 10)]), [(0, 11)]);
     assert_eq!(asked([su]), []);
-    let plan = lone();
+    let config = lone();
     let mut driver = stopping(
-        &plan,
+        &config,
         [named(10, 1, "cron"), named(11, 10, "CRON"), job(12, 11)],
     );
     assert_eq!(driver.sent(), [(10, TERM)]);
@@ -195,7 +195,7 @@ fn su_is_passed_over_and_a_cron_job_finishes() {
 
 #[test]
 fn a_handlers_orphans_have_a_moment_to_show_that_they_were_told() {
-    let plan = lone();
+    let config = lone();
     let orphans = [
         server(11, 10),
         server(12, 10),
@@ -203,7 +203,7 @@ fn a_handlers_orphans_have_a_moment_to_show_that_they_were_told() {
         trap(14, 10),
         named(15, 10, "sleep 1"),
     ];
-    let mut driver = stopping(&plan, [&[server(10, 1)], &orphans[..]].concat());
+    let mut driver = stopping(&config, [&[server(10, 1)], &orphans[..]].concat());
     driver.settle();
     assert_eq!(driver.exit(10, DONE).sent(), [(15, TERM)]);
     driver.processes[0] = catching(TERM, job(11, 1));
@@ -223,12 +223,12 @@ fn a_handlers_orphans_have_a_moment_to_show_that_they_were_told() {
 
 #[test]
 fn an_orphan_is_the_roots_business_while_that_lives() {
-    let plan = lone();
-    let mut driver = stopping(&plan, [server(10, 1), job(11, 10), job(12, 11)]);
+    let config = lone();
+    let mut driver = stopping(&config, [server(10, 1), job(11, 10), job(12, 11)]);
     driver.settle();
     assert_eq!(driver.exit(11, DIED).sent_within(20_000), []);
 
-    let mut driver = stopping(&plan, [trap(10, 1), named(11, 10, "sh"), server(12, 11)]);
+    let mut driver = stopping(&config, [trap(10, 1), named(11, 10, "sh"), server(12, 11)]);
     assert_eq!(driver.sent(), [(10, TERM), (11, TERM)]);
     driver.processes.remove(1);
     (driver.processes[1].parent, driver.processes[1].is_our_child) = (Pid::INIT, true);
@@ -238,32 +238,32 @@ fn an_orphan_is_the_roots_business_while_that_lives() {
 #[test]
 fn a_known_program_gets_its_own_signal_unless_one_was_chosen() {
     let nginx = catching(Signal::QUIT, catching(TERM, named(10, 1, "nginx")));
-    let mut plan = lone();
-    let sent = stopping(&plan, [nginx.clone()]).sent_within(23_000);
+    let mut config = lone();
+    let sent = stopping(&config, [nginx.clone()]).sent_within(23_000);
     assert_eq!(sent, [(0, 10, Signal::QUIT), (23_000, 10, TERM)]);
     assert_eq!(
-        stopping(&plan, [named(10, 1, "nginx")]).sent_within(23_000),
+        stopping(&config, [named(10, 1, "nginx")]).sent_within(23_000),
         [(0, 10, TERM)]
     );
     assert_eq!(
-        running(&plan, [named(10, 1, "gunicorn")])
+        running(&config, [named(10, 1, "gunicorn")])
             .signal(INT)
             .sent(),
         [(10, TERM)]
     );
-    plan.reach = Reach::SingleChild;
-    assert_eq!(stopping(&plan, [nginx.clone()]).sent(), [(10, TERM)]);
-    plan = lone();
-    plan.services[0].stop_signal = Some(TERM);
-    assert_eq!(stopping(&plan, [nginx]).sent(), [(10, TERM)]);
+    config.strategy = Strategy::SingleChild;
+    assert_eq!(stopping(&config, [nginx.clone()]).sent(), [(10, TERM)]);
+    config = lone();
+    config.services[0].stop_signal = Some(TERM);
+    assert_eq!(stopping(&config, [nginx]).sent(), [(10, TERM)]);
 }
 
 #[test]
 fn postgresql_gets_int_once_its_clients_have_been_idle_for_a_second() {
-    let plan = lone();
+    let config = lone();
     let backend = |title: &str| named(11, 10, &format!("postgres: a b [local] {title}"));
     let mut driver = stopping(
-        &plan,
+        &config,
         [catching(TERM, named(10, 1, "postgres")), backend("SELECT")],
     );
     assert_eq!(driver.sent_within(3000), [(0, 10, TERM)]);
@@ -275,34 +275,38 @@ fn postgresql_gets_int_once_its_clients_have_been_idle_for_a_second() {
 
 #[test]
 fn a_signal_that_would_cut_a_request_is_held_until_that_ends_or_time_is_up() {
-    let mut plan = lone();
-    let held = |plan: &Plan, root: Process, ends_at: u64| {
-        let mut driver = stopping(plan, [root]);
+    let mut config = lone();
+    let held = |config: &Config, root: Process, ends_at: u64| {
+        let mut driver = stopping(config, [root]);
         driver.connections = Some(vec![connection(1, 9), connection(9, 1)]);
         let mut sent = driver.sent_within(ends_at);
         driver.connections = Some(vec![connection(9, 1)]);
         sent.extend(driver.sent_within(10));
         sent[0].0
     };
-    assert_eq!(held(&plan, listening(job(10, 1)), 30), 32);
-    assert_eq!(held(&plan, listening(job(10, 1)), 9000), 5000);
+    assert_eq!(held(&config, listening(job(10, 1)), 30), 32);
+    assert_eq!(held(&config, listening(job(10, 1)), 9000), 5000);
     assert_eq!(
-        held(&plan, listening(catching(TERM, named(10, 1, "envoy"))), 30),
+        held(
+            &config,
+            listening(catching(TERM, named(10, 1, "envoy"))),
+            30
+        ),
         32
     );
-    assert_eq!(held(&plan, server(10, 1), 30), 0);
-    assert_eq!(held(&plan, job(10, 1), 30), 0);
-    plan.services[0].shutdown_timeout = ShutdownTimeout::After(Duration::from_secs(4));
-    assert_eq!(held(&plan, listening(job(10, 1)), 3000), 2000);
-    let mut driver = stopping(&plan, [listening(job(10, 1))]);
+    assert_eq!(held(&config, server(10, 1), 30), 0);
+    assert_eq!(held(&config, job(10, 1), 30), 0);
+    config.services[0].shutdown_timeout = ShutdownTimeout::After(Duration::from_secs(4));
+    assert_eq!(held(&config, listening(job(10, 1)), 3000), 2000);
+    let mut driver = stopping(&config, [listening(job(10, 1))]);
     driver.connections = None;
     assert_eq!(driver.sent_within(3000), [(2000, 10, TERM)]);
 }
 
 #[test]
 fn with_no_table_the_root_is_asked_alone_and_its_group_after_it() {
-    let plan = lone();
-    let mut driver = stopping(&plan, [job(10, 1)]);
+    let config = lone();
+    let mut driver = stopping(&config, [job(10, 1)]);
     driver.coverage = Coverage::NoProc;
     assert_eq!(driver.sent_within(1000), [(0, 10, TERM)]);
     assert_eq!(
@@ -310,7 +314,7 @@ fn with_no_table_the_root_is_asked_alone_and_its_group_after_it() {
         [(1250, -10, TERM)]
     );
 
-    let mut driver = stopping(&plan, []);
+    let mut driver = stopping(&config, []);
     driver.coverage = Coverage::NoProc;
     assert_eq!(
         driver.sent_within(23_000),
@@ -320,8 +324,8 @@ fn with_no_table_the_root_is_asked_alone_and_its_group_after_it() {
 
 #[test]
 fn a_process_that_one_scan_misses_is_not_taken_for_the_traps() {
-    let plan = lone();
-    let mut driver = stopping(&plan, [trap(10, 1), background(job(11, 10))]);
+    let config = lone();
+    let mut driver = stopping(&config, [trap(10, 1), background(job(11, 10))]);
     driver.settle();
     let mut missed = driver.processes.pop().unwrap();
     driver.sent_within(100);
@@ -334,14 +338,14 @@ fn a_process_that_one_scan_misses_is_not_taken_for_the_traps() {
 
 #[test]
 fn each_reason_is_given_once_and_the_first_signal_is_announced() {
-    let plan = lone();
+    let config = lone();
     let mut driver = stopping(
-        &plan,
+        &config,
         [trap(10, 1), background(job(11, 10)), server(12, 10)],
     );
     let told = driver.within(1000, |action| match action {
-        Action::Tell(Note::Asked(0, TERM, _)) => Some(None),
-        Action::Tell(Note::Decided(whom, decision, _)) => Some(Some((whom.pid.0, decision.why))),
+        Action::Log(LogEvent::Asked(0, TERM, _)) => Some(None),
+        Action::Log(LogEvent::Decided(whom, decision, _)) => Some(Some((whom.pid.0, decision.why))),
         _ => None,
     });
     assert_eq!(
@@ -395,9 +399,9 @@ fn a_program_that_blocks_the_signal_handles_it_but_a_shell_does_not() {
 
 #[test]
 fn a_server_that_replaces_an_asked_shell_is_asked_at_once_and_a_job_at_the_last_call() {
-    let plan = lone();
+    let config = lone();
     let after_exec = |successor: Process| {
-        let mut driver = stopping(&plan, [trap(10, 1)]);
+        let mut driver = stopping(&config, [trap(10, 1)]);
         driver.wait(0).processes[0] = successor;
         driver.sent_within(24_000)
     };
@@ -409,14 +413,14 @@ fn a_server_that_replaces_an_asked_shell_is_asked_at_once_and_a_job_at_the_last_
 
 #[test]
 fn one_that_ignores_the_signal_is_asked_once_it_stops_doing_so_but_the_root_only_once() {
-    let plan = lone();
+    let config = lone();
     let deaf = |process| ignoring(&[TERM], process);
-    let mut driver = stopping(&plan, [job(10, 1), deaf(job(11, 10))]);
+    let mut driver = stopping(&config, [job(10, 1), deaf(job(11, 10))]);
     assert_eq!(driver.sent_within(500), [(0, 10, TERM)]);
     driver.processes[1] = job(11, 10);
     assert_eq!(driver.sent_within(100), [(600, 11, TERM)]);
     assert_eq!(
-        stopping(&plan, [deaf(job(10, 1))]).sent_within(24_000),
+        stopping(&config, [deaf(job(10, 1))]).sent_within(24_000),
         [(0, 10, TERM)]
     );
 }
@@ -429,9 +433,9 @@ fn a_chosen_signal_goes_only_to_the_root_and_to_those_whom_it_suits() {
         process
     };
     let signal_of = |chosen, process: Process| {
-        let mut plan = lone();
-        plan.services[0].stop_signal = Some(chosen);
-        let mut driver = stopping(&plan, [process.clone()]);
+        let mut config = lone();
+        config.services[0].stop_signal = Some(chosen);
+        let mut driver = stopping(&config, [process.clone()]);
         if process.pid != COMMAND {
             driver.processes.push(job(10, 1));
             driver.exit(10, DONE);
@@ -463,27 +467,27 @@ fn a_chosen_signal_goes_only_to_the_root_and_to_those_whom_it_suits() {
             "{chosen} {process:?}"
         );
     }
-    let plan = lone();
-    let sent = running(&plan, [unknown(job(10, 1))])
+    let config = lone();
+    let sent = running(&config, [unknown(job(10, 1))])
         .signal(INT)
         .sent_within(24_000);
     assert_eq!(sent, [(0, 10, INT), (23_000, 10, TERM)]);
     assert_eq!(
-        stopping(&plan, [unknown(job(10, 1))]).sent_within(24_000),
+        stopping(&config, [unknown(job(10, 1))]).sent_within(24_000),
         [(0, 10, TERM)]
     );
     assert_eq!(
-        stopping(&plan, [named(10, 1, "puma")]).sent_within(24_000),
+        stopping(&config, [named(10, 1, "puma")]).sent_within(24_000),
         [(0, 10, TERM)]
     );
 }
 
 #[test]
 fn what_a_command_leaves_when_it_ends_unasked_gets_term() {
-    let mut plan = lone();
-    plan.services[0].stop_signal = Some(Signal::HUP);
+    let mut config = lone();
+    config.services[0].stop_signal = Some(Signal::HUP);
     assert_eq!(
-        running(&plan, [job(10, 1), job(11, 10)])
+        running(&config, [job(10, 1), job(11, 10)])
             .exit(10, DONE)
             .sent(),
         [(11, TERM)]
@@ -492,22 +496,25 @@ fn what_a_command_leaves_when_it_ends_unasked_gets_term() {
 
 #[test]
 fn the_whole_group_is_asked_once_and_a_single_child_alone() {
-    let mut plan = Plan {
-        reach: Reach::WholeGroup,
+    let mut config = Config {
+        strategy: Strategy::WholeGroup,
         ..lone()
     };
-    let mut driver = stopping(&plan, [server(10, 1), job(11, 10), process(12, 10, 12)]);
+    let mut driver = stopping(&config, [server(10, 1), job(11, 10), process(12, 10, 12)]);
     assert_eq!(
         driver.sent_within(24_000),
         [(0, -10, TERM), (23_000, 12, TERM)]
     );
 
-    plan.reach = Reach::SingleChild;
+    config.strategy = Strategy::SingleChild;
     let busy_shell = Process {
         state: 'R',
         ..trap(10, 1)
     };
-    let mut driver = stopping(&plan, [busy_shell, background(job(11, 10)), server(12, 10)]);
+    let mut driver = stopping(
+        &config,
+        [busy_shell, background(job(11, 10)), server(12, 10)],
+    );
     assert_eq!(driver.sent_within(1000), [(0, 10, TERM)]);
     assert_eq!(driver.exit(10, DONE).sent(), [(11, TERM), (12, TERM)]);
 }
@@ -525,16 +532,16 @@ fn a_reader_has_a_second_unless_it_serves_or_its_pipe_was_spent_before_the_stop(
         [(0, 10), (0, 11), (0, 13)]
     );
     assert_eq!(asked([piped(job(10, 1))]), [(0, 10)]);
-    let plan = lone();
-    let mut driver = running(&plan, [job(10, 1), spent(job(11, 10))]);
+    let config = lone();
+    let mut driver = running(&config, [job(10, 1), spent(job(11, 10))]);
     assert_eq!(driver.exit(10, DONE).sent_within(2000), [(1000, 11, TERM)]);
 }
 
 #[test]
 fn what_appears_after_a_handler_was_asked_may_have_been_told_too() {
-    let plan = lone();
+    let config = lone();
     for parent in [1, 10, 11] {
-        let mut driver = stopping(&plan, [server(10, 1), job(11, 10)]);
+        let mut driver = stopping(&config, [server(10, 1), job(11, 10)]);
         driver.wait(0).processes.push(job(12, parent));
         driver.wait(100).exit(11, DONE).exit(10, DONE);
         assert_eq!(driver.sent_within(1000), [(350, 12, TERM)]);
@@ -543,14 +550,14 @@ fn what_appears_after_a_handler_was_asked_may_have_been_told_too() {
 
 #[test]
 fn a_trap_stirs_when_it_reaps_or_its_server_stops_listening() {
-    let plan = lone();
+    let config = lone();
     let changes: [fn(&mut [Process]); 2] = [
         |all| all[0].reaped_faults += 1,
         |all| all[1].details.listeners.clear(),
     ];
     for change in changes {
         let mut driver = stopping(
-            &plan,
+            &config,
             [trap(10, 1), listening(background(named(11, 10, "uwsgi")))],
         );
         change(&mut driver.wait(0).processes);
@@ -566,8 +573,8 @@ fn flock_is_passed_over_only_while_it_runs_something() {
 
 #[test]
 fn a_shell_that_ignores_the_signal_is_treated_as_one_with_a_trap() {
-    let plan = lone();
-    let mut driver = stopping(&plan, [ignoring(&[TERM], named(10, 1, "sh"))]);
+    let config = lone();
+    let mut driver = stopping(&config, [ignoring(&[TERM], named(10, 1, "sh"))]);
     driver.wait(0).processes.push(job(11, 10));
     assert_eq!(
         driver.wait(100).exit(10, DONE).sent_within(23_000),
@@ -577,7 +584,7 @@ fn a_shell_that_ignores_the_signal_is_treated_as_one_with_a_trap() {
 
 #[test]
 fn each_known_server_is_held_or_found_behind_a_trap_as_its_row_says() {
-    let plan = lone();
+    let config = lone();
     for (line, is_held, hides_input) in [
         ("php-fpm", true, true),
         ("uwsgi", true, true),
@@ -595,7 +602,7 @@ fn each_known_server_is_held_or_found_behind_a_trap_as_its_row_says() {
         ("nginx", false, false),
     ] {
         let program = |pid, parent| catching(TERM, named(pid, parent, line));
-        let mut driver = stopping(&plan, [listening(program(10, 1))]);
+        let mut driver = stopping(&config, [listening(program(10, 1))]);
         driver.connections = Some(vec![busy()]);
         assert_eq!(driver.sent().is_empty(), is_held, "{line}");
         assert_eq!(

@@ -2,7 +2,7 @@
 
 use super::driver::*;
 use super::shapes::*;
-use crate::config::{CheckId, Purpose, ShutdownTimeout};
+use crate::config::{CheckId, CheckKind, ShutdownTimeout};
 use crate::engine::*;
 use crate::types::process::Process;
 use std::collections::HashSet;
@@ -14,38 +14,38 @@ fn scan_times(driver: &mut Driver<'_>, millis: u64) -> Vec<u64> {
 #[test]
 fn no_two_owners_share_a_tag() {
     let of_service = |service| {
-        let check = |purpose| Owner::Check(CheckId { service, purpose });
+        let check = |kind| Unit::Check(CheckId { service, kind });
         [
-            Owner::Service(service),
-            check(Purpose::Ready),
-            check(Purpose::Live),
+            Unit::Service(service),
+            check(CheckKind::Ready),
+            check(CheckKind::Live),
         ]
     };
-    let hooks = [Hook::PreStop, Hook::PostStop].map(Owner::Hook);
-    let owners: Vec<Owner> = (0..1000).flat_map(of_service).chain(hooks).collect();
+    let hooks = [Hook::PreStop, Hook::PostStop].map(Unit::Hook);
+    let units: Vec<Unit> = (0..1000).flat_map(of_service).chain(hooks).collect();
     assert_eq!(
-        HashSet::<u32>::from_iter(owners.iter().map(|it| it.tag().0)).len(),
-        owners.len()
+        HashSet::<u32>::from_iter(units.iter().map(|it| it.tag().0)).len(),
+        units.len()
     );
 }
 
 #[test]
 fn an_idle_run_reads_nothing_not_even_for_a_plain_signal() {
-    let plan = with_service(|step| step.once = true);
-    let mut driver = Driver::new(&plan);
+    let config = with_service(|step| step.once = true);
+    let mut driver = Driver::new(&config);
     driver.processes.push(process(11, 1, 11));
     assert_eq!(scan_times(driver.exit(10, DONE), 0), NEVER);
     driver.exit(11, DONE);
     assert_eq!(scan_times(driver.signal(Signal::ALRM), 1000), NEVER);
-    assert_eq!(driver.lifecycle.next_wake(), None);
+    assert_eq!(driver.engine.next_wake(), None);
 }
 
 #[test]
 fn a_scan_leaves_out_the_owners_that_nobody_waits_for() {
-    let plan = with_service(|_| {});
-    let mut driver = Driver::new(&plan);
+    let config = with_service(|_| {});
+    let mut driver = Driver::new(&config);
     let skipped = |driver: &Driver<'_>| {
-        let all = driver.lifecycle.descendants();
+        let all = driver.engine.tracker();
         let orphans = [10, 20, 99].map(|group| all.scan_skips_orphan(&process(50, 1, group)));
         assert_eq!([10, 20, 99].map(|pid| all.scan_skips(Pid(pid))), orphans);
         orphans
@@ -61,8 +61,8 @@ fn a_scan_leaves_out_the_owners_that_nobody_waits_for() {
 
 #[test]
 fn scans_rest_nine_times_their_cost_unless_the_next_phase_is_waiting() {
-    let plan = with_service(|_| {});
-    let mut driver = Driver::new(&plan);
+    let config = with_service(|_| {});
+    let mut driver = Driver::new(&config);
     driver.processes.push(process(21, 20, 20));
     driver.scan_cost = ms(20);
     assert_eq!(scan_times(driver.signal(TERM), 400), [0, 180, 360]);
@@ -72,9 +72,9 @@ fn scans_rest_nine_times_their_cost_unless_the_next_phase_is_waiting() {
 
 #[test]
 fn a_scan_yields_to_a_deadline_but_one_that_follows_sigkill_is_whole_and_shallow() {
-    let mut plan = lone();
-    plan.services[0].shutdown_timeout = ShutdownTimeout::After(ms(150));
-    let scans = Driver::new(&plan).signal(TERM).scans_within(150);
+    let mut config = lone();
+    config.services[0].shutdown_timeout = ShutdownTimeout::After(ms(150));
+    let scans = Driver::new(&config).signal(TERM).scans_within(150);
     let limits: Vec<_> = scans
         .iter()
         .map(|(at, it)| (*at, it.depth, it.until))
@@ -95,17 +95,17 @@ fn a_scan_yields_to_a_deadline_but_one_that_follows_sigkill_is_whole_and_shallow
 
 #[test]
 fn no_scan_comes_between_the_naming_and_sigkill() {
-    let plan = lone();
-    let mut driver = stopping(&plan, [server(10, 1), job(11, 10)]);
+    let config = lone();
+    let mut driver = stopping(&config, [server(10, 1), job(11, 10)]);
     driver.wait(24_999).exit(10, DONE);
     assert_eq!(scan_times(&mut driver, 0), NEVER);
 }
 
 #[test]
 fn strays_are_named_once_and_go_with_the_service_that_has_most_time() {
-    let mut plan = with_service(|it| it.shutdown_timeout = ShutdownTimeout::After(ms(60_000)));
-    plan.services[1].phase = plan.services[0].phase;
-    let mut driver = Driver::new(&plan);
+    let mut config = with_service(|it| it.shutdown_timeout = ShutdownTimeout::After(ms(60_000)));
+    config.services[1].phase = config.services[0].phase;
+    let mut driver = Driver::new(&config);
     let dead = Process {
         is_zombie: true,
         ..process(52, 1, 52)
@@ -114,12 +114,12 @@ fn strays_are_named_once_and_go_with_the_service_that_has_most_time() {
         .processes
         .extend([process(50, 1, 50), process(51, 50, 50), dead]);
     let named = driver.signal(TERM).within(1000, |action| match action {
-        Action::Tell(Note::Strays(id, names)) => Some((*id, names.count)),
+        Action::Log(LogEvent::Strays(id, names)) => Some((*id, names.count)),
         _ => None,
     });
     assert_eq!(named, [(0, (0, 1))]);
 
-    let plan = lone();
-    let notes = stopping(&plan, [job(10, 1), process(50, 1, 50)]).notes();
-    assert!(!notes.iter().any(|it| matches!(it, Note::Strays(..))));
+    let config = lone();
+    let notes = stopping(&config, [job(10, 1), process(50, 1, 50)]).notes();
+    assert!(!notes.iter().any(|it| matches!(it, LogEvent::Strays(..))));
 }

@@ -1,7 +1,7 @@
 //! Arbitrary plans, programs, and things that happen to them.
 
 use crate::config::{
-    Check, Phase, Plan, Reach, Restart, SecondSignal, Service, ShutdownTimeout, budget,
+    Check, Config, Phase, Restart, SecondSignal, Service, ShutdownTimeout, Strategy, budget,
 };
 use crate::types::process::{Details, ExitStatus, Pipe, Stdin};
 use crate::types::signal::{Signal, SignalSet};
@@ -10,6 +10,7 @@ use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::select;
+use proptest::strategy::Strategy as _;
 use std::time::Duration;
 
 pub const PORT: Address = Address::Tcp { ip: 0, port: 80 };
@@ -42,7 +43,7 @@ pub enum Happening {
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
-    pub plan: Plan,
+    pub config: Config,
     /// A process tree for each service, root first. An empty one cannot be started.
     pub trees: Vec<Vec<Program>>,
     /// The tree of each hook and each `exec:` check.
@@ -55,15 +56,15 @@ pub struct Scenario {
     pub is_pid_1: bool,
 }
 
-fn time() -> impl Strategy<Value = Duration> {
+fn time() -> impl proptest::strategy::Strategy<Value = Duration> {
     prop_oneof![Just(0), 0..200u64, 0..3000u64, 0..30_000u64].prop_map(Duration::from_millis)
 }
 
-fn stop_signal() -> impl Strategy<Value = Signal> {
+fn stop_signal() -> impl proptest::strategy::Strategy<Value = Signal> {
     select(vec![Signal::TERM, Signal::INT, Signal::WINCH, Signal::QUIT])
 }
 
-fn program() -> impl Strategy<Value = Program> {
+fn program() -> impl proptest::strategy::Strategy<Value = Program> {
     let set = |most| {
         vec(stop_signal(), 0..=most)
             .prop_map(|all| all.into_iter().fold(SignalSet::EMPTY, SignalSet::with))
@@ -147,11 +148,11 @@ fn program() -> impl Strategy<Value = Program> {
         )
 }
 
-fn tree() -> impl Strategy<Value = Vec<Program>> {
+fn tree() -> impl proptest::strategy::Strategy<Value = Vec<Program>> {
     prop_oneof![1 => Just(Vec::new()), 30 => vec(program(), 1..6)]
 }
 
-fn service() -> impl Strategy<Value = Service> {
+fn service() -> impl proptest::strategy::Strategy<Value = Service> {
     let restart = select(vec![Restart::Never, Restart::OnFailure, Restart::Always]);
     (-2..2i64, 0..7u8, restart, stop_signal(), time(), time()).prop_map(
         |(phase, kind, restart, signal, start, stop)| Service {
@@ -174,7 +175,7 @@ fn service() -> impl Strategy<Value = Service> {
     )
 }
 
-fn plan(most_services: usize) -> impl Strategy<Value = Plan> {
+fn config(most_services: usize) -> impl proptest::strategy::Strategy<Value = Config> {
     let services = (
         vec(service(), 0..=most_services),
         option::of(stop_signal()),
@@ -188,15 +189,15 @@ fn plan(most_services: usize) -> impl Strategy<Value = Plan> {
         time(),
         option::of(time()),
     );
-    let reach = select(vec![
-        Reach::ByRule,
-        Reach::ByRule,
-        Reach::WholeGroup,
-        Reach::SingleChild,
+    let strategy = select(vec![
+        Strategy::Rules,
+        Strategy::Rules,
+        Strategy::WholeGroup,
+        Strategy::SingleChild,
     ]);
     let second = select(vec![SecondSignal::Force, SecondSignal::Ignore]);
-    (services, steps, reach, second, 0..8u8).prop_map(
-        |(services, steps, reach, second_signal, mode)| {
+    (services, steps, strategy, second, 0..8u8).prop_map(
+        |(services, steps, strategy, second_signal, mode)| {
             let (mut services, stop_signal, timeout, with_command) = services;
             let ([pre_stop, drain, post_stop], pre_stop_delay, drain_timeout, hook_timeout, spare) =
                 steps;
@@ -215,7 +216,7 @@ fn plan(most_services: usize) -> impl Strategy<Value = Plan> {
                     ..Service::command(vec!["command".into()])
                 });
             }
-            let mut plan = Plan {
+            let mut config = Config {
                 pre_stop: pre_stop.then(Vec::new),
                 post_stop: post_stop.then(Vec::new),
                 drain_ports: Vec::from_iter(drain.then_some(80)),
@@ -224,17 +225,18 @@ fn plan(most_services: usize) -> impl Strategy<Value = Plan> {
                 pre_stop_delay,
                 drain_timeout,
                 hook_timeout,
-                reach,
+                strategy,
                 second_signal,
-                ..Plan::new(services)
+                ..Config::new(services)
             };
-            plan.grace = spare.map(|spare| budget::total(&budget::steps(&plan)).unwrap() + spare);
-            plan
+            config.grace =
+                spare.map(|spare| budget::total(&budget::steps(&config)).unwrap() + spare);
+            config
         },
     )
 }
 
-fn happening() -> impl Strategy<Value = Happening> {
+fn happening() -> impl proptest::strategy::Strategy<Value = Happening> {
     let status = select(vec![
         ExitStatus::Exited(0),
         ExitStatus::Exited(5),
@@ -251,7 +253,7 @@ fn happening() -> impl Strategy<Value = Happening> {
     ]
 }
 
-pub fn scenario(most_services: usize) -> impl Strategy<Value = Scenario> {
+pub fn scenario(most_services: usize) -> impl proptest::strategy::Strategy<Value = Scenario> {
     let world = (
         vec(tree(), most_services + 1),
         vec(program(), 1..3),
@@ -261,16 +263,16 @@ pub fn scenario(most_services: usize) -> impl Strategy<Value = Scenario> {
         any::<bool>(),
     );
     (
-        plan(most_services),
+        config(most_services),
         world,
         vec((time(), happening()), 0..10),
         time(),
     )
-        .prop_map(|(plan, world, mut happenings, last)| {
+        .prop_map(|(config, world, mut happenings, last)| {
             let (trees, errand, connections_close_at, blind, is_pid_1, cuts_scans) = world;
             happenings.push((last, Happening::Signal(Signal::TERM, false)));
             Scenario {
-                plan,
+                config,
                 trees,
                 errand,
                 cuts_scans,

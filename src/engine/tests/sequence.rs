@@ -2,34 +2,34 @@
 
 use super::driver::*;
 use super::shapes::*;
-use crate::config::budget::Step;
+use crate::config::budget::Stage;
 use crate::config::{Check, Phase, SecondSignal, ShutdownTimeout};
 use crate::engine::*;
 use crate::types::process::Sender;
 
-const PRE_STOP: Owner = Owner::Hook(Hook::PreStop);
-const POST_STOP: Owner = Owner::Hook(Hook::PostStop);
+const PRE_STOP: Unit = Unit::Hook(Hook::PreStop);
+const POST_STOP: Unit = Unit::Hook(Hook::PostStop);
 
-fn with_steps(plan: Plan) -> Plan {
-    Plan {
+fn with_steps(config: Config) -> Config {
+    Config {
         pre_stop: Some(Vec::new()),
         pre_stop_delay: ms(2000),
         post_stop: Some(Vec::new()),
-        ..plan
+        ..config
     }
 }
 
-fn steps(driver: &mut Driver<'_>, millis: u64) -> Vec<(u64, Step)> {
+fn steps(driver: &mut Driver<'_>, millis: u64) -> Vec<(u64, Stage)> {
     driver.within(millis, |action| match *action {
-        Action::Tell(Note::StepBegan(step, _)) => Some(step),
+        Action::Log(LogEvent::StageBegan(stage, _)) => Some(stage),
         _ => None,
     })
 }
 
 #[test]
 fn each_step_waits_for_the_one_before_and_only_the_last_hook_gets_the_code() {
-    let plan = with_steps(lone());
-    let mut driver = Driver::new(&plan);
+    let config = with_steps(lone());
+    let mut driver = Driver::new(&config);
     assert!(
         driver
             .signal(TERM)
@@ -55,19 +55,19 @@ fn each_step_waits_for_the_one_before_and_only_the_last_hook_gets_the_code() {
 
 #[test]
 fn a_pre_stop_hook_that_fails_or_hangs_is_logged_and_changes_no_code() {
-    let plan = Plan {
+    let config = Config {
         pre_stop: Some(Vec::new()),
         ..lone()
     };
-    let mut driver = stopping(&plan, [job(10, 1)]);
+    let mut driver = stopping(&config, [job(10, 1)]);
     let notes = driver.wait(0).exit(20, ExitStatus::Exited(4)).notes();
     assert_eq!(
         notes[0],
-        Note::HookFailed(Hook::PreStop, Some(ExitStatus::Exited(4)))
+        LogEvent::HookFailed(Hook::PreStop, Some(ExitStatus::Exited(4)))
     );
     assert_eq!(driver.exit(10, DONE).ending(), Some((Outcome::Clean, 0)));
 
-    let mut driver = stopping(&plan, [job(10, 1)]);
+    let mut driver = stopping(&config, [job(10, 1)]);
     assert_eq!(
         driver.sent_within(5000)[..2],
         [(5000, -20, KILL), (5000, 10, TERM)]
@@ -75,7 +75,7 @@ fn a_pre_stop_hook_that_fails_or_hangs_is_logged_and_changes_no_code() {
     assert!(
         driver
             .actions
-            .contains(&Action::Tell(Note::HookFailed(Hook::PreStop, None)))
+            .contains(&Action::Log(LogEvent::HookFailed(Hook::PreStop, None)))
     );
     assert_eq!(
         driver.exit(20, KILLED).exit(10, DONE).ending(),
@@ -85,12 +85,12 @@ fn a_pre_stop_hook_that_fails_or_hangs_is_logged_and_changes_no_code() {
 
 #[test]
 fn a_post_stop_hook_that_fails_or_hangs_fails_the_stop_but_its_leftovers_do_not() {
-    let plan = Plan {
+    let config = Config {
         post_stop: Some(Vec::new()),
         ..lone()
     };
     let in_hook = || {
-        let mut driver = stopping(&plan, [job(10, 1)]);
+        let mut driver = stopping(&config, [job(10, 1)]);
         driver.wait(0).exit(10, DONE).settle();
         driver
     };
@@ -119,14 +119,18 @@ fn a_post_stop_hook_that_fails_or_hangs_fails_the_stop_but_its_leftovers_do_not(
 
 #[test]
 fn the_waits_end_with_the_command_and_its_hook_is_then_asked() {
-    let plan = with_steps(lone());
-    let mut driver = stopping(&plan, [job(10, 1)]);
+    let config = with_steps(lone());
+    let mut driver = stopping(&config, [job(10, 1)]);
     assert_eq!(driver.wait(100).exit(10, DONE).sent(), [(20, TERM)]);
-    assert!(driver.actions.contains(&Action::Tell(Note::HookCutShort)));
+    assert!(
+        driver
+            .actions
+            .contains(&Action::Log(LogEvent::HookCutShort))
+    );
     let notes = driver.exit(20, DIED).notes();
     assert_eq!(
         notes[0],
-        Note::StepBegan(Step::PostStopHook, Some(ms(5000)))
+        LogEvent::StageBegan(Stage::PostStopHook, Some(ms(5000)))
     );
 }
 
@@ -134,53 +138,53 @@ fn the_waits_end_with_the_command_and_its_hook_is_then_asked() {
 fn the_waits_are_only_for_a_request_that_comes_after_start_up() {
     let first_step = |driver: &mut Driver<'_>| steps(driver, 0)[0].1;
     let unready = Some(Check::Tcp(Vec::new()));
-    let mut plan = with_steps(with_service(|_| {}));
+    let mut config = with_steps(with_service(|_| {}));
     assert_eq!(
-        first_step(Driver::new(&plan).exit(10, DONE)),
-        Step::Stop(Phase::Command)
+        first_step(Driver::new(&config).exit(10, DONE)),
+        Stage::Stop(Phase::Command)
     );
-    plan.services[1].ready_check = unready.clone();
+    config.services[1].ready_check = unready.clone();
     assert_eq!(
-        first_step(Driver::new(&plan).signal(TERM)),
-        Step::PreStopHook
+        first_step(Driver::new(&config).signal(TERM)),
+        Stage::PreStopHook
     );
-    plan.services[0].ready_check = unready;
-    let phase_0 = Step::Stop(Phase::Numbered(0));
-    assert_eq!(first_step(Driver::new(&plan).signal(TERM)), phase_0);
-    plan.services.pop();
-    assert_eq!(first_step(Driver::new(&plan).signal(TERM)), phase_0);
+    config.services[0].ready_check = unready;
+    let phase_0 = Stage::Stop(Phase::Numbered(0));
+    assert_eq!(first_step(Driver::new(&config).signal(TERM)), phase_0);
+    config.services.pop();
+    assert_eq!(first_step(Driver::new(&config).signal(TERM)), phase_0);
 
-    let plan = with_steps(lone());
-    let mut driver = Driver::unstarted(&plan, SURROUNDINGS);
+    let config = with_steps(lone());
+    let mut driver = Driver::unstarted(&config, SURROUNDINGS);
     driver.children_start = false;
     assert_eq!(
         first_step(driver.wait(0).signal(TERM)),
-        Step::Stop(Phase::Command)
+        Stage::Stop(Phase::Command)
     );
 }
 
 #[test]
 fn a_pause_has_its_delay_though_it_runs_nothing() {
-    let mut plan = Plan {
+    let mut config = Config {
         pre_stop_delay: ms(2000),
         ..lone()
     };
-    plan.services[0].words.clear();
-    let exit = Driver::new(&plan).signal(TERM).exit_within(3000);
+    config.services[0].words.clear();
+    let exit = Driver::new(&config).signal(TERM).exit_within(3000);
     assert_eq!(exit.map(|it| (it.0, it.1.code)), Some((2000, 0)));
 }
 
 #[test]
 fn a_second_request_kills_everything_and_runs_no_more_steps() {
-    let plan = with_steps(with_service(|_| {}));
-    let mut driver = Driver::new(&plan);
+    let config = with_steps(with_service(|_| {}));
+    let mut driver = Driver::new(&config);
     let sent = driver.signal(TERM).wait(100).signal(TERM).sent();
     for whom in [-10, -20, -30] {
         assert!(sent.contains(&(whom, KILL)), "{sent:?}");
     }
     driver.exit(10, KILLED).exit(30, KILLED);
     assert_eq!(
-        driver.signal(TERM).times_told(100, Note::Forced(TERM)),
+        driver.signal(TERM).times_told(100, LogEvent::Forced(TERM)),
         NEVER
     );
     assert_eq!(driver.exit(20, KILLED).ending(), Some((Outcome::Forced, 2)));
@@ -192,21 +196,21 @@ fn a_second_request_kills_everything_and_runs_no_more_steps() {
 #[test]
 fn a_platforms_repeat_is_ignored_but_another_signal_or_a_key_forces() {
     let is_forced = |second_signal, first, sender, second| {
-        let plan = Plan {
+        let config = Config {
             second_signal,
             ..lone()
         };
-        let mut driver = Driver::new(&plan);
+        let mut driver = Driver::new(&config);
         let notes = driver
             .signal(first)
             .wait(100)
             .signal_from(sender, second, None)
             .notes();
         assert_ne!(
-            notes.contains(&Note::Forced(second)),
-            notes.contains(&Note::RepeatIgnored(second))
+            notes.contains(&LogEvent::Forced(second)),
+            notes.contains(&LogEvent::RepeatIgnored(second))
         );
-        notes.contains(&Note::Forced(second))
+        notes.contains(&LogEvent::Forced(second))
     };
     let (int, unless_repeated) = (Signal::INT, SecondSignal::ForceUnlessRepeated);
     assert!(!is_forced(unless_repeated, int, Sender::Other, int));
@@ -219,30 +223,30 @@ fn a_platforms_repeat_is_ignored_but_another_signal_or_a_key_forces() {
 #[test]
 fn the_grace_is_counted_from_the_request_and_keeps_no_time_for_a_finished_step() {
     for (leaves_daemon, limit) in [(false, 27_000), (true, 22_000)] {
-        let mut plan = with_service(|step| {
+        let mut config = with_service(|step| {
             (step.once, step.shutdown_timeout) = (true, ShutdownTimeout::After(ms(5000)));
         });
-        (plan.grace, plan.pre_stop_delay) = (Some(ms(30_000)), ms(2000));
-        plan.services[1].shutdown_timeout = ShutdownTimeout::RestOfGrace;
-        let mut driver = Driver::new(&plan);
+        (config.grace, config.pre_stop_delay) = (Some(ms(30_000)), ms(2000));
+        config.services[1].shutdown_timeout = ShutdownTimeout::RestOfGrace;
+        let mut driver = Driver::new(&config);
         driver
             .processes
             .extend(leaves_daemon.then(|| process(11, 1, 10)));
         driver.exit(10, DONE).wait(1000).signal(TERM);
-        let began = Note::StepBegan(Step::Stop(Phase::Command), Some(ms(limit)));
+        let began = LogEvent::StageBegan(Stage::Stop(Phase::Command), Some(ms(limit)));
         assert_eq!(driver.times_told(2000, began), [3000]);
     }
 }
 
 #[test]
 fn the_last_output_may_take_what_the_stop_has_left() {
-    let plan = Plan {
+    let config = Config {
         grace: Some(ms(60_000)),
         ..lone()
     };
-    let mut driver = Driver::new(&plan);
+    let mut driver = Driver::new(&config);
     driver.wait(1000).signal(TERM);
-    let deadlines = |outcome| driver.lifecycle.deadlines(outcome);
+    let deadlines = |outcome| driver.engine.deadlines(outcome);
     assert_eq!(deadlines(Outcome::Clean), (ms(26_700), ms(60_700)));
     assert_eq!(deadlines(Outcome::Forced), (Time::ZERO, ms(60_700)));
     assert_eq!(deadlines(Outcome::Exited), (Time::MAX, Time::MAX));
@@ -250,21 +254,21 @@ fn the_last_output_may_take_what_the_stop_has_left() {
 
 #[test]
 fn a_second_request_does_not_wait_for_the_timeout_that_is_running() {
-    let plan = lone();
-    let mut driver = stopping(&plan, [server(10, 1)]);
+    let config = lone();
+    let mut driver = stopping(&config, [server(10, 1)]);
     assert_eq!(driver.wait(100).signal(TERM).sent()[0], (-10, KILL));
     let notes = driver.exit(10, KILLED).notes();
     assert!(
-        matches!(notes[..], [Note::ServiceEnded { as_asked: true, .. }]),
+        matches!(notes[..], [LogEvent::ServiceEnded { as_asked: true, .. }]),
         "{notes:?}"
     );
 }
 
 #[test]
 fn an_orphan_that_comes_after_the_last_child_has_gone_is_still_stopped() {
-    let mut plan = lone();
-    plan.services[0].words.clear();
-    let mut driver = Driver::new(&plan);
+    let mut config = lone();
+    config.services[0].words.clear();
+    let mut driver = Driver::new(&config);
     driver
         .tell(Event::Childless)
         .wait(100)

@@ -5,18 +5,18 @@ use super::shapes::TERM;
 use crate::config::{Check, Restart};
 use crate::engine::*;
 
-const SERVICE: Owner = Owner::Service(0);
+const SERVICE: Unit = Unit::Service(0);
 const CRASHED: ExitStatus = ExitStatus::Exited(7);
 
 #[test]
 fn the_back_off_doubles_to_ten_seconds_and_starts_over_after_a_long_run() {
-    let plan = with_service(|service| service.restart = Restart::Always);
-    let mut driver = Driver::new(&plan);
+    let config = with_service(|service| service.restart = Restart::Always);
+    let mut driver = Driver::new(&config);
     let mut pid = 10;
     let mut crash_after = |millis: u64| {
         driver.sent_within(millis);
         let notes = driver.exit(pid, ExitStatus::Exited(1)).notes();
-        let Note::ServiceEnded {
+        let LogEvent::ServiceEnded {
             restart_in: Some(pause),
             ..
         } = notes[0]
@@ -26,7 +26,7 @@ fn the_back_off_doubles_to_ten_seconds_and_starts_over_after_a_long_run() {
         pid = driver.next_pid;
         driver.sent_within(pause.as_millis() as u64 - 1);
         assert_eq!(
-            (driver.next_pid, driver.lifecycle.readiness()),
+            (driver.next_pid, driver.engine.readiness()),
             (pid, Readiness::Unready)
         );
         driver.sent_within(1);
@@ -48,13 +48,13 @@ fn a_service_that_is_not_restarted_stops_everything_and_never_cleanly() {
         (Restart::Never, DONE, 1),
         (Restart::OnFailure, DONE, 1),
     ] {
-        let plan = with_service(|it| it.restart = restart);
-        let mut driver = Driver::new(&plan);
+        let config = with_service(|it| it.restart = restart);
+        let mut driver = Driver::new(&config);
         assert_eq!(driver.exit(10, status).sent(), [(20, TERM)]);
         assert!(
             driver
                 .actions
-                .contains(&Action::Tell(Note::GaveUpOn(0, Cause::Exited)))
+                .contains(&Action::Log(LogEvent::GaveUpOn(0, Cause::Exited)))
         );
         assert_eq!(
             driver.exit(20, ExitStatus::Exited(9)).ending(),
@@ -65,14 +65,14 @@ fn a_service_that_is_not_restarted_stops_everything_and_never_cleanly() {
 
 #[test]
 fn the_commands_own_end_gives_its_code_whatever_follows_unless_a_request_does() {
-    let plan = with_service(|_| {});
+    let config = with_service(|_| {});
     for (status, is_requested, ending) in [
         (DONE, false, (Outcome::Exited, 0)),
         (CRASHED, false, (Outcome::Exited, 7)),
         (DONE, true, (Outcome::Failed, 9)),
         (CRASHED, true, (Outcome::Failed, 7)),
     ] {
-        let mut driver = Driver::new(&plan);
+        let mut driver = Driver::new(&config);
         driver.exit(20, status).settle();
         if is_requested {
             driver.signal(TERM);
@@ -86,8 +86,8 @@ fn the_commands_own_end_gives_its_code_whatever_follows_unless_a_request_does() 
 
 #[test]
 fn max_restarts_counts_crashes_and_not_recycling() {
-    let plan = with_service(|it| (it.restart, it.max_restarts) = (Restart::Always, Some(1)));
-    let mut driver = Driver::new(&plan);
+    let config = with_service(|it| (it.restart, it.max_restarts) = (Restart::Always, Some(1)));
+    let mut driver = Driver::new(&config);
     assert_eq!(
         driver.wait(1000).exit(10, DONE).starts_within(0),
         [(1000, SERVICE)]
@@ -100,20 +100,20 @@ fn max_restarts_counts_crashes_and_not_recycling() {
         driver
             .exit(40, DONE)
             .notes()
-            .contains(&Note::GaveUpOn(0, Cause::MaxRestarts))
+            .contains(&LogEvent::GaveUpOn(0, Cause::MaxRestarts))
     );
     assert_eq!(driver.exit(20, DONE).ending(), Some((Outcome::Failed, 1)));
 }
 
 #[test]
 fn a_recycled_worker_passes_for_ready_for_three_seconds() {
-    let plan = with_service(|it| {
+    let config = with_service(|it| {
         (it.restart, it.ready_check) = (Restart::Always, Some(Check::Tcp(Vec::new())))
     });
-    let mut driver = Driver::new(&plan);
+    let mut driver = Driver::new(&config);
     assert_eq!(driver.readiness(), Readiness::Starting);
     driver
-        .tell(Event::Dialled(READY, Ok(())))
+        .tell(Event::Probed(READY, Ok(())))
         .wait(1000)
         .exit(10, DONE);
     assert_eq!(driver.wait(2999).readiness(), Readiness::Ready);
@@ -122,9 +122,9 @@ fn a_recycled_worker_passes_for_ready_for_three_seconds() {
 
 #[test]
 fn a_restart_waits_for_the_leftovers_and_never_comes_in_a_stop() {
-    let plan =
+    let config =
         with_service(|it| (it.restart, it.stop_signal) = (Restart::OnFailure, Some(Signal::HUP)));
-    let mut driver = Driver::new(&plan);
+    let mut driver = Driver::new(&config);
     driver.processes.push(process(11, 10, 10));
     assert_eq!(driver.exit(10, CRASHED).sent(), [(11, Signal::HUP)]);
     assert_eq!(driver.starts_within(500), []);
@@ -136,13 +136,13 @@ fn a_restart_waits_for_the_leftovers_and_never_comes_in_a_stop() {
 #[test]
 fn a_crash_loop_buys_no_time_to_start() {
     for (status, code) in [(DIED, 1), (CRASHED, 7)] {
-        let plan = with_service(|it| {
+        let config = with_service(|it| {
             (it.restart, it.start_timeout) = (Restart::Always, Some(ms(3000)));
             it.ready_check = Some(Check::Notify);
         });
-        let mut driver = Driver::new(&plan);
+        let mut driver = Driver::new(&config);
         driver.wait(1000).exit(10, CRASHED);
-        assert_eq!(driver.times_told(2500, Note::MissedStart(0)), [3000]);
+        assert_eq!(driver.times_told(2500, LogEvent::MissedStart(0)), [3000]);
         assert_eq!(
             driver.exit(20, status).ending(),
             Some((Outcome::Failed, code))
@@ -152,39 +152,39 @@ fn a_crash_loop_buys_no_time_to_start() {
 
 #[test]
 fn a_missed_start_outranks_the_failure_of_another_service() {
-    let mut plan = with_service(|it| {
+    let mut config = with_service(|it| {
         (it.ready_check, it.start_timeout) = (Some(Check::Notify), Some(ms(3000)))
     });
-    plan.services[1].phase = plan.services[0].phase;
-    let mut driver = Driver::new(&plan);
+    config.services[1].phase = config.services[0].phase;
+    let mut driver = Driver::new(&config);
     driver.wait(3000).exit(20, CRASHED);
     assert_eq!(driver.exit(10, DIED).ending(), Some((Outcome::Failed, 1)));
 }
 
 #[test]
 fn only_so_many_starts_are_under_way_at_once() {
-    let plan = four_services(|_| {});
-    let mut driver = Driver::unstarted(&plan, SURROUNDINGS);
+    let config = four_services(|_| {});
+    let mut driver = Driver::unstarted(&config, SURROUNDINGS);
     driver.children_start = false;
     assert_eq!(driver.starts_within(1000).len(), 3);
     driver.tell(Event::Started(SERVICE, Ok(())));
-    assert_eq!(driver.starts_within(0), [(1000, Owner::Service(3))]);
+    assert_eq!(driver.starts_within(0), [(1000, Unit::Service(3))]);
 }
 
 #[test]
 fn steps_alone_end_the_run_once_all_are_done() {
-    let mut plan = with_service(|step| step.once = true);
-    plan.services.pop();
-    let mut driver = Driver::new(&plan);
+    let mut config = with_service(|step| step.once = true);
+    config.services.pop();
+    let mut driver = Driver::new(&config);
     assert_eq!(driver.exit_within(1000), None);
     assert_eq!(driver.exit(10, DONE).ending(), Some((Outcome::Exited, 0)));
-    assert!(driver.actions.contains(&Action::Tell(Note::Running)));
+    assert!(driver.actions.contains(&Action::Log(LogEvent::Running)));
 }
 
 #[test]
 fn systemd_is_blamed_only_for_a_server_that_obeyed_a_signal_that_was_not_lameducks() {
-    let is_blamed = |plan: &Plan, is_requested: bool, status| {
-        let mut driver = Driver::new(plan);
+    let is_blamed = |config: &Config, is_requested: bool, status| {
+        let mut driver = Driver::new(config);
         match is_requested {
             true => driver.signal(TERM),
             false => driver.exit(20, DONE),
@@ -192,35 +192,35 @@ fn systemd_is_blamed_only_for_a_server_that_obeyed_a_signal_that_was_not_lameduc
         driver
             .exit(10, status)
             .notes()
-            .contains(&Note::EndedUnasked(0))
+            .contains(&LogEvent::EndedUnasked(0))
     };
-    let mut plan = with_service(|_| {});
-    assert!(!is_blamed(&plan, true, DIED));
-    plan.is_under_systemd = true;
-    assert!(is_blamed(&plan, true, DIED));
-    assert!(!is_blamed(&plan, true, CRASHED));
-    assert!(!is_blamed(&plan, false, DIED));
-    plan.services[0].once = true;
-    assert!(!is_blamed(&plan, true, DIED));
+    let mut config = with_service(|_| {});
+    assert!(!is_blamed(&config, true, DIED));
+    config.is_under_systemd = true;
+    assert!(is_blamed(&config, true, DIED));
+    assert!(!is_blamed(&config, true, CRASHED));
+    assert!(!is_blamed(&config, false, DIED));
+    config.services[0].once = true;
+    assert!(!is_blamed(&config, true, DIED));
 }
 
 #[test]
 fn each_end_is_told_with_whether_it_was_asked_for() {
-    let plan = Plan {
+    let config = Config {
         warn_on_reap: true,
         ..lone()
     };
     for (status, as_asked) in [(DIED, true), (CRASHED, false)] {
-        let mut driver = Driver::new(&plan);
+        let mut driver = Driver::new(&config);
         driver.processes.push(process(11, 1, 10));
         assert_eq!(
             driver.exit(11, DONE).notes(),
-            [Note::OrphanReaped(Pid(11), DONE)]
+            [LogEvent::OrphanReaped(Pid(11), DONE)]
         );
         let notes = driver.signal(TERM).wait(0).exit(10, status).notes();
         assert_eq!(
             notes[0],
-            Note::ServiceEnded {
+            LogEvent::ServiceEnded {
                 id: 0,
                 status,
                 as_asked,

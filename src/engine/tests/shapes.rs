@@ -1,7 +1,7 @@
 //! Processes of each kind that the rule tells apart, below a command that is pid 10.
 
 use super::driver::{Driver, catching, process};
-use crate::config::Plan;
+use crate::config::Config;
 use crate::types::process::{Pipe, Process, Stdin};
 use crate::types::signal::{Signal, SignalSet};
 use crate::types::socket::{Address, Socket, SocketId, SocketState, TcpInfo};
@@ -97,22 +97,22 @@ pub fn numbered(cookie: u32, socket: Socket) -> Socket {
     talking(socket, |tcp_info| tcp_info.key.id[10] = cookie)
 }
 
-pub fn running(plan: &Plan, processes: impl Into<Vec<Process>>) -> Driver<'_> {
-    let mut driver = Driver::new(plan);
+pub fn running(config: &Config, processes: impl Into<Vec<Process>>) -> Driver<'_> {
+    let mut driver = Driver::new(config);
     driver.processes = processes.into();
     driver
 }
 
 /// With SIGTERM received, and not yet acted on.
-pub fn stopping(plan: &Plan, processes: impl Into<Vec<Process>>) -> Driver<'_> {
-    let mut driver = running(plan, processes);
+pub fn stopping(config: &Config, processes: impl Into<Vec<Process>>) -> Driver<'_> {
+    let mut driver = running(config, processes);
     driver.signal(TERM);
     driver
 }
 
 /// A server that has had a stop request, with these connections.
-pub fn serving(plan: &Plan, connections: impl Into<Vec<Socket>>) -> Driver<'_> {
-    let mut driver = stopping(plan, [server(10, 1)]);
+pub fn serving(config: &Config, connections: impl Into<Vec<Socket>>) -> Driver<'_> {
+    let mut driver = stopping(config, [server(10, 1)]);
     driver.connections = Some(connections.into());
     driver
 }

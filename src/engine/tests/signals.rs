@@ -2,7 +2,7 @@
 
 use super::driver::*;
 use super::shapes::*;
-use crate::config::{Reach, Restart};
+use crate::config::{Restart, Strategy};
 use crate::engine::*;
 use crate::types::process::{Coverage, Pgid, Process, Sender};
 
@@ -16,59 +16,62 @@ fn nginx(pid: i32, parent: i32) -> Process {
 
 #[test]
 fn where_one_handles_a_reload_those_that_it_would_kill_are_spared() {
-    let mut plan = lone();
+    let mut config = lone();
     let wrapped = [named(10, 1, "sh"), catching(HUP, job(11, 10)), job(12, 11)];
-    let sent = |plan: &Plan, sender, signal| {
-        running(plan, wrapped.clone())
+    let sent = |config: &Config, sender, signal| {
+        running(config, wrapped.clone())
             .signal_from(sender, signal, None)
             .sent()
     };
-    assert_eq!(sent(&plan, Sender::Other, HUP), [(11, HUP)]);
-    assert_eq!(sent(&plan, Sender::Kernel, HUP), [(-10, HUP)]);
+    assert_eq!(sent(&config, Sender::Other, HUP), [(11, HUP)]);
+    assert_eq!(sent(&config, Sender::Kernel, HUP), [(-10, HUP)]);
     assert_eq!(
-        sent(&plan, Sender::Other, Signal::USR2),
+        sent(&config, Sender::Other, Signal::USR2),
         [(-10, Signal::USR2)]
     );
-    let mut blind = running(&plan, []);
+    let mut blind = running(&config, []);
     blind.coverage = Coverage::NoProc;
     assert_eq!(
         blind.signal(HUP).signal(Signal::ALRM).sent(),
         [(10, HUP), (-10, Signal::ALRM)]
     );
-    plan.reach = Reach::WholeGroup;
-    assert_eq!(sent(&plan, Sender::Other, HUP), [(-10, HUP)]);
+    config.strategy = Strategy::WholeGroup;
+    assert_eq!(sent(&config, Sender::Other, HUP), [(-10, HUP)]);
 }
 
 #[test]
 fn a_known_programs_signal_is_a_request_and_reaches_nobody_else() {
-    let mut plan = lone();
-    let is_request = |plan: &Plan, processes: &[Process]| {
-        running(plan, processes)
+    let mut config = lone();
+    let is_request = |config: &Config, processes: &[Process]| {
+        running(config, processes)
             .signal(QUIT)
             .notes()
-            .contains(&Note::Requested(QUIT))
+            .contains(&LogEvent::Requested(QUIT))
     };
     let java = catching(QUIT, server(10, 1));
-    assert!(is_request(&plan, &[nginx(10, 1)]));
-    assert!(is_request(&plan, &[trap(10, 1), background(nginx(11, 10))]));
-    assert!(is_request(&plan, &[job(10, 1), nginx(11, 1)]));
-    assert!(!is_request(&plan, &[java, nginx(11, 1)]));
-    assert!(!is_request(&plan, &[server(10, 1), nginx(11, 10)]));
-    let sent = |shell: Process| running(&plan, [shell, nginx(11, 10)]).signal(QUIT).sent();
+    assert!(is_request(&config, &[nginx(10, 1)]));
+    assert!(is_request(
+        &config,
+        &[trap(10, 1), background(nginx(11, 10))]
+    ));
+    assert!(is_request(&config, &[job(10, 1), nginx(11, 1)]));
+    assert!(!is_request(&config, &[java, nginx(11, 1)]));
+    assert!(!is_request(&config, &[server(10, 1), nginx(11, 10)]));
+    let sent = |shell: Process| running(&config, [shell, nginx(11, 10)]).signal(QUIT).sent();
     assert_eq!(sent(trap(10, 1)), [(10, TERM), (11, QUIT)]);
     assert_eq!(sent(catching(QUIT, trap(10, 1))), [(10, QUIT), (11, QUIT)]);
-    plan.stops_on_programs_signals = false;
-    assert!(!is_request(&plan, &[nginx(10, 1)]));
+    config.stops_on_programs_signals = false;
+    assert!(!is_request(&config, &[nginx(10, 1)]));
 
-    let mut plan = with_service(|_| {});
-    assert!(!is_request(&plan, &[nginx(10, 1), job(20, 1)]));
-    plan.services.pop();
-    assert!(is_request(&plan, &[nginx(10, 1)]));
+    let mut config = with_service(|_| {});
+    assert!(!is_request(&config, &[nginx(10, 1), job(20, 1)]));
+    config.services.pop();
+    assert!(is_request(&config, &[nginx(10, 1)]));
 }
 
 #[test]
 fn a_resize_is_no_request_and_does_not_stop_httpd() {
-    let plan = lone();
+    let config = lone();
     let window = |is_sized| {
         Some(Tty {
             is_ours: true,
@@ -80,7 +83,7 @@ fn a_resize_is_no_request_and_does_not_stop_httpd() {
     };
     let processes = [named(10, 1, "sh"), catching(WINCH, named(11, 10, "httpd"))];
     let sent = |sender, tty| {
-        running(&plan, processes.clone())
+        running(&config, processes.clone())
             .signal_from(sender, WINCH, tty)
             .sent()
     };
@@ -91,12 +94,12 @@ fn a_resize_is_no_request_and_does_not_stop_httpd() {
 
 #[test]
 fn a_services_leftovers_get_no_reload_but_the_commands_do() {
-    let mut plan = with_service(|it| it.restart = Restart::Always);
-    plan.services.pop();
-    let mut driver = running(&plan, [job(10, 1), server(11, 10)]);
+    let mut config = with_service(|it| it.restart = Restart::Always);
+    config.services.pop();
+    let mut driver = running(&config, [job(10, 1), server(11, 10)]);
     assert_eq!(driver.exit(10, KILLED).wait(0).signal(HUP).sent(), []);
-    let plan = lone();
-    let mut driver = running(&plan, [job(10, 1), server(11, 10)]);
+    let config = lone();
+    let mut driver = running(&config, [job(10, 1), server(11, 10)]);
     assert_eq!(
         driver.exit(10, KILLED).wait(0).signal(HUP).sent(),
         [(-10, HUP)]
@@ -105,11 +108,11 @@ fn a_services_leftovers_get_no_reload_but_the_commands_do() {
 
 #[test]
 fn a_reload_reaches_a_command_that_has_left_its_group_and_nobody_else_outside_it() {
-    let plan = lone();
+    let config = lone();
     let processes = [
         catching(HUP, process(10, 1, 5)),
         job(11, 10),
         catching(HUP, process(12, 10, 12)),
     ];
-    assert_eq!(running(&plan, processes).signal(HUP).sent(), [(10, HUP)]);
+    assert_eq!(running(&config, processes).signal(HUP).sent(), [(10, HUP)]);
 }

@@ -38,9 +38,9 @@ fn suspended(signal: Signal, tty: Option<Tty>) -> Event {
 
 #[test]
 fn a_ctrl_z_that_only_the_command_heard_suspends_the_whole_job_until_fg() {
-    let plan = lone();
+    let config = lone();
     for signal in [Signal::TSTP, Signal::STOP] {
-        let mut driver = Driver::start(&plan, false, true);
+        let mut driver = Driver::start(&config, false, true);
         assert_eq!(
             driver.tell(suspended(signal, COMMANDS)).settle(),
             [TAKE_BACK, suspend(Signal::TSTP, true)]
@@ -56,8 +56,8 @@ fn a_ctrl_z_that_only_the_command_heard_suspends_the_whole_job_until_fg() {
 
 #[test]
 fn a_ctrl_z_that_lameduck_heard_suspends_it_alone() {
-    let plan = lone();
-    let mut driver = Driver::new(&plan);
+    let config = lone();
+    let mut driver = Driver::new(&config);
     driver
         .signal_from(Sender::Kernel, Signal::TSTP, OURS)
         .settle();
@@ -70,8 +70,8 @@ fn a_ctrl_z_that_lameduck_heard_suspends_it_alone() {
 
 #[test]
 fn pid_1_never_suspends_and_a_stop_yields_only_to_ctrl_z() {
-    let plan = lone();
-    let mut driver = Driver::start(&plan, true, true);
+    let config = lone();
+    let mut driver = Driver::start(&config, true, true);
     assert_eq!(
         driver.tell(suspended(Signal::TSTP, COMMANDS)).settle(),
         [RESUME]
@@ -81,7 +81,7 @@ fn pid_1_never_suspends_and_a_stop_yields_only_to_ctrl_z() {
         (Signal::TSTP, None, vec![RESUME]),
         (Signal::TTIN, SHELLS, vec![]),
     ] {
-        let mut driver = Driver::new(&plan);
+        let mut driver = Driver::new(&config);
         driver.signal(Signal::TERM).settle();
         assert_eq!(driver.tell(suspended(signal, tty)).settle(), expected);
     }
@@ -89,20 +89,20 @@ fn pid_1_never_suspends_and_a_stop_yields_only_to_ctrl_z() {
 
 #[test]
 fn a_command_that_asks_gets_the_terminal_or_waits_for_the_foreground() {
-    let plan = lone();
+    let config = lone();
     for signal in [Signal::TTIN, Signal::STOP] {
         assert_eq!(
-            Driver::new(&plan).tell(suspended(signal, OURS)).settle(),
+            Driver::new(&config).tell(suspended(signal, OURS)).settle(),
             [LEND, RESUME]
         );
     }
     assert_eq!(
-        Driver::new(&plan)
+        Driver::new(&config)
             .tell(suspended(Signal::STOP, SHELLS))
             .settle(),
         []
     );
-    let mut driver = Driver::new(&plan);
+    let mut driver = Driver::new(&config);
     driver.tell(Event::Suspended {
         signal: Signal::STOP,
         handles_ttin: true,
@@ -118,8 +118,8 @@ fn a_command_that_asks_gets_the_terminal_or_waits_for_the_foreground() {
 
 #[test]
 fn a_pager_gets_the_terminal_back_and_the_echo_is_dropped() {
-    let plan = lone();
-    let mut driver = Driver::start(&plan, false, true);
+    let config = lone();
+    let mut driver = Driver::start(&config, false, true);
     driver.signal_from(Sender::Kernel, Signal::TTIN, COMMANDS);
     assert_eq!(
         driver.settle(),
@@ -141,14 +141,14 @@ fn a_pager_gets_the_terminal_back_and_the_echo_is_dropped() {
 
 #[test]
 fn a_death_by_sigint_is_a_ctrl_c_only_if_the_command_had_the_terminal() {
-    let plan = lone();
+    let config = lone();
     for (status, tty, is_passed_on, interrupted) in [
         (ExitStatus::Killed(Signal::INT), COMMANDS, true, true),
         (ExitStatus::Exited(130), COMMANDS, false, true),
         (ExitStatus::Killed(Signal::INT), SHELLS, false, false),
         (ExitStatus::Exited(1), COMMANDS, false, false),
     ] {
-        let mut driver = Driver::start(&plan, false, true);
+        let mut driver = Driver::start(&config, false, true);
         let process = Process {
             pid: COMMAND,
             ..Process::default()
@@ -171,9 +171,9 @@ fn a_death_by_sigint_is_a_ctrl_c_only_if_the_command_had_the_terminal() {
 
 #[test]
 fn with_no_command_lameduck_answers_ctrl_z_itself() {
-    let mut plan = with_service(|_| {});
-    plan.services.pop();
-    let mut driver = Driver::new(&plan);
+    let mut config = with_service(|_| {});
+    config.services.pop();
+    let mut driver = Driver::new(&config);
     assert_eq!(
         driver.signal(Signal::TSTP).settle().last(),
         Some(&suspend(Signal::TSTP, false))
@@ -182,7 +182,7 @@ fn with_no_command_lameduck_answers_ctrl_z_itself() {
     driver.signal(Signal::TSTP).settle();
     assert_eq!(driver.signal(Signal::CONT).settle(), [RESUME]);
     assert_eq!(
-        Driver::start(&plan, true, false)
+        Driver::start(&config, true, false)
             .signal(Signal::TSTP)
             .settle()
             .last(),
@@ -192,11 +192,11 @@ fn with_no_command_lameduck_answers_ctrl_z_itself() {
 
 #[test]
 fn only_the_command_is_started_with_the_terminal_and_it_is_taken_back_at_the_end() {
-    let plan = with_service(|_| {});
+    let config = with_service(|_| {});
     for is_interactive in [false, true] {
         let mut driver = Driver::unstarted(
-            &plan,
-            Surroundings {
+            &config,
+            Host {
                 is_interactive,
                 ..SURROUNDINGS
             },
@@ -206,7 +206,7 @@ fn only_the_command_is_started_with_the_terminal_and_it_is_taken_back_at_the_end
             _ => None,
         });
         assert_eq!(wishes, [(0, false), (0, is_interactive)]);
-        assert_eq!(driver.lifecycle.has_lent_terminal(), is_interactive);
+        assert_eq!(driver.engine.has_lent_terminal(), is_interactive);
         let taken_back = driver
             .signal(Signal::TERM)
             .times(60_000, |it| *it == TAKE_BACK);
@@ -216,24 +216,24 @@ fn only_the_command_is_started_with_the_terminal_and_it_is_taken_back_at_the_end
 
 #[test]
 fn a_ctrl_c_stops_the_whole_group_unless_the_command_should_have_heard_it() {
-    let (plan, relay) = (lone(), Action::RelayCtrlC(COMMAND));
-    let mut driver = Driver::new(&plan);
+    let (config, relay) = (lone(), Action::RelayCtrlC(COMMAND));
+    let mut driver = Driver::new(&config);
     assert!(
         driver
             .signal_from(Sender::Kernel, Signal::INT, OURS)
             .settle()
             .contains(&relay)
     );
-    assert!(driver.lifecycle.is_stopping());
+    assert!(driver.engine.is_stopping());
 
-    let mut driver = Driver::start(&plan, false, true);
+    let mut driver = Driver::start(&config, false, true);
     assert_eq!(
         driver
             .signal_from(Sender::Kernel, Signal::INT, OURS)
             .settle(),
         [LEND, relay]
     );
-    assert!(!driver.lifecycle.is_stopping());
+    assert!(!driver.engine.is_stopping());
     driver
         .signal_from(Sender::Kernel, Signal::INT, OURS)
         .exit(10, DONE);
@@ -242,9 +242,9 @@ fn a_ctrl_c_stops_the_whole_group_unless_the_command_should_have_heard_it() {
 
 #[test]
 fn a_sigint_that_lameduck_passed_on_is_not_taken_for_a_key() {
-    let mut plan = lone();
-    plan.stop_on = plan.stop_on.without(Signal::INT);
-    let mut driver = Driver::start(&plan, false, true);
+    let mut config = lone();
+    config.stop_on = config.stop_on.without(Signal::INT);
+    let mut driver = Driver::start(&config, false, true);
     assert_eq!(driver.signal(Signal::INT).sent(), [(-10, Signal::INT)]);
     let (process, status) = (driver.processes.remove(0), ExitStatus::Killed(Signal::INT));
     driver.tell(Event::Exited(Exit {
@@ -257,24 +257,24 @@ fn a_sigint_that_lameduck_passed_on_is_not_taken_for_a_key() {
 
 #[test]
 fn only_the_first_sigstop_asks_for_the_terminal() {
-    let plan = lone();
-    let mut driver = Driver::new(&plan);
+    let config = lone();
+    let mut driver = Driver::new(&config);
     assert_eq!(driver.tell(suspended(Signal::STOP, SHELLS)).settle(), []);
     assert_eq!(driver.tell(suspended(Signal::STOP, OURS)).settle(), []);
 }
 
 #[test]
 fn a_key_that_another_lameduck_relays_is_no_echo() {
-    let plan = lone();
-    let mut driver = Driver::new(&plan);
+    let config = lone();
+    let mut driver = Driver::new(&config);
     driver.signal_from(Sender::Relay, Signal::INT, None);
     assert!(driver.settle().contains(&Action::RelayCtrlC(COMMAND)));
 }
 
 #[test]
 fn a_ctrl_c_after_the_command_has_ended_well_interrupts_nothing() {
-    let plan = with_service(|_| {});
-    let mut driver = Driver::new(&plan);
+    let config = with_service(|_| {});
+    let mut driver = Driver::new(&config);
     driver.exit(20, DONE).wait(0).ctrl_c();
     assert_eq!(driver.exit(10, DONE).ending(), Some((Outcome::Clean, 0)));
 }

@@ -8,19 +8,19 @@ use crate::types::process::{Pgid, Sender, Target};
 pub struct World<'s> {
     pub scenario: &'s Scenario,
     pub kernel: Kernel<'s>,
-    lifecycle: Lifecycle<'s>,
+    engine: Engine<'s>,
     is_healthy: Vec<bool>,
     pub record: Vec<(Time, Action, Readiness)>,
     pub requests: Vec<(Time, usize)>,
     /// When each service's check passed, as a place in the record.
     pub passed: Vec<(ServiceId, usize)>,
-    pub ending: Option<Ending>,
+    pub ending: Option<RunResult>,
 }
 
 impl<'s> World<'s> {
     /// Plays until the lifecycle exits, stalls, or has had more turns than any scenario needs.
     pub fn play(scenario: &'s Scenario) -> Self {
-        let surroundings = Surroundings {
+        let host = Host {
             is_pid_1: scenario.is_pid_1,
             adopts_orphans: true,
             most_at_once: 3,
@@ -29,8 +29,8 @@ impl<'s> World<'s> {
         let mut world = Self {
             scenario,
             kernel: Kernel::new(scenario),
-            lifecycle: Lifecycle::new(&scenario.plan, surroundings),
-            is_healthy: vec![false; scenario.plan.services.len()],
+            engine: Engine::new(&scenario.config, host),
+            is_healthy: vec![false; scenario.config.services.len()],
             record: Vec::new(),
             requests: Vec::new(),
             passed: Vec::new(),
@@ -44,13 +44,13 @@ impl<'s> World<'s> {
         let mut happenings = timed.peekable();
         for _ in 0..100_000 {
             let now = world.kernel.now;
-            if let Some(action) = world.lifecycle.next_action(now) {
+            if let Some(action) = world.engine.next_action(now) {
                 world.carry_out(action);
                 continue;
             }
             let exits = world.kernel.living().filter_map(|it| it.exits_at);
             let wakes = [
-                world.lifecycle.next_wake(),
+                world.engine.next_wake(),
                 happenings.peek().map(|next| next.0),
                 world.kernel.has_zombie().then_some(now),
             ];
@@ -68,14 +68,14 @@ impl<'s> World<'s> {
     }
 
     fn tell(&mut self, event: Event) {
-        self.lifecycle.handle(event, self.kernel.now);
+        self.engine.handle(event, self.kernel.now);
     }
 
     fn happen(&mut self, happening: &Happening) {
         let (came_at, kernel) = (self.kernel.now, &mut self.kernel);
         match *happening {
             Happening::Signal(signal, typed) => {
-                if self.scenario.plan.stop_on.contains(signal) {
+                if self.scenario.config.stop_on.contains(signal) {
                     self.requests.push((came_at, self.record.len()));
                 }
                 let sender = if typed { Sender::Kernel } else { Sender::Other };
@@ -93,15 +93,18 @@ impl<'s> World<'s> {
             }
             Happening::Fork(who, ref program) => {
                 if let Some(parent) = kernel.pick(who) {
-                    kernel.fork(kernel.processes[parent].owner, Some(parent), program);
+                    kernel.fork(kernel.processes[parent].unit, Some(parent), program);
                 }
             }
             Happening::Restart(who) => {
-                let name = (who % self.scenario.plan.services.len()).to_string();
-                self.tell(Event::Errand(Ticket(0), Errand::Restart(name)));
+                let name = (who % self.scenario.config.services.len()).to_string();
+                self.tell(Event::ControlRequest(
+                    RequestId(0),
+                    ControlRequest::Restart(name),
+                ));
             }
             Happening::Health(who, is_healthy) => {
-                self.is_healthy[who % self.scenario.plan.services.len()] = is_healthy;
+                self.is_healthy[who % self.scenario.config.services.len()] = is_healthy;
             }
         }
     }
@@ -111,10 +114,7 @@ impl<'s> World<'s> {
         if !self.kernel.has_zombie() {
             return;
         }
-        while let Some(exit) = self
-            .kernel
-            .reap(self.lifecycle.descendants().is_watching_any())
-        {
+        while let Some(exit) = self.kernel.reap(self.engine.tracker().is_watching_any()) {
             self.tell(Event::Exited(exit));
         }
         self.find_emptied_groups();
@@ -124,7 +124,7 @@ impl<'s> World<'s> {
     }
 
     fn find_emptied_groups(&mut self) {
-        let groups = self.lifecycle.descendants().owners().leaderless_groups();
+        let groups = self.engine.tracker().units().leaderless_groups();
         let emptied: Vec<Pgid> = groups.filter(|&it| !self.kernel.has_members(it)).collect();
         emptied
             .into_iter()
@@ -134,21 +134,21 @@ impl<'s> World<'s> {
     fn carry_out(&mut self, action: Action) {
         let now = self.kernel.now;
         self.record
-            .push((now, action.clone(), self.lifecycle.readiness()));
+            .push((now, action.clone(), self.engine.readiness()));
         self.kernel.place = self.record.len();
         match action {
-            Action::Start(start) => self.start(start.owner),
+            Action::Start(start) => self.start(start.unit),
             Action::Scan(scan) => {
                 self.find_emptied_groups();
-                let table = self.kernel.scan(&scan, self.lifecycle.descendants());
+                let table = self.kernel.scan(&scan, self.engine.tracker());
                 self.tell(Event::Scanned(table));
             }
-            Action::Dial(check, _) => {
+            Action::Probe(check, _) => {
                 let id = check.service;
                 let passes = self.is_healthy[id];
                 self.passed
                     .extend(passes.then_some((id, self.record.len())));
-                self.tell(Event::Dialled(
+                self.tell(Event::Probed(
                     check,
                     passes.then_some(()).ok_or(String::new()),
                 ));
@@ -160,15 +160,15 @@ impl<'s> World<'s> {
         }
     }
 
-    fn start(&mut self, owner: Owner) {
-        let tree = match owner {
-            Owner::Service(id) => &self.scenario.trees[id],
-            Owner::Hook(_) | Owner::Check(_) => &self.scenario.errand,
+    fn start(&mut self, unit: Unit) {
+        let tree = match unit {
+            Unit::Service(id) => &self.scenario.trees[id],
+            Unit::Hook(_) | Unit::Check(_) => &self.scenario.errand,
         };
         let root = self.kernel.processes.len();
         for (count, program) in tree.iter().enumerate() {
             let parent = (count > 0).then(|| root + program.parent_index % count);
-            self.kernel.fork(owner, parent, program);
+            self.kernel.fork(unit, parent, program);
         }
         let child = self
             .kernel
@@ -177,13 +177,10 @@ impl<'s> World<'s> {
             .map(|it| it.process.pid)
             .ok_or(126);
         self.tell(Event::Forked {
-            owner,
+            unit,
             child,
             took_terminal: false,
         });
-        self.tell(Event::Started(
-            owner,
-            child.map(drop).or(Err(String::new())),
-        ));
+        self.tell(Event::Started(unit, child.map(drop).or(Err(String::new()))));
     }
 }

@@ -21,13 +21,13 @@ pub enum Need {
 }
 
 #[derive(Debug, Default)]
-pub struct Pace {
+pub struct ScanThrottle {
     last: Time,
     rest: Duration,
     is_stale: bool,
 }
 
-impl Pace {
+impl ScanThrottle {
     pub fn due(&self, need: Need) -> Option<Time> {
         match need {
             Need::None => None,

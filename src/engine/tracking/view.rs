@@ -1,18 +1,18 @@
 //! What one scan shows of one owner.
 
-use super::units::Handles;
+use super::units::KillTargets;
 use crate::engine::traffic::in_flight as traffic;
 use crate::types::process::{Coverage, Process, Snapshot};
 use crate::types::socket::{Address, Socket};
 
 #[derive(Clone, Copy)]
-pub struct View<'a> {
+pub struct UnitView<'a> {
     pub members: &'a [&'a Process],
-    pub handles: Handles,
+    pub handles: KillTargets,
     pub table: &'a Snapshot,
 }
 
-impl<'a> View<'a> {
+impl<'a> UnitView<'a> {
     pub fn listeners(self) -> Vec<&'a Address> {
         let mut all: Vec<&Address> = Vec::new();
         for address in self.members.iter().flat_map(|it| &it.details.listeners) {

@@ -1,18 +1,18 @@
 //! When the traffic has gone.
 
 use super::in_flight as traffic;
-use super::in_flight::Watch;
-use crate::config::{Plan, ServiceId};
+use super::in_flight::ConnectionWatch;
+use crate::config::{Config, ServiceId};
 use crate::engine::action::Actions;
 use crate::engine::event::Time;
-use crate::engine::log_event::Note;
-use crate::engine::stop::escalation::View;
+use crate::engine::log_event::LogEvent;
+use crate::engine::stop::escalation::UnitView;
 use crate::types::process::{Coverage, Snapshot};
 use crate::types::socket::{Socket, SocketState};
 
 #[derive(Debug)]
 pub struct Drains<'p> {
-    plan: &'p Plan,
+    config: &'p Config,
     waiting: Vec<Drain>,
 }
 
@@ -33,26 +33,26 @@ fn is_open(socket: &Socket) -> bool {
 }
 
 impl<'p> Drains<'p> {
-    pub fn new(plan: &'p Plan) -> Self {
+    pub fn new(config: &'p Config) -> Self {
         let waiting = Vec::new();
-        Self { plan, waiting }
+        Self { config, waiting }
     }
 
-    pub fn begin_step(&mut self, now: Time) {
+    pub fn begin_stage(&mut self, now: Time) {
         let service = self
-            .plan
+            .config
             .command()
-            .filter(|&id| self.plan.services[id].drain.is_some());
-        self.begin(service, true, now + self.plan.drain_timeout);
+            .filter(|&id| self.config.services[id].drain.is_some());
+        self.begin(service, true, now + self.config.drain_timeout);
     }
 
     /// Returns whether the service, which is not the command, has a drain to wait out.
     pub fn begin_for(&mut self, id: ServiceId, now: Time, actions: &mut Actions) -> bool {
-        let timeout = self.plan.services[id]
+        let timeout = self.config.services[id]
             .drain
-            .filter(|_| self.plan.command() != Some(id));
+            .filter(|_| self.config.command() != Some(id));
         if let Some(timeout) = timeout {
-            actions.tell(Note::Draining(id, timeout));
+            actions.tell(LogEvent::Draining(id, timeout));
             self.begin(Some(id), false, now + timeout);
         }
         timeout.is_some()
@@ -87,7 +87,7 @@ impl<'p> Drains<'p> {
 
     pub fn ports(&self) -> &[u16] {
         match self.waiting.iter().any(|drain| drain.is_step) {
-            true => &self.plan.drain_ports,
+            true => &self.config.drain_ports,
             false => &[],
         }
     }
@@ -106,8 +106,8 @@ impl<'p> Drains<'p> {
     /// Returns the services whose drain is over.
     pub fn on_scan<'v>(
         &mut self,
-        (table, view): (&Snapshot, &dyn Fn(ServiceId) -> View<'v>),
-        watch: &mut Watch,
+        (table, view): (&Snapshot, &dyn Fn(ServiceId) -> UnitView<'v>),
+        watch: &mut ConnectionWatch,
         now: Time,
         actions: &mut Actions,
     ) -> Vec<ServiceId> {
@@ -118,13 +118,13 @@ impl<'p> Drains<'p> {
         let is_known = table.connections.is_some() && table.coverage != Coverage::Partial;
         self.waiting.retain_mut(|drain| {
             let view = drain.service.map(view);
-            let accepted = view.map(View::connections).unwrap_or_default();
+            let accepted = view.map(UnitView::connections).unwrap_or_default();
             if !std::mem::replace(&mut drain.has_looked, true) && is_known {
                 let has_no_listener = view.is_some_and(|it| {
                     table.coverage == Coverage::Complete && it.listeners().is_empty()
                 });
                 if has_no_listener || (!ports.is_empty() && on_ports.is_empty()) {
-                    actions.tell(Note::NothingListens(
+                    actions.tell(LogEvent::NothingListens(
                         drain.service.filter(|_| has_no_listener),
                     ));
                 }
@@ -138,7 +138,7 @@ impl<'p> Drains<'p> {
             match open {
                 _ if is_quiet => {}
                 _ if now >= drain.until => {
-                    actions.tell(Note::DrainRanOut(is_known.then_some((open, in_flight))))
+                    actions.tell(LogEvent::DrainRanOut(is_known.then_some((open, in_flight))))
                 }
                 0 => watch.wait_for(&accepted, traffic::is_in_flight, now),
                 _ => watch.wait_for(&on_ports, is_open, now),

@@ -4,7 +4,7 @@
 //! by then the server had sent nothing more.
 
 use super::in_flight as traffic;
-use super::in_flight::Watch;
+use super::in_flight::ConnectionWatch;
 use crate::config::ServiceId;
 use crate::engine::action::{Action, Actions};
 use crate::engine::event::Time;
@@ -16,7 +16,7 @@ use std::time::Duration;
 const LAST_WAIT: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Default)]
-pub struct Cuts {
+pub struct DroppedRequests {
     /// By cookie.
     followed: Vec<(TcpInfo, ServiceId)>,
     cut: Cut,
@@ -38,7 +38,7 @@ fn awaits_reply(socket: &Socket) -> bool {
     socket.state == SocketState::Established && socket.tcp_info.is_some_and(is_unanswered)
 }
 
-impl Cuts {
+impl DroppedRequests {
     pub fn cut(&self) -> Cut {
         self.cut
     }
@@ -52,7 +52,7 @@ impl Cuts {
     pub fn on_scan(
         &mut self,
         (id, sockets): (ServiceId, &[&Socket]),
-        watch: &mut Watch,
+        watch: &mut ConnectionWatch,
         now: Time,
         out: &mut Actions,
     ) {
@@ -74,7 +74,7 @@ impl Cuts {
             // So that the requests that come after these are seen too.
             watch.wait_for(sockets, awaits_reply, now);
             if !std::mem::replace(&mut self.is_subscribed, true) {
-                out.push(Action::HearOfClosures);
+                out.push(Action::WatchClosedSockets);
             }
         }
     }

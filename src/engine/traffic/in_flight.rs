@@ -71,7 +71,7 @@ pub fn accepted_by<'s>(listeners: &[&Address], sockets: &'s [Socket]) -> Vec<&'s
 type IsBusy = fn(&Socket) -> bool;
 
 #[derive(Debug, Default)]
-pub struct Watch {
+pub struct ConnectionWatch {
     /// One busy connection for each that waits, and the test that it is still busy.
     witnesses: Vec<(SocketId, IsBusy)>,
     next_recheck: Time,
@@ -82,7 +82,7 @@ pub struct Watch {
     scan_due: Option<Time>,
 }
 
-impl Watch {
+impl ConnectionWatch {
     /// Each scan makes the watching begin anew.
     pub fn on_scan(&mut self, cost: Duration, now: Time) {
         *self = Self {

@@ -5,4 +5,4 @@ pub mod head;
 pub mod probe;
 
 pub use endpoint::Endpoint;
-pub use probe::Dial;
+pub use probe::Probe;

@@ -2,7 +2,7 @@
 
 use super::head::{LONGEST_HEAD, read_more};
 use crate::config::Check;
-use crate::engine::{Time, Verdict};
+use crate::engine::{CheckResult, Time};
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::{reason, tcp};
 use crate::types::text::Limit;
@@ -15,12 +15,12 @@ use std::time::Duration;
 /// broken pipe in the server's log.
 const BODY_TIME: Duration = Duration::from_millis(250);
 
-pub struct Dial<'p> {
+pub struct Probe<'p> {
     check: &'p Check,
     state: State<'p>,
     deadline: Time,
     /// The verdict if nothing more is learnt by the deadline.
-    so_far: Verdict,
+    so_far: CheckResult,
 }
 
 enum State<'p> {
@@ -36,7 +36,7 @@ enum State<'p> {
     Over,
 }
 
-impl<'p> Dial<'p> {
+impl<'p> Probe<'p> {
     pub fn begin(check: &'p Check, limit: Duration, now: Time) -> Self {
         let no_answer = format!("no answer in {}", Limit(Some(limit)));
         let (state, deadline, why) = match connect(check.addresses(), None) {
@@ -72,7 +72,7 @@ impl<'p> Dial<'p> {
     }
 
     /// `None` while it is undecided.
-    pub fn advance(&mut self, poll_set: &PollSet, now: Time) -> Option<Verdict> {
+    pub fn advance(&mut self, poll_set: &PollSet, now: Time) -> Option<CheckResult> {
         let is_ready = self
             .socket()
             .is_some_and(|(stream, _)| poll_set.is_ready(stream.as_raw_fd()));
@@ -162,7 +162,7 @@ fn send_request(stream: &mut TcpStream, host: &str, path: &str) -> io::Result<()
 }
 
 /// Only the status matters. Interim responses, such as early hints, are skipped.
-fn judge(mut bytes: &[u8], more_may_come: bool) -> Option<Verdict> {
+fn judge(mut bytes: &[u8], more_may_come: bool) -> Option<CheckResult> {
     let mut headers = [httparse::EMPTY_HEADER; 100];
     loop {
         let mut response = httparse::Response::new(&mut headers);
