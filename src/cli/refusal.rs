@@ -3,7 +3,7 @@
 use super::flags::parse;
 use super::options;
 use super::options::{Opt, Takes};
-use crate::types::text::{hidden_cause, up_to_value};
+use crate::types::text::{invisible_hint, up_to_value};
 use clap::error::ErrorKind;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -66,7 +66,7 @@ pub fn of(arguments: &[&OsStr], kind: ErrorKind) -> String {
     let closest = options::all()
         .max_by_key(likeness)
         .filter(|it| 2 * likeness(it) > long.len().max(4));
-    let advice = match (hidden_cause(named.as_bytes()), longer.or(closest)) {
+    let advice = match (invisible_hint(named.as_bytes()), longer.or(closest)) {
         ("", _) if known.is_some() && named.contains(' ') => {
             "; an option and its value are two words".into()
         }

@@ -7,7 +7,7 @@ use crate::config::Argv;
 use crate::config::platform;
 use crate::config::values;
 use crate::config::values::Parsed;
-use crate::types::text::hidden_cause;
+use crate::types::text::invisible_hint;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
@@ -137,7 +137,7 @@ impl Typed {
                 let (dashes, joint) = if is_flag { ("--", ' ') } else { ("", '=') };
                 let why = if text.starts_with(b"--") { "it is missing" } else { why };
                 // Never the value, which may hold a secret.
-                let (hidden, example) = (hidden_cause(text), option.example());
+                let (hidden, example) = (invisible_hint(text), option.example());
                 format!("bad value for {dashes}{origin}: {why}{hidden}; try {dashes}{origin}{joint}{example}")
             })?;
         }

@@ -1,7 +1,7 @@
 //! `${{NAME}}` and `${{NAME:-default}}`. A value stays inside its word, and is never parsed again.
 
 use super::{Argv, values};
-use crate::types::process::is_shell;
+use crate::types::names::is_shell;
 use std::borrow::Cow;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;

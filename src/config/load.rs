@@ -4,7 +4,7 @@ use super::Service;
 use super::formats::{Collection, Context, LARGEST_FILE};
 use crate::sys;
 use crate::sys::files;
-use crate::types::text::{hidden_cause, path_name};
+use crate::types::text::{invisible_hint, path_name};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -31,7 +31,7 @@ pub fn services(paths: &[PathBuf], context: &Context<'_>) -> Result<Vec<Service>
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> String {
-    let hidden = hidden_cause(path.as_os_str().as_encoded_bytes());
+    let hidden = invisible_hint(path.as_os_str().as_encoded_bytes());
     format!(
         "cannot read --config {}: {}{hidden}",
         path_name(path),

@@ -162,10 +162,10 @@ impl<'p> Forwarding<'p> {
                     let target = if is_alone {
                         Target::Process(orphan.pid)
                     } else {
-                        Target::Group(orphan.group)
+                        Target::Group(orphan.pgid)
                     };
                     if groups.iter().all(|known| known.1 != target) {
-                        groups.push((orphan.group, target));
+                        groups.push((orphan.pgid, target));
                     }
                 }
             }
@@ -173,7 +173,7 @@ impl<'p> Forwarding<'p> {
         let mut targets = Vec::new();
         for (group, whole) in groups {
             let is_in_it = |it: &&Node<'_>| {
-                it.process.group == group || Some(it.process.pid) == view.handles.root
+                it.process.pgid == group || Some(it.process.pid) == view.handles.root
             };
             let members = || tree.members().iter().filter(is_in_it);
             let is_handled = members().any(|member| member.handles(passing.signal));

@@ -47,7 +47,7 @@ impl Scanner {
         };
         if own_pid != Pid::INIT && children::any() {
             let found = tree.everyone();
-            let groups = found.iter().map(|process| process.group);
+            let groups = found.iter().map(|process| process.pgid);
             tree.strangers = Some(Strangers {
                 processes: found.iter().map(Process::identity).collect(),
                 groups: groups.chain([sys::own_group()]).collect(),
@@ -108,7 +108,7 @@ impl Scanner {
         // `hidepid` hides a child that has changed user.
         let unread = || Process {
             pid,
-            group: sys::group_of(pid).unwrap_or_default(),
+            pgid: sys::group_of(pid).unwrap_or_default(),
             state: '?',
             ..Process::default()
         };
@@ -127,7 +127,7 @@ impl Scanner {
             let group = sys::group_of(pid).filter(|_| pid.0 > 0)?;
             return Some(Process {
                 pid,
-                group,
+                pgid: group,
                 ..Process::default()
             });
         };
@@ -145,7 +145,7 @@ impl Scanner {
     pub fn is_stranger(&self, child: &Process) -> bool {
         self.strangers.as_ref().is_some_and(|strangers| {
             strangers.processes.contains(&child.identity())
-                || strangers.groups.contains(&child.group)
+                || strangers.groups.contains(&child.pgid)
         })
     }
 
@@ -264,7 +264,7 @@ impl Scanner {
         let is_orphan = |process: &Process| {
             !self.adopts_orphans
                 && !process.is_zombie
-                && is_in_our_group(process.group)
+                && is_in_our_group(process.pgid)
                 && !sys::group_of(process.parent).is_some_and(is_in_our_group)
         };
         let all = listing.values().flatten();
@@ -279,7 +279,7 @@ fn list(proc: &mut Proc, is_in_time: &mut dyn FnMut() -> bool) -> Option<Listing
     for pid in proc.pids()?.take_while(|_| is_in_time()) {
         if let Some(process) = proc.process(pid) {
             let siblings = listing.entry(process.parent).or_default();
-            let place = siblings.partition_point(|it| it.started <= process.started);
+            let place = siblings.partition_point(|it| it.start_time <= process.start_time);
             siblings.insert(place, process);
         }
     }

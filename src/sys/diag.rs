@@ -72,9 +72,9 @@ impl Diag {
 
     /// Passes each socket in one of `states` to `each`. A machine may lack IPv6.
     pub fn list(&self, states: u32, each: &mut dyn FnMut(Socket)) -> Option<()> {
-        let mut of_family = |tree: libc::c_int| {
-            let (tree, id) = (tree as u8, [0; 12]);
-            self.request(SocketId { tree, id }, states, libc::NLM_F_DUMP)?;
+        let mut of_family = |family: libc::c_int| {
+            let (family, id) = (family as u8, [0; 12]);
+            self.request(SocketId { family, words: id }, states, libc::NLM_F_DUMP)?;
             self.receive(usize::MAX, each).ok()
         };
         of_family(libc::AF_INET)?;
@@ -97,12 +97,12 @@ impl Diag {
         request.extend(((libc::NLM_F_REQUEST | flags) as u16).to_ne_bytes());
         request.extend([0; 8]);
         request.extend([
-            key.tree,
+            key.family,
             libc::IPPROTO_TCP as u8,
             1 << (INET_DIAG_INFO - 1),
             0,
         ]);
-        for word in [states].iter().chain(&key.id) {
+        for word in [states].iter().chain(&key.words) {
             request.extend(word.to_ne_bytes());
         }
         let sent = socket::send(self.0.as_raw_fd(), &request, MsgFlags::empty());
@@ -142,8 +142,8 @@ fn word(bytes: &[u8], at: usize) -> Option<u32> {
 fn parse(body: &[u8]) -> Option<Socket> {
     let (message, mut attributes) = body.split_at_checked(MESSAGE)?;
     let key = SocketId {
-        tree: message[0],
-        id: std::array::from_fn(|index| word(message, 4 + 4 * index).unwrap_or(0)),
+        family: message[0],
+        words: std::array::from_fn(|index| word(message, 4 + 4 * index).unwrap_or(0)),
     };
     let mut tcp_info = None;
     while let Some((size, kind)) = half(attributes, 0).zip(half(attributes, 2)) {
@@ -154,7 +154,7 @@ fn parse(body: &[u8]) -> Option<Socket> {
         let next = usize::from(size).next_multiple_of(4);
         attributes = attributes.get(next..).unwrap_or_default();
     }
-    let ip_length = if i32::from(key.tree) == libc::AF_INET {
+    let ip_length = if i32::from(key.family) == libc::AF_INET {
         4
     } else {
         16
@@ -175,7 +175,7 @@ fn parse(body: &[u8]) -> Option<Socket> {
 fn parse_talk(key: SocketId, info: &[u8]) -> Option<TcpInfo> {
     let millis = |at: usize| Some(Duration::from_millis(word(info, at)?.into()));
     Some(TcpInfo {
-        key,
+        id: key,
         since_sent: millis(44)?,
         since_received: millis(52)?,
         since_acknowledged: millis(56)?,

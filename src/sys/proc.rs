@@ -156,7 +156,7 @@ impl Proc {
             ignored: mask("SigIgn:").unwrap_or_default(),
             switches: number("voluntary_ctxt_switches:", 10).unwrap_or(0),
             age: uptime.saturating_sub(Duration::from_millis(
-                process.started * TICK.as_millis() as u64,
+                process.start_time * TICK.as_millis() as u64,
             )),
             ..Details::default()
         };
@@ -206,9 +206,9 @@ fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Process> {
     Some(Process {
         pid,
         parent,
-        group,
-        session,
-        started: fields.nth(1)?.parse().ok()?,
+        pgid: group,
+        sid: session,
+        start_time: fields.nth(1)?.parse().ok()?,
         name: String::from_utf8_lossy(stat.get(open + 1..close)?).into(),
         state,
         // A process whose first thread has exited shows as a zombie while the others run on.
@@ -231,8 +231,8 @@ mod tests {
         let facts = (
             process.state,
             process.parent,
-            process.group,
-            process.started,
+            process.pgid,
+            process.start_time,
         );
         assert_eq!(facts, ('S', Pid(3), Pgid(5), 991));
     }

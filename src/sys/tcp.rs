@@ -9,12 +9,12 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::os::fd::{AsRawFd, OwnedFd};
 
 fn open(address: SocketAddr) -> nix::Result<OwnedFd> {
-    let tree = match address {
+    let family = match address {
         SocketAddr::V4(_) => AddressFamily::Inet,
         SocketAddr::V6(_) => AddressFamily::Inet6,
     };
     let flags = SockFlag::SOCK_NONBLOCK | SockFlag::SOCK_CLOEXEC;
-    socket::socket(tree, SockType::Stream, flags, None)
+    socket::socket(family, SockType::Stream, flags, None)
 }
 
 /// Listens on the first address whose family this machine has. `[::]` takes IPv4 as well.

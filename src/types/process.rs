@@ -1,4 +1,4 @@
-//! Processes as plain values: what `sys` finds out and `lifecycle` decides on.
+//! Processes as plain values: `sys` reads them, and the engine decides on them.
 
 use super::signal::{Signal, SignalSet};
 use super::socket::{Address, Socket};
@@ -9,8 +9,8 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Pid(pub i32);
 
-/// A process group. It is 0 when it was founded outside this PID namespace.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// A process group. It reads as 0 if its leader is outside this PID namespace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Pgid(pub i32);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub struct Sid(pub i32);
 impl Pid {
     pub const INIT: Self = Self(1);
 
-    /// The group that this process founds by `setpgid`.
+    /// The group that this process leads, if it leads one.
     pub fn as_pgid(self) -> Pgid {
         Pgid(self.0)
     }
@@ -31,18 +31,17 @@ impl fmt::Display for Pid {
     }
 }
 
-/// A pid names a process only together with its start time.
+/// Pids are reused, so a pid names a process only together with its start time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Identity {
     pub pid: Pid,
-    pub started: u64,
+    pub start_time: u64,
 }
 
-/// A number that lameduck puts on a process that it starts, and that all its descendants inherit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A number that lameduck sets on a process that it starts. All its descendants inherit it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tag(pub u32);
 
-/// Who a process runs as.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct User {
     pub uid: u32,
@@ -51,22 +50,6 @@ pub struct User {
     pub home: OsString,
 }
 
-/// `php-fpm` for `/usr/sbin/php-fpm8.2`, `celeryd` for `[celeryd:`, and `bash` for `-bash`.
-pub fn bare_name(word: &str) -> &str {
-    let title = word.split(':').next().unwrap_or(word);
-    let base = title.rsplit('/').next().unwrap_or(title);
-    let is_of_version = |letter: char| letter.is_ascii_digit() || letter == '.' || letter == '-';
-    base.trim_start_matches(['-', '['])
-        .trim_end_matches(is_of_version)
-}
-
-pub fn is_shell(program: &str) -> bool {
-    const SHELLS: &str = "sh ash bash csh dash fish hush ksh lksh mksh posh rbash tcsh yash zsh";
-    let name = bare_name(program);
-    SHELLS.split(' ').any(|shell| shell == name)
-}
-
-/// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExitStatus {
     Exited(u8),
@@ -74,6 +57,7 @@ pub enum ExitStatus {
 }
 
 impl ExitStatus {
+    /// The code as a shell reports it.
     pub fn code(self) -> u8 {
         match self {
             Self::Exited(code) => code,
@@ -96,21 +80,20 @@ impl fmt::Display for ExitStatus {
 pub struct Process {
     pub pid: Pid,
     pub parent: Pid,
-    pub group: Pgid,
-    pub session: Sid,
-    /// Start time in clock ticks.
-    pub started: u64,
+    pub pgid: Pgid,
+    pub sid: Sid,
+    /// In clock ticks since boot.
+    pub start_time: u64,
     pub name: String,
     /// The letter that `ps` shows.
     pub state: char,
     pub threads: u32,
-    /// The page faults of the children that it has reaped, so it grows with each of those.
+    /// The page faults of its reaped children. It grows whenever the process reaps one.
     pub reaped_faults: u64,
-    /// Dead, and waiting to be reaped.
     pub is_zombie: bool,
-    /// No other descendant is its parent: lameduck started or adopted it.
+    /// lameduck started it or adopted it.
     pub is_our_child: bool,
-    /// Read only for the topmost.
+    /// Read only for lameduck's own children.
     pub tag: Option<Tag>,
     pub details: Details,
 }
@@ -119,76 +102,83 @@ impl Process {
     pub fn identity(&self) -> Identity {
         Identity {
             pid: self.pid,
-            started: self.started,
+            start_time: self.start_time,
         }
+    }
+
+    pub fn is_group_leader(&self) -> bool {
+        self.pgid == self.pid.as_pgid()
     }
 }
 
-/// What decides whether a process is asked to stop, and with which signal.
+/// What the stop rule needs to know beyond `/proc/PID/stat`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Details {
-    /// `None` where the kernel does not say, as under gVisor.
+    /// `None` if the kernel does not show it, as under gVisor.
     pub caught: Option<SignalSet>,
-    /// Or waited for.
+    /// Includes the signals that it waits for in `sigwait`.
     pub blocked: SignalSet,
     pub ignored: SignalSet,
-    /// Its command line, with a NUL after each word.
+    /// Each word ends in a NUL.
     pub cmdline: Vec<u8>,
     pub age: Duration,
-    /// How often it has gone to sleep.
+    /// Voluntary context switches. The count grows whenever the process wakes and sleeps again.
     pub switches: u64,
     pub in_sigsuspend: bool,
     /// `None` if its descriptors cannot be read.
     pub stdin: Option<Stdin>,
-    /// If they cannot, every listener that is not known to be another's.
+    /// If its descriptors cannot be read, every listener that no other process is known to own.
     pub listeners: Vec<Address>,
 }
 
 impl Details {
-    /// What is not known is taken to be caught.
+    /// If the kernel does not say, the signal is assumed to be caught.
     pub fn catches(&self, signal: Signal) -> bool {
         self.caught.unwrap_or(SignalSet::FULL).contains(signal)
     }
 
-    pub fn hears(&self, signal: Signal) -> bool {
-        let is_dropped = self.ignored.contains(signal) || signal.ignored_by_default();
-        self.catches(signal) || self.blocked.contains(signal) || !is_dropped
+    /// Whether the kernel would discard `signal`.
+    pub fn ignores(&self, signal: Signal) -> bool {
+        (self.ignored.contains(signal) || signal.ignored_by_default())
+            && !self.catches(signal)
+            && !self.blocked.contains(signal)
     }
 }
 
-/// A process's standard input.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Stdin {
+    /// The target of the link `/proc/PID/fd/0`.
     pub file: Vec<u8>,
-    /// The access mode and `O_APPEND`, which tell one opening of `/dev/null` from another.
+    /// The access mode and `O_APPEND`. They tell one opening of `/dev/null` from another.
     pub mode: i32,
-    /// Unless it is the pipe that lameduck was given.
+    /// `None` if it is no pipe, or is lameduck's own standard input.
     pub pipe: Option<Pipe>,
 }
 
 impl Stdin {
+    /// This is what a shell gives to a background command.
     pub fn is_read_only_null(&self) -> bool {
         self.file == b"/dev/null" && self.mode == libc::O_RDONLY
     }
 }
 
+/// The state of a pipe's write end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pipe {
     Open,
-    /// Nobody has it open for writing.
     Closed,
 }
 
 /// What one scan found of lameduck's descendants.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Snapshot {
-    /// Parents come before their children, and siblings in the order of their birth.
+    /// Parents come before their children, and older siblings before younger ones.
     pub processes: Vec<Process>,
     pub coverage: Coverage,
-    /// Those that the processes have accepted, and the sockets of any port that was asked about.
-    /// `None` if the kernel will not tell.
+    /// The connections that these processes accepted, and all sockets on the scan's ports.
+    /// `None` if the kernel does not list sockets.
     pub connections: Option<Vec<Socket>>,
-    /// `waitid` says that lameduck has a child, and the scan saw none.
+    /// The scan found no child of lameduck's, but `waitid` says that there is one.
     pub has_unlisted_child: bool,
     /// How long the scan took.
     pub cost: Duration,
@@ -199,7 +189,7 @@ pub enum Coverage {
     Complete,
     /// A deadline cut the scan short.
     Partial,
-    /// There is no usable `/proc`, so nothing is listed.
+    /// `/proc` is missing, or could not be read for lack of memory or descriptors.
     NoProc,
 }
 
@@ -207,11 +197,11 @@ pub enum Coverage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
     Process(Pid),
-    /// A live process and the group that it founded, even if it has since left that group.
+    /// A living process and the group that it created, even if it has since left that group.
     Leader(Pid),
-    /// A group whose founder may be gone. Its id may have been reused, so it is checked first.
+    /// A group whose leader may be gone. The id may have been reused, so it is checked first.
     Group(Pgid),
-    /// Every process in the PID namespace. Nobody, unless lameduck is PID 1.
+    /// `kill(-1)`, if lameduck is PID 1. Otherwise nobody.
     Everyone,
 }
 
@@ -219,15 +209,13 @@ impl fmt::Display for Target {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Process(pid) => write!(out, "pid {pid}"),
-            Self::Leader(Pid(group)) | Self::Group(Pgid(group)) => {
-                write!(out, "process group {group}")
-            }
+            Self::Leader(Pid(id)) | Self::Group(Pgid(id)) => write!(out, "process group {id}"),
             Self::Everyone => out.write_str("every process"),
         }
     }
 }
 
-/// A signal as it came in.
+/// A signal that lameduck received.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SigInfo {
     pub signal: Signal,
@@ -236,13 +224,13 @@ pub struct SigInfo {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sender {
-    /// Which is how a terminal's keys arrive.
+    /// Keys typed at a terminal arrive this way.
     Kernel,
-    /// A lameduck, passing on a key that was typed at the terminal.
+    /// A lameduck that passes on a typed key.
     Relay,
-    /// lameduck itself. The SIGPIPE of a failed write counts as sent by the writer.
+    /// lameduck itself. That includes the SIGPIPE of its own failed write.
     Itself,
-    /// A client with an errand, and the name of its socket.
+    /// A control client, with the number of the socket that it listens on.
     Client(u32),
     Other,
 }

@@ -1,8 +1,8 @@
-//! Sockets as plain values: what `sys` finds out and `lifecycle` decides on.
+//! Sockets as plain values: `sys` reads them, and the engine decides on them.
 
 use std::time::Duration;
 
-/// Where a server listens, and so the near end of its connections.
+/// Where a server listens. Its connections have the same local address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
     /// An IPv4 address is in the last four bytes of `ip`. All zeroes is every address.
@@ -21,9 +21,9 @@ impl Address {
         }
     }
 
-    /// Whether a listener here accepts the connections whose near end is `near`.
-    pub fn covers(&self, near: &Self) -> bool {
-        self == near || matches!(self, Self::Tcp { ip: 0, port } if near.port() == Some(*port))
+    /// Whether a listener on this address accepts connections whose local address is `local`.
+    pub fn covers(&self, local: &Self) -> bool {
+        self == local || matches!(self, Self::Tcp { ip: 0, port } if local.port() == Some(*port))
     }
 }
 
@@ -35,7 +35,7 @@ pub struct Socket {
     pub inode: u64,
     /// Bytes that the server has not read.
     pub unread: u32,
-    /// Only the kernel's socket diagnostics tell this, and only of TCP.
+    /// `None` for a Unix socket, and where the kernel has no sock_diag.
     pub tcp_info: Option<TcpInfo>,
 }
 
@@ -47,14 +47,14 @@ pub enum SocketState {
     CloseWait,
     /// The server has closed its side, and the client has yet to acknowledge that.
     FinSent,
-    /// It has acknowledged it.
+    /// The server has closed its side, and the client has acknowledged that.
     FinAcked,
 }
 
-/// Who has said how much on a connection, and how long ago. The clock ticks every 1 to 10 ms.
+/// Part of the kernel's `tcp_info`. Its clock ticks every 1 to 10 ms.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TcpInfo {
-    pub key: SocketId,
+    pub id: SocketId,
     pub since_received: Duration,
     pub since_sent: Duration,
     pub since_acknowledged: Duration,
@@ -63,16 +63,16 @@ pub struct TcpInfo {
     pub bytes_unsent: u32,
 }
 
-/// What names one connection to the kernel.
+/// The kernel's name for one connection.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SocketId {
-    pub tree: u8,
+    pub family: u8,
     /// `inet_diag_sockid`: the two ends, and a cookie that no other socket will have.
-    pub id: [u32; 12],
+    pub words: [u32; 12],
 }
 
 impl SocketId {
     pub fn cookie(&self) -> u64 {
-        u64::from(self.id[11]) << 32 | u64::from(self.id[10])
+        u64::from(self.words[11]) << 32 | u64::from(self.words[10])
     }
 }

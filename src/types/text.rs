@@ -50,23 +50,23 @@ pub fn shorten(text: &mut String, bytes: usize) {
     }
 }
 
-/// The program that `words` run. A whole command line, or `NAME=value`, can end up as the first
-/// word, so it is cut where a secret could begin.
-pub fn program_name(words: &[OsString]) -> String {
-    let program = words.first().map(|word| word.to_string_lossy());
+/// The program that `argv` runs. By mistake the first word may be a whole command line or
+/// `NAME=value`, so it is cut where a secret could begin.
+pub fn program_name(argv: &[OsString]) -> String {
+    let program = argv.first().map(|word| word.to_string_lossy());
     up_to_value(&program.unwrap_or_default())
 }
 
 pub fn up_to_value(word: &str) -> String {
-    up_to(word, &|letter| letter == '=' || letter.is_whitespace())
+    up_to(word, |letter| letter == '=' || letter.is_whitespace())
 }
 
-/// A path, unless a URL or a file's contents have been given in its place.
+/// A path for a message. It is cut if a URL or a file's contents were given by mistake.
 pub fn path_name(path: &Path) -> String {
-    up_to(&path.to_string_lossy(), &|letter| letter == '\n')
+    up_to(&path.to_string_lossy(), |letter| letter == '\n')
 }
 
-fn up_to(word: &str, ends_name: &dyn Fn(char) -> bool) -> String {
+fn up_to(word: &str, ends_name: impl Fn(char) -> bool) -> String {
     let name = word.split_inclusive(ends_name).next().unwrap_or_default();
     let name = name
         .split_once("://")
@@ -74,16 +74,16 @@ fn up_to(word: &str, ends_name: &dyn Fn(char) -> bool) -> String {
     format!("{name}{}", if name.len() < word.len() { "..." } else { "" })
 }
 
-pub fn cannot_run(words: &[OsString], cause: &str) -> String {
-    let hint = words
+pub fn cannot_run(argv: &[OsString], cause: &str) -> String {
+    let hint = argv
         .first()
-        .map_or("", |word| hidden_cause(word.as_encoded_bytes()));
-    format!("cannot run \"{}\": {cause}{hint}", program_name(words))
+        .map_or("", |word| invisible_hint(word.as_encoded_bytes()));
+    format!("cannot run \"{}\": {cause}{hint}", program_name(argv))
 }
 
-/// What a message about `typed` should add, if that holds something that looks like a space or
-/// like nothing. Text that is pasted from a web page often does.
-pub fn hidden_cause(typed: &[u8]) -> &'static str {
+/// A hint to append to an error if `typed` holds an invisible character, as text pasted from a web
+/// page often does.
+pub fn invisible_hint(typed: &[u8]) -> &'static str {
     match String::from_utf8_lossy(typed)
         .chars()
         .find(|&letter| is_invisible(letter))

@@ -6,7 +6,7 @@ pub use toml::Context;
 
 use super::Service;
 use super::error::{ConfigError, Key, fault_at};
-use crate::types::text::hidden_cause;
+use crate::types::text::invisible_hint;
 use ::toml::de::DeTable;
 use toml::{Entry, MOST_SERVICES};
 
@@ -41,7 +41,7 @@ impl Collection {
             let mut lines = text.split(|&byte| byte == b'\n');
             format!(
                 "{file}:{line}: {message}{}",
-                lines.nth(line - 1).map_or("", hidden_cause)
+                lines.nth(line - 1).map_or("", invisible_hint)
             )
         };
         let text = str::from_utf8(contents).map_err(|error| {

@@ -280,7 +280,7 @@ fn kill_each(members: &[&Process], killed: &mut HashSet<Identity>, actions: &mut
     for process in members.iter().filter(|process| !process.is_zombie) {
         if killed.insert(process.identity()) {
             // The kernel signals a group in one step, which no fork can slip past.
-            match process.group == process.pid.as_pgid() {
+            match process.pgid == process.pid.as_pgid() {
                 true => actions.send(Target::Leader(process.pid), Signal::KILL),
                 false => actions.send(Target::Process(process.pid), Signal::KILL),
             }

@@ -47,7 +47,7 @@ pub fn forecast(
         {
             decision.why = Why::Reader;
         }
-        let is_in_group = root.map(Pid::as_pgid) == Some(member.process.group);
+        let is_in_group = root.map(Pid::as_pgid) == Some(member.process.pgid);
         if order.strategy == Strategy::WholeGroup && is_in_group && history.is_none() {
             (decision.why, decision.signal) = (Why::WithGroup, order.signal);
         }

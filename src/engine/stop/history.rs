@@ -139,7 +139,7 @@ impl History {
                 record.work = work(tree, member, is_root);
                 record.quits_with_1 = member.kind.has(QUITS_WITH_1);
             }
-            self.session = self.session.or(is_root.then_some(member.process.session));
+            self.session = self.session.or(is_root.then_some(member.process.sid));
             self.records.insert(member.process.identity(), record);
         }
         // The dead are remembered until they are reaped. And a scan can miss a process that is
@@ -226,7 +226,10 @@ impl History {
         is_root: bool,
     ) {
         let member = &tree[place];
-        let (handles, has_heard) = (member.handles(signal), member.process.details.hears(signal));
+        let (handles, has_heard) = (
+            member.handles(signal),
+            !member.process.details.ignores(signal),
+        );
         let is_trapping = member.kind.is_shell() && (handles || !has_heard);
         self.has_asked_trap |= is_trapping;
         self.has_asked_handler |= handles;
@@ -271,10 +274,7 @@ impl History {
     /// Its record, and whether it was run by the root and no daemon.
     pub fn on_reaped(&mut self, process: &Process) -> (Record, bool) {
         let record = self.records.remove(&process.identity()).unwrap_or_default();
-        (
-            record,
-            record.is_main || self.session == Some(process.session),
-        )
+        (record, record.is_main || self.session == Some(process.sid))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Known programs, as data, and telling what a process is by its name and arguments.
 
-use crate::types::process::{Process, bare_name, is_shell};
+use crate::types::names::{bare_name, is_shell};
+use crate::types::process::Process;
 use crate::types::signal::Signal;
 use std::time::Duration;
 

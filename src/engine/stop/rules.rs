@@ -70,7 +70,7 @@ impl<'a> Case<'a> {
             let (mut signal, program) = self.signal_for(member);
             let is_root = self.root == Some(member.process.pid);
             let is_deaf_no_more =
-                !record.has_heard && !is_root && member.process.details.hears(signal);
+                !record.has_heard && !is_root && !member.process.details.ignores(signal);
             let (why, until) = match member.parent {
                 _ if record.chosen.is_some() && !is_deaf_no_more => {
                     self.after_asking(member, &record)
@@ -145,7 +145,7 @@ impl<'a> Case<'a> {
     fn below(&self, parent: NodeId, above: Decision, place: NodeId) -> Reason {
         let (shell, parents_record) = (&self.tree[parent], self.record(parent));
         let signal = parents_record.chosen.unwrap_or(above.signal);
-        let hears = |signal: Signal| shell.process.details.hears(signal);
+        let hears = |signal: Signal| !shell.process.details.ignores(signal);
         let survives = shell.handles(signal) || !(hears(signal) || hears(Signal::TERM));
         let why = match (self.record(place).exemption, above.why) {
             (Some(exemption @ (Exemption::CronJob | Exemption::StartedByTrap)), _) => {
@@ -193,7 +193,7 @@ impl<'a> Case<'a> {
         // Shells always catch INT, and sit on it until their command has ended.
         let sits_on_int = signal == Signal::INT
             && !shell.handles(Signal::TERM)
-            && shell.process.details.hears(Signal::TERM);
+            && !shell.process.details.ignores(Signal::TERM);
         let why = match is_foreground(&place) {
             // A dying shell may still reap a child, whose exit code would then be lost.
             true if !survives => Why::NextAfterShell,
@@ -272,7 +272,7 @@ impl<'a> Case<'a> {
     pub fn may_hold(&self, place: NodeId, signal: Signal) -> bool {
         let (member, details) = (&self.tree[place], &self.tree[place].process.details);
         let would_die =
-            details.caught.is_none() || (!member.handles(signal) && details.hears(signal));
+            details.caught.is_none() || (!member.handles(signal) && !details.ignores(signal));
         self.order.holds && (member.kind.has(HELD) || (would_die && !member.listeners().is_empty()))
     }
 
@@ -322,9 +322,10 @@ impl<'a> Case<'a> {
         let is_doubtful = details.caught.is_none()
             && member.own_signal() != Some(signal)
             && (harms || signal.ignored_by_default() || signal == Signal::INT);
-        let suits = !is_doubtful && (member.handles(signal) || (details.hears(signal) && !harms));
+        let suits =
+            !is_doubtful && (member.handles(signal) || (!details.ignores(signal) && !harms));
         let is_for_root = self.root == Some(member.process.pid)
-            && (!is_shell || (details.hears(signal) && !is_doubtful));
+            && (!is_shell || (!details.ignores(signal) && !is_doubtful));
         (
             if suits || is_for_root {
                 signal

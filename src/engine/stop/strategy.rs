@@ -66,7 +66,7 @@ impl Asking {
         let process = tree[place].process;
         let is_root = view.handles.root == Some(process.pid);
         self.history.on_asked(tree, place, signal, is_root);
-        let is_heard = process.details.hears(signal);
+        let is_heard = !process.details.ignores(signal);
         if is_heard || (is_root && !self.has_asked_root) {
             self.ask(order, Target::Process(process.pid), signal, actions);
         }
@@ -133,7 +133,7 @@ impl Asking {
         for (place, member) in tree.members().iter().enumerate() {
             let is_root = root == Some(member.process.pid);
             let was_reached =
-                (is_root && self.has_asked_root) || asked_group == Some(member.process.group);
+                (is_root && self.has_asked_root) || asked_group == Some(member.process.pgid);
             if was_reached && self.history.of(member.process).chosen.is_none() {
                 self.history.on_asked(tree, place, order.signal, is_root);
             }
@@ -234,7 +234,7 @@ impl Asking {
         let (record, is_in_session) = self.history.on_reaped(process);
         let was_asked =
             record.has_heard || record.has_stood_aside || record.exemption == Some(Exemption::Told);
-        let counts = (was_asked && is_in_session) || self.asked_group == Some(process.group);
+        let counts = (was_asked && is_in_session) || self.asked_group == Some(process.pgid);
         let role = counts.then_some(Role::Wrapped {
             is_main: record.is_main,
         });

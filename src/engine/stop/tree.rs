@@ -207,8 +207,8 @@ impl<'a> ProcessTree<'a> {
         let (head, process) = (&self[pipeline[0]], self[pipeline[0]].process);
         let ignored = [Signal::INT, Signal::QUIT].map(|it| process.details.ignored.contains(it));
         // Under `set -m` every command has the shell's input, and a group of its own.
-        let has_own_group = process.group != shell.process.group
-            && process.session == shell.process.session
+        let has_own_group = process.pgid != shell.process.pgid
+            && process.sid == shell.process.sid
             && process.name != "timeout";
         let certainty = match &process.details.stdin {
             _ if (waits_apart && shell.process.details.in_sigsuspend) || ignored == [true; 2] => {

@@ -29,7 +29,7 @@ fn a_new_holder_of_a_pid_is_asked_anew() {
     let mut driver = Driver::new(&config);
     driver.processes.push(process(11, 1, 10));
     assert_eq!(driver.exit(10, DONE).sent(), [(11, TERM)]);
-    driver.processes[0].started += 1;
+    driver.processes[0].start_time += 1;
     assert_eq!(driver.sent_within(100), [(100, 11, TERM)]);
 }
 

@@ -58,8 +58,8 @@ pub fn process(pid: i32, parent: i32, group: i32) -> Process {
     Process {
         pid: Pid(pid),
         parent: Pid(parent),
-        group: Pgid(group),
-        started: 1,
+        pgid: Pgid(group),
+        start_time: 1,
         state: 'S',
         is_our_child: parent == 1,
         details: Details {
@@ -209,7 +209,7 @@ impl<'p> Driver<'p> {
                 Action::Scan(_) => self.answer_scan(),
                 Action::Recheck(key) => {
                     let is_it =
-                        |it: &&Socket| it.tcp_info.is_some_and(|tcp_info| tcp_info.key == key);
+                        |it: &&Socket| it.tcp_info.is_some_and(|tcp_info| tcp_info.id == key);
                     let socket = self.connections.iter().flatten().find(is_it).cloned();
                     self.tell(Event::Rechecked(key, socket));
                 }

@@ -53,7 +53,7 @@ impl<'s> Kernel<'s> {
     }
 
     pub fn has_members(&self, group: Pgid) -> bool {
-        self.present().any(|it| it.process.group == group)
+        self.present().any(|it| it.process.pgid == group)
     }
 
     pub fn has_children(&self) -> bool {
@@ -79,8 +79,8 @@ impl<'s> Kernel<'s> {
         let process = Process {
             pid,
             parent: parent.map_or(Pid::INIT, |parent| parent.process.pid),
-            group: joined.map_or(pid.as_pgid(), |parent| parent.process.group),
-            started: self.processes.len() as u64 + 1,
+            pgid: joined.map_or(pid.as_pgid(), |parent| parent.process.pgid),
+            start_time: self.processes.len() as u64 + 1,
             state: 'S',
             tag,
             details: program.details.clone(),
@@ -137,12 +137,14 @@ impl<'s> Kernel<'s> {
             .iter_mut()
             .find(|it| it.status.is_some() && !it.reaped)?;
         zombie.reaped = true;
-        let Process { pid, group, .. } = zombie.process;
+        let Process {
+            pid, pgid: group, ..
+        } = zombie.process;
         let process = match (is_traced, self.scenario.blind) {
             (true, false) => zombie.process.clone(),
             (true, true) => Process {
                 pid,
-                group,
+                pgid: group,
                 ..Process::default()
             },
             (false, _) => Process {
@@ -178,11 +180,11 @@ impl<'s> Kernel<'s> {
             } = &mut self.processes[who];
             let is_target = match target {
                 Target::Process(pid) => process.pid == pid,
-                Target::Leader(pid) => process.group == pid.as_pgid(),
-                Target::Group(group) => process.group == group,
+                Target::Leader(pid) => process.pgid == pid.as_pgid(),
+                Target::Group(group) => process.pgid == group,
                 Target::Everyone => self.scenario.is_pid_1,
             };
-            if !is_target || status.is_some() || !process.details.hears(signal) {
+            if !is_target || status.is_some() || process.details.ignores(signal) {
                 continue;
             }
             heard.push((signal, self.place));

@@ -139,7 +139,7 @@ fn a_pipelines_reader_and_a_daemon_have_no_say_in_a_wrappers_result() {
 
     for (session, expected) in [(0, 4), (9, 0)] {
         let daemon = Process {
-            session: Sid(session),
+            sid: Sid(session),
             ..job(9, 1)
         };
         let ends = [(10, DIED), (11, DONE), (9, ExitStatus::Exited(4))];

@@ -76,7 +76,7 @@ fn in_doubt_a_command_is_a_traps_background() {
     let mut waiting = catching(TERM, named(10, 1, "dash"));
     waiting.details.in_sigsuspend = true;
     let own_group = Process {
-        group: Pgid(11),
+        pgid: Pgid(11),
         ..server(11, 10)
     };
     for processes in [

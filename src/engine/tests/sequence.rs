@@ -110,7 +110,7 @@ fn a_post_stop_hook_that_fails_or_hangs_fails_the_stop_but_its_leftovers_do_not(
             driver
                 .exit(20, DONE)
                 .sent()
-                .contains(&(-orphan.group.0, KILL))
+                .contains(&(-orphan.pgid.0, KILL))
         );
         assert_eq!(driver.exit_within(100), None);
         assert_eq!(driver.exit(21, KILLED).ending(), Some((Outcome::Clean, 0)));

@@ -63,7 +63,7 @@ pub fn piped(process: Process) -> Process {
 /// A connection whose client and server last spoke this many milliseconds ago.
 pub fn connection(received: u64, sent: u64) -> Socket {
     let tcp_info = TcpInfo {
-        key: SocketId::default(),
+        id: SocketId::default(),
         since_received: Duration::from_millis(received),
         since_sent: Duration::from_millis(sent),
         since_acknowledged: Duration::from_millis(received),
@@ -94,7 +94,7 @@ pub fn talking(mut socket: Socket, change: impl FnOnce(&mut TcpInfo)) -> Socket 
 }
 
 pub fn numbered(cookie: u32, socket: Socket) -> Socket {
-    talking(socket, |tcp_info| tcp_info.key.id[10] = cookie)
+    talking(socket, |tcp_info| tcp_info.id.words[10] = cookie)
 }
 
 pub fn running(config: &Config, processes: impl Into<Vec<Process>>) -> Driver<'_> {

@@ -124,8 +124,8 @@ impl Units {
         let by_tag = || Some((*self.slots.get(process.tag?.0 as usize)?)?.unit);
         let by_group = || {
             // A process whose pid is the id of a leaderless group has been given that id anew.
-            let is_founder = process.group == process.pid.as_pgid();
-            self.owner_of_group(process.group).filter(|_| !is_founder)
+            let is_founder = process.pgid == process.pid.as_pgid();
+            self.owner_of_group(process.pgid).filter(|_| !is_founder)
         };
         let by_descent = self.owner_of_root(process.pid).or_else(by_memory);
         by_descent.or_else(by_tag).or_else(by_group)

@@ -45,7 +45,7 @@ impl DroppedRequests {
 
     fn place(&self, key: SocketId) -> Result<usize, usize> {
         self.followed
-            .binary_search_by_key(&key.cookie(), |it| it.0.key.cookie())
+            .binary_search_by_key(&key.cookie(), |it| it.0.id.cookie())
     }
 
     /// Takes the connections of a server that is being stopped, ahead of any signal to it.
@@ -60,7 +60,7 @@ impl DroppedRequests {
             .iter()
             .filter_map(|socket| Some((socket, socket.tcp_info?)))
         {
-            match (self.place(tcp_info.key), awaits_reply(socket), socket.state) {
+            match (self.place(tcp_info.id), awaits_reply(socket), socket.state) {
                 (Ok(place), true, _) => self.followed[place] = (tcp_info, id),
                 (Err(place), true, _) => self.followed.insert(place, (tcp_info, id)),
                 // It was answered, or the client gave up.
@@ -81,7 +81,7 @@ impl DroppedRequests {
 
     /// Takes the last word on a connection.
     pub fn on_closed(&mut self, last: TcpInfo) {
-        if let Ok(place) = self.place(last.key) {
+        if let Ok(place) = self.place(last.id) {
             let (asked, service) = self.followed.remove(place);
             if asked.segments_sent == last.segments_sent {
                 let count = self.cut.count + 1;
@@ -103,7 +103,7 @@ impl DroppedRequests {
         if self.give_up.is_none() {
             self.followed
                 .iter()
-                .for_each(|it| actions.push(Action::Recheck(it.0.key)));
+                .for_each(|it| actions.push(Action::Recheck(it.0.id)));
         }
         now >= *self.give_up.get_or_insert(now + LAST_WAIT) || self.followed.is_empty()
     }

@@ -103,7 +103,7 @@ impl ConnectionWatch {
             .filter_map(|it| it.tcp_info);
         // The youngest request is likely to end last.
         match talks.min_by_key(|tcp_info| tcp_info.since_received) {
-            Some(tcp_info) => self.witnesses.push((tcp_info.key, busy)),
+            Some(tcp_info) => self.witnesses.push((tcp_info.id, busy)),
             None => self.scan_due = Some(self.rested_at.max(now + SCAN_INTERVAL)),
         }
     }
