@@ -1,87 +1,73 @@
-//! options -> plan -> supervise -> exit code.
+//! Blocks signals, parses the options, and runs the task that they name.
 
-// Rust's own start-up would ignore SIGPIPE, and run before signals are blocked.
+// Rust's own start-up would run before signals are blocked, and abort where there is no /dev/null.
 #![no_main]
 
-use lameduck::cli;
-use lameduck::cli::{OWN_ERROR, Task, Typed};
-use lameduck::config::{LogFormat, budget};
+use lameduck::cli::env::Env;
+use lameduck::cli::{self, OWN_ERROR, Task};
+use lameduck::config::budget::READER_WAIT;
 use lameduck::output::{backlog, explain, logger};
-use lameduck::sys;
-use lameduck::sys::{descriptors, signals};
+use lameduck::sys::{self, descriptors, signals};
 use lameduck::types::process::Pid;
 use lameduck::types::signal::Signal;
-use lameduck::{control, runtime as supervisor};
-use std::ffi::{CStr, OsStr, c_char, c_int};
+use lameduck::{control, runtime};
+use std::ffi::{OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 
+// musl's allocator maps and unmaps memory so often that it slows the start.
 #[global_allocator]
 static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
 
 #[unsafe(no_mangle)]
-extern "C" fn main(argc: c_int, argv: *const *const c_char, envp: *const *const c_char) -> c_int {
+extern "C" fn main(_: c_int, argv: *const *const c_char, envp: *const *const c_char) -> c_int {
     // From here on a signal waits until it is read, so none is lost.
     signals::block_all();
     descriptors::fill_closed_streams();
-    // `std::env::args` is empty here on musl, and `vars` would copy the whole environment.
-    let text = |list: *const *const c_char, index: usize| {
-        // SAFETY: the C runtime ends each list of C strings with a null, and none is read past that.
-        unsafe {
-            (*list.add(index))
-                .as_ref()
-                .map(|start| CStr::from_ptr(start).to_bytes())
-        }
-    };
-    let arguments = (0..argc as usize).map_while(|index| text(argv, index));
-    let arguments: Vec<&OsStr> = arguments.map(OsStr::from_bytes).collect();
-    run(&arguments, (0..).map_while(|index| text(envp, index))).into()
-}
-
-fn run<'e>(arguments: &[&OsStr], environment: impl Iterator<Item = &'e [u8]>) -> u8 {
     let parent = sys::parent_pid();
-    let (format, result) = match Typed::read(arguments, environment) {
-        Ok(typed) => (cli::logging::format(&typed).ok(), carry_out(typed, parent)),
-        Err(message) => (cli::logging::format_by_variable(), Err(message)),
-    };
-    result.unwrap_or_else(|message| {
-        logger::refuse(format.unwrap_or(LogFormat::Text), &message);
-        backlog::wait_for_reader(budget::READER_WAIT);
+    // SAFETY: the C runtime passes two such lists, and they last as long as the process.
+    let (argv, environ) = unsafe { (sys::c_strings(argv), sys::c_strings(envp)) };
+    let argv: Vec<&OsStr> = argv.map(OsStr::from_bytes).collect();
+    let env = Env::new(environ);
+    let result = cli::parse(&argv, &env).and_then(|task| run(task, parent));
+    c_int::from(result.unwrap_or_else(|message| {
+        logger::log_fatal(cli::error_format(&argv, &env), &message);
+        backlog::wait_for_reader(READER_WAIT);
         OWN_ERROR
-    })
+    }))
 }
 
-fn carry_out(typed: Typed, parent: Pid) -> Result<u8, String> {
-    if let Some(text) = cli::information(&typed) {
-        return print(&text);
-    }
-    logger::install(&cli::logging::settings(&typed)?);
-    let task = cli::task(&typed)?;
-    drop(typed);
+fn run(task: Task, parent: Pid) -> Result<u8, String> {
     match task {
+        Task::Print(text) => print(&text),
         Task::Explain(config) => print(&explain::explain(&config)),
-        Task::Probe(check) => Ok(supervisor::probe(&check)
-            .map_or_else(|why| fail(&format!("probe failed: {why}")), |()| 0)),
-        Task::Ask(pid, errand) => {
+        Task::Probe(check) => match runtime::probe(&check) {
+            Ok(()) => Ok(0),
+            Err(why) => fail(&format!("probe failed: {why}")),
+        },
+        Task::Control(pid, request) => {
             signals::unblock_all();
-            control::ask(pid, &errand).map_or_else(|why| Ok(fail(&why)), |answer| print(&answer))
+            match control::ask(pid, &request) {
+                Ok(reply) => print(&reply),
+                Err(why) => fail(&why),
+            }
         }
         Task::Supervise(config) => {
-            let ending = supervisor::supervise(&config, parent)?;
-            if ending.interrupted {
+            let result = runtime::supervise(&config, parent)?;
+            if result.interrupted {
                 // The calling shell then knows that Ctrl-C ended it, and stops its script too.
                 signals::die_of(Signal::INT);
             }
-            Ok(ending.code)
+            Ok(result.code)
         }
     }
 }
 
-fn fail(why: &str) -> u8 {
+fn fail(why: &str) -> Result<u8, String> {
     // The log expects signals to be blocked.
     signals::block_all();
     log::error!("{why}");
-    backlog::wait_for_reader(budget::READER_WAIT);
-    1
+    backlog::wait_for_reader(READER_WAIT);
+    Ok(1)
 }
 
 /// With nothing to supervise, lameduck is an ordinary program that a signal may end.

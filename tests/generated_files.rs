@@ -3,7 +3,7 @@
 
 use crate::support::programs::ROOT;
 use clap_complete::Shell;
-use lameduck::cli::options;
+use lameduck::cli::args;
 use std::fs;
 
 #[track_caller]
@@ -22,8 +22,7 @@ fn assert_current(path: &str, expected: &str) {
 #[test]
 fn the_man_page_is_current() {
     let mut generated = Vec::new();
-    let definition =
-        options::definition(&|_| true).mut_arg(options::COMMAND, |command| command.hide(true));
+    let definition = args::definition();
     clap_mangen::Man::new(definition)
         .render_options_section(&mut generated)
         .unwrap();
@@ -46,12 +45,7 @@ fn the_completions_are_current() {
         (Shell::Fish, "lameduck.fish"),
     ] {
         let mut script = Vec::new();
-        clap_complete::generate(
-            shell,
-            &mut options::definition(&|_| true),
-            "lameduck",
-            &mut script,
-        );
+        clap_complete::generate(shell, &mut args::definition(), "lameduck", &mut script);
         assert_current(
             &format!("packaging/completions/{name}"),
             &String::from_utf8(script).unwrap(),

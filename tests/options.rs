@@ -2,8 +2,9 @@
 
 use crate::support::programs::LAMEDUCK;
 use crate::support::{Place, Run, Scratch};
-use lameduck::cli::options;
-use lameduck::cli::options::Takes;
+use lameduck::cli::args::{definition, value_name};
+use lameduck::cli::env::variable_name;
+use lameduck::cli::error::example;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
@@ -85,21 +86,23 @@ fn switches_take_yes_and_no_in_any_spelling() {
 
 #[test]
 fn every_option_refuses_a_bad_value_by_name_and_shows_a_good_one() {
-    for option in options::all() {
-        let bad = match option.takes {
-            Takes::One("PATH" | "FILE", _) | Takes::Many("PATH" | "FILE", _) => continue,
-            _ if ["user", "restart"].contains(&option.long) => continue,
-            Takes::One("COMMAND", _) => "\"'\"",
+    for option in definition()
+        .get_arguments()
+        .filter(|it| !it.is_positional())
+    {
+        let bad = match value_name(option) {
+            Some("PATH" | "FILE" | "NAME") => continue,
+            Some("COMMAND") => "\"'\"",
             _ => "bogus",
         };
-        let example = option.example();
-        if matches!(option.takes, Takes::One(..) | Takes::Many(..)) {
-            let flag = format!("--{}", option.long);
+        let example = example(option);
+        if value_name(option).is_some() {
+            let flag = format!("--{}", option.get_long().unwrap());
             with_variables("", &format!("{flag} {bad} actor up"))
                 .refuses(&[&format!("for {flag}:"), example]);
             with_variables("", &flag).refuses(&[&flag, example]);
         }
-        if let Some(variable) = option.variable() {
+        if let Some(variable) = variable_name(option) {
             with_variables(&format!("{variable}={bad}"), "actor up")
                 .refuses(&[&format!("try {variable}={example}")]);
         }
@@ -109,11 +112,36 @@ fn every_option_refuses_a_bad_value_by_name_and_shows_a_good_one() {
 #[test]
 fn every_good_value_shown_is_accepted() {
     let needs_more = ["config", "probe", "restart", "signal", "pid", "user"];
-    for option in options::all().filter(|option| !needs_more.contains(&option.long)) {
-        if let Takes::One(_, example) | Takes::Many(_, example) = option.takes {
-            with_variables("", &format!("--explain --{} {example}", option.long)).exits(0);
+    for option in definition().get_arguments() {
+        let long = option.get_long().filter(|it| !needs_more.contains(it));
+        if let Some(long) = long.filter(|_| value_name(option).is_some()) {
+            with_variables("", &format!("--explain --{long} {}", example(option))).exits(0);
         }
     }
+}
+
+#[test]
+fn a_mistyped_option_before_many_arguments_costs_little_cpu() {
+    let line = "sh -c 'ulimit -t 1; exec lameduck --garce 10s true $(seq 20000)'";
+    Scratch::new()
+        .run(Place::Wrapper, line)
+        .refuses(&["did you mean --grace?"]);
+}
+
+#[test]
+fn the_config_variable_is_a_list_and_the_flag_is_one_path() {
+    let step = |name| format!("[service.{name}]\nonce = true\ncommand = 'echo {name}'");
+    let scratch = Scratch::new();
+    scratch
+        .write("a", step("a"))
+        .write("b", step("b"))
+        .write("a,b", step("c"));
+    let line = "env LAMEDUCK_CONFIG=a,b lameduck";
+    let mut run = scratch.run(Place::Wrapper, line);
+    run.exits(0).lines.sort();
+    assert_eq!(run.lines, ["a", "b"]);
+    let mut run = scratch.run(Place::Wrapper, &format!("{line} --config a,b"));
+    assert_eq!(run.exits(0).lines, ["c"]);
 }
 
 #[test]
@@ -138,6 +166,10 @@ fn mistakes_give_125_and_never_2() {
         ("--pre-stop-delay 366d actor up", &["365 days"]),
         ("--stop-on KILL actor up", &["cannot be caught"]),
         ("--ready-file '' actor up", &["--ready-file", "empty"]),
+        ("--user nemo actor up", &["no such user \"nemo\""]),
+        ("--user 0:crew actor up", &["no such group \"crew\""]),
+        ("'--grace 5' actor up", &["two words"]),
+        ("--batch=1 actor up", &["--batch takes no value"]),
         ("-g -c actor up", &["--whole-group", "--single-child"]),
     ] {
         with_variables("", arguments).refuses(texts);
@@ -150,6 +182,7 @@ fn mistakes_give_125_and_never_2() {
 fn errors_obey_the_log_format() {
     for (variables, arguments) in [
         ("", "--log-format json --grace x true"),
+        ("", "--grace x --log-format json true"),
         ("LAMEDUCK_LOG_FORMAT=json", "--bogus true"),
     ] {
         let mut run = with_variables(variables, arguments);

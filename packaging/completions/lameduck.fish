@@ -1,12 +1,12 @@
-complete -c lameduck -l grace -d 'The platform\'s own limit. Refuse to start unless every step fits in it with 1s to spare. The shutdown timeout defaults to what is left' -r -f
-complete -c lameduck -l pre-stop-delay -d 'Keep the command running, unsignalled, this long after a stop request, so that load balancers can catch up. Default: 0s' -r -f
+complete -c lameduck -l grace -d 'The platform\'s own limit. Refuse to start unless every stage fits in it with 1s to spare. The shutdown timeout defaults to what is left' -r -f
+complete -c lameduck -l pre-stop-delay -d 'Keep the command running, unsignalled, this long after the shutdown signal, so that load balancers can catch up. Default: 0s' -r -f
 complete -c lameduck -l health-listen -d 'Serve /readyz and /livez over HTTP. :PORT is every address' -r -f
 complete -c lameduck -l user -d 'Run the command, the hooks and by default the services as this user' -r -f
 complete -c lameduck -l config -d 'Run the services in this TOML file, or in a folder\'s *.toml, beside the command or without one. Repeatable' -r -F
 complete -c lameduck -l shutdown-timeout -d 'Time from the stop signal to SIGKILL. 0 kills at once. Default: 25s' -r -f
-complete -c lameduck -l stop-on -d 'Signals that request a stop. All others are forwarded. Default: TERM, INT, the --stop-signal, and a known program\'s own' -r -f
+complete -c lameduck -l stop-on -d 'Signals that begin a shutdown. All others are forwarded. Default: TERM, INT, the --stop-signal, and a known program\'s own' -r -f
 complete -c lameduck -l stop-signal -d 'What the command is sent. Default: a known program\'s own signal, or else the one that was received' -r -f
-complete -c lameduck -l second-signal -d 'What a second request does, 100ms or more after the first. Default: force, which kills everything and exits 2. A repeat of the same signal is ignored under Kubernetes and on Heroku' -r -f
+complete -c lameduck -l second-signal -d 'What a second shutdown signal does, 100ms or more after the first. Default: force, which kills everything and exits 2. A repeat of the same signal is ignored under Kubernetes and on Heroku' -r -f
 complete -c lameduck -l ready-file -d 'Keep an empty file at PATH exactly while ready' -r -F
 complete -c lameduck -l ready-check -d 'Be ready only while CHECK passes: tcp:PORT, tcp:IP:PORT, http://IP:PORT/path, exec:COMMAND or notify' -r -f
 complete -c lameduck -l live-check -d 'Stop the command once CHECK has failed three times in a row' -r -f
@@ -14,8 +14,8 @@ complete -c lameduck -l ready-interval -d 'Time between checks once one has pass
 complete -c lameduck -l probe -d 'Run CHECK once and exit 0 or 1: a HEALTHCHECK without curl' -r -f
 complete -c lameduck -l drain-port -d 'Hold the stop signal until no connection at all to this local port is open. Repeatable' -r -f
 complete -c lameduck -l drain-timeout -d 'The longest that a drain waits. Default: 10s' -r -f
-complete -c lameduck -l pre-stop -d 'Run COMMAND, without a shell, when a stop is requested' -r -f
-complete -c lameduck -l post-stop -d 'Run COMMAND, without a shell, after every ending but a forced one, with EXIT_CODE set' -r -f
+complete -c lameduck -l pre-stop -d 'Run COMMAND, without a shell, when the shutdown signal arrives' -r
+complete -c lameduck -l post-stop -d 'Run COMMAND, without a shell, after every ending but a forced one, with EXIT_CODE set' -r
 complete -c lameduck -l hook-timeout -d 'Kill a hook after this long. Default: 5s' -r -f
 complete -c lameduck -l restart -d 'Stop this service and start it again, and wait until it is ready' -r -f
 complete -c lameduck -l signal -d 'Send SIGNAL to this service, or to "command"' -r -f
@@ -39,5 +39,5 @@ complete -c lameduck -s h -l help -d 'Print a summary of the options'
 complete -c lameduck -s V -l version -d 'Print the version'
 complete -c lameduck -l foreground -d 'Give the command the terminal from the start, Ctrl-C included'
 complete -c lameduck -s w -l warn-on-reap -d 'Log each orphan that is reaped'
-complete -c lameduck -s P -l pause -d 'Run no command: reap orphans until a stop request, then exit 0'
+complete -c lameduck -s P -l pause -d 'Run no command: reap orphans until the shutdown signal, then exit 0'
 complete -c lameduck -s s -l subreaper -d 'Accepted for tini\'s sake. lameduck always adopts orphans'

@@ -1,81 +1,120 @@
-//! Flags and variables as typed, turned into what lameduck is to do.
+//! From flags and variables to what lameduck is to do.
 
-pub mod flags;
-pub mod help;
-pub mod logging;
-pub mod options;
-pub mod planning;
-pub mod refusal;
-pub mod typed;
+pub mod args;
+mod config;
+pub mod env;
+pub mod error;
 
-pub use typed::Typed;
-
-use crate::config::{Check, Config, ControlRequest, values};
+use crate::config::{Check, Config, ControlRequest, LogFormat, LogSettings, values};
+use crate::output::logger;
 use crate::types::process::Pid;
+use args::Args;
+use env::{Env, LOG_FILTER};
+use log::LevelFilter;
+use std::ffi::{OsStr, OsString};
 
 /// The exit code for a bad option or file.
 pub const OWN_ERROR: u8 = 125;
 
 pub enum Task {
+    /// The help or the version.
+    Print(String),
     Supervise(Config),
     Explain(Config),
     Probe(Check),
-    Ask(Pid, ControlRequest),
+    Control(Pid, ControlRequest),
 }
 
-/// What to print for `--help` or `--version`, which no bad variable stands in the way of.
-pub fn information(typed: &Typed) -> Option<String> {
-    let version = || concat!("lameduck ", env!("CARGO_PKG_VERSION"), "\n").into();
-    let help = typed.has_flag(&options::HELP).then(help::text);
-    help.or(typed.has_flag(&options::VERSION).then(version))
-}
-
-pub fn task(typed: &Typed) -> Result<Task, String> {
-    // A HEALTHCHECK shares the container's variables, which are not meant for it.
-    if let Some(check) = typed.one(&options::PROBE, values::active_check)? {
-        return match typed.command().first() {
-            None => Ok(Task::Probe(check)),
-            Some(_) => {
-                Err("--probe takes no command, but one follows it; quote the whole check".into())
-            }
-        };
+/// Also sets up the log, because reading a services file may log warnings.
+pub fn parse(argv: &[&OsStr], env: &Env<'_>) -> Result<Task, String> {
+    let matches = match args::definition().try_get_matches_from(argv) {
+        Ok(matches) => matches,
+        Err(error) if !error.use_stderr() => return Ok(Task::Print(error.to_string())),
+        Err(error) => return Err(error::of_flag(&error, argv)),
+    };
+    let args = env.apply(argv, &matches)?;
+    let has_verbosity_flag = matches.get_count("verbose") > 0 || matches.get_flag("quiet");
+    let filter = env.get(LOG_FILTER).filter(|_| !has_verbosity_flag);
+    logger::install(&log_settings(&args, filter)?);
+    if is_client(&args) {
+        return client_task(args);
     }
-    if let Some((pid, errand)) = errand(typed)? {
-        return Ok(Task::Ask(pid, errand));
-    }
-    for name in typed.unknown_variables() {
+    for name in env.unknown() {
         log::warn!("{name} is not one of lameduck's variables, and is ignored");
     }
-    let config = planning::config(typed)?;
-    Ok(match typed.has_flag(&options::EXPLAIN) {
-        true => Task::Explain(config),
-        false => Task::Supervise(config),
+    let task = if args.explain {
+        Task::Explain
+    } else {
+        Task::Supervise
+    };
+    config::build(args).map(task)
+}
+
+/// The log format for an error of [`parse`], which may have failed before it got to that option.
+pub fn error_format(argv: &[&OsStr], env: &Env<'_>) -> LogFormat {
+    let lenient =
+        (args::definition().ignore_errors(true)).mut_args(|arg| match args::value_name(&arg) {
+            Some(_) => arg.value_parser(clap::value_parser!(OsString)),
+            None => arg,
+        });
+    let matches = lenient.try_get_matches_from(argv).unwrap_or_default();
+    let flag = matches.try_get_one::<OsString>("log_format").ok().flatten();
+    (flag.map(|it| it.as_encoded_bytes()))
+        .or(env.get("LAMEDUCK_LOG_FORMAT"))
+        .and_then(|text| values::log_format(text).ok())
+        .unwrap_or_default()
+}
+
+fn log_settings(args: &Args, filter: Option<&[u8]>) -> Result<LogSettings, String> {
+    let filter = filter.map(|text| String::from_utf8_lossy(text).into_owned());
+    if let Some(filter) = &filter {
+        // env_logger would complain with `eprintln!`, which can block or panic.
+        env_filter::Builder::new().try_parse(filter).map_err(|_| {
+            format!("bad value for {LOG_FILTER}: not a filter; try {LOG_FILTER}=debug")
+        })?;
+    }
+    Ok(LogSettings {
+        format: args.log_format.unwrap_or_default(),
+        level: match (args.quiet, args.verbose) {
+            (true, _) => LevelFilter::Error,
+            (false, 0) => LevelFilter::Info,
+            (false, 1) => LevelFilter::Debug,
+            (false, 2..) => LevelFilter::Trace,
+        },
+        filter,
     })
 }
 
-fn errand(typed: &Typed) -> Result<Option<(Pid, ControlRequest)>, String> {
-    let as_json = typed.has_flag(&options::JSON);
-    let errands = [
-        typed
-            .has_flag(&options::STATUS)
-            .then_some(ControlRequest::Status { as_json }),
-        typed
-            .one(&options::RESTART, values::name)?
-            .map(ControlRequest::Restart),
-        typed.one(&options::SIGNAL, values::name_and_signal)?,
+/// Whether this run talks to another process, and supervises nothing.
+fn is_client(args: &Args) -> bool {
+    let has_request = args.status || args.restart.is_some() || args.signal.is_some();
+    has_request || args.probe.is_some() || args.json || args.pid.is_some()
+}
+
+fn client_task(args: Args) -> Result<Task, String> {
+    if let Some(check) = args.probe {
+        if !args.command.is_empty() {
+            return Err(
+                "--probe takes no command, but one follows it; quote the whole check".into(),
+            );
+        }
+        return Ok(Task::Probe(check));
+    }
+    if args.json && !args.status {
+        return Err("--json goes with --status; for the log, use --log-format json".into());
+    }
+    let requests = [
+        (args.status).then_some(ControlRequest::Status { as_json: args.json }),
+        args.restart.map(ControlRequest::Restart),
+        (args.signal).map(|(name, signal)| ControlRequest::Signal(name, signal)),
     ];
-    let pid = typed.one(&options::PID, values::pid)?;
-    let mut errands = errands.into_iter().flatten();
-    let refusal = match (errands.next(), errands.next()) {
-        _ if as_json && !typed.has_flag(&options::STATUS) => {
-            "--json goes with --status; for the log, use --log-format json"
-        }
-        (None, _) if pid.is_some() => "--pid goes with --status, --restart or --signal",
-        (Some(_), Some(_)) => "give only one of --status, --restart and --signal",
-        (Some(_), _) if !typed.command().is_empty() => {
-            "--status, --restart and --signal take no command"
-        }
-        (errand, _) => return Ok(errand.map(|it| (pid.unwrap_or(Pid::INIT), it))),
-    };
-    Err(refusal.into())
+    let mut requests = requests.into_iter().flatten();
+    let request = (requests.next()).ok_or("--pid goes with --status, --restart or --signal")?;
+    if requests.next().is_some() {
+        return Err("give only one of --status, --restart and --signal".into());
+    }
+    if !args.command.is_empty() {
+        return Err("--status, --restart and --signal take no command".into());
+    }
+    Ok(Task::Control(args.pid.unwrap_or(Pid::INIT), request))
 }

@@ -2,7 +2,7 @@
 //! An error says what is wrong; the caller says where, and shows a good value.
 
 use super::{
-    Addresses, Argv, Check, ControlRequest, Listen, Restart, Rewrite, SecondSignal, ShutdownTimeout,
+    Addresses, Argv, Check, Listen, LogFormat, Restart, Rewrite, SecondSignal, ShutdownTimeout,
 };
 use crate::types::process::Pid;
 use crate::types::signal::{Signal, SignalSet};
@@ -28,10 +28,20 @@ pub fn keyword(typed: &[u8]) -> String {
     String::from_utf8_lossy(trim(typed)).to_ascii_lowercase()
 }
 
-/// The items of a list, separated by commas or spaces.
-pub fn items(typed: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let separates = |byte: &u8| *byte == b',' || byte.is_ascii_whitespace();
-    trim(typed).split(separates).filter(|item| !item.is_empty())
+/// Splits at the first `separator`.
+pub fn split_once(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+    let at = text.iter().position(|&byte| byte == separator)?;
+    Some((&text[..at], &text[at + 1..]))
+}
+
+/// One or more items, separated by commas or spaces.
+pub fn list<T>(typed: &[u8], parse: fn(&[u8]) -> Parsed<T>) -> Parsed<Vec<T>> {
+    let items = trim(typed).split(|&byte| byte == b',' || byte.is_ascii_whitespace());
+    let items: Vec<&[u8]> = items.filter(|item| !item.is_empty()).collect();
+    if items.is_empty() {
+        return Err("empty");
+    }
+    items.into_iter().map(parse).collect()
 }
 
 pub fn switch(typed: &[u8]) -> Parsed<bool> {
@@ -126,11 +136,8 @@ pub fn stop_on(typed: &[u8]) -> Parsed<SignalSet> {
     if keyword(typed) == "none" {
         return Ok(SignalSet::EMPTY);
     }
-    let add = |set: SignalSet, item: &[u8]| receivable_signal(item).map(|signal| set.with(signal));
-    match items(typed).try_fold(SignalSet::EMPTY, add)? {
-        SignalSet::EMPTY => Err("names no signal"),
-        set => Ok(set),
-    }
+    let signals = list(typed, receivable_signal)?.into_iter();
+    Ok(signals.fold(SignalSet::EMPTY, SignalSet::with))
 }
 
 pub fn rewrite(typed: &[u8]) -> Parsed<Rewrite> {
@@ -186,15 +193,23 @@ pub fn name(typed: &[u8]) -> Parsed<String> {
     Ok(String::from_utf8_lossy(name.ok_or("names no service")?).into())
 }
 
-pub fn name_and_signal(typed: &[u8]) -> Parsed<ControlRequest> {
-    let colon = typed
-        .iter()
-        .rposition(|&byte| byte == b':')
-        .ok_or("not NAME:SIGNAL")?;
-    Ok(ControlRequest::Signal(
-        name(&typed[..colon])?,
-        signal(&typed[colon + 1..])?,
-    ))
+pub fn name_and_signal(typed: &[u8]) -> Parsed<(String, Signal)> {
+    let colon = typed.iter().rposition(|&byte| byte == b':');
+    let colon = colon.ok_or("not NAME:SIGNAL")?;
+    Ok((name(&typed[..colon])?, signal(&typed[colon + 1..])?))
+}
+
+pub fn log_format(typed: &[u8]) -> Parsed<LogFormat> {
+    match keyword(typed).as_str() {
+        "text" => Ok(LogFormat::Text),
+        "json" => Ok(LogFormat::Json),
+        _ => Err("neither text nor json"),
+    }
+}
+
+pub fn verbosity(typed: &[u8]) -> Parsed<u8> {
+    let count = keyword(typed).parse().or(switch(typed).map(u8::from));
+    count.or(Err("not a count"))
 }
 
 pub fn exit_code(typed: &[u8]) -> Parsed<u8> {
@@ -238,7 +253,7 @@ pub fn listen(typed: &[u8]) -> Parsed<Listen> {
     addresses(&keyword(typed), everywhere).map(Listen)
 }
 
-/// A check that can be tried, as `notify` cannot.
+/// Any check but `notify`, which lameduck cannot run.
 pub fn active_check(typed: &[u8]) -> Parsed<Check> {
     let is_active = |check: &Check| *check != Check::Notify;
     Some(check(typed)?)
@@ -251,12 +266,9 @@ pub fn check(typed: &[u8]) -> Parsed<Check> {
     if keyword(typed) == "notify" {
         return Ok(Check::Notify);
     }
-    if let Some(command) = command_of_check(typed) {
-        return words(command).map(Check::Exec);
-    }
-    let mut halves = trim(typed).splitn(2, |&byte| byte == b':');
-    let (scheme, rest) = halves.next().zip(halves.next()).ok_or(UNKNOWN)?;
+    let (scheme, rest) = split_once(trim(typed), b':').ok_or(UNKNOWN)?;
     match keyword(scheme).as_str() {
+        "exec" => words(rest).map(Check::Exec),
         "tcp" => addresses(keyword(rest).trim_start_matches("//"), LOOPBACK).map(Check::Tcp),
         "http" => http_check(&String::from_utf8_lossy(
             rest.strip_prefix(b"//").ok_or(UNKNOWN)?,
@@ -268,11 +280,8 @@ pub fn check(typed: &[u8]) -> Parsed<Check> {
 
 /// What follows `exec:`.
 pub fn command_of_check(typed: &[u8]) -> Option<&[u8]> {
-    let mut halves = trim(typed).splitn(2, |&byte| byte == b':');
-    halves
-        .next()
-        .filter(|scheme| keyword(scheme) == "exec")
-        .and(halves.next())
+    let (scheme, rest) = split_once(trim(typed), b':')?;
+    (keyword(scheme) == "exec").then_some(rest)
 }
 
 fn http_check(url: &str) -> Parsed<Check> {

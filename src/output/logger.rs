@@ -61,7 +61,7 @@ pub fn install(settings: &LogSettings) {
 }
 
 /// Says why lameduck is not starting. No filter hides it.
-pub fn refuse(format: LogFormat, message: &str) {
+pub fn log_fatal(format: LogFormat, message: &str) {
     let mut record = Record::builder();
     let text = line(
         format,

@@ -26,6 +26,7 @@ pub mod users;
 
 use crate::types::process::{Pgid, Pid};
 use nix::unistd;
+use std::ffi::{CStr, c_char};
 
 pub fn own_pid() -> Pid {
     Pid(unistd::getpid().as_raw())
@@ -66,4 +67,17 @@ pub fn find_newline(bytes: &[u8]) -> Option<usize> {
 pub fn exit(code: u8) -> ! {
     // SAFETY: no memory is involved.
     unsafe { libc::_exit(code.into()) }
+}
+
+/// The strings of `argv` or `environ`. Unlike `std::env`, this copies nothing, and works on musl
+/// without Rust's start-up code.
+///
+/// # Safety
+/// `list` must be a null-terminated array of C strings that are never freed or changed.
+pub unsafe fn c_strings(list: *const *const c_char) -> impl Iterator<Item = &'static [u8]> {
+    // SAFETY: the caller vouches for the list, and nothing is read past its null.
+    (0..).map_while(move |index| unsafe {
+        let start = (*list.add(index)).as_ref()?;
+        Some(CStr::from_ptr(start).to_bytes())
+    })
 }

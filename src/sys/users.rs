@@ -3,6 +3,7 @@
 use super::signals;
 use crate::types::process::{Pid, User};
 use crate::types::signal::Signal;
+use crate::types::text::up_to_value;
 use nix::errno::Errno;
 use nix::unistd::{self, ForkResult, Gid, Uid};
 use std::ffi::{CStr, CString, OsStr};
@@ -11,8 +12,10 @@ use std::os::unix::ffi::OsStrExt;
 const MOST_GROUPS: usize = 65_536;
 
 /// `USER[:GROUP]`, each by name or number. With a group, that is its only one.
-pub fn find(typed: &[u8]) -> Result<User, &'static str> {
+pub fn find(typed: &[u8]) -> Result<User, String> {
     let mut halves = typed
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(typed)
         .splitn(2, |&byte| byte == b':')
         .map(<[u8]>::trim_ascii);
     let (user, group) = (
@@ -28,6 +31,12 @@ pub fn find(typed: &[u8]) -> Result<User, &'static str> {
             .filter(|&id| id != u32::MAX)
     };
     let name = |text: &[u8]| CString::new(text).unwrap_or_default();
+    let unknown = |what: &str, name: &[u8]| {
+        format!(
+            "no such {what} \"{}\"",
+            up_to_value(&String::from_utf8_lossy(name))
+        )
+    };
     // SAFETY: there is only one thread, and each entry is read before the next call of its kind.
     unsafe {
         let entry = number(user)
@@ -39,7 +48,7 @@ pub fn find(typed: &[u8]) -> Result<User, &'static str> {
         let uid = entry
             .map(|entry| entry.pw_uid)
             .or(number(user))
-            .ok_or("no such user")?;
+            .ok_or_else(|| unknown("user", user))?;
         let by_name = |group: &[u8]| {
             libc::getgrnam(name(group).as_ptr())
                 .as_ref()
@@ -48,7 +57,7 @@ pub fn find(typed: &[u8]) -> Result<User, &'static str> {
         let gid = match group {
             Some(group) => number(group)
                 .or_else(|| by_name(group))
-                .ok_or("no such group")?,
+                .ok_or_else(|| unknown("group", group))?,
             None => entry.map_or(uid, |entry| entry.pw_gid),
         };
         let home = entry.map(|entry| CStr::from_ptr(entry.pw_dir).to_bytes());

@@ -18,7 +18,7 @@ pub const MOST_SERVICES: usize = 1000;
 /// What a file's meaning depends on.
 pub struct Context<'a> {
     pub variable: &'a dyn Fn(&str) -> Option<OsString>,
-    pub find_user: &'a dyn Fn(&[u8]) -> Result<User, &'static str>,
+    pub find_user: &'a dyn Fn(&[u8]) -> Result<User, String>,
     pub user: Option<User>,
     pub shutdown_timeout: ShutdownTimeout,
 }

@@ -1,0 +1,165 @@
+//! From the parsed options to a checked [`Config`].
+
+use super::args::Args;
+use crate::config::{
+    Config, DEFAULT_DRAIN_TIMEOUT, DEFAULT_SERVICE_TIMEOUT, Service, ShutdownTimeout, Strategy,
+    TerminalUse, budget, conflicts, formats::Context, load, platform,
+};
+use crate::sys::{self, terminal::Terminal, users};
+use crate::types::process::Pid;
+use crate::types::signal::Signal;
+
+pub fn build(args: Args) -> Result<Config, String> {
+    let defaults = Config::new(Vec::new());
+    let default_stop_on = match args.stop_signal {
+        None | Some(Signal::KILL) => defaults.stop_on,
+        // At a terminal it means that the window was resized.
+        Some(Signal::WINCH) if Terminal::find().is_some() => defaults.stop_on,
+        Some(signal) => defaults.stop_on.with(signal),
+    };
+    let mut config = Config {
+        strategy: strategy(&args)?,
+        terminal: terminal_use(&args),
+        services: services(&args)?,
+        stop_on: args.stop_on.unwrap_or(default_stop_on),
+        stops_on_programs_signals: args.stop_on.is_none(),
+        rewrites: args.rewrite.concat(),
+        second_signal: args.second_signal.unwrap_or_else(platform::second_signal),
+        pre_stop: args.pre_stop,
+        pre_stop_delay: args.pre_stop_delay.unwrap_or(defaults.pre_stop_delay),
+        drain_ports: args.drain_port.concat(),
+        drain_timeout: args.drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT),
+        post_stop: args.post_stop,
+        hook_timeout: args.hook_timeout.unwrap_or(defaults.hook_timeout),
+        grace: args.grace,
+        reserve: defaults.reserve,
+        user: args.user,
+        wait_all: args.wait_all,
+        batch: args.batch,
+        ok_exits: args.ok_exit.concat(),
+        ready_interval: args.ready_interval.unwrap_or(defaults.ready_interval),
+        health_listen: args.health_listen,
+        ready_file: args.ready_file,
+        report: args.report,
+        parent_death_signal: args.parent_death_signal,
+        warn_on_reap: args.warn_on_reap,
+        is_under_systemd: platform::is_systemds_main_process(),
+        notify_socket: platform::notify_socket(),
+    };
+    config.reserve = budget::reserve(&config);
+    conflicts::check(&config)?;
+    Ok(config)
+}
+
+/// The services of the files, and after them the command if there is one.
+fn services(args: &Args) -> Result<Vec<Service>, String> {
+    let (has_command, file) = (!args.command.is_empty(), args.config.first());
+    if args.pause && (has_command || file.is_some()) {
+        return Err("--pause runs nothing, so it takes no command and no --config".into());
+    }
+    if !has_command && file.is_none() && !args.pause && !args.explain {
+        return Err(
+            "no command to run; try lameduck -- COMMAND [ARG]..., or lameduck --help".into(),
+        );
+    }
+    let context = Context {
+        variable: &|name| std::env::var_os(name),
+        find_user: &users::find,
+        user: args.user.clone(),
+        shutdown_timeout: match args.grace {
+            Some(_) => ShutdownTimeout::RestOfGrace,
+            None => ShutdownTimeout::After(DEFAULT_SERVICE_TIMEOUT),
+        },
+    };
+    let mut services = load::services(&args.config, &context)?;
+    if let Some(file) = file.filter(|_| services.is_empty() && !has_command) {
+        return Err(format!(
+            "{}: names no [service.NAME] that is enabled, and no command was given",
+            file.display()
+        ));
+    }
+    if !has_command && (args.pause || file.is_some()) {
+        check_options_of_command(args)?;
+    }
+    if has_command || file.is_none() {
+        services.push(command(args));
+    }
+    Ok(services)
+}
+
+fn command(args: &Args) -> Service {
+    let defaults = Service::command(args.command.clone());
+    Service {
+        drain: (args.drain).then_some(args.drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT)),
+        stop_signal: args.stop_signal,
+        user: args.user.clone(),
+        live_check: args.live_check.clone(),
+        ready_check: args.ready_check.clone(),
+        shutdown_timeout: (args.shutdown_timeout)
+            .or(args.grace.map(|_| ShutdownTimeout::RestOfGrace))
+            .unwrap_or(defaults.shutdown_timeout),
+        ..defaults
+    }
+}
+
+/// Objects to the options that belong to the command, when there is none.
+fn check_options_of_command(args: &Args) -> Result<(), String> {
+    let objection = |name: &str| {
+        format!(
+            "--{name} is the command's, and there is no command; a service has its own {name} key"
+        )
+    };
+    let fatal = [
+        ("ready-check", args.ready_check.is_some()),
+        ("live-check", args.live_check.is_some()),
+        ("drain", args.drain),
+    ];
+    if let Some((name, _)) = fatal.into_iter().find(|it| it.1) {
+        return Err(objection(name));
+    }
+    let harmless = [
+        ("shutdown-timeout", args.shutdown_timeout.is_some()),
+        ("stop-signal", args.stop_signal.is_some()),
+    ];
+    for (name, _) in harmless.into_iter().filter(|it| it.1 && !args.pause) {
+        log::warn!("{}", objection(name));
+    }
+    Ok(())
+}
+
+fn strategy(args: &Args) -> Result<Strategy, &'static str> {
+    match (args.whole_group, args.single_child) {
+        (false, false) => Ok(Strategy::Rules),
+        (true, false) => Ok(Strategy::WholeGroup),
+        (false, true) => Ok(Strategy::SingleChild),
+        (true, true) => Err(
+            "--whole-group (-g, TINI_KILL_PROCESS_GROUP) and --single-child \
+            (-c, DUMB_INIT_SETSID=0) contradict each other; keep one",
+        ),
+    }
+}
+
+/// If an option shapes the stop, the user wants Ctrl-C to begin it, so lameduck keeps the terminal.
+fn terminal_use(args: &Args) -> TerminalUse {
+    let limits = [
+        args.pre_stop_delay,
+        args.grace,
+        args.drain_timeout,
+        args.hook_timeout,
+    ];
+    let shapes_the_stop = limits.iter().any(Option::is_some)
+        || args.shutdown_timeout.is_some()
+        || args.stop_signal.is_some()
+        || args.drain
+        || !args.drain_port.is_empty()
+        || args.pre_stop.is_some()
+        || args.post_stop.is_some()
+        || !args.config.is_empty();
+    if args.foreground {
+        TerminalUse::FromTheStart
+    } else if shapes_the_stop && sys::own_pid() != Pid::INIT {
+        TerminalUse::WhenItAsks
+    } else {
+        TerminalUse::WhenInteractive
+    }
+}
