@@ -146,3 +146,37 @@ fn a_file_that_is_missing_empty_huge_or_not_text_is_refused() {
     read(many(1001), "").refuses(&["more than 1000"]);
     read(many(1000), "--explain").exits(0);
 }
+
+#[test]
+fn the_largest_files_that_0_1_opened_still_open() {
+    let service = |index| {
+        let words = vec!["'ab'"; 130].join(",");
+        format!("[service.s{index}]\ncommand = [{words}]\n")
+    };
+    let one_command = format!("[service.a]\ncommand = ['x'{}]", ",''".repeat(340_000));
+    let variables = (0..70_000).map(|index| format!("env.A{index}=1\n"));
+    let one_env = format!(
+        "[service.a]\ncommand = 'x'\n{}",
+        String::from_iter(variables)
+    );
+    for file in [(0..1000).map(service).collect(), one_command, one_env] {
+        read(file, "--explain").exits(0);
+    }
+}
+
+#[test]
+fn variables_cost_no_more_than_what_they_expand_to() {
+    let explain = |keys: String| {
+        let line =
+            "sh -c 'ulimit -t 10; A= B=$(printf %0100000d 0) exec lameduck --config a --explain'";
+        let file = format!("[service.a]\n{keys}");
+        Scratch::new().write("a", file).run(Place::Wrapper, line)
+    };
+    for unclosed in ["${{", "${{A:-"] {
+        explain(format!("command = 'x {}'", unclosed.repeat(150_000))).exits(0);
+    }
+    let empties = "${{A}}".repeat(100_000) + "${{REPLICA}}";
+    explain(format!("replicas = 1000\ncommand = 'x {empties}'")).exits(0);
+    explain(format!("command = 'x {}'", "${{B}}".repeat(100_000))).refuses(&["128 MiB"]);
+    explain("replicas = 1000\ncommand = 'x ${{B}} ${{B}}'".into()).refuses(&["128 MiB"]);
+}

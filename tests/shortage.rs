@@ -84,18 +84,14 @@ fn the_outcome_waits_for_a_slow_reader() {
 }
 
 #[test]
-fn a_file_of_countless_tables_or_values_is_refused_within_64_mib() {
+fn a_file_of_countless_tables_is_refused_within_64_mib() {
     let keys = (0..6000).map(|line| format!("k{line}{} = 1\n", ".a".repeat(70)));
-    for file in [
-        keys.collect(),
-        format!("a = [{}]", "1,".repeat(500_000)),
-        "a={}\n".repeat(200_000),
-    ] {
+    for file in [keys.collect(), "a={}\n".repeat(200_000)] {
         let line = "sh -c 'ulimit -v 65536; exec lameduck --config a.toml'";
         Scratch::new()
             .write("a.toml", file)
             .run(Place::Wrapper, line)
-            .refuses(&["a.toml"]);
+            .refuses(&["a.toml", "than a services file"]);
     }
 }
 

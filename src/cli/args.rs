@@ -164,12 +164,12 @@ pub struct Args {
     pub drain_timeout: Option<Duration>,
 
     /// Run COMMAND, without a shell, when the shutdown signal arrives
-    #[arg(long, help_heading = HOOKS, value_name = "COMMAND", value_parser = one(values::words))]
+    #[arg(long, help_heading = HOOKS, value_name = "COMMAND", value_parser = one(values::argv))]
     pub pre_stop: Option<Argv>,
     /// Run COMMAND, without a shell, after every ending but a forced one,
     /// with EXIT_CODE set
     #[arg(long, help_heading = HOOKS, verbatim_doc_comment)]
-    #[arg(value_name = "COMMAND", value_parser = one(values::words))]
+    #[arg(value_name = "COMMAND", value_parser = one(values::argv))]
     pub post_stop: Option<Argv>,
     /// Kill a hook after this long. Default: 5s
     #[arg(long, help_heading = HOOKS)]

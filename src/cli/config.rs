@@ -2,10 +2,10 @@
 
 use super::args::Args;
 use crate::config::{
-    Config, DEFAULT_DRAIN_TIMEOUT, DEFAULT_SERVICE_TIMEOUT, Service, ShutdownTimeout, Strategy,
-    TerminalUse, budget, conflicts, formats::Context, load, platform,
+    Config, DEFAULT_DRAIN_TIMEOUT, ServiceSpec, ShutdownTimeout, Strategy, TerminalUse, budget,
+    conflicts, load, platform,
 };
-use crate::sys::{self, terminal::Terminal, users};
+use crate::sys::{self, terminal::Terminal};
 use crate::types::process::Pid;
 use crate::types::signal::Signal;
 
@@ -52,7 +52,7 @@ pub fn build(args: Args) -> Result<Config, String> {
 }
 
 /// The services of the files, and after them the command if there is one.
-fn services(args: &Args) -> Result<Vec<Service>, String> {
+fn services(args: &Args) -> Result<Vec<ServiceSpec>, String> {
     let (has_command, file) = (!args.command.is_empty(), args.config.first());
     if args.pause && (has_command || file.is_some()) {
         return Err("--pause runs nothing, so it takes no command and no --config".into());
@@ -62,16 +62,12 @@ fn services(args: &Args) -> Result<Vec<Service>, String> {
             "no command to run; try lameduck -- COMMAND [ARG]..., or lameduck --help".into(),
         );
     }
-    let context = Context {
-        variable: &|name| std::env::var_os(name),
-        find_user: &users::find,
-        user: args.user.clone(),
-        shutdown_timeout: match args.grace {
-            Some(_) => ShutdownTimeout::RestOfGrace,
-            None => ShutdownTimeout::After(DEFAULT_SERVICE_TIMEOUT),
-        },
-    };
-    let mut services = load::services(&args.config, &context)?;
+    let mut defaults = ServiceSpec::named(String::new());
+    defaults.user = args.user.clone();
+    if args.grace.is_some() {
+        defaults.shutdown_timeout = ShutdownTimeout::RestOfGrace;
+    }
+    let mut services = load::services(&args.config, defaults)?;
     if let Some(file) = file.filter(|_| services.is_empty() && !has_command) {
         return Err(format!(
             "{}: names no [service.NAME] that is enabled, and no command was given",
@@ -87,11 +83,13 @@ fn services(args: &Args) -> Result<Vec<Service>, String> {
     Ok(services)
 }
 
-fn command(args: &Args) -> Service {
-    let defaults = Service::command(args.command.clone());
-    Service {
+fn command(args: &Args) -> ServiceSpec {
+    let defaults = ServiceSpec::command(args.command.clone());
+    ServiceSpec {
         drain: (args.drain).then_some(args.drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT)),
         stop_signal: args.stop_signal,
+        ok_exits: args.ok_exit.concat(),
+        wait_all: args.wait_all,
         user: args.user.clone(),
         live_check: args.live_check.clone(),
         ready_check: args.ready_check.clone(),

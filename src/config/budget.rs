@@ -1,6 +1,6 @@
 //! How long a stop may take, step by step, and how that fits in `--grace`.
 
-use super::{Config, DEFAULT_SERVICE_TIMEOUT, Phase, Service, ServiceId, ShutdownTimeout};
+use super::{Config, DEFAULT_SERVICE_TIMEOUT, Phase, ServiceId, ServiceSpec, ShutdownTimeout};
 use crate::types::text::Limit;
 use std::time::Duration;
 
@@ -86,7 +86,7 @@ pub fn reserve(config: &Config) -> Duration {
     LEAST_RESERVE * fitting
 }
 
-fn is_open(service: &Service) -> bool {
+fn is_open(service: &ServiceSpec) -> bool {
     service.shutdown_timeout == ShutdownTimeout::RestOfGrace
 }
 
@@ -121,7 +121,7 @@ fn steps_with(config: &Config, reserve: Duration, rest: Duration) -> Vec<StageLi
     steps
 }
 
-fn timeout(service: &Service, rest: Duration) -> Option<Duration> {
+fn timeout(service: &ServiceSpec, rest: Duration) -> Option<Duration> {
     match service.shutdown_timeout {
         ShutdownTimeout::After(timeout) => Some(timeout),
         ShutdownTimeout::Never => None,
@@ -130,12 +130,12 @@ fn timeout(service: &Service, rest: Duration) -> Option<Duration> {
 }
 
 /// The command's drain is a step by itself. A service's is part of its phase.
-fn own_drain(service: &Service) -> Duration {
+fn own_drain(service: &ServiceSpec) -> Duration {
     let own = service.drain.filter(|_| service.phase != Phase::Command);
     own.unwrap_or_default()
 }
 
-fn longest_timeout(phase: &[Service], rest: Duration) -> Option<Duration> {
+fn longest_timeout(phase: &[ServiceSpec], rest: Duration) -> Option<Duration> {
     phase.iter().try_fold(Duration::ZERO, |longest, service| {
         Some(longest.max(own_drain(service) + timeout(service, rest)?))
     })
@@ -191,7 +191,7 @@ impl Turn {
     }
 
     /// From the stop signal to SIGKILL for `service`, when it is asked `elapsed` into the stop.
-    pub fn timeout(self, service: &Service, elapsed: Duration) -> Option<Duration> {
+    pub fn timeout(self, service: &ServiceSpec, elapsed: Duration) -> Option<Duration> {
         let rest = self
             .latest_end
             .unwrap_or_default()
@@ -200,7 +200,7 @@ impl Turn {
     }
 
     /// The longest that the whole phase may take.
-    pub fn limit(self, phase: &[Service], elapsed: Duration) -> Option<Duration> {
+    pub fn limit(self, phase: &[ServiceSpec], elapsed: Duration) -> Option<Duration> {
         phase.iter().try_fold(Duration::ZERO, |longest, service| {
             let drain = own_drain(service);
             Some(longest.max(drain + self.timeout(service, elapsed + drain)?))

@@ -1,6 +1,6 @@
 //! Mistakes that show only in the plan as a whole.
 
-use super::{Check, Config, Phase, Service, budget};
+use super::{Check, Config, Phase, ServiceSpec, budget};
 use crate::types::text::program_name;
 use std::net::SocketAddr;
 
@@ -39,14 +39,14 @@ fn warn_of_shell_syntax(config: &Config) {
     let checks = config
         .services
         .iter()
-        .flat_map(Service::checks)
+        .flat_map(ServiceSpec::checks)
         .filter_map(|check| match check {
             Check::Exec(words) => Some(words),
             _ => None,
         });
     let hooks = config.pre_stop.iter().chain(&config.post_stop);
     for words in services
-        .map(|service| &service.words)
+        .map(|service| &service.argv)
         .chain(checks)
         .chain(hooks)
     {

@@ -1,17 +1,43 @@
-//! A fault in the file, and its place.
+//! What is wrong with a services file.
 
-use toml::Spanned;
-use toml::de::DeString;
+use std::fmt;
 
-pub type Key<'a> = Spanned<DeString<'a>>;
-
-/// What is wrong, or doubtful, and at which byte of the file.
+/// An error, or a warning, with its place in a file.
+#[derive(Debug)]
 pub struct ConfigError {
-    pub offset: usize,
+    /// `FILE` or `FILE:LINE`.
+    pub location: String,
     pub message: String,
 }
 
-pub fn fault_at(key: &Key<'_>, message: String) -> ConfigError {
-    let offset = key.span().start;
-    ConfigError { offset, message }
+impl fmt::Display for ConfigError {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}: {}", self.location, self.message)
+    }
+}
+
+/// What is wrong with one value. The caller knows where it is.
+#[derive(Clone, Debug)]
+pub struct ValueError {
+    pub why: String,
+    /// `why` already says what to do, so an example would not help.
+    pub has_advice: bool,
+}
+
+impl ValueError {
+    pub fn with_advice(why: impl Into<String>) -> Self {
+        Self {
+            why: why.into(),
+            has_advice: true,
+        }
+    }
+}
+
+impl<T: Into<String>> From<T> for ValueError {
+    fn from(why: T) -> Self {
+        Self {
+            why: why.into(),
+            has_advice: false,
+        }
+    }
 }

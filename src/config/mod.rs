@@ -2,12 +2,18 @@
 
 pub mod budget;
 pub mod conflicts;
-pub mod error;
-pub mod formats;
-pub mod interpolate;
+mod error;
+mod formats;
+mod interpolate;
 pub mod load;
 pub mod platform;
+mod service;
+mod shell_script;
+mod source;
+mod value;
 pub mod values;
+
+pub use service::*;
 
 use crate::types::process::User;
 use crate::types::signal::{Signal, SignalSet};
@@ -16,12 +22,6 @@ use std::net::SocketAddr;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
-
-pub const DEFAULT_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(25);
-
-pub const DEFAULT_SERVICE_TIMEOUT: Duration = Duration::from_secs(5);
-pub const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(60);
-pub const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A program and its arguments.
 pub type Argv = Vec<OsString>;
@@ -32,7 +32,7 @@ pub type ServiceId = usize;
 #[derive(Clone, Debug)]
 pub struct Config {
     /// In rising phase order, and never empty. The command, if there is one, comes last.
-    pub services: Vec<Service>,
+    pub services: Vec<ServiceSpec>,
     pub stop_on: SignalSet,
     /// The signal that stops a known program is a request too, while such a program runs.
     pub stops_on_programs_signals: bool,
@@ -67,7 +67,7 @@ pub struct Config {
 
 impl Config {
     /// The defaults around `services`.
-    pub fn new(services: Vec<Service>) -> Self {
+    pub fn new(services: Vec<ServiceSpec>) -> Self {
         Self {
             services,
             stop_on: SignalSet::EMPTY.with(Signal::TERM).with(Signal::INT),
@@ -113,10 +113,8 @@ impl Config {
     /// One service, or all the replicas of one. Letter case matters only if it must.
     pub fn ids_named(&self, name: &str) -> Range<ServiceId> {
         let find = |is_it: &dyn Fn(&str) -> bool| {
-            let is_named = |it: &&Service| {
-                is_it(it.label())
-                    || (it.is_replica && it.name.rsplit_once('.').is_some_and(|it| is_it(it.0)))
-            };
+            let is_named =
+                |it: &&ServiceSpec| is_it(it.name.as_str()) || (it.base_name().is_some_and(is_it));
             let first = self.services.iter().position(|it| is_named(&it))?;
             Some(first..first + self.services[first..].iter().take_while(is_named).count())
         };
@@ -134,19 +132,17 @@ impl Config {
     }
 
     /// The services of each phase, in starting order.
-    pub fn phases(&self) -> impl DoubleEndedIterator<Item = &[Service]> {
+    pub fn phases(&self) -> impl DoubleEndedIterator<Item = &[ServiceSpec]> {
         self.services.chunk_by(|a, b| a.phase == b.phase)
     }
 
-    /// Applies `--ok-exit`.
     pub fn forgive(&self, id: ServiceId, code: u8) -> u8 {
-        let is_forgiven = self.command() == Some(id) && self.ok_exits.contains(&code);
-        if is_forgiven { 0 } else { code }
+        self.services[id].forgive(code)
     }
 
     /// Whether it has work to finish, unless it shows itself to be a server.
     pub fn is_work(&self, id: ServiceId) -> bool {
-        self.command() == Some(id) || self.services[id].once
+        self.command() == Some(id) || self.services[id].is_step()
     }
 
     /// Whether an option says that the command is a server.
@@ -177,103 +173,6 @@ impl Config {
         let rule = self.rewrites.iter().rfind(|rule| rule.from == received);
         rule.map_or(Some(received), |rule| rule.to)
     }
-}
-
-/// Something to run and, in its turn, stop: an entry of the services file, or the command.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Service {
-    /// A replica's ends in a dot and its number.
-    pub name: String,
-    pub is_replica: bool,
-    /// Empty under `--pause`, where the command is a placeholder that owns the orphans.
-    pub words: Argv,
-    pub phase: Phase,
-    pub once: bool,
-    pub restart: Restart,
-    pub max_restarts: Option<u32>,
-    pub ready_check: Option<Check>,
-    pub live_check: Option<Check>,
-    pub start_timeout: Option<Duration>,
-    /// How long its stop signal may wait for an instant with no request in flight.
-    pub drain: Option<Duration>,
-    /// `None` is a known program's own, or else TERM, or for the command the one received.
-    pub stop_signal: Option<Signal>,
-    pub shutdown_timeout: ShutdownTimeout,
-    pub env: Vec<(String, OsString)>,
-    pub user: Option<User>,
-    pub is_prefixed: bool,
-    pub workdir: Option<PathBuf>,
-}
-
-impl Service {
-    /// The command, with its defaults.
-    pub fn command(words: Argv) -> Self {
-        Self {
-            name: String::new(),
-            words,
-            phase: Phase::Command,
-            once: false,
-            restart: Restart::Never,
-            is_replica: false,
-            max_restarts: None,
-            ready_check: None,
-            live_check: None,
-            user: None,
-            is_prefixed: false,
-            start_timeout: None,
-            drain: None,
-            stop_signal: None,
-            shutdown_timeout: ShutdownTimeout::After(DEFAULT_SHUTDOWN_TIMEOUT),
-            env: Vec::new(),
-            workdir: None,
-        }
-    }
-
-    pub fn checks(&self) -> impl Iterator<Item = &Check> {
-        self.ready_check.iter().chain(&self.live_check)
-    }
-
-    /// What `--status` calls it, and the other errands take.
-    pub fn label(&self) -> &str {
-        if self.phase == Phase::Command {
-            "command"
-        } else {
-            &self.name
-        }
-    }
-
-    pub fn is_placeholder(&self) -> bool {
-        self.words.is_empty()
-    }
-
-    /// What the log calls it.
-    pub fn title(&self) -> String {
-        match self.phase {
-            Phase::Command => "the command".into(),
-            Phase::Numbered(_) => format!("service \"{}\"", self.name),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Phase {
-    Numbered(i64),
-    Command,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Restart {
-    Never,
-    OnFailure,
-    Always,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ShutdownTimeout {
-    After(Duration),
-    Never,
-    /// Whatever `--grace` has left when the stop signal goes out.
-    RestOfGrace,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -228,8 +228,15 @@ pub fn path(typed: &[u8]) -> Parsed<PathBuf> {
     }
 }
 
+pub fn argv(typed: &[u8]) -> Parsed<Argv> {
+    Ok(split_words(typed)?
+        .into_iter()
+        .map(OsString::from_vec)
+        .collect())
+}
+
 /// Splits a command line into words as a shell would.
-pub fn words(typed: &[u8]) -> Parsed<Argv> {
+pub fn split_words(typed: &[u8]) -> Parsed<Vec<Vec<u8>>> {
     // shlex takes a line continuation between spaces for an empty word. A NUL, which no argument
     // can hold, marks each continuation so that such words can be dropped.
     let mut marked = Vec::new();
@@ -245,7 +252,7 @@ pub fn words(typed: &[u8]) -> Parsed<Argv> {
     if words.first().is_none_or(Vec::is_empty) {
         return Err("names no program");
     }
-    Ok(words.into_iter().map(OsString::from_vec).collect())
+    Ok(words)
 }
 
 pub fn listen(typed: &[u8]) -> Parsed<Listen> {
@@ -268,7 +275,7 @@ pub fn check(typed: &[u8]) -> Parsed<Check> {
     }
     let (scheme, rest) = split_once(trim(typed), b':').ok_or(UNKNOWN)?;
     match keyword(scheme).as_str() {
-        "exec" => words(rest).map(Check::Exec),
+        "exec" => argv(rest).map(Check::Exec),
         "tcp" => addresses(keyword(rest).trim_start_matches("//"), LOOPBACK).map(Check::Tcp),
         "http" => http_check(&String::from_utf8_lossy(
             rest.strip_prefix(b"//").ok_or(UNKNOWN)?,
@@ -280,8 +287,9 @@ pub fn check(typed: &[u8]) -> Parsed<Check> {
 
 /// What follows `exec:`.
 pub fn command_of_check(typed: &[u8]) -> Option<&[u8]> {
-    let (scheme, rest) = split_once(trim(typed), b':')?;
-    (keyword(scheme) == "exec").then_some(rest)
+    let (scheme, rest) = trim(typed).split_at_checked("exec".len())?;
+    let command = rest.trim_ascii_start().strip_prefix(b":");
+    command.filter(|_| scheme.eq_ignore_ascii_case(b"exec"))
 }
 
 fn http_check(url: &str) -> Parsed<Check> {

@@ -2,7 +2,7 @@
 
 use crate::config::budget;
 use crate::config::budget::{MARGIN, Stage};
-use crate::config::{Argv, Check, Config, Phase, Service, ShutdownTimeout};
+use crate::config::{Argv, Check, Config, Phase, ServiceSpec, ShutdownTimeout};
 use crate::sys::program;
 use crate::types::signal::Signal;
 use crate::types::text::{Limit, printable, program_name};
@@ -30,7 +30,7 @@ pub fn explain(config: &Config) -> String {
 
 fn missing_programs(config: &Config, text: &mut String) {
     let (inherited_path, mut heading) = (std::env::var_os("PATH"), "\nNot found here:\n\n");
-    let mut look_for = |words: &Argv, service: Option<&Service>, user: &str| {
+    let mut look_for = |words: &Argv, service: Option<&ServiceSpec>, user: &str| {
         let own_path = service.and_then(|it| it.env.iter().rfind(|variable| variable.0 == "PATH"));
         let search_path = own_path.map(|it| &*it.1).or(inherited_path.as_deref());
         let workdir = service
@@ -45,7 +45,7 @@ fn missing_programs(config: &Config, text: &mut String) {
         }
     };
     for service in &config.services {
-        look_for(&service.words, Some(service), &service.title());
+        look_for(&service.argv, Some(service), &service.title());
         for check in service.checks() {
             if let Check::Exec(words) = check {
                 look_for(
@@ -67,8 +67,8 @@ fn missing_programs(config: &Config, text: &mut String) {
 fn start_order(config: &Config, text: &mut String) {
     *text += "Start, each phase once the one before is ready:\n\n";
     for phase in config.phases() {
-        let name = |service: &Service| {
-            printable(&service.name) + if service.once { " (once)" } else { "" }
+        let name = |service: &ServiceSpec| {
+            printable(&service.name) + if service.is_step() { " (once)" } else { "" }
         };
         let (label, names): (String, Vec<String>) = match phase[0].phase {
             Phase::Numbered(number) => {

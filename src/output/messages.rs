@@ -133,7 +133,7 @@ impl<'p> Messages<'p> {
                 {
                     Debug
                 }
-                ExitStatus::Exited(0) if self.config.services[id].once => Debug,
+                ExitStatus::Exited(0) if self.config.services[id].is_step() => Debug,
                 _ => Warn,
             },
             LogEvent::GaveUpOn(..) | LogEvent::MissedStart(_) | LogEvent::CannotRun(_) => Error,
@@ -237,7 +237,7 @@ impl<'p> Messages<'p> {
                     words += ", which lameduck did not send (out of memory?)";
                 }
                 let service = &self.config.services[id];
-                let was_to_keep_running = service.phase != Phase::Command && !service.once;
+                let was_to_keep_running = service.phase != Phase::Command && !service.is_step();
                 if restart_in == Some(Duration::ZERO) {
                     words += "; restarting it";
                 } else if restart_in.is_some() {

@@ -36,7 +36,7 @@ fn cause_name(cause: Cause) -> &'static str {
 
 /// The service that ended the run or, after a request, whose trouble gave the exit code.
 fn service_name(config: &Config, ending: RunResult) -> Option<String> {
-    let mut name = printable(config.services[ending.service?].label());
+    let mut name = printable(config.services[ending.service?].name.as_str());
     shorten(&mut name, 64);
     Some(name)
 }

@@ -2,7 +2,7 @@
 
 use super::json_line;
 use super::reasons::{reason, reason_with_program};
-use crate::config::{Config, Phase, Service, ServiceId};
+use crate::config::{Config, Phase, ServiceId, ServiceSpec};
 use crate::engine::{Condition, Decision, Forecast, Reply, Status, Why};
 use crate::types::text::{Limit, printable};
 use serde::Serialize;
@@ -13,7 +13,7 @@ use std::time::Duration;
 /// What the client is to print, or its error.
 pub fn words(config: &Config, answer: &Reply) -> Result<String, String> {
     let each = |ids: &Range<ServiceId>, done: &str| {
-        let line = |service: &Service| printable(&format!("{done} {}", service.title())) + "\n";
+        let line = |service: &ServiceSpec| printable(&format!("{done} {}", service.title())) + "\n";
         config.services[ids.clone()].iter().map(line).collect()
     };
     match answer {
@@ -29,7 +29,7 @@ pub fn words(config: &Config, answer: &Reply) -> Result<String, String> {
             config.services[*id].title()
         ))),
         Reply::Unknown(name) => {
-            let names: Vec<&str> = config.services.iter().map(Service::label).collect();
+            let names: Vec<&str> = config.services.iter().map(|it| it.name.as_str()).collect();
             Err(printable(&format!(
                 "no service is named \"{name}\"; there are: {}",
                 names.join(", ")
@@ -115,8 +115,8 @@ fn text(config: &Config, status: &Status) -> String {
     text
 }
 
-fn heading(service: &Service, condition: &Condition) -> String {
-    let mut heading = printable(service.label());
+fn heading(service: &ServiceSpec, condition: &Condition) -> String {
+    let mut heading = printable(service.name.as_str());
     if let Phase::Numbered(phase) = service.phase {
         let _ = write!(heading, " (phase {phase})");
     }
@@ -173,7 +173,7 @@ fn json(config: &Config, status: &Status) -> String {
             why: why(forecast),
         });
         services.push(JsonService {
-            name: service.label(),
+            name: service.name.as_str(),
             phase: match service.phase {
                 Phase::Numbered(phase) => Some(phase),
                 Phase::Command => None,

@@ -1,7 +1,7 @@
 //! Starting the command, the services, the hooks and the checks.
 
 use super::prefixer::Prefixer;
-use crate::config::{Check, CheckId, Config, Service};
+use crate::config::{Check, CheckId, Config, ServiceSpec};
 use crate::engine::{Event, Hook, Start, Unit};
 use crate::sys;
 use crate::sys::descriptors;
@@ -43,7 +43,7 @@ impl<'p> Launcher<'p> {
             pending: Vec::new(),
             suspect: None,
         };
-        if (config.command()).is_none_or(|id| config.services[id].is_placeholder()) {
+        if (config.command()).is_none_or(|id| config.services[id].is_pause()) {
             launcher.let_go_of_inheritance();
         }
         launcher
@@ -182,7 +182,7 @@ impl<'p> Launcher<'p> {
 
 fn words_of(config: &Config, unit: Unit) -> &[OsString] {
     match unit {
-        Unit::Service(id) => &config.services[id].words,
+        Unit::Service(id) => &config.services[id].argv,
         Unit::Hook(Hook::PreStop) => config.pre_stop.as_deref().unwrap_or_default(),
         Unit::Hook(Hook::PostStop) => config.post_stop.as_deref().unwrap_or_default(),
         Unit::Check(id) => match config.check(id) {
@@ -208,8 +208,13 @@ fn stand_in_for_lameduck(launch: &mut Launch<'_>) {
     }
 }
 
-fn run_as<'a>(service: &'a Service, launch: &mut Launch<'a>) {
+fn run_as<'a>(service: &'a ServiceSpec, launch: &mut Launch<'a>) {
     let set = |(name, value): &'a (String, OsString)| Variable::Set(name, value.as_ref());
+    launch.env.extend(
+        service
+            .replica
+            .map(|number| Variable::SetToNumber("REPLICA", number)),
+    );
     launch.env.extend(service.env.iter().map(set));
     launch.workdir = service.workdir.as_deref();
 }

@@ -3,7 +3,7 @@
 //! A pipe is read only while little is waiting to be written. So a slow reader fills the pipe and
 //! slows the service, and the loop never waits.
 
-use crate::config::Service;
+use crate::config::ServiceSpec;
 use crate::sys;
 use crate::sys::descriptors;
 use crate::sys::poll::{Interest, PollSet};
@@ -38,7 +38,7 @@ struct Source {
 impl Prefixer {
     /// The standard output and error for one run of `service`. If lameduck's own two are one
     /// file there is one pipe too, which keeps the lines in order.
-    pub fn pipes_for(&mut self, service: &Service) -> io::Result<[OwnedFd; 2]> {
+    pub fn pipes_for(&mut self, service: &ServiceSpec) -> io::Result<[OwnedFd; 2]> {
         let mut name = printable(&service.name);
         shorten(&mut name, LONGEST_NAME);
         let mut open = |stream: Stream| {

@@ -37,6 +37,7 @@ pub enum Streams {
 /// A change to the child's environment.
 pub enum Variable<'a> {
     Set(&'a str, &'a OsStr),
+    SetToNumber(&'a str, u32),
     SetToOwnPid(&'a str),
     Unset(&'a str),
 }
@@ -166,11 +167,17 @@ fn prepare(
     if parent != Pid::INIT {
         signals::on_parent_death(Signal::TERM, parent);
     }
-    for variable in &launch.env {
+    // A shell would keep PWD true, and some programs trust it.
+    let pwd = launch
+        .workdir
+        .and_then(|it| Some(std::env::current_dir().ok()?.join(it)));
+    let pwd = pwd.as_ref().map(|it| Variable::Set("PWD", it.as_os_str()));
+    for variable in pwd.iter().chain(&launch.env) {
         // SAFETY: there is only one thread.
         unsafe {
             match *variable {
                 Variable::Set(name, value) => std::env::set_var(name, value),
+                Variable::SetToNumber(name, number) => std::env::set_var(name, number.to_string()),
                 Variable::SetToOwnPid(name) => std::env::set_var(name, pid.to_string()),
                 Variable::Unset(name) => std::env::remove_var(name),
             }

@@ -1,360 +1,199 @@
-//! One `[service.NAME]` table, and the services that it stands for.
+//! lameduck's own format. It is read from toml's spanned tree, so each error has a line and a key.
 
-use crate::config::error::{ConfigError, Key, fault_at};
-use crate::config::interpolate as variables;
-use crate::config::interpolate::{Read, Template, Word};
-use crate::config::{
-    Argv, Check, DEFAULT_DRAIN_TIMEOUT, DEFAULT_START_TIMEOUT, Phase, Restart, Service,
-    ShutdownTimeout, values,
-};
-use crate::types::process::User;
-use std::cell::Cell;
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
-use toml::de::{DeTable, DeValue};
+use super::{Collector, nesting};
+use crate::config::error::{ConfigError, ValueError};
+use crate::config::interpolate::{Scope, Template};
+use crate::config::service::{KEYS, ServiceSpec};
+use crate::config::source::Source;
+use crate::config::value::{Input, Value};
+use crate::config::values;
+use std::collections::HashMap;
+use toml::Spanned;
+use toml::de::{DeString, DeTable, DeValue};
 
-pub const MOST_SERVICES: usize = 1000;
+type TomlKey<'a> = Spanned<DeString<'a>>;
 
-/// What a file's meaning depends on.
-pub struct Context<'a> {
-    pub variable: &'a dyn Fn(&str) -> Option<OsString>,
-    pub find_user: &'a dyn Fn(&[u8]) -> Result<User, String>,
-    pub user: Option<User>,
-    pub shutdown_timeout: ShutdownTimeout,
+const ENABLED: (&str, &str) = ("enabled", r#""${{RUN_WORKER:-false}}""#);
+const REPLICAS: (&str, &str) = ("replicas", "2");
+
+pub fn read(source: &Source, collector: &mut Collector) -> Result<(), ConfigError> {
+    if let Some((offset, why)) = nesting::find_excess(&source.text) {
+        return Err(source.error(offset, why));
+    }
+    let document = DeTable::parse(&source.text).map_err(|error| syntax_error(source, &error))?;
+    let mut entries = Vec::new();
+    for (key, value) in document.get_ref() {
+        let is_service = key.get_ref().eq_ignore_ascii_case("service");
+        let Some(table) = value.get_ref().as_table().filter(|_| is_service) else {
+            let message = format!("{key}: the file holds only [service.NAME] tables");
+            return Err(source.error(key.span().start, &message));
+        };
+        for (name, value) in table {
+            let entry = Entry::new(source, name, value.get_ref())?;
+            (collector.claim(name.get_ref(), &source.name)).map_err(|why| entry.error(&why))?;
+            entries.push(entry);
+        }
+    }
+    entries.iter().try_for_each(|entry| entry.add_to(collector))
 }
 
-/// Each key, with a good value, in the order in which they are read.
-const KEYS: [(&str, &str); 18] = [
-    ("enabled", r#""${{RUN_WORKER:-false}}""#),
-    ("replicas", "2"),
-    ("command", r#""redis-server --port 6380""#),
-    ("phase", "-10"),
-    ("once", "true"),
-    ("restart", r#""on-failure""#),
-    ("max-restarts", "5"),
-    ("ready-check", r#""tcp:6380""#),
-    ("live-check", r#""http://localhost:8000/health""#),
-    ("start-timeout", r#""60s""#),
-    ("drain", "true"),
-    ("drain-timeout", r#""10s""#),
-    ("stop-signal", r#""QUIT""#),
-    ("shutdown-timeout", r#""5s""#),
-    ("user", r#""www-data""#),
-    ("output", r#""prefixed""#),
-    ("env", r#"{ PORT = "8080" }"#),
-    ("workdir", r#""/srv/app""#),
-];
-const UNEXPANDED: &str =
-    "no shell runs here, so $NAME stays as it is; for a variable write ${{NAME}}";
-
-pub fn known_key(typed: &str) -> Option<(&'static str, &'static str)> {
-    KEYS.into_iter()
-        .find(|row| row.0.eq_ignore_ascii_case(typed))
+fn key_names() -> impl Iterator<Item = &'static str> {
+    let of_spec = KEYS.iter().map(|key| key.name);
+    [ENABLED.0, REPLICAS.0].into_iter().chain(of_spec)
 }
 
-pub struct Entry<'a> {
-    pub name: &'a Key<'a>,
-    table: &'a DeTable<'a>,
-    context: &'a Context<'a>,
+fn known_key(typed: &str) -> Option<&'static str> {
+    key_names().find(|name| name.eq_ignore_ascii_case(typed))
+}
+
+/// A syntax error has no key of its own, so it takes the one that its line starts with.
+fn syntax_error(source: &Source, error: &toml::de::Error) -> ConfigError {
+    let offset = error.span().map_or(0, |span| span.start);
+    let first_word = source.line_at(offset).1.split('=').next();
+    // Anything but a known key may be a secret.
+    match known_key(first_word.unwrap_or_default().trim()) {
+        Some(key) => source.error(offset, &format!("{key}: {}", error.message())),
+        None => source.error(offset, error.message()),
+    }
+}
+
+fn convert(value: &DeValue<'_>) -> Value {
+    match value {
+        DeValue::Boolean(value) => Value::Boolean(*value),
+        DeValue::Integer(number) => {
+            let value = i64::from_str_radix(number.as_str(), number.radix());
+            Value::Number(number.to_string(), value.ok())
+        }
+        DeValue::Float(number) => Value::Number(number.to_string(), None),
+        DeValue::String(text) => Value::Text(Template::new(text)),
+        DeValue::Array(items) => {
+            Value::List(items.iter().map(|it| convert(it.get_ref())).collect())
+        }
+        DeValue::Table(table) => {
+            let entries = table.iter();
+            Value::Table(
+                entries
+                    .map(|it| (it.0.to_string(), convert(it.1.get_ref())))
+                    .collect(),
+            )
+        }
+        DeValue::Datetime(_) => Value::Other,
+    }
+}
+
+/// One `[service.NAME]` table.
+struct Entry<'a> {
+    source: &'a Source,
+    name: &'a TomlKey<'a>,
+    keys: HashMap<&'static str, (&'a TomlKey<'a>, Value)>,
 }
 
 impl<'a> Entry<'a> {
     /// Checks the keys, but not yet their values.
-    pub fn new(
-        name: &'a Key<'a>,
+    fn new(
+        source: &'a Source,
+        name: &'a TomlKey<'a>,
         value: &'a DeValue<'a>,
-        context: &'a Context<'a>,
     ) -> Result<Self, ConfigError> {
-        let not_table =
-            || format!("service.{name}: not a table; a service starts with [service.NAME]");
-        let table = value
-            .as_table()
-            .ok_or_else(|| fault_at(name, not_table()))?;
-        let entry = Self {
-            name,
-            table,
-            context,
+        let keys = HashMap::new();
+        let mut entry = Self { source, name, keys };
+        let Some(table) = value.as_table() else {
+            return Err(entry.error("not a table; a service starts with [service.NAME]"));
         };
-        for key in table.keys() {
-            let Some((known, _)) = known_key(key.get_ref()) else {
-                let keys = KEYS.map(|row| row.0).join(", ");
-                return Err(entry.fault(key, &format!("unknown key; the keys are {keys}")));
+        for (key, value) in table {
+            let Some(known) = known_key(key.get_ref()) else {
+                let keys = Vec::from_iter(key_names()).join(", ");
+                return Err(entry.error_at(key, &format!("unknown key; the keys are {keys}")));
             };
-            if entry.given(known).map(|given| given.0) != Some(key) {
-                return Err(entry.fault(key, "given twice"));
+            if entry
+                .keys
+                .insert(known, (key, convert(value.get_ref())))
+                .is_some()
+            {
+                return Err(entry.error_at(key, "given twice"));
             }
         }
         Ok(entry)
     }
 
-    fn fault(&self, key: &Key<'_>, why: &str) -> ConfigError {
-        fault_at(key, format!("service.{}.{key}: {why}", self.name))
+    fn error(&self, why: &str) -> ConfigError {
+        let message = format!("service.{}: {why}", self.name);
+        self.source.error(self.name.span().start, &message)
     }
 
-    fn given(&self, wanted: &str) -> Option<(&Key<'a>, &DeValue<'a>)> {
-        let found = self
-            .table
-            .iter()
-            .find(|(key, _)| key.get_ref().eq_ignore_ascii_case(wanted));
-        found.map(|(key, value)| (key, value.get_ref()))
+    fn error_at(&self, key: &TomlKey<'_>, why: &str) -> ConfigError {
+        let message = format!("service.{}.{key}: {why}", self.name);
+        self.source.error(key.span().start, &message)
     }
 
-    /// A service that is not enabled is read no further, since its variables may not be set.
-    pub fn services(&self, warn: &dyn Fn(ConfigError)) -> Result<Vec<Service>, ConfigError> {
-        let (mut is_enabled, mut replicas) = (true, None);
-        self.read(&KEYS[..2], None, warn, &mut |key, value| {
-            match key {
-                "enabled" => is_enabled = value.switch()?,
-                _ if is_enabled => replicas = Some(value.count()?),
-                _ => {}
-            }
-            Ok(())
-        })?;
-        let count = if is_enabled {
-            replicas.unwrap_or(1).min(MOST_SERVICES as u32 + 1)
-        } else {
-            0
-        };
-        let warn_once = |index: u32| {
-            move |doubt: ConfigError| {
-                if index == 0 {
-                    warn(doubt)
-                }
-            }
-        };
-        let service = |index: u32| self.service(replicas.map(|_| index), &warn_once(index));
-        (0..count).map(service).collect()
-    }
-
-    fn read(
+    /// Passes the key's value to `parse`, if the key is given.
+    fn read<T>(
         &self,
-        keys: &[(&str, &str)],
-        replica: Option<u32>,
-        warn: &dyn Fn(ConfigError),
-        accept: &mut dyn FnMut(&str, &Value<'_>) -> Read<()>,
-    ) -> Result<(), ConfigError> {
-        for &(known, example) in keys {
-            let Some((key, toml)) = self.given(known) else {
-                continue;
-            };
-            let value = Value {
-                toml,
-                context: self.context,
-                replica,
-                has_dollar_name: &Cell::new(false),
-            };
-            accept(known, &value).map_err(|why| match why.split_once("${{").is_some() {
-                true => self.fault(key, &why),
-                false => self.fault(key, &format!("{why}; try {known} = {example}")),
-            })?;
-            if value.has_dollar_name.get() {
-                warn(self.fault(key, UNEXPANDED));
+        (name, example): (&str, &str),
+        scope: Scope<'_>,
+        parse: impl FnOnce(Input<'_>) -> Result<T, ValueError>,
+    ) -> Result<Option<T>, ConfigError> {
+        let Some((key, value)) = self.keys.get(name) else {
+            return Ok(None);
+        };
+        let scope = &scope;
+        let parsed = parse(Input { value, scope }).map_err(|error| {
+            if error.has_advice {
+                return self.error_at(key, &error.why);
             }
+            self.error_at(key, &format!("{}; try {name} = {example}", error.why))
+        })?;
+        if scope.has_dollar_name() {
+            let why = "no shell runs here, so $NAME stays as it is; for a variable write ${{NAME}}";
+            log::warn!("{}", self.error_at(key, why));
+        }
+        Ok(Some(parsed))
+    }
+
+    fn add_to(&self, collector: &mut Collector) -> Result<(), ConfigError> {
+        let scope = || collector.variables.scope(None);
+        // The other keys of a disabled service are not read, since their variables may be unset.
+        if self.read(ENABLED, scope(), |it| it.switch())? == Some(false) {
+            return Ok(());
+        }
+        let replicas = self.read(REPLICAS, scope(), |it| it.scalar(values::count))?;
+        for index in 0..replicas.unwrap_or(1) {
+            let spec = self.spec(collector, replicas.map(|_| index))?;
+            if replicas.is_some() {
+                let claimed = collector.claim(&spec.name, &self.source.name);
+                claimed.map_err(|why| self.error(&format!("{}: {why}", spec.name)))?;
+            }
+            collector.add(spec).map_err(|why| self.error(&why))?;
         }
         Ok(())
     }
 
-    fn service(
+    fn spec(
         &self,
+        collector: &Collector,
         replica: Option<u32>,
-        warn: &dyn Fn(ConfigError),
-    ) -> Result<Service, ConfigError> {
-        let name = self.name.get_ref();
-        let mut service = Service {
+    ) -> Result<ServiceSpec, ConfigError> {
+        let (name, scope) = (self.name, || collector.variables.scope(replica));
+        let mut spec = ServiceSpec {
             name: replica.map_or(name.to_string(), |index| format!("{name}.{index}")),
-            is_replica: replica.is_some(),
-            phase: Phase::Numbered(0),
-            shutdown_timeout: self.context.shutdown_timeout,
-            user: self.context.user.clone(),
-            env: Vec::from_iter(replica.map(|index| ("REPLICA".into(), index.to_string().into()))),
-            ..Service::command(Argv::new())
+            replica,
+            ..collector.defaults.clone()
         };
-        self.read(&KEYS[2..], replica, warn, &mut |key, value| {
-            set(&mut service, key, value)
-        })?;
-        if !service.once && self.given("start-timeout").is_none() {
-            service.start_timeout = Some(DEFAULT_START_TIMEOUT);
+        (scope().charge(spec.name.len())).map_err(|error| self.error(&error.why))?;
+        for key in KEYS {
+            self.read((key.name, key.example), scope(), |it| {
+                (key.set)(&mut spec, it)
+            })?;
         }
-        for (key, is_wrong, why) in [
-            (
-                "ready-check",
-                service.once,
-                "a `once` step is ready when it exits 0",
-            ),
-            (
-                "live-check",
-                service.once,
-                "a `once` step is bounded by its start-timeout",
-            ),
-            (
-                "restart",
-                service.once && service.restart == Restart::Always,
-                "a `once` step would never finish; try \"on-failure\"",
-            ),
-            (
-                "max-restarts",
-                service.restart == Restart::Never,
-                "it is never restarted; add restart = \"on-failure\"",
-            ),
-            (
-                "drain-timeout",
-                self.given("drain").is_none(),
-                "it has no drain; add drain = true",
-            ),
-        ] {
-            if let Some((key, _)) = self.given(key).filter(|_| is_wrong) {
-                return Err(self.fault(key, why));
+        for (name, (key, _)) in key_names().filter_map(|it| self.keys.get_key_value(it)) {
+            if let Some(why) = spec.conflict(name, |other| self.keys.contains_key(other)) {
+                return Err(self.error_at(key, why));
             }
         }
-        match service.words.is_empty() {
-            true => Err(fault_at(
-                self.name,
-                format!("service.{name}.command: missing"),
-            )),
-            false => Ok(service),
+        if spec.argv.is_empty() {
+            let message = format!("service.{name}.command: missing");
+            return Err(self.source.error(name.span().start, &message));
         }
-    }
-}
-
-fn set(service: &mut Service, key: &str, value: &Value<'_>) -> Read<()> {
-    match key {
-        "command" => service.words = value.command()?,
-        "phase" => service.phase = Phase::Numbered(value.integer()?),
-        "once" => service.once = value.toml.as_bool().ok_or("not true or false")?,
-        "restart" => service.restart = values::restart(&value.text()?)?,
-        "max-restarts" => service.max_restarts = Some(value.count()?),
-        "ready-check" => service.ready_check = Some(value.check(values::check)?),
-        "live-check" => service.live_check = Some(value.check(values::active_check)?),
-        "start-timeout" => service.start_timeout = values::start_timeout(&value.scalar()?)?,
-        "drain" => service.drain = value.switch()?.then_some(DEFAULT_DRAIN_TIMEOUT),
-        "drain-timeout" => {
-            service.drain = service.drain.and(Some(values::duration(&value.scalar()?)?))
-        }
-        "stop-signal" => service.stop_signal = Some(values::stop_signal(&value.scalar()?)?),
-        "shutdown-timeout" => {
-            service.shutdown_timeout = values::shutdown_timeout(&value.scalar()?)?
-        }
-        "user" => service.user = Some((value.context.find_user)(values::trim(&value.scalar()?))?),
-        "output" => service.is_prefixed = values::is_prefixed(&value.text()?)?,
-        "env" => service.env.extend(value.variables()?),
-        _ => service.workdir = Some(values::path(&value.text()?)?),
-    }
-    Ok(())
-}
-
-/// A key's value, with what fills in its variables.
-#[derive(Clone, Copy)]
-struct Value<'a> {
-    toml: &'a DeValue<'a>,
-    context: &'a Context<'a>,
-    replica: Option<u32>,
-    has_dollar_name: &'a Cell<bool>,
-}
-
-impl Value<'_> {
-    fn lookup(&self, name: &str) -> Option<OsString> {
-        let replica = self.replica.filter(|_| name == "REPLICA");
-        replica
-            .map(|it| it.to_string().into())
-            .or_else(|| (self.context.variable)(name))
-    }
-
-    fn template(&self) -> Read<Template<'_>> {
-        match self.toml.as_str().ok_or("not a string")? {
-            text if text.contains('\0') => Err("holds a NUL character".into()),
-            text => Ok(Template::new(text)),
-        }
-    }
-
-    fn word(&self) -> Read<Word> {
-        self.template()?.fill(&|name| self.lookup(name))
-    }
-
-    fn text(&self) -> Read<Vec<u8>> {
-        let word = self.word()?;
-        self.has_dollar_name
-            .set(self.has_dollar_name.get() || word.has_dollar_name);
-        Ok(word.text)
-    }
-
-    fn integer(&self) -> Read<i64> {
-        let number = self.toml.as_integer().ok_or("not a whole number")?;
-        Ok(i64::from_str_radix(number.as_str(), number.radix()).or(Err("out of range"))?)
-    }
-
-    /// A string or a number, as it would be typed after a flag.
-    fn scalar(&self) -> Read<Vec<u8>> {
-        match self.toml {
-            DeValue::String(_) => self.text(),
-            DeValue::Integer(_) => Ok(self.integer()?.to_string().into()),
-            DeValue::Float(number) => Ok(number.as_str().into()),
-            _ => Err("not a string or a number".into()),
-        }
-    }
-
-    fn switch(&self) -> Read<bool> {
-        let by_text = || Ok(values::switch(&self.scalar()?)?);
-        self.toml.as_bool().map_or_else(by_text, Ok)
-    }
-
-    fn count(&self) -> Read<u32> {
-        Ok(values::count(&self.scalar()?)?)
-    }
-
-    fn finish(&self, words: Vec<Word>) -> Read<Argv> {
-        let (words, has_dollar_name) = variables::command(words)?;
-        self.has_dollar_name.set(has_dollar_name);
-        Ok(words)
-    }
-
-    fn command(&self) -> Read<Argv> {
-        self.finish(match self.toml {
-            DeValue::String(_) => {
-                let template = self.template()?;
-                template.split(template.marked(), &|name| self.lookup(name))?
-            }
-            DeValue::Array(items) => {
-                let word = |toml: &DeValue<'_>| Value { toml, ..*self }.word();
-                items
-                    .iter()
-                    .map(|item| word(item.get_ref()))
-                    .collect::<Read<_>>()?
-            }
-            _ => return Err("not a string or an array of strings".into()),
-        })
-    }
-
-    fn check(&self, parse: fn(&[u8]) -> values::Parsed<Check>) -> Read<Check> {
-        let template = self.template()?;
-        match values::command_of_check(template.marked()) {
-            Some(marked) => self
-                .finish(template.split(marked, &|name| self.lookup(name))?)
-                .map(Check::Exec),
-            None => match parse(&self.text()?)? {
-                Check::Exec(_) => {
-                    Err("a variable cannot make a command; write exec: before ${{...}}".into())
-                }
-                check => Ok(check),
-            },
-        }
-    }
-
-    fn variables(&self) -> Read<Vec<(String, OsString)>> {
-        let mut variables = Vec::new();
-        for (name, toml) in self.toml.as_table().ok_or("not a table")? {
-            let (name, toml) = (name.get_ref(), toml.get_ref());
-            let text = match toml {
-                _ if name.is_empty() || name.contains(['=', '\0']) => {
-                    return Err("a name is empty or holds `=`".into());
-                }
-                DeValue::String(_) => Value { toml, ..*self }.text()?,
-                DeValue::Integer(number) => number.to_string().into(),
-                DeValue::Float(number) => number.to_string().into(),
-                DeValue::Boolean(switch) => switch.to_string().into(),
-                _ => return Err(format!("{name} is not a string, a number or a boolean").into()),
-            };
-            variables.push((name.to_string(), OsString::from_vec(text)));
-        }
-        Ok(variables)
+        Ok(spec)
     }
 }

@@ -111,7 +111,7 @@ fn checks_name_their_addresses() {
 #[test]
 fn a_line_continuation_adds_no_word() {
     let expected = ["a", "b", "", "cd", "e\\\nf"].map(OsString::from).to_vec();
-    assert_eq!(words(b"a \\\n  b '' c\\\nd 'e\\\nf'"), Ok(expected));
+    assert_eq!(argv(b"a \\\n  b '' c\\\nd 'e\\\nf'"), Ok(expected));
 }
 
 proptest! {

@@ -65,7 +65,7 @@ impl<'p> ControlRequests<'p> {
             None if self.config.command() == Some(id) => {
                 Some("cannot be restarted, since its end ends the run")
             }
-            None if self.config.services[id].once => Some("is a step, which runs only once"),
+            None if self.config.services[id].is_step() => Some("is a step, which runs only once"),
             None if is_stopping => Some("cannot be restarted during a stop"),
             None if services.state(id) == State::Unstarted => Some("has not been started yet"),
             None => None,

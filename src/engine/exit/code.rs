@@ -186,7 +186,7 @@ pub fn failed_behind_wrapper(id: ServiceId, facts: &[Fact]) -> Option<ProcessExi
 
 /// Whether `work` was left undone by obeying the stop signal. Only a service may die of it cleanly.
 fn is_cut_off(config: &Config, id: ServiceId, work: Work, facts: &[Fact]) -> bool {
-    let runs_once = config.services[id].once;
+    let runs_once = config.services[id].is_step();
     let Work::Wrapper { serves } = work else {
         return config.batch || runs_once || !(config.expects_traffic() || work == Work::Endless);
     };

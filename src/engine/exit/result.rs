@@ -29,7 +29,7 @@ impl<'p> StopResults<'p> {
         let code = match self.config.forgive(id, code) {
             _ if cause != Cause::Exited => code.max(1),
             code if self.config.command() == Some(id) => code,
-            0 if self.config.services[id].once => return None,
+            0 if self.config.services[id].is_step() => return None,
             code => code.max(1),
         };
         Some(Origin::of(cause, Some(id), code))
@@ -80,7 +80,7 @@ impl<'p> StopResults<'p> {
     ) {
         let manner = Manner::of(status, SignalSet::EMPTY.with(signal));
         // Neither a step nor the launcher of a daemon is expected to last.
-        let was_to_last = !self.config.services[id].once && !self.config.wait_all;
+        let was_to_last = !self.config.services[id].is_step() && !self.config.wait_all;
         let is_requested = self
             .origin
             .is_some_and(|origin| origin.cause == Cause::Signal);
@@ -137,11 +137,11 @@ impl<'p> StopResults<'p> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Service;
+    use crate::config::ServiceSpec;
 
     #[test]
     fn a_fork_loop_leaves_one_fact() {
-        let config = Config::new(vec![Service::command(Vec::new())]);
+        let config = Config::new(vec![ServiceSpec::command(Vec::new())]);
         let mut account = StopResults::new(&config);
         for code in 1..100 {
             let status = ExitStatus::Exited(code);

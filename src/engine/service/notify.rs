@@ -23,7 +23,7 @@ impl<'p> Notifier<'p> {
     /// With no check to go by, only the command knows when it is ready.
     fn speaks_for_command(&self) -> bool {
         let command = self.config.command().map(|id| &self.config.services[id]);
-        command.is_none_or(|command| command.ready_check.is_some() || command.is_placeholder())
+        command.is_none_or(|command| command.ready_check.is_some() || command.is_pause())
     }
 
     pub fn on_readiness(&mut self, readiness: Readiness, actions: &mut Actions) {

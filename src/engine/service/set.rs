@@ -108,7 +108,7 @@ impl<'p> ServiceSet<'p> {
     pub fn have_nothing_to_serve(&self) -> bool {
         let first = self.config.command().unwrap_or(0);
         let has_ended = |service: &Service<'_>| service.state() == State::Ended;
-        self.all[first..].iter().all(has_ended) && !self.config.services[first].is_placeholder()
+        self.all[first..].iter().all(has_ended) && !self.config.services[first].is_pause()
     }
 
     pub fn update<T>(&mut self, id: ServiceId, change: impl FnOnce(&mut Service<'p>) -> T) -> T {
@@ -179,7 +179,7 @@ impl<'p> ServiceSet<'p> {
             self.is_started = true;
             return Some(Progress::AllStarted);
         }
-        let all_run_once = || self.config.services.iter().all(|service| service.once);
+        let all_run_once = || self.config.services.iter().all(|service| service.is_step());
         (self.is_started && all_run_once()).then_some(Progress::AllDone)
     }
 }

@@ -77,7 +77,7 @@ pub struct Condition {
 
 #[derive(Debug)]
 pub struct Service<'p> {
-    spec: &'p config::Service,
+    spec: &'p config::ServiceSpec,
     state: State,
     is_healthy: bool,
     started_at: Time,
@@ -91,7 +91,7 @@ pub struct Service<'p> {
 }
 
 impl<'p> Service<'p> {
-    pub fn new(spec: &'p config::Service) -> Self {
+    pub fn new(spec: &'p config::ServiceSpec) -> Self {
         Self {
             spec,
             state: State::Unstarted,
@@ -123,9 +123,9 @@ impl<'p> Service<'p> {
                 _ if is_being_stopped => "stopping",
                 State::Recalled(_) => "stopping",
                 State::Unstarted | State::Due(_) | State::Clearing(_) => "waiting",
-                State::Ended if self.spec.once => "done",
+                State::Ended if self.spec.is_step() => "done",
                 State::Ended => "ended",
-                State::Running if self.spec.once => "running",
+                State::Running if self.spec.is_step() => "running",
                 _ if self.is_ready() => "ready",
                 _ if self.ready_by.is_some() => "starting",
                 _ => "unready",
@@ -159,7 +159,7 @@ impl<'p> Service<'p> {
     }
 
     pub fn on_phase_reached(&mut self, now: Time) {
-        self.state = match self.spec.is_placeholder() {
+        self.state = match self.spec.is_pause() {
             true => State::Ended,
             false => State::Due(now),
         };
@@ -176,7 +176,9 @@ impl<'p> Service<'p> {
     pub fn on_started(&mut self) {
         if self.state == State::Starting {
             self.state = State::Running;
-            self.on_health(self.is_healthy || (!self.spec.once && self.spec.ready_check.is_none()));
+            self.on_health(
+                self.is_healthy || (!self.spec.is_step() && self.spec.ready_check.is_none()),
+            );
         }
     }
 

@@ -35,7 +35,7 @@ fn a_new_holder_of_a_pid_is_asked_anew() {
 
 #[test]
 fn a_group_id_is_not_kept_past_its_group() {
-    let config = with_service(|step| step.once = true);
+    let config = with_service(|step| step.kind = crate::config::Kind::Step);
     for (is_told, founder) in [(true, 12), (false, 10)] {
         let mut driver = Driver::new(&config);
         driver.exit(10, DONE).settle();
@@ -161,7 +161,7 @@ fn an_owner_is_remembered_through_scans_that_could_not_have_shown_it() {
 
 #[test]
 fn one_owners_end_does_not_lose_anothers_orphans() {
-    let mut config = with_service(|step| step.once = true);
+    let mut config = with_service(|step| step.kind = crate::config::Kind::Step);
     config.services[1].ready_check = Some(crate::config::Check::Exec(Vec::new()));
     let mut driver = Driver::new(&config);
     driver.processes.push(process(11, 10, 11));

@@ -32,15 +32,15 @@ pub fn ms(millis: u64) -> Duration {
 }
 
 pub fn lone() -> Config {
-    Config::new(vec![config::Service::command(vec!["command".into()])])
+    Config::new(vec![config::ServiceSpec::command(vec!["command".into()])])
 }
 
 /// A service in phase 0, and after it the command.
-pub fn with_service(change: impl FnOnce(&mut config::Service)) -> Config {
-    let mut service = config::Service {
+pub fn with_service(change: impl FnOnce(&mut config::ServiceSpec)) -> Config {
+    let mut service = config::ServiceSpec {
         name: "service".into(),
         phase: Phase::Numbered(0),
-        ..config::Service::command(vec!["service".into()])
+        ..config::ServiceSpec::command(vec!["service".into()])
     };
     change(&mut service);
     let mut config = lone();
@@ -49,7 +49,7 @@ pub fn with_service(change: impl FnOnce(&mut config::Service)) -> Config {
 }
 
 /// One more than may start at once, in one phase and with no command.
-pub fn four_services(change: impl FnOnce(&mut config::Service)) -> Config {
+pub fn four_services(change: impl FnOnce(&mut config::ServiceSpec)) -> Config {
     Config::new(vec![with_service(change).services.remove(0); 4])
 }
 

@@ -77,7 +77,7 @@ fn the_status_follows_a_service_through_its_life() {
         ["ended", "stopping"]
     );
 
-    let config = with_service(|step| step.once = true);
+    let config = with_service(|step| step.kind = crate::config::Kind::Step);
     let mut driver = Driver::new(&config);
     assert_eq!(words(&mut driver), ["running", "waiting"]);
     assert_eq!(words(driver.exit(10, DONE)), ["done", "ready"]);
@@ -209,7 +209,7 @@ fn a_restart_that_cannot_be_is_refused_with_the_reason() {
         Some(Reply::Refused(_, why)) => why,
         other => panic!("{other:?}"),
     };
-    let mut config = with_service(|step| step.once = true);
+    let mut config = with_service(|step| step.kind = crate::config::Kind::Step);
     let mut driver = Driver::new(&config);
     assert_eq!(
         restart(&mut driver, "nobody"),

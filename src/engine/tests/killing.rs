@@ -207,7 +207,7 @@ fn a_phase_that_had_no_time_kept_for_it_does_not_outlast_the_grace() {
     let mut config = with_service(|it| it.shutdown_timeout = ShutdownTimeout::After(ms(5000)));
     config.services[1].shutdown_timeout = ShutdownTimeout::RestOfGrace;
     (config.grace, config.pre_stop) = (Some(ms(30_000)), Some(Vec::new()));
-    config.services[0].once = true;
+    config.services[0].kind = crate::config::Kind::Step;
     let mut driver = Driver::new(&config);
     // The hook is stuck in the kernel, and so is there for each phase to find.
     driver

@@ -259,7 +259,7 @@ fn starts_each_phase_after_the_one_below(world: &World<'_>) {
                     .passed
                     .iter()
                     .any(|&(passed, at)| passed == id && at < started.born),
-                None if below.once => instances.any(|m| {
+                None if below.is_step() => instances.any(|m| {
                     m.status == Some(ExitStatus::Exited(0)) && m.ended < Some(started.born)
                 }),
                 None => instances.any(|m| m.born < started.born),

@@ -30,7 +30,10 @@ fn only_a_service_dies_of_it_cleanly() {
     for work in [job(10, 1), named(10, 1, "sleep 5"), trap(10, 1)] {
         assert_eq!(alone(&config, work), 143);
     }
-    config.ok_exits.push(143);
+    {
+        config.ok_exits.push(143);
+        config.services.last_mut().unwrap().ok_exits.push(143);
+    }
     assert_eq!(alone(&config, job(10, 1)), 0);
     config = lone();
     config.ready_file = Some("ready".into());
@@ -105,7 +108,7 @@ fn a_wrapper_takes_the_result_of_what_it_ran() {
 
 #[test]
 fn a_step_is_cut_off_even_if_it_listens_and_so_is_a_command_that_never_ran() {
-    let mut config = with_service(|step| step.once = true);
+    let mut config = with_service(|step| step.kind = crate::config::Kind::Step);
     assert_eq!(code(&config, [job(10, 1)], &[(10, DONE)]), 143);
     config.ready_file = Some("ready".into());
     assert_eq!(code(&config, [job(10, 1)], &[(10, DONE)]), 0);
@@ -233,7 +236,10 @@ fn the_log_says_what_was_cut_off_and_what_failed_behind_a_wrapper() {
         [LogEvent::LeftoverFailed(Pid(11), failed)]
     );
     assert_eq!(notes(&config, DONE), []);
-    config.ok_exits.push(143);
+    {
+        config.ok_exits.push(143);
+        config.services.last_mut().unwrap().ok_exits.push(143);
+    }
     assert_eq!(notes(&config, DIED), []);
 }
 
@@ -285,7 +291,10 @@ fn a_typed_ctrl_c_interrupts_the_run_if_it_ends_work() {
     );
     config.services[0].stop_signal = Some(TERM);
     assert_eq!(ending(&config, &alone, &[(10, DIED)]), (true, 130));
-    config.ok_exits.push(143);
+    {
+        config.ok_exits.push(143);
+        config.services.last_mut().unwrap().ok_exits.push(143);
+    }
     assert_eq!(ending(&config, &alone, &[(10, DIED)]), (false, 0));
 
     let config = with_service(|_| {});
@@ -294,7 +303,7 @@ fn a_typed_ctrl_c_interrupts_the_run_if_it_ends_work() {
         ending(&config, &both, &[(20, DONE), (10, DIED)]),
         (false, 0)
     );
-    let config = with_service(|step| step.once = true);
+    let config = with_service(|step| step.kind = crate::config::Kind::Step);
     assert_eq!(ending(&config, &alone, &[(10, DONE)]), (true, 130));
 }
 

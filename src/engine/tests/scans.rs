@@ -31,7 +31,7 @@ fn no_two_owners_share_a_tag() {
 
 #[test]
 fn an_idle_run_reads_nothing_not_even_for_a_plain_signal() {
-    let config = with_service(|step| step.once = true);
+    let config = with_service(|step| step.kind = crate::config::Kind::Step);
     let mut driver = Driver::new(&config);
     driver.processes.push(process(11, 1, 11));
     assert_eq!(scan_times(driver.exit(10, DONE), 0), NEVER);

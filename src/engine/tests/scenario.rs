@@ -1,7 +1,7 @@
 //! Arbitrary plans, programs, and things that happen to them.
 
 use crate::config::{
-    Check, Config, Phase, Restart, SecondSignal, Service, ShutdownTimeout, Strategy, budget,
+    Check, Config, Phase, Restart, SecondSignal, ServiceSpec, ShutdownTimeout, Strategy, budget,
 };
 use crate::types::process::{Details, ExitStatus, Pipe, Stdin};
 use crate::types::signal::{Signal, SignalSet};
@@ -152,15 +152,19 @@ fn tree() -> impl proptest::strategy::Strategy<Value = Vec<Program>> {
     prop_oneof![1 => Just(Vec::new()), 30 => vec(program(), 1..6)]
 }
 
-fn service() -> impl proptest::strategy::Strategy<Value = Service> {
+fn service() -> impl proptest::strategy::Strategy<Value = ServiceSpec> {
     let restart = select(vec![Restart::Never, Restart::OnFailure, Restart::Always]);
     (-2..2i64, 0..7u8, restart, stop_signal(), time(), time()).prop_map(
-        |(phase, kind, restart, signal, start, stop)| Service {
+        |(phase, kind, restart, signal, start, stop)| ServiceSpec {
             phase: Phase::Numbered(phase),
             live_check: (kind == 4).then(|| Check::Tcp(Vec::new())),
             max_restarts: (kind == 5).then_some(2),
             drain: (kind == 3).then_some(start),
-            once: kind == 0 && restart != Restart::Always,
+            kind: if kind == 0 && restart != Restart::Always {
+                crate::config::Kind::Step
+            } else {
+                crate::config::Kind::Daemon
+            },
             ready_check: match kind {
                 1 => Some(Check::Tcp(Vec::new())),
                 2 => Some(Check::Exec(Vec::new())),
@@ -170,7 +174,7 @@ fn service() -> impl proptest::strategy::Strategy<Value = Service> {
             start_timeout: Some(start + Duration::from_secs(1)),
             stop_signal: Some(signal).filter(|&it| it != Signal::TERM),
             shutdown_timeout: ShutdownTimeout::After(stop),
-            ..Service::command(vec!["service".into()])
+            ..ServiceSpec::command(vec!["service".into()])
         },
     )
 }
@@ -210,10 +214,10 @@ fn config(most_services: usize) -> impl proptest::strategy::Strategy<Value = Con
                     Some(_) if with_command == 1 => ShutdownTimeout::RestOfGrace,
                     _ => ShutdownTimeout::After(timeout),
                 };
-                services.push(Service {
+                services.push(ServiceSpec {
                     stop_signal,
                     shutdown_timeout,
-                    ..Service::command(vec!["command".into()])
+                    ..ServiceSpec::command(vec!["command".into()])
                 });
             }
             let mut config = Config {

@@ -169,7 +169,7 @@ fn a_pause_has_its_delay_though_it_runs_nothing() {
         pre_stop_delay: ms(2000),
         ..lone()
     };
-    config.services[0].words.clear();
+    config.services[0].argv.clear();
     let exit = Driver::new(&config).signal(TERM).exit_within(3000);
     assert_eq!(exit.map(|it| (it.0, it.1.code)), Some((2000, 0)));
 }
@@ -224,7 +224,8 @@ fn a_platforms_repeat_is_ignored_but_another_signal_or_a_key_forces() {
 fn the_grace_is_counted_from_the_request_and_keeps_no_time_for_a_finished_step() {
     for (leaves_daemon, limit) in [(false, 27_000), (true, 22_000)] {
         let mut config = with_service(|step| {
-            (step.once, step.shutdown_timeout) = (true, ShutdownTimeout::After(ms(5000)));
+            (step.kind, step.shutdown_timeout) =
+                (crate::config::Kind::Step, ShutdownTimeout::After(ms(5000)));
         });
         (config.grace, config.pre_stop_delay) = (Some(ms(30_000)), ms(2000));
         config.services[1].shutdown_timeout = ShutdownTimeout::RestOfGrace;
@@ -267,7 +268,7 @@ fn a_second_request_does_not_wait_for_the_timeout_that_is_running() {
 #[test]
 fn an_orphan_that_comes_after_the_last_child_has_gone_is_still_stopped() {
     let mut config = lone();
-    config.services[0].words.clear();
+    config.services[0].argv.clear();
     let mut driver = Driver::new(&config);
     driver
         .tell(Event::Childless)

@@ -173,7 +173,7 @@ fn only_so_many_starts_are_under_way_at_once() {
 
 #[test]
 fn steps_alone_end_the_run_once_all_are_done() {
-    let mut config = with_service(|step| step.once = true);
+    let mut config = with_service(|step| step.kind = crate::config::Kind::Step);
     config.services.pop();
     let mut driver = Driver::new(&config);
     assert_eq!(driver.exit_within(1000), None);
@@ -200,7 +200,7 @@ fn systemd_is_blamed_only_for_a_server_that_obeyed_a_signal_that_was_not_lameduc
     assert!(is_blamed(&config, true, DIED));
     assert!(!is_blamed(&config, true, CRASHED));
     assert!(!is_blamed(&config, false, DIED));
-    config.services[0].once = true;
+    config.services[0].kind = crate::config::Kind::Step;
     assert!(!is_blamed(&config, true, DIED));
 }
 

@@ -1,0 +1,43 @@
+//! Refuses TOML that nests far deeper or wider than a services file does, before it is parsed.
+//!
+//! The parser takes about a kilobyte for each table, and `.a` or `{}` makes one from two bytes.
+
+use super::MAX_SERVICES;
+use toml_parser::lexer::TokenKind;
+
+/// `service.NAME.env.KEY` has three dots, and as inline tables it has three levels.
+const MAX_DEPTH: usize = 3;
+/// A service has a header and a few arrays and tables. Disabled services count too.
+const MAX_BRACKETS: usize = 20 * MAX_SERVICES;
+
+/// The offset at which `text` goes over a limit, and why.
+pub fn find_excess(text: &str) -> Option<(usize, &'static str)> {
+    let (mut dots, mut depth, mut brackets) = (0, 0usize, 0);
+    for token in toml_parser::Source::new(text).lex() {
+        match token.kind() {
+            TokenKind::Dot => dots += 1,
+            TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => {
+                depth += 1;
+                brackets += 1;
+            }
+            TokenKind::RightSquareBracket | TokenKind::RightCurlyBracket => {
+                depth = depth.saturating_sub(1);
+            }
+            TokenKind::Equals | TokenKind::Comma | TokenKind::Newline => dots = 0,
+            _ => {}
+        }
+        if dots > MAX_DEPTH || depth > MAX_DEPTH {
+            return Some((
+                token.span().start(),
+                "nested deeper than a services file is",
+            ));
+        }
+        if brackets > MAX_BRACKETS {
+            return Some((
+                token.span().start(),
+                "far more tables and arrays than a services file has",
+            ));
+        }
+    }
+    None
+}

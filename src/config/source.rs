@@ -1,0 +1,59 @@
+//! A file's text, and the line that each offset in it is on.
+
+use super::error::ConfigError;
+use crate::types::text::invisible_hint;
+
+pub const MAX_FILE_SIZE: usize = 1 << 20;
+
+pub struct Source {
+    pub name: String,
+    pub text: String,
+    newlines: Vec<usize>,
+}
+
+impl Source {
+    pub fn new(name: String, contents: &[u8]) -> Result<Self, ConfigError> {
+        if contents.len() > MAX_FILE_SIZE {
+            return Err(ConfigError {
+                location: name,
+                message: "larger than 1 MiB".into(),
+            });
+        }
+        match str::from_utf8(contents) {
+            // toml would keep the CR inside a multi-line string.
+            Ok(text) => Ok(Self::index(name, text.replace("\r\n", "\n"))),
+            Err(error) => {
+                let start = String::from_utf8_lossy(&contents[..error.valid_up_to()]);
+                let message = "not UTF-8 text; save the file as UTF-8";
+                Err(Self::index(name, start.into()).error(error.valid_up_to(), message))
+            }
+        }
+    }
+
+    fn index(name: String, text: String) -> Self {
+        let newlines = text.match_indices('\n').map(|it| it.0).collect();
+        Self {
+            name,
+            text,
+            newlines,
+        }
+    }
+
+    /// The number and the text of the line that holds `offset`.
+    pub fn line_at(&self, offset: usize) -> (usize, &str) {
+        let index = self.newlines.partition_point(|&newline| newline < offset);
+        let start = index.checked_sub(1).map_or(0, |it| self.newlines[it] + 1);
+        let end = self.newlines.get(index).map_or(self.text.len(), |&it| it);
+        (index + 1, &self.text[start..end])
+    }
+
+    pub fn error(&self, offset: usize, message: &str) -> ConfigError {
+        const MAX_HINTED_LINE: usize = 4096;
+        let (number, line) = self.line_at(offset);
+        let line = &line.as_bytes()[..line.len().min(MAX_HINTED_LINE)];
+        ConfigError {
+            location: format!("{}:{number}", self.name),
+            message: format!("{message}{}", invisible_hint(line)),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! A key's value as a file gave it, and the ways to read one.
+
+use super::error::ValueError;
+use super::interpolate::{Scope, Template, Word};
+use super::values::{self, Parsed};
+use super::{Argv, Check, shell_script};
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+
+pub enum Value {
+    Boolean(bool),
+    /// As written, and as a number if it is a whole one that fits.
+    Number(String, Option<i64>),
+    Text(Template),
+    List(Vec<Value>),
+    Table(Vec<(String, Value)>),
+    /// A kind of value that no key takes, such as a date.
+    Other,
+}
+
+/// A value, with the scope that fills in its variables.
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    pub value: &'a Value,
+    pub scope: &'a Scope<'a>,
+}
+
+impl<'a> Input<'a> {
+    fn with(self, value: &'a Value) -> Self {
+        Self { value, ..self }
+    }
+
+    fn template(self) -> Result<&'a Template, ValueError> {
+        match self.value {
+            Value::Text(template) => Ok(template),
+            _ => Err("not a string".into()),
+        }
+    }
+
+    fn text(self) -> Result<Vec<u8>, ValueError> {
+        let word = self.template()?.fill(self.scope)?;
+        self.scope.note_dollar_name(word.has_dollar_name);
+        Ok(word.text)
+    }
+
+    pub fn string<T>(self, parse: fn(&[u8]) -> Parsed<T>) -> Result<T, ValueError> {
+        Ok(parse(&self.text()?)?)
+    }
+
+    /// A string or a number, parsed as if it were typed after a flag.
+    pub fn scalar<T, E: Into<String>>(
+        self,
+        parse: fn(&[u8]) -> Result<T, E>,
+    ) -> Result<T, ValueError> {
+        let text = match self.value {
+            Value::Text(_) => self.text()?,
+            Value::Number(_, Some(number)) => number.to_string().into(),
+            Value::Number(written, None) => written.clone().into(),
+            _ => return Err("not a string or a number".into()),
+        };
+        Ok(parse(&text)?)
+    }
+
+    pub fn integer(self) -> Result<i64, ValueError> {
+        match self.value {
+            Value::Number(_, Some(number)) => Ok(*number),
+            _ => Err("not a whole number".into()),
+        }
+    }
+
+    pub fn boolean(self) -> Result<bool, ValueError> {
+        match self.value {
+            Value::Boolean(value) => Ok(*value),
+            _ => Err("not true or false".into()),
+        }
+    }
+
+    /// A boolean, or a word such as `yes`, which a variable can give.
+    pub fn switch(self) -> Result<bool, ValueError> {
+        self.boolean().or_else(|_| self.scalar(values::switch))
+    }
+
+    pub fn argv(self) -> Result<Argv, ValueError> {
+        self.command(match self.value {
+            Value::Text(template) => template.split(self.scope)?,
+            Value::List(items) => (items.iter())
+                .map(|item| self.with(item).template()?.fill(self.scope))
+                .collect::<Result<_, _>>()?,
+            _ => return Err("not a string or an array of strings".into()),
+        })
+    }
+
+    pub fn check(self, parse: fn(&[u8]) -> Parsed<Check>) -> Result<Check, ValueError> {
+        if let Some(words) = self.template()?.split_after_exec(self.scope) {
+            return self.command(words?).map(Check::Exec);
+        }
+        match self.string(parse)? {
+            Check::Exec(_) => Err(ValueError::with_advice(
+                "a variable cannot make a command; write exec: before ${{...}}",
+            )),
+            check => Ok(check),
+        }
+    }
+
+    fn command(self, words: Vec<Word>) -> Result<Argv, ValueError> {
+        let is_script = shell_script::find(words.iter().map(|it| (&it.text[..], it.has_variable)));
+        for (word, is_script) in words.iter().zip(is_script) {
+            if is_script && word.has_variable {
+                return Err(ValueError::with_advice(
+                    "${{...}} in a shell's -c script would become code; \
+                     write \"$NAME\" there, which the shell takes from the environment",
+                ));
+            }
+            self.scope
+                .note_dollar_name(word.has_dollar_name && !is_script);
+        }
+        if words.first().is_none_or(|program| program.text.is_empty()) {
+            return Err("names no program".into());
+        }
+        Ok(words
+            .into_iter()
+            .map(|it| OsString::from_vec(it.text))
+            .collect())
+    }
+
+    pub fn variables(self) -> Result<Vec<(String, OsString)>, ValueError> {
+        let Value::Table(entries) = self.value else {
+            return Err("not a table".into());
+        };
+        let variable = |(name, value): &'a (String, Value)| {
+            if name.is_empty() || name.contains(['=', '\0']) {
+                return Err("a name is empty or holds `=`".into());
+            }
+            let text = match value {
+                Value::Text(_) => self.with(value).text()?,
+                Value::Number(written, _) => written.clone().into(),
+                Value::Boolean(value) => value.to_string().into(),
+                _ => return Err(format!("{name} is not a string, a number or a boolean").into()),
+            };
+            self.scope.charge(name.len())?;
+            Ok((name.clone(), OsString::from_vec(text)))
+        };
+        entries.iter().map(variable).collect()
+    }
+}
