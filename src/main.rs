@@ -15,6 +15,7 @@ use std::ffi::{OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 
 // musl's allocator maps and unmaps memory so often that it slows the start.
+#[cfg(target_env = "musl")]
 #[global_allocator]
 static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
 
@@ -40,19 +41,19 @@ fn run(task: Task, parent: Pid) -> Result<u8, String> {
     match task {
         Task::Print(text) => print(&text),
         Task::Explain(config) => print(&explain::explain(&config)),
-        Task::Probe(check) => match runtime::probe(&check) {
+        Task::Probe(check) => match runtime::healthcheck(&check) {
             Ok(()) => Ok(0),
             Err(why) => fail(&format!("probe failed: {why}")),
         },
         Task::Control(pid, request) => {
             signals::unblock_all();
-            match control::ask(pid, &request) {
+            match control::client::send(pid, &request) {
                 Ok(reply) => print(&reply),
                 Err(why) => fail(&why),
             }
         }
         Task::Supervise(config) => {
-            let result = runtime::supervise(&config, parent)?;
+            let result = runtime::supervise(config, parent)?;
             if result.interrupted {
                 // The calling shell then knows that Ctrl-C ended it, and stops its script too.
                 signals::die_of(Signal::INT);
@@ -75,5 +76,5 @@ fn print(text: &str) -> Result<u8, String> {
     signals::unblock_all();
     descriptors::print(text)
         .map(|()| 0)
-        .map_err(|error| format!("cannot write to standard output: {}", sys::reason(&error)))
+        .map_err(|error| format!("cannot write to standard output: {}", sys::reason(error)))
 }

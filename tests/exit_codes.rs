@@ -303,3 +303,31 @@ fn a_script_with_no_interpreter_line_runs_in_sh() {
     scratch.write_program("script", "exit $1\n");
     scratch.run(Place::Wrapper, "lameduck ./script 9").exits(9);
 }
+
+#[test]
+fn an_accepted_code_hides_no_other_daemons_failure() {
+    for (first, second) in [(3, 7), (7, 3)] {
+        let daemon = |name, until, code| {
+            format!("[ as:{name} catch:TERM,USR1 up await:{until} exit:{code} ]")
+        };
+        let (a, b) = (daemon("a", "TERM", first), daemon("b", "USR1", second));
+        let mut run = Place::Wrapper.run(&format!("-v --wait-all -e 3 actor {a} {b}"));
+        let (a, b) = (run.up("a"), run.up("b"));
+        run.expect("the command exited");
+        run.signal("TERM");
+        crate::support::eventually("the first is reaped", || {
+            crate::support::processes::state(a).is_none()
+        });
+        crate::support::processes::kill(b, "USR1");
+        run.ends("failed shutdown", 7);
+    }
+}
+
+#[test]
+fn an_accepted_code_does_not_forgive_a_step() {
+    use crate::support::services::{service, start};
+    let step = [service("step", 0, "up hang", "once = true")];
+    let mut run = start(Place::Wrapper, &step, "-e 143 true").stop_when_up("step");
+    run.ends("failed shutdown", 143);
+    assert_eq!(run.count("-e 143"), 0);
+}

@@ -121,3 +121,18 @@ fn a_fifos_writer_is_waited_for_until_a_signal_comes() {
     run.signal("TERM");
     run.refuses(&["fifo", "writer"]);
 }
+
+#[test]
+fn with_no_memory_for_a_scan_the_command_and_its_group_are_still_stopped() {
+    for place in Place::both() {
+        let mut run = place.run("actor sleepers:1500 catch:TERM up await:TERM");
+        run.up("actor");
+        let limit = processes::figure(run.pid(), "VmSize") * 1024 + 128 * 1024;
+        let mut prlimit = std::process::Command::new("prlimit");
+        prlimit.args([format!("--pid={}", run.pid()), format!("--as={limit}")]);
+        crate::support::programs::output_of(&mut prlimit);
+        run.signal("TERM");
+        run.ends("clean shutdown", 0);
+        run.assert_order(&["too little memory", "actor got SIGTERM"]);
+    }
+}

@@ -1,7 +1,7 @@
 //! The options, defined once for the parser, `--help`, the man page and the completions.
 
 use crate::config::values::{self, Parsed};
-use crate::config::{Argv, Check, Listen, LogFormat, Rewrite, SecondSignal, ShutdownTimeout};
+use crate::config::{Addresses, Argv, Check, LogFormat, Rewrite, SecondSignal, ShutdownTimeout};
 use crate::sys::users;
 use crate::types::process::{Pid, User};
 use crate::types::signal::{Signal, SignalSet};
@@ -43,14 +43,6 @@ Exit status:
   other     the command's own code, or 128+N if signal N killed it
 ";
 
-const COMMON: &str = "Most used";
-const STOP: &str = "Stopping";
-const READY: &str = "Readiness and draining";
-const HOOKS: &str = "Hooks";
-const CONTROL: &str = "Talking to a running lameduck";
-const OUTPUT: &str = "Output";
-const OTHER: &str = "Terminal and other inits";
-
 /// The items of one comma-separated value. clap's derive gives `Vec<Vec<_>>` another meaning.
 type List<T> = Vec<T>;
 
@@ -66,178 +58,213 @@ pub struct Args {
     /// The program to run, and its arguments
     #[arg(trailing_var_arg = true, hide = true, value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
+    #[command(flatten, next_help_heading = "Most used")]
+    pub common: CommonArgs,
+    #[command(flatten, next_help_heading = "Stopping")]
+    pub stop: StopArgs,
+    #[command(flatten, next_help_heading = "Readiness and draining")]
+    pub ready: ReadyArgs,
+    #[command(flatten, next_help_heading = "Hooks")]
+    pub hooks: HooksArgs,
+    #[command(flatten, next_help_heading = "Talking to a running lameduck")]
+    pub control: ControlArgs,
+    #[command(flatten, next_help_heading = "Output")]
+    pub output: OutputArgs,
+    #[command(flatten, next_help_heading = "Terminal and other inits")]
+    pub other: OtherArgs,
+}
 
+#[derive(Debug, Default, clap::Args)]
+#[group(skip)]
+pub struct CommonArgs {
     /// The platform's own limit. Refuse to start unless every stage fits in
     /// it with 1s to spare. The shutdown timeout defaults to what is left
-    #[arg(long, help_heading = COMMON, verbatim_doc_comment)]
+    #[arg(long, verbatim_doc_comment)]
     #[arg(value_name = "DURATION", value_parser = one(values::duration))]
     pub grace: Option<Duration>,
     /// Keep the command running, unsignalled, this long after the shutdown
     /// signal, so that load balancers can catch up. Default: 0s
-    #[arg(long, help_heading = COMMON, verbatim_doc_comment)]
+    #[arg(long, verbatim_doc_comment)]
     #[arg(value_name = "DURATION", value_parser = one(values::duration))]
     pub pre_stop_delay: Option<Duration>,
     /// Serve /readyz and /livez over HTTP. :PORT is every address
-    #[arg(long, help_heading = COMMON)]
-    #[arg(value_name = "[IP]:PORT", value_parser = one(values::listen))]
-    pub health_listen: Option<Listen>,
+    #[arg(long, value_name = "[IP]:PORT", value_parser = one(values::listen))]
+    pub health_listen: Option<Addresses>,
     /// After the delay, hold the stop signal until the command has no
     /// request in flight. Idle connections do not count
-    #[arg(long, help_heading = COMMON, verbatim_doc_comment, value_parser = one(values::switch))]
+    #[arg(long, verbatim_doc_comment, value_parser = one(values::switch))]
     pub drain: bool,
     /// Run the command, the hooks and by default the services as this user
-    #[arg(long, help_heading = COMMON)]
-    #[arg(value_name = "USER[:GROUP]", value_parser = one(users::find))]
+    #[arg(long, value_name = "USER[:GROUP]", value_parser = one(users::find))]
     pub user: Option<User>,
     /// Run the services in this TOML file, or in a folder's *.toml, beside
     /// the command or without one. Repeatable
-    #[arg(long, help_heading = COMMON, verbatim_doc_comment)]
+    #[arg(long, verbatim_doc_comment)]
     #[arg(value_name = "FILE", value_parser = one(values::path))]
     pub config: Vec<PathBuf>,
     /// Ask a running lameduck for each service's state, and what a stop
     /// would do to each process
-    #[arg(long, help_heading = COMMON, verbatim_doc_comment)]
+    #[arg(long, verbatim_doc_comment)]
     pub status: bool,
+}
 
+#[derive(Debug, Default, clap::Args)]
+#[group(skip)]
+pub struct StopArgs {
     /// Time from the stop signal to SIGKILL. 0 kills at once. Default: 25s
-    #[arg(long, help_heading = STOP)]
+    #[arg(long)]
     #[arg(value_name = "DURATION|none", value_parser = one(values::shutdown_timeout))]
     pub shutdown_timeout: Option<ShutdownTimeout>,
     /// Signals that begin a shutdown. All others are forwarded.
     /// Default: TERM, INT, the --stop-signal, and a known program's own
-    #[arg(long, help_heading = STOP, verbatim_doc_comment)]
+    #[arg(long, verbatim_doc_comment)]
     #[arg(value_name = "SIGNAL,...|none", value_parser = one(values::stop_on))]
     pub stop_on: Option<SignalSet>,
     /// What the command is sent. Default: a known program's own signal,
     /// or else the one that was received
-    #[arg(long, help_heading = STOP, verbatim_doc_comment)]
+    #[arg(long, verbatim_doc_comment)]
     #[arg(value_name = "SIGNAL", value_parser = one(values::stop_signal))]
     pub stop_signal: Option<Signal>,
     /// What a second shutdown signal does, 100ms or more after the first.
     /// Default: force, which kills everything and exits 2. A repeat of the
     /// same signal is ignored under Kubernetes and on Heroku
-    #[arg(long, help_heading = STOP, verbatim_doc_comment)]
+    #[arg(long, verbatim_doc_comment)]
     #[arg(value_name = "force|ignore", value_parser = one(values::second_signal))]
     pub second_signal: Option<SecondSignal>,
     /// Send every signal to the command's whole process group at once
-    #[arg(long, short = 'g', help_heading = STOP, value_parser = one(values::switch))]
+    #[arg(long, short = 'g', value_parser = one(values::switch))]
     pub whole_group: bool,
     /// Send every signal to the command alone, not to its process group
-    #[arg(long, short = 'c', help_heading = STOP, value_parser = one(values::switch))]
+    #[arg(long, short = 'c', value_parser = one(values::switch))]
     pub single_child: bool,
     /// Keep running while the command has descendants, for programs that
     /// daemonise
-    #[arg(long, help_heading = STOP, verbatim_doc_comment, value_parser = one(values::switch))]
+    #[arg(long, verbatim_doc_comment, value_parser = one(values::switch))]
     pub wait_all: bool,
     /// Exit 128+N if the stop signal ends the command, even one that listens
-    #[arg(long, help_heading = STOP, value_parser = one(values::switch))]
+    #[arg(long, value_parser = one(values::switch))]
     pub batch: bool,
+}
 
+#[derive(Debug, Default, clap::Args)]
+#[group(skip)]
+pub struct ReadyArgs {
     /// Keep an empty file at PATH exactly while ready
-    #[arg(long, help_heading = READY, value_name = "PATH", value_parser = one(values::path))]
+    #[arg(long, value_name = "PATH", value_parser = one(values::path))]
     pub ready_file: Option<PathBuf>,
     /// Be ready only while CHECK passes: tcp:PORT, tcp:IP:PORT,
     /// http://IP:PORT/path, exec:COMMAND or notify
-    #[arg(long, help_heading = READY, verbatim_doc_comment)]
+    #[arg(long, verbatim_doc_comment)]
     #[arg(value_name = "CHECK", value_parser = one(values::check))]
     pub ready_check: Option<Check>,
     /// Stop the command once CHECK has failed three times in a row
-    #[arg(long, help_heading = READY)]
-    #[arg(value_name = "CHECK", value_parser = one(values::active_check))]
+    #[arg(long, value_name = "CHECK", value_parser = one(values::active_check))]
     pub live_check: Option<Check>,
     /// Time between checks once one has passed. Default: 1s
-    #[arg(long, help_heading = READY)]
+    #[arg(long)]
     #[arg(value_name = "DURATION", value_parser = one(values::positive_duration))]
     pub ready_interval: Option<Duration>,
     /// Run CHECK once and exit 0 or 1: a HEALTHCHECK without curl
-    #[arg(long, help_heading = READY)]
-    #[arg(value_name = "CHECK", value_parser = one(values::active_check))]
+    #[arg(long, value_name = "CHECK", value_parser = one(values::active_check))]
     pub probe: Option<Check>,
     /// Hold the stop signal until no connection at all to this local port
     /// is open. Repeatable
-    #[arg(long, help_heading = READY, verbatim_doc_comment)]
+    #[arg(long, verbatim_doc_comment)]
     #[arg(value_name = "PORT", value_parser = list(values::port))]
     pub drain_port: Vec<List<u16>>,
     /// The longest that a drain waits. Default: 10s
-    #[arg(long, help_heading = READY)]
-    #[arg(value_name = "DURATION", value_parser = one(values::duration))]
+    #[arg(long, value_name = "DURATION", value_parser = one(values::duration))]
     pub drain_timeout: Option<Duration>,
+}
 
+#[derive(Debug, Default, clap::Args)]
+#[group(skip)]
+pub struct HooksArgs {
     /// Run COMMAND, without a shell, when the shutdown signal arrives
-    #[arg(long, help_heading = HOOKS, value_name = "COMMAND", value_parser = one(values::argv))]
+    #[arg(long, value_name = "COMMAND", value_parser = one(values::argv))]
     pub pre_stop: Option<Argv>,
     /// Run COMMAND, without a shell, after every ending but a forced one,
     /// with EXIT_CODE set
-    #[arg(long, help_heading = HOOKS, verbatim_doc_comment)]
+    #[arg(long, verbatim_doc_comment)]
     #[arg(value_name = "COMMAND", value_parser = one(values::argv))]
     pub post_stop: Option<Argv>,
     /// Kill a hook after this long. Default: 5s
-    #[arg(long, help_heading = HOOKS)]
+    #[arg(long)]
     #[arg(value_name = "DURATION", value_parser = one(values::positive_duration))]
     pub hook_timeout: Option<Duration>,
+}
 
+#[derive(Debug, Default, clap::Args)]
+#[group(skip)]
+pub struct ControlArgs {
     /// Show the --status as JSON
-    #[arg(long, help_heading = CONTROL)]
+    #[arg(long)]
     pub json: bool,
     /// Stop this service and start it again, and wait until it is ready
-    #[arg(long, help_heading = CONTROL, value_name = "NAME", value_parser = one(values::name))]
+    #[arg(long, value_name = "NAME", value_parser = one(values::name))]
     pub restart: Option<String>,
     /// Send SIGNAL to this service, or to "command"
-    #[arg(long, help_heading = CONTROL)]
+    #[arg(long)]
     #[arg(value_name = "NAME:SIGNAL", value_parser = one(values::name_and_signal))]
     pub signal: Option<(String, Signal)>,
     /// The lameduck to talk to. Default: 1
-    #[arg(long, help_heading = CONTROL, value_name = "PID", value_parser = one(values::pid))]
+    #[arg(long, value_name = "PID", value_parser = one(values::pid))]
     pub pid: Option<Pid>,
+}
 
+#[derive(Debug, Default, clap::Args)]
+#[group(skip)]
+pub struct OutputArgs {
     /// Run nothing: draw the stop's timeline, and print the setting that
     /// covers it on each platform
-    #[arg(long, help_heading = OUTPUT, verbatim_doc_comment)]
+    #[arg(long, verbatim_doc_comment)]
     pub explain: bool,
     /// Keep a JSON account of the stop at PATH
-    #[arg(long, help_heading = OUTPUT, value_name = "PATH", value_parser = one(values::path))]
+    #[arg(long, value_name = "PATH", value_parser = one(values::path))]
     pub report: Option<PathBuf>,
     /// The form of the log on standard error. Default: text
-    #[arg(long, help_heading = OUTPUT)]
-    #[arg(value_name = "text|json", value_parser = one(values::log_format))]
+    #[arg(long, value_name = "text|json", value_parser = one(values::log_format))]
     pub log_format: Option<LogFormat>,
     /// Log more. Twice, log every signal sent
-    #[arg(long, short, help_heading = OUTPUT)]
+    #[arg(long, short)]
     #[arg(action = ArgAction::Count, value_parser = one(values::verbosity))]
     pub verbose: u8,
     /// Log only errors
-    #[arg(long, short, help_heading = OUTPUT, value_parser = one(values::switch))]
+    #[arg(long, short, value_parser = one(values::switch))]
     pub quiet: bool,
     /// Print a summary of the options
-    #[arg(long, short, help_heading = OUTPUT, action = ArgAction::HelpShort)]
+    #[arg(long, short, action = ArgAction::HelpShort)]
     help: (),
     /// Print the version
-    #[arg(long, short = 'V', help_heading = OUTPUT, action = ArgAction::Version)]
+    #[arg(long, short = 'V', action = ArgAction::Version)]
     version: (),
+}
 
+#[derive(Debug, Default, clap::Args)]
+#[group(skip)]
+pub struct OtherArgs {
     /// Give the command the terminal from the start, Ctrl-C included
-    #[arg(long, help_heading = OTHER, value_parser = one(values::switch))]
+    #[arg(long, value_parser = one(values::switch))]
     pub foreground: bool,
     /// Exit 0 when the command's code is CODE. Repeatable
-    #[arg(long, short = 'e', help_heading = OTHER)]
+    #[arg(long, short = 'e')]
     #[arg(value_name = "CODE", value_parser = list(values::exit_code))]
     pub ok_exit: Vec<List<u8>>,
     /// Send signal TO when FROM is received. A TO of 0 drops it. Repeatable
-    #[arg(long, short, help_heading = OTHER)]
+    #[arg(long, short)]
     #[arg(value_name = "FROM:TO", value_parser = list(values::rewrite))]
     pub rewrite: Vec<List<Rewrite>>,
     /// Have lameduck receive SIGNAL when its parent dies
-    #[arg(long, short, help_heading = OTHER)]
-    #[arg(value_name = "SIGNAL", value_parser = one(values::signal))]
+    #[arg(long, short, value_name = "SIGNAL", value_parser = one(values::signal))]
     pub parent_death_signal: Option<Signal>,
     /// Log each orphan that is reaped
-    #[arg(long, short, help_heading = OTHER, value_parser = one(values::switch))]
+    #[arg(long, short, value_parser = one(values::switch))]
     pub warn_on_reap: bool,
     /// Run no command: reap orphans until the shutdown signal, then exit 0
-    #[arg(long, short = 'P', help_heading = OTHER, value_parser = one(values::switch))]
+    #[arg(long, short = 'P', value_parser = one(values::switch))]
     pub pause: bool,
     /// Accepted for tini's sake. lameduck always adopts orphans
-    #[arg(long, short, help_heading = OTHER, value_parser = one(values::switch))]
+    #[arg(long, short, value_parser = one(values::switch))]
     pub subreaper: bool,
 }
 

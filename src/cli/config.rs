@@ -2,7 +2,7 @@
 
 use super::args::Args;
 use crate::config::{
-    Config, DEFAULT_DRAIN_TIMEOUT, ServiceSpec, ShutdownTimeout, Strategy, TerminalUse, budget,
+    Config, DEFAULT_DRAIN_TIMEOUT, Options, ServiceSpec, ShutdownTimeout, Strategy, TerminalUse,
     conflicts, load, platform,
 };
 use crate::sys::{self, terminal::Terminal};
@@ -10,71 +10,74 @@ use crate::types::process::Pid;
 use crate::types::signal::Signal;
 
 pub fn build(args: Args) -> Result<Config, String> {
-    let defaults = Config::new(Vec::new());
-    let default_stop_on = match args.stop_signal {
+    let defaults = Options::default();
+    let default_stop_on = match args.stop.stop_signal {
         None | Some(Signal::KILL) => defaults.stop_on,
         // At a terminal it means that the window was resized.
         Some(Signal::WINCH) if Terminal::find().is_some() => defaults.stop_on,
         Some(signal) => defaults.stop_on.with(signal),
     };
-    let mut config = Config {
+    let services = services(&args)?;
+    let options = Options {
         strategy: strategy(&args)?,
         terminal: terminal_use(&args),
-        services: services(&args)?,
-        stop_on: args.stop_on.unwrap_or(default_stop_on),
-        stops_on_programs_signals: args.stop_on.is_none(),
-        rewrites: args.rewrite.concat(),
-        second_signal: args.second_signal.unwrap_or_else(platform::second_signal),
-        pre_stop: args.pre_stop,
-        pre_stop_delay: args.pre_stop_delay.unwrap_or(defaults.pre_stop_delay),
-        drain_ports: args.drain_port.concat(),
-        drain_timeout: args.drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT),
-        post_stop: args.post_stop,
-        hook_timeout: args.hook_timeout.unwrap_or(defaults.hook_timeout),
-        grace: args.grace,
-        reserve: defaults.reserve,
-        user: args.user,
-        wait_all: args.wait_all,
-        batch: args.batch,
-        ok_exits: args.ok_exit.concat(),
-        ready_interval: args.ready_interval.unwrap_or(defaults.ready_interval),
-        health_listen: args.health_listen,
-        ready_file: args.ready_file,
-        report: args.report,
-        parent_death_signal: args.parent_death_signal,
-        warn_on_reap: args.warn_on_reap,
+        stop_on: args.stop.stop_on.unwrap_or(default_stop_on),
+        stops_on_programs_signals: args.stop.stop_on.is_none(),
+        rewrites: args.other.rewrite.concat(),
+        second_signal: args
+            .stop
+            .second_signal
+            .unwrap_or_else(platform::second_signal),
+        pre_stop: args.hooks.pre_stop,
+        pre_stop_delay: args
+            .common
+            .pre_stop_delay
+            .unwrap_or(defaults.pre_stop_delay),
+        drain_ports: args.ready.drain_port.concat(),
+        drain_timeout: args.ready.drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT),
+        post_stop: args.hooks.post_stop,
+        hook_timeout: args.hooks.hook_timeout.unwrap_or(defaults.hook_timeout),
+        grace: args.common.grace,
+        user: args.common.user,
+        batch: args.stop.batch,
+        ready_interval: args.ready.ready_interval.unwrap_or(defaults.ready_interval),
+        health_listen: args.common.health_listen,
+        ready_file: args.ready.ready_file,
+        report: args.output.report,
+        parent_death_signal: args.other.parent_death_signal,
+        warn_on_reap: args.other.warn_on_reap,
         is_under_systemd: platform::is_systemds_main_process(),
         notify_socket: platform::notify_socket(),
     };
-    config.reserve = budget::reserve(&config);
+    let config = Config { options, services };
     conflicts::check(&config)?;
     Ok(config)
 }
 
 /// The services of the files, and after them the command if there is one.
 fn services(args: &Args) -> Result<Vec<ServiceSpec>, String> {
-    let (has_command, file) = (!args.command.is_empty(), args.config.first());
-    if args.pause && (has_command || file.is_some()) {
+    let (has_command, file) = (!args.command.is_empty(), args.common.config.first());
+    if args.other.pause && (has_command || file.is_some()) {
         return Err("--pause runs nothing, so it takes no command and no --config".into());
     }
-    if !has_command && file.is_none() && !args.pause && !args.explain {
+    if !has_command && file.is_none() && !args.other.pause && !args.output.explain {
         return Err(
             "no command to run; try lameduck -- COMMAND [ARG]..., or lameduck --help".into(),
         );
     }
     let mut defaults = ServiceSpec::named(String::new());
-    defaults.user = args.user.clone();
-    if args.grace.is_some() {
+    defaults.user = args.common.user.clone();
+    if args.common.grace.is_some() {
         defaults.shutdown_timeout = ShutdownTimeout::RestOfGrace;
     }
-    let mut services = load::services(&args.config, defaults)?;
+    let mut services = load::services(&args.common.config, defaults)?;
     if let Some(file) = file.filter(|_| services.is_empty() && !has_command) {
         return Err(format!(
             "{}: names no [service.NAME] that is enabled, and no command was given",
             file.display()
         ));
     }
-    if !has_command && (args.pause || file.is_some()) {
+    if !has_command && (args.other.pause || file.is_some()) {
         check_options_of_command(args)?;
     }
     if has_command || file.is_none() {
@@ -85,16 +88,24 @@ fn services(args: &Args) -> Result<Vec<ServiceSpec>, String> {
 
 fn command(args: &Args) -> ServiceSpec {
     let defaults = ServiceSpec::command(args.command.clone());
+    let shows_readiness = args.ready.ready_check.is_some()
+        || args.common.health_listen.is_some()
+        || args.ready.ready_file.is_some();
+    let waits_for_traffic = args.common.drain
+        || !args.ready.drain_port.is_empty()
+        || args.common.pre_stop_delay.is_some_and(|it| !it.is_zero());
     ServiceSpec {
-        drain: (args.drain).then_some(args.drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT)),
-        stop_signal: args.stop_signal,
-        ok_exits: args.ok_exit.concat(),
-        wait_all: args.wait_all,
-        user: args.user.clone(),
-        live_check: args.live_check.clone(),
-        ready_check: args.ready_check.clone(),
-        shutdown_timeout: (args.shutdown_timeout)
-            .or(args.grace.map(|_| ShutdownTimeout::RestOfGrace))
+        drain: (args.common.drain)
+            .then_some(args.ready.drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT)),
+        stop_signal: args.stop.stop_signal,
+        ok_exits: args.other.ok_exit.concat(),
+        wait_all: args.stop.wait_all,
+        is_server: (shows_readiness || waits_for_traffic) && !args.stop.batch,
+        user: args.common.user.clone(),
+        live_check: args.ready.live_check.clone(),
+        ready_check: args.ready.ready_check.clone(),
+        shutdown_timeout: (args.stop.shutdown_timeout)
+            .or(args.common.grace.map(|_| ShutdownTimeout::RestOfGrace))
             .unwrap_or(defaults.shutdown_timeout),
         ..defaults
     }
@@ -108,25 +119,25 @@ fn check_options_of_command(args: &Args) -> Result<(), String> {
         )
     };
     let fatal = [
-        ("ready-check", args.ready_check.is_some()),
-        ("live-check", args.live_check.is_some()),
-        ("drain", args.drain),
+        ("ready-check", args.ready.ready_check.is_some()),
+        ("live-check", args.ready.live_check.is_some()),
+        ("drain", args.common.drain),
     ];
     if let Some((name, _)) = fatal.into_iter().find(|it| it.1) {
         return Err(objection(name));
     }
     let harmless = [
-        ("shutdown-timeout", args.shutdown_timeout.is_some()),
-        ("stop-signal", args.stop_signal.is_some()),
+        ("shutdown-timeout", args.stop.shutdown_timeout.is_some()),
+        ("stop-signal", args.stop.stop_signal.is_some()),
     ];
-    for (name, _) in harmless.into_iter().filter(|it| it.1 && !args.pause) {
+    for (name, _) in harmless.into_iter().filter(|it| it.1 && !args.other.pause) {
         log::warn!("{}", objection(name));
     }
     Ok(())
 }
 
 fn strategy(args: &Args) -> Result<Strategy, &'static str> {
-    match (args.whole_group, args.single_child) {
+    match (args.stop.whole_group, args.stop.single_child) {
         (false, false) => Ok(Strategy::Rules),
         (true, false) => Ok(Strategy::WholeGroup),
         (false, true) => Ok(Strategy::SingleChild),
@@ -140,23 +151,23 @@ fn strategy(args: &Args) -> Result<Strategy, &'static str> {
 /// If an option shapes the stop, the user wants Ctrl-C to begin it, so lameduck keeps the terminal.
 fn terminal_use(args: &Args) -> TerminalUse {
     let limits = [
-        args.pre_stop_delay,
-        args.grace,
-        args.drain_timeout,
-        args.hook_timeout,
+        args.common.pre_stop_delay,
+        args.common.grace,
+        args.ready.drain_timeout,
+        args.hooks.hook_timeout,
     ];
     let shapes_the_stop = limits.iter().any(Option::is_some)
-        || args.shutdown_timeout.is_some()
-        || args.stop_signal.is_some()
-        || args.drain
-        || !args.drain_port.is_empty()
-        || args.pre_stop.is_some()
-        || args.post_stop.is_some()
-        || !args.config.is_empty();
-    if args.foreground {
+        || args.stop.shutdown_timeout.is_some()
+        || args.stop.stop_signal.is_some()
+        || args.common.drain
+        || !args.ready.drain_port.is_empty()
+        || args.hooks.pre_stop.is_some()
+        || args.hooks.post_stop.is_some()
+        || !args.common.config.is_empty();
+    if args.other.foreground {
         TerminalUse::FromTheStart
     } else if shapes_the_stop && sys::own_pid() != Pid::INIT {
-        TerminalUse::WhenItAsks
+        TerminalUse::OnDemand
     } else {
         TerminalUse::WhenInteractive
     }

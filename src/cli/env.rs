@@ -55,8 +55,8 @@ impl<'a> Env<'a> {
         if self.0.is_empty() {
             return Ok(flags);
         }
-        let has_strategy = flags.whole_group || flags.single_child;
-        let has_verbosity = flags.verbose > 0 || flags.quiet;
+        let has_strategy = flags.stop.whole_group || flags.stop.single_child;
+        let has_verbosity = flags.output.verbose > 0 || flags.output.quiet;
         let is_open = |long: &str| match long {
             "whole-group" | "single-child" if has_strategy => false,
             "verbose" | "quiet" if has_verbosity => false,
@@ -78,19 +78,19 @@ impl<'a> Env<'a> {
             .and_then(|matches| Args::from_arg_matches(&matches))
             .map_err(|it| error::of_variable(&it))?;
         let is_unset = |name: &str| self.get(name).is_none();
-        if !(args.whole_group || args.single_child) {
+        if !(args.stop.whole_group || args.stop.single_child) {
             let switch = |name: &str| self.get(name).map(|it| values::switch(it) != Ok(false));
-            args.whole_group =
+            args.stop.whole_group =
                 is_unset("LAMEDUCK_WHOLE_GROUP") && switch("TINI_KILL_PROCESS_GROUP") == Some(true);
-            args.single_child =
+            args.stop.single_child =
                 is_unset("LAMEDUCK_SINGLE_CHILD") && switch("DUMB_INIT_SETSID") == Some(false);
         }
-        if !has_verbosity && !args.quiet && is_unset("LAMEDUCK_VERBOSE") {
+        if !has_verbosity && !args.output.quiet && is_unset("LAMEDUCK_VERBOSE") {
             let level = |name: &str| values::verbosity(self.get(name)?).ok();
             // tini's usual level is 1.
             let of_tini = level("TINI_VERBOSITY");
-            args.quiet = of_tini == Some(0);
-            args.verbose = (of_tini.map(|level| level.saturating_sub(1)))
+            args.output.quiet = of_tini == Some(0);
+            args.output.verbose = (of_tini.map(|level| level.saturating_sub(1)))
                 .or(level("DUMB_INIT_DEBUG"))
                 .unwrap_or(0);
         }

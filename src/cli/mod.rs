@@ -5,8 +5,9 @@ mod config;
 pub mod env;
 pub mod error;
 
-use crate::config::{Check, Config, ControlRequest, LogFormat, LogSettings, values};
-use crate::output::logger;
+use crate::config::{Check, Config, LogFormat, values};
+use crate::control::protocol::ControlRequest;
+use crate::output::logger::{self, LogSettings};
 use crate::types::process::Pid;
 use args::Args;
 use env::{Env, LOG_FILTER};
@@ -42,7 +43,7 @@ pub fn parse(argv: &[&OsStr], env: &Env<'_>) -> Result<Task, String> {
     for name in env.unknown() {
         log::warn!("{name} is not one of lameduck's variables, and is ignored");
     }
-    let task = if args.explain {
+    let task = if args.output.explain {
         Task::Explain
     } else {
         Task::Supervise
@@ -74,8 +75,8 @@ fn log_settings(args: &Args, filter: Option<&[u8]>) -> Result<LogSettings, Strin
         })?;
     }
     Ok(LogSettings {
-        format: args.log_format.unwrap_or_default(),
-        level: match (args.quiet, args.verbose) {
+        format: args.output.log_format.unwrap_or_default(),
+        level: match (args.output.quiet, args.output.verbose) {
             (true, _) => LevelFilter::Error,
             (false, 0) => LevelFilter::Info,
             (false, 1) => LevelFilter::Debug,
@@ -87,12 +88,13 @@ fn log_settings(args: &Args, filter: Option<&[u8]>) -> Result<LogSettings, Strin
 
 /// Whether this run talks to another process, and supervises nothing.
 fn is_client(args: &Args) -> bool {
-    let has_request = args.status || args.restart.is_some() || args.signal.is_some();
-    has_request || args.probe.is_some() || args.json || args.pid.is_some()
+    let has_request =
+        args.common.status || args.control.restart.is_some() || args.control.signal.is_some();
+    has_request || args.ready.probe.is_some() || args.control.json || args.control.pid.is_some()
 }
 
 fn client_task(args: Args) -> Result<Task, String> {
-    if let Some(check) = args.probe {
+    if let Some(check) = args.ready.probe {
         if !args.command.is_empty() {
             return Err(
                 "--probe takes no command, but one follows it; quote the whole check".into(),
@@ -100,13 +102,15 @@ fn client_task(args: Args) -> Result<Task, String> {
         }
         return Ok(Task::Probe(check));
     }
-    if args.json && !args.status {
+    if args.control.json && !args.common.status {
         return Err("--json goes with --status; for the log, use --log-format json".into());
     }
     let requests = [
-        (args.status).then_some(ControlRequest::Status { as_json: args.json }),
-        args.restart.map(ControlRequest::Restart),
-        (args.signal).map(|(name, signal)| ControlRequest::Signal(name, signal)),
+        (args.common.status).then_some(ControlRequest::Status {
+            as_json: args.control.json,
+        }),
+        args.control.restart.map(ControlRequest::Restart),
+        (args.control.signal).map(|(name, signal)| ControlRequest::Signal(name, signal)),
     ];
     let mut requests = requests.into_iter().flatten();
     let request = (requests.next()).ok_or("--pid goes with --status, --restart or --signal")?;
@@ -116,5 +120,8 @@ fn client_task(args: Args) -> Result<Task, String> {
     if !args.command.is_empty() {
         return Err("--status, --restart and --signal take no command".into());
     }
-    Ok(Task::Control(args.pid.unwrap_or(Pid::INIT), request))
+    Ok(Task::Control(
+        args.control.pid.unwrap_or(Pid::INIT),
+        request,
+    ))
 }

@@ -1,7 +1,8 @@
-//! How long a stop may take, step by step, and how that fits in `--grace`.
+//! How long the shutdown may take, stage by stage, and how that fits in `--grace`.
 
-use super::{Config, DEFAULT_SERVICE_TIMEOUT, Phase, ServiceId, ServiceSpec, ShutdownTimeout};
+use super::{DEFAULT_SERVICE_TIMEOUT, Options, Phase, ServiceSpec, ShutdownTimeout};
 use crate::types::text::Limit;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 /// Kept free at the end of the grace, for SIGKILL to take effect and for lameduck to exit.
@@ -10,11 +11,12 @@ pub const MARGIN: Duration = Duration::from_secs(1);
 pub const EXIT_RESERVE: Duration = Duration::from_millis(300);
 /// How long the log's last lines wait for a slow reader.
 pub const READER_WAIT: Duration = Duration::from_secs(2);
-/// Beyond this many, a refusal adds the phases up.
-const MOST_TERMS: usize = 8;
-/// The least that `--grace` must leave for the first phase that shares it, and for each later one.
-const LEAST_REST: Duration = Duration::from_secs(1);
-const LEAST_RESERVE: Duration = Duration::from_millis(10);
+/// An error lists this many phases one by one, and adds up any more.
+const MAX_LISTED_PHASES: usize = 8;
+/// The least that `--grace` must leave for the first phase that shares it.
+const MIN_REST: Duration = Duration::from_secs(1);
+/// The least for each later one.
+const MIN_RESERVE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -26,11 +28,6 @@ pub enum Stage {
 }
 
 impl Stage {
-    /// Whether it is there to let the traffic move away.
-    pub fn is_wait(self) -> bool {
-        matches!(self, Self::PreStopHook | Self::PreStopDelay | Self::Drain)
-    }
-
     pub fn title(self) -> String {
         match self {
             Self::PreStopHook => "pre-stop hook".into(),
@@ -43,199 +40,225 @@ impl Stage {
     }
 }
 
-/// A step and the longest that it may take. `None` is no limit.
+/// A stage and the longest that it may take. `None` is no limit.
 pub type StageLimit = (Stage, Option<Duration>);
 
-/// The configured steps in order. A timeout left to `--grace` shows the least that it will be.
-pub fn steps(config: &Config) -> Vec<StageLimit> {
-    let least = steps_with(config, config.reserve, Duration::ZERO);
-    let spare = config.grace.zip(total(&least));
-    let mut rest = spare.map_or(Duration::ZERO, |(grace, used)| grace.saturating_sub(used));
-    // A written timeout in the same phase has been counted, and runs beside it.
-    let first = first_open_phase(config)
-        .map(|phase| &config.services[config.ids_of(phase)])
-        .unwrap_or_default();
-    let counted = longest_timeout(first, Duration::ZERO).unwrap_or_default();
-    let drains = first.iter().filter(|it| is_open(it)).map(own_drain);
-    rest += counted.saturating_sub(drains.max().unwrap_or_default());
-    steps_with(config, config.reserve, rest.max(LEAST_REST))
+#[derive(Debug)]
+pub struct Budget {
+    grace: Option<Duration>,
+    /// The stages that are set, in order. A timeout left to `--grace` shows the least it will be.
+    pub stages: Vec<StageLimit>,
+    /// The first phase to stop of those with a timeout that is left to `--grace`.
+    first_open: Option<Phase>,
+    /// What each later one is sure of.
+    reserve: Duration,
+    /// The stages as they would be if every open phase had only that.
+    reserved: Vec<StageLimit>,
 }
 
-/// What each later phase is sure of, if its timeout is not written. That is five seconds unless
-/// those do not fit, and then the first phase has as much as the others.
-pub fn reserve(config: &Config) -> Duration {
-    let fits = |reserve: Duration, rest: Duration| {
-        let total = total(&steps_with(config, reserve, rest.max(LEAST_REST)));
-        config
-            .grace
-            .is_none_or(|grace| total.is_some_and(|total| total <= grace))
-    };
-    if fits(DEFAULT_SERVICE_TIMEOUT, Duration::ZERO) {
-        return DEFAULT_SERVICE_TIMEOUT;
-    }
-    let (mut fitting, mut too_long) = (
-        1,
-        DEFAULT_SERVICE_TIMEOUT.as_millis() as u32 / LEAST_RESERVE.as_millis() as u32,
-    );
-    while too_long - fitting > 1 {
-        match fitting.midpoint(too_long) {
-            middle if fits(LEAST_RESERVE * middle, LEAST_RESERVE * middle) => fitting = middle,
-            middle => too_long = middle,
+impl Budget {
+    /// `services` are in rising order of phase.
+    pub fn new(options: &Options, services: &[ServiceSpec]) -> Self {
+        let is_open = |it: &&ServiceSpec| it.shutdown_timeout == ShutdownTimeout::RestOfGrace;
+        let first_open = services.iter().rfind(is_open).map(|it| it.phase);
+        let stages = |reserve: Duration, rest: Duration| {
+            let open = |phase: Phase| {
+                if first_open == Some(phase) {
+                    rest
+                } else {
+                    reserve
+                }
+            };
+            stages(options, services, open)
+        };
+        let fits = |reserve: Duration, rest: Duration| {
+            let total = total(&stages(reserve, rest.max(MIN_REST)));
+            (options.grace).is_none_or(|grace| total.is_some_and(|total| total <= grace))
+        };
+        // If five seconds each do not fit, all the open phases get equal shares.
+        let reserve = if fits(DEFAULT_SERVICE_TIMEOUT, Duration::ZERO) {
+            DEFAULT_SERVICE_TIMEOUT
+        } else {
+            let shares = (1..).map(|count| MIN_RESERVE * count);
+            let shares: Vec<Duration> = shares
+                .take_while(|it| *it < DEFAULT_SERVICE_TIMEOUT)
+                .collect();
+            shares[shares.partition_point(|&it| fits(it, it)).saturating_sub(1)]
+        };
+        let used = total(&stages(reserve, Duration::ZERO));
+        let spare = (options.grace.zip(used))
+            .map_or(Duration::ZERO, |(grace, used)| grace.saturating_sub(used));
+        // A given timeout in the same phase is part of `used`, and runs alongside the open one.
+        let first = || services.iter().filter(|it| Some(it.phase) == first_open);
+        let alongside = longest(first(), |it| timeout(it, Duration::ZERO)).unwrap_or_default();
+        let drain = first().filter(is_open).map(own_drain).max();
+        let rest = spare + alongside.saturating_sub(drain.unwrap_or_default());
+        Self {
+            grace: options.grace,
+            stages: stages(reserve, rest.max(MIN_REST)),
+            first_open,
+            reserve,
+            reserved: stages(reserve, reserve),
         }
     }
-    LEAST_RESERVE * fitting
-}
 
-fn is_open(service: &ServiceSpec) -> bool {
-    service.shutdown_timeout == ShutdownTimeout::RestOfGrace
-}
+    /// Every stage's limit plus the margin. The platform must allow that long.
+    pub fn total(&self) -> Option<Duration> {
+        total(&self.stages)
+    }
 
-/// The first to stop of those with a timeout that is left to `--grace`.
-fn first_open_phase(config: &Config) -> Option<Phase> {
-    Some(config.services.iter().rfind(|it| is_open(it))?.phase)
-}
-
-fn steps_with(config: &Config, reserve: Duration, rest: Duration) -> Vec<StageLimit> {
-    let first = first_open_phase(config);
-    let mut steps = Vec::new();
-    if config.pre_stop.is_some() {
-        steps.push((Stage::PreStopHook, Some(config.hook_timeout)));
-    }
-    if !config.pre_stop_delay.is_zero() {
-        steps.push((Stage::PreStopDelay, Some(config.pre_stop_delay)));
-    }
-    if config.has_drain_stage() {
-        steps.push((Stage::Drain, Some(config.drain_timeout)));
-    }
-    for phase in config.phases().rev() {
-        let open = if first == Some(phase[0].phase) {
-            rest
-        } else {
-            reserve
+    /// The time that `phase` has. None is reserved for a later phase that is not `running`.
+    pub fn turn(&self, phase: Phase, running: impl FnOnce() -> BTreeSet<Phase>) -> Turn {
+        let Some(grace) = self.grace else {
+            return Turn::default();
         };
-        steps.push((Stage::Stop(phase[0].phase), longest_timeout(phase, open)));
+        let running = running();
+        let reserved = self
+            .reserved
+            .iter()
+            .filter_map(|&(stage, limit)| match stage {
+                Stage::Stop(later) if later >= phase || !running.contains(&later) => None,
+                Stage::Stop(_) | Stage::PostStopHook => limit,
+                Stage::PreStopHook | Stage::PreStopDelay | Stage::Drain => None,
+            });
+        Turn {
+            latest_end: Some(grace.saturating_sub(reserved.sum())),
+            floor: if self.first_open == Some(phase) {
+                Duration::ZERO
+            } else {
+                self.reserve
+            },
+        }
     }
-    if config.post_stop.is_some() {
-        steps.push((Stage::PostStopHook, Some(config.hook_timeout)));
+
+    /// Refuses a shutdown that could outlast `--grace`, and shows the sum.
+    pub fn check(&self) -> Result<(), String> {
+        let total = self.total();
+        let Some(grace) = self
+            .grace
+            .filter(|&grace| total.is_none_or(|it| it > grace))
+        else {
+            return Ok(());
+        };
+        let is_phase = |it: &StageLimit| matches!(it.0, Stage::Stop(Phase::Numbered(_)));
+        let mut terms = Vec::new();
+        for run in self.stages.chunk_by(|a, b| is_phase(a) && is_phase(b)) {
+            if run.len() > MAX_LISTED_PHASES {
+                terms.push(format!(
+                    "{} phases {}",
+                    run.len(),
+                    Limit(run.iter().map(|it| it.1).sum())
+                ));
+            } else {
+                terms.extend(
+                    run.iter()
+                        .map(|it| format!("{} {}", it.0.title(), Limit(it.1))),
+                );
+            }
+        }
+        Err(format!(
+            "the stop does not fit in --grace {}: {} + margin {} = {}; raise the grace or shorten a stage",
+            Limit(Some(grace)),
+            terms.join(" + "),
+            Limit(Some(MARGIN)),
+            total.map_or("no limit".into(), |sum| Limit(Some(sum)).to_string()),
+        ))
     }
-    steps
 }
 
-fn timeout(service: &ServiceSpec, rest: Duration) -> Option<Duration> {
+/// `open` gives each phase's timeout for the services that leave theirs to `--grace`.
+fn stages(
+    options: &Options,
+    services: &[ServiceSpec],
+    open: impl Fn(Phase) -> Duration,
+) -> Vec<StageLimit> {
+    let has_drain = !options.drain_ports.is_empty()
+        || services
+            .iter()
+            .any(|it| it.is_command() && it.drain.is_some());
+    let waits = [
+        (
+            Stage::PreStopHook,
+            options.pre_stop.as_ref().map(|_| options.hook_timeout),
+        ),
+        (
+            Stage::PreStopDelay,
+            Some(options.pre_stop_delay).filter(|it| !it.is_zero()),
+        ),
+        (Stage::Drain, has_drain.then_some(options.drain_timeout)),
+    ];
+    let phases = services
+        .chunk_by(|a, b| a.phase == b.phase)
+        .rev()
+        .map(|all| {
+            let phase = all[0].phase;
+            (
+                Stage::Stop(phase),
+                longest(all.iter(), |it| timeout(it, open(phase))),
+            )
+        });
+    let hook =
+        (options.post_stop.as_ref()).map(|_| (Stage::PostStopHook, Some(options.hook_timeout)));
+    (waits
+        .into_iter()
+        .filter(|it| it.1.is_some())
+        .chain(phases)
+        .chain(hook))
+    .collect()
+}
+
+fn total(stages: &[StageLimit]) -> Option<Duration> {
+    stages.iter().map(|it| it.1).chain([Some(MARGIN)]).sum()
+}
+
+fn timeout(service: &ServiceSpec, rest_of_grace: Duration) -> Option<Duration> {
     match service.shutdown_timeout {
         ShutdownTimeout::After(timeout) => Some(timeout),
         ShutdownTimeout::Never => None,
-        ShutdownTimeout::RestOfGrace => Some(rest),
+        ShutdownTimeout::RestOfGrace => Some(rest_of_grace),
     }
 }
 
-/// The command's drain is a step by itself. A service's is part of its phase.
+/// The command's drain is a stage by itself. A service's is part of its phase.
 fn own_drain(service: &ServiceSpec) -> Duration {
-    let own = service.drain.filter(|_| service.phase != Phase::Command);
-    own.unwrap_or_default()
+    service
+        .drain
+        .filter(|_| !service.is_command())
+        .unwrap_or_default()
 }
 
-fn longest_timeout(phase: &[ServiceSpec], rest: Duration) -> Option<Duration> {
-    phase.iter().try_fold(Duration::ZERO, |longest, service| {
-        Some(longest.max(own_drain(service) + timeout(service, rest)?))
+/// The longest drain plus timeout among `services`.
+fn longest<'a>(
+    mut services: impl Iterator<Item = &'a ServiceSpec>,
+    timeout: impl Fn(&ServiceSpec) -> Option<Duration>,
+) -> Option<Duration> {
+    services.try_fold(Duration::ZERO, |longest, it| {
+        Some(longest.max(own_drain(it) + timeout(it)?))
     })
 }
 
-/// Every step's limit plus the margin: the grace that a platform must give.
-pub fn total(steps: &[StageLimit]) -> Option<Duration> {
-    steps
-        .iter()
-        .try_fold(MARGIN, |sum, stage| Some(sum + stage.1?))
-}
-
-/// The time that one phase has, when its turn comes in a stop.
-#[derive(Clone, Copy, Debug)]
+/// The time that one phase has, when its turn comes.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Turn {
-    /// How far into the stop it must be gone, for all later steps to fit in `--grace` with nothing
-    /// to spare.
+    /// How far into the shutdown it must be gone, for all later stages to fit in `--grace`.
     pub latest_end: Option<Duration>,
     /// The least that a timeout left to the grace will be.
     floor: Duration,
 }
 
 impl Turn {
-    /// No time is kept for a later phase in which nothing `may_be_running`.
-    pub fn of(config: &Config, phase: Phase, may_be_running: &dyn Fn(ServiceId) -> bool) -> Self {
-        let Some(grace) = config.grace else {
-            return Self {
-                latest_end: None,
-                floor: Duration::ZERO,
-            };
-        };
-        let (mut kept, mut first) = (
-            config
-                .post_stop
-                .as_ref()
-                .map_or(Duration::ZERO, |_| config.hook_timeout),
-            0,
-        );
-        for later in config.phases().take_while(|other| other[0].phase < phase) {
-            if (first..first + later.len()).any(may_be_running) {
-                kept += longest_timeout(later, config.reserve).unwrap_or_default();
-            }
-            first += later.len();
-        }
-        Self {
-            latest_end: Some(grace.saturating_sub(kept)),
-            floor: if first_open_phase(config) == Some(phase) {
-                Duration::ZERO
-            } else {
-                config.reserve
-            },
-        }
-    }
-
-    /// From the stop signal to SIGKILL for `service`, when it is asked `elapsed` into the stop.
+    /// From the stop signal to SIGKILL, for a service that is signalled `elapsed` into the shutdown.
     pub fn timeout(self, service: &ServiceSpec, elapsed: Duration) -> Option<Duration> {
-        let rest = self
-            .latest_end
-            .unwrap_or_default()
-            .saturating_sub(elapsed + MARGIN);
+        let rest = (self.latest_end.unwrap_or_default()).saturating_sub(elapsed + MARGIN);
         timeout(service, rest.max(self.floor))
     }
 
     /// The longest that the whole phase may take.
-    pub fn limit(self, phase: &[ServiceSpec], elapsed: Duration) -> Option<Duration> {
-        phase.iter().try_fold(Duration::ZERO, |longest, service| {
-            let drain = own_drain(service);
-            Some(longest.max(drain + self.timeout(service, elapsed + drain)?))
-        })
+    pub fn limit<'a>(
+        self,
+        services: impl Iterator<Item = &'a ServiceSpec>,
+        elapsed: Duration,
+    ) -> Option<Duration> {
+        longest(services, |it| self.timeout(it, elapsed + own_drain(it)))
     }
-}
-
-/// Refuses a plan that could outlast its `--grace`, and shows the sum.
-pub fn check(config: &Config) -> Result<(), String> {
-    let Some(grace) = config.grace else {
-        return Ok(());
-    };
-    let steps = steps(config);
-    let total = total(&steps);
-    if total.is_some_and(|total| total <= grace) {
-        return Ok(());
-    }
-    let is_phase = |stage: &&StageLimit| matches!(stage.0, Stage::Stop(Phase::Numbered(_)));
-    let phases: Vec<StageLimit> = steps.iter().filter(is_phase).copied().collect();
-    let mut terms = String::new();
-    for stage in &steps {
-        let (title, limit) = match phases.len() > MOST_TERMS && is_phase(&stage) {
-            false => (stage.0.title(), stage.1),
-            true if *stage == phases[0] => (
-                format!("{} phases", phases.len()),
-                self::total(&phases).map(|it| it - MARGIN),
-            ),
-            true => continue,
-        };
-        terms += &format!("{title} {} + ", Limit(limit));
-    }
-    Err(format!(
-        "the stop does not fit in --grace {}: {terms}margin {} = {}; raise the grace or shorten a step",
-        Limit(Some(grace)),
-        Limit(Some(MARGIN)),
-        total.map_or("no limit".into(), |sum| Limit(Some(sum)).to_string()),
-    ))
 }

@@ -1,61 +1,52 @@
-//! Mistakes that show only in the plan as a whole.
+//! Mistakes that show only in the configuration as a whole.
 
-use super::{Check, Config, Phase, ServiceSpec, budget};
+use super::budget::Budget;
+use super::{Check, Config, ServiceSpec};
 use crate::types::text::program_name;
 use std::net::SocketAddr;
 
+const SHELL_OPERATORS: [&str; 5] = ["&&", "||", "|", ">", ">>"];
+
 pub fn check(config: &Config) -> Result<(), String> {
-    if config.report.is_some() && config.report == config.ready_file {
+    let Config { options, services } = config;
+    if options.report.is_some() && options.report == options.ready_file {
         return Err("--report and --ready-file name the same file".into());
     }
     let is_own = |checked: &SocketAddr| {
-        let mut own = config.health_listen.iter().flat_map(|listen| &listen.0);
-        own.any(|own| {
-            own == checked
-                || (own.ip().is_unspecified()
-                    && checked.ip().is_loopback()
-                    && own.port() == checked.port())
+        options.health_listen.iter().flatten().any(|own| {
+            let covers = own.ip().is_unspecified() && checked.ip().is_loopback();
+            own.port() == checked.port() && (covers || own.ip() == checked.ip())
         })
     };
-    for service in &config.services {
+    for service in services {
         if service.checks().flat_map(Check::addresses).any(is_own) {
+            let title = service.title();
             return Err(format!(
-                "a check of {} would reach --health-listen; give it the server's port",
-                service.title()
+                "a check of {title} would reach --health-listen; give it the server's port"
             ));
         }
     }
-    budget::check(config)?;
+    Budget::new(options, services).check()?;
     warn_of_shell_syntax(config);
     Ok(())
 }
 
 /// `migrate && seed` would run only `migrate`, and pass for a success.
-fn warn_of_shell_syntax(config: &Config) {
-    let services = config
-        .services
+fn warn_of_shell_syntax(Config { options, services }: &Config) {
+    let commands = services
         .iter()
-        .filter(|service| service.phase != Phase::Command);
-    let checks = config
-        .services
+        .filter(|it| !it.is_command())
+        .map(|it| &it.argv);
+    let checks = services
         .iter()
         .flat_map(ServiceSpec::checks)
-        .filter_map(|check| match check {
-            Check::Exec(words) => Some(words),
-            _ => None,
-        });
-    let hooks = config.pre_stop.iter().chain(&config.post_stop);
-    for words in services
-        .map(|service| &service.argv)
-        .chain(checks)
-        .chain(hooks)
-    {
-        if let Some(operator) = words.iter().find(|&word| {
-            ["&&", "||", "|", ">", ">>"]
-                .iter()
-                .any(|known| word == known)
-        }) {
-            let (operator, program) = (operator.display(), program_name(words));
+        .filter_map(Check::argv);
+    for argv in commands.chain(checks).chain(options.hooks()) {
+        if let Some(operator) = SHELL_OPERATORS
+            .iter()
+            .find(|it| argv.iter().any(|word| word == *it))
+        {
+            let program = program_name(argv);
             log::warn!(
                 "\"{operator}\" is only an argument to \"{program}\", which runs without a shell; for a script, use sh -c '...'"
             );

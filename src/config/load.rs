@@ -16,9 +16,9 @@ pub fn services(paths: &[PathBuf], defaults: ServiceSpec) -> Result<Vec<ServiceS
     }
     let mut collector = Collector::new(defaults, Variables::new(std::env::vars_os()));
     for path in paths {
-        for file in files_at(path).map_err(|error| unreadable(path, &error))? {
+        for file in files_at(path).map_err(|error| unreadable(path, error))? {
             let contents = files::read_start(&file, MAX_FILE_SIZE + 1);
-            let contents = contents.map_err(|error| unreadable(&file, &error))?;
+            let contents = contents.map_err(|error| unreadable(&file, error))?;
             Source::new(file.to_string_lossy().into(), &contents)
                 .and_then(|source| formats::toml::read(&source, &mut collector))
                 .map_err(|error| error.to_string())?;
@@ -27,7 +27,7 @@ pub fn services(paths: &[PathBuf], defaults: ServiceSpec) -> Result<Vec<ServiceS
     Ok(collector.into_services())
 }
 
-fn unreadable(path: &Path, error: &io::Error) -> String {
+fn unreadable(path: &Path, error: io::Error) -> String {
     let hint = invisible_hint(path.as_os_str().as_encoded_bytes());
     let (path, why) = (path_name(path), sys::reason(error));
     format!("cannot read --config {path}: {why}{hint}")

@@ -10,17 +10,18 @@ fn has(variable: &str) -> bool {
 
 /// A kubelet repeats its signal after containerd restarts, and Heroku may at any time.
 pub fn second_signal() -> SecondSignal {
-    match has("DYNO") || (has("KUBERNETES_SERVICE_HOST") && sys::own_pid() == Pid::INIT) {
-        true => SecondSignal::ForceUnlessRepeated,
-        false => SecondSignal::Force,
+    if has("DYNO") || (has("KUBERNETES_SERVICE_HOST") && sys::own_pid() == Pid::INIT) {
+        SecondSignal::ForceUnlessRepeated
+    } else {
+        SecondSignal::Force
     }
 }
 
 pub fn is_systemds_main_process() -> bool {
     // Before version 248 there is only the second variable, which descendants inherit too.
-    let is_of_old =
+    let by_old_systemd =
         || !has("SYSTEMD_EXEC_PID") && has("INVOCATION_ID") && sys::parent_pid() == Pid::INIT;
-    sys::is_named_by("SYSTEMD_EXEC_PID") || is_of_old()
+    sys::is_named_by("SYSTEMD_EXEC_PID") || by_old_systemd()
 }
 
 /// Any other kind of address, such as a virtual machine's, is left to the command.

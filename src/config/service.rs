@@ -2,7 +2,7 @@
 
 use super::error::ValueError;
 use super::value::Input;
-use super::{Argv, Check, values};
+use super::{Argv, Check, CheckKind, DEFAULT_DRAIN_TIMEOUT, values};
 use crate::types::process::User;
 use crate::types::signal::Signal;
 use std::ffi::OsString;
@@ -12,7 +12,6 @@ use std::time::Duration;
 pub const DEFAULT_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(25);
 pub const DEFAULT_SERVICE_TIMEOUT: Duration = Duration::from_secs(5);
 pub const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(60);
-pub const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Something to run and to stop: an entry of a services file, or the command.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +50,15 @@ pub enum Phase {
     Numbered(i64),
     /// The command starts after every numbered phase, and stops first.
     Command,
+}
+
+impl Phase {
+    pub fn number(self) -> Option<i64> {
+        match self {
+            Self::Numbered(number) => Some(number),
+            Self::Command => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,6 +137,13 @@ impl ServiceSpec {
 
     pub fn checks(&self) -> impl Iterator<Item = &Check> {
         self.ready_check.iter().chain(&self.live_check)
+    }
+
+    pub fn check(&self, kind: CheckKind) -> Option<&Check> {
+        match kind {
+            CheckKind::Ready => self.ready_check.as_ref(),
+            CheckKind::Live => self.live_check.as_ref(),
+        }
     }
 
     /// The name that all replicas of this service share.

@@ -1,9 +1,7 @@
 //! Values as people type them, for flags, variables and the services file alike.
 //! An error says what is wrong; the caller says where, and shows a good value.
 
-use super::{
-    Addresses, Argv, Check, Listen, LogFormat, Restart, Rewrite, SecondSignal, ShutdownTimeout,
-};
+use super::{Addresses, Argv, Check, LogFormat, Restart, Rewrite, SecondSignal, ShutdownTimeout};
 use crate::types::process::Pid;
 use crate::types::signal::{Signal, SignalSet};
 use std::ffi::OsString;
@@ -15,7 +13,7 @@ use std::time::Duration;
 pub type Parsed<T> = Result<T, &'static str>;
 
 const MALFORMED: &str = "not a duration";
-const LONGEST_DURATION: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// Drops surrounding space, CR and a byte-order mark.
 pub fn trim(typed: &[u8]) -> &[u8] {
@@ -79,7 +77,7 @@ pub fn duration(typed: &[u8]) -> Parsed<Duration> {
         return Err(TOO_LONG);
     }
     match humantime::parse_duration(&text) {
-        Ok(duration) if duration <= LONGEST_DURATION => Ok(duration),
+        Ok(duration) if duration <= MAX_DURATION => Ok(duration),
         Ok(_) => Err(TOO_LONG),
         Err(_) => Err(MALFORMED),
     }
@@ -255,9 +253,9 @@ pub fn split_words(typed: &[u8]) -> Parsed<Vec<Vec<u8>>> {
     Ok(words)
 }
 
-pub fn listen(typed: &[u8]) -> Parsed<Listen> {
+pub fn listen(typed: &[u8]) -> Parsed<Addresses> {
     let everywhere = [Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()];
-    addresses(&keyword(typed), everywhere).map(Listen)
+    addresses(&keyword(typed), everywhere)
 }
 
 /// Any check but `notify`, which lameduck cannot run.

@@ -1,42 +1,43 @@
-//! What comes out of the lifecycle.
+//! What comes out of the engine.
 
 use super::control::reply::Reply;
-use super::event::{RequestId, Time, Unit};
+use super::event::{RequestId, Unit};
 use super::exit::code::RunResult;
 use super::log_event::LogEvent;
 use crate::config::CheckId;
+use crate::types::Time;
 use crate::types::process::{Pgid, Pid, Target};
 use crate::types::signal::Signal;
 use crate::types::socket::SocketId;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Start(Start),
     Send(Target, Signal),
-    /// SIGINT, in a form that another lameduck knows for a typed Ctrl-C.
+    /// Sends SIGINT in a form that another lameduck recognises as a typed Ctrl-C.
     RelayCtrlC(Pid),
     Scan(Scan),
-    /// Looks at one connection again.
+    /// Reads one connection again.
     Recheck(SocketId),
-    /// From now on `Event::Closed` is wanted.
+    /// Subscribes to `Event::SocketClosed`.
     WatchClosedSockets,
-    /// To systemd.
+    /// Sends a message to systemd.
     Notify(String),
-    /// Begins a try of a service's network check, which may take this long.
+    /// Runs a network check once, with this time limit.
     Probe(CheckId, Duration),
     CancelProbe(CheckId),
     Reply(RequestId, Reply),
     /// With no group, to lameduck's own.
     GiveTerminal(Option<Pgid>),
-    /// To the shell job that lameduck is part of. SIGINT goes as a typed Ctrl-C.
+    /// Signals the shell job that lameduck is part of. SIGINT goes as a typed Ctrl-C.
     SignalOwnGroup(Signal),
     Suspend {
         signal: Signal,
         with_own_group: bool,
     },
-    /// By way of this group, since a group's founder cannot.
+    /// A group leader cannot call `setsid`, so lameduck first joins this group.
     LeaveSession(Pgid),
     Log(LogEvent),
     Exit(RunResult),
@@ -45,7 +46,7 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Start {
     pub unit: Unit,
-    /// It is to have the terminal, if that is lameduck's to give.
+    /// It gets the terminal, if lameduck is in the foreground.
     pub wants_terminal: bool,
     /// For the post-stop hook.
     pub exit_code: Option<u8>,
@@ -62,58 +63,69 @@ impl From<Unit> for Start {
 }
 
 /// How much is read of each process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Depth {
-    Outline,
+    /// Only `/proc/PID/stat`.
+    #[default]
+    Stat,
     /// Also its arguments, and what it does with signals.
     Signals,
     /// Also its input, its listeners and their connections.
     Full,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scan {
+    /// Whose processes are wanted. Untraced orphans always are.
+    pub units: BTreeSet<Unit>,
     pub depth: Depth,
-    /// Whose sockets are wanted, whoever has them.
+    /// The sockets on these ports are wanted, whoever owns them.
     pub ports: Vec<u16>,
     /// When to stop reading, so that a deadline is kept.
     pub until: Option<Time>,
 }
 
-/// The actions that have been decided on and not yet carried out.
-#[derive(Debug, Default)]
-pub struct Actions(VecDeque<Action>);
+impl Scan {
+    pub fn skips(&self, unit: Option<Unit>) -> bool {
+        unit.is_some_and(|unit| !self.units.contains(&unit))
+    }
+}
 
-impl Actions {
+/// What every part of the engine is handed: the time, and the queue for its actions.
+#[derive(Debug, Default)]
+pub struct Context {
+    pub now: Time,
+    actions: VecDeque<Action>,
+}
+
+impl Context {
+    pub fn is_due(&self, timer: Option<Time>) -> bool {
+        timer.is_some_and(|at| self.now >= at)
+    }
+
     pub fn push(&mut self, action: Action) {
-        self.0.push_back(action);
+        self.actions.push_back(action);
     }
 
     pub fn pop(&mut self) -> Option<Action> {
-        self.0.pop_front()
+        self.actions.pop_front()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    pub fn has_actions(&self) -> bool {
+        !self.actions.is_empty()
     }
 
     pub fn send(&mut self, target: Target, signal: Signal) {
         self.push(Action::Send(target, signal));
     }
 
-    /// Asks `target` to stop. SIGCONT follows, so that a suspended process can act on it.
-    pub fn ask(&mut self, target: Target, signal: Signal) {
-        self.send(target, signal);
-        self.send(target, Signal::CONT);
+    pub fn log(&mut self, event: LogEvent) {
+        self.push(Action::Log(event));
     }
 
-    pub fn tell(&mut self, note: LogEvent) {
-        self.push(Action::Log(note));
-    }
-
-    /// `pid` has been reaped and is free for reuse, so nothing that is still queued may name it.
+    /// `pid` has been reaped and may be reused, so no queued action may name it any longer.
     pub fn forget(&mut self, pid: Pid) {
-        self.0.retain_mut(|action| match action {
+        self.actions.retain_mut(|action| match action {
             Action::Send(target, _) if *target == Target::Leader(pid) => {
                 *target = Target::Group(pid.as_pgid());
                 true

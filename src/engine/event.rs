@@ -1,35 +1,33 @@
-//! What goes into the lifecycle.
+//! What goes into the engine.
 
 use crate::config::budget::Stage;
-use crate::config::{CheckId, ControlRequest, ServiceId};
+use crate::config::{CheckId, ServiceId};
+use crate::control::protocol::ControlRequest;
+use crate::types::Time;
 use crate::types::process::{ExitStatus, Pgid, Pid, Process, SigInfo, Snapshot, Tag};
 use crate::types::signal::Signal;
 use crate::types::socket::{Socket, SocketId, TcpInfo};
-use std::time::Duration;
 
-/// A moment, as the time since lameduck started.
-pub type Time = Duration;
-
-/// Something that lameduck runs, and with it all that descends from it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Something that lameduck runs, together with all its descendants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unit {
-    Service(ServiceId),
     Hook(Hook),
+    Service(ServiceId),
     Check(CheckId),
 }
 
 impl Unit {
     pub fn tag(self) -> Tag {
-        Tag(match self {
-            Self::Hook(Hook::PreStop) => 0,
-            Self::Hook(Hook::PostStop) => 1,
-            Self::Service(id) => 2 + 3 * id as u32,
-            Self::Check(id) => 3 + 3 * id.service as u32 + id.kind as u32,
-        })
+        let (id, slot) = match self {
+            Self::Hook(hook) => return Tag(hook as u32),
+            Self::Service(id) => (id, 0),
+            Self::Check(check) => (check.service, 1 + check.kind as u32),
+        };
+        Tag(id.0.wrapping_mul(3).wrapping_add(2 + slot))
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hook {
     PreStop,
     PostStop,
@@ -44,21 +42,21 @@ impl Hook {
     }
 }
 
-/// Tells one client's errand from another's.
+/// Tells one control client's request from another's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RequestId(pub u32);
 
-/// The result of one try of a check. `Err` says why it failed.
+/// The result of running a check once. `Err` says why it failed.
 pub type CheckResult = Result<(), String>;
 
 /// What holds for the whole run.
 #[derive(Clone, Copy, Debug)]
 pub struct Host {
     pub is_pid_1: bool,
-    /// lameduck is PID 1 or a subreaper, so the last descendant to end is always its child.
+    /// lameduck is PID 1 or a subreaper, so the last descendant to exit is always its child.
     pub adopts_orphans: bool,
-    /// How many starts may be under way at once, and how many tries of checks.
-    pub most_at_once: usize,
+    /// How many starts may be under way at once, and also how many checks. Each takes a descriptor.
+    pub max_concurrent: usize,
     /// Standard input is the terminal, and no standard stream is a pipe.
     pub is_interactive: bool,
 }
@@ -68,7 +66,7 @@ pub struct Host {
 pub struct Tty {
     /// lameduck's own group is in the foreground.
     pub is_ours: bool,
-    /// Somebody's window shows it.
+    /// It has a window size, so somebody is looking at it.
     pub is_sized: bool,
     pub foreground: Pgid,
     pub foreground_is_empty: bool,
@@ -78,56 +76,60 @@ pub struct Tty {
 
 #[derive(Clone, Debug)]
 pub enum Event {
-    Signal {
-        received: SigInfo,
-        /// The earliest that it may have been sent.
-        came_at: Time,
-        /// Given with the signals that a terminal sends.
-        tty: Option<Tty>,
-    },
-    /// The answer to `Action::Start`: the child, or the exit code that stands for having none.
+    Signal(Received),
+    /// Answers `Action::Start` with the child, or with the exit code that stands for having none.
     Forked {
         unit: Unit,
         child: Result<Pid, u8>,
         took_terminal: bool,
     },
-    /// The child runs its program, or says why it cannot. This comes before its exit.
+    /// The child has run `execve`, or says why it could not. This comes before its exit.
     Started(Unit, Result<(), String>),
     Exited(Exit),
-    /// The command has been suspended.
-    Suspended {
-        signal: Signal,
-        handles_ttin: bool,
-        tty: Option<Tty>,
-    },
-    /// The kernel has discarded the signal of `Action::Suspend`.
+    Suspended(Suspension),
+    /// The kernel discarded the signal of `Action::Suspend`.
     NotSuspended(Option<Tty>),
-    /// `Action::LeaveSession` has succeeded.
+    /// `Action::LeaveSession` succeeded.
     LeftSession,
-    /// A group whose founder has ended has no member left, so its id is free for reuse.
+    /// A group whose leader was reaped has no member left, so its id may be reused.
     GroupEmptied(Pgid),
-    /// Nothing that lameduck started, or that descends from it, is left.
+    /// Nothing that lameduck started is left, nor any descendant.
     Childless,
-    /// The answer to `Action::Scan`.
     Scanned(Snapshot),
-    /// The answer, in its own time, to `Action::Dial`.
     Probed(CheckId, CheckResult),
-    /// The answer to `Action::Recheck`. There is no socket once it has gone.
+    /// Answers `Action::Recheck`. There is no socket once it has gone.
     Rechecked(SocketId, Option<Socket>),
-    ControlRequest(RequestId, ControlRequest),
-    /// A connection has ended, with this as its last state.
-    Closed(TcpInfo),
-    /// A notification, from this child of lameduck's or from below it. Without `/proc`, from this
-    /// process, which is then not marked as topmost.
+    Control(RequestId, ControlRequest),
+    /// A connection has ended, with these as its final counters.
+    SocketClosed(TcpInfo),
+    /// An sd_notify message from this child of lameduck's, or from one of its descendants.
+    /// Without `/proc` the process is the sender itself, and only its group is known.
     Notified(Process, String),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Received {
+    pub info: SigInfo,
+    /// The earliest time at which it may have been sent.
+    pub sent_at: Time,
+    /// Given with the signals that a terminal can send.
+    pub tty: Option<Tty>,
 }
 
 /// A child has been reaped.
 #[derive(Clone, Debug)]
 pub struct Exit {
-    /// Its pid and, while any owner is watched, what else could be read of it.
+    /// Only the pid is known, unless some unit is being watched.
     pub process: Process,
     pub status: ExitStatus,
     /// Given for the command while it has the terminal.
+    pub tty: Option<Tty>,
+}
+
+/// The command has been suspended.
+#[derive(Clone, Copy, Debug)]
+pub struct Suspension {
+    pub signal: Signal,
+    pub handles_ttin: bool,
     pub tty: Option<Tty>,
 }

@@ -1,16 +1,18 @@
-//! Who gets a signal that is no stop request, and when it turns out to be one after all.
+//! Who gets a signal that does not begin the shutdown, and when it turns out to begin it after all.
 
-use super::action::{Actions, Depth};
-use super::event::{Time, Unit};
-use super::stop::escalation::{Node, ProcessTree, UnitView};
-use super::tracking::ProcessTracker;
-use crate::config::{Config, ServiceId, Strategy};
-use crate::types::process::{Coverage, Sender, SigInfo, Target};
+use super::action::{Context, Depth, Scan};
+use super::event::{Received, Unit};
+use super::stop::set::TreeStops;
+use super::stop::tree::{Node, ProcessTree};
+use super::tracking::UnitView;
+use crate::config::{ServiceId, Strategy};
+use crate::types::process::{Coverage, Pgid, Target};
 use crate::types::signal::Signal;
-use std::ops::Range;
+use std::collections::BTreeSet;
 
-/// Servers use these to reload, to reopen their logs and to change their number of workers.
-const OF_SERVERS: [Signal; 6] = [
+/// Servers use these to reload, to reopen their logs and to change their number of workers. They
+/// would kill or suspend a process that does not handle them.
+const SERVER_SIGNALS: [Signal; 6] = [
     Signal::HUP,
     Signal::QUIT,
     Signal::USR1,
@@ -19,196 +21,181 @@ const OF_SERVERS: [Signal; 6] = [
     Signal::TTOU,
 ];
 
-/// A signal on its way through.
+/// A signal to pass on.
 #[derive(Clone, Debug)]
-pub struct Passing {
-    pub received: SigInfo,
+pub struct Forward {
     /// After `--rewrite`.
     pub signal: Signal,
-    pub came_at: Time,
-    /// It is one that stops a known program, if there is such a program.
-    pub may_be_request: bool,
-    /// The services that `--signal` has named.
-    pub to: Option<Range<ServiceId>>,
+    pub to: Vec<ServiceId>,
+    /// Once the main process has exited, its orphans get the signal.
+    pub reaches_orphans: bool,
+    pub is_from_terminal: bool,
+    /// Given if the signal begins the shutdown, should it be a running program's own.
+    pub as_shutdown_signal: Option<Received>,
 }
 
-impl Passing {
-    pub fn plain(signal: Signal) -> Self {
-        let received = SigInfo {
-            signal,
-            sender: Sender::Other,
-        };
+impl Forward {
+    pub fn new(signal: Signal, to: Vec<ServiceId>) -> Self {
         Self {
-            received,
             signal,
-            came_at: Time::ZERO,
-            may_be_request: false,
-            to: None,
+            to,
+            reaches_orphans: false,
+            is_from_terminal: false,
+            as_shutdown_signal: None,
         }
     }
 
     fn is_resize(&self) -> bool {
-        self.signal == Signal::WINCH && self.received.sender == Sender::Kernel
-    }
-
-    /// What a terminal sends is meant for the whole group, as it would be without lameduck.
-    fn is_selective(&self, config: &Config) -> bool {
-        let is_for_server =
-            OF_SERVERS.contains(&self.signal) && self.received.sender != Sender::Kernel;
-        config.strategy == Strategy::Rules && (is_for_server || self.is_resize())
+        self.signal == Signal::WINCH && self.is_from_terminal
     }
 }
 
 #[derive(Debug)]
-pub struct Forwarding<'p> {
-    config: &'p Config,
-    /// Those whose targets only a scan can tell, and any that came after them.
-    awaiting_scan: Vec<Passing>,
+pub struct Forwarding {
+    strategy: Strategy,
+    /// The signals whose targets only a scan can tell, and any that came after them.
+    awaiting_scan: Vec<Forward>,
 }
 
-impl<'p> Forwarding<'p> {
-    pub fn new(config: &'p Config) -> Self {
-        let awaiting_scan = Vec::new();
+impl Forwarding {
+    pub fn new(strategy: Strategy) -> Self {
         Self {
-            config,
-            awaiting_scan,
+            strategy,
+            awaiting_scan: Vec::new(),
         }
     }
 
-    /// The command, or with no command every service.
-    fn receivers(&self, passing: &Passing) -> Range<ServiceId> {
-        let usual = self.config.command().unwrap_or(0)..self.config.services.len();
-        passing.to.clone().unwrap_or(usual)
+    /// Whether some members of the group may have to be spared. What a terminal sends is meant
+    /// for the whole group, except that a resize must not stop httpd.
+    fn is_selective(&self, forward: &Forward) -> bool {
+        let is_for_server = SERVER_SIGNALS.contains(&forward.signal) && !forward.is_from_terminal;
+        self.strategy == Strategy::Rules && (is_for_server || forward.is_resize())
     }
 
-    /// Those that must be scanned before a signal can go on.
-    pub fn wanted_scan(&self) -> Option<(Range<ServiceId>, Depth)> {
-        let all = self.awaiting_scan.iter().map(|it| self.receivers(it));
-        let ids = all.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))?;
-        Some((ids, Depth::Signals))
+    pub fn wanted_scan(&self) -> Option<Scan> {
+        let ids = self.awaiting_scan.iter().flat_map(|it| &it.to);
+        self.awaiting_scan.first().map(|_| Scan {
+            units: ids.map(|&id| Unit::Service(id)).collect(),
+            depth: Depth::Signals,
+            ..Scan::default()
+        })
     }
 
-    pub fn forward(&mut self, passing: Passing, tracker: &ProcessTracker, actions: &mut Actions) {
-        let root = |id: ServiceId| tracker.units().root(Unit::Service(id));
-        let has_only_leftovers =
-            |id: ServiceId| root(id).is_none() && tracker.is_watching(Unit::Service(id));
-        let needs_scan = passing.may_be_request
-            || passing.is_selective(self.config)
-            || self.config.command().is_some_and(has_only_leftovers);
-        if needs_scan || !self.awaiting_scan.is_empty() {
-            return self.awaiting_scan.push(passing);
+    pub fn forward(&mut self, forward: Forward, trees: &TreeStops, cx: &mut Context) {
+        let main = |&id: &ServiceId| trees.tracker.main(Unit::Service(id));
+        let has_only_orphans =
+            |id: &ServiceId| main(id).is_none() && trees.is_watching(Unit::Service(*id));
+        if !self.awaiting_scan.is_empty()
+            || forward.as_shutdown_signal.is_some()
+            || self.is_selective(&forward)
+            || (forward.reaches_orphans && forward.to.iter().any(has_only_orphans))
+        {
+            return self.awaiting_scan.push(forward);
         }
-        for root in self.receivers(&passing).filter_map(root) {
-            match self.config.strategy {
-                Strategy::SingleChild => actions.send(Target::Process(root), passing.signal),
-                _ => actions.send(Target::Leader(root), passing.signal),
-            }
-        }
-    }
-
-    /// Returns the signals that are stop requests.
-    pub fn on_scan<'v>(
-        &mut self,
-        view: &dyn Fn(ServiceId) -> UnitView<'v>,
-        actions: &mut Actions,
-    ) -> Vec<Passing> {
-        let mut requests = std::mem::take(&mut self.awaiting_scan);
-        requests.retain(|passing| {
-            let views: Vec<UnitView<'_>> = self.receivers(passing).map(view).collect();
-            let families: Vec<ProcessTree<'_>> = views
-                .iter()
-                .map(|it| ProcessTree::new(it.members))
-                .collect();
-            let seen = || views.iter().zip(&families);
-            let is_request = passing.may_be_request
-                && seen().any(|(view, tree)| is_stopped_by(passing.signal, *view, tree));
-            for (view, tree) in seen().filter(|_| !is_request) {
-                let targets = self.targets(passing, *view, tree).into_iter();
-                targets.for_each(|target| actions.send(target, passing.signal));
-            }
-            is_request
-        });
-        requests
-    }
-
-    fn targets(
-        &self,
-        passing: &Passing,
-        view: UnitView<'_>,
-        tree: &ProcessTree<'_>,
-    ) -> Vec<Target> {
-        let (is_alone, is_selective) = (
-            self.config.strategy == Strategy::SingleChild,
-            passing.is_selective(self.config),
-        );
-        let is_unknown = view.table.coverage != Coverage::Complete
-            || tree
-                .members()
-                .iter()
-                .any(|it| it.process.details.caught.is_none());
-        let mut groups = Vec::new();
-        match view.handles.root {
-            // Nobody can be told apart, so the workers are kept safe.
-            Some(root) if is_alone || (is_selective && is_unknown && !passing.is_resize()) => {
-                return vec![Target::Process(root)];
-            }
-            Some(root) => groups.push((root.as_pgid(), Target::Leader(root))),
-            None if self.config.command().is_none() || passing.to.is_some() => {}
-            None if view.table.coverage == Coverage::NoProc => {
-                groups.extend(view.handles.group.map(|it| (it, Target::Group(it))))
-            }
-            None => {
-                for orphan in view.members.iter().filter(|process| process.is_our_child) {
-                    let target = if is_alone {
-                        Target::Process(orphan.pid)
-                    } else {
-                        Target::Group(orphan.pgid)
-                    };
-                    if groups.iter().all(|known| known.1 != target) {
-                        groups.push((orphan.pgid, target));
-                    }
+        for main in forward.to.iter().filter_map(main) {
+            match self.strategy {
+                Strategy::SingleChild => cx.send(Target::Process(main), forward.signal),
+                Strategy::Rules | Strategy::WholeGroup => {
+                    cx.send(Target::Leader(main), forward.signal)
                 }
             }
         }
-        let mut targets = Vec::new();
-        for (group, whole) in groups {
-            let is_in_it = |it: &&Node<'_>| {
-                it.process.pgid == group || Some(it.process.pid) == view.handles.root
-            };
-            let members = || tree.members().iter().filter(is_in_it);
-            let is_handled = members().any(|member| member.handles(passing.signal));
-            let is_spared = |member: &Node<'_>| match passing.is_resize() {
-                true => member.own_signal() == Some(passing.signal),
-                false => is_handled && !member.handles(passing.signal),
-            };
-            match is_selective && members().any(is_spared) {
-                true => targets.extend(
-                    members()
-                        .filter(|it| !is_spared(it))
-                        .map(|it| Target::Process(it.process.pid)),
-                ),
-                false => targets.push(whole),
+    }
+
+    /// Returns the signals that begin the shutdown.
+    pub fn on_scan<'v>(
+        &mut self,
+        view: impl Fn(ServiceId) -> UnitView<'v>,
+        cx: &mut Context,
+    ) -> Vec<Received> {
+        let mut shutdown_signals = Vec::new();
+        for forward in std::mem::take(&mut self.awaiting_scan) {
+            let views = forward.to.iter().map(|&id| view(id));
+            let trees: Vec<_> = views
+                .map(|it| (it, ProcessTree::new(it.processes, it.targets.main)))
+                .collect();
+            if let Some(received) = forward.as_shutdown_signal
+                && trees.iter().any(|it| is_stopped_by(forward.signal, &it.1))
+            {
+                shutdown_signals.push(received);
+                continue;
+            }
+            for (view, tree) in &trees {
+                for target in self.targets(&forward, *view) {
+                    self.send_sparing(&forward, target, tree, cx);
+                }
             }
         }
-        targets
+        shutdown_signals
+    }
+
+    fn targets(&self, forward: &Forward, view: UnitView<'_>) -> Vec<Target> {
+        let is_alone = self.strategy == Strategy::SingleChild;
+        let is_unknown = view.snapshot.coverage != Coverage::Complete
+            || (view.processes.iter()).any(|it| !it.is_zombie && it.details.caught.is_none());
+        // If it is not known who handles the signal, the workers are kept safe.
+        let protects_workers = is_unknown && self.is_selective(forward) && !forward.is_resize();
+        let orphans = view.processes.iter().filter(|it| it.is_our_child);
+        match view.targets.main {
+            Some(main) if is_alone || protects_workers => vec![Target::Process(main)],
+            Some(main) => vec![Target::Leader(main)],
+            None if !forward.reaches_orphans => Vec::new(),
+            None if view.snapshot.coverage == Coverage::NoProc => {
+                Vec::from_iter(view.targets.pgid.map(Target::Group))
+            }
+            None if is_alone => orphans.map(|it| Target::Process(it.pid)).collect(),
+            None => {
+                let groups: BTreeSet<Pgid> = orphans.map(|it| it.pgid).collect();
+                groups.into_iter().map(Target::Group).collect()
+            }
+        }
+    }
+
+    /// If some member of a group handles the signal, those that do not are spared.
+    fn send_sparing(
+        &self,
+        forward: &Forward,
+        target: Target,
+        tree: &ProcessTree<'_>,
+        cx: &mut Context,
+    ) {
+        let signal = forward.signal;
+        let is_member = |it: &&Node<'_>| match target {
+            Target::Leader(main) => it.is_main || it.process.pgid == main.as_pgid(),
+            Target::Group(pgid) => it.process.pgid == pgid,
+            Target::Process(_) | Target::Everyone => false,
+        };
+        let members = || tree.nodes().iter().filter(is_member);
+        let is_handled = members().any(|it| it.handles(signal));
+        let is_spared = |it: &Node<'_>| {
+            if forward.is_resize() {
+                it.own_signal() == Some(signal)
+            } else {
+                is_handled && !it.handles(signal)
+            }
+        };
+        if !(self.is_selective(forward) && members().any(is_spared)) {
+            return cx.send(target, signal);
+        }
+        for member in members().filter(|it| !is_spared(it)) {
+            cx.send(Target::Process(member.process.pid), signal);
+        }
     }
 }
 
-/// Whether `signal` is how a known program among these is stopped. One that another program
-/// runs is that program's business, and so is everything beside a root with its own use for it.
-fn is_stopped_by(signal: Signal, view: UnitView<'_>, tree: &ProcessTree<'_>) -> bool {
-    let is_its_own = |member: &Node<'_>| member.own_signal() == Some(signal);
-    let keeps_it = |it: &Node<'_>| !it.is_wrapper() && it.handles(signal) && !is_its_own(it);
-    let mut is_hidden: Vec<bool> = Vec::new();
-    for member in tree.members() {
-        if keeps_it(member) && view.handles.root == Some(member.process.pid) {
+/// Whether `signal` is the own stop signal of a known program in `tree`. A program that another
+/// one manages does not count, and none does if the main process has its own use for the signal.
+fn is_stopped_by(signal: Signal, tree: &ProcessTree<'_>) -> bool {
+    let is_own = |node: &Node<'_>| node.own_signal() == Some(signal);
+    let mut is_managed: Vec<bool> = Vec::new();
+    for node in tree.nodes() {
+        if node.is_main && !node.is_wrapper() && node.handles(signal) && !is_own(node) {
             return false;
         }
-        let hides = |parent: usize| {
-            is_hidden[parent] || (!tree[parent].is_wrapper() && tree[parent].handles(Signal::TERM))
+        let manages = |id: usize| {
+            is_managed[id] || (!tree[id].is_wrapper() && tree[id].handles(Signal::TERM))
         };
-        is_hidden.push(member.parent.is_some_and(hides));
+        is_managed.push(node.parent.is_some_and(manages));
     }
-    tree.places()
-        .any(|place| !is_hidden[place] && is_its_own(&tree[place]))
+    tree.ids().any(|id| !is_managed[id] && is_own(&tree[id]))
 }

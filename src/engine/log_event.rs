@@ -1,8 +1,7 @@
-//! What the lifecycle has to say, for the log and the report.
+//! What the engine reports. `output` turns these into log lines and the report.
 
 use super::event::{Hook, Unit};
-use super::exit::code::{Cause, Manner, ProcessExit, Work};
-use super::service::state::{Fate, May};
+use super::exit::code::Cause;
 use super::stop::decision::Decision;
 use crate::config::budget::Stage;
 use crate::config::{CheckId, ServiceId};
@@ -14,25 +13,24 @@ use std::time::Duration;
 pub enum LogEvent {
     Started(Unit, Pid),
     CannotRun(String),
-    Running,
+    AllStarted,
     NeverPassed(CheckId, String),
     CheckFailed(CheckId, String),
     ReadyAgain(ServiceId),
-    Requested(Signal),
+    ShutdownSignal(Signal),
     Forced(Signal),
     RepeatIgnored(Signal),
-    /// The stop begins because this service ended for good or never became ready.
+    /// The shutdown begins because this service is down for good, or never became ready.
     GaveUpOn(ServiceId, Cause),
     Restarting(ServiceId),
     MissedStart(ServiceId),
     StageBegan(Stage, Option<Duration>),
-    /// The first signal of a service's stop goes out.
-    Asked(ServiceId, Signal, Option<Duration>),
-    /// The rule's reason for asking a process or passing it over, and the signal that it would
-    /// get if it were nothing special.
+    /// The first signal of a service's stop goes out, with this timeout.
+    Signalling(ServiceId, Signal, Option<Duration>),
+    /// The stop rule's decision for a process, and the signal that an ordinary process would get.
     Decided(ProcessInfo, Decision, Signal),
-    /// Orphans of no known owner, and the service that they will be stopped with.
-    Strays(ServiceId, ProcessList),
+    /// Orphans of no known unit, and the service that they will be stopped with.
+    Untraced(ServiceId, ProcessList),
     LastCall(ProcessList),
     Killed(Unit, ProcessList),
     /// SIGKILL has not ended these, and lameduck waits no longer.
@@ -40,55 +38,31 @@ pub enum LogEvent {
     ServiceEnded {
         id: ServiceId,
         status: ExitStatus,
-        /// It was being stopped, and exited 0 or ended by a signal that lameduck sent.
-        as_asked: bool,
+        /// It was being stopped, and exited 0 or died of a signal that lameduck sent.
+        was_stopped: bool,
         restart_in: Option<Duration>,
-        /// No stop was under way, and no rule restarts it after such an end.
+        /// It was meant to run on, and its restart rule does not cover this exit.
         is_final: bool,
     },
-    /// It died of the stop signal, as wrappers do. What it ran has the real result.
+    /// A wrapper died of the stop signal. What it ran has the real result.
     WrapperEnded(ServiceId),
-    /// Under systemd, it ended in a stop before lameduck had signalled it.
-    EndedUnasked(ServiceId),
-    CutOff(ServiceId, u8),
+    /// Under systemd, it ended during the shutdown before lameduck had signalled it.
+    EndedBeforeTurn(ServiceId),
+    Interrupted(ServiceId, u8),
     Draining(ServiceId, Duration),
     /// In this service, or else on the drained ports.
     NothingListens(Option<ServiceId>),
-    LeftoverFailed(Pid, ExitStatus),
+    WrappedFailed(Pid, ExitStatus),
     OrphanReaped(Pid, ExitStatus),
-    /// With no status it ran out of time.
+    /// With no status, it ran out of time.
     HookFailed(Hook, Option<ExitStatus>),
-    /// The pre-stop hook is no longer waited for, and will be asked to stop.
+    /// The pre-stop hook is no longer waited for, and will be stopped like any leftover.
     HookCutShort,
-    /// With the connections that are open to drained ports and the requests in flight, if known.
+    /// With the connections still open to drained ports, and the requests still in flight.
     DrainRanOut(Option<(usize, usize)>),
 }
 
-impl LogEvent {
-    /// Of a service's root. There is an `end` if it was being stopped.
-    pub(super) fn of_exit(
-        id: ServiceId,
-        status: ExitStatus,
-        end: Option<ProcessExit>,
-        (fate, may): (Fate, May),
-    ) -> Self {
-        match end.map(|end| (end.work, end.manner)) {
-            Some((Work::Wrapper { .. }, Manner::Obeyed(_))) => Self::WrapperEnded(id),
-            _ => Self::ServiceEnded {
-                id,
-                status,
-                as_asked: end.is_some_and(|end| end.manner != Manner::Failed),
-                is_final: may.restart && fate == Fate::End(Cause::Exited),
-                restart_in: match fate {
-                    Fate::RestartIn(pause) => Some(pause),
-                    Fate::Linger | Fate::End(_) => None,
-                },
-            },
-        }
-    }
-}
-
-/// The first few of some processes, and how many there were.
+/// The first few of some processes, and how many there are.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProcessList {
     pub first: Vec<ProcessInfo>,
@@ -113,26 +87,26 @@ impl From<&Process> for ProcessInfo {
 }
 
 impl ProcessList {
-    const MOST: usize = 10;
+    const MAX_NAMED: usize = 10;
 
     pub fn add(&mut self, process: &Process) {
-        if self.first.len() < Self::MOST {
+        if self.first.len() < Self::MAX_NAMED {
             self.first.push(process.into());
         }
         self.count += 1;
     }
 
     pub fn append(&mut self, other: &Self) {
-        let room = Self::MOST - self.first.len();
+        let room = Self::MAX_NAMED - self.first.len();
         self.first.extend(other.first.iter().take(room).cloned());
         self.count += other.count;
     }
 
     pub fn of_living(processes: &[&Process]) -> Self {
-        let mut names = Self::default();
+        let mut list = Self::default();
         for process in processes.iter().filter(|process| !process.is_zombie) {
-            names.add(process);
+            list.add(process);
         }
-        names
+        list
     }
 }

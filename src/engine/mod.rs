@@ -1,138 +1,148 @@
-//! Every decision, with no I/O and no clock: events and the time go in, actions come out.
+//! Every decision, with no I/O and no clock: events and the time go in, and actions come out.
 //!
-//! Each part keeps its own state and rules. This file only routes: an event to the parts that it
-//! concerns, and one part's answer to the next. [`Lifecycle::handle`] records what happened and
-//! [`Lifecycle::next_action`] works out what follows, so events that arrive together are all
-//! known before any is acted on.
+//! Each part keeps its own state and rules, and this file only routes between them.
+//! [`Engine::handle`] records what happened, and [`Engine::next_action`] works out what follows.
+//! So events that arrive together are all known before any is acted on.
 
-pub mod action;
-pub mod control;
-pub mod event;
-pub mod exit;
-pub mod forward;
-pub mod log_event;
-pub mod service;
-pub mod shutdown;
-pub mod stop;
-pub mod terminal;
-pub mod tracking;
-pub mod traffic;
+mod action;
+mod control;
+mod event;
+mod exit;
+mod forward;
+mod log_event;
+mod service;
+mod shutdown;
+mod stop;
+mod terminal;
+mod timers;
+mod tracking;
+mod traffic;
 
 pub use action::{Action, Depth, Scan, Start};
-pub use control::reply::{Forecast, Reply, Status};
-pub use event::{CheckResult, Event, Exit, Hook, Host, RequestId, Time, Tty, Unit};
+pub use control::reply::{Reply, ServiceStatus, Status};
+pub use event::*;
 pub use exit::code::{Cause, Outcome, RunResult};
 pub use log_event::{LogEvent, ProcessInfo, ProcessList};
-pub use service::health::verdict;
-pub use service::set::Readiness;
-pub use service::state::Condition;
-pub use stop::decision::{Decision, Exemption, Why};
+pub use service::health::result_of_exit;
+pub use service::set::{Readiness, ServiceSet};
+pub use stop::decision::{Decision, Exemption, Verdict};
+pub use stop::forecast::Forecast;
 pub use tracking::ProcessTracker;
 
-use crate::config::{Config, ControlRequest, ServiceId};
-use crate::types::process::{ExitStatus, Pid, SigInfo, Snapshot};
+use crate::config::{Config, Options, ServiceId};
+use crate::control::protocol::ControlRequest;
+use crate::types::process::{ExitStatus, Pid, Process, Sender, Snapshot};
 use crate::types::signal::Signal;
-use action::Actions;
+use crate::types::{Time, earliest};
+use action::Context;
 use control::{ControlOp, ControlRequests};
 use exit::code::{Circumstances, Origin};
-use forward::{Forwarding, Passing};
-use service::notify::Notifier;
-use service::state::Recall;
-use service::{Means, ServiceManager};
-use shutdown::sequence::{Call, Sequence};
-use shutdown::trigger::{Effect, ShutdownTrigger};
+use forward::{Forward, Forwarding};
+use service::ServiceManager;
+use service::notify::{self, Notifier};
+use service::state::StopReason;
+use shutdown::sequence::{Progress, Sequence};
+use shutdown::trigger::{self, Effect, ShutdownTrigger};
+use std::rc::Rc;
 use stop::StopManager;
+use stop::set::Gone;
 use terminal::Terminal;
 
 #[derive(Debug)]
-pub struct Engine<'p> {
-    config: &'p Config,
-    requests: ShutdownTrigger,
-    forwarding: Forwarding<'p>,
+pub struct Engine {
+    options: Rc<Options>,
+    services: ServiceManager,
+    stops: StopManager,
+    trigger: ShutdownTrigger,
+    sequence: Sequence,
+    forwarding: Forwarding,
     terminal: Terminal,
-    errands: ControlRequests<'p>,
-    notifier: Notifier<'p>,
-    workload: ServiceManager<'p>,
-    sequence: Sequence<'p>,
-    stops: StopManager<'p>,
-    actions: Actions,
+    control: ControlRequests,
+    notifier: Option<Notifier>,
+    cx: Context,
 }
 
-impl<'p> Engine<'p> {
-    pub fn new(config: &'p Config, host: Host) -> Self {
+/// How long the last output may wait for its reader.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Deadlines {
+    /// When the shutdown's own limits are used up.
+    pub shutdown: Option<Time>,
+    /// When `--grace` is.
+    pub grace: Option<Time>,
+}
+
+impl Engine {
+    pub fn new(config: Config, host: Host) -> Self {
+        let is_lone = config.runs_one_program();
+        let notifier =
+            (config.options.notify_socket.as_ref()).map(|_| Notifier::new(config.command()));
+        let options = Rc::new(config.options);
+        let services = ServiceManager::new(options.clone(), config.services, host.max_concurrent);
+        let sole_unit = services.set().command().filter(|_| is_lone);
+        let tracker = ProcessTracker::new(sole_unit.map(Unit::Service));
         Self {
-            config,
-            requests: ShutdownTrigger::default(),
-            forwarding: Forwarding::new(config),
-            terminal: Terminal::new(config.terminal, host),
-            errands: ControlRequests::new(config),
-            notifier: Notifier::new(config),
-            workload: ServiceManager::new(config, host.most_at_once),
-            sequence: Sequence::new(config),
-            stops: StopManager::new(config, host.adopts_orphans),
-            actions: Actions::default(),
+            services,
+            stops: StopManager::new(options.clone(), tracker, host.adopts_orphans),
+            trigger: ShutdownTrigger::default(),
+            sequence: Sequence::new(options.clone()),
+            forwarding: Forwarding::new(options.strategy),
+            terminal: Terminal::new(options.terminal, host),
+            control: ControlRequests::default(),
+            notifier,
+            cx: Context::default(),
+            options,
         }
     }
 
     pub fn handle(&mut self, event: Event, now: Time) {
-        let is_stopping = self.is_stopping();
-        let (stops, actions) = (&mut self.stops, &mut self.actions);
-        let (terminal, by) = (
-            &mut self.terminal,
-            &mut Means {
-                stops,
-                actions,
-                now,
-            },
-        );
+        if self.sequence.has_ended() {
+            return;
+        }
+        self.cx.now = now;
+        let is_shutting_down = self.is_shutting_down();
+        let Self {
+            services,
+            stops,
+            terminal,
+            cx,
+            ..
+        } = self;
         match event {
-            _ if self.sequence.has_ended() => {}
-            Event::Signal {
-                received,
-                came_at,
-                tty,
-            } => self.on_signal(received, tty, came_at, now),
+            Event::Signal(received) => self.on_signal(received),
             Event::Forked {
                 unit,
                 child,
                 took_terminal,
-            } => self.on_forked(unit, child, took_terminal, now),
-            Event::Started(unit, result) => self.workload.on_started(unit, result, by),
-            Event::Exited(exit) => self.on_exit(&exit, now),
-            Event::Suspended {
-                signal,
-                handles_ttin,
-                tty,
-            } => terminal.on_command_suspended((signal, handles_ttin), tty, is_stopping, actions),
+            } => self.on_forked(unit, child, took_terminal),
+            Event::Started(unit, result) => services.on_started(unit, result, stops, cx),
+            Event::Exited(exit) => self.on_exit(&exit),
+            Event::Suspended(suspension) => {
+                terminal.on_command_suspended(suspension, is_shutting_down, cx)
+            }
             Event::NotSuspended(tty) => {
-                if terminal.on_not_suspended(tty, is_stopping, actions) {
-                    self.forward(Passing::plain(Signal::CONT));
+                if terminal.on_not_suspended(tty, is_shutting_down, cx) {
+                    self.forward(self.to_principal(Signal::CONT));
                 }
             }
-            Event::LeftSession => terminal.resume(actions),
-            Event::GroupEmptied(group) => stops.tracker_mut().on_group_emptied(group),
-            Event::Childless => stops.tracker_mut().on_childless(),
-            Event::Scanned(table) => self.on_scan(&table, now),
-            Event::Probed(id, verdict) => self.workload.on_verdict(id, verdict, by),
-            Event::Rechecked(key, socket) => stops.on_rechecked(key, socket.as_ref()),
-            Event::ControlRequest(request_id, errand) => self.on_errand(request_id, errand, now),
-            Event::Closed(tcp_info) => stops.cuts().on_closed(tcp_info),
-            Event::Notified(sender, message) => {
-                if let Some(Unit::Service(id)) = by.stops.tracker().owner_of(&sender)
-                    && let Some(is_healthy) = self.notifier.on_message(id, &message, by.actions)
-                {
-                    self.workload.on_health(id, is_healthy, by);
-                }
-            }
+            Event::LeftSession => terminal.resume(cx),
+            Event::GroupEmptied(pgid) => stops.trees.tracker.on_group_emptied(pgid),
+            Event::Childless => stops.trees.set_childless(true),
+            Event::Scanned(snapshot) => self.on_scan(&snapshot),
+            Event::Probed(id, result) => services.on_check(id, result, stops, cx),
+            Event::Rechecked(id, socket) => stops.on_rechecked(id, socket.as_ref()),
+            Event::Control(id, request) => self.on_control(id, request),
+            Event::SocketClosed(info) => stops.dropped.on_closed(info),
+            Event::Notified(sender, message) => self.on_notified(&sender, &message),
         }
     }
 
-    /// The next thing to do, or `None` to wait for an event or [`Self::next_wake`].
+    /// The next thing to do, or `None` to wait for an event or for [`Self::next_wake`].
     pub fn next_action(&mut self, now: Time) -> Option<Action> {
-        while self.actions.is_empty() && !self.sequence.has_ended() && self.advance(now) {}
-        let action = self.actions.pop();
+        self.cx.now = now;
+        while !self.cx.has_actions() && !self.sequence.has_ended() && self.advance() {}
+        let action = self.cx.pop();
         if action.is_none() {
-            self.stops.tracker_mut().on_idle();
+            self.stops.trees.set_childless(false);
         }
         Some(self.terminal.on_action(action?))
     }
@@ -141,228 +151,289 @@ impl<'p> Engine<'p> {
     pub fn next_wake(&self) -> Option<Time> {
         let timers = [
             self.sequence.next_wake(),
-            self.workload.next_wake(&self.stops),
+            self.services.next_wake(&self.stops),
             self.stops.next_wake(),
         ];
-        let first = timers.into_iter().flatten().min();
-        first.filter(|_| !self.sequence.has_ended())
+        earliest(timers).filter(|_| !self.sequence.has_ended())
     }
 
     pub fn readiness(&self) -> Readiness {
-        self.workload.readiness(&self.stops)
+        if self.is_shutting_down() {
+            Readiness::Stopping
+        } else {
+            self.services().readiness()
+        }
     }
 
-    pub fn is_stopping(&self) -> bool {
-        self.stops.has_begun()
+    pub fn is_shutting_down(&self) -> bool {
+        self.stops.is_shutting_down()
     }
 
-    /// By when a stop with this outcome was to be over, and when the grace is as good as used up.
-    pub fn deadlines(&self, outcome: Outcome) -> (Time, Time) {
-        self.stops.deadlines(outcome)
+    /// A run that simply came to its end has no deadline.
+    pub fn deadlines(&self, outcome: Outcome) -> Deadlines {
+        let after = |limit| {
+            (self.stops.shutdown().give_up_at(limit)).filter(|_| outcome != Outcome::Exited)
+        };
+        Deadlines {
+            shutdown: match outcome {
+                Outcome::Forced => Some(Time::ZERO),
+                _ => after(self.services.budget().total()),
+            },
+            grace: after(self.options.grace),
+        }
+    }
+
+    pub fn options(&self) -> &Rc<Options> {
+        &self.options
+    }
+
+    pub fn services(&self) -> &ServiceSet {
+        self.services.set()
     }
 
     pub fn tracker(&self) -> &ProcessTracker {
-        self.stops.tracker()
+        &self.stops.trees.tracker
+    }
+
+    /// Whether it matters which unit an orphan that exits belonged to.
+    pub fn traces_orphans(&self) -> bool {
+        self.stops.trees.is_watching_any()
     }
 
     /// The command's pid while it runs.
     pub fn command_pid(&self) -> Option<Pid> {
-        let command = Unit::Service(self.config.command()?);
-        self.tracker().units().root(command)
+        self.tracker()
+            .main(Unit::Service(self.services().command()?))
     }
 
     pub fn has_lent_terminal(&self) -> bool {
         self.terminal.is_lent()
     }
 
-    fn workload(&mut self, now: Time) -> (&mut ServiceManager<'p>, Means<'_, 'p>) {
-        let (stops, actions) = (&mut self.stops, &mut self.actions);
-        (
-            &mut self.workload,
-            Means {
-                stops,
-                actions,
-                now,
-            },
-        )
-    }
-
-    fn on_signal(&mut self, received: SigInfo, tty: Option<Tty>, came_at: Time, now: Time) {
-        let (config, is_stopping) = (self.config, self.is_stopping());
-        let is_live = self.terminal.on_signal(received, tty, &mut self.actions);
-        let Some(signal) = config.rewrite(received.signal).filter(|_| is_live) else {
+    fn on_signal(&mut self, received: Received) {
+        let Received { info, tty, .. } = received;
+        let is_unhandled = self.terminal.on_signal(info, tty, &mut self.cx);
+        let Some(signal) = self.options.rewrite(info.signal).filter(|_| is_unhandled) else {
             return;
         };
-        if config.stop_on.contains(received.signal) {
-            return self.on_request(received, came_at, now);
+        if self.options.stop_on.contains(info.signal) {
+            return self.on_shutdown_signal(received);
         }
-        self.terminal.on_heard(received);
-        self.forward(Passing {
-            received,
-            signal,
-            came_at,
-            may_be_request: shutdown::trigger::may_be_request(config, received, tty),
-            to: None,
+        self.terminal.note_ctrl_c(info);
+        self.forward(Forward {
+            is_from_terminal: info.sender == Sender::Kernel,
+            as_shutdown_signal: trigger::may_be_programs_own(&self.options, received)
+                .then_some(received),
+            ..self.to_principal(signal)
         });
-        if (self.terminal).after_forwarding(tty, is_stopping, &mut self.actions) {
-            self.forward(Passing::plain(Signal::CONT));
+        let is_shutting_down = self.is_shutting_down();
+        if (self.terminal).after_forwarding(tty, is_shutting_down, &mut self.cx) {
+            self.forward(self.to_principal(Signal::CONT));
         }
     }
 
-    fn on_request(&mut self, received: SigInfo, came_at: Time, now: Time) {
-        match (self.requests).on_request(self.config, received, (came_at, now), &mut self.actions) {
-            Effect::Stop(request) => {
-                self.terminal.on_heard(received);
-                self.stops.on_request(request);
-                let (workload, by) = &mut self.workload(now);
-                let origin = Origin::of(Cause::Signal, None, request.signal.exit_code());
-                workload.begin_stop(origin, by);
-            }
-            Effect::Force => self.kill_everything(now),
-            Effect::Nothing => {}
-        }
-    }
-
-    fn forward(&mut self, passing: Passing) {
-        (self.forwarding).forward(passing, self.stops.tracker(), &mut self.actions);
-    }
-
-    fn on_forked(&mut self, unit: Unit, child: Result<Pid, u8>, took_terminal: bool, now: Time) {
-        if let Ok(pid) = child {
-            self.stops.tracker_mut().on_forked(unit, pid);
-        }
-        let hooks = self.sequence.hooks();
-        match (unit, child.map_err(ExitStatus::Exited)) {
-            (Unit::Service(id), Ok(pid)) if self.config.command() == Some(id) => {
-                self.terminal.on_command_forked(pid, took_terminal);
-            }
-            (Unit::Service(id), Err(status)) => {
-                let (workload, by) = &mut self.workload(now);
-                workload.on_exit(id, status, None, by);
-            }
-            (Unit::Hook(hook), Ok(pid)) => hooks.on_forked(hook, pid, now),
-            (Unit::Hook(hook), Err(status)) => hooks.fail(hook, Some(status), &mut self.actions),
-            (Unit::Service(_) | Unit::Check(_), _) => {}
-        }
-    }
-
-    fn on_exit(&mut self, exit: &Exit, now: Time) {
-        let (pid, status) = (exit.process.pid, exit.status);
-        self.actions.forget(pid);
-        if self.command_pid() == Some(pid) {
-            (self.terminal).on_command_exit(status, exit.tty, &mut self.actions);
-        }
-        (self.sequence.hooks()).on_exit(pid, status, &mut self.actions);
-        let reaped = (self.stops.tracker_mut()).on_reaped(&exit.process, status);
-        if self.config.warn_on_reap && !reaped.is_root {
-            self.actions.tell(LogEvent::OrphanReaped(pid, status));
-        }
-        let (workload, by) = &mut self.workload(now);
-        workload.on_reaped(reaped, status, by);
-    }
-
-    fn on_errand(&mut self, request_id: RequestId, errand: ControlRequest, now: Time) {
-        let (services, is_stopping) = (self.workload.services(), self.is_stopping());
-        match (self.errands).take(
-            (request_id, errand),
+    fn on_shutdown_signal(&mut self, received: Received) {
+        let Self {
             services,
-            is_stopping,
-            &mut self.actions,
-        ) {
-            Some(ControlOp::Restart(ids)) => ids.for_each(|id| {
-                let (workload, by) = &mut self.workload(now);
-                by.actions.tell(LogEvent::Restarting(id));
-                workload.recall(id, Recall::Ordered, by);
-            }),
-            Some(ControlOp::Signal(ids, signal)) => self.forward(Passing {
-                to: Some(ids),
-                ..Passing::plain(signal)
-            }),
+            stops,
+            cx,
+            ..
+        } = self;
+        match self.trigger.on_signal(&self.options, received, cx) {
+            Some(Effect::Begin(signal)) => {
+                self.terminal.note_ctrl_c(received.info);
+                stops.on_shutdown_signal(signal);
+                let code = signal.to_send.exit_code();
+                services.begin_shutdown(
+                    Origin {
+                        code,
+                        ..Origin::default()
+                    },
+                    stops,
+                    cx,
+                );
+            }
+            Some(Effect::Force) => self.sequence.kill_everything(services, stops, cx),
             None => {}
         }
     }
 
-    fn on_scan(&mut self, table: &Snapshot, now: Time) {
-        let (stops, actions) = (&mut self.stops, &mut self.actions);
-        let shares = stops.tracker_mut().share_out(table, actions);
-        let view = |id: ServiceId| stops.tracker().view(&shares, Unit::Service(id));
-        let requests = self.forwarding.on_scan(&view, actions);
-        (self.errands).on_scan(&shares, (&self.workload, stops), now, actions);
-        if stops.finish_drains(&shares, self.workload.services(), now, actions) {
-            // The stop signal goes out on this very table, while the idle instant lasts.
-            self.advance_stop(now);
-        }
-        let (workload, by) = &mut self.workload(now);
-        for gone in by.stops.on_scan(&shares, now, by.actions) {
-            workload.on_gone(gone, by);
-        }
-        for request in requests {
-            self.on_request(request.received, request.came_at, now);
+    fn to_principal(&self, signal: Signal) -> Forward {
+        Forward {
+            reaches_orphans: self.services().command().is_some(),
+            ..Forward::new(signal, self.services().principal())
         }
     }
 
-    fn kill_everything(&mut self, now: Time) {
-        self.sequence.cut_off(&mut self.actions);
-        self.stops.kill_everything(now);
+    fn forward(&mut self, forward: Forward) {
+        (self.forwarding).forward(forward, &self.stops.trees, &mut self.cx);
     }
 
-    /// Lets one part act on the time, and returns whether anything may follow from that.
-    fn advance(&mut self, now: Time) -> bool {
-        let (is_stopping, lends_terminal) = (self.is_stopping(), self.terminal.is_wanted());
-        (self.notifier).on_readiness(self.readiness(), &mut self.actions);
-        (self.errands).advance(self.workload.services(), is_stopping, &mut self.actions);
-        let (workload, by) = &mut self.workload(now);
-        let has_moved = workload.expire(by)
-            || match is_stopping {
-                true => self.advance_stop(now),
-                false => workload.advance(lends_terminal, by),
-            };
-        if has_moved || !self.actions.is_empty() {
+    fn on_forked(&mut self, unit: Unit, child: Result<Pid, u8>, took_terminal: bool) {
+        let Self {
+            services,
+            stops,
+            cx,
+            ..
+        } = self;
+        if let Ok(pid) = child {
+            stops.trees.set_childless(false);
+            stops.trees.tracker.on_forked(unit, pid);
+        }
+        let hooks = &mut self.sequence.hooks;
+        match (unit, child.map_err(ExitStatus::Exited)) {
+            (Unit::Service(id), Ok(pid)) if services.set().command() == Some(id) => {
+                self.terminal.on_command_forked(pid, took_terminal);
+            }
+            (Unit::Service(id), Err(status)) => services.on_exit(id, status, None, stops, cx),
+            (Unit::Hook(hook), Ok(pid)) => {
+                hooks.on_forked(hook, pid, cx.now + self.options.hook_timeout)
+            }
+            (Unit::Hook(hook), Err(status)) => hooks.fail(hook, Some(status), cx),
+            (Unit::Service(_) | Unit::Check(_), _) => {}
+        }
+    }
+
+    fn on_exit(&mut self, exit: &Exit) {
+        let (pid, status) = (exit.process.pid, exit.status);
+        self.cx.forget(pid);
+        if self.command_pid() == Some(pid) {
+            self.terminal
+                .on_command_exit(status, exit.tty, &mut self.cx);
+        }
+        self.sequence.hooks.on_exit(pid, status, &mut self.cx);
+        let reaped = self.stops.trees.on_reaped(&exit.process, status);
+        if self.options.warn_on_reap && !reaped.is_main {
+            self.cx.log(LogEvent::OrphanReaped(pid, status));
+        }
+        (self.services).on_reaped(reaped, status, &mut self.stops, &mut self.cx);
+    }
+
+    fn on_gone(&mut self, gone: Gone) {
+        if let Unit::Service(id) = gone.unit {
+            let was_shutting_down = self.is_shutting_down();
+            self.services.on_gone(id, &mut self.stops, &mut self.cx);
+            if was_shutting_down {
+                self.sequence
+                    .on_gone(id, gone, &mut self.services, &mut self.cx);
+            }
+        }
+    }
+
+    fn on_notified(&mut self, sender: &Process, message: &str) {
+        if let Some(Unit::Service(id)) = self.tracker().unit_of(sender)
+            && let Some(spec) = self.services.set().spec(id)
+        {
+            if let Some(notifier) = self.notifier.as_ref().filter(|_| spec.is_command()) {
+                notifier.relay(message, &mut self.cx);
+            }
+            if let Some(is_healthy) = notify::health(spec, message) {
+                (self.services).on_health(id, is_healthy, &self.stops, self.cx.now);
+            }
+        }
+    }
+
+    fn on_control(&mut self, id: RequestId, request: ControlRequest) {
+        let Self {
+            services,
+            stops,
+            cx,
+            ..
+        } = self;
+        match (self.control).on_request(id, request, services.set(), stops.is_shutting_down(), cx) {
+            Some(ControlOp::Restart(ids)) => {
+                for id in ids {
+                    cx.log(LogEvent::Restarting(id));
+                    services.stop_one(id, StopReason::Restart, stops, cx);
+                }
+            }
+            Some(ControlOp::Signal(ids, signal)) => self.forward(Forward::new(signal, ids)),
+            None => {}
+        }
+    }
+
+    fn on_scan(&mut self, snapshot: &Snapshot) {
+        let readiness = self.readiness();
+        let Self {
+            services,
+            stops,
+            cx,
+            ..
+        } = self;
+        let by_unit = stops.trees.group_by_unit(snapshot, cx);
+        let view = |id: ServiceId| stops.trees.view(&by_unit, Unit::Service(id));
+        let shutdown_signals = self.forwarding.on_scan(view, cx);
+        (self.control.status).on_scan(&by_unit, readiness, services, stops, cx);
+        if stops.finish_drains(&by_unit, cx) {
+            // The stop signal must go out on this very scan, while no request is in flight.
+            self.advance_shutdown();
+        }
+        for gone in self.stops.on_scan(&by_unit, &mut self.cx) {
+            self.on_gone(gone);
+        }
+        for received in shutdown_signals {
+            self.on_shutdown_signal(received);
+        }
+    }
+
+    /// Lets one part act on the time. Returns whether more may follow from that.
+    fn advance(&mut self) -> bool {
+        let (readiness, is_shutting_down) = (self.readiness(), self.is_shutting_down());
+        let Self {
+            services,
+            stops,
+            cx,
+            ..
+        } = self;
+        if let Some(notifier) = &mut self.notifier {
+            notifier.on_readiness(readiness, cx);
+        }
+        (self.control.restarts).advance(services.set(), is_shutting_down, cx);
+        if let Some(gone) = stops.trees.advance(cx) {
+            self.on_gone(gone);
             return true;
         }
-        let wanted = self.errands.wanted_scan().or(self.forwarding.wanted_scan());
-        let (workload, by) = &mut self.workload(now);
-        if !by.stops.look(wanted, now, by.actions) {
-            workload.try_a_check(by);
+        let has_advanced = if is_shutting_down {
+            self.advance_shutdown()
+        } else {
+            services.fail_overdue_check(stops, cx)
+                || services.advance(self.terminal.is_wanted(), stops, cx)
+        };
+        if has_advanced || self.cx.has_actions() {
+            return true;
+        }
+        let wanted =
+            (self.control.status.wanted_scan(self.services())).or(self.forwarding.wanted_scan());
+        if !self.stops.scan_if_due(wanted, &mut self.cx) {
+            self.services.run_due_check(&self.stops, &mut self.cx);
         }
         false
     }
 
-    fn advance_stop(&mut self, now: Time) -> bool {
-        let (stops, services, actions) =
-            (&mut self.stops, self.workload.services(), &mut self.actions);
-        let Some(beginning) = stops.beginning() else {
-            return false;
-        };
-        match (self.sequence).advance(beginning, stops.awaited(services), now, actions) {
-            Some(Call::Nothing) => {}
-            Some(Call::StartHook(hook)) => {
-                let exit_code = (hook == Hook::PostStop).then(|| self.ending().code);
-                let start = Unit::Hook(hook).into();
-                (self.actions).push(Action::Start(Start { exit_code, ..start }));
-            }
-            Some(Call::BeginDrain) => stops.begin_drain_step(now),
-            Some(Call::StopPhase(phase)) => stops.stop_phase(phase, services, now, actions),
-            Some(Call::KillEverything) => self.kill_everything(now),
-            Some(Call::Exit) if !stops.cuts().settle(now, actions) => return false,
-            Some(Call::Exit) => {
-                self.sequence.end(actions);
-                self.terminal.on_end(actions);
-                let ending = self.ending();
-                self.actions.push(Action::Exit(ending));
-            }
+    fn advance_shutdown(&mut self) -> bool {
+        match (self.sequence).advance(&self.services, &mut self.stops, &mut self.cx) {
             None => return false,
+            Some(Progress::Advanced) => {}
+            Some(Progress::StartHook(hook)) => {
+                let exit_code = (hook == Hook::PostStop).then(|| self.run_result().code);
+                let start = Unit::Hook(hook).into();
+                self.cx.push(Action::Start(Start { exit_code, ..start }));
+            }
+            Some(Progress::Exit) => {
+                self.terminal.on_end(&mut self.cx);
+                self.cx.push(Action::Exit(self.run_result()));
+            }
         }
         true
     }
 
-    fn ending(&mut self) -> RunResult {
-        self.workload.ending(Circumstances {
-            is_requested: self.requests.has_come(),
-            is_forced: self.requests.is_forced(),
-            was_interrupted: self.terminal.was_interrupted(),
-            cut: self.stops.cuts().cut(),
-            post_stop_failed: self.sequence.hooks().post_stop_failed(),
+    fn run_result(&self) -> RunResult {
+        self.services.results().run_result(Circumstances {
+            was_signalled: self.trigger.was_signalled(),
+            was_forced: self.trigger.was_forced(),
+            ctrl_c_was_typed: self.terminal.ctrl_c_was_typed(),
+            dropped: self.stops.dropped.total(),
+            post_stop_failed: self.sequence.hooks.post_stop_failed(),
         })
     }
 }

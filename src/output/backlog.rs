@@ -5,7 +5,7 @@ use crate::sys::streams::Stream;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-const LARGEST: usize = 16 * 1024;
+const MAX_SIZE: usize = 16 * 1024;
 
 static BACKLOGS: Mutex<[Vec<u8>; 2]> = Mutex::new([Vec::new(), Vec::new()]);
 
@@ -16,7 +16,7 @@ fn with_backlog<T>(stream: Stream, action: impl FnOnce(&mut Vec<u8>) -> T) -> T 
 pub fn write(stream: Stream, line: &[u8]) {
     with_backlog(stream, |backlog| {
         backlog.extend(line);
-        if let Some(excess) = backlog.len().checked_sub(LARGEST) {
+        if let Some(excess) = backlog.len().checked_sub(MAX_SIZE) {
             let to_newline = backlog[excess..].iter().position(|&byte| byte == b'\n');
             backlog.drain(..=excess + to_newline.unwrap_or(0));
         }
@@ -33,8 +33,8 @@ pub fn is_empty() -> bool {
     waiting().next().is_none()
 }
 
-pub fn watch(poll_set: &mut PollSet) {
-    waiting().for_each(|stream| poll_set.add(stream.fd(), Interest::Write));
+pub fn register(poll_set: &mut PollSet) {
+    waiting().for_each(|stream| poll_set.add(stream, Interest::Write));
 }
 
 pub fn flush() {
@@ -48,7 +48,7 @@ pub fn wait_for_reader(limit: Duration) {
     let began = Instant::now();
     while let Some(left) = limit.checked_sub(began.elapsed()).filter(|_| !is_empty()) {
         let mut poll_set = PollSet::default();
-        watch(&mut poll_set);
+        register(&mut poll_set);
         poll_set.wait(Some(left));
         flush();
     }

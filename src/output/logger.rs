@@ -1,37 +1,23 @@
 //! The log's form: one line for each record, in text or JSON, written in one call.
 
 use super::{backlog, json_line};
-use crate::config::{LogFormat, LogSettings};
-use crate::sys::streams;
-use crate::sys::streams::Stream;
+use crate::config::LogFormat;
+use crate::sys::streams::{self, Stream};
 use crate::types::text::{printable, shorten};
-use log::kv::{Key, Source};
-use log::{Level, Record};
-use serde::Serialize;
+use log::kv::{self, VisitSource};
+use log::{Level, LevelFilter, Record};
+use serde_json::{Value, json};
 use std::io::{self, Write};
 use std::time::SystemTime;
 
 /// JSON's escapes can double a message, and the other fields need room too.
-const LONGEST_MESSAGE: usize = (streams::LONGEST_LINE - 512) / 2;
+const MAX_MESSAGE: usize = (streams::MAX_LINE - 512) / 2;
 
-#[derive(Serialize)]
-struct JsonLine<'a> {
-    logger: &'a str,
-    time: &'a str,
-    level: &'a str,
-    message: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    elapsed_ms: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    outcome: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    exit_code: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    requests_cut: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cause: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    service: Option<&'a str>,
+pub struct LogSettings {
+    pub format: LogFormat,
+    pub level: LevelFilter,
+    /// An env_logger filter, applied on top of `level`.
+    pub filter: Option<String>,
 }
 
 struct Sink;
@@ -49,13 +35,10 @@ impl Write for Sink {
 
 pub fn install(settings: &LogSettings) {
     let format = settings.format;
-    let mut builder = env_logger::Builder::new();
-    builder.filter_level(settings.level);
-    if let Some(filter) = &settings.filter {
-        builder.parse_filters(filter);
-    }
-    builder.format(move |out, record| out.write_all(line(format, record).as_bytes()));
-    let _ = builder
+    let _ = env_logger::Builder::new()
+        .filter_level(settings.level)
+        .parse_filters(settings.filter.as_deref().unwrap_or_default())
+        .format(move |out, record| out.write_all(line(format, record).as_bytes()))
         .target(env_logger::Target::Pipe(Box::new(Sink)))
         .try_init();
 }
@@ -76,27 +59,30 @@ pub fn log_fatal(format: LogFormat, message: &str) {
 fn line(format: LogFormat, record: &Record<'_>) -> String {
     // Names and arguments come from other processes, and must stay text.
     let mut message = printable(&record.args().to_string());
-    shorten(&mut message, LONGEST_MESSAGE);
+    shorten(&mut message, MAX_MESSAGE);
     if format == LogFormat::Text {
         return format!("lameduck: {message}\n");
     }
-    let field = |name: &str| Source::get(record.key_values(), Key::from_str(name));
-    let text = |name: &str| {
-        field(name)?
-            .to_borrowed_str()
-            .filter(|text| !text.is_empty())
-    };
     let now = SystemTime::now().max(SystemTime::UNIX_EPOCH);
-    json_line(&JsonLine {
-        logger: "lameduck",
-        time: &humantime::format_rfc3339_millis(now).to_string(),
-        level: &record.level().as_str().to_ascii_lowercase(),
-        message: &message,
-        elapsed_ms: field("elapsed_ms").and_then(|value| value.to_u64()),
-        outcome: text("outcome"),
-        cause: text("cause"),
-        service: text("service"),
-        exit_code: field("exit_code").and_then(|value| value.to_u64()),
-        requests_cut: field("requests_cut").and_then(|value| value.to_u64()),
-    }) + "\n"
+    let mut fields = Fields(json!({
+        "logger": "lameduck",
+        "time": humantime::format_rfc3339_millis(now).to_string(),
+        "level": record.level().as_str().to_ascii_lowercase(),
+        "message": message,
+    }));
+    let _ = record.key_values().visit(&mut fields);
+    json_line(&fields.0) + "\n"
+}
+
+/// Adds a record's numbers and non-empty strings to a JSON object.
+struct Fields(Value);
+
+impl<'a> VisitSource<'a> for Fields {
+    fn visit_pair(&mut self, key: kv::Key<'a>, value: kv::Value<'a>) -> Result<(), kv::Error> {
+        let text = value.to_borrowed_str().filter(|it| !it.is_empty());
+        if let Some(value) = (value.to_u64().map(Value::from)).or(text.map(Value::from)) {
+            self.0[key.as_str()] = value;
+        }
+        Ok(())
+    }
 }

@@ -1,15 +1,13 @@
-//! What lameduck tells people: the log, the JSON report, and `--explain`.
+//! What lameduck tells people: the log, the report, the status and `--explain`.
 
 pub mod backlog;
 pub mod explain;
 pub mod logger;
 pub mod messages;
-pub mod reasons;
 pub mod report;
 pub mod status;
 
-use crate::config::Config;
-use crate::engine::{Cause, Outcome, RunResult};
+use crate::engine::{Cause, Decision, Exemption, Outcome, RunResult, ServiceSet, Verdict};
 use crate::types::text::{printable, shorten};
 
 /// An outcome's name in JSON.
@@ -34,11 +32,26 @@ fn cause_name(cause: Cause) -> &'static str {
     }
 }
 
-/// The service that ended the run or, after a request, whose trouble gave the exit code.
-fn service_name(config: &Config, ending: RunResult) -> Option<String> {
-    let mut name = printable(config.services[ending.service?].name.as_str());
+/// The service that ended the run or, after a signal, the one that gave the exit code.
+fn service_name(services: &ServiceSet, result: RunResult) -> Option<String> {
+    let mut name = printable(&services.spec(result.service?)?.name);
     shorten(&mut name, 64);
     Some(name)
+}
+
+/// The rule's sentence, and what is special about this process.
+fn reason(decision: Decision) -> String {
+    let Decision { reason, signal, .. } = decision;
+    let is_due = !matches!(decision.verdict, Verdict::LastCall | Verdict::Bypass);
+    match (decision.exemption, decision.program.filter(|_| is_due)) {
+        (Some(Exemption::StartedByTrap), _) => format!("a trap started it, so {reason}"),
+        (Some(Exemption::CronJob), _) => format!("it is a cron job, so {reason}"),
+        (Some(Exemption::AlreadyStopping), _) => {
+            format!("its parent has passed the signal on, so {reason}")
+        }
+        (None, Some(program)) => format!("{reason}; {program} stops best on {signal}"),
+        (None, None) => reason.into(),
+    }
 }
 
 /// `value` as one line of JSON.

@@ -1,157 +1,117 @@
-//! `--report`: one JSON object, rewritten as each step begins.
+//! `--report`: one JSON object, rewritten as each stage begins. Its format calls a stage a step.
 
-use super::{cause_name, json_line, outcome_name};
+use super::{cause_name, json_line, outcome_name, service_name};
+use crate::config::Phase;
 use crate::config::budget::Stage;
-use crate::config::{Config, Phase};
-use crate::engine::{LogEvent, ProcessList, RunResult, Time, Unit};
+use crate::engine::{LogEvent, ProcessInfo, ProcessList, RunResult, ServiceSet, Unit};
+use crate::types::Time;
 use crate::types::text::{printable, shorten};
 use serde::Serialize;
-use std::time::Duration;
+use serde_json::json;
 
 /// Kubernetes reads no more of a termination log.
-pub const LARGEST: usize = 4096;
-/// Every report has this, and hardly any other text.
-pub const HALLMARK: &[u8] = b"\"killed_count\":";
+pub const MAX_SIZE: usize = 4096;
+/// Every report holds this, and hardly any other text does.
+pub const MARKER: &[u8] = b"\"killed_count\":";
 /// Keeps the report small enough. Any further phases share one entry.
-const MOST_STEPS: usize = 24;
+const MAX_STAGES: usize = 24;
 
 #[derive(Serialize)]
-struct Json<'a> {
-    outcome: Option<&'a str>,
-    exit_code: Option<u8>,
-    phase: &'a str,
-    elapsed_ms: u64,
-    steps: &'a [TimedStep],
-    killed: Vec<Killed>,
-    killed_count: u64,
-    requests_cut: Option<u64>,
-    cause: Option<&'a str>,
-    service: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    output_bytes_dropped: Option<u64>,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    message: &'a str,
-}
-
-#[derive(Serialize)]
-struct TimedStep {
-    step: &'static str,
+struct TimedStage {
+    #[serde(rename = "step")]
+    name: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     service_phase: Option<i64>,
     start_ms: u64,
-    /// Null while the step runs.
+    /// Null while the stage runs.
     took_ms: Option<u64>,
     /// A hook failed or was cut short, or the drain ran out.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     incomplete: bool,
 }
 
-#[derive(Serialize)]
-struct Killed {
-    pid: i32,
-    name: String,
-    state: char,
-}
-
+#[derive(Default)]
 pub struct Report {
-    phase: &'static str,
-    began: Option<Time>,
-    elapsed: Duration,
-    steps: Vec<TimedStep>,
+    /// `None` during start-up.
+    phase: Option<&'static str>,
+    shutdown_start: Option<Time>,
+    elapsed_ms: u64,
+    stages: Vec<TimedStage>,
+    /// A phase whose turn has come. It is listed only once there is something in it to stop.
+    pending: Option<(Stage, Time)>,
     killed: ProcessList,
-    ending: Option<RunResult>,
+    was_signalled: bool,
+    result: Option<RunResult>,
     service: Option<String>,
-    dropped: usize,
-    is_of_request: bool,
-    /// A phase whose turn has come. It is a step only once there is something in it to stop.
-    reached: Option<(Stage, Time)>,
+    dropped_bytes: usize,
 }
 
-impl Default for Report {
-    fn default() -> Self {
-        Self {
-            phase: "starting",
-            began: None,
-            elapsed: Duration::ZERO,
-            steps: Vec::new(),
-            killed: ProcessList::default(),
-            ending: None,
-            service: None,
-            dropped: 0,
-            is_of_request: false,
-            reached: None,
-        }
-    }
-}
-
+/// Each method that changes the report returns whether it did.
 impl Report {
-    /// Returns whether the report has changed.
-    pub fn record(&mut self, note: &LogEvent, now: Time) -> bool {
-        match *note {
-            LogEvent::Running => self.phase = "running",
-            LogEvent::Requested(_) => {
-                self.is_of_request = true;
-                self.began.get_or_insert(now);
+    pub fn record(&mut self, event: &LogEvent, now: Time) -> bool {
+        use LogEvent::*;
+        match *event {
+            AllStarted => self.phase = Some("running"),
+            ShutdownSignal(_) => {
+                self.was_signalled = true;
+                self.shutdown_start.get_or_insert(now);
             }
-            LogEvent::StageBegan(step @ Stage::Stop(_), _) => {
-                self.close_step(now);
-                self.reached = Some((step, now));
+            StageBegan(stage @ Stage::Stop(_), _) => {
+                self.end_stage(now);
+                self.pending = Some((stage, now));
                 return false;
             }
-            LogEvent::StageBegan(step, _) => self.begin_step(step, now),
-            LogEvent::Asked(..)
-            | LogEvent::Draining(..)
-            | LogEvent::Decided(..)
-            | LogEvent::LastCall(_) => {
-                return self.begin_reached();
+            StageBegan(stage, _) => self.begin_stage(stage, now),
+            Signalling(..) | Draining(..) | Decided(..) | LastCall(_) => {
+                return self.begin_pending();
             }
-            LogEvent::Killed(Unit::Check(..), _) => return false,
-            LogEvent::Killed(_, ref names) => {
-                self.begin_reached();
-                self.killed.append(names);
+            Killed(Unit::Service(_) | Unit::Hook(_), ref processes) => {
+                self.begin_pending();
+                self.killed.append(processes);
             }
-            LogEvent::HookFailed(..) | LogEvent::HookCutShort | LogEvent::DrainRanOut(_) => {
-                self.steps
-                    .iter_mut()
-                    .rev()
-                    .take(1)
-                    .for_each(|step| step.incomplete = true);
+            HookFailed(..) | HookCutShort | DrainRanOut(_) => {
+                if let Some(stage) = self.stages.last_mut() {
+                    stage.incomplete = true;
+                }
             }
             _ => return false,
         }
         true
     }
 
-    pub fn is_of_request(&self) -> bool {
-        self.is_of_request
+    pub fn was_signalled(&self) -> bool {
+        self.was_signalled
     }
 
-    fn begin_reached(&mut self) -> bool {
-        let reached = self.reached.take();
-        reached
-            .map(|(step, at)| self.begin_step(step, at))
-            .is_some()
+    pub fn end(&mut self, result: RunResult, services: &ServiceSet, now: Time) -> bool {
+        self.end_stage(now);
+        self.service = service_name(services, result);
+        (self.phase, self.result) = (Some("done"), Some(result));
+        true
     }
 
-    /// `dropped` is how many bytes of prefixed output were given up on.
-    pub fn end(&mut self, config: &Config, ending: RunResult, dropped: usize, now: Time) {
-        (self.service, self.dropped) = (super::service_name(config, ending), dropped);
-        self.close_step(now);
-        self.phase = "done";
-        self.ending = Some(ending);
+    /// Of the services' output, which its reader did not take.
+    pub fn set_dropped_bytes(&mut self, bytes: usize) -> bool {
+        std::mem::replace(&mut self.dropped_bytes, bytes) != bytes
     }
 
-    fn close_step(&mut self, now: Time) {
-        self.elapsed = now.saturating_sub(*self.began.get_or_insert(now));
-        if let Some(last) = self.steps.last_mut().filter(|last| last.took_ms.is_none()) {
-            last.took_ms = Some(self.elapsed.as_millis() as u64 - last.start_ms);
+    fn begin_pending(&mut self) -> bool {
+        let pending = self.pending.take();
+        pending.map(|it| self.begin_stage(it.0, it.1)).is_some()
+    }
+
+    fn end_stage(&mut self, now: Time) {
+        let elapsed = now.saturating_sub(*self.shutdown_start.get_or_insert(now));
+        self.elapsed_ms = elapsed.as_millis() as u64;
+        if let Some(last) = self.stages.last_mut() {
+            last.took_ms
+                .get_or_insert(self.elapsed_ms.saturating_sub(last.start_ms));
         }
     }
 
-    fn begin_step(&mut self, step: Stage, now: Time) {
-        self.close_step(now);
-        self.reached = None;
-        let (step, service_phase) = match step {
+    fn begin_stage(&mut self, stage: Stage, now: Time) {
+        self.end_stage(now);
+        let (name, service_phase) = match stage {
             Stage::PreStopHook => ("pre-stop-hook", None),
             Stage::PreStopDelay => ("pre-stop-delay", None),
             Stage::Drain => ("drain", None),
@@ -159,12 +119,12 @@ impl Report {
             Stage::Stop(Phase::Numbered(phase)) => ("stop-services", Some(phase)),
             Stage::PostStopHook => ("post-stop-hook", None),
         };
-        self.phase = step;
-        let is_full = self.steps.len() >= MOST_STEPS && service_phase.is_some();
-        let merged = self.steps.pop_if(|_| is_full);
-        let start_ms = merged.map_or(self.elapsed.as_millis() as u64, |last| last.start_ms);
-        self.steps.push(TimedStep {
-            step,
+        (self.phase, self.pending) = (Some(name), None);
+        let is_full = self.stages.len() >= MAX_STAGES && service_phase.is_some();
+        let merged = self.stages.pop_if(|_| is_full);
+        let start_ms = merged.map_or(self.elapsed_ms, |last| last.start_ms);
+        self.stages.push(TimedStage {
+            name,
             service_phase,
             start_ms,
             took_ms: None,
@@ -177,51 +137,51 @@ impl Report {
         let mut message = String::from(message);
         loop {
             let json = self.with_message(&message);
-            let Some(excess) = json
-                .len()
-                .checked_sub(LARGEST - 2)
-                .filter(|_| message.len() > 3)
-            else {
+            if json.len() < MAX_SIZE - 2 || message.len() <= 3 {
                 return json;
-            };
+            }
             // An escape can make six bytes of one.
-            let length = message.len().saturating_sub(excess / 6 + 1);
+            let length = message
+                .len()
+                .saturating_sub((json.len() + 2 - MAX_SIZE) / 6 + 1);
             shorten(&mut message, length);
         }
     }
 
     fn with_message(&self, message: &str) -> String {
-        let killed = self.killed.first.iter().map(|process| {
+        let killed = |process: &ProcessInfo| {
             let mut name = printable(&process.name);
             shorten(&mut name, 32);
-            Killed {
-                pid: process.pid.0,
-                name,
-                state: process.state,
-            }
+            json!({ "pid": process.pid.0, "name": name, "state": process.state })
+        };
+        let mut report = json!({
+            "outcome": self.result.map(|it| outcome_name(it.outcome)),
+            "exit_code": self.result.map(|it| it.code),
+            "phase": self.phase.unwrap_or("starting"),
+            "elapsed_ms": self.elapsed_ms,
+            "steps": self.stages,
+            "killed": Vec::from_iter(self.killed.first.iter().map(killed)),
+            "killed_count": self.killed.count,
+            "requests_cut": self.result.map(|it| it.dropped.count),
+            "cause": self.result.map(|it| cause_name(it.cause)),
+            "service": self.service,
         });
-        json_line(&Json {
-            outcome: self.ending.map(|ending| outcome_name(ending.outcome)),
-            exit_code: self.ending.map(|ending| ending.code),
-            phase: self.phase,
-            elapsed_ms: self.elapsed.as_millis() as u64,
-            steps: &self.steps,
-            killed: killed.collect(),
-            killed_count: self.killed.count as u64,
-            requests_cut: self.ending.map(|ending| ending.cut.count as u64),
-            cause: self.ending.map(|ending| cause_name(ending.cause)),
-            service: self.service.as_deref(),
-            output_bytes_dropped: Some(self.dropped as u64).filter(|&bytes| bytes > 0),
-            message,
-        })
+        if self.dropped_bytes > 0 {
+            report["output_bytes_dropped"] = self.dropped_bytes.into();
+        }
+        if !message.is_empty() {
+            report["message"] = message.into();
+        }
+        json_line(&report)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::ProcessInfo;
+    use crate::config::ServiceId;
     use crate::types::process::Pid;
+    use std::time::Duration;
 
     #[test]
     fn the_largest_report_is_under_4096_bytes() {
@@ -241,7 +201,7 @@ mod tests {
             let step = Stage::Stop(Phase::Numbered(i64::MIN + 1000 - i64::from(index)));
             report.record(&LogEvent::StageBegan(step, None), year * index);
             report.record(
-                &LogEvent::Killed(Unit::Service(0), names.clone()),
+                &LogEvent::Killed(Unit::Service(ServiceId(0)), names.clone()),
                 year * index,
             );
         }

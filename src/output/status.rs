@@ -1,192 +1,146 @@
-//! The answers to `--status`, `--restart` and `--signal`.
+//! The replies to control clients, in words.
 
-use super::json_line;
-use super::reasons::{reason, reason_with_program};
-use crate::config::{Config, Phase, ServiceId, ServiceSpec};
-use crate::engine::{Condition, Decision, Forecast, Reply, Status, Why};
+use super::{json_line, reason};
+use crate::config::{Phase, ServiceSpec};
+use crate::control::protocol::ReplyText;
+use crate::engine::{Forecast, Reply, ServiceStatus, Status, Verdict};
 use crate::types::text::{Limit, printable};
-use serde::Serialize;
+use serde_json::{Value, json};
 use std::fmt::Write;
-use std::ops::Range;
+use std::rc::Rc;
 use std::time::Duration;
 
-/// What the client is to print, or its error.
-pub fn words(config: &Config, answer: &Reply) -> Result<String, String> {
-    let each = |ids: &Range<ServiceId>, done: &str| {
-        let line = |service: &ServiceSpec| printable(&format!("{done} {}", service.title())) + "\n";
-        config.services[ids.clone()].iter().map(line).collect()
+const LAST_CALL: &str = "last call";
+
+pub fn reply_text(reply: &Reply) -> ReplyText {
+    let each = |specs: &[Rc<ServiceSpec>], done: &str| {
+        let line = |spec: &Rc<ServiceSpec>| printable(&format!("{done} {}", spec.title())) + "\n";
+        specs.iter().map(line).collect()
     };
-    match answer {
+    match reply {
         Reply::Status {
             status,
             as_json: true,
-        } => Ok(json(config, status) + "\n"),
-        Reply::Status { status, .. } => Ok(text(config, status)),
-        Reply::Restarted(ids) => Ok(each(ids, "restarted")),
-        Reply::Signalled(ids, signal) => Ok(each(ids, &format!("sent {signal} to"))),
-        Reply::Refused(id, why) => Err(printable(&format!(
-            "{} {why}",
-            config.services[*id].title()
-        ))),
-        Reply::Unknown(name) => {
-            let names: Vec<&str> = config.services.iter().map(|it| it.name.as_str()).collect();
+        } => Ok(json_line(&json(status)) + "\n"),
+        Reply::Status { status, .. } => Ok(text(status)),
+        Reply::Restarted(specs) => Ok(each(specs, "restarted")),
+        Reply::Signalled(specs, signal) => Ok(each(specs, &format!("sent {signal} to"))),
+        Reply::Refused(spec, why) => Err(printable(&format!("{} {why}", spec.title()))),
+        Reply::Unknown(name, specs) => {
+            let names = Vec::from_iter(specs.iter().map(|it| it.name.as_str())).join(", ");
             Err(printable(&format!(
-                "no service is named \"{name}\"; there are: {}",
-                names.join(", ")
+                "no service is named \"{name}\"; there are: {names}"
             )))
         }
     }
 }
 
-/// When a stop would signal it.
-fn when(decision: Decision) -> &'static str {
-    match decision.why {
-        Why::AlreadyAsked => "sent",
-        Why::Held => "held",
-        why if why.is_asking() => "at once",
-        Why::NextAfterShell => "next",
-        Why::Needed | Why::MayHaveBeenTold | Why::Reader => "later",
-        _ => "last call",
+/// When a stop would signal the process.
+fn when(forecast: &Forecast) -> &'static str {
+    match forecast.decision.verdict {
+        Verdict::Now | Verdict::FollowUp | Verdict::Soon => "at once",
+        Verdict::Sent => "sent",
+        Verdict::Hold => "held",
+        Verdict::Next => "next",
+        Verdict::Later => "later",
+        Verdict::Bypass | Verdict::LastCall => LAST_CALL,
     }
 }
 
 fn why(forecast: &Forecast) -> String {
-    let words = match when(forecast.decision) {
-        "last call" => reason(forecast.decision.why).into(),
-        _ => reason_with_program(forecast.decision),
-    };
-    let is_news =
-        forecast.may_be_held && !["held", "last call", "sent"].contains(&when(forecast.decision));
-    words
-        + if is_news {
-            "; it would wait for a request in flight"
-        } else {
-            ""
-        }
+    let mut why = reason(forecast.decision);
+    let is_pending = matches!(
+        forecast.decision.verdict,
+        Verdict::Now | Verdict::Next | Verdict::Later
+    );
+    if forecast.may_be_held && is_pending {
+        why += "; it would wait for a request in flight";
+    }
+    why
 }
 
 fn whole_seconds(time: Duration) -> Limit {
     Limit(Some(Duration::from_secs(time.as_secs())))
 }
 
-fn text(config: &Config, status: &Status) -> String {
-    let label = |it: &Forecast| {
-        let ports: String = it.ports.iter().map(|port| format!(" :{port}")).collect();
-        format!(
-            "{}{}{ports}",
-            "  ".repeat(it.depth.min(12)),
-            printable(&it.process.name)
-        )
-    };
-    let everyone = status.services.iter().flat_map(|service| &service.1);
-    let width = everyone
-        .map(|it| label(it).chars().count())
-        .fold("PROCESS".len(), usize::max);
-    let mut text = format!(
-        "lameduck is {}, and has been up for {}.\n",
-        status.readiness.word(),
-        whole_seconds(status.uptime)
-    );
-    if status.is_blind {
-        text += "There is no /proc, so it cannot see the processes.\n";
-    } else {
+fn label(forecast: &Forecast) -> String {
+    let ports: String = forecast
+        .ports
+        .iter()
+        .map(|port| format!(" :{port}"))
+        .collect();
+    "  ".repeat(forecast.depth.min(12)) + &printable(&forecast.process.name) + &ports
+}
+
+fn text(status: &Status) -> String {
+    let everyone = status.services.iter().flat_map(|it| &it.processes);
+    let width = (everyone.map(|it| label(it).chars().count())).fold("PROCESS".len(), usize::max);
+    let (state, uptime) = (status.readiness.word(), whole_seconds(status.uptime));
+    let mut text = format!("lameduck is {state}, and has been up for {uptime}.\n");
+    if status.has_proc {
         let _ = writeln!(
             text,
-            "\n    PID  {:width$}  {:16}  WHY",
-            "PROCESS", "AT A STOP"
+            "\n    PID  {:width$}  AT A STOP         WHY",
+            "PROCESS"
         );
+    } else {
+        text += "There is no /proc, so it cannot see the processes.\n";
     }
-    for (service, (condition, forecasts)) in config.services.iter().zip(&status.services) {
-        let _ = writeln!(text, "\n{}", heading(service, condition));
-        for forecast in forecasts {
-            let fate = match when(forecast.decision) {
-                "last call" => "left alone".into(),
+    for service in &status.services {
+        let _ = writeln!(text, "\n{}", heading(service));
+        for forecast in &service.processes {
+            let plan = match when(forecast) {
+                LAST_CALL => "left alone".into(),
                 when => format!("{} {when}", forecast.decision.signal),
             };
-            let _ = writeln!(
-                text,
-                "{:>7}  {:width$}  {fate:16}  {}",
-                forecast.process.pid.0,
-                label(forecast),
-                why(forecast)
-            );
+            let (pid, label, why) = (forecast.process.pid, label(forecast), why(forecast));
+            let _ = writeln!(text, "{pid:>7}  {label:width$}  {plan:16}  {why}");
         }
     }
     text
 }
 
-fn heading(service: &ServiceSpec, condition: &Condition) -> String {
-    let mut heading = printable(service.name.as_str());
-    if let Phase::Numbered(phase) = service.phase {
+fn heading(ServiceStatus { spec, summary, .. }: &ServiceStatus) -> String {
+    let mut heading = printable(&spec.name);
+    if let Phase::Numbered(phase) = spec.phase {
         let _ = write!(heading, " (phase {phase})");
     }
-    let _ = write!(heading, ": {}", condition.word);
-    if let Some(uptime) = condition.uptime {
+    let _ = write!(heading, ": {}", summary.state);
+    if let Some(uptime) = summary.uptime {
         let _ = write!(heading, ", up for {}", whole_seconds(uptime));
     }
-    let _ = match condition.restarts {
-        0 => Ok(()),
-        1 => write!(heading, ", restarted once"),
-        count => write!(heading, ", restarted {count} times"),
-    };
-    heading
-}
-
-#[derive(Serialize)]
-struct Json<'a> {
-    state: &'a str,
-    uptime_ms: u64,
-    services: Vec<JsonService<'a>>,
-}
-
-#[derive(Serialize)]
-struct JsonService<'a> {
-    name: &'a str,
-    phase: Option<i64>,
-    state: &'a str,
-    uptime_ms: Option<u64>,
-    restarts: u64,
-    processes: Vec<JsonProcess<'a>>,
-}
-
-#[derive(Serialize)]
-struct JsonProcess<'a> {
-    pid: i32,
-    parent: i32,
-    name: &'a str,
-    ports: Vec<u64>,
-    signal: String,
-    when: &'a str,
-    why: String,
-}
-
-fn json(config: &Config, status: &Status) -> String {
-    let mut services = Vec::new();
-    for (service, (condition, forecasts)) in config.services.iter().zip(&status.services) {
-        let processes = forecasts.iter().map(|forecast| JsonProcess {
-            pid: forecast.process.pid.0,
-            parent: forecast.parent.0,
-            name: &forecast.process.name,
-            ports: forecast.ports.iter().map(|&port| port.into()).collect(),
-            signal: forecast.decision.signal.to_string(),
-            when: when(forecast.decision),
-            why: why(forecast),
-        });
-        services.push(JsonService {
-            name: service.name.as_str(),
-            phase: match service.phase {
-                Phase::Numbered(phase) => Some(phase),
-                Phase::Command => None,
-            },
-            state: condition.word,
-            uptime_ms: condition.uptime.map(|it| it.as_millis() as u64),
-            restarts: condition.restarts.into(),
-            processes: processes.collect(),
-        });
+    match summary.restarts {
+        0 => heading,
+        1 => heading + ", restarted once",
+        count => format!("{heading}, restarted {count} times"),
     }
-    json_line(&Json {
-        state: status.readiness.word(),
-        uptime_ms: status.uptime.as_millis() as u64,
-        services,
+}
+
+fn json(status: &Status) -> Value {
+    let process = |it: &Forecast| {
+        json!({
+            "pid": it.process.pid.0,
+            "parent": it.parent.0,
+            "name": it.process.name,
+            "ports": it.ports,
+            "signal": it.decision.signal.to_string(),
+            "when": when(it),
+            "why": why(it),
+        })
+    };
+    let service = |it: &ServiceStatus| {
+        json!({
+            "name": it.spec.name,
+            "phase": it.spec.phase.number(),
+            "state": it.summary.state,
+            "uptime_ms": it.summary.uptime.map(|it| it.as_millis() as u64),
+            "restarts": it.summary.restarts,
+            "processes": Vec::from_iter(it.processes.iter().map(process)),
+        })
+    };
+    json!({
+        "state": status.readiness.word(),
+        "uptime_ms": status.uptime.as_millis() as u64,
+        "services": Vec::from_iter(status.services.iter().map(service)),
     })
 }

@@ -1,76 +1,66 @@
-//! From the end of the run to the exit: the last lines may still be waiting for a slow reader.
+//! From the end of the run to the exit, while the last lines wait for a slow reader.
 
 use super::outputs::Outputs;
 use super::prefixer::Prefixer;
 use crate::config::budget::READER_WAIT;
-use crate::engine::{RunResult, Time};
+use crate::engine::{Deadlines, Engine, RunResult};
 use crate::output::backlog;
 use crate::sys::folder::StartFolder;
+use crate::types::{Time, earliest};
+use std::ops::ControlFlow;
 
 pub struct FinalFlush {
-    ending: RunResult,
+    result: RunResult,
     ended_at: Time,
-    /// When the grace is as good as used up.
-    latest: Time,
-    state: State,
-}
-
-enum State {
-    /// The services' lines come before the outcome.
-    Draining {
-        until: Time,
-    },
-    Logging {
-        until: Time,
-    },
+    grace_ends: Option<Time>,
+    /// The outcome is logged only after the services' last lines.
+    has_logged_outcome: bool,
+    until: Option<Time>,
 }
 
 impl FinalFlush {
-    /// `deadline` is that of the stop, if there is one to keep.
-    pub fn new(ending: RunResult, (deadline, latest): (Time, Time), now: Time) -> Self {
-        let state = State::Draining {
-            until: deadline.min(latest),
-        };
+    pub fn new(result: RunResult, deadlines: Deadlines, now: Time) -> Self {
         Self {
-            ending,
+            result,
             ended_at: now,
-            latest,
-            state,
+            grace_ends: deadlines.grace,
+            has_logged_outcome: false,
+            until: earliest([deadlines.shutdown, deadlines.grace]),
         }
     }
 
-    /// Somebody wants lameduck gone.
+    /// A shutdown signal has come, so somebody wants lameduck gone.
     pub fn hurry(&mut self, now: Time) {
-        if let State::Draining { until } = &mut self.state {
-            *until = (*until).min(now + READER_WAIT);
-        }
+        self.until = earliest([self.until, Some(now + READER_WAIT)]);
     }
 
-    /// The ending once it is time to exit, or else when to come back at the latest.
+    /// Breaks when it is time to exit. Otherwise says when to call again at the latest.
     pub fn advance(
         &mut self,
+        engine: &Engine,
         prefixer: &mut Prefixer,
-        outputs: &mut Outputs<'_>,
+        outputs: &mut Outputs,
         folder: &StartFolder,
         now: Time,
-    ) -> Result<RunResult, Time> {
-        if let State::Draining { until } = self.state {
+    ) -> ControlFlow<RunResult, Option<Time>> {
+        let has_time = |until: Option<Time>| until.is_none_or(|until| now < until);
+        if !self.has_logged_outcome {
             prefixer.drain();
-            if !prefixer.is_done() && now < until {
-                return Err(if prefixer.is_waiting_for_reader() {
-                    until
+            if !prefixer.is_done() && has_time(self.until) {
+                return ControlFlow::Continue(if prefixer.is_waiting_for_reader() {
+                    self.until
                 } else {
-                    now
+                    Some(now)
                 });
             }
-            outputs.end(self.ending, prefixer.give_up(), folder, self.ended_at);
-            self.state = State::Logging {
-                until: self.latest.min(now + READER_WAIT),
-            };
+            outputs.log_outcome(self.result, engine, prefixer.give_up(), self.ended_at);
+            outputs.write_files(folder, now);
+            self.has_logged_outcome = true;
+            self.until = earliest([self.grace_ends, Some(now + READER_WAIT)]);
         }
-        match self.state {
-            State::Logging { until } if !backlog::is_empty() && now < until => Err(until),
-            _ => Ok(self.ending),
+        if !backlog::is_empty() && has_time(self.until) {
+            return ControlFlow::Continue(self.until);
         }
+        ControlFlow::Break(self.result)
     }
 }

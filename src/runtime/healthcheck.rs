@@ -1,7 +1,7 @@
 //! `--probe`: one check, for a HEALTHCHECK.
 
 use super::health::Probe;
-use super::scanner::Scanner;
+use super::scan::Scanner;
 use super::signal_sender::SignalSender;
 use crate::config::{Argv, Check};
 use crate::engine;
@@ -20,36 +20,36 @@ use crate::types::text;
 use crate::types::text::Limit;
 use std::time::{Duration, Instant};
 
-const LIMIT: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
-pub fn probe(check: &Check) -> CheckResult {
+pub fn healthcheck(check: &Check) -> CheckResult {
     let (began, mut signal_fd) = (
         Instant::now(),
-        SignalFd::open(SignalSet::FULL).map_err(|it| reason(&it))?,
+        SignalFd::open(SignalSet::FULL).map_err(reason)?,
     );
-    if let Check::Exec(words) = check {
-        return run(words, &mut signal_fd, began);
+    if let Check::Exec(argv) = check {
+        return run(argv, &mut signal_fd, began);
     }
-    let mut dial = Probe::begin(check, LIMIT, Duration::ZERO);
+    let mut probe = Probe::start(check, TIMEOUT, Duration::ZERO);
     loop {
         let mut poll_set = PollSet::default();
-        dial.watch(&mut poll_set);
+        probe.register(&mut poll_set);
         wait(
             &mut signal_fd,
             &mut poll_set,
-            dial.deadline().saturating_sub(began.elapsed()),
+            probe.deadline().saturating_sub(began.elapsed()),
         )?;
-        if let Some(verdict) = dial.advance(&poll_set, began.elapsed()) {
-            return verdict;
+        if let Some(result) = probe.advance(&poll_set, began.elapsed()) {
+            return result;
         }
     }
 }
 
 fn wait(signal_fd: &mut SignalFd, poll_set: &mut PollSet, timeout: Duration) -> CheckResult {
-    poll_set.add(signal_fd.fd(), Interest::Read);
+    poll_set.add(&*signal_fd, Interest::Read);
     poll_set.wait(Some(timeout));
     let mut received = Vec::new();
-    if poll_set.is_ready(signal_fd.fd()) {
+    if poll_set.is_ready(&*signal_fd) {
         signal_fd.read(false, &mut received);
     }
     let mut signals = received.iter().map(|received| received.signal);
@@ -58,30 +58,29 @@ fn wait(signal_fd: &mut SignalFd, poll_set: &mut PollSet, timeout: Duration) -> 
 }
 
 /// Whatever the check leaves running is killed.
-fn run(words: &Argv, signal_fd: &mut SignalFd, began: Instant) -> CheckResult {
-    let mut tree = Scanner::begin(false, None);
-    let cannot_run = |cause: String| text::cannot_run(words, &cause);
-    let spawned = spawn::spawn(
-        &Launch::new(words, Streams::Output),
-        &StartFolder::default(),
-    );
-    let mut spawned = spawned.map_err(|error| cannot_run(reason(&error)))?;
-    let verdict = loop {
-        if let Change::Ended(_, status) = children::take(spawned.pid) {
-            let failure = spawned.answer().and_then(|answer| answer.failure);
-            break failure.map_or(engine::verdict(status), |cause| Err(cannot_run(cause)));
+fn run(argv: &Argv, signal_fd: &mut SignalFd, began: Instant) -> CheckResult {
+    let mut scanner = Scanner::new(false, None);
+    let cannot_run = |cause: String| text::cannot_run(argv, &cause);
+    let spawned = spawn::spawn(&Launch::new(argv, Streams::Output), &StartFolder::default());
+    let mut spawned = spawned.map_err(|error| cannot_run(reason(error)))?;
+    let result = loop {
+        if let Change::Exited(_, status) = children::take(spawned.pid) {
+            let failure = spawned.result().and_then(|it| it.failure);
+            break failure.map_or(engine::result_of_exit(status), |cause| {
+                Err(cannot_run(cause))
+            });
         }
-        let time_left = LIMIT.checked_sub(began.elapsed());
-        let time_left = time_left.ok_or_else(|| format!("no answer in {}", Limit(Some(LIMIT))));
+        let time_left = TIMEOUT.checked_sub(began.elapsed());
+        let time_left = time_left.ok_or_else(|| format!("no answer in {}", Limit(Some(TIMEOUT))));
         if let Err(why) = time_left.and_then(|time| wait(signal_fd, &mut PollSet::default(), time))
         {
             break Err(why);
         }
     };
-    let mut sender = SignalSender::new(tree.adopts_orphans());
+    let mut sender = SignalSender::new(scanner.adopts_orphans());
     sender.send(Target::Group(spawned.pid.as_pgid()), Signal::KILL);
-    for process in tree.everyone() {
+    for process in scanner.all_descendants() {
         sender.send(Target::Leader(process.pid), Signal::KILL);
     }
-    verdict
+    result
 }

@@ -1,50 +1,64 @@
-//! Starting the command, the services, the hooks and the checks.
+//! Starts the command, the services, the hooks and the `exec:` checks.
 
 use super::prefixer::Prefixer;
-use crate::config::{Check, CheckId, Config, ServiceSpec};
-use crate::engine::{Event, Hook, Start, Unit};
-use crate::sys;
-use crate::sys::descriptors;
+use crate::config::{Argv, Check, CheckId, Config, Options, ServiceSpec};
+use crate::engine::{Engine, Event, Hook, Start, Unit};
 use crate::sys::folder::StartFolder;
 use crate::sys::poll::{Interest, PollSet};
-use crate::sys::spawn;
-use crate::sys::spawn::{Launch, Spawned, Streams, Variable};
+use crate::sys::spawn::{self, Launch, Spawned, Streams, Variable};
 use crate::sys::terminal::Terminal;
+use crate::sys::{self, descriptors};
 use crate::types::process::{ExitStatus, Pid};
-use crate::types::text;
+use crate::types::text::cannot_run;
 use std::ffi::OsString;
 
-/// systemd sets these to the pid that it means its sockets and its watchdog for.
+/// systemd sets these to the pid that its sockets and its watchdog are meant for.
 const PID_VARIABLES: [&str; 2] = ["LISTEN_PID", "WATCHDOG_PID"];
 
-pub struct Launcher<'p> {
-    config: &'p Config,
+pub struct Launcher {
     folder: StartFolder,
+    /// Something will be started, or written by a relative path, after the command has started.
+    needs_folder: bool,
+    has_only_command: bool,
+    uses_tags: bool,
     /// Where lameduck takes notifications.
     notify_socket: Option<OsString>,
     inherited_limit: Option<usize>,
-    /// Those that have not yet said whether their program runs.
-    pending: Vec<(Unit, Spawned)>,
-    /// The command, and the exit code by which a CRLF in its `#!` line would show.
-    suspect: Option<(Pid, u8)>,
+    /// The children that have not yet said whether their program runs.
+    pending: Vec<Pending>,
+    /// The command, if its `#!` line ends in CRLF: its pid, the code that this causes, and its name.
+    crlf_suspect: Option<(Pid, u8, Argv)>,
 }
 
-impl<'p> Launcher<'p> {
+struct Pending {
+    unit: Unit,
+    child: Spawned,
+    program: Argv,
+}
+
+impl Launcher {
     pub fn new(
-        config: &'p Config,
+        config: &Config,
         notify_socket: Option<OsString>,
         inherited_limit: Option<usize>,
     ) -> Self {
+        let mut files = config
+            .options
+            .ready_file
+            .iter()
+            .chain(&config.options.report);
         let mut launcher = Self {
-            config,
             folder: StartFolder::default(),
+            needs_folder: !config.runs_one_program() || files.any(|path| path.is_relative()),
+            has_only_command: config.services.len() == 1,
+            uses_tags: !config.runs_one_program(),
             notify_socket,
             inherited_limit,
             pending: Vec::new(),
-            suspect: None,
+            crlf_suspect: None,
         };
-        if (config.command()).is_none_or(|id| config.services[id].is_pause()) {
-            launcher.let_go_of_inheritance();
+        if config.command().is_none_or(ServiceSpec::is_pause) {
+            launcher.release_inherited();
         }
         launcher
     }
@@ -53,168 +67,157 @@ impl<'p> Launcher<'p> {
         &self.folder
     }
 
-    /// Once the command has the inherited descriptors, lameduck's copies would only keep pipes
-    /// and sockets open after the command closed them.
-    fn let_go_of_inheritance(&mut self) {
-        descriptors::close_inherited(self.config.services.len() == 1);
-        let mut files = self.config.ready_file.iter().chain(&self.config.report);
-        let will_return = !self.config.runs_one_program() || files.any(|path| path.is_relative());
-        self.folder.leave(will_return);
+    /// Once the command has the inherited descriptors and folder, lameduck's copies would only keep
+    /// pipes open and mounts busy.
+    fn release_inherited(&mut self) {
+        descriptors::close_inherited(self.has_only_command);
+        self.folder.leave(self.needs_folder);
     }
 
-    fn is_command(&self, unit: Unit) -> bool {
-        self.config.command().map(Unit::Service) == Some(unit)
-    }
-
-    /// Forks, and tells of the child or of why there is none.
-    pub fn start(&mut self, start: Start, prefixer: &mut Prefixer, tell: &mut dyn FnMut(Event)) {
-        let (config, unit) = (self.config, start.unit);
-        let terminal = start.wants_terminal.then(Terminal::find).flatten();
-        let terminal = terminal.filter(Terminal::is_ours);
-        let exit_code = start.exit_code.map(|code| OsString::from(code.to_string()));
-        let mut launch = Launch::new(words_of(config, unit), Streams::Output);
-        launch.tag = (!config.runs_one_program()).then(|| unit.tag());
-        (launch.terminal, launch.file_limit) = (terminal.as_ref(), self.inherited_limit);
-        let service = match unit {
-            Unit::Service(id) | Unit::Check(CheckId { service: id, .. }) => {
-                Some(&config.services[id])
+    /// Forks, and reports the child or why there is none.
+    pub fn start(
+        &mut self,
+        start: Start,
+        engine: &Engine,
+        prefixer: &mut Prefixer,
+        events: &mut Vec<Event>,
+    ) {
+        let unit = start.unit;
+        let spec = match unit {
+            Unit::Service(service) | Unit::Check(CheckId { service, .. }) => {
+                engine.services().spec(service).map(|it| &**it)
             }
             Unit::Hook(_) => None,
         };
-        launch.user = service
-            .map_or(&config.user, |service| &service.user)
-            .as_ref();
-        launch
-            .env
-            .extend(launch.user.map(|user| Variable::Set("HOME", &user.home)));
-        let is_heard = self.is_command(unit)
-            || matches!(unit, Unit::Service(id) if config.services[id].ready_check == Some(Check::Notify));
-        launch
-            .env
-            .extend(self.notify_socket.as_ref().map(|socket| match is_heard {
-                true => Variable::Set("NOTIFY_SOCKET", socket),
-                false => Variable::Unset("NOTIFY_SOCKET"),
-            }));
-        match unit {
-            _ if self.is_command(unit) => stand_in_for_lameduck(&mut launch),
-            Unit::Service(id) => run_as(&config.services[id], &mut launch),
-            Unit::Check(id) => {
-                launch.streams = Streams::Nothing;
-                run_as(&config.services[id.service], &mut launch);
-            }
-            Unit::Hook(_) => {
-                let variable = exit_code
-                    .as_ref()
-                    .map(|code| Variable::Set("EXIT_CODE", code));
-                launch.env.extend(variable);
-            }
-        }
-        let prefixed = service.filter(|it| it.is_prefixed && matches!(unit, Unit::Service(_)));
-        let spawned = prefixed.map(|it| prefixer.pipes_for(it)).transpose();
-        let child = match spawned
-            .and_then(|outputs| spawn::spawn(&Launch { outputs, ..launch }, &self.folder))
-        {
-            Ok(spawned) => {
-                let pid = spawned.pid;
-                self.pending.push((unit, spawned));
+        let terminal = start
+            .wants_terminal
+            .then(Terminal::find)
+            .flatten()
+            .filter(Terminal::is_ours);
+        let mut launch = self.launch(unit, spec, engine.options());
+        launch.terminal = terminal.as_ref();
+        launch.env.extend(
+            start
+                .exit_code
+                .map(|it| Variable::SetToNumber("EXIT_CODE", it.into())),
+        );
+        let program: Argv = launch.argv.iter().take(1).cloned().collect();
+        let is_command = launch.streams == Streams::Everything;
+        let prefixed = spec.filter(|it| it.is_prefixed && matches!(unit, Unit::Service(_)));
+        let spawned = (prefixed.map(|it| prefixer.pipes_for(it)).transpose())
+            .and_then(|outputs| spawn::spawn(&Launch { outputs, ..launch }, &self.folder));
+        let child = match spawned {
+            Ok(child) => {
+                let pid = child.pid;
+                self.pending.push(Pending {
+                    unit,
+                    child,
+                    program,
+                });
                 Ok(pid)
             }
             Err(error) => {
-                tell(Event::Started(
+                events.push(Event::Started(
                     unit,
-                    Err(cannot_run(config, unit, &sys::reason(&error))),
+                    Err(cannot_run(&program, &sys::reason(error))),
                 ));
                 Err(spawn::CANNOT_RUN)
             }
         };
-        tell(Event::Forked {
+        let took_terminal = terminal.is_some();
+        events.push(Event::Forked {
             unit,
             child,
-            took_terminal: terminal.is_some(),
+            took_terminal,
         });
-        if self.is_command(unit) {
-            self.let_go_of_inheritance();
+        if is_command {
+            self.release_inherited();
         }
     }
 
-    pub fn watch(&self, poll_set: &mut PollSet) {
-        for (_, spawned) in &self.pending {
-            poll_set.add(spawned.fd(), Interest::Read);
+    fn launch<'a>(
+        &'a self,
+        unit: Unit,
+        spec: Option<&'a ServiceSpec>,
+        options: &'a Options,
+    ) -> Launch<'a> {
+        let (argv, streams) = match (unit, spec) {
+            (Unit::Hook(Hook::PreStop), _) => (options.pre_stop.as_ref(), Streams::Output),
+            (Unit::Hook(Hook::PostStop), _) => (options.post_stop.as_ref(), Streams::Output),
+            (Unit::Check(id), _) => (
+                spec.and_then(|it| it.check(id.kind)?.argv()),
+                Streams::Nothing,
+            ),
+            (Unit::Service(_), Some(spec)) if spec.is_command() => {
+                (Some(&spec.argv), Streams::Everything)
+            }
+            (Unit::Service(_), _) => (spec.map(|it| &it.argv), Streams::Output),
+        };
+        let mut launch = Launch::new(argv.map_or(&[], Vec::as_slice), streams);
+        launch.tag = self.uses_tags.then(|| unit.tag());
+        launch.file_limit = self.inherited_limit;
+        launch.user = spec.map_or(&options.user, |it| &it.user).as_ref();
+        let env = &mut launch.env;
+        env.extend(launch.user.map(|it| Variable::Set("HOME", &it.home)));
+        if let Some(socket) = &self.notify_socket {
+            let may_notify = matches!(unit, Unit::Service(_))
+                && spec.is_some_and(|it| it.is_command() || it.ready_check == Some(Check::Notify));
+            env.push(if may_notify {
+                Variable::Set("NOTIFY_SOCKET", socket)
+            } else {
+                Variable::Unset("NOTIFY_SOCKET")
+            });
         }
-    }
-
-    /// Tells of each start, among those that `may_have_answered`, whose result is now known.
-    pub fn collect(
-        &mut self,
-        may_have_answered: &dyn Fn(&Spawned) -> bool,
-        tell: &mut dyn FnMut(Event),
-    ) {
-        self.pending.retain_mut(|(unit, spawned)| {
-            let Some(answer) = may_have_answered(spawned)
-                .then(|| spawned.answer())
-                .flatten()
-            else {
-                return true;
-            };
-            self.suspect = self
-                .suspect
-                .or(answer.code_of_crlf.map(|code| (spawned.pid, code)));
-            let failure = answer.failure.map(|it| cannot_run(self.config, *unit, &it));
-            tell(Event::Started(*unit, failure.map_or(Ok(()), Err)));
-            false
-        });
-    }
-
-    /// A start's result must be told before the exit.
-    pub fn on_reaped(&mut self, pid: Pid, status: ExitStatus, tell: &mut dyn FnMut(Event)) {
-        self.collect(&|spawned| spawned.pid == pid, tell);
-        let suspect = self.suspect.take_if(|suspect| suspect.0 == pid);
-        if let Some(command) = self.config.command()
-            && suspect == Some((pid, status.code()))
-        {
-            log::error!(
-                "{}",
-                cannot_run(self.config, Unit::Service(command), spawn::CRLF)
+        if streams == Streams::Everything {
+            let for_lameduck = PID_VARIABLES.into_iter().filter(|it| sys::is_named_by(it));
+            env.extend(for_lameduck.map(Variable::SetToOwnPid));
+            // This names lameduck too and cannot be rewritten, but is checked only if it is set.
+            env.extend(sys::is_named_by("LISTEN_PID").then_some(Variable::Unset("LISTEN_PIDFDID")));
+        }
+        if let Some(spec) = spec {
+            env.extend(spec.replica.map(|it| Variable::SetToNumber("REPLICA", it)));
+            env.extend(
+                spec.env
+                    .iter()
+                    .map(|(name, value)| Variable::Set(name, value)),
             );
+            launch.workdir = spec.workdir.as_deref();
+        }
+        launch
+    }
+
+    pub fn register(&self, poll_set: &mut PollSet) {
+        (self.pending.iter()).for_each(|it| poll_set.add(&it.child, Interest::Read));
+    }
+
+    /// Reports the starts whose result is now known. Only children that `may_be_done` are read.
+    pub fn collect(&mut self, may_be_done: impl Fn(&Spawned) -> bool, events: &mut Vec<Event>) {
+        self.pending.retain_mut(
+            |Pending {
+                 unit,
+                 child,
+                 program,
+             }| {
+                let Some(result) = may_be_done(child).then(|| child.result()).flatten() else {
+                    return true;
+                };
+                if let Some(code) = result.code_of_crlf {
+                    self.crlf_suspect = Some((child.pid, code, program.clone()));
+                }
+                let failure = result.failure.map(|why| cannot_run(program, &why));
+                events.push(Event::Started(*unit, failure.map_or(Ok(()), Err)));
+                false
+            },
+        );
+    }
+
+    /// Reports the result of the child's start, which the engine needs before its exit.
+    pub fn on_reaped(&mut self, pid: Pid, status: ExitStatus, events: &mut Vec<Event>) {
+        self.collect(|child| child.pid == pid, events);
+        if let Some((_, code, program)) = self.crlf_suspect.take_if(|it| it.0 == pid)
+            && code == status.code()
+        {
+            log::error!("{}", cannot_run(&program, spawn::CRLF));
         }
     }
-}
-
-fn words_of(config: &Config, unit: Unit) -> &[OsString] {
-    match unit {
-        Unit::Service(id) => &config.services[id].argv,
-        Unit::Hook(Hook::PreStop) => config.pre_stop.as_deref().unwrap_or_default(),
-        Unit::Hook(Hook::PostStop) => config.post_stop.as_deref().unwrap_or_default(),
-        Unit::Check(id) => match config.check(id) {
-            Some(Check::Exec(words)) => words,
-            _ => &[],
-        },
-    }
-}
-
-fn cannot_run(config: &Config, unit: Unit, cause: &str) -> String {
-    text::cannot_run(words_of(config, unit), cause)
-}
-
-fn stand_in_for_lameduck(launch: &mut Launch<'_>) {
-    launch.streams = Streams::Everything;
-    let renamed = PID_VARIABLES
-        .into_iter()
-        .filter(|name| sys::is_named_by(name));
-    launch.env.extend(renamed.map(Variable::SetToOwnPid));
-    // It names lameduck by other means, and is checked only where it is set.
-    if sys::is_named_by("LISTEN_PID") {
-        launch.env.push(Variable::Unset("LISTEN_PIDFDID"));
-    }
-}
-
-fn run_as<'a>(service: &'a ServiceSpec, launch: &mut Launch<'a>) {
-    let set = |(name, value): &'a (String, OsString)| Variable::Set(name, value.as_ref());
-    launch.env.extend(
-        service
-            .replica
-            .map(|number| Variable::SetToNumber("REPLICA", number)),
-    );
-    launch.env.extend(service.env.iter().map(set));
-    launch.workdir = service.workdir.as_deref();
 }

@@ -1,154 +1,138 @@
-//! The loop: it turns the world into events, and the lifecycle's actions into calls.
+//! The loop: it turns what happens into events, and the engine's actions into system calls.
 
-pub mod fd_budget;
-pub mod final_flush;
-pub mod health;
-pub mod healthcheck;
-pub mod launcher;
-pub mod listeners;
-pub mod notify;
-pub mod outputs;
-pub mod prefixer;
-pub mod probes;
-pub mod ready_file;
-pub mod reaper;
-pub mod report_file;
-pub mod scanner;
-pub mod signal_sender;
-pub mod tty;
-pub mod users;
+mod control;
+mod fd_budget;
+mod final_flush;
+mod health;
+mod healthcheck;
+mod launcher;
+mod notify;
+mod outputs;
+mod prefixer;
+mod ready_file;
+mod reaper;
+mod report_file;
+mod scan;
+mod signal_sender;
+mod tty;
+mod users;
 
-pub use healthcheck::probe;
+pub use healthcheck::healthcheck;
 
-use crate::config::{Config, Listen};
-use crate::control;
-use crate::engine::{Action, Engine, Event, Host, RunResult, Time};
+use crate::config::Config;
+use crate::engine::{Action, Engine, Event, Host, Received, RunResult};
 use crate::output::status;
-use crate::sys;
-use crate::sys::children;
 use crate::sys::diag::Diag;
 use crate::sys::poll::{Interest, PollSet};
-use crate::sys::signals;
-use crate::sys::signals::SignalFd;
-use crate::sys::terminal;
-use crate::sys::terminal::Terminal;
+use crate::sys::signals::{self, SignalFd};
+use crate::sys::terminal::{self, Terminal};
+use crate::sys::{self, children};
 use crate::types::process::{Pid, Sender, SigInfo};
 use crate::types::signal::{Signal, SignalSet};
+use crate::types::{Time, earliest};
+use control::ControlServer;
 use fd_budget::FdBudget;
 use final_flush::FinalFlush;
+use health::Probes;
 use launcher::Launcher;
 use notify::NotifySocket;
 use outputs::Outputs;
 use prefixer::Prefixer;
-use probes::Probes;
-use scanner::Scanner;
+use scan::Scanner;
 use signal_sender::SignalSender;
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-/// A turn that takes longer than this blurs when the signals behind it arrived.
+/// After a turn of the loop that took longer, it is not known when the pending signals were sent.
 const LONG_TURN: Duration = Duration::from_millis(5);
 
-/// Runs the plan to its end. An error means that nothing was started.
+/// Runs the configuration to its end. An error means that nothing was started.
 /// `parent` is the pid of lameduck's parent, read as early as possible.
-pub fn supervise(config: &Config, parent: Pid) -> Result<RunResult, String> {
+pub fn supervise(config: Config, parent: Pid) -> Result<RunResult, String> {
     let signal_fd = SignalFd::open(SignalSet::FULL)
-        .map_err(|error| format!("cannot read signals: {}", sys::reason(&error)))?;
-    users::rehearse(config)?;
-    let fd_budget = FdBudget::of(config)?;
-    let notify = NotifySocket::open(config)?;
-    let outputs = Outputs::open(config, fd_budget.health_clients)?;
-    if let Some(signal) = config.parent_death_signal {
+        .map_err(|error| format!("cannot read signals: {}", sys::reason(error)))?;
+    users::verify(&config)?;
+    let fd_budget = FdBudget::of(&config)?;
+    let notify = NotifySocket::open(&config)?;
+    let outputs = Outputs::open(&config.options, fd_budget.health_clients)?;
+    if let Some(signal) = config.options.parent_death_signal {
         signals::on_parent_death(signal, parent);
     }
-    let tree = Scanner::begin(
-        !config.runs_one_program(),
-        config.health_listen.as_ref().map(Listen::port),
-    );
+    let scanner = Scanner::new(!config.runs_one_program(), config.options.health_port());
     let host = Host {
         is_pid_1: sys::own_pid() == Pid::INIT,
-        adopts_orphans: tree.adopts_orphans(),
-        most_at_once: fd_budget.at_once,
+        adopts_orphans: scanner.adopts_orphans(),
+        max_concurrent: fd_budget.max_concurrent,
         is_interactive: Terminal::is_interactive(),
     };
-    let mut supervisor = Runtime {
-        config,
+    let notify_address = notify.as_ref().map(|it| it.name().into());
+    let mut runtime = Runtime {
         epoch: Instant::now(),
         woke_at: Time::ZERO,
+        launcher: Launcher::new(&config, notify_address, fd_budget.inherited_limit),
         engine: Engine::new(config, host),
+        events: Vec::new(),
         poll_set: PollSet::default(),
         signal_fd,
-        received: Vec::new(),
+        signals: Vec::new(),
         // A child from before `exec lameduck` may be a zombie already.
         has_more_to_reap: children::any(),
         sender: SignalSender::new(host.adopts_orphans),
-        launcher: Launcher::new(
-            config,
-            notify.as_ref().map(|it| it.name().into()),
-            fd_budget.inherited_limit,
-        ),
         prefixer: Prefixer::default(),
-        control: control::Server::new(fd_budget.control_clients),
+        control: ControlServer::new(fd_budget.control_clients),
         final_flush: None,
         notify,
-        closures: None,
-        tree,
-        dials: Probes::default(),
+        closed_sockets: None,
+        scanner,
+        probes: Probes::default(),
         outputs,
     };
-    Ok(supervisor.run())
+    Ok(runtime.run())
 }
 
-struct Runtime<'p> {
-    config: &'p Config,
+struct Runtime {
     epoch: Instant,
     woke_at: Time,
-    engine: Engine<'p>,
+    engine: Engine,
+    /// The events that the engine has not been handed yet.
+    events: Vec<Event>,
     poll_set: PollSet,
     signal_fd: SignalFd,
-    received: Vec<SigInfo>,
+    signals: Vec<SigInfo>,
     has_more_to_reap: bool,
     sender: SignalSender,
-    launcher: Launcher<'p>,
-    tree: Scanner,
+    launcher: Launcher,
+    scanner: Scanner,
     prefixer: Prefixer,
-    control: control::Server,
+    control: ControlServer,
     final_flush: Option<FinalFlush>,
-    dials: Probes<'p>,
+    probes: Probes,
     notify: Option<NotifySocket>,
-    closures: Option<Diag>,
-    outputs: Outputs<'p>,
+    closed_sockets: Option<Diag>,
+    outputs: Outputs,
 }
 
-/// Why the carrying out of actions has paused.
-enum Pause {
-    Idle,
-    /// What came in meanwhile is read first, so that no run of starts or scans can hide a signal.
-    ToListen,
-    Exit(RunResult),
-}
-
-impl Runtime<'_> {
+impl Runtime {
     fn run(&mut self) -> RunResult {
         loop {
-            let (pause, now) = (self.act(), self.now());
+            let (has_more_actions, now) = (self.run_actions(), self.now());
             let folder = self.launcher.folder();
             self.outputs.write_files(folder, now);
-            if let Pause::Exit(ending) = pause {
-                self.outputs.record_end(ending, 0, folder, now);
-                let deadlines = self.engine.deadlines(ending.outcome);
-                self.final_flush = Some(FinalFlush::new(ending, deadlines, now));
+            let mut wake_at = (has_more_actions || self.has_more_to_reap).then_some(now);
+            if let Some(flush) = &mut self.final_flush {
+                match flush.advance(
+                    &self.engine,
+                    &mut self.prefixer,
+                    &mut self.outputs,
+                    folder,
+                    now,
+                ) {
+                    ControlFlow::Break(result) => return result,
+                    ControlFlow::Continue(at) => wake_at = earliest([wake_at, at]),
+                }
             }
-            let leave = |it: &mut FinalFlush| {
-                it.advance(&mut self.prefixer, &mut self.outputs, folder, now)
-            };
-            let leave_at = match self.final_flush.as_mut().map(leave) {
-                Some(Ok(ending)) => return ending,
-                Some(Err(at)) => Some(at).filter(|&at| at != Time::MAX),
-                None => None,
-            };
-            let is_busy = matches!(pause, Pause::ToListen) || self.has_more_to_reap;
-            let signals_came_at = self.wait(is_busy.then_some(now).or(leave_at));
-            self.listen(signals_came_at);
+            let signals_sent_at = self.wait(wake_at);
+            self.read_events(signals_sent_at);
         }
     }
 
@@ -156,180 +140,180 @@ impl Runtime<'_> {
         self.epoch.elapsed()
     }
 
-    fn tell(&mut self, event: Event) {
-        self.engine.handle(event, self.epoch.elapsed());
+    fn dispatch(&mut self, now: Time) {
+        (self.events.drain(..)).for_each(|event| self.engine.handle(event, now));
     }
 
-    fn act(&mut self) -> Pause {
+    /// Returns whether it stopped early. It does after a start, so that a run of starts cannot keep
+    /// a signal waiting.
+    fn run_actions(&mut self) -> bool {
         loop {
             let now = self.now();
             let action = self.engine.next_action(now);
-            // First, so that readiness fails before anything else of a stop happens.
-            self.outputs.show(self.engine.readiness());
+            // First, so that readiness fails before anything else of a shutdown happens.
+            self.outputs.set_readiness(self.engine.readiness());
             let Some(action) = action else {
-                return Pause::Idle;
+                return false;
             };
-            if let Some(pause) = self.carry_out(action, now) {
-                return pause;
+            let yields = matches!(action, Action::Start(_) | Action::Suspend { .. });
+            self.perform(action, now);
+            self.dispatch(self.now());
+            if yields {
+                return true;
             }
         }
     }
 
-    fn carry_out(&mut self, action: Action, now: Time) -> Option<Pause> {
+    fn perform(&mut self, action: Action, now: Time) {
+        let Self { engine, events, .. } = self;
         match action {
             Action::Start(start) => {
-                // A hook may look at them.
+                // A hook may read these files.
                 self.outputs.write_files(self.launcher.folder(), now);
-                let tell = &mut |event: Event| self.engine.handle(event, now);
-                self.launcher.start(start, &mut self.prefixer, tell);
-                return Some(Pause::ToListen);
+                (self.launcher).start(start, engine, &mut self.prefixer, events);
             }
             Action::Send(target, signal) => self.sender.send(target, signal),
             Action::RelayCtrlC(leader) => self.sender.relay_ctrl_c(leader),
             Action::Scan(scan) => {
-                reaper::find_emptied_groups(&mut self.engine, now);
-                let table = self.tree.scan(&scan, self.engine.tracker(), self.epoch);
-                self.tell(Event::Scanned(table));
+                reaper::find_emptied_groups(engine, now);
+                events.push(Event::Scanned(self.scanner.scan(
+                    &scan,
+                    engine.tracker(),
+                    self.epoch,
+                )));
             }
-            Action::Recheck(key) => {
-                let socket = Diag::open().and_then(|diag| diag.find(key));
-                self.tell(Event::Rechecked(key, socket));
+            Action::Recheck(id) => events.push(Event::Rechecked(
+                id,
+                Diag::open().and_then(|it| it.find(id)),
+            )),
+            Action::WatchClosedSockets => self.closed_sockets = Diag::for_closed_sockets(),
+            Action::Notify(message) => {
+                if let Some(notify) = &mut self.notify {
+                    notify.send(message);
+                }
             }
-            Action::WatchClosedSockets => self.closures = Diag::of_closures(),
-            Action::Notify(message) => self.notify.as_mut()?.send(message),
-            Action::Probe(id, limit) => {
-                let check = self.config.check(id)?;
-                self.dials.begin(id, check, limit, now);
+            Action::Probe(id, timeout) => {
+                if let Some(check) = engine
+                    .services()
+                    .spec(id.service)
+                    .and_then(|it| it.check(id.kind))
+                {
+                    self.probes.start(id, check, timeout, now);
+                }
             }
-            Action::Reply(request_id, answer) => {
-                self.control
-                    .answer(request_id, status::words(self.config, &answer), now)
-            }
-            Action::CancelProbe(id) => self.dials.hang_up(id),
-            Action::GiveTerminal(group) => tty::give_to(group),
+            Action::CancelProbe(id) => self.probes.cancel(id),
+            Action::Reply(id, reply) => self.control.reply(id, &status::reply_text(&reply), now),
+            Action::GiveTerminal(pgid) => tty::give_to(pgid),
             Action::SignalOwnGroup(signal) => self.sender.send_to_own_group(signal),
             Action::Suspend {
                 signal,
                 with_own_group,
             } => {
                 if !signals::suspend_self(signal, with_own_group) {
-                    self.tell(Event::NotSuspended(tty::look(self.engine.command_pid())));
+                    events.push(Event::NotSuspended(tty::state(engine.command_pid())));
                 }
-                return Some(Pause::ToListen);
             }
-            Action::LeaveSession(via) if terminal::leave_session(via) => {
-                self.tell(Event::LeftSession)
+            Action::LeaveSession(via) => {
+                events.extend(terminal::leave_session(via).then_some(Event::LeftSession))
             }
-            Action::LeaveSession(_) => {}
-            Action::Log(note) => self.outputs.tell(&note, now),
-            Action::Exit(ending) => return Some(Pause::Exit(ending)),
+            Action::Log(event) => self.outputs.log(&event, engine, now),
+            Action::Exit(result) => {
+                self.outputs.record_result(result, engine, now);
+                self.final_flush = Some(FinalFlush::new(
+                    result,
+                    engine.deadlines(result.outcome),
+                    now,
+                ));
+            }
         }
-        None
     }
 
-    /// The one place where lameduck sleeps. It reads signals, and returns the time to put on them.
-    fn wait(&mut self, at_the_latest: Option<Time>) -> Time {
+    /// The one place where lameduck sleeps. It reads the signals, and returns the earliest time at
+    /// which they may have been sent.
+    fn wait(&mut self, wake_at: Option<Time>) -> Time {
         let (now, last_woke_at) = (self.now(), self.woke_at);
-        // What came in during a long turn gets the time of its start. Otherwise a slow scan
-        // would turn a duplicate request into a second one.
-        let is_backlog = now > last_woke_at + LONG_TURN && self.engine.is_stopping();
-        let wakes = [
-            at_the_latest,
-            is_backlog.then_some(now),
+        // Signals that came during a long turn get the time of its start. Otherwise a slow scan
+        // would make a duplicate look like a second shutdown signal.
+        let was_long = now > last_woke_at + LONG_TURN && self.engine.is_shutting_down();
+        let wake_at = earliest([
+            wake_at,
+            was_long.then_some(now),
             self.engine.next_wake(),
-            self.dials.next_wake(),
+            self.probes.next_wake(),
             self.control.next_wake(),
             self.notify.as_ref().and_then(|it| it.next_wake(now)),
             self.outputs.next_wake(),
-        ];
-        let timeout = (wakes.into_iter().flatten().min()).map(|wake| wake.saturating_sub(now));
-        self.poll_set.clear();
-        self.launcher.watch(&mut self.poll_set);
-        self.dials.watch(&mut self.poll_set);
-        self.prefixer.watch(&mut self.poll_set);
-        self.control.watch(&mut self.poll_set);
-        if let Some(notify) = &self.notify {
-            notify.watch(&mut self.poll_set);
-        }
-        if let Some(closures) = &self.closures {
-            self.poll_set.add(closures.fd(), Interest::Read);
-        }
-        self.outputs.watch(&mut self.poll_set);
-        // When only a signal can come, the read does the waiting too.
-        if timeout.is_none() && self.poll_set.is_empty() {
-            self.signal_fd.read(true, &mut self.received);
+        ]);
+        let poll_set = &mut self.poll_set;
+        poll_set.clear();
+        self.launcher.register(poll_set);
+        self.probes.register(poll_set);
+        self.prefixer.register(poll_set);
+        self.control.register(poll_set);
+        self.outputs.register(poll_set);
+        self.notify.iter().for_each(|it| it.register(poll_set));
+        (self.closed_sockets.iter()).for_each(|it| poll_set.add(it, Interest::Read));
+        // When only a signal can come, a blocking read saves a system call.
+        if wake_at.is_none() && poll_set.is_empty() {
+            self.signal_fd.read(true, &mut self.signals);
         } else {
-            self.poll_set.add(self.signal_fd.fd(), Interest::Read);
-            self.poll_set.wait(timeout);
-            if self.poll_set.is_ready(self.signal_fd.fd()) {
-                self.signal_fd.read(false, &mut self.received);
+            poll_set.add(&self.signal_fd, Interest::Read);
+            poll_set.wait(wake_at.map(|at| at.saturating_sub(now)));
+            if poll_set.is_ready(&self.signal_fd) {
+                self.signal_fd.read(false, &mut self.signals);
             }
         }
         self.woke_at = self.now();
-        if is_backlog {
-            last_woke_at
-        } else {
-            self.woke_at
-        }
+        if was_long { last_woke_at } else { self.woke_at }
     }
 
-    /// Signals come before reaping: a platform that signals every process may have ended the
-    /// command.
-    fn listen(&mut self, came_at: Time) {
-        let (now, engine, poll_set) = (self.woke_at, &mut self.engine, &self.poll_set);
-        let tell = &mut |event: Event| engine.handle(event, now);
-        // A program that has sent a signal has started, whatever the poll saw an instant before.
-        let has_signals = self.received.iter().any(|it| it.signal != Signal::CHLD);
-        self.launcher
-            .collect(&|it| has_signals || poll_set.is_ready(it.fd()), tell);
-        self.dials.advance(poll_set, now, tell);
-        self.control.listen(poll_set, now, tell);
-        self.prefixer.listen(poll_set);
+    /// Signals come before reaping, because a platform that signals every process may have ended
+    /// the command with the same signal.
+    fn read_events(&mut self, signals_sent_at: Time) {
+        let (now, poll_set, events) = (self.woke_at, &self.poll_set, &mut self.events);
+        // A child that has sent a signal has started, even if the poll just missed that.
+        let has_signals = self.signals.iter().any(|it| it.signal != Signal::CHLD);
+        (self.launcher).collect(|it| has_signals || poll_set.is_ready(it), events);
+        self.probes.on_ready(poll_set, now, events);
+        self.control.on_ready(poll_set, now, events);
+        self.prefixer.on_ready(poll_set);
         if let Some(notify) = &mut self.notify {
-            notify.listen(poll_set, &mut self.tree, tell);
+            notify.on_ready(poll_set, &mut self.scanner, events);
         }
-        if let Some(closures) = self
-            .closures
+        if let Some(diag) = self
+            .closed_sockets
             .as_ref()
-            .filter(|it| poll_set.is_ready(it.fd()))
+            .filter(|it| poll_set.is_ready(it))
         {
-            closures.closures(&mut |socket| {
-                socket
-                    .tcp_info
-                    .map(Event::Closed)
-                    .into_iter()
-                    .for_each(&mut *tell)
-            });
+            diag.read_closed(|socket| events.extend(socket.tcp_info.map(Event::SocketClosed)));
         }
-        for received in self.received.drain(..) {
-            match (received.signal, received.sender) {
-                (Signal::CHLD, _) => self.has_more_to_reap = true,
-                (_, Sender::Client(name)) => self.control.on_wake(name, now),
-                (signal, _)
-                    if self.final_flush.is_some() && self.config.stop_on.contains(signal) =>
-                {
-                    self.final_flush.iter_mut().for_each(|it| it.hurry(now));
-                }
-                // From a failed write to the log.
-                (Signal::PIPE | Signal::XFSZ, Sender::Itself) => {}
-                (signal, _) => {
-                    let tty =
-                        tty::is_sent_by_terminals(signal).then(|| tty::look(engine.command_pid()));
-                    let tty = tty.flatten();
-                    engine.handle(
-                        Event::Signal {
-                            received,
-                            came_at,
-                            tty,
-                        },
-                        now,
-                    );
-                }
+        for info in std::mem::take(&mut self.signals) {
+            self.on_signal(info, signals_sent_at);
+        }
+        self.dispatch(now);
+        if self.has_more_to_reap {
+            self.has_more_to_reap =
+                reaper::reap(&mut self.engine, &mut self.launcher, &mut self.scanner, now);
+        }
+        (self.outputs).on_ready(&self.poll_set, self.engine.readiness(), now);
+    }
+
+    fn on_signal(&mut self, info: SigInfo, sent_at: Time) {
+        match (info.signal, info.sender, &mut self.final_flush) {
+            (Signal::CHLD, ..) => self.has_more_to_reap = true,
+            (_, Sender::Client(number), _) => self.control.on_wake(number, self.woke_at),
+            (signal, _, Some(flush)) if self.engine.options().stop_on.contains(signal) => {
+                flush.hurry(self.woke_at)
+            }
+            // From a failed write to the log.
+            (Signal::PIPE | Signal::XFSZ, Sender::Itself, _) => {}
+            (signal, ..) => {
+                let tty = tty::may_send(signal)
+                    .then(|| tty::state(self.engine.command_pid()))
+                    .flatten();
+                self.events
+                    .push(Event::Signal(Received { info, sent_at, tty }));
             }
         }
-        if self.has_more_to_reap {
-            self.has_more_to_reap = reaper::reap(engine, &mut self.launcher, &mut self.tree, now);
-        }
-        self.outputs.listen(poll_set, engine.readiness(), now);
     }
 }

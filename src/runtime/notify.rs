@@ -1,19 +1,20 @@
-//! The socket that takes notifications from below, and sends lameduck's own to systemd.
+//! The sd_notify socket. It takes the services' messages, and sends lameduck's own to systemd.
 
-use super::scanner::Scanner;
+use super::scan::Scanner;
 use crate::config::{Check, Config};
-use crate::engine::{Event, Time};
+use crate::engine::Event;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::reason;
 use crate::sys::unix;
 use crate::sys::unix::UnixSocket;
+use crate::types::Time;
 use nix::errno::Errno;
 use nix::sys::socket::UnixAddr;
 use std::time::Duration;
 
 /// Anyone on the network namespace can write to the socket, and must not hold up the loop.
 const MESSAGES_PER_TURN: usize = 16;
-const MOST_UNSENT: usize = 64;
+const MAX_UNSENT: usize = 64;
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
 pub struct NotifySocket {
@@ -21,11 +22,11 @@ pub struct NotifySocket {
     name: String,
     systemd: Option<UnixAddr>,
     unsent: Vec<String>,
-    has_complained: bool,
+    has_warned: bool,
 }
 
 impl NotifySocket {
-    /// `None` if the plan has no use for one.
+    /// `None` if nothing would use it.
     pub fn open(config: &Config) -> Result<Option<Self>, String> {
         let is_checked = config
             .services
@@ -37,21 +38,18 @@ impl NotifySocket {
                 name: socket.name()?,
                 socket,
                 systemd: config
+                    .options
                     .notify_socket
                     .as_deref()
                     .map(unix::address)
                     .transpose()?,
                 unsent: Vec::new(),
-                has_complained: false,
+                has_warned: false,
             })
         };
-        let refuse = |errno: Errno| {
-            format!(
-                "cannot open a socket for NOTIFY_SOCKET: {}",
-                reason(&errno.into())
-            )
-        };
-        (is_checked || config.notify_socket.is_some())
+        let refuse =
+            |errno: Errno| format!("cannot open a socket for NOTIFY_SOCKET: {}", reason(errno));
+        (is_checked || config.options.notify_socket.is_some())
             .then(open)
             .transpose()
             .map_err(refuse)
@@ -61,8 +59,8 @@ impl NotifySocket {
         &self.name
     }
 
-    pub fn watch(&self, poll_set: &mut PollSet) {
-        poll_set.add(self.socket.fd(), Interest::Read);
+    pub fn register(&self, poll_set: &mut PollSet) {
+        poll_set.add(&self.socket, Interest::Read);
     }
 
     pub fn next_wake(&self, now: Time) -> Option<Time> {
@@ -71,7 +69,7 @@ impl NotifySocket {
 
     pub fn send(&mut self, message: String) {
         self.unsent
-            .extend((self.unsent.len() < MOST_UNSENT).then_some(message));
+            .extend((self.unsent.len() < MAX_UNSENT).then_some(message));
         self.send_unsent();
     }
 
@@ -79,8 +77,8 @@ impl NotifySocket {
         while let Some((message, systemd)) = self.unsent.first().zip(self.systemd.as_ref()) {
             match self.socket.send_to(message.as_bytes(), systemd) {
                 Err(Errno::EAGAIN) => return,
-                Err(errno) if !std::mem::replace(&mut self.has_complained, true) => {
-                    log::warn!("cannot write to NOTIFY_SOCKET: {}", reason(&errno.into()));
+                Err(errno) if !std::mem::replace(&mut self.has_warned, true) => {
+                    log::warn!("cannot write to NOTIFY_SOCKET: {}", reason(errno));
                 }
                 _ => {}
             }
@@ -88,18 +86,18 @@ impl NotifySocket {
         }
     }
 
-    pub fn listen(&mut self, poll_set: &PollSet, tree: &mut Scanner, tell: &mut dyn FnMut(Event)) {
+    pub fn on_ready(&mut self, poll_set: &PollSet, scanner: &mut Scanner, events: &mut Vec<Event>) {
         self.send_unsent();
-        let has_any = poll_set.is_ready(self.socket.fd());
-        let messages =
-            (0..MESSAGES_PER_TURN).map_while(|_| has_any.then(|| self.socket.receive().ok())?);
-        for (sender, message) in messages {
-            if let Some(ancestor) = tree.topmost_ancestor(sender.pid) {
-                tell(Event::Notified(
-                    ancestor,
-                    String::from_utf8_lossy(&message).into(),
-                ));
-            }
+        if !poll_set.is_ready(&self.socket) {
+            return;
+        }
+        for (sender, message) in (0..MESSAGES_PER_TURN).map_while(|_| self.socket.receive().ok()) {
+            let message = String::from_utf8_lossy(&message).into();
+            events.extend(
+                scanner
+                    .our_child_above(sender.pid)
+                    .map(|it| Event::Notified(it, message)),
+            );
         }
     }
 }

@@ -7,14 +7,14 @@ use crate::config::ServiceSpec;
 use crate::sys;
 use crate::sys::descriptors;
 use crate::sys::poll::{Interest, PollSet};
-use crate::sys::streams::{LONGEST_LINE, Stream};
+use crate::sys::streams::{MAX_LINE, Stream};
 use crate::types::text::{printable, shorten};
 use nix::errno::Errno;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 const PIECE: usize = 64 * 1024;
-const LONGEST_NAME: usize = 64;
+const MAX_NAME: usize = 64;
 
 #[derive(Default)]
 pub struct Prefixer {
@@ -32,7 +32,7 @@ struct Source {
     service: String,
     prefix: String,
     /// The start of a line whose end has not come.
-    begun: Vec<u8>,
+    partial: Vec<u8>,
 }
 
 impl Prefixer {
@@ -40,19 +40,19 @@ impl Prefixer {
     /// file there is one pipe too, which keeps the lines in order.
     pub fn pipes_for(&mut self, service: &ServiceSpec) -> io::Result<[OwnedFd; 2]> {
         let mut name = printable(&service.name);
-        shorten(&mut name, LONGEST_NAME);
+        shorten(&mut name, MAX_NAME);
         let mut open = |stream: Stream| {
             let (pipe, end) = descriptors::output_pipe(service.user.as_ref())?;
             let is_its = |it: &Source| it.stream == stream && it.service == service.name;
             let earlier = self.sources.iter().position(is_its);
-            let begun = earlier.map(|at| self.sources.remove(at).move_into(&end));
-            let (prefix, begun) = (format!("{name} | "), begun.unwrap_or_default());
+            let partial = earlier.map(|at| self.sources.remove(at).move_into(&end));
+            let (prefix, partial) = (format!("{name} | "), partial.unwrap_or_default());
             self.sources.push(Source {
                 service: service.name.clone(),
                 pipe,
                 stream,
                 prefix,
-                begun,
+                partial,
             });
             io::Result::Ok(end)
         };
@@ -65,32 +65,31 @@ impl Prefixer {
         Ok([output, error])
     }
 
-    pub fn watch(&self, poll_set: &mut PollSet) {
+    pub fn register(&self, poll_set: &mut PollSet) {
         for stream in Stream::BOTH
             .into_iter()
             .filter(|&it| !self.unwritten[it.index()].is_empty())
         {
-            poll_set.add(stream.fd(), Interest::Write);
+            poll_set.add(stream, Interest::Write);
         }
         for source in self
             .sources
             .iter()
             .filter(|it| self.unwritten[it.stream.index()].is_empty())
         {
-            poll_set.add(source.pipe.as_raw_fd(), Interest::Read);
+            poll_set.add(&source.pipe, Interest::Read);
         }
     }
 
-    pub fn listen(&mut self, poll_set: &PollSet) {
+    pub fn on_ready(&mut self, poll_set: &PollSet) {
         if !self.is_done() {
-            let ready: Vec<_> = poll_set.ready().collect();
-            self.pump(&|source| ready.contains(&source.pipe.as_raw_fd()), false);
+            self.pump(|source| poll_set.is_ready(&source.pipe), false);
         }
     }
 
     /// Every writer has gone, or is given up on. Takes in what is left, as far as there is room.
     pub fn drain(&mut self) {
-        self.pump(&|_| true, true);
+        self.pump(|_| true, true);
     }
 
     pub fn is_done(&self) -> bool {
@@ -111,11 +110,11 @@ impl Prefixer {
         } = std::mem::take(self);
         let unread = sources
             .iter()
-            .map(|it| it.begun.len() + descriptors::unread(&it.pipe));
+            .map(|it| it.partial.len() + descriptors::unread(&it.pipe));
         unread.chain(unwritten.iter().map(Vec::len)).sum::<usize>() + lost
     }
 
-    fn pump(&mut self, is_ready: &dyn Fn(&Source) -> bool, is_last: bool) {
+    fn pump(&mut self, is_ready: impl Fn(&Source) -> bool, is_last: bool) {
         let (piece, mut read) = (&mut self.piece, 0);
         self.sources.retain_mut(|source| {
             let lines = &mut self.unwritten[source.stream.index()];
@@ -128,7 +127,14 @@ impl Prefixer {
                 Ok(length @ 1..) => source.take(&piece[..length], lines),
                 Err(Errno::EAGAIN) if !is_last => {}
                 _ => {
-                    source.take(if source.begun.is_empty() { b"" } else { b"\n" }, lines);
+                    source.take(
+                        if source.partial.is_empty() {
+                            b""
+                        } else {
+                            b"\n"
+                        },
+                        lines,
+                    );
                     return false;
                 }
             }
@@ -148,26 +154,33 @@ impl Prefixer {
 }
 
 impl Source {
-    /// Puts what an instance has left unread before its successor's lines, so that a slow reader
-    /// slows that too and no pipes pile up. Returns what comes before even that.
+    /// Moves the last run's unread output into the next run's pipe, so that a slow reader slows
+    /// that run too and no pipes pile up. Returns the older part that did not fit.
     fn move_into(mut self, pipe: &OwnedFd) -> Vec<u8> {
         let mut rest = vec![0; descriptors::unread(&self.pipe)];
         let length = nix::unistd::read(&self.pipe, &mut rest).unwrap_or(0);
-        self.begun.extend_from_slice(&rest[..length]);
-        self.begun
-            .extend(self.begun.last().filter(|&&it| it != b'\n').map(|_| b'\n'));
-        let kept = self.begun.len().saturating_sub(descriptors::capacity(pipe));
-        if nix::unistd::write(pipe, &self.begun[kept..]).is_ok() {
-            self.begun.truncate(kept);
+        self.partial.extend_from_slice(&rest[..length]);
+        self.partial.extend(
+            self.partial
+                .last()
+                .filter(|&&it| it != b'\n')
+                .map(|_| b'\n'),
+        );
+        let kept = self
+            .partial
+            .len()
+            .saturating_sub(descriptors::capacity(pipe));
+        if nix::unistd::write(pipe, &self.partial[kept..]).is_ok() {
+            self.partial.truncate(kept);
         }
-        self.begun
+        self.partial
     }
 
     /// A line that would not go through a pipe in one piece is split, between two characters.
     fn take(&mut self, bytes: &[u8], lines: &mut Vec<u8>) {
-        let room = LONGEST_LINE - self.prefix.len() - 1;
-        self.begun.extend_from_slice(bytes);
-        let mut rest = &self.begun[..];
+        let room = MAX_LINE - self.prefix.len() - 1;
+        self.partial.extend_from_slice(bytes);
+        let mut rest = &self.partial[..];
         loop {
             let (line, after) = match sys::find_newline(&rest[..rest.len().min(room + 1)]) {
                 Some(end) => (&rest[..end], &rest[end + 1..]),
@@ -183,6 +196,6 @@ impl Source {
             lines.push(b'\n');
             rest = after;
         }
-        self.begun = rest.to_vec();
+        self.partial = rest.to_vec();
     }
 }

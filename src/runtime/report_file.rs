@@ -1,107 +1,131 @@
 //! `--report`: keeping the report at its path, with whatever the command wrote there.
 
 use crate::output::backlog;
-use crate::output::report::{HALLMARK, LARGEST, Report};
+use crate::output::report::{MARKER, MAX_SIZE, Report};
 use crate::sys::descriptors;
+use crate::sys::folder::StartFolder;
+use crate::sys::reason;
 use crate::sys::safe_path::SafePath;
 use crate::sys::streams::Stream;
+use crate::types::text::cannot_use;
 use nix::fcntl::OFlag;
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-pub struct ReportFile<'p> {
-    path: &'p Path,
-    /// What it held after the last write.
+pub struct ReportFile {
+    path: PathBuf,
+    report: Report,
+    is_stale: bool,
+    has_warned: bool,
+    /// What the file held after the last write.
     written: Vec<u8>,
+    /// What the command has written to it.
     message: Vec<u8>,
 }
 
-impl<'p> ReportFile<'p> {
-    /// Writes the first report, or for a termination log only checks that it could.
-    pub fn open(path: &'p Path, report: &Report) -> io::Result<Self> {
+impl ReportFile {
+    /// Writes the first report. For a termination log it only checks that it could.
+    pub fn open(path: PathBuf) -> Result<Self, String> {
         let mut file = Self {
             path,
+            report: Report::default(),
+            is_stale: false,
+            has_warned: false,
             written: Vec::new(),
             message: Vec::new(),
         };
-        if !file.is_termination_log() {
-            file.write(report, false)?;
+        let result = if file.is_termination_log() {
+            file.check()
         } else {
-            let place = SafePath::find(path, true)?;
-            match place.status()? {
-                Some(_) => drop(place.open(OFlag::O_WRONLY)?),
-                None => place.check_folder()?,
-            }
-        }
+            file.write(false)
+        };
+        result.map_err(|error| file.error(error))?;
         Ok(file)
     }
 
-    pub fn path(&self) -> &Path {
-        self.path
+    fn check(&self) -> io::Result<()> {
+        let path = SafePath::find(&self.path, true)?;
+        match path.status()? {
+            Some(_) => path.open(OFlag::O_WRONLY).map(drop),
+            None => path.check_folder(),
+        }
     }
 
-    /// Kubernetes shows the end of the container's log only if this file is empty.
+    fn error(&self, error: io::Error) -> String {
+        cannot_use("--report", &self.path, &reason(error))
+    }
+
+    /// Kubernetes shows the end of a crashed container's log only if this file is empty.
     fn is_termination_log(&self) -> bool {
         self.path.ends_with("termination-log")
     }
 
-    pub fn update(&mut self, report: &Report) -> io::Result<()> {
-        match self.is_termination_log() && !report.is_of_request() {
-            true => Ok(()),
-            false => self.write(report, true),
+    /// `change` returns whether it changed anything.
+    pub fn update(&mut self, change: impl FnOnce(&mut Report) -> bool) {
+        self.is_stale |= change(&mut self.report);
+    }
+
+    pub fn flush(&mut self, folder: &StartFolder) {
+        if std::mem::take(&mut self.is_stale)
+            && (self.report.was_signalled() || !self.is_termination_log())
+            && let Err(error) = folder.visit(|| self.write(true))
+            && !std::mem::replace(&mut self.has_warned, true)
+        {
+            log::warn!("{}", self.error(error));
         }
     }
 
     /// In place, since a bind-mounted file cannot be renamed over. A kill at any instant leaves
     /// the old line or the new one, padded with spaces at worst.
-    fn write(&mut self, report: &Report, keeps_text: bool) -> io::Result<()> {
-        let line = |message: &[u8]| {
-            (report.to_json(String::from_utf8_lossy(message).trim()) + "\n").into_bytes()
-        };
+    fn write(&mut self, keeps_text: bool) -> io::Result<()> {
         let streams = [
             ("/dev/stdout", Stream::Output),
             ("/dev/stderr", Stream::Error),
         ];
         if let Some((_, stream)) = streams.into_iter().find(|it| self.path == Path::new(it.0)) {
-            backlog::write(stream, &line(b""));
+            backlog::write(stream, &self.line(b""));
             return Ok(());
         }
-        let place = SafePath::find(self.path, true)?;
-        let mut file = place.open(OFlag::O_WRONLY | OFlag::O_CREAT)?;
+        let path = SafePath::find(&self.path, true)?;
+        let mut file = path.open(OFlag::O_WRONLY | OFlag::O_CREAT)?;
         let before = file.metadata()?;
         // It may be the command's log file, which must not be overwritten.
         if !before.is_file() || descriptors::is_standard_output(&file) {
-            return place
+            return path
                 .open(OFlag::O_WRONLY | OFlag::O_APPEND)?
-                .write_all(&line(b""));
+                .write_all(&self.line(b""));
         }
         let mut found = Vec::new();
-        if let (Ok(readable), true) = (place.open(OFlag::O_RDONLY), keeps_text) {
-            readable.take(2 * LARGEST as u64).read_to_end(&mut found)?;
+        if let (Ok(readable), true) = (path.open(OFlag::O_RDONLY), keeps_text) {
+            readable.take(2 * MAX_SIZE as u64).read_to_end(&mut found)?;
         }
         self.take_message(&found);
-        self.written = line(&self.message);
+        self.written = self.line(&self.message);
         let mut padded = self.written.clone();
         padded.resize(
-            padded.len().max(before.len().min(LARGEST as u64) as usize),
+            padded.len().max(before.len().min(MAX_SIZE as u64) as usize),
             b' ',
         );
         file.write_all(&padded)?;
         file.set_len(self.written.len() as u64)
     }
 
-    /// The command may have replaced the file, added to it, or written into it.
+    fn line(&self, message: &[u8]) -> Vec<u8> {
+        (self.report.to_json(String::from_utf8_lossy(message).trim()) + "\n").into_bytes()
+    }
+
+    /// Picks the command's text out of the file. It may have replaced, extended or overwritten the report.
     fn take_message(&mut self, found: &[u8]) {
         let alike = |pair: &(&u8, &u8)| pair.0 == pair.1;
-        let start = match found.starts_with(b"{\"outcome\":")
-            && found.windows(HALLMARK.len()).any(|it| it == HALLMARK)
-        {
-            true if self.written.is_empty() => found
-                .iter()
-                .position(|&it| it == b'\n')
-                .unwrap_or(found.len()),
-            true => found.iter().zip(&self.written).take_while(alike).count(),
-            false => 0,
+        let has_report = found.starts_with(b"{\"outcome\":")
+            && found.windows(MARKER.len()).any(|it| it == MARKER);
+        let start = if !has_report {
+            0
+        } else if self.written.is_empty() {
+            // It is the report of an earlier run.
+            found.iter().take_while(|&&it| it != b'\n').count()
+        } else {
+            found.iter().zip(&self.written).take_while(alike).count()
         };
         let mut text = &found[start..];
         if found.len() == self.written.len() {
@@ -116,6 +140,6 @@ impl<'p> ReportFile<'p> {
             self.message.clear();
         }
         self.message.extend(text);
-        self.message.truncate(LARGEST);
+        self.message.truncate(MAX_SIZE);
     }
 }

@@ -1,4 +1,4 @@
-//! Sending signals, to nobody but those that they are meant for.
+//! Sends signals, with checks that none reaches a process that it is not meant for.
 
 use crate::sys;
 use crate::sys::{children, signals};
@@ -27,7 +27,7 @@ impl SignalSender {
             Err(errno) => {
                 let is_repeat = std::mem::replace(&mut self.has_been_denied, true);
                 let level = if is_repeat { Level::Debug } else { Level::Warn };
-                let why = sys::reason(&errno.into());
+                let why = sys::reason(errno);
                 log::log!(level, "cannot send {signal} to {target}: {why}");
             }
         }
@@ -38,9 +38,10 @@ impl SignalSender {
             Target::Process(pid) => signals::send_to_process(pid, signal),
             Target::Leader(pid) => {
                 let to_group = signals::send_to_group(pid.as_pgid(), signal);
-                match has_left_its_group(pid) {
-                    true => signals::send_to_process(pid, signal),
-                    false => to_group,
+                if has_left_its_group(pid) {
+                    signals::send_to_process(pid, signal)
+                } else {
+                    to_group
                 }
             }
             Target::Group(group) if group == sys::own_group() => Ok(()),
@@ -54,9 +55,10 @@ impl SignalSender {
 
     pub fn relay_ctrl_c(&mut self, leader: Pid) {
         let target = Target::Leader(leader);
-        match !has_left_its_group(leader) && signals::relay(leader.as_pgid(), Signal::INT).is_ok() {
-            true => log::trace!("sent {} to {target}", Signal::INT),
-            false => self.send(target, Signal::INT),
+        if !has_left_its_group(leader) && signals::relay(leader.as_pgid(), Signal::INT).is_ok() {
+            log::trace!("sent {} to {target}", Signal::INT);
+        } else {
+            self.send(target, Signal::INT);
         }
     }
 

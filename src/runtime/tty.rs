@@ -1,4 +1,4 @@
-//! Looking at the terminal, and doing with it what the lifecycle has decided.
+//! Reads the terminal's state, and hands it over.
 
 use crate::engine::Tty;
 use crate::sys;
@@ -7,11 +7,12 @@ use crate::sys::terminal::Terminal;
 use crate::types::process::{Pgid, Pid};
 use crate::types::signal::Signal;
 
-pub fn is_sent_by_terminals(signal: Signal) -> bool {
+/// Whether a terminal can be the source of `signal`.
+pub fn may_send(signal: Signal) -> bool {
     signal.suspends_by_default() || matches!(signal, Signal::INT | Signal::CONT | Signal::WINCH)
 }
 
-pub fn look(command: Option<Pid>) -> Option<Tty> {
+pub fn state(command: Option<Pid>) -> Option<Tty> {
     let terminal = Terminal::find()?;
     let foreground = terminal.foreground()?;
     Some(Tty {

@@ -6,7 +6,7 @@ use nix::errno::Errno;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Change {
-    Ended(Pid, ExitStatus),
+    Exited(Pid, ExitStatus),
     Stopped(Pid, Signal),
     /// There are children, and none has changed.
     Nothing,
@@ -30,9 +30,9 @@ fn wait(kind: libc::idtype_t, id: i32, extra_flags: libc::c_int) -> Change {
     match found {
         Err(_) => Change::NoChildren,
         Ok((Pid(0), ..)) => Change::Nothing,
-        Ok((pid, libc::CLD_EXITED, code)) => Change::Ended(pid, ExitStatus::Exited(code as u8)),
+        Ok((pid, libc::CLD_EXITED, code)) => Change::Exited(pid, ExitStatus::Exited(code as u8)),
         Ok((pid, libc::CLD_KILLED | libc::CLD_DUMPED, number)) => {
-            Change::Ended(pid, ExitStatus::Killed(signal(number)))
+            Change::Exited(pid, ExitStatus::Killed(signal(number)))
         }
         Ok((pid, _, number)) => Change::Stopped(pid, signal(number)),
     }
@@ -47,7 +47,7 @@ pub fn any_in_group(group: Pgid) -> bool {
     group.0 > 0 && !matches!(found(), Change::NoChildren)
 }
 
-/// The next change, which stays to be taken. Until then the child can still be looked at.
+/// The next change, without reaping, so that the child can still be read in `/proc`.
 pub fn peek() -> Change {
     wait(libc::P_ALL, 0, libc::WNOWAIT)
 }

@@ -13,7 +13,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 
 const STANDARD_STREAMS: [RawFd; 3] = [0, 1, 2];
 /// How far to go where descriptors must be closed one at a time.
-const HIGHEST_SEARCHED: usize = 65_535;
+const MAX_SEARCHED: usize = 65_535;
 /// Over twice as many as lameduck has open before its first start.
 const FEW: RawFd = 32;
 
@@ -114,8 +114,8 @@ pub(super) fn pipe_inode(fd: BorrowedFd<'_>) -> Option<u64> {
 /// Closes the descriptors above 2 that lameduck inherited. They are told by their lack of
 /// `FD_CLOEXEC`, which all of lameduck's own have and which none can keep through an `execve`.
 ///
-/// With `has_opened_few`, none of its own can have a high number unless the low ones were taken.
-/// The high ones are then closed unseen, which is much quicker than asking `/proc`.
+/// With `has_opened_few`, lameduck's own descriptors all have low numbers, unless those were taken.
+/// The high ones can then be closed in one call, which is much quicker than listing `/proc`.
 pub fn close_inherited(has_opened_few: bool) {
     // SAFETY: no memory is involved.
     let is_open = |&fd: &RawFd| unsafe { libc::fcntl(fd, libc::F_GETFD) } >= 0;
@@ -131,7 +131,7 @@ pub fn close_inherited(has_opened_few: bool) {
     }
 }
 
-/// Nothing that is used again may own one of them. Returns whether the kernel could do it.
+/// The caller must not use any descriptor in the range again. Returns false on an old kernel.
 fn close_range(first: RawFd, last: RawFd) -> bool {
     // SAFETY: the caller sees to that.
     first > last || unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) } == 0
@@ -153,7 +153,7 @@ fn open_or_possible() -> impl Iterator<Item = RawFd> {
     let listed = numbers_in("/proc/self/fd");
     let last = match listed {
         Ok(_) => 0,
-        Err(_) => limit().clamp(1024, HIGHEST_SEARCHED) as RawFd,
+        Err(_) => limit().clamp(1024, MAX_SEARCHED) as RawFd,
     };
     let all = listed.into_iter().flatten().chain(0..last);
     all.filter(|&fd| fd > 2)

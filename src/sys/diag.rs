@@ -7,14 +7,14 @@ use nix::errno::Errno;
 use nix::sys::socket::{
     self, AddressFamily, MsgFlags, NetlinkAddr, SockFlag, SockProtocol, SockType, sockopt,
 };
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 const HEADER: usize = 16;
 const MESSAGE: usize = 72;
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const INET_DIAG_INFO: u16 = 2;
-const CLOSURES_AT_ONCE: usize = 512;
+const MAX_CLOSED_PER_TURN: usize = 512;
 
 /// A mask of the kernel's TCP states.
 pub const LISTENING: u32 = 1 << 10;
@@ -44,6 +44,12 @@ pub(super) fn address(ip: &[u8], port: u16) -> Address {
 
 pub struct Diag(OwnedFd);
 
+impl AsFd for Diag {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
 impl Diag {
     pub fn open() -> Option<Self> {
         let (flags, protocol) = (SockFlag::SOCK_CLOEXEC, SockProtocol::NetlinkSockDiag);
@@ -51,31 +57,27 @@ impl Diag {
         fd.ok().map(Self)
     }
 
-    /// One that is told of each TCP socket of the network namespace as it is destroyed.
-    pub fn of_closures() -> Option<Self> {
+    /// Subscribes to the final counters of each TCP socket in the network namespace.
+    pub fn for_closed_sockets() -> Option<Self> {
         const IPV4_AND_IPV6: u32 = 0b101;
         let diag = Self::open()?;
         // A server's death closes all its connections at once.
         let _ = socket::setsockopt(&diag.0, sockopt::RcvBuf, &(4 << 20));
-        socket::bind(diag.fd(), &NetlinkAddr::new(0, IPV4_AND_IPV6)).ok()?;
+        socket::bind(diag.0.as_raw_fd(), &NetlinkAddr::new(0, IPV4_AND_IPV6)).ok()?;
         Some(diag)
     }
 
-    pub fn fd(&self) -> RawFd {
-        self.0.as_raw_fd()
-    }
-
-    /// Passes on some of those that it has been told of.
-    pub fn closures(&self, each: &mut dyn FnMut(Socket)) {
-        let _ = self.receive(CLOSURES_AT_ONCE, each);
+    /// Passes some of the sockets that have closed to `each`.
+    pub fn read_closed(&self, each: impl FnMut(Socket)) {
+        let _ = self.receive(MAX_CLOSED_PER_TURN, each);
     }
 
     /// Passes each socket in one of `states` to `each`. A machine may lack IPv6.
-    pub fn list(&self, states: u32, each: &mut dyn FnMut(Socket)) -> Option<()> {
+    pub fn list(&self, states: u32, mut each: impl FnMut(Socket)) -> Option<()> {
         let mut of_family = |family: libc::c_int| {
-            let (family, id) = (family as u8, [0; 12]);
-            self.request(SocketId { family, words: id }, states, libc::NLM_F_DUMP)?;
-            self.receive(usize::MAX, each).ok()
+            let (family, words) = (family as u8, [0; 12]);
+            self.request(SocketId { family, words }, states, libc::NLM_F_DUMP)?;
+            self.receive(usize::MAX, &mut each).ok()
         };
         of_family(libc::AF_INET)?;
         of_family(libc::AF_INET6);
@@ -83,43 +85,43 @@ impl Diag {
     }
 
     /// `None` once it has gone.
-    pub fn find(&self, key: SocketId) -> Option<Socket> {
-        self.request(key, CONNECTED, 0)?;
+    pub fn find(&self, id: SocketId) -> Option<Socket> {
+        self.request(id, CONNECTED, 0)?;
         let mut found = None;
-        let _ = self.receive(1, &mut |socket| found = Some(socket));
+        let _ = self.receive(1, |socket| found = Some(socket));
         found
     }
 
-    fn request(&self, key: SocketId, states: u32, flags: libc::c_int) -> Option<()> {
+    fn request(&self, id: SocketId, states: u32, flags: libc::c_int) -> Option<()> {
         let mut request = Vec::with_capacity(HEADER + 56);
         request.extend((HEADER as u32 + 56).to_ne_bytes());
         request.extend(SOCK_DIAG_BY_FAMILY.to_ne_bytes());
         request.extend(((libc::NLM_F_REQUEST | flags) as u16).to_ne_bytes());
         request.extend([0; 8]);
         request.extend([
-            key.family,
+            id.family,
             libc::IPPROTO_TCP as u8,
             1 << (INET_DIAG_INFO - 1),
             0,
         ]);
-        for word in [states].iter().chain(&key.words) {
+        for word in [states].iter().chain(&id.words) {
             request.extend(word.to_ne_bytes());
         }
         let sent = socket::send(self.0.as_raw_fd(), &request, MsgFlags::empty());
         sent.ok().map(drop)
     }
 
-    /// Reads to the end of a list, or `most` parts of it. The kernel fills in each part of an answer during the call, so
-    /// this never has to wait.
-    fn receive(&self, most: usize, each: &mut dyn FnMut(Socket)) -> nix::Result<()> {
+    /// Reads to the end of a dump, or `limit` datagrams. The kernel produces each one during the
+    /// call, so this never has to wait.
+    fn receive(&self, limit: usize, mut each: impl FnMut(Socket)) -> nix::Result<()> {
         let mut buffer = vec![0; 8 * 1024];
-        for _ in 0..most {
+        for _ in 0..limit {
             let length = socket::recv(self.0.as_raw_fd(), &mut buffer, MsgFlags::MSG_DONTWAIT)?;
             let mut messages = &buffer[..length];
-            while let Some(size) = word(messages, 0) {
+            while let Some(size) = u32_at(messages, 0) {
                 let body = messages.get(HEADER..size as usize).ok_or(Errno::EPROTO)?;
-                match half(messages, 4).map(i32::from) {
-                    Some(libc::NLMSG_DONE) if word(body, 0) == Some(0) => return Ok(()),
+                match u16_at(messages, 4).map(i32::from) {
+                    Some(libc::NLMSG_DONE) if u32_at(body, 0) == Some(0) => return Ok(()),
                     Some(libc::NLMSG_DONE | libc::NLMSG_ERROR) => return Err(Errno::EPROTO),
                     _ => each(parse(body).ok_or(Errno::EPROTO)?),
                 }
@@ -131,30 +133,30 @@ impl Diag {
     }
 }
 
-fn half(bytes: &[u8], at: usize) -> Option<u16> {
+fn u16_at(bytes: &[u8], at: usize) -> Option<u16> {
     Some(u16::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))
 }
 
-fn word(bytes: &[u8], at: usize) -> Option<u32> {
+fn u32_at(bytes: &[u8], at: usize) -> Option<u32> {
     Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))
 }
 
 fn parse(body: &[u8]) -> Option<Socket> {
     let (message, mut attributes) = body.split_at_checked(MESSAGE)?;
-    let key = SocketId {
+    let id = SocketId {
         family: message[0],
-        words: std::array::from_fn(|index| word(message, 4 + 4 * index).unwrap_or(0)),
+        words: std::array::from_fn(|index| u32_at(message, 4 + 4 * index).unwrap_or(0)),
     };
     let mut tcp_info = None;
-    while let Some((size, kind)) = half(attributes, 0).zip(half(attributes, 2)) {
+    while let Some((size, kind)) = u16_at(attributes, 0).zip(u16_at(attributes, 2)) {
         let value = attributes.get(4..size.into())?;
-        tcp_info = tcp_info.or((kind == INET_DIAG_INFO)
-            .then(|| parse_talk(key, value))
-            .flatten());
+        if kind == INET_DIAG_INFO {
+            tcp_info = parse_tcp_info(id, value);
+        }
         let next = usize::from(size).next_multiple_of(4);
         attributes = attributes.get(next..).unwrap_or_default();
     }
-    let ip_length = if i32::from(key.family) == libc::AF_INET {
+    let ip_length = if i32::from(id.family) == libc::AF_INET {
         4
     } else {
         16
@@ -165,22 +167,22 @@ fn parse(body: &[u8]) -> Option<Socket> {
             u16::from_be_bytes([message[4], message[5]]),
         ),
         state: state(message[1]),
-        inode: word(message, 68)?.into(),
-        unread: word(message, 56)?,
+        inode: u32_at(message, 68)?.into(),
+        unread: u32_at(message, 56)?,
         tcp_info,
     })
 }
 
 /// `None` before Linux 4.6.
-fn parse_talk(key: SocketId, info: &[u8]) -> Option<TcpInfo> {
-    let millis = |at: usize| Some(Duration::from_millis(word(info, at)?.into()));
+fn parse_tcp_info(id: SocketId, info: &[u8]) -> Option<TcpInfo> {
+    let millis = |at: usize| Some(Duration::from_millis(u32_at(info, at)?.into()));
     Some(TcpInfo {
-        id: key,
+        id,
         since_sent: millis(44)?,
         since_received: millis(52)?,
         since_acknowledged: millis(56)?,
-        bytes_unsent: word(info, 144)?,
-        segments_received: word(info, 152)?,
-        segments_sent: word(info, 156)?,
+        bytes_unsent: u32_at(info, 144)?,
+        segments_received: u32_at(info, 152)?,
+        segments_sent: u32_at(info, 156)?,
     })
 }

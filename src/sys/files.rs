@@ -5,12 +5,11 @@ use super::signals::SignalFd;
 use crate::types::signal::{Signal, SignalSet};
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-/// Reads up to `most` bytes. A FIFO's writer is waited for, until a signal says to give up.
-pub fn read_start(path: &Path, most: usize) -> io::Result<Vec<u8>> {
+/// Reads up to `limit` bytes. A FIFO's writer is waited for, until a signal says to give up.
+pub fn read_start(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
     let file = OpenOptions::new()
         .read(true)
@@ -22,7 +21,7 @@ pub fn read_start(path: &Path, most: usize) -> io::Result<Vec<u8>> {
             await_input(&file)?;
         }
         match (&file)
-            .take((most - contents.len()) as u64)
+            .take((limit - contents.len()) as u64)
             .read_to_end(&mut contents)
         {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
@@ -33,17 +32,17 @@ pub fn read_start(path: &Path, most: usize) -> io::Result<Vec<u8>> {
 
 /// Before its first writer has come, a FIFO reads as empty but does not poll as ready.
 fn await_input(file: &File) -> io::Result<()> {
-    let endings = SignalSet::EMPTY
+    let stop_signals = SignalSet::EMPTY
         .with(Signal::TERM)
         .with(Signal::INT)
         .with(Signal::HUP)
         .with(Signal::QUIT)
         .with(Signal::USR1);
-    let (signal_fd, mut poll_set) = (SignalFd::open(endings)?, PollSet::default());
-    poll_set.add(file.as_raw_fd(), Interest::Read);
-    poll_set.add(signal_fd.fd(), Interest::Read);
-    while !poll_set.is_ready(file.as_raw_fd()) {
-        if poll_set.is_ready(signal_fd.fd()) {
+    let (signal_fd, mut poll_set) = (SignalFd::open(stop_signals)?, PollSet::default());
+    poll_set.add(file, Interest::Read);
+    poll_set.add(&signal_fd, Interest::Read);
+    while !poll_set.is_ready(file) {
+        if poll_set.is_ready(&signal_fd) {
             return Err(io::Error::other("a signal came before its writer did"));
         }
         poll_set.wait(None);

@@ -51,19 +51,19 @@ pub fn group_of(pid: Pid) -> Option<Pgid> {
 }
 
 /// Why a call failed, without the "(os error 2)" that `io::Error` appends.
-pub fn reason(error: &std::io::Error) -> String {
-    let text = error.to_string();
+pub fn reason(error: impl Into<std::io::Error>) -> String {
+    let text = error.into().to_string();
     text.split(" (os error").next().unwrap_or(&text).into()
 }
 
-/// The C library's search takes a word at a time.
+/// The C library's `memchr` is several times faster than a loop.
 pub fn find_newline(bytes: &[u8]) -> Option<usize> {
     // SAFETY: the bytes are readable for their length.
     let found = unsafe { libc::memchr(bytes.as_ptr().cast(), b'\n'.into(), bytes.len()) };
     (!found.is_null()).then(|| found.addr() - bytes.as_ptr().addr())
 }
 
-/// At once, with no clean-up.
+/// `_exit`, for a forked child.
 pub fn exit(code: u8) -> ! {
     // SAFETY: no memory is involved.
     unsafe { libc::_exit(code.into()) }

@@ -1,6 +1,6 @@
-//! The one place where lameduck sleeps.
+//! `ppoll`, which is how lameduck sleeps.
 
-use std::os::fd::RawFd;
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug)]
@@ -11,39 +11,37 @@ pub enum Interest {
 
 /// Descriptors to wait for, and afterwards which of them are ready.
 #[derive(Default)]
-pub struct PollSet(Vec<libc::pollfd>);
+pub struct PollSet {
+    entries: Vec<libc::pollfd>,
+    /// Sorted.
+    ready: Vec<RawFd>,
+}
 
 impl PollSet {
     pub fn clear(&mut self) {
-        self.0.clear();
+        self.entries.clear();
+        self.ready.clear();
     }
 
-    pub fn add(&mut self, fd: RawFd, interest: Interest) {
+    pub fn add(&mut self, fd: impl AsFd, interest: Interest) {
         let events = match interest {
             Interest::Read => libc::POLLIN,
             Interest::Write => libc::POLLOUT,
         };
-        self.0.push(libc::pollfd {
-            fd,
+        self.entries.push(libc::pollfd {
+            fd: fd.as_fd().as_raw_fd(),
             events,
             revents: 0,
         });
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.entries.is_empty()
     }
 
     /// An error or a hang-up counts as ready: the next call on the descriptor reports it.
-    pub fn is_ready(&self, fd: RawFd) -> bool {
-        self.0
-            .iter()
-            .any(|entry| entry.fd == fd && entry.revents != 0)
-    }
-
-    pub fn ready(&self) -> impl Iterator<Item = RawFd> {
-        let ready = self.0.iter().filter(|entry| entry.revents != 0);
-        ready.map(|entry| entry.fd)
+    pub fn is_ready(&self, fd: impl AsFd) -> bool {
+        self.ready.binary_search(&fd.as_fd().as_raw_fd()).is_ok()
     }
 
     /// Sleeps until a descriptor is ready. With a timeout it may return a little early.
@@ -57,8 +55,12 @@ impl PollSet {
         let timeout = timeout
             .as_ref()
             .map_or(std::ptr::null(), std::ptr::from_ref);
-        let count = self.0.len() as libc::nfds_t;
+        let count = self.entries.len() as libc::nfds_t;
         // SAFETY: the array holds `count` entries, and the timeout is null or outlives the call.
-        unsafe { libc::ppoll(self.0.as_mut_ptr(), count, timeout, std::ptr::null()) };
+        unsafe { libc::ppoll(self.entries.as_mut_ptr(), count, timeout, std::ptr::null()) };
+        self.ready.clear();
+        let ready = self.entries.iter().filter(|it| it.revents != 0);
+        self.ready.extend(ready.map(|it| it.fd));
+        self.ready.sort_unstable();
     }
 }

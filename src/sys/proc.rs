@@ -16,10 +16,7 @@ use std::time::Duration;
 const TICK: Duration = Duration::from_millis(10);
 
 /// Enough for a command that has no children.
-const MOST_KEPT: usize = 4;
-
-/// Picks the listeners from among the inodes of a process's sockets.
-pub type PickListeners<'a> = &'a mut dyn FnMut(&mut dyn Iterator<Item = u64>) -> Vec<Address>;
+const MAX_KEPT: usize = 4;
 
 /// Reads files under `/proc` into one buffer.
 pub struct Proc {
@@ -45,20 +42,26 @@ impl Proc {
         (pids.parse().map(Pid) == Ok(proc.own_pid)).then_some(proc)
     }
 
+    pub fn own_pid(&self) -> Pid {
+        self.own_pid
+    }
+
     /// Whether a read has failed for want of descriptors or memory, and so proved nothing.
     pub fn ran_short(&self) -> bool {
         self.ran_short
     }
 
-    fn note<T>(&mut self, result: io::Result<T>) -> Option<T> {
-        let errno = result.as_ref().err().and_then(io::Error::raw_os_error);
-        self.ran_short |= matches!(errno, Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM));
+    fn check<T>(&mut self, result: io::Result<T>) -> Option<T> {
+        self.ran_short |= result.as_ref().is_err_and(|error| {
+            error.kind() == io::ErrorKind::OutOfMemory
+                || matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+        });
         result.ok()
     }
 
     /// Every process on the host, in no useful order.
     pub fn pids(&mut self) -> Option<impl Iterator<Item = Pid> + use<>> {
-        Some(self.note(numbers_in("/proc"))?.into_iter().map(Pid))
+        Some(self.check(numbers_in("/proc"))?.into_iter().map(Pid))
     }
 
     /// Opening a file costs several times as much as reading it again.
@@ -71,16 +74,16 @@ impl Proc {
         let earlier = kept
             .as_mut()
             .and_then(|kept| Some(kept.remove(kept.iter().position(|it| it.0 == path)?).1));
-        // One that was kept shows nothing once its process has gone, and the pid may be another's.
+        // A file that was kept open fails once its process has gone. The pid may have been reused.
         let again = earlier.and_then(|file| Some((self.fill(&file, name)?, file)));
         let read = again.or_else(|| {
-            let file = self.note(File::open(&path))?;
+            let file = self.check(File::open(&path))?;
             Some((self.fill(&file, name)?, file))
         });
         self.kept = kept;
         let (length, file) = read?;
         if let Some(kept) = &mut self.kept {
-            kept.truncate(MOST_KEPT - 1);
+            kept.truncate(MAX_KEPT - 1);
             kept.insert(0, (path, file));
         }
         Some(&self.buffer[..length])
@@ -93,13 +96,15 @@ impl Proc {
                 .read_at(&mut self.buffer[length..], length as u64)
                 .ok()?;
             length += added;
-            // A list of children comes a page at a time. The rest comes at once, if there is room.
+            // A list of children comes a page at a time. Other files come whole, if there is room.
             let may_go_on =
                 length == self.buffer.len() || (name.ends_with("children") && added > 2048);
             if added == 0 || !may_go_on || name == "cmdline" {
                 return Some(length);
             }
             if length == self.buffer.len() {
+                let reserved = self.buffer.try_reserve_exact(length);
+                self.check(reserved.map_err(io::Error::from))?;
                 self.buffer.resize(length * 2, 0);
             }
         }
@@ -115,14 +120,17 @@ impl Proc {
     pub fn children(&mut self, pid: Pid, threads: u32) -> Option<Vec<Pid>> {
         let threads = match threads {
             1 => vec![pid.0],
-            _ => self.note(numbers_in(&format!("/proc/{pid}/task")))?,
+            _ => self.check(numbers_in(&format!("/proc/{pid}/task")))?,
         };
         let mut found: Option<Vec<Pid>> = None;
         for thread in threads {
             if let Some(list) = self.read(pid, &format!("task/{thread}/children")) {
+                let found = found.get_or_insert_default();
+                if let Err(error) = found.try_reserve(list.len() / 2) {
+                    return self.check(Err(error.into()));
+                }
                 let numbers = str::from_utf8(list).ok()?.split_ascii_whitespace();
-                let pids = numbers.filter_map(|number| number.parse().ok().map(Pid));
-                found.get_or_insert_default().extend(pids);
+                found.extend(numbers.filter_map(|number| number.parse().ok().map(Pid)));
             }
         }
         found
@@ -133,14 +141,18 @@ impl Proc {
         tag::from_limit(limits.split(' ').next()?.parse().ok()?, self.own_pid)
     }
 
-    pub fn arguments(&mut self, process: &Process) -> Vec<u8> {
+    pub fn cmdline(&mut self, process: &Process) -> Vec<u8> {
         // Reading them takes a lock that a process stuck in the kernel may never release.
         let read = (process.state != 'D').then(|| self.read(process.pid, "cmdline"));
         read.flatten().unwrap_or_default().into()
     }
 
-    /// Its descriptors are looked at only with `pick`.
-    pub fn details(&mut self, process: &Process, pick: Option<PickListeners<'_>>) -> Details {
+    /// Its descriptors are read only if `listeners` is given, which runs with access to them.
+    pub fn details(
+        &mut self,
+        process: &Process,
+        listeners: Option<impl FnOnce() -> Vec<Address>>,
+    ) -> Details {
         let pid = process.pid;
         let status = self.read(pid, "status").unwrap_or_default();
         let number = |name: &str, radix: u32| {
@@ -160,15 +172,15 @@ impl Proc {
             )),
             ..Details::default()
         };
-        details.cmdline = self.arguments(process);
+        details.cmdline = self.cmdline(process);
         let pipe = proc_fd::with_access(pid, user.into(), || {
-            let place = self.read(pid, "wchan").unwrap_or_default();
-            details.in_sigsuspend = place.starts_with(b"sigsuspend");
+            let wchan = self.read(pid, "wchan").unwrap_or_default();
+            details.in_sigsuspend = wchan.starts_with(b"sigsuspend");
             // While a program such as tini sleeps in `sigwait`, what it waits for shows as unblocked.
-            if place.starts_with(b"do_sigtimedwait") {
+            if wchan.starts_with(b"do_sigtimedwait") {
                 details.blocked.0 |= !details.ignored.0;
             }
-            details.listeners = pick?(&mut proc_fd::sockets(pid));
+            details.listeners = listeners?();
             let flags = self
                 .read(pid, "fdinfo/0")
                 .and_then(|info| field(info, "flags:"));

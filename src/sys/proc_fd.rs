@@ -39,7 +39,7 @@ pub fn with_access<T>(pid: Pid, (uid, gid): (u32, u32), read: impl FnOnce() -> T
     result
 }
 
-/// From the link's text: `stat` on the link could hang on a dead network mount.
+/// Only the link's text is read, because `stat` could hang on a dead network mount.
 fn link(path: &Path) -> Option<Vec<u8>> {
     Some(fs::read_link(path).ok()?.into_os_string().into_vec())
 }
@@ -66,17 +66,15 @@ pub fn input(pid: Pid, flags: i32) -> (Stdin, Option<OwnedFd>) {
     (input, handle.and_then(Result::ok))
 }
 
-/// Opened anew, as lameduck: the pipe may be root's although its reader is not.
+/// The pipe is reopened as lameduck's own user, because it may be root's although its reader is not.
 pub fn state_of_pipe(handle: &OwnedFd) -> Pipe {
     let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
     let path = format!("/proc/self/fd/{}", handle.as_raw_fd());
     // With no events asked for, only a hang-up is reported.
     let has_hung_up =
         |pipe: OwnedFd| poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::empty())], 0u8) == Ok(1);
-    match fcntl::open(&*path, flags, Mode::empty()).is_ok_and(has_hung_up) {
-        true => Pipe::Closed,
-        false => Pipe::Open,
-    }
+    let is_closed = fcntl::open(&*path, flags, Mode::empty()).is_ok_and(has_hung_up);
+    if is_closed { Pipe::Closed } else { Pipe::Open }
 }
 
 /// The inodes of its sockets, lowest descriptor first.

@@ -20,8 +20,8 @@ pub(super) fn candidates(program: &OsStr, search_path: Option<&OsStr>) -> Vec<Pa
 
 /// Whether a start from `workdir` would find `program`.
 pub fn exists(program: &OsStr, search_path: Option<&OsStr>, workdir: &Path) -> bool {
-    let mut places = candidates(program, search_path).into_iter();
-    places.any(|place| workdir.join(place).is_file())
+    let mut paths = candidates(program, search_path).into_iter();
+    paths.any(|path| workdir.join(path).is_file())
 }
 
 fn head(path: &Path) -> Vec<u8> {
@@ -85,6 +85,6 @@ pub(super) fn diagnose(path: &Path, errno: Errno) -> String {
             "a byte-order mark comes before its #! line; save the script without one".into()
         }
         (Errno::ENOEXEC, _) => "it is not a program for this machine's architecture".into(),
-        _ => reason(&errno.into()),
+        _ => reason(errno),
     }
 }

@@ -13,7 +13,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
 /// A name in an open folder, so that no later swap of a folder can lead elsewhere.
@@ -65,7 +65,7 @@ impl SafePath {
                 _ if link.is_some() && !is_magic => {
                     links += 1;
                     let mut target = fcntl::readlinkat(entry?, "")?.into_vec();
-                    if links > MOST_LINKS {
+                    if links > MAX_LINKS {
                         return Err(Errno::ELOOP.into());
                     } else if target.starts_with(b"/") {
                         folder = root()?;

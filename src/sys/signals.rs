@@ -9,7 +9,7 @@ use nix::errno::Errno;
 use nix::fcntl::{self, FcntlArg, OFlag};
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::ptr;
 
 const MASK_BYTES: usize = size_of::<u64>();
@@ -84,11 +84,16 @@ fn is_pending(signal: Signal) -> bool {
     pending.contains(signal)
 }
 
-/// The queue of blocked signals.
 pub struct SignalFd {
     fd: OwnedFd,
     own_pid: Pid,
-    waits: bool,
+    is_blocking: bool,
+}
+
+impl AsFd for SignalFd {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
 }
 
 impl SignalFd {
@@ -104,18 +109,14 @@ impl SignalFd {
         Ok(Self {
             fd,
             own_pid,
-            waits: true,
+            is_blocking: true,
         })
     }
 
-    pub fn fd(&self) -> RawFd {
-        self.fd.as_raw_fd()
-    }
-
-    /// Moves one batch of pending signals to `received`. With `wait`, it first waits for one.
+    /// Moves one batch of pending signals to `received`. With `wait`, it first is_blocking for one.
     /// Even a ready descriptor may yield none: the kernel drops some signals as they are read.
     pub fn read(&mut self, wait: bool, received: &mut Vec<SigInfo>) {
-        if std::mem::replace(&mut self.waits, wait) != wait {
+        if std::mem::replace(&mut self.is_blocking, wait) != wait {
             let mode = if wait {
                 OFlag::empty()
             } else {
@@ -125,8 +126,13 @@ impl SignalFd {
         }
         let mut batch = MaybeUninit::<[libc::signalfd_siginfo; BATCH]>::uninit();
         // SAFETY: the buffer is writable for the size given.
-        let bytes =
-            unsafe { libc::read(self.fd(), batch.as_mut_ptr().cast(), size_of_val(&batch)) };
+        let bytes = unsafe {
+            libc::read(
+                self.fd.as_raw_fd(),
+                batch.as_mut_ptr().cast(),
+                size_of_val(&batch),
+            )
+        };
         let count = usize::try_from(bytes).unwrap_or(0) / size_of::<libc::signalfd_siginfo>();
         // SAFETY: the kernel has filled `count` whole records.
         let records: &[libc::signalfd_siginfo] =
@@ -134,8 +140,8 @@ impl SignalFd {
         for record in records {
             let sender = match (record.ssi_code, Pid(record.ssi_pid as i32)) {
                 (libc::SI_KERNEL, _) => Sender::Kernel,
-                (libc::SI_QUEUE, _) if is_knock(record) => {
-                    Sender::Client(value(record) & NAME_MASK)
+                (libc::SI_QUEUE, _) if is_wake(record) => {
+                    Sender::Client(value(record) & NUMBER_MASK)
                 }
                 (POLL_IN, _) => Sender::Relay,
                 (libc::SI_USER, pid) if pid == self.own_pid => Sender::Itself,
@@ -148,22 +154,23 @@ impl SignalFd {
     }
 }
 
-/// A knock is a SIGURG, which harms no other program, with this above a name of 20 bits.
-const KNOCK_MARK: u32 = 0x1d0 << 20;
-const NAME_MASK: u32 = (1 << 20) - 1;
+/// A control client wakes lameduck with SIGURG, which harms no other program. The signal's value is
+/// this mark, and the 20-bit number of the client's socket.
+const WAKE_MARK: u32 = 0x1d0 << 20;
+const NUMBER_MASK: u32 = (1 << 20) - 1;
 
 /// gVisor puts a queued signal's value in the status, which Linux leaves at 0.
 fn value(record: &libc::signalfd_siginfo) -> u32 {
     (record.ssi_int | record.ssi_status) as u32
 }
 
-fn is_knock(record: &libc::signalfd_siginfo) -> bool {
-    record.ssi_signo as i32 == libc::SIGURG && value(record) & !NAME_MASK == KNOCK_MARK
+fn is_wake(record: &libc::signalfd_siginfo) -> bool {
+    record.ssi_signo as i32 == libc::SIGURG && value(record) & !NUMBER_MASK == WAKE_MARK
 }
 
 /// It arrives from [`Sender::Knock`].
-pub fn wake(pid: Pid, name: u32) -> nix::Result<()> {
-    let sival_ptr = ptr::without_provenance_mut((KNOCK_MARK | name) as usize);
+pub fn wake(pid: Pid, number: u32) -> nix::Result<()> {
+    let sival_ptr = ptr::without_provenance_mut((WAKE_MARK | number) as usize);
     // SAFETY: the value is only a number.
     Errno::result(unsafe { libc::sigqueue(pid.0, libc::SIGURG, libc::sigval { sival_ptr }) })
         .map(drop)
@@ -219,7 +226,7 @@ pub fn relay(group: Pgid, signal: Signal) -> nix::Result<()> {
     set(F_SETSIG, signal.number())?;
     set(libc::F_SETFL, libc::O_ASYNC)?;
     let written = nix::unistd::write(&writer, b"!");
-    // First, or closing the other end would send the signal again.
+    // Closing the write end first would send the signal again.
     drop(reader);
     written.map(drop)
 }
@@ -231,9 +238,10 @@ pub(super) fn send_to_self(signal: Signal) {
 /// Stops lameduck by `signal` until it is continued. Returns false if the kernel discarded the
 /// signal, as it does for PID 1 and for an orphaned group, which no shell could resume.
 pub fn suspend_self(signal: Signal, with_own_group: bool) -> bool {
-    match with_own_group {
-        true => send_to_own_group(signal),
-        false => send_to_self(signal),
+    if with_own_group {
+        send_to_own_group(signal);
+    } else {
+        send_to_self(signal);
     }
     deliver(signal);
     is_pending(Signal::CONT)

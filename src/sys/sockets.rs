@@ -3,21 +3,26 @@
 use super::diag;
 use super::diag::Diag;
 use crate::types::socket::{Address, Socket, SocketState};
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 
-type Each<'a> = &'a mut dyn FnMut(Socket);
+#[derive(Clone, Copy, PartialEq)]
+pub enum Which {
+    Listeners,
+    Connections,
+}
 
-/// Passes each TCP listener, or else each connection, to `each`. `None` if there is no source.
-pub fn tcp(listening: bool, each: Each<'_>) -> Option<()> {
-    let states = if listening {
-        diag::LISTENING
-    } else {
-        diag::CONNECTED
+/// Passes each TCP socket to `each`. `None` if the kernel does not list them.
+pub fn tcp(which: Which, mut each: impl FnMut(Socket)) -> Option<()> {
+    let states = match which {
+        Which::Listeners => diag::LISTENING,
+        Which::Connections => diag::CONNECTED,
     };
-    let from_kernel = Diag::open().and_then(|diag| diag.list(states, each));
+    let from_kernel = Diag::open().and_then(|diag| diag.list(states, &mut each));
     from_kernel.or_else(|| tcp_from_proc(states, each))
 }
 
-fn tcp_from_proc(states: u32, each: Each<'_>) -> Option<()> {
+fn tcp_from_proc(states: u32, mut each: impl FnMut(Socket)) -> Option<()> {
     let parse = |line: &str| {
         let mut fields = line.split_ascii_whitespace();
         let (ip, port) = fields.nth(1)?.split_once(':')?;
@@ -34,12 +39,13 @@ fn tcp_from_proc(states: u32, each: Each<'_>) -> Option<()> {
             tcp_info: None,
         })
     };
-    read_table("/proc/net/tcp", &parse, each)?;
-    read_table("/proc/net/tcp6", &parse, each).or(Some(()))
+    read_table("/proc/net/tcp", parse, &mut each)?;
+    read_table("/proc/net/tcp6", parse, each).or(Some(()))
 }
 
 /// The same for Unix stream sockets. An accepted one has the name of its listener.
-pub fn unix(listening: bool, each: Each<'_>) -> Option<()> {
+pub fn unix(which: Which, each: impl FnMut(Socket)) -> Option<()> {
+    let listening = which == Which::Listeners;
     const ACCEPTS: u32 = 1 << 16;
     let parse = |line: &str| {
         let mut fields = line.split_ascii_whitespace();
@@ -59,19 +65,24 @@ pub fn unix(listening: bool, each: Each<'_>) -> Option<()> {
             tcp_info: None,
         })
     };
-    read_table("/proc/net/unix", &parse, each)
+    read_table("/proc/net/unix", parse, each)
 }
 
 fn hex(text: &str) -> Option<u32> {
     u32::from_str_radix(text, 16).ok()
 }
 
-fn read_table(path: &str, parse: &dyn Fn(&str) -> Option<Socket>, each: Each<'_>) -> Option<()> {
-    for line in std::fs::read(path).ok()?.split(|&byte| byte == b'\n') {
-        parse(&String::from_utf8_lossy(line))
-            .into_iter()
-            .for_each(&mut *each);
-    }
+fn read_table(
+    path: &str,
+    parse: impl Fn(&str) -> Option<Socket>,
+    each: impl FnMut(Socket),
+) -> Option<()> {
+    let lines = BufReader::new(File::open(path).ok()?)
+        .split(b'\n')
+        .map_while(Result::ok);
+    lines
+        .filter_map(|line| parse(&String::from_utf8_lossy(&line)))
+        .for_each(each);
     Some(())
 }
 
@@ -80,6 +91,8 @@ mod tests {
     use super::*;
     use std::io::{Read, Write};
     use std::net::{Shutdown, TcpListener, TcpStream};
+
+    type Source = fn(&mut dyn FnMut(Socket)) -> Option<()>;
 
     #[test]
     fn both_sources_agree_on_queued_and_half_closed_connections() {
@@ -90,7 +103,7 @@ mod tests {
             port,
         };
         let assert_shows = |expected: (SocketState, bool, u32)| {
-            let shows = |source: &dyn Fn(Each<'_>) -> Option<()>| {
+            let shows = |source: Source| {
                 let mut found = Vec::new();
                 source(&mut |it| {
                     found.extend((it.address == near).then_some((
@@ -102,8 +115,8 @@ mod tests {
                 found == [expected]
             };
             // A listing can miss or repeat a line while other tests open sockets.
-            assert!((0..1000).any(|_| shows(&|each| tcp(false, each))));
-            assert!((0..1000).any(|_| shows(&|each| tcp_from_proc(diag::CONNECTED, each))));
+            assert!((0..1000).any(|_| shows(|each| tcp(Which::Connections, each))));
+            assert!((0..1000).any(|_| shows(|each| tcp_from_proc(diag::CONNECTED, each))));
         };
         let mut client = TcpStream::connect(("127.0.0.1", port)).unwrap();
         client.write_all(b"abc").unwrap();

@@ -1,8 +1,8 @@
 //! Starting a program in its own process group, with a clean slate of signals.
 //!
 //! Looking a program up and running it can block for ever on a stalled volume, so both happen in
-//! a forked child, which answers through a pipe. `std::process::Command` would wait for that
-//! answer, pass on lameduck's blocked mask, and could not put the child's pid in its environment.
+//! a forked child, which reports through a pipe. `std::process::Command` would wait for that
+//! report, pass on lameduck's blocked mask, and could not put the child's pid in its environment.
 
 use super::folder::StartFolder;
 use super::terminal::Terminal;
@@ -14,7 +14,7 @@ use nix::fcntl::OFlag;
 use nix::unistd::{self, AccessFlags, ForkResult};
 use std::ffi::{CString, OsStr, OsString};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -22,12 +22,12 @@ pub use program::CRLF;
 
 pub const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
-/// In the child's answer, this byte comes before the exit code that a CRLF would cause.
+/// In the child's report, this byte comes before the exit code that a CRLF would cause.
 const CRLF_MARK: u8 = 0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Streams {
-    /// It stands in for lameduck, and gets every inherited descriptor.
+    /// Every descriptor that lameduck inherited. This is for the command.
     Everything,
     /// Standard output and error only.
     Output,
@@ -43,7 +43,7 @@ pub enum Variable<'a> {
 }
 
 pub struct Launch<'a> {
-    pub words: &'a [OsString],
+    pub argv: &'a [OsString],
     pub streams: Streams,
     pub env: Vec<Variable<'a>>,
     pub workdir: Option<&'a Path>,
@@ -58,9 +58,9 @@ pub struct Launch<'a> {
 }
 
 impl<'a> Launch<'a> {
-    pub fn new(words: &'a [OsString], streams: Streams) -> Self {
+    pub fn new(argv: &'a [OsString], streams: Streams) -> Self {
         Self {
-            words,
+            argv,
             streams,
             env: Vec::new(),
             workdir: None,
@@ -76,34 +76,36 @@ impl<'a> Launch<'a> {
 /// A child that has not yet said whether its program runs.
 pub struct Spawned {
     pub pid: Pid,
-    answers: OwnedFd,
-    heard: Vec<u8>,
+    pipe: OwnedFd,
+    received: Vec<u8>,
 }
 
-pub struct Reply {
+pub struct ExecResult {
     /// Why the program cannot be run. The child then exits with 126 or 127.
     pub failure: Option<String>,
     /// If it exits with this code, [`CRLF`] is why.
     pub code_of_crlf: Option<u8>,
 }
 
-impl Spawned {
-    pub fn fd(&self) -> RawFd {
-        self.answers.as_raw_fd()
+impl AsFd for Spawned {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.pipe.as_fd()
     }
+}
 
+impl Spawned {
     /// `None` until the child has run its program or ended, which closes the pipe.
-    pub fn answer(&mut self) -> Option<Reply> {
+    pub fn result(&mut self) -> Option<ExecResult> {
         let mut piece = [0; 256];
-        while let length @ 1.. = unistd::read(&self.answers, &mut piece).ok()? {
-            self.heard.extend_from_slice(&piece[..length]);
+        while let length @ 1.. = unistd::read(&self.pipe, &mut piece).ok()? {
+            self.received.extend_from_slice(&piece[..length]);
         }
-        let (mut cause, mut code_of_crlf) = (&self.heard[..], None);
+        let (mut cause, mut code_of_crlf) = (&self.received[..], None);
         while let [CRLF_MARK, code, rest @ ..] = cause {
             (cause, code_of_crlf) = (rest, Some(*code));
         }
         let failure = (!cause.is_empty()).then(|| String::from_utf8_lossy(cause).into());
-        Some(Reply {
+        Some(ExecResult {
             code_of_crlf: code_of_crlf.filter(|_| failure.is_none()),
             failure,
         })
@@ -112,23 +114,23 @@ impl Spawned {
 
 /// Returns as soon as there is a child.
 pub fn spawn(launch: &Launch<'_>, folder: &StartFolder) -> io::Result<Spawned> {
-    let (answers, answer) = unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
+    let (pipe, result_fd) = unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
     let parent = own_pid();
     // SAFETY: there is only one thread, so the child may do all that the parent could.
     let ForkResult::Parent { child } = (unsafe { unistd::fork() })? else {
-        let (code, cause) = match prepare(launch, folder, parent, answer.as_raw_fd()) {
-            Ok(()) => run(launch, &answer),
+        let (code, cause) = match prepare(launch, folder, parent, result_fd.as_raw_fd()) {
+            Ok(()) => run(launch, &result_fd),
             Err(cause) => (CANNOT_RUN, cause),
         };
-        let _ = unistd::write(&answer, cause.as_bytes());
+        let _ = unistd::write(&result_fd, cause.as_bytes());
         super::exit(code)
     };
     // The child does so too. Whichever comes first, the group is there before it is signalled.
     let _ = unistd::setpgid(child, child);
     Ok(Spawned {
         pid: Pid(child.as_raw()),
-        answers,
-        heard: Vec::new(),
+        pipe,
+        received: Vec::new(),
     })
 }
 
@@ -136,7 +138,7 @@ fn prepare(
     launch: &Launch<'_>,
     folder: &StartFolder,
     parent: Pid,
-    answer: RawFd,
+    result_fd: RawFd,
 ) -> Result<(), String> {
     let pid = own_pid();
     let this = unistd::Pid::from_raw(0);
@@ -145,7 +147,7 @@ fn prepare(
         terminal.take_from(parent, pid.as_pgid());
     }
     if let Some(tag) = launch.tag {
-        tag::wear(tag, parent);
+        tag::set(tag, parent);
     }
     // `nohup` ignores SIGHUP on purpose. Any other ignored signal is an accident.
     let keeps = |signal: Signal| signal == Signal::HUP && signals::is_ignored(signal);
@@ -153,16 +155,12 @@ fn prepare(
     reset.for_each(signals::restore_default);
     // Before anything that can block, so that a stop can end the wait.
     signals::unblock_all();
-    folder.enter().map_err(|error| reason(&error))?;
-    set_streams(launch, answer).map_err(|error| reason(&error))?;
-    launch
-        .file_limit
-        .into_iter()
-        .for_each(descriptors::set_limit);
-    launch
-        .user
-        .map_or(Ok(()), users::assume)
-        .map_err(|errno| reason(&errno.into()))?;
+    folder.enter().map_err(reason)?;
+    set_streams(launch, result_fd).map_err(reason)?;
+    if let Some(limit) = launch.file_limit {
+        descriptors::set_limit(limit);
+    }
+    launch.user.map_or(Ok(()), users::assume).map_err(reason)?;
     // After the change of user, which would clear it.
     if parent != Pid::INIT {
         signals::on_parent_death(Signal::TERM, parent);
@@ -184,13 +182,13 @@ fn prepare(
         }
     }
     launch.workdir.map_or(Ok(()), |workdir| {
-        let why = |errno: Errno| reason(&errno.into());
+        let why = |errno: Errno| reason(errno);
         unistd::chdir(workdir)
             .map_err(|errno| format!("workdir \"{}\": {}", workdir.display(), why(errno)))
     })
 }
 
-fn set_streams(launch: &Launch<'_>, answer: RawFd) -> io::Result<()> {
+fn set_streams(launch: &Launch<'_>, result_fd: RawFd) -> io::Result<()> {
     if let Some([output, error]) = &launch.outputs {
         unistd::dup2_stdout(output)?;
         unistd::dup2_stderr(error)?;
@@ -199,9 +197,9 @@ fn set_streams(launch: &Launch<'_>, answer: RawFd) -> io::Result<()> {
     match streams {
         Streams::Everything if !descriptors::input_is_null() => return Ok(()),
         Streams::Everything => {}
-        Streams::Output | Streams::Nothing => descriptors::close_all_but(answer),
+        Streams::Output | Streams::Nothing => descriptors::close_all_but(result_fd),
     }
-    // Opened as nobody else would, so that it shows which of a shell's commands have inherited it.
+    // No shell opens it with O_APPEND, so the flag shows which of a shell's commands inherited it.
     let null = descriptors::null(OFlag::O_CLOEXEC | OFlag::O_APPEND)?;
     unistd::dup2_stdin(&null)?;
     if streams == Streams::Nothing {
@@ -212,26 +210,26 @@ fn set_streams(launch: &Launch<'_>, answer: RawFd) -> io::Result<()> {
 }
 
 /// Runs the program as a shell would find it. It returns only a failure's code and cause.
-fn run(launch: &Launch<'_>, answer: &OwnedFd) -> (u8, String) {
-    let name = launch.words.first().map_or(OsStr::new(""), AsRef::as_ref);
+fn run(launch: &Launch<'_>, result_fd: &OwnedFd) -> (u8, String) {
+    let name = launch.argv.first().map_or(OsStr::new(""), AsRef::as_ref);
     let mut first_cause = None;
     for path in program::candidates(name, std::env::var_os("PATH").as_deref()) {
         match unistd::access(&path, AccessFlags::F_OK) {
             Ok(()) => {}
             Err(Errno::ENOENT | Errno::ENOTDIR) => continue,
             Err(_) if path != name => continue,
-            Err(errno) => return (CANNOT_RUN, reason(&errno.into())),
+            Err(errno) => return (CANNOT_RUN, reason(errno)),
         }
         if launch.streams == Streams::Everything
             && let Some(code) = program::code_of_crlf(&path)
         {
-            let _ = unistd::write(answer, &[CRLF_MARK, code]);
+            let _ = unistd::write(result_fd, &[CRLF_MARK, code]);
         }
-        let mut errno = execute(path.as_os_str(), launch.words);
+        let mut errno = execute(path.as_os_str(), launch.argv);
         if errno == Errno::ENOEXEC && program::is_bare_script(&path) {
-            let mut words = vec!["/bin/sh".into(), path.clone().into()];
-            words.extend_from_slice(&launch.words[1..]);
-            errno = execute(&words[0], &words);
+            let mut argv = vec!["/bin/sh".into(), path.clone().into()];
+            argv.extend_from_slice(&launch.argv[1..]);
+            errno = execute(&argv[0], &argv);
         }
         first_cause.get_or_insert(program::diagnose(&path, errno));
         // Like a shell, look further along PATH only past what may not be executed.
@@ -246,9 +244,9 @@ fn run(launch: &Launch<'_>, answer: &OwnedFd) -> (u8, String) {
     }
 }
 
-fn execute(path: &OsStr, words: &[OsString]) -> Errno {
+fn execute(path: &OsStr, argv: &[OsString]) -> Errno {
     let c_string = |text: &OsStr| CString::new(text.as_bytes()).unwrap_or_default();
-    let words: Vec<CString> = words.iter().map(|word| c_string(word)).collect();
-    let Err(errno) = unistd::execv(&c_string(path), &words);
+    let argv: Vec<CString> = argv.iter().map(|word| c_string(word)).collect();
+    let Err(errno) = unistd::execv(&c_string(path), &argv);
     errno
 }

@@ -8,14 +8,14 @@ use super::poll::{Interest, PollSet};
 use super::signals;
 use crate::types::signal::Signal;
 use nix::errno::Errno;
-use std::os::fd::RawFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 /// The most that a pipe takes in one piece, so that no other writer can split the line.
-pub const LONGEST_LINE: usize = libc::PIPE_BUF;
-const PATIENCE: libc::timeval = libc::timeval {
+pub const MAX_LINE: usize = libc::PIPE_BUF;
+const WRITE_TIMEOUT: libc::timeval = libc::timeval {
     tv_sec: 0,
     tv_usec: 1_000,
 };
@@ -28,24 +28,26 @@ pub enum Stream {
     Error = 2,
 }
 
+impl AsFd for Stream {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        super::descriptors::standard_streams()[*self as usize]
+    }
+}
+
 impl Stream {
     pub const BOTH: [Self; 2] = [Self::Output, Self::Error];
 
-    /// Its place in [`Self::BOTH`].
+    /// Its index in [`Self::BOTH`].
     pub fn index(self) -> usize {
         self as usize - 1
-    }
-
-    pub fn fd(self) -> RawFd {
-        self as RawFd
     }
 
     /// Whether there is room, or an error to be had.
     fn is_ready(self) -> bool {
         let mut poll_set = PollSet::default();
-        poll_set.add(self.fd(), Interest::Write);
+        poll_set.add(self, Interest::Write);
         poll_set.wait(Some(Duration::ZERO));
-        poll_set.is_ready(self.fd())
+        poll_set.is_ready(self)
     }
 
     /// Writes whole lines while there is room, and takes them out of `lines`. After an error, as
@@ -54,11 +56,13 @@ impl Stream {
         let (mut alarm, mut rest, mut lost) = (None, &lines[..], 0);
         while !rest.is_empty() && self.is_ready() {
             alarm.get_or_insert_with(Alarm::start);
-            let most = &rest[..rest.len().min(LONGEST_LINE)];
+            let most = &rest[..rest.len().min(MAX_LINE)];
             let last_newline = most.iter().rposition(|&byte| byte == b'\n');
             let length = last_newline.map_or(most.len(), |at| at + 1);
             // SAFETY: `rest` is readable for that length.
-            match Errno::result(unsafe { libc::write(self.fd(), rest.as_ptr().cast(), length) }) {
+            match Errno::result(unsafe {
+                libc::write(self as libc::c_int, rest.as_ptr().cast(), length)
+            }) {
                 Ok(written @ 1..) => rest = &rest[written as usize..],
                 Ok(_) | Err(Errno::EINTR | Errno::EAGAIN) => break,
                 Err(_) => lost = std::mem::take(&mut rest).len(),
@@ -90,8 +94,8 @@ impl Alarm {
             libc::sigaction(libc::SIGALRM, &action, ptr::null_mut());
         }
         let inherited = swap_alarm(libc::itimerval {
-            it_interval: PATIENCE,
-            it_value: PATIENCE,
+            it_interval: WRITE_TIMEOUT,
+            it_value: WRITE_TIMEOUT,
         });
         signals::unblock(Signal::ALRM);
         Self(inherited)
@@ -102,7 +106,7 @@ impl Drop for Alarm {
     fn drop(&mut self) {
         swap_alarm(self.0);
         signals::block_all();
-        // Somebody else's is still to be forwarded.
+        // The handler took a SIGALRM that another process sent, which is still to be forwarded.
         if HAS_SWALLOWED_SIGNAL.swap(false, Ordering::Relaxed) {
             signals::send_to_self(Signal::ALRM);
         }

@@ -1,4 +1,4 @@
-//! A mark that survives `fork`, `setsid`, `execve` and a change of user.
+//! A tag that survives `fork`, `setsid`, `execve` and a change of user.
 //!
 //! It is the soft limit on file locks, which Linux has not enforced since 2.4.25 and which anyone
 //! can read. The environment would not do: Redis overwrites it, and reading it can block.
@@ -13,7 +13,7 @@ fn base(lameduck: Pid) -> u64 {
 }
 
 /// Tags the calling process. Under a hard limit it stays untagged.
-pub(super) fn wear(tag: Tag, lameduck: Pid) {
+pub(super) fn set(tag: Tag, lameduck: Pid) {
     let limit = libc::rlimit {
         rlim_cur: base(lameduck) | u64::from(tag.0),
         rlim_max: libc::RLIM_INFINITY,

@@ -82,7 +82,7 @@ impl Terminal {
     }
 }
 
-/// Leaves the session, and with it the terminal. A group's founder cannot, so lameduck first
+/// Leaves the session, and with it the terminal. A group leader cannot, so lameduck first
 /// moves to `via`, another group of the session.
 pub fn leave_session(via: Pgid) -> bool {
     let (this, own) = (unistd::Pid::from_raw(0), unistd::getpgrp());

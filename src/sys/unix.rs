@@ -5,12 +5,12 @@ use nix::errno::Errno;
 use nix::sys::socket::{
     self, AddressFamily, Backlog, MsgFlags, SockFlag, SockType, UnixAddr, sockopt,
 };
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::SystemTime;
 
 /// The longest notification that systemd takes.
-const LONGEST: usize = 4096;
-const MOST_NAMES_TRIED: u32 = 10_000;
+const MAX_MESSAGE: usize = 4096;
+const MAX_NAMES_TRIED: u32 = 10_000;
 const FLAGS: SockFlag = SockFlag::SOCK_CLOEXEC.union(SockFlag::SOCK_NONBLOCK);
 
 pub struct UnixSocket(OwnedFd);
@@ -36,6 +36,12 @@ pub fn numbered(number: u32) -> nix::Result<UnixAddr> {
     address(format!("@{number:05x}").as_bytes())
 }
 
+impl AsFd for UnixSocket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
 impl UnixSocket {
     fn open(kind: SockType) -> nix::Result<Self> {
         Self::wrap(socket::socket(AddressFamily::Unix, kind, FLAGS, None)?)
@@ -48,8 +54,8 @@ impl UnixSocket {
             .elapsed()
             .unwrap_or_default()
             .subsec_micros();
-        for number in first..first + MOST_NAMES_TRIED {
-            match socket::bind(socket.fd(), &numbered(number)?) {
+        for number in first..first + MAX_NAMES_TRIED {
+            match socket::bind(socket.0.as_raw_fd(), &numbered(number)?) {
                 Err(Errno::EADDRINUSE) => {}
                 result => return result.map(|()| socket),
             }
@@ -76,16 +82,12 @@ impl UnixSocket {
 
     pub fn connect(to: &UnixAddr) -> nix::Result<Self> {
         let socket = Self::open(SockType::Stream)?;
-        socket::connect(socket.fd(), to).map(|()| socket)
-    }
-
-    pub fn fd(&self) -> RawFd {
-        self.0.as_raw_fd()
+        socket::connect(socket.0.as_raw_fd(), to).map(|()| socket)
     }
 
     /// With its `@`.
     pub fn name(&self) -> nix::Result<String> {
-        let address: UnixAddr = socket::getsockname(self.fd())?;
+        let address: UnixAddr = socket::getsockname(self.0.as_raw_fd())?;
         Ok(format!(
             "@{}",
             String::from_utf8_lossy(address.as_abstract().unwrap_or_default())
@@ -93,11 +95,11 @@ impl UnixSocket {
     }
 
     pub fn send_to(&self, message: &[u8], to: &UnixAddr) -> nix::Result<()> {
-        socket::sendto(self.fd(), message, to, MsgFlags::MSG_NOSIGNAL).map(drop)
+        socket::sendto(self.0.as_raw_fd(), message, to, MsgFlags::MSG_NOSIGNAL).map(drop)
     }
 
     pub fn send(&self, bytes: &[u8]) -> nix::Result<usize> {
-        socket::send(self.fd(), bytes, MsgFlags::MSG_NOSIGNAL)
+        socket::send(self.0.as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL)
     }
 
     /// There is no room for descriptors that come with a message, so the kernel closes them.
@@ -105,7 +107,7 @@ impl UnixSocket {
         #[repr(C)]
         struct Control(libc::cmsghdr, libc::ucred);
 
-        let mut message = vec![0u8; LONGEST];
+        let mut message = vec![0u8; MAX_MESSAGE];
         let mut piece = libc::iovec {
             iov_base: message.as_mut_ptr().cast(),
             iov_len: message.len(),
@@ -118,7 +120,7 @@ impl UnixSocket {
             header.msg_control = (&raw mut control).cast();
             header.msg_controllen = size_of::<Control>() as _;
             (
-                Errno::result(libc::recvmsg(self.fd(), &mut header, 0))?,
+                Errno::result(libc::recvmsg(self.0.as_raw_fd(), &mut header, 0))?,
                 control,
             )
         };

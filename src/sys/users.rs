@@ -9,7 +9,7 @@ use nix::unistd::{self, ForkResult, Gid, Uid};
 use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 
-const MOST_GROUPS: usize = 65_536;
+const MAX_GROUPS: usize = 65_536;
 
 /// `USER[:GROUP]`, each by name or number. With a group, that is its only one.
 pub fn find(typed: &[u8]) -> Result<User, String> {
@@ -77,7 +77,7 @@ pub fn find(typed: &[u8]) -> Result<User, String> {
 
 fn groups_of(name: &CStr, gid: u32) -> Result<Vec<u32>, &'static str> {
     let mut groups = vec![0; 16];
-    while groups.len() <= MOST_GROUPS {
+    while groups.len() <= MAX_GROUPS {
         let mut count = groups.len() as libc::c_int;
         // SAFETY: there is room for `count` groups.
         let result =
@@ -100,7 +100,7 @@ fn groups_of(name: &CStr, gid: u32) -> Result<Vec<u32>, &'static str> {
 /// Makes the calling process `user`, with no capability. The bounding set stays.
 pub(super) fn assume(user: &User) -> nix::Result<()> {
     let (uid, gid) = (Uid::from_raw(user.uid), Gid::from_raw(user.gid));
-    // A platform may have chosen the same user already, and then nobody could change its groups.
+    // The platform may have started lameduck as this user, who is not allowed to call setgroups.
     let is_already = unistd::geteuid() == uid && unistd::getegid() == gid;
     // SAFETY: the array holds that many groups.
     let groups_set =
@@ -126,8 +126,8 @@ pub enum Obstacle {
     Signalling,
 }
 
-/// Tries it in a child that runs nothing.
-pub fn rehearse(user: &User) -> Result<(), Obstacle> {
+/// Switches to `user` in a child that runs nothing, and signals that child.
+pub fn try_as(user: &User) -> Result<(), Obstacle> {
     signals::restore_default(Signal::CHLD);
     // SAFETY: there is only one thread.
     let ForkResult::Parent { child } = unsafe { unistd::fork() }.map_err(Obstacle::Becoming)?

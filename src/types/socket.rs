@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 /// Where a server listens. Its connections have the same local address.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Address {
     /// An IPv4 address is in the last four bytes of `ip`. All zeroes is every address.
     Tcp {

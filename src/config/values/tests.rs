@@ -129,7 +129,7 @@ proptest! {
 
     #[test]
     fn an_accepted_duration_is_bounded(typed in "([0-9.]{0,21}(ns|ms|s|m|h|d|y| )){0,4}") {
-        prop_assert!(duration(typed.as_bytes()).unwrap_or_default() <= LONGEST_DURATION);
+        prop_assert!(duration(typed.as_bytes()).unwrap_or_default() <= MAX_DURATION);
     }
 
     #[test]

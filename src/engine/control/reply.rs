@@ -1,41 +1,38 @@
-//! What a client that has come with an errand is told.
+//! What a control client is told.
 
-use crate::config::ServiceId;
-use crate::engine::log_event::ProcessInfo;
+use crate::config::ServiceSpec;
 use crate::engine::service::set::Readiness;
-use crate::engine::service::state::Condition;
-use crate::engine::stop::decision::Decision;
-use crate::types::process::Pid;
+use crate::engine::service::state::Summary;
+use crate::engine::stop::forecast::Forecast;
 use crate::types::signal::Signal;
-use std::ops::Range;
+use std::rc::Rc;
 use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reply {
-    Status { status: Status, as_json: bool },
-    Restarted(Range<ServiceId>),
-    Signalled(Range<ServiceId>, Signal),
-    Unknown(String),
-    Refused(ServiceId, &'static str),
+    Status {
+        status: Rc<Status>,
+        as_json: bool,
+    },
+    Restarted(Vec<Rc<ServiceSpec>>),
+    Signalled(Vec<Rc<ServiceSpec>>, Signal),
+    /// The name that was given, and the services that there are.
+    Unknown(String, Vec<Rc<ServiceSpec>>),
+    Refused(Rc<ServiceSpec>, &'static str),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug, PartialEq)]
 pub struct Status {
     pub readiness: Readiness,
     pub uptime: Duration,
-    /// There is no usable `/proc`, so no process is listed.
-    pub is_blind: bool,
-    pub services: Vec<(Condition, Vec<Forecast>)>,
+    /// Without `/proc`, no process is listed.
+    pub has_proc: bool,
+    pub services: Vec<ServiceStatus>,
 }
 
-/// What a stop would do to one process.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Forecast {
-    pub process: ProcessInfo,
-    pub parent: Pid,
-    pub depth: usize,
-    /// Those that it listens on and its parent does not.
-    pub ports: Vec<u16>,
-    pub decision: Decision,
-    pub may_be_held: bool,
+#[derive(Debug, PartialEq)]
+pub struct ServiceStatus {
+    pub spec: Rc<ServiceSpec>,
+    pub summary: Summary,
+    pub processes: Vec<Forecast>,
 }

@@ -1,157 +1,208 @@
-//! The facts that bear on the exit code, as they come in.
+//! How one service's stop went, folded from its processes' exits as they come.
 
-use super::code as outcome;
-use super::code::{Cause, Circumstances, Fact, Manner, Origin, ProcessExit, Role, RunResult, Work};
-use crate::config::{Config, ServiceId};
-use crate::engine::action::Actions;
-use crate::engine::log_event::LogEvent;
+use crate::config::ServiceSpec;
+use crate::types::Time;
 use crate::types::process::{ExitStatus, Pid};
-use crate::types::signal::{Signal, SignalSet};
+use crate::types::signal::SignalSet;
 
-#[derive(Debug)]
-pub struct StopResults<'p> {
-    config: &'p Config,
-    origin: Option<Origin>,
-    facts: Vec<Fact>,
+/// The exit of a process during its service's stop.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ProcessExit {
+    pub pid: Pid,
+    pub role: Role,
+    pub work: Work,
+    pub status: ExitStatus,
+    pub kind: ExitKind,
+    /// It came after the last call.
+    pub is_late: bool,
 }
 
-impl<'p> StopResults<'p> {
-    pub fn new(config: &'p Config) -> Self {
-        Self {
-            config,
-            origin: None,
-            facts: Vec::new(),
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    /// The process that lameduck started.
+    Main,
+    /// Under `--wait-all`, a descendant that outlived the main process.
+    Daemon,
+    /// Something that the main process ran, and that was stopped.
+    Wrapped {
+        /// The main process was waiting for it.
+        is_foreground: bool,
+    },
+}
+
+/// What a process was doing when it was signalled.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Work {
+    /// Something with an end of its own, as far as is known.
+    #[default]
+    Job,
+    /// Serving or idling.
+    Server,
+    /// Running something else.
+    Wrapper { serves: bool },
+    /// Sleeping between commands, or reading a pipeline.
+    Incidental,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ExitKind {
+    Success,
+    /// It died of the stop signal, or exited with 128 plus its number. This is that code.
+    Signalled(u8),
+    Failed,
+    /// By lameduck's SIGKILL.
+    Killed,
+}
+
+impl ExitKind {
+    /// A shell passes on the code of what it ran, so any of `stop_signals` counts for any process.
+    pub fn of(status: ExitStatus, stop_signals: SignalSet) -> Self {
+        match status.code() {
+            0 => Self::Success,
+            code if stop_signals.iter().any(|it| it.exit_code() == code) => Self::Signalled(code),
+            _ => Self::Failed,
         }
     }
+}
 
-    /// Why a stop begins, if one does, when a service ends for good with `code`.
-    pub fn origin_of_end(&self, id: ServiceId, cause: Cause, code: u8) -> Option<Origin> {
-        let code = match self.config.forgive(id, code) {
-            _ if cause != Cause::Exited => code.max(1),
-            code if self.config.command() == Some(id) => code,
-            0 if self.config.services[id].is_step() => return None,
-            code => code.max(1),
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ServiceResult {
+    Clean,
+    Failed(Failure),
+    /// The stop signal ended it while it had work to finish. With its exit code.
+    Interrupted(u8),
+    /// It took the last call or SIGKILL to end something.
+    TimedOut,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Failure {
+    pub exit: ProcessExit,
+    pub at: Time,
+}
+
+/// What is kept of a service's exits. Its size is fixed, so a fork loop cannot fill the memory.
+#[derive(Debug, Default)]
+pub struct Exits {
+    /// The first failure of the main process or a daemon.
+    failure: Option<Failure>,
+    /// The code of a main process or daemon that was a job, and died of the signal.
+    interrupted: Option<u8>,
+    /// The same for a wrapper, with whether it ran a server. What it ran decides if that is clean.
+    wrapper: Option<(u8, bool)>,
+    /// The main process died at once, and so could not pass on the result of what it ran.
+    inherits_failure: bool,
+    wrapped_failure: Option<Failure>,
+    /// Whether all that the main process was waiting for ended well, and whether all that it ran did.
+    foreground_ended_well: Option<bool>,
+    wrapped_ended_well: Option<bool>,
+    timed_out: bool,
+}
+
+impl Exits {
+    /// `is_batch` says that only its own exit with 0 shows the service to have finished.
+    pub fn add(&mut self, spec: &ServiceSpec, is_batch: bool, exit: ProcessExit, at: Time) {
+        let is_forgiven = |code: u8| spec.forgive(code) == 0;
+        let kind = match exit.kind {
+            ExitKind::Failed if is_forgiven(exit.status.code()) => ExitKind::Success,
+            kind => kind,
         };
-        Some(Origin::of(cause, Some(id), code))
-    }
-
-    /// Under `--wait-all` a launcher's 0 says nothing of how its daemon ends. The last to end does.
-    pub fn code_of_daemon(
-        &self,
-        id: ServiceId,
-        launcher: ExitStatus,
-        last: Option<ExitStatus>,
-    ) -> u8 {
-        let has_launched = self.config.forgive(id, launcher.code()) == 0;
-        last.filter(|_| has_launched).unwrap_or(launcher).code()
-    }
-
-    pub fn on_stop_began(
-        &mut self,
-        origin: Origin,
-        kept_from_running: &[ServiceId],
-        actions: &mut Actions,
-    ) {
-        if let Some(id) = origin.culprit(self.config) {
-            actions.tell(LogEvent::GaveUpOn(id, origin.cause));
-        }
-        if origin.cause == Cause::Signal {
-            let fact = |&id: &ServiceId| Fact::KeptFromRunning(id, origin.code);
-            self.facts.extend(kept_from_running.iter().map(fact));
-        }
-        self.origin = Some(origin);
-    }
-
-    /// One that would tell nothing new is dropped: a fork loop must not fill the memory.
-    pub fn on_end(&mut self, id: ServiceId, end: ProcessExit) {
-        let is_alike = |known: &Fact| matches!(*known, Fact::Ended(of, known @ ProcessExit { pid, status, .. }) if of == id && known == ProcessExit { pid, status, ..end });
-        if end.role == Role::Root || !self.facts.iter().any(is_alike) {
-            self.facts.push(Fact::Ended(id, end));
-        }
-    }
-
-    /// Something has ended during a stop, before its turn to get `signal`.
-    pub fn on_unasked_end(
-        &mut self,
-        (id, role): (ServiceId, Role),
-        status: ExitStatus,
-        signal: Signal,
-        actions: &mut Actions,
-    ) {
-        let manner = Manner::of(status, SignalSet::EMPTY.with(signal));
-        // Neither a step nor the launcher of a daemon is expected to last.
-        let was_to_last = !self.config.services[id].is_step() && !self.config.wait_all;
-        let is_requested = self
-            .origin
-            .is_some_and(|origin| origin.cause == Cause::Signal);
-        if was_to_last && is_requested && self.config.is_under_systemd && manner != Manner::Failed {
-            actions.tell(LogEvent::EndedUnasked(id));
-        }
-        let (pid, work, is_late) = (Pid::default(), Work::Job, false);
-        self.on_end(
-            id,
-            ProcessExit {
-                pid,
-                role,
-                work,
-                status,
-                manner,
-                is_late,
-            },
-        );
-    }
-
-    /// The service's turn is over, or a restart that the stop found under way has overrun.
-    pub fn on_stopped(&mut self, id: ServiceId, overran: bool, actions: &mut Actions) {
-        // Its own facts are among the last, and a thousand phases would make a search of all slow.
-        let is_of_phase = |fact: &Fact| {
-            self.config.services[fact.service()].phase <= self.config.services[id].phase
-        };
-        let recent = self
-            .facts
-            .iter()
-            .rev()
-            .take_while(|fact| is_of_phase(fact))
-            .count();
-        let recent = &self.facts[self.facts.len() - recent..];
-        if let Some(end) = outcome::failed_behind_wrapper(id, recent) {
-            actions.tell(LogEvent::LeftoverFailed(end.pid, end.status));
-        }
-        if overran {
-            self.facts.push(Fact::Overran(id));
-        } else if let Some(code) = outcome::cut_off(self.config, id, recent) {
-            actions.tell(LogEvent::CutOff(id, code));
+        // A step has work to finish even if it listens.
+        let is_server = |serves: bool| serves && !spec.is_step() && !is_batch;
+        match (exit.role, kind) {
+            (Role::Main | Role::Daemon, ExitKind::Failed) => {
+                self.failure.get_or_insert(Failure { exit, at });
+            }
+            (Role::Main | Role::Daemon, ExitKind::Signalled(code)) => {
+                let is_wrapper = matches!(exit.work, Work::Wrapper { .. });
+                self.inherits_failure |= exit.role == Role::Main
+                    && (is_wrapper || matches!(exit.status, ExitStatus::Killed(_)));
+                if spec.is_server || is_forgiven(code) || is_server(exit.work == Work::Server) {
+                    return;
+                }
+                if let (Work::Wrapper { serves }, false) = (exit.work, is_batch) {
+                    let all_serve = is_server(serves) && self.wrapper.is_none_or(|it| it.1);
+                    self.wrapper = Some((code, all_serve));
+                } else {
+                    self.interrupted.get_or_insert(code);
+                }
+            }
+            (Role::Wrapped { .. }, ExitKind::Failed) => {
+                self.wrapped_failure.get_or_insert(Failure { exit, at });
+            }
+            (Role::Wrapped { is_foreground }, _) => {
+                let ended_well = match (kind, exit.work) {
+                    (ExitKind::Success, _) => true,
+                    (ExitKind::Signalled(_), Work::Server) => is_server(true),
+                    (ExitKind::Signalled(_), Work::Job) => false,
+                    _ => return,
+                };
+                *self.wrapped_ended_well.get_or_insert(true) &= ended_well;
+                if is_foreground {
+                    *self.foreground_ended_well.get_or_insert(true) &= ended_well;
+                }
+            }
+            (Role::Main | Role::Daemon, ExitKind::Success | ExitKind::Killed) => {}
         }
     }
 
-    pub fn ending(&self, circumstances: Circumstances) -> RunResult {
-        outcome::ending(
-            self.config,
-            self.origin.unwrap_or_default(),
-            &self.facts,
-            circumstances,
-        )
+    pub fn set_timed_out(&mut self) {
+        self.timed_out = true;
+    }
+
+    pub fn result(&self) -> ServiceResult {
+        let inherited = self.wrapped_failure.filter(|_| self.inherits_failure);
+        let failure = self.failure.or(inherited);
+        // A wrapper takes the result of what it was waiting for, or else of all that it ran.
+        let ended_well = self.foreground_ended_well.or(self.wrapped_ended_well);
+        let of_wrapper = (self.wrapper).filter(|&(_, serves)| !ended_well.unwrap_or(serves));
+        match (failure, self.interrupted.or(of_wrapper.map(|it| it.0))) {
+            (Some(failure), _) if !(failure.exit.is_late && self.timed_out) => {
+                ServiceResult::Failed(failure)
+            }
+            _ if self.timed_out => ServiceResult::TimedOut,
+            (_, Some(code)) => ServiceResult::Interrupted(code),
+            (_, None) => ServiceResult::Clean,
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::ServiceSpec;
 
     #[test]
-    fn a_fork_loop_leaves_one_fact() {
-        let config = Config::new(vec![ServiceSpec::command(Vec::new())]);
-        let mut account = StopResults::new(&config);
-        for code in 1..100 {
-            let status = ExitStatus::Exited(code);
-            account.on_unasked_end(
-                (0, Role::Daemon),
-                status,
-                Signal::TERM,
-                &mut Actions::default(),
+    fn an_accepted_code_hides_no_other_failure_in_either_order() {
+        let spec = ServiceSpec {
+            ok_exits: vec![3],
+            ..ServiceSpec::command(Vec::new())
+        };
+        let wrapped = Role::Wrapped {
+            is_foreground: false,
+        };
+        for (role, codes) in [
+            (Role::Daemon, [3, 7]),
+            (Role::Daemon, [7, 3]),
+            (wrapped, [3, 7]),
+        ] {
+            let mut exits = Exits {
+                inherits_failure: true,
+                ..Exits::default()
+            };
+            for code in codes {
+                let exit = ProcessExit {
+                    pid: Pid(code.into()),
+                    role,
+                    work: Work::Job,
+                    status: ExitStatus::Exited(code),
+                    kind: ExitKind::Failed,
+                    is_late: false,
+                };
+                exits.add(&spec, false, exit, Time::ZERO);
+            }
+            assert!(
+                matches!(exits.result(), ServiceResult::Failed(it) if it.exit.status.code() == 7)
             );
         }
-        assert_eq!(account.facts.len(), 1);
     }
 }

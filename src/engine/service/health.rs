@@ -1,31 +1,33 @@
-//! Ready and live checks: when each is tried, and what its results add up to.
+//! Ready and live checks: when each runs, and what its results add up to.
 
-use crate::config::{Check, CheckId, CheckKind, Config, DEFAULT_START_TIMEOUT, Phase, ServiceId};
-use crate::engine::action::{Action, Actions};
-use crate::engine::event::{CheckResult, Time, Unit};
+use crate::config::{Check, CheckId, CheckKind, DEFAULT_START_TIMEOUT, ServiceId, ServiceSpec};
+use crate::engine::action::{Action, Context};
+use crate::engine::event::{CheckResult, Unit};
 use crate::engine::log_event::LogEvent;
+use crate::types::Time;
 use crate::types::process::ExitStatus;
 use crate::types::text::Limit;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-const FIRST_RETRY: Duration = Duration::from_millis(5);
-const SLOWEST_RETRY: Duration = Duration::from_millis(100);
-/// A try may take this long, or the interval if that is longer.
-const LEAST_TRY_TIME: Duration = Duration::from_secs(2);
-const FAILURES_IN_A_ROW: u8 = 3;
-/// A check that has never passed is reported after this long, or half its start timeout.
-const QUIET_START: Duration = Duration::from_secs(5);
+const MIN_RETRY: Duration = Duration::from_millis(5);
+const MAX_RETRY: Duration = Duration::from_millis(100);
+/// One run may take this long, or the interval if that is longer.
+const MIN_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_FAILURES: u8 = 3;
+/// A check that has never passed is logged after this long, or after half the start timeout.
+const WARN_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
-pub struct Checks<'p> {
-    config: &'p Config,
-    monitors: Vec<Monitor>,
-    most_tries: usize,
+pub struct Checks {
+    monitors: BTreeMap<CheckId, Monitor>,
+    interval: Duration,
+    max_running: usize,
 }
 
 #[derive(Debug)]
 struct Monitor {
-    id: CheckId,
+    is_exec: bool,
     state: State,
     health: Health,
 }
@@ -33,9 +35,9 @@ struct Monitor {
 #[derive(Clone, Copy, Debug)]
 enum State {
     Due(Time),
-    Dialling,
-    /// With the time by which the process must have ended.
-    Running(Time),
+    Probing,
+    /// With the time by which the process must have exited.
+    Executing(Time),
 }
 
 #[derive(Debug)]
@@ -43,8 +45,8 @@ enum Health {
     NeverPassed {
         retry: Duration,
         warn_at: Option<Time>,
-        /// For a live check: from then on, a slow start is no excuse.
-        counts_at: Option<Time>,
+        /// For a live check: from then on its failures count, as a slow start no longer explains them.
+        counts_from: Option<Time>,
     },
     Passing {
         failures: u8,
@@ -52,158 +54,151 @@ enum Health {
     Failing,
 }
 
-impl<'p> Checks<'p> {
-    pub fn new(config: &'p Config, most_tries: usize) -> Self {
-        let monitors = Vec::new();
+impl Checks {
+    pub fn new(interval: Duration, max_running: usize) -> Self {
         Self {
-            config,
-            monitors,
-            most_tries,
+            monitors: BTreeMap::new(),
+            interval,
+            max_running,
         }
     }
 
-    /// The service has started. If it has a ready check, its live check waits for that.
-    pub fn watch(&mut self, service: ServiceId, now: Time) {
-        let spec = &self.config.services[service];
-        let kind = if spec.ready_check.is_some() {
+    /// If the service has a ready check, its live check waits until that has passed.
+    pub fn on_started(&mut self, service: ServiceId, spec: &ServiceSpec, now: Time) {
+        let has_ready_check = spec.ready_check.is_some();
+        let warn_after = (spec.start_timeout).map_or(WARN_AFTER, |limit| WARN_AFTER.min(limit / 2));
+        let start_timeout =
+            (spec.start_timeout).or(spec.is_command().then_some(DEFAULT_START_TIMEOUT));
+        let health = Health::NeverPassed {
+            retry: MIN_RETRY,
+            warn_at: Some(now + warn_after),
+            counts_from: start_timeout
+                .filter(|_| !has_ready_check)
+                .map(|it| now + it),
+        };
+        let kind = if has_ready_check {
             CheckKind::Ready
         } else {
             CheckKind::Live
         };
-        let quiet = spec
-            .start_timeout
-            .map_or(QUIET_START, |limit| QUIET_START.min(limit / 2));
-        let patience = spec
-            .start_timeout
-            .or((spec.phase == Phase::Command).then_some(DEFAULT_START_TIMEOUT));
-        let health = Health::NeverPassed {
-            retry: FIRST_RETRY,
-            warn_at: Some(now + quiet),
-            counts_at: patience
-                .filter(|_| kind == CheckKind::Live)
-                .map(|it| now + it),
-        };
-        self.add(CheckId { service, kind }, health, now);
+        self.add(CheckId { service, kind }, spec, health, now);
     }
 
-    pub fn on_ready(&mut self, service: ServiceId, now: Time) {
-        let kind = CheckKind::Live;
-        self.add(
-            CheckId { service, kind },
-            Health::Passing { failures: 0 },
-            now,
-        );
+    pub fn on_ready(&mut self, service: ServiceId, spec: &ServiceSpec, now: Time) {
+        let (kind, health) = (CheckKind::Live, Health::Passing { failures: 0 });
+        self.add(CheckId { service, kind }, spec, health, now);
     }
 
-    fn add(&mut self, id: CheckId, health: Health, now: Time) {
-        let is_tried = self.config.check(id).is_some_and(|it| *it != Check::Notify);
-        if is_tried && self.monitors.iter().all(|monitor| monitor.id != id) {
-            let state = State::Due(now);
-            self.monitors.push(Monitor { id, state, health });
-        }
-    }
-
-    /// Ends the checks of one service, or of all. Returns those whose process is to be killed.
-    pub fn unwatch(&mut self, only: Option<ServiceId>, actions: &mut Actions) -> Vec<CheckId> {
-        let mut running = Vec::new();
-        self.monitors.retain(|monitor| {
-            let ends = only.is_none_or(|id| id == monitor.id.service);
-            match monitor.state {
-                State::Dialling if ends => actions.push(Action::CancelProbe(monitor.id)),
-                State::Running(_) if ends => running.push(monitor.id),
-                _ => {}
-            }
-            !ends
-        });
-        running
-    }
-
-    /// A try that is due waits while `is_clearing` its predecessor's processes.
-    pub fn next_wake(&self, is_clearing: &dyn Fn(Unit) -> bool) -> Option<Time> {
-        let may_try = self.may_try();
-        let timer = |monitor: &Monitor| match monitor.state {
-            State::Due(at) => (may_try && !is_clearing(Unit::Check(monitor.id))).then_some(at),
-            State::Dialling => None,
-            State::Running(deadline) => Some(deadline),
-        };
-        self.monitors.iter().filter_map(timer).min()
-    }
-
-    /// Begins the try that has been due the longest, if any is.
-    pub fn advance(&mut self, is_clearing: &dyn Fn(Unit) -> bool, now: Time, out: &mut Actions) {
-        let (limit, may_try) = (self.try_time(), self.may_try());
-        let due = self
-            .monitors
-            .iter_mut()
-            .filter_map(|monitor| match monitor.state {
-                State::Due(at) if may_try && now >= at && !is_clearing(Unit::Check(monitor.id)) => {
-                    Some((at, monitor))
-                }
-                _ => None,
+    fn add(&mut self, id: CheckId, spec: &ServiceSpec, health: Health, now: Time) {
+        if let Some(check) = spec.check(id.kind).filter(|it| **it != Check::Notify) {
+            let (is_exec, state) = (matches!(check, Check::Exec(_)), State::Due(now));
+            (self.monitors.entry(id)).or_insert(Monitor {
+                is_exec,
+                state,
+                health,
             });
-        let Some((_, monitor)) = due.min_by_key(|due| due.0) else {
-            return;
-        };
-        if let Some(Check::Exec(_)) = self.config.check(monitor.id) {
-            monitor.state = State::Running(now + limit);
-            out.push(Action::Start(Unit::Check(monitor.id).into()));
-        } else {
-            monitor.state = State::Dialling;
-            out.push(Action::Probe(monitor.id, limit));
         }
     }
 
-    /// A try whose process has run out of time.
+    /// Ends a service's checks. Returns those that have a process to kill.
+    pub fn remove(&mut self, service: ServiceId, cx: &mut Context) -> Vec<CheckId> {
+        let mut executing = Vec::new();
+        for id in [CheckKind::Ready, CheckKind::Live].map(|kind| CheckId { service, kind }) {
+            match self.monitors.remove(&id).map(|it| it.state) {
+                Some(State::Probing) => cx.push(Action::CancelProbe(id)),
+                Some(State::Executing(_)) => executing.push(id),
+                Some(State::Due(_)) | None => {}
+            }
+        }
+        executing
+    }
+
+    /// The check that has been due the longest. One waits while its last run `is_being_killed`.
+    fn next_due(&self, is_being_killed: impl Fn(Unit) -> bool) -> Option<(Time, CheckId)> {
+        let running = self
+            .monitors
+            .values()
+            .filter(|it| !matches!(it.state, State::Due(_)));
+        let due = self.monitors.iter().filter_map(|(&id, it)| match it.state {
+            State::Due(at) if !is_being_killed(Unit::Check(id)) => Some((at, id)),
+            _ => None,
+        });
+        due.min().filter(|_| running.count() < self.max_running)
+    }
+
+    /// The `exec:` check that runs out of time first.
+    fn next_deadline(&self) -> Option<(Time, CheckId)> {
+        let deadlines = self.monitors.iter().filter_map(|(&id, it)| match it.state {
+            State::Executing(deadline) => Some((deadline, id)),
+            _ => None,
+        });
+        deadlines.min()
+    }
+
+    pub fn next_wake(&self, is_being_killed: impl Fn(Unit) -> bool) -> Option<Time> {
+        let timers = self.next_due(is_being_killed).into_iter();
+        timers.chain(self.next_deadline()).min().map(|it| it.0)
+    }
+
+    /// Runs one check, if any is due.
+    pub fn advance(&mut self, is_being_killed: impl Fn(Unit) -> bool, cx: &mut Context) {
+        let (due, timeout) = (self.next_due(is_being_killed), self.timeout());
+        if let Some((_, id)) = due.filter(|it| cx.now >= it.0)
+            && let Some(monitor) = self.monitors.get_mut(&id)
+        {
+            if monitor.is_exec {
+                monitor.state = State::Executing(cx.now + timeout);
+                cx.push(Action::Start(Unit::Check(id).into()));
+            } else {
+                monitor.state = State::Probing;
+                cx.push(Action::Probe(id, timeout));
+            }
+        }
+    }
+
     pub fn overdue(&self, now: Time) -> Option<(CheckId, CheckResult)> {
-        let is_overdue = |it: &&Monitor| matches!(it.state, State::Running(at) if now >= at);
-        let id = self.monitors.iter().find(is_overdue)?.id;
-        let limit = Limit(Some(self.try_time()));
-        Some((id, Err(format!("no answer in {limit}"))))
+        let (_, id) = self.next_deadline().filter(|it| now >= it.0)?;
+        Some((
+            id,
+            Err(format!("no answer in {}", Limit(Some(self.timeout())))),
+        ))
     }
 
-    fn may_try(&self) -> bool {
-        let is_trying = |monitor: &&Monitor| !matches!(monitor.state, State::Due(_));
-        self.monitors.iter().filter(is_trying).count() < self.most_tries
+    fn timeout(&self) -> Duration {
+        self.interval.max(MIN_TIMEOUT)
     }
 
-    fn try_time(&self) -> Duration {
-        self.config.ready_interval.max(LEAST_TRY_TIME)
-    }
-
-    /// Takes the first verdict on a try. Returns whether the check passes, when that changes.
-    pub fn on_verdict(
+    /// Only a run's first result counts. Returns whether the check passes, when that has changed.
+    pub fn on_result(
         &mut self,
         id: CheckId,
-        verdict: CheckResult,
-        now: Time,
-        actions: &mut Actions,
+        result: CheckResult,
+        cx: &mut Context,
     ) -> Option<bool> {
-        let is_trying = |it: &&mut Monitor| it.id == id && !matches!(it.state, State::Due(_));
-        let monitor = self.monitors.iter_mut().find(is_trying)?;
-        let interval = self.config.ready_interval;
-        monitor.state = State::Due(now + interval);
-        let Err(why) = verdict else {
+        let monitor =
+            (self.monitors.get_mut(&id)).filter(|it| !matches!(it.state, State::Due(_)))?;
+        monitor.state = State::Due(cx.now + self.interval);
+        let Err(why) = result else {
             let before = std::mem::replace(&mut monitor.health, Health::Passing { failures: 0 });
             if matches!(before, Health::Failing) {
-                actions.tell(LogEvent::ReadyAgain(id.service));
+                cx.log(LogEvent::ReadyAgain(id.service));
             }
             return (!matches!(before, Health::Passing { .. })).then_some(true);
         };
         match &mut monitor.health {
-            Health::NeverPassed {
-                counts_at: Some(at),
-                ..
-            } if now >= *at => monitor.health = Health::Passing { failures: 1 },
+            Health::NeverPassed { counts_from, .. } if cx.is_due(*counts_from) => {
+                monitor.health = Health::Passing { failures: 1 };
+            }
             Health::NeverPassed { retry, warn_at, .. } => {
-                monitor.state = State::Due(now + interval.min(*retry));
-                *retry = SLOWEST_RETRY.min(*retry * 2);
-                if warn_at.take_if(|at| now >= *at).is_some() {
-                    actions.tell(LogEvent::NeverPassed(id, why));
+                monitor.state = State::Due(cx.now + self.interval.min(*retry));
+                *retry = MAX_RETRY.min(*retry * 2);
+                if warn_at.take_if(|at| cx.now >= *at).is_some() {
+                    cx.log(LogEvent::NeverPassed(id, why));
                 }
             }
-            Health::Passing { failures } if *failures + 1 < FAILURES_IN_A_ROW => *failures += 1,
+            Health::Passing { failures } if *failures + 1 < MAX_FAILURES => *failures += 1,
             Health::Passing { .. } => {
-                actions.tell(LogEvent::CheckFailed(id, why));
+                cx.log(LogEvent::CheckFailed(id, why));
                 monitor.health = Health::Failing;
                 return Some(false);
             }
@@ -213,7 +208,7 @@ impl<'p> Checks<'p> {
     }
 }
 
-pub fn verdict(status: ExitStatus) -> CheckResult {
+pub fn result_of_exit(status: ExitStatus) -> CheckResult {
     match status.code() {
         0 => Ok(()),
         code => Err(format!("exit code {code}")),

@@ -1,266 +1,420 @@
-//! What follows for the services from each start, verdict and exit: a restart, or the stop of all.
+//! Keeps the services running. A start, a check's result or an exit leads to a restart, or to the
+//! shutdown.
 
 pub mod health;
 pub mod notify;
+mod restart;
 pub mod set;
 pub mod state;
 
-use super::action::{Action, Actions, Start};
-use super::event::{CheckResult, Time, Unit};
-use super::exit::code::{Cause, Circumstances, Origin, ProcessExit, Role, RunResult};
-use super::exit::result::StopResults;
+use super::action::{Action, Context, Start};
+use super::event::{CheckResult, Unit};
+use super::exit::code::{Cause, Origin, StopResults};
+use super::exit::result::{ExitKind, ProcessExit, Role, ServiceResult, Work};
 use super::log_event::LogEvent;
-use super::service::health as checks;
-use super::shutdown::sequence::Beginning;
 use super::stop::StopManager;
-use super::tracking::{Gone, Reaped};
-use crate::config::{CheckId, CheckKind, Config, ServiceId};
-use crate::types::process::ExitStatus;
-use crate::types::signal::Signal;
+use super::stop::params::ServiceToStop;
+use super::stop::set::{Gone, Reaped};
+use crate::config::budget::Budget;
+use crate::config::{CheckId, CheckKind, Options, Phase, ServiceId, ServiceSpec};
+use crate::types::process::{ExitStatus, Pid};
+use crate::types::signal::{Signal, SignalSet};
+use crate::types::{Time, earliest};
 use health::Checks;
-use set::{Progress, Readiness, ServiceSet};
-use state::{Fate, May, Recall, Service, State};
-
-/// What the workload acts through, in one moment.
-pub struct Means<'a, 'p> {
-    pub stops: &'a mut StopManager<'p>,
-    pub actions: &'a mut Actions,
-    pub now: Time,
-}
+use set::{Progress, ServiceSet};
+use state::{Next, Service, State, StopReason};
+use std::collections::BTreeSet;
+use std::rc::Rc;
 
 #[derive(Debug)]
-pub struct ServiceManager<'p> {
-    config: &'p Config,
-    services: ServiceSet<'p>,
-    checks: Checks<'p>,
-    account: StopResults<'p>,
+pub struct ServiceManager {
+    options: Rc<Options>,
+    budget: Budget,
+    set: ServiceSet,
+    checks: Checks,
+    results: StopResults,
 }
 
-impl<'p> ServiceManager<'p> {
-    pub fn new(config: &'p Config, most_at_once: usize) -> Self {
+impl ServiceManager {
+    pub fn new(options: Rc<Options>, specs: Vec<ServiceSpec>, max_concurrent: usize) -> Self {
+        let budget = Budget::new(&options, &specs);
+        let set = ServiceSet::new(specs, max_concurrent);
         Self {
-            config,
-            services: ServiceSet::new(config, most_at_once),
-            checks: Checks::new(config, most_at_once),
-            account: StopResults::new(config),
+            checks: Checks::new(options.ready_interval, max_concurrent),
+            results: StopResults::new(options.batch, set.command()),
+            options,
+            budget,
+            set,
         }
     }
 
-    pub fn services(&self) -> &ServiceSet<'p> {
-        &self.services
+    pub fn set(&self) -> &ServiceSet {
+        &self.set
     }
 
-    pub fn readiness(&self, stops: &StopManager<'_>) -> Readiness {
-        match stops.has_begun() {
-            true => Readiness::Stopping,
-            false => self.services.readiness(),
-        }
+    pub fn budget(&self) -> &Budget {
+        &self.budget
     }
 
-    pub fn ending(&self, circumstances: Circumstances) -> RunResult {
-        self.account.ending(circumstances)
+    pub fn results(&self) -> &StopResults {
+        &self.results
     }
 
-    pub fn next_wake(&self, stops: &StopManager<'_>) -> Option<Time> {
-        let is_clearing = |check: Unit| stops.tracker().is_stopping(check);
-        let timers = [
-            self.services.next_wake(),
-            self.checks.next_wake(&is_clearing),
-        ];
-        timers.into_iter().flatten().min()
+    pub fn to_stop(&self, id: ServiceId, stops: &StopManager) -> Option<ServiceToStop> {
+        let spec = self.set.spec(id)?.clone();
+        let running_phases = || -> BTreeSet<Phase> {
+            let may_run = |id: ServiceId| stops.trees.tracker.may_have_processes(Unit::Service(id));
+            (self
+                .set
+                .iter()
+                .filter(|it| may_run(it.0))
+                .map(|it| it.1.spec().phase))
+            .collect()
+        };
+        let turn = self.budget.turn(spec.phase, running_phases);
+        Some(ServiceToStop { id, spec, turn })
     }
 
-    /// Acts on a stop or a try that has run out of time, and returns whether there was one.
-    pub fn expire(&mut self, by: &mut Means<'_, '_>) -> bool {
-        if let Some(gone) = by.stops.tracker_mut().advance(by.now, by.actions) {
-            self.on_gone(gone, by);
-        } else if let Some((id, verdict)) = self.checks.overdue(by.now) {
-            self.on_verdict(id, verdict, by);
-        } else {
-            return false;
-        }
-        true
+    pub fn next_wake(&self, stops: &StopManager) -> Option<Time> {
+        let of_checks = self.checks.next_wake(|it| stops.trees.is_stopping(it));
+        earliest([self.set.next_wake(), of_checks])
     }
 
-    /// Takes the next step of starting, and returns whether there was one.
-    pub fn advance(&mut self, lends_terminal: bool, by: &mut Means<'_, '_>) -> bool {
-        match self.services.advance(by.now) {
-            Some(Progress::Start(id)) => by.actions.push(Action::Start(Start {
-                wants_terminal: lends_terminal && self.config.command() == Some(id),
+    /// Returns whether a check had run out of time.
+    pub fn fail_overdue_check(&mut self, stops: &mut StopManager, cx: &mut Context) -> bool {
+        let overdue = self.checks.overdue(cx.now);
+        overdue
+            .map(|(id, result)| self.on_check(id, result, stops, cx))
+            .is_some()
+    }
+
+    /// Does the next thing that starting calls for. Returns whether there was any.
+    pub fn advance(
+        &mut self,
+        lends_terminal: bool,
+        stops: &mut StopManager,
+        cx: &mut Context,
+    ) -> bool {
+        match self.set.advance(cx.now) {
+            Some(Progress::Start(id)) => cx.push(Action::Start(Start {
+                wants_terminal: lends_terminal && self.set.command() == Some(id),
                 ..Unit::Service(id).into()
             })),
             Some(Progress::MissedStart(id)) => {
-                by.actions.tell(LogEvent::MissedStart(id));
-                self.begin_stop(Origin::of(Cause::StartTimeout, Some(id), 1), by);
+                cx.log(LogEvent::MissedStart(id));
+                self.on_ended(id, Cause::StartTimeout, 1, stops, cx);
             }
-            Some(Progress::AllStarted) => by.actions.tell(LogEvent::Running),
-            Some(Progress::AllDone) => self.begin_stop(Origin::of(Cause::StepsDone, None, 0), by),
+            Some(Progress::AllStarted) => cx.log(LogEvent::AllStarted),
+            Some(Progress::AllDone) => {
+                let cause = Cause::StepsDone;
+                self.begin_shutdown(
+                    Origin {
+                        cause,
+                        ..Origin::default()
+                    },
+                    stops,
+                    cx,
+                );
+            }
             None => return false,
         }
         true
     }
 
-    pub fn try_a_check(&mut self, by: &mut Means<'_, '_>) {
-        let is_clearing = |check: Unit| by.stops.tracker().is_stopping(check);
-        self.checks.advance(&is_clearing, by.now, by.actions);
+    pub fn run_due_check(&mut self, stops: &StopManager, cx: &mut Context) {
+        self.checks.advance(|it| stops.trees.is_stopping(it), cx);
     }
 
     /// Only the first cause counts.
-    pub fn begin_stop(&mut self, origin: Origin, by: &mut Means<'_, '_>) {
-        if by.stops.has_begun() {
+    pub fn begin_shutdown(&mut self, origin: Origin, stops: &mut StopManager, cx: &mut Context) {
+        if stops.is_shutting_down() {
             return;
         }
-        by.stops.begin(Beginning {
-            at: by.now,
-            reached: self.services.reached(),
-            has_traffic: origin.cause == Cause::Signal && self.services.have_all_run(),
-        });
-        self.end_checks(None, by);
-        let kept_from_running = self.services.on_stop_began();
-        (self.account).on_stop_began(origin, &kept_from_running, by.actions);
+        stops.begin_shutdown(cx.now);
+        self.results.set_origin(origin);
+        if let Some(id) = origin.service.filter(|_| origin.is_failure) {
+            cx.log(LogEvent::GaveUpOn(id, origin.cause));
+        }
+        for id in self.set.ids() {
+            self.end_checks(id, stops, cx);
+            // A job that the signal keeps from running is as unfinished as one that it kills.
+            if self.set.update(id, Service::set_down) == Some(true) && origin.cause == Cause::Signal
+            {
+                let status = ExitStatus::Exited(origin.code);
+                self.add_exit(
+                    id,
+                    unobserved(Role::Main, status, ExitKind::Signalled(origin.code)),
+                    cx.now,
+                );
+            }
+        }
     }
 
-    pub fn on_started(&mut self, unit: Unit, result: Result<(), String>, by: &mut Means<'_, '_>) {
-        match (unit, result, by.stops.tracker().units().root(unit)) {
-            (Unit::Check(id), Err(cause), _) => self.on_verdict(id, Err(cause), by),
-            (_, Err(cause), _) => by.actions.tell(LogEvent::CannotRun(cause)),
+    pub fn on_started(
+        &mut self,
+        unit: Unit,
+        result: Result<(), String>,
+        stops: &mut StopManager,
+        cx: &mut Context,
+    ) {
+        match (unit, result, stops.trees.tracker.main(unit)) {
+            (Unit::Check(id), Err(why), _) => self.on_check(id, Err(why), stops, cx),
+            (_, Err(why), _) => cx.log(LogEvent::CannotRun(why)),
             (Unit::Check(_), Ok(()), _) | (_, Ok(()), None) => {}
-            (_, Ok(()), Some(pid)) => {
-                by.actions.tell(LogEvent::Started(unit, pid));
-                if let Unit::Service(id) = unit {
-                    self.services.update(id, Service::on_started);
-                    if !by.stops.has_begun() && self.services.state(id) == State::Running {
-                        self.checks.watch(id, by.now);
-                    }
+            (Unit::Hook(_), Ok(()), Some(pid)) => cx.log(LogEvent::Started(unit, pid)),
+            (Unit::Service(id), Ok(()), Some(pid)) => {
+                cx.log(LogEvent::Started(unit, pid));
+                self.set.update(id, Service::on_started);
+                if let Some(service) = self.set.get(id)
+                    && service.state() == State::Running
+                    && !stops.is_shutting_down()
+                {
+                    self.checks.on_started(id, service.spec(), cx.now);
                 }
             }
         }
     }
 
-    pub fn on_verdict(&mut self, check: CheckId, verdict: CheckResult, by: &mut Means<'_, '_>) {
-        let change = self.checks.on_verdict(check, verdict, by.now, by.actions);
-        match (change, check.kind) {
-            (Some(passes), CheckKind::Ready) => self.on_health(check.service, passes, by),
-            (Some(false), CheckKind::Live) => self.recall(check.service, Recall::Hung, by),
+    pub fn on_check(
+        &mut self,
+        check: CheckId,
+        result: CheckResult,
+        stops: &mut StopManager,
+        cx: &mut Context,
+    ) {
+        match (self.checks.on_result(check, result, cx), check.kind) {
+            (Some(passes), CheckKind::Ready) => {
+                self.on_health(check.service, passes, stops, cx.now)
+            }
+            (Some(false), CheckKind::Live) => {
+                self.stop_one(check.service, StopReason::Hung, stops, cx)
+            }
             _ => {}
         }
-        by.stops.clear_check(check, by.now);
+        stops.kill_check(check, cx.now);
     }
 
-    pub fn on_health(&mut self, id: ServiceId, is_healthy: bool, by: &mut Means<'_, '_>) {
-        self.services.update(id, |it| it.on_health(is_healthy));
-        if is_healthy && !by.stops.has_begun() && self.services.is_ready(id) {
-            self.checks.on_ready(id, by.now);
+    pub fn on_health(&mut self, id: ServiceId, is_healthy: bool, stops: &StopManager, now: Time) {
+        self.set.update(id, |it| it.on_health(is_healthy));
+        if let Some(service) = self
+            .set
+            .get(id)
+            .filter(|it| it.is_ready() && !stops.is_shutting_down())
+        {
+            self.checks.on_ready(id, service.spec(), now);
         }
     }
 
-    fn end_checks(&mut self, only: Option<ServiceId>, by: &mut Means<'_, '_>) {
-        for check in self.checks.unwatch(only, by.actions) {
-            by.stops.clear_check(check, by.now);
+    fn end_checks(&mut self, id: ServiceId, stops: &mut StopManager, cx: &mut Context) {
+        for check in self.checks.remove(id, cx) {
+            stops.kill_check(check, cx.now);
         }
     }
 
-    /// Stops one service while the others run on. One that hangs would never finish a request.
-    pub fn recall(&mut self, id: ServiceId, recall: Recall, by: &mut Means<'_, '_>) {
-        if self.services.update(id, |it| it.recall(recall, by.now)) {
-            self.end_checks(Some(id), by);
-            match recall {
-                Recall::Hung => by.stops.stop_at_once(id, &self.services, by.now),
-                Recall::Ordered => {
-                    (by.stops).drain_and_stop(id, &self.services, by.now, by.actions)
-                }
+    /// Stops one service while the others run on.
+    pub fn stop_one(
+        &mut self,
+        id: ServiceId,
+        reason: StopReason,
+        stops: &mut StopManager,
+        cx: &mut Context,
+    ) {
+        if self.set.update(id, |it| it.begin_stop(reason, cx.now)) == Some(true)
+            && let Some(service) = self.to_stop(id, stops)
+        {
+            self.end_checks(id, stops, cx);
+            match reason {
+                // It would never finish a request.
+                StopReason::Hung => stops.stop_at_once(&service, cx.now),
+                StopReason::Restart => stops.drain_and_stop(service, cx),
             }
         }
     }
 
-    pub fn on_reaped(&mut self, reaped: Reaped, status: ExitStatus, by: &mut Means<'_, '_>) {
-        match (reaped.unit, reaped.is_root) {
-            (Some(Unit::Service(id)), true) => self.on_exit(id, status, reaped.end, by),
-            (Some(Unit::Service(id)), false) => match (by.stops.has_begun(), reaped.end) {
-                (false, _) => self.services.update(id, |it| it.on_descendant_exit(status)),
-                (true, Some(end)) => self.account.on_end(id, end),
-                (true, None) if self.services.lingering() == Some(id) => {
-                    self.on_unasked_end(id, Role::Daemon, status, by)
-                }
-                (true, None) => {}
-            },
-            (Some(Unit::Check(id)), true) => self.on_verdict(id, checks::verdict(status), by),
+    pub fn on_reaped(
+        &mut self,
+        reaped: Reaped,
+        status: ExitStatus,
+        stops: &mut StopManager,
+        cx: &mut Context,
+    ) {
+        match (reaped.unit, reaped.is_main, reaped.exit) {
+            (Some(Unit::Check(id)), true, _) => {
+                self.on_check(id, health::result_of_exit(status), stops, cx)
+            }
+            (Some(Unit::Service(id)), true, exit) => self.on_exit(id, status, exit, stops, cx),
+            (Some(Unit::Service(id)), false, _) if !stops.is_shutting_down() => {
+                self.set.update(id, |it| it.on_daemon_exit(status));
+            }
+            (Some(Unit::Service(id)), false, Some(exit)) => self.add_exit(id, exit, cx.now),
+            (Some(Unit::Service(id)), false, None)
+                if matches!(self.set.state(id), State::Daemonized { .. }) =>
+            {
+                self.on_exit_before_turn(id, Role::Daemon, status, stops, cx);
+            }
             _ => {}
         }
     }
 
-    /// Of a service's root. There is an `end` if it was being stopped.
+    /// The main process has exited. There is an `exit` if the service was being stopped.
     pub fn on_exit(
         &mut self,
         id: ServiceId,
         status: ExitStatus,
-        end: Option<ProcessExit>,
-        by: &mut Means<'_, '_>,
+        exit: Option<ProcessExit>,
+        stops: &mut StopManager,
+        cx: &mut Context,
     ) {
-        let may = May {
-            restart: !by.stops.has_begun(),
-            linger: self.config.wait_all && self.config.command() == Some(id) && end.is_none(),
+        let Some(next) = (self.set).update(id, |it| it.on_exit(status, exit.is_some(), cx.now))
+        else {
+            return;
         };
-        let fate = (self.services).update(id, |it| it.on_exit(status, may, by.now));
-        by.actions
-            .tell(LogEvent::of_exit(id, status, end, (fate, may)));
-        match (fate, end) {
-            (Fate::Linger, _) => {
-                return (by.stops.tracker_mut()).wait_for_all_of(Unit::Service(id));
+        cx.log(exit_event(id, status, exit, next));
+        match (next, exit) {
+            (Next::WaitForDaemons, _) => return stops.trees.wait_for_all_of(id),
+            (Next::RestartIn(_), Some(_)) => {}
+            (Next::RestartIn(_), None) => {
+                if let Some(service) = self.to_stop(id, stops) {
+                    stops.stop_at_once(&service, cx.now);
+                }
             }
-            (Fate::RestartIn(_), Some(_)) => {}
-            (Fate::RestartIn(_), None) => by.stops.stop_at_once(id, &self.services, by.now),
-            (Fate::End(cause), _) if may.restart => self.conclude(id, cause, status.code(), by),
-            (Fate::End(_), Some(end)) => self.account.on_end(id, end),
-            (Fate::End(_), None) => self.on_unasked_end(id, Role::Root, status, by),
+            (Next::Ended(cause), _) => self.on_ended(id, cause, status.code(), stops, cx),
+            (Next::Stopped, Some(exit)) => self.add_exit(id, exit, cx.now),
+            (Next::Stopped, None) => self.on_exit_before_turn(id, Role::Main, status, stops, cx),
         }
-        self.end_checks(Some(id), by);
+        self.end_checks(id, stops, cx);
     }
 
-    /// A service has ended for good, with no stop under way.
-    fn conclude(&mut self, id: ServiceId, cause: Cause, code: u8, by: &mut Means<'_, '_>) {
-        match self.account.origin_of_end(id, cause, code) {
-            Some(origin) => self.begin_stop(origin, by),
-            // The grace need keep no time for a step that has left nothing.
-            None if self.config.grace.is_some() => by.stops.tracker_mut().look_for_leftovers(id),
-            None => {}
+    /// A service is not restarted. Unless it is a step that is done, the shutdown begins.
+    fn on_ended(
+        &mut self,
+        id: ServiceId,
+        cause: Cause,
+        code: u8,
+        stops: &mut StopManager,
+        cx: &mut Context,
+    ) {
+        let Some(service) = self.set.get(id) else {
+            return;
+        };
+        if service.state() == State::Done {
+            // The grace need not reserve time for a step that has left nothing running.
+            if self.options.grace.is_some() {
+                stops.trees.look_for_leftovers(id);
+            }
+            return;
         }
+        let is_failure = !service.spec().is_command() || cause != Cause::Exited;
+        let code = service.spec().forgive(code).max(is_failure.into());
+        let service = Some(id);
+        self.begin_shutdown(
+            Origin {
+                cause,
+                service,
+                code,
+                is_failure,
+            },
+            stops,
+            cx,
+        );
     }
 
-    fn on_unasked_end(
+    /// A process has exited during the shutdown, before its service was signalled.
+    fn on_exit_before_turn(
         &mut self,
         id: ServiceId,
         role: Role,
         status: ExitStatus,
-        by: &mut Means<'_, '_>,
+        stops: &StopManager,
+        cx: &mut Context,
     ) {
-        let signal = by.stops.order(id, &self.services, by.now).signal;
-        (self.account).on_unasked_end((id, role), status, signal, by.actions);
-    }
-
-    pub fn on_gone(&mut self, gone: Gone, by: &mut Means<'_, '_>) {
-        let Unit::Service(id) = gone.unit else {
+        let Some(service) = self.to_stop(id, stops) else {
             return;
         };
-        let (state, is_stopping) = (self.services.state(id), by.stops.has_begun());
-        // What SIGKILL did not end, or what outlived a launcher that has gone already.
-        if matches!(state, State::Recalled(_)) && !is_stopping {
-            return self.on_exit(id, ExitStatus::Killed(Signal::KILL), None, by);
+        let signal = stops.params(&service, cx.now).signal;
+        let kind = ExitKind::of(status, SignalSet::EMPTY.with(signal));
+        // A step, or the launcher of a daemon, is expected to exit by itself.
+        let is_unexpected =
+            !service.spec.is_step() && !service.spec.wait_all && kind != ExitKind::Failed;
+        if is_unexpected
+            && self.options.is_under_systemd
+            && self.results.origin().cause == Cause::Signal
+        {
+            cx.log(LogEvent::EndedBeforeTurn(id));
         }
-        self.services.update(id, Service::on_gone);
-        match state {
-            State::Lingering { own, .. } if is_stopping => {
-                self.on_unasked_end(id, Role::Root, own, by)
+        self.add_exit(id, unobserved(role, status, kind), cx.now);
+    }
+
+    fn add_exit(&mut self, id: ServiceId, exit: ProcessExit, now: Time) {
+        if let Some(spec) = self.set.spec(id) {
+            self.results.add(id, spec, exit, now);
+        }
+    }
+
+    pub fn on_gone(&mut self, id: ServiceId, stops: &mut StopManager, cx: &mut Context) {
+        let state = self.set.state(id);
+        if matches!(state, State::Stopping(_)) && !stops.is_shutting_down() {
+            // SIGKILL did not end its main process, or it had none left.
+            return self.on_exit(id, ExitStatus::Killed(Signal::KILL), None, stops, cx);
+        }
+        self.set.update(id, Service::on_gone);
+        let State::Daemonized { launcher, last } = state else {
+            return;
+        };
+        if stops.is_shutting_down() {
+            return self.on_exit_before_turn(id, Role::Main, launcher, stops, cx);
+        }
+        // A launcher's 0 says nothing of how its daemon ended. The last process to exit does.
+        let has_launched = (self.set.spec(id)).is_some_and(|it| it.forgive(launcher.code()) == 0);
+        let status = last.filter(|_| has_launched).unwrap_or(launcher);
+        self.on_ended(id, Cause::Exited, status.code(), stops, cx);
+    }
+
+    /// Records and logs how a service's stop went, when that was during the shutdown.
+    pub fn on_stopped(&mut self, id: ServiceId, gone: Gone, cx: &mut Context) {
+        if gone.timed_out {
+            self.results.set_timed_out(id);
+        }
+        match self.results.of(id) {
+            ServiceResult::Failed(it) if matches!(it.exit.role, Role::Wrapped { .. }) => {
+                cx.log(LogEvent::WrappedFailed(it.exit.pid, it.exit.status));
             }
-            State::Lingering { own, last } => {
-                let code = self.account.code_of_daemon(id, own, last);
-                self.conclude(id, Cause::Exited, code, by)
-            }
+            ServiceResult::Interrupted(code) => cx.log(LogEvent::Interrupted(id, code)),
             _ => {}
         }
-        // That last SIGKILL is for what a hook has left, or the stop is forced anyway.
-        if is_stopping && !by.stops.has_killed_everything() && (gone.was_in_turn || gone.overran) {
-            self.account.on_stopped(id, gone.overran, by.actions);
-        }
+    }
+}
+
+/// An exit that no stop was watching, so nothing is known of what the process was doing.
+fn unobserved(role: Role, status: ExitStatus, kind: ExitKind) -> ProcessExit {
+    ProcessExit {
+        pid: Pid::default(),
+        role,
+        work: Work::Job,
+        status,
+        kind,
+        is_late: false,
+    }
+}
+
+fn exit_event(
+    id: ServiceId,
+    status: ExitStatus,
+    exit: Option<ProcessExit>,
+    next: Next,
+) -> LogEvent {
+    if let Some((Work::Wrapper { .. }, ExitKind::Signalled(_))) = exit.map(|it| (it.work, it.kind))
+    {
+        return LogEvent::WrapperEnded(id);
+    }
+    LogEvent::ServiceEnded {
+        id,
+        status,
+        was_stopped: exit.is_some_and(|it| it.kind != ExitKind::Failed),
+        is_final: next == Next::Ended(Cause::Exited),
+        restart_in: match next {
+            Next::RestartIn(pause) => Some(pause),
+            _ => None,
+        },
     }
 }

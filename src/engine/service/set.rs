@@ -1,8 +1,12 @@
-//! All the services: which phase is starting, what is due, and whether they are ready.
+//! All the services, by ids that are never reused: which may start, and whether all are ready.
 
-use super::state::{Condition, Service, State};
-use crate::config::{Config, ServiceId};
-use crate::engine::event::Time;
+use super::state::{Service, State};
+use crate::config::graph::{Graph, Walk};
+use crate::config::{ServiceId, ServiceSpec};
+use crate::engine::timers::Timers;
+use crate::types::{Time, earliest};
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Readiness {
@@ -29,157 +33,188 @@ impl Readiness {
 pub enum Progress {
     Start(ServiceId),
     MissedStart(ServiceId),
-    /// Start-up is over.
     AllStarted,
     /// There are only steps, and all are done.
     AllDone,
 }
 
-#[derive(Debug)]
-pub struct ServiceSet<'p> {
-    config: &'p Config,
-    all: Vec<Service<'p>>,
-    /// How many have had their phase come.
-    reached: usize,
-    most_starting: usize,
-    /// Those of them that are not ready. Only these have timers, so the rest cost nothing.
-    unready: Vec<ServiceId>,
-    is_started: bool,
+#[derive(Debug, Default)]
+pub struct ServiceSet {
+    services: BTreeMap<ServiceId, Service>,
+    next_id: u32,
+    command: Option<ServiceId>,
+    start_order: Walk,
+    max_starting: usize,
+    has_started: bool,
     was_ready: bool,
+    // Indexes that `update` keeps true, so that no event costs time for every service.
+    unready: BTreeSet<ServiceId>,
+    starting: BTreeSet<ServiceId>,
+    starts: Timers<ServiceId>,
+    timers: Timers<ServiceId>,
 }
 
-impl<'p> ServiceSet<'p> {
-    pub fn new(config: &'p Config, most_starting: usize) -> Self {
-        Self {
-            config,
-            all: config.services.iter().map(Service::new).collect(),
-            most_starting,
-            reached: 0,
-            unready: Vec::new(),
-            is_started: false,
-            was_ready: false,
-        }
+impl ServiceSet {
+    pub fn new(specs: Vec<ServiceSpec>, max_starting: usize) -> Self {
+        let mut set = Self {
+            max_starting,
+            ..Self::default()
+        };
+        specs.into_iter().for_each(|spec| set.add(spec));
+        set.start_order = set.graph().start_order();
+        set
     }
 
-    pub fn state(&self, id: ServiceId) -> State {
-        self.all[id].state()
+    fn add(&mut self, spec: ServiceSpec) {
+        let id = ServiceId(self.next_id);
+        self.next_id += 1;
+        self.command = self.command.or(spec.is_command().then_some(id));
+        self.services.insert(id, Service::new(spec));
+        self.unready.insert(id);
     }
 
-    pub fn reached(&self) -> usize {
-        self.reached
+    pub fn graph(&self) -> Graph {
+        Graph::new(self.iter().map(|(id, it)| (id, &**it.spec())))
     }
 
-    /// Whether start-up is over, or has been. Before that there can be no traffic to wait for.
-    pub fn have_all_run(&self) -> bool {
-        // Nothing waits for the command to be ready.
-        let is_running_command =
-            |&id: &ServiceId| self.config.command() == Some(id) && self.state(id) == State::Running;
-        self.is_started
-            || (self.reached == self.all.len() && self.unready.iter().all(is_running_command))
+    pub fn get(&self, id: ServiceId) -> Option<&Service> {
+        self.services.get(&id)
     }
 
-    pub fn is_ready(&self, id: ServiceId) -> bool {
-        self.all[id].is_ready()
+    pub fn spec(&self, id: ServiceId) -> Option<&Rc<ServiceSpec>> {
+        self.get(id).map(Service::spec)
     }
 
-    pub fn condition(&self, id: ServiceId, is_being_stopped: bool, now: Time) -> Condition {
-        self.all[id].condition(is_being_stopped, now)
-    }
-
-    pub fn readiness(&self) -> Readiness {
-        let is_excused = |&id: &ServiceId| self.all[id].excused_until().is_some();
-        match (
-            self.have_all_run() && self.unready.iter().all(is_excused),
-            self.was_ready,
-        ) {
-            (true, _) => Readiness::Ready,
-            (false, true) => Readiness::Unready,
-            (false, false) => Readiness::Starting,
-        }
-    }
-
-    /// The command, when `--wait-all` keeps it alive through its descendants.
-    pub fn lingering(&self) -> Option<ServiceId> {
-        let lingers = |&id: &ServiceId| matches!(self.state(id), State::Lingering { .. });
-        self.config.command().filter(lingers)
-    }
-
-    /// The command has ended, or with no command every service has.
-    pub fn have_nothing_to_serve(&self) -> bool {
-        let first = self.config.command().unwrap_or(0);
-        let has_ended = |service: &Service<'_>| service.state() == State::Ended;
-        self.all[first..].iter().all(has_ended) && !self.config.services[first].is_pause()
-    }
-
-    pub fn update<T>(&mut self, id: ServiceId, change: impl FnOnce(&mut Service<'p>) -> T) -> T {
-        let result = change(&mut self.all[id]);
-        self.refile(id);
-        result
-    }
-
-    fn refile(&mut self, id: ServiceId) {
-        match (self.unready.binary_search(&id), self.all[id].is_ready()) {
-            (Ok(place), true) => _ = self.unready.remove(place),
-            (Err(place), false) if id < self.reached => self.unready.insert(place, id),
-            _ => {}
-        }
-        self.was_ready |= self.readiness() == Readiness::Ready;
-    }
-
-    /// Returns those that the stop keeps from running.
-    pub fn on_stop_began(&mut self) -> Vec<ServiceId> {
-        let ids = 0..self.all.len();
-        ids.filter(|&id| self.update(id, Service::on_stop_began))
+    pub fn specs(&self, ids: &[ServiceId]) -> Vec<Rc<ServiceSpec>> {
+        ids.iter()
+            .filter_map(|&id| self.spec(id).cloned())
             .collect()
     }
 
+    pub fn state(&self, id: ServiceId) -> State {
+        self.get(id).map_or(State::Down, Service::state)
+    }
+
+    pub fn is_ready(&self, id: ServiceId) -> bool {
+        self.get(id).is_some_and(Service::is_ready)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (ServiceId, &Service)> {
+        self.services.iter().map(|(id, service)| (*id, service))
+    }
+
+    pub fn ids(&self) -> Vec<ServiceId> {
+        self.services.keys().copied().collect()
+    }
+
+    pub fn command(&self) -> Option<ServiceId> {
+        self.command
+    }
+
+    /// The command, or with no command every service. These are what the container is there for.
+    pub fn principal(&self) -> Vec<ServiceId> {
+        self.command.map_or_else(|| self.ids(), |id| vec![id])
+    }
+
+    /// One service, or all the replicas of one. Letter case matters only where it must.
+    pub fn named(&self, name: &str) -> Vec<ServiceId> {
+        let find = |is_it: &dyn Fn(&str) -> bool| -> Vec<ServiceId> {
+            let is_named =
+                |spec: &ServiceSpec| is_it(&spec.name) || spec.base_name().is_some_and(is_it);
+            (self
+                .iter()
+                .filter(|it| is_named(it.1.spec()))
+                .map(|it| it.0))
+            .collect()
+        };
+        let exact = find(&|it| it == name);
+        if exact.is_empty() {
+            find(&|it| it.eq_ignore_ascii_case(name))
+        } else {
+            exact
+        }
+    }
+
+    /// Whether start-up is over. Before that there can be no traffic to wait for.
+    pub fn has_started(&self) -> bool {
+        // Nothing waits for the command to be ready.
+        let is_running_command =
+            |&id: &ServiceId| self.command == Some(id) && self.state(id) == State::Running;
+        self.has_started || self.unready.iter().all(is_running_command)
+    }
+
+    pub fn readiness(&self) -> Readiness {
+        let is_recycling = |&id: &ServiceId| self.get(id).is_some_and(Service::is_recycling);
+        if self.has_started() && self.unready.iter().all(is_recycling) {
+            Readiness::Ready
+        } else if self.was_ready {
+            Readiness::Unready
+        } else {
+            Readiness::Starting
+        }
+    }
+
+    /// Whether anything is left that a request could be meant for.
+    pub fn may_serve(&self) -> bool {
+        let may_serve =
+            |it: &Service| it.spec().is_pause() || !matches!(it.state(), State::Done | State::Down);
+        (self.principal().into_iter()).any(|id| self.get(id).is_some_and(may_serve))
+    }
+
+    /// The only way to change a service.
+    pub fn update<T>(
+        &mut self,
+        id: ServiceId,
+        change: impl FnOnce(&mut Service) -> T,
+    ) -> Option<T> {
+        let service = self.services.get_mut(&id)?;
+        let result = change(service);
+        set_member(&mut self.unready, id, !service.is_ready());
+        set_member(&mut self.starting, id, service.state() == State::Starting);
+        self.starts.set(id, service.start_due());
+        self.timers.set(id, service.timer());
+        self.start_order.set_done(id, service.is_ready());
+        self.was_ready |= self.readiness() == Readiness::Ready;
+        Some(result)
+    }
+
     fn may_start(&self) -> bool {
-        let is_starting = |&&id: &&ServiceId| self.state(id) == State::Starting;
-        self.unready.iter().filter(is_starting).count() < self.most_starting
+        self.starting.len() < self.max_starting
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        let may_start = self.may_start();
-        let timers = |&id: &ServiceId| {
-            [
-                self.all[id].due().filter(|_| may_start),
-                self.all[id].ready_by(),
-                self.all[id].excused_until(),
-            ]
-        };
-        self.unready.iter().flat_map(timers).flatten().min()
+        earliest([
+            self.starts.next().filter(|_| self.may_start()),
+            self.timers.next(),
+        ])
     }
 
     pub fn advance(&mut self, now: Time) -> Option<Progress> {
-        while self.unready.is_empty() && self.reached < self.all.len() {
-            let phase = self.config.ids_of(self.config.services[self.reached].phase);
-            self.reached = phase.end;
-            phase.for_each(|id| self.update(id, |service| service.on_phase_reached(now)));
+        while let Some(id) = self.start_order.next() {
+            self.update(id, |service| service.on_released(now));
         }
-        for &id in &self.unready {
-            if self.all[id]
-                .excused_until()
-                .is_some_and(|until| now >= until)
-            {
-                self.all[id].end_excuse();
+        while let Some(id) = self.timers.first_due(now) {
+            if self.update(id, |service| service.on_timer(now))? {
+                return Some(Progress::MissedStart(id));
             }
         }
-        let first_past = |timer: fn(&Service<'p>) -> Option<Time>| {
-            let is_past = |&id: &ServiceId| timer(&self.all[id]).is_some_and(|at| now >= at);
-            self.unready.iter().copied().find(is_past)
-        };
-        if let Some(id) = first_past(Service::ready_by) {
-            return Some(Progress::MissedStart(id));
-        }
-        if let Some(id) = first_past(Service::due).filter(|_| self.may_start()) {
-            self.all[id].start(now);
+        if let Some(id) = self.starts.first_due(now).filter(|_| self.may_start()) {
+            self.update(id, |service| service.start(now));
             return Some(Progress::Start(id));
         }
-        if !self.is_started && self.have_all_run() {
-            self.is_started = true;
+        if !self.has_started && self.has_started() {
+            self.has_started = true;
             return Some(Progress::AllStarted);
         }
-        let all_run_once = || self.config.services.iter().all(|service| service.is_step());
-        (self.is_started && all_run_once()).then_some(Progress::AllDone)
+        let are_all_steps = || self.services.values().all(|it| it.spec().is_step());
+        (self.has_started && are_all_steps()).then_some(Progress::AllDone)
+    }
+}
+
+fn set_member(set: &mut BTreeSet<ServiceId>, id: ServiceId, is_member: bool) {
+    if is_member {
+        set.insert(id);
+    } else {
+        set.remove(&id);
     }
 }

@@ -1,167 +1,173 @@
-//! One service: due, starting, running, ready, backing off, ended.
+//! One service: the state that it is in, and the state that it should be in.
 
-use crate::config;
-use crate::config::Restart;
-use crate::engine::event::Time;
+use super::restart::{Backoff, Run};
+use crate::config::{Kind, ServiceSpec};
 use crate::engine::exit::code::Cause;
 use crate::types::process::ExitStatus;
+use crate::types::{Time, earliest};
+use std::rc::Rc;
 use std::time::Duration;
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(100);
-/// Also how long a service must run for its back-off to start over.
-const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
-/// A worker that exits 0 after this long has recycled itself, and has not crashed.
-const MIN_UPTIME: Duration = Duration::from_secs(1);
-/// How long its successor has to become ready before anyone is told.
+/// After a worker recycles itself, the next one has this long to become ready before it is missed.
 const RECYCLE_GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Desired {
+    Up,
+    Down,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
-    /// Its phase has not come.
-    Unstarted,
+    /// For the services that start before it.
+    Waiting,
+    /// It starts at this time.
     Due(Time),
-    /// Forked, but not yet running its program.
+    /// Forked, but not yet past `execve`.
     Starting,
     Running,
-    /// It is being stopped, while the others run on.
-    Recalled(Recall),
-    /// Under `--wait-all`: the command has exited, but has descendants.
-    Lingering {
-        own: ExitStatus,
+    /// It is being stopped while the others run on.
+    Stopping(StopReason),
+    /// Under `--wait-all`: the main process has exited, and its descendants run on.
+    Daemonized {
+        launcher: ExitStatus,
         last: Option<ExitStatus>,
     },
-    /// The last instance's leftovers would hold the port against the next, which is due then.
-    Clearing(Time),
-    Ended,
+    /// The last run's leftovers are being stopped, since they could hold its port. The next run is
+    /// due at this time.
+    Cleaning(Time),
+    /// It has nothing more to run, and that is as it should be.
+    Done,
+    Down,
 }
 
 impl State {
     pub fn is_up(self) -> bool {
         matches!(
             self,
-            Self::Running | Self::Recalled(_) | Self::Lingering { .. }
+            Self::Running | Self::Stopping(_) | Self::Daemonized { .. }
         )
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Recall {
+pub enum StopReason {
     /// Its live check has failed.
     Hung,
     /// By `--restart`.
-    Ordered,
+    Restart,
 }
 
-/// What follows from the end of a service's root.
+/// What follows from the exit of a service's main process.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
+pub enum Next {
     RestartIn(Duration),
-    Linger,
-    End(Cause),
-}
-
-/// What the moment allows a service whose root has ended.
-#[derive(Clone, Copy)]
-pub struct May {
-    pub restart: bool,
-    pub linger: bool,
+    WaitForDaemons,
+    /// It was meant to go down.
+    Stopped,
+    /// It was meant to be up, and is not restarted.
+    Ended(Cause),
 }
 
 /// A service as `--status` shows it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Condition {
-    pub word: &'static str,
+pub struct Summary {
+    pub state: &'static str,
     pub uptime: Option<Duration>,
     pub restarts: u32,
 }
 
 #[derive(Debug)]
-pub struct Service<'p> {
-    spec: &'p config::ServiceSpec,
+pub struct Service {
+    spec: Rc<ServiceSpec>,
+    desired: Desired,
     state: State,
     is_healthy: bool,
     started_at: Time,
-    ready_by: Option<Time>,
-    /// It passes for ready until then, since it has only recycled itself.
-    excused_until: Option<Time>,
-    backoff: Duration,
     starts: u32,
-    /// The restarts that count towards `max-restarts`.
-    crashes: u32,
+    /// When it will have missed its start timeout.
+    ready_by: Option<Time>,
+    recycling_until: Option<Time>,
+    backoff: Backoff,
 }
 
-impl<'p> Service<'p> {
-    pub fn new(spec: &'p config::ServiceSpec) -> Self {
+impl Service {
+    pub fn new(spec: ServiceSpec) -> Self {
         Self {
-            spec,
-            state: State::Unstarted,
+            spec: Rc::new(spec),
+            desired: Desired::Up,
+            state: State::Waiting,
             is_healthy: false,
             started_at: Time::ZERO,
-            ready_by: None,
-            excused_until: None,
-            backoff: Duration::ZERO,
             starts: 0,
-            crashes: 0,
+            ready_by: None,
+            recycling_until: None,
+            backoff: Backoff::default(),
         }
+    }
+
+    pub fn spec(&self) -> &Rc<ServiceSpec> {
+        &self.spec
     }
 
     pub fn state(&self) -> State {
         self.state
     }
 
+    /// Whether the services after it may start.
     pub fn is_ready(&self) -> bool {
-        match self.state {
-            State::Running | State::Lingering { .. } => self.is_healthy,
-            state => state == State::Ended,
+        match (self.spec.kind, self.state) {
+            (Kind::Daemon, State::Running | State::Daemonized { .. }) => self.is_healthy,
+            (_, state) => state == State::Done,
         }
     }
 
-    pub fn condition(&self, is_being_stopped: bool, now: Time) -> Condition {
-        Condition {
-            word: match self.state {
-                State::Due(_) | State::Clearing(_) if self.starts > 0 => "restarting",
-                _ if is_being_stopped => "stopping",
-                State::Recalled(_) => "stopping",
-                State::Unstarted | State::Due(_) | State::Clearing(_) => "waiting",
-                State::Ended if self.spec.is_step() => "done",
-                State::Ended => "ended",
-                State::Running if self.spec.is_step() => "running",
-                _ if self.is_ready() => "ready",
-                _ if self.ready_by.is_some() => "starting",
-                _ => "unready",
-            },
-            uptime: self
-                .state
-                .is_up()
-                .then(|| now.saturating_sub(self.started_at)),
+    pub fn is_recycling(&self) -> bool {
+        self.recycling_until.is_some()
+    }
+
+    pub fn summary(&self, is_being_stopped: bool, now: Time) -> Summary {
+        let state = match self.state {
+            State::Due(_) | State::Cleaning(_) if self.starts > 0 => "restarting",
+            state if is_being_stopped || matches!(state, State::Stopping(_)) => "stopping",
+            State::Waiting | State::Due(_) => "waiting",
+            State::Done if self.spec.is_step() => "done",
+            State::Done | State::Down => "ended",
+            State::Running if self.spec.is_step() => "running",
+            _ if self.is_ready() => "ready",
+            _ if self.ready_by.is_some() => "starting",
+            _ => "unready",
+        };
+        Summary {
+            state,
+            uptime: (self.state.is_up()).then(|| now.saturating_sub(self.started_at)),
             restarts: self.starts.saturating_sub(1),
         }
     }
 
-    pub fn due(&self) -> Option<Time> {
+    pub fn start_due(&self) -> Option<Time> {
         match self.state {
             State::Due(at) => Some(at),
             _ => None,
         }
     }
 
-    /// When it will have missed its start timeout.
-    pub fn ready_by(&self) -> Option<Time> {
-        self.ready_by
+    pub fn timer(&self) -> Option<Time> {
+        earliest([self.ready_by, self.recycling_until])
     }
 
-    pub fn excused_until(&self) -> Option<Time> {
-        self.excused_until
+    /// Returns whether it has missed its start timeout.
+    pub fn on_timer(&mut self, now: Time) -> bool {
+        self.recycling_until.take_if(|until| now >= *until);
+        self.ready_by.take_if(|by| now >= *by).is_some()
     }
 
-    pub fn end_excuse(&mut self) {
-        self.excused_until = None;
-    }
-
-    pub fn on_phase_reached(&mut self, now: Time) {
-        self.state = match self.spec.is_pause() {
-            true => State::Ended,
-            false => State::Due(now),
+    /// The services before it are ready.
+    pub fn on_released(&mut self, now: Time) {
+        self.state = if self.spec.is_pause() {
+            State::Done
+        } else {
+            State::Due(now)
         };
     }
 
@@ -169,93 +175,77 @@ impl<'p> Service<'p> {
         (self.state, self.started_at, self.is_healthy) = (State::Starting, now, false);
         self.starts = self.starts.saturating_add(1);
         // A crash loop does not buy more time.
-        let limit = self.spec.start_timeout.map(|timeout| now + timeout);
-        self.ready_by = self.ready_by.or(limit);
+        self.ready_by = (self.ready_by).or(self.spec.start_timeout.map(|it| now + it));
     }
 
     pub fn on_started(&mut self) {
         if self.state == State::Starting {
             self.state = State::Running;
-            self.on_health(
-                self.is_healthy || (!self.spec.is_step() && self.spec.ready_check.is_none()),
-            );
+            let needs_no_proof = self.spec.kind == Kind::Daemon && self.spec.ready_check.is_none();
+            self.on_health(self.is_healthy || needs_no_proof);
         }
     }
 
     pub fn on_health(&mut self, is_healthy: bool) {
         self.is_healthy = is_healthy;
         if is_healthy {
-            (self.ready_by, self.excused_until) = (None, None);
+            (self.ready_by, self.recycling_until) = (None, None);
         }
     }
 
-    /// Returns whether it has a process to be stopped. One that is waiting out a pause is only
-    /// made due.
-    pub fn recall(&mut self, recall: Recall, now: Time) -> bool {
-        let before = self.state;
-        self.state = match before {
-            State::Starting | State::Running | State::Lingering { .. } => State::Recalled(recall),
-            State::Due(_) => State::Due(now),
-            State::Clearing(_) => State::Clearing(now),
-            other => other,
-        };
-        self.excused_until = None;
-        self.state != before && self.state == State::Recalled(recall)
+    /// Returns whether it has processes to stop. One that is waiting out a pause starts at once.
+    pub fn begin_stop(&mut self, reason: StopReason, now: Time) -> bool {
+        self.recycling_until = None;
+        match &mut self.state {
+            State::Starting | State::Running | State::Daemonized { .. } => {
+                self.state = State::Stopping(reason);
+                return true;
+            }
+            State::Due(at) | State::Cleaning(at) => *at = now,
+            State::Waiting | State::Stopping(_) | State::Done | State::Down => {}
+        }
+        false
     }
 
-    pub fn on_exit(&mut self, status: ExitStatus, may: May, now: Time) -> Fate {
-        let (is_hung, ran_for) = (
-            self.state == State::Recalled(Recall::Hung),
-            now.saturating_sub(self.started_at),
-        );
-        let has_failed = is_hung || status.code() != 0;
-        let has_recycled = !has_failed && ran_for >= MIN_UPTIME;
-        self.excused_until = (has_recycled && self.is_ready()).then(|| now + RECYCLE_GRACE);
-        let cause = if is_hung {
-            Cause::LiveCheck
-        } else {
-            Cause::Exited
+    pub fn on_exit(&mut self, status: ExitStatus, was_stopped: bool, now: Time) -> Next {
+        let is_hung = self.state == State::Stopping(StopReason::Hung);
+        let run = Run {
+            has_failed: is_hung || status.code() != 0,
+            uptime: now.saturating_sub(self.started_at),
         };
-        let fate = match (self.state, self.spec.restart) {
-            (State::Running, _) if may.linger => Fate::Linger,
-            _ if !may.restart => Fate::End(cause),
-            (State::Recalled(Recall::Ordered), _) => Fate::RestartIn(Duration::ZERO),
-            (_, Restart::Always) if has_recycled => {
-                self.backoff = Duration::ZERO;
-                Fate::RestartIn(Duration::ZERO)
-            }
-            (_, Restart::Never) => Fate::End(cause),
-            (_, Restart::OnFailure) if !has_failed => Fate::End(cause),
-            _ if Some(self.crashes) == self.spec.max_restarts => Fate::End(Cause::MaxRestarts),
-            _ => {
-                let last = if ran_for >= LONGEST_BACKOFF {
-                    Duration::ZERO
+        let next = match (self.state, self.desired) {
+            (State::Running, _) if self.spec.wait_all && !was_stopped => Next::WaitForDaemons,
+            (_, Desired::Down) => Next::Stopped,
+            (State::Stopping(StopReason::Restart), _) => Next::RestartIn(Duration::ZERO),
+            _ => match self.backoff.after(&self.spec, run) {
+                Ok(pause) => Next::RestartIn(pause),
+                Err(Cause::Exited) if is_hung => Next::Ended(Cause::LiveCheck),
+                Err(cause) => Next::Ended(cause),
+            },
+        };
+        let is_recycling =
+            matches!(next, Next::RestartIn(_)) && run.has_recycled() && self.is_ready();
+        self.recycling_until = is_recycling.then(|| now + RECYCLE_GRACE);
+        self.state = match next {
+            Next::RestartIn(pause) => State::Cleaning(now + pause),
+            Next::WaitForDaemons => State::Daemonized {
+                launcher: status,
+                last: None,
+            },
+            Next::Stopped | Next::Ended(_) => {
+                (self.desired, self.ready_by) = (Desired::Down, None);
+                if self.spec.is_step() && !run.has_failed {
+                    State::Done
                 } else {
-                    self.backoff
-                };
-                self.backoff = (last * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
-                self.crashes = self.crashes.saturating_add(1);
-                Fate::RestartIn(self.backoff)
+                    State::Down
+                }
             }
         };
-        match fate {
-            Fate::RestartIn(pause) => self.state = State::Clearing(now + pause),
-            Fate::Linger => {
-                (self.state, self.excused_until) = (
-                    State::Lingering {
-                        own: status,
-                        last: None,
-                    },
-                    None,
-                )
-            }
-            Fate::End(_) => (self.state, self.ready_by) = (State::Ended, None),
-        }
-        fate
+        next
     }
 
-    pub fn on_descendant_exit(&mut self, status: ExitStatus) {
-        if let State::Lingering { last, .. } = &mut self.state {
+    pub fn on_daemon_exit(&mut self, status: ExitStatus) {
+        if let State::Daemonized { last, .. } = &mut self.state {
             *last = Some(status);
         }
     }
@@ -263,17 +253,18 @@ impl<'p> Service<'p> {
     /// No process of it is left, or none is waited for any longer.
     pub fn on_gone(&mut self) {
         self.state = match self.state {
-            State::Clearing(at) | State::Due(at) => State::Due(at),
-            _ => State::Ended,
+            State::Cleaning(at) | State::Due(at) => State::Due(at),
+            State::Done => State::Done,
+            _ => State::Down,
         };
     }
 
-    /// Nothing starts once a stop has begun. Returns whether this keeps it from running.
-    pub fn on_stop_began(&mut self) -> bool {
-        (self.ready_by, self.excused_until) = (None, None);
+    /// Returns whether this keeps it from a run that was still to come.
+    pub fn set_down(&mut self) -> bool {
+        (self.desired, self.ready_by, self.recycling_until) = (Desired::Down, None, None);
         match self.state {
-            State::Due(_) | State::Clearing(_) => self.state = State::Ended,
-            State::Unstarted => {}
+            State::Due(_) | State::Cleaning(_) => self.state = State::Down,
+            State::Waiting => {}
             _ => return false,
         }
         true

@@ -1,15 +1,14 @@
 //! The hook that is running, and its time limit.
 
-use crate::engine::action::Actions;
-use crate::engine::event::{Hook, Time};
+use crate::engine::action::Context;
+use crate::engine::event::Hook;
 use crate::engine::log_event::LogEvent;
+use crate::types::Time;
 use crate::types::process::{ExitStatus, Pid, Target};
 use crate::types::signal::Signal;
-use std::time::Duration;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Hooks {
-    timeout: Duration,
     running: Option<Running>,
     post_stop_failed: bool,
 }
@@ -19,19 +18,11 @@ struct Running {
     hook: Hook,
     pid: Pid,
     deadline: Time,
-    /// A pre-stop hook outlives its step when the command ends under it.
+    /// The shutdown goes on without the pre-stop hook if the command exits meanwhile.
     is_awaited: bool,
 }
 
 impl Hooks {
-    pub fn new(timeout: Duration) -> Self {
-        Self {
-            timeout,
-            running: None,
-            post_stop_failed: false,
-        }
-    }
-
     pub fn is_awaited(&self) -> bool {
         self.running.as_ref().is_some_and(|it| it.is_awaited)
     }
@@ -44,49 +35,49 @@ impl Hooks {
         self.post_stop_failed
     }
 
-    pub fn on_forked(&mut self, hook: Hook, pid: Pid, now: Time) {
+    pub fn on_forked(&mut self, hook: Hook, pid: Pid, deadline: Time) {
         self.running = Some(Running {
             hook,
             pid,
-            deadline: now + self.timeout,
+            deadline,
             is_awaited: true,
         });
     }
 
-    pub fn on_exit(&mut self, pid: Pid, status: ExitStatus, actions: &mut Actions) {
+    pub fn on_exit(&mut self, pid: Pid, status: ExitStatus, cx: &mut Context) {
         if let Some(running) = self.running.take_if(|running| running.pid == pid)
             && running.is_awaited
             && status != ExitStatus::Exited(0)
         {
-            self.fail(running.hook, Some(status), actions);
+            self.fail(running.hook, Some(status), cx);
         }
     }
 
-    pub fn advance(&mut self, now: Time, actions: &mut Actions) {
-        if self.deadline().is_some_and(|deadline| now >= deadline)
-            && let Some(hook) = self.kill(actions)
+    pub fn advance(&mut self, cx: &mut Context) {
+        if cx.is_due(self.deadline())
+            && let Some(hook) = self.kill(cx)
         {
-            self.fail(hook, None, actions);
+            self.fail(hook, None, cx);
         }
     }
 
-    pub fn cut_short(&mut self, actions: &mut Actions) {
+    pub fn cut_short(&mut self, cx: &mut Context) {
         if let Some(running) = self.running.as_mut().filter(|running| running.is_awaited) {
             running.is_awaited = false;
-            actions.tell(LogEvent::HookCutShort);
+            cx.log(LogEvent::HookCutShort);
         }
     }
 
     /// Returns the hook, if it was still waited for.
-    pub fn kill(&mut self, actions: &mut Actions) -> Option<Hook> {
+    pub fn kill(&mut self, cx: &mut Context) -> Option<Hook> {
         let running = self.running.take()?;
-        actions.send(Target::Leader(running.pid), Signal::KILL);
+        cx.send(Target::Leader(running.pid), Signal::KILL);
         running.is_awaited.then_some(running.hook)
     }
 
     /// With no status, it has run out of time.
-    pub fn fail(&mut self, hook: Hook, status: Option<ExitStatus>, actions: &mut Actions) {
+    pub fn fail(&mut self, hook: Hook, status: Option<ExitStatus>, cx: &mut Context) {
         self.post_stop_failed |= hook == Hook::PostStop;
-        actions.tell(LogEvent::HookFailed(hook, status));
+        cx.log(LogEvent::HookFailed(hook, status));
     }
 }

@@ -1,5 +1,6 @@
-//! TODO
+//! Stopping everything: the signal that begins it, its stages, and its hooks.
 
 pub mod hooks;
 pub mod sequence;
+pub mod teardown;
 pub mod trigger;

@@ -1,169 +1,202 @@
-//! The steps of a stop: hook, delay, drain, each phase in falling order, hook.
+//! The stages of the shutdown: pre-stop hook, delay, drain, the services, post-stop hook.
 
 use super::hooks::Hooks;
-use crate::config::budget;
+use super::teardown::Teardown;
 use crate::config::budget::Stage;
-use crate::config::{Config, Phase};
-use crate::engine::action::Actions;
-use crate::engine::event::{Hook, Time};
+use crate::config::{Options, ServiceId};
+use crate::engine::action::Context;
+use crate::engine::event::Hook;
+use crate::engine::exit::code::Cause;
 use crate::engine::log_event::LogEvent;
+use crate::engine::service::ServiceManager;
+use crate::engine::stop::StopManager;
+use crate::engine::stop::set::Gone;
+use crate::types::{Time, earliest};
+use std::rc::Rc;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// In the order in which they come.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 enum State {
-    /// No step has begun.
-    Running,
-    In(Stage),
-    /// The steps are over, or a second request cut them off. Only SIGKILL is still waited for.
-    Clearing,
+    NotBegun,
+    PreStopHook,
+    Delay(Time),
+    Drain,
+    Services,
+    PostStopHook,
+    /// SIGKILL has gone to all that a hook left, or to everything after a second signal.
+    Killing,
+    /// Only stops that are under way are still waited for.
+    Finishing,
     Ended,
 }
 
-/// What the sequence calls for next, beyond its own hooks and waits.
+/// What the engine has to do for the sequence.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Call {
-    /// It has only moved on.
-    Nothing,
+pub enum Progress {
+    Advanced,
     StartHook(Hook),
-    BeginDrain,
-    StopPhase(Phase),
-    KillEverything,
     Exit,
 }
 
-/// How things stood when the stop began.
-#[derive(Clone, Copy, Debug)]
-pub struct Beginning {
-    pub at: Time,
-    /// Only so many of the services have anything to stop.
-    pub reached: usize,
-    /// Without it, the steps that are there for its sake are left out.
-    pub has_traffic: bool,
-}
-
-/// What the steps wait for.
-#[derive(Clone, Copy)]
-pub struct Awaited {
-    /// A service that could serve a request.
-    pub server: bool,
-    pub drain: bool,
-    /// A stop whose turn it is.
-    pub phase: bool,
-    pub any_stop: bool,
-}
-
 #[derive(Debug)]
-pub struct Sequence<'p> {
-    config: &'p Config,
+pub struct Sequence {
+    pub hooks: Hooks,
+    options: Rc<Options>,
     state: State,
-    /// The last comes next.
-    stages_to_come: Vec<Stage>,
-    stage_began: Time,
-    hooks: Hooks,
+    teardown: Teardown,
 }
 
-impl<'p> Sequence<'p> {
-    pub fn new(config: &'p Config) -> Self {
+impl Sequence {
+    pub fn new(options: Rc<Options>) -> Self {
         Self {
-            config,
-            state: State::Running,
-            stages_to_come: Vec::new(),
-            stage_began: Time::ZERO,
-            hooks: Hooks::new(config.hook_timeout),
+            hooks: Hooks::default(),
+            options,
+            state: State::NotBegun,
+            teardown: Teardown::default(),
         }
-    }
-
-    pub fn hooks(&mut self) -> &mut Hooks {
-        &mut self.hooks
     }
 
     pub fn has_ended(&self) -> bool {
         self.state == State::Ended
     }
 
-    fn choose_stages(&mut self, beginning: Beginning) {
-        let unreached = self
-            .config
-            .services
-            .get(beginning.reached)
-            .map(|it| it.phase);
-        let is_needed = |stage: &Stage| match (*stage, unreached) {
-            (Stage::Stop(phase), Some(unreached)) => phase < unreached,
-            (stage, _) => beginning.has_traffic || !stage.is_wait(),
-        };
-        let steps = budget::steps(self.config)
-            .into_iter()
-            .map(|(stage, _)| stage);
-        self.stages_to_come = steps.filter(is_needed).rev().collect();
-    }
-
-    pub fn cut_off(&mut self, actions: &mut Actions) {
-        self.hooks.kill(actions);
-        self.state = State::Clearing;
-    }
-
-    pub fn end(&mut self, actions: &mut Actions) {
-        self.hooks.kill(actions);
-        self.state = State::Ended;
-    }
-
-    fn delay_ends(&self) -> Option<Time> {
-        let is_in_delay = self.state == State::In(Stage::PreStopDelay);
-        is_in_delay.then(|| self.stage_began + self.config.pre_stop_delay)
-    }
-
     pub fn next_wake(&self) -> Option<Time> {
-        let timers = [self.delay_ends(), self.hooks.deadline()];
-        timers.into_iter().flatten().min()
+        match self.state {
+            State::Delay(until) => earliest([Some(until), self.hooks.deadline()]),
+            _ => self.hooks.deadline(),
+        }
     }
 
-    /// `None` while the current step goes on.
+    pub fn kill_everything(
+        &mut self,
+        services: &ServiceManager,
+        stops: &mut StopManager,
+        cx: &mut Context,
+    ) {
+        self.hooks.kill(cx);
+        self.state = State::Killing;
+        if let Some(&last) = services.set().ids().last() {
+            stops.kill_everything(last, cx.now);
+        }
+    }
+
+    pub fn on_gone(
+        &mut self,
+        id: ServiceId,
+        gone: Gone,
+        services: &mut ServiceManager,
+        cx: &mut Context,
+    ) {
+        if gone.was_for_shutdown {
+            self.teardown.on_stopped(id);
+        }
+        // The final SIGKILL is for what a hook left, or the exit is forced anyway.
+        if self.state != State::Killing && (gone.was_for_shutdown || gone.timed_out) {
+            services.on_stopped(id, gone, cx);
+        }
+    }
+
+    /// `None` while the current stage goes on.
     pub fn advance(
         &mut self,
-        beginning: Beginning,
-        awaited: Awaited,
-        now: Time,
-        actions: &mut Actions,
-    ) -> Option<Call> {
-        self.hooks.advance(now, actions);
-        match self.state {
-            State::Running => self.choose_stages(beginning),
-            State::Ended => return None,
-            State::In(stage) if stage.is_wait() && !awaited.server => {
-                self.hooks.cut_short(actions);
-                self.stages_to_come.retain(|stage| !stage.is_wait());
-            }
-            State::In(Stage::PreStopHook | Stage::PostStopHook) if self.hooks.is_awaited() => {
-                return None;
-            }
-            State::In(Stage::PreStopDelay) if Some(now) < self.delay_ends() => return None,
-            State::In(Stage::Drain) if awaited.drain => return None,
-            State::In(Stage::Stop(_)) if awaited.phase || awaited.drain => return None,
-            State::In(Stage::PostStopHook) => return Some(Call::KillEverything),
-            State::Clearing if awaited.any_stop => return None,
-            State::Clearing => return Some(Call::Exit),
-            State::In(_) => {}
+        services: &ServiceManager,
+        stops: &mut StopManager,
+        cx: &mut Context,
+    ) -> Option<Progress> {
+        self.hooks.advance(cx);
+        // The first three stages let the traffic move away. They are skipped if there is none.
+        let has_traffic = || {
+            let set = services.set();
+            services.results().origin().cause == Cause::Signal
+                && set.has_started()
+                && set.may_serve()
+        };
+        if self.state < State::Services && !has_traffic() {
+            self.hooks.cut_short(cx);
+            return Some(self.stop_services(services, stops, cx));
         }
-        Some(self.begin_next_stage(now, actions))
+        let is_waiting = match self.state {
+            State::NotBegun => false,
+            State::PreStopHook | State::PostStopHook => self.hooks.is_awaited(),
+            State::Delay(until) => cx.now < until,
+            State::Drain => stops.is_draining(),
+            State::Services if self.teardown.advance(services, stops, cx) => {
+                return Some(Progress::Advanced);
+            }
+            State::Services => !self.teardown.is_finished(),
+            State::Killing | State::Finishing => {
+                stops.trees.units().next().is_some() || !stops.dropped.settle(cx)
+            }
+            State::Ended => true,
+        };
+        (!is_waiting).then(|| self.begin_next(services, stops, cx))
     }
 
-    fn begin_next_stage(&mut self, now: Time, actions: &mut Actions) -> Call {
-        let Some(stage) = self.stages_to_come.pop() else {
-            self.state = State::Clearing;
-            return Call::Nothing;
-        };
-        (self.state, self.stage_began) = (State::In(stage), now);
-        let (limit, call) = match stage {
-            Stage::PreStopHook => (self.config.hook_timeout, Call::StartHook(Hook::PreStop)),
-            Stage::PreStopDelay => (self.config.pre_stop_delay, Call::Nothing),
-            Stage::Drain => (self.config.drain_timeout, Call::BeginDrain),
-            Stage::Stop(phase) => return Call::StopPhase(phase),
-            Stage::PostStopHook => {
-                // A pre-stop hook can outlive its step.
-                self.hooks.kill(actions);
-                (self.config.hook_timeout, Call::StartHook(Hook::PostStop))
+    fn begin_next(
+        &mut self,
+        services: &ServiceManager,
+        stops: &mut StopManager,
+        cx: &mut Context,
+    ) -> Progress {
+        let (options, set) = (self.options.clone(), services.set());
+        let drained =
+            (set.command()).filter(|&id| set.spec(id).is_some_and(|it| it.drain.is_some()));
+        let delay = options.pre_stop_delay;
+        match self.state {
+            State::NotBegun if options.pre_stop.is_some() => {
+                self.state = State::PreStopHook;
+                return self.start_hook(Hook::PreStop, cx);
             }
-        };
-        actions.tell(LogEvent::StageBegan(stage, Some(limit)));
-        call
+            State::NotBegun | State::PreStopHook if !delay.is_zero() => {
+                self.state = State::Delay(cx.now + delay);
+                cx.log(LogEvent::StageBegan(Stage::PreStopDelay, Some(delay)));
+            }
+            state
+                if state < State::Drain
+                    && (drained.is_some() || !options.drain_ports.is_empty()) =>
+            {
+                self.state = State::Drain;
+                cx.log(LogEvent::StageBegan(
+                    Stage::Drain,
+                    Some(options.drain_timeout),
+                ));
+                stops.begin_drain_stage(drained, cx.now);
+            }
+            state if state < State::Services => return self.stop_services(services, stops, cx),
+            State::Services if options.post_stop.is_some() => {
+                self.state = State::PostStopHook;
+                return self.start_hook(Hook::PostStop, cx);
+            }
+            State::Services => self.state = State::Finishing,
+            State::PostStopHook => self.kill_everything(services, stops, cx),
+            _ => {
+                self.hooks.kill(cx);
+                self.state = State::Ended;
+                return Progress::Exit;
+            }
+        }
+        Progress::Advanced
+    }
+
+    fn start_hook(&mut self, hook: Hook, cx: &mut Context) -> Progress {
+        // The pre-stop hook may still be running, if it was cut short.
+        self.hooks.kill(cx);
+        cx.log(LogEvent::StageBegan(
+            hook.stage(),
+            Some(self.options.hook_timeout),
+        ));
+        Progress::StartHook(hook)
+    }
+
+    fn stop_services(
+        &mut self,
+        services: &ServiceManager,
+        stops: &mut StopManager,
+        cx: &mut Context,
+    ) -> Progress {
+        stops.cancel_drains();
+        (self.state, self.teardown) = (State::Services, Teardown::new(services));
+        self.teardown.advance(services, stops, cx);
+        Progress::Advanced
     }
 }

@@ -1,70 +1,55 @@
 //! What the stop rule decides for one process, and why.
 
-use crate::engine::event::Time;
+use crate::types::Time;
 use crate::types::signal::Signal;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Decision {
-    pub why: Why,
-    /// What it gets, whenever it is asked.
+    /// The name of the rule that matched.
+    pub rule: &'static str,
+    pub verdict: Verdict,
+    /// The rule's sentence, for the log and `--status`.
+    pub reason: &'static str,
+    pub exemption: Option<Exemption>,
+    /// What it gets, whenever it is signalled.
     pub signal: Signal,
     /// The known program whose own signal that is.
     pub program: Option<&'static str>,
-    /// When the decision will change by time alone.
+    /// When the decision may change by time alone.
     pub until: Option<Time>,
 }
 
+/// When the process gets its signal.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Why {
-    Root,
-    WithGroup,
-    /// Its parent does not handle the signal.
-    InTurn,
-    EndlessForeground,
-    InPlaceOfSu,
-    Orphan,
-    OnlyIdleClients,
-    /// The shell that was asked has turned into a server.
-    Replaced,
-
-    AlreadyAsked,
-    Su,
-    Settling,
-    Held,
-    Reader,
-    ParentsBusiness,
-    /// Its parent has not been asked.
-    BelowAnother,
-    TrapsBackground,
-    LeftToFinish,
-    /// Its shell will die of the signal, and it is asked as an orphan.
-    NextAfterShell,
-    Needed,
-    MayHaveBeenTold,
-    Exempt(Exemption),
+pub enum Verdict {
+    Now,
+    /// It has had its signal, and now gets the follow-up.
+    FollowUp,
+    Sent,
+    /// Within milliseconds, so the wait is not worth a line in the log.
+    Soon,
+    /// Once no request is in flight.
+    Hold,
+    /// Once its shell has exited.
+    Next,
+    /// Once other processes have exited.
+    Later,
+    /// Its children are signalled in its place.
+    Bypass,
+    LastCall,
 }
 
-impl Why {
-    pub fn is_asking(self) -> bool {
-        matches!(
-            self,
-            Self::Root
-                | Self::WithGroup
-                | Self::InTurn
-                | Self::EndlessForeground
-                | Self::InPlaceOfSu
-                | Self::Orphan
-                | Self::OnlyIdleClients
-                | Self::Replaced
-        )
+impl Verdict {
+    pub fn sends(self) -> bool {
+        matches!(self, Self::Now | Self::FollowUp)
     }
 }
 
-/// Why a process, with all that it runs, is left until the last call.
+/// Why a process, with all that it runs, is left to finish.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exemption {
     StartedByTrap,
     CronJob,
-    /// Its parent passed the signal on.
-    Told,
+    /// Its parent forwarded the signal.
+    AlreadyStopping,
 }

@@ -1,290 +1,235 @@
-//! One owner's way from stop signal to SIGKILL: ask, last call, kill, a bounded wait.
+//! One unit's stop over time: the stop rule, the last call, SIGKILL, and a bounded wait.
 
-pub use super::forecast::forecast;
-pub use super::params::{StopParams, latest};
-pub use super::tree::{Node, ProcessTree};
-pub use crate::engine::tracking::view::UnitView;
-
-use super::strategy::Asking;
-use crate::engine::action::Actions;
-use crate::engine::control::reply::Forecast;
-use crate::engine::event::{Time, Unit};
-use crate::engine::exit::code::{Manner, ProcessExit, Role};
+use super::forecast::{self, Forecast};
+use super::params::StopParams;
+use super::signaller::Signaller;
+use crate::engine::action::Context;
+use crate::engine::event::Unit;
+use crate::engine::exit::result::{ExitKind, ProcessExit, Role};
 use crate::engine::log_event::{LogEvent, ProcessList};
-use crate::engine::tracking::units::KillTargets;
-use crate::engine::traffic::in_flight::ConnectionWatch;
+use crate::engine::tracking::{KillTargets, UnitView};
+use crate::engine::traffic::watch::ConnectionWatch;
 use crate::types::process::{Coverage, ExitStatus, Identity, Process, Target};
 use crate::types::signal::Signal;
+use crate::types::{Time, earliest};
 use std::collections::HashSet;
 use std::time::Duration;
 
-const EARLIEST_LAST_CALL: Duration = Duration::from_secs(2);
-/// Added to twice the cost of a scan, so that those left have been named by the deadline.
-pub const NAMING_LEAD: Duration = Duration::from_millis(2);
-/// The longest wait for what SIGKILL was sent to.
+/// The last scan starts this long before SIGKILL, plus twice the time that a scan takes.
+pub const LAST_SCAN_LEAD: Duration = Duration::from_millis(2);
+/// The longest wait for processes to die of SIGKILL.
 pub const KILL_WAIT: Duration = Duration::from_secs(2);
-/// Past the time to give up, new processes are still chased for this many scans.
-const LEAST_KILL_ROUNDS: u8 = 8;
+/// Even when time is up, new processes are found and killed for this many scans.
+const MIN_KILL_SCANS: u8 = 8;
 
 #[derive(Debug)]
 enum State {
-    Opening,
-    Asking,
+    /// Waiting for its first scan.
+    New,
+    Signalling,
     AfterLastCall {
-        name_at: Time,
+        last_scan_at: Time,
     },
-    /// These are left. Naming them ahead of the deadline keeps SIGKILL on time.
-    Doomed(ProcessList),
-    Killing {
-        since: Time,
-        rounds: u8,
-        found_more: bool,
-        killed: HashSet<Identity>,
-        left: ProcessList,
-    },
+    /// These are left. Listing them for the log ahead of the deadline keeps SIGKILL on time.
+    AboutToKill(ProcessList),
+    Killing(Killing),
+}
+
+#[derive(Debug, Default)]
+struct Killing {
+    since: Time,
+    scans: u8,
+    /// The last scan found nobody who had not been sent SIGKILL.
+    has_reached_all: bool,
+    killed: HashSet<Identity>,
+    left: ProcessList,
 }
 
 #[derive(Debug)]
 pub struct TreeStop {
     unit: Unit,
-    order: StopParams,
-    began: Time,
+    params: StopParams,
     state: State,
-    asking: Asking,
-    overran: bool,
+    signaller: Signaller,
+    timed_out: bool,
 }
 
 impl TreeStop {
-    pub fn new(unit: Unit, order: StopParams, now: Time) -> Self {
+    pub fn new(unit: Unit, params: StopParams) -> Self {
         Self {
             unit,
-            order,
-            began: now,
-            state: State::Opening,
-            asking: Asking::default(),
-            overran: false,
+            params,
+            state: State::New,
+            signaller: Signaller::default(),
+            timed_out: false,
         }
     }
 
-    /// The clock starts again, but nobody is asked twice and an overrun is not forgotten.
-    pub fn renew(&mut self, order: StopParams, now: Time) {
-        (self.order, self.began) = (order, now);
+    /// Restarts the clock. Nobody is signalled twice, and a timeout is not forgotten.
+    pub fn renew(&mut self, params: StopParams) {
+        self.params = params;
         if !self.is_killing() {
-            self.state = State::Opening;
+            self.state = State::New;
         }
     }
 
-    pub fn give_up_by(&mut self, latest: Option<Time>) {
-        self.order.latest = latest;
+    pub fn give_up_at(&mut self, at: Option<Time>) {
+        self.params.give_up_at = at;
     }
 
-    fn deadline(&self) -> Option<Time> {
-        Some(self.began + self.order.timeout?)
-    }
-
-    fn last_call(&self) -> Option<Time> {
-        Some(self.deadline()? - (self.order.timeout? / 10).min(EARLIEST_LAST_CALL))
-    }
-
-    pub fn unit(&self) -> Unit {
-        self.unit
-    }
-
-    pub fn is_in_turn(&self) -> bool {
-        self.order.is_in_turn
+    pub fn is_for_shutdown(&self) -> bool {
+        self.params.is_for_shutdown
     }
 
     /// Whether it took the last call or SIGKILL to end something.
-    pub fn overran(&self) -> bool {
-        self.overran
+    pub fn timed_out(&self) -> bool {
+        self.timed_out
     }
 
-    pub fn is_past_last_call(&self) -> bool {
-        !matches!(self.state, State::Opening | State::Asking)
+    fn is_past_last_call(&self) -> bool {
+        !matches!(self.state, State::New | State::Signalling)
     }
 
+    /// Hooks and checks are only ever killed, which needs no details.
     pub fn wants_details(&self) -> bool {
-        matches!(self.unit, Unit::Service(_)) && !self.is_doomed() && !self.is_killing()
+        matches!(self.unit, Unit::Service(_)) && !self.is_about_to_kill() && !self.is_killing()
     }
 
-    pub fn is_doomed(&self) -> bool {
-        matches!(self.state, State::Doomed(_))
+    pub fn is_about_to_kill(&self) -> bool {
+        matches!(self.state, State::AboutToKill(_))
     }
 
     pub fn is_killing(&self) -> bool {
-        matches!(self.state, State::Killing { .. })
+        matches!(self.state, State::Killing(_))
     }
 
-    /// The SIGKILL deadline, while it is still to be met.
-    pub fn pending_deadline(&self) -> Option<Time> {
-        self.deadline().filter(|_| !self.is_killing())
+    /// When SIGKILL is due, if it has not been sent yet.
+    pub fn kill_at(&self) -> Option<Time> {
+        self.params.deadline().filter(|_| !self.is_killing())
     }
 
-    /// When it must see a scan to go on.
+    /// When it needs a scan to go on.
     pub fn scan_due(&self) -> Option<Time> {
-        match self.state {
-            State::Opening => Some(Time::ZERO),
-            State::Asking => self
-                .last_call()
-                .into_iter()
-                .chain(self.asking.next_change())
-                .min(),
-            State::AfterLastCall { name_at } => Some(name_at),
-            State::Doomed(_) => None,
-            State::Killing { found_more, .. } => found_more.then_some(Time::ZERO),
+        match &self.state {
+            State::New => Some(Time::ZERO),
+            State::Signalling => earliest([self.params.last_call(), self.signaller.next_change()]),
+            State::AfterLastCall { last_scan_at } => Some(*last_scan_at),
+            State::AboutToKill(_) => None,
+            State::Killing(killing) => (!killing.has_reached_all).then_some(Time::ZERO),
         }
     }
 
     /// When it acts without a scan.
     pub fn timer(&self) -> Option<Time> {
-        match self.state {
-            State::Doomed(_) => self.deadline(),
-            State::Killing { since, .. } => Some(
-                self.order
-                    .latest
-                    .unwrap_or(Time::MAX)
-                    .min(since + KILL_WAIT),
-            ),
-            State::Opening | State::Asking | State::AfterLastCall { .. } => None,
+        match &self.state {
+            State::AboutToKill(_) => self.params.deadline(),
+            State::Killing(killing) => {
+                earliest([self.params.give_up_at, Some(killing.since + KILL_WAIT)])
+            }
+            State::New | State::Signalling | State::AfterLastCall { .. } => None,
         }
     }
 
-    /// The [`Self::timer`] is due. Returns whether it gives up on what SIGKILL has not ended.
-    pub fn on_timer(&mut self, handles: KillTargets, now: Time, actions: &mut Actions) -> bool {
+    /// Returns whether it gives up on the processes that SIGKILL has not ended.
+    pub fn on_timer(&mut self, targets: KillTargets, cx: &mut Context) -> bool {
         match &mut self.state {
-            State::Doomed(names) => {
-                let names = std::mem::take(names);
-                self.kill(handles, now, actions);
-                actions.tell(LogEvent::Killed(self.unit, names));
+            State::AboutToKill(left) => {
+                let group = (targets.main.map(Target::Leader)).or(targets.pgid.map(Target::Group));
+                for target in group
+                    .into_iter()
+                    .chain(targets.is_last.then_some(Target::Everyone))
+                {
+                    cx.send(target, Signal::KILL);
+                }
+                cx.log(LogEvent::Killed(self.unit, std::mem::take(left)));
+                self.timed_out = true;
+                self.state = State::Killing(Killing {
+                    since: cx.now,
+                    ..Killing::default()
+                });
                 false
             }
-            State::Killing {
-                rounds,
-                found_more,
-                left,
-                ..
-            } if !*found_more || *rounds >= LEAST_KILL_ROUNDS => {
-                actions.tell(LogEvent::Abandoned(std::mem::take(left)));
+            State::Killing(killing)
+                if killing.has_reached_all || killing.scans >= MIN_KILL_SCANS =>
+            {
+                cx.log(LogEvent::Abandoned(std::mem::take(&mut killing.left)));
                 true
             }
             _ => false,
         }
     }
 
-    /// Sends SIGKILL to all that can be reached at once. Scans then find the rest.
-    fn kill(&mut self, handles: KillTargets, now: Time, actions: &mut Actions) {
-        let own = (handles.root.map(Target::Leader)).or(handles.group.map(Target::Group));
-        let everyone = handles.is_last.then_some(Target::Everyone);
-        for target in own.into_iter().chain(everyone) {
-            actions.send(target, Signal::KILL);
+    pub fn on_scan(&mut self, view: UnitView<'_>, watch: &mut ConnectionWatch, cx: &mut Context) {
+        if let State::Killing(killing) = &mut self.state {
+            return killing.on_scan(view, cx);
         }
-        self.overran = true;
-        self.state = State::Killing {
-            since: now,
-            rounds: 0,
-            found_more: true,
-            killed: HashSet::new(),
-            left: ProcessList::default(),
-        };
-    }
-
-    /// Takes every step that is due, given what a scan showed.
-    pub fn on_scan(
-        &mut self,
-        view: UnitView<'_>,
-        watch: &mut ConnectionWatch,
-        now: Time,
-        actions: &mut Actions,
-    ) {
-        let is_due = |time: Option<Time>| time.is_some_and(|time| now >= time);
-        let (members, handles) = (view.members, view.handles);
-        if let State::Killing {
-            rounds,
-            found_more,
-            killed,
-            left,
-            ..
-        } = &mut self.state
-        {
-            if handles.is_last && view.table.coverage == Coverage::NoProc {
-                // It may have become the last only now, as the rest of its phase went.
-                actions.send(Target::Everyone, Signal::KILL);
-            }
-            *found_more = kill_each(members, killed, actions);
-            (*rounds, *left) = (rounds.saturating_add(1), ProcessList::of_living(members));
-            return;
-        }
-        if view.table.coverage != Coverage::Partial
-            && !is_due(self.deadline())
+        let deadline = self.params.deadline();
+        if view.snapshot.coverage != Coverage::Partial
+            && !cx.is_due(deadline)
             && !self.is_past_last_call()
         {
-            let (is_blind, times) = (view.table.coverage == Coverage::NoProc, (self.began, now));
-            match is_blind {
-                true => self
-                    .asking
-                    .go_on_blindly(&self.order, handles, now, actions),
-                false => self.asking.go_on(&self.order, view, times, watch, actions),
-            }
-            self.state = State::Asking;
-            if let Some(deadline) = self.deadline().filter(|_| is_due(self.last_call())) {
-                let names = self.asking.last_call(&self.order, view, times, actions);
-                if names.count > 0
-                    || (is_blind && self.asking.last_call_blindly(&self.order, handles, actions))
-                {
-                    self.overran = true;
-                    actions.tell(LogEvent::LastCall(names));
+            self.signaller.advance(&self.params, view, watch, cx);
+            self.state = State::Signalling;
+            if let Some(deadline) = deadline.filter(|_| cx.is_due(self.params.last_call())) {
+                if let Some(signalled) = self.signaller.last_call(&self.params, view, cx) {
+                    self.timed_out = true;
+                    cx.log(LogEvent::LastCall(signalled));
                 }
-                let name_at = deadline.saturating_sub(2 * view.table.cost + NAMING_LEAD);
-                self.state = State::AfterLastCall { name_at };
+                let last_scan_at = deadline.saturating_sub(2 * view.snapshot.cost + LAST_SCAN_LEAD);
+                self.state = State::AfterLastCall { last_scan_at };
             }
         }
-        let name_at = match self.state {
-            State::AfterLastCall { name_at } => Some(name_at),
-            _ => self.deadline(),
+        let last_scan_at = match self.state {
+            State::AfterLastCall { last_scan_at } => Some(last_scan_at),
+            _ => deadline,
         };
-        if is_due(name_at) {
-            self.state = State::Doomed(ProcessList::of_living(members));
+        if cx.is_due(last_scan_at) {
+            self.state = State::AboutToKill(ProcessList::of_living(view.processes));
         }
     }
 
     pub fn forecast(&self, view: UnitView<'_>, now: Time) -> Vec<Forecast> {
-        forecast(&self.order, view, Some(self.asking.history()), now)
+        forecast::forecast(&self.params, view, Some(self.signaller.history()), now)
     }
 
-    /// With no `role`, it counts only if it was asked and its end can stand for a wrapper's.
+    /// `None` if the exit has no bearing on the service's result.
     pub fn on_reaped(
         &mut self,
         process: &Process,
         status: ExitStatus,
         role: Option<Role>,
     ) -> Option<ProcessExit> {
-        let (wrapped, work, quits_with_1) = self.asking.on_reaped(process);
-        Some(ProcessExit {
-            pid: process.pid,
-            role: role.or(wrapped.filter(|_| !self.is_killing()))?,
-            work,
-            status,
-            manner: match status {
-                ExitStatus::Killed(Signal::KILL) if self.is_killing() => Manner::Killed,
-                ExitStatus::Exited(1) if quits_with_1 => Manner::Obeyed(Signal::TERM.exit_code()),
-                _ => Manner::of(status, self.asking.sent().with(self.order.signal)),
-            },
-            is_late: self.is_past_last_call(),
-        })
+        let exit = (self.signaller).on_reaped(&self.params, process, status, role);
+        let mut exit = exit.filter(|_| role.is_some() || !self.is_killing())?;
+        exit.is_late = self.is_past_last_call();
+        if self.is_killing() && status == ExitStatus::Killed(Signal::KILL) {
+            exit.kind = ExitKind::Killed;
+        }
+        Some(exit)
     }
 }
 
-/// Returns whether anyone had not been killed before.
-fn kill_each(members: &[&Process], killed: &mut HashSet<Identity>, actions: &mut Actions) -> bool {
-    let before = killed.len();
-    for process in members.iter().filter(|process| !process.is_zombie) {
-        if killed.insert(process.identity()) {
-            // The kernel signals a group in one step, which no fork can slip past.
-            match process.pgid == process.pid.as_pgid() {
-                true => actions.send(Target::Leader(process.pid), Signal::KILL),
-                false => actions.send(Target::Process(process.pid), Signal::KILL),
+impl Killing {
+    /// Kills those that the first SIGKILL could not reach, or that were forked just before it.
+    fn on_scan(&mut self, view: UnitView<'_>, cx: &mut Context) {
+        if view.targets.is_last && view.snapshot.coverage == Coverage::NoProc {
+            // It may have become the last service only now.
+            cx.send(Target::Everyone, Signal::KILL);
+        }
+        self.has_reached_all = true;
+        for process in view.processes.iter().filter(|it| !it.is_zombie) {
+            if self.killed.insert(process.identity()) {
+                self.has_reached_all = false;
+                // The kernel signals a group in one step, so no fork can slip past.
+                let target = if process.is_group_leader() {
+                    Target::Leader
+                } else {
+                    Target::Process
+                };
+                cx.send(target(process.pid), Signal::KILL);
             }
         }
+        self.scans = self.scans.saturating_add(1);
+        self.left = ProcessList::of_living(view.processes);
     }
-    killed.len() > before
 }

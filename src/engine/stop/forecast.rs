@@ -1,75 +1,75 @@
 //! What a stop would do to each process, for `--status`.
 
-use super::decision::Why;
+use super::decision::{Decision, Verdict};
+use super::facts::Evidence;
 use super::history::History;
 use super::params::StopParams;
-use super::rules::Case;
 use super::tree::{NodeId, ProcessTree};
+use super::{hold, strategy};
 use crate::config::Strategy;
-use crate::engine::control::reply::Forecast;
-use crate::engine::event::Time;
-use crate::engine::tracking::view::UnitView;
-use crate::types::process::{Pid, Pipe};
+use crate::engine::log_event::ProcessInfo;
+use crate::engine::tracking::UnitView;
+use crate::types::Time;
+use crate::types::process::Pid;
+use std::collections::BTreeSet;
 
-/// Each process is followed by those below it. There is a `history` if the stop has begun.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Forecast {
+    pub process: ProcessInfo,
+    pub parent: Pid,
+    pub depth: usize,
+    /// The ports that it listens on and its parent does not.
+    pub ports: BTreeSet<u16>,
+    pub decision: Decision,
+    pub may_be_held: bool,
+}
+
+/// In depth-first order. There is a `history` if the stop has begun.
 pub fn forecast(
-    order: &StopParams,
+    params: &StopParams,
     view: UnitView<'_>,
     history: Option<&History>,
     now: Time,
 ) -> Vec<Forecast> {
-    let (tree, root, mut fresh) = (
-        ProcessTree::new(view.members),
-        view.handles.root,
-        History::default(),
-    );
-    fresh.observe(&tree, view.members, root, order.signal, now);
-    let case = Case {
-        settled_at: now,
-        ..Case::new(order, view, &tree, history.unwrap_or(&fresh), (now, now))
-    };
-    let decisions = case.decide();
-    let is_our_child = tree.places().rev().filter(|&it| tree[it].parent.is_none());
-    let (mut to_visit, mut forecasts): (Vec<(NodeId, usize)>, _) =
-        (is_our_child.map(|it| (it, 0)).collect(), Vec::new());
-    while let Some((place, depth)) = to_visit.pop() {
-        let (member, mut decision) = (&tree[place], decisions[place]);
-        to_visit.extend(
-            member
-                .children
-                .iter()
-                .rev()
-                .map(|&child| (child, depth + 1)),
-        );
-        if decision.why == Why::NextAfterShell
-            && member.pipe() == Some(Pipe::Open)
-            && !member.serves
-        {
-            decision.why = Why::Reader;
+    let tree = &ProcessTree::new(view.processes, view.targets.main);
+    let (has_begun, mut fresh) = (history.is_some(), History::default());
+    fresh.observe(tree, view, params.signal, now);
+    let history = history.unwrap_or(&fresh);
+    let decisions = strategy::decide(&Evidence {
+        params,
+        view,
+        tree,
+        history,
+        now,
+        is_forecast: true,
+    });
+    let whole_group =
+        (view.targets.pgid).filter(|_| params.strategy == Strategy::WholeGroup && !has_begun);
+    let tops = tree.ids().rev().filter(|&id| tree[id].parent.is_none());
+    let mut to_visit: Vec<(NodeId, usize)> = tops.map(|id| (id, 0)).collect();
+    let mut forecasts = Vec::new();
+    while let Some((id, depth)) = to_visit.pop() {
+        let (node, mut decision) = (&tree[id], decisions[id]);
+        to_visit.extend(node.children.iter().rev().map(|&child| (child, depth + 1)));
+        if whole_group == Some(node.process.pgid) {
+            decision = Decision {
+                rule: "whole-group",
+                verdict: Verdict::Now,
+                reason: "the whole group is signalled at once",
+                exemption: None,
+                signal: params.signal,
+                ..decision
+            };
         }
-        let is_in_group = root.map(Pid::as_pgid) == Some(member.process.pgid);
-        if order.strategy == Strategy::WholeGroup && is_in_group && history.is_none() {
-            (decision.why, decision.signal) = (Why::WithGroup, order.signal);
-        }
-        let inherited = member
-            .parent
-            .map_or(&[][..], |parent| tree[parent].listeners());
-        let mut ports = Vec::new();
-        for port in member
-            .listeners()
-            .iter()
-            .filter(|it| !inherited.contains(it))
-            .filter_map(|it| it.port())
-        {
-            ports.extend((!ports.contains(&port)).then_some(port));
-        }
+        let inherited = tree.parent(node).map_or(&[][..], |it| it.listeners());
+        let own = node.listeners().iter().filter(|it| !inherited.contains(it));
         forecasts.push(Forecast {
-            process: member.process.into(),
-            parent: member.process.parent,
+            process: node.process.into(),
+            parent: node.process.parent,
             depth,
-            ports,
+            ports: own.filter_map(|it| it.port()).collect(),
             decision,
-            may_be_held: case.may_hold(place, decision.signal),
+            may_be_held: hold::applies(params, node, decision.signal),
         });
     }
     forecasts

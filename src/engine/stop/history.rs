@@ -1,75 +1,83 @@
-//! What a stop has seen of each process and done to it.
+//! What a stop has seen of each process, and which signals it has sent.
 
 use super::decision::Exemption;
-use super::programs;
-use super::programs::{Kind, QUITS_WITH_1, SCHEDULER, WAITS_FOR_POOLS};
-use super::tree::{Certainty, Node, NodeId, ProcessTree};
-use crate::engine::event::Time;
-use crate::engine::exit::code::Work;
-use crate::types::process::{Identity, Pid, Pipe, Process, Sid};
+use super::identify;
+use super::programs::Role;
+use super::shell::Confidence;
+use super::tree::{Node, NodeId, ProcessTree};
+use crate::engine::tracking::UnitView;
+use crate::types::Time;
+use crate::types::process::{Identity, Pipe, Process};
 use crate::types::signal::Signal;
 use std::collections::HashMap;
 use std::time::Duration;
 
 /// How long a pipe's reader has to finish once its input has closed.
-const READER_TIME: Duration = Duration::from_secs(1);
-
-const MOST_MISSES: u8 = 3;
+const PIPE_WAIT: Duration = Duration::from_secs(1);
+/// A scan can miss a process that is being reparented, so a record outlives a few scans.
+const MAX_MISSES: u8 = 3;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Record {
-    /// The signal that the rule chose for it, once it did.
-    pub chosen: Option<Signal>,
-    /// That signal was sent, and not ignored.
-    pub has_heard: bool,
-    pub has_had_second_signal: bool,
-    /// An orphan is asked only when nothing of a higher rank is left, since that may need it.
-    pub rank: u16,
+    pub signalled: Option<Signalled>,
     pub exemption: Option<Exemption>,
-    /// It was its shell's foreground when that was asked.
-    pub is_foreground: bool,
-    /// For a shell, how sure that was.
-    pub certainty: Certainty,
-    /// It descends from one that lameduck asked, and so is not the root's business.
-    pub is_released: bool,
-    /// It descends from one that handled the signal, and may have passed it on.
-    pub may_be_told: bool,
-    /// When, as an orphan, nothing else stood before it any longer.
-    pub free_since: Option<Time>,
+    /// It was its shell's foreground command when the shell was signalled.
+    pub was_foreground: bool,
+    /// An ancestor handled the signal, and may have forwarded it.
+    pub may_be_forwarded: bool,
+    /// When it became an orphan with nothing of a higher rank left.
+    pub turn_since: Option<Time>,
     pub held_since: Option<Time>,
-    pub reader_due: Option<Time>,
-    /// Since when its children have shown no sign of life, and the sum that would show one.
-    pub still_since: (Time, u64),
-    pub work: Work,
-    /// The root runs it through nothing but wrappers and their foregrounds.
-    pub is_main: bool,
-    pub quits_with_1: bool,
-    /// What it runs was asked in its place.
-    pub has_stood_aside: bool,
-    pub is_trapping: bool,
-    at_first: Looks,
-    times_missed: u8,
+    pub pipe_deadline: Option<Time>,
+    pub quiet_since: Time,
+    activity: Option<u64>,
+    /// Foreground commands outrank background ones, which outrank daemons. Orphans are signalled
+    /// from the highest rank down, because those above may need those below.
+    rank: u16,
+    /// lameduck signalled an ancestor other than the main process. As an orphan it need not wait
+    /// for the main process to exit.
+    is_below_signalled: bool,
+    first_seen: Fingerprint,
+    misses: u8,
 }
 
-/// What changes in a process when it is told to stop.
+/// How things stood when the process got its signal.
+#[derive(Clone, Copy, Debug)]
+pub struct Signalled {
+    pub signal: Signal,
+    pub was_ignored: bool,
+    pub has_follow_up: bool,
+    /// It is a shell that survives the signal.
+    pub has_trap: bool,
+    /// For a shell, how sure its foreground command was.
+    pub confidence: Confidence,
+}
+
+impl Record {
+    pub fn got_signal(&self) -> bool {
+        self.signalled.is_some_and(|it| !it.was_ignored)
+    }
+}
+
+/// What changes in a process when it begins to stop.
 #[derive(Clone, Copy, Debug, Default)]
-struct Looks {
+struct Fingerprint {
     listens: bool,
     catches: bool,
     is_shell: bool,
 }
 
-impl Looks {
-    fn of(member: &Node<'_>, signal: Signal) -> Self {
+impl Fingerprint {
+    fn of(node: &Node<'_>, signal: Signal) -> Self {
         Self {
-            listens: !member.listeners().is_empty(),
-            catches: member.process.details.catches(signal),
-            is_shell: member.kind.is_shell(),
+            listens: !node.listeners().is_empty(),
+            catches: node.details().catches(signal),
+            is_shell: node.kind.is_shell(),
         }
     }
 
-    /// A shell that has turned into a program has lost its traps by that alone.
-    fn show_telling(self, now: Self) -> bool {
+    /// A shell that runs `exec` loses its traps too, so that change proves nothing.
+    fn shows_stopping(self, now: Self) -> bool {
         self.is_shell == now.is_shell
             && ((self.listens && !now.listens) || (self.catches && !now.catches))
     }
@@ -78,238 +86,186 @@ impl Looks {
 #[derive(Debug, Default)]
 pub struct History {
     records: HashMap<Identity, Record>,
-    has_begun: bool,
-    has_asked_trap: bool,
-    has_asked_handler: bool,
-    /// The root's, once it has been seen.
-    session: Option<Sid>,
+    blank: Record,
+    has_scanned: bool,
+    has_signalled_trap: bool,
+    has_signalled_handler: bool,
 }
 
 impl History {
-    pub fn of(&self, process: &Process) -> Record {
-        let record = self.records.get(&process.identity());
-        record.copied().unwrap_or_default()
+    pub fn of(&self, process: &Process) -> &Record {
+        self.records.get(&process.identity()).unwrap_or(&self.blank)
     }
 
-    fn change(&mut self, member: &Node<'_>) -> &mut Record {
-        self.records.entry(member.process.identity()).or_default()
+    pub fn knows(&self, identity: &Identity) -> bool {
+        self.records.contains_key(identity)
     }
 
-    /// Takes in a scan.
+    fn record(&mut self, node: &Node<'_>) -> &mut Record {
+        self.records.entry(node.process.identity()).or_default()
+    }
+
     pub fn observe(
         &mut self,
         tree: &ProcessTree<'_>,
-        listed: &[&Process],
-        root: Option<Pid>,
+        view: UnitView<'_>,
         signal: Signal,
         now: Time,
     ) {
-        let mut earlier = std::mem::take(&mut self.records);
-        for (place, member) in tree.members().iter().enumerate() {
-            let (looks, is_root) = (Looks::of(member, signal), root == Some(member.process.pid));
-            let known = earlier.remove(&member.process.identity());
-            let mut record = known.unwrap_or_else(|| Record {
-                at_first: looks,
-                ..self.first_record(tree, member, is_root)
-            });
-            record.times_missed = 0;
-            if record.may_be_told && record.chosen.is_none() && record.at_first.show_telling(looks)
+        self.records.values_mut().for_each(|it| it.misses += 1);
+        // Zombies are not in the tree, but their records are needed when they are reaped.
+        for process in view.processes {
+            (self.records.entry(process.identity())).and_modify(|it| it.misses = 0);
+        }
+        self.records.retain(|_, it| it.misses <= MAX_MISSES);
+        // A pipe that was closed before the stop, such as a here-document, has no more lines coming.
+        let is_before_stop = !self.has_scanned && view.targets.main.is_some();
+        let pipe_deadline = if is_before_stop { now } else { now + PIPE_WAIT };
+        for node in tree.nodes() {
+            let fingerprint = Fingerprint::of(node, signal);
+            if !self.knows(&node.process.identity()) {
+                *self.record(node) = self.first_record(tree, node, fingerprint);
+            }
+            let record = self.record(node);
+            if record.may_be_forwarded
+                && record.signalled.is_none()
+                && record.first_seen.shows_stopping(fingerprint)
             {
-                record.exemption.get_or_insert(Exemption::Told);
+                record.exemption.get_or_insert(Exemption::AlreadyStopping);
             }
-            if member.pipe() == Some(Pipe::Closed) {
-                // One that was spent before the stop, such as a here-document, is no pipeline.
-                let is_old = !self.has_begun && root.is_some();
-                record
-                    .reader_due
-                    .get_or_insert(if is_old { now } else { now + READER_TIME });
+            if node.pipe() == Some(Pipe::Closed) {
+                record.pipe_deadline.get_or_insert(pipe_deadline);
             }
-            let signs = signs_of_life(tree, place);
-            if record.chosen.is_none() || signs != Some(record.still_since.1) {
-                // A trap that stirs has no foreground command to wait for.
-                if record.certainty == Certainty::Hidden {
-                    record.certainty = Certainty::Guess;
+            let activity = activity(tree, node);
+            if record.signalled.is_none() || activity.is_none() || activity != record.activity {
+                (record.quiet_since, record.activity) = (now, activity);
+                // A shell runs its trap only after the foreground command ends. Its children have
+                // changed, so the trap is running and the doubtful child is in the background.
+                if let Some(shell) = &mut record.signalled
+                    && shell.confidence == Confidence::IfTrapIsQuiet
+                {
+                    shell.confidence = Confidence::Guess;
                 }
-                record.still_since = (now, signs.unwrap_or(u64::MAX));
-            }
-            if record.chosen.is_none()
-                && record.exemption != Some(Exemption::Told)
-                && record.reader_due.is_none_or(|_| known.is_none())
-            {
-                record.work = work(tree, member, is_root);
-                record.quits_with_1 = member.kind.has(QUITS_WITH_1);
-            }
-            self.session = self.session.or(is_root.then_some(member.process.sid));
-            self.records.insert(member.process.identity(), record);
-        }
-        // The dead are remembered until they are reaped. And a scan can miss a process that is
-        // handed to a new parent just then.
-        for process in listed.iter().filter(|it| it.is_zombie) {
-            earlier
-                .entry(process.identity())
-                .and_modify(|it| it.times_missed = 0);
-        }
-        for (identity, mut record) in earlier {
-            record.times_missed += 1;
-            if record.times_missed <= MOST_MISSES {
-                self.records.insert(identity, record);
             }
         }
-        self.has_begun = true;
-        self.free_orphans(tree, root, now);
+        self.has_scanned = true;
+        self.give_orphans_their_turn(tree, view, now);
     }
 
-    fn first_record(&self, tree: &ProcessTree<'_>, member: &Node<'_>, is_root: bool) -> Record {
-        let fresh = Record::default();
-        let Some(parent) = member.parent.map(|parent| &tree[parent]) else {
-            return match (is_root, self.has_begun) {
-                (true, _) => Record {
-                    rank: 1,
-                    is_main: true,
-                    ..fresh
-                },
-                // A daemon from before the stop.
-                (false, false) => fresh,
-                (false, true) => Record {
-                    rank: 1 + u16::from(self.has_asked_trap),
-                    exemption: self.has_asked_trap.then_some(Exemption::StartedByTrap),
-                    may_be_told: self.has_asked_handler,
-                    ..fresh
-                },
-            };
-        };
-        let above = self.of(parent.process);
-        let exemption = match above.exemption {
-            _ if above.is_trapping => Some(Exemption::StartedByTrap),
-            _ if parent.kind.has(SCHEDULER) => Some(Exemption::CronJob),
-            inherited => inherited.filter(|&it| it != Exemption::Told),
-        };
-        Record {
-            rank: above.rank.saturating_add(above.is_trapping.into()),
-            exemption,
-            is_released: above.is_released,
-            may_be_told: above.may_be_told || above.has_heard,
-            is_main: above.is_main && parent.is_wrapper() && !parent.kind.is_shell(),
-            ..fresh
-        }
-    }
-
-    /// A reader that is being fed is waited for through its writer.
-    fn free_orphans(&mut self, tree: &ProcessTree<'_>, root: Option<Pid>, now: Time) {
-        let awaited = tree
-            .members()
-            .iter()
-            .filter(|it| it.pipe() != Some(Pipe::Open) || it.serves);
-        let highest = awaited.map(|it| self.of(it.process).rank).max();
-        for orphan in tree.members().iter().filter(|it| it.parent.is_none()) {
-            let record = self.change(orphan);
-            if (root.is_none() || record.is_released) && Some(record.rank) >= highest {
-                record.free_since.get_or_insert(now);
-            }
-        }
-    }
-
-    pub fn on_stood_aside(&mut self, member: &Node<'_>) {
-        self.change(member).has_stood_aside = true;
-    }
-
-    pub fn on_held(&mut self, member: &Node<'_>, now: Time) {
-        self.change(member).held_since.get_or_insert(now);
-    }
-
-    /// It has been sent `signal`, or would have been but for ignoring it.
-    pub fn on_asked(
-        &mut self,
+    fn first_record(
+        &self,
         tree: &ProcessTree<'_>,
-        place: NodeId,
-        signal: Signal,
-        is_root: bool,
-    ) {
-        let member = &tree[place];
-        let (handles, has_heard) = (
-            member.handles(signal),
-            !member.process.details.ignores(signal),
-        );
-        let is_trapping = member.kind.is_shell() && (handles || !has_heard);
-        self.has_asked_trap |= is_trapping;
-        self.has_asked_handler |= handles;
-        let record = self.change(member);
-        let (before, is_main) = (*record, record.is_main);
-        if before.has_heard {
-            return record.has_had_second_signal = true;
+        node: &Node<'_>,
+        first_seen: Fingerprint,
+    ) -> Record {
+        let mut record = Record {
+            first_seen,
+            ..Record::default()
+        };
+        if let Some(parent) = tree.parent(node) {
+            let above = self.of(parent.process);
+            let has_trap = above.signalled.is_some_and(|it| it.has_trap);
+            record.rank = above.rank.saturating_add(has_trap.into());
+            record.is_below_signalled = above.is_below_signalled;
+            record.may_be_forwarded = above.may_be_forwarded || above.got_signal();
+            record.exemption = if has_trap {
+                Some(Exemption::StartedByTrap)
+            } else if parent.kind.role() == Some(Role::Scheduler) {
+                Some(Exemption::CronJob)
+            } else {
+                above
+                    .exemption
+                    .filter(|&it| it != Exemption::AlreadyStopping)
+            };
+        } else if node.is_main {
+            record.rank = 1;
+        } else if self.has_scanned {
+            // It was born and orphaned between two scans, so any signalled process may be its parent.
+            record.rank = 1 + u16::from(self.has_signalled_trap);
+            record.exemption = self.has_signalled_trap.then_some(Exemption::StartedByTrap);
+            record.may_be_forwarded = self.has_signalled_handler;
         }
-        record.certainty = member.certainty;
-        (record.chosen, record.has_heard, record.is_trapping) =
-            (Some(signal), has_heard, is_trapping);
-        if before.chosen.is_some() {
+        record
+    }
+
+    fn give_orphans_their_turn(&mut self, tree: &ProcessTree<'_>, view: UnitView<'_>, now: Time) {
+        // A pipe's reader ends after its writer, so it must not make the writer wait.
+        let awaited = tree.nodes().iter().filter(|it| !it.is_pipe_reader());
+        let highest = awaited.map(|it| self.of(it.process).rank).max();
+        for orphan in tree.nodes().iter().filter(|it| it.parent.is_none()) {
+            let record = self.record(orphan);
+            if (view.targets.main.is_none() || record.is_below_signalled)
+                && Some(record.rank) >= highest
+            {
+                record.turn_since.get_or_insert(now);
+            }
+        }
+    }
+
+    pub fn on_held(&mut self, node: &Node<'_>, now: Time) {
+        self.record(node).held_since.get_or_insert(now);
+    }
+
+    /// The process has been sent `signal`, or would have been if it did not ignore it.
+    pub fn on_signalled(&mut self, tree: &ProcessTree<'_>, id: NodeId, signal: Signal) {
+        let node = &tree[id];
+        let (handles, was_ignored) = (node.handles(signal), node.ignores(signal));
+        let has_trap = node.kind.is_shell() && (handles || was_ignored);
+        self.has_signalled_trap |= has_trap;
+        self.has_signalled_handler |= handles;
+        let signalled = &mut self.record(node).signalled;
+        if let Some(first) = signalled.as_mut().filter(|it| !it.was_ignored) {
+            first.has_follow_up = true;
             return;
         }
-        // The root may have told a daemon too.
-        let below = if is_root {
-            tree.places().collect()
-        } else {
-            tree.line(place)
+        let confidence = node.foreground.confidence;
+        let new = Signalled {
+            signal,
+            was_ignored,
+            has_follow_up: false,
+            has_trap,
+            confidence,
         };
-        for other in below.into_iter().filter(|&other| other != place) {
-            let record = self.change(&tree[other]);
-            record.may_be_told |= handles;
-            record.is_released |= !is_root;
+        if signalled.replace(new).is_some() {
+            return;
         }
-        for &command in &member.foreground {
-            for (depth, place) in tree.line(command).into_iter().enumerate() {
-                let is_wrapped = tree[place].parent.is_some_and(|parent| {
-                    let parent = &tree[parent];
-                    parent.is_wrapper()
-                        && !parent.kind.is_shell()
-                        && self.of(parent.process).is_main
-                });
-                let record = self.change(&tree[place]);
+        // The main process may forward the signal to a daemon too, which is not below it.
+        let reachable = if node.is_main {
+            tree.ids().collect()
+        } else {
+            tree.subtree(id)
+        };
+        for other in reachable.into_iter().filter(|&other| other != id) {
+            let record = self.record(&tree[other]);
+            record.may_be_forwarded |= handles;
+            record.is_below_signalled |= !node.is_main;
+        }
+        for &command in &node.foreground.pipeline {
+            self.record(&tree[command]).was_foreground = true;
+            for below in tree.subtree(command) {
+                let record = self.record(&tree[below]);
                 record.rank = record.rank.saturating_add(1);
-                record.is_foreground |= depth == 0;
-                record.is_main = is_main && (depth == 0 || is_wrapped);
             }
         }
     }
 
-    /// Its record, and whether it was run by the root and no daemon.
-    pub fn on_reaped(&mut self, process: &Process) -> (Record, bool) {
-        let record = self.records.remove(&process.identity()).unwrap_or_default();
-        (record, record.is_main || self.session == Some(process.sid))
+    pub fn on_reaped(&mut self, process: &Process) -> Record {
+        self.records.remove(&process.identity()).unwrap_or_default()
     }
 }
 
-fn work(tree: &ProcessTree<'_>, member: &Node<'_>, is_root: bool) -> Work {
-    // `server & exec job` is a job.
-    let is_its_server = |&child: &NodeId| tree[child].serves && !tree[child].seems_background();
-    let serves = member.serves && (member.is_server() || member.children.iter().any(is_its_server));
-    match member.kind {
-        _ if member.is_wrapper() => Work::Wrapper {
-            serves: member.serves || member.never_ends,
-        },
-        _ if serves || member.kind == Kind::Idler => Work::Endless,
-        _ if is_root && member.is_long_sleep() => Work::Endless,
-        Kind::Sleep(_) if !is_root => Work::Incidental,
-        _ if member.pipe() == Some(Pipe::Open) && !is_root => Work::Incidental,
-        _ => Work::Job,
-    }
-}
-
-/// A sum that changes when a shell's trap does anything, or when a client of PostgreSQL's does.
-/// `None` while such a client is busy, or there is none.
-fn signs_of_life(tree: &ProcessTree<'_>, place: NodeId) -> Option<u64> {
-    let member = &tree[place];
-    let mut children = member.children.iter().map(|&child| &tree[child]);
-    if !member.kind.has(WAITS_FOR_POOLS) {
-        let sign = |it: &Node<'_>| {
+/// A number that changes when a shell's trap does anything, or when a PostgreSQL client does.
+/// `None` while such a client is busy, and when there is no client.
+fn activity(tree: &ProcessTree<'_>, node: &Node<'_>) -> Option<u64> {
+    let children = node.children.iter().map(|&child| &tree[child]);
+    if !node.kind.has(|it| it.waits_for_idle_clients) {
+        let of_child = |it: &Node<'_>| {
             it.process.pid.0 as u64 + u64::from(it.serves) + it.listeners().len() as u64
         };
-        return Some(children.map(sign).sum::<u64>() + member.process.reaped_faults);
+        return Some(children.map(of_child).sum::<u64>() + node.process.reaped_faults);
     }
-    let sum = children.try_fold(0, |sum, child| {
-        match programs::is_idle_client(child.process) {
-            Some(is_idle) => is_idle.then_some(sum + 1 + child.process.details.switches),
-            None => Some(sum),
-        }
+    let clients = children.filter_map(|it| {
+        Some(identify::is_idle_client(it.process)?.then_some(1 + it.details().switches))
     });
-    sum.filter(|&sum| sum > 0)
+    clients.sum::<Option<u64>>().filter(|&sum| sum > 0)
 }

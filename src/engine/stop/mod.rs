@@ -1,295 +1,229 @@
-//! Carrying out stops: a service's drain, then its order, and the scans that move both along.
+//! Stopping one unit's process tree. `rules.rs` has the stop rule.
+//!
+//! This file takes a service from its drain to its stop, and orders the scans that both need.
 
+mod choice;
 pub mod decision;
 pub mod escalation;
+mod facts;
 pub mod forecast;
-pub mod history;
+mod history;
+mod hold;
+mod identify;
+mod no_proc;
 pub mod params;
-pub mod programs;
-pub mod rules;
-pub mod strategy;
+mod programs;
+mod rules;
+mod sent;
+pub mod set;
+mod shell;
+mod signaller;
+mod strategy;
 pub mod tree;
+mod work;
 
-use super::action::{Action, Actions, Depth, Scan};
-use super::control::reply::Forecast;
-use super::event::{Time, Unit};
-use super::exit::code::Outcome;
+use super::action::{Action, Context, Depth, Scan};
+use super::event::Unit;
 use super::log_event::LogEvent;
-use super::service::set::ServiceSet;
-use super::service::state::State;
-use super::shutdown::sequence::{Awaited, Beginning};
 use super::shutdown::trigger::ShutdownSignal;
-use super::stop::escalation as stopper;
-use super::tracking::by_unit::ProcessesByUnit;
-use super::tracking::{Gone, ProcessTracker};
+use super::tracking::{ProcessTracker, ProcessesByUnit, UnitView};
 use super::traffic::drain::Drains;
 use super::traffic::dropped::DroppedRequests;
-use super::traffic::in_flight::ConnectionWatch;
-use crate::config::budget;
-use crate::config::budget::{Stage, Turn};
-use crate::config::{CheckId, Config, Phase, ServiceId};
+use super::traffic::watch::ConnectionWatch;
+use crate::config::{CheckId, Options, ServiceId};
 use crate::types::process::Coverage;
 use crate::types::socket::{Socket, SocketId};
-use escalation::{StopParams, UnitView};
-use std::ops::Range;
-use std::time::Duration;
+use crate::types::{Time, earliest};
+use forecast::Forecast;
+use params::{ServiceToStop, Shutdown, StopParams};
+use set::{Gone, TreeStops};
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
 #[derive(Debug)]
-pub struct StopManager<'p> {
-    config: &'p Config,
-    /// Of the stop of everything. Before that, only single owners are stopped.
-    beginning: Option<Beginning>,
-    request: Option<ShutdownSignal>,
-    has_killed_everything: bool,
-    tracker: ProcessTracker,
-    drains: Drains<'p>,
+pub struct StopManager {
+    pub trees: TreeStops,
+    pub dropped: DroppedRequests,
+    options: Rc<Options>,
+    shutdown: Shutdown,
+    drains: Drains,
+    /// The services that will be stopped once their drain is over.
+    draining: BTreeMap<ServiceId, ServiceToStop>,
     watch: ConnectionWatch,
-    cuts: DroppedRequests,
 }
 
-impl<'p> StopManager<'p> {
-    pub fn new(config: &'p Config, adopts_orphans: bool) -> Self {
-        let sole_owner = config.runs_one_program().then_some(Unit::Service(0));
+impl StopManager {
+    pub fn new(options: Rc<Options>, tracker: ProcessTracker, adopts_orphans: bool) -> Self {
         Self {
-            config,
-            beginning: None,
-            request: None,
-            has_killed_everything: false,
-            tracker: ProcessTracker::new(adopts_orphans, sole_owner),
-            drains: Drains::new(config),
+            trees: TreeStops::new(tracker, adopts_orphans),
+            dropped: DroppedRequests::default(),
+            options,
+            shutdown: Shutdown::default(),
+            drains: Drains::default(),
+            draining: BTreeMap::new(),
             watch: ConnectionWatch::default(),
-            cuts: DroppedRequests::default(),
         }
     }
 
-    pub fn tracker(&self) -> &ProcessTracker {
-        &self.tracker
+    pub fn shutdown(&self) -> Shutdown {
+        self.shutdown
     }
 
-    pub fn tracker_mut(&mut self) -> &mut ProcessTracker {
-        &mut self.tracker
+    pub fn is_shutting_down(&self) -> bool {
+        self.shutdown.start.is_some()
     }
 
-    pub fn cuts(&mut self) -> &mut DroppedRequests {
-        &mut self.cuts
+    /// A service that was draining for a restart serves on until its turn in the shutdown.
+    pub fn begin_shutdown(&mut self, now: Time) {
+        self.cancel_drains();
+        self.shutdown.start = Some(now);
+        (self.trees).give_up_at(self.shutdown.give_up_at(self.options.grace));
     }
 
-    pub fn beginning(&self) -> Option<Beginning> {
-        self.beginning
+    /// The signal shapes the stops that are still to come, even if the shutdown had another cause.
+    pub fn on_shutdown_signal(&mut self, signal: ShutdownSignal) {
+        self.shutdown.signal = Some(signal);
     }
 
-    pub fn has_begun(&self) -> bool {
-        self.beginning.is_some()
+    pub fn params(&self, service: &ServiceToStop, now: Time) -> StopParams {
+        let is_running = self.trees.is_running(Unit::Service(service.id));
+        StopParams::for_service(&self.options, service, is_running, self.shutdown, now)
     }
 
-    pub fn has_killed_everything(&self) -> bool {
-        self.has_killed_everything
-    }
-
-    fn began(&self) -> Option<Time> {
-        self.beginning.map(|beginning| beginning.at)
-    }
-
-    /// A service whose restart is still draining serves on, until its own turn.
-    pub fn begin(&mut self, beginning: Beginning) {
-        self.drains.cancel();
-        self.beginning = Some(beginning);
-        let latest = stopper::latest(self.began(), self.config.grace);
-        self.tracker.give_up_by(latest);
-    }
-
-    /// It shapes the orders that are still to come, even in a stop that had another cause.
-    pub fn on_request(&mut self, request: ShutdownSignal) {
-        self.request = Some(request);
-    }
-
-    pub fn awaited(&self, services: &ServiceSet<'_>) -> Awaited {
-        Awaited {
-            server: !services.have_nothing_to_serve(),
-            drain: self.drains.is_waiting(),
-            phase: self.tracker.is_stopping_any_in_turn(),
-            any_stop: self.tracker.is_stopping_any(),
-        }
-    }
-
-    /// By when the stop was to be over, and when the grace is as good as used up. A run that
-    /// simply came to its end has neither.
-    pub fn deadlines(&self, outcome: Outcome) -> (Time, Time) {
-        let after =
-            |limit: Option<Duration>| stopper::latest(self.began(), limit).unwrap_or(Time::MAX);
-        match outcome {
-            Outcome::Exited => (Time::MAX, Time::MAX),
-            Outcome::Forced => (Time::ZERO, after(self.config.grace)),
-            _ => (
-                after(budget::total(&budget::steps(self.config))),
-                after(self.config.grace),
-            ),
-        }
-    }
-
-    fn turn(&self, phase: Phase) -> Turn {
-        let units = self.tracker.units();
-        Turn::of(self.config, phase, &|id| {
-            units.may_have_processes(Unit::Service(id))
-        })
-    }
-
-    pub fn order(&self, id: ServiceId, services: &ServiceSet<'_>, now: Time) -> StopParams {
-        let is_running = !matches!(services.state(id), State::Ended | State::Clearing(_));
-        let (turn, times) = (
-            self.turn(self.config.services[id].phase),
-            (self.began(), now),
-        );
-        StopParams::for_service(self.config, (id, is_running), self.request, turn, times)
-    }
-
-    /// What its stop is doing to each of its processes, or would do.
+    /// What the service's stop is doing to each of its processes, or would do.
     pub fn forecast(
         &self,
-        (id, view): (ServiceId, UnitView<'_>),
-        services: &ServiceSet<'_>,
+        service: &ServiceToStop,
+        view: UnitView<'_>,
         now: Time,
     ) -> Vec<Forecast> {
-        match self.tracker.stopper(Unit::Service(id)) {
-            Some(stopper) => stopper.forecast(view, now),
-            None => stopper::forecast(&self.order(id, services, now), view, None, now),
+        match self.trees.get(Unit::Service(service.id)) {
+            Some(stop) => stop.forecast(view, now),
+            None => forecast::forecast(&self.params(service, now), view, None, now),
         }
     }
 
-    pub fn stop_at_once(&mut self, id: ServiceId, services: &ServiceSet<'_>, now: Time) {
-        self.drains.cancel_for(id);
-        let order = self.order(id, services, now);
-        self.tracker.stop(Unit::Service(id), order, now);
+    pub fn stop_at_once(&mut self, service: &ServiceToStop, now: Time) {
+        if self.draining.remove(&service.id).is_some() {
+            self.drains.cancel(service.id);
+        }
+        (self.trees).stop(Unit::Service(service.id), self.params(service, now));
     }
 
-    /// One that has ended has no requests to wait for.
-    pub fn drain_and_stop(
-        &mut self,
-        id: ServiceId,
-        services: &ServiceSet<'_>,
-        now: Time,
-        actions: &mut Actions,
-    ) {
-        if services.state(id) == State::Ended || !self.drains.begin_for(id, now, actions) {
-            self.stop_at_once(id, services, now);
+    /// The command's drain is a stage of the shutdown, so it is over by now.
+    pub fn drain_and_stop(&mut self, service: ServiceToStop, cx: &mut Context) {
+        let is_drained =
+            !service.spec.is_command() && self.trees.is_running(Unit::Service(service.id));
+        match service.spec.drain.filter(|_| is_drained) {
+            Some(timeout) => {
+                cx.log(LogEvent::Draining(service.id, timeout));
+                (self.drains).begin(Some(service.id), Vec::new(), cx.now + timeout);
+                self.draining.insert(service.id, service);
+            }
+            None => self.stop_at_once(&service, cx.now),
         }
     }
 
-    pub fn begin_drain_step(&mut self, now: Time) {
-        self.drains.begin_stage(now);
+    /// `command` is given if its requests are to be waited for, besides `--drain-port`.
+    pub fn begin_drain_stage(&mut self, command: Option<ServiceId>, now: Time) {
+        let (ports, timeout) = (self.options.drain_ports.clone(), self.options.drain_timeout);
+        self.drains.begin(command, ports, now + timeout);
     }
 
-    pub fn stop_phase(
-        &mut self,
-        phase: Phase,
-        services: &ServiceSet<'_>,
-        now: Time,
-        actions: &mut Actions,
-    ) {
-        let (ids, elapsed) = (self.config.ids_of(phase), now - self.began().unwrap_or(now));
-        let limit = (self.turn(phase)).limit(&self.config.services[ids.clone()], elapsed);
-        // The step before may have been cut short.
-        self.drains.cancel();
-        actions.tell(LogEvent::StageBegan(Stage::Stop(phase), limit));
-        ids.for_each(|id| self.drain_and_stop(id, services, now, actions));
+    pub fn is_draining(&self) -> bool {
+        !self.drains.is_empty()
     }
 
-    /// Kills what a try has left.
-    pub fn clear_check(&mut self, check: CheckId, now: Time) {
-        let order = StopParams::kill(self.config, self.began(), false);
-        self.tracker.clear(Unit::Check(check), order, now);
+    pub fn cancel_drains(&mut self) {
+        self.drains = Drains::default();
+        self.draining.clear();
     }
 
-    pub fn kill_everything(&mut self, now: Time) {
-        self.has_killed_everything = true;
-        self.drains.cancel();
-        let order = StopParams::kill(self.config, self.began(), true);
-        let keeper = Unit::Service(self.config.services.len() - 1);
-        self.tracker.stop_all(order, keeper, now);
+    fn kill_params(&self, now: Time) -> StopParams {
+        StopParams::kill(self.shutdown.give_up_at(self.options.grace), now)
+    }
+
+    /// Kills what a check has left running.
+    pub fn kill_check(&mut self, check: CheckId, now: Time) {
+        let unit = Unit::Check(check);
+        if self.trees.tracker.may_have_processes(unit) && !self.trees.is_stopping(unit) {
+            self.trees.stop(unit, self.kill_params(now));
+        }
+    }
+
+    pub fn kill_everything(&mut self, last_service: ServiceId, now: Time) {
+        self.cancel_drains();
+        let params = StopParams {
+            is_for_shutdown: true,
+            ..self.kill_params(now)
+        };
+        self.trees.stop_all(params, Unit::Service(last_service));
     }
 
     fn scan_due(&self) -> Option<Time> {
-        let dues = [
-            self.tracker.scan_due(),
+        earliest([
+            self.trees.scan_due(),
             self.drains.scan_due(),
             self.watch.scan_due(),
-        ];
-        dues.into_iter().flatten().min()
+        ])
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        let timers = [
+        earliest([
             self.scan_due(),
-            self.tracker.next_wake(),
+            self.trees.next_wake(),
             self.watch.next_wake(),
-            self.cuts.next_wake(),
-        ];
-        timers.into_iter().flatten().min()
+            self.dropped.next_wake(),
+        ])
     }
 
-    /// Orders a scan if one is due or another part has `wanted` one, and returns whether it did.
-    /// Between scans, single connections are looked at.
-    pub fn look(
-        &mut self,
-        wanted: Option<(Range<ServiceId>, Depth)>,
-        now: Time,
-        actions: &mut Actions,
-    ) -> bool {
-        if wanted.is_none() && self.scan_due().is_none_or(|at| now < at) {
-            self.watch.advance(now, actions);
+    /// Starts a scan if one is due or another part has `wanted` one, and returns whether it did.
+    /// Between scans it rechecks single connections.
+    pub fn scan_if_due(&mut self, wanted: Option<Scan>, cx: &mut Context) -> bool {
+        let Some(mut scan) = wanted.or(cx.is_due(self.scan_due()).then(Scan::default)) else {
+            self.watch.advance(cx);
             return false;
+        };
+        for id in self.drains.services() {
+            scan.units.insert(Unit::Service(id));
+            scan.depth = Depth::Full;
         }
-        let (others, mut depth) = wanted.unwrap_or((0..0, Depth::Outline));
-        if self.drains.services().next().is_some() {
-            depth = Depth::Full;
-        }
-        let others = others.chain(self.drains.services()).collect();
-        let scan = self.tracker.order_scan(others, depth, now);
-        let ports = self.drains.ports().to_vec();
-        actions.push(Action::Scan(Scan { ports, ..scan }));
+        scan.ports = self.drains.ports();
+        self.trees.plan_scan(&mut scan, cx.now);
+        cx.push(Action::Scan(scan));
         true
     }
 
-    /// Stops each service whose drain is over. Returns whether the command's is, since its phase
-    /// is then due.
-    pub fn finish_drains(
-        &mut self,
-        shares: &ProcessesByUnit<'_>,
-        services: &ServiceSet<'_>,
-        now: Time,
-        actions: &mut Actions,
-    ) -> bool {
-        let view = |id: ServiceId| self.tracker.view(shares, Unit::Service(id));
-        self.watch.on_scan(shares.table().cost, now);
-        let mut has_drained_command = false;
-        for id in (self.drains).on_scan((shares.table(), &view), &mut self.watch, now, actions) {
-            match self.config.command() == Some(id) {
-                true => has_drained_command = true,
-                false => self.stop_at_once(id, services, now),
+    /// Stops each service whose drain is over. Returns whether the command's drain is over.
+    pub fn finish_drains(&mut self, by_unit: &ProcessesByUnit<'_>, cx: &mut Context) -> bool {
+        let view = |id: ServiceId| self.trees.view(by_unit, Unit::Service(id));
+        self.watch.on_scan(by_unit.snapshot.cost, cx.now);
+        let mut is_command_drained = false;
+        for id in (self.drains).on_scan(by_unit.snapshot, view, &mut self.watch, cx) {
+            match self.draining.remove(&id) {
+                Some(service) => self.stop_at_once(&service, cx.now),
+                None => is_command_drained = true,
             }
         }
-        has_drained_command
+        is_command_drained
     }
 
-    /// Follows [`Self::finish_drains`]. The requests in flight are noted ahead of any signal.
-    pub fn on_scan(
-        &mut self,
-        shares: &ProcessesByUnit<'_>,
-        now: Time,
-        actions: &mut Actions,
-    ) -> Vec<Gone> {
-        let is_counted = self.has_begun() && shares.table().coverage != Coverage::NoProc;
-        for unit in self.tracker.being_stopped().filter(|_| is_counted) {
-            if let Unit::Service(id) = unit {
-                let connections = self.tracker.view(shares, unit).connections();
-                (self.cuts).on_scan((id, &connections), &mut self.watch, now, actions);
+    /// Call this after [`Self::finish_drains`].
+    pub fn on_scan(&mut self, by_unit: &ProcessesByUnit<'_>, cx: &mut Context) -> Vec<Gone> {
+        // The requests in flight are noted before any signal can cut them.
+        if self.is_shutting_down() && by_unit.snapshot.coverage != Coverage::NoProc {
+            for unit in self.trees.units() {
+                if let Unit::Service(id) = unit {
+                    let connections = self.trees.view(by_unit, unit).connections();
+                    self.dropped.on_scan(id, &connections, &mut self.watch, cx);
+                }
             }
         }
-        (self.tracker).on_scan(shares, &mut self.watch, now, actions)
+        self.trees.on_scan(by_unit, &mut self.watch, cx)
     }
 
-    pub fn on_rechecked(&mut self, key: SocketId, socket: Option<&Socket>) {
-        self.watch.on_rechecked(key, socket);
-        self.cuts.on_rechecked(socket);
+    pub fn on_rechecked(&mut self, id: SocketId, socket: Option<&Socket>) {
+        self.watch.on_rechecked(id, socket);
+        self.dropped.on_rechecked(socket);
     }
 }

@@ -1,96 +1,127 @@
-//! With which signal an owner is stopped, and by when.
+//! With which signal a unit is stopped, and by when.
 
-use crate::config::budget;
-use crate::config::budget::Turn;
-use crate::config::{Config, ServiceId, Strategy};
-use crate::engine::event::Time;
+use crate::config::budget::{self, Turn};
+use crate::config::{Options, ServiceId, ServiceSpec, Strategy};
 use crate::engine::shutdown::trigger::ShutdownSignal;
+use crate::types::Time;
 use crate::types::signal::Signal;
+use std::rc::Rc;
 use std::time::Duration;
+
+/// The last call comes a tenth of the timeout before SIGKILL, but no more than this.
+const MAX_LAST_CALL_LEAD: Duration = Duration::from_secs(2);
+
+/// A service that is to be stopped, and its share of `--grace`.
+#[derive(Clone, Debug)]
+pub struct ServiceToStop {
+    pub id: ServiceId,
+    pub spec: Rc<ServiceSpec>,
+    pub turn: Turn,
+}
+
+/// What a stop needs to know of the shutdown.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Shutdown {
+    /// `None` while there is no shutdown, and only single units are stopped.
+    pub start: Option<Time>,
+    /// `None` until one arrives. A service's exit can begin a shutdown too.
+    pub signal: Option<ShutdownSignal>,
+}
+
+impl Shutdown {
+    /// When every wait must be over, if the shutdown may take as long as `limit`.
+    pub fn give_up_at(&self, limit: Option<Duration>) -> Option<Time> {
+        Some((self.start? + limit?).saturating_sub(budget::EXIT_RESERVE))
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct StopParams {
     pub signal: Signal,
-    /// Known programs get their own signals, since nobody has chosen one.
-    pub uses_table: bool,
-    /// The request, if that was a known program's own signal.
-    pub programs_signal: Option<Signal>,
+    /// Known programs get their own signals, since the user has not chosen one.
+    pub uses_own_signals: bool,
+    /// The shutdown signal, if it was a known program's own and so probably the image's STOPSIGNAL.
+    pub image_signal: Option<Signal>,
     pub strategy: Strategy,
-    /// A signal that would cut a request is held back for a while.
-    pub holds: bool,
-    /// The service whose first signal is logged.
-    pub announces: Option<ServiceId>,
-    /// From now to SIGKILL.
+    pub may_hold: bool,
+    /// The service that the log names when the first signal goes out.
+    pub logged_as: Option<ServiceId>,
+    pub start: Time,
+    /// From `start` to SIGKILL.
     pub timeout: Option<Duration>,
-    /// When to stop waiting for SIGKILL to work, for the grace's sake.
-    pub latest: Option<Time>,
-    /// Its turn has come in a stop. It answers for strays, and how it ends bears on the exit code.
-    pub is_in_turn: bool,
+    /// When to stop waiting for SIGKILL to work, so as to stay within the grace.
+    pub give_up_at: Option<Time>,
+    /// It is this unit's turn in the shutdown. Its stop then takes in the untraced orphans.
+    pub is_for_shutdown: bool,
 }
 
 impl StopParams {
-    /// With no `stop_began`, the other services run on.
+    /// Without `is_running`, only the service's leftovers are being stopped.
     pub fn for_service(
-        config: &Config,
-        (id, is_running): (ServiceId, bool),
-        request: Option<ShutdownSignal>,
-        turn: Turn,
-        (stop_began, now): (Option<Time>, Time),
+        options: &Options,
+        service: &ServiceToStop,
+        is_running: bool,
+        shutdown: Shutdown,
+        now: Time,
     ) -> Self {
-        let (is_command, chosen) = (
-            config.command() == Some(id),
-            config.services[id].stop_signal,
-        );
-        let elapsed = now.saturating_sub(stop_began.unwrap_or(now));
-        let inherited = request.filter(|_| is_command);
-        let is_rewritten = inherited.is_some_and(|request| request.is_rewritten);
-        let latest = latest(stop_began, turn.latest_end);
-        // No time is kept for a phase that has gone, yet it may be handed strays.
-        let room = latest.unwrap_or(Time::MAX).saturating_sub(now);
+        let spec = &service.spec;
+        // Only the command inherits the shutdown signal.
+        let inherited = shutdown.signal.filter(|_| spec.is_command());
+        // `--stop-signal` was chosen for the command, and not for what it leaves when it exits.
+        let chosen =
+            (spec.stop_signal).filter(|_| is_running || !spec.is_command() || inherited.is_some());
+        let by_rules = options.strategy == Strategy::Rules;
+        let give_up_at = shutdown.give_up_at(service.turn.latest_end);
+        // No time is reserved for a phase that has nothing running, yet it may be handed orphans.
+        let time_left = give_up_at.unwrap_or(Time::MAX).saturating_sub(now);
+        let timeout = (service.turn).timeout(spec, now - shutdown.start.unwrap_or(now));
         Self {
-            uses_table: chosen.is_none() && !is_rewritten && config.strategy == Strategy::Rules,
-            programs_signal: request
-                .and_then(|it| it.programs_signal)
-                .filter(|_| chosen.is_none()),
-            // A drain has done the same, for as long as it was allowed.
-            holds: config.strategy == Strategy::Rules
-                && !(config.services[id].drain.is_some() && request.is_some()),
-            announces: is_running.then_some(id),
-            signal: match inherited {
-                Some(request) => chosen.unwrap_or(request.signal),
-                // The command's signal was chosen for it, and not for what it leaves behind.
-                None => (chosen.filter(|_| is_running || !is_command)).unwrap_or(Signal::TERM),
-            },
-            strategy: match (config.strategy, request) {
+            signal: chosen
+                .or(inherited.map(|it| it.to_send))
+                .unwrap_or(Signal::TERM),
+            uses_own_signals: by_rules
+                && spec.stop_signal.is_none()
+                && !inherited.is_some_and(|it| it.is_rewritten),
+            image_signal: (shutdown
+                .signal
+                .filter(|it| it.is_programs_own && spec.stop_signal.is_none()))
+            .map(|it| it.info.signal),
+            strategy: match inherited {
                 // The terminal would have sent it to the whole group.
-                (Strategy::Rules, Some(request)) if request.is_ctrl_c && is_command => {
-                    Strategy::WholeGroup
-                }
-                (strategy, _) => strategy,
+                Some(signal) if by_rules && signal.info.is_ctrl_c() => Strategy::WholeGroup,
+                _ => options.strategy,
             },
-            timeout: (turn.timeout(&config.services[id], elapsed)).map(|it| it.min(room)),
-            latest,
-            is_in_turn: stop_began.is_some(),
+            // A drain has already waited for as long as the user allows.
+            may_hold: by_rules && !(spec.drain.is_some() && shutdown.signal.is_some()),
+            logged_as: is_running.then_some(service.id),
+            start: now,
+            timeout: timeout.map(|it| it.min(time_left)),
+            give_up_at,
+            is_for_shutdown: shutdown.start.is_some(),
         }
     }
 
     /// SIGKILL at once.
-    pub fn kill(config: &Config, stop_began: Option<Time>, is_in_turn: bool) -> Self {
+    pub fn kill(give_up_at: Option<Time>, now: Time) -> Self {
         Self {
             signal: Signal::KILL,
-            uses_table: false,
-            programs_signal: None,
-            holds: false,
-            announces: None,
-            strategy: config.strategy,
+            uses_own_signals: false,
+            image_signal: None,
+            strategy: Strategy::Rules,
+            may_hold: false,
+            logged_as: None,
+            start: now,
             timeout: Some(Duration::ZERO),
-            latest: latest(stop_began, config.grace),
-            is_in_turn,
+            give_up_at,
+            is_for_shutdown: false,
         }
     }
-}
 
-/// When every wait must be over, if the stop may take as long as `allowed`.
-pub fn latest(stop_began: Option<Time>, allowed: Option<Duration>) -> Option<Time> {
-    Some((stop_began? + allowed?).saturating_sub(budget::EXIT_RESERVE))
+    pub fn deadline(&self) -> Option<Time> {
+        Some(self.start + self.timeout?)
+    }
+
+    pub fn last_call(&self) -> Option<Time> {
+        Some(self.deadline()? - (self.timeout? / 10).min(MAX_LAST_CALL_LEAD))
+    }
 }

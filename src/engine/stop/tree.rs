@@ -1,55 +1,46 @@
-//! One owner's processes as a tree, with what can be told of each from a single scan.
+//! One unit's living processes as a tree, with what a single scan tells of each.
 
-use super::programs::{HIDES_INPUT, Kind, SERVER, STANDS_ASIDE, WRAPPER};
-use crate::types::process::{Pid, Pipe, Process};
+use super::identify::Kind;
+use super::programs::Role;
+use super::shell::{self, Foreground};
+use crate::types::process::{Details, Pid, Pipe, Process};
 use crate::types::signal::Signal;
 use crate::types::socket::Address;
 use std::collections::HashMap;
-use std::ops::Index;
+use std::ops::{Index, Range};
 use std::time::Duration;
 
 /// A `sleep` with no more than this to go is left to finish.
 const SHORT_SLEEP: Duration = Duration::from_secs(5);
 
-/// A place in a [`ProcessTree`].
 pub type NodeId = usize;
 
 pub struct Node<'a> {
     pub process: &'a Process,
     pub kind: Kind,
+    /// lameduck started it.
+    pub is_main: bool,
     pub parent: Option<NodeId>,
-    /// The living ones, oldest first.
+    /// Oldest first.
     pub children: Vec<NodeId>,
-    /// For a shell: the command that it is waiting for, with the rest of its pipeline.
-    pub foreground: Vec<NodeId>,
-    pub certainty: Certainty,
+    /// Empty unless it is a shell.
+    pub foreground: Foreground,
     /// It, or something that it runs, listens or is a known server.
     pub serves: bool,
-    /// The same, but by TCP: jobs have helpers that listen on Unix sockets.
-    serves_widely: bool,
-    pub never_ends: bool,
-}
-
-/// How sure it is that a shell's `foreground` is one.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Certainty {
-    Sure,
-    /// Its input cannot tell. If it is one, the shell's trap cannot run.
-    Hidden,
-    /// Good enough to ask it before its siblings, but not behind a trap's back.
-    #[default]
-    Guess,
+    /// The same, but not counting Unix sockets, on which the helpers of jobs listen too.
+    serves_tcp: bool,
+    pub never_exits: bool,
 }
 
 impl Node<'_> {
-    /// Waiting for it to finish would be waiting for ever, or for nothing.
-    pub fn is_endless(&self) -> bool {
-        self.never_ends || self.is_idling()
+    pub fn details(&self) -> &Details {
+        &self.process.details
     }
 
+    /// An idler, or a `sleep` with a long time to go.
     pub fn is_idling(&self) -> bool {
         match self.kind {
-            Kind::Sleep(length) => length > self.process.details.age + SHORT_SLEEP,
+            Kind::Sleep(length) => length > self.details().age + SHORT_SLEEP,
             kind => kind == Kind::Idler,
         }
     }
@@ -58,46 +49,60 @@ impl Node<'_> {
         matches!(self.kind, Kind::Sleep(length) if length > SHORT_SLEEP)
     }
 
+    pub fn is_bypassed(&self) -> bool {
+        self.kind.role() == Some(Role::BypassedWrapper)
+    }
+
+    /// A wrapper other than a shell, so it runs exactly one command.
+    pub fn is_plain_wrapper(&self) -> bool {
+        self.kind.role() == Some(Role::Wrapper) || self.is_bypassed()
+    }
+
     pub fn is_wrapper(&self) -> bool {
-        self.kind.is_shell() || self.kind.has(WRAPPER)
+        self.kind.is_shell() || self.is_plain_wrapper()
+    }
+
+    fn is_known_server(&self) -> bool {
+        matches!(self.kind.role(), Some(Role::Server | Role::Scheduler))
     }
 
     pub fn is_server(&self) -> bool {
-        !self.listeners().is_empty() || self.kind.has(SERVER)
+        !self.listeners().is_empty() || self.is_known_server()
     }
 
-    /// A shell that has since become its parent by `exec` may have started it.
-    pub fn seems_background(&self) -> bool {
-        let details = &self.process.details;
-        details.ignored.contains(Signal::QUIT)
-            || details
-                .stdin
-                .as_ref()
-                .is_some_and(|it| it.is_read_only_null())
-    }
-
-    /// What it listens on. A guess is no use for `su`, which is always hidden and never listens.
+    /// The descriptors of `su` are never readable, so its listeners are a guess, and a wrong one.
     pub fn listeners(&self) -> &[Address] {
-        match self.kind.has(STANDS_ASIDE) {
-            true => &[],
-            false => &self.process.details.listeners,
+        if self.is_bypassed() {
+            &[]
+        } else {
+            &self.details().listeners
         }
     }
 
     /// Whether `signal` runs code of its own. A shell blocks signals only for a moment.
     pub fn handles(&self, signal: Signal) -> bool {
-        let details = &self.process.details;
-        details.catches(signal) || (!self.kind.is_shell() && details.blocked.contains(signal))
+        let is_blocked = !self.kind.is_shell() && self.details().blocked.contains(signal);
+        self.details().catches(signal) || is_blocked
     }
 
-    /// The signal on which it finishes its work, if it is a known program and ready for that.
+    pub fn ignores(&self, signal: Signal) -> bool {
+        self.details().ignores(signal)
+    }
+
+    /// A known program's own stop signal, once it has a handler for it.
     pub fn own_signal(&self) -> Option<Signal> {
         let own = self.kind.program()?.signal?;
         (own == Signal::TERM || self.handles(own)).then_some(own)
     }
 
+    /// The pipe that is its standard input.
     pub fn pipe(&self) -> Option<Pipe> {
-        self.process.details.stdin.as_ref()?.pipe
+        self.details().stdin.as_ref()?.pipe
+    }
+
+    /// It will end when its pipe's writer does, as `tee` would.
+    pub fn is_pipe_reader(&self) -> bool {
+        self.pipe() == Some(Pipe::Open) && !self.serves
     }
 }
 
@@ -107,123 +112,101 @@ pub struct ProcessTree<'a>(Vec<Node<'a>>);
 impl<'a> Index<NodeId> for ProcessTree<'a> {
     type Output = Node<'a>;
 
-    fn index(&self, place: NodeId) -> &Node<'a> {
-        &self.0[place]
+    fn index(&self, id: NodeId) -> &Node<'a> {
+        &self.0[id]
     }
 }
 
 impl<'a> ProcessTree<'a> {
-    pub fn new(processes: &[&'a Process]) -> Self {
-        let mut places: HashMap<Pid, NodeId> = HashMap::new();
+    pub fn new(processes: &[&'a Process], main: Option<Pid>) -> Self {
+        let mut ids: HashMap<Pid, NodeId> = HashMap::new();
         let mut tree = Self(Vec::new());
         for &process in processes.iter().filter(|process| !process.is_zombie) {
-            let (place, parent) = (tree.0.len(), places.get(&process.parent).copied());
-            places.insert(process.pid, place);
-            parent
-                .into_iter()
-                .for_each(|it| tree.0[it].children.push(place));
+            let (id, parent) = (tree.0.len(), ids.get(&process.parent).copied());
+            ids.insert(process.pid, id);
+            if let Some(parent) = parent {
+                tree.0[parent].children.push(id);
+            }
             tree.0.push(Node {
                 process,
                 kind: Kind::of(process),
+                is_main: main == Some(process.pid),
                 parent,
                 children: Vec::new(),
-                foreground: Vec::new(),
-                certainty: Certainty::Guess,
+                foreground: Foreground::default(),
                 serves: false,
-                serves_widely: false,
-                never_ends: false,
+                serves_tcp: false,
+                never_exits: false,
             });
         }
-        tree.places().rev().for_each(|place| tree.judge(place));
+        // Children first, because what a process is depends on what it runs.
+        for id in tree.ids().rev() {
+            tree.0[id].foreground = tree.foreground_of(&tree[id]).unwrap_or_default();
+            tree.classify(id);
+        }
         tree
     }
 
-    pub fn places(&self) -> std::ops::Range<NodeId> {
+    pub fn ids(&self) -> Range<NodeId> {
         0..self.0.len()
     }
 
-    pub fn members(&self) -> &[Node<'a>] {
+    pub fn nodes(&self) -> &[Node<'a>] {
         &self.0
     }
 
-    /// `place` and all that is below it, parents first.
-    pub fn line(&self, place: NodeId) -> Vec<NodeId> {
-        let (mut line, mut visited) = (vec![place], 0);
-        while let Some(&next) = line.get(visited) {
-            line.extend(&self[next].children);
+    pub fn parent(&self, node: &Node<'_>) -> Option<&Node<'a>> {
+        node.parent.map(|parent| &self[parent])
+    }
+
+    pub fn any(&self, ids: &[NodeId], test: impl Fn(&Node<'a>) -> bool) -> bool {
+        ids.iter().any(|&id| test(&self[id]))
+    }
+
+    /// `id` and all that is below it, parents first.
+    pub fn subtree(&self, id: NodeId) -> Vec<NodeId> {
+        let (mut subtree, mut visited) = (vec![id], 0);
+        while let Some(&next) = subtree.get(visited) {
+            subtree.extend(&self[next].children);
             visited += 1;
         }
-        line
+        subtree
     }
 
-    pub fn has_seeker(&self, pipeline: &[NodeId]) -> bool {
-        pipeline.iter().any(|&it| self[it].kind == Kind::Seeker)
+    /// Whether a pipeline with a member that passes `test` keeps running for that reason.
+    pub fn keeps_running(&self, pipeline: &[NodeId], test: impl Fn(&Node<'a>) -> bool) -> bool {
+        self.any(pipeline, test) && !self.any(pipeline, |it| it.kind == Kind::EndsPipeline)
     }
 
-    /// Its children have been judged before it.
-    fn judge(&mut self, place: NodeId) {
-        if let Some((foreground, certainty)) = self.foreground_of(&self[place]) {
-            (self.0[place].foreground, self.0[place].certainty) = (foreground, certainty);
-        }
-        let member = &self[place];
-        let any = |places: &[NodeId], test: fn(&Node<'_>) -> bool| {
-            places.iter().any(|&it| test(&self[it]))
-        };
-        let by_tcp = member.listeners().iter().any(|it| it.port().is_some());
-        let serves_widely =
-            by_tcp || member.kind.has(SERVER) || any(&member.children, |it| it.serves_widely);
-        let serves = serves_widely
-            || !member.listeners().is_empty()
-            || (member.is_wrapper() && any(&member.children, |it| it.serves));
-        let never_ends = match &member.foreground[..] {
+    fn foreground_of(&self, node: &Node<'_>) -> Option<Foreground> {
+        let children = node
+            .children
+            .iter()
+            .map(|&id| (id, self[id].process, self[id].kind));
+        shell::foreground(node.process, node.kind, children)
+    }
+
+    fn classify(&mut self, id: NodeId) {
+        let node = &self[id];
+        let (children, foreground) = (&node.children, &node.foreground.pipeline);
+        let serves_tcp = node.listeners().iter().any(|it| it.port().is_some())
+            || node.is_known_server()
+            || self.any(children, |it| it.serves_tcp);
+        let serves = serves_tcp
+            || node.is_server()
+            || (node.is_wrapper() && self.any(children, |it| it.serves));
+        let never_exits = if !foreground.is_empty() {
             // A script with a server in its background ends when its foreground does.
-            foreground @ [_, ..] => {
-                any(foreground, |it| it.never_ends) && !self.has_seeker(foreground)
-            }
-            [] if member.kind.has(WRAPPER) => any(&member.children, |it| it.never_ends),
-            // `sleep infinity & wait`
-            [] if member.kind.is_shell() && !serves => {
-                !member.children.is_empty() && !any(&member.children, |it| it.kind != Kind::Idler)
-            }
-            [] => serves || member.kind == Kind::Idler,
+            self.keeps_running(foreground, |it| it.never_exits)
+        } else if node.is_plain_wrapper() {
+            self.any(children, |it| it.never_exits)
+        } else if node.kind.is_shell() && !serves {
+            // As in `sleep infinity & wait`.
+            !children.is_empty() && !self.any(children, |it| it.kind != Kind::Idler)
+        } else {
+            serves || node.kind == Kind::Idler
         };
-        let member = &mut self.0[place];
-        (member.serves, member.serves_widely, member.never_ends) =
-            (serves, serves_widely, never_ends);
-    }
-
-    /// A shell starts a background command with INT and QUIT ignored and with `/dev/null`, read-only,
-    /// for its input. A foreground command is always the last that it started.
-    fn foreground_of(&self, shell: &Node<'_>) -> Option<(Vec<NodeId>, Certainty)> {
-        let Kind::Shell { waits_apart } = shell.kind else {
-            return None;
-        };
-        let shells_input = shell.process.details.stdin.as_ref();
-        let has_shells_input = |it: &Node<'_>| it.process.details.stdin.as_ref() == shells_input;
-        let is_head = |&place: &NodeId| {
-            self[place].pipe() != Some(Pipe::Open) || has_shells_input(&self[place])
-        };
-        let pipeline = &shell.children[shell.children.iter().rposition(is_head)?..];
-        let (head, process) = (&self[pipeline[0]], self[pipeline[0]].process);
-        let ignored = [Signal::INT, Signal::QUIT].map(|it| process.details.ignored.contains(it));
-        // Under `set -m` every command has the shell's input, and a group of its own.
-        let has_own_group = process.pgid != shell.process.pgid
-            && process.sid == shell.process.sid
-            && process.name != "timeout";
-        let certainty = match &process.details.stdin {
-            _ if (waits_apart && shell.process.details.in_sigsuspend) || ignored == [true; 2] => {
-                return None;
-            }
-            Some(input)
-                if has_shells_input(head) && !input.is_read_only_null() && !has_own_group =>
-            {
-                Certainty::Sure
-            }
-            _ if head.kind.has(HIDES_INPUT) => Certainty::Hidden,
-            None if ignored == [false; 2] => Certainty::Hidden,
-            Some(input) if !input.is_read_only_null() => Certainty::Guess,
-            _ => return None,
-        };
-        Some((pipeline.to_vec(), certainty))
+        let node = &mut self.0[id];
+        (node.serves, node.serves_tcp, node.never_exits) = (serves, serves_tcp, never_exits);
     }
 }

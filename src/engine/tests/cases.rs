@@ -4,13 +4,13 @@ use super::driver::*;
 use super::shapes::TERM;
 use crate::config::ShutdownTimeout;
 use crate::engine::*;
-use crate::types::process::{Coverage, Pgid, Process, Sender};
+use crate::types::process::{Coverage, Pgid, Process, Sender, SigInfo};
 use std::time::Duration;
 
 #[test]
 fn a_queued_signal_is_dropped_once_its_pid_is_free() {
     let mut config = lone();
-    config.strategy = crate::config::Strategy::SingleChild;
+    config.options.strategy = crate::config::Strategy::SingleChild;
     let mut driver = Driver::new(&config);
     assert_eq!(driver.signal(Signal::ALRM).exit(10, DONE).sent(), []);
 
@@ -30,12 +30,12 @@ fn a_new_holder_of_a_pid_is_asked_anew() {
     driver.processes.push(process(11, 1, 10));
     assert_eq!(driver.exit(10, DONE).sent(), [(11, TERM)]);
     driver.processes[0].start_time += 1;
-    assert_eq!(driver.sent_within(100), [(100, 11, TERM)]);
+    assert_sent(driver.sent_within(1000), &[(soon_after(0), 11, TERM)]);
 }
 
 #[test]
 fn a_group_id_is_not_kept_past_its_group() {
-    let config = with_service(|step| step.kind = crate::config::Kind::Step);
+    let config = with_service(make_step);
     for (is_told, founder) in [(true, 12), (false, 10)] {
         let mut driver = Driver::new(&config);
         driver.exit(10, DONE).settle();
@@ -48,7 +48,7 @@ fn a_group_id_is_not_kept_past_its_group() {
         assert!(
             notes
                 .iter()
-                .any(|note| matches!(note, LogEvent::Strays(1, _)))
+                .any(|note| matches!(note, LogEvent::Untraced(ServiceId(1), _)))
         );
     }
 }
@@ -70,7 +70,7 @@ fn an_orphan_goes_with_the_owner_that_it_was_seen_under() {
 #[test]
 fn an_orphan_goes_with_its_tag_or_its_group() {
     let config = with_service(|_| {});
-    let tag = Some(Unit::Service(0).tag());
+    let tag = Some(Unit::Service(ServiceId(0)).tag());
     for orphan in [
         Process {
             tag,
@@ -113,11 +113,11 @@ fn a_request_that_waited_behind_a_long_turn_is_still_a_duplicate() {
         driver.signal(TERM).sent_within(500);
         let came_at = Duration::from_millis(came_at);
         let notes = driver
-            .tell(Event::Signal {
-                received,
-                came_at,
+            .tell(Event::Signal(Received {
+                info: received,
+                sent_at: came_at,
                 tty: None,
-            })
+            }))
             .notes();
         assert_eq!(notes.contains(&LogEvent::Forced(TERM)), is_forced);
     }
@@ -150,18 +150,18 @@ fn an_owner_is_remembered_through_scans_that_could_not_have_shown_it() {
         driver.signal(TERM).wait(0).exit(20, DONE);
         let orphan = process(11, 1, 11);
         assert_eq!(
-            driver.engine.tracker().owner_of(&orphan),
-            Some(Unit::Service(0))
+            driver.engine.tracker().unit_of(&orphan),
+            Some(Unit::Service(ServiceId(0)))
         );
         driver.coverage = Coverage::Complete;
         driver.settle();
-        assert_eq!(driver.engine.tracker().owner_of(&orphan), None);
+        assert_eq!(driver.engine.tracker().unit_of(&orphan), None);
     }
 }
 
 #[test]
 fn one_owners_end_does_not_lose_anothers_orphans() {
-    let mut config = with_service(|step| step.kind = crate::config::Kind::Step);
+    let mut config = with_service(make_step);
     config.services[1].ready_check = Some(crate::config::Check::Exec(Vec::new()));
     let mut driver = Driver::new(&config);
     driver.processes.push(process(11, 10, 11));
@@ -169,8 +169,8 @@ fn one_owners_end_does_not_lose_anothers_orphans() {
     driver.wait(0).exit(10, DONE).wait(0).exit(30, DONE).wait(0);
     for orphan in [process(11, 1, 11), process(12, 1, 10)] {
         assert_eq!(
-            driver.engine.tracker().owner_of(&orphan),
-            Some(Unit::Service(0))
+            driver.engine.tracker().unit_of(&orphan),
+            Some(Unit::Service(ServiceId(0)))
         );
     }
 }

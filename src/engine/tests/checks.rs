@@ -8,12 +8,12 @@ use std::time::Duration;
 
 const EXEC: Option<Check> = Some(Check::Exec(Vec::new()));
 const LIVE: CheckId = CheckId {
-    service: 0,
+    service: ServiceId(0),
     kind: CheckKind::Live,
 };
 
 /// Fails each try of `check` until an action `is_wanted`, and returns when that was.
-fn fail_until(driver: &mut Driver<'_>, check: CheckId, is_wanted: fn(&Action) -> bool) -> u128 {
+fn fail_until(driver: &mut Driver, check: CheckId, is_wanted: fn(&Action) -> bool) -> u128 {
     while !(driver
         .tell(Event::Probed(check, Err("no".into())))
         .settle()
@@ -31,7 +31,7 @@ fn is_signal(action: &Action) -> bool {
     matches!(action, Action::Send(_, TERM))
 }
 
-fn dials(driver: &mut Driver<'_>) -> Vec<CheckId> {
+fn dials(driver: &mut Driver) -> Vec<CheckId> {
     let dials = driver.within(0, |action| match *action {
         Action::Probe(check, _) => Some(check),
         _ => None,
@@ -146,7 +146,7 @@ fn a_live_check_waits_for_the_ready_check_and_three_failures_restart_the_service
     assert!(driver.actions.contains(&Action::CancelProbe(READY)));
     assert_eq!(
         driver.exit(10, DONE).starts_within(100),
-        [(2100, Unit::Service(0))]
+        [(2100, Unit::Service(ServiceId(0)))]
     );
 }
 
@@ -157,7 +157,7 @@ fn a_command_that_never_comes_alive_has_a_minute_and_then_fails_the_run() {
     let mut driver = Driver::new(&config);
     assert!((62_000..62_100).contains(&fail_until(&mut driver, LIVE, is_signal)));
     let notes = driver.exit(10, DONE).notes();
-    assert!(notes.contains(&LogEvent::GaveUpOn(0, Cause::LiveCheck)));
+    assert!(notes.contains(&LogEvent::GaveUpOn(ServiceId(0), Cause::LiveCheck)));
     assert!(
         matches!(driver.actions.last(), Some(Action::Exit(it)) if (it.outcome, it.code) == (Outcome::Failed, 1))
     );
@@ -173,7 +173,7 @@ fn a_hung_service_that_sigkill_does_not_end_is_replaced_all_the_same() {
     let asked_at = fail_until(&mut driver, LIVE, is_signal) as u64;
     // It has its 27 s twice: as the service, and then as its own leftover.
     let restarts = driver.starts_within(54_000);
-    assert_eq!(restarts, [(asked_at + 54_000, Unit::Service(0))]);
+    assert_eq!(restarts, [(asked_at + 54_000, Unit::Service(ServiceId(0)))]);
 }
 
 #[test]
@@ -191,7 +191,7 @@ fn one_services_end_ends_its_own_checks_alone() {
         );
         driver.tell(Event::Probed(
             CheckId {
-                service: 1,
+                service: ServiceId(1),
                 ..READY
             },
             Ok(()),
@@ -209,7 +209,7 @@ fn only_so_many_tries_run_at_once() {
     assert_eq!(
         dials(driver.tell(Event::Probed(READY, Ok(())))),
         [CheckId {
-            service: 3,
+            service: ServiceId(3),
             ..READY
         }]
     );
@@ -224,6 +224,6 @@ fn no_check_begins_once_a_stop_has() {
     let config = with_service(|it| it.ready_check = TCP);
     let mut driver = Driver::unstarted(&config, SURROUNDINGS);
     driver.children_start = false;
-    let started = Event::Started(Unit::Service(0), Ok(()));
+    let started = Event::Started(Unit::Service(ServiceId(0)), Ok(()));
     assert_eq!(dials(driver.wait(0).signal(TERM).tell(started)), []);
 }

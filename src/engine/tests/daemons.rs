@@ -8,15 +8,13 @@ use crate::types::process::Coverage;
 
 const ALRM: Signal = Signal::ALRM;
 
-fn waiting(config: Config) -> Config {
-    Config {
-        wait_all: true,
-        ..config
-    }
+fn waiting(mut config: Config) -> Config {
+    config.services.last_mut().unwrap().wait_all = true;
+    config
 }
 
 /// The command has exited, and has left pids 11 and 12 in group 11.
-fn launched(config: &Config, status: ExitStatus) -> Driver<'_> {
+fn launched(config: &Config, status: ExitStatus) -> Driver {
     let mut driver = running(config, [job(10, 1), process(11, 1, 11), process(12, 1, 11)]);
     assert_eq!(driver.exit(10, status).sent_within(1000), []);
     driver
@@ -37,10 +35,7 @@ fn the_code_is_the_launchers_if_that_failed_and_else_the_last_daemons() {
 
 #[test]
 fn in_a_stop_any_failure_counts_even_before_the_signal() {
-    let config = Config {
-        pre_stop_delay: ms(500),
-        ..waiting(lone())
-    };
+    let config = waiting(lone()).with(|it| it.pre_stop_delay = ms(500));
     for (launcher, early, late, code) in [(0, 0, 0, 0), (0, 4, 0, 4), (0, 0, 5, 5), (3, 0, 0, 3)] {
         let mut driver = launched(&config, ExitStatus::Exited(launcher));
         driver
@@ -86,7 +81,7 @@ fn signals_reach_each_daemons_group_once() {
     let mut blind = launched(&config, DONE);
     blind.coverage = Coverage::NoProc;
     assert_eq!(blind.signal(ALRM).sent(), [(-10, ALRM)]);
-    config.strategy = Strategy::SingleChild;
+    config.options.strategy = Strategy::SingleChild;
     assert_eq!(
         launched(&config, DONE).signal(ALRM).sent(),
         [(11, ALRM), (12, ALRM)]
@@ -105,11 +100,11 @@ fn daemons_are_polled_only_where_their_end_would_go_unheard() {
             },
         );
         driver.wait(0).processes.push(process(11, 1, 10));
-        assert!(!driver.engine.tracker().is_watching_any());
+        assert!(!driver.engine.traces_orphans());
         assert_eq!(
             driver.exit(10, DONE).wait(0).scans_within(1000).len(),
             scans
         );
-        assert!(driver.engine.tracker().is_watching_any());
+        assert!(driver.engine.traces_orphans());
     }
 }

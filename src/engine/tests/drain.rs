@@ -9,15 +9,12 @@ use crate::types::socket::{Address, Socket, SocketState};
 
 fn drained() -> Config {
     let mut config = lone();
-    config.services[0].drain = Some(config.drain_timeout);
+    config.services[0].drain = Some(config.options.drain_timeout);
     config
 }
 
 fn with_port() -> Config {
-    Config {
-        drain_ports: vec![80],
-        ..lone()
-    }
+    lone().with(|it| it.drain_ports = vec![80])
 }
 
 #[test]
@@ -46,12 +43,12 @@ fn the_signal_goes_out_on_the_first_table_with_no_request_in_flight() {
         "{scans:?}"
     );
     driver.connections.as_mut().unwrap()[0] = numbered(1, idle());
-    assert_eq!(driver.sent_within(2), [(32, 10, TERM)]);
-    let scans = driver
-        .actions
-        .iter()
-        .filter(|it| matches!(it, Action::Scan(_)));
-    assert_eq!(scans.count(), 1);
+    let is_scan_or_signal = |it: &Action| matches!(it, Action::Scan(_) | Action::Send(_, TERM));
+    let times = driver.times(20, is_scan_or_signal);
+    assert!(
+        matches!(times[..], [scan @ 30..=50, signal] if scan == signal),
+        "{times:?}"
+    );
 }
 
 #[test]
@@ -96,7 +93,7 @@ fn a_drained_port_waits_for_every_client_that_may_expect_something() {
     let mut driver = serving(&config, [idle()]);
     assert_eq!(driver.scans_within(30)[0].1.ports, [80]);
     driver.connections = Some(Vec::new());
-    assert_eq!(driver.sent_within(10), [(32, 10, TERM)]);
+    assert_sent(driver.sent_within(20), &[(30..=50, 10, TERM)]);
 }
 
 #[test]
@@ -120,7 +117,7 @@ fn what_cannot_be_seen_is_not_taken_for_quiet() {
 
 #[test]
 fn a_drain_with_nothing_to_watch_says_so_once() {
-    let warnings = |driver: &mut Driver<'_>| {
+    let warnings = |driver: &mut Driver| {
         driver.within(10_000, |action| match *action {
             Action::Log(LogEvent::NothingListens(whose)) => Some(whose),
             _ => None,
@@ -129,7 +126,7 @@ fn a_drain_with_nothing_to_watch_says_so_once() {
     let (drained, with_port) = (drained(), with_port());
     assert_eq!(
         warnings(&mut stopping(&drained, [job(10, 1)])),
-        [(0, Some(0))]
+        [(0, Some(ServiceId(0)))]
     );
     assert_eq!(warnings(&mut serving(&drained, [])), []);
     assert_eq!(warnings(&mut serving(&with_port, [])), [(0, None)]);
@@ -140,10 +137,7 @@ fn a_drain_with_nothing_to_watch_says_so_once() {
     let mut blind = stopping(&drained, []);
     blind.coverage = Coverage::NoProc;
     assert_eq!(warnings(&mut blind), []);
-    let both = Config {
-        drain_ports: vec![81],
-        ..drained.clone()
-    };
+    let both = drained.clone().with(|it| it.drain_ports = vec![81]);
     assert_eq!(warnings(&mut serving(&both, [busy()])), [(0, None)]);
 }
 
@@ -161,7 +155,7 @@ fn a_service_is_drained_in_its_own_turn_unless_it_has_ended() {
         [(4000, 10, TERM)]
     );
     let notes = in_turn().exit(10, DONE).exit(20, DONE).notes();
-    assert!(!notes.contains(&LogEvent::Draining(0, ms(3000))));
+    assert!(!notes.contains(&LogEvent::Draining(ServiceId(0), ms(3000))));
 
     let mut driver = in_turn();
     driver.exit(20, DONE).wait(2000).signal(TERM);
@@ -177,7 +171,7 @@ fn a_crash_ends_that_services_drain_and_no_other() {
     driver.processes[1] = listening(catching(TERM, process(20, 1, 20)));
     driver.processes.push(server(11, 10));
     driver.connections = Some(vec![busy()]);
-    let restart = Event::ControlRequest(RequestId(1), ControlRequest::Restart("service".into()));
+    let restart = Event::Control(RequestId(1), ControlRequest::Restart("service".into()));
     driver
         .tell(restart)
         .wait(100)

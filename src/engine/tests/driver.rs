@@ -1,11 +1,12 @@
-//! Feeds the lifecycle events written out by hand, and collects its actions.
+//! Feeds the engine events written out by hand, and collects its actions.
 
 use crate::config;
 use crate::config::{Check, CheckId, CheckKind, Phase};
 use crate::engine::*;
-use crate::types::process::{Coverage, Details, Pgid, Process, Sender, Stdin, Target};
+use crate::types::process::{Coverage, Details, Pgid, Process, Sender, SigInfo, Stdin, Target};
 use crate::types::signal::SignalSet;
 use crate::types::socket::Socket;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 pub const COMMAND: Pid = Pid(10);
@@ -14,16 +15,15 @@ pub const DIED: ExitStatus = ExitStatus::Killed(Signal::TERM);
 pub const KILLED: ExitStatus = ExitStatus::Killed(Signal::KILL);
 pub const TCP: Option<Check> = Some(Check::Tcp(Vec::new()));
 pub const READY: CheckId = CheckId {
-    service: 0,
+    service: ServiceId(0),
     kind: CheckKind::Ready,
 };
-pub const STATUS: Event =
-    Event::ControlRequest(RequestId(1), ControlRequest::Status { as_json: false });
+pub const STATUS: Event = Event::Control(RequestId(1), ControlRequest::Status { as_json: false });
 pub const NEVER: [u64; 0] = [];
 pub const SURROUNDINGS: Host = Host {
     is_pid_1: false,
     adopts_orphans: true,
-    most_at_once: 3,
+    max_concurrent: 3,
     is_interactive: false,
 };
 
@@ -31,8 +31,24 @@ pub fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
 }
 
+impl Config {
+    pub fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
+        change(&mut self.options);
+        self
+    }
+}
+
+fn config_of(services: Vec<config::ServiceSpec>) -> Config {
+    let options = Options::default();
+    Config { options, services }
+}
+
+pub fn make_step(spec: &mut config::ServiceSpec) {
+    (spec.kind, spec.is_server) = (config::Kind::Step, false);
+}
+
 pub fn lone() -> Config {
-    Config::new(vec![config::ServiceSpec::command(vec!["command".into()])])
+    config_of(vec![config::ServiceSpec::command(vec!["command".into()])])
 }
 
 /// A service in phase 0, and after it the command.
@@ -40,6 +56,7 @@ pub fn with_service(change: impl FnOnce(&mut config::ServiceSpec)) -> Config {
     let mut service = config::ServiceSpec {
         name: "service".into(),
         phase: Phase::Numbered(0),
+        is_server: true,
         ..config::ServiceSpec::command(vec!["service".into()])
     };
     change(&mut service);
@@ -50,7 +67,7 @@ pub fn with_service(change: impl FnOnce(&mut config::ServiceSpec)) -> Config {
 
 /// One more than may start at once, in one phase and with no command.
 pub fn four_services(change: impl FnOnce(&mut config::ServiceSpec)) -> Config {
-    Config::new(vec![with_service(change).services.remove(0); 4])
+    config_of(vec![with_service(change).services.remove(0); 4])
 }
 
 /// A process in the group `group`. With a parent of 1 it is lameduck's child.
@@ -76,8 +93,8 @@ pub fn catching(signal: Signal, mut process: Process) -> Process {
     process
 }
 
-pub struct Driver<'p> {
-    pub engine: Engine<'p>,
+pub struct Driver {
+    pub engine: Engine,
     pub now: Time,
     /// What scans find.
     pub processes: Vec<Process>,
@@ -93,13 +110,13 @@ pub struct Driver<'p> {
     pub actions: Vec<Action>,
 }
 
-impl<'p> Driver<'p> {
+impl Driver {
     /// With all that is due at once started.
-    pub fn new(config: &'p Config) -> Self {
+    pub fn new(config: &Config) -> Self {
         Self::start(config, false, false)
     }
 
-    pub fn start(config: &'p Config, is_pid_1: bool, is_interactive: bool) -> Self {
+    pub fn start(config: &Config, is_pid_1: bool, is_interactive: bool) -> Self {
         let mut driver = Self::unstarted(
             config,
             Host {
@@ -112,9 +129,9 @@ impl<'p> Driver<'p> {
         driver
     }
 
-    pub fn unstarted(config: &'p Config, host: Host) -> Self {
+    pub fn unstarted(config: &Config, host: Host) -> Self {
         Self {
-            engine: Engine::new(config, host),
+            engine: Engine::new(config.clone(), host),
             now: Time::ZERO,
             processes: Vec::new(),
             coverage: Coverage::Complete,
@@ -135,11 +152,11 @@ impl<'p> Driver<'p> {
 
     pub fn signal_from(&mut self, sender: Sender, signal: Signal, tty: Option<Tty>) -> &mut Self {
         let (received, came_at) = (SigInfo { signal, sender }, self.now);
-        self.tell(Event::Signal {
-            received,
-            came_at,
+        self.tell(Event::Signal(Received {
+            info: received,
+            sent_at: came_at,
             tty,
-        })
+        }))
     }
 
     pub fn signal(&mut self, signal: Signal) -> &mut Self {
@@ -322,4 +339,21 @@ impl<'p> Driver<'p> {
             _ => None,
         }
     }
+}
+
+/// Exactly these signals were sent, in this order, each within its bounds.
+#[track_caller]
+pub fn assert_sent(sent: Vec<(u64, i32, Signal)>, expected: &[(RangeInclusive<u64>, i32, Signal)]) {
+    let mut pairs = sent.iter().zip(expected);
+    let fits =
+        pairs.all(|(it, wanted)| wanted.0.contains(&it.0) && (it.1, it.2) == (wanted.1, wanted.2));
+    assert!(
+        fits && sent.len() == expected.len(),
+        "{sent:?} is not {expected:?}"
+    );
+}
+
+/// Not before `millis`, and no later than it takes a few scans to notice.
+pub fn soon_after(millis: u64) -> RangeInclusive<u64> {
+    millis..=millis + 300
 }

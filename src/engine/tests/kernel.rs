@@ -14,6 +14,9 @@ pub struct Modelled {
     pub traceable: bool,
     pub in_roots_group: bool,
     pub is_root: bool,
+    /// The index of the process that forked it.
+    pub forked_by: Option<usize>,
+    pub ended_at: Option<Time>,
     /// This and the like are places in `World::record`.
     pub born: usize,
     pub exits_at: Option<Time>,
@@ -71,6 +74,7 @@ impl<'s> Kernel<'s> {
             self.present().any(|it| it.process.pid == pid) || self.has_members(pid.as_pgid())
         };
         let pid = (2..).map(Pid).find(|&pid| !is_taken(pid)).unwrap();
+        let forked_by = parent;
         let parent = parent.map(|parent| &self.processes[parent]);
         let joined = parent.filter(|_| !program.own_group);
         let tag = parent.map_or(Some(unit.tag()), |parent| parent.process.tag);
@@ -94,6 +98,8 @@ impl<'s> Kernel<'s> {
             traceable: parent.is_none_or(|it| it.traceable) && (in_roots_group || has_readable_tag),
             in_roots_group,
             is_root: parent.is_none(),
+            forked_by,
+            ended_at: None,
             born: self.place,
             exits_at: program.lives.map(|lives| self.now + lives),
             status: None,
@@ -107,6 +113,7 @@ impl<'s> Kernel<'s> {
     pub fn end(&mut self, who: usize, status: ExitStatus) {
         let ended = &mut self.processes[who];
         (ended.status, ended.ended) = (Some(status), Some(self.place));
+        ended.ended_at = Some(self.now);
         ended.reaped = ended.process.parent != Pid::INIT;
         let pid = ended.process.pid;
         for orphan in self
@@ -205,10 +212,10 @@ impl<'s> Kernel<'s> {
         {
             let is_our_child = process.parent == Pid::INIT;
             let is_listed = match is_our_child {
-                true => !wanted.scan_skips(process.pid) && !wanted.scan_skips_orphan(process),
+                true => !scan.skips(wanted.trace(process)),
                 false => processes.iter().any(|parent| parent.pid == process.parent),
             };
-            let details = if scan.depth > Depth::Outline {
+            let details = if scan.depth > Depth::Stat {
                 process.details.clone()
             } else {
                 Details::default()

@@ -31,7 +31,7 @@ fn the_last_call_comes_a_tenth_before_the_deadline_and_two_seconds_at_most() {
 fn what_sigkill_does_not_end_is_waited_for_two_seconds_or_as_the_grace_allows() {
     for (grace, given_up) in [(None, 27_000), (Some(26), 25_700)] {
         let mut config = lone();
-        config.grace = grace.map(Duration::from_secs);
+        config.options.grace = grace.map(Duration::from_secs);
         let mut driver = Driver::new(&config);
         driver.signal(TERM).sent_within(given_up - 1);
         driver.now += Duration::from_millis(1);
@@ -117,10 +117,7 @@ fn each_is_killed_once_and_what_forks_after_sigkill_is_chased() {
 
 #[test]
 fn the_chase_goes_on_past_the_grace_but_only_for_a_few_scans() {
-    let mut config = Config {
-        grace: Some(ms(100)),
-        ..lone()
-    };
+    let mut config = lone().with(|it| it.grace = Some(ms(100)));
     config.services[0].shutdown_timeout = ShutdownTimeout::After(Duration::ZERO);
     let mut driver = stopping(&config, [job(10, 1)]);
     let mut forks = 0;
@@ -168,11 +165,11 @@ fn a_failure_before_the_last_call_outranks_137_and_a_later_one_does_not() {
 #[test]
 fn with_no_table_all_that_is_left_is_asked_once_by_the_last_service() {
     let mut config = with_service(|_| {});
-    config.strategy = Strategy::WholeGroup;
+    config.options.strategy = Strategy::WholeGroup;
     let mut driver = Driver::new(&config);
     (driver.coverage, driver.has_unlisted_child) = (Coverage::NoProc, true);
     driver.processes.clear();
-    let end = |driver: &mut Driver<'_>, pid| {
+    let end = |driver: &mut Driver, pid| {
         driver.processes.push(process(pid, 1, pid));
         driver.exit(pid, DONE).tell(Event::GroupEmptied(Pgid(pid)));
     };
@@ -197,7 +194,13 @@ fn a_death_by_lameducks_own_sigkill_is_no_crash() {
         .exit(10, KILLED)
         .notes();
     assert!(
-        matches!(notes[..], [LogEvent::ServiceEnded { as_asked: true, .. }]),
+        matches!(
+            notes[..],
+            [LogEvent::ServiceEnded {
+                was_stopped: true,
+                ..
+            }]
+        ),
         "{notes:?}"
     );
 }
@@ -206,8 +209,8 @@ fn a_death_by_lameducks_own_sigkill_is_no_crash() {
 fn a_phase_that_had_no_time_kept_for_it_does_not_outlast_the_grace() {
     let mut config = with_service(|it| it.shutdown_timeout = ShutdownTimeout::After(ms(5000)));
     config.services[1].shutdown_timeout = ShutdownTimeout::RestOfGrace;
-    (config.grace, config.pre_stop) = (Some(ms(30_000)), Some(Vec::new()));
-    config.services[0].kind = crate::config::Kind::Step;
+    (config.options.grace, config.options.pre_stop) = (Some(ms(30_000)), Some(Vec::new()));
+    make_step(&mut config.services[0]);
     let mut driver = Driver::new(&config);
     // The hook is stuck in the kernel, and so is there for each phase to find.
     driver
@@ -225,7 +228,7 @@ fn a_wait_for_sigkill_that_began_before_the_stop_ends_with_the_grace() {
         (it.restart, it.shutdown_timeout) = (Restart::Always, ShutdownTimeout::After(ms(100)));
     });
     config.services.pop();
-    config.grace = Some(ms(1100));
+    config.options.grace = Some(ms(1100));
     let mut driver = running(&config, [job(10, 1), job(11, 10)]);
     driver.exit(10, KILLED).wait(100).signal(TERM);
     assert_eq!(driver.exit_within(5000).map(|it| it.0), Some(900));

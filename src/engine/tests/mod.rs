@@ -1,12 +1,12 @@
-//! The lifecycle against a model kernel, and against events written out by hand.
+//! The engine against a model kernel, and against events written out by hand.
 
 mod cases;
 mod checks;
-mod cuts;
+mod control;
 mod daemons;
 mod drain;
 mod driver;
-mod errands;
+mod dropped;
 mod kernel;
 mod killing;
 mod notify;

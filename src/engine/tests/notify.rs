@@ -6,13 +6,10 @@ use crate::config::Check;
 use crate::engine::*;
 
 fn under_systemd(config: Config) -> Config {
-    Config {
-        notify_socket: Some(b"socket".into()),
-        ..config
-    }
+    config.with(|it| it.notify_socket = Some(b"socket".into()))
 }
 
-fn told(driver: &mut Driver<'_>) -> Vec<String> {
+fn told(driver: &mut Driver) -> Vec<String> {
     let messages = driver.within(0, |action| match action {
         Action::Notify(message) => Some(message.clone()),
         _ => None,
@@ -20,7 +17,7 @@ fn told(driver: &mut Driver<'_>) -> Vec<String> {
     messages.into_iter().map(|it| it.1).collect()
 }
 
-fn relayed(driver: &mut Driver<'_>, sender: i32, message: &str) -> Vec<String> {
+fn relayed(driver: &mut Driver, sender: i32, message: &str) -> Vec<String> {
     told(driver.tell(Event::Notified(process(sender, 1, sender), message.into())))
 }
 

@@ -1,10 +1,11 @@
 //! What holds for every order of signals, exits and times.
 
 use super::kernel::Modelled;
-use super::scenario::scenario;
+use super::scenario::{Happening, scenario};
 use super::world::World;
+use crate::config::budget::Budget;
 use crate::config::{Check, CheckId, CheckKind, Phase, SecondSignal, budget};
-use crate::engine::stop::escalation::{KILL_WAIT, NAMING_LEAD};
+use crate::engine::stop::escalation::{KILL_WAIT, LAST_SCAN_LEAD};
 use crate::engine::*;
 use crate::seeded;
 use crate::types::signal::SignalSet;
@@ -33,6 +34,8 @@ fn check_every_rule(world: &World<'_>) {
     leaves_nothing_that_it_could_kill(world);
     is_never_ready_or_starting_after_a_request(world);
     starts_each_phase_after_the_one_below(world);
+    never_exits_0_after_a_failure(world, ending);
+    signals_in_the_order_of_the_tree(world);
     if ending.outcome != Outcome::Forced {
         asks_each_phase_after_the_one_above(world);
         waits_out_the_delay(world);
@@ -52,7 +55,7 @@ fn notes<'w>(world: &'w World<'_>) -> impl Iterator<Item = &'w LogEvent> {
 
 fn phase_of(world: &World<'_>, modelled: &Modelled) -> Option<Phase> {
     match modelled.unit {
-        Unit::Service(id) => Some(world.scenario.config.services[id].phase),
+        Unit::Service(id) => Some(world.scenario.config.services[id.0 as usize].phase),
         Unit::Hook(_) | Unit::Check(_) => None,
     }
 }
@@ -63,19 +66,23 @@ fn ends_inside_the_budget(world: &World<'_>) {
     };
     let config = &world.scenario.config;
     let took = world.kernel.now - requested;
-    if let Some(grace) = config.grace {
+    if let Some(grace) = config.options.grace {
         return assert!(took < grace, "took {took:?} of {grace:?}");
     }
     // Scans pause just before any service's SIGKILL, which can hold up another phase that long.
-    let pauses = NAMING_LEAD * (config.services.len() as u32 - 1);
-    let limits = budget::total(&budget::steps(config)).unwrap() - budget::MARGIN + pauses;
+    let pauses = LAST_SCAN_LEAD * (config.services.len() as u32 - 1);
+    let limits = Budget::new(&config.options, &config.services)
+        .total()
+        .unwrap()
+        - budget::MARGIN
+        + pauses;
     let waits = notes(world)
         .filter(|note| matches!(note, LogEvent::Abandoned(_)))
         .count() as u32;
     // What cannot be killed or seen may end by itself during a wait, which then leaves no note.
     let slow = world.scenario.blind || world.kernel.processes.iter().any(|m| m.program.unkillable);
     let waits = if slow {
-        config.phases().count() as u32 + 1
+        config.services.chunk_by(|a, b| a.phase == b.phase).count() as u32 + 1
     } else {
         waits
     };
@@ -97,20 +104,113 @@ fn stop_signals(modelled: &Modelled) -> impl Iterator<Item = &(Signal, usize)> {
     heard.filter(|heard| ![Signal::HUP, Signal::KILL].contains(&heard.0))
 }
 
-fn asks_nobody_twice_before_the_last_call(world: &World<'_>) {
+fn is_in_last_call(world: &World<'_>, place: usize) -> bool {
     let last_calls = places(world, |note| matches!(note, LogEvent::LastCall(_)));
-    let is_in_last_call = |place: usize| {
-        last_calls
-            .iter()
-            .any(|&it| world.record[it].0 == world.record[place - 1].0)
+    last_calls
+        .iter()
+        .any(|&it| world.record[it].0 == world.record[place - 1].0)
+}
+
+/// Before the last call, no child is signalled ahead of its parent, or behind its parent's back.
+fn signals_in_the_order_of_the_tree(world: &World<'_>) {
+    let (scenario, all) = (world.scenario, &world.kernel.processes);
+    let is_ctrl_c = |it: &(Duration, Happening)| matches!(it.1, Happening::Signal(_, true));
+    if scenario.blind
+        || scenario.config.options.strategy == crate::config::Strategy::WholeGroup
+        || scenario.happenings.iter().any(is_ctrl_c)
+    {
+        return;
+    }
+    for (index, child) in all.iter().enumerate() {
+        let Some((parent, &(_, place))) = child
+            .forked_by
+            .map(|it| &all[it])
+            .zip(stop_signals(child).next())
+        else {
+            continue;
+        };
+        let (details, pid) = (&parent.process.details, child.process.pid);
+        let is_named = |it: &Modelled, names: &[&str]| {
+            names
+                .iter()
+                .any(|name| it.process.details.cmdline == name.as_bytes())
+        };
+        if parent.ended.is_some_and(|at| at < place)
+            || is_named(parent, &["su"])
+            || is_in_last_call(world, place)
+        {
+            continue;
+        }
+        let Some(&(signal, _)) = stop_signals(parent).find(|it| it.1 < place) else {
+            // A signal that it would ignore is not sent, or leaves no trace.
+            let may_ignore = details.ignored != SignalSet::EMPTY
+                || (parent.is_root && details.ignores(Signal::WINCH));
+            assert!(may_ignore, "pid {pid} came before its parent");
+            continue;
+        };
+        if !is_named(parent, &["sh", "bash"]) {
+            assert!(!details.catches(signal), "pid {pid} has a living handler");
+        } else if details.catches(signal) && details.catches(Signal::TERM) {
+            let reads_pipe = |it: &Modelled| {
+                it.process
+                    .details
+                    .stdin
+                    .as_ref()
+                    .is_some_and(|it| it.pipe.is_some())
+            };
+            let is_alone = !all.iter().any(|it| {
+                it.forked_by == Some(index) || (it.forked_by == child.forked_by && reads_pipe(it))
+            });
+            let is_finite = is_named(child, &["job"]) && child.process.details.listeners.is_empty();
+            assert!(!(is_finite && is_alone), "pid {pid} is a trap's job");
+        }
+    }
+}
+
+/// A main process, or a daemon under `--wait-all`, that fails in the shutdown fails the run.
+fn never_exits_0_after_a_failure(world: &World<'_>, ending: RunResult) {
+    let (Some(&(signalled_at, _)), 0) = (world.requests.first(), ending.code) else {
+        return;
     };
+    let all = &world.kernel.processes;
+    for modelled in all
+        .iter()
+        .filter(|it| it.ended_at > Some(signalled_at) && !it.program.unkillable)
+    {
+        let (Unit::Service(id), Some(ExitStatus::Exited(code @ (3 | 5)))) =
+            (modelled.unit, modelled.status)
+        else {
+            continue;
+        };
+        let spec = &world.scenario.config.services[id.0 as usize];
+        let has_launched = |it: &Modelled| {
+            it.is_root
+                && it.unit == modelled.unit
+                && it.ended_at.is_some_and(|at| at < signalled_at)
+        };
+        let was_orphan = modelled.forked_by.is_some_and(|it| {
+            all[it]
+                .ended_at
+                .is_some_and(|at| Some(at) < modelled.ended_at)
+        });
+        let is_daemon =
+            spec.wait_all && was_orphan && modelled.traceable && all.iter().any(has_launched);
+        assert!(
+            !(modelled.is_root || is_daemon) || spec.ok_exits.contains(&code),
+            "pid {} exited {code}",
+            modelled.process.pid
+        );
+    }
+}
+
+fn asks_nobody_twice_before_the_last_call(world: &World<'_>) {
     for modelled in world
         .kernel
         .processes
         .iter()
         .filter(|it| !it.program.unkillable)
     {
-        let before = stop_signals(modelled).filter(|heard| !is_in_last_call(heard.1));
+        let before = stop_signals(modelled).filter(|heard| !is_in_last_call(world, heard.1));
         // Without a table, PID 1 ends by asking everyone.
         assert!(
             before.count() <= 1 + usize::from(world.scenario.blind),
@@ -123,15 +223,15 @@ fn asks_nobody_twice_before_the_last_call(world: &World<'_>) {
 /// Whoever would have heard a stop signal has had one before SIGKILL, if there was time for it.
 fn reaches_everyone_by_the_last_call(world: &World<'_>) {
     let has_time = |id: ServiceId| {
-        budget::Turn::of(
-            &world.scenario.config,
-            world.scenario.config.services[id].phase,
-            &|_| true,
-        )
-        .timeout(&world.scenario.config.services[id], Time::ZERO)
-            >= Some(Duration::from_millis(50))
+        let Config { options, services } = &world.scenario.config;
+        let spec = &services[id.0 as usize];
+        let turn = Budget::new(options, services)
+            .turn(spec.phase, || services.iter().map(|it| it.phase).collect());
+        turn.timeout(spec, Time::ZERO) >= Some(Duration::from_millis(50))
     };
-    let are_all_given_time = (0..world.scenario.config.services.len()).all(has_time);
+    let are_all_given_time = (0..world.scenario.config.services.len() as u32)
+        .map(ServiceId)
+        .all(has_time);
     for modelled in world
         .kernel
         .processes
@@ -171,7 +271,7 @@ fn gives_one_outcome_that_matches_its_code(world: &World<'_>, ending: RunResult)
         .requests
         .iter()
         .any(|request| request.0 - first.unwrap() >= Duration::from_millis(100));
-    let forces = repeated && world.scenario.config.second_signal == SecondSignal::Force;
+    let forces = repeated && world.scenario.config.options.second_signal == SecondSignal::Force;
     assert_eq!(ending.outcome == Outcome::Forced, forces);
     let overran =
         notes(world).any(|note| matches!(note, LogEvent::LastCall(_) | LogEvent::Killed(..)));
@@ -236,7 +336,8 @@ fn starts_each_phase_after_the_one_below(world: &World<'_>) {
         };
         for (id, below) in services
             .iter()
-            .enumerate()
+            .zip((0..).map(ServiceId))
+            .map(|(spec, id)| (id, spec))
             .filter(|(_, below)| below.phase < phase)
         {
             let mut instances = world
@@ -266,7 +367,7 @@ fn starts_each_phase_after_the_one_below(world: &World<'_>) {
             };
             assert!(
                 was_ready,
-                "pid {} started before service {id} was ready",
+                "pid {} started before service {id:?} was ready",
                 started.process.pid
             );
         }
@@ -300,9 +401,9 @@ fn asks_each_phase_after_the_one_above(world: &World<'_>) {
             );
         }
         // A lower phase hears nothing yet, but for the leftovers of an instance that crashed.
-        let restarts = |m: &Modelled| matches!(m.unit, Unit::Service(id) if world.scenario.config.services[id].restart != crate::config::Restart::Never);
+        let restarts = |m: &Modelled| matches!(m.unit, Unit::Service(id) if world.scenario.config.services[id.0 as usize].restart != crate::config::Restart::Never);
         // One that hangs, or is told to restart, is stopped whenever that happens.
-        let is_recalled = |m: &Modelled| matches!(m.unit, Unit::Service(id) if world.scenario.config.services[id].live_check.is_some() || notes(world).any(|it| *it == LogEvent::Restarting(id)));
+        let is_recalled = |m: &Modelled| matches!(m.unit, Unit::Service(id) if world.scenario.config.services[id.0 as usize].live_check.is_some() || notes(world).any(|it| *it == LogEvent::Restarting(id)));
         for root in traceable().filter(|m| {
             !is_recalled(m) && (m.is_root || !restarts(m)) && phase_of(world, m) <= Some(phase)
         }) {
@@ -321,9 +422,9 @@ fn waits_out_the_delay(world: &World<'_>) {
         world.record.iter().find(is_step).map(|entry| entry.0)
     };
     let asked = world.record.iter().find(|(_, action, _)| {
-        matches!(action, Action::Log(LogEvent::Asked(id, ..)) if Some(*id) == world.scenario.config.command())
+        matches!(action, Action::Log(LogEvent::Signalling(id, ..)) if world.scenario.config.services[id.0 as usize].is_command())
     });
     if let Some((delay_began, asked)) = began(budget::Stage::PreStopDelay).zip(asked) {
-        assert!(asked.0 >= delay_began + world.scenario.config.pre_stop_delay);
+        assert!(asked.0 >= delay_began + world.scenario.config.options.pre_stop_delay);
     }
 }

@@ -30,18 +30,15 @@ fn only_a_service_dies_of_it_cleanly() {
     for work in [job(10, 1), named(10, 1, "sleep 5"), trap(10, 1)] {
         assert_eq!(alone(&config, work), 143);
     }
-    {
-        config.ok_exits.push(143);
-        config.services.last_mut().unwrap().ok_exits.push(143);
-    }
+    config.services[0].ok_exits.push(143);
     assert_eq!(alone(&config, job(10, 1)), 0);
     config = lone();
-    config.ready_file = Some("ready".into());
+    config.services.last_mut().unwrap().is_server = true;
     assert_eq!(
         (alone(&config, job(10, 1)), alone(&config, trap(10, 1))),
         (0, 0)
     );
-    config.batch = true;
+    (config.options.batch, config.services[0].is_server) = (true, false);
     assert_eq!(
         (alone(&config, server(10, 1)), alone(&config, trap(10, 1))),
         (143, 143)
@@ -108,9 +105,9 @@ fn a_wrapper_takes_the_result_of_what_it_ran() {
 
 #[test]
 fn a_step_is_cut_off_even_if_it_listens_and_so_is_a_command_that_never_ran() {
-    let mut config = with_service(|step| step.kind = crate::config::Kind::Step);
+    let mut config = with_service(make_step);
     assert_eq!(code(&config, [job(10, 1)], &[(10, DONE)]), 143);
-    config.ready_file = Some("ready".into());
+    config.services.last_mut().unwrap().is_server = true;
     assert_eq!(code(&config, [job(10, 1)], &[(10, DONE)]), 0);
     assert_eq!(code(&config, [server(10, 1)], &[(10, DIED)]), 143);
     let config = with_service(|_| {});
@@ -225,21 +222,21 @@ fn the_log_says_what_was_cut_off_and_what_failed_behind_a_wrapper() {
         let mut driver = stopping(config, [named(10, 1, "sh"), job(11, 10)]);
         assert_eq!(
             driver.wait(0).exit(10, DIED).notes()[0],
-            LogEvent::WrapperEnded(0)
+            LogEvent::WrapperEnded(ServiceId(0))
         );
         driver.exit(11, status).notes()
     };
     let (mut config, failed) = (lone(), ExitStatus::Exited(4));
-    assert_eq!(notes(&config, DIED), [LogEvent::CutOff(0, 143)]);
+    assert_eq!(
+        notes(&config, DIED),
+        [LogEvent::Interrupted(ServiceId(0), 143)]
+    );
     assert_eq!(
         notes(&config, failed),
-        [LogEvent::LeftoverFailed(Pid(11), failed)]
+        [LogEvent::WrappedFailed(Pid(11), failed)]
     );
     assert_eq!(notes(&config, DONE), []);
-    {
-        config.ok_exits.push(143);
-        config.services.last_mut().unwrap().ok_exits.push(143);
-    }
+    config.services[0].ok_exits.push(143);
     assert_eq!(notes(&config, DIED), []);
 }
 
@@ -257,9 +254,9 @@ fn a_services_failure_outranks_a_cut_off_job_unless_that_is_a_batch() {
         let ending = driver.exit_within(0).unwrap().1;
         (ending.code, ending.service)
     };
-    assert_eq!(ending(&config), (4, Some(0)));
-    config.batch = true;
-    assert_eq!(ending(&config), (143, Some(1)));
+    assert_eq!(ending(&config), (4, Some(ServiceId(0))));
+    config.options.batch = true;
+    assert_eq!(ending(&config), (143, Some(ServiceId(1))));
 }
 
 #[test]
@@ -291,10 +288,7 @@ fn a_typed_ctrl_c_interrupts_the_run_if_it_ends_work() {
     );
     config.services[0].stop_signal = Some(TERM);
     assert_eq!(ending(&config, &alone, &[(10, DIED)]), (true, 130));
-    {
-        config.ok_exits.push(143);
-        config.services.last_mut().unwrap().ok_exits.push(143);
-    }
+    config.services[0].ok_exits.push(143);
     assert_eq!(ending(&config, &alone, &[(10, DIED)]), (false, 0));
 
     let config = with_service(|_| {});
@@ -303,7 +297,7 @@ fn a_typed_ctrl_c_interrupts_the_run_if_it_ends_work() {
         ending(&config, &both, &[(20, DONE), (10, DIED)]),
         (false, 0)
     );
-    let config = with_service(|step| step.kind = crate::config::Kind::Step);
+    let config = with_service(make_step);
     assert_eq!(ending(&config, &alone, &[(10, DONE)]), (true, 130));
 }
 
@@ -311,4 +305,12 @@ fn a_typed_ctrl_c_interrupts_the_run_if_it_ends_work() {
 fn dying_of_a_known_programs_own_signal_is_obeying() {
     let nginx = catching(Signal::QUIT, named(10, 1, "nginx"));
     assert_eq!(code(&lone(), [nginx], &[(10, ExitStatus::Exited(131))]), 0);
+}
+
+#[test]
+fn an_accepted_code_belongs_to_the_command_alone() {
+    let mut config = with_service(make_step);
+    config.services[1].ok_exits.push(143);
+    assert_eq!(code(&config, [job(10, 1)], &[(10, DIED)]), 143);
+    assert_eq!(code(&config, [job(10, 1)], &[(10, DONE)]), 0);
 }

@@ -117,15 +117,19 @@ fn a_foreground_that_begins_to_listen_is_asked_but_never_what_the_trap_starts() 
     let mut driver = stopping(&config, [trap(10, 1), job(11, 10)]);
     driver.settle();
     driver.processes[1] = server(11, 10);
-    assert_eq!(driver.sent_within(100), [(100, 11, TERM)]);
+    assert_sent(driver.sent_within(300), &[(soon_after(0), 11, TERM)]);
     driver.processes[1] = server(12, 10);
     driver.processes.push(job(13, 1));
     assert_eq!(driver.sent_within(1000), []);
     driver.processes.push(named(14, 1, "sleep 30"));
     let sent = driver.exit(10, DONE).sent_within(22_000);
-    assert_eq!(
+    assert_sent(
         sent,
-        [(1100, 14, TERM), (23_000, 12, TERM), (23_000, 13, TERM)]
+        &[
+            (soon_after(1300), 14, TERM),
+            (soon_after(23_000), 12, TERM),
+            (soon_after(23_000), 13, TERM),
+        ],
     );
 }
 
@@ -232,7 +236,7 @@ fn an_orphan_is_the_roots_business_while_that_lives() {
     assert_eq!(driver.sent(), [(10, TERM), (11, TERM)]);
     driver.processes.remove(1);
     (driver.processes[1].parent, driver.processes[1].is_our_child) = (Pid::INIT, true);
-    assert_eq!(driver.sent_within(400), [(350, 12, TERM)]);
+    assert_sent(driver.sent_within(1000), &[(soon_after(250), 12, TERM)]);
 }
 
 #[test]
@@ -251,7 +255,7 @@ fn a_known_program_gets_its_own_signal_unless_one_was_chosen() {
             .sent(),
         [(10, TERM)]
     );
-    config.strategy = Strategy::SingleChild;
+    config.options.strategy = Strategy::SingleChild;
     assert_eq!(stopping(&config, [nginx.clone()]).sent(), [(10, TERM)]);
     config = lone();
     config.services[0].stop_signal = Some(TERM);
@@ -270,7 +274,7 @@ fn postgresql_gets_int_once_its_clients_have_been_idle_for_a_second() {
     driver.processes[1] = backend("idle");
     assert_eq!(driver.sent_within(500), []);
     driver.processes[1].details.switches += 1;
-    assert_eq!(driver.sent_within(10_000), [(4600, 10, INT)]);
+    assert_sent(driver.sent_within(10_000), &[(soon_after(4500), 10, INT)]);
 }
 
 #[test]
@@ -281,19 +285,13 @@ fn a_signal_that_would_cut_a_request_is_held_until_that_ends_or_time_is_up() {
         driver.connections = Some(vec![connection(1, 9), connection(9, 1)]);
         let mut sent = driver.sent_within(ends_at);
         driver.connections = Some(vec![connection(9, 1)]);
-        sent.extend(driver.sent_within(10));
+        sent.extend(driver.sent_within(30));
         sent[0].0
     };
-    assert_eq!(held(&config, listening(job(10, 1)), 30), 32);
+    assert!((30..60).contains(&held(&config, listening(job(10, 1)), 30)));
     assert_eq!(held(&config, listening(job(10, 1)), 9000), 5000);
-    assert_eq!(
-        held(
-            &config,
-            listening(catching(TERM, named(10, 1, "envoy"))),
-            30
-        ),
-        32
-    );
+    let envoy = listening(catching(TERM, named(10, 1, "envoy")));
+    assert!((30..60).contains(&held(&config, envoy, 30)));
     assert_eq!(held(&config, server(10, 1), 30), 0);
     assert_eq!(held(&config, job(10, 1), 30), 0);
     config.services[0].shutdown_timeout = ShutdownTimeout::After(Duration::from_secs(4));
@@ -333,7 +331,7 @@ fn a_process_that_one_scan_misses_is_not_taken_for_the_traps() {
     missed.is_our_child = true;
     driver.processes.push(missed);
     let sent = driver.exit(10, DONE).sent_within(1000);
-    assert_eq!(sent, [(350, 11, TERM)]);
+    assert_sent(sent, &[(soon_after(100 + 250), 11, TERM)]);
 }
 
 #[test]
@@ -344,17 +342,19 @@ fn each_reason_is_given_once_and_the_first_signal_is_announced() {
         [trap(10, 1), background(job(11, 10)), server(12, 10)],
     );
     let told = driver.within(1000, |action| match action {
-        Action::Log(LogEvent::Asked(0, TERM, _)) => Some(None),
-        Action::Log(LogEvent::Decided(whom, decision, _)) => Some(Some((whom.pid.0, decision.why))),
+        Action::Log(LogEvent::Signalling(ServiceId(0), TERM, _)) => Some(None),
+        Action::Log(LogEvent::Decided(whom, decision, _)) => {
+            Some(Some((whom.pid.0, decision.rule)))
+        }
         _ => None,
     });
     assert_eq!(
         told,
         [
-            (0, Some((10, Why::Root))),
+            (0, Some((10, "main"))),
             (0, None),
-            (0, Some((11, Why::TrapsBackground))),
-            (0, Some((12, Why::EndlessForeground)))
+            (0, Some((11, "trap-handles-it"))),
+            (0, Some((12, "blocks-the-trap")))
         ]
     );
 }
@@ -405,7 +405,7 @@ fn a_server_that_replaces_an_asked_shell_is_asked_at_once_and_a_job_at_the_last_
         driver.wait(0).processes[0] = successor;
         driver.sent_within(24_000)
     };
-    assert_eq!(after_exec(server(10, 1)), [(100, 10, TERM)]);
+    assert_sent(after_exec(server(10, 1)), &[(soon_after(0), 10, TERM)]);
     assert_eq!(after_exec(job(10, 1)), [(23_000, 10, TERM)]);
     assert_eq!(after_exec(trap(10, 1)), []);
     assert_eq!(after_exec(named(10, 1, "")), []);
@@ -418,7 +418,7 @@ fn one_that_ignores_the_signal_is_asked_once_it_stops_doing_so_but_the_root_only
     let mut driver = stopping(&config, [job(10, 1), deaf(job(11, 10))]);
     assert_eq!(driver.sent_within(500), [(0, 10, TERM)]);
     driver.processes[1] = job(11, 10);
-    assert_eq!(driver.sent_within(100), [(600, 11, TERM)]);
+    assert_sent(driver.sent_within(1000), &[(soon_after(500), 11, TERM)]);
     assert_eq!(
         stopping(&config, [deaf(job(10, 1))]).sent_within(24_000),
         [(0, 10, TERM)]
@@ -496,17 +496,14 @@ fn what_a_command_leaves_when_it_ends_unasked_gets_term() {
 
 #[test]
 fn the_whole_group_is_asked_once_and_a_single_child_alone() {
-    let mut config = Config {
-        strategy: Strategy::WholeGroup,
-        ..lone()
-    };
+    let mut config = lone().with(|it| it.strategy = Strategy::WholeGroup);
     let mut driver = stopping(&config, [server(10, 1), job(11, 10), process(12, 10, 12)]);
     assert_eq!(
         driver.sent_within(24_000),
         [(0, -10, TERM), (23_000, 12, TERM)]
     );
 
-    config.strategy = Strategy::SingleChild;
+    config.options.strategy = Strategy::SingleChild;
     let busy_shell = Process {
         state: 'R',
         ..trap(10, 1)
@@ -538,13 +535,16 @@ fn a_reader_has_a_second_unless_it_serves_or_its_pipe_was_spent_before_the_stop(
 }
 
 #[test]
-fn what_appears_after_a_handler_was_asked_may_have_been_told_too() {
+fn what_appears_after_a_handler_wwas_stopped_may_have_been_told_too() {
     let config = lone();
     for parent in [1, 10, 11] {
         let mut driver = stopping(&config, [server(10, 1), job(11, 10)]);
         driver.wait(0).processes.push(job(12, parent));
         driver.wait(100).exit(11, DONE).exit(10, DONE);
-        assert_eq!(driver.sent_within(1000), [(350, 12, TERM)]);
+        assert_sent(
+            driver.sent_within(1000),
+            &[(soon_after(100 + 250), 12, TERM)],
+        );
     }
 }
 

@@ -7,7 +7,7 @@ use crate::engine::*;
 use crate::types::process::Process;
 use std::collections::HashSet;
 
-fn scan_times(driver: &mut Driver<'_>, millis: u64) -> Vec<u64> {
+fn scan_times(driver: &mut Driver, millis: u64) -> Vec<u64> {
     driver.times(millis, |action| matches!(action, Action::Scan(_)))
 }
 
@@ -22,7 +22,11 @@ fn no_two_owners_share_a_tag() {
         ]
     };
     let hooks = [Hook::PreStop, Hook::PostStop].map(Unit::Hook);
-    let units: Vec<Unit> = (0..1000).flat_map(of_service).chain(hooks).collect();
+    let units: Vec<Unit> = (0..1000)
+        .map(ServiceId)
+        .flat_map(of_service)
+        .chain(hooks)
+        .collect();
     assert_eq!(
         HashSet::<u32>::from_iter(units.iter().map(|it| it.tag().0)).len(),
         units.len()
@@ -31,7 +35,7 @@ fn no_two_owners_share_a_tag() {
 
 #[test]
 fn an_idle_run_reads_nothing_not_even_for_a_plain_signal() {
-    let config = with_service(|step| step.kind = crate::config::Kind::Step);
+    let config = with_service(make_step);
     let mut driver = Driver::new(&config);
     driver.processes.push(process(11, 1, 11));
     assert_eq!(scan_times(driver.exit(10, DONE), 0), NEVER);
@@ -44,19 +48,13 @@ fn an_idle_run_reads_nothing_not_even_for_a_plain_signal() {
 fn a_scan_leaves_out_the_owners_that_nobody_waits_for() {
     let config = with_service(|_| {});
     let mut driver = Driver::new(&config);
-    let skipped = |driver: &Driver<'_>| {
-        let all = driver.engine.tracker();
-        let orphans = [10, 20, 99].map(|group| all.scan_skips_orphan(&process(50, 1, group)));
-        assert_eq!([10, 20, 99].map(|pid| all.scan_skips(Pid(pid))), orphans);
-        orphans
+    let scanned = |driver: &mut Driver| {
+        let (_, scan) = driver.scans_within(0).pop().unwrap();
+        [Some(0), Some(1), None].map(|id| !scan.skips(id.map(|it| Unit::Service(ServiceId(it)))))
     };
-    assert_eq!(
-        skipped(driver.signal(Signal::HUP).wait(0)),
-        [true, false, false]
-    );
-    assert_eq!(skipped(driver.signal(TERM).wait(0)), [true, false, false]);
-    driver.tell(STATUS);
-    assert_eq!(skipped(driver.wait(0)), [false; 3]);
+    assert_eq!(scanned(driver.signal(Signal::HUP)), [false, true, true]);
+    assert_eq!(scanned(driver.signal(TERM)), [false, true, true]);
+    assert_eq!(scanned(driver.tell(STATUS)), [true; 3]);
 }
 
 #[test]
@@ -79,7 +77,7 @@ fn a_scan_yields_to_a_deadline_but_one_that_follows_sigkill_is_whole_and_shallow
         .iter()
         .map(|(at, it)| (*at, it.depth, it.until))
         .collect();
-    let (full, outline) = (Depth::Full, Depth::Outline);
+    let (full, outline) = (Depth::Full, Depth::Stat);
     assert_eq!(
         limits,
         [
@@ -114,12 +112,12 @@ fn strays_are_named_once_and_go_with_the_service_that_has_most_time() {
         .processes
         .extend([process(50, 1, 50), process(51, 50, 50), dead]);
     let named = driver.signal(TERM).within(1000, |action| match action {
-        Action::Log(LogEvent::Strays(id, names)) => Some((*id, names.count)),
+        Action::Log(LogEvent::Untraced(id, names)) => Some((*id, names.count)),
         _ => None,
     });
-    assert_eq!(named, [(0, (0, 1))]);
+    assert_eq!(named, [(0, (ServiceId(0), 1))]);
 
     let config = lone();
     let notes = stopping(&config, [job(10, 1), process(50, 1, 50)]).notes();
-    assert!(!notes.iter().any(|it| matches!(it, LogEvent::Strays(..))));
+    assert!(!notes.iter().any(|it| matches!(it, LogEvent::Untraced(..))));
 }

@@ -1,7 +1,8 @@
 //! Arbitrary plans, programs, and things that happen to them.
 
 use crate::config::{
-    Check, Config, Phase, Restart, SecondSignal, ServiceSpec, ShutdownTimeout, Strategy, budget,
+    Check, Config, Options, Phase, Restart, SecondSignal, ServiceSpec, ShutdownTimeout, Strategy,
+    budget::Budget,
 };
 use crate::types::process::{Details, ExitStatus, Pipe, Stdin};
 use crate::types::signal::{Signal, SignalSet};
@@ -47,7 +48,7 @@ pub struct Scenario {
     /// A process tree for each service, root first. An empty one cannot be started.
     pub trees: Vec<Vec<Program>>,
     /// The tree of each hook and each `exec:` check.
-    pub errand: Vec<Program>,
+    pub hook: Vec<Program>,
     /// Each with the time since the one before. The last is a stop request.
     pub happenings: Vec<(Duration, Happening)>,
     pub connections_close_at: Duration,
@@ -171,6 +172,7 @@ fn service() -> impl proptest::strategy::Strategy<Value = ServiceSpec> {
                 _ => None,
             },
             restart,
+            is_server: kind != 0 || restart == Restart::Always,
             start_timeout: Some(start + Duration::from_secs(1)),
             stop_signal: Some(signal).filter(|&it| it != Signal::TERM),
             shutdown_timeout: ShutdownTimeout::After(stop),
@@ -200,44 +202,59 @@ fn config(most_services: usize) -> impl proptest::strategy::Strategy<Value = Con
         Strategy::SingleChild,
     ]);
     let second = select(vec![SecondSignal::Force, SecondSignal::Ignore]);
-    (services, steps, strategy, second, 0..8u8).prop_map(
-        |(services, steps, strategy, second_signal, mode)| {
-            let (mut services, stop_signal, timeout, with_command) = services;
-            let ([pre_stop, drain, post_stop], pre_stop_delay, drain_timeout, hook_timeout, spare) =
-                steps;
-            services.sort_by_key(|service| service.phase);
-            for (id, service) in services.iter_mut().enumerate() {
-                service.name = id.to_string();
-            }
-            if with_command > 0 || services.is_empty() {
-                let shutdown_timeout = match spare {
-                    Some(_) if with_command == 1 => ShutdownTimeout::RestOfGrace,
-                    _ => ShutdownTimeout::After(timeout),
-                };
-                services.push(ServiceSpec {
-                    stop_signal,
-                    shutdown_timeout,
-                    ..ServiceSpec::command(vec!["command".into()])
-                });
-            }
-            let mut config = Config {
-                pre_stop: pre_stop.then(Vec::new),
-                post_stop: post_stop.then(Vec::new),
-                drain_ports: Vec::from_iter(drain.then_some(80)),
-                wait_all: mode == 0,
-                batch: mode == 1,
-                pre_stop_delay,
-                drain_timeout,
-                hook_timeout,
-                strategy,
-                second_signal,
-                ..Config::new(services)
-            };
-            config.grace =
-                spare.map(|spare| budget::total(&budget::steps(&config)).unwrap() + spare);
-            config
-        },
+    (
+        services,
+        steps,
+        strategy,
+        second,
+        0..8u8,
+        select(vec![vec![], vec![], vec![3], vec![5, 143]]),
     )
+        .prop_map(
+            |(services, steps, strategy, second_signal, mode, ok_exits)| {
+                let (mut services, stop_signal, timeout, with_command) = services;
+                let (
+                    [pre_stop, drain, post_stop],
+                    pre_stop_delay,
+                    drain_timeout,
+                    hook_timeout,
+                    spare,
+                ) = steps;
+                services.sort_by_key(|service| service.phase);
+                for (id, service) in services.iter_mut().enumerate() {
+                    service.name = id.to_string();
+                }
+                if with_command > 0 || services.is_empty() {
+                    let shutdown_timeout = match spare {
+                        Some(_) if with_command == 1 => ShutdownTimeout::RestOfGrace,
+                        _ => ShutdownTimeout::After(timeout),
+                    };
+                    services.push(ServiceSpec {
+                        stop_signal,
+                        shutdown_timeout,
+                        wait_all: mode < 2,
+                        is_server: mode == 3,
+                        ok_exits: ok_exits.clone(),
+                        ..ServiceSpec::command(vec!["command".into()])
+                    });
+                }
+                let mut options = Options {
+                    pre_stop: pre_stop.then(Vec::new),
+                    post_stop: post_stop.then(Vec::new),
+                    drain_ports: Vec::from_iter(drain.then_some(80)),
+                    batch: mode == 2,
+                    pre_stop_delay,
+                    drain_timeout,
+                    hook_timeout,
+                    strategy,
+                    second_signal,
+                    ..Options::default()
+                };
+                options.grace =
+                    spare.map(|spare| Budget::new(&options, &services).total().unwrap() + spare);
+                Config { options, services }
+            },
+        )
 }
 
 fn happening() -> impl proptest::strategy::Strategy<Value = Happening> {
@@ -273,12 +290,12 @@ pub fn scenario(most_services: usize) -> impl proptest::strategy::Strategy<Value
         time(),
     )
         .prop_map(|(config, world, mut happenings, last)| {
-            let (trees, errand, connections_close_at, blind, is_pid_1, cuts_scans) = world;
+            let (trees, hook, connections_close_at, blind, is_pid_1, cuts_scans) = world;
             happenings.push((last, Happening::Signal(Signal::TERM, false)));
             Scenario {
                 config,
                 trees,
-                errand,
+                hook,
                 cuts_scans,
                 happenings,
                 connections_close_at,

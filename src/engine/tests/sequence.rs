@@ -11,15 +11,14 @@ const PRE_STOP: Unit = Unit::Hook(Hook::PreStop);
 const POST_STOP: Unit = Unit::Hook(Hook::PostStop);
 
 fn with_steps(config: Config) -> Config {
-    Config {
-        pre_stop: Some(Vec::new()),
-        pre_stop_delay: ms(2000),
-        post_stop: Some(Vec::new()),
-        ..config
-    }
+    config.with(|it| {
+        it.pre_stop = Some(Vec::new());
+        it.pre_stop_delay = ms(2000);
+        it.post_stop = Some(Vec::new());
+    })
 }
 
-fn steps(driver: &mut Driver<'_>, millis: u64) -> Vec<(u64, Stage)> {
+fn steps(driver: &mut Driver, millis: u64) -> Vec<(u64, Stage)> {
     driver.within(millis, |action| match *action {
         Action::Log(LogEvent::StageBegan(stage, _)) => Some(stage),
         _ => None,
@@ -55,10 +54,7 @@ fn each_step_waits_for_the_one_before_and_only_the_last_hook_gets_the_code() {
 
 #[test]
 fn a_pre_stop_hook_that_fails_or_hangs_is_logged_and_changes_no_code() {
-    let config = Config {
-        pre_stop: Some(Vec::new()),
-        ..lone()
-    };
+    let config = lone().with(|it| it.pre_stop = Some(Vec::new()));
     let mut driver = stopping(&config, [job(10, 1)]);
     let notes = driver.wait(0).exit(20, ExitStatus::Exited(4)).notes();
     assert_eq!(
@@ -85,10 +81,7 @@ fn a_pre_stop_hook_that_fails_or_hangs_is_logged_and_changes_no_code() {
 
 #[test]
 fn a_post_stop_hook_that_fails_or_hangs_fails_the_stop_but_its_leftovers_do_not() {
-    let config = Config {
-        post_stop: Some(Vec::new()),
-        ..lone()
-    };
+    let config = lone().with(|it| it.post_stop = Some(Vec::new()));
     let in_hook = || {
         let mut driver = stopping(&config, [job(10, 1)]);
         driver.wait(0).exit(10, DONE).settle();
@@ -136,7 +129,7 @@ fn the_waits_end_with_the_command_and_its_hook_is_then_asked() {
 
 #[test]
 fn the_waits_are_only_for_a_request_that_comes_after_start_up() {
-    let first_step = |driver: &mut Driver<'_>| steps(driver, 0)[0].1;
+    let first_step = |driver: &mut Driver| steps(driver, 0)[0].1;
     let unready = Some(Check::Tcp(Vec::new()));
     let mut config = with_steps(with_service(|_| {}));
     assert_eq!(
@@ -165,10 +158,7 @@ fn the_waits_are_only_for_a_request_that_comes_after_start_up() {
 
 #[test]
 fn a_pause_has_its_delay_though_it_runs_nothing() {
-    let mut config = Config {
-        pre_stop_delay: ms(2000),
-        ..lone()
-    };
+    let mut config = lone().with(|it| it.pre_stop_delay = ms(2000));
     config.services[0].argv.clear();
     let exit = Driver::new(&config).signal(TERM).exit_within(3000);
     assert_eq!(exit.map(|it| (it.0, it.1.code)), Some((2000, 0)));
@@ -196,10 +186,7 @@ fn a_second_request_kills_everything_and_runs_no_more_steps() {
 #[test]
 fn a_platforms_repeat_is_ignored_but_another_signal_or_a_key_forces() {
     let is_forced = |second_signal, first, sender, second| {
-        let config = Config {
-            second_signal,
-            ..lone()
-        };
+        let config = lone().with(|it| it.second_signal = second_signal);
         let mut driver = Driver::new(&config);
         let notes = driver
             .signal(first)
@@ -224,10 +211,10 @@ fn a_platforms_repeat_is_ignored_but_another_signal_or_a_key_forces() {
 fn the_grace_is_counted_from_the_request_and_keeps_no_time_for_a_finished_step() {
     for (leaves_daemon, limit) in [(false, 27_000), (true, 22_000)] {
         let mut config = with_service(|step| {
-            (step.kind, step.shutdown_timeout) =
-                (crate::config::Kind::Step, ShutdownTimeout::After(ms(5000)));
+            make_step(step);
+            step.shutdown_timeout = ShutdownTimeout::After(ms(5000));
         });
-        (config.grace, config.pre_stop_delay) = (Some(ms(30_000)), ms(2000));
+        (config.options.grace, config.options.pre_stop_delay) = (Some(ms(30_000)), ms(2000));
         config.services[1].shutdown_timeout = ShutdownTimeout::RestOfGrace;
         let mut driver = Driver::new(&config);
         driver
@@ -241,16 +228,17 @@ fn the_grace_is_counted_from_the_request_and_keeps_no_time_for_a_finished_step()
 
 #[test]
 fn the_last_output_may_take_what_the_stop_has_left() {
-    let config = Config {
-        grace: Some(ms(60_000)),
-        ..lone()
-    };
+    let config = lone().with(|it| it.grace = Some(ms(60_000)));
     let mut driver = Driver::new(&config);
     driver.wait(1000).signal(TERM);
-    let deadlines = |outcome| driver.engine.deadlines(outcome);
-    assert_eq!(deadlines(Outcome::Clean), (ms(26_700), ms(60_700)));
-    assert_eq!(deadlines(Outcome::Forced), (Time::ZERO, ms(60_700)));
-    assert_eq!(deadlines(Outcome::Exited), (Time::MAX, Time::MAX));
+    let deadlines = |outcome| {
+        let deadlines = driver.engine.deadlines(outcome);
+        (deadlines.shutdown, deadlines.grace)
+    };
+    let grace = Some(ms(60_700));
+    assert_eq!(deadlines(Outcome::Clean), (Some(ms(26_700)), grace));
+    assert_eq!(deadlines(Outcome::Forced), (Some(Time::ZERO), grace));
+    assert_eq!(deadlines(Outcome::Exited), (None, None));
 }
 
 #[test]
@@ -260,7 +248,13 @@ fn a_second_request_does_not_wait_for_the_timeout_that_is_running() {
     assert_eq!(driver.wait(100).signal(TERM).sent()[0], (-10, KILL));
     let notes = driver.exit(10, KILLED).notes();
     assert!(
-        matches!(notes[..], [LogEvent::ServiceEnded { as_asked: true, .. }]),
+        matches!(
+            notes[..],
+            [LogEvent::ServiceEnded {
+                was_stopped: true,
+                ..
+            }]
+        ),
         "{notes:?}"
     );
 }

@@ -5,7 +5,7 @@ use super::shapes::TERM;
 use crate::config::{Check, Restart};
 use crate::engine::*;
 
-const SERVICE: Unit = Unit::Service(0);
+const SERVICE: Unit = Unit::Service(ServiceId(0));
 const CRASHED: ExitStatus = ExitStatus::Exited(7);
 
 #[test]
@@ -51,11 +51,10 @@ fn a_service_that_is_not_restarted_stops_everything_and_never_cleanly() {
         let config = with_service(|it| it.restart = restart);
         let mut driver = Driver::new(&config);
         assert_eq!(driver.exit(10, status).sent(), [(20, TERM)]);
-        assert!(
-            driver
-                .actions
-                .contains(&Action::Log(LogEvent::GaveUpOn(0, Cause::Exited)))
-        );
+        assert!(driver.actions.contains(&Action::Log(LogEvent::GaveUpOn(
+            ServiceId(0),
+            Cause::Exited
+        ))));
         assert_eq!(
             driver.exit(20, ExitStatus::Exited(9)).ending(),
             Some((Outcome::Failed, code))
@@ -100,7 +99,7 @@ fn max_restarts_counts_crashes_and_not_recycling() {
         driver
             .exit(40, DONE)
             .notes()
-            .contains(&LogEvent::GaveUpOn(0, Cause::MaxRestarts))
+            .contains(&LogEvent::GaveUpOn(ServiceId(0), Cause::MaxRestarts))
     );
     assert_eq!(driver.exit(20, DONE).ending(), Some((Outcome::Failed, 1)));
 }
@@ -142,7 +141,10 @@ fn a_crash_loop_buys_no_time_to_start() {
         });
         let mut driver = Driver::new(&config);
         driver.wait(1000).exit(10, CRASHED);
-        assert_eq!(driver.times_told(2500, LogEvent::MissedStart(0)), [3000]);
+        assert_eq!(
+            driver.times_told(2500, LogEvent::MissedStart(ServiceId(0))),
+            [3000]
+        );
         assert_eq!(
             driver.exit(20, status).ending(),
             Some((Outcome::Failed, code))
@@ -168,17 +170,20 @@ fn only_so_many_starts_are_under_way_at_once() {
     driver.children_start = false;
     assert_eq!(driver.starts_within(1000).len(), 3);
     driver.tell(Event::Started(SERVICE, Ok(())));
-    assert_eq!(driver.starts_within(0), [(1000, Unit::Service(3))]);
+    assert_eq!(
+        driver.starts_within(0),
+        [(1000, Unit::Service(ServiceId(3)))]
+    );
 }
 
 #[test]
 fn steps_alone_end_the_run_once_all_are_done() {
-    let mut config = with_service(|step| step.kind = crate::config::Kind::Step);
+    let mut config = with_service(make_step);
     config.services.pop();
     let mut driver = Driver::new(&config);
     assert_eq!(driver.exit_within(1000), None);
     assert_eq!(driver.exit(10, DONE).ending(), Some((Outcome::Exited, 0)));
-    assert!(driver.actions.contains(&Action::Log(LogEvent::Running)));
+    assert!(driver.actions.contains(&Action::Log(LogEvent::AllStarted)));
 }
 
 #[test]
@@ -192,25 +197,22 @@ fn systemd_is_blamed_only_for_a_server_that_obeyed_a_signal_that_was_not_lameduc
         driver
             .exit(10, status)
             .notes()
-            .contains(&LogEvent::EndedUnasked(0))
+            .contains(&LogEvent::EndedBeforeTurn(ServiceId(0)))
     };
     let mut config = with_service(|_| {});
     assert!(!is_blamed(&config, true, DIED));
-    config.is_under_systemd = true;
+    config.options.is_under_systemd = true;
     assert!(is_blamed(&config, true, DIED));
     assert!(!is_blamed(&config, true, CRASHED));
     assert!(!is_blamed(&config, false, DIED));
-    config.services[0].kind = crate::config::Kind::Step;
+    make_step(&mut config.services[0]);
     assert!(!is_blamed(&config, true, DIED));
 }
 
 #[test]
-fn each_end_is_told_with_whether_it_was_asked_for() {
-    let config = Config {
-        warn_on_reap: true,
-        ..lone()
-    };
-    for (status, as_asked) in [(DIED, true), (CRASHED, false)] {
+fn each_end_is_told_with_whether_it_wwas_stopped_for() {
+    let config = lone().with(|it| it.warn_on_reap = true);
+    for (status, was_stopped) in [(DIED, true), (CRASHED, false)] {
         let mut driver = Driver::new(&config);
         driver.processes.push(process(11, 1, 10));
         assert_eq!(
@@ -221,9 +223,9 @@ fn each_end_is_told_with_whether_it_was_asked_for() {
         assert_eq!(
             notes[0],
             LogEvent::ServiceEnded {
-                id: 0,
+                id: ServiceId(0),
                 status,
-                as_asked,
+                was_stopped,
                 restart_in: None,
                 is_final: false
             }

@@ -97,21 +97,21 @@ pub fn numbered(cookie: u32, socket: Socket) -> Socket {
     talking(socket, |tcp_info| tcp_info.id.words[10] = cookie)
 }
 
-pub fn running(config: &Config, processes: impl Into<Vec<Process>>) -> Driver<'_> {
+pub fn running(config: &Config, processes: impl Into<Vec<Process>>) -> Driver {
     let mut driver = Driver::new(config);
     driver.processes = processes.into();
     driver
 }
 
 /// With SIGTERM received, and not yet acted on.
-pub fn stopping(config: &Config, processes: impl Into<Vec<Process>>) -> Driver<'_> {
+pub fn stopping(config: &Config, processes: impl Into<Vec<Process>>) -> Driver {
     let mut driver = running(config, processes);
     driver.signal(TERM);
     driver
 }
 
 /// A server that has had a stop request, with these connections.
-pub fn serving(config: &Config, connections: impl Into<Vec<Socket>>) -> Driver<'_> {
+pub fn serving(config: &Config, connections: impl Into<Vec<Socket>>) -> Driver {
     let mut driver = stopping(config, [server(10, 1)]);
     driver.connections = Some(connections.into());
     driver

@@ -35,7 +35,7 @@ fn where_one_handles_a_reload_those_that_it_would_kill_are_spared() {
         blind.signal(HUP).signal(Signal::ALRM).sent(),
         [(10, HUP), (-10, Signal::ALRM)]
     );
-    config.strategy = Strategy::WholeGroup;
+    config.options.strategy = Strategy::WholeGroup;
     assert_eq!(sent(&config, Sender::Other, HUP), [(-10, HUP)]);
 }
 
@@ -46,7 +46,7 @@ fn a_known_programs_signal_is_a_request_and_reaches_nobody_else() {
         running(config, processes)
             .signal(QUIT)
             .notes()
-            .contains(&LogEvent::Requested(QUIT))
+            .contains(&LogEvent::ShutdownSignal(QUIT))
     };
     let java = catching(QUIT, server(10, 1));
     assert!(is_request(&config, &[nginx(10, 1)]));
@@ -60,7 +60,7 @@ fn a_known_programs_signal_is_a_request_and_reaches_nobody_else() {
     let sent = |shell: Process| running(&config, [shell, nginx(11, 10)]).signal(QUIT).sent();
     assert_eq!(sent(trap(10, 1)), [(10, TERM), (11, QUIT)]);
     assert_eq!(sent(catching(QUIT, trap(10, 1))), [(10, QUIT), (11, QUIT)]);
-    config.stops_on_programs_signals = false;
+    config.options.stops_on_programs_signals = false;
     assert!(!is_request(&config, &[nginx(10, 1)]));
 
     let mut config = with_service(|_| {});

@@ -29,11 +29,11 @@ fn suspend(signal: Signal, with_own_group: bool) -> Action {
 }
 
 fn suspended(signal: Signal, tty: Option<Tty>) -> Event {
-    Event::Suspended {
+    Event::Suspended(Suspension {
         signal,
         handles_ttin: false,
         tty,
-    }
+    })
 }
 
 #[test]
@@ -103,11 +103,11 @@ fn a_command_that_asks_gets_the_terminal_or_waits_for_the_foreground() {
         []
     );
     let mut driver = Driver::new(&config);
-    driver.tell(Event::Suspended {
+    driver.tell(Event::Suspended(Suspension {
         signal: Signal::STOP,
         handles_ttin: true,
         tty: SHELLS,
-    });
+    }));
     assert_eq!(driver.settle(), [suspend(Signal::TTIN, true)]);
     assert_eq!(
         driver.tell(Event::NotSuspended(SHELLS)).settle(),
@@ -224,7 +224,7 @@ fn a_ctrl_c_stops_the_whole_group_unless_the_command_should_have_heard_it() {
             .settle()
             .contains(&relay)
     );
-    assert!(driver.engine.is_stopping());
+    assert!(driver.engine.is_shutting_down());
 
     let mut driver = Driver::start(&config, false, true);
     assert_eq!(
@@ -233,7 +233,7 @@ fn a_ctrl_c_stops_the_whole_group_unless_the_command_should_have_heard_it() {
             .settle(),
         [LEND, relay]
     );
-    assert!(!driver.engine.is_stopping());
+    assert!(!driver.engine.is_shutting_down());
     driver
         .signal_from(Sender::Kernel, Signal::INT, OURS)
         .exit(10, DONE);
@@ -243,7 +243,7 @@ fn a_ctrl_c_stops_the_whole_group_unless_the_command_should_have_heard_it() {
 #[test]
 fn a_sigint_that_lameduck_passed_on_is_not_taken_for_a_key() {
     let mut config = lone();
-    config.stop_on = config.stop_on.without(Signal::INT);
+    config.options.stop_on = config.options.stop_on.without(Signal::INT);
     let mut driver = Driver::start(&config, false, true);
     assert_eq!(driver.signal(Signal::INT).sent(), [(-10, Signal::INT)]);
     let (process, status) = (driver.processes.remove(0), ExitStatus::Killed(Signal::INT));

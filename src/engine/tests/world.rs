@@ -1,14 +1,14 @@
-//! Plays a scenario between the lifecycle and the model kernel, and keeps a record.
+//! Plays a scenario between the engine and the model kernel, and keeps a record.
 
 use super::kernel::Kernel;
 use super::scenario::{Happening, Scenario};
 use crate::engine::*;
-use crate::types::process::{Pgid, Sender, Target};
+use crate::types::process::{Pgid, Sender, SigInfo, Target};
 
 pub struct World<'s> {
     pub scenario: &'s Scenario,
     pub kernel: Kernel<'s>,
-    engine: Engine<'s>,
+    engine: Engine,
     is_healthy: Vec<bool>,
     pub record: Vec<(Time, Action, Readiness)>,
     pub requests: Vec<(Time, usize)>,
@@ -18,18 +18,18 @@ pub struct World<'s> {
 }
 
 impl<'s> World<'s> {
-    /// Plays until the lifecycle exits, stalls, or has had more turns than any scenario needs.
+    /// Plays until the engine exits, stalls, or has had more turns than any scenario needs.
     pub fn play(scenario: &'s Scenario) -> Self {
         let host = Host {
             is_pid_1: scenario.is_pid_1,
             adopts_orphans: true,
-            most_at_once: 3,
+            max_concurrent: 3,
             is_interactive: false,
         };
         let mut world = Self {
             scenario,
             kernel: Kernel::new(scenario),
-            engine: Engine::new(&scenario.config, host),
+            engine: Engine::new(scenario.config.clone(), host),
             is_healthy: vec![false; scenario.config.services.len()],
             record: Vec::new(),
             requests: Vec::new(),
@@ -75,16 +75,16 @@ impl<'s> World<'s> {
         let (came_at, kernel) = (self.kernel.now, &mut self.kernel);
         match *happening {
             Happening::Signal(signal, typed) => {
-                if self.scenario.config.stop_on.contains(signal) {
+                if self.scenario.config.options.stop_on.contains(signal) {
                     self.requests.push((came_at, self.record.len()));
                 }
                 let sender = if typed { Sender::Kernel } else { Sender::Other };
                 let received = SigInfo { signal, sender };
-                self.tell(Event::Signal {
-                    received,
-                    came_at,
+                self.tell(Event::Signal(Received {
+                    info: received,
+                    sent_at: came_at,
                     tty: None,
-                });
+                }));
             }
             Happening::Crash(who, status) => {
                 if let Some(who) = kernel.pick(who) {
@@ -98,10 +98,7 @@ impl<'s> World<'s> {
             }
             Happening::Restart(who) => {
                 let name = (who % self.scenario.config.services.len()).to_string();
-                self.tell(Event::ControlRequest(
-                    RequestId(0),
-                    ControlRequest::Restart(name),
-                ));
+                self.tell(Event::Control(RequestId(0), ControlRequest::Restart(name)));
             }
             Happening::Health(who, is_healthy) => {
                 self.is_healthy[who % self.scenario.config.services.len()] = is_healthy;
@@ -114,7 +111,7 @@ impl<'s> World<'s> {
         if !self.kernel.has_zombie() {
             return;
         }
-        while let Some(exit) = self.kernel.reap(self.engine.tracker().is_watching_any()) {
+        while let Some(exit) = self.kernel.reap(self.engine.traces_orphans()) {
             self.tell(Event::Exited(exit));
         }
         self.find_emptied_groups();
@@ -124,8 +121,11 @@ impl<'s> World<'s> {
     }
 
     fn find_emptied_groups(&mut self) {
-        let groups = self.engine.tracker().units().leaderless_groups();
-        let emptied: Vec<Pgid> = groups.filter(|&it| !self.kernel.has_members(it)).collect();
+        let groups = self.engine.tracker().leaderless_groups();
+        let emptied: Vec<Pgid> = groups
+            .into_iter()
+            .filter(|&it| !self.kernel.has_members(it))
+            .collect();
         emptied
             .into_iter()
             .for_each(|group| self.tell(Event::GroupEmptied(group)));
@@ -145,7 +145,7 @@ impl<'s> World<'s> {
             }
             Action::Probe(check, _) => {
                 let id = check.service;
-                let passes = self.is_healthy[id];
+                let passes = self.is_healthy[id.0 as usize];
                 self.passed
                     .extend(passes.then_some((id, self.record.len())));
                 self.tell(Event::Probed(
@@ -162,8 +162,8 @@ impl<'s> World<'s> {
 
     fn start(&mut self, unit: Unit) {
         let tree = match unit {
-            Unit::Service(id) => &self.scenario.trees[id],
-            Unit::Hook(_) | Unit::Check(_) => &self.scenario.errand,
+            Unit::Service(id) => &self.scenario.trees[id.0 as usize],
+            Unit::Hook(_) | Unit::Check(_) => &self.scenario.hook,
         };
         let root = self.kernel.processes.len();
         for (count, program) in tree.iter().enumerate() {

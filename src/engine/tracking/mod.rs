@@ -1,372 +1,175 @@
-//! Which owners are being stopped or waited for, and who is in charge of each process meanwhile.
+//! Which unit each process belongs to.
+//!
+//! A child belongs to its parent's unit. An orphan belongs to the unit that it was last seen under,
+//! or whose tag it has, or whose process group it is in. Failing all three, it is untraced.
 
-pub mod by_unit;
 pub mod throttle;
-pub mod units;
-pub mod view;
+mod view;
 
-use super::action::{Actions, Depth, Scan};
-use super::event::{Hook, Time, Unit};
-use super::exit::code::{ProcessExit, Role};
-use super::log_event::LogEvent;
-use super::stop::escalation::{StopParams, TreeStop, UnitView};
-use super::traffic::in_flight::ConnectionWatch;
-use crate::config::ServiceId;
-use crate::types::process::{ExitStatus, Pgid, Pid, Process, Snapshot};
-use by_unit::ProcessesByUnit;
-use std::time::Duration;
-use throttle::{Need, ScanThrottle};
-use units::{KillTargets, Units};
+pub use view::{KillTargets, ProcessesByUnit, UnitView};
 
-/// Even a scan that starts late may take this long, so that the log can name someone.
-const LEAST_SCAN_TIME: Duration = Duration::from_millis(20);
+use super::event::Unit;
+use super::log_event::ProcessList;
+use crate::types::process::{Coverage, Identity, Pgid, Pid, Process, Snapshot, Tag};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-#[derive(Debug)]
-pub struct ProcessTracker {
-    adopts_orphans: bool,
-    /// The command, if nothing else is ever run.
-    sole_owner: Option<Unit>,
-    units: Units,
-    /// In the order of their owners' tags.
-    stoppers: Vec<TreeStop>,
-    /// Under `--wait-all`, the command whose descendants are waited for.
-    awaited: Option<Unit>,
-    /// Those that other parts want to see in the scan that has been ordered.
-    also_scanned: Vec<ServiceId>,
-    /// Finished `once` services, which the next scan may show to have left nothing.
-    maybe_gone: Vec<ServiceId>,
-    pace: ScanThrottle,
-    is_childless: bool,
-}
-
-/// No process of an owner is left, or none is waited for any longer.
 #[derive(Clone, Copy, Debug)]
-pub struct Gone {
-    pub unit: Unit,
-    pub was_in_turn: bool,
-    /// It took the last call or SIGKILL.
-    pub overran: bool,
+struct Entry {
+    unit: Unit,
+    /// The process that lameduck started, until it is reaped.
+    main: Option<Pid>,
 }
 
-/// Who a reaped child was.
-pub struct Reaped {
-    /// Known for a root, and for an orphan while any owner is watched.
-    pub unit: Option<Unit>,
-    pub is_root: bool,
-    /// How it ended, if its owner is being stopped and that bears on the result.
-    pub end: Option<ProcessExit>,
+#[derive(Debug, Default)]
+pub struct ProcessTracker {
+    /// The command, if nothing else is ever run. Every process is then its.
+    sole_unit: Option<Unit>,
+    /// Each unit that may have a process.
+    entries: BTreeMap<Tag, Entry>,
+    service_count: usize,
+    mains: HashMap<Pid, Unit>,
+    /// The groups whose main process has been reaped, while they have members.
+    leaderless: HashMap<Pgid, Unit>,
+    seen: HashMap<Identity, Unit>,
 }
 
 impl ProcessTracker {
-    pub fn new(adopts_orphans: bool, sole_owner: Option<Unit>) -> Self {
+    pub fn new(sole_unit: Option<Unit>) -> Self {
         Self {
-            adopts_orphans,
-            sole_owner,
-            units: Units::default(),
-            stoppers: Vec::new(),
-            awaited: None,
-            also_scanned: Vec::new(),
-            maybe_gone: Vec::new(),
-            pace: ScanThrottle::default(),
-            is_childless: false,
+            sole_unit,
+            ..Self::default()
         }
     }
 
-    pub fn units(&self) -> &Units {
-        &self.units
+    pub fn clear(&mut self) {
+        *self = Self::new(self.sole_unit);
     }
 
-    fn place(&self, unit: Unit) -> Result<usize, usize> {
-        let key = |stopper: &TreeStop| stopper.unit().tag().0;
-        self.stoppers.binary_search_by_key(&unit.tag().0, key)
+    pub fn sole_unit(&self) -> Option<Unit> {
+        self.sole_unit
     }
 
-    pub fn stopper(&self, unit: Unit) -> Option<&TreeStop> {
-        self.stoppers.get(self.place(unit).ok()?)
+    pub fn main(&self, unit: Unit) -> Option<Pid> {
+        self.entries.get(&unit.tag())?.main
     }
 
-    pub fn is_stopping(&self, unit: Unit) -> bool {
-        self.place(unit).is_ok()
+    pub fn unit_of_main(&self, pid: Pid) -> Option<Unit> {
+        self.mains.get(&pid).copied()
     }
 
-    pub fn is_stopping_any(&self) -> bool {
-        !self.stoppers.is_empty()
+    pub fn unit_of_group(&self, pgid: Pgid) -> Option<Unit> {
+        (self.unit_of_main(Pid(pgid.0))).or(self.leaderless.get(&pgid).copied())
     }
 
-    pub fn is_stopping_any_in_turn(&self) -> bool {
-        self.stoppers.iter().any(TreeStop::is_in_turn)
+    pub fn may_have_processes(&self, unit: Unit) -> bool {
+        self.entries.contains_key(&unit.tag())
     }
 
-    /// Whether the end of its last process is waited for.
-    pub fn is_watching(&self, unit: Unit) -> bool {
-        self.is_stopping(unit) || self.awaited == Some(unit)
+    pub fn units(&self) -> impl Iterator<Item = Unit> {
+        self.entries.values().map(|entry| entry.unit)
     }
 
-    pub fn is_watching_any(&self) -> bool {
-        self.is_stopping_any() || self.awaited.is_some()
+    pub fn leaderless_groups(&self) -> Vec<Pgid> {
+        self.leaderless.keys().copied().collect()
     }
 
-    pub fn look_for_leftovers(&mut self, id: ServiceId) {
-        self.maybe_gone.push(id);
-    }
-
-    pub fn wait_for_all_of(&mut self, unit: Unit) {
-        self.awaited = Some(unit);
-    }
-
-    pub fn stop(&mut self, unit: Unit, order: StopParams, now: Time) {
-        match self.place(unit) {
-            Ok(place) => self.stoppers[place].renew(order, now),
-            Err(place) => self.stoppers.insert(place, TreeStop::new(unit, order, now)),
-        }
-    }
-
-    /// Stops what is left of `owner`, unless that is known to be nothing or is under way.
-    pub fn clear(&mut self, unit: Unit, order: StopParams, now: Time) {
-        if self.units.may_have_processes(unit) && !self.is_stopping(unit) {
-            self.stop(unit, order, now);
-        }
-    }
-
-    /// For the stops that began before there was a grace to keep.
-    pub fn give_up_by(&mut self, latest: Option<Time>) {
-        self.stoppers
-            .iter_mut()
-            .for_each(|it| it.give_up_by(latest));
-    }
-
-    /// With no owner left, `keeper` answers for the strays. Checks are being killed already.
-    pub fn stop_all(&mut self, order: StopParams, keeper: Unit, now: Time) {
-        let mut all: Vec<Unit> = self.units.occupied().collect();
-        all.extend(self.stoppers.iter().map(TreeStop::unit));
-        all.retain(|unit| !matches!(unit, Unit::Check(..)));
-        all.extend(all.is_empty().then_some(keeper));
-        for unit in all {
-            self.stop(unit, order, now);
-        }
-    }
-
-    /// Who answers for strays: of those whose turn it is, the one with the most time.
-    fn keeper(&self) -> Option<Unit> {
-        let time_left = |stopper: &&TreeStop| match stopper.is_killing() {
-            true => Time::ZERO,
-            false => stopper.pending_deadline().unwrap_or(Time::MAX),
-        };
-        let in_turn = self.stoppers.iter().filter(|stopper| stopper.is_in_turn());
-        let longest = in_turn.max_by_key(time_left);
-        longest
-            .map(TreeStop::unit)
-            .or(self.awaited)
-            .or(self.sole_owner)
-    }
-
-    /// What the pre-stop hook leaves is stopped with the strays, but never waited for.
-    fn in_charge_of(&self, unit: Unit) -> Unit {
-        let is_kept = unit == Unit::Hook(Hook::PreStop) && !self.is_stopping(unit);
-        let keeper = is_kept.then(|| self.keeper()).flatten();
-        keeper.filter(|&it| self.is_stopping(it)).unwrap_or(unit)
-    }
-
-    /// Only one that answers for strays may take every process that is left for its own.
-    fn handles(&self, unit: Unit) -> KillTargets {
-        let keeps_strays = self.stopper(unit).is_none_or(TreeStop::is_in_turn);
-        let handles = self.units.handles(unit);
-        let is_last = handles.is_last && keeps_strays;
-        KillTargets { is_last, ..handles }
-    }
-
-    /// The owner of a process that is known to descend from lameduck if it is `topmost`.
-    pub fn owner_of(&self, process: &Process) -> Option<Unit> {
-        let traced = self.units.trace(process);
-        traced.or(self.sole_owner.filter(|_| process.is_our_child))
-    }
-
-    pub fn being_stopped(&self) -> impl Iterator<Item = Unit> {
-        self.stoppers.iter().map(TreeStop::unit)
-    }
-
-    pub fn on_forked(&mut self, unit: Unit, root: Pid) {
-        self.is_childless = false;
-        self.units.on_forked(unit, root);
-    }
-
-    pub fn on_group_emptied(&mut self, group: Pgid) {
-        self.units.on_group_emptied(group);
-    }
-
-    pub fn on_reaped(&mut self, process: &Process, status: ExitStatus) -> Reaped {
-        self.pace.on_change();
-        let traced = self
-            .is_watching_any()
-            .then(|| self.units.trace(process).or_else(|| self.keeper()));
-        let root_of = self.units.on_reaped(process);
-        let (unit, is_root) = (root_of.or(traced.flatten()), root_of.is_some());
-        // The next phase may wait for nothing but a scan.
-        if is_root
-            && self
-                .stoppers
+    pub fn targets(&self, unit: Unit) -> KillTargets {
+        let main = self.main(unit);
+        let leaderless = || {
+            self.leaderless
                 .iter()
-                .all(|it| self.units.root(it.unit()).is_none())
-        {
-            self.pace.skip_rest();
-        }
-        let role = is_root
-            .then_some(Role::Root)
-            .or((unit == self.awaited).then_some(Role::Daemon));
-        let place = unit.and_then(|unit| self.place(unit).ok());
-        let end = place.and_then(|place| self.stoppers[place].on_reaped(process, status, role));
-        Reaped { unit, is_root, end }
-    }
-
-    pub fn on_childless(&mut self) {
-        self.is_childless = true;
-        self.units = Units::default();
-    }
-
-    /// PID 1 can be handed an orphan at any time, so having no child holds only until it sleeps.
-    pub fn on_idle(&mut self) {
-        self.is_childless = false;
-    }
-
-    pub fn next_wake(&self) -> Option<Time> {
-        self.stoppers.iter().filter_map(TreeStop::timer).min()
-    }
-
-    /// Acts on the timers.
-    pub fn advance(&mut self, now: Time, actions: &mut Actions) -> Option<Gone> {
-        if self.is_childless {
-            let watched = self.stoppers.last().map(TreeStop::unit).or(self.awaited);
-            return watched.map(|unit| self.let_go(unit));
-        }
-        for place in 0..self.stoppers.len() {
-            if self.stoppers[place].timer().is_some_and(|at| now >= at) {
-                let unit = self.stoppers[place].unit();
-                let handles = self.handles(unit);
-                if self.stoppers[place].on_timer(handles, now, actions) {
-                    return Some(self.let_go(unit));
-                }
-            }
-        }
-        None
-    }
-
-    fn let_go(&mut self, unit: Unit) -> Gone {
-        self.awaited.take_if(|awaited| *awaited == unit);
-        let stopper = self.place(unit).ok().map(|at| self.stoppers.remove(at));
-        let (was_in_turn, overran) =
-            stopper.map_or((false, false), |it| (it.is_in_turn(), it.overran()));
-        Gone {
-            unit,
-            was_in_turn,
-            overran,
-        }
-    }
-
-    pub fn scan_due(&self) -> Option<Time> {
-        let may_have_news =
-            |it: &TreeStop| it.wants_details() || self.units.root(it.unit()).is_none();
-        let need = match self.awaited {
-            // No scan may delay a SIGKILL that is about to be due.
-            _ if self.stoppers.iter().any(TreeStop::is_doomed) => Need::None,
-            _ if self.stoppers.iter().any(may_have_news) => Need::Polling,
-            Some(_) if self.adopts_orphans => Need::AfterExits,
-            Some(_) => Need::Polling,
-            None => Need::None,
+                .find(|it| *it.1 == unit)
+                .map(|it| *it.0)
         };
-        let set_times = self.stoppers.iter().filter_map(TreeStop::scan_due);
-        let for_leftovers = self.maybe_gone.first().map(|_| Time::ZERO);
-        set_times
-            .chain(self.pace.due(need))
-            .chain(for_leftovers)
-            .min()
-    }
-
-    /// A scan of all that are watched, and of `others` to the depth given.
-    pub fn order_scan(&mut self, others: Vec<ServiceId>, depth: Depth, now: Time) -> Scan {
-        self.also_scanned = others;
-        self.also_scanned.extend(&self.maybe_gone);
-        let deadline = self.stoppers.iter().filter_map(TreeStop::pending_deadline);
-        let must_finish = self.stoppers.iter().any(TreeStop::is_killing);
-        Scan {
-            depth: if self.stoppers.iter().any(TreeStop::wants_details) {
-                Depth::Full
-            } else {
-                depth
-            },
-            ports: Vec::new(),
-            until: (deadline.min().filter(|_| !must_finish))
-                .map(|at| at.max(now + LEAST_SCAN_TIME)),
+        let is_counted = matches!(unit, Unit::Service(_)) && self.may_have_processes(unit);
+        KillTargets {
+            main,
+            pgid: main.map(Pid::as_pgid).or_else(leaderless),
+            is_last: self.service_count == usize::from(is_counted),
         }
     }
 
-    fn is_scanned(&self, unit: Unit) -> bool {
-        self.is_watching(self.in_charge_of(unit))
-            || matches!(unit, Unit::Service(id) if self.also_scanned.contains(&id))
+    pub fn on_forked(&mut self, unit: Unit, pid: Pid) {
+        self.release(unit);
+        // The kernel hands out a pid only when no group has that id.
+        self.on_group_emptied(pid.as_pgid());
+        let main = Some(pid);
+        self.entries.insert(unit.tag(), Entry { unit, main });
+        self.mains.insert(pid, unit);
+        self.service_count += usize::from(matches!(unit, Unit::Service(_)));
     }
 
-    /// Whether the scan can leave out this child of lameduck's, unread.
-    pub fn scan_skips(&self, child: Pid) -> bool {
-        let unit = self.units.owner_of_root(child);
-        unit.is_some_and(|unit| !self.is_scanned(unit))
+    /// Returns the unit, if `process` was its main process.
+    pub fn on_reaped(&mut self, process: &Process) -> Option<Unit> {
+        self.seen.remove(&process.identity());
+        let unit = self.mains.remove(&process.pid)?;
+        self.entries.insert(unit.tag(), Entry { unit, main: None });
+        self.leaderless.insert(process.pid.as_pgid(), unit);
+        Some(unit)
     }
 
-    /// Whether it can leave out this orphan, with all that is below it.
-    pub fn scan_skips_orphan(&self, orphan: &Process) -> bool {
-        let unit = self.units.trace(orphan);
-        unit.is_some_and(|unit| !self.is_scanned(unit))
+    pub fn on_group_emptied(&mut self, pgid: Pgid) {
+        self.leaderless.remove(&pgid);
     }
 
-    /// Sorts `table` by who is in charge.
-    pub fn share_out<'t>(&mut self, table: &'t Snapshot, out: &mut Actions) -> ProcessesByUnit<'t> {
-        let keeper = self.keeper();
-        let (assigned, strays) = self.units.assign(table, keeper);
-        if let Some(Unit::Service(id)) =
-            keeper.filter(|_| self.sole_owner.is_none() && strays.count > 0)
-        {
-            out.tell(LogEvent::Strays(id, strays));
+    /// Forgets a unit that has no process left.
+    pub fn release(&mut self, unit: Unit) {
+        let Some(entry) = self.entries.remove(&unit.tag()) else {
+            return;
+        };
+        self.service_count -= usize::from(matches!(unit, Unit::Service(_)));
+        if let Some(main) = entry.main {
+            self.mains.remove(&main);
         }
-        let mut units = std::mem::take(&mut self.units);
-        units.remember(table, &assigned, &|unit| self.is_scanned(unit));
-        self.units = units;
-        ProcessesByUnit::new(table, assigned, &|unit| self.in_charge_of(unit))
+        self.leaderless.retain(|_, it| *it != unit);
+        self.seen.retain(|_, it| *it != unit);
     }
 
-    pub fn view<'s>(&self, shares: &'s ProcessesByUnit<'_>, unit: Unit) -> UnitView<'s> {
-        UnitView {
-            members: shares.of(unit),
-            handles: self.handles(unit),
-            table: shares.table(),
-        }
+    /// The unit of one of lameduck's own children.
+    pub fn trace(&self, child: &Process) -> Option<Unit> {
+        (self.unit_of_main(child.pid))
+            .or_else(|| self.seen.get(&child.identity()).copied())
+            .or_else(|| Some(self.entries.get(&child.tag?)?.unit))
+            // If it leads a group with a remembered id, then that id has been reused.
+            .or_else(|| {
+                self.unit_of_group(child.pgid)
+                    .filter(|_| !child.is_group_leader())
+            })
     }
 
-    pub fn on_scan(
+    /// The same, but with a lone command every child is the command's.
+    pub fn unit_of(&self, process: &Process) -> Option<Unit> {
+        (self.trace(process)).or(self.sole_unit.filter(|_| process.is_our_child))
+    }
+
+    /// Groups a scan of the units `scanned`, and remembers each process for when its parent has
+    /// gone. Untraced orphans go to `fallback`, and are returned too.
+    pub fn on_scan<'s>(
         &mut self,
-        shares: &ProcessesByUnit<'_>,
-        watch: &mut ConnectionWatch,
-        now: Time,
-        actions: &mut Actions,
-    ) -> Vec<Gone> {
-        self.pace.on_scan(shares.table().cost, now);
-        let mut watched: Vec<Unit> = self.stoppers.iter().map(TreeStop::unit).collect();
-        watched.extend(self.awaited.filter(|&awaited| !self.is_stopping(awaited)));
-        for unit in std::mem::take(&mut self.maybe_gone)
-            .into_iter()
-            .map(Unit::Service)
-        {
-            if self.view(shares, unit).shows_nobody() {
-                self.units.release(unit);
+        snapshot: &'s Snapshot,
+        scanned: &BTreeSet<Unit>,
+        fallback: Option<Unit>,
+    ) -> (ProcessesByUnit<'s>, ProcessList) {
+        let (mut by_unit, mut untraced) = (ProcessesByUnit::new(snapshot), ProcessList::default());
+        let mut by_pid: HashMap<Pid, (Identity, Unit)> = HashMap::new();
+        for process in &snapshot.processes {
+            let traced = if process.is_our_child {
+                self.trace(process)
+            } else {
+                by_pid.get(&process.parent).map(|it| it.1)
+            };
+            if traced.is_none() && process.is_our_child && !process.is_zombie {
+                untraced.add(process);
+            }
+            if let Some(unit) = traced.or(fallback) {
+                by_pid.insert(process.pid, (process.identity(), unit));
+                by_unit.push(unit, process);
             }
         }
-        let mut gone = Vec::new();
-        for unit in watched {
-            let view = self.view(shares, unit);
-            if view.shows_nobody() {
-                self.units.release(unit);
-                gone.push(self.let_go(unit));
-            } else if let Ok(place) = self.place(unit) {
-                self.stoppers[place].on_scan(view, watch, now, actions);
-            }
+        if snapshot.coverage == Coverage::Complete {
+            self.seen.retain(|_, unit| !scanned.contains(unit));
         }
-        gone
+        self.seen.extend(by_pid.into_values());
+        (by_unit, untraced)
     }
 }

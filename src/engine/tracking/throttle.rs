@@ -1,15 +1,15 @@
-//! When to read the process table.
+//! When to scan.
 //!
-//! The kernel says nothing when it hands lameduck the orphan of a grandchild, so a stop has to
-//! look. Looking costs time for every process, so it is rationed.
+//! The kernel sends no signal when it reparents a grandchild's orphan to lameduck, so a stop has to
+//! poll. A scan costs time for every process, so scans are rationed.
 
-use crate::engine::event::Time;
+use crate::types::Time;
 use std::time::Duration;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// Scans that no deadline calls for rest this many times their cost: a tenth of the time.
+/// After a scan comes a rest of this many times its cost, which keeps scans to a tenth of the time.
 const REST_FACTOR: u32 = 9;
-const LONGEST_REST: Duration = Duration::from_millis(500);
+const MAX_REST: Duration = Duration::from_millis(500);
 
 /// How much a scan is needed, beyond those that are due at a set time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,11 +37,10 @@ impl ScanThrottle {
         }
     }
 
-    pub fn on_change(&mut self) {
+    pub fn on_exit(&mut self) {
         self.is_stale = true;
     }
 
-    /// For when nothing but a scan holds up the next phase.
     pub fn skip_rest(&mut self) {
         self.rest = Duration::ZERO;
     }
@@ -49,7 +48,7 @@ impl ScanThrottle {
     pub fn on_scan(&mut self, cost: Duration, now: Time) {
         *self = Self {
             last: now,
-            rest: (cost * REST_FACTOR).min(LONGEST_REST.max(cost)),
+            rest: (cost * REST_FACTOR).min(MAX_REST.max(cost)),
             is_stale: false,
         };
     }

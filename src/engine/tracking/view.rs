@@ -1,46 +1,86 @@
-//! What one scan shows of one owner.
+//! What one scan shows of each unit.
 
-use super::units::KillTargets;
-use crate::engine::traffic::in_flight as traffic;
-use crate::types::process::{Coverage, Process, Snapshot};
+use crate::engine::event::Unit;
+use crate::engine::traffic::in_flight::accepted_by;
+use crate::types::process::{Coverage, Pgid, Pid, Process, Snapshot};
 use crate::types::socket::{Address, Socket};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// What can be signalled of a unit without a scan.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct KillTargets {
+    /// The process that lameduck started, until it is reaped.
+    pub main: Option<Pid>,
+    /// That process's group, until it is empty.
+    pub pgid: Option<Pgid>,
+    /// No other service has a process, so the whole PID namespace may be signalled.
+    pub is_last: bool,
+}
+
+pub struct ProcessesByUnit<'s> {
+    pub snapshot: &'s Snapshot,
+    processes: BTreeMap<Unit, Vec<&'s Process>>,
+}
+
+impl<'s> ProcessesByUnit<'s> {
+    pub fn new(snapshot: &'s Snapshot) -> Self {
+        let processes = BTreeMap::new();
+        Self {
+            snapshot,
+            processes,
+        }
+    }
+
+    pub fn push(&mut self, unit: Unit, process: &'s Process) {
+        self.processes.entry(unit).or_default().push(process);
+    }
+
+    /// Counts the processes of `from` under `into`.
+    pub fn merge(&mut self, from: Unit, into: Unit) {
+        let moved = self.processes.remove(&from).unwrap_or_default();
+        self.processes.entry(into).or_default().extend(moved);
+    }
+
+    pub fn view(&self, unit: Unit, targets: KillTargets) -> UnitView<'_> {
+        UnitView {
+            processes: self.processes.get(&unit).map_or(&[], Vec::as_slice),
+            targets,
+            snapshot: self.snapshot,
+        }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct UnitView<'a> {
-    pub members: &'a [&'a Process],
-    pub handles: KillTargets,
-    pub table: &'a Snapshot,
+    pub processes: &'a [&'a Process],
+    pub targets: KillTargets,
+    pub snapshot: &'a Snapshot,
 }
 
 impl<'a> UnitView<'a> {
-    pub fn listeners(self) -> Vec<&'a Address> {
-        let mut all: Vec<&Address> = Vec::new();
-        for address in self.members.iter().flat_map(|it| &it.details.listeners) {
-            all.extend((!all.contains(&address)).then_some(address));
-        }
-        all
+    pub fn listeners(self) -> BTreeSet<&'a Address> {
+        (self.processes.iter().flat_map(|it| &it.details.listeners)).collect()
     }
 
-    /// Those that its listeners have accepted. With no table, any connection may be its.
+    /// The connections that its listeners accepted. Without `/proc`, any connection may be its.
     pub fn connections(self) -> Vec<&'a Socket> {
-        let all = self.table.connections.as_deref().unwrap_or_default();
-        match self.table.coverage {
+        let all = self.snapshot.connections.as_deref().unwrap_or_default();
+        match self.snapshot.coverage {
             Coverage::NoProc => all.iter().collect(),
-            _ => traffic::accepted_by(&self.listeners(), all),
+            _ => accepted_by(&self.listeners(), all),
         }
     }
 
-    /// Whether it is sure that no process of the owner is left.
-    pub fn shows_nobody(self) -> bool {
-        let could_be_unlisted = match self.table.coverage {
+    pub fn is_surely_empty(self) -> bool {
+        let may_be_unlisted = match self.snapshot.coverage {
             Coverage::Complete => false,
             Coverage::Partial => true,
-            Coverage::NoProc => self.handles.group.is_some(),
+            Coverage::NoProc => self.targets.pgid.is_some(),
         };
-        let could_be_the_child = self.handles.is_last && self.table.has_unlisted_child;
-        self.members.is_empty()
-            && self.handles.root.is_none()
-            && !could_be_unlisted
-            && !could_be_the_child
+        let may_own_unlisted_child = self.targets.is_last && self.snapshot.has_unlisted_child;
+        self.processes.is_empty()
+            && self.targets.main.is_none()
+            && !may_be_unlisted
+            && !may_own_unlisted_child
     }
 }

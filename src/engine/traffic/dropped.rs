@@ -1,114 +1,106 @@
-//! Counting the requests that a stop leaves unanswered.
+//! Counts the requests that a shutdown leaves unanswered.
 //!
-//! Each request that a scan finds in flight is followed until its connection ends. It was cut if
-//! by then the server had sent nothing more.
+//! Each request that a scan finds in flight is followed until its connection ends. It was dropped
+//! if the server has sent nothing more by then.
 
-use super::in_flight as traffic;
-use super::in_flight::ConnectionWatch;
+use super::in_flight::client_sent_last;
+use super::watch::ConnectionWatch;
 use crate::config::ServiceId;
-use crate::engine::action::{Action, Actions};
-use crate::engine::event::Time;
-use crate::engine::exit::code::Cut;
-use crate::types::socket::{Socket, SocketId, SocketState, TcpInfo};
+use crate::engine::action::{Action, Context};
+use crate::engine::exit::code::Dropped;
+use crate::types::Time;
+use crate::types::socket::{Socket, SocketState, TcpInfo};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// The kernel tells of a connection's end a little later, from a queue of its own.
-const LAST_WAIT: Duration = Duration::from_millis(50);
+/// The kernel reports a closed socket a little later, from a work queue.
+const CLOSE_REPORT_WAIT: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Default)]
 pub struct DroppedRequests {
-    /// By cookie.
-    followed: Vec<(TcpInfo, ServiceId)>,
-    cut: Cut,
-    is_subscribed: bool,
+    /// By the socket's cookie.
+    followed: BTreeMap<u64, (TcpInfo, ServiceId)>,
+    dropped: Dropped,
+    watches_closed_sockets: bool,
     /// Set once every server has gone.
-    give_up: Option<Time>,
+    give_up_at: Option<Time>,
 }
 
-/// Stricter than a drain's test: here a doubt must not raise a false alarm. Where the clock cannot
-/// tell, all the requests but one must have had replies of as many segments each.
+/// Stricter than a drain's test, because here a doubt must not raise a false alarm.
 fn awaits_reply(socket: &Socket) -> bool {
-    let is_unanswered = |tcp_info: TcpInfo| {
-        let (requests, replies) = (tcp_info.segments_received, tcp_info.segments_sent);
+    let is_unanswered = |info: TcpInfo| {
+        let (requests, replies) = (info.segments_received, info.segments_sent);
+        // Where the clock cannot tell, assume that every reply takes as many segments.
         let lacks_one =
             || replies.is_multiple_of(requests - 1) && !replies.is_multiple_of(requests);
-        requests > 0
-            && (socket.unread > 0 || traffic::client_spoke_last(tcp_info).unwrap_or_else(lacks_one))
+        requests > 0 && (socket.unread > 0 || client_sent_last(info).unwrap_or_else(lacks_one))
     };
     socket.state == SocketState::Established && socket.tcp_info.is_some_and(is_unanswered)
 }
 
 impl DroppedRequests {
-    pub fn cut(&self) -> Cut {
-        self.cut
+    pub fn total(&self) -> Dropped {
+        self.dropped
     }
 
-    fn place(&self, key: SocketId) -> Result<usize, usize> {
-        self.followed
-            .binary_search_by_key(&key.cookie(), |it| it.0.id.cookie())
-    }
-
-    /// Takes the connections of a server that is being stopped, ahead of any signal to it.
+    /// Takes the connections of a server that is being stopped.
     pub fn on_scan(
         &mut self,
-        (id, sockets): (ServiceId, &[&Socket]),
+        id: ServiceId,
+        sockets: &[&Socket],
         watch: &mut ConnectionWatch,
-        now: Time,
-        out: &mut Actions,
+        cx: &mut Context,
     ) {
-        for (socket, tcp_info) in sockets
-            .iter()
-            .filter_map(|socket| Some((socket, socket.tcp_info?)))
-        {
-            match (self.place(tcp_info.id), awaits_reply(socket), socket.state) {
-                (Ok(place), true, _) => self.followed[place] = (tcp_info, id),
-                (Err(place), true, _) => self.followed.insert(place, (tcp_info, id)),
+        for (socket, info) in sockets.iter().filter_map(|it| Some((it, it.tcp_info?))) {
+            if awaits_reply(socket) {
+                self.followed.insert(info.id.cookie(), (info, id));
+            } else if matches!(
+                socket.state,
+                SocketState::Established | SocketState::CloseWait
+            ) {
                 // It was answered, or the client gave up.
-                (Ok(place), false, SocketState::Established | SocketState::CloseWait) => {
-                    _ = self.followed.remove(place)
-                }
-                (_, false, _) => self.on_closed(tcp_info),
+                self.followed.remove(&info.id.cookie());
+            } else {
+                self.on_closed(info);
             }
         }
         if sockets.iter().any(|socket| awaits_reply(socket)) {
-            // So that the requests that come after these are seen too.
-            watch.wait_for(sockets, awaits_reply, now);
-            if !std::mem::replace(&mut self.is_subscribed, true) {
-                out.push(Action::WatchClosedSockets);
+            // Scan again when these end, so as to see the requests that come after them.
+            watch.wait_for(sockets, awaits_reply, cx.now);
+            if !std::mem::replace(&mut self.watches_closed_sockets, true) {
+                cx.push(Action::WatchClosedSockets);
             }
         }
     }
 
-    /// Takes the last word on a connection.
+    /// Takes a connection's final counters.
     pub fn on_closed(&mut self, last: TcpInfo) {
-        if let Ok(place) = self.place(last.id) {
-            let (asked, service) = self.followed.remove(place);
-            if asked.segments_sent == last.segments_sent {
-                let count = self.cut.count + 1;
-                self.cut = Cut { count, service };
-            }
+        if let Some((first, service)) = self.followed.remove(&last.id.cookie())
+            && first.segments_sent == last.segments_sent
+        {
+            self.dropped.count += 1;
+            self.dropped.service = Some(service);
         }
     }
 
     pub fn on_rechecked(&mut self, socket: Option<&Socket>) {
-        let is_closed =
-            |socket: &&Socket| self.give_up.is_some() && socket.state != SocketState::Established;
-        if let Some(tcp_info) = socket.filter(is_closed).and_then(|socket| socket.tcp_info) {
-            self.on_closed(tcp_info);
+        let closed =
+            socket.filter(|it| self.give_up_at.is_some() && it.state != SocketState::Established);
+        if let Some(info) = closed.and_then(|socket| socket.tcp_info) {
+            self.on_closed(info);
         }
     }
 
-    /// Every server has gone. Returns whether the count is final.
-    pub fn settle(&mut self, now: Time, actions: &mut Actions) -> bool {
-        if self.give_up.is_none() {
-            self.followed
-                .iter()
-                .for_each(|it| actions.push(Action::Recheck(it.0.id)));
+    /// Call this once every server has gone. Returns whether the count is final.
+    pub fn settle(&mut self, cx: &mut Context) -> bool {
+        if self.give_up_at.is_none() {
+            self.give_up_at = Some(cx.now + CLOSE_REPORT_WAIT);
+            (self.followed.values()).for_each(|it| cx.push(Action::Recheck(it.0.id)));
         }
-        now >= *self.give_up.get_or_insert(now + LAST_WAIT) || self.followed.is_empty()
+        self.followed.is_empty() || cx.is_due(self.give_up_at)
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        self.give_up
+        self.give_up_at
     }
 }

@@ -1,5 +1,6 @@
-//! TODO
+//! The requests that a server has in flight: spotting them, waiting for them, and counting the lost.
 
 pub mod drain;
 pub mod dropped;
 pub mod in_flight;
+pub mod watch;

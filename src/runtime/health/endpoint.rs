@@ -1,16 +1,15 @@
 //! `--health-listen`: `/readyz` and `/livez`, one request for each connection.
 
-use super::head::{LONGEST_HEAD, read_more};
-use crate::config::Listen;
-use crate::engine::{Readiness, Time};
+use super::head::{MAX_HEAD, read_more};
+use crate::engine::Readiness;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::tcp;
+use crate::types::Time;
 use std::io::{self, Write};
-use std::net::{TcpListener, TcpStream};
-use std::os::fd::{AsRawFd, RawFd};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
-const CLIENT_TIME: Duration = Duration::from_secs(2);
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Few enough that a flood cannot keep signals waiting, or push out a client before it is read.
 const ACCEPTS_PER_TURN: usize = 16;
 /// With no descriptor to be had, the listener stays readable and would spin the loop.
@@ -19,7 +18,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 pub struct Endpoint {
     listener: TcpListener,
     paused_until: Option<Time>,
-    most_clients: usize,
+    max_clients: usize,
     /// Oldest first.
     clients: Vec<Client>,
 }
@@ -31,26 +30,22 @@ struct Client {
 }
 
 impl Endpoint {
-    pub fn open(listen: &Listen, most_clients: usize) -> io::Result<Self> {
-        let listener = tcp::listen(&listen.0)?;
+    pub fn open(addresses: &[SocketAddr], max_clients: usize) -> io::Result<Self> {
+        let listener = tcp::listen(addresses)?;
         Ok(Self {
             listener,
-            most_clients,
+            max_clients,
             paused_until: None,
             clients: Vec::new(),
         })
     }
 
-    fn listener_fd(&self) -> RawFd {
-        self.listener.as_raw_fd()
-    }
-
-    pub fn watch(&self, poll_set: &mut PollSet) {
+    pub fn register(&self, poll_set: &mut PollSet) {
         if self.paused_until.is_none() {
-            poll_set.add(self.listener_fd(), Interest::Read);
+            poll_set.add(&self.listener, Interest::Read);
         }
         for client in &self.clients {
-            poll_set.add(client.stream.as_raw_fd(), Interest::Read);
+            poll_set.add(&client.stream, Interest::Read);
         }
     }
 
@@ -62,10 +57,10 @@ impl Endpoint {
     pub fn serve(&mut self, poll_set: &PollSet, readiness: Readiness, now: Time) {
         self.paused_until.take_if(|until| now >= *until);
         self.clients.retain_mut(|client| {
-            let done = poll_set.is_ready(client.stream.as_raw_fd()) && client.answer(readiness);
+            let done = poll_set.is_ready(&client.stream) && client.answer(readiness);
             !done && now < client.deadline
         });
-        if poll_set.is_ready(self.listener_fd()) {
+        if poll_set.is_ready(&self.listener) {
             self.accept(readiness, now);
         }
     }
@@ -85,10 +80,10 @@ impl Endpoint {
             let mut client = Client {
                 stream,
                 request: Vec::new(),
-                deadline: now + CLIENT_TIME,
+                deadline: now + CLIENT_TIMEOUT,
             };
             if client.stream.set_nonblocking(true).is_ok() && !client.answer(readiness) {
-                if self.clients.len() == self.most_clients {
+                if self.clients.len() == self.max_clients {
                     self.clients.remove(0);
                 }
                 self.clients.push(client);
@@ -98,7 +93,7 @@ impl Endpoint {
 }
 
 impl Client {
-    /// Reads, and replies if the request is whole. Returns whether the client is finished with.
+    /// Reads, and replies if the request is whole. Returns whether the connection can be closed.
     fn answer(&mut self, readiness: Readiness) -> bool {
         if !read_more(&mut self.stream, &mut self.request).unwrap_or(false) {
             return true;
@@ -106,7 +101,7 @@ impl Client {
         let Some(response) = respond(&self.request, readiness) else {
             return false;
         };
-        // It is far smaller than the socket's empty buffer.
+        // The response is far smaller than the socket's buffer, so one write takes it all.
         let _ = self.stream.write(response.as_bytes());
         true
     }
@@ -118,7 +113,7 @@ fn respond(bytes: &[u8], readiness: Readiness) -> Option<String> {
     let mut headers = [httparse::EMPTY_HEADER; 100];
     let mut request = httparse::Request::new(&mut headers);
     let (status, word) = match request.parse(after_proxy_header(bytes)) {
-        Ok(httparse::Status::Partial) if bytes.len() < LONGEST_HEAD => return None,
+        Ok(httparse::Status::Partial) if bytes.len() < MAX_HEAD => return None,
         Ok(httparse::Status::Partial) | Err(httparse::Error::TooManyHeaders) => TOO_LARGE,
         Err(_) => ("400 Bad Request", "bad request"),
         // HAProxy's check, unless it is given a path.
@@ -162,14 +157,10 @@ fn after_proxy_header(bytes: &[u8]) -> &[u8] {
 
 fn route(target: &str, readiness: Readiness) -> (&'static str, &'static str) {
     // A proxy sends the whole URL.
-    let after_host = |rest: &'_ str| {
-        rest.find('/')
-            .map(|slash| target.len() - rest.len() + slash)
-    };
-    let path = &target[target
+    let after_host = target
         .strip_prefix("http://")
-        .and_then(after_host)
-        .unwrap_or(0)..];
+        .and_then(|it| Some(&it[it.find('/')?..]));
+    let path = after_host.unwrap_or(target);
     match (path.split('?').next(), readiness) {
         (Some("/livez"), _) | (Some("/readyz"), Readiness::Ready) => ("200 OK", readiness.word()),
         (Some("/readyz"), _) => ("503 Service Unavailable", readiness.word()),

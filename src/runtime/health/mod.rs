@@ -1,8 +1,10 @@
-//! The network side of health: the checks that dial a server, and the endpoint. Nothing here blocks.
+//! The network side of health: the checks that connect to a server, and the endpoint. None blocks.
 
-pub mod endpoint;
-pub mod head;
-pub mod probe;
+mod endpoint;
+mod head;
+mod probe;
+mod probes;
 
 pub use endpoint::Endpoint;
 pub use probe::Probe;
+pub use probes::Probes;

@@ -1,164 +1,134 @@
-//! One try of a network check, advanced as its socket becomes ready or time runs out.
+//! One run of a network check, advanced as its socket becomes ready or time runs out.
 
-use super::head::{LONGEST_HEAD, read_more};
+use super::head::{MAX_HEAD, read_more};
 use crate::config::Check;
-use crate::engine::{CheckResult, Time};
+use crate::engine::CheckResult;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::{reason, tcp};
+use crate::types::Time;
 use crate::types::text::Limit;
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpStream};
-use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 /// How long the rest of a response is read after its status is known. Hanging up sooner puts a
 /// broken pipe in the server's log.
-const BODY_TIME: Duration = Duration::from_millis(250);
+const BODY_TIMEOUT: Duration = Duration::from_millis(250);
 
-pub struct Probe<'p> {
-    check: &'p Check,
-    state: State<'p>,
+pub struct Probe {
+    /// `None` for a TCP check.
+    request: Option<String>,
+    untried: std::vec::IntoIter<SocketAddr>,
+    /// `None` if no connection could be begun.
+    stream: Option<TcpStream>,
+    state: State,
     deadline: Time,
-    /// The verdict if nothing more is learnt by the deadline.
-    so_far: CheckResult,
+    /// The result if nothing more is learnt by the deadline.
+    result: CheckResult,
 }
 
-enum State<'p> {
-    Connecting {
-        stream: TcpStream,
-        untried: &'p [SocketAddr],
-    },
-    ReadingHead {
-        stream: TcpStream,
-        head: Vec<u8>,
-    },
-    ReadingBody(TcpStream),
-    Over,
+enum State {
+    Connecting,
+    ReadingHead(Vec<u8>),
+    ReadingBody,
 }
 
-impl<'p> Probe<'p> {
-    pub fn begin(check: &'p Check, limit: Duration, now: Time) -> Self {
-        let no_answer = format!("no answer in {}", Limit(Some(limit)));
-        let (state, deadline, why) = match connect(check.addresses(), None) {
-            Ok(state) => (state, now + limit, no_answer),
-            Err(why) => (State::Over, now, why),
+impl Probe {
+    pub fn start(check: &Check, timeout: Duration, now: Time) -> Self {
+        let mut probe = Self {
+            request: match check {
+                Check::Http { host, path, .. } => Some(format!(
+                    "GET {path} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: lameduck\r\nAccept: */*\r\nConnection: close\r\n\r\n"
+                )),
+                _ => None,
+            },
+            untried: Vec::from(check.addresses()).into_iter(),
+            stream: None,
+            state: State::Connecting,
+            deadline: now + timeout,
+            result: Err(format!("no answer in {}", Limit(Some(timeout)))),
         };
-        Self {
-            check,
-            state,
-            deadline,
-            so_far: Err(why),
+        if let Err(error) = probe.connect(None) {
+            (probe.result, probe.deadline) = (Err(reason(error)), now);
         }
+        probe
     }
 
     pub fn deadline(&self) -> Time {
         self.deadline
     }
 
-    fn socket(&self) -> Option<(&TcpStream, Interest)> {
-        match &self.state {
-            State::Connecting { stream, .. } => Some((stream, Interest::Write)),
-            State::ReadingHead { stream, .. } | State::ReadingBody(stream) => {
-                Some((stream, Interest::Read))
-            }
-            State::Over => None,
-        }
-    }
-
-    pub fn watch(&self, poll_set: &mut PollSet) {
-        if let Some((stream, interest)) = self.socket() {
-            poll_set.add(stream.as_raw_fd(), interest);
+    pub fn register(&self, poll_set: &mut PollSet) {
+        match (&self.stream, &self.state) {
+            (Some(stream), State::Connecting) => poll_set.add(stream, Interest::Write),
+            (Some(stream), _) => poll_set.add(stream, Interest::Read),
+            (None, _) => {}
         }
     }
 
     /// `None` while it is undecided.
     pub fn advance(&mut self, poll_set: &PollSet, now: Time) -> Option<CheckResult> {
-        let is_ready = self
-            .socket()
-            .is_some_and(|(stream, _)| poll_set.is_ready(stream.as_raw_fd()));
-        let is_over = is_ready
-            && !self.use_socket(now).unwrap_or_else(|why| {
-                self.so_far = Err(why);
-                false
-            });
-        (is_over || now >= self.deadline).then(|| self.so_far.clone())
+        let is_ready = self.stream.as_ref().is_some_and(|it| poll_set.is_ready(it));
+        match is_ready.then(|| self.use_socket(now)) {
+            Some(Err(error)) => Some(Err(reason(error))),
+            Some(Ok(false)) => Some(self.result.clone()),
+            Some(Ok(true)) | None => (now >= self.deadline).then(|| self.result.clone()),
+        }
     }
 
     /// Returns whether there is more to do.
-    fn use_socket(&mut self, now: Time) -> Result<bool, String> {
-        self.state = match std::mem::replace(&mut self.state, State::Over) {
-            State::Connecting {
-                mut stream,
-                untried,
-            } => match (connected(&stream), self.check) {
-                (Err(error), _) => connect(untried, Some(error))?,
-                (Ok(()), Check::Http { host, path, .. }) => {
-                    send_request(&mut stream, host, path).map_err(|error| reason(&error))?;
-                    State::ReadingHead {
-                        stream,
-                        head: Vec::new(),
-                    }
+    fn use_socket(&mut self, now: Time) -> io::Result<bool> {
+        let Some(stream) = &mut self.stream else {
+            return Ok(false);
+        };
+        match &mut self.state {
+            State::Connecting => match (connected(stream), &self.request) {
+                (Err(error), _) => self.connect(Some(error))?,
+                (Ok(()), Some(request)) => {
+                    stream.write_all(request.as_bytes())?;
+                    self.state = State::ReadingHead(Vec::new());
                 }
-                (Ok(()), _) => {
-                    self.so_far = Ok(());
+                (Ok(()), None) => {
+                    self.result = Ok(());
                     return Ok(false);
                 }
             },
-            State::ReadingHead {
-                mut stream,
-                mut head,
-            } => {
-                let open = read_more(&mut stream, &mut head).map_err(|error| reason(&error))?;
-                match judge(&head, open && head.len() < LONGEST_HEAD) {
-                    None => State::ReadingHead { stream, head },
-                    Some(verdict) => {
-                        (self.so_far, self.deadline) =
-                            (verdict, self.deadline.min(now + BODY_TIME));
-                        State::ReadingBody(stream)
-                    }
+            State::ReadingHead(head) => {
+                let is_open = read_more(stream, head)?;
+                if let Some(result) = judge(head, is_open && head.len() < MAX_HEAD) {
+                    (self.result, self.state) = (result, State::ReadingBody);
+                    self.deadline = self.deadline.min(now + BODY_TIMEOUT);
                 }
             }
-            State::ReadingBody(mut stream) => match read_more(&mut stream, &mut Vec::new()) {
-                Ok(true) => State::ReadingBody(stream),
-                Ok(false) | Err(_) => return Ok(false),
-            },
-            State::Over => State::Over,
-        };
+            State::ReadingBody => return Ok(read_more(stream, &mut Vec::new()).unwrap_or(false)),
+        }
         Ok(true)
     }
-}
 
-/// `earlier` is why the address before these failed. It is preferred to an error of theirs that
-/// comes at once, which only says that this machine lacks their family.
-fn connect(
-    mut untried: &[SocketAddr],
-    mut earlier: Option<io::Error>,
-) -> Result<State<'_>, String> {
-    while let Some(&address) = untried.split_off_first() {
-        match tcp::connect(address) {
-            Ok(stream) => return Ok(State::Connecting { stream, untried }),
-            Err(error) => earlier = earlier.or(Some(error)),
-        }
+    /// Tries the next addresses. The first error is the one reported, because a later one may only
+    /// say that this machine has no IPv6.
+    fn connect(&mut self, mut first_error: Option<io::Error>) -> io::Result<()> {
+        self.stream = self.untried.find_map(|address| {
+            let stream = tcp::connect(address);
+            stream
+                .map_err(|error| first_error.get_or_insert(error))
+                .ok()
+        });
+        first_error
+            .filter(|_| self.stream.is_none())
+            .map_or(Ok(()), Err)
     }
-    Err(earlier.as_ref().map(reason).unwrap_or_default())
 }
 
 fn connected(stream: &TcpStream) -> io::Result<()> {
     if let Some(error) = stream.take_error()? {
         return Err(error);
     }
-    // With nobody listening, a socket that is given the very port it dials connects to itself.
+    // With nobody listening, a socket that is given the very port it connects to connects to itself.
     match (stream.local_addr(), stream.peer_addr()) {
         (Ok(local), Ok(peer)) if local == peer => Err(io::ErrorKind::ConnectionRefused.into()),
         _ => Ok(()),
     }
-}
-
-fn send_request(stream: &mut TcpStream, host: &str, path: &str) -> io::Result<()> {
-    let request = format!(
-        "GET {path} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: lameduck\r\nAccept: */*\r\nConnection: close\r\n\r\n"
-    );
-    stream.write_all(request.as_bytes())
 }
 
 /// Only the status matters. Interim responses, such as early hints, are skipped.

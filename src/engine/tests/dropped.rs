@@ -7,12 +7,18 @@ use crate::types::process::Coverage;
 use crate::types::socket::{Socket, SocketState};
 
 fn closed(socket: &Socket) -> Event {
-    Event::Closed(socket.tcp_info.unwrap())
+    Event::SocketClosed(socket.tcp_info.unwrap())
 }
 
-fn count(driver: &mut Driver<'_>) -> usize {
+fn count(driver: &mut Driver) -> usize {
     driver.connections = Some(Vec::new());
-    driver.exit(10, DONE).exit_within(50).unwrap().1.cut.count
+    driver
+        .exit(10, DONE)
+        .exit_within(50)
+        .unwrap()
+        .1
+        .dropped
+        .count
 }
 
 #[test]
@@ -99,7 +105,7 @@ fn the_exit_waits_a_moment_for_the_last_word_on_a_request() {
             ..busy()
         }]);
         let (at, ending) = driver.exit(10, DONE).exit_within(100).unwrap();
-        assert_eq!((at, ending.cut.count), expected);
+        assert_eq!((at, ending.dropped.count), expected);
     }
 }
 

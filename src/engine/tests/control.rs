@@ -6,41 +6,52 @@ use crate::config::{Restart, ShutdownTimeout, Strategy};
 use crate::engine::*;
 use crate::types::process::{Coverage, Process};
 
-fn answers(driver: &mut Driver<'_>, millis: u64) -> Vec<(u64, Reply)> {
+use crate::config::ServiceSpec;
+use crate::engine::service::state::Summary;
+
+fn first(config: &Config) -> Rc<ServiceSpec> {
+    Rc::new(config.services[0].clone())
+}
+
+fn answers(driver: &mut Driver, millis: u64) -> Vec<(u64, Reply)> {
     driver.within(millis, |action| match action {
         Action::Reply(RequestId(7), answer) => Some(answer.clone()),
         _ => None,
     })
 }
 
-fn ask(driver: &mut Driver<'_>, errand: ControlRequest) -> Option<Reply> {
+fn ask(driver: &mut Driver, request: ControlRequest) -> Option<Reply> {
     Some(
-        answers(driver.tell(Event::ControlRequest(RequestId(7), errand)), 0)
+        answers(driver.tell(Event::Control(RequestId(7), request)), 0)
             .pop()?
             .1,
     )
 }
 
-fn restart(driver: &mut Driver<'_>, name: &str) -> Option<Reply> {
+fn restart(driver: &mut Driver, name: &str) -> Option<Reply> {
     ask(driver, ControlRequest::Restart(name.into()))
 }
 
-fn status(driver: &mut Driver<'_>) -> Status {
+fn status(driver: &mut Driver) -> Rc<Status> {
     match ask(driver, ControlRequest::Status { as_json: false }) {
         Some(Reply::Status { status, .. }) => status,
         other => panic!("{other:?}"),
     }
 }
 
-fn words(driver: &mut Driver<'_>) -> Vec<&'static str> {
-    status(driver).services.iter().map(|it| it.0.word).collect()
+fn words(driver: &mut Driver) -> Vec<&'static str> {
+    status(driver)
+        .services
+        .iter()
+        .map(|it| it.summary.state)
+        .collect()
 }
 
-fn reasons(driver: &mut Driver<'_>) -> Vec<(i32, Why)> {
-    let forecasts = status(driver).services.remove(0).1;
+fn reasons(driver: &mut Driver) -> Vec<(i32, &'static str)> {
+    let forecasts = &status(driver).services[0].processes;
     forecasts
         .iter()
-        .map(|it| (it.process.pid.0, it.decision.why))
+        .map(|it| (it.process.pid.0, it.decision.rule))
         .collect()
 }
 
@@ -63,13 +74,13 @@ fn the_status_follows_a_service_through_its_life() {
     assert_eq!(words(&mut driver), ["unready", "ready"]);
     assert_eq!(words(driver.exit(10, KILLED)), ["restarting", "ready"]);
     let overview = status(driver.wait(150));
-    let condition = Condition {
-        word: "starting",
+    let condition = Summary {
+        state: "starting",
         uptime: Some(ms(50)),
         restarts: 1,
     };
     assert_eq!(
-        (&overview.services[0].0, overview.is_blind),
+        (&overview.services[0].summary, !overview.has_proc),
         (&condition, false)
     );
     assert_eq!(
@@ -77,12 +88,12 @@ fn the_status_follows_a_service_through_its_life() {
         ["ended", "stopping"]
     );
 
-    let config = with_service(|step| step.kind = crate::config::Kind::Step);
+    let config = with_service(make_step);
     let mut driver = Driver::new(&config);
     assert_eq!(words(&mut driver), ["running", "waiting"]);
     assert_eq!(words(driver.exit(10, DONE)), ["done", "ready"]);
     driver.coverage = Coverage::NoProc;
-    assert!(status(&mut driver).is_blind);
+    assert!(!status(&mut driver).has_proc);
 }
 
 #[test]
@@ -103,14 +114,19 @@ fn the_status_shows_the_tree_with_each_port_once_and_signals_nobody() {
         server(13, 11),
     ];
     let mut driver = running(&config, processes);
-    let forecasts = status(&mut driver).services.remove(0).1;
+    let forecasts = &status(&mut driver).services[0].processes;
     let rows: Vec<_> = forecasts
         .iter()
-        .map(|it| (it.process.pid.0, it.depth, &it.ports[..]))
+        .map(|it| (it.process.pid.0, it.depth, Vec::from_iter(it.ports.clone())))
         .collect();
     assert_eq!(
         rows,
-        [(10, 0, &[][..]), (11, 1, &[80]), (13, 2, &[]), (12, 1, &[])]
+        [
+            (10, 0, vec![]),
+            (11, 1, vec![80]),
+            (13, 2, vec![]),
+            (12, 1, vec![])
+        ]
     );
     assert!(matches!(
         driver.actions[..],
@@ -131,14 +147,14 @@ fn the_status_gives_the_reasons_that_a_stop_would_have_or_has() {
         piped(job(13, 10)),
         piped(server(14, 10)),
     ];
-    let (next, with_group) = (Why::NextAfterShell, Why::WithGroup);
+    let (next, with_group) = ("shell-dies-first", "whole-group");
     assert_eq!(
         reasons(&mut running(&config, processes.clone())),
         [
-            (10, Why::Root),
-            (11, Why::Needed),
+            (10, "main"),
+            (11, "background-later"),
             (12, next),
-            (13, Why::Reader),
+            (13, "reads-a-pipe"),
             (14, next)
         ]
     );
@@ -154,22 +170,19 @@ fn the_status_gives_the_reasons_that_a_stop_would_have_or_has() {
     assert_eq!(
         reasons(driver.wait(0)),
         [
-            (10, Why::AlreadyAsked),
-            (11, Why::TrapsBackground),
-            (12, Why::LeftToFinish),
-            (13, Why::LeftToFinish)
+            (10, "signalled"),
+            (11, "trap-handles-it"),
+            (12, "job-may-finish"),
+            (13, "job-may-finish")
         ]
     );
-    config.strategy = Strategy::WholeGroup;
+    config.options.strategy = Strategy::WholeGroup;
     let mut driver = running(&config, &processes[..3]);
     assert_eq!(
         reasons(&mut driver),
-        [(10, with_group), (11, Why::Needed), (12, with_group)]
+        [(10, with_group), (11, "background-later"), (12, with_group)]
     );
-    assert_eq!(
-        reasons(driver.signal(TERM).wait(0))[2],
-        (12, Why::AlreadyAsked)
-    );
+    assert_eq!(reasons(driver.signal(TERM).wait(0))[2], (12, "signalled"));
 }
 
 #[test]
@@ -183,7 +196,10 @@ fn a_restart_is_answered_once_the_new_instance_is_ready() {
     assert_eq!(driver.sent_within(1000), [(500, 10, TERM)]);
     assert_eq!(answers(driver.exit(10, ExitStatus::Exited(3)), 100), []);
     driver.tell(Event::Probed(READY, Ok(())));
-    assert_eq!(answers(&mut driver, 0), [(1100, Reply::Restarted(0..1))]);
+    assert_eq!(
+        answers(&mut driver, 0),
+        [(1100, Reply::Restarted(vec![first(&config)]))]
+    );
     assert_eq!(driver.next_pid, 40);
 }
 
@@ -199,7 +215,7 @@ fn a_second_restart_joins_the_first_and_one_in_a_pause_ends_the_pause() {
     driver.exit(10, KILLED).wait(10);
     assert_eq!(
         restart(&mut driver, "service"),
-        Some(Reply::Restarted(0..1))
+        Some(Reply::Restarted(vec![first(&config)]))
     );
 }
 
@@ -209,11 +225,14 @@ fn a_restart_that_cannot_be_is_refused_with_the_reason() {
         Some(Reply::Refused(_, why)) => why,
         other => panic!("{other:?}"),
     };
-    let mut config = with_service(|step| step.kind = crate::config::Kind::Step);
+    let mut config = with_service(make_step);
     let mut driver = Driver::new(&config);
     assert_eq!(
         restart(&mut driver, "nobody"),
-        Some(Reply::Unknown("nobody".into()))
+        Some(Reply::Unknown(
+            "nobody".into(),
+            config.services.iter().cloned().map(Rc::new).collect()
+        ))
     );
     assert!(reason(restart(&mut driver, "service")).contains("step"));
     assert!(reason(restart(&mut driver, "command")).contains("ends the run"));
@@ -231,21 +250,19 @@ fn a_restart_that_cannot_be_is_refused_with_the_reason() {
 fn a_signal_goes_to_the_named_service_alone_if_that_runs() {
     let config = with_service(|it| it.restart = Restart::Always);
     let mut driver = Driver::new(&config);
-    let errand = || ControlRequest::Signal("service".into(), TERM);
+    let request = || ControlRequest::Signal("service".into(), TERM);
     assert_eq!(
-        driver
-            .tell(Event::ControlRequest(RequestId(7), errand()))
-            .sent(),
+        driver.tell(Event::Control(RequestId(7), request())).sent(),
         [(-10, TERM)]
     );
     assert_eq!(
         driver.actions[0],
-        Action::Reply(RequestId(7), Reply::Signalled(0..1, TERM))
+        Action::Reply(RequestId(7), Reply::Signalled(vec![first(&config)], TERM))
     );
     assert_eq!(driver.readiness(), Readiness::Ready);
     assert_eq!(
-        ask(driver.exit(10, DIED), errand()),
-        Some(Reply::Refused(0, "is not running"))
+        ask(driver.exit(10, DIED), request()),
+        Some(Reply::Refused(first(&config), "is not running"))
     );
 }
 
@@ -254,11 +271,9 @@ fn a_signal_reaches_a_service_that_is_being_restarted() {
     let config = with_service(|_| {});
     let mut driver = Driver::new(&config);
     restart(&mut driver, "service");
-    let errand = ControlRequest::Signal("service".into(), Signal::KILL);
+    let request = ControlRequest::Signal("service".into(), Signal::KILL);
     assert_eq!(
-        driver
-            .tell(Event::ControlRequest(RequestId(7), errand))
-            .sent(),
+        driver.tell(Event::Control(RequestId(7), request)).sent(),
         [(-10, Signal::KILL)]
     );
 }
@@ -295,7 +310,7 @@ fn a_restart_that_overruns_in_a_stop_times_that_out_even_before_its_turn() {
 #[test]
 fn a_restart_that_is_still_draining_leaves_the_service_to_its_turn_in_a_stop() {
     let mut config = with_service(|it| it.drain = Some(ms(500)));
-    config.pre_stop_delay = ms(5000);
+    config.options.pre_stop_delay = ms(5000);
     let mut driver = Driver::new(&config);
     (driver.processes[0], driver.connections) = (server(10, 1), Some(vec![busy()]));
     driver.processes.push(process(50, 1, 50));

@@ -1,0 +1,124 @@
+//! The settings that hold for the whole run.
+
+use super::{Addresses, Argv};
+use crate::types::process::User;
+use crate::types::signal::{Signal, SignalSet};
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub stop_on: SignalSet,
+    /// A known program's own stop signal begins the shutdown too, while that program runs.
+    pub stops_on_programs_signals: bool,
+    pub rewrites: Vec<Rewrite>,
+    pub second_signal: SecondSignal,
+    pub strategy: Strategy,
+    pub pre_stop: Option<Argv>,
+    pub pre_stop_delay: Duration,
+    pub drain_ports: Vec<u16>,
+    pub drain_timeout: Duration,
+    pub post_stop: Option<Argv>,
+    pub hook_timeout: Duration,
+    pub grace: Option<Duration>,
+    /// For the hooks. The command and the services have their own.
+    pub user: Option<User>,
+    pub batch: bool,
+    pub ready_interval: Duration,
+    pub health_listen: Option<Addresses>,
+    pub ready_file: Option<PathBuf>,
+    pub report: Option<PathBuf>,
+    pub terminal: TerminalUse,
+    pub parent_death_signal: Option<Signal>,
+    pub warn_on_reap: bool,
+    pub is_under_systemd: bool,
+    /// Where systemd takes notifications.
+    pub notify_socket: Option<Vec<u8>>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            stop_on: SignalSet::EMPTY.with(Signal::TERM).with(Signal::INT),
+            stops_on_programs_signals: true,
+            rewrites: Vec::new(),
+            second_signal: SecondSignal::Force,
+            strategy: Strategy::Rules,
+            pre_stop: None,
+            pre_stop_delay: Duration::ZERO,
+            drain_ports: Vec::new(),
+            drain_timeout: DEFAULT_DRAIN_TIMEOUT,
+            post_stop: None,
+            hook_timeout: Duration::from_secs(5),
+            grace: None,
+            user: None,
+            batch: false,
+            ready_interval: Duration::from_secs(1),
+            health_listen: None,
+            ready_file: None,
+            report: None,
+            terminal: TerminalUse::WhenInteractive,
+            parent_death_signal: None,
+            warn_on_reap: false,
+            is_under_systemd: false,
+            notify_socket: None,
+        }
+    }
+}
+
+impl Options {
+    /// What to send for a received signal, or `None` to drop it.
+    pub fn rewrite(&self, received: Signal) -> Option<Signal> {
+        let rule = self.rewrites.iter().rfind(|rule| rule.from == received);
+        rule.map_or(Some(received), |rule| rule.to)
+    }
+
+    pub fn hooks(&self) -> impl Iterator<Item = &Argv> {
+        self.pre_stop.iter().chain(&self.post_stop)
+    }
+
+    pub fn health_port(&self) -> Option<u16> {
+        Some(self.health_listen.as_ref()?.first()?.port())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SecondSignal {
+    Force,
+    /// The platform is known to repeat its own signal.
+    ForceUnlessRepeated,
+    Ignore,
+}
+
+/// Who gets the stop signal at first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    Rules,
+    WholeGroup,
+    SingleChild,
+}
+
+/// When the command is given the terminal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TerminalUse {
+    FromTheStart,
+    /// From the start, if the standard streams look interactive.
+    WhenInteractive,
+    /// Only when it tries to use it. Until then Ctrl-C reaches lameduck.
+    OnDemand,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rewrite {
+    pub from: Signal,
+    pub to: Option<Signal>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}

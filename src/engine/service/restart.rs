@@ -1,0 +1,52 @@
+//! Whether a service that has exited is restarted, and after what pause.
+
+use crate::config::{Restart, ServiceSpec};
+use crate::engine::exit::code::Cause;
+use std::time::Duration;
+
+const MIN_BACKOFF: Duration = Duration::from_millis(100);
+/// Also how long a service must run for its back-off to start over.
+const MAX_BACKOFF: Duration = Duration::from_secs(10);
+/// A worker that exits 0 after this long has recycled itself. A quicker exit is a crash.
+const MIN_UPTIME: Duration = Duration::from_secs(1);
+
+/// One run of a service.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub has_failed: bool,
+    pub uptime: Duration,
+}
+
+impl Run {
+    pub fn has_recycled(self) -> bool {
+        !self.has_failed && self.uptime >= MIN_UPTIME
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Backoff {
+    pause: Duration,
+    /// The restarts that count towards `max-restarts`.
+    crashes: u32,
+}
+
+impl Backoff {
+    /// The pause before the next start, or why there is no next start.
+    pub fn after(&mut self, spec: &ServiceSpec, run: Run) -> Result<Duration, Cause> {
+        if spec.restart == Restart::Never || (spec.restart == Restart::OnFailure && !run.has_failed)
+        {
+            return Err(Cause::Exited);
+        }
+        if run.has_recycled() || run.uptime >= MAX_BACKOFF {
+            self.pause = Duration::ZERO;
+        }
+        if !run.has_recycled() {
+            if Some(self.crashes) == spec.max_restarts {
+                return Err(Cause::MaxRestarts);
+            }
+            self.crashes = self.crashes.saturating_add(1);
+            self.pause = (self.pause * 2).clamp(MIN_BACKOFF, MAX_BACKOFF);
+        }
+        Ok(self.pause)
+    }
+}

@@ -1,0 +1,78 @@
+//! Tells a shell's foreground command from its background commands.
+//!
+//! A shell starts a background command with INT and QUIT ignored, and with `/dev/null` opened
+//! read-only as its input. A foreground command is always the last one that it started.
+
+use super::identify::Kind;
+use crate::types::process::{Pipe, Process, Stdin};
+use crate::types::signal::Signal;
+
+#[derive(Clone, Debug, Default)]
+pub struct Foreground {
+    /// The command that the shell waits for, and the rest of its pipeline.
+    pub pipeline: Vec<usize>,
+    pub confidence: Confidence,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Confidence {
+    Certain,
+    /// Its input does not tell. A shell runs its trap only after the foreground command ends, so
+    /// it is the foreground if the trap shows no activity.
+    IfTrapIsQuiet,
+    /// Enough to signal it before its siblings, but not to run ahead of a trap.
+    #[default]
+    Guess,
+}
+
+/// `None` if `shell` is no shell, or has no foreground command. `children` are oldest first.
+pub fn foreground<'a>(
+    shell: &Process,
+    kind: Kind,
+    children: impl DoubleEndedIterator<Item = (usize, &'a Process, Kind)> + Clone,
+) -> Option<Foreground> {
+    let Kind::Shell {
+        waits_in_sigsuspend,
+    } = kind
+    else {
+        return None;
+    };
+    let has_shells_stdin = |process: &Process| process.details.stdin == shell.details.stdin;
+    let starts_pipeline = |process: &Process| {
+        let pipe = process.details.stdin.as_ref().and_then(|it| it.pipe);
+        pipe != Some(Pipe::Open) || has_shells_stdin(process)
+    };
+    let (id, first, first_kind) = children.clone().rfind(|it| starts_pipeline(it.1))?;
+    let ignored = [Signal::INT, Signal::QUIT].map(|it| first.details.ignored.contains(it));
+    if (waits_in_sigsuspend && shell.details.in_sigsuspend) || ignored == [true; 2] {
+        return None;
+    }
+    // Under `set -m` a background command has the shell's input too, but a group of its own.
+    // timeout(1) makes a group for itself anyway.
+    let has_own_group =
+        first.pgid != shell.pgid && first.sid == shell.sid && first.name != "timeout";
+    let is_null = first.details.stdin.as_ref().map(Stdin::is_read_only_null);
+    let confidence = if is_null == Some(false) && has_shells_stdin(first) && !has_own_group {
+        Confidence::Certain
+    } else if first_kind.has(|it| it.reopens_stdin) || (is_null.is_none() && ignored == [false; 2])
+    {
+        Confidence::IfTrapIsQuiet
+    } else if is_null == Some(false) {
+        Confidence::Guess
+    } else {
+        return None;
+    };
+    let pipeline = children.map(|it| it.0).skip_while(|&it| it != id).collect();
+    Some(Foreground {
+        pipeline,
+        confidence,
+    })
+}
+
+/// Whether `process` was started like a background command. The shell may since have replaced
+/// itself by `exec`.
+pub fn looks_like_background(process: &Process) -> bool {
+    let details = &process.details;
+    details.ignored.contains(Signal::QUIT)
+        || details.stdin.as_ref().is_some_and(Stdin::is_read_only_null)
+}

@@ -1,0 +1,40 @@
+//! At most one timer for each key, with the first to expire always at hand.
+
+use crate::types::Time;
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Debug)]
+pub struct Timers<K> {
+    by_time: BTreeSet<(Time, K)>,
+    by_key: BTreeMap<K, Time>,
+}
+
+impl<K> Default for Timers<K> {
+    fn default() -> Self {
+        Self {
+            by_time: BTreeSet::new(),
+            by_key: BTreeMap::new(),
+        }
+    }
+}
+
+impl<K: Copy + Ord> Timers<K> {
+    pub fn set(&mut self, key: K, at: Option<Time>) {
+        if let Some(old) = self.by_key.remove(&key) {
+            self.by_time.remove(&(old, key));
+        }
+        if let Some(at) = at {
+            self.by_key.insert(key, at);
+            self.by_time.insert((at, key));
+        }
+    }
+
+    pub fn next(&self) -> Option<Time> {
+        self.by_time.first().map(|it| it.0)
+    }
+
+    /// The timer stays set.
+    pub fn first_due(&self, now: Time) -> Option<K> {
+        self.by_time.first().filter(|it| it.0 <= now).map(|it| it.1)
+    }
+}

@@ -1,0 +1,40 @@
+//! Bounds the memory of one scan.
+//!
+//! Rust aborts when an allocation fails, and PID 1 must not. So a scan counts what it has found,
+//! checks ahead that the memory for it can be had, and gives up if it cannot.
+
+use std::hint::black_box;
+
+/// Enough for over 100,000 processes, or a million connections.
+const MAX_BYTES: usize = 512 << 20;
+/// What the scan and the engine together need for each, besides its strings.
+pub const PER_PROCESS: usize = 3 << 10;
+pub const PER_SOCKET: usize = 512;
+
+#[derive(Default)]
+pub struct MemoryBudget {
+    used: usize,
+    available: usize,
+    is_exhausted: bool,
+}
+
+impl MemoryBudget {
+    /// Returns whether there is room for `bytes` more.
+    pub fn charge(&mut self, bytes: usize) -> bool {
+        self.used += bytes;
+        if self.used > self.available && !self.is_exhausted {
+            // Doubling keeps the number of trial allocations small.
+            self.available = MAX_BYTES.min(2 * self.used);
+            let mut trial: Vec<u8> = Vec::new();
+            self.is_exhausted =
+                self.used > MAX_BYTES || trial.try_reserve_exact(self.available).is_err();
+            // The compiler may remove an allocation that is never used.
+            black_box(trial);
+        }
+        !self.is_exhausted
+    }
+
+    pub fn is_exhausted(&self) -> bool {
+        self.is_exhausted
+    }
+}

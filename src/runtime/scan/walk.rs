@@ -1,0 +1,99 @@
+//! One pass over lameduck's descendants in `/proc`, from its children down.
+
+use super::listeners::Listeners;
+use super::memory::{MemoryBudget, PER_PROCESS};
+use crate::engine::Depth;
+use crate::sys::proc::Proc;
+use crate::sys::proc_fd;
+use crate::types::process::{Pid, Process};
+use std::collections::HashMap;
+use std::time::Instant;
+
+/// Every process on the host by its parent, for when the kernel keeps no lists of children.
+pub type Listing = HashMap<Pid, Vec<Process>>;
+
+#[derive(Default)]
+pub struct Walk {
+    pub listeners: Listeners,
+    pub memory: MemoryBudget,
+    deadline: Option<Instant>,
+    is_out_of_time: bool,
+}
+
+impl Walk {
+    pub fn until(deadline: Option<Instant>) -> Self {
+        Self {
+            deadline,
+            ..Self::default()
+        }
+    }
+
+    pub fn is_out_of_time(&self) -> bool {
+        self.is_out_of_time
+    }
+
+    /// Call this before reading each process.
+    pub fn may_read_another(&mut self) -> bool {
+        self.has_time() && self.memory.charge(PER_PROCESS)
+    }
+
+    fn has_time(&mut self) -> bool {
+        self.is_out_of_time |= self.deadline.is_some_and(|it| Instant::now() >= it);
+        !self.is_out_of_time
+    }
+
+    pub fn list_host(&mut self, proc: &mut Proc) -> Option<Listing> {
+        let mut listing = Listing::new();
+        for pid in proc.pids()?.take_while(|_| self.may_read_another()) {
+            if let Some(process) = proc.process(pid) {
+                listing.entry(process.parent).or_default().push(process);
+            }
+        }
+        (listing.values_mut()).for_each(|siblings| siblings.sort_by_key(|it| it.start_time));
+        Some(listing)
+    }
+
+    /// Adds all descendants of the processes in `found`, and reads each to `depth`.
+    pub fn descend(
+        &mut self,
+        proc: &mut Proc,
+        found: &mut Vec<Process>,
+        depth: Depth,
+        mut listing: Option<Listing>,
+    ) {
+        let mut visited = 0;
+        while let Some(parent) = found.get_mut(visited).filter(|_| self.has_time()) {
+            visited += 1;
+            if parent.is_zombie {
+                continue;
+            }
+            let (pid, threads) = (parent.pid, parent.threads);
+            if depth > Depth::Stat {
+                let listeners = || {
+                    self.listeners
+                        .among(proc_fd::sockets(pid), &mut self.memory)
+                };
+                parent.details = proc.details(parent, (depth == Depth::Full).then_some(listeners));
+                if !self.memory.charge(parent.details.cmdline.len()) {
+                    return;
+                }
+            }
+            if let Some(listing) = &mut listing {
+                found.extend(listing.remove(&pid).unwrap_or_default());
+                continue;
+            }
+            let children = proc.children(pid, threads).unwrap_or_default().into_iter();
+            for child in children.take_while(|_| self.may_read_another()) {
+                // Its parent may have exited meanwhile. With any other parent, the pid was reused.
+                let parents = [pid, proc.own_pid()];
+                let child = proc
+                    .process(child)
+                    .filter(|it| parents.contains(&it.parent));
+                found.extend(child.map(|child| Process {
+                    parent: pid,
+                    ..child
+                }));
+            }
+        }
+    }
+}
