@@ -171,7 +171,7 @@ fn wake(pid: i32) -> UnixStream {
     let address = SocketAddr::from_abstract_name(format!("{name:05x}")).unwrap();
     let listener = UnixListener::bind_addr(&address).unwrap();
     listener.set_nonblocking(true).unwrap();
-    lameduck::sys::signals::wake(lameduck::types::process::Pid(pid), name).unwrap();
+    lameduck::sys::signals::wake(lameduck::types::Pid(pid), name).unwrap();
     let mut stream = None;
     eventually("lameduck calls back", || {
         stream = listener.accept().ok();

@@ -1,7 +1,7 @@
 //! Signals that are not stop requests.
 
 use crate::support::Place;
-use lameduck::types::signal::Signal;
+use lameduck::types::Signal;
 
 #[test]
 fn every_catchable_signal_reaches_the_whole_group() {

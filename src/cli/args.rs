@@ -3,8 +3,7 @@
 use crate::config::values::{self, Parsed};
 use crate::config::{Addresses, Argv, Check, LogFormat, Rewrite, SecondSignal, ShutdownTimeout};
 use crate::sys::users;
-use crate::types::process::{Pid, User};
-use crate::types::signal::{Signal, SignalSet};
+use crate::types::{Pid, Signal, SignalSet, User};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, CommandFactory, Parser, ValueHint};
 use std::ffi::OsString;

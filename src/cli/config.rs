@@ -6,8 +6,7 @@ use crate::config::{
     conflicts, load, platform,
 };
 use crate::sys::{self, terminal::Terminal};
-use crate::types::process::Pid;
-use crate::types::signal::Signal;
+use crate::types::{Pid, Signal};
 
 pub fn build(args: Args) -> Result<Config, String> {
     let defaults = Options::default();

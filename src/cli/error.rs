@@ -2,7 +2,7 @@
 
 use super::args::{definition, value_name};
 use super::env::variable_name;
-use crate::types::text::{invisible_hint, up_to_value};
+use crate::types::{invisible_hint, up_to_value};
 use clap::Arg;
 use clap::error::{ContextKind, Error, ErrorKind};
 use std::error::Error as _;

@@ -8,7 +8,7 @@ pub mod error;
 use crate::config::{Check, Config, LogFormat, values};
 use crate::control::protocol::ControlRequest;
 use crate::output::logger::{self, LogSettings};
-use crate::types::process::Pid;
+use crate::types::Pid;
 use args::Args;
 use env::{Env, LOG_FILTER};
 use log::LevelFilter;

@@ -1,7 +1,7 @@
 //! How long the shutdown may take, stage by stage, and how that fits in `--grace`.
 
 use super::{DEFAULT_SERVICE_TIMEOUT, Options, Phase, ServiceSpec, ShutdownTimeout};
-use crate::types::text::Limit;
+use crate::types::Limit;
 use std::collections::BTreeSet;
 use std::time::Duration;
 

@@ -2,7 +2,7 @@
 
 use super::budget::Budget;
 use super::{Check, Config, ServiceSpec};
-use crate::types::text::program_name;
+use crate::types::program_name;
 use std::net::SocketAddr;
 
 const SHELL_OPERATORS: [&str; 5] = ["&&", "||", "|", ">", ">>"];

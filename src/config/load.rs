@@ -5,7 +5,7 @@ use super::formats::{self, Collector};
 use super::interpolate::Variables;
 use super::source::{MAX_FILE_SIZE, Source};
 use crate::sys::{self, files};
-use crate::types::text::{invisible_hint, path_name};
+use crate::types::{invisible_hint, path_name};
 use std::io;
 use std::path::{Path, PathBuf};
 

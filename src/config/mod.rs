@@ -6,7 +6,7 @@ mod check;
 pub mod conflicts;
 mod error;
 mod formats;
-pub mod graph;
+mod graph;
 mod interpolate;
 pub mod load;
 mod options;
@@ -17,7 +17,9 @@ mod source;
 mod value;
 pub mod values;
 
+pub use budget::{Budget, Stage, Turn};
 pub use check::*;
+pub use graph::{Graph, Walk};
 pub use options::*;
 pub use service::*;
 

@@ -1,8 +1,7 @@
 //! The settings that hold for the whole run.
 
 use super::{Addresses, Argv};
-use crate::types::process::User;
-use crate::types::signal::{Signal, SignalSet};
+use crate::types::{Signal, SignalSet, User};
 use std::path::PathBuf;
 use std::time::Duration;
 

@@ -2,7 +2,7 @@
 
 use super::SecondSignal;
 use crate::sys;
-use crate::types::process::Pid;
+use crate::types::Pid;
 
 fn has(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| !value.is_empty())

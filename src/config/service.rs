@@ -3,8 +3,7 @@
 use super::error::ValueError;
 use super::value::Input;
 use super::{Argv, Check, CheckKind, DEFAULT_DRAIN_TIMEOUT, values};
-use crate::types::process::User;
-use crate::types::signal::Signal;
+use crate::types::{Signal, User};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;

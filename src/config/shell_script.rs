@@ -1,6 +1,6 @@
 //! Finds the words of a command line that a shell will run as code, as in `sh -c SCRIPT`.
 
-use crate::types::names::is_shell;
+use crate::types::is_shell;
 
 /// These take `-c SCRIPT` too, and allow it after other arguments.
 const RUN_A_SHELL: [&str; 4] = ["su", "runuser", "flock", "script"];

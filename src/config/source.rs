@@ -1,7 +1,7 @@
 //! A file's text, and the line that each offset in it is on.
 
 use super::error::ConfigError;
-use crate::types::text::invisible_hint;
+use crate::types::invisible_hint;
 
 pub const MAX_FILE_SIZE: usize = 1 << 20;
 

@@ -2,8 +2,7 @@
 //! An error says what is wrong; the caller says where, and shows a good value.
 
 use super::{Addresses, Argv, Check, LogFormat, Restart, Rewrite, SecondSignal, ShutdownTimeout};
-use crate::types::process::Pid;
-use crate::types::signal::{Signal, SignalSet};
+use crate::types::{Pid, Signal, SignalSet};
 use std::ffi::OsString;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::ffi::OsStringExt;

@@ -4,7 +4,7 @@ use super::protocol::{self, ControlRequest, ReplyText};
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::unix::UnixSocket;
 use crate::sys::{self, signals};
-use crate::types::process::Pid;
+use crate::types::Pid;
 use nix::errno::Errno;
 use std::time::{Duration, Instant};
 

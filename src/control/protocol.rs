@@ -1,6 +1,6 @@
 //! Requests and replies, and their form on the socket.
 
-use crate::types::signal::Signal;
+use crate::types::Signal;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ControlRequest {

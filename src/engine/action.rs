@@ -5,10 +5,7 @@ use super::event::{RequestId, Unit};
 use super::exit::code::RunResult;
 use super::log_event::LogEvent;
 use crate::config::CheckId;
-use crate::types::Time;
-use crate::types::process::{Pgid, Pid, Target};
-use crate::types::signal::Signal;
-use crate::types::socket::SocketId;
+use crate::types::{Pgid, Pid, Signal, SocketId, Target, Time};
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 

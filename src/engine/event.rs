@@ -1,12 +1,10 @@
 //! What goes into the engine.
 
-use crate::config::budget::Stage;
-use crate::config::{CheckId, ServiceId};
+use crate::config::{CheckId, ServiceId, Stage};
 use crate::control::protocol::ControlRequest;
-use crate::types::Time;
-use crate::types::process::{ExitStatus, Pgid, Pid, Process, SigInfo, Snapshot, Tag};
-use crate::types::signal::Signal;
-use crate::types::socket::{Socket, SocketId, TcpInfo};
+use crate::types::{
+    ExitStatus, Pgid, Pid, Process, SigInfo, Signal, Snapshot, Socket, SocketId, Tag, TcpInfo, Time,
+};
 
 /// Something that lameduck runs, together with all its descendants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,13 +1,11 @@
 //! Who gets a signal that does not begin the shutdown, and when it turns out to begin it after all.
 
-use super::action::{Context, Depth, Scan};
-use super::event::{Received, Unit};
 use super::stop::set::TreeStops;
 use super::stop::tree::{Node, ProcessTree};
 use super::tracking::UnitView;
 use crate::config::{ServiceId, Strategy};
-use crate::types::process::{Coverage, Pgid, Target};
-use crate::types::signal::Signal;
+use crate::engine::{Context, Depth, Received, Scan, Unit};
+use crate::types::{Coverage, Pgid, Signal, Target};
 use std::collections::BTreeSet;
 
 /// Servers use these to reload, to reopen their logs and to change their number of workers. They

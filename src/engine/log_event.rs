@@ -3,10 +3,8 @@
 use super::event::{Hook, Unit};
 use super::exit::code::Cause;
 use super::stop::decision::Decision;
-use crate::config::budget::Stage;
-use crate::config::{CheckId, ServiceId};
-use crate::types::process::{ExitStatus, Pid, Process};
-use crate::types::signal::Signal;
+use crate::config::{CheckId, ServiceId, Stage};
+use crate::types::{ExitStatus, Pid, Process, Signal};
 use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -31,9 +31,7 @@ pub use tracking::ProcessTracker;
 
 use crate::config::{Config, Options, ServiceId};
 use crate::control::protocol::ControlRequest;
-use crate::types::process::{ExitStatus, Pid, Process, Sender, Snapshot};
-use crate::types::signal::Signal;
-use crate::types::{Time, earliest};
+use crate::types::{ExitStatus, Pid, Process, Sender, Signal, Snapshot, Time, earliest};
 use action::Context;
 use control::{ControlOp, ControlRequests};
 use exit::code::{Circumstances, Origin};
@@ -44,7 +42,6 @@ use service::state::StopReason;
 use shutdown::sequence::{Progress, Sequence};
 use shutdown::trigger::{self, Effect, ShutdownTrigger};
 use std::rc::Rc;
-use stop::StopManager;
 use stop::set::Gone;
 use terminal::Terminal;
 
@@ -52,7 +49,6 @@ use terminal::Terminal;
 pub struct Engine {
     options: Rc<Options>,
     services: ServiceManager,
-    stops: StopManager,
     trigger: ShutdownTrigger,
     sequence: Sequence,
     forwarding: Forwarding,
@@ -77,12 +73,9 @@ impl Engine {
         let notifier =
             (config.options.notify_socket.as_ref()).map(|_| Notifier::new(config.command()));
         let options = Rc::new(config.options);
-        let services = ServiceManager::new(options.clone(), config.services, host.max_concurrent);
-        let sole_unit = services.set().command().filter(|_| is_lone);
-        let tracker = ProcessTracker::new(sole_unit.map(Unit::Service));
+        let services = ServiceManager::new(options.clone(), config.services, is_lone, host);
         Self {
             services,
-            stops: StopManager::new(options.clone(), tracker, host.adopts_orphans),
             trigger: ShutdownTrigger::default(),
             sequence: Sequence::new(options.clone()),
             forwarding: Forwarding::new(options.strategy),
@@ -102,7 +95,6 @@ impl Engine {
         let is_shutting_down = self.is_shutting_down();
         let Self {
             services,
-            stops,
             terminal,
             cx,
             ..
@@ -114,7 +106,7 @@ impl Engine {
                 child,
                 took_terminal,
             } => self.on_forked(unit, child, took_terminal),
-            Event::Started(unit, result) => services.on_started(unit, result, stops, cx),
+            Event::Started(unit, result) => services.on_started(unit, result, cx),
             Event::Exited(exit) => self.on_exit(&exit),
             Event::Suspended(suspension) => {
                 terminal.on_command_suspended(suspension, is_shutting_down, cx)
@@ -125,13 +117,13 @@ impl Engine {
                 }
             }
             Event::LeftSession => terminal.resume(cx),
-            Event::GroupEmptied(pgid) => stops.trees.tracker.on_group_emptied(pgid),
-            Event::Childless => stops.trees.set_childless(true),
+            Event::GroupEmptied(pgid) => services.stops.trees.tracker.on_group_emptied(pgid),
+            Event::Childless => services.stops.trees.set_childless(true),
             Event::Scanned(snapshot) => self.on_scan(&snapshot),
-            Event::Probed(id, result) => services.on_check(id, result, stops, cx),
-            Event::Rechecked(id, socket) => stops.on_rechecked(id, socket.as_ref()),
+            Event::Probed(id, result) => services.on_check(id, result, cx),
+            Event::Rechecked(id, socket) => services.stops.on_rechecked(id, socket.as_ref()),
             Event::Control(id, request) => self.on_control(id, request),
-            Event::SocketClosed(info) => stops.dropped.on_closed(info),
+            Event::SocketClosed(info) => services.stops.dropped.on_closed(info),
             Event::Notified(sender, message) => self.on_notified(&sender, &message),
         }
     }
@@ -142,18 +134,14 @@ impl Engine {
         while !self.cx.has_actions() && !self.sequence.has_ended() && self.advance() {}
         let action = self.cx.pop();
         if action.is_none() {
-            self.stops.trees.set_childless(false);
+            self.services.stops.trees.set_childless(false);
         }
         Some(self.terminal.on_action(action?))
     }
 
     /// When there will be something to do without any event. `None` when idle.
     pub fn next_wake(&self) -> Option<Time> {
-        let timers = [
-            self.sequence.next_wake(),
-            self.services.next_wake(&self.stops),
-            self.stops.next_wake(),
-        ];
+        let timers = [self.sequence.next_wake(), self.services.next_wake()];
         earliest(timers).filter(|_| !self.sequence.has_ended())
     }
 
@@ -166,13 +154,14 @@ impl Engine {
     }
 
     pub fn is_shutting_down(&self) -> bool {
-        self.stops.is_shutting_down()
+        self.services.stops.is_shutting_down()
     }
 
     /// A run that simply came to its end has no deadline.
     pub fn deadlines(&self, outcome: Outcome) -> Deadlines {
         let after = |limit| {
-            (self.stops.shutdown().give_up_at(limit)).filter(|_| outcome != Outcome::Exited)
+            (self.services.stops.shutdown().give_up_at(limit))
+                .filter(|_| outcome != Outcome::Exited)
         };
         Deadlines {
             shutdown: match outcome {
@@ -192,12 +181,12 @@ impl Engine {
     }
 
     pub fn tracker(&self) -> &ProcessTracker {
-        &self.stops.trees.tracker
+        &self.services.stops.trees.tracker
     }
 
     /// Whether it matters which unit an orphan that exits belonged to.
     pub fn traces_orphans(&self) -> bool {
-        self.stops.trees.is_watching_any()
+        self.services.stops.trees.is_watching_any()
     }
 
     /// The command's pid while it runs.
@@ -233,27 +222,21 @@ impl Engine {
     }
 
     fn on_shutdown_signal(&mut self, received: Received) {
-        let Self {
-            services,
-            stops,
-            cx,
-            ..
-        } = self;
+        let Self { services, cx, .. } = self;
         match self.trigger.on_signal(&self.options, received, cx) {
             Some(Effect::Begin(signal)) => {
                 self.terminal.note_ctrl_c(received.info);
-                stops.on_shutdown_signal(signal);
+                services.stops.on_shutdown_signal(signal);
                 let code = signal.to_send.exit_code();
                 services.begin_shutdown(
                     Origin {
                         code,
                         ..Origin::default()
                     },
-                    stops,
                     cx,
                 );
             }
-            Some(Effect::Force) => self.sequence.kill_everything(services, stops, cx),
+            Some(Effect::Force) => self.sequence.kill_everything(services, cx),
             None => {}
         }
     }
@@ -266,26 +249,21 @@ impl Engine {
     }
 
     fn forward(&mut self, forward: Forward) {
-        (self.forwarding).forward(forward, &self.stops.trees, &mut self.cx);
+        (self.forwarding).forward(forward, &self.services.stops.trees, &mut self.cx);
     }
 
     fn on_forked(&mut self, unit: Unit, child: Result<Pid, u8>, took_terminal: bool) {
-        let Self {
-            services,
-            stops,
-            cx,
-            ..
-        } = self;
+        let Self { services, cx, .. } = self;
         if let Ok(pid) = child {
-            stops.trees.set_childless(false);
-            stops.trees.tracker.on_forked(unit, pid);
+            services.stops.trees.set_childless(false);
+            services.stops.trees.tracker.on_forked(unit, pid);
         }
         let hooks = &mut self.sequence.hooks;
         match (unit, child.map_err(ExitStatus::Exited)) {
             (Unit::Service(id), Ok(pid)) if services.set().command() == Some(id) => {
                 self.terminal.on_command_forked(pid, took_terminal);
             }
-            (Unit::Service(id), Err(status)) => services.on_exit(id, status, None, stops, cx),
+            (Unit::Service(id), Err(status)) => services.on_exit(id, status, None, cx),
             (Unit::Hook(hook), Ok(pid)) => {
                 hooks.on_forked(hook, pid, cx.now + self.options.hook_timeout)
             }
@@ -302,17 +280,17 @@ impl Engine {
                 .on_command_exit(status, exit.tty, &mut self.cx);
         }
         self.sequence.hooks.on_exit(pid, status, &mut self.cx);
-        let reaped = self.stops.trees.on_reaped(&exit.process, status);
+        let reaped = self.services.stops.trees.on_reaped(&exit.process, status);
         if self.options.warn_on_reap && !reaped.is_main {
             self.cx.log(LogEvent::OrphanReaped(pid, status));
         }
-        (self.services).on_reaped(reaped, status, &mut self.stops, &mut self.cx);
+        (self.services).on_reaped(reaped, status, &mut self.cx);
     }
 
     fn on_gone(&mut self, gone: Gone) {
         if let Unit::Service(id) = gone.unit {
             let was_shutting_down = self.is_shutting_down();
-            self.services.on_gone(id, &mut self.stops, &mut self.cx);
+            self.services.on_gone(id, &mut self.cx);
             if was_shutting_down {
                 self.sequence
                     .on_gone(id, gone, &mut self.services, &mut self.cx);
@@ -328,23 +306,24 @@ impl Engine {
                 notifier.relay(message, &mut self.cx);
             }
             if let Some(is_healthy) = notify::health(spec, message) {
-                (self.services).on_health(id, is_healthy, &self.stops, self.cx.now);
+                (self.services).on_health(id, is_healthy, self.cx.now);
             }
         }
     }
 
     fn on_control(&mut self, id: RequestId, request: ControlRequest) {
-        let Self {
-            services,
-            stops,
+        let Self { services, cx, .. } = self;
+        match (self.control).on_request(
+            id,
+            request,
+            services.set(),
+            services.stops.is_shutting_down(),
             cx,
-            ..
-        } = self;
-        match (self.control).on_request(id, request, services.set(), stops.is_shutting_down(), cx) {
+        ) {
             Some(ControlOp::Restart(ids)) => {
                 for id in ids {
                     cx.log(LogEvent::Restarting(id));
-                    services.stop_one(id, StopReason::Restart, stops, cx);
+                    services.stop_one(id, StopReason::Restart, cx);
                 }
             }
             Some(ControlOp::Signal(ids, signal)) => self.forward(Forward::new(signal, ids)),
@@ -354,21 +333,16 @@ impl Engine {
 
     fn on_scan(&mut self, snapshot: &Snapshot) {
         let readiness = self.readiness();
-        let Self {
-            services,
-            stops,
-            cx,
-            ..
-        } = self;
-        let by_unit = stops.trees.group_by_unit(snapshot, cx);
-        let view = |id: ServiceId| stops.trees.view(&by_unit, Unit::Service(id));
+        let Self { services, cx, .. } = self;
+        let by_unit = services.stops.trees.group_by_unit(snapshot, cx);
+        let view = |id: ServiceId| services.stops.trees.view(&by_unit, Unit::Service(id));
         let shutdown_signals = self.forwarding.on_scan(view, cx);
-        (self.control.status).on_scan(&by_unit, readiness, services, stops, cx);
-        if stops.finish_drains(&by_unit, cx) {
+        (self.control.status).on_scan(&by_unit, readiness, services, cx);
+        if services.stops.finish_drains(&by_unit, cx) {
             // The stop signal must go out on this very scan, while no request is in flight.
             self.advance_shutdown();
         }
-        for gone in self.stops.on_scan(&by_unit, &mut self.cx) {
+        for gone in self.services.stops.on_scan(&by_unit, &mut self.cx) {
             self.on_gone(gone);
         }
         for received in shutdown_signals {
@@ -379,39 +353,33 @@ impl Engine {
     /// Lets one part act on the time. Returns whether more may follow from that.
     fn advance(&mut self) -> bool {
         let (readiness, is_shutting_down) = (self.readiness(), self.is_shutting_down());
-        let Self {
-            services,
-            stops,
-            cx,
-            ..
-        } = self;
+        let Self { services, cx, .. } = self;
         if let Some(notifier) = &mut self.notifier {
             notifier.on_readiness(readiness, cx);
         }
         (self.control.restarts).advance(services.set(), is_shutting_down, cx);
-        if let Some(gone) = stops.trees.advance(cx) {
+        if let Some(gone) = services.stops.trees.advance(cx) {
             self.on_gone(gone);
             return true;
         }
         let has_advanced = if is_shutting_down {
             self.advance_shutdown()
         } else {
-            services.fail_overdue_check(stops, cx)
-                || services.advance(self.terminal.is_wanted(), stops, cx)
+            services.fail_overdue_check(cx) || services.advance(self.terminal.is_wanted(), cx)
         };
         if has_advanced || self.cx.has_actions() {
             return true;
         }
         let wanted =
             (self.control.status.wanted_scan(self.services())).or(self.forwarding.wanted_scan());
-        if !self.stops.scan_if_due(wanted, &mut self.cx) {
-            self.services.run_due_check(&self.stops, &mut self.cx);
+        if !self.services.stops.scan_if_due(wanted, &mut self.cx) {
+            self.services.run_due_check(&mut self.cx);
         }
         false
     }
 
     fn advance_shutdown(&mut self) -> bool {
-        match (self.sequence).advance(&self.services, &mut self.stops, &mut self.cx) {
+        match (self.sequence).advance(&mut self.services, &mut self.cx) {
             None => return false,
             Some(Progress::Advanced) => {}
             Some(Progress::StartHook(hook)) => {
@@ -432,7 +400,7 @@ impl Engine {
             was_signalled: self.trigger.was_signalled(),
             was_forced: self.trigger.was_forced(),
             ctrl_c_was_typed: self.terminal.ctrl_c_was_typed(),
-            dropped: self.stops.dropped.total(),
+            dropped: self.services.stops.dropped.total(),
             post_stop_failed: self.sequence.hooks.post_stop_failed(),
         })
     }

@@ -4,11 +4,9 @@
 //! serves one group at a time: that group may read it, and gets Ctrl-C and Ctrl-Z. So lameduck
 //! lends the terminal to the command, and mirrors the command's suspensions to the shell.
 
-use super::action::{Action, Context};
-use super::event::{Host, Suspension, Tty};
 use crate::config::TerminalUse;
-use crate::types::process::{ExitStatus, Pid, Sender, SigInfo, Target};
-use crate::types::signal::{Signal, SignalSet};
+use crate::engine::{Action, Context, Host, Suspension, Tty};
+use crate::types::{ExitStatus, Pid, Sender, SigInfo, Signal, SignalSet, Target};
 
 #[derive(Debug)]
 pub struct Terminal {

@@ -3,7 +3,7 @@
 use crate::config::budget::{Budget, MARGIN, Stage};
 use crate::config::{Argv, Check, Config, Phase, ServiceSpec, ShutdownTimeout};
 use crate::sys::program;
-use crate::types::text::{Limit, printable, program_name};
+use crate::types::{Limit, printable, program_name};
 use std::fmt::Write;
 use std::path::Path;
 use std::time::Duration;

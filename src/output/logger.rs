@@ -3,7 +3,7 @@
 use super::{backlog, json_line};
 use crate::config::LogFormat;
 use crate::sys::streams::{self, Stream};
-use crate::types::text::{printable, shorten};
+use crate::types::{printable, shorten};
 use log::kv::{self, VisitSource};
 use log::{Level, LevelFilter, Record};
 use serde_json::{Value, json};

@@ -1,16 +1,12 @@
 //! The log's words: a line for each of the engine's events, and one for the outcome.
 
 use super::{cause_name, outcome_name, reason, service_name};
-use crate::config::budget::Stage;
-use crate::config::{CheckId, CheckKind, Options, Phase, ServiceId, ServiceSpec};
+use crate::config::{CheckId, CheckKind, Options, Phase, ServiceId, ServiceSpec, Stage};
 use crate::engine::{
     Cause, Decision, Engine, LogEvent, Outcome, ProcessInfo, ProcessList, RunResult, ServiceSet,
     Unit, Verdict,
 };
-use crate::types::Time;
-use crate::types::process::ExitStatus;
-use crate::types::signal::Signal;
-use crate::types::text::{Limit, Seconds};
+use crate::types::{ExitStatus, Limit, Seconds, Signal, Time};
 use log::Level::{self, Debug, Error, Info, Trace, Warn};
 use std::time::Duration;
 

@@ -8,7 +8,7 @@ pub mod report;
 pub mod status;
 
 use crate::engine::{Cause, Decision, Exemption, Outcome, RunResult, ServiceSet, Verdict};
-use crate::types::text::{printable, shorten};
+use crate::types::{printable, shorten};
 
 /// An outcome's name in JSON.
 fn outcome_name(outcome: Outcome) -> &'static str {

@@ -1,11 +1,9 @@
 //! `--report`: one JSON object, rewritten as each stage begins. Its format calls a stage a step.
 
 use super::{cause_name, json_line, outcome_name, service_name};
-use crate::config::Phase;
-use crate::config::budget::Stage;
+use crate::config::{Phase, Stage};
 use crate::engine::{LogEvent, ProcessInfo, ProcessList, RunResult, ServiceSet, Unit};
-use crate::types::Time;
-use crate::types::text::{printable, shorten};
+use crate::types::{Time, printable, shorten};
 use serde::Serialize;
 use serde_json::json;
 
@@ -180,7 +178,7 @@ impl Report {
 mod tests {
     use super::*;
     use crate::config::ServiceId;
-    use crate::types::process::Pid;
+    use crate::types::Pid;
     use std::time::Duration;
 
     #[test]

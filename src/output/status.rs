@@ -4,7 +4,7 @@ use super::{json_line, reason};
 use crate::config::{Phase, ServiceSpec};
 use crate::control::protocol::ReplyText;
 use crate::engine::{Forecast, Reply, ServiceStatus, Status, Verdict};
-use crate::types::text::{Limit, printable};
+use crate::types::{Limit, printable};
 use serde_json::{Value, json};
 use std::fmt::Write;
 use std::rc::Rc;

@@ -14,10 +14,7 @@ use crate::sys::reason;
 use crate::sys::signals::SignalFd;
 use crate::sys::spawn;
 use crate::sys::spawn::{Launch, Streams};
-use crate::types::process::Target;
-use crate::types::signal::{Signal, SignalSet};
-use crate::types::text;
-use crate::types::text::Limit;
+use crate::types::{Limit, Signal, SignalSet, Target};
 use std::time::{Duration, Instant};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -60,7 +57,7 @@ fn wait(signal_fd: &mut SignalFd, poll_set: &mut PollSet, timeout: Duration) -> 
 /// Whatever the check leaves running is killed.
 fn run(argv: &Argv, signal_fd: &mut SignalFd, began: Instant) -> CheckResult {
     let mut scanner = Scanner::new(false, None);
-    let cannot_run = |cause: String| text::cannot_run(argv, &cause);
+    let cannot_run = |cause: String| crate::types::cannot_run(argv, &cause);
     let spawned = spawn::spawn(&Launch::new(argv, Streams::Output), &StartFolder::default());
     let mut spawned = spawned.map_err(|error| cannot_run(reason(error)))?;
     let result = loop {

@@ -8,8 +8,7 @@ use crate::sys::poll::{Interest, PollSet};
 use crate::sys::spawn::{self, Launch, Spawned, Streams, Variable};
 use crate::sys::terminal::Terminal;
 use crate::sys::{self, descriptors};
-use crate::types::process::{ExitStatus, Pid};
-use crate::types::text::cannot_run;
+use crate::types::{ExitStatus, Pid, cannot_run};
 use std::ffi::OsString;
 
 /// systemd sets these to the pid that its sockets and its watchdog are meant for.

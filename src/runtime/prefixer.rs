@@ -8,7 +8,7 @@ use crate::sys;
 use crate::sys::descriptors;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::streams::{MAX_LINE, Stream};
-use crate::types::text::{printable, shorten};
+use crate::types::{printable, shorten};
 use nix::errno::Errno;
 use std::io;
 use std::os::fd::OwnedFd;

@@ -6,9 +6,7 @@ use super::tty;
 use crate::engine::{Engine, Event, Exit, Suspension};
 use crate::sys::children::{self, Change};
 use crate::sys::signals;
-use crate::types::Time;
-use crate::types::process::{ExitStatus, Pid, Process};
-use crate::types::signal::Signal;
+use crate::types::{ExitStatus, Pid, Process, Signal, Time};
 
 /// Reaping yields after this many, so that a stream of orphans cannot hold up a deadline.
 const REAPS_PER_TURN: usize = 256;

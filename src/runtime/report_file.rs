@@ -7,7 +7,7 @@ use crate::sys::folder::StartFolder;
 use crate::sys::reason;
 use crate::sys::safe_path::SafePath;
 use crate::sys::streams::Stream;
-use crate::types::text::cannot_use;
+use crate::types::cannot_use;
 use nix::fcntl::OFlag;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};

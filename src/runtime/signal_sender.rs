@@ -2,8 +2,7 @@
 
 use crate::sys;
 use crate::sys::{children, signals};
-use crate::types::process::{Pid, Target};
-use crate::types::signal::Signal;
+use crate::types::{Pid, Signal, Target};
 use log::Level;
 use nix::errno::Errno;
 

@@ -4,8 +4,7 @@ use crate::engine::Tty;
 use crate::sys;
 use crate::sys::signals;
 use crate::sys::terminal::Terminal;
-use crate::types::process::{Pgid, Pid};
-use crate::types::signal::Signal;
+use crate::types::{Pgid, Pid, Signal};
 
 /// Whether a terminal can be the source of `signal`.
 pub fn may_send(signal: Signal) -> bool {

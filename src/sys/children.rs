@@ -1,7 +1,6 @@
 //! Adopting and reaping. nix's `waitpid` loses the status of a child killed by a real-time signal.
 
-use crate::types::process::{ExitStatus, Pgid, Pid};
-use crate::types::signal::Signal;
+use crate::types::{ExitStatus, Pgid, Pid, Signal};
 use nix::errno::Errno;
 
 #[derive(Clone, Copy, Debug)]

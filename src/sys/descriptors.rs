@@ -2,7 +2,7 @@
 
 use super::folder::numbers_in;
 use super::safe_path::is_kind;
-use crate::types::process::User;
+use crate::types::User;
 use nix::fcntl::{self, FcntlArg, OFlag};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::stat::{self, Mode};

@@ -2,7 +2,7 @@
 //!
 //! The layouts are `nlmsghdr`, `inet_diag_req_v2` and `inet_diag_msg` of sock_diag(7), and `tcp_info`.
 
-use crate::types::socket::{Address, Socket, SocketId, SocketState, TcpInfo};
+use crate::types::{Address, Socket, SocketId, SocketState, TcpInfo};
 use nix::errno::Errno;
 use nix::sys::socket::{
     self, AddressFamily, MsgFlags, NetlinkAddr, SockFlag, SockProtocol, SockType, sockopt,

@@ -2,7 +2,7 @@
 
 use super::poll::{Interest, PollSet};
 use super::signals::SignalFd;
-use crate::types::signal::{Signal, SignalSet};
+use crate::types::{Signal, SignalSet};
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;

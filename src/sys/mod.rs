@@ -24,7 +24,7 @@ pub mod terminal;
 pub mod unix;
 pub mod users;
 
-use crate::types::process::{Pgid, Pid};
+use crate::types::{Pgid, Pid};
 use nix::unistd;
 use std::ffi::{CStr, c_char};
 

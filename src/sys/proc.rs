@@ -2,9 +2,7 @@
 
 use super::folder::numbers_in;
 use super::{own_pid, proc_fd, tag};
-use crate::types::process::{Details, Pgid, Pid, Process, Sid, Tag};
-use crate::types::signal::SignalSet;
-use crate::types::socket::Address;
+use crate::types::{Address, Details, Pgid, Pid, Process, Sid, SignalSet, Tag};
 use nix::time::{ClockId, clock_gettime};
 use std::fmt::Display;
 use std::fs::File;

@@ -1,8 +1,7 @@
 //! What another process has open.
 
 use super::{descriptors, parent_pid, signals};
-use crate::types::process::{Pid, Pipe, Stdin};
-use crate::types::signal::Signal;
+use crate::types::{Pid, Pipe, Signal, Stdin};
 use nix::fcntl::{self, OFlag};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::stat::Mode;

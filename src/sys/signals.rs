@@ -3,8 +3,7 @@
 //! Masks go to the kernel directly: the C libraries leave signals 32 to 34 out of their sets.
 
 use super::{own_pid, parent_pid};
-use crate::types::process::{Pgid, Pid, Sender, SigInfo};
-use crate::types::signal::{Signal, SignalSet};
+use crate::types::{Pgid, Pid, Sender, SigInfo, Signal, SignalSet};
 use nix::errno::Errno;
 use nix::fcntl::{self, FcntlArg, OFlag};
 use std::io;

@@ -2,7 +2,7 @@
 
 use super::diag;
 use super::diag::Diag;
-use crate::types::socket::{Address, Socket, SocketState};
+use crate::types::{Address, Socket, SocketState};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 

@@ -7,8 +7,7 @@
 use super::folder::StartFolder;
 use super::terminal::Terminal;
 use super::{descriptors, own_pid, program, reason, signals, tag, users};
-use crate::types::process::{Pid, Tag, User};
-use crate::types::signal::Signal;
+use crate::types::{Pid, Signal, Tag, User};
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::unistd::{self, AccessFlags, ForkResult};

@@ -6,7 +6,7 @@
 
 use super::poll::{Interest, PollSet};
 use super::signals;
-use crate::types::signal::Signal;
+use crate::types::Signal;
 use nix::errno::Errno;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr;

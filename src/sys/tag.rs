@@ -3,7 +3,7 @@
 //! It is the soft limit on file locks, which Linux has not enforced since 2.4.25 and which anyone
 //! can read. The environment would not do: Redis overwrites it, and reading it can block.
 
-use crate::types::process::{Pid, Tag};
+use crate::types::{Pid, Tag};
 
 const TAG_BITS: u32 = 24;
 

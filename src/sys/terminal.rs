@@ -1,7 +1,7 @@
 //! The controlling terminal, and which process group is in its foreground.
 
 use super::{descriptors, group_of, own_group};
-use crate::types::process::{Pgid, Pid};
+use crate::types::{Pgid, Pid};
 use nix::errno::Errno;
 use nix::fcntl::{self, OFlag};
 use nix::sys::stat::Mode;

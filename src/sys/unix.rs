@@ -1,6 +1,6 @@
 //! Unix sockets that need no path, never block, and know who sent each message.
 
-use crate::types::process::Pid;
+use crate::types::Pid;
 use nix::errno::Errno;
 use nix::sys::socket::{
     self, AddressFamily, Backlog, MsgFlags, SockFlag, SockType, UnixAddr, sockopt,

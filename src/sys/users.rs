@@ -1,9 +1,7 @@
 //! Finding a user, and becoming one. The C library reads `/etc/passwd` and `/etc/group`.
 
 use super::signals;
-use crate::types::process::{Pid, User};
-use crate::types::signal::Signal;
-use crate::types::text::up_to_value;
+use crate::types::{Pid, Signal, User, up_to_value};
 use nix::errno::Errno;
 use nix::unistd::{self, ForkResult, Gid, Uid};
 use std::ffi::{CStr, CString, OsStr};

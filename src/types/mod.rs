@@ -1,10 +1,12 @@
 //! Plain values that every other module may use. Nothing here does I/O.
 
-pub mod names;
-pub mod process;
-pub mod signal;
-pub mod socket;
-pub mod text;
+mod names;
+mod process;
+mod signal;
+mod socket;
+mod text;
+
+pub use {names::*, process::*, signal::*, socket::*, text::*};
 
 /// A point in time, counted from lameduck's start.
 pub type Time = std::time::Duration;

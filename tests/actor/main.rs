@@ -6,7 +6,7 @@
 
 use lameduck::config::values;
 use lameduck::sys::signals;
-use lameduck::types::signal::Signal;
+use lameduck::types::Signal;
 use std::ffi::CString;
 use std::io::Write;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::SeqCst};

@@ -4,12 +4,11 @@ pub mod reply;
 mod restart;
 mod status;
 
-use super::action::{Action, Context};
-use super::event::RequestId;
 use super::service::set::ServiceSet;
 use crate::config::ServiceId;
 use crate::control::protocol::ControlRequest;
-use crate::types::signal::Signal;
+use crate::engine::{Action, Context, RequestId};
+use crate::types::Signal;
 use reply::Reply;
 
 /// What the engine has to do for a request.

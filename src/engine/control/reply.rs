@@ -4,7 +4,7 @@ use crate::config::ServiceSpec;
 use crate::engine::service::set::Readiness;
 use crate::engine::service::state::Summary;
 use crate::engine::stop::forecast::Forecast;
-use crate::types::signal::Signal;
+use crate::types::Signal;
 use std::rc::Rc;
 use std::time::Duration;
 

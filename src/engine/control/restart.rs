@@ -2,10 +2,9 @@
 
 use super::reply::Reply;
 use crate::config::ServiceId;
-use crate::engine::action::{Action, Context};
-use crate::engine::event::RequestId;
 use crate::engine::service::set::ServiceSet;
 use crate::engine::service::state::{Service, State};
+use crate::engine::{Action, Context, RequestId};
 
 #[derive(Debug, Default)]
 pub struct RestartRequests(Vec<(RequestId, Vec<ServiceId>)>);

@@ -1,13 +1,11 @@
 //! `--status`, which is answered after the next scan.
 
 use super::reply::{Reply, ServiceStatus, Status};
-use crate::engine::action::{Action, Context, Depth, Scan};
-use crate::engine::event::{RequestId, Unit};
 use crate::engine::service::ServiceManager;
 use crate::engine::service::set::{Readiness, ServiceSet};
-use crate::engine::stop::StopManager;
 use crate::engine::tracking::ProcessesByUnit;
-use crate::types::process::Coverage;
+use crate::engine::{Action, Context, Depth, RequestId, Scan, Unit};
+use crate::types::Coverage;
 use std::rc::Rc;
 
 /// The waiting clients, each with whether it wants JSON.
@@ -32,17 +30,20 @@ impl StatusRequests {
         by_unit: &ProcessesByUnit<'_>,
         readiness: Readiness,
         services: &ServiceManager,
-        stops: &StopManager,
         cx: &mut Context,
     ) {
         if self.0.is_empty() {
             return;
         }
         let each = services.set().iter().filter_map(|(id, service)| {
-            let (unit, to_stop) = (Unit::Service(id), services.to_stop(id, stops)?);
+            let (unit, to_stop) = (Unit::Service(id), services.to_stop(id)?);
             Some(ServiceStatus {
-                summary: service.summary(stops.trees.is_stopping(unit), cx.now),
-                processes: stops.forecast(&to_stop, stops.trees.view(by_unit, unit), cx.now),
+                summary: service.summary(services.stops.trees.is_stopping(unit), cx.now),
+                processes: services.stops.forecast(
+                    &to_stop,
+                    services.stops.trees.view(by_unit, unit),
+                    cx.now,
+                ),
                 spec: to_stop.spec,
             })
         });

@@ -2,8 +2,7 @@
 
 use super::result::{ExitKind, Exits, ProcessExit, Role, ServiceResult};
 use crate::config::{ServiceId, ServiceSpec};
-use crate::types::Time;
-use crate::types::signal::Signal;
+use crate::types::{Signal, Time};
 use std::collections::BTreeMap;
 
 /// What began the shutdown.

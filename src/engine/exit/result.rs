@@ -1,9 +1,7 @@
 //! How one service's stop went, folded from its processes' exits as they come.
 
 use crate::config::ServiceSpec;
-use crate::types::Time;
-use crate::types::process::{ExitStatus, Pid};
-use crate::types::signal::SignalSet;
+use crate::types::{ExitStatus, Pid, SignalSet, Time};
 
 /// The exit of a process during its service's stop.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,12 +1,8 @@
 //! Ready and live checks: when each runs, and what its results add up to.
 
 use crate::config::{Check, CheckId, CheckKind, DEFAULT_START_TIMEOUT, ServiceId, ServiceSpec};
-use crate::engine::action::{Action, Context};
-use crate::engine::event::{CheckResult, Unit};
-use crate::engine::log_event::LogEvent;
-use crate::types::Time;
-use crate::types::process::ExitStatus;
-use crate::types::text::Limit;
+use crate::engine::{Action, CheckResult, Context, LogEvent, Unit};
+use crate::types::{ExitStatus, Limit, Time};
 use std::collections::BTreeMap;
 use std::time::Duration;
 

@@ -7,19 +7,14 @@ mod restart;
 pub mod set;
 pub mod state;
 
-use super::action::{Action, Context, Start};
-use super::event::{CheckResult, Unit};
 use super::exit::code::{Cause, Origin, StopResults};
 use super::exit::result::{ExitKind, ProcessExit, Role, ServiceResult, Work};
-use super::log_event::LogEvent;
 use super::stop::StopManager;
 use super::stop::params::ServiceToStop;
 use super::stop::set::{Gone, Reaped};
-use crate::config::budget::Budget;
-use crate::config::{CheckId, CheckKind, Options, Phase, ServiceId, ServiceSpec};
-use crate::types::process::{ExitStatus, Pid};
-use crate::types::signal::{Signal, SignalSet};
-use crate::types::{Time, earliest};
+use crate::config::{Budget, CheckId, CheckKind, Options, Phase, ServiceId, ServiceSpec};
+use crate::engine::{Action, CheckResult, Context, Host, LogEvent, Start, Unit};
+use crate::types::{ExitStatus, Pid, Signal, SignalSet, Time, earliest};
 use health::Checks;
 use set::{Progress, ServiceSet};
 use state::{Next, Service, State, StopReason};
@@ -28,6 +23,7 @@ use std::rc::Rc;
 
 #[derive(Debug)]
 pub struct ServiceManager {
+    pub stops: StopManager,
     options: Rc<Options>,
     budget: Budget,
     set: ServiceSet,
@@ -36,11 +32,13 @@ pub struct ServiceManager {
 }
 
 impl ServiceManager {
-    pub fn new(options: Rc<Options>, specs: Vec<ServiceSpec>, max_concurrent: usize) -> Self {
+    pub fn new(options: Rc<Options>, specs: Vec<ServiceSpec>, is_lone: bool, host: Host) -> Self {
         let budget = Budget::new(&options, &specs);
-        let set = ServiceSet::new(specs, max_concurrent);
+        let set = ServiceSet::new(specs, host.max_concurrent);
+        let sole_unit = set.command().filter(|_| is_lone).map(Unit::Service);
         Self {
-            checks: Checks::new(options.ready_interval, max_concurrent),
+            stops: StopManager::new(options.clone(), sole_unit, host.adopts_orphans),
+            checks: Checks::new(options.ready_interval, host.max_concurrent),
             results: StopResults::new(options.batch, set.command()),
             options,
             budget,
@@ -60,10 +58,15 @@ impl ServiceManager {
         &self.results
     }
 
-    pub fn to_stop(&self, id: ServiceId, stops: &StopManager) -> Option<ServiceToStop> {
+    pub fn to_stop(&self, id: ServiceId) -> Option<ServiceToStop> {
         let spec = self.set.spec(id)?.clone();
         let running_phases = || -> BTreeSet<Phase> {
-            let may_run = |id: ServiceId| stops.trees.tracker.may_have_processes(Unit::Service(id));
+            let may_run = |id: ServiceId| {
+                self.stops
+                    .trees
+                    .tracker
+                    .may_have_processes(Unit::Service(id))
+            };
             (self
                 .set
                 .iter()
@@ -75,26 +78,21 @@ impl ServiceManager {
         Some(ServiceToStop { id, spec, turn })
     }
 
-    pub fn next_wake(&self, stops: &StopManager) -> Option<Time> {
-        let of_checks = self.checks.next_wake(|it| stops.trees.is_stopping(it));
-        earliest([self.set.next_wake(), of_checks])
+    pub fn next_wake(&self) -> Option<Time> {
+        let of_checks = self.checks.next_wake(|it| self.stops.trees.is_stopping(it));
+        earliest([self.set.next_wake(), self.stops.next_wake(), of_checks])
     }
 
     /// Returns whether a check had run out of time.
-    pub fn fail_overdue_check(&mut self, stops: &mut StopManager, cx: &mut Context) -> bool {
+    pub fn fail_overdue_check(&mut self, cx: &mut Context) -> bool {
         let overdue = self.checks.overdue(cx.now);
         overdue
-            .map(|(id, result)| self.on_check(id, result, stops, cx))
+            .map(|(id, result)| self.on_check(id, result, cx))
             .is_some()
     }
 
     /// Does the next thing that starting calls for. Returns whether there was any.
-    pub fn advance(
-        &mut self,
-        lends_terminal: bool,
-        stops: &mut StopManager,
-        cx: &mut Context,
-    ) -> bool {
+    pub fn advance(&mut self, lends_terminal: bool, cx: &mut Context) -> bool {
         match self.set.advance(cx.now) {
             Some(Progress::Start(id)) => cx.push(Action::Start(Start {
                 wants_terminal: lends_terminal && self.set.command() == Some(id),
@@ -102,7 +100,7 @@ impl ServiceManager {
             })),
             Some(Progress::MissedStart(id)) => {
                 cx.log(LogEvent::MissedStart(id));
-                self.on_ended(id, Cause::StartTimeout, 1, stops, cx);
+                self.on_ended(id, Cause::StartTimeout, 1, cx);
             }
             Some(Progress::AllStarted) => cx.log(LogEvent::AllStarted),
             Some(Progress::AllDone) => {
@@ -112,7 +110,6 @@ impl ServiceManager {
                         cause,
                         ..Origin::default()
                     },
-                    stops,
                     cx,
                 );
             }
@@ -121,22 +118,23 @@ impl ServiceManager {
         true
     }
 
-    pub fn run_due_check(&mut self, stops: &StopManager, cx: &mut Context) {
-        self.checks.advance(|it| stops.trees.is_stopping(it), cx);
+    pub fn run_due_check(&mut self, cx: &mut Context) {
+        self.checks
+            .advance(|it| self.stops.trees.is_stopping(it), cx);
     }
 
     /// Only the first cause counts.
-    pub fn begin_shutdown(&mut self, origin: Origin, stops: &mut StopManager, cx: &mut Context) {
-        if stops.is_shutting_down() {
+    pub fn begin_shutdown(&mut self, origin: Origin, cx: &mut Context) {
+        if self.stops.is_shutting_down() {
             return;
         }
-        stops.begin_shutdown(cx.now);
+        self.stops.begin_shutdown(cx.now);
         self.results.set_origin(origin);
         if let Some(id) = origin.service.filter(|_| origin.is_failure) {
             cx.log(LogEvent::GaveUpOn(id, origin.cause));
         }
         for id in self.set.ids() {
-            self.end_checks(id, stops, cx);
+            self.end_checks(id, cx);
             // A job that the signal keeps from running is as unfinished as one that it kills.
             if self.set.update(id, Service::set_down) == Some(true) && origin.cause == Cause::Signal
             {
@@ -150,15 +148,9 @@ impl ServiceManager {
         }
     }
 
-    pub fn on_started(
-        &mut self,
-        unit: Unit,
-        result: Result<(), String>,
-        stops: &mut StopManager,
-        cx: &mut Context,
-    ) {
-        match (unit, result, stops.trees.tracker.main(unit)) {
-            (Unit::Check(id), Err(why), _) => self.on_check(id, Err(why), stops, cx),
+    pub fn on_started(&mut self, unit: Unit, result: Result<(), String>, cx: &mut Context) {
+        match (unit, result, self.stops.trees.tracker.main(unit)) {
+            (Unit::Check(id), Err(why), _) => self.on_check(id, Err(why), cx),
             (_, Err(why), _) => cx.log(LogEvent::CannotRun(why)),
             (Unit::Check(_), Ok(()), _) | (_, Ok(()), None) => {}
             (Unit::Hook(_), Ok(()), Some(pid)) => cx.log(LogEvent::Started(unit, pid)),
@@ -167,7 +159,7 @@ impl ServiceManager {
                 self.set.update(id, Service::on_started);
                 if let Some(service) = self.set.get(id)
                     && service.state() == State::Running
-                    && !stops.is_shutting_down()
+                    && !self.stops.is_shutting_down()
                 {
                     self.checks.on_started(id, service.spec(), cx.now);
                 }
@@ -175,82 +167,60 @@ impl ServiceManager {
         }
     }
 
-    pub fn on_check(
-        &mut self,
-        check: CheckId,
-        result: CheckResult,
-        stops: &mut StopManager,
-        cx: &mut Context,
-    ) {
+    pub fn on_check(&mut self, check: CheckId, result: CheckResult, cx: &mut Context) {
         match (self.checks.on_result(check, result, cx), check.kind) {
-            (Some(passes), CheckKind::Ready) => {
-                self.on_health(check.service, passes, stops, cx.now)
-            }
-            (Some(false), CheckKind::Live) => {
-                self.stop_one(check.service, StopReason::Hung, stops, cx)
-            }
+            (Some(passes), CheckKind::Ready) => self.on_health(check.service, passes, cx.now),
+            (Some(false), CheckKind::Live) => self.stop_one(check.service, StopReason::Hung, cx),
             _ => {}
         }
-        stops.kill_check(check, cx.now);
+        self.stops.kill_check(check, cx.now);
     }
 
-    pub fn on_health(&mut self, id: ServiceId, is_healthy: bool, stops: &StopManager, now: Time) {
+    pub fn on_health(&mut self, id: ServiceId, is_healthy: bool, now: Time) {
         self.set.update(id, |it| it.on_health(is_healthy));
         if let Some(service) = self
             .set
             .get(id)
-            .filter(|it| it.is_ready() && !stops.is_shutting_down())
+            .filter(|it| it.is_ready() && !self.stops.is_shutting_down())
         {
             self.checks.on_ready(id, service.spec(), now);
         }
     }
 
-    fn end_checks(&mut self, id: ServiceId, stops: &mut StopManager, cx: &mut Context) {
+    fn end_checks(&mut self, id: ServiceId, cx: &mut Context) {
         for check in self.checks.remove(id, cx) {
-            stops.kill_check(check, cx.now);
+            self.stops.kill_check(check, cx.now);
         }
     }
 
     /// Stops one service while the others run on.
-    pub fn stop_one(
-        &mut self,
-        id: ServiceId,
-        reason: StopReason,
-        stops: &mut StopManager,
-        cx: &mut Context,
-    ) {
+    pub fn stop_one(&mut self, id: ServiceId, reason: StopReason, cx: &mut Context) {
         if self.set.update(id, |it| it.begin_stop(reason, cx.now)) == Some(true)
-            && let Some(service) = self.to_stop(id, stops)
+            && let Some(service) = self.to_stop(id)
         {
-            self.end_checks(id, stops, cx);
+            self.end_checks(id, cx);
             match reason {
                 // It would never finish a request.
-                StopReason::Hung => stops.stop_at_once(&service, cx.now),
-                StopReason::Restart => stops.drain_and_stop(service, cx),
+                StopReason::Hung => self.stops.stop_at_once(&service, cx.now),
+                StopReason::Restart => self.stops.drain_and_stop(service, cx),
             }
         }
     }
 
-    pub fn on_reaped(
-        &mut self,
-        reaped: Reaped,
-        status: ExitStatus,
-        stops: &mut StopManager,
-        cx: &mut Context,
-    ) {
+    pub fn on_reaped(&mut self, reaped: Reaped, status: ExitStatus, cx: &mut Context) {
         match (reaped.unit, reaped.is_main, reaped.exit) {
             (Some(Unit::Check(id)), true, _) => {
-                self.on_check(id, health::result_of_exit(status), stops, cx)
+                self.on_check(id, health::result_of_exit(status), cx)
             }
-            (Some(Unit::Service(id)), true, exit) => self.on_exit(id, status, exit, stops, cx),
-            (Some(Unit::Service(id)), false, _) if !stops.is_shutting_down() => {
+            (Some(Unit::Service(id)), true, exit) => self.on_exit(id, status, exit, cx),
+            (Some(Unit::Service(id)), false, _) if !self.stops.is_shutting_down() => {
                 self.set.update(id, |it| it.on_daemon_exit(status));
             }
             (Some(Unit::Service(id)), false, Some(exit)) => self.add_exit(id, exit, cx.now),
             (Some(Unit::Service(id)), false, None)
                 if matches!(self.set.state(id), State::Daemonized { .. }) =>
             {
-                self.on_exit_before_turn(id, Role::Daemon, status, stops, cx);
+                self.on_exit_before_turn(id, Role::Daemon, status, cx);
             }
             _ => {}
         }
@@ -262,7 +232,6 @@ impl ServiceManager {
         id: ServiceId,
         status: ExitStatus,
         exit: Option<ProcessExit>,
-        stops: &mut StopManager,
         cx: &mut Context,
     ) {
         let Some(next) = (self.set).update(id, |it| it.on_exit(status, exit.is_some(), cx.now))
@@ -271,36 +240,29 @@ impl ServiceManager {
         };
         cx.log(exit_event(id, status, exit, next));
         match (next, exit) {
-            (Next::WaitForDaemons, _) => return stops.trees.wait_for_all_of(id),
+            (Next::WaitForDaemons, _) => return self.stops.trees.wait_for_all_of(id),
             (Next::RestartIn(_), Some(_)) => {}
             (Next::RestartIn(_), None) => {
-                if let Some(service) = self.to_stop(id, stops) {
-                    stops.stop_at_once(&service, cx.now);
+                if let Some(service) = self.to_stop(id) {
+                    self.stops.stop_at_once(&service, cx.now);
                 }
             }
-            (Next::Ended(cause), _) => self.on_ended(id, cause, status.code(), stops, cx),
+            (Next::Ended(cause), _) => self.on_ended(id, cause, status.code(), cx),
             (Next::Stopped, Some(exit)) => self.add_exit(id, exit, cx.now),
-            (Next::Stopped, None) => self.on_exit_before_turn(id, Role::Main, status, stops, cx),
+            (Next::Stopped, None) => self.on_exit_before_turn(id, Role::Main, status, cx),
         }
-        self.end_checks(id, stops, cx);
+        self.end_checks(id, cx);
     }
 
     /// A service is not restarted. Unless it is a step that is done, the shutdown begins.
-    fn on_ended(
-        &mut self,
-        id: ServiceId,
-        cause: Cause,
-        code: u8,
-        stops: &mut StopManager,
-        cx: &mut Context,
-    ) {
+    fn on_ended(&mut self, id: ServiceId, cause: Cause, code: u8, cx: &mut Context) {
         let Some(service) = self.set.get(id) else {
             return;
         };
         if service.state() == State::Done {
             // The grace need not reserve time for a step that has left nothing running.
             if self.options.grace.is_some() {
-                stops.trees.look_for_leftovers(id);
+                self.stops.trees.look_for_leftovers(id);
             }
             return;
         }
@@ -314,7 +276,6 @@ impl ServiceManager {
                 code,
                 is_failure,
             },
-            stops,
             cx,
         );
     }
@@ -325,13 +286,12 @@ impl ServiceManager {
         id: ServiceId,
         role: Role,
         status: ExitStatus,
-        stops: &StopManager,
         cx: &mut Context,
     ) {
-        let Some(service) = self.to_stop(id, stops) else {
+        let Some(service) = self.to_stop(id) else {
             return;
         };
-        let signal = stops.params(&service, cx.now).signal;
+        let signal = self.stops.params(&service, cx.now).signal;
         let kind = ExitKind::of(status, SignalSet::EMPTY.with(signal));
         // A step, or the launcher of a daemon, is expected to exit by itself.
         let is_unexpected =
@@ -351,23 +311,23 @@ impl ServiceManager {
         }
     }
 
-    pub fn on_gone(&mut self, id: ServiceId, stops: &mut StopManager, cx: &mut Context) {
+    pub fn on_gone(&mut self, id: ServiceId, cx: &mut Context) {
         let state = self.set.state(id);
-        if matches!(state, State::Stopping(_)) && !stops.is_shutting_down() {
+        if matches!(state, State::Stopping(_)) && !self.stops.is_shutting_down() {
             // SIGKILL did not end its main process, or it had none left.
-            return self.on_exit(id, ExitStatus::Killed(Signal::KILL), None, stops, cx);
+            return self.on_exit(id, ExitStatus::Killed(Signal::KILL), None, cx);
         }
         self.set.update(id, Service::on_gone);
         let State::Daemonized { launcher, last } = state else {
             return;
         };
-        if stops.is_shutting_down() {
-            return self.on_exit_before_turn(id, Role::Main, launcher, stops, cx);
+        if self.stops.is_shutting_down() {
+            return self.on_exit_before_turn(id, Role::Main, launcher, cx);
         }
         // A launcher's 0 says nothing of how its daemon ended. The last process to exit does.
         let has_launched = (self.set.spec(id)).is_some_and(|it| it.forgive(launcher.code()) == 0);
         let status = last.filter(|_| has_launched).unwrap_or(launcher);
-        self.on_ended(id, Cause::Exited, status.code(), stops, cx);
+        self.on_ended(id, Cause::Exited, status.code(), cx);
     }
 
     /// Records and logs how a service's stop went, when that was during the shutdown.

@@ -2,7 +2,7 @@
 
 use super::set::Readiness;
 use crate::config::{Check, ServiceSpec};
-use crate::engine::action::{Action, Context};
+use crate::engine::{Action, Context};
 
 /// Not `MAINPID` or `NOTIFYACCESS`, which would take the stop away from lameduck.
 const RELAYED: &str = "READY RELOADING STOPPING MONOTONIC_USEC STATUS ERRNO BUSERROR VARLINKERROR \

@@ -1,8 +1,7 @@
 //! All the services, by ids that are never reused: which may start, and whether all are ready.
 
 use super::state::{Service, State};
-use crate::config::graph::{Graph, Walk};
-use crate::config::{ServiceId, ServiceSpec};
+use crate::config::{Graph, ServiceId, ServiceSpec, Walk};
 use crate::engine::timers::Timers;
 use crate::types::{Time, earliest};
 use std::collections::{BTreeMap, BTreeSet};

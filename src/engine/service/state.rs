@@ -3,8 +3,7 @@
 use super::restart::{Backoff, Run};
 use crate::config::{Kind, ServiceSpec};
 use crate::engine::exit::code::Cause;
-use crate::types::process::ExitStatus;
-use crate::types::{Time, earliest};
+use crate::types::{ExitStatus, Time, earliest};
 use std::rc::Rc;
 use std::time::Duration;
 

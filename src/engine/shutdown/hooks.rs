@@ -1,11 +1,7 @@
 //! The hook that is running, and its time limit.
 
-use crate::engine::action::Context;
-use crate::engine::event::Hook;
-use crate::engine::log_event::LogEvent;
-use crate::types::Time;
-use crate::types::process::{ExitStatus, Pid, Target};
-use crate::types::signal::Signal;
+use crate::engine::{Context, Hook, LogEvent};
+use crate::types::{ExitStatus, Pid, Signal, Target, Time};
 
 #[derive(Debug, Default)]
 pub struct Hooks {

@@ -2,15 +2,11 @@
 
 use super::hooks::Hooks;
 use super::teardown::Teardown;
-use crate::config::budget::Stage;
-use crate::config::{Options, ServiceId};
-use crate::engine::action::Context;
-use crate::engine::event::Hook;
+use crate::config::{Options, ServiceId, Stage};
 use crate::engine::exit::code::Cause;
-use crate::engine::log_event::LogEvent;
 use crate::engine::service::ServiceManager;
-use crate::engine::stop::StopManager;
 use crate::engine::stop::set::Gone;
+use crate::engine::{Context, Hook, LogEvent};
 use crate::types::{Time, earliest};
 use std::rc::Rc;
 
@@ -67,16 +63,11 @@ impl Sequence {
         }
     }
 
-    pub fn kill_everything(
-        &mut self,
-        services: &ServiceManager,
-        stops: &mut StopManager,
-        cx: &mut Context,
-    ) {
+    pub fn kill_everything(&mut self, services: &mut ServiceManager, cx: &mut Context) {
         self.hooks.kill(cx);
         self.state = State::Killing;
         if let Some(&last) = services.set().ids().last() {
-            stops.kill_everything(last, cx.now);
+            services.stops.kill_everything(last, cx.now);
         }
     }
 
@@ -97,12 +88,7 @@ impl Sequence {
     }
 
     /// `None` while the current stage goes on.
-    pub fn advance(
-        &mut self,
-        services: &ServiceManager,
-        stops: &mut StopManager,
-        cx: &mut Context,
-    ) -> Option<Progress> {
+    pub fn advance(&mut self, services: &mut ServiceManager, cx: &mut Context) -> Option<Progress> {
         self.hooks.advance(cx);
         // The first three stages let the traffic move away. They are skipped if there is none.
         let has_traffic = || {
@@ -113,31 +99,26 @@ impl Sequence {
         };
         if self.state < State::Services && !has_traffic() {
             self.hooks.cut_short(cx);
-            return Some(self.stop_services(services, stops, cx));
+            return Some(self.stop_services(services, cx));
         }
         let is_waiting = match self.state {
             State::NotBegun => false,
             State::PreStopHook | State::PostStopHook => self.hooks.is_awaited(),
             State::Delay(until) => cx.now < until,
-            State::Drain => stops.is_draining(),
-            State::Services if self.teardown.advance(services, stops, cx) => {
+            State::Drain => services.stops.is_draining(),
+            State::Services if self.teardown.advance(services, cx) => {
                 return Some(Progress::Advanced);
             }
             State::Services => !self.teardown.is_finished(),
             State::Killing | State::Finishing => {
-                stops.trees.units().next().is_some() || !stops.dropped.settle(cx)
+                services.stops.trees.units().next().is_some() || !services.stops.dropped.settle(cx)
             }
             State::Ended => true,
         };
-        (!is_waiting).then(|| self.begin_next(services, stops, cx))
+        (!is_waiting).then(|| self.begin_next(services, cx))
     }
 
-    fn begin_next(
-        &mut self,
-        services: &ServiceManager,
-        stops: &mut StopManager,
-        cx: &mut Context,
-    ) -> Progress {
+    fn begin_next(&mut self, services: &mut ServiceManager, cx: &mut Context) -> Progress {
         let (options, set) = (self.options.clone(), services.set());
         let drained =
             (set.command()).filter(|&id| set.spec(id).is_some_and(|it| it.drain.is_some()));
@@ -160,15 +141,15 @@ impl Sequence {
                     Stage::Drain,
                     Some(options.drain_timeout),
                 ));
-                stops.begin_drain_stage(drained, cx.now);
+                services.stops.begin_drain_stage(drained, cx.now);
             }
-            state if state < State::Services => return self.stop_services(services, stops, cx),
+            state if state < State::Services => return self.stop_services(services, cx),
             State::Services if options.post_stop.is_some() => {
                 self.state = State::PostStopHook;
                 return self.start_hook(Hook::PostStop, cx);
             }
             State::Services => self.state = State::Finishing,
-            State::PostStopHook => self.kill_everything(services, stops, cx),
+            State::PostStopHook => self.kill_everything(services, cx),
             _ => {
                 self.hooks.kill(cx);
                 self.state = State::Ended;
@@ -188,15 +169,10 @@ impl Sequence {
         Progress::StartHook(hook)
     }
 
-    fn stop_services(
-        &mut self,
-        services: &ServiceManager,
-        stops: &mut StopManager,
-        cx: &mut Context,
-    ) -> Progress {
-        stops.cancel_drains();
+    fn stop_services(&mut self, services: &mut ServiceManager, cx: &mut Context) -> Progress {
+        services.stops.cancel_drains();
         (self.state, self.teardown) = (State::Services, Teardown::new(services));
-        self.teardown.advance(services, stops, cx);
+        self.teardown.advance(services, cx);
         Progress::Advanced
     }
 }

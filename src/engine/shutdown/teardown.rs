@@ -1,14 +1,10 @@
 //! Stops the services in the reverse of their starting order.
 
-use crate::config::budget::Stage;
-use crate::config::graph::Walk;
-use crate::config::{Phase, ServiceId};
-use crate::engine::action::Context;
-use crate::engine::log_event::LogEvent;
+use crate::config::{Phase, ServiceId, Stage, Walk};
 use crate::engine::service::ServiceManager;
 use crate::engine::service::state::State;
-use crate::engine::stop::StopManager;
 use crate::engine::stop::params::ServiceToStop;
+use crate::engine::{Context, LogEvent};
 
 #[derive(Debug, Default)]
 pub struct Teardown {
@@ -34,17 +30,12 @@ impl Teardown {
     }
 
     /// Stops the services whose turn has come. Returns whether there were any.
-    pub fn advance(
-        &mut self,
-        services: &ServiceManager,
-        stops: &mut StopManager,
-        cx: &mut Context,
-    ) -> bool {
+    pub fn advance(&mut self, services: &mut ServiceManager, cx: &mut Context) -> bool {
         let mut due: Vec<ServiceToStop> = Vec::new();
         while let Some(id) = self.order.next() {
             // One that has exited is stopped too, since it may have left processes behind.
             let has_run = services.set().state(id) != State::Waiting;
-            match has_run.then(|| services.to_stop(id, stops)).flatten() {
+            match has_run.then(|| services.to_stop(id)).flatten() {
                 Some(service) => due.push(service),
                 None => self.on_stopped(id),
             }
@@ -54,11 +45,12 @@ impl Teardown {
         };
         let phase = first.spec.phase;
         if self.phase.replace(phase) != Some(phase) {
-            let elapsed = cx.now - stops.shutdown().start.unwrap_or(cx.now);
+            let elapsed = cx.now - services.stops.shutdown().start.unwrap_or(cx.now);
             let limit = first.turn.limit(due.iter().map(|it| &*it.spec), elapsed);
             cx.log(LogEvent::StageBegan(Stage::Stop(phase), limit));
         }
-        due.into_iter().for_each(|it| stops.drain_and_stop(it, cx));
+        due.into_iter()
+            .for_each(|it| services.stops.drain_and_stop(it, cx));
         true
     }
 }

@@ -1,12 +1,8 @@
 //! Which signals count: the first begins the shutdown, and a second that is no duplicate forces it.
 
 use crate::config::{Options, SecondSignal, Strategy};
-use crate::engine::action::Context;
-use crate::engine::event::Received;
-use crate::engine::log_event::LogEvent;
-use crate::types::Time;
-use crate::types::process::{Sender, SigInfo};
-use crate::types::signal::Signal;
+use crate::engine::{Context, LogEvent, Received};
+use crate::types::{Sender, SigInfo, Signal, Time};
 use std::time::Duration;
 
 /// Wrappers and some container runtimes send each signal twice.

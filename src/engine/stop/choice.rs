@@ -3,7 +3,7 @@
 use super::history::Record;
 use super::params::StopParams;
 use super::tree::Node;
-use crate::types::signal::Signal;
+use crate::types::Signal;
 
 /// A known program's own signal, if the user has not chosen another.
 pub fn own_signal(params: &StopParams, node: &Node<'_>) -> Option<Signal> {

@@ -1,7 +1,6 @@
 //! What the stop rule decides for one process, and why.
 
-use crate::types::Time;
-use crate::types::signal::Signal;
+use crate::types::{Signal, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Decision {

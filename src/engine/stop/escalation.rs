@@ -3,15 +3,11 @@
 use super::forecast::{self, Forecast};
 use super::params::StopParams;
 use super::signaller::Signaller;
-use crate::engine::action::Context;
-use crate::engine::event::Unit;
 use crate::engine::exit::result::{ExitKind, ProcessExit, Role};
-use crate::engine::log_event::{LogEvent, ProcessList};
 use crate::engine::tracking::{KillTargets, UnitView};
 use crate::engine::traffic::watch::ConnectionWatch;
-use crate::types::process::{Coverage, ExitStatus, Identity, Process, Target};
-use crate::types::signal::Signal;
-use crate::types::{Time, earliest};
+use crate::engine::{Context, LogEvent, ProcessList, Unit};
+use crate::types::{Coverage, ExitStatus, Identity, Process, Signal, Target, Time, earliest};
 use std::collections::HashSet;
 use std::time::Duration;
 

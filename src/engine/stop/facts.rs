@@ -8,9 +8,7 @@ use super::shell::Confidence;
 use super::tree::{Node, NodeId, ProcessTree};
 use super::{choice, hold};
 use crate::engine::tracking::UnitView;
-use crate::types::Time;
-use crate::types::process::Pipe;
-use crate::types::signal::Signal;
+use crate::types::{Pipe, Signal, Time};
 use std::time::Duration;
 
 /// How long an orphan has to show that its parent forwarded the signal.

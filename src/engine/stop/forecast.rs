@@ -7,10 +7,9 @@ use super::params::StopParams;
 use super::tree::{NodeId, ProcessTree};
 use super::{hold, strategy};
 use crate::config::Strategy;
-use crate::engine::log_event::ProcessInfo;
+use crate::engine::ProcessInfo;
 use crate::engine::tracking::UnitView;
-use crate::types::Time;
-use crate::types::process::Pid;
+use crate::types::{Pid, Time};
 use std::collections::BTreeSet;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -6,9 +6,7 @@ use super::programs::Role;
 use super::shell::Confidence;
 use super::tree::{Node, NodeId, ProcessTree};
 use crate::engine::tracking::UnitView;
-use crate::types::Time;
-use crate::types::process::{Identity, Pipe, Process};
-use crate::types::signal::Signal;
+use crate::types::{Identity, Pipe, Process, Signal, Time};
 use std::collections::HashMap;
 use std::time::Duration;
 

@@ -4,9 +4,7 @@ use super::params::StopParams;
 use super::tree::{Node, NodeId, ProcessTree};
 use crate::engine::tracking::UnitView;
 use crate::engine::traffic::in_flight::{accepted_by, is_in_flight};
-use crate::types::Time;
-use crate::types::signal::Signal;
-use crate::types::socket::Socket;
+use crate::types::{Signal, Socket, Time};
 use std::time::Duration;
 
 const MAX_HOLD: Duration = Duration::from_secs(5);

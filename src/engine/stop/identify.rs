@@ -1,8 +1,7 @@
 //! Tells what a process is from its name and arguments.
 
 use super::programs::{Interpreter, PROGRAMS, Program, Role};
-use crate::types::names::{bare_name, is_shell};
-use crate::types::process::Process;
+use crate::types::{Process, bare_name, is_shell};
 use std::time::Duration;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);

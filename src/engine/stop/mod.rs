@@ -22,18 +22,14 @@ mod strategy;
 pub mod tree;
 mod work;
 
-use super::action::{Action, Context, Depth, Scan};
-use super::event::Unit;
-use super::log_event::LogEvent;
 use super::shutdown::trigger::ShutdownSignal;
 use super::tracking::{ProcessTracker, ProcessesByUnit, UnitView};
 use super::traffic::drain::Drains;
 use super::traffic::dropped::DroppedRequests;
 use super::traffic::watch::ConnectionWatch;
 use crate::config::{CheckId, Options, ServiceId};
-use crate::types::process::Coverage;
-use crate::types::socket::{Socket, SocketId};
-use crate::types::{Time, earliest};
+use crate::engine::{Action, Context, Depth, LogEvent, Scan, Unit};
+use crate::types::{Coverage, Socket, SocketId, Time, earliest};
 use forecast::Forecast;
 use params::{ServiceToStop, Shutdown, StopParams};
 use set::{Gone, TreeStops};
@@ -53,9 +49,9 @@ pub struct StopManager {
 }
 
 impl StopManager {
-    pub fn new(options: Rc<Options>, tracker: ProcessTracker, adopts_orphans: bool) -> Self {
+    pub fn new(options: Rc<Options>, sole_unit: Option<Unit>, adopts_orphans: bool) -> Self {
         Self {
-            trees: TreeStops::new(tracker, adopts_orphans),
+            trees: TreeStops::new(ProcessTracker::new(sole_unit), adopts_orphans),
             dropped: DroppedRequests::default(),
             options,
             shutdown: Shutdown::default(),

@@ -5,11 +5,9 @@ use super::facts::FORWARD_WAIT;
 use super::params::StopParams;
 use super::sent::Sent;
 use crate::config::Strategy;
-use crate::engine::action::Context;
+use crate::engine::Context;
 use crate::engine::tracking::KillTargets;
-use crate::types::Time;
-use crate::types::process::Target;
-use crate::types::signal::Signal;
+use crate::types::{Signal, Target, Time};
 
 #[derive(Debug, Default)]
 pub struct NoProc {

@@ -1,10 +1,8 @@
 //! With which signal a unit is stopped, and by when.
 
-use crate::config::budget::{self, Turn};
-use crate::config::{Options, ServiceId, ServiceSpec, Strategy};
+use crate::config::{Options, ServiceId, ServiceSpec, Strategy, Turn, budget};
 use crate::engine::shutdown::trigger::ShutdownSignal;
-use crate::types::Time;
-use crate::types::signal::Signal;
+use crate::types::{Signal, Time};
 use std::rc::Rc;
 use std::time::Duration;
 

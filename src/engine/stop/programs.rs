@@ -1,6 +1,6 @@
 //! The known programs, as data.
 
-use crate::types::signal::Signal;
+use crate::types::Signal;
 
 #[derive(Debug, PartialEq)]
 pub struct Program {

@@ -1,10 +1,8 @@
 //! Sends one unit's stop signals, and remembers those that went to more than one process.
 
 use super::params::StopParams;
-use crate::engine::action::Context;
-use crate::engine::log_event::LogEvent;
-use crate::types::process::{Pgid, Target};
-use crate::types::signal::{Signal, SignalSet};
+use crate::engine::{Context, LogEvent};
+use crate::types::{Pgid, Signal, SignalSet, Target};
 
 #[derive(Debug, Default)]
 pub struct Sent {

@@ -3,15 +3,12 @@
 use super::escalation::TreeStop;
 use super::params::StopParams;
 use crate::config::ServiceId;
-use crate::engine::action::{Context, Depth, Scan};
-use crate::engine::event::{Hook, Unit};
 use crate::engine::exit::result::{ProcessExit, Role};
-use crate::engine::log_event::LogEvent;
 use crate::engine::tracking::throttle::{Need, ScanThrottle};
 use crate::engine::tracking::{KillTargets, ProcessTracker, ProcessesByUnit, UnitView};
 use crate::engine::traffic::watch::ConnectionWatch;
-use crate::types::process::{ExitStatus, Process, Snapshot};
-use crate::types::{Time, earliest};
+use crate::engine::{Context, Depth, Hook, LogEvent, Scan, Unit};
+use crate::types::{ExitStatus, Process, Snapshot, Time, earliest};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 

@@ -4,8 +4,7 @@
 //! read-only as its input. A foreground command is always the last one that it started.
 
 use super::identify::Kind;
-use crate::types::process::{Pipe, Process, Stdin};
-use crate::types::signal::Signal;
+use crate::types::{Pipe, Process, Signal, Stdin};
 
 #[derive(Clone, Debug, Default)]
 pub struct Foreground {

@@ -10,15 +10,12 @@ use super::tree::{NodeId, ProcessTree};
 use super::work::WorkLog;
 use super::{choice, hold, strategy};
 use crate::config::Strategy;
-use crate::engine::action::Context;
 use crate::engine::exit::result::{ExitKind, ProcessExit, Role};
-use crate::engine::log_event::{LogEvent, ProcessList};
 use crate::engine::tracking::UnitView;
 use crate::engine::traffic::in_flight::is_in_flight;
 use crate::engine::traffic::watch::ConnectionWatch;
-use crate::types::Time;
-use crate::types::process::{Coverage, ExitStatus, Identity, Process, Target};
-use crate::types::signal::Signal;
+use crate::engine::{Context, LogEvent, ProcessList};
+use crate::types::{Coverage, ExitStatus, Identity, Process, Signal, Target, Time};
 use std::collections::HashMap;
 
 #[derive(Debug, Default)]

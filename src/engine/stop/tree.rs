@@ -3,9 +3,7 @@
 use super::identify::Kind;
 use super::programs::Role;
 use super::shell::{self, Foreground};
-use crate::types::process::{Details, Pid, Pipe, Process};
-use crate::types::signal::Signal;
-use crate::types::socket::Address;
+use crate::types::{Address, Details, Pid, Pipe, Process, Signal};
 use std::collections::HashMap;
 use std::ops::{Index, Range};
 use std::time::Duration;

@@ -6,7 +6,7 @@ use super::identify::Kind;
 use super::shell;
 use super::tree::{Node, ProcessTree};
 use crate::engine::exit::result::{Role, Work};
-use crate::types::process::{Identity, Pipe, Process, Sid};
+use crate::types::{Identity, Pipe, Process, Sid};
 use std::collections::HashMap;
 
 #[derive(Clone, Copy, Debug, Default)]

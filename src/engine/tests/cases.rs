@@ -4,7 +4,7 @@ use super::driver::*;
 use super::shapes::TERM;
 use crate::config::ShutdownTimeout;
 use crate::engine::*;
-use crate::types::process::{Coverage, Pgid, Process, Sender, SigInfo};
+use crate::types::{Coverage, Pgid, Process, Sender, SigInfo};
 use std::time::Duration;
 
 #[test]
@@ -16,7 +16,7 @@ fn a_queued_signal_is_dropped_once_its_pid_is_free() {
 
     let config = lone();
     let mut driver = Driver::new(&config);
-    let checked = Action::Send(crate::types::process::Target::Group(Pgid(10)), Signal::ALRM);
+    let checked = Action::Send(crate::types::Target::Group(Pgid(10)), Signal::ALRM);
     assert_eq!(
         driver.signal(Signal::ALRM).exit(10, DONE).settle()[0],
         checked

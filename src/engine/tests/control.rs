@@ -2,11 +2,10 @@
 
 use super::driver::*;
 use super::shapes::*;
-use crate::config::{Restart, ShutdownTimeout, Strategy};
+use crate::config::{Restart, ServiceSpec, ShutdownTimeout, Strategy};
 use crate::engine::*;
-use crate::types::process::{Coverage, Process};
+use crate::types::{Coverage, Process};
 
-use crate::config::ServiceSpec;
 use crate::engine::service::state::Summary;
 
 fn first(config: &Config) -> Rc<ServiceSpec> {

@@ -4,7 +4,7 @@ use super::driver::*;
 use super::shapes::*;
 use crate::config::Strategy;
 use crate::engine::*;
-use crate::types::process::Coverage;
+use crate::types::Coverage;
 
 const ALRM: Signal = Signal::ALRM;
 

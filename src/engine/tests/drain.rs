@@ -4,8 +4,7 @@ use super::driver::*;
 use super::shapes::*;
 use crate::config::Restart;
 use crate::engine::*;
-use crate::types::process::Coverage;
-use crate::types::socket::{Address, Socket, SocketState};
+use crate::types::{Address, Coverage, Socket, SocketState};
 
 fn drained() -> Config {
     let mut config = lone();

@@ -3,9 +3,9 @@
 use crate::config;
 use crate::config::{Check, CheckId, CheckKind, Phase};
 use crate::engine::*;
-use crate::types::process::{Coverage, Details, Pgid, Process, Sender, SigInfo, Stdin, Target};
-use crate::types::signal::SignalSet;
-use crate::types::socket::Socket;
+use crate::types::{
+    Coverage, Details, Pgid, Process, Sender, SigInfo, SignalSet, Socket, Stdin, Target,
+};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 

@@ -3,8 +3,7 @@
 use super::driver::*;
 use super::shapes::*;
 use crate::engine::*;
-use crate::types::process::Coverage;
-use crate::types::socket::{Socket, SocketState};
+use crate::types::{Coverage, Socket, SocketState};
 
 fn closed(socket: &Socket) -> Event {
     Event::SocketClosed(socket.tcp_info.unwrap())

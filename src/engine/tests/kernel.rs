@@ -2,9 +2,9 @@
 
 use super::scenario::{PORT, Program, Scenario};
 use crate::engine::*;
-use crate::types::process::{Coverage, Details, ExitStatus, Pgid, Pid, Process, Snapshot, Target};
-use crate::types::signal::Signal;
-use crate::types::socket::Socket;
+use crate::types::{
+    Coverage, Details, ExitStatus, Pgid, Pid, Process, Signal, Snapshot, Socket, Target,
+};
 
 pub struct Modelled {
     pub process: Process,
@@ -247,7 +247,7 @@ impl<'s> Kernel<'s> {
             connections: Some(Vec::from_iter(
                 (self.now < self.scenario.connections_close_at).then_some(Socket {
                     address: PORT,
-                    state: crate::types::socket::SocketState::Established,
+                    state: crate::types::SocketState::Established,
                     inode: 1,
                     unread: 0,
                     tcp_info: None,

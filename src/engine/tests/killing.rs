@@ -4,7 +4,7 @@ use super::driver::*;
 use super::shapes::*;
 use crate::config::{Check, Restart, ShutdownTimeout, Strategy};
 use crate::engine::*;
-use crate::types::process::{Coverage, Pgid, Process};
+use crate::types::{Coverage, Pgid, Process};
 use std::time::Duration;
 
 #[test]

@@ -3,12 +3,11 @@
 use super::kernel::Modelled;
 use super::scenario::{Happening, scenario};
 use super::world::World;
-use crate::config::budget::Budget;
-use crate::config::{Check, CheckId, CheckKind, Phase, SecondSignal, budget};
+use crate::config::{Budget, Check, CheckId, CheckKind, Phase, SecondSignal, budget};
 use crate::engine::stop::escalation::{KILL_WAIT, LAST_SCAN_LEAD};
 use crate::engine::*;
 use crate::seeded;
-use crate::types::signal::SignalSet;
+use crate::types::SignalSet;
 use proptest::prelude::*;
 use std::time::Duration;
 

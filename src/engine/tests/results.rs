@@ -3,7 +3,7 @@
 use super::driver::*;
 use super::shapes::*;
 use crate::engine::*;
-use crate::types::process::{Pipe, Process, Sid};
+use crate::types::{Pipe, Process, Sid};
 
 /// The exit code, when the processes end in the order of `ends`.
 fn code(config: &Config, processes: impl Into<Vec<Process>>, ends: &[(i32, ExitStatus)]) -> u8 {

@@ -4,7 +4,7 @@ use super::driver::*;
 use super::shapes::*;
 use crate::config::{ShutdownTimeout, Strategy};
 use crate::engine::*;
-use crate::types::process::{Coverage, Pgid, Pipe, Process};
+use crate::types::{Coverage, Pgid, Pipe, Process};
 use std::time::Duration;
 
 const INT: Signal = Signal::INT;
@@ -42,7 +42,7 @@ fn a_traps_foreground_is_asked_only_if_it_is_endless() {
         process
             .details
             .listeners
-            .push(crate::types::socket::Address::Unix(vec![1]));
+            .push(crate::types::Address::Unix(vec![1]));
         process
     };
     let script = named(11, 10, "sh");

@@ -4,7 +4,7 @@ use super::driver::*;
 use super::shapes::*;
 use crate::config::{CheckId, CheckKind, ShutdownTimeout};
 use crate::engine::*;
-use crate::types::process::Process;
+use crate::types::Process;
 use std::collections::HashSet;
 
 fn scan_times(driver: &mut Driver, millis: u64) -> Vec<u64> {

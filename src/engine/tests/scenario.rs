@@ -1,12 +1,10 @@
 //! Arbitrary plans, programs, and things that happen to them.
 
 use crate::config::{
-    Check, Config, Options, Phase, Restart, SecondSignal, ServiceSpec, ShutdownTimeout, Strategy,
-    budget::Budget,
+    Budget, Check, Config, Options, Phase, Restart, SecondSignal, ServiceSpec, ShutdownTimeout,
+    Strategy,
 };
-use crate::types::process::{Details, ExitStatus, Pipe, Stdin};
-use crate::types::signal::{Signal, SignalSet};
-use crate::types::socket::Address;
+use crate::types::{Address, Details, ExitStatus, Pipe, Signal, SignalSet, Stdin};
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;

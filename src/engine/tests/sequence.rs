@@ -2,10 +2,9 @@
 
 use super::driver::*;
 use super::shapes::*;
-use crate::config::budget::Stage;
-use crate::config::{Check, Phase, SecondSignal, ShutdownTimeout};
+use crate::config::{Check, Phase, SecondSignal, ShutdownTimeout, Stage};
 use crate::engine::*;
-use crate::types::process::Sender;
+use crate::types::Sender;
 
 const PRE_STOP: Unit = Unit::Hook(Hook::PreStop);
 const POST_STOP: Unit = Unit::Hook(Hook::PostStop);

@@ -2,9 +2,9 @@
 
 use super::driver::{Driver, catching, process};
 use crate::config::Config;
-use crate::types::process::{Pipe, Process, Stdin};
-use crate::types::signal::{Signal, SignalSet};
-use crate::types::socket::{Address, Socket, SocketId, SocketState, TcpInfo};
+use crate::types::{
+    Address, Pipe, Process, Signal, SignalSet, Socket, SocketId, SocketState, Stdin, TcpInfo,
+};
 use std::time::Duration;
 
 pub const TERM: Signal = Signal::TERM;

@@ -4,7 +4,7 @@ use super::driver::*;
 use super::shapes::*;
 use crate::config::{Restart, Strategy};
 use crate::engine::*;
-use crate::types::process::{Coverage, Pgid, Process, Sender};
+use crate::types::{Coverage, Pgid, Process, Sender};
 
 const HUP: Signal = Signal::HUP;
 const QUIT: Signal = Signal::QUIT;

@@ -2,7 +2,7 @@
 
 use super::driver::*;
 use crate::engine::*;
-use crate::types::process::{Pgid, Process, Sender, Target};
+use crate::types::{Pgid, Process, Sender, Target};
 
 const OURS: Option<Tty> = tty(5, true);
 const COMMANDS: Option<Tty> = tty(10, false);

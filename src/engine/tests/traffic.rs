@@ -2,7 +2,7 @@
 
 use super::shapes::{connection, idle, talking};
 use crate::engine::traffic::in_flight::is_in_flight;
-use crate::types::socket::{Socket, SocketState, TcpInfo};
+use crate::types::{Socket, SocketState, TcpInfo};
 use std::time::Duration;
 
 fn with(socket: Socket, change: impl FnOnce(&mut TcpInfo)) -> bool {

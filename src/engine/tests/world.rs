@@ -3,7 +3,7 @@
 use super::kernel::Kernel;
 use super::scenario::{Happening, Scenario};
 use crate::engine::*;
-use crate::types::process::{Pgid, Sender, SigInfo, Target};
+use crate::types::{Pgid, Sender, SigInfo, Target};
 
 pub struct World<'s> {
     pub scenario: &'s Scenario,

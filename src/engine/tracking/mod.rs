@@ -8,9 +8,8 @@ mod view;
 
 pub use view::{KillTargets, ProcessesByUnit, UnitView};
 
-use super::event::Unit;
-use super::log_event::ProcessList;
-use crate::types::process::{Coverage, Identity, Pgid, Pid, Process, Snapshot, Tag};
+use crate::engine::{ProcessList, Unit};
+use crate::types::{Coverage, Identity, Pgid, Pid, Process, Snapshot, Tag};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 #[derive(Clone, Copy, Debug)]

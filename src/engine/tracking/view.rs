@@ -1,9 +1,8 @@
 //! What one scan shows of each unit.
 
-use crate::engine::event::Unit;
+use crate::engine::Unit;
 use crate::engine::traffic::in_flight::accepted_by;
-use crate::types::process::{Coverage, Pgid, Pid, Process, Snapshot};
-use crate::types::socket::{Address, Socket};
+use crate::types::{Address, Coverage, Pgid, Pid, Process, Snapshot, Socket};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What can be signalled of a unit without a scan.

@@ -3,12 +3,9 @@
 use super::in_flight::is_in_flight;
 use super::watch::ConnectionWatch;
 use crate::config::ServiceId;
-use crate::engine::action::Context;
-use crate::engine::log_event::LogEvent;
 use crate::engine::tracking::UnitView;
-use crate::types::Time;
-use crate::types::process::{Coverage, Snapshot};
-use crate::types::socket::{Socket, SocketState};
+use crate::engine::{Context, LogEvent};
+use crate::types::{Coverage, Snapshot, Socket, SocketState, Time};
 
 #[derive(Debug, Default)]
 pub struct Drains(Vec<Drain>);

@@ -6,10 +6,9 @@
 use super::in_flight::client_sent_last;
 use super::watch::ConnectionWatch;
 use crate::config::ServiceId;
-use crate::engine::action::{Action, Context};
 use crate::engine::exit::code::Dropped;
-use crate::types::Time;
-use crate::types::socket::{Socket, SocketState, TcpInfo};
+use crate::engine::{Action, Context};
+use crate::types::{Socket, SocketState, TcpInfo, Time};
 use std::collections::BTreeMap;
 use std::time::Duration;
 

@@ -1,6 +1,6 @@
 //! Whether a connection has a request in flight, judged from the kernel's counters alone.
 
-use crate::types::socket::{Address, Socket, SocketState, TcpInfo};
+use crate::types::{Address, Socket, SocketState, TcpInfo};
 use std::collections::BTreeSet;
 use std::time::Duration;
 

@@ -3,9 +3,8 @@
 //! A scan costs time for every connection. So between scans only one busy connection is rechecked,
 //! which is cheap, and the next scan waits until that one has gone quiet.
 
-use crate::engine::action::{Action, Context};
-use crate::types::socket::{Socket, SocketId};
-use crate::types::{Time, earliest};
+use crate::engine::{Action, Context};
+use crate::types::{Socket, SocketId, Time, earliest};
 use std::time::Duration;
 
 const MIN_RECHECK_INTERVAL: Duration = Duration::from_millis(2);

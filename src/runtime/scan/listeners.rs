@@ -3,8 +3,7 @@
 use super::memory::{MemoryBudget, PER_SOCKET};
 use crate::sys::sockets::{self, Which};
 use crate::sys::{self, proc_fd};
-use crate::types::process::Process;
-use crate::types::socket::{Address, Socket};
+use crate::types::{Address, Process, Socket};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

@@ -5,7 +5,7 @@ use super::memory::{MemoryBudget, PER_PROCESS};
 use crate::engine::Depth;
 use crate::sys::proc::Proc;
 use crate::sys::proc_fd;
-use crate::types::process::{Pid, Process};
+use crate::types::{Pid, Process};
 use std::collections::HashMap;
 use std::time::Instant;
 
