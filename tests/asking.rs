@@ -15,9 +15,7 @@ fn let_server_finish(run: &mut Run) {
 fn a_program_that_drains_is_left_to_its_own_workers() {
     for place in Place::both() {
         let mut run = place
-            .run(&format!(
-                "actor [ as:worker catch:TERM up await:TERM ] {SERVER}"
-            ))
+            .run(&format!("actor [ as:worker catch:TERM up await:TERM ] {SERVER}"))
             .stop_when_up("server worker");
         let_server_finish(&mut run);
         run.ends("clean shutdown", 0);
@@ -36,9 +34,7 @@ fn so_is_one_that_blocks_the_signal_or_waits_for_it() {
         let server = run.up("server");
         // The kernel shows where a process sleeps only once it has left the run queue.
         eventually("it waits", || {
-            std::fs::read(format!("/proc/{server}/wchan"))
-                .unwrap()
-                .starts_with(b"do_sig")
+            std::fs::read(format!("/proc/{server}/wchan")).unwrap().starts_with(b"do_sig")
         });
         let mut run = run.stop_when_up("worker");
         run.ends("clean shutdown", 0);
@@ -70,17 +66,14 @@ fn parents_are_asked_before_their_children() {
         Place::Wrapper.run("-vv actor listen as:a [ as:b [ as:c up hang ] up hang ] up hang");
     let sends = ["a", "b", "c"].map(|name| format!("sent SIGTERM to pid {}", run.up(name)));
     run.signal("TERM");
-    run.exits(0)
-        .assert_order(&sends.each_ref().map(String::as_str));
+    run.exits(0).assert_order(&sends.each_ref().map(String::as_str));
 }
 
 #[test]
 fn what_a_trap_starts_is_not_asked() {
     for place in Place::both() {
         let script = "trap \"actor as:cleanup catch:TERM sleep:300 say:done; exit\" TERM; actor listen up hang";
-        let mut run = place
-            .run(&format!("sh -c '{script}'"))
-            .stop_when_up("actor");
+        let mut run = place.run(&format!("sh -c '{script}'")).stop_when_up("actor");
         run.exits(0).expect("cleanup done");
         assert_eq!(run.count("cleanup got"), 0);
     }
@@ -90,9 +83,8 @@ fn what_a_trap_starts_is_not_asked() {
 fn adopted_processes_are_asked_once_the_command_ends_whatever_their_session() {
     for place in Place::both() {
         let daemon = "[ [ setsid as:daemon catch:TERM [ as:worker up await:TERM ] up await:TERM say:done ] ] wait";
-        let mut run = place
-            .run(&format!("actor {daemon} {SERVER}"))
-            .stop_when_up("server daemon worker");
+        let mut run =
+            place.run(&format!("actor {daemon} {SERVER}")).stop_when_up("server daemon worker");
         let_server_finish(&mut run);
         run.ends("clean shutdown", 0);
         run.assert_order(&[
@@ -109,9 +101,7 @@ fn an_orphan_that_arrives_with_no_sigchld_is_asked() {
     for place in Place::both() {
         let script = "catch:TERM,USR1 [ [ as:middle [ as:orphan up await:TERM ] up await:USR1 ] as:server up await:USR1 ]";
         let mut run = place
-            .run(&format!(
-                "--shutdown-timeout none actor {script} up await:TERM"
-            ))
+            .run(&format!("--shutdown-timeout none actor {script} up await:TERM"))
             .stop_when_up("actor server middle orphan");
         let middle = run.up("middle");
         run.expect("server got SIGTERM");
@@ -166,18 +156,10 @@ fn others_get_term_where_they_would_ignore_the_stop_signal_or_dump_core() {
                 "[ as:plain catch:TERM up await:TERM ] [ as:knows catch:TERM,{signal} up await:{signal} ]"
             );
             let mut run = place
-                .run(&format!(
-                    "--stop-signal {signal} actor ignore:QUIT {children} up wait"
-                ))
+                .run(&format!("--stop-signal {signal} actor ignore:QUIT {children} up wait"))
                 .stop_when_up("actor plain knows");
             run.ends("clean shutdown", 0);
-            assert_eq!(
-                (
-                    run.count("plain got SIGTERM"),
-                    run.count("knows got SIGTERM")
-                ),
-                (1, 0)
-            );
+            assert_eq!((run.count("plain got SIGTERM"), run.count("knows got SIGTERM")), (1, 0));
         }
     }
 }
@@ -220,9 +202,7 @@ fn a_process_that_reads_lameducks_own_pipe_is_no_pipeline_reader() {
 fn whole_group_asks_the_workers_of_a_draining_server_once() {
     for place in Place::both() {
         let mut run = place
-            .run(&format!(
-                "-g actor [ as:worker catch:TERM up await:TERM sleep:300 ] {SERVER}"
-            ))
+            .run(&format!("-g actor [ as:worker catch:TERM up await:TERM sleep:300 ] {SERVER}"))
             .stop_when_up("server worker");
         run.expect("worker got SIGTERM");
         let_server_finish(&mut run);
@@ -235,9 +215,7 @@ fn whole_group_asks_the_workers_of_a_draining_server_once() {
 fn single_child_leaves_a_scripts_children_to_its_trap() {
     for place in Place::both() {
         let script = "trap \"kill -USR1 \\$!; wait; exit 0\" TERM; actor catch:TERM,USR1 up await:USR1 & wait";
-        let mut run = place
-            .run(&format!("-c sh -c '{script}'"))
-            .stop_when_up("actor");
+        let mut run = place.run(&format!("-c sh -c '{script}'")).stop_when_up("actor");
         run.ends("clean shutdown", 0);
         assert_eq!((run.count("got SIGUSR1"), run.count("got SIGTERM")), (1, 0));
     }
@@ -278,9 +256,7 @@ fn a_bystander_is_never_signalled() {
 fn a_script_that_ignores_the_stop_signal_gets_term_instead_of_going_on() {
     for place in Place::both() {
         let script = "bash -c 'actor listen up hang; actor listen as:next up hang'";
-        let mut run = place
-            .run(&format!("--stop-signal QUIT {script}"))
-            .stop_when_up("actor");
+        let mut run = place.run(&format!("--stop-signal QUIT {script}")).stop_when_up("actor");
         run.ends("clean shutdown", 0);
         assert_eq!(run.count("next up"), 0);
         place
@@ -293,10 +269,7 @@ fn a_script_that_ignores_the_stop_signal_gets_term_instead_of_going_on() {
 #[test]
 fn a_pipe_that_had_no_writer_before_the_stop_is_no_pipeline() {
     for place in Place::both() {
-        for script in [
-            "actor listen up hang <<<secret; true",
-            "true | actor listen read up hang",
-        ] {
+        for script in ["actor listen up hang <<<secret; true", "true | actor listen read up hang"] {
             place
                 .run(&format!("bash -c '{script}'"))
                 .stop_when_up("actor")
@@ -308,9 +281,8 @@ fn a_pipe_that_had_no_writer_before_the_stop_is_no_pipeline() {
 #[test]
 fn a_reader_is_left_to_finish_after_its_writer_ends_by_itself() {
     let reader = "exec actor ignore:HUP as:reader read sleep:300 read";
-    let mut run = Place::Wrapper.run(&format!(
-        "bash -c 'exec actor catch:HUP up await:HUP > >({reader})'"
-    ));
+    let mut run =
+        Place::Wrapper.run(&format!("bash -c 'exec actor catch:HUP up await:HUP > >({reader})'"));
     run.expect("reader read");
     run.signal("HUP");
     run.exits(0).expect("actor got SIGHUP");
@@ -319,9 +291,7 @@ fn a_reader_is_left_to_finish_after_its_writer_ends_by_itself() {
 #[test]
 fn a_traps_endless_foreground_is_asked_through_timeout_but_not_its_background() {
     let script = "trap exit TERM; actor as:daemon catch:TERM up await:TERM & timeout 600 actor listen catch:TERM up await:TERM sleep:100 say:done";
-    let mut run = Place::Wrapper
-        .run(&format!("sh -c '{script}'"))
-        .stop_when_up("daemon actor");
+    let mut run = Place::Wrapper.run(&format!("sh -c '{script}'")).stop_when_up("daemon actor");
     run.ends("clean shutdown", 0);
     run.assert_order(&["actor done", "daemon got"]);
 }

@@ -19,9 +19,7 @@ fn a_hung_execve_holds_up_no_reaping_no_probe_and_no_stop() {
     let services = "[service.a]\ncommand = 'actor catch:USR1 up await:USR1 orphans:10 say:made hang'\n\
                     [service.b]\ncommand = './stalled'\nenv = { A = 1 }";
     let line = format!("lameduck -w --config services --health-listen 127.0.0.1:{port}");
-    let mut run = scratch
-        .write("services", services)
-        .run(Place::Wrapper, &line);
+    let mut run = scratch.write("services", services).run(Place::Wrapper, &line);
     processes::kill(run.up("actor"), "USR1");
     run.expect_times("reaped orphan", 10);
     await_status(port, "/readyz", 503);
@@ -50,15 +48,8 @@ fn so_it_is_with_the_command_a_hook_and_a_check() {
 fn a_request_is_heard_while_hundreds_of_services_start() {
     for phases in [1, 400] {
         let service = |index: usize| {
-            let script = if index == 0 {
-                "signal-parent:TERM hang"
-            } else {
-                "hang"
-            };
-            format!(
-                "[service.s{index}]\ncommand = 'actor {script}'\nphase = {}\n",
-                index % phases
-            )
+            let script = if index == 0 { "signal-parent:TERM hang" } else { "hang" };
+            format!("[service.s{index}]\ncommand = 'actor {script}'\nphase = {}\n", index % phases)
         };
         let services: String = (0..400).map(service).collect();
         let scratch = Scratch::new();

@@ -10,22 +10,14 @@ fn steps_that_do_not_fit_are_refused_with_their_sum() {
     Place::Wrapper
         .run(&format!("{steps} --shutdown-timeout 7 --grace 30 actor up"))
         .refuses(&[sum]);
-    Place::Wrapper
-        .run(&format!("{steps} --shutdown-timeout 6 --grace 30 true"))
-        .exits(0);
-    Place::Wrapper
-        .run("--shutdown-timeout none --grace 30 actor up")
-        .refuses(&["no limit"]);
+    Place::Wrapper.run(&format!("{steps} --shutdown-timeout 6 --grace 30 true")).exits(0);
+    Place::Wrapper.run("--shutdown-timeout none --grace 30 actor up").refuses(&["no limit"]);
 }
 
 #[test]
 fn the_grace_must_leave_the_command_a_second() {
-    Place::Wrapper
-        .run("--pre-stop-delay 8.5 --grace 10 actor up")
-        .refuses(&["= 10s 500ms"]);
-    Place::Wrapper
-        .run("--pre-stop-delay 8 --grace 10 true")
-        .exits(0);
+    Place::Wrapper.run("--pre-stop-delay 8.5 --grace 10 actor up").refuses(&["= 10s 500ms"]);
+    Place::Wrapper.run("--pre-stop-delay 8 --grace 10 true").exits(0);
 }
 
 #[test]
@@ -34,17 +26,11 @@ fn the_shutdown_timeout_is_what_earlier_steps_left() {
     run.ends("clean shutdown", 0);
     let line = run.expect("sending SIGTERM");
     let limit = humantime::parse_duration(
-        line.split(['(', ')'])
-            .nth(1)
-            .unwrap()
-            .trim_start_matches("limit "),
+        line.split(['(', ')']).nth(1).unwrap().trim_start_matches("limit "),
     )
     .unwrap();
     let sum = run.logged_time("sending SIGTERM") + limit.as_secs_f64();
-    assert!(
-        (43.99..44.9).contains(&sum) && limit.as_secs_f64() <= 43.5,
-        "{line}"
-    );
+    assert!((43.99..44.9).contains(&sum) && limit.as_secs_f64() <= 43.5, "{line}");
 }
 
 #[test]
@@ -61,23 +47,13 @@ fn explain_draws_to_scale_and_runs_nothing() {
         "\"stopTimeout\": 20",
         "TimeoutStopSec=20",
     ]);
-    assert!(
-        !["ran", "r", "j"]
-            .iter()
-            .any(|name| run.scratch().path(name).exists())
-    );
+    assert!(!["ran", "r", "j"].iter().any(|name| run.scratch().path(name).exists()));
 }
 
 #[test]
 fn explain_says_when_nothing_covers_the_stop() {
-    Place::Wrapper
-        .run("--explain --shutdown-timeout none")
-        .exits(0)
-        .expect("no platform setting");
-    Place::Wrapper
-        .run("--explain --grace 3m")
-        .exits(0)
-        .expect("over Fargate's limit");
+    Place::Wrapper.run("--explain --shutdown-timeout none").exits(0).expect("no platform setting");
+    Place::Wrapper.run("--explain --grace 3m").exits(0).expect("over Fargate's limit");
 }
 
 #[test]
@@ -96,21 +72,12 @@ fn a_refusal_adds_up_phases_that_are_too_many_to_list() {
 fn a_timeout_that_is_not_written_is_the_rest_of_the_grace() {
     let limit = |run: &mut crate::support::Run, name: &str| {
         let line = run.expect(&format!("to service \"{name}\" (limit "));
-        let seconds = line
-            .split("(limit ")
-            .nth(1)
-            .unwrap()
-            .split('s')
-            .next()
-            .unwrap();
+        let seconds = line.split("(limit ").nth(1).unwrap().split('s').next().unwrap();
         seconds.parse::<u64>().unwrap()
     };
-    let [step, store, web] = [
-        ("step", 0, "", "once = true"),
-        ("store", 1, "up hang", ""),
-        ("web", 2, "up hang", ""),
-    ]
-    .map(|(name, phase, script, keys)| service(name, phase, script, keys));
+    let [step, store, web] =
+        [("step", 0, "", "once = true"), ("store", 1, "up hang", ""), ("web", 2, "up hang", "")]
+            .map(|(name, phase, script, keys)| service(name, phase, script, keys));
     let mut run =
         start(Place::Wrapper, &[step.clone(), web.clone()], "--grace 10s").stop_when_up("web");
     assert!((7..9).contains(&limit(run.exits(0), "web")));

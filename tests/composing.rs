@@ -4,17 +4,13 @@ use crate::support::services::{script, service};
 use crate::support::{Place, Run, Scratch};
 
 fn run(variables: &str, file: &str) -> Run {
-    Scratch::new().write("a.toml", file).run(
-        Place::Wrapper,
-        &format!("env {variables} lameduck --config a.toml"),
-    )
+    Scratch::new()
+        .write("a.toml", file)
+        .run(Place::Wrapper, &format!("env {variables} lameduck --config a.toml"))
 }
 
 fn printing(variables: &str, words: &str) -> Run {
-    run(
-        variables,
-        &format!("[service.a]\nonce = true\ncommand = '''printf %s| {words} '''"),
-    )
+    run(variables, &format!("[service.a]\nonce = true\ncommand = '''printf %s| {words} '''"))
 }
 
 #[test]
@@ -36,12 +32,7 @@ fn a_value_stays_one_word_and_is_never_parsed_again() {
 fn a_dollar_name_is_literal_with_a_warning_unless_a_shell_expands_it() {
     let mut literal = printing("A=1", "$A");
     literal.exits(0).assert_order(&["${{NAME}}", "$A|"]);
-    assert_eq!(
-        run("A=1", &script("a", "echo $A", "once = true"))
-            .exits(0)
-            .lines,
-        ["1"]
-    );
+    assert_eq!(run("A=1", &script("a", "echo $A", "once = true")).exits(0).lines, ["1"]);
 }
 
 #[test]
@@ -57,11 +48,8 @@ fn a_variable_never_becomes_code() {
     }
     let check = service("a", 0, "up", "ready-check = \"exec:sh -c '${{A}}'\"");
     run("A=1", &check).refuses(&["would become code"]);
-    run(
-        "A=exec:true",
-        &service("a", 0, "up", "ready-check = '${{A}}'"),
-    )
-    .refuses(&["cannot make a command"]);
+    run("A=exec:true", &service("a", 0, "up", "ready-check = '${{A}}'"))
+        .refuses(&["cannot make a command"]);
     let as_argument =
         "[service.a]\nonce = true\ncommand = ['sh', '-c', 'echo \"$1\"', 'sh', '${{A}}']";
     assert_eq!(run("'A=$(id)'", as_argument).exits(0).lines, ["$(id)"]);
@@ -88,18 +76,10 @@ fn files_and_folders_add_up_and_no_name_is_given_twice() {
 #[test]
 fn a_disabled_service_neither_runs_nor_needs_its_variables() {
     let file = service("a", 0, "say:ran", "once = true")
-        + &service(
-            "b",
-            1,
-            "say:${{WORD}}",
-            "once = true\nenabled = '${{RUN_B:-false}}'",
-        )
+        + &service("b", 1, "say:${{WORD}}", "once = true\nenabled = '${{RUN_B:-false}}'")
         + &service("c", 2, "say:ran", "enabled = false");
     assert_eq!(run("", &file).exits(0).lines, ["a ran"]);
-    assert_eq!(
-        run("'RUN_B= Yes\r' WORD=too", &file).exits(0).lines,
-        ["a ran", "b too"]
-    );
+    assert_eq!(run("'RUN_B= Yes\r' WORD=too", &file).exits(0).lines, ["a ran", "b too"]);
     run("RUN_B=perhaps", &file).refuses(&["service.b.enabled"]);
 }
 
@@ -122,17 +102,14 @@ fn replicas_are_counted_from_zero() {
 fn explain_names_the_programs_that_are_missing() {
     let file = service("a", 0, "up", "ready-check = 'exec:no-check'")
         + "[service.b]\ncommand = 'no-server'";
-    let mut run = Scratch::new().write("a.toml", file).run(
-        Place::Wrapper,
-        "lameduck --explain --config a.toml --post-stop no-hook true",
-    );
+    let mut run = Scratch::new()
+        .write("a.toml", file)
+        .run(Place::Wrapper, "lameduck --explain --config a.toml --post-stop no-hook true");
     run.exits(0).expect("Not found here");
     let missing = run.lines.join("\n");
     let missing = missing.split_once("Not found here").unwrap().1;
     assert!(
-        ["no-check", "no-server", "no-hook"]
-            .iter()
-            .all(|name| missing.contains(name)),
+        ["no-check", "no-server", "no-hook"].iter().all(|name| missing.contains(name)),
         "{missing}"
     );
     assert!(!missing.contains("actor"));

@@ -11,10 +11,7 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 /// From inside its namespaces, as `docker exec` would.
 fn ask(run: &Run, place: Place, arguments: &str) -> Run {
     let line = match place.is_pid_1() {
-        true => format!(
-            "nsenter -U -p --preserve-credentials -t {} lameduck",
-            run.pid()
-        ),
+        true => format!("nsenter -U -p --preserve-credentials -t {} lameduck", run.pid()),
         false => format!("lameduck --pid {}", run.pid()),
     };
     Scratch::new().run(Place::Wrapper, &format!("{line} {arguments}"))
@@ -43,12 +40,7 @@ fn the_status_says_what_a_stop_would_do_and_does_none_of_it() {
         ]);
         let status = status(&run, place);
         let processes = status["services"][0]["processes"].as_array().unwrap();
-        let each = |key: &str| {
-            processes
-                .iter()
-                .map(|it| it[key].clone())
-                .collect::<Value>()
-        };
+        let each = |key: &str| processes.iter().map(|it| it[key].clone()).collect::<Value>();
         assert_eq!(each("when"), json!(["at once", "later", "next", "later"]));
         assert_eq!(each("ports"), json!([[], [], [port], []]));
         assert!(run.log().is_empty());
@@ -60,28 +52,18 @@ fn the_status_says_what_a_stop_would_do_and_does_none_of_it() {
 fn a_restart_stops_one_service_gracefully_and_answers_once_it_is_back() {
     for place in Place::available(&[Place::Wrapper, Place::Pid1, Place::Pid1WithoutProc]) {
         let services = [
-            service(
-                "a",
-                0,
-                "catch:TERM up await:TERM sleep:50 say:done",
-                "replicas = 2",
-            ),
+            service("a", 0, "catch:TERM up await:TERM sleep:50 say:done", "replicas = 2"),
             service("b", 1, "up hang", ""),
         ];
         let mut run = start(place, &services, "");
         run.expect_times("a up", 2);
         run.up("b");
-        ask(&run, place, "--restart a.1")
-            .exits(0)
-            .expect("restarted service \"a.1\"");
+        ask(&run, place, "--restart a.1").exits(0).expect("restarted service \"a.1\"");
         run.expect_times("a up", 3);
         assert_eq!(ask(&run, place, "--restart a").exits(0).lines.len(), 2);
         run.expect_times("a up", 5);
         let services = &status(&run, place)["services"];
-        assert_eq!(
-            [0, 1, 2].map(|id| services[id]["restarts"].as_u64().unwrap()),
-            [1, 2, 0]
-        );
+        assert_eq!([0, 1, 2].map(|id| services[id]["restarts"].as_u64().unwrap()), [1, 2, 0]);
         assert_eq!((run.count("a done"), run.count("b up")), (3, 1));
         run.stop_when_up("b").ends("clean shutdown", 0);
     }
@@ -90,15 +72,10 @@ fn a_restart_stops_one_service_gracefully_and_answers_once_it_is_back() {
 #[test]
 fn a_signal_reaches_the_named_service_alone() {
     let listening = "catch:HUP,USR1,URG up hang";
-    let services = [
-        service("a", 0, listening, ""),
-        service("b", 0, listening, ""),
-    ];
+    let services = [service("a", 0, listening, ""), service("b", 0, listening, "")];
     let mut run = start(Place::Wrapper, &services, &format!("actor {listening}"));
     ["a", "b", "actor"].iter().for_each(|name| _ = run.up(name));
-    ask(&run, Place::Wrapper, "--signal b:hup")
-        .exits(0)
-        .expect("sent SIGHUP");
+    ask(&run, Place::Wrapper, "--signal b:hup").exits(0).expect("sent SIGHUP");
     ask(&run, Place::Wrapper, "--signal command:USR1").exits(0);
     run.expect("b got SIGHUP");
     run.expect("actor got SIGUSR1");
@@ -129,13 +106,8 @@ fn what_cannot_be_done_is_refused_with_the_reason() {
     ask(&run, Place::Wrapper, "--status true").refuses(&["--status"]);
     run.signal("TERM");
     run.expect("a got SIGTERM");
-    ask(&run, Place::Wrapper, "--restart a")
-        .exits(1)
-        .expect("during a stop");
-    assert_eq!(
-        status(&run, Place::Wrapper)["services"][1]["processes"][0]["when"],
-        "sent"
-    );
+    ask(&run, Place::Wrapper, "--restart a").exits(1).expect("during a stop");
+    assert_eq!(status(&run, Place::Wrapper)["services"][1]["processes"][0]["when"], "sent");
     processes::kill(service, "HUP");
     run.ends("clean shutdown", 0);
 }
@@ -148,19 +120,10 @@ fn another_user_is_refused_even_one_who_may_signal() {
     let mut run = Place::Wrapper.run("actor listen up hang");
     run.up("actor");
     let scratch = Scratch::new();
-    scratch.write_program(
-        "client",
-        std::fs::read(&*crate::support::programs::LAMEDUCK).unwrap(),
-    );
+    scratch.write_program("client", std::fs::read(&*crate::support::programs::LAMEDUCK).unwrap());
     for powers in ["", "--inh-caps +kill --ambient-caps +kill"] {
-        let line = format!(
-            "setpriv --reuid 4242 {powers} ./client --status --pid {}",
-            run.pid()
-        );
-        scratch
-            .run(Place::Wrapper, &line)
-            .exits(1)
-            .expect("only from root and from its own user");
+        let line = format!("setpriv --reuid 4242 {powers} ./client --status --pid {}", run.pid());
+        scratch.run(Place::Wrapper, &line).exits(1).expect("only from root and from its own user");
     }
     run.stop_when_up("actor").ends("clean shutdown", 0);
 }
@@ -190,9 +153,7 @@ fn containers_that_share_a_network_reach_only_their_own() {
             assert_eq!(status(run, place)["services"][0]["name"], *name);
         }
         let mut outside = ask(&runs[0].1, Place::Wrapper, "--restart a");
-        outside
-            .exits(1)
-            .expect("only from inside its own PID namespace");
+        outside.exits(1).expect("only from inside its own PID namespace");
     }
 }
 
@@ -211,18 +172,9 @@ fn stalled_and_garbled_clients_hold_nothing_up() {
 
 #[test]
 fn a_stop_is_not_clean_if_a_restart_under_way_is_killed_in_it() {
-    let services = [service(
-        "a",
-        0,
-        "catch:TERM up hang",
-        "shutdown-timeout = 2",
-    )];
+    let services = [service("a", 0, "catch:TERM up hang", "shutdown-timeout = 2")];
     for place in Place::both() {
-        let mut run = start(
-            place,
-            &services,
-            "actor catch:TERM,USR1 up await:TERM await:USR1",
-        );
+        let mut run = start(place, &services, "actor catch:TERM,USR1 up await:TERM await:USR1");
         let _ = ["a", "actor"].map(|name| run.up(name));
         let mut restart = ask(&run, place, "--restart a");
         run.expect("a got SIGTERM");

@@ -7,9 +7,8 @@ use serde_json::Value;
 /// Stops a server with three requests of `millis` in flight, beside idle connections.
 fn cut(place: Place, options: &str, ending: &str, millis: u32) -> (u64, String) {
     let port = free_port();
-    let mut run = place.run(&format!(
-        "--report report {options} actor catch:TERM serve:{port} up {ending}"
-    ));
+    let mut run =
+        place.run(&format!("--report report {options} actor catch:TERM serve:{port} up {ending}"));
     run.up("actor");
     let _idle = [Kept::idle(port, 0), Kept::idle(port, 20)];
     let _busy = [20, 20, 0].map(|first| Kept::idle(port, first).asking(millis));
@@ -17,10 +16,7 @@ fn cut(place: Place, options: &str, ending: &str, millis: u32) -> (u64, String) 
     run.signal("TERM");
     run.finish();
     let report: Value = serde_json::from_str(&run.scratch().read("report")).unwrap();
-    (
-        report["requests_cut"].as_u64().unwrap(),
-        run.lines.last().unwrap().clone(),
-    )
+    (report["requests_cut"].as_u64().unwrap(), run.lines.last().unwrap().clone())
 }
 
 #[test]
@@ -35,16 +31,9 @@ fn a_server_that_exits_at_once_cuts_its_requests_and_the_last_line_says_so() {
 #[test]
 fn so_does_sigkill() {
     for timeout in ["0", "0.2"] {
-        let (count, last_line) = cut(
-            Place::Wrapper,
-            &format!("--shutdown-timeout {timeout}"),
-            "hang",
-            60_000,
-        );
-        assert!(
-            count == 3 && last_line.contains("raise the shutdown timeout"),
-            "{last_line}"
-        );
+        let (count, last_line) =
+            cut(Place::Wrapper, &format!("--shutdown-timeout {timeout}"), "hang", 60_000);
+        assert!(count == 3 && last_line.contains("raise the shutdown timeout"), "{last_line}");
     }
 }
 

@@ -37,10 +37,7 @@ fn compare(seed: u64) -> Result<bool, String> {
     if lost.is_empty() {
         return Ok(!saved.is_empty());
     }
-    Err(format!(
-        "seed {seed} lost {lost:?}\n{entrypoint}--- output\n{}\n",
-        ours.output
-    ))
+    Err(format!("seed {seed} lost {lost:?}\n{entrypoint}--- output\n{}\n", ours.output))
 }
 
 #[test]
@@ -54,29 +51,12 @@ fn whatever_finishes_under_tini_finishes_under_lameduck() {
     let results: Vec<_> = thread::scope(|scope| {
         let work = || std::iter::from_fn(next).map(compare).collect::<Vec<_>>();
         let threads = [(); AT_ONCE].map(|()| scope.spawn(work));
-        threads
-            .into_iter()
-            .flat_map(|thread| thread.join().unwrap())
-            .collect()
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
     });
     let losses: Vec<String> = results.iter().cloned().filter_map(Result::err).collect();
-    let telling = results
-        .iter()
-        .filter(|result| **result != Ok(false))
-        .count();
-    let tally = format!(
-        "of {} scripts, {telling} finished work under tini",
-        results.len()
-    );
-    assert!(
-        losses.is_empty(),
-        "{}\n{tally}, and {} lost some",
-        losses.join("\n"),
-        losses.len()
-    );
+    let telling = results.iter().filter(|result| **result != Ok(false)).count();
+    let tally = format!("of {} scripts, {telling} finished work under tini", results.len());
+    assert!(losses.is_empty(), "{}\n{tally}, and {} lost some", losses.join("\n"), losses.len());
     // Otherwise the comparison would pass by comparing nothing. A few seeds are no fair sample.
-    assert!(
-        results.len() < 20 || telling * 2 >= results.len(),
-        "{tally}"
-    );
+    assert!(results.len() < 20 || telling * 2 >= results.len(), "{tally}");
 }

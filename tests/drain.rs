@@ -8,9 +8,8 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 fn a_server_with_no_shutdown_code_loses_nothing() {
     for place in Place::available(&[Place::Wrapper, Place::Pid1, Place::Pid1WithoutProc]) {
         let port = free_port();
-        let mut run = place.run(&format!(
-            "--drain-port {port} --drain-timeout 1h actor serve:{port} up hang"
-        ));
+        let mut run = place
+            .run(&format!("--drain-port {port} --drain-timeout 1h actor serve:{port} up hang"));
         run.up("actor");
         let request = std::thread::spawn(move || get(port, "/500"));
         run.expect("request began");
@@ -22,9 +21,7 @@ fn a_server_with_no_shutdown_code_loses_nothing() {
 
 fn drain(prefix: &str, ports: &str) -> Run {
     let line = format!("{prefix} lameduck --drain-port {ports} --drain-timeout 0.2 actor up hang");
-    let mut run = Scratch::new()
-        .run(Place::Wrapper, &line)
-        .stop_when_up("actor");
+    let mut run = Scratch::new().run(Place::Wrapper, &line).stop_when_up("actor");
     run.ends("clean shutdown", 0);
     run
 }
@@ -68,9 +65,7 @@ fn the_drain_ends_with_the_command() {
     let (_listener, port) = listener();
     let _client = connect(port);
     let mut run = Place::Wrapper
-        .run(&format!(
-            "--drain-port {port} --drain-timeout 1h actor catch:USR1 up await:USR1"
-        ))
+        .run(&format!("--drain-port {port} --drain-timeout 1h actor catch:USR1 up await:USR1"))
         .stop_when_up("actor");
     run.expect("drain");
     run.signal("USR1");
@@ -92,10 +87,8 @@ fn drain_waits_for_requests_but_not_for_idle_connections() {
     for place in Place::available(&[Place::Wrapper, Place::Pid1]) {
         for shape in ["S", "sh -c 'S; true'"] {
             let port = free_port();
-            let mut run = place.run(&format!(
-                "--drain --drain-timeout 1h {}",
-                shape.replace('S', &abrupt(port))
-            ));
+            let mut run = place
+                .run(&format!("--drain --drain-timeout 1h {}", shape.replace('S', &abrupt(port))));
             run.up("actor");
             let _idle = [Kept::idle(port, 0), Kept::idle(port, 20)];
             let mut busy = Kept::idle(port, 20).asking(600);
@@ -125,9 +118,8 @@ fn with_no_proc_it_waits_for_the_requests_of_every_listener() {
 #[test]
 fn the_timeout_bounds_it_and_no_hold_follows() {
     let port = free_port();
-    let mut run = Place::Wrapper.run(&format!(
-        "--drain --drain-timeout 0.2 actor serve:{port} up hang"
-    ));
+    let mut run =
+        Place::Wrapper.run(&format!("--drain --drain-timeout 0.2 actor serve:{port} up hang"));
     run.up("actor");
     let _busy = Kept::idle(port, 20).asking(60_000);
     run.expect("request began");
@@ -143,15 +135,11 @@ fn the_timeout_bounds_it_and_no_hold_follows() {
 #[test]
 fn a_service_drains_in_its_own_turn() {
     let (scratch, port) = (Scratch::new(), free_port());
-    let services = format!(
-        "[service.web]\ncommand = '{}'\ndrain = true\ndrain-timeout = '1h'",
-        abrupt(port)
-    );
+    let services =
+        format!("[service.web]\ncommand = '{}'\ndrain = true\ndrain-timeout = '1h'", abrupt(port));
     scratch.write("services", services);
-    let mut run = scratch.run(
-        Place::Wrapper,
-        "lameduck --config services actor as:last listen up hang",
-    );
+    let mut run =
+        scratch.run(Place::Wrapper, "lameduck --config services actor as:last listen up hang");
     run.up("actor");
     let mut busy = Kept::idle(port, 20).asking(600);
     run.expect("request began");
@@ -170,8 +158,6 @@ fn a_service_drains_in_its_own_turn() {
 
 #[test]
 fn a_command_that_does_not_listen_gets_a_warning() {
-    let mut run = Place::Wrapper
-        .run("--drain actor up hang")
-        .stop_when_up("actor");
+    let mut run = Place::Wrapper.run("--drain actor up hang").stop_when_up("actor");
     run.exits(0).expect("listens on no socket");
 }

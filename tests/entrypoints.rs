@@ -7,17 +7,13 @@ const JOB: &str = "actor as:job catch:USR2 up await:USR2 say:done";
 
 /// Calls `check` with each run of `script`, once the actors `names` are up.
 fn each_shell(shells: &[&str], script: &str, names: &str, check: impl Fn(Run)) {
-    for (shell, place) in shells
-        .iter()
-        .flat_map(|shell| Place::both().into_iter().map(move |it| (shell, it)))
+    for (shell, place) in
+        shells.iter().flat_map(|shell| Place::both().into_iter().map(move |it| (shell, it)))
     {
         let scratch = Scratch::new();
-        let mut run = scratch
-            .write("script", script)
-            .run(place, &format!("lameduck -v {shell} script"));
-        names
-            .split(' ')
-            .for_each(|name| _ = run.expect(&format!("{name} up ")));
+        let mut run =
+            scratch.write("script", script).run(place, &format!("lameduck -v {shell} script"));
+        names.split(' ').for_each(|name| _ = run.expect(&format!("{name} up ")));
         check(run);
     }
 }
@@ -78,8 +74,7 @@ fn a_pipes_reader_that_outlives_its_input_is_asked_a_second_later() {
         "actor as:writer up hang | (read up; echo $up; exec actor catch:TERM up await:TERM)";
     each_shell(&["sh"], script, "writer actor", |mut run| {
         run.signal("TERM");
-        run.exits(143)
-            .assert_order(&["it reads a pipe", "actor got SIGTERM"]);
+        run.exits(143).assert_order(&["it reads a pipe", "actor got SIGTERM"]);
         assert!((1.0..20.0).contains(&run.logged_time("failed shutdown")));
     });
 }
@@ -93,8 +88,7 @@ fn a_reload_costs_no_worker_and_no_wrapper() {
         run.expect("actor got SIGHUP");
         assert!(processes::is_alive(worker));
         run.signal("USR2");
-        run.exits(0)
-            .assert_order(&["went on", "\"actor\" with SIGTERM"]);
+        run.exits(0).assert_order(&["went on", "\"actor\" with SIGTERM"]);
     });
     let mut run = Place::Wrapper.run("-g sh -c 'actor catch:HUP up await:HUP; true'");
     run.up("actor");
@@ -107,9 +101,8 @@ fn a_known_program_gets_its_own_signal_which_is_also_a_request() {
     for request in ["TERM", "QUIT"] {
         let script = "actor as:other catch:TERM,QUIT up await:TERM &
             actor comm:nginx catch:TERM,QUIT up await:QUIT; true";
-        let mut run = Scratch::new()
-            .write("script", script)
-            .run(Place::Wrapper, "lameduck sh script");
+        let mut run =
+            Scratch::new().write("script", script).run(Place::Wrapper, "lameduck sh script");
         run.up("other");
         run.up("actor");
         run.signal(request);
@@ -125,10 +118,7 @@ fn a_known_program_gets_its_own_signal_which_is_also_a_request() {
 
 #[test]
 fn a_tail_that_ends_by_itself_is_no_idler() {
-    for waiting in [
-        "tail -f /dev/null -s 0.05 --pid=$!",
-        "tail -f -s 0.05 log | grep -q done",
-    ] {
+    for waiting in ["tail -f /dev/null -s 0.05 --pid=$!", "tail -f -s 0.05 log | grep -q done"] {
         let script = format!("trap : TERM; : > log; ({JOB}; echo done >> log) & {waiting}");
         each_shell(&["sh", "bash"], &script, "job", |mut run| {
             await_process(&run, "tail");
@@ -142,9 +132,7 @@ fn a_tail_that_ends_by_itself_is_no_idler() {
 
 fn await_process(run: &Run, name: &str) {
     let is_it = |pid: i32| processes::status(pid, "Name").as_deref() == Some(name);
-    eventually(name, || {
-        processes::descendants(run.pid()).into_iter().any(is_it)
-    });
+    eventually(name, || processes::descendants(run.pid()).into_iter().any(is_it));
 }
 
 #[test]
@@ -186,14 +174,8 @@ fn wrappers_and_idlers_that_end_as_asked_end_cleanly() {
     for (script, awaited) in [
         (format!("exec flock lock {worker}"), "actor"),
         (format!("flock lock {worker}; true"), "actor"),
-        (
-            "set -e; trap : TERM; actor up; tail -f /dev/null; true".into(),
-            "tail",
-        ),
-        (
-            "trap 'exit 0' TERM; sh -c 'actor up; sleep infinity & wait'; true".into(),
-            "sleep",
-        ),
+        ("set -e; trap : TERM; actor up; tail -f /dev/null; true".into(), "tail"),
+        ("trap 'exit 0' TERM; sh -c 'actor up; sleep infinity & wait'; true".into(), "sleep"),
     ] {
         each_shell(&["sh", "bash"], &script, "actor", |mut run| {
             await_process(&run, awaited);

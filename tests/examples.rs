@@ -33,10 +33,7 @@ fn the_stack_fits_its_grace() {
     let file = example("stack/services.toml").replace("user = \"redis\"", "");
     Scratch::new()
         .write("services.toml", file)
-        .run(
-            Place::Wrapper,
-            "lameduck --explain --grace 30s --config services.toml",
-        )
+        .run(Place::Wrapper, "lameduck --explain --grace 30s --config services.toml")
         .exits(0)
         .expect("worker.0, worker.1");
 }

@@ -6,59 +6,34 @@ use crate::support::{Place, Scratch, eventually, processes};
 #[track_caller]
 fn stopping(arguments: &str, outcome: &str, code: i32) {
     for place in Place::both() {
-        place
-            .run(arguments)
-            .stop_when_up("actor")
-            .ends(outcome, code);
+        place.run(arguments).stop_when_up("actor").ends(outcome, code);
     }
 }
 
 #[test]
 fn a_server_that_stops_when_asked_gives_0() {
     stopping("actor listen up hang", "clean shutdown", 0);
-    stopping(
-        "actor listen catch:TERM up await:TERM exit:0",
-        "clean shutdown",
-        0,
-    );
-    stopping(
-        "actor listen catch:TERM up await:TERM exit:143",
-        "clean shutdown",
-        0,
-    );
-    stopping(
-        "--stop-signal RTMIN+3 actor listen up hang",
-        "clean shutdown",
-        0,
-    );
+    stopping("actor listen catch:TERM up await:TERM exit:0", "clean shutdown", 0);
+    stopping("actor listen catch:TERM up await:TERM exit:143", "clean shutdown", 0);
+    stopping("--stop-signal RTMIN+3 actor listen up hang", "clean shutdown", 0);
 }
 
 #[test]
 fn a_job_that_is_cut_off_keeps_its_code() {
-    for job in [
-        "actor up hang",
-        "actor catch:TERM up await:TERM exit:143",
-        "sh -c 'actor up hang; true'",
-    ] {
+    for job in
+        ["actor up hang", "actor catch:TERM up await:TERM exit:143", "sh -c 'actor up hang; true'"]
+    {
         stopping(job, "failed shutdown", 143);
         for option in ["-e 143", "--pre-stop-delay 1ms", "--ready-file ready"] {
             stopping(&format!("{option} {job}"), "clean shutdown", 0);
         }
     }
-    stopping(
-        "sh -c 'actor catch:TERM up await:TERM; true'",
-        "clean shutdown",
-        0,
-    );
+    stopping("sh -c 'actor catch:TERM up await:TERM; true'", "clean shutdown", 0);
 }
 
 #[test]
 fn an_idler_is_no_job() {
-    for idler in [
-        "exec sleep 600",
-        "exec tail -f /dev/null",
-        "sleep infinity; true",
-    ] {
+    for idler in ["exec sleep 600", "exec tail -f /dev/null", "sleep infinity; true"] {
         let mut run = Place::Wrapper.run(&format!("sh -c '{idler}'"));
         eventually("it idles", || {
             let name =
@@ -75,30 +50,14 @@ fn an_idler_is_no_job() {
 
 #[test]
 fn a_command_that_fails_while_stopping_keeps_its_code() {
-    stopping(
-        "actor catch:TERM up await:TERM exit:3",
-        "failed shutdown",
-        3,
-    );
-    stopping(
-        "actor catch:TERM up await:TERM exit:2",
-        "failed shutdown",
-        2,
-    );
-    stopping(
-        "actor catch:TERM up await:TERM raise:USR1",
-        "failed shutdown",
-        138,
-    );
+    stopping("actor catch:TERM up await:TERM exit:3", "failed shutdown", 3);
+    stopping("actor catch:TERM up await:TERM exit:2", "failed shutdown", 2);
+    stopping("actor catch:TERM up await:TERM raise:USR1", "failed shutdown", 138);
 }
 
 #[test]
 fn a_timeout_gives_137() {
-    stopping(
-        "--shutdown-timeout 0.1 actor ignore:TERM up hang",
-        "shutdown timed out",
-        137,
-    );
+    stopping("--shutdown-timeout 0.1 actor ignore:TERM up hang", "shutdown timed out", 137);
     stopping(
         "--shutdown-timeout 0.1 actor [ ignore:TERM up hang ] hang",
         "shutdown timed out",
@@ -130,16 +89,8 @@ fn a_failure_after_the_last_call_is_a_timeout() {
 
 #[test]
 fn the_server_behind_a_wrapper_shell_gives_the_code() {
-    stopping(
-        "sh -c 'actor listen catch:TERM up await:TERM exit:4; true'",
-        "failed shutdown",
-        4,
-    );
-    stopping(
-        "sh -c 'actor listen catch:TERM up await:TERM exit:143; true'",
-        "clean shutdown",
-        0,
-    );
+    stopping("sh -c 'actor listen catch:TERM up await:TERM exit:4; true'", "failed shutdown", 4);
+    stopping("sh -c 'actor listen catch:TERM up await:TERM exit:143; true'", "clean shutdown", 0);
 }
 
 #[test]
@@ -153,11 +104,7 @@ fn so_does_one_that_the_wrapper_ran_under_timeout() {
 
 #[test]
 fn a_shell_that_passes_on_the_code_of_a_substitute_term_stopped_cleanly() {
-    stopping(
-        "--stop-signal QUIT bash -c 'trap : QUIT; actor listen up hang'",
-        "clean shutdown",
-        0,
-    );
+    stopping("--stop-signal QUIT bash -c 'trap : QUIT; actor listen up hang'", "clean shutdown", 0);
 }
 
 #[test]
@@ -176,34 +123,21 @@ fn a_leftovers_failure_counts_only_behind_a_wrapper_and_in_its_session() {
         "clean shutdown",
         0,
     );
-    stopping(
-        "actor catch:TERM [ up await:TERM exit:4 ] await:TERM exit:0",
-        "clean shutdown",
-        0,
-    );
+    stopping("actor catch:TERM [ up await:TERM exit:4 ] await:TERM exit:0", "clean shutdown", 0);
 }
 
 #[test]
 fn batch_keeps_cut_off_work_from_counting_as_done() {
     stopping("--batch actor listen up hang", "failed shutdown", 143);
-    stopping(
-        "--batch actor catch:TERM up await:TERM exit:143",
-        "failed shutdown",
-        143,
-    );
-    stopping(
-        "--batch actor catch:TERM up await:TERM exit:0",
-        "clean shutdown",
-        0,
-    );
+    stopping("--batch actor catch:TERM up await:TERM exit:143", "failed shutdown", 143);
+    stopping("--batch actor catch:TERM up await:TERM exit:0", "clean shutdown", 0);
 }
 
 #[test]
 fn a_second_request_gives_2() {
     for place in Place::both() {
-        let mut run = place
-            .run("actor ignore:TERM,INT [ setsid up hang ] hang")
-            .stop_when_up("actor");
+        let mut run =
+            place.run("actor ignore:TERM,INT [ setsid up hang ] hang").stop_when_up("actor");
         run.request_again("INT");
         run.ends("forced shutdown", 2);
     }
@@ -212,12 +146,9 @@ fn a_second_request_gives_2() {
 #[test]
 fn with_no_request_the_code_is_the_commands_own() {
     for place in Place::both() {
-        for (script, code) in [
-            ("exit:0", 0),
-            ("exit:255", 255),
-            ("raise:TERM", 143),
-            ("raise:RTMIN+3", 165),
-        ] {
+        for (script, code) in
+            [("exit:0", 0), ("exit:255", 255), ("raise:TERM", 143), ("raise:RTMIN+3", 165)]
+        {
             place.run(&format!("actor {script}")).exits(code);
         }
     }
@@ -226,12 +157,8 @@ fn with_no_request_the_code_is_the_commands_own() {
 #[test]
 fn killing_leftovers_does_not_change_the_code() {
     for place in Place::both() {
-        place
-            .run("--shutdown-timeout 0.1 actor ignore:TERM [ hang ] exit:0")
-            .exits(0);
-        place
-            .run("--shutdown-timeout 0.1 actor ignore:TERM [ hang ] exit:7")
-            .exits(7);
+        place.run("--shutdown-timeout 0.1 actor ignore:TERM [ hang ] exit:0").exits(0);
+        place.run("--shutdown-timeout 0.1 actor ignore:TERM [ hang ] exit:7").exits(7);
     }
 }
 
@@ -251,18 +178,13 @@ fn a_command_that_is_not_found_gives_127() {
 fn a_command_that_cannot_run_gives_126_and_the_cause() {
     let scratch = Scratch::new();
     let mut foreign_loader = std::fs::read("/bin/sh").unwrap();
-    let loader = foreign_loader
-        .windows(4)
-        .position(|bytes| bytes == b"/ld-")
-        .unwrap();
+    let loader = foreign_loader.windows(4).position(|bytes| bytes == b"/ld-").unwrap();
     foreign_loader[loader + 1] = b'X';
     scratch.write("plain", "#!/bin/sh\n");
     scratch
         .write_program("lost", "#!/no/such/python -u\n")
         .write_program("crlf", "#!/bin/sh\r\necho hi\r\n");
-    scratch
-        .write_program("bom", "\u{feff}#!/bin/sh\n")
-        .write_program("alien", b"\x7fELF\0\0\0\0");
+    scratch.write_program("bom", "\u{feff}#!/bin/sh\n").write_program("alien", b"\x7fELF\0\0\0\0");
     scratch.write_program("foreign", foreign_loader);
     for place in Place::both() {
         for (name, cause) in [
@@ -274,10 +196,7 @@ fn a_command_that_cannot_run_gives_126_and_the_cause() {
             ("alien", "architecture"),
             ("foreign", "dynamic loader \"/lib"),
         ] {
-            scratch
-                .run(place, &format!("lameduck ./{name}"))
-                .exits(126)
-                .expect(cause);
+            scratch.run(place, &format!("lameduck ./{name}")).exits(126).expect(cause);
         }
     }
 }
@@ -286,15 +205,9 @@ fn a_command_that_cannot_run_gives_126_and_the_cause() {
 fn crlf_is_named_when_the_interpreter_trips_on_it() {
     let scratch = Scratch::new();
     scratch.write_program("script", "#!/usr/bin/env sh\r\n");
-    scratch
-        .run(Place::Wrapper, "lameduck ./script")
-        .exits(127)
-        .expect("CRLF");
+    scratch.run(Place::Wrapper, "lameduck ./script").exits(127).expect("CRLF");
     scratch.write_program("strict", "#!/bin/sh -e\r\n");
-    scratch
-        .run(Place::Wrapper, "lameduck ./strict")
-        .exits(2)
-        .expect("CRLF");
+    scratch.run(Place::Wrapper, "lameduck ./strict").exits(2).expect("CRLF");
 }
 
 #[test]

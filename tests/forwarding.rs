@@ -11,10 +11,7 @@ fn every_catchable_signal_reaches_the_whole_group() {
         .filter(|signal| !kept_back.contains(signal) && ![32, 33].contains(&signal.number()));
     let names: Vec<String> = catchable.map(|signal| signal.to_string()).collect();
     for place in Place::both() {
-        let script = format!(
-            "catch:{} [ as:child up hang ] as:parent up hang",
-            names.join(",")
-        );
+        let script = format!("catch:{} [ as:child up hang ] as:parent up hang", names.join(","));
         let mut run = place.run(&format!("--stop-on none actor {script}"));
         run.up("parent");
         run.up("child");
@@ -72,10 +69,7 @@ fn single_child_keeps_signals_from_the_group() {
 #[test]
 fn forwarding_goes_on_in_every_step_of_a_stop() {
     for place in Place::both() {
-        for (options, step) in [
-            ("--pre-stop-delay 60", "pre-stop delay"),
-            ("", "got SIGTERM"),
-        ] {
+        for (options, step) in [("--pre-stop-delay 60", "pre-stop delay"), ("", "got SIGTERM")] {
             let mut run = place
                 .run(&format!("{options} actor catch:TERM,HUP up await:HUP"))
                 .stop_when_up("actor");

@@ -13,37 +13,29 @@ fn assert_current(path: &str, expected: &str) {
         fs::write(&file, expected).unwrap();
     }
     let is_current = fs::read_to_string(file).is_ok_and(|text| text == expected);
-    assert!(
-        is_current,
-        "{path} is stale; run UPDATE=1 cargo test generated_files"
-    );
+    assert!(is_current, "{path} is stale; run UPDATE=1 cargo test generated_files");
 }
 
 #[test]
 fn the_man_page_is_current() {
     let mut generated = Vec::new();
     let definition = args::definition();
-    clap_mangen::Man::new(definition)
-        .render_options_section(&mut generated)
-        .unwrap();
+    clap_mangen::Man::new(definition).render_options_section(&mut generated).unwrap();
     let generated = String::from_utf8(generated).unwrap();
     // Its headings become subsections, and its preamble is for apostrophes, which need no help.
     let body = &generated[generated.find(".SH").unwrap()..];
     let options = body.replace(".SH ", ".SS ").replace("\\*(Aq", "'");
     let written = fs::read_to_string(format!("{ROOT}/man/lameduck.1.in")).unwrap();
-    let page = written
-        .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
-        .replace("@OPTIONS@\n", &options);
+    let page =
+        written.replace("@VERSION@", env!("CARGO_PKG_VERSION")).replace("@OPTIONS@\n", &options);
     assert_current("man/lameduck.1", &page);
 }
 
 #[test]
 fn the_completions_are_current() {
-    for (shell, name) in [
-        (Shell::Bash, "lameduck.bash"),
-        (Shell::Zsh, "_lameduck"),
-        (Shell::Fish, "lameduck.fish"),
-    ] {
+    for (shell, name) in
+        [(Shell::Bash, "lameduck.bash"), (Shell::Zsh, "_lameduck"), (Shell::Fish, "lameduck.fish")]
+    {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut args::definition(), "lameduck", &mut script);
         assert_current(

@@ -29,10 +29,8 @@ fn the_steps_come_in_order() {
 fn a_hook_is_words_not_a_script_and_runs_in_the_start_folder() {
     let scratch = Scratch::new();
     scratch.write_program("hook", "#!/bin/sh\nprintf '<%s>' \"$@\"; echo\n");
-    let mut run = scratch.run(
-        Place::Wrapper,
-        r#"lameduck --post-stop "./hook 'a b' \$HOME ; *" true"#,
-    );
+    let mut run =
+        scratch.run(Place::Wrapper, r#"lameduck --post-stop "./hook 'a b' \$HOME ; *" true"#);
     assert_eq!(run.exits(0).lines, ["<a b><$HOME><;><*>"]);
 }
 
@@ -45,9 +43,7 @@ fn a_failed_missing_or_hung_pre_stop_hook_is_logged_and_the_stop_goes_on() {
             ("actor ignore:TERM [ hang ] hang", "limit of 500ms"),
         ] {
             let mut run = place
-                .run(&format!(
-                    "--pre-stop '{hook}' --hook-timeout 0.5 actor listen up hang"
-                ))
+                .run(&format!("--pre-stop '{hook}' --hook-timeout 0.5 actor listen up hang"))
                 .stop_when_up("actor");
             run.ends("clean shutdown", 0);
             assert!(run.expect("pre-stop hook failed").contains(why));
@@ -73,18 +69,14 @@ fn the_post_stop_hook_follows_every_ending_but_a_forced_one() {
             .run(&format!("{TELL_CODE} --pre-stop 'actor up' actor exit:3"))
             .exits(3)
             .expect("told 3");
-        place
-            .run(&format!("{TELL_CODE} no-such-program"))
-            .exits(127)
-            .expect("told 127");
+        place.run(&format!("{TELL_CODE} no-such-program")).exits(127).expect("told 127");
         let mut run = place
             .run(&format!("{TELL_CODE} --shutdown-timeout 0 actor up hang"))
             .stop_when_up("actor");
         run.exits(137).expect("told 137");
 
-        let mut run = place
-            .run(&format!("{TELL_CODE} actor ignore:TERM up hang"))
-            .stop_when_up("actor");
+        let mut run =
+            place.run(&format!("{TELL_CODE} actor ignore:TERM up hang")).stop_when_up("actor");
         run.request_again("TERM");
         assert_eq!(run.exits(2).count("post-stop"), 0);
     }
@@ -98,12 +90,8 @@ fn a_failed_missing_or_hung_post_stop_hook_turns_only_0_into_1() {
             .run(&format!("{options} actor listen up hang"))
             .stop_when_up("actor")
             .ends("failed shutdown", 1);
-        Place::Wrapper
-            .run(&format!("{options} actor exit:0"))
-            .exits(1);
-        Place::Wrapper
-            .run(&format!("{options} actor exit:3"))
-            .exits(3);
+        Place::Wrapper.run(&format!("{options} actor exit:0")).exits(1);
+        Place::Wrapper.run(&format!("{options} actor exit:3")).exits(3);
     }
 }
 
@@ -111,9 +99,7 @@ fn a_failed_missing_or_hung_post_stop_hook_turns_only_0_into_1() {
 fn a_second_request_kills_a_running_hook() {
     for option in ["--pre-stop", "--post-stop"] {
         let mut run = Place::Wrapper
-            .run(&format!(
-                "{option} 'actor as:hook up hang' --hook-timeout 1h actor up hang"
-            ))
+            .run(&format!("{option} 'actor as:hook up hang' --hook-timeout 1h actor up hang"))
             .stop_when_up("actor");
         run.up("hook");
         run.request_again("TERM");

@@ -4,11 +4,8 @@ use crate::support::{Place, Run, Scratch, eventually, http, processes};
 use std::io::Read;
 use std::process::Stdio;
 
-const BLIND: [Place; 3] = [
-    Place::WrapperWithoutProc,
-    Place::Pid1WithoutProc,
-    Place::Pid1WithOuterProc,
-];
+const BLIND: [Place; 3] =
+    [Place::WrapperWithoutProc, Place::Pid1WithoutProc, Place::Pid1WithOuterProc];
 
 fn start(place: Place, line: &str) -> Run {
     Scratch::new().run(place, line)
@@ -23,10 +20,7 @@ fn closed_streams_do_no_harm() {
             place,
             &format!("actor close:0 close:1 close:2 exec lameduck -vv {listen} sh -c '{script}'"),
         );
-        assert_eq!(
-            run.exits(0).scratch().read("seen"),
-            "/dev/null\n/dev/null\n"
-        );
+        assert_eq!(run.exits(0).scratch().read("seen"), "/dev/null\n/dev/null\n");
     }
 }
 
@@ -37,10 +31,7 @@ fn a_full_log_pipe_delays_nothing_and_stays_blocking() {
     let mut command = scratch.command("lameduck -vv --shutdown-timeout 0.2 actor ignore:TERM [ fill:2 ] sleep:200 signal-parent:TERM hang");
     let mut child = command.stderr(writer.try_clone().unwrap()).spawn().unwrap();
     assert_eq!(processes::exit_code(&mut child), Some(137));
-    assert_eq!(
-        nix::fcntl::fcntl(&writer, nix::fcntl::F_GETFL).unwrap() & libc::O_NONBLOCK,
-        0
-    );
+    assert_eq!(nix::fcntl::fcntl(&writer, nix::fcntl::F_GETFL).unwrap() & libc::O_NONBLOCK, 0);
     drop(reader);
 }
 
@@ -50,21 +41,12 @@ fn a_log_pipe_that_fills_under_a_write_delays_nothing() {
     let line = "lameduck -vv --shutdown-timeout 0 actor ignore:HUP [ fill:2 ] [ fill:2 ] up hang";
     // Each round frees a little room, which lameduck and the two writers race for.
     for _ in 0..20 {
-        let mut child = scratch
-            .command(line)
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
+        let mut child =
+            scratch.command(line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
         for _ in 0..200 {
             processes::kill(child.id() as i32, "HUP");
-            child
-                .stderr
-                .as_mut()
-                .unwrap()
-                .read_exact(&mut [0; 4096])
-                .unwrap();
+            child.stderr.as_mut().unwrap().read_exact(&mut [0; 4096]).unwrap();
         }
         processes::kill(child.id() as i32, "TERM");
         assert_eq!(processes::exit_code(&mut child), Some(137));
@@ -79,10 +61,7 @@ fn with_no_log_reader_nobody_gets_a_sigpipe() {
     let mut command = scratch
         .command("lameduck -vv actor catch:TERM,PIPE signal-parent:TERM await:TERM sleep:100");
     let output = command.stderr(writer).output().unwrap();
-    assert_eq!(
-        (output.status.code(), &output.stdout[..]),
-        (Some(0), &b"actor got SIGTERM\n"[..])
-    );
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(0), &b"actor got SIGTERM\n"[..]));
 }
 
 #[test]
@@ -103,30 +82,23 @@ fn inherited_masks_and_ignored_signals_are_not_passed_on() {
 fn an_ignored_sigchld_or_sigterm_does_no_harm() {
     for place in Place::both() {
         start(place, "actor ignore:CHLD exec lameduck actor exit:7").exits(7);
-        start(
-            place,
-            "actor ignore:TERM,CHLD exec lameduck actor listen up hang",
-        )
-        .stop_when_up("actor")
-        .ends("clean shutdown", 0);
+        start(place, "actor ignore:TERM,CHLD exec lameduck actor listen up hang")
+            .stop_when_up("actor")
+            .ends("clean shutdown", 0);
     }
 }
 
 #[test]
 fn a_denied_kill_is_not_fatal() {
-    let mut run = start(
-        Place::Wrapper,
-        "actor deny:kill exec lameduck --shutdown-timeout 0.1 actor up hang",
-    );
+    let mut run =
+        start(Place::Wrapper, "actor deny:kill exec lameduck --shutdown-timeout 0.1 actor up hang");
     let command = run.up("actor");
     run.signal("HUP");
     run.expect("cannot send SIGHUP");
     run.signal("TERM");
     assert_eq!(run.status().code(), Some(137));
     run.expect("no longer waiting");
-    eventually("the kernel's parent-death signal ends it", || {
-        !processes::is_alive(command)
-    });
+    eventually("the kernel's parent-death signal ends it", || !processes::is_alive(command));
 }
 
 #[test]
@@ -148,18 +120,13 @@ fn a_command_that_leaves_its_group_still_gets_its_signals() {
 fn without_its_own_proc_the_group_is_asked_once_and_waited_for() {
     for place in Place::available(&BLIND) {
         let script = "catch:TERM [ as:worker up await:TERM sleep:200 say:done ] up await:TERM";
-        let mut run = place
-            .run(&format!("actor {script}"))
-            .stop_when_up("actor worker");
+        let mut run = place.run(&format!("actor {script}")).stop_when_up("actor worker");
         run.ends("clean shutdown", 0);
         run.assert_order(&["worker done", "clean shutdown"]);
         assert_eq!(run.count("got SIGTERM"), 2);
 
         let wrapped = "sh -c 'actor catch:TERM up await:TERM sleep:300 exit:4; true'";
-        place
-            .run(wrapped)
-            .stop_when_up("actor")
-            .ends("failed shutdown", 4);
+        place.run(wrapped).stop_when_up("actor").ends("failed shutdown", 4);
         place
             .run("--shutdown-timeout 0.1 actor ignore:TERM [ hang ] up hang")
             .stop_when_up("actor")
@@ -240,14 +207,9 @@ fn passed_sockets_become_the_commands_alone() {
         run.expect(&format!("pids {pid} {pid} {pid}"));
         run.expect(scratch.path("").to_str().unwrap().trim_end_matches('/'));
         assert_eq!(run.count("passed"), 2);
+        assert_eq!(processes::extra_descriptors(run.pid()), ["anon_inode:[signalfd]"]);
         assert_eq!(
-            processes::extra_descriptors(run.pid()),
-            ["anon_inode:[signalfd]"]
-        );
-        assert_eq!(
-            std::fs::read_link(format!("/proc/{}/cwd", run.pid()))
-                .unwrap()
-                .as_os_str(),
+            std::fs::read_link(format!("/proc/{}/cwd", run.pid())).unwrap().as_os_str(),
             "/"
         );
     }
@@ -255,11 +217,7 @@ fn passed_sockets_become_the_commands_alone() {
 
 #[test]
 fn a_listen_pid_that_names_another_process_is_kept() {
-    start(
-        Place::Wrapper,
-        "env LISTEN_PID=1 lameduck sh -c 'exit $LISTEN_PID'",
-    )
-    .exits(1);
+    start(Place::Wrapper, "env LISTEN_PID=1 lameduck sh -c 'exit $LISTEN_PID'").exits(1);
 }
 
 #[test]
@@ -273,11 +231,8 @@ fn if_lameduck_is_killed_the_command_gets_term() {
 #[test]
 fn a_request_from_before_the_exec_is_not_lost() {
     for place in Place::both() {
-        start(
-            place,
-            "actor block:TERM raise:TERM exec lameduck -e 143 actor hang",
-        )
-        .ends("clean shutdown", 0);
+        start(place, "actor block:TERM raise:TERM exec lameduck -e 143 actor hang")
+            .ends("clean shutdown", 0);
     }
 }
 
@@ -299,11 +254,8 @@ fn a_request_at_any_instant_of_start_up_stops_it() {
 
 #[test]
 fn it_needs_no_path_and_no_working_folder() {
-    start(
-        Place::Wrapper,
-        "sh -c 'exec env -i \"$(command -v lameduck)\" sh -c \"exit 4\"'",
-    )
-    .exits(4);
+    start(Place::Wrapper, "sh -c 'exec env -i \"$(command -v lameduck)\" sh -c \"exit 4\"'")
+        .exits(4);
     start(
         Place::Wrapper,
         "sh -c 'mkdir gone; cd gone; rmdir ../gone; exec lameduck --post-stop true actor exit:4'",

@@ -23,12 +23,9 @@ fn another_users_link_is_not_followed_in_any_part_of_a_path() {
         return;
     }
     symlink("file", scratch.path("own")).unwrap();
-    for option in [
-        "--report file",
-        "--report own",
-        "--report folder/new",
-        "--ready-file folder/empty",
-    ] {
+    for option in
+        ["--report file", "--report own", "--report folder/new", "--ready-file folder/empty"]
+    {
         let mut run = scratch.run(Place::Wrapper, &format!("lameduck {option} true"));
         run.refuses(&["another user's link"]);
     }
@@ -39,16 +36,13 @@ fn another_users_link_is_not_followed_in_any_part_of_a_path() {
 #[test]
 fn nor_is_one_that_is_planted_while_the_command_runs() {
     let scratch = Scratch::new();
-    let mut run = scratch.write("precious", "data").run(
-        Place::Wrapper,
-        "lameduck --report report actor listen up hang",
-    );
+    let mut run = scratch
+        .write("precious", "data")
+        .run(Place::Wrapper, "lameduck --report report actor listen up hang");
     run.up("actor");
     if plant(&scratch, "precious", "planted") {
         fs::rename(scratch.path("planted"), scratch.path("report")).unwrap();
-        run.stop_when_up("actor")
-            .exits(0)
-            .expect("another user's link");
+        run.stop_when_up("actor").exits(0).expect("another user's link");
         assert_eq!(scratch.read("precious"), "data");
     }
 }
@@ -58,43 +52,25 @@ fn a_hard_link_is_refused_and_lameducks_own_links_work() {
     let scratch = Scratch::new();
     let shared = std::os::unix::fs::PermissionsExt::from_mode(0o777);
     fs::set_permissions(scratch.path(""), shared).unwrap();
-    fs::hard_link(
-        scratch.write("precious", "data").path("precious"),
-        scratch.path("hard"),
-    )
-    .unwrap();
-    scratch
-        .run(Place::Wrapper, "lameduck --report hard true")
-        .refuses(&["hard link"]);
+    fs::hard_link(scratch.write("precious", "data").path("precious"), scratch.path("hard"))
+        .unwrap();
+    scratch.run(Place::Wrapper, "lameduck --report hard true").refuses(&["hard link"]);
     assert_eq!(scratch.read("precious"), "data");
 
     // Nobody else can have made this one.
-    fs::hard_link(
-        scratch.write("kept", "").path("kept"),
-        scratch.path("bin/hard"),
-    )
-    .unwrap();
-    scratch
-        .run(Place::Wrapper, "lameduck --report bin/hard true")
-        .exits(0);
+    fs::hard_link(scratch.write("kept", "").path("kept"), scratch.path("bin/hard")).unwrap();
+    scratch.run(Place::Wrapper, "lameduck --report bin/hard true").exits(0);
     assert!(scratch.read("kept").contains("exited"));
 
     symlink(scratch.path("bin"), scratch.path("folder")).unwrap();
     symlink("folder/../bin//report", scratch.path("own")).unwrap();
-    scratch
-        .run(Place::Wrapper, "lameduck --report own true")
-        .exits(0);
+    scratch.run(Place::Wrapper, "lameduck --report own true").exits(0);
     assert!(scratch.read("bin/report").contains("exited"));
     symlink("loop", scratch.path("loop")).unwrap();
-    scratch
-        .run(Place::Wrapper, "lameduck --report loop true")
-        .refuses(&["link"]);
+    scratch.run(Place::Wrapper, "lameduck --report loop true").refuses(&["link"]);
     for place in Place::both() {
         for path in ["/dev/stdout", "/proc/self/fd/2"] {
-            place
-                .run(&format!("--report {path} true"))
-                .exits(0)
-                .expect("exited");
+            place.run(&format!("--report {path} true")).exits(0).expect("exited");
         }
     }
 }

@@ -28,10 +28,7 @@ fn the_commands_messages_are_passed_on_but_never_mainpid() {
     for place in Place::available(&[Place::Wrapper, Place::Pid1, Place::Pid1WithoutProc]) {
         let script = "notify:MAINPID=9,READY=1,STATUS=a=b notify:FDSTORE=1 [ notify:WATCHDOG=1 hang ] up hang";
         let (systemd, run) = Systemd::start(place, "", &format!("actor {script}"));
-        assert_eq!(
-            [systemd.next(), systemd.next()],
-            ["READY=1\nSTATUS=a=b", "WATCHDOG=1"]
-        );
+        assert_eq!([systemd.next(), systemd.next()], ["READY=1\nSTATUS=a=b", "WATCHDOG=1"]);
         run.signal("TERM");
         assert_eq!(systemd.next(), "STOPPING=1");
     }
@@ -43,11 +40,8 @@ fn with_a_check_it_is_lameduck_that_says_ready() {
     let script = format!(
         "catch:USR2 notify:READY=1,STATUS=early up await:USR2 serve:{port} await:USR2 notify:READY=1 hang"
     );
-    let (systemd, mut run) = Systemd::start(
-        Place::Wrapper,
-        "",
-        &format!("--ready-check tcp:{port} actor {script}"),
-    );
+    let (systemd, mut run) =
+        Systemd::start(Place::Wrapper, "", &format!("--ready-check tcp:{port} actor {script}"));
     assert_eq!(systemd.next(), "STATUS=early");
     run.up("actor");
     // The second is the command's own, as after a reload.
@@ -81,14 +75,11 @@ fn a_services_messages_bear_only_on_its_own_readiness() {
 fn a_strangers_message_counts_for_nothing() {
     let port = free_port();
     let script = "echo socket $NOTIFY_SOCKET; exec actor catch:USR2 up await:USR2 notify:READY=1 await:USR2 notify:STOPPING=1 hang";
-    let mut run = Place::Wrapper.run(&format!(
-        "--health-listen 127.0.0.1:{port} --ready-check notify sh -c '{script}'"
-    ));
+    let mut run = Place::Wrapper
+        .run(&format!("--health-listen 127.0.0.1:{port} --ready-check notify sh -c '{script}'"));
     let socket = run.expect("socket @").replace("socket ", "");
-    let mut stranger = Scratch::new().run(
-        Place::Wrapper,
-        &format!("env NOTIFY_SOCKET={socket} actor notify:READY=1 up hang"),
-    );
+    let mut stranger = Scratch::new()
+        .run(Place::Wrapper, &format!("env NOTIFY_SOCKET={socket} actor notify:READY=1 up hang"));
     stranger.up("actor");
     run.up("actor");
     assert_eq!(get(port, "/readyz").0, 503);

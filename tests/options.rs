@@ -9,33 +9,16 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 fn with_variables(variables: &str, arguments: &str) -> Run {
-    Scratch::new().run(
-        Place::Wrapper,
-        &format!("env {variables} lameduck {arguments}"),
-    )
+    Scratch::new().run(Place::Wrapper, &format!("env {variables} lameduck {arguments}"))
 }
 
 #[test]
 fn everything_after_the_first_word_reaches_the_command_byte_for_byte() {
-    let arguments = [
-        &b"-v"[..],
-        b"--",
-        b"--help",
-        b"",
-        b" a\r",
-        b"\xff\xfe",
-        b"--grace",
-    ];
+    let arguments = [&b"-v"[..], b"--", b"--help", b"", b" a\r", b"\xff\xfe", b"--grace"];
     for options in [&[][..], &["-q", "--"]] {
         let mut command = std::process::Command::new(&*LAMEDUCK);
-        command
-            .args(options)
-            .args(["printf", "%s|"])
-            .args(arguments.map(OsStr::from_bytes));
-        assert_eq!(
-            command.output().unwrap().stdout,
-            b"-v|--|--help|| a\r|\xff\xfe|--grace|"
-        );
+        command.args(options).args(["printf", "%s|"]).args(arguments.map(OsStr::from_bytes));
+        assert_eq!(command.output().unwrap().stdout, b"-v|--|--help|| a\r|\xff\xfe|--grace|");
     }
 }
 
@@ -47,49 +30,28 @@ fn a_flag_beats_its_variable_and_an_empty_variable_is_unset() {
         ("LAMEDUCK_SHUTDOWN_TIMEOUT=None", "", "none"),
         ("LAMEDUCK_SHUTDOWN_TIMEOUT=", "", "25s"),
         ("'LAMEDUCK_SHUTDOWN_TIMEOUT=\r'", "", "25s"),
-        (
-            "LAMEDUCK_SHUTDOWN_TIMEOUT=nonsense",
-            "--shutdown-timeout=7",
-            "7s",
-        ),
-        (
-            "",
-            "--shutdown-timeout 1 --shutdown-timeout '1m 30s'",
-            "1m 30s",
-        ),
+        ("LAMEDUCK_SHUTDOWN_TIMEOUT=nonsense", "--shutdown-timeout=7", "7s"),
+        ("", "--shutdown-timeout 1 --shutdown-timeout '1m 30s'", "1m 30s"),
     ] {
-        let mut run = with_variables(
-            variables,
-            &format!("{flags} actor listen signal-parent:TERM hang"),
-        );
+        let mut run =
+            with_variables(variables, &format!("{flags} actor listen signal-parent:TERM hang"));
         run.exits(0).expect(&format!("(limit {limit})"));
     }
 }
 
 #[test]
 fn switches_take_yes_and_no_in_any_spelling() {
-    for (value, code) in [
-        ("1", 143),
-        ("TRUE", 143),
-        ("' Yes\r'", 143),
-        ("0", 0),
-        ("false", 0),
-        ("No", 0),
-    ] {
-        with_variables(
-            &format!("LAMEDUCK_BATCH={value}"),
-            "actor listen signal-parent:TERM hang",
-        )
-        .exits(code);
+    for (value, code) in
+        [("1", 143), ("TRUE", 143), ("' Yes\r'", 143), ("0", 0), ("false", 0), ("No", 0)]
+    {
+        with_variables(&format!("LAMEDUCK_BATCH={value}"), "actor listen signal-parent:TERM hang")
+            .exits(code);
     }
 }
 
 #[test]
 fn every_option_refuses_a_bad_value_by_name_and_shows_a_good_one() {
-    for option in definition()
-        .get_arguments()
-        .filter(|it| !it.is_positional())
-    {
+    for option in definition().get_arguments().filter(|it| !it.is_positional()) {
         let bad = match value_name(option) {
             Some("PATH" | "FILE" | "NAME") => continue,
             Some("COMMAND") => "\"'\"",
@@ -123,19 +85,14 @@ fn every_good_value_shown_is_accepted() {
 #[test]
 fn a_mistyped_option_before_many_arguments_costs_little_cpu() {
     let line = "sh -c 'ulimit -t 1; exec lameduck --garce 10s true $(seq 20000)'";
-    Scratch::new()
-        .run(Place::Wrapper, line)
-        .refuses(&["did you mean --grace?"]);
+    Scratch::new().run(Place::Wrapper, line).refuses(&["did you mean --grace?"]);
 }
 
 #[test]
 fn the_config_variable_is_a_list_and_the_flag_is_one_path() {
     let step = |name| format!("[service.{name}]\nonce = true\ncommand = 'echo {name}'");
     let scratch = Scratch::new();
-    scratch
-        .write("a", step("a"))
-        .write("b", step("b"))
-        .write("a,b", step("c"));
+    scratch.write("a", step("a")).write("b", step("b")).write("a,b", step("c"));
     let line = "env LAMEDUCK_CONFIG=a,b lameduck";
     let mut run = scratch.run(Place::Wrapper, line);
     run.exits(0).lines.sort();
@@ -152,10 +109,7 @@ fn mistakes_give_125_and_never_2() {
             "--shutdown-timout 5 actor up",
             &["--shutdown-timout", "did you mean --shutdown-timeout?"],
         ),
-        (
-            "--timeout 5 actor up",
-            &["did you mean --shutdown-timeout?"],
-        ),
+        ("--timeout 5 actor up", &["did you mean --shutdown-timeout?"]),
         ("--stop-signal -TERM actor up", &["for --stop-signal"]),
         ("--shutdown-timeout never actor up", &["none"]),
         ("-x actor up", &["'-x'"]),
@@ -204,10 +158,7 @@ fn an_unknown_variable_gets_a_warning() {
 #[test]
 fn help_fits_a_terminal_and_has_examples() {
     let mut run = with_variables("", "--help");
-    run.exits(0)
-        .assert_order(&["Usage:", "Examples:", "--shutdown-timeout", "Exit status:"]);
+    run.exits(0).assert_order(&["Usage:", "Examples:", "--shutdown-timeout", "Exit status:"]);
     assert!(run.lines.iter().all(|line| line.len() <= 80));
-    with_variables("", "--version")
-        .exits(0)
-        .expect(env!("CARGO_PKG_VERSION"));
+    with_variables("", "--version").exits(0).expect(env!("CARGO_PKG_VERSION"));
 }

@@ -7,24 +7,16 @@ const DAEMONISES: &str = "sh -c '(setsid sleep 300 &); touch left; exec sleep 30
 #[test]
 fn wait_all_does_not_wait_for_the_orphans_of_services_hooks_or_checks() {
     let scratch = Scratch::new();
-    scratch.write(
-        "services",
-        format!("[service.a]\ncommand = \"{DAEMONISES}\""),
-    );
+    scratch.write("services", format!("[service.a]\ncommand = \"{DAEMONISES}\""));
     for place in Place::both() {
-        for other in [
-            "--config services",
-            &format!("--ready-check \"exec:{DAEMONISES}\""),
-        ] {
+        for other in ["--config services", &format!("--ready-check \"exec:{DAEMONISES}\"")] {
             let command = "sh -c 'until rm left 2>/dev/null; do :; done'";
             let line = format!("lameduck --wait-all --shutdown-timeout none {other} {command}");
             assert!(scratch.run(place, &line).exits(0).log().is_empty());
         }
         let hook = "--pre-stop 'actor [ setsid as:left catch:TERM up await:TERM exit:4 ]'";
         let mut run = place
-            .run(&format!(
-                "--wait-all {hook} --pre-stop-delay 1h actor catch:USR1 up await:USR1"
-            ))
+            .run(&format!("--wait-all {hook} --pre-stop-delay 1h actor catch:USR1 up await:USR1"))
             .stop_when_up("actor");
         run.up("left");
         run.signal("USR1");
@@ -62,10 +54,7 @@ fn an_orphan_that_cannot_be_traced_is_still_asked_and_still_counts() {
             .run(place, "lameduck --config services")
             .stop_when_up("stray polite actor");
         run.ends("shutdown timed out", 137);
-        run.assert_order(&[
-            "no known service will stop with service \"a\"",
-            "polite got SIGTERM",
-        ]);
+        run.assert_order(&["no known service will stop with service \"a\"", "polite got SIGTERM"]);
     }
 }
 
@@ -73,14 +62,11 @@ fn an_orphan_that_cannot_be_traced_is_still_asked_and_still_counts() {
 fn a_check_leaves_nothing_behind() {
     let check =
         "exec:sh -c 'setsid sleep 300 & echo $! >>pids; until test -e /proc/$!/fd; do :; done'";
-    let mut run = Place::Wrapper.run(&format!(
-        "--ready-interval 10ms --ready-check \"{check}\" actor up hang"
-    ));
+    let mut run = Place::Wrapper
+        .run(&format!("--ready-interval 10ms --ready-check \"{check}\" actor up hang"));
     run.up("actor");
     let pids = || std::fs::read_to_string(run.scratch().path("pids")).unwrap_or_default();
-    eventually("it has been tried ten times", || {
-        pids().lines().count() >= 10
-    });
+    eventually("it has been tried ten times", || pids().lines().count() >= 10);
     for pid in pids().lines().take(9) {
         assert!(!processes::is_alive(pid.parse().unwrap()));
     }
@@ -105,10 +91,7 @@ fn a_finished_step_gives_up_its_group() {
             (scratch.run(place, "lameduck --config services")).stop_when_up("daemon actor");
         run.ends("clean shutdown", 0);
         let step = scratch.read("step");
-        assert_eq!(
-            run.expect("daemon up"),
-            format!("daemon up {}", step.trim())
-        );
+        assert_eq!(run.expect("daemon up"), format!("daemon up {}", step.trim()));
         run.assert_order(&["no known service", "daemon got SIGTERM", "stopping phase 0"]);
     }
 }

@@ -19,19 +19,11 @@ fn their_command_lines_run_the_command() {
 fn their_variables_choose_who_is_signalled_unless_a_flag_does() {
     for (prefix, forwarded_to, asked) in [
         ("lameduck", "process group", "pid"),
-        (
-            "TINI_KILL_PROCESS_GROUP=1 lameduck",
-            "process group",
-            "process group",
-        ),
+        ("TINI_KILL_PROCESS_GROUP=1 lameduck", "process group", "process group"),
         ("TINI_KILL_PROCESS_GROUP=0 lameduck", "process group", "pid"),
         ("DUMB_INIT_SETSID=0 lameduck", "pid", "pid"),
         ("DUMB_INIT_SETSID=1 lameduck", "process group", "pid"),
-        (
-            "DUMB_INIT_SETSID=0 lameduck -g",
-            "process group",
-            "process group",
-        ),
+        ("DUMB_INIT_SETSID=0 lameduck -g", "process group", "process group"),
         ("LAMEDUCK_WHOLE_GROUP=1 lameduck -c", "pid", "pid"),
     ] {
         let line = format!(
@@ -47,15 +39,8 @@ fn their_variables_choose_who_is_signalled_unless_a_flag_does() {
 
 #[test]
 fn ok_exit_turns_codes_into_0() {
-    for (script, code) in [
-        ("exit:3", 0),
-        ("exit:4", 0),
-        ("exit:5", 5),
-        ("raise:USR1", 0),
-    ] {
-        Place::Wrapper
-            .run(&format!("-e 3 --ok-exit 4,138 actor {script}"))
-            .exits(code);
+    for (script, code) in [("exit:3", 0), ("exit:4", 0), ("exit:5", 5), ("raise:USR1", 0)] {
+        Place::Wrapper.run(&format!("-e 3 --ok-exit 4,138 actor {script}")).exits(code);
     }
     Place::Wrapper
         .run("-e 3 actor catch:TERM up await:TERM exit:3")
@@ -80,19 +65,16 @@ fn rewrite_changes_forwarded_signals_and_the_stop_signal() {
 
 #[test]
 fn rewrite_to_0_drops_even_a_stop_request() {
-    let mut run = Place::Wrapper
-        .run("-r TERM:0 actor catch:RTMIN up await:RTMIN")
-        .stop_when_up("actor");
+    let mut run =
+        Place::Wrapper.run("-r TERM:0 actor catch:RTMIN up await:RTMIN").stop_when_up("actor");
     run.signal("RTMIN");
     assert!(run.exits(0).log().is_empty());
 }
 
 #[test]
 fn the_parents_death_can_request_a_stop() {
-    let mut run = Scratch::new().run(
-        Place::Wrapper,
-        "actor listen [ exec lameduck -p TERM actor listen up hang ] hang",
-    );
+    let mut run = Scratch::new()
+        .run(Place::Wrapper, "actor listen [ exec lameduck -p TERM actor listen up hang ] hang");
     run.up("actor");
     run.signal("KILL");
     run.expect("clean shutdown");

@@ -3,10 +3,7 @@
 use crate::support::{Place, Run, Scratch, processes};
 
 fn with(place: Place, variables: &str, arguments: &str) -> Run {
-    Scratch::new().run(
-        place,
-        &format!("sh -c '{variables} exec lameduck {arguments}'"),
-    )
+    Scratch::new().run(place, &format!("sh -c '{variables} exec lameduck {arguments}'"))
 }
 
 #[test]
@@ -17,12 +14,7 @@ fn a_repeated_term_is_a_duplicate_only_where_the_platform_repeats_it() {
         (Place::Wrapper, "DYNO=web.1", "TERM", false),
         (Place::Wrapper, KUBERNETES, "TERM", true),
         (Place::Pid1, KUBERNETES, "INT", true),
-        (
-            Place::Wrapper,
-            "DYNO=web.1 LAMEDUCK_SECOND_SIGNAL=force",
-            "TERM",
-            true,
-        ),
+        (Place::Wrapper, "DYNO=web.1 LAMEDUCK_SECOND_SIGNAL=force", "TERM", true),
     ] {
         for place in Place::available(&[place]) {
             let mut run =
@@ -40,12 +32,8 @@ fn a_repeated_term_is_a_duplicate_only_where_the_platform_repeats_it() {
 #[test]
 fn under_systemd_a_command_that_is_signalled_behind_our_back_is_explained() {
     for (variables, hints) in [("SYSTEMD_EXEC_PID=$$", 1), ("SYSTEMD_EXEC_PID=1", 0)] {
-        let mut run = with(
-            Place::Wrapper,
-            variables,
-            "--pre-stop-delay 1h actor up hang",
-        )
-        .stop_when_up("actor");
+        let mut run = with(Place::Wrapper, variables, "--pre-stop-delay 1h actor up hang")
+            .stop_when_up("actor");
         processes::kill(run.up("actor"), "TERM");
         assert_eq!(run.exits(0).count("KillMode=mixed"), hints);
     }
@@ -58,12 +46,7 @@ fn service_links_are_not_options() {
          N_PORT_80_TCP=tcp://10.0.0.1:80 N_PORT_80_TCP_PORT=80 N_PORT_53_UDP_ADDR=10.0.0.1"
             .replace("N_", &format!("{name}_"))
     });
-    assert!(
-        with(Place::Wrapper, &links.join(" "), "true")
-            .exits(0)
-            .lines
-            .is_empty()
-    );
+    assert!(with(Place::Wrapper, &links.join(" "), "true").exits(0).lines.is_empty());
 }
 
 #[test]

@@ -19,51 +19,31 @@ fn unread(scratch: &Scratch, services: &str, options: &str) -> Child {
 fn lines_are_neither_mixed_nor_lost() {
     let in_pieces =
         "for n in $(seq 2000); do printf $n; printf -- -; echo $REPLICA; done; printf last";
-    let mut run = start(
-        Place::Wrapper,
-        &[script("a", in_pieces, &format!("{STEP}\nreplicas = 3"))],
-        "",
-    );
+    let mut run =
+        start(Place::Wrapper, &[script("a", in_pieces, &format!("{STEP}\nreplicas = 3"))], "");
     run.exits(0);
     for replica in 0..3 {
         let prefix = format!("a.{replica} | ");
-        let lines = run
-            .lines
-            .iter()
-            .filter_map(|line| line.strip_prefix(&prefix));
-        assert!(
-            lines.eq((1..=2000)
-                .map(|n| format!("{n}-{replica}"))
-                .chain(["last".into()]))
-        );
+        let lines = run.lines.iter().filter_map(|line| line.strip_prefix(&prefix));
+        assert!(lines.eq((1..=2000).map(|n| format!("{n}-{replica}")).chain(["last".into()])));
     }
     assert_eq!(run.lines.len(), 3 * 2001);
 }
 
 #[test]
 fn a_long_line_is_split_between_characters() {
-    let mut run = start(
-        Place::Wrapper,
-        &[script("a", "yes € | head -n 5000 | tr -d '\\n'", STEP)],
-        "",
-    );
+    let mut run =
+        start(Place::Wrapper, &[script("a", "yes € | head -n 5000 | tr -d '\\n'", STEP)], "");
     run.exits(0);
     assert!(run.lines.iter().all(|line| line.len() < libc::PIPE_BUF));
-    let pieces = run
-        .lines
-        .iter()
-        .map(|line| line.strip_prefix("a | ").unwrap());
+    let pieces = run.lines.iter().map(|line| line.strip_prefix("a | ").unwrap());
     assert_eq!(pieces.collect::<String>(), "€".repeat(5000));
 }
 
 #[test]
 fn a_slow_reader_gets_everything_and_each_stream_stays_its_own() {
     let scratch = Scratch::new();
-    let mut child = unread(
-        &scratch,
-        &script("a", "echo began >&2; seq 200000", STEP),
-        "",
-    );
+    let mut child = unread(&scratch, &script("a", "echo began >&2; seq 200000", STEP), "");
     eventually("it has begun", || scratch.read("log") == "a | began\n");
     let output = std::io::read_to_string(child.stdout.take().unwrap()).unwrap();
     assert!(output.lines().eq((1..=200000).map(|n| format!("a | {n}"))));
@@ -83,11 +63,7 @@ fn a_reader_that_never_reads_holds_up_no_stop_and_the_loss_is_told() {
     crate::support::processes::kill(child.id() as i32, "TERM");
     let _kept_open = child.stdout.take();
     assert_eq!(child.wait().unwrap().code(), Some(0));
-    assert!(
-        scratch.read("log").contains("dropped"),
-        "{}",
-        scratch.read("log")
-    );
+    assert!(scratch.read("log").contains("dropped"), "{}", scratch.read("log"));
     let report: serde_json::Value = serde_json::from_str(&scratch.read("report")).unwrap();
     assert!(report["output_bytes_dropped"].as_u64().unwrap() > 0);
 }
@@ -100,10 +76,7 @@ fn a_services_user_can_reopen_its_output() {
             "echo one > /dev/stdout; echo two > /dev/stderr",
             &format!("{STEP}\nuser = 4242"),
         )];
-        assert_eq!(
-            start(Place::Wrapper, &services, "").exits(0).lines,
-            ["a | one", "a | two"]
-        );
+        assert_eq!(start(Place::Wrapper, &services, "").exits(0).lines, ["a | one", "a | two"]);
     }
 }
 
@@ -132,12 +105,8 @@ fn a_restart_does_not_join_two_lines() {
 fn output_that_cannot_be_written_is_counted() {
     let mut run = Scratch::new()
         .write("services", script("a", "echo 12345", STEP))
-        .run(
-            Place::Wrapper,
-            "sh -c 'exec lameduck --config services > /dev/full'",
-        );
-    run.exits(0)
-        .assert_order(&["cannot be written", "dropped 10 bytes"]);
+        .run(Place::Wrapper, "sh -c 'exec lameduck --config services > /dev/full'");
+    run.exits(0).assert_order(&["cannot be written", "dropped 10 bytes"]);
 }
 
 #[test]
@@ -145,23 +114,13 @@ fn restarts_behind_a_stalled_reader_pile_up_no_pipes_and_lose_no_line() {
     let scratch = Scratch::new();
     let crashing = "printf cut; echo >> runs; exit 1";
     let services = script("flood", "seq 15000", &format!("{STEP}\nphase = -1"))
-        + &script(
-            "a",
-            crashing,
-            "output = 'prefixed'\nrestart = 'on-failure'\nmax-restarts = 9",
-        );
+        + &script("a", crashing, "output = 'prefixed'\nrestart = 'on-failure'\nmax-restarts = 9");
     let mut child = unread(&scratch, &services, "");
-    let (pid, runs) = (child.id() as i32, || {
-        std::fs::read(scratch.path("runs"))
-            .unwrap_or_default()
-            .len()
-    });
+    let (pid, runs) =
+        (child.id() as i32, || std::fs::read(scratch.path("runs")).unwrap_or_default().len());
     eventually("it has run five times", || runs() >= 5);
     let open = crate::support::processes::extra_descriptors(pid);
-    assert!(
-        open.iter().filter(|it| it.starts_with("pipe")).count() <= 5,
-        "{open:?}"
-    );
+    assert!(open.iter().filter(|it| it.starts_with("pipe")).count() <= 5, "{open:?}");
     crate::support::processes::kill(pid, "TERM");
     let output = std::io::read_to_string(child.stdout.take().unwrap()).unwrap();
     child.wait().unwrap();

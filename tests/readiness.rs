@@ -38,22 +38,10 @@ fn the_endpoint_speaks_enough_http_and_controls_nothing() {
     let endless = format!("GET /readyz HTTP/1.1\r\nA: {}", "a".repeat(8192 - 25));
     for (request, start, end) in [
         ("HEAD /readyz HTTP/1.1\r\n\r\n", "HTTP/1.1 200 ", "\r\n\r\n"),
-        (
-            "GET /livez HTTP/1.0\n\n",
-            "HTTP/1.1 200 ",
-            "\r\n\r\nready\n",
-        ),
-        (
-            "GET http://a:1/readyz HTTP/1.1\r\n\r\n",
-            "HTTP/1.1 200 ",
-            "ready\n",
-        ),
+        ("GET /livez HTTP/1.0\n\n", "HTTP/1.1 200 ", "\r\n\r\nready\n"),
+        ("GET http://a:1/readyz HTTP/1.1\r\n\r\n", "HTTP/1.1 200 ", "ready\n"),
         ("GET /quit HTTP/1.1\r\n\r\n", "HTTP/1.1 404 ", "not found\n"),
-        (
-            "POST /readyz HTTP/1.1\r\n\r\n",
-            "HTTP/1.1 405 ",
-            "not allowed\n",
-        ),
+        ("POST /readyz HTTP/1.1\r\n\r\n", "HTTP/1.1 405 ", "not allowed\n"),
         ("OPTIONS / HTTP/1.0\r\n\r\n", "HTTP/1.1 200 ", "ready\n"),
         (
             "PROXY TCP4 127.0.0.1 127.0.0.1 1 2\r\nGET /readyz HTTP/1.0\r\n\r\n",
@@ -69,10 +57,7 @@ fn the_endpoint_speaks_enough_http_and_controls_nothing() {
         (&endless, "HTTP/1.1 431 ", "too large\n"),
     ] {
         let response = exchange(connect(port), request.as_bytes());
-        assert!(
-            response.starts_with(start) && response.ends_with(end),
-            "{response:?}"
-        );
+        assert!(response.starts_with(start) && response.ends_with(end), "{response:?}");
     }
     let mut split = connect(port);
     split.write_all(b"GET /rea").unwrap();
@@ -92,18 +77,13 @@ fn a_bare_port_is_every_address() {
     await_status(port, "/readyz", 200);
     assert!(std::net::TcpStream::connect(("127.0.0.2", port)).is_ok());
     let has_ipv6 = std::net::TcpListener::bind("[::1]:0").is_ok();
-    assert_eq!(
-        std::net::TcpStream::connect(("::1", port)).is_ok(),
-        has_ipv6
-    );
+    assert_eq!(std::net::TcpStream::connect(("::1", port)).is_ok(), has_ipv6);
 }
 
 #[test]
 fn a_thousand_bad_clients_hold_up_no_probe_and_no_deadline() {
-    let (mut run, port) = with_health(
-        Place::Wrapper,
-        "--shutdown-timeout 0.2 actor ignore:TERM up hang",
-    );
+    let (mut run, port) =
+        with_health(Place::Wrapper, "--shutdown-timeout 0.2 actor ignore:TERM up hang");
     run.up("actor");
     let besiege = || {
         let clients = http::besiege(port, || assert_eq!(get(port, "/readyz").0, 200));
@@ -136,15 +116,9 @@ fn a_port_in_use_starts_nothing_and_touches_nothing() {
     let (_listener, port) = listener();
     let scratch = Scratch::new();
     let line = format!("lameduck --health-listen 127.0.0.1:{port} --ready-file ready actor up");
+    scratch.write("ready", "").run(Place::Wrapper, &line).refuses(&[&port.to_string(), "in use"]);
     scratch
-        .write("ready", "")
-        .run(Place::Wrapper, &line)
-        .refuses(&[&port.to_string(), "in use"]);
-    scratch
-        .run(
-            Place::Wrapper,
-            "lameduck --ready-file ready --report no/folder actor up",
-        )
+        .run(Place::Wrapper, "lameduck --ready-file ready --report no/folder actor up")
         .refuses(&["--report"]);
     assert!(scratch.path("ready").exists());
 }
@@ -162,27 +136,15 @@ fn a_stale_ready_file_is_removed_and_anything_else_is_refused() {
         ("folder/", "folder"),
     ] {
         scratch
-            .run(
-                Place::Wrapper,
-                &format!("lameduck --ready-file {path} actor up"),
-            )
+            .run(Place::Wrapper, &format!("lameduck --ready-file {path} actor up"))
             .refuses(&[path, why]);
     }
-    assert_eq!(
-        (scratch.read("data"), scratch.read("link")),
-        ("precious".into(), String::new())
-    );
+    assert_eq!((scratch.read("data"), scratch.read("link")), ("precious".into(), String::new()));
     scratch
-        .run(
-            Place::Wrapper,
-            "lameduck --ready-file stale --ready-check exec:false test ! -e stale",
-        )
+        .run(Place::Wrapper, "lameduck --ready-file stale --ready-check exec:false test ! -e stale")
         .exits(0);
     scratch
-        .run(
-            Place::Wrapper,
-            "lameduck --ready-file fresh sh -c 'until test -e fresh; do :; done'",
-        )
+        .run(Place::Wrapper, "lameduck --ready-file fresh sh -c 'until test -e fresh; do :; done'")
         .exits(0);
     assert!(!scratch.path("fresh").exists());
 }
@@ -194,9 +156,7 @@ fn a_ready_file_that_was_removed_or_could_not_be_written_is_made_again() {
     std::fs::create_dir(&folder).unwrap();
     let mut run = scratch.run(Place::Wrapper, "lameduck --ready-file sub/ready actor hang");
     for _ in 0..3 {
-        eventually("it is there to remove", || {
-            std::fs::remove_file(&file).is_ok()
-        });
+        eventually("it is there to remove", || std::fs::remove_file(&file).is_ok());
     }
     eventually("it is back", || file.exists());
     std::fs::rename(&folder, scratch.path("moved")).unwrap();
@@ -208,11 +168,7 @@ fn a_ready_file_that_was_removed_or_could_not_be_written_is_made_again() {
 
 #[test]
 fn readiness_waits_for_a_network_check() {
-    for check in [
-        "tcp:PORT",
-        "tcp:127.0.0.1:PORT",
-        "http://localhost:PORT/status/302",
-    ] {
+    for check in ["tcp:PORT", "tcp:127.0.0.1:PORT", "http://localhost:PORT/status/302"] {
         let served = free_port();
         let check = check.replace("PORT", &served.to_string());
         let script = format!("catch:USR1 up await:USR1 serve:{served} hang");
@@ -236,15 +192,8 @@ fn three_failures_in_a_row_mean_not_ready() {
     let mut run = scratch.write("check", check).run(Place::Wrapper, line);
     run.expect("no longer ready: exit code 1");
     run.expect("ready again");
-    eventually("it has been tried again", || {
-        scratch.read("seen").len() >= 18
-    });
-    assert!(
-        scratch
-            .read("seen")
-            .replace('\n', "")
-            .starts_with("nyyyyyyny")
-    );
+    eventually("it has been tried again", || scratch.read("seen").len() >= 18);
+    assert!(scratch.read("seen").replace('\n', "").starts_with("nyyyyyyny"));
 }
 
 #[test]
@@ -259,8 +208,7 @@ fn a_hung_missing_or_failing_check_is_not_ready_and_delays_no_stop() {
         with_health(Place::Wrapper, &format!("--ready-check {check} actor hang"))
     });
     for ((mut run, port), why) in
-        runs.into_iter()
-            .zip(["no answer in 2s", "not found", "no answer in 2s"])
+        runs.into_iter().zip(["no answer in 2s", "not found", "no answer in 2s"])
     {
         assert!(run.expect("not ready yet").contains(why));
         assert_eq!(get(port, "/readyz").0, 503);
@@ -282,10 +230,7 @@ fn a_probe_gives_0_or_1() {
         (format!("http://localhost:{port}/status/399"), None),
         ("exec:true".into(), None),
         (format!("tcp:{closed}"), Some("refused")),
-        (
-            format!("http://127.0.0.1:{port}/status/400"),
-            Some("HTTP status 400"),
-        ),
+        (format!("http://127.0.0.1:{port}/status/400"), Some("HTTP status 400")),
         ("exec:actor exit:2".into(), Some("exit code 2")),
         ("exec:no-such-check".into(), Some("not found")),
         ("exec:actor hang".into(), Some("no answer in 5s")),
@@ -294,11 +239,7 @@ fn a_probe_gives_0_or_1() {
             format!("env LAMEDUCK_HEALTH_LISTEN=127.0.0.1:{port} lameduck --probe '{check}'");
         let mut run = Scratch::new().run(Place::Wrapper, &line);
         run.exits(why.is_some().into());
-        assert_eq!(
-            run.lines.len(),
-            why.map_or(0, |why| run.count(why)),
-            "{check}"
-        );
+        assert_eq!(run.lines.len(), why.map_or(0, |why| run.count(why)), "{check}");
     }
 }
 
@@ -307,10 +248,7 @@ fn unused_none_of_it_opens_a_socket() {
     let line = "actor deny:socket exec lameduck -v --pre-stop-delay 10ms --grace 9 actor up hang";
     let mut run = Scratch::new().run(Place::Wrapper, line);
     run.expect("state: ready");
-    assert_eq!(
-        processes::extra_descriptors(run.pid()),
-        ["anon_inode:[signalfd]"]
-    );
+    assert_eq!(processes::extra_descriptors(run.pid()), ["anon_inode:[signalfd]"]);
     run.stop_when_up("actor").ends("clean shutdown", 0);
 }
 

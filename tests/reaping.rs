@@ -8,9 +8,7 @@ fn ten_thousand_orphans_leave_no_zombie() {
     for place in Place::both() {
         let mut run = place.run("actor listen orphans:10000 up hang");
         let command = run.up("actor");
-        eventually("only the command is left", || {
-            processes::descendants(run.pid()) == [command]
-        });
+        eventually("only the command is left", || processes::descendants(run.pid()) == [command]);
         run.signal("TERM");
         run.ends("clean shutdown", 0);
     }
@@ -25,9 +23,7 @@ fn orphans_are_reaped_during_the_delay() {
     run.expect("pre-stop delay");
     run.signal("USR1");
     run.expect("made");
-    eventually("only the command is left", || {
-        processes::descendants(run.pid()) == [command]
-    });
+    eventually("only the command is left", || processes::descendants(run.pid()) == [command]);
 }
 
 #[test]

@@ -18,21 +18,13 @@ fn it_has_the_outcome_each_steps_time_and_who_was_killed() {
         [&report["outcome"], &report["exit_code"], &report["phase"]],
         [&json!("timed-out"), &json!(137), &json!("done")]
     );
-    assert_eq!(
-        report["killed"],
-        json!([{"pid": pid, "name": "a\"b", "state": "S"}])
-    );
+    assert_eq!(report["killed"], json!([{"pid": pid, "name": "a\"b", "state": "S"}]));
     let steps = report["steps"].as_array().unwrap();
     assert_eq!(steps.len(), 3);
-    for (step, (name, least)) in steps.iter().zip([
-        ("pre-stop-delay", 99),
-        ("stop-signal", 199),
-        ("post-stop-hook", 0),
-    ]) {
-        assert!(
-            step["step"] == name && step["took_ms"].as_u64().unwrap() >= least,
-            "{step}"
-        );
+    for (step, (name, least)) in
+        steps.iter().zip([("pre-stop-delay", 99), ("stop-signal", 199), ("post-stop-hook", 0)])
+    {
+        assert!(step["step"] == name && step["took_ms"].as_u64().unwrap() >= least, "{step}");
     }
 }
 
@@ -43,28 +35,16 @@ fn after_a_sigkill_it_names_the_step_that_was_cut() {
     for (options, logged, phase) in [
         ("--pre-stop 'actor hang'", "pre-stop hook", "pre-stop-hook"),
         ("--pre-stop-delay 1h", "pre-stop delay", "pre-stop-delay"),
-        (
-            &format!("--drain-port {port} --drain-timeout 1h"),
-            "drain",
-            "drain",
-        ),
+        (&format!("--drain-port {port} --drain-timeout 1h"), "drain", "drain"),
         ("--stop-signal WINCH", "sending SIGWINCH", "stop-signal"),
-        (
-            "--post-stop 'actor hang'",
-            "post-stop hook",
-            "post-stop-hook",
-        ),
+        ("--post-stop 'actor hang'", "post-stop hook", "post-stop-hook"),
     ] {
         let mut run = Place::Wrapper
-            .run(&format!(
-                "--report report --hook-timeout 1h {options} actor up hang"
-            ))
+            .run(&format!("--report report --hook-timeout 1h {options} actor up hang"))
             .stop_when_up("actor");
         run.expect(logged);
         eventually("the step is written", || {
-            run.scratch()
-                .read("report")
-                .contains(&format!(r#""phase":"{phase}""#))
+            run.scratch().read("report").contains(&format!(r#""phase":"{phase}""#))
         });
         run.signal("KILL");
         run.finish();
@@ -78,10 +58,7 @@ fn after_a_sigkill_it_names_the_step_that_was_cut() {
 #[test]
 fn a_command_that_ends_by_itself_is_reported_too() {
     let report = report(Place::Wrapper.run("--report report actor exit:3").exits(3));
-    assert_eq!(
-        [&report["outcome"], &report["exit_code"]],
-        [&json!("exited"), &json!(3)]
-    );
+    assert_eq!([&report["outcome"], &report["exit_code"]], [&json!("exited"), &json!(3)]);
 }
 
 #[test]
@@ -103,22 +80,12 @@ fn a_bad_path_is_refused_but_a_later_failure_blocks_no_stop() {
 #[test]
 fn a_report_to_standard_output_does_not_overwrite_the_commands_file() {
     let mut run = Place::Wrapper.run("sh -c 'lameduck --report /dev/stdout echo precious >>out'");
-    assert!(
-        run.exits(0)
-            .scratch()
-            .read("out")
-            .lines()
-            .any(|line| line == "precious")
-    );
+    assert!(run.exits(0).scratch().read("out").lines().any(|line| line == "precious"));
 }
 
 #[test]
 fn a_failed_hook_marks_its_step() {
-    let report = report(
-        Place::Wrapper
-            .run("--report report --post-stop false true")
-            .exits(1),
-    );
+    let report = report(Place::Wrapper.run("--report report --post-stop false true").exits(1));
     // The command was never signalled, so that is no step.
     let steps = report["steps"].as_array().unwrap();
     assert!(
@@ -144,10 +111,7 @@ fn what_the_command_wrote_to_the_same_file_is_kept_as_its_message() {
                     .replace('W', &writes.replace('F', name));
                 let line = format!("lameduck --report {name} sh script");
                 scratch.write("script", script).write(name, "");
-                scratch
-                    .run(Place::Wrapper, &line)
-                    .stop_when_up("actor")
-                    .exits(0);
+                scratch.run(Place::Wrapper, &line).stop_when_up("actor").exits(0);
                 let report: Value = serde_json::from_str(&scratch.read(name)).unwrap();
                 assert_eq!([&report["outcome"], &report["message"]], ["clean", message]);
             }
@@ -159,10 +123,7 @@ fn what_the_command_wrote_to_the_same_file_is_kept_as_its_message() {
 fn the_termination_log_is_left_alone_unless_a_stop_is_requested() {
     let scratch = Scratch::new();
     let line = "lameduck --report termination-log --post-stop true sh -c 'test -s termination-log || exit 3'";
-    scratch
-        .write("termination-log", "")
-        .run(Place::Wrapper, line)
-        .exits(3);
+    scratch.write("termination-log", "").run(Place::Wrapper, line).exits(3);
     assert_eq!(scratch.read("termination-log"), "");
     scratch
         .run(Place::Wrapper, "lameduck --report no/termination-log true")

@@ -12,41 +12,22 @@ fn report(run: &Run) -> (String, String) {
 
 #[test]
 fn the_last_restart_ends_the_run_with_the_services_code() {
-    let services = [service(
-        "a",
-        0,
-        "say:ran exit:7",
-        "restart = 'on-failure'\nmax-restarts = 2",
-    )];
-    let mut run = start(
-        Place::Wrapper,
-        &services,
-        "--report report --log-format json sleep 600",
-    );
-    run.exits(7)
-        .expect(r#""cause":"max-restarts","service":"a""#);
+    let services = [service("a", 0, "say:ran exit:7", "restart = 'on-failure'\nmax-restarts = 2")];
+    let mut run = start(Place::Wrapper, &services, "--report report --log-format json sleep 600");
+    run.exits(7).expect(r#""cause":"max-restarts","service":"a""#);
     assert_eq!(run.count("a ran"), 3);
     assert_eq!(report(&run), ("max-restarts".into(), "a".into()));
 }
 
 #[test]
 fn a_worker_that_recycles_itself_is_back_at_once_and_stays_ready() {
-    let (health, keys) = (
-        free_port(),
-        "restart = 'always'\nmax-restarts = 0\nready-check = 'exec:true'",
-    );
+    let (health, keys) =
+        (free_port(), "restart = 'always'\nmax-restarts = 0\nready-check = 'exec:true'");
     let services = [script("a", "sleep 1.05; echo >> runs", keys)];
-    let mut run = start(
-        Place::Wrapper,
-        &services,
-        &format!("-v --health-listen 127.0.0.1:{health}"),
-    );
+    let mut run =
+        start(Place::Wrapper, &services, &format!("-v --health-listen 127.0.0.1:{health}"));
     await_status(health, "/readyz", 200);
-    while std::fs::read(run.scratch().path("runs"))
-        .unwrap_or_default()
-        .len()
-        < 3
-    {
+    while std::fs::read(run.scratch().path("runs")).unwrap_or_default().len() < 3 {
         assert_eq!(get(health, "/readyz").0, 200);
     }
     run.signal("TERM");
@@ -65,11 +46,7 @@ fn a_service_that_hangs_is_stopped_and_its_restart_rule_applies() {
         &format!("serve:{port} up hang"),
         &format!("{keys}\nready-check = 'tcp:{port}'"),
     )];
-    let mut run = start(
-        Place::Wrapper,
-        &services,
-        "--ready-interval 20ms actor listen up hang",
-    );
+    let mut run = start(Place::Wrapper, &services, "--ready-interval 20ms actor listen up hang");
     run.up("actor");
     let hung = run.up("a");
     processes::kill(hung, "STOP");
@@ -81,9 +58,8 @@ fn a_service_that_hangs_is_stopped_and_its_restart_rule_applies() {
 #[test]
 fn a_command_that_hangs_never_ends_well() {
     let check = r#"--live-check "exec:sh -c 'echo >> checks; mkdir passed'""#;
-    let mut run = Place::Wrapper.run(&format!(
-        "{check} --ready-interval 20ms --report report actor catch:TERM await:TERM"
-    ));
+    let mut run = Place::Wrapper
+        .run(&format!("{check} --ready-interval 20ms --report report actor catch:TERM await:TERM"));
     run.exits(1);
     assert_eq!(run.scratch().read("checks").len(), 4);
     assert_eq!(report(&run), ("live-check".into(), "command".into()));
@@ -92,9 +68,7 @@ fn a_command_that_hangs_never_ends_well() {
 #[test]
 fn a_slow_start_is_no_hang() {
     let check = r#"--live-check "exec:sh -c 'echo >> checks; false'""#;
-    let run = Place::Wrapper.run(&format!(
-        "{check} --ready-interval 10ms actor listen up hang"
-    ));
+    let run = Place::Wrapper.run(&format!("{check} --ready-interval 10ms actor listen up hang"));
     eventually("it has failed often", || {
         std::fs::read(run.scratch().path("checks")).is_ok_and(|it| it.len() > 6)
     });
@@ -106,23 +80,13 @@ fn the_report_names_what_ended_the_run() {
     for (service, code, cause, name) in [
         (service("a", 0, "exit:3", ""), 3, "exited", "a"),
         (
-            service(
-                "a",
-                0,
-                "hang",
-                "ready-check = 'exec:false'\nstart-timeout = 0.1",
-            ),
+            service("a", 0, "hang", "ready-check = 'exec:false'\nstart-timeout = 0.1"),
             1,
             "start-timeout",
             "a",
         ),
         (service("a", 0, "", "once = true"), 0, "steps-done", ""),
-        (
-            service("a", 0, "signal-parent:TERM hang", ""),
-            0,
-            "request",
-            "",
-        ),
+        (service("a", 0, "signal-parent:TERM hang", ""), 0, "request", ""),
     ] {
         let mut run = start(Place::Wrapper, &[service], "--report report");
         assert_eq!(report(run.exits(code)), (cause.into(), name.into()));
@@ -136,11 +100,7 @@ fn a_service_that_ends_in_a_stop_that_the_command_began_is_not_blamed() {
         service("early", 0, "catch:USR1 up await:USR1", "restart = 'always'"),
         service("first", 1, "catch:TERM,USR1 up await:TERM await:USR1", ""),
     ];
-    let mut run = start(
-        Place::Wrapper,
-        &services,
-        "-v actor catch:USR1 up await:USR1",
-    );
+    let mut run = start(Place::Wrapper, &services, "-v actor catch:USR1 up await:USR1");
     let [_, early, first, _] = ["asked", "early", "first", "actor"].map(|name| run.up(name));
     run.signal("USR1");
     run.expect("first got SIGTERM");

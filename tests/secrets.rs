@@ -3,9 +3,7 @@
 use crate::support::{Place, Run, Scratch};
 
 fn run(file: &str, line: &str) -> Run {
-    let mut run = Scratch::new()
-        .write("a.toml", file)
-        .run(Place::Wrapper, line);
+    let mut run = Scratch::new().write("a.toml", file).run(Place::Wrapper, line);
     assert_ne!(run.finish().code(), Some(0), "{line} {file}");
     run
 }
@@ -36,18 +34,10 @@ fn no_error_repeats_a_secret() {
         "command = 'x'\nenv = { A = SECRET }",
         "command = 'x'\nready-check = 'http://a:SECRET@db/'",
     ];
-    let files = of_files.map(|keys| {
-        run(
-            &format!("[service.a]\n{keys}\n"),
-            "lameduck --config a.toml",
-        )
-    });
+    let files =
+        of_files.map(|keys| run(&format!("[service.a]\n{keys}\n"), "lameduck --config a.toml"));
     for run in of_options.map(|line| run("", line)).iter().chain(&files) {
-        assert!(
-            !run.log().is_empty() && run.count("SECRET") == 0,
-            "{:?}",
-            run.lines
-        );
+        assert!(!run.log().is_empty() && run.count("SECRET") == 0, "{:?}", run.lines);
     }
 }
 
@@ -61,18 +51,9 @@ fn a_pasted_no_break_space_is_named() {
         ("", "lameduck --config a.toml_"),
         ("", "env LAMEDUCK_GRACE=_30 lameduck true"),
         ("[service.a]\ncommand_= 'true'", "lameduck --config a.toml"),
-        (
-            "[service.a]\n__command = 'true'",
-            "lameduck --config a.toml",
-        ),
-        (
-            "[service.a]\ncommand = 'sleep_1'",
-            "lameduck --config a.toml",
-        ),
-        (
-            "[service.a]\ncommand = 'true'\nrestart = 'never_'",
-            "lameduck --config a.toml",
-        ),
+        ("[service.a]\n__command = 'true'", "lameduck --config a.toml"),
+        ("[service.a]\ncommand = 'sleep_1'", "lameduck --config a.toml"),
+        ("[service.a]\ncommand = 'true'\nrestart = 'never_'", "lameduck --config a.toml"),
     ] {
         let paste = |text: &str| text.replace('_', "\u{a0}").replace("K\u{a0}G", "K_G");
         run(&paste(file), &paste(line)).expect("no-break space");

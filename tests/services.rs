@@ -64,31 +64,18 @@ fn a_phase_is_gone_only_with_its_descendants() {
                 &format!("[ [ as:helper {POLITE} ] ] [ [ setsid as:stray {POLITE} ] ] {POLITE}"),
                 "",
             ),
-            service(
-                "web",
-                1,
-                &format!("[ setsid as:worker {POLITE} ] {POLITE}"),
-                "",
-            ),
+            service("web", 1, &format!("[ setsid as:worker {POLITE} ] {POLITE}"), ""),
         ];
         let mut run = start(place, &services, "actor listen up hang");
         // Until they have been orphaned, they still hang below the store.
         let orphans = ["helper", "stray"].map(|name| run.up(name));
         let lameduck = run.pid().to_string();
         crate::support::eventually("they are adopted", || {
-            orphans
-                .iter()
-                .all(|&pid| processes::status(pid, "PPid").unwrap() == lameduck)
+            orphans.iter().all(|&pid| processes::status(pid, "PPid").unwrap() == lameduck)
         });
         let mut run = run.stop_when_up("actor web worker store");
         run.ends("clean shutdown", 0);
-        run.assert_order(&[
-            "web got",
-            "worker done",
-            "store got",
-            "store done",
-            "helper got",
-        ]);
+        run.assert_order(&["web got", "worker done", "store got", "store done", "helper got"]);
         run.assert_order(&["store done", "stray got"]);
     }
 }
@@ -98,12 +85,7 @@ fn a_phase_that_had_to_be_killed_does_not_cost_the_next_its_turn() {
     for place in Place::both() {
         let services = [
             service("store", 0, POLITE, ""),
-            service(
-                "deaf",
-                1,
-                "ignore:TERM [ setsid hang ] up hang",
-                "shutdown-timeout = 0.1",
-            ),
+            service("deaf", 1, "ignore:TERM [ setsid hang ] up hang", "shutdown-timeout = 0.1"),
             service("slow", 1, "catch:TERM up await:TERM sleep:400 say:done", ""),
         ];
         let mut run = start(place, &services, "").stop_when_up("store deaf slow");
@@ -120,27 +102,19 @@ fn a_phase_that_had_to_be_killed_does_not_cost_the_next_its_turn() {
 #[test]
 fn when_the_command_ends_the_services_stop_and_the_code_is_its_own() {
     let services = [service("store", 0, "catch:TERM up await:TERM exit:9", "")];
-    let mut run = start(
-        Place::Wrapper,
-        &services,
-        "actor catch:USR1 up await:USR1 exit:4",
-    );
+    let mut run = start(Place::Wrapper, &services, "actor catch:USR1 up await:USR1 exit:4");
     run.up("store");
     run.up("actor");
     run.signal("USR1");
     assert_eq!(run.exits(4).log(), ["service \"store\" exited with code 9"]);
-    assert_eq!(
-        (run.count("got SIGUSR1"), run.count("store got SIGTERM")),
-        (1, 1)
-    );
+    assert_eq!((run.count("got SIGUSR1"), run.count("store got SIGTERM")), (1, 1));
 }
 
 #[test]
 fn a_request_after_the_commands_own_exit_is_not_called_clean_if_a_service_then_fails() {
-    for (end, outcome, code) in [
-        ("await:USR1 exit:9", "failed shutdown", 9),
-        ("hang", "shutdown timed out", 137),
-    ] {
+    for (end, outcome, code) in
+        [("await:USR1 exit:9", "failed shutdown", 9), ("hang", "shutdown timed out", 137)]
+    {
         let services = [service(
             "store",
             0,
@@ -166,12 +140,7 @@ fn when_a_service_ends_for_good_everything_stops_with_its_code_or_1() {
         ("exit:0", "restart = 'on-failure'", 1),
         ("raise:KILL", "", 137),
     ] {
-        let services = [service(
-            "store",
-            0,
-            &format!("catch:USR1 up await:USR1 {script}"),
-            keys,
-        )];
+        let services = [service("store", 0, &format!("catch:USR1 up await:USR1 {script}"), keys)];
         let mut run = start(
             Place::Wrapper,
             &services,
@@ -187,11 +156,7 @@ fn when_a_service_ends_for_good_everything_stops_with_its_code_or_1() {
 #[test]
 fn a_failed_step_or_a_missed_start_keeps_later_phases_from_starting() {
     for (first, code, why) in [
-        (
-            service("setup", 1, "exit:5", "once = true"),
-            5,
-            "exited with code 5",
-        ),
+        (service("setup", 1, "exit:5", "once = true"), 5, "exited with code 5"),
         (
             service("setup", 1, "hang", "once = true\nstart-timeout = 0.1"),
             1,
@@ -207,22 +172,10 @@ fn a_failed_step_or_a_missed_start_keeps_later_phases_from_starting() {
             1,
             "start-timeout",
         ),
-        (
-            "[service.lost]\ncommand = 'no-such-program'\nphase = 1\n".into(),
-            127,
-            "not found",
-        ),
-        (
-            service("lost", 1, "hang", "workdir = 'nowhere'"),
-            126,
-            "workdir \"nowhere\"",
-        ),
+        ("[service.lost]\ncommand = 'no-such-program'\nphase = 1\n".into(), 127, "not found"),
+        (service("lost", 1, "hang", "workdir = 'nowhere'"), 126, "workdir \"nowhere\""),
     ] {
-        let mut run = start(
-            Place::Wrapper,
-            &[service("base", 0, "hang", ""), first],
-            "actor up",
-        );
+        let mut run = start(Place::Wrapper, &[service("base", 0, "hang", ""), first], "actor up");
         run.ends("failed shutdown", code);
         run.assert_order(&[why, "sending SIGTERM to service \"base\""]);
         assert_eq!(run.count("actor up"), 0);
@@ -231,12 +184,7 @@ fn a_failed_step_or_a_missed_start_keeps_later_phases_from_starting() {
 
 #[test]
 fn a_service_that_fails_during_a_requested_stop_fails_it() {
-    let services = [service(
-        "store",
-        0,
-        "catch:TERM up await:TERM exit:8",
-        "restart = 'always'",
-    )];
+    let services = [service("store", 0, "catch:TERM up await:TERM exit:8", "restart = 'always'")];
     let mut run = start(Place::Wrapper, &services, "actor up hang").stop_when_up("store actor");
     run.ends("failed shutdown", 8);
     assert_eq!(run.count("store up"), 1);
@@ -253,21 +201,14 @@ fn restarts_back_off_and_end_with_the_request() {
     run.signal("TERM");
     run.ends("clean shutdown", 0);
     run.assert_order(&["in 100ms", "in 200ms", "in 400ms"]);
-    let mut after = run
-        .lines
-        .iter()
-        .skip_while(|line| !line.contains("stop requested"));
+    let mut after = run.lines.iter().skip_while(|line| !line.contains("stop requested"));
     assert!(!after.any(|line| line.contains("flaky up")));
 }
 
 #[test]
 fn a_crashed_instances_leftovers_are_stopped_before_the_restart() {
     let script = "catch:TERM say:began [ await:TERM sleep:300 say:left ] exit:1";
-    let mut run = start(
-        Place::Wrapper,
-        &[service("flaky", 0, script, "restart = 'always'")],
-        "",
-    );
+    let mut run = start(Place::Wrapper, &[service("flaky", 0, script, "restart = 'always'")], "");
     run.expect_times("began", 2);
     assert_eq!(run.count("flaky left"), 1);
 }
@@ -276,17 +217,9 @@ fn a_crashed_instances_leftovers_are_stopped_before_the_restart() {
 fn ready_needs_every_long_running_service() {
     let (health, port) = (free_port(), free_port());
     let script = format!("catch:USR1 up await:USR1 serve:{port} hang");
-    let services = [service(
-        "db",
-        0,
-        &script,
-        &format!("restart = 'always'\nready-check = 'tcp:{port}'"),
-    )];
-    let mut run = start(
-        Place::Wrapper,
-        &services,
-        &format!("--health-listen 127.0.0.1:{health}"),
-    );
+    let services =
+        [service("db", 0, &script, &format!("restart = 'always'\nready-check = 'tcp:{port}'"))];
+    let mut run = start(Place::Wrapper, &services, &format!("--health-listen 127.0.0.1:{health}"));
     let first = run.up("db");
     assert_eq!(get(health, "/readyz"), (503, "starting".into()));
     run.signal("USR1");
@@ -300,21 +233,16 @@ fn ready_needs_every_long_running_service() {
 
 #[test]
 fn a_request_during_start_up_stops_what_has_started_with_no_delay() {
-    for (options, outcome, code) in [
-        ("", "clean shutdown", 0),
-        ("--batch", "failed shutdown", 143),
-    ] {
+    for (options, outcome, code) in [("", "clean shutdown", 0), ("--batch", "failed shutdown", 143)]
+    {
         let services = [
             service("store", 0, POLITE, ""),
             service("setup", 1, POLITE, "once = true"),
             service("web", 2, "up", ""),
         ];
-        let mut run = start(
-            Place::Wrapper,
-            &services,
-            &format!("{options} --pre-stop-delay 1h actor up"),
-        )
-        .stop_when_up("store setup");
+        let mut run =
+            start(Place::Wrapper, &services, &format!("{options} --pre-stop-delay 1h actor up"))
+                .stop_when_up("store setup");
         run.ends(outcome, code);
         run.assert_order(&["setup done", "store got"]);
         assert_eq!(run.count("web up") + run.count("actor up"), 0);
@@ -323,14 +251,9 @@ fn a_request_during_start_up_stops_what_has_started_with_no_delay() {
 
 #[test]
 fn steps_alone_run_to_their_end() {
-    let steps = [
-        service("a", 0, "say:done", "once = true"),
-        service("b", 1, "say:done", "once = true"),
-    ];
-    assert_eq!(
-        start(Place::Wrapper, &steps, "").exits(0).lines,
-        ["a done", "b done"]
-    );
+    let steps =
+        [service("a", 0, "say:done", "once = true"), service("b", 1, "say:done", "once = true")];
+    assert_eq!(start(Place::Wrapper, &steps, "").exits(0).lines, ["a done", "b done"]);
 }
 
 #[test]
@@ -346,11 +269,7 @@ fn a_service_has_its_own_variables_and_folder_and_no_input() {
     scratch.write_program("bin/show", "#!/bin/sh\necho \"$WORD $NUMBER $KEPT ${PWD##*/}\" $(readlink /proc/$$/fd/0 /proc/$$/fd/7)\n");
     let line = r#"sh -c "echo | KEPT=yes WORD=old lameduck --config services sh -c 'echo \$WORD \$NUMBER >&7' 7>&1""#;
     assert_eq!(
-        scratch
-            .write("services", file)
-            .run(Place::Wrapper, line)
-            .exits(0)
-            .lines,
+        scratch.write("services", file).run(Place::Wrapper, line).exits(0).lines,
         ["a b 5 yes bin /dev/null", "old"]
     );
 }
@@ -378,9 +297,8 @@ fn grace_and_explain_count_every_phase() {
 
 #[test]
 fn a_hundred_services_start_and_stop() {
-    let services: Vec<String> = (0..100)
-        .map(|index| service(&format!("s{index}"), index % 10, "up hang", ""))
-        .collect();
+    let services: Vec<String> =
+        (0..100).map(|index| service(&format!("s{index}"), index % 10, "up hang", "")).collect();
     let mut run = start(Place::Wrapper, &services, "");
     run.expect_times(" up ", 100);
     run.signal("TERM");
@@ -391,18 +309,13 @@ fn a_hundred_services_start_and_stop() {
 #[test]
 fn under_batch_a_step_that_was_cut_off_is_not_done() {
     let steps = [service("job", 0, "up hang", "once = true")];
-    start(Place::Wrapper, &steps, "--batch")
-        .stop_when_up("job")
-        .ends("failed shutdown", 143);
+    start(Place::Wrapper, &steps, "--batch").stop_when_up("job").ends("failed shutdown", 143);
 }
 
 #[test]
 fn services_that_stop_after_the_command_are_not_logged() {
     assert!(
-        start(Place::Wrapper, &[service("store", 0, "hang", "")], "true")
-            .exits(0)
-            .lines
-            .is_empty()
+        start(Place::Wrapper, &[service("store", 0, "hang", "")], "true").exits(0).lines.is_empty()
     );
 }
 
@@ -411,18 +324,10 @@ fn likely_mistakes_are_named() {
     for (mistake, hint) in [
         (service("step", 0, "exit:0", ""), "once = true"),
         (
-            service(
-                "db",
-                0,
-                "hang",
-                "ready-check = 'exec:./typo'\nstart-timeout = 1",
-            ),
+            service("db", 0, "hang", "ready-check = 'exec:./typo'\nstart-timeout = 1"),
             "\"./typo\": not found",
         ),
-        (
-            "[service.a]\ncommand = 'true && seed'\n".into(),
-            "without a shell",
-        ),
+        ("[service.a]\ncommand = 'true && seed'\n".into(), "without a shell"),
     ] {
         start(Place::Wrapper, &[mistake], "").exits(1).expect(hint);
     }

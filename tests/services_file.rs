@@ -3,10 +3,9 @@
 use crate::support::{Place, Run, Scratch};
 
 fn read(contents: impl AsRef<[u8]>, arguments: &str) -> Run {
-    Scratch::new().write("a.toml", contents).run(
-        Place::Wrapper,
-        &format!("lameduck --config a.toml {arguments}"),
-    )
+    Scratch::new()
+        .write("a.toml", contents)
+        .run(Place::Wrapper, &format!("lameduck --config a.toml {arguments}"))
 }
 
 #[test]
@@ -20,19 +19,10 @@ fn it_reads_the_same_however_it_was_saved() {
         clean.replace("\"7s\"", "7.0"),
         clean.replace("\"7s\"", "' 7S '"),
         clean.replace("\"QUIT\"", "3"),
-        clean
-            .replace("QUIT", "sigquit")
-            .replace("once", "Once")
-            .replace("service", "Service"),
+        clean.replace("QUIT", "sigquit").replace("once", "Once").replace("service", "Service"),
     ] {
-        assert_eq!(
-            read(&contents, "").exits(0).lines,
-            ["<x", "y>"],
-            "{contents:?}"
-        );
-        read(&contents, "--explain")
-            .exits(0)
-            .expect("| 7s, SIGQUIT to a");
+        assert_eq!(read(&contents, "").exits(0).lines, ["<x", "y>"], "{contents:?}");
+        read(&contents, "--explain").exits(0).expect("| 7s, SIGQUIT to a");
     }
 }
 
@@ -43,59 +33,19 @@ fn a_fault_gets_file_line_and_key_and_starts_nothing() {
         ("comand = 'x'", "6: service.bad.comand", "unknown key"),
         ("phase = 1", "5: service.bad.command", "missing"),
         ("command = 5", "6: service.bad.command", "not a string"),
-        (
-            "command = ['x', 5]",
-            "6: service.bad.command",
-            "not a string",
-        ),
+        ("command = ['x', 5]", "6: service.bad.command", "not a string"),
         ("command = []", "6: service.bad.command", "names no program"),
         ("command = \"x 'y\"", "6: service.bad.command", "quote"),
         ("command = \"x\\u0000\"", "6: service.bad.command", "NUL"),
-        (
-            "command = 'x'\nphase = '1'",
-            "7: service.bad.phase",
-            "try phase = -10",
-        ),
-        (
-            "command = 'x'\nonce = 'yes'",
-            "7: service.bad.once",
-            "true or false",
-        ),
-        (
-            "command = 'x'\nrestart = 'often'",
-            "7: service.bad.restart",
-            "on-failure",
-        ),
-        (
-            "command = 'x'\nready-check = 'tcp:db:1'",
-            "7: service.bad.ready-check",
-            "IP address",
-        ),
-        (
-            "command = 'x'\nshutdown-timeout = -1",
-            "7: service.bad.shutdown-timeout",
-            "negative",
-        ),
-        (
-            "command = 'x'\nstop-signal = 'NOPE'",
-            "7: service.bad.stop-signal",
-            "not a signal",
-        ),
-        (
-            "command = 'x'\nenv = { A = [] }",
-            "7: service.bad.env",
-            "A is not a string",
-        ),
-        (
-            "command = 'x'\nenv = 'A=1'",
-            "7: service.bad.env",
-            "not a table",
-        ),
-        (
-            "command = 'x'\n[Service.good]\ncommand = 'x'",
-            "7: service.good",
-            "twice",
-        ),
+        ("command = 'x'\nphase = '1'", "7: service.bad.phase", "try phase = -10"),
+        ("command = 'x'\nonce = 'yes'", "7: service.bad.once", "true or false"),
+        ("command = 'x'\nrestart = 'often'", "7: service.bad.restart", "on-failure"),
+        ("command = 'x'\nready-check = 'tcp:db:1'", "7: service.bad.ready-check", "IP address"),
+        ("command = 'x'\nshutdown-timeout = -1", "7: service.bad.shutdown-timeout", "negative"),
+        ("command = 'x'\nstop-signal = 'NOPE'", "7: service.bad.stop-signal", "not a signal"),
+        ("command = 'x'\nenv = { A = [] }", "7: service.bad.env", "A is not a string"),
+        ("command = 'x'\nenv = 'A=1'", "7: service.bad.env", "not a table"),
+        ("command = 'x'\n[Service.good]\ncommand = 'x'", "7: service.good", "twice"),
         (
             "command = 'x'\nonce = true\nrestart = 'always'",
             "8: service.bad.restart",
@@ -107,17 +57,9 @@ fn a_fault_gets_file_line_and_key_and_starts_nothing() {
             "exits 0",
         ),
         ("command = 'x'\ncommand = 'y'", "7: command", "duplicate"),
-        (
-            "command = 'x'\nCOMMAND = 'y'",
-            "7: service.bad.COMMAND",
-            "twice",
-        ),
+        ("command = 'x'\nCOMMAND = 'y'", "7: service.bad.COMMAND", "twice"),
         ("command = x", "6: command", "quot"),
-        (
-            "command = 'x'\n[settings]",
-            "7: settings",
-            "only [service.NAME]",
-        ),
+        ("command = 'x'\n[settings]", "7: settings", "only [service.NAME]"),
     ] {
         for newline in ["\n", "\r\n"] {
             read(format!("{good}{keys}\n").replace('\n', newline), "actor up")
@@ -129,16 +71,10 @@ fn a_fault_gets_file_line_and_key_and_starts_nothing() {
 #[test]
 fn a_file_that_is_missing_empty_huge_or_not_text_is_refused() {
     let many = |count| {
-        (0..count)
-            .map(|index| format!("[service.s{index}]\ncommand = 'x'\n"))
-            .collect::<String>()
+        (0..count).map(|index| format!("[service.s{index}]\ncommand = 'x'\n")).collect::<String>()
     };
-    Place::Wrapper
-        .run("--config none.toml actor up")
-        .refuses(&["none.toml", "No such file"]);
-    Place::Wrapper
-        .run("--config /dev/zero actor up")
-        .refuses(&["1 MiB"]);
+    Place::Wrapper.run("--config none.toml actor up").refuses(&["none.toml", "No such file"]);
+    Place::Wrapper.run("--config /dev/zero actor up").refuses(&["1 MiB"]);
     read("# nothing\n", "").refuses(&["names no [service.NAME]"]);
     read("# nothing\n", "actor exit:3").exits(3);
     read(b"\n\xff\xfe[", "").refuses(&["a.toml:2", "UTF-8"]);
@@ -155,10 +91,7 @@ fn the_largest_files_that_0_1_opened_still_open() {
     };
     let one_command = format!("[service.a]\ncommand = ['x'{}]", ",''".repeat(340_000));
     let variables = (0..70_000).map(|index| format!("env.A{index}=1\n"));
-    let one_env = format!(
-        "[service.a]\ncommand = 'x'\n{}",
-        String::from_iter(variables)
-    );
+    let one_env = format!("[service.a]\ncommand = 'x'\n{}", String::from_iter(variables));
     for file in [(0..1000).map(service).collect(), one_command, one_env] {
         read(file, "--explain").exits(0);
     }

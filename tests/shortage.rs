@@ -22,10 +22,7 @@ fn idle_health_clients_cannot_take_the_descriptors_that_a_stop_needs() {
         assert_eq!(get(port, "/readyz").0, 200);
         run.signal("TERM");
         run.ends("clean shutdown", 0);
-        assert_eq!(
-            (run.count("actor got SIGTERM"), run.count("cannot")),
-            (1, 0)
-        );
+        assert_eq!((run.count("actor got SIGTERM"), run.count("cannot")), (1, 0));
     }
 }
 
@@ -36,10 +33,8 @@ fn nor_can_many_starts_or_checks() {
         |index| format!("[service.s{index}]\ncommand = 'sleep 600'\nready-check = 'tcp:{port}'\n");
     let scratch = Scratch::new();
     scratch.write("services", (0..100).map(service).collect::<String>());
-    let mut run = scratch.run(
-        Place::Wrapper,
-        "actor limit-files:16 exec lameduck --config services true",
-    );
+    let mut run =
+        scratch.run(Place::Wrapper, "actor limit-files:16 exec lameduck --config services true");
     assert!(run.exits(0).lines.is_empty());
 }
 
@@ -48,12 +43,7 @@ fn with_no_room_for_pending_signals_a_full_log_does_not_hang_the_exit() {
     // A terminal that nobody reads. Unlike a pipe, it polls as ready with room for half a line.
     let (scratch, (_screen, terminal)) = (Scratch::new(), crate::support::pty::open());
     let line = "actor limit-signals:0 exec lameduck -w --grace 2 actor listen orphans:3000 up hang";
-    let mut child = scratch
-        .command(line)
-        .stdout(Stdio::piped())
-        .stderr(terminal)
-        .spawn()
-        .unwrap();
+    let mut child = scratch.command(line).stdout(Stdio::piped()).stderr(terminal).spawn().unwrap();
     child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     processes::kill(child.id() as i32, "TERM");
     assert_eq!(processes::exit_code(&mut child), Some(0));
@@ -64,11 +54,7 @@ fn the_outcome_waits_for_a_slow_reader() {
     let scratch = Scratch::new();
     let mut command =
         scratch.command("lameduck actor listen [ fill:2 ] [ fill:2 ] sleep:100 up hang");
-    let mut child = command
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     processes::kill(child.id() as i32, "TERM");
     let (mut log, mut piece) = (Vec::new(), [0; 4096]);
@@ -101,19 +87,14 @@ fn a_fifos_writer_is_waited_for_until_a_signal_comes() {
     nix::unistd::mkfifo(&scratch.path("fifo"), nix::sys::stat::Mode::S_IRWXU).unwrap();
     let waiting = || {
         let run = scratch.run(Place::Wrapper, "lameduck --config fifo actor say:last");
-        let has_opened = || {
-            processes::extra_descriptors(run.pid())
-                .iter()
-                .any(|it| it.contains("signalfd"))
-        };
+        let has_opened =
+            || processes::extra_descriptors(run.pid()).iter().any(|it| it.contains("signalfd"));
         eventually("it waits", has_opened);
         run
     };
     let mut run = waiting();
     let mut writer = std::fs::File::create(scratch.path("fifo")).unwrap();
-    writer
-        .write_all(b"[service.a]\nonce = true\ncommand = 'actor say:first'")
-        .unwrap();
+    writer.write_all(b"[service.a]\nonce = true\ncommand = 'actor say:first'").unwrap();
     drop(writer);
     assert_eq!(run.exits(0).lines, ["actor first", "actor last"]);
 

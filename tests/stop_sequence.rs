@@ -9,12 +9,7 @@ fn the_command_runs_unsignalled_through_the_delay() {
             .run("--pre-stop-delay 300ms actor catch:TERM up await:TERM")
             .stop_when_up("actor");
         run.ends("clean shutdown", 0);
-        run.assert_order(&[
-            "stop requested",
-            "pre-stop delay",
-            "sending SIGTERM",
-            "got SIGTERM",
-        ]);
+        run.assert_order(&["stop requested", "pre-stop delay", "sending SIGTERM", "got SIGTERM"]);
         assert!(run.logged_time("sending SIGTERM") >= 0.3);
     }
 }
@@ -22,14 +17,11 @@ fn the_command_runs_unsignalled_through_the_delay() {
 #[test]
 fn the_delay_ends_with_the_command() {
     for place in Place::both() {
-        for (script, outcome, code) in [
-            ("exit:0", "clean shutdown", 0),
-            ("exit:6", "failed shutdown", 6),
-        ] {
+        for (script, outcome, code) in
+            [("exit:0", "clean shutdown", 0), ("exit:6", "failed shutdown", 6)]
+        {
             let mut run = place
-                .run(&format!(
-                    "--pre-stop-delay 1h actor catch:USR1 up await:USR1 {script}"
-                ))
+                .run(&format!("--pre-stop-delay 1h actor catch:USR1 up await:USR1 {script}"))
                 .stop_when_up("actor");
             run.expect("pre-stop delay");
             run.signal("USR1");
@@ -41,9 +33,8 @@ fn the_delay_ends_with_the_command() {
 #[test]
 fn sigkill_waits_for_the_timeout() {
     for place in Place::both() {
-        let mut run = place
-            .run("--shutdown-timeout 300ms actor ignore:TERM up hang")
-            .stop_when_up("actor");
+        let mut run =
+            place.run("--shutdown-timeout 300ms actor ignore:TERM up hang").stop_when_up("actor");
         run.ends("shutdown timed out", 137);
         assert!(run.logged_time("sending SIGKILL") >= 0.3);
     }
@@ -52,9 +43,8 @@ fn sigkill_waits_for_the_timeout() {
 #[test]
 fn a_timeout_of_zero_kills_without_asking() {
     for place in Place::both() {
-        let mut run = place
-            .run("--shutdown-timeout 0 actor catch:TERM up hang")
-            .stop_when_up("actor");
+        let mut run =
+            place.run("--shutdown-timeout 0 actor catch:TERM up hang").stop_when_up("actor");
         run.ends("shutdown timed out", 137);
         assert_eq!(run.count("got SIGTERM"), 0);
     }
@@ -79,9 +69,7 @@ fn the_stop_signal_is_the_one_received_unless_one_is_given() {
 
 #[test]
 fn a_signal_left_out_of_stop_on_is_only_forwarded() {
-    let mut run = Place::Wrapper
-        .run("--stop-on HUP actor up hang")
-        .stop_when_up("actor");
+    let mut run = Place::Wrapper.run("--stop-on HUP actor up hang").stop_when_up("actor");
     assert_eq!(run.exits(143).count("shutdown"), 0);
 }
 
@@ -113,9 +101,7 @@ fn a_second_request_can_be_ignored() {
 
 #[test]
 fn a_second_request_cuts_the_delay_short() {
-    let mut run = Place::Wrapper
-        .run("--pre-stop-delay 1h actor up hang")
-        .stop_when_up("actor");
+    let mut run = Place::Wrapper.run("--pre-stop-delay 1h actor up hang").stop_when_up("actor");
     run.request_again("TERM");
     run.ends("forced shutdown", 2);
 }
@@ -146,14 +132,12 @@ fn wait_all_gives_the_launchers_failure_or_else_the_daemons_code() {
 
 #[test]
 fn in_a_stop_wait_all_gives_the_worst_of_the_daemons() {
-    for (options, first, code) in [
-        ("", "catch:TERM up await:TERM exit:4", 4),
-        ("--batch", "up hang", 143),
-    ] {
+    for (options, first, code) in
+        [("", "catch:TERM up await:TERM exit:4", 4), ("--batch", "up hang", 143)]
+    {
         let last = "as:last catch:TERM up await:TERM sleep:100";
-        let mut run = Place::Wrapper.run(&format!(
-            "-v --wait-all {options} actor [ setsid {first} ] [ setsid {last} ]"
-        ));
+        let mut run = Place::Wrapper
+            .run(&format!("-v --wait-all {options} actor [ setsid {first} ] [ setsid {last} ]"));
         run.expect("the command exited");
         let mut run = run.stop_when_up("actor last");
         run.ends("failed shutdown", code);

@@ -6,10 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 fn places() -> Vec<Place> {
     let pid_1 = Place::available(&[Place::Pid1]);
-    pid_1
-        .into_iter()
-        .flat_map(|place| [place, Place::Wrapper])
-        .collect()
+    pid_1.into_iter().flat_map(|place| [place, Place::Wrapper]).collect()
 }
 
 #[test]

@@ -16,9 +16,7 @@ fn shells() -> impl Iterator<Item = Pty> {
 }
 
 fn await_stopped(pid: i32, stopped: bool) {
-    eventually("its state changes", || {
-        (processes::state(pid) == Some('T')) == stopped
-    });
+    eventually("its state changes", || (processes::state(pid) == Some('T')) == stopped);
 }
 
 #[test]
@@ -28,14 +26,8 @@ fn who_has_the_terminal_at_the_start() {
             ("lameduck actor foreground?:0", true),
             ("lameduck -v --batch actor foreground?:0", true),
             ("lameduck --pre-stop-delay 1 actor foreground?:0", false),
-            (
-                "LAMEDUCK_STOP_SIGNAL=HUP lameduck actor foreground?:0",
-                false,
-            ),
-            (
-                "lameduck --foreground --grace 9 actor foreground?:1 </dev/null",
-                true,
-            ),
+            ("LAMEDUCK_STOP_SIGNAL=HUP lameduck actor foreground?:0", false),
+            ("lameduck --foreground --grace 9 actor foreground?:1 </dev/null", true),
             ("lameduck actor foreground?:0 | cat", false),
             ("lameduck actor foreground?:1 </dev/null", false),
             ("lameduck --foreground actor foreground?:0 & wait", false),
@@ -64,8 +56,7 @@ fn with_a_stop_option_ctrl_c_runs_the_stop_for_the_whole_group() {
 #[test]
 fn a_second_ctrl_c_forces() {
     for mut pty in shells() {
-        pty.enter(&format!("{KEEPS} actor catch:INT up hang"))
-            .up("actor");
+        pty.enter(&format!("{KEEPS} actor catch:INT up hang")).up("actor");
         pty.press(CTRL_C).expect("got SIGINT");
         std::thread::sleep(Duration::from_millis(200));
         pty.press(CTRL_C).expect("forced shutdown");
@@ -76,8 +67,7 @@ fn a_second_ctrl_c_forces() {
 #[test]
 fn with_no_option_ctrl_c_is_the_commands_own_business() {
     let mut pty = Pty::shell(BASH);
-    pty.enter("lameduck actor catch:INT up await:INT await:INT exit:7")
-        .up("actor");
+    pty.enter("lameduck actor catch:INT up await:INT await:INT exit:7").up("actor");
     pty.press(CTRL_C).expect("got SIGINT").press(CTRL_C);
     assert!(!pty.read_to("got SIGINT").contains("lameduck:"));
     assert_eq!(pty.last_code(), 7);
@@ -95,8 +85,7 @@ fn an_interrupted_command_does_not_count_as_done() {
             "lameduck --grace 9 --stop-on none",
         ] {
             for script in ["up hang", "catch:INT up await:INT exit:130"] {
-                pty.enter(&format!("{lameduck} actor {script} && touch deployed"))
-                    .up("actor");
+                pty.enter(&format!("{lameduck} actor {script} && touch deployed")).up("actor");
                 assert_eq!(pty.press(CTRL_C).last_code(), 130, "{lameduck} {script}");
                 assert!(!pty.scratch.path("deployed").exists());
             }
@@ -109,10 +98,7 @@ fn a_calling_script_follows_a_fatal_ctrl_c() {
     let mut pty = Pty::shell(BASH);
     for lameduck in BOTH_WAYS {
         for shell in ["bash", "sh"] {
-            pty.enter(&format!(
-                "{shell} -c '{lameduck} actor up hang; touch went-on'"
-            ))
-            .up("actor");
+            pty.enter(&format!("{shell} -c '{lameduck} actor up hang; touch went-on'")).up("actor");
             assert_eq!(pty.press(CTRL_C).last_code(), 130);
             assert!(!pty.scratch.path("went-on").exists());
         }
@@ -122,8 +108,7 @@ fn a_calling_script_follows_a_fatal_ctrl_c() {
 #[test]
 fn sigint_from_kill_is_an_ordinary_request() {
     let mut pty = Pty::shell(BASH);
-    pty.enter("lameduck actor listen signal-parent:INT hang")
-        .expect("clean shutdown");
+    pty.enter("lameduck actor listen signal-parent:INT hang").expect("clean shutdown");
     assert_eq!(pty.last_code(), 0);
 }
 
@@ -144,13 +129,9 @@ fn the_command_gets_the_terminal_when_it_asks_and_the_caller_gets_it_back() {
     let nested = format!("{KEEPS} {KEEPS} {LENDS}");
     for mut pty in shells() {
         for lameduck in [LENDS, KEEPS, &nested] {
-            pty.enter(&format!(
-                "sh -c '{lameduck} actor up read; actor as:caller up read'"
-            ))
-            .up("actor");
-            pty.enter("one")
-                .expect("actor read Some(Ok(\"one\"))")
-                .up("caller");
+            pty.enter(&format!("sh -c '{lameduck} actor up read; actor as:caller up read'"))
+                .up("actor");
+            pty.enter("one").expect("actor read Some(Ok(\"one\"))").up("caller");
             pty.enter("two").expect("caller read Some(Ok(\"two\"))");
             assert_eq!(pty.last_code(), 0);
         }
@@ -160,17 +141,14 @@ fn the_command_gets_the_terminal_when_it_asks_and_the_caller_gets_it_back() {
 #[test]
 fn the_caller_keeps_the_terminal_when_the_command_cannot_run() {
     let mut pty = Pty::shell(BASH);
-    pty.scratch
-        .write_program("lost", "#!/no/such/interpreter\n");
-    pty.enter("sh -c 'lameduck ./lost; actor foreground?:0'")
-        .expect("actor foreground true");
+    pty.scratch.write_program("lost", "#!/no/such/interpreter\n");
+    pty.enter("sh -c 'lameduck ./lost; actor foreground?:0'").expect("actor foreground true");
 }
 
 #[test]
 fn a_first_sigstop_asks_for_the_terminal_as_su_does() {
     let mut pty = Pty::shell(BASH);
-    pty.enter(&format!("{KEEPS} actor raise:STOP foreground?:0"))
-        .expect("actor foreground true");
+    pty.enter(&format!("{KEEPS} actor raise:STOP foreground?:0")).expect("actor foreground true");
 }
 
 #[test]
@@ -182,11 +160,7 @@ fn ctrl_z_and_fg_work_alone_nested_in_a_script_and_in_a_pipeline() {
                 let line =
                     shape.replace('L', &format!("{lameduck} actor up read say:between read"));
                 let command = pty.enter(&line).up("actor");
-                pty.enter("one")
-                    .expect("actor between")
-                    .press(CTRL_Z)
-                    .expect("Stopped")
-                    .prompt();
+                pty.enter("one").expect("actor between").press(CTRL_Z).expect("Stopped").prompt();
                 await_stopped(command, true);
                 pty.enter("fg");
                 await_stopped(command, false);
@@ -201,18 +175,14 @@ fn ctrl_z_and_fg_work_alone_nested_in_a_script_and_in_a_pipeline() {
 fn a_job_can_be_sent_to_the_background_and_killed_there() {
     for lameduck in BOTH_WAYS {
         let mut pty = Pty::shell(BASH);
-        let command = pty
-            .enter(&format!("{lameduck} actor listen up hang"))
-            .up("actor");
+        let command = pty.enter(&format!("{lameduck} actor listen up hang")).up("actor");
         pty.press(CTRL_Z).expect("Stopped").prompt();
         await_stopped(command, true);
         pty.enter("bg").prompt();
         await_stopped(command, false);
         pty.enter("kill %1").expect("clean shutdown");
         eventually("it is gone", || {
-            processes::descendants(pty.pid())
-                .into_iter()
-                .all(|pid| !processes::is_alive(pid))
+            processes::descendants(pty.pid()).into_iter().all(|pid| !processes::is_alive(pid))
         });
         assert_eq!(pty.foreground_group(), pty.pid());
     }
@@ -222,9 +192,7 @@ fn a_job_can_be_sent_to_the_background_and_killed_there() {
 fn a_background_job_that_reads_stops_until_fg() {
     for mut pty in shells() {
         for lameduck in BOTH_WAYS {
-            let command = pty
-                .enter(&format!("{lameduck} actor up read &"))
-                .up("actor");
+            let command = pty.enter(&format!("{lameduck} actor up read &")).up("actor");
             let job = processes::figure(command, "PPid") as i32;
             await_stopped(job, true);
             assert_eq!(pty.foreground_group(), pty.pid());
@@ -240,8 +208,7 @@ fn a_background_job_that_reads_stops_until_fg() {
 fn a_pager_in_the_pipeline_gets_the_terminal_back() {
     let mut pty = Pty::shell(BASH);
     let pager = "sh -c 'read first; actor as:pager up read </dev/tty'";
-    pty.enter(&format!("lameduck --foreground actor up hang | {pager}"))
-        .up("pager");
+    pty.enter(&format!("lameduck --foreground actor up hang | {pager}")).up("pager");
     pty.enter("q").expect("pager read Some(Ok(\"q\"))");
 }
 
@@ -260,9 +227,7 @@ fn an_orphaned_background_reader_gets_an_error_instead_of_spinning() {
     let job = pty
         .enter("sh -c 'actor catch:USR1 up await:USR1 exec lameduck actor read </dev/tty &'")
         .up("actor");
-    eventually("the shell has the terminal", || {
-        pty.foreground_group() == pty.pid()
-    });
+    eventually("the shell has the terminal", || pty.foreground_group() == pty.pid());
     processes::kill(job, "USR1");
     pty.expect("actor read Some(Err(Some(5)))");
 }
@@ -292,13 +257,9 @@ fn shells_run_with_their_own_job_control() {
     for lameduck in BOTH_WAYS {
         for shell in [BASH, "dash -i"] {
             let mut pty = Pty::shell(BASH);
-            pty.enter(&format!("PS1='inner''> ' {lameduck} {shell}"))
-                .expect("inner> ");
+            pty.enter(&format!("PS1='inner''> ' {lameduck} {shell}")).expect("inner> ");
             let job = pty.enter("actor up hang").up("actor");
-            pty.press(CTRL_Z)
-                .expect("Stopped")
-                .expect("inner> ")
-                .enter("fg");
+            pty.press(CTRL_Z).expect("Stopped").expect("inner> ").enter("fg");
             await_stopped(job, false);
             pty.press(CTRL_C).expect("inner> ").enter("exit 7");
             assert_eq!(pty.last_code(), 7);
@@ -318,19 +279,12 @@ fn a_python_repl_survives_ctrl_c_and_ctrl_z() {
         pty.expect(">>> ")
             .enter("import time; print('wait' + 'ing'); time.sleep(600)")
             .expect("waiting");
-        pty.press(CTRL_Z)
-            .expect("Stopped")
-            .prompt()
-            .enter("fg")
-            .expect("python3");
+        pty.press(CTRL_Z).expect("Stopped").prompt().enter("fg").expect("python3");
         let python = *processes::descendants(pty.pid()).last().unwrap();
         eventually("it sleeps in the foreground", || {
             pty.foreground_group() == python && processes::state(python) == Some('S')
         });
-        pty.press(CTRL_C)
-            .expect("KeyboardInterrupt")
-            .expect(">>> ")
-            .enter("exit(7)");
+        pty.press(CTRL_C).expect("KeyboardInterrupt").expect(">>> ").enter("exit(7)");
         assert_eq!(pty.last_code(), 7);
     }
 }
@@ -347,12 +301,7 @@ fn a_pager_works_as_the_command_and_after_it() {
                 .press("G")
                 .expect("8999")
                 .expect("(END)");
-            pty.press(CTRL_Z)
-                .expect("Stopped")
-                .prompt()
-                .enter("fg")
-                .expect("(END)")
-                .press("q");
+            pty.press(CTRL_Z).expect("Stopped").prompt().enter("fg").expect("(END)").press("q");
             assert_eq!(pty.last_code(), 0);
         }
     }
@@ -362,10 +311,7 @@ fn a_pager_works_as_the_command_and_after_it() {
 fn a_ctrl_c_passed_on_by_another_lameduck_in_the_job_is_still_typed() {
     let mut pty = Pty::shell(BASH);
     let beside = "(trap : INT; lameduck actor as:beside up hang </dev/null; echo beside $? >code)";
-    pty.scratch.write(
-        "job",
-        format!("{beside} | (read up; lameduck actor up hang </dev/tty)"),
-    );
+    pty.scratch.write("job", format!("{beside} | (read up; lameduck actor up hang </dev/tty)"));
     pty.enter("sh job").up("actor");
     pty.press(CTRL_C);
     eventually("it ends", || {
@@ -377,15 +323,9 @@ fn a_ctrl_c_passed_on_by_another_lameduck_in_the_job_is_still_typed() {
 #[test]
 fn a_program_that_stops_itself_in_the_background_shows_as_stopped() {
     let mut pty = Pty::shell(BASH);
-    let command = pty
-        .enter("lameduck actor catch:TTIN up raise:STOP foreground?:0 &")
-        .up("actor");
+    let command = pty.enter("lameduck actor catch:TTIN up raise:STOP foreground?:0 &").up("actor");
     await_stopped(processes::figure(command, "PPid") as i32, true);
-    pty.enter("jobs")
-        .expect("Stopped")
-        .prompt()
-        .enter("fg")
-        .expect("actor foreground true");
+    pty.enter("jobs").expect("Stopped").prompt().enter("fg").expect("actor foreground true");
 }
 
 #[test]
@@ -401,16 +341,9 @@ fn fg_continues_the_whole_group_under_single_child() {
 #[test]
 fn after_fg_on_a_running_job_ctrl_c_is_still_the_commands() {
     let mut pty = Pty::shell(BASH);
-    pty.enter("lameduck actor catch:INT up await:INT foreground?:0 exit:7 &")
-        .up("actor");
+    pty.enter("lameduck actor catch:INT up await:INT foreground?:0 exit:7 &").up("actor");
     pty.enter("fg");
-    eventually("the job is in the foreground", || {
-        pty.foreground_group() != pty.pid()
-    });
-    assert!(
-        !pty.press(CTRL_C)
-            .read_to("actor foreground true")
-            .contains("stop requested")
-    );
+    eventually("the job is in the foreground", || pty.foreground_group() != pty.pid());
+    assert!(!pty.press(CTRL_C).read_to("actor foreground true").contains("stop requested"));
     assert_eq!(pty.last_code(), 7);
 }

@@ -37,11 +37,9 @@ fn a_user_has_its_groups_and_its_home() {
         let mut run = with_etc(files, &format!("--user {user} {IDENTITY}"));
         assert_eq!(run.exits(0).lines, [identity], "{user}");
     }
-    for (user, cause) in [
-        ("ap", "no such user"),
-        ("app:log", "no such group"),
-        ("4294967295", "--user"),
-    ] {
+    for (user, cause) in
+        [("ap", "no such user"), ("app:log", "no such group"), ("4294967295", "--user")]
+    {
         with_etc(&etc, &format!("--user {user} {IDENTITY}")).refuses(&[cause]);
     }
 }
@@ -68,11 +66,9 @@ fn a_user_that_cannot_be_taken_on_starts_nothing() {
         "services",
         script("first", "echo ran", "") + &script("late", "true", "phase = 1\nuser = 4242"),
     );
-    for (capability, cause) in [
-        ("setuid", "CAP_SETUID"),
-        ("setgid", "CAP_SETGID"),
-        ("kill", "CAP_KILL"),
-    ] {
+    for (capability, cause) in
+        [("setuid", "CAP_SETUID"), ("setgid", "CAP_SETGID"), ("kill", "CAP_KILL")]
+    {
         let line = format!("setpriv --bounding-set -{capability} lameduck --config services");
         scratch.run(Place::Wrapper, &line).refuses(&[cause]);
     }
@@ -86,11 +82,7 @@ fn services_checks_and_hooks_take_the_user_that_is_theirs() {
     let check = r#"ready-check = "exec:sh -c 'test $(id -u) = 4243'""#;
     let services = [
         script("plain", "echo plain $(id -u)", "once = true"),
-        script(
-            "own",
-            "exec sleep 600",
-            &format!("user = '4243:1'\nstart-timeout = 20\n{check}"),
-        ),
+        script("own", "exec sleep 600", &format!("user = '4243:1'\nstart-timeout = 20\n{check}")),
     ];
     let options =
         r#"--user 4242 --post-stop "sh -c 'echo hook \$(id -u)'" sh -c 'echo command $(id -u)'"#;

@@ -54,11 +54,7 @@ pub fn take_turns<T>(
 
 /// Begins a Markdown table.
 pub fn heading(columns: &[&str]) {
-    println!(
-        "\n| {} |\n|{}",
-        columns.join(" | "),
-        "---|".repeat(columns.len())
-    );
+    println!("\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
 }
 
 /// The CPU time that a process has used itself. It can be read until the process is reaped.
@@ -73,11 +69,7 @@ pub fn exit_watch(pid: i32) -> impl FnOnce() -> Instant {
     let handle =
         unsafe { OwnedFd::from_raw_fd(libc::syscall(libc::SYS_pidfd_open, pid, 0) as i32) };
     move || {
-        poll(
-            &mut [PollFd::new(handle.as_fd(), PollFlags::POLLIN)],
-            PollTimeout::NONE,
-        )
-        .unwrap();
+        poll(&mut [PollFd::new(handle.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE).unwrap();
         Instant::now()
     }
 }

@@ -25,12 +25,7 @@ pub struct Running {
 impl Init {
     /// lameduck, the limit, then the peers.
     pub fn all(programs: &Programs) -> [Self; 5] {
-        let init = |name, program, options, is_static| Self {
-            name,
-            program,
-            options,
-            is_static,
-        };
+        let init = |name, program, options, is_static| Self { name, program, options, is_static };
         let debian = |name| programs.copy(name, &Path::new("/usr/bin").join(name));
         [
             init("lameduck", programs.lameduck(), &[], true),
@@ -46,24 +41,15 @@ impl Init {
         if let Some(rest) = prefix.get(1..) {
             command.args(rest).arg(&self.program);
         }
-        command
-            .args(self.options)
-            .args(options)
-            .arg("--")
-            .env_clear()
-            .stdin(Stdio::null());
+        command.args(self.options).args(options).arg("--").env_clear().stdin(Stdio::null());
         command
     }
 
     /// As PID 1, since dumb-init adopts orphans nowhere else.
     pub fn run(&self, options: &[&str], script: &str) -> Running {
         let mut command = self.command(&NAMESPACE, options);
-        let mut child = command
-            .arg(&*STATIC_ACTOR)
-            .args(words(script))
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
+        let mut child =
+            command.arg(&*STATIC_ACTOR).args(words(script)).stdout(Stdio::piped()).spawn().unwrap();
         let mut output = BufReader::new(child.stdout.take().unwrap());
         output.read_line(&mut String::new()).unwrap();
         let pid = processes::descendants(child.id() as i32)[0];

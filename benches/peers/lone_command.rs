@@ -18,24 +18,14 @@ pub fn table(inits: &[Init], programs: &Programs, sections: &Sections) {
         return;
     }
     let names: Vec<&str> = inits.iter().map(|init| init.name).collect();
-    heading(
-        &[
-            &["Figure"],
-            &names[..],
-            &["Ratio to the limit", "Ratio to the best peer"],
-        ]
-        .concat(),
-    );
+    heading(&[&["Figure"], &names[..], &["Ratio to the limit", "Ratio to the best peer"]].concat());
     let compare =
         |title, figures: Vec<f64>| row(title, &figures, &[figures[1], least(&figures[2..])]);
     if sections.has("size") {
         let kib = |init: &Init| (init.program.metadata().unwrap().len() as f64 / 1024.0).round();
         let sizes: Vec<f64> = inits.iter().map(kib).collect();
-        let static_peers: Vec<f64> = inits[2..]
-            .iter()
-            .filter(|init| init.is_static)
-            .map(kib)
-            .collect();
+        let static_peers: Vec<f64> =
+            inits[2..].iter().filter(|init| init.is_static).map(kib).collect();
         row("File size, KiB", &sizes, &[sizes[1], least(&static_peers)]);
     }
     if sections.has("memory") {
@@ -43,21 +33,12 @@ pub fn table(inits: &[Init], programs: &Programs, sections: &Sections) {
         compare("Of that, private", memory_kib(inits, "Anonymous"));
     }
     if sections.has("start") {
-        compare(
-            "Start to exit, µs",
-            start_to_exit(inits, &programs.compile("true")),
-        );
+        compare("Start to exit, µs", start_to_exit(inits, &programs.compile("true")));
     }
     if sections.has("signal") {
         // lameduck looks at who handles the first of these before it forwards it.
-        compare(
-            "SIGUSR1 in to reply, µs",
-            signal_to_reply(inits, libc::SIGUSR1),
-        );
-        compare(
-            "Real-time signal in to reply, µs",
-            signal_to_reply(inits, REAL_TIME_SIGNAL),
-        );
+        compare("SIGUSR1 in to reply, µs", signal_to_reply(inits, libc::SIGUSR1));
+        compare("Real-time signal in to reply, µs", signal_to_reply(inits, REAL_TIME_SIGNAL));
     }
     if sections.has("orphans") {
         compare("CPU for each orphan, µs", cpu_per_orphan(inits));
@@ -103,33 +84,21 @@ fn signal_to_reply(inits: &[Init], signal: i32) -> Vec<f64> {
 
 fn cpu_per_orphan(inits: &[Init]) -> Vec<f64> {
     take_turns(inits, 15, |init| {
-        let mut running = init.run(
-            &[],
-            &format!("catch:USR1 up await:USR1 orphans:{ORPHANS} say:done hang"),
-        );
+        let mut running =
+            init.run(&[], &format!("catch:USR1 up await:USR1 orphans:{ORPHANS} say:done hang"));
         let before = cpu_time(running.pid);
         running.signal(libc::SIGUSR1);
         (0..2).for_each(|_| running.await_line());
-        eventually("all are reaped", || {
-            processes::descendants(running.pid).len() == 1
-        });
+        eventually("all are reaped", || processes::descendants(running.pid).len() == 1);
         micros(cpu_time(running.pid) - before) / f64::from(ORPHANS)
     })
 }
 
 fn idle_wake_ups(inits: &[Init]) -> Vec<f64> {
     let running: Vec<Running> = inits.iter().map(|init| init.run(&[], "up hang")).collect();
-    let count = || {
-        running
-            .iter()
-            .map(|running| processes::wake_ups(running.pid))
-            .collect::<Vec<_>>()
-    };
+    let count =
+        || running.iter().map(|running| processes::wake_ups(running.pid)).collect::<Vec<_>>();
     let before = count();
     std::thread::sleep(Duration::from_secs(10));
-    count()
-        .iter()
-        .zip(before)
-        .map(|(after, before)| (after - before) as f64)
-        .collect()
+    count().iter().zip(before).map(|(after, before)| (after - before) as f64).collect()
 }

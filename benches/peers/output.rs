@@ -16,31 +16,20 @@ pub fn table(programs: &Programs) {
     let producer = programs.compile("lines");
     let names = ["lameduck", "supervisord", "cat"];
     heading(
-        &[
-            &["Thousands of lines a second"],
-            &names[..],
-            &["Ratio to supervisord", "Ratio to cat"],
-        ]
-        .concat(),
+        &[&["Thousands of lines a second"], &names[..], &["Ratio to supervisord", "Ratio to cat"]]
+            .concat(),
     );
     // As a logger writes, and as buffered standard output does, which splits lines.
-    for (title, count, size) in [
-        ("A write for each line", 500_000, WIDTH),
-        ("Writes of 4 KiB", 3_000_000, 4096),
-    ] {
+    for (title, count, size) in
+        [("A write for each line", 500_000, WIDTH), ("Writes of 4 KiB", 3_000_000, 4096)]
+    {
         let command = format!("{producer:?} {count} {size}");
         let figures = take_turns(&names, 5, |&name| {
             let prefixed = |_| "output = 'prefixed'".into();
             let (stage, prefix) = match name {
-                "lameduck" => (
-                    supervisor::lameduck(programs, &command, 1, prefixed),
-                    "s0 | ",
-                ),
+                "lameduck" => (supervisor::lameduck(programs, &command, 1, prefixed), "s0 | "),
                 "supervisord" => (supervisor::supervisord(&command, 1), ""),
-                _ => (
-                    Stage::start(Scratch::new(), &format!("sh -c '{command} | cat'")),
-                    "",
-                ),
+                _ => (Stage::start(Scratch::new(), &format!("sh -c '{command} | cat'")), ""),
             };
             lines_a_second(stage, prefix, count) / 1e3
         });
@@ -56,11 +45,7 @@ fn lines_a_second(mut stage: Stage, prefix: &str, count: u32) -> f64 {
     let began = Instant::now();
     for number in 0..count {
         stage.output.read_exact(&mut line).unwrap();
-        assert!(
-            line == expected,
-            "line {number} is {:?}",
-            String::from_utf8_lossy(&line)
-        );
+        assert!(line == expected, "line {number} is {:?}", String::from_utf8_lossy(&line));
         for digit in expected[prefix.len()..][..DIGITS].iter_mut().rev() {
             *digit = if *digit == b'9' { b'0' } else { *digit + 1 };
             if *digit != b'0' {

@@ -26,10 +26,7 @@ impl Programs {
             Some(_) => LAMEDUCK.clone(),
             None => Path::new(ROOT).join("dist/lameduck-linux-x86_64"),
         };
-        assert!(
-            built.exists(),
-            "no {built:?}: run `packaging/build.sh static` first"
-        );
+        assert!(built.exists(), "no {built:?}: run `packaging/build.sh static` first");
         let programs = Self(Scratch::new());
         programs.copy("lameduck", &built);
         programs

@@ -7,10 +7,7 @@ use std::io::Read;
 use std::time::{Duration, Instant};
 
 pub fn report(lameduck: &Init) {
-    println!(
-        "\nFrom the deadline to the command's death: {:.0} µs",
-        sigkill_lateness(lameduck)
-    );
+    println!("\nFrom the deadline to the command's death: {:.0} µs", sigkill_lateness(lameduck));
     println!(
         "From the last process's last output to lameduck's exit: {:.0} µs",
         exit_delay(lameduck)
@@ -21,10 +18,8 @@ pub fn report(lameduck: &Init) {
 fn sigkill_lateness(lameduck: &Init) -> f64 {
     let timeout = Duration::from_secs(1);
     let once = |_| {
-        let mut running = lameduck.run(
-            &["--quiet", "--shutdown-timeout", "1"],
-            "ignore:TERM up hang",
-        );
+        let mut running =
+            lameduck.run(&["--quiet", "--shutdown-timeout", "1"], "ignore:TERM up hang");
         let command = processes::descendants(running.pid)[0];
         let ended = exit_watch(command);
         let began = Instant::now();

@@ -13,10 +13,9 @@ pub fn five_under_each(programs: &Programs) {
     let names = ["lameduck", "s6", "runit", "supervisord"];
     let figures = take_turns_at_several(&names, 5, |&name| {
         let (mut stage, stop_signal) = match name {
-            "lameduck" => (
-                supervisor::lameduck(programs, &command, COUNT, |_| String::new()),
-                "TERM",
-            ),
+            "lameduck" => {
+                (supervisor::lameduck(programs, &command, COUNT, |_| String::new()), "TERM")
+            }
             "s6" => (supervisor::scanner("s6-svscan", &idle, COUNT), "TERM"),
             // On TERM, runsvdir leaves its services running.
             "runit" => (supervisor::scanner("runsvdir", &idle, COUNT), "HUP"),
@@ -36,12 +35,8 @@ pub fn five_under_each(programs: &Programs) {
         [own.len() as f64, memory, millis(start), millis(stop)]
     });
     heading(
-        &[
-            &["Five idle services"],
-            &names[..],
-            &["Ratio to runit", "Ratio to the best peer"],
-        ]
-        .concat(),
+        &[&["Five idle services"], &names[..], &["Ratio to runit", "Ratio to the best peer"]]
+            .concat(),
     );
     let titles = [
         "The supervisor's processes",
@@ -70,8 +65,5 @@ pub fn phases(programs: &Programs) {
     for ((count, phases), [start, stop, both]) in shapes.iter().zip(&figures) {
         println!("| {count} | {phases} | {start:.1} ms | {stop:.1} ms | {both:.1} ms |");
     }
-    println!(
-        "\nStart and stop of 1,000 phases against 100: {:.1}x",
-        figures[4][2] / figures[3][2]
-    );
+    println!("\nStart and stop of 1,000 phases against 100: {:.1}x", figures[4][2] / figures[3][2]);
 }

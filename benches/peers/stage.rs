@@ -24,9 +24,7 @@ impl Stage {
             .args(["--foreground", "--signal=KILL", "60"])
             .args(NAMESPACE)
             .arg(&*STATIC_ACTOR)
-            .args(words(&format!(
-                "catch:USR1 up await:USR1 [ exec {line} ] wait say:gone"
-            )))
+            .args(words(&format!("catch:USR1 up await:USR1 [ exec {line} ] wait say:gone")))
             .env_clear()
             .env("PATH", "/usr/bin:/bin")
             .current_dir(folder.path(""))
@@ -39,13 +37,7 @@ impl Stage {
         let init = processes::descendants(child.id() as i32)[1];
         let began = Instant::now();
         processes::kill(init, "USR1");
-        let mut stage = Self {
-            child,
-            init,
-            began,
-            output,
-            _folder: folder,
-        };
+        let mut stage = Self { child, init, began, output, _folder: folder };
         stage.expect("actor got SIGUSR1", 1);
         stage
     }

@@ -14,18 +14,10 @@ pub fn lameduck(
     count: usize,
     keys: impl Fn(usize) -> String,
 ) -> Stage {
-    let service = |index| {
-        format!(
-            "[service.s{index}]\ncommand = '{command}'\n{}\n",
-            keys(index)
-        )
-    };
+    let service = |index| format!("[service.s{index}]\ncommand = '{command}'\n{}\n", keys(index));
     let folder = Scratch::new();
     folder.write("services", (0..count).map(service).collect::<String>());
-    Stage::start(
-        folder,
-        &format!("{:?} --quiet --config services", programs.lameduck()),
-    )
+    Stage::start(folder, &format!("{:?} --quiet --config services", programs.lameduck()))
 }
 
 /// Passes the output on as supervisord's manual says to in a container. It adds no prefix.
@@ -38,10 +30,7 @@ pub fn supervisord(command: &str, count: usize) -> Stage {
     };
     let own = "[supervisord]\nnodaemon=true\nsilent=true\nlogfile=/dev/null\nlogfile_maxbytes=0\n";
     let folder = Scratch::new();
-    folder.write(
-        "conf",
-        own.to_owned() + &(0..count).map(program).collect::<String>(),
-    );
+    folder.write("conf", own.to_owned() + &(0..count).map(program).collect::<String>());
     Stage::start(folder, "supervisord -c conf")
 }
 
@@ -56,9 +45,6 @@ pub fn scanner(name: &str, program: &Path, count: usize) -> Stage {
     }
     // runsvdir sleeps for a second if the folder has only just changed.
     let earlier = SystemTime::now() - Duration::from_secs(60);
-    fs::File::open(scanned)
-        .unwrap()
-        .set_modified(earlier)
-        .unwrap();
+    fs::File::open(scanned).unwrap().set_modified(earlier).unwrap();
     Stage::start(folder, &format!("{name} services"))
 }

@@ -11,16 +11,8 @@ pub fn row(title: &str, figures: &[f64], bases: &[f64]) {
         format!("{figure:.decimals$}")
     };
     let ratio = |&base: &f64| {
-        if base > 0.0 {
-            format!("{:.2}x", figures[0] / base)
-        } else {
-            String::new()
-        }
+        if base > 0.0 { format!("{:.2}x", figures[0] / base) } else { String::new() }
     };
-    let cells: Vec<String> = figures
-        .iter()
-        .map(cell)
-        .chain(bases.iter().map(ratio))
-        .collect();
+    let cells: Vec<String> = figures.iter().map(cell).chain(bases.iter().map(ratio)).collect();
     println!("| {title} | {} |", cells.join(" | "));
 }

@@ -13,19 +13,13 @@ pub struct Balancer {
 impl Balancer {
     pub fn start(mode: &str, replicas: &[Replica]) -> Self {
         let (port, stats, folder) = (free_port(), free_port(), Scratch::new());
-        let server = |Replica {
-                          port, check_port, ..
-                      }: &Replica| {
+        let server = |Replica { port, check_port, .. }: &Replica| {
             format!(
                 "  server replica{port} 127.0.0.1:{port} check port {check_port} inter 200ms fall 2 rise 2\n"
             )
         };
         let servers: String = replicas.iter().map(server).collect();
-        let pool = if mode == "http" {
-            "http-reuse always"
-        } else {
-            ""
-        };
+        let pool = if mode == "http" { "http-reuse always" } else { "" };
         let config = format!(
             "global
   maxconn 1000
@@ -48,11 +42,7 @@ listen web
 {servers}"
         );
         folder.write("haproxy.cfg", config);
-        Self {
-            port,
-            stats,
-            _run: folder.run(Place::Wrapper, "haproxy -db -f haproxy.cfg"),
-        }
+        Self { port, stats, _run: folder.run(Place::Wrapper, "haproxy -db -f haproxy.cfg") }
     }
 
     /// Waits until every replica is ready, and HAProxy has seen that.
@@ -62,9 +52,7 @@ listen web
         };
         eventually("all replicas are up", || {
             get(self.stats, "/;csv").1.lines().filter(is_up).count() == replicas.len()
-                && replicas
-                    .iter()
-                    .all(|replica| get(replica.check_port, "/readyz").0 == 200)
+                && replicas.iter().all(|replica| get(replica.check_port, "/readyz").0 == 200)
         });
     }
 }

@@ -23,11 +23,8 @@ use std::time::Duration;
 use traffic::load::Load;
 
 /// The name that chooses a row, HAProxy's mode, and the requests a second.
-const ROWS: [(&str, &str, u32); 3] = [
-    ("http", "http", 400),
-    ("tcp-100", "tcp", 100),
-    ("tcp-400", "tcp", 400),
-];
+const ROWS: [(&str, &str, u32); 3] =
+    [("http", "http", 400), ("tcp-100", "tcp", 100), ("tcp-400", "tcp", 400)];
 const BETWEEN_RESTARTS: Duration = Duration::from_secs(1);
 
 /// Returns the slowest stop, and how many requests were sent and lost.
@@ -35,12 +32,7 @@ fn roll(init: Init, mode: &str, per_second: u32, restarts: usize) -> (Duration, 
     let mut replicas = [Replica::start(init), Replica::start(init)];
     let balancer = Balancer::start(mode, &replicas);
     balancer.await_all(&replicas);
-    let load = Load {
-        port: balancer.port,
-        connections: 10,
-        per_second,
-        millis: 20,
-    };
+    let load = Load { port: balancer.port, connections: 10, per_second, millis: 20 };
     load.during(|| {
         let mut slowest = Duration::ZERO;
         for turn in 0..restarts {
@@ -54,18 +46,9 @@ fn roll(init: Init, mode: &str, per_second: u32, restarts: usize) -> (Duration, 
 }
 
 fn main() {
-    let restarts = std::env::args()
-        .find_map(|word| word.parse().ok())
-        .unwrap_or(4);
+    let restarts = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(4);
     let sections = figures::Sections::among(&ROWS.map(|(name, ..)| name));
-    figures::heading(&[
-        "Balancer",
-        "Init",
-        "Restarts",
-        "Requests",
-        "Lost",
-        "Slowest stop",
-    ]);
+    figures::heading(&["Balancer", "Init", "Restarts", "Requests", "Lost", "Slowest stop"]);
     for (_, mode, per_second) in ROWS.into_iter().filter(|(name, ..)| sections.has(name)) {
         let [theirs, ours] = [("tini", Init::Tini), ("lameduck", Init::Lameduck)].map(|(name, init)| {
             let (slowest, sent, lost) = roll(init, mode, per_second, restarts);

@@ -33,12 +33,7 @@ impl Replica {
             ),
         };
         let line = format!("{init} -- node server.js {port}");
-        Self {
-            run: launch(&line),
-            line,
-            port,
-            check_port,
-        }
+        Self { run: launch(&line), line, port, check_port }
     }
 
     /// Returns how long the stop took.

@@ -7,12 +7,7 @@ use std::time::Instant;
 const STOPS: usize = 11;
 
 pub fn table() {
-    heading(&[
-        "Unrelated processes",
-        "Request to exit",
-        "lameduck's CPU",
-        "Ratio of CPU to none",
-    ]);
+    heading(&["Unrelated processes", "Request to exit", "lameduck's CPU", "Ratio of CPU to none"]);
     let mut alone = None;
     for count in [0, 4000, 8000] {
         let [took, cpu] = stops_beside(count);
@@ -33,9 +28,7 @@ fn stops_beside(count: usize) -> [f64; 2] {
     let init = run.pid();
     medians((0..STOPS).map(|turn| {
         let lameduck = processes::figure(run.up(&format!("run{turn}")), "PPid") as i32;
-        eventually("lameduck sleeps", || {
-            processes::state(lameduck) == Some('S')
-        });
+        eventually("lameduck sleeps", || processes::state(lameduck) == Some('S'));
         let (ended, cpu_before) = (exit_watch(lameduck), cpu_time(lameduck));
         let began = Instant::now();
         processes::kill(lameduck, "TERM");

@@ -12,10 +12,7 @@ const RUNS: usize = 5;
 fn stop(place: Place, arguments: &str, outcome: &str) -> [f64; 3] {
     // A slow stop of those that obey is a figure to show, not one to cut short.
     let timeout = if outcome == "timed out" { 2 } else { 25 };
-    let mut crowd = Crowd::start(
-        place,
-        &format!("--shutdown-timeout {timeout} actor {arguments}"),
-    );
+    let mut crowd = Crowd::start(place, &format!("--shutdown-timeout {timeout} actor {arguments}"));
     let (ended, cpu_before) = (exit_watch(crowd.lameduck), cpu_time(crowd.lameduck));
     let began = Instant::now();
     processes::kill(crowd.lameduck, "TERM");
@@ -43,17 +40,11 @@ pub fn table() {
     ]);
     let row = |title: &str, place: Place, arguments: &str, outcome: &str| {
         let cell = |figure: f64| {
-            if figure.is_nan() {
-                String::new()
-            } else {
-                format!("{figure:.0} ms")
-            }
+            if figure.is_nan() { String::new() } else { format!("{figure:.0} ms") }
         };
         println!(
             "| {title} | {} |",
-            medians((0..RUNS).map(|_| stop(place, arguments, outcome)))
-                .map(cell)
-                .join(" | ")
+            medians((0..RUNS).map(|_| stop(place, arguments, outcome))).map(cell).join(" | ")
         );
     };
     for count in [500, 5000] {
@@ -66,12 +57,7 @@ pub fn table() {
     }
     for count in [500, 5000] {
         let deaf = format!("ignore:TERM sleepers:{count} up hang");
-        row(
-            &format!("{count} descendants that do not"),
-            Place::Wrapper,
-            &deaf,
-            "timed out",
-        );
+        row(&format!("{count} descendants that do not"), Place::Wrapper, &deaf, "timed out");
     }
     for (title, place, kind) in [
         ("Fork loop", Place::Wrapper, "group"),

@@ -35,12 +35,7 @@ pub fn table() {
 
     let port = http::free_port();
     let server = Server::start(port, "--drain");
-    let load = Load {
-        port,
-        connections: 20,
-        per_second: 600,
-        millis: 20,
-    };
+    let load = Load { port, connections: 20, per_second: 600, millis: 20 };
     load.during(|| {
         sleep(Duration::from_millis(500));
         server.stop("`--drain`, 600 overlapping requests of 20 ms a second");

@@ -9,10 +9,7 @@ use std::time::Instant;
 fn flood_row(title: &str, lameduck: i32, flood: impl FnOnce()) {
     let (before, began) = (processes::figure(lameduck, "RssAnon"), Instant::now());
     flood();
-    let (after, seconds) = (
-        processes::figure(lameduck, "RssAnon"),
-        began.elapsed().as_secs_f64(),
-    );
+    let (after, seconds) = (processes::figure(lameduck, "RssAnon"), began.elapsed().as_secs_f64());
     println!("| {title} | {seconds:.1} s | {before} KiB | {after} KiB |");
 }
 
@@ -20,27 +17,19 @@ pub fn table() {
     heading(&["Flood", "Time", "Private memory before", "After"]);
     // In batches, so that a busy machine does not outlast the patience for one line.
     let orphans = "orphans:10000 say:done ".repeat(10);
-    let mut crowd = Crowd::start(
-        Place::Pid1,
-        &format!("actor catch:RTMIN,USR1 up await:USR1 {orphans} hang"),
-    );
-    flood_row(
-        "1,000,000 real-time signals, all delivered",
-        crowd.lameduck,
-        || {
-            for _ in 0..1000 {
-                crowd.run.lines.clear();
-                (0..1000).for_each(|_| processes::kill(crowd.lameduck, "RTMIN"));
-                crowd.run.expect_times("got SIGRTMIN", 1000);
-            }
-        },
-    );
+    let mut crowd =
+        Crowd::start(Place::Pid1, &format!("actor catch:RTMIN,USR1 up await:USR1 {orphans} hang"));
+    flood_row("1,000,000 real-time signals, all delivered", crowd.lameduck, || {
+        for _ in 0..1000 {
+            crowd.run.lines.clear();
+            (0..1000).for_each(|_| processes::kill(crowd.lameduck, "RTMIN"));
+            crowd.run.expect_times("got SIGRTMIN", 1000);
+        }
+    });
     flood_row("100,000 orphans, no zombie left", crowd.lameduck, || {
         processes::kill(crowd.lameduck, "USR1");
         (1..=10).for_each(|batches| crowd.run.expect_times("done", batches));
-        eventually("all are reaped", || {
-            processes::descendants(crowd.lameduck).len() == 1
-        });
+        eventually("all are reaped", || processes::descendants(crowd.lameduck).len() == 1);
     });
 
     let port = http::free_port();

@@ -22,11 +22,7 @@ impl Client {
     pub fn send(&mut self, millis: u64) {
         let request =
             format!("POST /{millis} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 4\r\n\r\nwork");
-        let stream = self
-            .stream
-            .take()
-            .filter(is_open)
-            .or_else(|| connect(self.port));
+        let stream = self.stream.take().filter(is_open).or_else(|| connect(self.port));
         self.stream = stream.filter(|mut stream| stream.write_all(request.as_bytes()).is_ok());
     }
 
@@ -41,10 +37,7 @@ fn connect(port: u16) -> Option<TcpStream> {
     let stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     // Close by reset: thousands of sockets in TIME_WAIT would weigh on the next figure.
-    let reset = libc::linger {
-        l_onoff: 1,
-        l_linger: 0,
-    };
+    let reset = libc::linger { l_onoff: 1, l_linger: 0 };
     setsockopt(&stream, sockopt::Linger, &reset).unwrap();
     Some(stream)
 }
@@ -57,8 +50,7 @@ fn is_open(stream: &TcpStream) -> bool {
 fn is_answered(stream: &TcpStream) -> bool {
     let (mut reader, mut body) = (BufReader::new(stream), [0; 4]);
     let mut head = reader.by_ref().lines().map_while(Result::ok);
-    head.next()
-        .is_some_and(|line| line.starts_with("HTTP/1.1 200"))
+    head.next().is_some_and(|line| line.starts_with("HTTP/1.1 200"))
         && head.any(|line| line.is_empty())
         && reader.read_exact(&mut body).is_ok()
         && body == *b"done"

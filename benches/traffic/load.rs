@@ -29,19 +29,13 @@ impl Load {
     /// Runs while `work` does. Returns its result, and how many requests were sent and lost.
     pub fn during<T>(&self, work: impl FnOnce() -> T) -> (T, u32, u32) {
         let (stop, sent, lost) = (AtomicBool::new(false), AtomicU32::new(0), AtomicU32::new(0));
-        let (began, period) = (
-            Instant::now(),
-            Duration::from_secs(self.connections.into()) / self.per_second,
-        );
+        let (began, period) =
+            (Instant::now(), Duration::from_secs(self.connections.into()) / self.per_second);
         let client = |index: u32| {
             let (mut client, mut took) = (Client::new(self.port), Duration::ZERO);
             for turn in 0.. {
                 // Pauses vary. In step, clients would leave either no idle instant or a regular one.
-                thread::sleep(
-                    period
-                        .saturating_sub(took)
-                        .mul_f64(2.0 * fraction((index, turn))),
-                );
+                thread::sleep(period.saturating_sub(took).mul_f64(2.0 * fraction((index, turn))));
                 if stop.load(SeqCst) || began.elapsed() > LONGEST {
                     break;
                 }

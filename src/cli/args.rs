@@ -48,11 +48,7 @@ type List<T> = Vec<T>;
 #[derive(Debug, Default, Parser)]
 #[command(name = "lameduck", version, help_template = HELP, next_line_help = true)]
 #[command(about = "run a command as PID 1 and stop it gracefully")]
-#[command(
-    args_override_self = true,
-    disable_help_flag = true,
-    disable_version_flag = true
-)]
+#[command(args_override_self = true, disable_help_flag = true, disable_version_flag = true)]
 pub struct Args {
     /// The program to run, and its arguments
     #[arg(trailing_var_arg = true, hide = true, value_hint = ValueHint::CommandWithArguments)]

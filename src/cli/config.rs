@@ -23,15 +23,9 @@ pub fn build(args: Args) -> Result<Config, String> {
         stop_on: args.stop.stop_on.unwrap_or(default_stop_on),
         stops_on_programs_signals: args.stop.stop_on.is_none(),
         rewrites: args.other.rewrite.concat(),
-        second_signal: args
-            .stop
-            .second_signal
-            .unwrap_or_else(platform::second_signal),
+        second_signal: args.stop.second_signal.unwrap_or_else(platform::second_signal),
         pre_stop: args.hooks.pre_stop,
-        pre_stop_delay: args
-            .common
-            .pre_stop_delay
-            .unwrap_or(defaults.pre_stop_delay),
+        pre_stop_delay: args.common.pre_stop_delay.unwrap_or(defaults.pre_stop_delay),
         drain_ports: args.ready.drain_port.concat(),
         drain_timeout: args.ready.drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT),
         post_stop: args.hooks.post_stop,
@@ -61,7 +55,7 @@ fn services(args: &Args) -> Result<Vec<ServiceSpec>, String> {
     }
     if !has_command && file.is_none() && !args.other.pause && !args.output.explain {
         return Err(
-            "no command to run; try lameduck -- COMMAND [ARG]..., or lameduck --help".into(),
+            "no command to run; try lameduck -- COMMAND [ARG]..., or lameduck --help".into()
         );
     }
     let mut defaults = ServiceSpec::named(String::new());
@@ -94,7 +88,9 @@ fn command(args: &Args) -> ServiceSpec {
         || !args.ready.drain_port.is_empty()
         || args.common.pre_stop_delay.is_some_and(|it| !it.is_zero());
     ServiceSpec {
-        drain: (args.common.drain)
+        drain: args
+            .common
+            .drain
             .then_some(args.ready.drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT)),
         stop_signal: args.stop.stop_signal,
         ok_exits: args.other.ok_exit.concat(),
@@ -103,7 +99,9 @@ fn command(args: &Args) -> ServiceSpec {
         user: args.common.user.clone(),
         live_check: args.ready.live_check.clone(),
         ready_check: args.ready.ready_check.clone(),
-        shutdown_timeout: (args.stop.shutdown_timeout)
+        shutdown_timeout: args
+            .stop
+            .shutdown_timeout
             .or(args.common.grace.map(|_| ShutdownTimeout::RestOfGrace))
             .unwrap_or(defaults.shutdown_timeout),
         ..defaults
@@ -140,10 +138,8 @@ fn strategy(args: &Args) -> Result<Strategy, &'static str> {
         (false, false) => Ok(Strategy::Rules),
         (true, false) => Ok(Strategy::WholeGroup),
         (false, true) => Ok(Strategy::SingleChild),
-        (true, true) => Err(
-            "--whole-group (-g, TINI_KILL_PROCESS_GROUP) and --single-child \
-            (-c, DUMB_INIT_SETSID=0) contradict each other; keep one",
-        ),
+        (true, true) => Err("--whole-group (-g, TINI_KILL_PROCESS_GROUP) and --single-child \
+            (-c, DUMB_INIT_SETSID=0) contradict each other; keep one"),
     }
 }
 

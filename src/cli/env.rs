@@ -9,9 +9,8 @@ use std::ffi::OsStr;
 pub const LOG_FILTER: &str = "LAMEDUCK_LOG";
 const PREFIXES: [&str; 3] = ["LAMEDUCK_", "TINI_", "DUMB_INIT_"];
 /// These do something other than supervise. A variable for one would take over every run.
-const WITHOUT_VARIABLE: [&str; 9] = [
-    "probe", "explain", "help", "version", "status", "json", "restart", "signal", "pid",
-];
+const WITHOUT_VARIABLE: [&str; 9] =
+    ["probe", "explain", "help", "version", "status", "json", "restart", "signal", "pid"];
 const OF_THE_LOG: [&str; 3] = ["log-format", "verbose", "quiet"];
 
 pub fn variable_name(arg: &Arg) -> Option<String> {
@@ -74,7 +73,8 @@ impl<'a> Env<'a> {
                 (None, ..) => arg,
             }
         });
-        let mut args = (definition.try_get_matches_from(argv))
+        let mut args = definition
+            .try_get_matches_from(argv)
             .and_then(|matches| Args::from_arg_matches(&matches))
             .map_err(|it| error::of_variable(&it))?;
         let is_unset = |name: &str| self.get(name).is_none();
@@ -90,7 +90,8 @@ impl<'a> Env<'a> {
             // tini's usual level is 1.
             let of_tini = level("TINI_VERBOSITY");
             args.output.quiet = of_tini == Some(0);
-            args.output.verbose = (of_tini.map(|level| level.saturating_sub(1)))
+            args.output.verbose = of_tini
+                .map(|level| level.saturating_sub(1))
                 .or(level("DUMB_INIT_DEBUG"))
                 .unwrap_or(0);
         }

@@ -42,10 +42,7 @@ pub fn of_flag(error: &Error, argv: &[&OsStr]) -> String {
     match error.kind() {
         ErrorKind::TooManyValues => format!("--{flag} takes no value"),
         ErrorKind::ValueValidation => {
-            format!(
-                "bad value for --{flag}: {}; try --{flag} {example}",
-                cause(error)
-            )
+            format!("bad value for --{flag}: {}; try --{flag} {example}", cause(error))
         }
         _ => format!("--{flag} needs a value; try --{flag} {example}"),
     }
@@ -54,10 +51,7 @@ pub fn of_flag(error: &Error, argv: &[&OsStr]) -> String {
 pub fn of_variable(error: &Error) -> String {
     let arg = offender(error).unwrap_or_default();
     let (name, example) = (variable_name(&arg).unwrap_or_default(), example(&arg));
-    format!(
-        "bad value for {name}: {}; try {name}={example}",
-        cause(error)
-    )
+    format!("bad value for {name}: {}; try {name}={example}", cause(error))
 }
 
 fn context(error: &Error, kind: ContextKind) -> String {
@@ -68,10 +62,7 @@ fn context(error: &Error, kind: ContextKind) -> String {
 fn offender(error: &Error) -> Option<Arg> {
     let written = context(error, ContextKind::InvalidArg);
     let long = written.strip_prefix("--")?.split([' ', '.']).next();
-    (definition()
-        .get_arguments()
-        .find(|it| it.get_long() == long))
-    .cloned()
+    definition().get_arguments().find(|it| it.get_long() == long).cloned()
 }
 
 fn cause(error: &Error) -> String {
@@ -100,7 +91,9 @@ fn unknown_option(error: &Error) -> String {
     let typed = context(error, ContextKind::InvalidArg);
     // By spelling alone, clap takes --timeout for --hook-timeout. The most used comes first here.
     let suffix = format!("-{}", typed.trim_start_matches('-'));
-    let longer = (definition().get_arguments().filter_map(Arg::get_long))
+    let longer = definition()
+        .get_arguments()
+        .filter_map(Arg::get_long)
         .find(|long| long.ends_with(&suffix))
         .map(|long| format!("--{long}"));
     let similar = longer.unwrap_or_else(|| context(error, ContextKind::SuggestedArg));

@@ -43,24 +43,20 @@ pub fn parse(argv: &[&OsStr], env: &Env<'_>) -> Result<Task, String> {
     for name in env.unknown() {
         log::warn!("{name} is not one of lameduck's variables, and is ignored");
     }
-    let task = if args.output.explain {
-        Task::Explain
-    } else {
-        Task::Supervise
-    };
+    let task = if args.output.explain { Task::Explain } else { Task::Supervise };
     config::build(args).map(task)
 }
 
 /// The log format for an error of [`parse`], which may have failed before it got to that option.
 pub fn error_format(argv: &[&OsStr], env: &Env<'_>) -> LogFormat {
     let lenient =
-        (args::definition().ignore_errors(true)).mut_args(|arg| match args::value_name(&arg) {
+        args::definition().ignore_errors(true).mut_args(|arg| match args::value_name(&arg) {
             Some(_) => arg.value_parser(clap::value_parser!(OsString)),
             None => arg,
         });
     let matches = lenient.try_get_matches_from(argv).unwrap_or_default();
     let flag = matches.try_get_one::<OsString>("log_format").ok().flatten();
-    (flag.map(|it| it.as_encoded_bytes()))
+    flag.map(|it| it.as_encoded_bytes())
         .or(env.get("LAMEDUCK_LOG_FORMAT"))
         .and_then(|text| values::log_format(text).ok())
         .unwrap_or_default()
@@ -97,7 +93,7 @@ fn client_task(args: Args) -> Result<Task, String> {
     if let Some(check) = args.ready.probe {
         if !args.command.is_empty() {
             return Err(
-                "--probe takes no command, but one follows it; quote the whole check".into(),
+                "--probe takes no command, but one follows it; quote the whole check".into()
             );
         }
         return Ok(Task::Probe(check));
@@ -106,22 +102,17 @@ fn client_task(args: Args) -> Result<Task, String> {
         return Err("--json goes with --status; for the log, use --log-format json".into());
     }
     let requests = [
-        (args.common.status).then_some(ControlRequest::Status {
-            as_json: args.control.json,
-        }),
+        args.common.status.then_some(ControlRequest::Status { as_json: args.control.json }),
         args.control.restart.map(ControlRequest::Restart),
-        (args.control.signal).map(|(name, signal)| ControlRequest::Signal(name, signal)),
+        args.control.signal.map(|(name, signal)| ControlRequest::Signal(name, signal)),
     ];
     let mut requests = requests.into_iter().flatten();
-    let request = (requests.next()).ok_or("--pid goes with --status, --restart or --signal")?;
+    let request = requests.next().ok_or("--pid goes with --status, --restart or --signal")?;
     if requests.next().is_some() {
         return Err("give only one of --status, --restart and --signal".into());
     }
     if !args.command.is_empty() {
         return Err("--status, --restart and --signal take no command".into());
     }
-    Ok(Task::Control(
-        args.control.pid.unwrap_or(Pid::INIT),
-        request,
-    ))
+    Ok(Task::Control(args.control.pid.unwrap_or(Pid::INIT), request))
 }

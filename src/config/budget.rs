@@ -63,30 +63,27 @@ impl Budget {
         let first_open = services.iter().rfind(is_open).map(|it| it.phase);
         let stages = |reserve: Duration, rest: Duration| {
             let open = |phase: Phase| {
-                if first_open == Some(phase) {
-                    rest
-                } else {
-                    reserve
-                }
+                if first_open == Some(phase) { rest } else { reserve }
             };
             stages(options, services, open)
         };
         let fits = |reserve: Duration, rest: Duration| {
             let total = total(&stages(reserve, rest.max(MIN_REST)));
-            (options.grace).is_none_or(|grace| total.is_some_and(|total| total <= grace))
+            options.grace.is_none_or(|grace| total.is_some_and(|total| total <= grace))
         };
         // If five seconds each do not fit, all the open phases get equal shares.
         let reserve = if fits(DEFAULT_SERVICE_TIMEOUT, Duration::ZERO) {
             DEFAULT_SERVICE_TIMEOUT
         } else {
             let shares = (1..).map(|count| MIN_RESERVE * count);
-            let shares: Vec<Duration> = shares
-                .take_while(|it| *it < DEFAULT_SERVICE_TIMEOUT)
-                .collect();
+            let shares: Vec<Duration> =
+                shares.take_while(|it| *it < DEFAULT_SERVICE_TIMEOUT).collect();
             shares[shares.partition_point(|&it| fits(it, it)).saturating_sub(1)]
         };
         let used = total(&stages(reserve, Duration::ZERO));
-        let spare = (options.grace.zip(used))
+        let spare = options
+            .grace
+            .zip(used)
             .map_or(Duration::ZERO, |(grace, used)| grace.saturating_sub(used));
         // A given timeout in the same phase is part of `used`, and runs alongside the open one.
         let first = || services.iter().filter(|it| Some(it.phase) == first_open);
@@ -113,31 +110,21 @@ impl Budget {
             return Turn::default();
         };
         let running = running();
-        let reserved = self
-            .reserved
-            .iter()
-            .filter_map(|&(stage, limit)| match stage {
-                Stage::Stop(later) if later >= phase || !running.contains(&later) => None,
-                Stage::Stop(_) | Stage::PostStopHook => limit,
-                Stage::PreStopHook | Stage::PreStopDelay | Stage::Drain => None,
-            });
+        let reserved = self.reserved.iter().filter_map(|&(stage, limit)| match stage {
+            Stage::Stop(later) if later >= phase || !running.contains(&later) => None,
+            Stage::Stop(_) | Stage::PostStopHook => limit,
+            Stage::PreStopHook | Stage::PreStopDelay | Stage::Drain => None,
+        });
         Turn {
             latest_end: Some(grace.saturating_sub(reserved.sum())),
-            floor: if self.first_open == Some(phase) {
-                Duration::ZERO
-            } else {
-                self.reserve
-            },
+            floor: if self.first_open == Some(phase) { Duration::ZERO } else { self.reserve },
         }
     }
 
     /// Refuses a shutdown that could outlast `--grace`, and shows the sum.
     pub fn check(&self) -> Result<(), String> {
         let total = self.total();
-        let Some(grace) = self
-            .grace
-            .filter(|&grace| total.is_none_or(|it| it > grace))
-        else {
+        let Some(grace) = self.grace.filter(|&grace| total.is_none_or(|it| it > grace)) else {
             return Ok(());
         };
         let is_phase = |it: &StageLimit| matches!(it.0, Stage::Stop(Phase::Numbered(_)));
@@ -150,10 +137,7 @@ impl Budget {
                     Limit(run.iter().map(|it| it.1).sum())
                 ));
             } else {
-                terms.extend(
-                    run.iter()
-                        .map(|it| format!("{} {}", it.0.title(), Limit(it.1))),
-                );
+                terms.extend(run.iter().map(|it| format!("{} {}", it.0.title(), Limit(it.1))));
             }
         }
         Err(format!(
@@ -173,38 +157,19 @@ fn stages(
     open: impl Fn(Phase) -> Duration,
 ) -> Vec<StageLimit> {
     let has_drain = !options.drain_ports.is_empty()
-        || services
-            .iter()
-            .any(|it| it.is_command() && it.drain.is_some());
+        || services.iter().any(|it| it.is_command() && it.drain.is_some());
     let waits = [
-        (
-            Stage::PreStopHook,
-            options.pre_stop.as_ref().map(|_| options.hook_timeout),
-        ),
-        (
-            Stage::PreStopDelay,
-            Some(options.pre_stop_delay).filter(|it| !it.is_zero()),
-        ),
+        (Stage::PreStopHook, options.pre_stop.as_ref().map(|_| options.hook_timeout)),
+        (Stage::PreStopDelay, Some(options.pre_stop_delay).filter(|it| !it.is_zero())),
         (Stage::Drain, has_drain.then_some(options.drain_timeout)),
     ];
-    let phases = services
-        .chunk_by(|a, b| a.phase == b.phase)
-        .rev()
-        .map(|all| {
-            let phase = all[0].phase;
-            (
-                Stage::Stop(phase),
-                longest(all.iter(), |it| timeout(it, open(phase))),
-            )
-        });
+    let phases = services.chunk_by(|a, b| a.phase == b.phase).rev().map(|all| {
+        let phase = all[0].phase;
+        (Stage::Stop(phase), longest(all.iter(), |it| timeout(it, open(phase))))
+    });
     let hook =
-        (options.post_stop.as_ref()).map(|_| (Stage::PostStopHook, Some(options.hook_timeout)));
-    (waits
-        .into_iter()
-        .filter(|it| it.1.is_some())
-        .chain(phases)
-        .chain(hook))
-    .collect()
+        options.post_stop.as_ref().map(|_| (Stage::PostStopHook, Some(options.hook_timeout)));
+    waits.into_iter().filter(|it| it.1.is_some()).chain(phases).chain(hook).collect()
 }
 
 fn total(stages: &[StageLimit]) -> Option<Duration> {
@@ -221,10 +186,7 @@ fn timeout(service: &ServiceSpec, rest_of_grace: Duration) -> Option<Duration> {
 
 /// The command's drain is a stage by itself. A service's is part of its phase.
 fn own_drain(service: &ServiceSpec) -> Duration {
-    service
-        .drain
-        .filter(|_| !service.is_command())
-        .unwrap_or_default()
+    service.drain.filter(|_| !service.is_command()).unwrap_or_default()
 }
 
 /// The longest drain plus timeout among `services`.
@@ -232,9 +194,7 @@ fn longest<'a>(
     mut services: impl Iterator<Item = &'a ServiceSpec>,
     timeout: impl Fn(&ServiceSpec) -> Option<Duration>,
 ) -> Option<Duration> {
-    services.try_fold(Duration::ZERO, |longest, it| {
-        Some(longest.max(own_drain(it) + timeout(it)?))
-    })
+    services.try_fold(Duration::ZERO, |longest, it| Some(longest.max(own_drain(it) + timeout(it)?)))
 }
 
 /// The time that one phase has, when its turn comes.
@@ -249,7 +209,7 @@ pub struct Turn {
 impl Turn {
     /// From the stop signal to SIGKILL, for a service that is signalled `elapsed` into the shutdown.
     pub fn timeout(self, service: &ServiceSpec, elapsed: Duration) -> Option<Duration> {
-        let rest = (self.latest_end.unwrap_or_default()).saturating_sub(elapsed + MARGIN);
+        let rest = self.latest_end.unwrap_or_default().saturating_sub(elapsed + MARGIN);
         timeout(service, rest.max(self.floor))
     }
 

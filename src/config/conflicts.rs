@@ -33,18 +33,11 @@ pub fn check(config: &Config) -> Result<(), String> {
 
 /// `migrate && seed` would run only `migrate`, and pass for a success.
 fn warn_of_shell_syntax(Config { options, services }: &Config) {
-    let commands = services
-        .iter()
-        .filter(|it| !it.is_command())
-        .map(|it| &it.argv);
-    let checks = services
-        .iter()
-        .flat_map(ServiceSpec::checks)
-        .filter_map(Check::argv);
+    let commands = services.iter().filter(|it| !it.is_command()).map(|it| &it.argv);
+    let checks = services.iter().flat_map(ServiceSpec::checks).filter_map(Check::argv);
     for argv in commands.chain(checks).chain(options.hooks()) {
-        if let Some(operator) = SHELL_OPERATORS
-            .iter()
-            .find(|it| argv.iter().any(|word| word == *it))
+        if let Some(operator) =
+            SHELL_OPERATORS.iter().find(|it| argv.iter().any(|word| word == *it))
         {
             let program = program_name(argv);
             log::warn!(

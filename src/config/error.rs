@@ -26,18 +26,12 @@ pub struct ValueError {
 
 impl ValueError {
     pub fn with_advice(why: impl Into<String>) -> Self {
-        Self {
-            why: why.into(),
-            has_advice: true,
-        }
+        Self { why: why.into(), has_advice: true }
     }
 }
 
 impl<T: Into<String>> From<T> for ValueError {
     fn from(why: T) -> Self {
-        Self {
-            why: why.into(),
-            has_advice: false,
-        }
+        Self { why: why.into(), has_advice: false }
     }
 }

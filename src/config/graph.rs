@@ -60,24 +60,14 @@ struct Progress {
 
 impl Walk {
     fn new(services: &[ServiceId], edges: impl Iterator<Item = (Node, Node)>) -> Self {
-        let services = services
-            .iter()
-            .map(|&id| (Node::Service(id), Progress::default()));
+        let services = services.iter().map(|&id| (Node::Service(id), Progress::default()));
         let mut nodes: BTreeMap<Node, Progress> = services.collect();
         for (before, after) in edges {
             nodes.entry(before).or_default().successors.push(after);
             nodes.entry(after).or_default().blockers += 1;
         }
-        let unblocked = nodes
-            .iter()
-            .filter(|it| it.1.blockers == 0)
-            .map(|it| *it.0)
-            .collect();
-        Self {
-            nodes,
-            unblocked,
-            done: 0,
-        }
+        let unblocked = nodes.iter().filter(|it| it.1.blockers == 0).map(|it| *it.0).collect();
+        Self { nodes, unblocked, done: 0 }
     }
 
     pub fn is_finished(&self) -> bool {

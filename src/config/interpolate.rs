@@ -22,18 +22,11 @@ pub struct Variables {
 
 impl Variables {
     pub fn new(values: impl Iterator<Item = (OsString, OsString)>) -> Self {
-        Self {
-            values: values.collect(),
-            expanded: Cell::new(0),
-        }
+        Self { values: values.collect(), expanded: Cell::new(0) }
     }
 
     pub fn scope(&self, replica: Option<u32>) -> Scope<'_> {
-        Scope {
-            variables: self,
-            replica,
-            has_dollar_name: Cell::new(false),
-        }
+        Scope { variables: self, replica, has_dollar_name: Cell::new(false) }
     }
 }
 
@@ -46,8 +39,7 @@ pub struct Scope<'a> {
 
 impl Scope<'_> {
     pub fn note_dollar_name(&self, is_found: bool) {
-        self.has_dollar_name
-            .set(self.has_dollar_name.get() || is_found);
+        self.has_dollar_name.set(self.has_dollar_name.get() || is_found);
     }
 
     /// Whether the value holds a `$NAME` that no shell will expand. Only one replica reports it.
@@ -108,11 +100,7 @@ impl Template {
             }
         }
         marked.extend(text.bytes());
-        Self {
-            marked,
-            variables,
-            words: OnceCell::new(),
-        }
+        Self { marked, variables, words: OnceCell::new() }
     }
 
     pub fn fill(&self, scope: &Scope<'_>) -> Result<Word, ValueError> {
@@ -140,10 +128,7 @@ impl Template {
             if self.marked.contains(&0) || defaults.flat_map(|it| it.bytes()).any(|it| it == 0) {
                 return Err("holds a NUL character".into());
             }
-            split()?
-                .iter()
-                .map(|it| self.substitute(it, scope))
-                .collect()
+            split()?.iter().map(|it| self.substitute(it, scope)).collect()
         });
         let number = scope.replica.unwrap_or(0).to_string();
         let numbered = |word: &Word| {
@@ -151,12 +136,7 @@ impl Template {
             let text = pieces.join(number.as_bytes());
             scope.charge(text.len()).map(|()| Word { text, ..*word })
         };
-        words
-            .as_ref()
-            .map_err(Clone::clone)?
-            .iter()
-            .map(numbered)
-            .collect()
+        words.as_ref().map_err(Clone::clone)?.iter().map(numbered).collect()
     }
 
     fn substitute(&self, marked: &[u8], scope: &Scope<'_>) -> Result<Word, ValueError> {
@@ -184,15 +164,14 @@ impl Variable {
     fn value<'a>(&'a self, scope: &Scope<'a>) -> Result<&'a [u8], ValueError> {
         let (name, default) = (&self.name, self.default.as_deref());
         if default.is_some_and(|it| it.contains("${{")) {
-            return Err(ValueError::with_advice(
-                "a default cannot hold another ${{...}}",
-            ));
+            return Err(ValueError::with_advice("a default cannot hold another ${{...}}"));
         }
         if name == "REPLICA" && scope.replica.is_some() {
             return Ok(&[REPLICA]);
         }
         let value = scope.variables.values.get(OsStr::new(name));
-        (value.map(|it| it.as_encoded_bytes()))
+        value
+            .map(|it| it.as_encoded_bytes())
             .filter(|value| !value.is_empty() || default.is_none())
             .or(default.map(str::as_bytes))
             .ok_or_else(|| {
@@ -225,7 +204,7 @@ fn name_length(text: &[u8]) -> usize {
 /// Whether `text`, which follows a `$`, looks like a variable that its writer expected to expand:
 /// `NAME`, `{NAME` or `{{ NAME`.
 fn starts_with_name(text: &[u8]) -> bool {
-    let text = (text.strip_prefix(b"{{ ").or(text.strip_prefix(b"{"))).unwrap_or(text);
+    let text = text.strip_prefix(b"{{ ").or(text.strip_prefix(b"{")).unwrap_or(text);
     let (name, rest) = text.split_at(name_length(text));
     // Perl's `$ENV{NAME}` is not one.
     !rest.starts_with(b"{")

@@ -33,9 +33,7 @@ pub fn notify_socket() -> Option<Vec<u8>> {
 /// Kubernetes gives each pod variables that locate every Service of its namespace, such as
 /// `LAMEDUCK_DRAIN_PORT=tcp://10.0.0.1:80` for one named `lameduck-drain`.
 pub fn is_service_link(name: &str, value: &[u8]) -> bool {
-    let is_url = [b"tcp://", b"udp://", b"sctp:/"]
-        .iter()
-        .any(|it| value.starts_with(*it));
+    let is_url = [b"tcp://", b"udp://", b"sctp:/"].iter().any(|it| value.starts_with(*it));
     let is_numbered = |rest: &str| rest.starts_with(|letter: char| letter.is_ascii_digit());
     (name.ends_with("_PORT") && is_url)
         || name.ends_with("_SERVICE_HOST")

@@ -160,11 +160,7 @@ impl ServiceSpec {
 
     /// `code`, or 0 if it is one of the accepted codes.
     pub fn forgive(&self, code: u8) -> u8 {
-        if self.ok_exits.contains(&code) {
-            0
-        } else {
-            code
-        }
+        if self.ok_exits.contains(&code) { 0 } else { code }
     }
 
     /// Why `key` makes no sense beside this service's other keys.

@@ -14,10 +14,7 @@ pub struct Source {
 impl Source {
     pub fn new(name: String, contents: &[u8]) -> Result<Self, ConfigError> {
         if contents.len() > MAX_FILE_SIZE {
-            return Err(ConfigError {
-                location: name,
-                message: "larger than 1 MiB".into(),
-            });
+            return Err(ConfigError { location: name, message: "larger than 1 MiB".into() });
         }
         match str::from_utf8(contents) {
             // toml would keep the CR inside a multi-line string.
@@ -32,11 +29,7 @@ impl Source {
 
     fn index(name: String, text: String) -> Self {
         let newlines = text.match_indices('\n').map(|it| it.0).collect();
-        Self {
-            name,
-            text,
-            newlines,
-        }
+        Self { name, text, newlines }
     }
 
     /// The number and the text of the line that holds `offset`.

@@ -83,7 +83,8 @@ impl<'a> Input<'a> {
     pub fn argv(self) -> Result<Argv, ValueError> {
         self.command(match self.value {
             Value::Text(template) => template.split(self.scope)?,
-            Value::List(items) => (items.iter())
+            Value::List(items) => items
+                .iter()
                 .map(|item| self.with(item).template()?.fill(self.scope))
                 .collect::<Result<_, _>>()?,
             _ => return Err("not a string or an array of strings".into()),
@@ -111,16 +112,12 @@ impl<'a> Input<'a> {
                      write \"$NAME\" there, which the shell takes from the environment",
                 ));
             }
-            self.scope
-                .note_dollar_name(word.has_dollar_name && !is_script);
+            self.scope.note_dollar_name(word.has_dollar_name && !is_script);
         }
         if words.first().is_none_or(|program| program.text.is_empty()) {
             return Err("names no program".into());
         }
-        Ok(words
-            .into_iter()
-            .map(|it| OsString::from_vec(it.text))
-            .collect())
+        Ok(words.into_iter().map(|it| OsString::from_vec(it.text)).collect())
     }
 
     pub fn variables(self) -> Result<Vec<(String, OsString)>, ValueError> {

@@ -84,9 +84,7 @@ pub fn duration(typed: &[u8]) -> Parsed<Duration> {
 
 pub fn positive_duration(typed: &[u8]) -> Parsed<Duration> {
     let long_enough = |duration: &Duration| duration.as_millis() > 0;
-    Some(duration(typed)?)
-        .filter(long_enough)
-        .ok_or("shorter than 1ms")
+    Some(duration(typed)?).filter(long_enough).ok_or("shorter than 1ms")
 }
 
 fn or_none(typed: &[u8], parse: fn(&[u8]) -> Parsed<Duration>) -> Parsed<Option<Duration>> {
@@ -175,9 +173,7 @@ pub fn is_prefixed(typed: &[u8]) -> Parsed<bool> {
 }
 
 pub fn count(typed: &[u8]) -> Parsed<u32> {
-    keyword(typed)
-        .parse()
-        .or(Err("not a whole number from 0 up"))
+    keyword(typed).parse().or(Err("not a whole number from 0 up"))
 }
 
 pub fn pid(typed: &[u8]) -> Parsed<Pid> {
@@ -226,10 +222,7 @@ pub fn path(typed: &[u8]) -> Parsed<PathBuf> {
 }
 
 pub fn argv(typed: &[u8]) -> Parsed<Argv> {
-    Ok(split_words(typed)?
-        .into_iter()
-        .map(OsString::from_vec)
-        .collect())
+    Ok(split_words(typed)?.into_iter().map(OsString::from_vec).collect())
 }
 
 /// Splits a command line into words as a shell would.
@@ -243,9 +236,7 @@ pub fn split_words(typed: &[u8]) -> Parsed<Vec<Vec<u8>>> {
     }
     let mut words = shlex::bytes::split(&marked).ok_or("a quote is not closed")?;
     words.retain(|word| word.is_empty() || word.iter().any(|&byte| byte != 0));
-    words
-        .iter_mut()
-        .for_each(|word| word.retain(|&byte| byte != 0));
+    words.iter_mut().for_each(|word| word.retain(|&byte| byte != 0));
     if words.first().is_none_or(Vec::is_empty) {
         return Err("names no program");
     }
@@ -260,9 +251,7 @@ pub fn listen(typed: &[u8]) -> Parsed<Addresses> {
 /// Any check but `notify`, which lameduck cannot run.
 pub fn active_check(typed: &[u8]) -> Parsed<Check> {
     let is_active = |check: &Check| *check != Check::Notify;
-    Some(check(typed)?)
-        .filter(is_active)
-        .ok_or("notify is only for a ready check")
+    Some(check(typed)?).filter(is_active).ok_or("notify is only for a ready check")
 }
 
 pub fn check(typed: &[u8]) -> Parsed<Check> {
@@ -274,9 +263,7 @@ pub fn check(typed: &[u8]) -> Parsed<Check> {
     match keyword(scheme).as_str() {
         "exec" => argv(rest).map(Check::Exec),
         "tcp" => addresses(keyword(rest).trim_start_matches("//"), LOOPBACK).map(Check::Tcp),
-        "http" => http_check(&String::from_utf8_lossy(
-            rest.strip_prefix(b"//").ok_or(UNKNOWN)?,
-        )),
+        "http" => http_check(&String::from_utf8_lossy(rest.strip_prefix(b"//").ok_or(UNKNOWN)?)),
         "https" => Err("https is not supported"),
         _ => Err(UNKNOWN),
     }
@@ -302,11 +289,7 @@ fn http_check(url: &str) -> Parsed<Check> {
     let has_port = host.contains(':') && !host.ends_with(']');
     let with_port = format!("{host}{}", if has_port { "" } else { ":80" });
     let addresses = addresses(&with_port, LOOPBACK)?;
-    let named_host = if host.starts_with(':') {
-        "localhost"
-    } else {
-        ""
-    };
+    let named_host = if host.starts_with(':') { "localhost" } else { "" };
     Ok(Check::Http {
         addresses,
         host: format!("{named_host}{host}"),
@@ -315,10 +298,7 @@ fn http_check(url: &str) -> Parsed<Check> {
 }
 
 /// Both, because a server told to listen on `localhost` picks either.
-const LOOPBACK: [IpAddr; 2] = [
-    IpAddr::V4(Ipv4Addr::LOCALHOST),
-    IpAddr::V6(Ipv6Addr::LOCALHOST),
-];
+const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
 /// Reads `[HOST:]PORT`. With no host it is each of `unnamed`.
 fn addresses(text: &str, unnamed: [IpAddr; 2]) -> Parsed<Addresses> {
@@ -327,10 +307,7 @@ fn addresses(text: &str, unnamed: [IpAddr; 2]) -> Parsed<Addresses> {
     let ips = match host.trim_start_matches('[').trim_end_matches(']') {
         "" => unnamed.to_vec(),
         "localhost" => LOOPBACK.to_vec(),
-        ip => vec![
-            ip.parse()
-                .or(Err("the host is not an IP address or localhost"))?,
-        ],
+        ip => vec![ip.parse().or(Err("the host is not an IP address or localhost"))?],
     };
     Ok(ips.iter().map(|&ip| SocketAddr::new(ip, port)).collect())
 }

@@ -51,7 +51,8 @@ fn connect(pid: Pid) -> nix::Result<UnixSocket> {
         wait(&listener, Some(WAKE_INTERVAL));
         if let Ok(socket) = listener.accept() {
             wait(&socket, Some(WAKE_INTERVAL));
-            if (socket.receive())
+            if socket
+                .receive()
                 .is_ok_and(|(peer, greeting)| peer.pid == pid && !greeting.is_empty())
             {
                 return Ok(socket);

@@ -20,9 +20,7 @@ impl ControlRequest {
 
     pub fn decode(line: &str) -> Option<Self> {
         Some(match line.split_once(' ')? {
-            ("status", as_json) => Self::Status {
-                as_json: as_json == "true",
-            },
+            ("status", as_json) => Self::Status { as_json: as_json == "true" },
             ("restart", name) => Self::Restart(name.into()),
             (number, name) => Self::Signal(name.into(), Signal::new(number.parse().ok()?)?),
         })

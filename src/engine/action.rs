@@ -51,11 +51,7 @@ pub struct Start {
 
 impl From<Unit> for Start {
     fn from(unit: Unit) -> Self {
-        Self {
-            unit,
-            wants_terminal: false,
-            exit_code: None,
-        }
+        Self { unit, wants_terminal: false, exit_code: None }
     }
 }
 

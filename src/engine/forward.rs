@@ -10,14 +10,8 @@ use std::collections::BTreeSet;
 
 /// Servers use these to reload, to reopen their logs and to change their number of workers. They
 /// would kill or suspend a process that does not handle them.
-const SERVER_SIGNALS: [Signal; 6] = [
-    Signal::HUP,
-    Signal::QUIT,
-    Signal::USR1,
-    Signal::USR2,
-    Signal::TTIN,
-    Signal::TTOU,
-];
+const SERVER_SIGNALS: [Signal; 6] =
+    [Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2, Signal::TTIN, Signal::TTOU];
 
 /// A signal to pass on.
 #[derive(Clone, Debug)]
@@ -57,10 +51,7 @@ pub struct Forwarding {
 
 impl Forwarding {
     pub fn new(strategy: Strategy) -> Self {
-        Self {
-            strategy,
-            awaiting_scan: Vec::new(),
-        }
+        Self { strategy, awaiting_scan: Vec::new() }
     }
 
     /// Whether some members of the group may have to be spared. What a terminal sends is meant
@@ -109,9 +100,8 @@ impl Forwarding {
         let mut shutdown_signals = Vec::new();
         for forward in std::mem::take(&mut self.awaiting_scan) {
             let views = forward.to.iter().map(|&id| view(id));
-            let trees: Vec<_> = views
-                .map(|it| (it, ProcessTree::new(it.processes, it.targets.main)))
-                .collect();
+            let trees: Vec<_> =
+                views.map(|it| (it, ProcessTree::new(it.processes, it.targets.main))).collect();
             if let Some(received) = forward.as_shutdown_signal
                 && trees.iter().any(|it| is_stopped_by(forward.signal, &it.1))
             {
@@ -130,7 +120,7 @@ impl Forwarding {
     fn targets(&self, forward: &Forward, view: UnitView<'_>) -> Vec<Target> {
         let is_alone = self.strategy == Strategy::SingleChild;
         let is_unknown = view.snapshot.coverage != Coverage::Complete
-            || (view.processes.iter()).any(|it| !it.is_zombie && it.details.caught.is_none());
+            || view.processes.iter().any(|it| !it.is_zombie && it.details.caught.is_none());
         // If it is not known who handles the signal, the workers are kept safe.
         let protects_workers = is_unknown && self.is_selective(forward) && !forward.is_resize();
         let orphans = view.processes.iter().filter(|it| it.is_our_child);

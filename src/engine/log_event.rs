@@ -76,11 +76,7 @@ pub struct ProcessInfo {
 
 impl From<&Process> for ProcessInfo {
     fn from(process: &Process) -> Self {
-        Self {
-            pid: process.pid,
-            name: process.name.clone(),
-            state: process.state,
-        }
+        Self { pid: process.pid, name: process.name.clone(), state: process.state }
     }
 }
 

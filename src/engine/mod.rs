@@ -71,7 +71,7 @@ impl Engine {
     pub fn new(config: Config, host: Host) -> Self {
         let is_lone = config.runs_one_program();
         let notifier =
-            (config.options.notify_socket.as_ref()).map(|_| Notifier::new(config.command()));
+            config.options.notify_socket.as_ref().map(|_| Notifier::new(config.command()));
         let options = Rc::new(config.options);
         let services = ServiceManager::new(options.clone(), config.services, is_lone, host);
         Self {
@@ -93,19 +93,12 @@ impl Engine {
         }
         self.cx.now = now;
         let is_shutting_down = self.is_shutting_down();
-        let Self {
-            services,
-            terminal,
-            cx,
-            ..
-        } = self;
+        let Self { services, terminal, cx, .. } = self;
         match event {
             Event::Signal(received) => self.on_signal(received),
-            Event::Forked {
-                unit,
-                child,
-                took_terminal,
-            } => self.on_forked(unit, child, took_terminal),
+            Event::Forked { unit, child, took_terminal } => {
+                self.on_forked(unit, child, took_terminal)
+            }
             Event::Started(unit, result) => services.on_started(unit, result, cx),
             Event::Exited(exit) => self.on_exit(&exit),
             Event::Suspended(suspension) => {
@@ -146,11 +139,7 @@ impl Engine {
     }
 
     pub fn readiness(&self) -> Readiness {
-        if self.is_shutting_down() {
-            Readiness::Stopping
-        } else {
-            self.services().readiness()
-        }
+        if self.is_shutting_down() { Readiness::Stopping } else { self.services().readiness() }
     }
 
     pub fn is_shutting_down(&self) -> bool {
@@ -160,8 +149,7 @@ impl Engine {
     /// A run that simply came to its end has no deadline.
     pub fn deadlines(&self, outcome: Outcome) -> Deadlines {
         let after = |limit| {
-            (self.services.stops.shutdown().give_up_at(limit))
-                .filter(|_| outcome != Outcome::Exited)
+            self.services.stops.shutdown().give_up_at(limit).filter(|_| outcome != Outcome::Exited)
         };
         Deadlines {
             shutdown: match outcome {
@@ -191,8 +179,7 @@ impl Engine {
 
     /// The command's pid while it runs.
     pub fn command_pid(&self) -> Option<Pid> {
-        self.tracker()
-            .main(Unit::Service(self.services().command()?))
+        self.tracker().main(Unit::Service(self.services().command()?))
     }
 
     pub fn has_lent_terminal(&self) -> bool {
@@ -216,7 +203,7 @@ impl Engine {
             ..self.to_principal(signal)
         });
         let is_shutting_down = self.is_shutting_down();
-        if (self.terminal).after_forwarding(tty, is_shutting_down, &mut self.cx) {
+        if self.terminal.after_forwarding(tty, is_shutting_down, &mut self.cx) {
             self.forward(self.to_principal(Signal::CONT));
         }
     }
@@ -228,13 +215,7 @@ impl Engine {
                 self.terminal.note_ctrl_c(received.info);
                 services.stops.on_shutdown_signal(signal);
                 let code = signal.to_send.exit_code();
-                services.begin_shutdown(
-                    Origin {
-                        code,
-                        ..Origin::default()
-                    },
-                    cx,
-                );
+                services.begin_shutdown(Origin { code, ..Origin::default() }, cx);
             }
             Some(Effect::Force) => self.sequence.kill_everything(services, cx),
             None => {}
@@ -249,7 +230,7 @@ impl Engine {
     }
 
     fn forward(&mut self, forward: Forward) {
-        (self.forwarding).forward(forward, &self.services.stops.trees, &mut self.cx);
+        self.forwarding.forward(forward, &self.services.stops.trees, &mut self.cx);
     }
 
     fn on_forked(&mut self, unit: Unit, child: Result<Pid, u8>, took_terminal: bool) {
@@ -276,15 +257,14 @@ impl Engine {
         let (pid, status) = (exit.process.pid, exit.status);
         self.cx.forget(pid);
         if self.command_pid() == Some(pid) {
-            self.terminal
-                .on_command_exit(status, exit.tty, &mut self.cx);
+            self.terminal.on_command_exit(status, exit.tty, &mut self.cx);
         }
         self.sequence.hooks.on_exit(pid, status, &mut self.cx);
         let reaped = self.services.stops.trees.on_reaped(&exit.process, status);
         if self.options.warn_on_reap && !reaped.is_main {
             self.cx.log(LogEvent::OrphanReaped(pid, status));
         }
-        (self.services).on_reaped(reaped, status, &mut self.cx);
+        self.services.on_reaped(reaped, status, &mut self.cx);
     }
 
     fn on_gone(&mut self, gone: Gone) {
@@ -292,8 +272,7 @@ impl Engine {
             let was_shutting_down = self.is_shutting_down();
             self.services.on_gone(id, &mut self.cx);
             if was_shutting_down {
-                self.sequence
-                    .on_gone(id, gone, &mut self.services, &mut self.cx);
+                self.sequence.on_gone(id, gone, &mut self.services, &mut self.cx);
             }
         }
     }
@@ -306,14 +285,14 @@ impl Engine {
                 notifier.relay(message, &mut self.cx);
             }
             if let Some(is_healthy) = notify::health(spec, message) {
-                (self.services).on_health(id, is_healthy, self.cx.now);
+                self.services.on_health(id, is_healthy, self.cx.now);
             }
         }
     }
 
     fn on_control(&mut self, id: RequestId, request: ControlRequest) {
         let Self { services, cx, .. } = self;
-        match (self.control).on_request(
+        match self.control.on_request(
             id,
             request,
             services.set(),
@@ -337,7 +316,7 @@ impl Engine {
         let by_unit = services.stops.trees.group_by_unit(snapshot, cx);
         let view = |id: ServiceId| services.stops.trees.view(&by_unit, Unit::Service(id));
         let shutdown_signals = self.forwarding.on_scan(view, cx);
-        (self.control.status).on_scan(&by_unit, readiness, services, cx);
+        self.control.status.on_scan(&by_unit, readiness, services, cx);
         if services.stops.finish_drains(&by_unit, cx) {
             // The stop signal must go out on this very scan, while no request is in flight.
             self.advance_shutdown();
@@ -357,7 +336,7 @@ impl Engine {
         if let Some(notifier) = &mut self.notifier {
             notifier.on_readiness(readiness, cx);
         }
-        (self.control.restarts).advance(services.set(), is_shutting_down, cx);
+        self.control.restarts.advance(services.set(), is_shutting_down, cx);
         if let Some(gone) = services.stops.trees.advance(cx) {
             self.on_gone(gone);
             return true;
@@ -371,7 +350,7 @@ impl Engine {
             return true;
         }
         let wanted =
-            (self.control.status.wanted_scan(self.services())).or(self.forwarding.wanted_scan());
+            self.control.status.wanted_scan(self.services()).or(self.forwarding.wanted_scan());
         if !self.services.stops.scan_if_due(wanted, &mut self.cx) {
             self.services.run_due_check(&mut self.cx);
         }
@@ -379,7 +358,7 @@ impl Engine {
     }
 
     fn advance_shutdown(&mut self) -> bool {
-        match (self.sequence).advance(&mut self.services, &mut self.cx) {
+        match self.sequence.advance(&mut self.services, &mut self.cx) {
             None => return false,
             Some(Progress::Advanced) => {}
             Some(Progress::StartHook(hook)) => {

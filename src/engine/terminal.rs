@@ -130,11 +130,7 @@ impl Terminal {
 
     pub fn on_command_suspended(
         &mut self,
-        Suspension {
-            signal,
-            handles_ttin,
-            tty,
-        }: Suspension,
+        Suspension { signal, handles_ttin, tty }: Suspension,
         is_shutting_down: bool,
         cx: &mut Context,
     ) {
@@ -192,10 +188,7 @@ impl Terminal {
         }
         self.suspended = Some(Suspended::Alone);
         let with_own_group = false;
-        cx.push(Action::Suspend {
-            signal,
-            with_own_group,
-        });
+        cx.push(Action::Suspend { signal, with_own_group });
         false
     }
 

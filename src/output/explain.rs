@@ -13,7 +13,7 @@ const FARGATE_MAX_SECONDS: u64 = 120;
 
 pub fn explain(config: &Config) -> String {
     let budget = Budget::new(&config.options, &config.services);
-    let platforms = (config.options.grace.or(budget.total())).map_or(
+    let platforms = config.options.grace.or(budget.total()).map_or(
         "\nA stage has no limit, so no platform setting covers this stop.\n".into(),
         platforms,
     );
@@ -28,10 +28,8 @@ fn missing_programs(Config { options, services }: &Config) -> String {
     let mut look_for = |argv: &Argv, service: Option<&ServiceSpec>, purpose: &str| {
         let own_path = service.and_then(|it| it.env.iter().rfind(|variable| variable.0 == "PATH"));
         let search_path = own_path.map(|it| &*it.1).or(inherited_path.as_deref());
-        let workdir = service
-            .and_then(|it| it.workdir.as_deref())
-            .unwrap_or(Path::new(""));
-        if (argv.first()).is_some_and(|name| !program::exists(name, search_path, workdir)) {
+        let workdir = service.and_then(|it| it.workdir.as_deref()).unwrap_or(Path::new(""));
+        if argv.first().is_some_and(|name| !program::exists(name, search_path, workdir)) {
             let line = format!("\"{}\", for {purpose}", program_name(argv));
             let _ = writeln!(lines, "  {}", printable(&line));
         }
@@ -39,24 +37,13 @@ fn missing_programs(Config { options, services }: &Config) -> String {
     for service in services {
         look_for(&service.argv, Some(service), &service.title());
         for argv in service.checks().filter_map(Check::argv) {
-            look_for(
-                argv,
-                Some(service),
-                &format!("a check of {}", service.title()),
-            );
+            look_for(argv, Some(service), &format!("a check of {}", service.title()));
         }
     }
-    for (hook, flag) in [
-        (&options.pre_stop, "--pre-stop"),
-        (&options.post_stop, "--post-stop"),
-    ] {
+    for (hook, flag) in [(&options.pre_stop, "--pre-stop"), (&options.post_stop, "--post-stop")] {
         hook.iter().for_each(|argv| look_for(argv, None, flag));
     }
-    if lines.is_empty() {
-        lines
-    } else {
-        format!("\nNot found here:\n\n{lines}")
-    }
+    if lines.is_empty() { lines } else { format!("\nNot found here:\n\n{lines}") }
 }
 
 fn start_order(services: &[ServiceSpec]) -> String {
@@ -68,10 +55,9 @@ fn start_order(services: &[ServiceSpec]) -> String {
         let name =
             |it: &ServiceSpec| printable(&it.name) + if it.is_step() { " (once)" } else { "" };
         let (label, names) = match phase[0].phase {
-            Phase::Numbered(number) => (
-                format!("phase {number}"),
-                Vec::from_iter(phase.iter().map(name)).join(", "),
-            ),
+            Phase::Numbered(number) => {
+                (format!("phase {number}"), Vec::from_iter(phase.iter().map(name)).join(", "))
+            }
             Phase::Command => ("last".into(), "the command".into()),
         };
         let _ = writeln!(text, "  {label:<16} {names}");
@@ -97,11 +83,7 @@ fn timeline(config: &Config, budget: &Budget) -> String {
             None => ">".repeat(BAR_WIDTH - start),
         };
         let bar = " ".repeat(start) + &marks;
-        let _ = writeln!(
-            text,
-            "  {title:<16} |{bar:BAR_WIDTH$}| {}{remark}",
-            Limit(limit)
-        );
+        let _ = writeln!(text, "  {title:<16} |{bar:BAR_WIDTH$}| {}{remark}", Limit(limit));
     };
     for &(stage, limit) in &budget.stages {
         row(&stage.title(), limit, "#", &remark(&config.services, stage));
@@ -120,17 +102,12 @@ fn remark(services: &[ServiceSpec], stage: Stage) -> String {
         (false, Some(signal)) => format!(", {signal} to {}", printable(&it.name)),
     });
     let is_open = services().any(|it| it.shutdown_timeout == ShutdownTimeout::RestOfGrace);
-    each.chain(is_open.then(|| ", and any time left over".into()))
-        .collect()
+    each.chain(is_open.then(|| ", and any time left over".into())).collect()
 }
 
 fn platforms(total: Duration) -> String {
     let seconds = total.as_secs() + u64::from(total.subsec_nanos() > 0);
-    let fargate = if seconds > FARGATE_MAX_SECONDS {
-        " (over Fargate's limit of 120)"
-    } else {
-        ""
-    };
+    let fargate = if seconds > FARGATE_MAX_SECONDS { " (over Fargate's limit of 120)" } else { "" };
     format!(
         "\nThe platform must allow {}:\n\n  \
          Kubernetes  terminationGracePeriodSeconds: {seconds}\n  \

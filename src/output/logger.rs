@@ -46,13 +46,7 @@ pub fn install(settings: &LogSettings) {
 /// Says why lameduck is not starting. No filter hides it.
 pub fn log_fatal(format: LogFormat, message: &str) {
     let mut record = Record::builder();
-    let text = line(
-        format,
-        &record
-            .level(Level::Error)
-            .args(format_args!("{message}"))
-            .build(),
-    );
+    let text = line(format, &record.level(Level::Error).args(format_args!("{message}")).build());
     backlog::write(Stream::Error, text.as_bytes());
 }
 
@@ -80,7 +74,7 @@ struct Fields(Value);
 impl<'a> VisitSource<'a> for Fields {
     fn visit_pair(&mut self, key: kv::Key<'a>, value: kv::Value<'a>) -> Result<(), kv::Error> {
         let text = value.to_borrowed_str().filter(|it| !it.is_empty());
-        if let Some(value) = (value.to_u64().map(Value::from)).or(text.map(Value::from)) {
+        if let Some(value) = value.to_u64().map(Value::from).or(text.map(Value::from)) {
             self.0[key.as_str()] = value;
         }
         Ok(())

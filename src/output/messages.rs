@@ -66,11 +66,7 @@ impl Messages {
 
     fn level(&self, event: &LogEvent, services: &ServiceSet) -> Level {
         use LogEvent::*;
-        let of_shutdown = if self.shutdown_start.is_some() {
-            Info
-        } else {
-            Debug
-        };
+        let of_shutdown = if self.shutdown_start.is_some() { Info } else { Debug };
         let is = |id: ServiceId, test: fn(&ServiceSpec) -> bool| {
             services.spec(id).is_some_and(|it| test(it))
         };
@@ -141,12 +137,9 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
     match *event {
         Started(unit, pid) => format!("started {} as pid {pid}", title_of(unit)),
         CannotRun(ref why) => why.clone(),
-        NeverPassed(id, ref why) => of_check(
-            id,
-            "is not ready yet",
-            "has not passed its live check yet",
-            why,
-        ),
+        NeverPassed(id, ref why) => {
+            of_check(id, "is not ready yet", "has not passed its live check yet", why)
+        }
         CheckFailed(id, ref why) => of_check(
             id,
             "is no longer ready",
@@ -158,18 +151,14 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
         ShutdownSignal(signal) => format!("stop requested by {signal}; not ready"),
         Forced(signal) => format!("second stop request ({signal}); killing everything"),
         RepeatIgnored(signal) => format!("second stop request ({signal}) ignored"),
-        GaveUpOn(id, Cause::MaxRestarts) => format!(
-            "stopping everything: {} is down, and has had its max-restarts",
-            title(id)
-        ),
+        GaveUpOn(id, Cause::MaxRestarts) => {
+            format!("stopping everything: {} is down, and has had its max-restarts", title(id))
+        }
         GaveUpOn(id, _) => format!("stopping everything: {} is down", title(id)),
         Restarting(id) => format!("restarting {}, on request", title(id)),
         MissedStart(id) => {
             let limit = Limit(services.spec(id).and_then(|it| it.start_timeout));
-            format!(
-                "{} was not ready within its start-timeout of {limit}",
-                title(id)
-            )
+            format!("{} was not ready within its start-timeout of {limit}", title(id))
         }
         StageBegan(stage, limit) => {
             format!("{} (limit {})", stage_began(stage, options), Limit(limit))
@@ -191,44 +180,29 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
             title(id),
             Limit(Some(limit))
         ),
-        NothingListens(Some(id)) => format!(
-            "{} listens on no socket, so there is nothing to drain",
-            title(id)
-        ),
+        NothingListens(Some(id)) => {
+            format!("{} listens on no socket, so there is nothing to drain", title(id))
+        }
         NothingListens(None) => {
             "nothing listens on a --drain-port; is it the server's own port?".into()
         }
         Signalling(id, signal, limit) => {
             format!("sending {signal} to {} (limit {})", title(id), Limit(limit))
         }
-        Untraced(id, ref all) => format!(
-            "orphans of no known service will stop with {}{}",
-            title(id),
-            list(all)
-        ),
+        Untraced(id, ref all) => {
+            format!("orphans of no known service will stop with {}{}", title(id), list(all))
+        }
         LastCall(ref all) => format!("last call, signalling{}", list(all)),
-        Killed(unit, ref all) => format!(
-            "sending SIGKILL to what is left of {}{}",
-            title_of(unit),
-            list(all)
-        ),
-        Abandoned(ref all) => format!(
-            "no longer waiting for what SIGKILL has not ended{}",
-            list(all)
-        ),
-        ServiceEnded {
-            id,
-            status,
-            was_stopped,
-            restart_in,
-            is_final,
-        } => {
+        Killed(unit, ref all) => {
+            format!("sending SIGKILL to what is left of {}{}", title_of(unit), list(all))
+        }
+        Abandoned(ref all) => {
+            format!("no longer waiting for what SIGKILL has not ended{}", list(all))
+        }
+        ServiceEnded { id, status, was_stopped, restart_in, is_final } => {
             let was_killed = status == ExitStatus::Killed(Signal::KILL) && !was_stopped;
-            let killer = if was_killed {
-                ", which lameduck did not send (out of memory?)"
-            } else {
-                ""
-            };
+            let killer =
+                if was_killed { ", which lameduck did not send (out of memory?)" } else { "" };
             let next = match restart_in {
                 Some(Duration::ZERO) => "; restarting it",
                 Some(_) => &format!("; restarting it in {}", Limit(restart_in)),
@@ -292,10 +266,7 @@ fn quoted(process: &ProcessInfo) -> String {
 }
 
 fn list(processes: &ProcessList) -> String {
-    let named = processes
-        .first
-        .iter()
-        .map(|it| format!("{} ({})", quoted(it), it.state));
+    let named = processes.first.iter().map(|it| format!("{} ({})", quoted(it), it.state));
     let named = Vec::from_iter(named).join(", ");
     match (processes.count, processes.count - processes.first.len()) {
         (0, _) => String::new(),

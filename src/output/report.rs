@@ -102,8 +102,7 @@ impl Report {
         let elapsed = now.saturating_sub(*self.shutdown_start.get_or_insert(now));
         self.elapsed_ms = elapsed.as_millis() as u64;
         if let Some(last) = self.stages.last_mut() {
-            last.took_ms
-                .get_or_insert(self.elapsed_ms.saturating_sub(last.start_ms));
+            last.took_ms.get_or_insert(self.elapsed_ms.saturating_sub(last.start_ms));
         }
     }
 
@@ -139,9 +138,7 @@ impl Report {
                 return json;
             }
             // An escape can make six bytes of one.
-            let length = message
-                .len()
-                .saturating_sub((json.len() + 2 - MAX_SIZE) / 6 + 1);
+            let length = message.len().saturating_sub((json.len() + 2 - MAX_SIZE) / 6 + 1);
             shorten(&mut message, length);
         }
     }
@@ -186,15 +183,8 @@ mod tests {
         let mut report = Report::default();
         let year = Duration::from_secs(365 * 86_400);
         let name = "\\".repeat(64);
-        let process = ProcessInfo {
-            pid: Pid(i32::MAX),
-            name,
-            state: 'D',
-        };
-        let names = ProcessList {
-            first: vec![process; 10],
-            count: 4_000_000,
-        };
+        let process = ProcessInfo { pid: Pid(i32::MAX), name, state: 'D' };
+        let names = ProcessList { first: vec![process; 10], count: 4_000_000 };
         for index in 0..1000 {
             let step = Stage::Stop(Phase::Numbered(i64::MIN + 1000 - i64::from(index)));
             report.record(&LogEvent::StageBegan(step, None), year * index);
@@ -203,10 +193,7 @@ mod tests {
                 year * index,
             );
         }
-        report.record(
-            &LogEvent::StageBegan(Stage::PostStopHook, None),
-            year * 1000,
-        );
+        report.record(&LogEvent::StageBegan(Stage::PostStopHook, None), year * 1000);
         let json = report.to_json(&"\u{1}é".repeat(4000));
         assert!(json.len() < 4095, "{} bytes", json.len());
         assert!(json.contains(r#""phase":"post-stop-hook""#));

@@ -18,19 +18,14 @@ pub fn reply_text(reply: &Reply) -> ReplyText {
         specs.iter().map(line).collect()
     };
     match reply {
-        Reply::Status {
-            status,
-            as_json: true,
-        } => Ok(json_line(&json(status)) + "\n"),
+        Reply::Status { status, as_json: true } => Ok(json_line(&json(status)) + "\n"),
         Reply::Status { status, .. } => Ok(text(status)),
         Reply::Restarted(specs) => Ok(each(specs, "restarted")),
         Reply::Signalled(specs, signal) => Ok(each(specs, &format!("sent {signal} to"))),
         Reply::Refused(spec, why) => Err(printable(&format!("{} {why}", spec.title()))),
         Reply::Unknown(name, specs) => {
             let names = Vec::from_iter(specs.iter().map(|it| it.name.as_str())).join(", ");
-            Err(printable(&format!(
-                "no service is named \"{name}\"; there are: {names}"
-            )))
+            Err(printable(&format!("no service is named \"{name}\"; there are: {names}")))
         }
     }
 }
@@ -49,10 +44,8 @@ fn when(forecast: &Forecast) -> &'static str {
 
 fn why(forecast: &Forecast) -> String {
     let mut why = reason(forecast.decision);
-    let is_pending = matches!(
-        forecast.decision.verdict,
-        Verdict::Now | Verdict::Next | Verdict::Later
-    );
+    let is_pending =
+        matches!(forecast.decision.verdict, Verdict::Now | Verdict::Next | Verdict::Later);
     if forecast.may_be_held && is_pending {
         why += "; it would wait for a request in flight";
     }
@@ -64,25 +57,17 @@ fn whole_seconds(time: Duration) -> Limit {
 }
 
 fn label(forecast: &Forecast) -> String {
-    let ports: String = forecast
-        .ports
-        .iter()
-        .map(|port| format!(" :{port}"))
-        .collect();
+    let ports: String = forecast.ports.iter().map(|port| format!(" :{port}")).collect();
     "  ".repeat(forecast.depth.min(12)) + &printable(&forecast.process.name) + &ports
 }
 
 fn text(status: &Status) -> String {
     let everyone = status.services.iter().flat_map(|it| &it.processes);
-    let width = (everyone.map(|it| label(it).chars().count())).fold("PROCESS".len(), usize::max);
+    let width = everyone.map(|it| label(it).chars().count()).fold("PROCESS".len(), usize::max);
     let (state, uptime) = (status.readiness.word(), whole_seconds(status.uptime));
     let mut text = format!("lameduck is {state}, and has been up for {uptime}.\n");
     if status.has_proc {
-        let _ = writeln!(
-            text,
-            "\n    PID  {:width$}  AT A STOP         WHY",
-            "PROCESS"
-        );
+        let _ = writeln!(text, "\n    PID  {:width$}  AT A STOP         WHY", "PROCESS");
     } else {
         text += "There is no /proc, so it cannot see the processes.\n";
     }

@@ -28,11 +28,7 @@ struct Client {
 
 impl ControlServer {
     pub fn new(max_clients: usize) -> Self {
-        Self {
-            clients: Vec::new(),
-            max_clients,
-            last_id: 0,
-        }
+        Self { clients: Vec::new(), max_clients, last_id: 0 }
     }
 
     /// Connects to the client that listens on the socket with this number.
@@ -56,11 +52,7 @@ impl ControlServer {
 
     pub fn register(&self, poll_set: &mut PollSet) {
         for client in &self.clients {
-            let interest = if client.unsent.is_empty() {
-                Interest::Read
-            } else {
-                Interest::Write
-            };
+            let interest = if client.unsent.is_empty() { Interest::Read } else { Interest::Write };
             poll_set.add(&client.socket, interest);
         }
     }
@@ -77,7 +69,7 @@ impl ControlServer {
     }
 
     pub fn reply(&mut self, id: RequestId, reply: &ReplyText, now: Time) {
-        (self.clients).retain_mut(|client| client.id != id || client.reply(reply, now));
+        self.clients.retain_mut(|client| client.id != id || client.reply(reply, now));
     }
 }
 

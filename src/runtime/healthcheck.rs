@@ -20,10 +20,7 @@ use std::time::{Duration, Instant};
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn healthcheck(check: &Check) -> CheckResult {
-    let (began, mut signal_fd) = (
-        Instant::now(),
-        SignalFd::open(SignalSet::FULL).map_err(reason)?,
-    );
+    let (began, mut signal_fd) = (Instant::now(), SignalFd::open(SignalSet::FULL).map_err(reason)?);
     if let Check::Exec(argv) = check {
         return run(argv, &mut signal_fd, began);
     }
@@ -31,11 +28,7 @@ pub fn healthcheck(check: &Check) -> CheckResult {
     loop {
         let mut poll_set = PollSet::default();
         probe.register(&mut poll_set);
-        wait(
-            &mut signal_fd,
-            &mut poll_set,
-            probe.deadline().saturating_sub(began.elapsed()),
-        )?;
+        wait(&mut signal_fd, &mut poll_set, probe.deadline().saturating_sub(began.elapsed()))?;
         if let Some(result) = probe.advance(&poll_set, began.elapsed()) {
             return result;
         }
@@ -63,9 +56,7 @@ fn run(argv: &Argv, signal_fd: &mut SignalFd, began: Instant) -> CheckResult {
     let result = loop {
         if let Change::Exited(_, status) = children::take(spawned.pid) {
             let failure = spawned.result().and_then(|it| it.failure);
-            break failure.map_or(engine::result_of_exit(status), |cause| {
-                Err(cannot_run(cause))
-            });
+            break failure.map_or(engine::result_of_exit(status), |cause| Err(cannot_run(cause)));
         }
         let time_left = TIMEOUT.checked_sub(began.elapsed());
         let time_left = time_left.ok_or_else(|| format!("no answer in {}", Limit(Some(TIMEOUT))));

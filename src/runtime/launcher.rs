@@ -41,11 +41,7 @@ impl Launcher {
         notify_socket: Option<OsString>,
         inherited_limit: Option<usize>,
     ) -> Self {
-        let mut files = config
-            .options
-            .ready_file
-            .iter()
-            .chain(&config.options.report);
+        let mut files = config.options.ready_file.iter().chain(&config.options.report);
         let mut launcher = Self {
             folder: StartFolder::default(),
             needs_folder: !config.runs_one_program() || files.any(|path| path.is_relative()),
@@ -88,47 +84,31 @@ impl Launcher {
             }
             Unit::Hook(_) => None,
         };
-        let terminal = start
-            .wants_terminal
-            .then(Terminal::find)
-            .flatten()
-            .filter(Terminal::is_ours);
+        let terminal =
+            start.wants_terminal.then(Terminal::find).flatten().filter(Terminal::is_ours);
         let mut launch = self.launch(unit, spec, engine.options());
         launch.terminal = terminal.as_ref();
-        launch.env.extend(
-            start
-                .exit_code
-                .map(|it| Variable::SetToNumber("EXIT_CODE", it.into())),
-        );
+        launch.env.extend(start.exit_code.map(|it| Variable::SetToNumber("EXIT_CODE", it.into())));
         let program: Argv = launch.argv.iter().take(1).cloned().collect();
         let is_command = launch.streams == Streams::Everything;
         let prefixed = spec.filter(|it| it.is_prefixed && matches!(unit, Unit::Service(_)));
-        let spawned = (prefixed.map(|it| prefixer.pipes_for(it)).transpose())
+        let spawned = prefixed
+            .map(|it| prefixer.pipes_for(it))
+            .transpose()
             .and_then(|outputs| spawn::spawn(&Launch { outputs, ..launch }, &self.folder));
         let child = match spawned {
             Ok(child) => {
                 let pid = child.pid;
-                self.pending.push(Pending {
-                    unit,
-                    child,
-                    program,
-                });
+                self.pending.push(Pending { unit, child, program });
                 Ok(pid)
             }
             Err(error) => {
-                events.push(Event::Started(
-                    unit,
-                    Err(cannot_run(&program, &sys::reason(error))),
-                ));
+                events.push(Event::Started(unit, Err(cannot_run(&program, &sys::reason(error)))));
                 Err(spawn::CANNOT_RUN)
             }
         };
         let took_terminal = terminal.is_some();
-        events.push(Event::Forked {
-            unit,
-            child,
-            took_terminal,
-        });
+        events.push(Event::Forked { unit, child, took_terminal });
         if is_command {
             self.release_inherited();
         }
@@ -143,10 +123,9 @@ impl Launcher {
         let (argv, streams) = match (unit, spec) {
             (Unit::Hook(Hook::PreStop), _) => (options.pre_stop.as_ref(), Streams::Output),
             (Unit::Hook(Hook::PostStop), _) => (options.post_stop.as_ref(), Streams::Output),
-            (Unit::Check(id), _) => (
-                spec.and_then(|it| it.check(id.kind)?.argv()),
-                Streams::Nothing,
-            ),
+            (Unit::Check(id), _) => {
+                (spec.and_then(|it| it.check(id.kind)?.argv()), Streams::Nothing)
+            }
             (Unit::Service(_), Some(spec)) if spec.is_command() => {
                 (Some(&spec.argv), Streams::Everything)
             }
@@ -175,39 +154,29 @@ impl Launcher {
         }
         if let Some(spec) = spec {
             env.extend(spec.replica.map(|it| Variable::SetToNumber("REPLICA", it)));
-            env.extend(
-                spec.env
-                    .iter()
-                    .map(|(name, value)| Variable::Set(name, value)),
-            );
+            env.extend(spec.env.iter().map(|(name, value)| Variable::Set(name, value)));
             launch.workdir = spec.workdir.as_deref();
         }
         launch
     }
 
     pub fn register(&self, poll_set: &mut PollSet) {
-        (self.pending.iter()).for_each(|it| poll_set.add(&it.child, Interest::Read));
+        self.pending.iter().for_each(|it| poll_set.add(&it.child, Interest::Read));
     }
 
     /// Reports the starts whose result is now known. Only children that `may_be_done` are read.
     pub fn collect(&mut self, may_be_done: impl Fn(&Spawned) -> bool, events: &mut Vec<Event>) {
-        self.pending.retain_mut(
-            |Pending {
-                 unit,
-                 child,
-                 program,
-             }| {
-                let Some(result) = may_be_done(child).then(|| child.result()).flatten() else {
-                    return true;
-                };
-                if let Some(code) = result.code_of_crlf {
-                    self.crlf_suspect = Some((child.pid, code, program.clone()));
-                }
-                let failure = result.failure.map(|why| cannot_run(program, &why));
-                events.push(Event::Started(*unit, failure.map_or(Ok(()), Err)));
-                false
-            },
-        );
+        self.pending.retain_mut(|Pending { unit, child, program }| {
+            let Some(result) = may_be_done(child).then(|| child.result()).flatten() else {
+                return true;
+            };
+            if let Some(code) = result.code_of_crlf {
+                self.crlf_suspect = Some((child.pid, code, program.clone()));
+            }
+            let failure = result.failure.map(|why| cannot_run(program, &why));
+            events.push(Event::Started(*unit, failure.map_or(Ok(()), Err)));
+            false
+        });
     }
 
     /// Reports the result of the child's start, which the engine needs before its exit.

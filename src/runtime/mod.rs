@@ -139,7 +139,7 @@ impl Runtime {
     }
 
     fn dispatch(&mut self, now: Time) {
-        (self.events.drain(..)).for_each(|event| self.engine.handle(event, now));
+        self.events.drain(..).for_each(|event| self.engine.handle(event, now));
     }
 
     /// Returns whether it stopped early. It does after a start, so that a run of starts cannot keep
@@ -168,22 +168,17 @@ impl Runtime {
             Action::Start(start) => {
                 // A hook may read these files.
                 self.outputs.write_files(self.launcher.folder(), now);
-                (self.launcher).start(start, engine, &mut self.prefixer, events);
+                self.launcher.start(start, engine, &mut self.prefixer, events);
             }
             Action::Send(target, signal) => self.sender.send(target, signal),
             Action::RelayCtrlC(leader) => self.sender.relay_ctrl_c(leader),
             Action::Scan(scan) => {
                 reaper::find_emptied_groups(engine, now);
-                events.push(Event::Scanned(self.scanner.scan(
-                    &scan,
-                    engine.tracker(),
-                    self.epoch,
-                )));
+                events.push(Event::Scanned(self.scanner.scan(&scan, engine.tracker(), self.epoch)));
             }
-            Action::Recheck(id) => events.push(Event::Rechecked(
-                id,
-                Diag::open().and_then(|it| it.find(id)),
-            )),
+            Action::Recheck(id) => {
+                events.push(Event::Rechecked(id, Diag::open().and_then(|it| it.find(id))))
+            }
             Action::WatchClosedSockets => self.closed_sockets = Diag::for_closed_sockets(),
             Action::Notify(message) => {
                 if let Some(notify) = &mut self.notify {
@@ -191,10 +186,8 @@ impl Runtime {
                 }
             }
             Action::Probe(id, timeout) => {
-                if let Some(check) = engine
-                    .services()
-                    .spec(id.service)
-                    .and_then(|it| it.check(id.kind))
+                if let Some(check) =
+                    engine.services().spec(id.service).and_then(|it| it.check(id.kind))
                 {
                     self.probes.start(id, check, timeout, now);
                 }
@@ -203,10 +196,7 @@ impl Runtime {
             Action::Reply(id, reply) => self.control.reply(id, &status::reply_text(&reply), now),
             Action::GiveTerminal(pgid) => tty::give_to(pgid),
             Action::SignalOwnGroup(signal) => self.sender.send_to_own_group(signal),
-            Action::Suspend {
-                signal,
-                with_own_group,
-            } => {
+            Action::Suspend { signal, with_own_group } => {
                 if !signals::suspend_self(signal, with_own_group) {
                     events.push(Event::NotSuspended(tty::state(engine.command_pid())));
                 }
@@ -217,11 +207,8 @@ impl Runtime {
             Action::Log(event) => self.outputs.log(&event, engine, now),
             Action::Exit(result) => {
                 self.outputs.record_result(result, engine, now);
-                self.final_flush = Some(FinalFlush::new(
-                    result,
-                    engine.deadlines(result.outcome),
-                    now,
-                ));
+                self.final_flush =
+                    Some(FinalFlush::new(result, engine.deadlines(result.outcome), now));
             }
         }
     }
@@ -250,7 +237,7 @@ impl Runtime {
         self.control.register(poll_set);
         self.outputs.register(poll_set);
         self.notify.iter().for_each(|it| it.register(poll_set));
-        (self.closed_sockets.iter()).for_each(|it| poll_set.add(it, Interest::Read));
+        self.closed_sockets.iter().for_each(|it| poll_set.add(it, Interest::Read));
         // When only a signal can come, a blocking read saves a system call.
         if wake_at.is_none() && poll_set.is_empty() {
             self.signal_fd.read(true, &mut self.signals);
@@ -271,18 +258,14 @@ impl Runtime {
         let (now, poll_set, events) = (self.woke_at, &self.poll_set, &mut self.events);
         // A child that has sent a signal has started, even if the poll just missed that.
         let has_signals = self.signals.iter().any(|it| it.signal != Signal::CHLD);
-        (self.launcher).collect(|it| has_signals || poll_set.is_ready(it), events);
+        self.launcher.collect(|it| has_signals || poll_set.is_ready(it), events);
         self.probes.on_ready(poll_set, now, events);
         self.control.on_ready(poll_set, now, events);
         self.prefixer.on_ready(poll_set);
         if let Some(notify) = &mut self.notify {
             notify.on_ready(poll_set, &mut self.scanner, events);
         }
-        if let Some(diag) = self
-            .closed_sockets
-            .as_ref()
-            .filter(|it| poll_set.is_ready(it))
-        {
+        if let Some(diag) = self.closed_sockets.as_ref().filter(|it| poll_set.is_ready(it)) {
             diag.read_closed(|socket| events.extend(socket.tcp_info.map(Event::SocketClosed)));
         }
         for info in std::mem::take(&mut self.signals) {
@@ -293,7 +276,7 @@ impl Runtime {
             self.has_more_to_reap =
                 reaper::reap(&mut self.engine, &mut self.launcher, &mut self.scanner, now);
         }
-        (self.outputs).on_ready(&self.poll_set, self.engine.readiness(), now);
+        self.outputs.on_ready(&self.poll_set, self.engine.readiness(), now);
     }
 
     fn on_signal(&mut self, info: SigInfo, sent_at: Time) {
@@ -306,11 +289,9 @@ impl Runtime {
             // From a failed write to the log.
             (Signal::PIPE | Signal::XFSZ, Sender::Itself, _) => {}
             (signal, ..) => {
-                let tty = tty::may_send(signal)
-                    .then(|| tty::state(self.engine.command_pid()))
-                    .flatten();
-                self.events
-                    .push(Event::Signal(Received { info, sent_at, tty }));
+                let tty =
+                    tty::may_send(signal).then(|| tty::state(self.engine.command_pid())).flatten();
+                self.events.push(Event::Signal(Received { info, sent_at, tty }));
             }
         }
     }

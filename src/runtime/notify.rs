@@ -28,21 +28,13 @@ pub struct NotifySocket {
 impl NotifySocket {
     /// `None` if nothing would use it.
     pub fn open(config: &Config) -> Result<Option<Self>, String> {
-        let is_checked = config
-            .services
-            .iter()
-            .any(|it| it.ready_check == Some(Check::Notify));
+        let is_checked = config.services.iter().any(|it| it.ready_check == Some(Check::Notify));
         let open = || {
             let socket = UnixSocket::for_datagrams()?;
             Ok(Self {
                 name: socket.name()?,
                 socket,
-                systemd: config
-                    .options
-                    .notify_socket
-                    .as_deref()
-                    .map(unix::address)
-                    .transpose()?,
+                systemd: config.options.notify_socket.as_deref().map(unix::address).transpose()?,
                 unsent: Vec::new(),
                 has_warned: false,
             })
@@ -68,8 +60,7 @@ impl NotifySocket {
     }
 
     pub fn send(&mut self, message: String) {
-        self.unsent
-            .extend((self.unsent.len() < MAX_UNSENT).then_some(message));
+        self.unsent.extend((self.unsent.len() < MAX_UNSENT).then_some(message));
         self.send_unsent();
     }
 
@@ -93,11 +84,8 @@ impl NotifySocket {
         }
         for (sender, message) in (0..MESSAGES_PER_TURN).map_while(|_| self.socket.receive().ok()) {
             let message = String::from_utf8_lossy(&message).into();
-            events.extend(
-                scanner
-                    .our_child_above(sender.pid)
-                    .map(|it| Event::Notified(it, message)),
-            );
+            events
+                .extend(scanner.our_child_above(sender.pid).map(|it| Event::Notified(it, message)));
         }
     }
 }

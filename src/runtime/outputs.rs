@@ -23,24 +23,14 @@ pub struct Outputs {
 impl Outputs {
     /// The port comes first: if another lameduck has it, the files are probably that one's too.
     pub fn open(options: &Options, max_clients: usize) -> Result<Self, String> {
-        let endpoint = (options.health_listen.as_ref()).map(|it| Endpoint::open(it, max_clients));
+        let endpoint = options.health_listen.as_ref().map(|it| Endpoint::open(it, max_clients));
         let endpoint = endpoint.transpose().map_err(|error| {
             let port = options.health_port().unwrap_or_default();
-            format!(
-                "cannot listen on --health-listen port {port}: {}",
-                reason(error)
-            )
+            format!("cannot listen on --health-listen port {port}: {}", reason(error))
         })?;
-        let mut ready_file = options
-            .ready_file
-            .clone()
-            .map(ReadyFile::check)
-            .transpose()?;
+        let mut ready_file = options.ready_file.clone().map(ReadyFile::check).transpose()?;
         let report = options.report.clone().map(ReportFile::open).transpose()?;
-        ready_file
-            .as_mut()
-            .map(ReadyFile::remove_stale)
-            .transpose()?;
+        ready_file.as_mut().map(ReadyFile::remove_stale).transpose()?;
         Ok(Self {
             messages: Messages::default(),
             readiness: Readiness::Starting,
@@ -111,8 +101,7 @@ impl Outputs {
         if let Some(file) = &mut self.report {
             file.update(|report| report.set_dropped_bytes(dropped_bytes));
         }
-        self.messages
-            .log_outcome(result, engine.services(), ended_at);
+        self.messages.log_outcome(result, engine.services(), ended_at);
     }
 
     /// This can hang on a stalled volume, so it comes after the signals that are due.

@@ -57,25 +57,17 @@ impl Prefixer {
             io::Result::Ok(end)
         };
         let output = open(Stream::Output)?;
-        let error = if descriptors::are_outputs_one() {
-            output.try_clone()?
-        } else {
-            open(Stream::Error)?
-        };
+        let error =
+            if descriptors::are_outputs_one() { output.try_clone()? } else { open(Stream::Error)? };
         Ok([output, error])
     }
 
     pub fn register(&self, poll_set: &mut PollSet) {
-        for stream in Stream::BOTH
-            .into_iter()
-            .filter(|&it| !self.unwritten[it.index()].is_empty())
+        for stream in Stream::BOTH.into_iter().filter(|&it| !self.unwritten[it.index()].is_empty())
         {
             poll_set.add(stream, Interest::Write);
         }
-        for source in self
-            .sources
-            .iter()
-            .filter(|it| self.unwritten[it.stream.index()].is_empty())
+        for source in self.sources.iter().filter(|it| self.unwritten[it.stream.index()].is_empty())
         {
             poll_set.add(&source.pipe, Interest::Read);
         }
@@ -102,15 +94,8 @@ impl Prefixer {
 
     /// Returns how many bytes that loses.
     pub fn give_up(&mut self) -> usize {
-        let Self {
-            sources,
-            unwritten,
-            lost,
-            ..
-        } = std::mem::take(self);
-        let unread = sources
-            .iter()
-            .map(|it| it.partial.len() + descriptors::unread(&it.pipe));
+        let Self { sources, unwritten, lost, .. } = std::mem::take(self);
+        let unread = sources.iter().map(|it| it.partial.len() + descriptors::unread(&it.pipe));
         unread.chain(unwritten.iter().map(Vec::len)).sum::<usize>() + lost
     }
 
@@ -127,14 +112,7 @@ impl Prefixer {
                 Ok(length @ 1..) => source.take(&piece[..length], lines),
                 Err(Errno::EAGAIN) if !is_last => {}
                 _ => {
-                    source.take(
-                        if source.partial.is_empty() {
-                            b""
-                        } else {
-                            b"\n"
-                        },
-                        lines,
-                    );
+                    source.take(if source.partial.is_empty() { b"" } else { b"\n" }, lines);
                     return false;
                 }
             }
@@ -160,16 +138,8 @@ impl Source {
         let mut rest = vec![0; descriptors::unread(&self.pipe)];
         let length = nix::unistd::read(&self.pipe, &mut rest).unwrap_or(0);
         self.partial.extend_from_slice(&rest[..length]);
-        self.partial.extend(
-            self.partial
-                .last()
-                .filter(|&&it| it != b'\n')
-                .map(|_| b'\n'),
-        );
-        let kept = self
-            .partial
-            .len()
-            .saturating_sub(descriptors::capacity(pipe));
+        self.partial.extend(self.partial.last().filter(|&&it| it != b'\n').map(|_| b'\n'));
+        let kept = self.partial.len().saturating_sub(descriptors::capacity(pipe));
         if nix::unistd::write(pipe, &self.partial[kept..]).is_ok() {
             self.partial.truncate(kept);
         }
@@ -186,9 +156,7 @@ impl Source {
                 Some(end) => (&rest[..end], &rest[end + 1..]),
                 None if rest.len() <= room => break,
                 None => rest.split_at(
-                    (room - 3..=room)
-                        .rfind(|&at| rest[at] & 0xc0 != 0x80)
-                        .unwrap_or(room),
+                    (room - 3..=room).rfind(|&at| rest[at] & 0xc0 != 0x80).unwrap_or(room),
                 ),
             };
             lines.extend_from_slice(self.prefix.as_bytes());

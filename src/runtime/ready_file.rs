@@ -26,13 +26,7 @@ pub struct ReadyFile {
 impl ReadyFile {
     /// Checks that the file could be kept, and changes nothing.
     pub fn check(path: PathBuf) -> Result<Self, String> {
-        let file = Self {
-            path,
-            is_wanted: false,
-            due: None,
-            inotify: None,
-            has_warned: false,
-        };
+        let file = Self { path, is_wanted: false, due: None, inotify: None, has_warned: false };
         let checked =
             SafePath::find(&file.path, false).and_then(|it| is_there(&it).and(it.check_folder()));
         checked.map_err(|error| file.error(error))?;

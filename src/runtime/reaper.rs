@@ -43,14 +43,7 @@ pub fn reap(
     if let Some((command, signal)) = engine.command_pid().zip(suspended_by) {
         let tty = tty::state(Some(command));
         let handles_ttin = tty.is_some() && scanner.catches(command, Signal::TTIN);
-        engine.handle(
-            Event::Suspended(Suspension {
-                signal,
-                handles_ttin,
-                tty,
-            }),
-            now,
-        );
+        engine.handle(Event::Suspended(Suspension { signal, handles_ttin, tty }), now);
     }
     last.is_none()
 }
@@ -85,10 +78,7 @@ fn exit(
     }
     let has_terminal = engine.has_lent_terminal() && engine.command_pid() == Some(pid);
     Some(Event::Exited(Exit {
-        process: process.unwrap_or(Process {
-            pid,
-            ..Process::default()
-        }),
+        process: process.unwrap_or(Process { pid, ..Process::default() }),
         status,
         tty: has_terminal.then(|| tty::state(None)).flatten(),
     }))

@@ -34,11 +34,7 @@ impl ReportFile {
             written: Vec::new(),
             message: Vec::new(),
         };
-        let result = if file.is_termination_log() {
-            file.check()
-        } else {
-            file.write(false)
-        };
+        let result = if file.is_termination_log() { file.check() } else { file.write(false) };
         result.map_err(|error| file.error(error))?;
         Ok(file)
     }
@@ -78,10 +74,7 @@ impl ReportFile {
     /// In place, since a bind-mounted file cannot be renamed over. A kill at any instant leaves
     /// the old line or the new one, padded with spaces at worst.
     fn write(&mut self, keeps_text: bool) -> io::Result<()> {
-        let streams = [
-            ("/dev/stdout", Stream::Output),
-            ("/dev/stderr", Stream::Error),
-        ];
+        let streams = [("/dev/stdout", Stream::Output), ("/dev/stderr", Stream::Error)];
         if let Some((_, stream)) = streams.into_iter().find(|it| self.path == Path::new(it.0)) {
             backlog::write(stream, &self.line(b""));
             return Ok(());
@@ -91,9 +84,7 @@ impl ReportFile {
         let before = file.metadata()?;
         // It may be the command's log file, which must not be overwritten.
         if !before.is_file() || descriptors::is_standard_output(&file) {
-            return path
-                .open(OFlag::O_WRONLY | OFlag::O_APPEND)?
-                .write_all(&self.line(b""));
+            return path.open(OFlag::O_WRONLY | OFlag::O_APPEND)?.write_all(&self.line(b""));
         }
         let mut found = Vec::new();
         if let (Ok(readable), true) = (path.open(OFlag::O_RDONLY), keeps_text) {
@@ -102,10 +93,7 @@ impl ReportFile {
         self.take_message(&found);
         self.written = self.line(&self.message);
         let mut padded = self.written.clone();
-        padded.resize(
-            padded.len().max(before.len().min(MAX_SIZE as u64) as usize),
-            b' ',
-        );
+        padded.resize(padded.len().max(before.len().min(MAX_SIZE as u64) as usize), b' ');
         file.write_all(&padded)?;
         file.set_len(self.written.len() as u64)
     }
@@ -129,11 +117,7 @@ impl ReportFile {
         };
         let mut text = &found[start..];
         if found.len() == self.written.len() {
-            let kept = text
-                .iter()
-                .rev()
-                .zip(self.written.iter().rev())
-                .take_while(alike);
+            let kept = text.iter().rev().zip(self.written.iter().rev()).take_while(alike);
             text = &text[..text.len() - kept.count()];
         }
         if start == 0 && !text.is_empty() {

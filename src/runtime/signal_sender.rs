@@ -13,10 +13,7 @@ pub struct SignalSender {
 
 impl SignalSender {
     pub fn new(adopts_orphans: bool) -> Self {
-        Self {
-            adopts_orphans,
-            has_been_denied: false,
-        }
+        Self { adopts_orphans, has_been_denied: false }
     }
 
     /// A target that is already gone is no error.

@@ -34,11 +34,7 @@ pub(super) fn state(number: u8) -> SocketState {
 /// IPv4 gets one form, whichever kind of socket carries it.
 pub(super) fn address(ip: &[u8], port: u16) -> Address {
     let ip = ip.iter().fold(0, |sum, &byte| sum << 8 | u128::from(byte));
-    let ip = if ip >> 32 == 0xffff {
-        ip & 0xffff_ffff
-    } else {
-        ip
-    };
+    let ip = if ip >> 32 == 0xffff { ip & 0xffff_ffff } else { ip };
     Address::Tcp { ip, port }
 }
 
@@ -98,12 +94,7 @@ impl Diag {
         request.extend(SOCK_DIAG_BY_FAMILY.to_ne_bytes());
         request.extend(((libc::NLM_F_REQUEST | flags) as u16).to_ne_bytes());
         request.extend([0; 8]);
-        request.extend([
-            id.family,
-            libc::IPPROTO_TCP as u8,
-            1 << (INET_DIAG_INFO - 1),
-            0,
-        ]);
+        request.extend([id.family, libc::IPPROTO_TCP as u8, 1 << (INET_DIAG_INFO - 1), 0]);
         for word in [states].iter().chain(&id.words) {
             request.extend(word.to_ne_bytes());
         }
@@ -156,16 +147,9 @@ fn parse(body: &[u8]) -> Option<Socket> {
         let next = usize::from(size).next_multiple_of(4);
         attributes = attributes.get(next..).unwrap_or_default();
     }
-    let ip_length = if i32::from(id.family) == libc::AF_INET {
-        4
-    } else {
-        16
-    };
+    let ip_length = if i32::from(id.family) == libc::AF_INET { 4 } else { 16 };
     Some(Socket {
-        address: address(
-            &message[8..][..ip_length],
-            u16::from_be_bytes([message[4], message[5]]),
-        ),
+        address: address(&message[8..][..ip_length], u16::from_be_bytes([message[4], message[5]])),
         state: state(message[1]),
         inode: u32_at(message, 68)?.into(),
         unread: u32_at(message, 56)?,

@@ -11,19 +11,13 @@ use std::path::Path;
 /// Reads up to `limit` bytes. A FIFO's writer is waited for, until a signal says to give up.
 pub fn read_start(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
-    let file = OpenOptions::new()
-        .read(true)
-        .custom_flags(flags)
-        .open(path)?;
+    let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
     let (is_plain, mut contents) = (file.metadata()?.is_file(), Vec::new());
     loop {
         if !is_plain {
             await_input(&file)?;
         }
-        match (&file)
-            .take((limit - contents.len()) as u64)
-            .read_to_end(&mut contents)
-        {
+        match (&file).take((limit - contents.len()) as u64).read_to_end(&mut contents) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             result => return result.map(|_| contents),
         }

@@ -28,11 +28,7 @@ impl PollSet {
             Interest::Read => libc::POLLIN,
             Interest::Write => libc::POLLOUT,
         };
-        self.entries.push(libc::pollfd {
-            fd: fd.as_fd().as_raw_fd(),
-            events,
-            revents: 0,
-        });
+        self.entries.push(libc::pollfd { fd: fd.as_fd().as_raw_fd(), events, revents: 0 });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -52,9 +48,7 @@ impl PollSet {
             let early = Duration::from_millis(timeout.as_millis() as u64 / 128);
             *nix::sys::time::TimeSpec::from(timeout - early).as_ref()
         });
-        let timeout = timeout
-            .as_ref()
-            .map_or(std::ptr::null(), std::ptr::from_ref);
+        let timeout = timeout.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
         let count = self.entries.len() as libc::nfds_t;
         // SAFETY: the array holds `count` entries, and the timeout is null or outlives the call.
         unsafe { libc::ppoll(self.entries.as_mut_ptr(), count, timeout, std::ptr::null()) };

@@ -28,12 +28,8 @@ pub struct Proc {
 impl Proc {
     /// `None` if there is no `/proc`, or it belongs to another PID namespace.
     pub fn open() -> Option<Self> {
-        let mut proc = Self {
-            buffer: vec![0; 4096],
-            own_pid: own_pid(),
-            ran_short: false,
-            kept: None,
-        };
+        let mut proc =
+            Self { buffer: vec![0; 4096], own_pid: own_pid(), ran_short: false, kept: None };
         // `NSpid` has a number for each namespace from the mount's own down to this one.
         let status = proc.read("self", "status")?;
         let pids = field(status, "NSpid:").or_else(|| field(status, "Pid:"))?;
@@ -90,9 +86,7 @@ impl Proc {
     fn fill(&mut self, file: &File, name: &str) -> Option<usize> {
         let mut length = 0;
         loop {
-            let added = file
-                .read_at(&mut self.buffer[length..], length as u64)
-                .ok()?;
+            let added = file.read_at(&mut self.buffer[length..], length as u64).ok()?;
             length += added;
             // A list of children comes a page at a time. Other files come whole, if there is room.
             let may_go_on =
@@ -179,9 +173,7 @@ impl Proc {
                 details.blocked.0 |= !details.ignored.0;
             }
             details.listeners = listeners?();
-            let flags = self
-                .read(pid, "fdinfo/0")
-                .and_then(|info| field(info, "flags:"));
+            let flags = self.read(pid, "fdinfo/0").and_then(|info| field(info, "flags:"));
             let flags = flags.and_then(|flags| i32::from_str_radix(flags, 8).ok());
             let (input, pipe) = proc_fd::input(pid, flags.unwrap_or(0));
             details.stdin = Some(input);
@@ -204,9 +196,7 @@ fn field<'a>(status: &'a [u8], name: &str) -> Option<&'a str> {
 fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Process> {
     let open = stat.iter().position(|&byte| byte == b'(')?;
     let close = stat.iter().rposition(|&byte| byte == b')')?;
-    let mut fields = str::from_utf8(&stat[close + 1..])
-        .ok()?
-        .split_ascii_whitespace();
+    let mut fields = str::from_utf8(&stat[close + 1..]).ok()?.split_ascii_whitespace();
     let state = fields.next()?.chars().next()?;
     let parent = Pid(fields.next()?.parse().ok()?);
     let group = Pgid(fields.next()?.parse().ok()?);
@@ -238,12 +228,7 @@ mod tests {
         let stat = b"7 (a) Z 1 1\n\xff) S 3 5 5 0 -1 4 0 0 0 0 0 0 0 0 20 0 1 0 991 0 0";
         let process = parse_stat(Pid(7), stat).unwrap();
         assert_eq!(process.name, "a) Z 1 1\n\u{fffd}");
-        let facts = (
-            process.state,
-            process.parent,
-            process.pgid,
-            process.start_time,
-        );
+        let facts = (process.state, process.parent, process.pgid, process.start_time);
         assert_eq!(facts, ('S', Pid(3), Pgid(5), 991));
     }
 

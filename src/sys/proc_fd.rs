@@ -78,8 +78,6 @@ pub fn state_of_pipe(handle: &OwnedFd) -> Pipe {
 
 /// The inodes of its sockets, lowest descriptor first.
 pub fn sockets(pid: Pid) -> impl Iterator<Item = u64> {
-    let entries = fs::read_dir(format!("/proc/{pid}/fd"))
-        .into_iter()
-        .flatten();
+    let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten();
     entries.filter_map(|entry| inode(&link(&entry.ok()?.path())?, "socket:["))
 }

@@ -49,9 +49,7 @@ pub(super) fn code_of_crlf(path: &Path) -> Option<u8> {
     let head = head(path);
     let line = first_line(&head).strip_prefix(b"#!")?.strip_suffix(b"\r")?;
     let holds = |telltale: &[u8; 4]| line.windows(4).any(|part| part == telltale);
-    holds(b"env ")
-        .then_some(127)
-        .or(holds(b"sh -").then_some(2))
+    holds(b"env ").then_some(127).or(holds(b"sh -").then_some(2))
 }
 
 /// Why `path`, which exists, failed to run with `errno`.

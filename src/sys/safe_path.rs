@@ -40,18 +40,13 @@ impl SafePath {
         };
         let root = || fcntl::open(c"/", HANDLE, Mode::empty());
         let mut rest = path.as_os_str().as_bytes().to_vec();
-        let mut folder = if path.is_absolute() {
-            root()?
-        } else {
-            fcntl::open(c".", HANDLE, Mode::empty())?
-        };
+        let mut folder =
+            if path.is_absolute() { root()? } else { fcntl::open(c".", HANDLE, Mode::empty())? };
         let mut links = 0;
         loop {
             let mut halves = rest.splitn(2, |&byte| byte == b'/');
-            let (name, after) = (
-                halves.next().unwrap_or_default().to_vec(),
-                halves.next().map(<[u8]>::to_vec),
-            );
+            let (name, after) =
+                (halves.next().unwrap_or_default().to_vec(), halves.next().map(<[u8]>::to_vec));
             let entry = open(&folder, &name, OFlag::O_NOFOLLOW);
             let status = entry.as_ref().ok().and_then(|it| stat::fstat(it).ok());
             let link =
@@ -75,19 +70,11 @@ impl SafePath {
                 }
                 None if name.is_empty() => return Err(io::Error::other("it names a folder")),
                 None => {
-                    return Ok(Self {
-                        folder,
-                        name,
-                        is_magic,
-                    });
+                    return Ok(Self { folder, name, is_magic });
                 }
                 Some(after) if name.is_empty() => after,
                 Some(after) => {
-                    folder = if is_magic {
-                        open(&folder, &name, OFlag::empty())?
-                    } else {
-                        entry?
-                    };
+                    folder = if is_magic { open(&folder, &name, OFlag::empty())? } else { entry? };
                     after
                 }
             };
@@ -97,12 +84,8 @@ impl SafePath {
     pub fn open(&self, flags: OFlag) -> io::Result<File> {
         let mut flags = flags | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
         flags.set(OFlag::O_NOFOLLOW, !self.is_magic);
-        let file = fcntl::openat(
-            &self.folder,
-            &self.name[..],
-            flags,
-            Mode::from_bits_truncate(0o666),
-        )?;
+        let file =
+            fcntl::openat(&self.folder, &self.name[..], flags, Mode::from_bits_truncate(0o666))?;
         let folder = stat::fstat(&self.folder)?;
         let is_shared = is_anothers(&folder) || folder.st_mode & 0o022 != 0;
         if is_shared && stat::fstat(&file)?.st_nlink > 1 {
@@ -113,32 +96,19 @@ impl SafePath {
 
     /// `None` if nothing is there.
     pub fn status(&self) -> io::Result<Option<FileStat>> {
-        match stat::fstatat(
-            &self.folder,
-            &self.name[..],
-            fcntl::AtFlags::AT_SYMLINK_NOFOLLOW,
-        ) {
+        match stat::fstatat(&self.folder, &self.name[..], fcntl::AtFlags::AT_SYMLINK_NOFOLLOW) {
             Err(Errno::ENOENT) => Ok(None),
             status => Ok(Some(status?)),
         }
     }
 
     pub fn remove(&self) -> io::Result<()> {
-        Ok(unistd::unlinkat(
-            &self.folder,
-            &self.name[..],
-            UnlinkatFlags::NoRemoveDir,
-        )?)
+        Ok(unistd::unlinkat(&self.folder, &self.name[..], UnlinkatFlags::NoRemoveDir)?)
     }
 
     /// Whether a file could be made or removed here.
     pub fn check_folder(&self) -> io::Result<()> {
         let access = AccessFlags::W_OK | AccessFlags::X_OK;
-        Ok(unistd::faccessat(
-            &self.folder,
-            c".",
-            access,
-            fcntl::AtFlags::empty(),
-        )?)
+        Ok(unistd::faccessat(&self.folder, c".", access, fcntl::AtFlags::empty())?)
     }
 }

@@ -22,13 +22,7 @@ fn change_mask(how: libc::c_int, set: SignalSet) {
     let no_old_set = ptr::null_mut::<u64>();
     // SAFETY: the set is readable for the size given.
     unsafe {
-        libc::syscall(
-            libc::SYS_rt_sigprocmask,
-            how,
-            &raw const set.0,
-            no_old_set,
-            MASK_BYTES,
-        )
+        libc::syscall(libc::SYS_rt_sigprocmask, how, &raw const set.0, no_old_set, MASK_BYTES)
     };
 }
 
@@ -55,15 +49,7 @@ type RawAction = [usize; 8];
 
 fn swap_action(signal: Signal, new: *const RawAction, old: *mut RawAction) {
     // SAFETY: each pointer is null, or to an array at least as large as the kernel's structure.
-    unsafe {
-        libc::syscall(
-            libc::SYS_rt_sigaction,
-            signal.number(),
-            new,
-            old,
-            MASK_BYTES,
-        )
-    };
+    unsafe { libc::syscall(libc::SYS_rt_sigaction, signal.number(), new, old, MASK_BYTES) };
 }
 
 pub fn restore_default(signal: Signal) {
@@ -105,32 +91,20 @@ impl SignalFd {
         // SAFETY: the descriptor is new, so nothing else owns it.
         let fd = unsafe { OwnedFd::from_raw_fd(fd) };
         let own_pid = own_pid();
-        Ok(Self {
-            fd,
-            own_pid,
-            is_blocking: true,
-        })
+        Ok(Self { fd, own_pid, is_blocking: true })
     }
 
     /// Moves one batch of pending signals to `received`. With `wait`, it first is_blocking for one.
     /// Even a ready descriptor may yield none: the kernel drops some signals as they are read.
     pub fn read(&mut self, wait: bool, received: &mut Vec<SigInfo>) {
         if std::mem::replace(&mut self.is_blocking, wait) != wait {
-            let mode = if wait {
-                OFlag::empty()
-            } else {
-                OFlag::O_NONBLOCK
-            };
+            let mode = if wait { OFlag::empty() } else { OFlag::O_NONBLOCK };
             let _ = fcntl::fcntl(&self.fd, FcntlArg::F_SETFL(mode));
         }
         let mut batch = MaybeUninit::<[libc::signalfd_siginfo; BATCH]>::uninit();
         // SAFETY: the buffer is writable for the size given.
         let bytes = unsafe {
-            libc::read(
-                self.fd.as_raw_fd(),
-                batch.as_mut_ptr().cast(),
-                size_of_val(&batch),
-            )
+            libc::read(self.fd.as_raw_fd(), batch.as_mut_ptr().cast(), size_of_val(&batch))
         };
         let count = usize::try_from(bytes).unwrap_or(0) / size_of::<libc::signalfd_siginfo>();
         // SAFETY: the kernel has filled `count` whole records.

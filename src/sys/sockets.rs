@@ -55,11 +55,7 @@ pub fn unix(which: Which, each: impl FnMut(Socket)) -> Option<()> {
         let name: Vec<u8> = fields.flat_map(str::bytes).collect();
         (!name.is_empty()).then_some(Socket {
             address: Address::Unix(name),
-            state: if listening {
-                SocketState::Listening
-            } else {
-                SocketState::Established
-            },
+            state: if listening { SocketState::Listening } else { SocketState::Established },
             inode,
             unread: 0,
             tcp_info: None,
@@ -77,12 +73,8 @@ fn read_table(
     parse: impl Fn(&str) -> Option<Socket>,
     each: impl FnMut(Socket),
 ) -> Option<()> {
-    let lines = BufReader::new(File::open(path).ok()?)
-        .split(b'\n')
-        .map_while(Result::ok);
-    lines
-        .filter_map(|line| parse(&String::from_utf8_lossy(&line)))
-        .for_each(each);
+    let lines = BufReader::new(File::open(path).ok()?).split(b'\n').map_while(Result::ok);
+    lines.filter_map(|line| parse(&String::from_utf8_lossy(&line))).for_each(each);
     Some(())
 }
 
@@ -98,10 +90,7 @@ mod tests {
     fn both_sources_agree_on_queued_and_half_closed_connections() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
-        let near = Address::Tcp {
-            ip: 0x7f00_0001,
-            port,
-        };
+        let near = Address::Tcp { ip: 0x7f00_0001, port };
         let assert_shows = |expected: (SocketState, bool, u32)| {
             let shows = |source: Source| {
                 let mut found = Vec::new();

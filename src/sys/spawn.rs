@@ -104,10 +104,7 @@ impl Spawned {
             (cause, code_of_crlf) = (rest, Some(*code));
         }
         let failure = (!cause.is_empty()).then(|| String::from_utf8_lossy(cause).into());
-        Some(ExecResult {
-            code_of_crlf: code_of_crlf.filter(|_| failure.is_none()),
-            failure,
-        })
+        Some(ExecResult { code_of_crlf: code_of_crlf.filter(|_| failure.is_none()), failure })
     }
 }
 
@@ -126,11 +123,7 @@ pub fn spawn(launch: &Launch<'_>, folder: &StartFolder) -> io::Result<Spawned> {
     };
     // The child does so too. Whichever comes first, the group is there before it is signalled.
     let _ = unistd::setpgid(child, child);
-    Ok(Spawned {
-        pid: Pid(child.as_raw()),
-        pipe,
-        received: Vec::new(),
-    })
+    Ok(Spawned { pid: Pid(child.as_raw()), pipe, received: Vec::new() })
 }
 
 fn prepare(
@@ -165,9 +158,7 @@ fn prepare(
         signals::on_parent_death(Signal::TERM, parent);
     }
     // A shell would keep PWD true, and some programs trust it.
-    let pwd = launch
-        .workdir
-        .and_then(|it| Some(std::env::current_dir().ok()?.join(it)));
+    let pwd = launch.workdir.and_then(|it| Some(std::env::current_dir().ok()?.join(it)));
     let pwd = pwd.as_ref().map(|it| Variable::Set("PWD", it.as_os_str()));
     for variable in pwd.iter().chain(&launch.env) {
         // SAFETY: there is only one thread.

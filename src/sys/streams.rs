@@ -15,10 +15,7 @@ use std::time::Duration;
 
 /// The most that a pipe takes in one piece, so that no other writer can split the line.
 pub const MAX_LINE: usize = libc::PIPE_BUF;
-const WRITE_TIMEOUT: libc::timeval = libc::timeval {
-    tv_sec: 0,
-    tv_usec: 1_000,
-};
+const WRITE_TIMEOUT: libc::timeval = libc::timeval { tv_sec: 0, tv_usec: 1_000 };
 
 static HAS_SWALLOWED_SIGNAL: AtomicBool = AtomicBool::new(false);
 
@@ -93,10 +90,8 @@ impl Alarm {
             action.sa_flags = libc::SA_SIGINFO;
             libc::sigaction(libc::SIGALRM, &action, ptr::null_mut());
         }
-        let inherited = swap_alarm(libc::itimerval {
-            it_interval: WRITE_TIMEOUT,
-            it_value: WRITE_TIMEOUT,
-        });
+        let inherited =
+            swap_alarm(libc::itimerval { it_interval: WRITE_TIMEOUT, it_value: WRITE_TIMEOUT });
         signals::unblock(Signal::ALRM);
         Self(inherited)
     }
@@ -116,13 +111,6 @@ impl Drop for Alarm {
 fn swap_alarm(new: libc::itimerval) -> libc::itimerval {
     let mut old = new;
     // SAFETY: both pointers are to live locals.
-    unsafe {
-        libc::syscall(
-            libc::SYS_setitimer,
-            libc::ITIMER_REAL,
-            &raw const new,
-            &raw mut old,
-        )
-    };
+    unsafe { libc::syscall(libc::SYS_setitimer, libc::ITIMER_REAL, &raw const new, &raw mut old) };
     old
 }

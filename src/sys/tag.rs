@@ -14,10 +14,8 @@ fn base(lameduck: Pid) -> u64 {
 
 /// Tags the calling process. Under a hard limit it stays untagged.
 pub(super) fn set(tag: Tag, lameduck: Pid) {
-    let limit = libc::rlimit {
-        rlim_cur: base(lameduck) | u64::from(tag.0),
-        rlim_max: libc::RLIM_INFINITY,
-    };
+    let limit =
+        libc::rlimit { rlim_cur: base(lameduck) | u64::from(tag.0), rlim_max: libc::RLIM_INFINITY };
     let mut old = limit;
     // SAFETY: both structures are live locals.
     unsafe {

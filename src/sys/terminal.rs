@@ -25,9 +25,7 @@ impl Terminal {
         let mut streams = descriptors::standard_streams().into_iter();
         let stream = streams.find(|&fd| unistd::tcgetpgrp(fd).is_ok());
         let handle = stream.map(Handle::Stream);
-        handle
-            .or_else(|| open_device().map(Handle::Opened))
-            .map(Self)
+        handle.or_else(|| open_device().map(Handle::Opened)).map(Self)
     }
 
     /// Whether standard input is the terminal, and lameduck is not part of a pipeline.

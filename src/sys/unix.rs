@@ -50,10 +50,7 @@ impl UnixSocket {
     /// With a free abstract name of five hexadecimal digits, which gVisor would not pick itself.
     fn named(kind: SockType) -> nix::Result<Self> {
         let socket = Self::open(kind)?;
-        let first = SystemTime::UNIX_EPOCH
-            .elapsed()
-            .unwrap_or_default()
-            .subsec_micros();
+        let first = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_micros();
         for number in first..first + MAX_NAMES_TRIED {
             match socket::bind(socket.0.as_raw_fd(), &numbered(number)?) {
                 Err(Errno::EADDRINUSE) => {}
@@ -88,10 +85,7 @@ impl UnixSocket {
     /// With its `@`.
     pub fn name(&self) -> nix::Result<String> {
         let address: UnixAddr = socket::getsockname(self.0.as_raw_fd())?;
-        Ok(format!(
-            "@{}",
-            String::from_utf8_lossy(address.as_abstract().unwrap_or_default())
-        ))
+        Ok(format!("@{}", String::from_utf8_lossy(address.as_abstract().unwrap_or_default())))
     }
 
     pub fn send_to(&self, message: &[u8], to: &UnixAddr) -> nix::Result<()> {
@@ -108,10 +102,8 @@ impl UnixSocket {
         struct Control(libc::cmsghdr, libc::ucred);
 
         let mut message = vec![0u8; MAX_MESSAGE];
-        let mut piece = libc::iovec {
-            iov_base: message.as_mut_ptr().cast(),
-            iov_len: message.len(),
-        };
+        let mut piece =
+            libc::iovec { iov_base: message.as_mut_ptr().cast(), iov_len: message.len() };
         // SAFETY: all zeroes is valid for both structures, and the header points to live locals
         // of the sizes given.
         let (length, control) = unsafe {
@@ -119,10 +111,7 @@ impl UnixSocket {
             (header.msg_iov, header.msg_iovlen) = (&raw mut piece, 1);
             header.msg_control = (&raw mut control).cast();
             header.msg_controllen = size_of::<Control>() as _;
-            (
-                Errno::result(libc::recvmsg(self.0.as_raw_fd(), &mut header, 0))?,
-                control,
-            )
+            (Errno::result(libc::recvmsg(self.0.as_raw_fd(), &mut header, 0))?, control)
         };
         if control.0.cmsg_type != libc::SCM_CREDENTIALS && length > 0 {
             return Err(Errno::EPROTO);

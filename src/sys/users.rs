@@ -16,46 +16,29 @@ pub fn find(typed: &[u8]) -> Result<User, String> {
         .unwrap_or(typed)
         .splitn(2, |&byte| byte == b':')
         .map(<[u8]>::trim_ascii);
-    let (user, group) = (
-        halves.next().unwrap_or_default(),
-        halves.next().filter(|it| !it.is_empty()),
-    );
+    let (user, group) =
+        (halves.next().unwrap_or_default(), halves.next().filter(|it| !it.is_empty()));
     // To the kernel, the highest number means "leave it is".
-    let number = |text: &[u8]| {
-        str::from_utf8(text)
-            .ok()?
-            .parse()
-            .ok()
-            .filter(|&id| id != u32::MAX)
-    };
+    let number = |text: &[u8]| str::from_utf8(text).ok()?.parse().ok().filter(|&id| id != u32::MAX);
     let name = |text: &[u8]| CString::new(text).unwrap_or_default();
     let unknown = |what: &str, name: &[u8]| {
-        format!(
-            "no such {what} \"{}\"",
-            up_to_value(&String::from_utf8_lossy(name))
-        )
+        format!("no such {what} \"{}\"", up_to_value(&String::from_utf8_lossy(name)))
     };
     // SAFETY: there is only one thread, and each entry is read before the next call of its kind.
     unsafe {
         let entry = number(user)
-            .map_or_else(
-                || libc::getpwnam(name(user).as_ptr()),
-                |uid| libc::getpwuid(uid),
-            )
+            .map_or_else(|| libc::getpwnam(name(user).as_ptr()), |uid| libc::getpwuid(uid))
             .as_ref();
         let uid = entry
             .map(|entry| entry.pw_uid)
             .or(number(user))
             .ok_or_else(|| unknown("user", user))?;
-        let by_name = |group: &[u8]| {
-            libc::getgrnam(name(group).as_ptr())
-                .as_ref()
-                .map(|it| it.gr_gid)
-        };
+        let by_name =
+            |group: &[u8]| libc::getgrnam(name(group).as_ptr()).as_ref().map(|it| it.gr_gid);
         let gid = match group {
-            Some(group) => number(group)
-                .or_else(|| by_name(group))
-                .ok_or_else(|| unknown("group", group))?,
+            Some(group) => {
+                number(group).or_else(|| by_name(group)).ok_or_else(|| unknown("group", group))?
+            }
             None => entry.map_or(uid, |entry| entry.pw_gid),
         };
         let home = entry.map(|entry| CStr::from_ptr(entry.pw_dir).to_bytes());
@@ -64,12 +47,7 @@ pub fn find(typed: &[u8]) -> Result<User, String> {
             Some(entry) => groups_of(&CString::from(CStr::from_ptr(entry.pw_name)), gid)?,
             None => vec![gid],
         };
-        Ok(User {
-            uid,
-            gid,
-            groups,
-            home,
-        })
+        Ok(User { uid, gid, groups, home })
     }
 }
 
@@ -80,14 +58,7 @@ fn groups_of(name: &CStr, gid: u32) -> Result<Vec<u32>, &'static str> {
         // SAFETY: there is room for `count` groups.
         let result =
             unsafe { libc::getgrouplist(name.as_ptr(), gid, groups.as_mut_ptr(), &mut count) };
-        groups.resize(
-            if result < 0 {
-                groups.len() * 2
-            } else {
-                count as usize
-            },
-            0,
-        );
+        groups.resize(if result < 0 { groups.len() * 2 } else { count as usize }, 0);
         if result >= 0 {
             return Ok(groups);
         }
@@ -135,12 +106,7 @@ pub fn try_as(user: &User) -> Result<(), Obstacle> {
     // SAFETY: all zeroes is a valid `siginfo_t`, which the call fills in.
     let wait = |flags: libc::c_int| unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
-        libc::waitid(
-            libc::P_PID,
-            child.as_raw() as libc::id_t,
-            &mut info,
-            libc::WEXITED | flags,
-        );
+        libc::waitid(libc::P_PID, child.as_raw() as libc::id_t, &mut info, libc::WEXITED | flags);
         info.si_status()
     };
     // Until it is reaped it keeps its user, and the kernel checks a signal to it as to any other.

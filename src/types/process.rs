@@ -100,10 +100,7 @@ pub struct Process {
 
 impl Process {
     pub fn identity(&self) -> Identity {
-        Identity {
-            pid: self.pid,
-            start_time: self.start_time,
-        }
+        Identity { pid: self.pid, start_time: self.start_time }
     }
 
     pub fn is_group_leader(&self) -> bool {

@@ -62,9 +62,7 @@ impl Signal {
 
     fn names(self) -> impl Iterator<Item = &'static str> {
         let extra = EXTRA_NAMES.iter().filter(move |row| row.0 == self.number());
-        signal_hook::low_level::signal_name(self.number())
-            .into_iter()
-            .chain(extra.map(|row| row.1))
+        signal_hook::low_level::signal_name(self.number()).into_iter().chain(extra.map(|row| row.1))
     }
 
     pub fn number(self) -> i32 {
@@ -88,10 +86,8 @@ impl Signal {
     pub fn dumps_core_by_default(self) -> bool {
         use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGQUIT, SIGSEGV};
         use libc::{SIGSYS, SIGTRAP, SIGXCPU, SIGXFSZ};
-        [
-            SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGQUIT, SIGSEGV, SIGSYS, SIGTRAP, SIGXCPU, SIGXFSZ,
-        ]
-        .contains(&self.number())
+        [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGQUIT, SIGSEGV, SIGSYS, SIGTRAP, SIGXCPU, SIGXFSZ]
+            .contains(&self.number())
     }
 }
 

@@ -68,26 +68,19 @@ pub fn path_name(path: &Path) -> String {
 
 fn up_to(word: &str, ends_name: impl Fn(char) -> bool) -> String {
     let name = word.split_inclusive(ends_name).next().unwrap_or_default();
-    let name = name
-        .split_once("://")
-        .map_or(name, |(scheme, _)| &name[..scheme.len() + 3]);
+    let name = name.split_once("://").map_or(name, |(scheme, _)| &name[..scheme.len() + 3]);
     format!("{name}{}", if name.len() < word.len() { "..." } else { "" })
 }
 
 pub fn cannot_run(argv: &[OsString], cause: &str) -> String {
-    let hint = argv
-        .first()
-        .map_or("", |word| invisible_hint(word.as_encoded_bytes()));
+    let hint = argv.first().map_or("", |word| invisible_hint(word.as_encoded_bytes()));
     format!("cannot run \"{}\": {cause}{hint}", program_name(argv))
 }
 
 /// A hint to append to an error if `typed` holds an invisible character, as text pasted from a web
 /// page often does.
 pub fn invisible_hint(typed: &[u8]) -> &'static str {
-    match String::from_utf8_lossy(typed)
-        .chars()
-        .find(|&letter| is_invisible(letter))
-    {
+    match String::from_utf8_lossy(typed).chars().find(|&letter| is_invisible(letter)) {
         Some('\u{a0}' | '\u{2007}' | '\u{202f}') => "; it holds a no-break space, so retype it",
         Some(_) => "; it holds an invisible character, so retype it",
         None => "",

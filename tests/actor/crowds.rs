@@ -28,18 +28,11 @@ pub fn sleepers(count: i32) {
 /// Processes fork whenever the process limit lets them, and the young die to make room, so the
 /// set never stands still. It lasts a minute at most.
 pub fn fork_loop(each_in_its_own_session: bool) {
-    let mut limit = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     c!(getrlimit(libc::RLIMIT_NPROC, &mut limit));
     assert!(limit.rlim_cur <= 1000, "a fork loop needs limit-processes");
     let uids = std::fs::read_to_string("/proc/self/uid_map").unwrap();
-    assert_ne!(
-        uids.split_whitespace().nth(1),
-        Some("0"),
-        "root is exempt from the limit"
-    );
+    assert_ne!(uids.split_whitespace().nth(1), Some("0"), "root is exempt from the limit");
     // The kernel reaps the dead, which frees their places at once.
     c!(signal(libc::SIGCHLD, libc::SIG_IGN));
     let (began, mut born) = (Instant::now(), None::<Instant>);

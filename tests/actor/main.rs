@@ -65,36 +65,22 @@ fn perform(step: &str) {
     let number = || object.parse::<i32>().expect("a number");
     let signal = || values::signal(object.as_bytes()).expect("a signal");
     let each_signal = || {
-        object
-            .split(',')
-            .map(|name| values::signal(name.as_bytes()).expect("a signal").number())
+        object.split(',').map(|name| values::signal(name.as_bytes()).expect("a signal").number())
     };
     match verb {
         "as" => rename(object),
         "say" => say(format_args!("{object}")),
         "up" => say(format_args!("up {}", std::process::id())),
-        "comm" => {
-            _ = c!(prctl(
-                libc::PR_SET_NAME,
-                CString::new(object).unwrap().as_ptr()
-            ))
-        }
+        "comm" => _ = c!(prctl(libc::PR_SET_NAME, CString::new(object).unwrap().as_ptr())),
         "catch" => {
             each_signal().for_each(|number| _ = c!(signal(number, on_signal as *const () as usize)))
         }
         "ignore" => each_signal().for_each(|number| _ = c!(signal(number, libc::SIG_IGN))),
         "block" => each_signal().for_each(|number| {
-            _ = c!(sigprocmask(
-                libc::SIG_BLOCK,
-                &set_of(number),
-                std::ptr::null_mut()
-            ))
+            _ = c!(sigprocmask(libc::SIG_BLOCK, &set_of(number), std::ptr::null_mut()))
         }),
         "await" => await_signal(signal()),
-        "sigwait" => relay(c!(sigwaitinfo(
-            &set_of(signal().number()),
-            std::ptr::null_mut()
-        ))),
+        "sigwait" => relay(c!(sigwaitinfo(&set_of(signal().number()), std::ptr::null_mut()))),
         "raise" => _ = c!(kill(std::process::id() as i32, signal().number())),
         "signal-parent" => _ = c!(kill(libc::getppid(), signal().number())),
         "sleep" => std::thread::sleep(Duration::from_millis(number() as u64)),
@@ -105,10 +91,7 @@ fn perform(step: &str) {
         "not-root" => become_nobody(),
         "read" => say(format_args!(
             "read {:?}",
-            std::io::stdin()
-                .lines()
-                .next()
-                .map(|line| line.map_err(|error| error.raw_os_error()))
+            std::io::stdin().lines().next().map(|line| line.map_err(|error| error.raw_os_error()))
         )),
         "fill" => while c!(write(number(), [b'.'; 4096].as_ptr().cast(), 4096)) > 0 {},
         "close" => _ = c!(close(number())),
@@ -116,10 +99,9 @@ fn perform(step: &str) {
         "setpgid" => assert_eq!(c!(setpgid(0, 0)), 0),
         "join-parent-group" => assert_eq!(c!(setpgid(0, libc::getpgid(libc::getppid()))), 0),
         "take-terminal" => assert_eq!(c!(ioctl(0, libc::TIOCSCTTY, 0)), 0),
-        "foreground?" => say(format_args!(
-            "foreground {}",
-            c!(tcgetpgrp(number())) == c!(getpgrp())
-        )),
+        "foreground?" => {
+            say(format_args!("foreground {}", c!(tcgetpgrp(number())) == c!(getpgrp())))
+        }
         "limit-processes" => limit(libc::RLIMIT_NPROC as _, number()),
         "limit-files" => limit(libc::RLIMIT_NOFILE as _, number()),
         "limit-locks" => limit(libc::RLIMIT_LOCKS as _, number()),
@@ -150,11 +132,7 @@ fn say(words: std::fmt::Arguments<'_>) {
     let mut line = std::io::Cursor::new([0; 512]);
     // SAFETY: `main` sets the name first, and no name is ever freed.
     let _ = writeln!(line, "{} {words}", unsafe { &*NAME.load(SeqCst) });
-    c!(write(
-        1,
-        line.get_ref().as_ptr().cast(),
-        line.position() as usize
-    ));
+    c!(write(1, line.get_ref().as_ptr().cast(), line.position() as usize));
 }
 
 extern "C" fn on_signal(number: i32) {
@@ -198,10 +176,7 @@ fn become_nobody() {
 }
 
 fn limit(resource: i32, most: i32) {
-    let limit = libc::rlimit {
-        rlim_cur: most as u64,
-        rlim_max: most as u64,
-    };
+    let limit = libc::rlimit { rlim_cur: most as u64, rlim_max: most as u64 };
     assert_eq!(c!(setrlimit(resource as _, &limit)), 0);
 }
 
@@ -210,9 +185,7 @@ fn notify(message: &str) {
     let name = std::env::var("NOTIFY_SOCKET").unwrap();
     let address = lameduck::sys::unix::address(name.as_bytes()).unwrap();
     let socket = lameduck::sys::unix::UnixSocket::for_datagrams().unwrap();
-    socket
-        .send_to(message.replace(',', "\n").as_bytes(), &address)
-        .unwrap();
+    socket.send_to(message.replace(',', "\n").as_bytes(), &address).unwrap();
 }
 
 /// Whoever opens the file then waits, for 45 s by default.
@@ -223,10 +196,8 @@ fn lease(path: &str) {
 
 /// Not through `Command`, which would reset SIGPIPE.
 fn exec(words: &[String]) -> ! {
-    let words: Vec<CString> = words
-        .iter()
-        .map(|word| CString::new(word.as_str()).unwrap())
-        .collect();
+    let words: Vec<CString> =
+        words.iter().map(|word| CString::new(word.as_str()).unwrap()).collect();
     let Err(error) = nix::unistd::execvp(&words[0], &words);
     panic!("cannot run {:?}: {error}", words[0]);
 }

@@ -10,12 +10,7 @@ pub fn deny(name: &str) {
         "socket" | "netlink" => (libc::SYS_socket, libc::EAFNOSUPPORT),
         _ => panic!("no such call: {name}"),
     };
-    let op = |code: u32, jf: u8, k: u32| sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf,
-        k,
-    };
+    let op = |code: u32, jf: u8, k: u32| sock_filter { code: code as u16, jt: 0, jf, k };
     // The call's first argument is at offset 16, and its number at 0.
     let (offset, value) = match name {
         "netlink" => (16, libc::AF_NETLINK as u32),
@@ -29,17 +24,7 @@ pub fn deny(name: &str) {
         op(BPF_RET | BPF_K, 0, libc::SECCOMP_RET_ERRNO | errno as u32),
         op(BPF_RET | BPF_K, 0, libc::SECCOMP_RET_ALLOW),
     ];
-    let program = libc::sock_fprog {
-        len: filter.len() as u16,
-        filter: filter.as_mut_ptr(),
-    };
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
     nix::sys::prctl::set_no_new_privs().unwrap();
-    assert_eq!(
-        c!(prctl(
-            libc::PR_SET_SECCOMP,
-            libc::SECCOMP_MODE_FILTER,
-            &program
-        )),
-        0
-    );
+    assert_eq!(c!(prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program)), 0);
 }

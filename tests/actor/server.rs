@@ -42,9 +42,6 @@ fn answer(stream: TcpStream) -> Option<()> {
         let response = format!(
             "HTTP/1.1 {status} X\r\nContent-Length: 4\r\nConnection: {connection}\r\n\r\ndone"
         );
-        (&stream)
-            .write_all(response.as_bytes())
-            .ok()
-            .filter(|()| keeps_alive)?;
+        (&stream).write_all(response.as_bytes()).ok().filter(|()| keeps_alive)?;
     }
 }

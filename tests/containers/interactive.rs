@@ -19,13 +19,8 @@ fn a_shell_has_job_control_even_with_a_stop_option() {
         let (mut pty, _name) = start(arguments);
         assert_eq!(pty.read_to("inner> ").find("job control"), None);
         pty.enter("actor up hang").up("actor");
-        pty.press(CTRL_Z)
-            .expect("Stopped")
-            .enter("actor up hang")
-            .up("actor");
-        pty.press(CTRL_C)
-            .expect("inner> ")
-            .enter("kill -9 %1; wait; exit 7; exit 7");
+        pty.press(CTRL_Z).expect("Stopped").enter("actor up hang").up("actor");
+        pty.press(CTRL_C).expect("inner> ").enter("kill -9 %1; wait; exit 7; exit 7");
         assert_eq!(pty.exit_code(), Some(7));
     }
 }
@@ -46,9 +41,6 @@ fn a_python_repl_hears_ctrl_c_itself() {
     pty.expect(">>> ")
         .enter("print('wait' + 'ing'); any(False for _ in iter(int, 1))")
         .expect("waiting");
-    pty.press(CTRL_C)
-        .expect("KeyboardInterrupt")
-        .expect(">>> ")
-        .enter("exit(7)");
+    pty.press(CTRL_C).expect("KeyboardInterrupt").expect(">>> ").enter("exit(7)");
     assert_eq!(pty.exit_code(), Some(7));
 }

@@ -6,10 +6,7 @@ use crate::support::docker::{Container, DEBIAN_IMAGE};
 use crate::support::eventually;
 
 fn supervised(server: &str) -> Site {
-    Site::start(&format!(
-        "-e 'SERVER={server}' {} supervisord -c supervisord.conf",
-        *DEBIAN_IMAGE
-    ))
+    Site::start(&format!("-e 'SERVER={server}' {} supervisord -c supervisord.conf", *DEBIAN_IMAGE))
 }
 
 #[test]
@@ -29,9 +26,7 @@ fn cron_with_no_job() {
     let script = "echo starting; exec cron -f";
     let mut container = Container::start(&format!("{} sh -c '{script}'", *DEBIAN_IMAGE));
     container.run.expect("starting");
-    eventually("cron is up", || {
-        container.spawn("test -s /run/crond.pid").finish().success()
-    });
+    eventually("cron is up", || container.spawn("test -s /run/crond.pid").finish().success());
     stop_idle(&mut container);
 }
 

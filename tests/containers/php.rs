@@ -6,14 +6,10 @@ use crate::support::docker::DEBIAN_IMAGE;
 use crate::support::http::free_port;
 
 /// `exit` keeps the shell from replacing itself with its last command.
-const NGINX_IN_FRONT: [&str; 2] = [
-    "./php-fpm.sh & ./nginx.sh; exit",
-    "./php-fpm.sh & exec ./nginx.sh",
-];
-const PHP_FPM_IN_FRONT: [&str; 2] = [
-    "./nginx.sh & ./php-fpm.sh; exit",
-    "./nginx.sh & exec ./php-fpm.sh",
-];
+const NGINX_IN_FRONT: [&str; 2] =
+    ["./php-fpm.sh & ./nginx.sh; exit", "./php-fpm.sh & exec ./nginx.sh"];
+const PHP_FPM_IN_FRONT: [&str; 2] =
+    ["./nginx.sh & ./php-fpm.sh; exit", "./nginx.sh & exec ./php-fpm.sh"];
 const UNIX_SOCKET: &str = "unix:/tmp/php.sock";
 
 fn tcp() -> String {

@@ -23,9 +23,7 @@ fn a_scratch_image_is_healthy_by_its_own_probe() {
     eventually("it is healthy", || container.docker(HEALTH) == "healthy");
     container.docker("kill -s TERM");
     container.run.expect("stop requested");
-    eventually("it is unhealthy", || {
-        container.docker(HEALTH) == "unhealthy"
-    });
+    eventually("it is unhealthy", || container.docker(HEALTH) == "unhealthy");
 }
 
 /// Stops a deaf command with `docker stop -t 3`, and returns the container and its report.
@@ -35,27 +33,19 @@ fn stop_in_three_seconds(options: &str) -> (Container, serde_json::Value) {
     std::fs::set_permissions(&report, std::fs::Permissions::from_mode(0o666)).unwrap();
     let mount = format!("--volume {}:/dev/termination-log", report.display());
     let arguments = format!("--report /dev/termination-log {options} /actor ignore:TERM up hang");
-    let mut container = Container::start(&format!(
-        "{HARDENED} {mount} {} {arguments}",
-        *SCRATCH_IMAGE
-    ));
+    let mut container =
+        Container::start(&format!("{HARDENED} {mount} {} {arguments}", *SCRATCH_IMAGE));
     container.run.expect("actor up");
     container.docker("stop -t 3");
     container.run.exits(137);
-    (
-        container,
-        serde_json::from_str(&scratch.read("report")).unwrap(),
-    )
+    (container, serde_json::from_str(&scratch.read("report")).unwrap())
 }
 
 #[test]
 #[ignore = "needs Docker"]
 fn with_too_short_a_grace_the_report_names_the_step_that_was_cut() {
     let (container, report) = stop_in_three_seconds("--pre-stop-delay 30");
-    assert!(
-        report["phase"] == "pre-stop-delay" && report["outcome"].is_null(),
-        "{report}"
-    );
+    assert!(report["phase"] == "pre-stop-delay" && report["outcome"].is_null(), "{report}");
     assert_eq!(container.run.count("shutdown"), 0);
 }
 
@@ -90,15 +80,10 @@ fn the_compose_example_becomes_healthy_and_stops_cleanly() {
     };
     scratch.write("compose.yaml", file);
     compose("up --detach");
-    eventually("it is healthy", || {
-        docker::docker(&format!("{HEALTH} {}", name.0)) == "healthy"
-    });
+    eventually("it is healthy", || docker::docker(&format!("{HEALTH} {}", name.0)) == "healthy");
     compose("stop");
     assert_eq!(
-        docker::docker(&format!(
-            "inspect --format '{{{{.State.ExitCode}}}}' {}",
-            name.0
-        )),
+        docker::docker(&format!("inspect --format '{{{{.State.ExitCode}}}}' {}", name.0)),
         "0"
     );
 }

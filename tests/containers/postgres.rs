@@ -22,9 +22,8 @@ fn busy_clients_commit_and_an_idle_one_is_dropped(host: &str, query_seconds: u32
     let mut container = start(host);
     container.exec(&format!("{PSQL} -c 'create table work (name text)'"));
     let _clients = ["running-query", "paused-transaction", "idle-client"].map(|name| {
-        let mut client = container.spawn(&format!(
-            "{PSQL} --set seconds={query_seconds} -f {name}.sql"
-        ));
+        let mut client =
+            container.spawn(&format!("{PSQL} --set seconds={query_seconds} -f {name}.sql"));
         client.expect("client began");
         client
     });
@@ -34,9 +33,7 @@ fn busy_clients_commit_and_an_idle_one_is_dropped(host: &str, query_seconds: u32
     assert_prompt(&container.run);
 
     container.docker("start");
-    eventually("it is back", || {
-        container.spawn("pg_isready").finish().success()
-    });
+    eventually("it is back", || container.spawn("pg_isready").finish().success());
     let committed = container.exec(&format!("{PSQL} -c 'select name from work order by name'"));
     assert_eq!(committed, "query\ntransaction");
 }

@@ -5,10 +5,8 @@ use crate::support::docker::{Container, HARDENED, SCRATCH_IMAGE};
 use crate::support::http::free_port;
 
 fn start(docker_options: &str, arguments: &str) -> Container {
-    let mut container = Container::start(&format!(
-        "{HARDENED} {docker_options} {} {arguments}",
-        *SCRATCH_IMAGE
-    ));
+    let mut container =
+        Container::start(&format!("{HARDENED} {docker_options} {} {arguments}", *SCRATCH_IMAGE));
     container.run.expect("actor up");
     container
 }
@@ -17,20 +15,15 @@ fn start(docker_options: &str, arguments: &str) -> Container {
 #[ignore = "needs Docker"]
 fn docker_stop_lets_a_slow_request_finish() {
     let port = free_port();
-    let mut container = start(
-        "",
-        &format!("/actor catch:TERM serve:{port} up await:TERM finish-requests"),
-    );
+    let mut container =
+        start("", &format!("/actor catch:TERM serve:{port} up await:TERM finish-requests"));
     stop_with_a_request_in_flight(&mut container, port, request_began);
 }
 
 #[test]
 #[ignore = "needs Docker"]
 fn a_deaf_command_gives_137_at_lameducks_timeout() {
-    let mut container = start(
-        "--env LAMEDUCK_SHUTDOWN_TIMEOUT=1",
-        "-- /actor ignore:TERM up hang",
-    );
+    let mut container = start("--env LAMEDUCK_SHUTDOWN_TIMEOUT=1", "-- /actor ignore:TERM up hang");
     container.docker("stop -t 60");
     container.run.ends("shutdown timed out", 137);
     assert!(container.run.logged_time("sending SIGKILL") >= 1.0);

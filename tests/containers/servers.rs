@@ -30,11 +30,8 @@ fn node_through_npm_start() {
 #[ignore = "needs Docker"]
 fn node_behind_a_shell_and_tee() {
     let port = free_port();
-    let mut container = start(
-        &format!("-e PORT={port}"),
-        "sh -c 'node server.js | tee /tmp/log'",
-        "listening",
-    );
+    let mut container =
+        start(&format!("-e PORT={port}"), "sh -c 'node server.js | tee /tmp/log'", "listening");
     stop_with_a_request_in_flight(&mut container, port, request_began);
     container.run.expect("last line");
 }

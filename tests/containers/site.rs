@@ -25,11 +25,7 @@ impl Site {
         let line = line.replace("$PORT", &port.to_string());
         let container = Container::start(&format!("-e PORT={port} {line}"));
         await_status(port, "/", 200);
-        Self {
-            container,
-            port,
-            upstream: None,
-        }
+        Self { container, port, upstream: None }
     }
 
     /// The same, for a proxy. What it passes requests to, at `$UPSTREAM`, outlives the container.
@@ -37,10 +33,7 @@ impl Site {
         let port = free_port();
         let mut upstream = Place::Wrapper.run(&format!("actor serve:{port} up hang"));
         upstream.up("actor");
-        Self {
-            upstream: Some(upstream),
-            ..Self::start(&format!("-e UPSTREAM={port} {line}"))
-        }
+        Self { upstream: Some(upstream), ..Self::start(&format!("-e UPSTREAM={port} {line}")) }
     }
 
     /// Runs `docker stop` while a request is in flight. The request finishes, and the code is 0.

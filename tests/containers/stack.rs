@@ -20,11 +20,7 @@ fn build(redis_port: u16) -> String {
     let dockerfile = example("stack/Dockerfile");
     let after_packages = &dockerfile[dockerfile.find("RUN install").unwrap()..];
     let dockerfile = format!("FROM {}\n{after_packages}", *DEBIAN_BASE);
-    docker::build(
-        "lameduck-test-stack",
-        &dockerfile,
-        &paths.each_ref().map(AsRef::as_ref),
-    )
+    docker::build("lameduck-test-stack", &dockerfile, &paths.each_ref().map(AsRef::as_ref))
 }
 
 #[test]
@@ -39,17 +35,9 @@ fn every_accepted_request_finishes_and_is_written() {
     let load = Load::start(port, "/work", 100);
     load.let_through(100);
     let owners = container.docker("top");
-    assert_eq!(
-        owners.lines().filter(|it| it.starts_with("root")).count(),
-        1,
-        "{owners}"
-    );
+    assert_eq!(owners.lines().filter(|it| it.starts_with("root")).count(), 1, "{owners}");
     let status = container.exec("lameduck --status");
-    for text in [
-        "worker.1 (phase 3): ready",
-        &format!("nginx :{port}"),
-        "SIGQUIT at once",
-    ] {
+    for text in ["worker.1 (phase 3): ready", &format!("nginx :{port}"), "SIGQUIT at once"] {
         assert!(status.contains(text), "{status}");
     }
     container.exec("lameduck --restart worker.0");
@@ -69,23 +57,14 @@ fn every_accepted_request_finishes_and_is_written() {
     container.docker("start");
     await_status(port, "/health", 200);
     let redis = |query: &str| container.exec(&format!("redis-cli -p {redis_port} {query}"));
-    let answered: BTreeSet<String> = results
-        .iter()
-        .filter(|result| result.0 == 200)
-        .map(|result| result.1.clone())
-        .collect();
+    let answered: BTreeSet<String> =
+        results.iter().filter(|result| result.0 == 200).map(|result| result.1.clone()).collect();
     assert_eq!(redis("get accepted"), answered.len().to_string());
     assert_eq!(
-        redis("lrange written 0 -1")
-            .lines()
-            .map(String::from)
-            .collect::<BTreeSet<_>>(),
+        redis("lrange written 0 -1").lines().map(String::from).collect::<BTreeSet<_>>(),
         answered
     );
     // The rest came as nginx closed its port, or after.
     assert!(results.iter().all(|result| [200, 0, 1].contains(&result.0)));
-    assert!(
-        results.iter().any(|result| result.0 == 0),
-        "the load ended before the stop"
-    );
+    assert!(results.iter().any(|result| result.0 == 0), "the load ended before the stop");
 }

@@ -36,11 +36,7 @@ fn usr1_stops_haproxy() {
 #[ignore = "needs Docker"]
 fn winch_from_docker_stop_is_a_request_even_at_a_terminal() {
     // Without -onlcr, every line would end in a carriage return.
-    is_a_stop_request(
-        "WINCH",
-        "--tty",
-        &format!("sh -c 'stty -onlcr; exec {HTTPD}'"),
-    );
+    is_a_stop_request("WINCH", "--tty", &format!("sh -c 'stty -onlcr; exec {HTTPD}'"));
 }
 
 /// Docker's client both resizes the container's terminal and, unless told not to, sends its own

@@ -65,10 +65,7 @@ impl Entrypoint {
 
     /// Runs until SIGTERM. Then it takes a time that no job does, so that the two do not race.
     fn graceful(&mut self, kind: &str) -> String {
-        format!(
-            "actor as:{} catch:TERM up await:TERM sleep:800 say:finished",
-            self.name(kind)
-        )
+        format!("actor as:{} catch:TERM up await:TERM sleep:800 say:finished", self.name(kind))
     }
 
     fn worker(&mut self) -> String {
@@ -90,10 +87,7 @@ impl Entrypoint {
     /// Writes a script, and returns the command that runs it.
     fn script(&mut self, depth: usize) -> String {
         use Trap::*;
-        let (name, shell) = (
-            self.name("script"),
-            self.dice.pick(&["dash", "bash", "ash"]),
-        );
+        let (name, shell) = (self.name("script"), self.dice.pick(&["dash", "bash", "ash"]));
         let trap = self.dice.pick(&[
             None,
             None,
@@ -137,19 +131,14 @@ impl Entrypoint {
             Trap::WaitOnly => format!("wait; {done}; exit"),
             Trap::OrderedWork => {
                 let (server, port) = (self.name("server"), free_port());
-                lines.push(format!(
-                    "actor as:{server} serve:{port} up hang & pids=\"$pids $!\""
-                ));
+                lines.push(format!("actor as:{server} serve:{port} up hang & pids=\"$pids $!\""));
                 let dump =
                     format!("busybox wget -q -Y off -O /dev/null http://127.0.0.1:{port}/100");
                 format!("sleep 0.1 && {dump} && {done}; kill $pids; wait $pids; exit")
             }
             Trap::Flag => "stop=1".into(),
         };
-        lines.push(format!(
-            "trap '{action}' {}",
-            self.dice.pick(&["TERM", "TERM INT"])
-        ));
+        lines.push(format!("trap '{action}' {}", self.dice.pick(&["TERM", "TERM INT"])));
         lines
     }
 
@@ -172,10 +161,7 @@ impl Entrypoint {
             1 => format!("timeout 60 {}", self.job()),
             2 => {
                 let job = self.job();
-                format!(
-                    "({job} && echo {}-sequel finished)",
-                    self.jobs.last().unwrap()
-                )
+                format!("({job} && echo {}-sequel finished)", self.jobs.last().unwrap())
             }
             3 | 4 if depth < DEEPEST => self.script(depth + 1),
             _ => self.job(),
@@ -199,9 +185,6 @@ impl Entrypoint {
 impl fmt::Display for Entrypoint {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "--- command\n{}", self.command)?;
-        self.files
-            .iter()
-            .rev()
-            .try_for_each(|(name, text)| writeln!(out, "--- {name}\n{text}"))
+        self.files.iter().rev().try_for_each(|(name, text)| writeln!(out, "--- {name}\n{text}"))
     }
 }

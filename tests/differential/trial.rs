@@ -51,8 +51,7 @@ fn request_stop(init: &str, entrypoint: &Entrypoint) -> (Run, i32) {
         !processes::descendants(init).into_iter().any(is_busy)
     });
     processes::kill(init, "TERM");
-    jobs.into_iter()
-        .for_each(|job| processes::kill(job, RELEASE));
+    jobs.into_iter().for_each(|job| processes::kill(job, RELEASE));
     (run, init)
 }
 
@@ -60,15 +59,9 @@ fn judge(mut run: Run) -> Trial {
     run.finish();
     let aborted =
         |name: &str| name.starts_with("strict") && run.count(&format!("{name} got SIGTERM")) > 1;
-    let names = run
-        .lines
-        .iter()
-        .filter_map(|line| line.strip_suffix(" finished"));
+    let names = run.lines.iter().filter_map(|line| line.strip_suffix(" finished"));
     Trial {
-        finished: names
-            .filter(|name| !aborted(name))
-            .map(String::from)
-            .collect(),
+        finished: names.filter(|name| !aborted(name)).map(String::from).collect(),
         output: run.lines.join("\n"),
     }
 }

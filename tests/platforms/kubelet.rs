@@ -18,10 +18,7 @@ fn exit_code(scenario: &Scenario) -> u64 {
 /// The exit code and the message that the kubelet shows.
 fn termination(scenario: &Scenario) -> (u64, String) {
     let state = &scenario.json("status")["state"]["terminated"];
-    (
-        state["exitCode"].as_u64().unwrap(),
-        state["message"].as_str().unwrap_or_default().into(),
-    )
+    (state["exitCode"].as_u64().unwrap(), state["message"].as_str().unwrap_or_default().into())
 }
 
 #[test]
@@ -44,10 +41,7 @@ fn the_report_keeps_the_commands_own_termination_message() {
     assert_eq!(code, 0);
     let report: Value = serde_json::from_str(&message).unwrap();
     assert_eq!(report["outcome"], "clean");
-    assert_eq!(
-        report["message"].as_str().map(str::trim_end),
-        Some(r#"queue "mail" is empty"#)
-    );
+    assert_eq!(report["message"].as_str().map(str::trim_end), Some(r#"queue "mail" is empty"#));
 }
 
 #[test]

@@ -25,9 +25,7 @@ static FACTS: LazyLock<Facts> = LazyLock::new(|| {
 });
 
 fn text_of(file: &Path) -> String {
-    String::from_utf8_lossy(&fs::read(file).unwrap())
-        .trim_end()
-        .into()
+    String::from_utf8_lossy(&fs::read(file).unwrap()).trim_end().into()
 }
 
 fn collect(folder: &Path, prefix: &str, facts: &mut Facts) {
@@ -71,9 +69,7 @@ impl Scenario {
     #[track_caller]
     pub fn after(&self, name: &str, start: &str) -> &'static str {
         let mut lines = self.fact(name).lines();
-        lines
-            .find_map(|line| line.strip_prefix(start))
-            .expect(start)
+        lines.find_map(|line| line.strip_prefix(start)).expect(start)
     }
 
     /// Whether one of lameduck's own lines holds all of `texts`.

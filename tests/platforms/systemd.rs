@@ -23,10 +23,7 @@ fn the_example_lets_a_slow_request_finish() {
 fn a_commands_readiness_status_and_pings_reach_systemd() {
     let scenario = Scenario::finished("systemd/notify");
     assert_eq!(scenario.after("running", "ActiveState="), "active");
-    assert_eq!(
-        scenario.after("running", "StatusText="),
-        "open for business"
-    );
+    assert_eq!(scenario.after("running", "StatusText="), "open for business");
 }
 
 #[test]
@@ -56,10 +53,7 @@ fn a_command_that_stops_pinging_is_killed_by_the_watchdog() {
 #[ignore = "needs root and qemu"]
 fn a_notify_unit_starts_once_the_ready_check_passes() {
     let scenario = Scenario::finished("systemd/ready-check");
-    assert_eq!(
-        scenario.after("before-listening", "ActiveState="),
-        "activating"
-    );
+    assert_eq!(scenario.after("before-listening", "ActiveState="), "activating");
     assert_eq!(scenario.after("listening", "ActiveState="), "active");
 }
 
@@ -68,10 +62,7 @@ fn a_notify_unit_starts_once_the_ready_check_passes() {
 fn an_activated_command_gets_the_socket() {
     let scenario = Scenario::finished("systemd/socket-activation");
     assert_eq!(scenario.after("before-request", "ActiveState="), "inactive");
-    assert_eq!(
-        scenario.after("log", "LISTEN_PID="),
-        scenario.after("log", "proxy up ")
-    );
+    assert_eq!(scenario.after("log", "LISTEN_PID="), scenario.after("log", "proxy up "));
     assert_eq!(scenario.fact("response"), "done 200");
     assert_stopped_cleanly(&scenario);
 }

@@ -31,11 +31,7 @@ impl Crowd {
         run.expect("actor up");
         let init = (place != Place::Pid1).then(|| run.pid());
         let lameduck = init.map_or(run.pid(), |init| processes::descendants(init)[0]);
-        Self {
-            run,
-            lameduck,
-            init,
-        }
+        Self { run, lameduck, init }
     }
 
     /// Waits for the log's last line, and counts the processes that outlive lameduck.
@@ -44,9 +40,7 @@ impl Crowd {
         super::eventually("lameduck exits", || !processes::is_alive(self.lameduck));
         match self.init {
             Some(init) => processes::descendants(init).len() - 1,
-            None => self.run.expect("others ")["others ".len()..]
-                .parse()
-                .unwrap(),
+            None => self.run.expect("others ")["others ".len()..].parse().unwrap(),
         }
     }
 }

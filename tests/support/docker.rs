@@ -22,17 +22,11 @@ pub fn build(tag: &str, dockerfile: &str, files: &[&Path]) -> String {
     std::fs::copy(&*STATIC_LAMEDUCK, context.path("lameduck")).unwrap();
     std::fs::copy(&*STATIC_ACTOR, context.path("actor")).unwrap();
     for file in files {
-        std::fs::copy(
-            file,
-            context.path(file.file_name().unwrap().to_str().unwrap()),
-        )
-        .unwrap();
+        std::fs::copy(file, context.path(file.file_name().unwrap().to_str().unwrap())).unwrap();
     }
     context.write("Dockerfile", dockerfile);
     output_of(
-        Command::new("docker")
-            .args(["build", "--quiet", "--tag", tag])
-            .arg(context.path(".")),
+        Command::new("docker").args(["build", "--quiet", "--tag", tag]).arg(context.path(".")),
     );
     tag.into()
 }
@@ -47,9 +41,7 @@ pub static SCRATCH_IMAGE: LazyLock<String> = LazyLock::new(|| {
 
 /// Debian with the servers that the tests stop.
 pub static DEBIAN_BASE: LazyLock<String> = LazyLock::new(|| {
-    output_of(&mut Command::new(format!(
-        "{ROOT}/tests/containers/debian-image.sh"
-    )))
+    output_of(&mut Command::new(format!("{ROOT}/tests/containers/debian-image.sh")))
 });
 
 /// The end of a `docker run` line: that image, with lameduck as its entrypoint, in the fixtures.
@@ -86,9 +78,7 @@ impl Name {
 
 impl Drop for Name {
     fn drop(&mut self) {
-        let _ = Command::new("docker")
-            .args(["rm", "--force", &self.0])
-            .output();
+        let _ = Command::new("docker").args(["rm", "--force", &self.0]).output();
     }
 }
 
@@ -103,13 +93,8 @@ impl Container {
     pub fn start(line: &str) -> Self {
         let name = Name::new();
         let mut command = Command::new("docker");
-        command
-            .args(["run", "--network", "host", "--name", &name.0])
-            .args(words(line));
-        Self {
-            name,
-            run: Run::start(command),
-        }
+        command.args(["run", "--network", "host", "--name", &name.0]).args(words(line));
+        Self { name, run: Run::start(command) }
     }
 
     /// Runs `docker VERB NAME`.

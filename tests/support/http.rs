@@ -45,10 +45,8 @@ pub fn get(port: u16, path: &str) -> (u16, String) {
     let Ok(stream) = TcpStream::connect(("127.0.0.1", port)) else {
         return (0, String::new());
     };
-    let response = exchange(
-        stream,
-        format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n").as_bytes(),
-    );
+    let response =
+        exchange(stream, format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n").as_bytes());
     match response.split_once("\r\n\r\n") {
         Some((head, body)) => (head[9..12].parse().unwrap(), body.trim().into()),
         None => (1, String::new()),
@@ -81,9 +79,7 @@ impl Kept {
 
 #[track_caller]
 pub fn await_status(port: u16, path: &str, status: u16) {
-    eventually(&format!("{path} gives {status}"), || {
-        get(port, path).0 == status
-    });
+    eventually(&format!("{path} gives {status}"), || get(port, path).0 == status);
 }
 
 /// Opens 1,000 silent, slow, garbled and oversized connections, and calls `probe` after each 50.
@@ -92,12 +88,7 @@ pub fn besiege(port: u16, mut probe: impl FnMut()) -> Vec<TcpStream> {
     let (soft, hard) = getrlimit(RLIMIT_NOFILE).unwrap();
     setrlimit(RLIMIT_NOFILE, soft.max(hard.min(4096)), hard).unwrap();
     let nearly_too_long = format!("GET / HTTP/1.1\r\nA: {}", "a".repeat(8000));
-    let openings = [
-        &b""[..],
-        b"GET /rea",
-        b"\0\xff garbage",
-        nearly_too_long.as_bytes(),
-    ];
+    let openings = [&b""[..], b"GET /rea", b"\0\xff garbage", nearly_too_long.as_bytes()];
     let client = |count: usize| {
         let mut client = connect(port);
         client.write_all(openings[count % openings.len()]).unwrap();
@@ -121,10 +112,7 @@ impl Load {
     const LONGEST: Duration = Duration::from_secs(600);
 
     pub fn start(port: u16, path: &'static str, per_second: u32) -> Self {
-        let (stop, answered) = (
-            Arc::new(AtomicBool::new(false)),
-            Arc::new(AtomicU32::new(0)),
-        );
+        let (stop, answered) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicU32::new(0)));
         let (began, gap) = (Instant::now(), Duration::from_secs(1) / per_second);
         let client = |index: u32| {
             let (stop, answered) = (stop.clone(), answered.clone());
@@ -142,27 +130,18 @@ impl Load {
             })
         };
         let clients = (0..Self::CLIENTS).map(client).collect();
-        Self {
-            stop,
-            answered,
-            clients,
-        }
+        Self { stop, answered, clients }
     }
 
     /// Waits until `count` more requests have been answered.
     pub fn let_through(&self, count: u32) {
         let goal = self.answered.load(SeqCst) + count;
-        eventually("requests are answered", || {
-            self.answered.load(SeqCst) >= goal
-        });
+        eventually("requests are answered", || self.answered.load(SeqCst) >= goal);
     }
 
     pub fn finish(mut self) -> Vec<(u16, String)> {
         self.stop.store(true, SeqCst);
-        self.clients
-            .drain(..)
-            .flat_map(|client| client.join().unwrap())
-            .collect()
+        self.clients.drain(..).flat_map(|client| client.join().unwrap()).collect()
     }
 }
 

@@ -5,9 +5,7 @@ use std::fs;
 
 fn field(pid: i32, file: &str, name: &str) -> Option<String> {
     let text = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).ok()?).into_owned();
-    let value = text
-        .lines()
-        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
     Some(value.trim().into())
 }
 
@@ -18,13 +16,7 @@ pub fn status(pid: i32, name: &str) -> Option<String> {
 
 /// The number that a field of `/proc/PID/FILE` starts with.
 pub fn figure_in(pid: i32, file: &str, name: &str) -> u64 {
-    field(pid, file, name)
-        .unwrap()
-        .split_whitespace()
-        .next()
-        .unwrap()
-        .parse()
-        .unwrap()
+    field(pid, file, name).unwrap().split_whitespace().next().unwrap().parse().unwrap()
 }
 
 pub fn figure(pid: i32, name: &str) -> u64 {
@@ -43,10 +35,7 @@ pub fn is_alive(pid: i32) -> bool {
 pub fn descendants(root: i32) -> Vec<i32> {
     let mut children: HashMap<i32, Vec<i32>> = HashMap::new();
     for entry in fs::read_dir("/proc").unwrap().flatten() {
-        let pid = entry
-            .file_name()
-            .to_str()
-            .and_then(|name| name.parse().ok());
+        let pid = entry.file_name().to_str().and_then(|name| name.parse().ok());
         if let Some((pid, parent)) =
             pid.and_then(|pid| Some((pid, status(pid, "PPid")?.parse().ok()?)))
         {
@@ -63,11 +52,7 @@ pub fn descendants(root: i32) -> Vec<i32> {
 
 /// The pid that a process has in its own namespace.
 pub fn inner_pid(pid: i32) -> Option<i32> {
-    status(pid, "NSpid")?
-        .split_whitespace()
-        .last()?
-        .parse()
-        .ok()
+    status(pid, "NSpid")?.split_whitespace().last()?.parse().ok()
 }
 
 pub fn wake_ups(pid: i32) -> u64 {
@@ -86,9 +71,7 @@ pub fn extra_descriptors(pid: i32) -> Vec<String> {
 
 pub fn kill(pid: i32, signal: &str) {
     assert!(pid > 1);
-    let number = lameduck::config::values::signal(signal.as_bytes())
-        .unwrap()
-        .number();
+    let number = lameduck::config::values::signal(signal.as_bytes()).unwrap().number();
     // SAFETY: no memory is involved.
     unsafe { libc::kill(pid, number) };
 }
@@ -96,9 +79,7 @@ pub fn kill(pid: i32, signal: &str) {
 /// Ends a child that a test started, and everything below it.
 pub fn kill_tree(child: &mut std::process::Child) {
     if let Ok(None) = child.try_wait() {
-        descendants(child.id() as i32)
-            .into_iter()
-            .for_each(|pid| kill(pid, "KILL"));
+        descendants(child.id() as i32).into_iter().for_each(|pid| kill(pid, "KILL"));
         let _ = child.kill();
         let _ = child.wait();
     }

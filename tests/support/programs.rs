@@ -33,17 +33,9 @@ fn cargo(what: &[&str], how: &[&str]) -> PathBuf {
         .args(how);
     let messages = output_of(command.stderr(Stdio::inherit()));
     let executable = |line: &str| {
-        Some(
-            serde_json::from_str::<serde_json::Value>(line).ok()?["executable"]
-                .as_str()?
-                .into(),
-        )
+        Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into())
     };
-    messages
-        .lines()
-        .rev()
-        .find_map(executable)
-        .expect("cargo built no program")
+    messages.lines().rev().find_map(executable).expect("cargo built no program")
 }
 
 /// Fills `folder` with links named `lameduck` and `actor`, and returns a `PATH` that starts there.
@@ -52,25 +44,15 @@ pub fn search_path(folder: &Path) -> OsString {
         let _ = std::os::unix::fs::symlink(program, folder.join(name));
     }
     let inherited = std::env::var_os("PATH").unwrap();
-    std::env::join_paths(
-        [folder.to_owned()]
-            .into_iter()
-            .chain(std::env::split_paths(&inherited)),
-    )
-    .unwrap()
+    std::env::join_paths([folder.to_owned()].into_iter().chain(std::env::split_paths(&inherited)))
+        .unwrap()
 }
 
 /// Runs a command that must succeed.
 #[track_caller]
 pub fn output_of(command: &mut Command) -> String {
-    let output = command
-        .output()
-        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(
-        output.status.success(),
-        "{command:?}: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).trim().into()
 }
 

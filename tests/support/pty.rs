@@ -29,12 +29,8 @@ pub fn open() -> (File, File) {
         nix::pty::posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC).unwrap();
     nix::pty::unlockpt(&master).unwrap();
     let name = nix::pty::ptsname_r(&master).unwrap();
-    let slave = File::options()
-        .read(true)
-        .write(true)
-        .custom_flags(libc::O_NOCTTY)
-        .open(name)
-        .unwrap();
+    let slave =
+        File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(name).unwrap();
     (OwnedFd::from(master).into(), slave)
 }
 
@@ -49,10 +45,7 @@ impl Pty {
             .env("HISTFILE", "/dev/null")
             .env_remove("ENV")
             .env_remove("PROMPT_COMMAND");
-        command
-            .stdin(slave.try_clone().unwrap())
-            .stdout(slave.try_clone().unwrap())
-            .stderr(slave);
+        command.stdin(slave.try_clone().unwrap()).stdout(slave.try_clone().unwrap()).stderr(slave);
         let child = command.spawn().unwrap();
         let (sender, incoming) = mpsc::channel();
         let mut output = keys.try_clone().unwrap();
@@ -62,14 +55,7 @@ impl Pty {
                 let _ = sender.send(String::from_utf8_lossy(&piece[..length]).into_owned());
             }
         });
-        Self {
-            scratch,
-            child,
-            keys,
-            incoming,
-            screen: String::new(),
-            seen: 0,
-        }
+        Self { scratch, child, keys, incoming, screen: String::new(), seen: 0 }
     }
 
     /// An interactive shell, at its prompt.
@@ -89,12 +75,7 @@ impl Pty {
     }
 
     pub fn resize(&mut self, rows: u16, columns: u16) -> &mut Self {
-        let size = libc::winsize {
-            ws_row: rows,
-            ws_col: columns,
-            ws_xpixel: 0,
-            ws_ypixel: 0,
-        };
+        let size = libc::winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
         // SAFETY: the request reads one `winsize`, which outlives the call.
         let result = unsafe { libc::ioctl(self.keys.as_raw_fd(), libc::TIOCSWINSZ, &size) };
         assert_eq!(result, 0);
@@ -141,11 +122,7 @@ impl Pty {
     /// The shell's `$?`, once it prompts again.
     #[track_caller]
     pub fn last_code(&mut self) -> i32 {
-        let code = self
-            .prompt()
-            .enter("echo code''=$?")
-            .expect("code=")
-            .read_to("\r");
+        let code = self.prompt().enter("echo code''=$?").expect("code=").read_to("\r");
         self.prompt();
         code.parse().unwrap()
     }
@@ -159,9 +136,7 @@ impl Pty {
     }
 
     pub fn exit_code(&mut self) -> Option<i32> {
-        eventually("the session ends", || {
-            self.child.try_wait().unwrap().is_some()
-        });
+        eventually("the session ends", || self.child.try_wait().unwrap().is_some());
         self.child.wait().unwrap().code()
     }
 }

@@ -13,12 +13,8 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 const NAMESPACE: &str = "unshare --user --map-root-user --pid --fork --kill-child";
-pub const OUTCOMES: [&str; 4] = [
-    "clean shutdown",
-    "failed shutdown",
-    "forced shutdown",
-    "shutdown timed out",
-];
+pub const OUTCOMES: [&str; 4] =
+    ["clean shutdown", "failed shutdown", "forced shutdown", "shutdown timed out"];
 
 /// Where lameduck runs.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -114,11 +110,7 @@ impl Scratch {
     /// test forked, running it could fail with "text file busy".
     pub fn write_program(&self, name: &str, contents: impl AsRef<[u8]>) -> &Self {
         self.write(".source", contents);
-        programs::output_of(
-            Command::new("cp")
-                .arg(self.path(".source"))
-                .arg(self.path(name)),
-        );
+        programs::output_of(Command::new("cp").arg(self.path(".source")).arg(self.path(name)));
         fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
         self
     }
@@ -127,9 +119,7 @@ impl Scratch {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(&*programs::ACTOR);
         command.args(["setsid", "exec"]).args(words(line));
-        command
-            .current_dir(&self.0.0)
-            .env("PATH", programs::search_path(&self.path("bin")));
+        command.current_dir(&self.0.0).env("PATH", programs::search_path(&self.path("bin")));
         for (name, _) in std::env::vars_os() {
             if ["LAMEDUCK_", "TINI_", "DUMB_INIT_"]
                 .iter()
@@ -166,23 +156,14 @@ pub struct Run {
 impl Run {
     pub fn start(mut command: Command) -> Self {
         let (reader, writer) = std::io::pipe().unwrap();
-        command
-            .stdin(Stdio::null())
-            .stdout(writer.try_clone().unwrap())
-            .stderr(writer);
+        command.stdin(Stdio::null()).stdout(writer.try_clone().unwrap()).stderr(writer);
         let child = command.spawn().unwrap();
         let (sender, incoming) = mpsc::channel();
         thread::spawn(move || {
             let lines = BufReader::new(reader).split(b'\n').map_while(Result::ok);
             lines.for_each(|line| _ = sender.send(String::from_utf8_lossy(&line).into_owned()));
         });
-        Self {
-            child,
-            place: Place::Wrapper,
-            scratch: None,
-            incoming,
-            lines: Vec::new(),
-        }
+        Self { child, place: Place::Wrapper, scratch: None, incoming, lines: Vec::new() }
     }
 
     pub fn scratch(&self) -> &Scratch {
@@ -207,19 +188,11 @@ impl Run {
     pub fn up(&mut self, name: &str) -> i32 {
         let line = self.expect(&format!("{name} up "));
         let inner = line.rsplit(' ').next().unwrap().parse().unwrap();
-        let mut candidates = self
-            .place
-            .is_pid_1()
-            .then(|| processes::descendants(self.pid()))
-            .into_iter()
-            .flatten();
+        let mut candidates =
+            self.place.is_pid_1().then(|| processes::descendants(self.pid())).into_iter().flatten();
         let outer = candidates.find(|&pid| processes::inner_pid(pid) == Some(inner));
         // 0 is no process, so that a pid from the namespace is never used out here.
-        if self.place.is_pid_1() {
-            outer.unwrap_or(0)
-        } else {
-            inner
-        }
+        if self.place.is_pid_1() { outer.unwrap_or(0) } else { inner }
     }
 
     pub fn signal(&self, signal: &str) {
@@ -240,10 +213,7 @@ impl Run {
     /// Returns false at the end of the output.
     #[track_caller]
     fn read_line(&mut self, until: Instant, awaited: &str) -> bool {
-        match self
-            .incoming
-            .recv_timeout(until.saturating_duration_since(Instant::now()))
-        {
+        match self.incoming.recv_timeout(until.saturating_duration_since(Instant::now())) {
             Ok(line) => self.lines.push(line),
             Err(RecvTimeoutError::Disconnected) => return false,
             Err(RecvTimeoutError::Timeout) => panic!("timed out waiting for {awaited:?}"),
@@ -263,10 +233,7 @@ impl Run {
         let until = Instant::now() + PATIENCE;
         let mut seen = self.count(text);
         while seen < times {
-            assert!(
-                self.read_line(until, text),
-                "the output ended without {text:?}"
-            );
+            assert!(self.read_line(until, text), "the output ended without {text:?}");
             seen += usize::from(self.lines.last().unwrap().contains(text));
         }
     }
@@ -289,26 +256,19 @@ impl Run {
     }
 
     pub fn log(&self) -> Vec<&str> {
-        self.lines
-            .iter()
-            .filter_map(|line| line.strip_prefix("lameduck: "))
-            .collect()
+        self.lines.iter().filter_map(|line| line.strip_prefix("lameduck: ")).collect()
     }
 
     /// The time since the request that the log gives for the line with `text`.
     #[track_caller]
     pub fn logged_time(&self, text: &str) -> f64 {
         let mut numbers = self.lines[self.position(text)].split(['+', ' ', ',']);
-        numbers
-            .find_map(|word| word.strip_suffix('s')?.parse().ok())
-            .unwrap()
+        numbers.find_map(|word| word.strip_suffix('s')?.parse().ok()).unwrap()
     }
 
     /// Waits for lameduck alone.
     pub fn status(&mut self) -> ExitStatus {
-        eventually("lameduck exits", || {
-            self.child.try_wait().unwrap().is_some()
-        });
+        eventually("lameduck exits", || self.child.try_wait().unwrap().is_some());
         self.child.wait().unwrap()
     }
 
@@ -330,10 +290,7 @@ impl Run {
     #[track_caller]
     pub fn ends(&mut self, outcome: &str, code: i32) {
         self.exits(code);
-        assert_eq!(
-            OUTCOMES.iter().map(|text| self.count(text)).sum::<usize>(),
-            1
-        );
+        assert_eq!(OUTCOMES.iter().map(|text| self.count(text)).sum::<usize>(), 1);
         let last = *self.log().last().unwrap();
         assert!(last.starts_with(outcome) && last.ends_with(&format!("exit code {code}")));
     }
@@ -341,9 +298,7 @@ impl Run {
     /// Requests a stop once the actors `names` are up.
     #[track_caller]
     pub fn stop_when_up(mut self, names: &str) -> Self {
-        names
-            .split(' ')
-            .for_each(|name| _ = self.expect(&format!("{name} up ")));
+        names.split(' ').for_each(|name| _ = self.expect(&format!("{name} up ")));
         self.signal("TERM");
         self
     }

@@ -21,12 +21,7 @@ pub struct Collector {
 
 impl Collector {
     pub fn new(defaults: ServiceSpec, variables: Variables) -> Self {
-        Self {
-            defaults,
-            variables,
-            services: Vec::new(),
-            names: HashMap::new(),
-        }
+        Self { defaults, variables, services: Vec::new(), names: HashMap::new() }
     }
 
     fn claim(&mut self, name: &str, file: &str) -> Result<(), String> {

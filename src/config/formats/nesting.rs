@@ -27,10 +27,7 @@ pub fn find_excess(text: &str) -> Option<(usize, &'static str)> {
             _ => {}
         }
         if dots > MAX_DEPTH || depth > MAX_DEPTH {
-            return Some((
-                token.span().start(),
-                "nested deeper than a services file is",
-            ));
+            return Some((token.span().start(), "nested deeper than a services file is"));
         }
         if brackets > MAX_BRACKETS {
             return Some((

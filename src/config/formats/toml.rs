@@ -30,7 +30,7 @@ pub fn read(source: &Source, collector: &mut Collector) -> Result<(), ConfigErro
         };
         for (name, value) in table {
             let entry = Entry::new(source, name, value.get_ref())?;
-            (collector.claim(name.get_ref(), &source.name)).map_err(|why| entry.error(&why))?;
+            collector.claim(name.get_ref(), &source.name).map_err(|why| entry.error(&why))?;
             entries.push(entry);
         }
     }
@@ -71,11 +71,7 @@ fn convert(value: &DeValue<'_>) -> Value {
         }
         DeValue::Table(table) => {
             let entries = table.iter();
-            Value::Table(
-                entries
-                    .map(|it| (it.0.to_string(), convert(it.1.get_ref())))
-                    .collect(),
-            )
+            Value::Table(entries.map(|it| (it.0.to_string(), convert(it.1.get_ref()))).collect())
         }
         DeValue::Datetime(_) => Value::Other,
     }
@@ -105,11 +101,7 @@ impl<'a> Entry<'a> {
                 let keys = Vec::from_iter(key_names()).join(", ");
                 return Err(entry.error_at(key, &format!("unknown key; the keys are {keys}")));
             };
-            if entry
-                .keys
-                .insert(known, (key, convert(value.get_ref())))
-                .is_some()
-            {
+            if entry.keys.insert(known, (key, convert(value.get_ref()))).is_some() {
                 return Err(entry.error_at(key, "given twice"));
             }
         }
@@ -179,11 +171,9 @@ impl<'a> Entry<'a> {
             replica,
             ..collector.defaults.clone()
         };
-        (scope().charge(spec.name.len())).map_err(|error| self.error(&error.why))?;
+        scope().charge(spec.name.len()).map_err(|error| self.error(&error.why))?;
         for key in KEYS {
-            self.read((key.name, key.example), scope(), |it| {
-                (key.set)(&mut spec, it)
-            })?;
+            self.read((key.name, key.example), scope(), |it| (key.set)(&mut spec, it))?;
         }
         for (name, (key, _)) in key_names().filter_map(|it| self.keys.get_key_value(it)) {
             if let Some(why) = spec.conflict(name, |other| self.keys.contains_key(other)) {

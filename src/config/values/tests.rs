@@ -27,18 +27,7 @@ fn durations_are_read_as_typed() {
 #[test]
 fn doubtful_durations_are_refused() {
     let nearly_overflows = "18446744073709551615s 1000ms";
-    for typed in [
-        "",
-        "-1",
-        "1 5s",
-        "1m30",
-        "1,5",
-        "soon",
-        "366d",
-        "1e3",
-        ".",
-        nearly_overflows,
-    ] {
+    for typed in ["", "-1", "1 5s", "1m30", "1,5", "soon", "366d", "1e3", ".", nearly_overflows] {
         assert!(duration(typed.as_bytes()).is_err(), "{typed:?}");
     }
 }
@@ -56,16 +45,7 @@ fn signals_are_read_by_name_and_number() {
     ] {
         assert_eq!(signal(typed.as_bytes()).map(Signal::number), Ok(number));
     }
-    for typed in [
-        "",
-        "0",
-        "65",
-        "SIG",
-        "TERMINATE",
-        "RTMIN+31",
-        "RTMAX-31",
-        "RTMIN-1",
-    ] {
+    for typed in ["", "0", "65", "SIG", "TERMINATE", "RTMIN+31", "RTMAX-31", "RTMIN-1"] {
         assert!(signal(typed.as_bytes()).is_err(), "{typed:?}");
     }
 }
@@ -81,10 +61,7 @@ fn every_signal_reads_back_from_its_name() {
 #[test]
 fn checks_name_their_addresses() {
     let at = |texts: &[&str]| texts.iter().map(|text| text.parse().unwrap()).collect();
-    assert_eq!(
-        check(b"TCP:80"),
-        Ok(Check::Tcp(at(&["127.0.0.1:80", "[::1]:80"])))
-    );
+    assert_eq!(check(b"TCP:80"), Ok(Check::Tcp(at(&["127.0.0.1:80", "[::1]:80"]))));
     assert_eq!(check(b"tcp:[::1]:80"), Ok(Check::Tcp(at(&["[::1]:80"]))));
     assert_eq!(
         check(b"HTTP://127.0.0.2?Deep=1#top"),
@@ -96,14 +73,7 @@ fn checks_name_their_addresses() {
     );
     let words = vec!["Test".into(), "a b".into()];
     assert_eq!(check(b"exec:Test 'a b'"), Ok(Check::Exec(words)));
-    for typed in [
-        "80",
-        "tcp:db:80",
-        "tcp:0",
-        "http://[::1]:80/a\r\nb: c",
-        "exec:",
-        "exec:'",
-    ] {
+    for typed in ["80", "tcp:db:80", "tcp:0", "http://[::1]:80/a\r\nb: c", "exec:", "exec:'"] {
         assert!(check(typed.as_bytes()).is_err(), "{typed:?}");
     }
 }

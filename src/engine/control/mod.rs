@@ -41,28 +41,18 @@ impl ControlRequests {
                 let ids = resolve(&name, services, |id| {
                     restart::objection(services.get(id)?, is_shutting_down)
                 });
-                ids.inspect(|ids| self.restarts.add(id, ids.clone()))
-                    .map(ControlOp::Restart)
+                ids.inspect(|ids| self.restarts.add(id, ids.clone())).map(ControlOp::Restart)
             }
             ControlRequest::Signal(name, signal) => {
-                let is_any_up = services
-                    .named(&name)
-                    .into_iter()
-                    .any(|id| services.state(id).is_up());
-                resolve(&name, services, |_| {
-                    (!is_any_up).then_some("is not running")
-                })
-                .map(|ids| {
-                    cx.push(Action::Reply(
-                        id,
-                        Reply::Signalled(services.specs(&ids), signal),
-                    ));
+                let is_any_up =
+                    services.named(&name).into_iter().any(|id| services.state(id).is_up());
+                resolve(&name, services, |_| (!is_any_up).then_some("is not running")).map(|ids| {
+                    cx.push(Action::Reply(id, Reply::Signalled(services.specs(&ids), signal)));
                     ControlOp::Signal(ids, signal)
                 })
             }
         };
-        op.map_err(|refusal| cx.push(Action::Reply(id, refusal)))
-            .ok()
+        op.map_err(|refusal| cx.push(Action::Reply(id, refusal))).ok()
     }
 }
 

@@ -12,16 +12,10 @@ pub struct RestartRequests(Vec<(RequestId, Vec<ServiceId>)>);
 /// Why `service` cannot be restarted now.
 pub fn objection(service: &Service, is_shutting_down: bool) -> Option<&'static str> {
     let objections = [
-        (
-            service.spec().is_command(),
-            "cannot be restarted, since its end ends the run",
-        ),
+        (service.spec().is_command(), "cannot be restarted, since its end ends the run"),
         (service.spec().is_step(), "is a step, which runs only once"),
         (is_shutting_down, "cannot be restarted during a stop"),
-        (
-            service.state() == State::Waiting,
-            "has not been started yet",
-        ),
+        (service.state() == State::Waiting, "has not been started yet"),
     ];
     objections.into_iter().find(|it| it.0).map(|it| it.1)
 }
@@ -38,10 +32,9 @@ impl RestartRequests {
         for (request, ids) in self.0.extract_if(.., is_over) {
             let specs = services.specs(&ids);
             let reply = match specs.first().filter(|_| is_shutting_down) {
-                Some(spec) => Reply::Refused(
-                    spec.clone(),
-                    "did not come back, and everything is stopping",
-                ),
+                Some(spec) => {
+                    Reply::Refused(spec.clone(), "did not come back, and everything is stopping")
+                }
                 None => Reply::Restarted(specs),
             };
             cx.push(Action::Reply(request, reply));

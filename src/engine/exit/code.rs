@@ -134,7 +134,7 @@ impl StopResults {
             && matches!(exit.role, Role::Main | Role::Daemon)
             && code != 0
             && (matches!(exit.kind, ExitKind::Signalled(_)) || code == Signal::INT.exit_code());
-        (self.exits.entry(id).or_default()).add(spec, self.is_batch, exit, now);
+        self.exits.entry(id).or_default().add(spec, self.is_batch, exit, now);
     }
 
     pub fn set_timed_out(&mut self, id: ServiceId) {
@@ -142,27 +142,17 @@ impl StopResults {
     }
 
     pub fn of(&self, id: ServiceId) -> ServiceResult {
-        (self.exits.get(&id)).map_or(ServiceResult::Clean, Exits::result)
+        self.exits.get(&id).map_or(ServiceResult::Clean, Exits::result)
     }
 
     pub fn run_result(&self, circumstances: Circumstances) -> RunResult {
         let (results, origin) = (self, self.origin);
-        let run = Run {
-            results,
-            origin,
-            circumstances,
-        };
-        let row = PRECEDENCE
-            .iter()
-            .find_map(|(outcome, code)| Some((*outcome, code(&run)?)));
+        let run = Run { results, origin, circumstances };
+        let row = PRECEDENCE.iter().find_map(|(outcome, code)| Some((*outcome, code(&run)?)));
         let (outcome, (code, service)) = row.unwrap_or((Outcome::Clean, (0, None)));
         let is_reported = circumstances.was_signalled || origin.is_failure;
         RunResult {
-            outcome: if is_reported {
-                outcome
-            } else {
-                Outcome::Exited
-            },
+            outcome: if is_reported { outcome } else { Outcome::Exited },
             code,
             interrupted: run.was_interrupted() && !circumstances.was_forced,
             cause: origin.cause,
@@ -188,11 +178,11 @@ impl Run<'_> {
 
     /// The services that were started last come first, as they stop first.
     fn each(&self) -> impl Iterator<Item = (ServiceId, ServiceResult)> {
-        (self.results.exits.iter().rev()).map(|(id, exits)| (*id, exits.result()))
+        self.results.exits.iter().rev().map(|(id, exits)| (*id, exits.result()))
     }
 
     fn find(&self, code: impl Fn(ServiceResult) -> Option<u8>) -> Option<Code> {
-        (self.each()).find_map(|(id, result)| Some((code(result)?, Some(id))))
+        self.each().find_map(|(id, result)| Some((code(result)?, Some(id))))
     }
 
     fn interruption(&self) -> Option<Code> {

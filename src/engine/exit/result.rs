@@ -153,7 +153,7 @@ impl Exits {
         let failure = self.failure.or(inherited);
         // A wrapper takes the result of what it was waiting for, or else of all that it ran.
         let ended_well = self.foreground_ended_well.or(self.wrapped_ended_well);
-        let of_wrapper = (self.wrapper).filter(|&(_, serves)| !ended_well.unwrap_or(serves));
+        let of_wrapper = self.wrapper.filter(|&(_, serves)| !ended_well.unwrap_or(serves));
         match (failure, self.interrupted.or(of_wrapper.map(|it| it.0))) {
             (Some(failure), _) if !(failure.exit.is_late && self.timed_out) => {
                 ServiceResult::Failed(failure)
@@ -171,22 +171,10 @@ mod tests {
 
     #[test]
     fn an_accepted_code_hides_no_other_failure_in_either_order() {
-        let spec = ServiceSpec {
-            ok_exits: vec![3],
-            ..ServiceSpec::command(Vec::new())
-        };
-        let wrapped = Role::Wrapped {
-            is_foreground: false,
-        };
-        for (role, codes) in [
-            (Role::Daemon, [3, 7]),
-            (Role::Daemon, [7, 3]),
-            (wrapped, [3, 7]),
-        ] {
-            let mut exits = Exits {
-                inherits_failure: true,
-                ..Exits::default()
-            };
+        let spec = ServiceSpec { ok_exits: vec![3], ..ServiceSpec::command(Vec::new()) };
+        let wrapped = Role::Wrapped { is_foreground: false };
+        for (role, codes) in [(Role::Daemon, [3, 7]), (Role::Daemon, [7, 3]), (wrapped, [3, 7])] {
+            let mut exits = Exits { inherits_failure: true, ..Exits::default() };
             for code in codes {
                 let exit = ProcessExit {
                     pid: Pid(code.into()),

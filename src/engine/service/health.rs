@@ -52,31 +52,21 @@ enum Health {
 
 impl Checks {
     pub fn new(interval: Duration, max_running: usize) -> Self {
-        Self {
-            monitors: BTreeMap::new(),
-            interval,
-            max_running,
-        }
+        Self { monitors: BTreeMap::new(), interval, max_running }
     }
 
     /// If the service has a ready check, its live check waits until that has passed.
     pub fn on_started(&mut self, service: ServiceId, spec: &ServiceSpec, now: Time) {
         let has_ready_check = spec.ready_check.is_some();
-        let warn_after = (spec.start_timeout).map_or(WARN_AFTER, |limit| WARN_AFTER.min(limit / 2));
+        let warn_after = spec.start_timeout.map_or(WARN_AFTER, |limit| WARN_AFTER.min(limit / 2));
         let start_timeout =
-            (spec.start_timeout).or(spec.is_command().then_some(DEFAULT_START_TIMEOUT));
+            spec.start_timeout.or(spec.is_command().then_some(DEFAULT_START_TIMEOUT));
         let health = Health::NeverPassed {
             retry: MIN_RETRY,
             warn_at: Some(now + warn_after),
-            counts_from: start_timeout
-                .filter(|_| !has_ready_check)
-                .map(|it| now + it),
+            counts_from: start_timeout.filter(|_| !has_ready_check).map(|it| now + it),
         };
-        let kind = if has_ready_check {
-            CheckKind::Ready
-        } else {
-            CheckKind::Live
-        };
+        let kind = if has_ready_check { CheckKind::Ready } else { CheckKind::Live };
         self.add(CheckId { service, kind }, spec, health, now);
     }
 
@@ -88,11 +78,7 @@ impl Checks {
     fn add(&mut self, id: CheckId, spec: &ServiceSpec, health: Health, now: Time) {
         if let Some(check) = spec.check(id.kind).filter(|it| **it != Check::Notify) {
             let (is_exec, state) = (matches!(check, Check::Exec(_)), State::Due(now));
-            (self.monitors.entry(id)).or_insert(Monitor {
-                is_exec,
-                state,
-                health,
-            });
+            self.monitors.entry(id).or_insert(Monitor { is_exec, state, health });
         }
     }
 
@@ -111,10 +97,7 @@ impl Checks {
 
     /// The check that has been due the longest. One waits while its last run `is_being_killed`.
     fn next_due(&self, is_being_killed: impl Fn(Unit) -> bool) -> Option<(Time, CheckId)> {
-        let running = self
-            .monitors
-            .values()
-            .filter(|it| !matches!(it.state, State::Due(_)));
+        let running = self.monitors.values().filter(|it| !matches!(it.state, State::Due(_)));
         let due = self.monitors.iter().filter_map(|(&id, it)| match it.state {
             State::Due(at) if !is_being_killed(Unit::Check(id)) => Some((at, id)),
             _ => None,
@@ -154,10 +137,7 @@ impl Checks {
 
     pub fn overdue(&self, now: Time) -> Option<(CheckId, CheckResult)> {
         let (_, id) = self.next_deadline().filter(|it| now >= it.0)?;
-        Some((
-            id,
-            Err(format!("no answer in {}", Limit(Some(self.timeout())))),
-        ))
+        Some((id, Err(format!("no answer in {}", Limit(Some(self.timeout()))))))
     }
 
     fn timeout(&self) -> Duration {
@@ -171,8 +151,7 @@ impl Checks {
         result: CheckResult,
         cx: &mut Context,
     ) -> Option<bool> {
-        let monitor =
-            (self.monitors.get_mut(&id)).filter(|it| !matches!(it.state, State::Due(_)))?;
+        let monitor = self.monitors.get_mut(&id).filter(|it| !matches!(it.state, State::Due(_)))?;
         monitor.state = State::Due(cx.now + self.interval);
         let Err(why) = result else {
             let before = std::mem::replace(&mut monitor.health, Health::Passing { failures: 0 });

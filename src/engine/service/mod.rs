@@ -61,18 +61,9 @@ impl ServiceManager {
     pub fn to_stop(&self, id: ServiceId) -> Option<ServiceToStop> {
         let spec = self.set.spec(id)?.clone();
         let running_phases = || -> BTreeSet<Phase> {
-            let may_run = |id: ServiceId| {
-                self.stops
-                    .trees
-                    .tracker
-                    .may_have_processes(Unit::Service(id))
-            };
-            (self
-                .set
-                .iter()
-                .filter(|it| may_run(it.0))
-                .map(|it| it.1.spec().phase))
-            .collect()
+            let may_run =
+                |id: ServiceId| self.stops.trees.tracker.may_have_processes(Unit::Service(id));
+            self.set.iter().filter(|it| may_run(it.0)).map(|it| it.1.spec().phase).collect()
         };
         let turn = self.budget.turn(spec.phase, running_phases);
         Some(ServiceToStop { id, spec, turn })
@@ -86,9 +77,7 @@ impl ServiceManager {
     /// Returns whether a check had run out of time.
     pub fn fail_overdue_check(&mut self, cx: &mut Context) -> bool {
         let overdue = self.checks.overdue(cx.now);
-        overdue
-            .map(|(id, result)| self.on_check(id, result, cx))
-            .is_some()
+        overdue.map(|(id, result)| self.on_check(id, result, cx)).is_some()
     }
 
     /// Does the next thing that starting calls for. Returns whether there was any.
@@ -105,13 +94,7 @@ impl ServiceManager {
             Some(Progress::AllStarted) => cx.log(LogEvent::AllStarted),
             Some(Progress::AllDone) => {
                 let cause = Cause::StepsDone;
-                self.begin_shutdown(
-                    Origin {
-                        cause,
-                        ..Origin::default()
-                    },
-                    cx,
-                );
+                self.begin_shutdown(Origin { cause, ..Origin::default() }, cx);
             }
             None => return false,
         }
@@ -119,8 +102,7 @@ impl ServiceManager {
     }
 
     pub fn run_due_check(&mut self, cx: &mut Context) {
-        self.checks
-            .advance(|it| self.stops.trees.is_stopping(it), cx);
+        self.checks.advance(|it| self.stops.trees.is_stopping(it), cx);
     }
 
     /// Only the first cause counts.
@@ -178,10 +160,8 @@ impl ServiceManager {
 
     pub fn on_health(&mut self, id: ServiceId, is_healthy: bool, now: Time) {
         self.set.update(id, |it| it.on_health(is_healthy));
-        if let Some(service) = self
-            .set
-            .get(id)
-            .filter(|it| it.is_ready() && !self.stops.is_shutting_down())
+        if let Some(service) =
+            self.set.get(id).filter(|it| it.is_ready() && !self.stops.is_shutting_down())
         {
             self.checks.on_ready(id, service.spec(), now);
         }
@@ -234,7 +214,7 @@ impl ServiceManager {
         exit: Option<ProcessExit>,
         cx: &mut Context,
     ) {
-        let Some(next) = (self.set).update(id, |it| it.on_exit(status, exit.is_some(), cx.now))
+        let Some(next) = self.set.update(id, |it| it.on_exit(status, exit.is_some(), cx.now))
         else {
             return;
         };
@@ -269,15 +249,7 @@ impl ServiceManager {
         let is_failure = !service.spec().is_command() || cause != Cause::Exited;
         let code = service.spec().forgive(code).max(is_failure.into());
         let service = Some(id);
-        self.begin_shutdown(
-            Origin {
-                cause,
-                service,
-                code,
-                is_failure,
-            },
-            cx,
-        );
+        self.begin_shutdown(Origin { cause, service, code, is_failure }, cx);
     }
 
     /// A process has exited during the shutdown, before its service was signalled.
@@ -325,7 +297,7 @@ impl ServiceManager {
             return self.on_exit_before_turn(id, Role::Main, launcher, cx);
         }
         // A launcher's 0 says nothing of how its daemon ended. The last process to exit does.
-        let has_launched = (self.set.spec(id)).is_some_and(|it| it.forgive(launcher.code()) == 0);
+        let has_launched = self.set.spec(id).is_some_and(|it| it.forgive(launcher.code()) == 0);
         let status = last.filter(|_| has_launched).unwrap_or(launcher);
         self.on_ended(id, Cause::Exited, status.code(), cx);
     }
@@ -347,14 +319,7 @@ impl ServiceManager {
 
 /// An exit that no stop was watching, so nothing is known of what the process was doing.
 fn unobserved(role: Role, status: ExitStatus, kind: ExitKind) -> ProcessExit {
-    ProcessExit {
-        pid: Pid::default(),
-        role,
-        work: Work::Job,
-        status,
-        kind,
-        is_late: false,
-    }
+    ProcessExit { pid: Pid::default(), role, work: Work::Job, status, kind, is_late: false }
 }
 
 fn exit_event(

@@ -55,10 +55,7 @@ pub struct ServiceSet {
 
 impl ServiceSet {
     pub fn new(specs: Vec<ServiceSpec>, max_starting: usize) -> Self {
-        let mut set = Self {
-            max_starting,
-            ..Self::default()
-        };
+        let mut set = Self { max_starting, ..Self::default() };
         specs.into_iter().for_each(|spec| set.add(spec));
         set.start_order = set.graph().start_order();
         set
@@ -85,9 +82,7 @@ impl ServiceSet {
     }
 
     pub fn specs(&self, ids: &[ServiceId]) -> Vec<Rc<ServiceSpec>> {
-        ids.iter()
-            .filter_map(|&id| self.spec(id).cloned())
-            .collect()
+        ids.iter().filter_map(|&id| self.spec(id).cloned()).collect()
     }
 
     pub fn state(&self, id: ServiceId) -> State {
@@ -120,18 +115,10 @@ impl ServiceSet {
         let find = |is_it: &dyn Fn(&str) -> bool| -> Vec<ServiceId> {
             let is_named =
                 |spec: &ServiceSpec| is_it(&spec.name) || spec.base_name().is_some_and(is_it);
-            (self
-                .iter()
-                .filter(|it| is_named(it.1.spec()))
-                .map(|it| it.0))
-            .collect()
+            self.iter().filter(|it| is_named(it.1.spec())).map(|it| it.0).collect()
         };
         let exact = find(&|it| it == name);
-        if exact.is_empty() {
-            find(&|it| it.eq_ignore_ascii_case(name))
-        } else {
-            exact
-        }
+        if exact.is_empty() { find(&|it| it.eq_ignore_ascii_case(name)) } else { exact }
     }
 
     /// Whether start-up is over. Before that there can be no traffic to wait for.
@@ -157,7 +144,7 @@ impl ServiceSet {
     pub fn may_serve(&self) -> bool {
         let may_serve =
             |it: &Service| it.spec().is_pause() || !matches!(it.state(), State::Done | State::Down);
-        (self.principal().into_iter()).any(|id| self.get(id).is_some_and(may_serve))
+        self.principal().into_iter().any(|id| self.get(id).is_some_and(may_serve))
     }
 
     /// The only way to change a service.
@@ -182,10 +169,7 @@ impl ServiceSet {
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        earliest([
-            self.starts.next().filter(|_| self.may_start()),
-            self.timers.next(),
-        ])
+        earliest([self.starts.next().filter(|_| self.may_start()), self.timers.next()])
     }
 
     pub fn advance(&mut self, now: Time) -> Option<Progress> {

@@ -42,10 +42,7 @@ pub enum State {
 
 impl State {
     pub fn is_up(self) -> bool {
-        matches!(
-            self,
-            Self::Running | Self::Stopping(_) | Self::Daemonized { .. }
-        )
+        matches!(self, Self::Running | Self::Stopping(_) | Self::Daemonized { .. })
     }
 }
 
@@ -139,7 +136,7 @@ impl Service {
         };
         Summary {
             state,
-            uptime: (self.state.is_up()).then(|| now.saturating_sub(self.started_at)),
+            uptime: self.state.is_up().then(|| now.saturating_sub(self.started_at)),
             restarts: self.starts.saturating_sub(1),
         }
     }
@@ -163,18 +160,14 @@ impl Service {
 
     /// The services before it are ready.
     pub fn on_released(&mut self, now: Time) {
-        self.state = if self.spec.is_pause() {
-            State::Done
-        } else {
-            State::Due(now)
-        };
+        self.state = if self.spec.is_pause() { State::Done } else { State::Due(now) };
     }
 
     pub fn start(&mut self, now: Time) {
         (self.state, self.started_at, self.is_healthy) = (State::Starting, now, false);
         self.starts = self.starts.saturating_add(1);
         // A crash loop does not buy more time.
-        self.ready_by = (self.ready_by).or(self.spec.start_timeout.map(|it| now + it));
+        self.ready_by = self.ready_by.or(self.spec.start_timeout.map(|it| now + it));
     }
 
     pub fn on_started(&mut self) {
@@ -227,17 +220,10 @@ impl Service {
         self.recycling_until = is_recycling.then(|| now + RECYCLE_GRACE);
         self.state = match next {
             Next::RestartIn(pause) => State::Cleaning(now + pause),
-            Next::WaitForDaemons => State::Daemonized {
-                launcher: status,
-                last: None,
-            },
+            Next::WaitForDaemons => State::Daemonized { launcher: status, last: None },
             Next::Stopped | Next::Ended(_) => {
                 (self.desired, self.ready_by) = (Desired::Down, None);
-                if self.spec.is_step() && !run.has_failed {
-                    State::Done
-                } else {
-                    State::Down
-                }
+                if self.spec.is_step() && !run.has_failed { State::Done } else { State::Down }
             }
         };
         next

@@ -32,12 +32,7 @@ impl Hooks {
     }
 
     pub fn on_forked(&mut self, hook: Hook, pid: Pid, deadline: Time) {
-        self.running = Some(Running {
-            hook,
-            pid,
-            deadline,
-            is_awaited: true,
-        });
+        self.running = Some(Running { hook, pid, deadline, is_awaited: true });
     }
 
     pub fn on_exit(&mut self, pid: Pid, status: ExitStatus, cx: &mut Context) {

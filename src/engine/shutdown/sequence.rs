@@ -120,8 +120,7 @@ impl Sequence {
 
     fn begin_next(&mut self, services: &mut ServiceManager, cx: &mut Context) -> Progress {
         let (options, set) = (self.options.clone(), services.set());
-        let drained =
-            (set.command()).filter(|&id| set.spec(id).is_some_and(|it| it.drain.is_some()));
+        let drained = set.command().filter(|&id| set.spec(id).is_some_and(|it| it.drain.is_some()));
         let delay = options.pre_stop_delay;
         match self.state {
             State::NotBegun if options.pre_stop.is_some() => {
@@ -137,10 +136,7 @@ impl Sequence {
                     && (drained.is_some() || !options.drain_ports.is_empty()) =>
             {
                 self.state = State::Drain;
-                cx.log(LogEvent::StageBegan(
-                    Stage::Drain,
-                    Some(options.drain_timeout),
-                ));
+                cx.log(LogEvent::StageBegan(Stage::Drain, Some(options.drain_timeout)));
                 services.stops.begin_drain_stage(drained, cx.now);
             }
             state if state < State::Services => return self.stop_services(services, cx),
@@ -162,10 +158,7 @@ impl Sequence {
     fn start_hook(&mut self, hook: Hook, cx: &mut Context) -> Progress {
         // The pre-stop hook may still be running, if it was cut short.
         self.hooks.kill(cx);
-        cx.log(LogEvent::StageBegan(
-            hook.stage(),
-            Some(self.options.hook_timeout),
-        ));
+        cx.log(LogEvent::StageBegan(hook.stage(), Some(self.options.hook_timeout)));
         Progress::StartHook(hook)
     }
 

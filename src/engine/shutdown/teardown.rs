@@ -15,10 +15,7 @@ pub struct Teardown {
 
 impl Teardown {
     pub fn new(services: &ServiceManager) -> Self {
-        Self {
-            order: services.set().graph().stop_order(),
-            phase: None,
-        }
+        Self { order: services.set().graph().stop_order(), phase: None }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -49,8 +46,7 @@ impl Teardown {
             let limit = first.turn.limit(due.iter().map(|it| &*it.spec), elapsed);
             cx.log(LogEvent::StageBegan(Stage::Stop(phase), limit));
         }
-        due.into_iter()
-            .for_each(|it| services.stops.drain_and_stop(it, cx));
+        due.into_iter().for_each(|it| services.stops.drain_and_stop(it, cx));
         true
     }
 }

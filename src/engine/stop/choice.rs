@@ -17,7 +17,7 @@ pub fn stop_signal(params: &StopParams, node: &Node<'_>) -> Signal {
     }
     let (is_shell, is_unknown) = (node.kind.is_shell(), node.details().caught.is_none());
     // A script that traps the image's STOPSIGNAL was written for it.
-    let trapped = (params.image_signal).filter(|&it| is_shell && !is_unknown && node.handles(it));
+    let trapped = params.image_signal.filter(|&it| is_shell && !is_unknown && node.handles(it));
     let signal = trapped.unwrap_or(params.signal);
     let harms = signal.dumps_core_by_default() || signal.suspends_by_default();
     // Shells and background commands often ignore these, and here the kernel does not show it.
@@ -49,6 +49,6 @@ pub fn follow_up(params: &StopParams, node: &Node<'_>, record: &Record) -> Optio
 /// Whether a shell caught the signal and then ran `exec`, so that the new program never got it.
 pub fn has_replaced_shell(node: &Node<'_>, record: &Record) -> bool {
     let was_trapped =
-        (record.signalled).is_some_and(|it| it.has_trap && !it.was_ignored && !it.has_follow_up);
+        record.signalled.is_some_and(|it| it.has_trap && !it.was_ignored && !it.has_follow_up);
     was_trapped && !node.kind.is_shell() && !node.details().cmdline.is_empty()
 }

@@ -52,13 +52,7 @@ pub struct TreeStop {
 
 impl TreeStop {
     pub fn new(unit: Unit, params: StopParams) -> Self {
-        Self {
-            unit,
-            params,
-            state: State::New,
-            signaller: Signaller::default(),
-            timed_out: false,
-        }
+        Self { unit, params, state: State::New, signaller: Signaller::default(), timed_out: false }
     }
 
     /// Restarts the clock. Nobody is signalled twice, and a timeout is not forgotten.
@@ -130,19 +124,13 @@ impl TreeStop {
     pub fn on_timer(&mut self, targets: KillTargets, cx: &mut Context) -> bool {
         match &mut self.state {
             State::AboutToKill(left) => {
-                let group = (targets.main.map(Target::Leader)).or(targets.pgid.map(Target::Group));
-                for target in group
-                    .into_iter()
-                    .chain(targets.is_last.then_some(Target::Everyone))
-                {
+                let group = targets.main.map(Target::Leader).or(targets.pgid.map(Target::Group));
+                for target in group.into_iter().chain(targets.is_last.then_some(Target::Everyone)) {
                     cx.send(target, Signal::KILL);
                 }
                 cx.log(LogEvent::Killed(self.unit, std::mem::take(left)));
                 self.timed_out = true;
-                self.state = State::Killing(Killing {
-                    since: cx.now,
-                    ..Killing::default()
-                });
+                self.state = State::Killing(Killing { since: cx.now, ..Killing::default() });
                 false
             }
             State::Killing(killing)
@@ -195,7 +183,7 @@ impl TreeStop {
         status: ExitStatus,
         role: Option<Role>,
     ) -> Option<ProcessExit> {
-        let exit = (self.signaller).on_reaped(&self.params, process, status, role);
+        let exit = self.signaller.on_reaped(&self.params, process, status, role);
         let mut exit = exit.filter(|_| role.is_some() || !self.is_killing())?;
         exit.is_late = self.is_past_last_call();
         if self.is_killing() && status == ExitStatus::Killed(Signal::KILL) {
@@ -217,11 +205,8 @@ impl Killing {
             if self.killed.insert(process.identity()) {
                 self.has_reached_all = false;
                 // The kernel signals a group in one step, so no fork can slip past.
-                let target = if process.is_group_leader() {
-                    Target::Leader
-                } else {
-                    Target::Process
-                };
+                let target =
+                    if process.is_group_leader() { Target::Leader } else { Target::Process };
                 cx.send(target(process.pid), Signal::KILL);
             }
         }

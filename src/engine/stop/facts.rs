@@ -97,7 +97,8 @@ impl Evidence<'_> {
         let mut facts = Facts {
             main_is_gone: self.view.targets.main.is_none(),
             // A child is its living parent's business, whether or not it has begun to stop.
-            exemption: (record.exemption)
+            exemption: record
+                .exemption
                 .filter(|&it| it != Exemption::AlreadyStopping || node.parent.is_none()),
             started_by_trap: record.exemption == Some(Exemption::StartedByTrap),
             is_idling: node.is_idling()
@@ -117,12 +118,15 @@ impl Evidence<'_> {
             )
             .and_then(|at| self.timer(at)),
             others_go_first: record.turn_since.is_none(),
-            forward_timer: (record.turn_since.filter(|_| record.may_be_forwarded))
+            forward_timer: record
+                .turn_since
+                .filter(|_| record.may_be_forwarded)
                 .and_then(|since| self.timer(since + FORWARD_WAIT)),
             ..Facts::default()
         };
         // One that ignored its signal gets it again once it no longer does. The main process does not.
-        let is_signalled = (record.signalled)
+        let is_signalled = record
+            .signalled
             .is_some_and(|it| !it.was_ignored || node.is_main || node.ignores(signal));
         if is_signalled {
             facts.position = Position::Signalled;
@@ -131,9 +135,7 @@ impl Evidence<'_> {
             facts.waits_for_idle_clients = node.kind.has(|it| it.waits_for_idle_clients)
                 && choice::follow_up(self.params, node, record)
                     == node.kind.program().and_then(|it| it.follow_up);
-            facts.quiet_timer = self
-                .quiet_timer(record)
-                .filter(|_| facts.waits_for_idle_clients);
+            facts.quiet_timer = self.quiet_timer(record).filter(|_| facts.waits_for_idle_clients);
         } else if node.is_main {
             facts.position = Position::Main;
         } else if let Some(parent) = node.parent {
@@ -164,22 +166,11 @@ impl Evidence<'_> {
         if !facts.foreground {
             return;
         }
-        let pipeline: Vec<NodeId> = parent
-            .children
-            .iter()
-            .copied()
-            .filter(is_foreground)
-            .collect();
-        facts.never_exits = self
-            .tree
-            .keeps_running(&pipeline, |it| it.never_exits || it.is_idling());
-        facts.handles_term = self
-            .tree
-            .any(&self.tree.subtree(id), |it| it.handles(Signal::TERM));
-        match record
-            .signalled
-            .map_or(parent.foreground.confidence, |it| it.confidence)
-        {
+        let pipeline: Vec<NodeId> = parent.children.iter().copied().filter(is_foreground).collect();
+        facts.never_exits =
+            self.tree.keeps_running(&pipeline, |it| it.never_exits || it.is_idling());
+        facts.handles_term = self.tree.any(&self.tree.subtree(id), |it| it.handles(Signal::TERM));
+        match record.signalled.map_or(parent.foreground.confidence, |it| it.confidence) {
             Confidence::Certain => facts.surely_foreground = true,
             Confidence::IfTrapIsQuiet => {
                 facts.quiet_timer = self.quiet_timer(record);

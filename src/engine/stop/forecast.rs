@@ -34,16 +34,10 @@ pub fn forecast(
     let (has_begun, mut fresh) = (history.is_some(), History::default());
     fresh.observe(tree, view, params.signal, now);
     let history = history.unwrap_or(&fresh);
-    let decisions = strategy::decide(&Evidence {
-        params,
-        view,
-        tree,
-        history,
-        now,
-        is_forecast: true,
-    });
+    let decisions =
+        strategy::decide(&Evidence { params, view, tree, history, now, is_forecast: true });
     let whole_group =
-        (view.targets.pgid).filter(|_| params.strategy == Strategy::WholeGroup && !has_begun);
+        view.targets.pgid.filter(|_| params.strategy == Strategy::WholeGroup && !has_begun);
     let tops = tree.ids().rev().filter(|&id| tree[id].parent.is_none());
     let mut to_visit: Vec<(NodeId, usize)> = tops.map(|id| (id, 0)).collect();
     let mut forecasts = Vec::new();

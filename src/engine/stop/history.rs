@@ -113,7 +113,7 @@ impl History {
         self.records.values_mut().for_each(|it| it.misses += 1);
         // Zombies are not in the tree, but their records are needed when they are reaped.
         for process in view.processes {
-            (self.records.entry(process.identity())).and_modify(|it| it.misses = 0);
+            self.records.entry(process.identity()).and_modify(|it| it.misses = 0);
         }
         self.records.retain(|_, it| it.misses <= MAX_MISSES);
         // A pipe that was closed before the stop, such as a here-document, has no more lines coming.
@@ -156,10 +156,7 @@ impl History {
         node: &Node<'_>,
         first_seen: Fingerprint,
     ) -> Record {
-        let mut record = Record {
-            first_seen,
-            ..Record::default()
-        };
+        let mut record = Record { first_seen, ..Record::default() };
         if let Some(parent) = tree.parent(node) {
             let above = self.of(parent.process);
             let has_trap = above.signalled.is_some_and(|it| it.has_trap);
@@ -171,9 +168,7 @@ impl History {
             } else if parent.kind.role() == Some(Role::Scheduler) {
                 Some(Exemption::CronJob)
             } else {
-                above
-                    .exemption
-                    .filter(|&it| it != Exemption::AlreadyStopping)
+                above.exemption.filter(|&it| it != Exemption::AlreadyStopping)
             };
         } else if node.is_main {
             record.rank = 1;
@@ -217,22 +212,12 @@ impl History {
             return;
         }
         let confidence = node.foreground.confidence;
-        let new = Signalled {
-            signal,
-            was_ignored,
-            has_follow_up: false,
-            has_trap,
-            confidence,
-        };
+        let new = Signalled { signal, was_ignored, has_follow_up: false, has_trap, confidence };
         if signalled.replace(new).is_some() {
             return;
         }
         // The main process may forward the signal to a daemon too, which is not below it.
-        let reachable = if node.is_main {
-            tree.ids().collect()
-        } else {
-            tree.subtree(id)
-        };
+        let reachable = if node.is_main { tree.ids().collect() } else { tree.subtree(id) };
         for other in reachable.into_iter().filter(|&other| other != id) {
             let record = self.record(&tree[other]);
             record.may_be_forwarded |= handles;

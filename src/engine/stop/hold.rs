@@ -38,8 +38,5 @@ pub fn deadline(
 pub fn connections<'a>(view: UnitView<'a>, tree: &ProcessTree<'_>, id: NodeId) -> Vec<&'a Socket> {
     let subtree = tree.subtree(id).into_iter();
     let listeners = subtree.flat_map(|it| tree[it].listeners()).collect();
-    accepted_by(
-        &listeners,
-        view.snapshot.connections.as_deref().unwrap_or_default(),
-    )
+    accepted_by(&listeners, view.snapshot.connections.as_deref().unwrap_or_default())
 }

@@ -131,9 +131,9 @@ fn utility(names: [&str; 2], words: &[&str]) -> Option<Kind> {
         })
     };
     Some(match names {
-        [name, _] if is_shell(name) => Kind::Shell {
-            waits_in_sigsuspend: matches!(name, "sh" | "ash" | "dash"),
-        },
+        [name, _] if is_shell(name) => {
+            Kind::Shell { waits_in_sigsuspend: matches!(name, "sh" | "ash" | "dash") }
+        }
         ["sleep", _] | [_, "sleep"] => sleep(words),
         ["tail", _] | [_, "tail"]
             if has_option(&['f', 'F'], &["follow"]) && !has_option(&[], &["pid"]) =>
@@ -149,19 +149,11 @@ fn utility(names: [&str; 2], words: &[&str]) -> Option<Kind> {
 /// `sleep` adds up its arguments. Each is a floating-point number with an optional unit.
 fn sleep(words: &[&str]) -> Kind {
     let seconds = |word: &&str| {
-        let units = [
-            ('s', 1.0),
-            ('m', 60.0),
-            ('h', 3600.0),
-            ('d', DAY.as_secs_f64()),
-        ];
+        let units = [('s', 1.0), ('m', 60.0), ('h', 3600.0), ('d', DAY.as_secs_f64())];
         let with_unit =
-            (units.into_iter()).find_map(|(suffix, unit)| Some((word.strip_suffix(suffix)?, unit)));
+            units.into_iter().find_map(|(suffix, unit)| Some((word.strip_suffix(suffix)?, unit)));
         let (number, unit) = with_unit.unwrap_or((word, 1.0));
-        number
-            .replace(',', ".")
-            .parse::<f64>()
-            .map_or(0.0, |it| it.max(0.0) * unit)
+        number.replace(',', ".").parse::<f64>().map_or(0.0, |it| it.max(0.0) * unit)
     };
     match Duration::try_from_secs_f64(words.iter().map(seconds).sum()) {
         Ok(length) if length < DAY => Kind::Sleep(length),
@@ -184,10 +176,7 @@ mod tests {
     use super::*;
 
     fn process(name: &str, arguments: &str) -> Process {
-        let mut process = Process {
-            name: name.into(),
-            ..Process::default()
-        };
+        let mut process = Process { name: name.into(), ..Process::default() };
         process.details.cmdline = arguments.replace('|', "\0").into();
         process
     }
@@ -195,33 +184,13 @@ mod tests {
     #[test]
     fn programs_are_known_however_they_were_started() {
         for (name, arguments, title) in [
-            (
-                "nginx",
-                "nginx: master process /usr/sbin/nginx -g daemon off;|||",
-                "nginx",
-            ),
-            (
-                "php-fpm8.2",
-                "php-fpm: master process (/etc/php-fpm.conf)",
-                "php-fpm",
-            ),
+            ("nginx", "nginx: master process /usr/sbin/nginx -g daemon off;|||", "nginx"),
+            ("php-fpm8.2", "php-fpm: master process (/etc/php-fpm.conf)", "php-fpm"),
             ("apache2", "/usr/sbin/apache2|-DFOREGROUND|", "Apache httpd"),
             ("uwsgi", "uWSGI master||", "uWSGI"),
-            (
-                "python3",
-                "/usr/bin/python3.11|-u|-m|gunicorn|web:app|",
-                "gunicorn",
-            ),
-            (
-                "celery",
-                "python|/usr/bin/celery|-A|tasks|worker|",
-                "Celery",
-            ),
-            (
-                "[celeryd: celer",
-                "[celeryd: celery@a:MainProcess] -active- (worker)",
-                "Celery",
-            ),
+            ("python3", "/usr/bin/python3.11|-u|-m|gunicorn|web:app|", "gunicorn"),
+            ("celery", "python|/usr/bin/celery|-A|tasks|worker|", "Celery"),
+            ("[celeryd: celer", "[celeryd: celery@a:MainProcess] -active- (worker)", "Celery"),
             ("rq:worker:1", "rq:worker:1: Listening on default", "RQ"),
             ("bundle", "puma 6.4.2 (tcp://0.0.0.0:3000) [app]", "Puma"),
             ("ruby", "resque-2.6.0: Waiting for mail", "Resque"),
@@ -235,11 +204,7 @@ mod tests {
             ("busybox", "busybox|crond|-f|", "cron"),
             ("postgres", "", "PostgreSQL"),
             ("ruby", "ruby|-r|json|-I|lib|/usr/bin/sidekiq|", "Sidekiq"),
-            (
-                "python3",
-                "python3|-W|ignore|-mgunicorn|web:app|",
-                "gunicorn",
-            ),
+            ("python3", "python3|-W|ignore|-mgunicorn|web:app|", "gunicorn"),
             ("ruby", "ruby|-r|time|app.rb|", ""),
             ("ruby", "ruby|-r|puma|app.rb|", ""),
             ("ruby", "ruby|-wr|puma|app.rb|", ""),
@@ -255,20 +220,14 @@ mod tests {
             ("nginx", "/bin/sh|/usr/local/bin/nginx|", ""),
         ] {
             let found = Kind::of(&process(name, arguments)).program();
-            assert_eq!(
-                found.map_or("", |program| program.title),
-                title,
-                "{arguments}"
-            );
+            assert_eq!(found.map_or("", |program| program.title), title, "{arguments}");
         }
     }
 
     #[test]
     fn so_are_shells_and_idlers() {
         let sleep = |millis| Kind::Sleep(Duration::from_millis(millis));
-        let shell = |waits_in_sigsuspend| Kind::Shell {
-            waits_in_sigsuspend,
-        };
+        let shell = |waits_in_sigsuspend| Kind::Shell { waits_in_sigsuspend };
         for (arguments, kind) in [
             ("sh|-c|x|", shell(true)),
             ("/bin/busybox|ash|", shell(true)),
@@ -305,24 +264,14 @@ mod tests {
         for (title, expected) in [
             ("postgres: app db [local] idle||", Some(true)),
             ("postgres: 15/main: app db 10.0.0.1(4480) idle ", Some(true)),
-            (
-                "postgres: app db 10.0.0.1(4480) idle in transaction",
-                Some(false),
-            ),
+            ("postgres: app db 10.0.0.1(4480) idle in transaction", Some(false)),
             ("postgres: app db [local] SELECT", Some(false)),
-            (
-                "postgres: walsender app 10.0.0.1(4480) sending backup",
-                Some(false),
-            ),
+            ("postgres: walsender app 10.0.0.1(4480) sending backup", Some(false)),
             ("postgres: walsender app 10.0.0.1(4480) streaming 0/1", None),
             ("postgres: checkpointer ", None),
             ("", Some(false)),
         ] {
-            assert_eq!(
-                is_idle_client(&process("postgres", title)),
-                expected,
-                "{title}"
-            );
+            assert_eq!(is_idle_client(&process("postgres", title)), expected, "{title}");
         }
     }
 }

@@ -73,7 +73,7 @@ impl StopManager {
     pub fn begin_shutdown(&mut self, now: Time) {
         self.cancel_drains();
         self.shutdown.start = Some(now);
-        (self.trees).give_up_at(self.shutdown.give_up_at(self.options.grace));
+        self.trees.give_up_at(self.shutdown.give_up_at(self.options.grace));
     }
 
     /// The signal shapes the stops that are still to come, even if the shutdown had another cause.
@@ -103,7 +103,7 @@ impl StopManager {
         if self.draining.remove(&service.id).is_some() {
             self.drains.cancel(service.id);
         }
-        (self.trees).stop(Unit::Service(service.id), self.params(service, now));
+        self.trees.stop(Unit::Service(service.id), self.params(service, now));
     }
 
     /// The command's drain is a stage of the shutdown, so it is over by now.
@@ -113,7 +113,7 @@ impl StopManager {
         match service.spec.drain.filter(|_| is_drained) {
             Some(timeout) => {
                 cx.log(LogEvent::Draining(service.id, timeout));
-                (self.drains).begin(Some(service.id), Vec::new(), cx.now + timeout);
+                self.drains.begin(Some(service.id), Vec::new(), cx.now + timeout);
                 self.draining.insert(service.id, service);
             }
             None => self.stop_at_once(&service, cx.now),
@@ -149,19 +149,12 @@ impl StopManager {
 
     pub fn kill_everything(&mut self, last_service: ServiceId, now: Time) {
         self.cancel_drains();
-        let params = StopParams {
-            is_for_shutdown: true,
-            ..self.kill_params(now)
-        };
+        let params = StopParams { is_for_shutdown: true, ..self.kill_params(now) };
         self.trees.stop_all(params, Unit::Service(last_service));
     }
 
     fn scan_due(&self) -> Option<Time> {
-        earliest([
-            self.trees.scan_due(),
-            self.drains.scan_due(),
-            self.watch.scan_due(),
-        ])
+        earliest([self.trees.scan_due(), self.drains.scan_due(), self.watch.scan_due()])
     }
 
     pub fn next_wake(&self) -> Option<Time> {
@@ -195,7 +188,7 @@ impl StopManager {
         let view = |id: ServiceId| self.trees.view(by_unit, Unit::Service(id));
         self.watch.on_scan(by_unit.snapshot.cost, cx.now);
         let mut is_command_drained = false;
-        for id in (self.drains).on_scan(by_unit.snapshot, view, &mut self.watch, cx) {
+        for id in self.drains.on_scan(by_unit.snapshot, view, &mut self.watch, cx) {
             match self.draining.remove(&id) {
                 Some(service) => self.stop_at_once(&service, cx.now),
                 None => is_command_drained = true,

@@ -67,23 +67,21 @@ impl StopParams {
         let inherited = shutdown.signal.filter(|_| spec.is_command());
         // `--stop-signal` was chosen for the command, and not for what it leaves when it exits.
         let chosen =
-            (spec.stop_signal).filter(|_| is_running || !spec.is_command() || inherited.is_some());
+            spec.stop_signal.filter(|_| is_running || !spec.is_command() || inherited.is_some());
         let by_rules = options.strategy == Strategy::Rules;
         let give_up_at = shutdown.give_up_at(service.turn.latest_end);
         // No time is reserved for a phase that has nothing running, yet it may be handed orphans.
         let time_left = give_up_at.unwrap_or(Time::MAX).saturating_sub(now);
-        let timeout = (service.turn).timeout(spec, now - shutdown.start.unwrap_or(now));
+        let timeout = service.turn.timeout(spec, now - shutdown.start.unwrap_or(now));
         Self {
-            signal: chosen
-                .or(inherited.map(|it| it.to_send))
-                .unwrap_or(Signal::TERM),
+            signal: chosen.or(inherited.map(|it| it.to_send)).unwrap_or(Signal::TERM),
             uses_own_signals: by_rules
                 && spec.stop_signal.is_none()
                 && !inherited.is_some_and(|it| it.is_rewritten),
-            image_signal: (shutdown
+            image_signal: shutdown
                 .signal
-                .filter(|it| it.is_programs_own && spec.stop_signal.is_none()))
-            .map(|it| it.info.signal),
+                .filter(|it| it.is_programs_own && spec.stop_signal.is_none())
+                .map(|it| it.info.signal),
             strategy: match inherited {
                 // The terminal would have sent it to the whole group.
                 Some(signal) if by_rules && signal.info.is_ctrl_c() => Strategy::WholeGroup,

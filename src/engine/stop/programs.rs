@@ -72,11 +72,7 @@ const fn server(
         required_words: &[],
         role: Role::Server,
         signal,
-        follow_up: if matches!(signal, TERM | None) {
-            None
-        } else {
-            TERM
-        },
+        follow_up: if matches!(signal, TERM | None) { None } else { TERM },
         cuts_requests: false,
         reopens_stdin: false,
         exits_1_on_signal: false,
@@ -89,21 +85,11 @@ const fn wrapper(
     names: &'static [&'static str],
     signal: Option<Signal>,
 ) -> Program {
-    Program {
-        role: Role::Wrapper,
-        ..server(title, names, signal)
-    }
+    Program { role: Role::Wrapper, ..server(title, names, signal) }
 }
 
 /// Celery and RQ are also the tools that talk to their workers.
-const WORKER: &[&str] = &[
-    "worker",
-    "worker-pool",
-    "beat",
-    "rqworker",
-    "celeryd",
-    "rq:worker",
-];
+const WORKER: &[&str] = &["worker", "worker-pool", "beat", "rqworker", "celeryd", "rq:worker"];
 
 #[rustfmt::skip]
 pub static PROGRAMS: &[Program] = &[

@@ -25,14 +25,7 @@ pub const fn rule(
     test: fn(&Facts) -> bool,
     reason: &'static str,
 ) -> Rule {
-    Rule {
-        name,
-        verdict,
-        reason,
-        positions,
-        test,
-        until: |_| None,
-    }
+    Rule { name, verdict, reason, positions, test, until: |_| None }
 }
 
 impl Rule {

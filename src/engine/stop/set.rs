@@ -97,7 +97,8 @@ impl TreeStops {
     }
 
     pub fn stop(&mut self, unit: Unit, params: StopParams) {
-        (self.stops.entry(unit))
+        self.stops
+            .entry(unit)
             .and_modify(|stop| stop.renew(params))
             .or_insert_with(|| TreeStop::new(unit, params));
     }
@@ -141,7 +142,8 @@ impl TreeStops {
 
     pub fn on_reaped(&mut self, process: &Process, status: ExitStatus) -> Reaped {
         self.throttle.on_exit();
-        let traced = (self.is_watching_any())
+        let traced = self
+            .is_watching_any()
             .then(|| self.tracker.trace(process).or_else(|| self.fallback_unit()));
         let main_of = self.tracker.on_reaped(process);
         let (unit, is_main) = (main_of.or(traced.flatten()), main_of.is_some());
@@ -149,15 +151,10 @@ impl TreeStops {
         if is_main && self.units().all(|it| self.tracker.main(it).is_none()) {
             self.throttle.skip_rest();
         }
-        let role =
-            (is_main.then_some(Role::Main)).or((unit == self.awaited).then_some(Role::Daemon));
+        let role = is_main.then_some(Role::Main).or((unit == self.awaited).then_some(Role::Daemon));
         let stop = unit.and_then(|unit| self.stops.get_mut(&unit));
         let exit = stop.and_then(|stop| stop.on_reaped(process, status, role));
-        Reaped {
-            unit,
-            is_main,
-            exit,
-        }
+        Reaped { unit, is_main, exit }
     }
 
     /// PID 1 can be handed an orphan at any time, so this holds only until the next fork or sleep.
@@ -215,19 +212,14 @@ impl TreeStops {
             Need::None
         };
         let of_stops = self.stops.values().filter_map(TreeStop::scan_due).min();
-        earliest([
-            of_stops,
-            self.throttle.due(need),
-            self.maybe_gone.first().map(|_| Time::ZERO),
-        ])
+        earliest([of_stops, self.throttle.due(need), self.maybe_gone.first().map(|_| Time::ZERO)])
     }
 
     /// Widens `scan` to the units that are watched.
     pub fn plan_scan(&mut self, scan: &mut Scan, now: Time) {
         scan.units.extend(self.units().chain(self.awaited));
         scan.units.extend(&self.maybe_gone);
-        scan.units
-            .extend(self.hook_leftovers_go_to().map(|_| PRE_STOP));
+        scan.units.extend(self.hook_leftovers_go_to().map(|_| PRE_STOP));
         self.scanned = scan.units.clone();
         if self.stops.values().any(TreeStop::wants_details) {
             scan.depth = Depth::Full;

@@ -30,10 +30,7 @@ pub fn foreground<'a>(
     kind: Kind,
     children: impl DoubleEndedIterator<Item = (usize, &'a Process, Kind)> + Clone,
 ) -> Option<Foreground> {
-    let Kind::Shell {
-        waits_in_sigsuspend,
-    } = kind
-    else {
+    let Kind::Shell { waits_in_sigsuspend } = kind else {
         return None;
     };
     let has_shells_stdin = |process: &Process| process.details.stdin == shell.details.stdin;
@@ -62,10 +59,7 @@ pub fn foreground<'a>(
         return None;
     };
     let pipeline = children.map(|it| it.0).skip_while(|&it| it != id).collect();
-    Some(Foreground {
-        pipeline,
-        confidence,
-    })
+    Some(Foreground { pipeline, confidence })
 }
 
 /// Whether `process` was started like a background command. The shell may since have replaced

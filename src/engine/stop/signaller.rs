@@ -48,7 +48,7 @@ impl Signaller {
         cx: &mut Context,
     ) {
         if view.snapshot.coverage == Coverage::NoProc {
-            self.next_change = (self.no_proc).advance(params, view.targets, &mut self.sent, cx);
+            self.next_change = self.no_proc.advance(params, view.targets, &mut self.sent, cx);
             return;
         }
         let tree = ProcessTree::new(view.processes, view.targets.main);
@@ -58,8 +58,7 @@ impl Signaller {
             && params.strategy == Strategy::WholeGroup
             && !std::mem::replace(&mut self.sent.to_main, true)
         {
-            self.sent
-                .send(params, Target::Leader(main), params.signal, cx);
+            self.sent.send(params, Target::Leader(main), params.signal, cx);
         }
         self.record_group_signal(params, &tree);
         let decisions = self.decide(params, view, &tree, cx.now);
@@ -71,11 +70,7 @@ impl Signaller {
             if earlier_rules.get(&identity) != Some(&decision.rule)
                 && !matches!(decision.verdict, Verdict::Sent | Verdict::Soon)
             {
-                cx.log(LogEvent::Decided(
-                    node.process.into(),
-                    decision,
-                    params.signal,
-                ));
+                cx.log(LogEvent::Decided(node.process.into(), decision, params.signal));
             }
             match decision.verdict {
                 Verdict::Now | Verdict::FollowUp => {
@@ -101,14 +96,7 @@ impl Signaller {
         now: Time,
     ) -> Vec<Decision> {
         let history = &self.history;
-        strategy::decide(&Evidence {
-            params,
-            view,
-            tree,
-            history,
-            now,
-            is_forecast: false,
-        })
+        strategy::decide(&Evidence { params, view, tree, history, now, is_forecast: false })
     }
 
     /// Enters in the history the signals that were sent without a decision for each process.
@@ -135,8 +123,7 @@ impl Signaller {
         let node = &tree[id];
         self.history.on_signalled(tree, id, signal);
         if !node.ignores(signal) || (node.is_main && !self.sent.to_main) {
-            self.sent
-                .send(params, Target::Process(node.process.pid), signal, cx);
+            self.sent.send(params, Target::Process(node.process.pid), signal, cx);
         }
         self.sent.to_main |= node.is_main;
     }
@@ -182,9 +169,8 @@ impl Signaller {
     ) -> Option<ProcessExit> {
         let record = self.history.on_reaped(process);
         let (entry, wrapped) = self.work.on_reaped(process, &record);
-        let in_group = (self.sent.to_group == Some(process.pgid)).then_some(Role::Wrapped {
-            is_foreground: false,
-        });
+        let in_group = (self.sent.to_group == Some(process.pgid))
+            .then_some(Role::Wrapped { is_foreground: false });
         let kind =
             if status == ExitStatus::Exited(1) && entry.exits_1_on_signal && record.got_signal() {
                 ExitKind::Signalled(Signal::TERM.exit_code())

@@ -33,10 +33,7 @@ pub fn decide(evidence: &Evidence<'_>) -> Vec<Decision> {
     for (id, node) in evidence.tree.nodes().iter().enumerate() {
         let signal = choice::stop_signal(params, node);
         let facts = evidence.facts(id, signal, &decisions);
-        let rule = rules
-            .iter()
-            .find(|it| it.matches(&facts))
-            .unwrap_or(&ORPHAN);
+        let rule = rules.iter().find(|it| it.matches(&facts)).unwrap_or(&ORPHAN);
         let follow_up = (rule.verdict == FollowUp)
             .then(|| choice::follow_up(params, node, evidence.history.of(node.process)))
             .flatten();

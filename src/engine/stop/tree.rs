@@ -70,11 +70,7 @@ impl Node<'_> {
 
     /// The descriptors of `su` are never readable, so its listeners are a guess, and a wrong one.
     pub fn listeners(&self) -> &[Address] {
-        if self.is_bypassed() {
-            &[]
-        } else {
-            &self.details().listeners
-        }
+        if self.is_bypassed() { &[] } else { &self.details().listeners }
     }
 
     /// Whether `signal` runs code of its own. A shell blocks signals only for a moment.
@@ -177,10 +173,7 @@ impl<'a> ProcessTree<'a> {
     }
 
     fn foreground_of(&self, node: &Node<'_>) -> Option<Foreground> {
-        let children = node
-            .children
-            .iter()
-            .map(|&id| (id, self[id].process, self[id].kind));
+        let children = node.children.iter().map(|&id| (id, self[id].process, self[id].kind));
         shell::foreground(node.process, node.kind, children)
     }
 

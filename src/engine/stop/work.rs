@@ -52,10 +52,7 @@ impl WorkLog {
     }
 
     pub fn on_bypassed(&mut self, node: &Node<'_>) {
-        self.entries
-            .entry(node.process.identity())
-            .or_default()
-            .was_bypassed = true;
+        self.entries.entry(node.process.identity()).or_default().was_bypassed = true;
     }
 
     /// There is a role if the process was stopped as something that the main process ran.
@@ -72,17 +69,12 @@ impl WorkLog {
 
 fn work(tree: &ProcessTree<'_>, node: &Node<'_>) -> Work {
     // `server & exec job` is a job.
-    let runs_server = || {
-        tree.any(&node.children, |it| {
-            it.serves && !shell::looks_like_background(it.process)
-        })
-    };
+    let runs_server =
+        || tree.any(&node.children, |it| it.serves && !shell::looks_like_background(it.process));
     let serves = node.serves && (node.is_server() || runs_server());
     let only_waits = matches!(node.kind, Kind::Sleep(_)) || node.pipe() == Some(Pipe::Open);
     if node.is_wrapper() {
-        Work::Wrapper {
-            serves: node.serves || node.never_exits,
-        }
+        Work::Wrapper { serves: node.serves || node.never_exits }
     } else if serves || node.kind == Kind::Idler || (node.is_main && node.is_long_sleep()) {
         Work::Server
     } else if only_waits && !node.is_main {

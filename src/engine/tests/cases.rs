@@ -17,10 +17,7 @@ fn a_queued_signal_is_dropped_once_its_pid_is_free() {
     let config = lone();
     let mut driver = Driver::new(&config);
     let checked = Action::Send(crate::types::Target::Group(Pgid(10)), Signal::ALRM);
-    assert_eq!(
-        driver.signal(Signal::ALRM).exit(10, DONE).settle()[0],
-        checked
-    );
+    assert_eq!(driver.signal(Signal::ALRM).exit(10, DONE).settle()[0], checked);
 }
 
 #[test]
@@ -45,11 +42,7 @@ fn a_group_id_is_not_kept_past_its_group() {
         // The command's orphan has lost its tag. As the step's it would wait for phase 0.
         driver.processes.push(process(founder, 1, 10));
         let notes = driver.signal(TERM).notes();
-        assert!(
-            notes
-                .iter()
-                .any(|note| matches!(note, LogEvent::Untraced(ServiceId(1), _)))
-        );
+        assert!(notes.iter().any(|note| matches!(note, LogEvent::Untraced(ServiceId(1), _))));
     }
 }
 
@@ -71,13 +64,7 @@ fn an_orphan_goes_with_the_owner_that_it_was_seen_under() {
 fn an_orphan_goes_with_its_tag_or_its_group() {
     let config = with_service(|_| {});
     let tag = Some(Unit::Service(ServiceId(0)).tag());
-    for orphan in [
-        Process {
-            tag,
-            ..process(11, 1, 11)
-        },
-        process(11, 1, 10),
-    ] {
+    for orphan in [Process { tag, ..process(11, 1, 11) }, process(11, 1, 10)] {
         let mut driver = Driver::new(&config);
         driver.processes.push(orphan);
         assert_eq!(driver.signal(TERM).sent(), [(20, TERM)]);
@@ -104,20 +91,13 @@ fn a_partial_table_shows_neither_whom_to_ask_nor_that_all_are_gone() {
 #[test]
 fn a_request_that_waited_behind_a_long_turn_is_still_a_duplicate() {
     let config = lone();
-    let received = SigInfo {
-        signal: TERM,
-        sender: Sender::Other,
-    };
+    let received = SigInfo { signal: TERM, sender: Sender::Other };
     for (came_at, is_forced) in [(99, false), (100, true)] {
         let mut driver = Driver::new(&config);
         driver.signal(TERM).sent_within(500);
         let came_at = Duration::from_millis(came_at);
         let notes = driver
-            .tell(Event::Signal(Received {
-                info: received,
-                sent_at: came_at,
-                tty: None,
-            }))
+            .tell(Event::Signal(Received { info: received, sent_at: came_at, tty: None }))
             .notes();
         assert_eq!(notes.contains(&LogEvent::Forced(TERM)), is_forced);
     }
@@ -128,9 +108,7 @@ fn the_commands_failure_outranks_an_earlier_one_of_a_service() {
     let config = with_service(|_| {});
     let mut driver = Driver::new(&config);
     driver.signal(TERM).settle();
-    driver
-        .exit(10, ExitStatus::Exited(5))
-        .exit(20, ExitStatus::Exited(6));
+    driver.exit(10, ExitStatus::Exited(5)).exit(20, ExitStatus::Exited(6));
     assert_eq!(driver.ending(), Some((Outcome::Failed, 6)));
 }
 
@@ -149,10 +127,7 @@ fn an_owner_is_remembered_through_scans_that_could_not_have_shown_it() {
         }
         driver.signal(TERM).wait(0).exit(20, DONE);
         let orphan = process(11, 1, 11);
-        assert_eq!(
-            driver.engine.tracker().unit_of(&orphan),
-            Some(Unit::Service(ServiceId(0)))
-        );
+        assert_eq!(driver.engine.tracker().unit_of(&orphan), Some(Unit::Service(ServiceId(0))));
         driver.coverage = Coverage::Complete;
         driver.settle();
         assert_eq!(driver.engine.tracker().unit_of(&orphan), None);
@@ -168,9 +143,6 @@ fn one_owners_end_does_not_lose_anothers_orphans() {
     driver.tell(STATUS);
     driver.wait(0).exit(10, DONE).wait(0).exit(30, DONE).wait(0);
     for orphan in [process(11, 1, 11), process(12, 1, 10)] {
-        assert_eq!(
-            driver.engine.tracker().unit_of(&orphan),
-            Some(Unit::Service(ServiceId(0)))
-        );
+        assert_eq!(driver.engine.tracker().unit_of(&orphan), Some(Unit::Service(ServiceId(0))));
     }
 }

@@ -7,19 +7,11 @@ use crate::engine::*;
 use std::time::Duration;
 
 const EXEC: Option<Check> = Some(Check::Exec(Vec::new()));
-const LIVE: CheckId = CheckId {
-    service: ServiceId(0),
-    kind: CheckKind::Live,
-};
+const LIVE: CheckId = CheckId { service: ServiceId(0), kind: CheckKind::Live };
 
 /// Fails each try of `check` until an action `is_wanted`, and returns when that was.
 fn fail_until(driver: &mut Driver, check: CheckId, is_wanted: fn(&Action) -> bool) -> u128 {
-    while !(driver
-        .tell(Event::Probed(check, Err("no".into())))
-        .settle()
-        .iter())
-    .any(is_wanted)
-    {
+    while !(driver.tell(Event::Probed(check, Err("no".into()))).settle().iter()).any(is_wanted) {
         driver.now = driver.engine.next_wake().unwrap();
         assert!(driver.now < ms(100_000), "it never came");
         driver.settle();
@@ -45,37 +37,16 @@ fn a_check_is_tried_quickly_until_it_passes_and_fails_after_three_tries() {
     config.services[0].ready_check = Some(Check::Tcp(Vec::new()));
     let mut driver = Driver::new(&config);
     let mut answer = |passes: bool| {
-        driver.tell(Event::Probed(
-            READY,
-            passes.then_some(()).ok_or(String::new()),
-        ));
+        driver.tell(Event::Probed(READY, passes.then_some(()).ok_or(String::new())));
         let before = std::mem::replace(&mut driver.now, driver.engine.next_wake().unwrap());
-        assert!(
-            driver
-                .settle()
-                .contains(&Action::Probe(READY, Duration::from_secs(2)))
-        );
-        (
-            (driver.now - before).as_millis(),
-            driver.engine.readiness().word(),
-        )
+        assert!(driver.settle().contains(&Action::Probe(READY, Duration::from_secs(2))));
+        ((driver.now - before).as_millis(), driver.engine.readiness().word())
     };
-    assert_eq!(
-        [false; 7].map(&mut answer).map(|it| it.0),
-        [5, 10, 20, 40, 80, 100, 100]
-    );
+    assert_eq!([false; 7].map(&mut answer).map(|it| it.0), [5, 10, 20, 40, 80, 100, 100]);
     let seen = [true, false, false, false, true].map(&mut answer);
-    assert_eq!(
-        seen.map(|it| it.1),
-        ["ready", "ready", "ready", "unready", "ready"]
-    );
+    assert_eq!(seen.map(|it| it.1), ["ready", "ready", "ready", "unready", "ready"]);
     assert_eq!(seen.map(|it| it.0), [1000; 5]);
-    assert!(
-        driver
-            .signal(TERM)
-            .settle()
-            .contains(&Action::CancelProbe(READY))
-    );
+    assert!(driver.signal(TERM).settle().contains(&Action::CancelProbe(READY)));
 }
 
 #[test]
@@ -94,18 +65,9 @@ fn an_exec_check_passes_by_its_code_and_is_killed_by_a_stop() {
     let mut config = lone();
     config.services[0].ready_check = EXEC;
     let mut driver = Driver::new(&config);
-    assert_eq!(
-        driver.exit(20, ExitStatus::Exited(1)).readiness(),
-        Readiness::Starting
-    );
+    assert_eq!(driver.exit(20, ExitStatus::Exited(1)).readiness(), Readiness::Starting);
     assert_eq!(driver.wait(5).exit(30, DONE).readiness(), Readiness::Ready);
-    assert!(
-        driver
-            .wait(1000)
-            .signal(TERM)
-            .sent()
-            .contains(&(-40, Signal::KILL))
-    );
+    assert!(driver.wait(1000).signal(TERM).sent().contains(&(-40, Signal::KILL)));
     assert_eq!(driver.exit(40, KILLED).starts_within(5000), []);
 }
 
@@ -114,13 +76,8 @@ fn a_checks_leftovers_are_killed_and_nobody_elses() {
     let mut config = lone();
     config.services[0].ready_check = EXEC;
     let mut driver = Driver::new(&config);
-    driver
-        .processes
-        .extend([process(11, 1, 11), process(21, 1, 20)]);
-    assert_eq!(
-        driver.exit(20, DONE).sent(),
-        [(-20, Signal::KILL), (21, Signal::KILL)]
-    );
+    driver.processes.extend([process(11, 1, 11), process(21, 1, 20)]);
+    assert_eq!(driver.exit(20, DONE).sent(), [(-20, Signal::KILL), (21, Signal::KILL)]);
 }
 
 #[test]
@@ -144,10 +101,7 @@ fn a_live_check_waits_for_the_ready_check_and_three_failures_restart_the_service
     driver.connections = None;
     assert_eq!(fail_until(&mut driver, LIVE, is_signal), 2000);
     assert!(driver.actions.contains(&Action::CancelProbe(READY)));
-    assert_eq!(
-        driver.exit(10, DONE).starts_within(100),
-        [(2100, Unit::Service(ServiceId(0)))]
-    );
+    assert_eq!(driver.exit(10, DONE).starts_within(100), [(2100, Unit::Service(ServiceId(0)))]);
 }
 
 #[test]
@@ -183,19 +137,8 @@ fn one_services_end_ends_its_own_checks_alone() {
         config.services[1].ready_check = check;
         let mut driver = Driver::new(&config);
         assert_eq!(driver.exit(10, DONE).sent(), []);
-        assert!(
-            !driver
-                .actions
-                .iter()
-                .any(|it| matches!(it, Action::CancelProbe(_)))
-        );
-        driver.tell(Event::Probed(
-            CheckId {
-                service: ServiceId(1),
-                ..READY
-            },
-            Ok(()),
-        ));
+        assert!(!driver.actions.iter().any(|it| matches!(it, Action::CancelProbe(_))));
+        driver.tell(Event::Probed(CheckId { service: ServiceId(1), ..READY }, Ok(())));
         assert_eq!(driver.wait(100).readiness(), Readiness::Ready);
     }
 }
@@ -208,10 +151,7 @@ fn only_so_many_tries_run_at_once() {
     assert_eq!(driver.engine.next_wake(), None);
     assert_eq!(
         dials(driver.tell(Event::Probed(READY, Ok(())))),
-        [CheckId {
-            service: ServiceId(3),
-            ..READY
-        }]
+        [CheckId { service: ServiceId(3), ..READY }]
     );
 }
 

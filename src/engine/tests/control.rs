@@ -20,11 +20,7 @@ fn answers(driver: &mut Driver, millis: u64) -> Vec<(u64, Reply)> {
 }
 
 fn ask(driver: &mut Driver, request: ControlRequest) -> Option<Reply> {
-    Some(
-        answers(driver.tell(Event::Control(RequestId(7), request)), 0)
-            .pop()?
-            .1,
-    )
+    Some(answers(driver.tell(Event::Control(RequestId(7), request)), 0).pop()?.1)
 }
 
 fn restart(driver: &mut Driver, name: &str) -> Option<Reply> {
@@ -39,19 +35,12 @@ fn status(driver: &mut Driver) -> Rc<Status> {
 }
 
 fn words(driver: &mut Driver) -> Vec<&'static str> {
-    status(driver)
-        .services
-        .iter()
-        .map(|it| it.summary.state)
-        .collect()
+    status(driver).services.iter().map(|it| it.summary.state).collect()
 }
 
 fn reasons(driver: &mut Driver) -> Vec<(i32, &'static str)> {
     let forecasts = &status(driver).services[0].processes;
-    forecasts
-        .iter()
-        .map(|it| (it.process.pid.0, it.decision.rule))
-        .collect()
+    forecasts.iter().map(|it| (it.process.pid.0, it.decision.rule)).collect()
 }
 
 #[test]
@@ -61,31 +50,16 @@ fn the_status_follows_a_service_through_its_life() {
     });
     let mut driver = Driver::new(&config);
     assert_eq!(words(&mut driver), ["starting", "waiting"]);
-    assert_eq!(
-        words(driver.tell(Event::Probed(READY, Ok(()))).wait(0)),
-        ["ready", "ready"]
-    );
+    assert_eq!(words(driver.tell(Event::Probed(READY, Ok(()))).wait(0)), ["ready", "ready"]);
     for _ in 0..3 {
-        driver
-            .wait(1000)
-            .tell(Event::Probed(READY, Err("no".into())));
+        driver.wait(1000).tell(Event::Probed(READY, Err("no".into())));
     }
     assert_eq!(words(&mut driver), ["unready", "ready"]);
     assert_eq!(words(driver.exit(10, KILLED)), ["restarting", "ready"]);
     let overview = status(driver.wait(150));
-    let condition = Summary {
-        state: "starting",
-        uptime: Some(ms(50)),
-        restarts: 1,
-    };
-    assert_eq!(
-        (&overview.services[0].summary, !overview.has_proc),
-        (&condition, false)
-    );
-    assert_eq!(
-        words(driver.exit(30, KILLED).signal(TERM).wait(0)),
-        ["ended", "stopping"]
-    );
+    let condition = Summary { state: "starting", uptime: Some(ms(50)), restarts: 1 };
+    assert_eq!((&overview.services[0].summary, !overview.has_proc), (&condition, false));
+    assert_eq!(words(driver.exit(30, KILLED).signal(TERM).wait(0)), ["ended", "stopping"]);
 
     let config = with_service(make_step);
     let mut driver = Driver::new(&config);
@@ -106,41 +80,22 @@ fn a_service_whose_start_must_wait_has_not_restarted() {
 #[test]
 fn the_status_shows_the_tree_with_each_port_once_and_signals_nobody() {
     let config = lone();
-    let processes = [
-        named(10, 1, "sh"),
-        listening(server(11, 10)),
-        job(12, 10),
-        server(13, 11),
-    ];
+    let processes = [named(10, 1, "sh"), listening(server(11, 10)), job(12, 10), server(13, 11)];
     let mut driver = running(&config, processes);
     let forecasts = &status(&mut driver).services[0].processes;
     let rows: Vec<_> = forecasts
         .iter()
         .map(|it| (it.process.pid.0, it.depth, Vec::from_iter(it.ports.clone())))
         .collect();
-    assert_eq!(
-        rows,
-        [
-            (10, 0, vec![]),
-            (11, 1, vec![80]),
-            (13, 2, vec![]),
-            (12, 1, vec![])
-        ]
-    );
-    assert!(matches!(
-        driver.actions[..],
-        [Action::Scan(_), Action::Reply(..)]
-    ));
+    assert_eq!(rows, [(10, 0, vec![]), (11, 1, vec![80]), (13, 2, vec![]), (12, 1, vec![])]);
+    assert!(matches!(driver.actions[..], [Action::Scan(_), Action::Reply(..)]));
 }
 
 #[test]
 fn the_status_gives_the_reasons_that_a_stop_would_have_or_has() {
     let mut config = lone();
     let processes = [
-        Process {
-            state: 'R',
-            ..named(10, 1, "sh")
-        },
+        Process { state: 'R', ..named(10, 1, "sh") },
         background(process(11, 10, 11)),
         job(12, 10),
         piped(job(13, 10)),
@@ -149,23 +104,10 @@ fn the_status_gives_the_reasons_that_a_stop_would_have_or_has() {
     let (next, with_group) = ("shell-dies-first", "whole-group");
     assert_eq!(
         reasons(&mut running(&config, processes.clone())),
-        [
-            (10, "main"),
-            (11, "background-later"),
-            (12, next),
-            (13, "reads-a-pipe"),
-            (14, next)
-        ]
+        [(10, "main"), (11, "background-later"), (12, next), (13, "reads-a-pipe"), (14, next)]
     );
-    let mut driver = stopping(
-        &config,
-        [
-            trap(10, 1),
-            background(job(11, 10)),
-            job(12, 10),
-            piped(job(13, 10)),
-        ],
-    );
+    let mut driver =
+        stopping(&config, [trap(10, 1), background(job(11, 10)), job(12, 10), piped(job(13, 10))]);
     assert_eq!(
         reasons(driver.wait(0)),
         [
@@ -195,10 +137,7 @@ fn a_restart_is_answered_once_the_new_instance_is_ready() {
     assert_eq!(driver.sent_within(1000), [(500, 10, TERM)]);
     assert_eq!(answers(driver.exit(10, ExitStatus::Exited(3)), 100), []);
     driver.tell(Event::Probed(READY, Ok(())));
-    assert_eq!(
-        answers(&mut driver, 0),
-        [(1100, Reply::Restarted(vec![first(&config)]))]
-    );
+    assert_eq!(answers(&mut driver, 0), [(1100, Reply::Restarted(vec![first(&config)]))]);
     assert_eq!(driver.next_pid, 40);
 }
 
@@ -212,10 +151,7 @@ fn a_second_restart_joins_the_first_and_one_in_a_pause_ends_the_pause() {
 
     let mut driver = Driver::new(&config);
     driver.exit(10, KILLED).wait(10);
-    assert_eq!(
-        restart(&mut driver, "service"),
-        Some(Reply::Restarted(vec![first(&config)]))
-    );
+    assert_eq!(restart(&mut driver, "service"), Some(Reply::Restarted(vec![first(&config)])));
 }
 
 #[test]
@@ -250,10 +186,7 @@ fn a_signal_goes_to_the_named_service_alone_if_that_runs() {
     let config = with_service(|it| it.restart = Restart::Always);
     let mut driver = Driver::new(&config);
     let request = || ControlRequest::Signal("service".into(), TERM);
-    assert_eq!(
-        driver.tell(Event::Control(RequestId(7), request())).sent(),
-        [(-10, TERM)]
-    );
+    assert_eq!(driver.tell(Event::Control(RequestId(7), request())).sent(), [(-10, TERM)]);
     assert_eq!(
         driver.actions[0],
         Action::Reply(RequestId(7), Reply::Signalled(vec![first(&config)], TERM))
@@ -271,10 +204,7 @@ fn a_signal_reaches_a_service_that_is_being_restarted() {
     let mut driver = Driver::new(&config);
     restart(&mut driver, "service");
     let request = ControlRequest::Signal("service".into(), Signal::KILL);
-    assert_eq!(
-        driver.tell(Event::Control(RequestId(7), request)).sent(),
-        [(-10, Signal::KILL)]
-    );
+    assert_eq!(driver.tell(Event::Control(RequestId(7), request)).sent(), [(-10, Signal::KILL)]);
 }
 
 #[test]
@@ -287,21 +217,11 @@ fn a_restart_that_overruns_in_a_stop_times_that_out_even_before_its_turn() {
             driver.processes[0] = server(10, 1);
             driver.processes.push(job(11, 10));
             restart(&mut driver, "service");
-            driver
-                .wait(300)
-                .signal(TERM)
-                .wait(ended_at - 300)
-                .exit(11, status);
+            driver.wait(300).signal(TERM).wait(ended_at - 300).exit(11, status);
             for pid in order {
-                driver
-                    .wait(0)
-                    .exit(pid, if pid == 10 { status } else { DONE });
+                driver.wait(0).exit(pid, if pid == 10 { status } else { DONE });
             }
-            assert_eq!(
-                driver.ending(),
-                Some((Outcome::TimedOut, 137)),
-                "{status} {order:?}"
-            );
+            assert_eq!(driver.ending(), Some((Outcome::TimedOut, 137)), "{status} {order:?}");
         }
     }
 }

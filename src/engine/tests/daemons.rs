@@ -38,19 +38,9 @@ fn in_a_stop_any_failure_counts_even_before_the_signal() {
     let config = waiting(lone()).with(|it| it.pre_stop_delay = ms(500));
     for (launcher, early, late, code) in [(0, 0, 0, 0), (0, 4, 0, 4), (0, 0, 5, 5), (3, 0, 0, 3)] {
         let mut driver = launched(&config, ExitStatus::Exited(launcher));
-        driver
-            .signal(TERM)
-            .wait(100)
-            .exit(11, ExitStatus::Exited(early));
+        driver.signal(TERM).wait(100).exit(11, ExitStatus::Exited(early));
         assert_eq!(driver.sent_within(400), [(1500, 12, TERM)]);
-        assert_eq!(
-            driver
-                .exit(12, ExitStatus::Exited(late))
-                .ending()
-                .unwrap()
-                .1,
-            code
-        );
+        assert_eq!(driver.exit(12, ExitStatus::Exited(late)).ending().unwrap().1, code);
     }
 }
 
@@ -58,19 +48,12 @@ fn in_a_stop_any_failure_counts_even_before_the_signal() {
 fn a_services_orphan_is_not_the_commands_daemon() {
     let config = waiting(with_service(|_| {}));
     let mut driver = Driver::new(&config);
-    driver
-        .processes
-        .extend([process(11, 1, 10), process(12, 1, 10)]);
+    driver.processes.extend([process(11, 1, 10), process(12, 1, 10)]);
     assert_eq!(driver.exit(20, DONE).sent(), [(10, TERM)]);
 
     let mut driver = Driver::new(&config);
     driver.processes.push(process(11, 1, 10));
-    driver
-        .signal(TERM)
-        .wait(0)
-        .exit(11, ExitStatus::Exited(4))
-        .exit(20, DONE)
-        .wait(0);
+    driver.signal(TERM).wait(0).exit(11, ExitStatus::Exited(4)).exit(20, DONE).wait(0);
     assert_eq!(driver.exit(10, DONE).ending(), Some((Outcome::Clean, 0)));
 }
 
@@ -82,29 +65,17 @@ fn signals_reach_each_daemons_group_once() {
     blind.coverage = Coverage::NoProc;
     assert_eq!(blind.signal(ALRM).sent(), [(-10, ALRM)]);
     config.options.strategy = Strategy::SingleChild;
-    assert_eq!(
-        launched(&config, DONE).signal(ALRM).sent(),
-        [(11, ALRM), (12, ALRM)]
-    );
+    assert_eq!(launched(&config, DONE).signal(ALRM).sent(), [(11, ALRM), (12, ALRM)]);
 }
 
 #[test]
 fn daemons_are_polled_only_where_their_end_would_go_unheard() {
     let config = waiting(lone());
     for (adopts_orphans, scans) in [(true, 0), (false, 10)] {
-        let mut driver = Driver::unstarted(
-            &config,
-            Host {
-                adopts_orphans,
-                ..SURROUNDINGS
-            },
-        );
+        let mut driver = Driver::unstarted(&config, Host { adopts_orphans, ..SURROUNDINGS });
         driver.wait(0).processes.push(process(11, 1, 10));
         assert!(!driver.engine.traces_orphans());
-        assert_eq!(
-            driver.exit(10, DONE).wait(0).scans_within(1000).len(),
-            scans
-        );
+        assert_eq!(driver.exit(10, DONE).wait(0).scans_within(1000).len(), scans);
         assert!(driver.engine.traces_orphans());
     }
 }

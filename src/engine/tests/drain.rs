@@ -19,35 +19,14 @@ fn with_port() -> Config {
 #[test]
 fn the_signal_goes_out_on_the_first_table_with_no_request_in_flight() {
     let config = drained();
-    let elsewhere = Socket {
-        address: Address::Tcp { ip: 1, port: 81 },
-        ..numbered(3, busy())
-    };
-    let mut driver = serving(
-        &config,
-        [numbered(1, busy()), numbered(2, idle()), elsewhere],
-    );
+    let elsewhere = Socket { address: Address::Tcp { ip: 1, port: 81 }, ..numbered(3, busy()) };
+    let mut driver = serving(&config, [numbered(1, busy()), numbered(2, idle()), elsewhere]);
     let scans = driver.scans_within(30);
-    assert!(
-        matches!(
-            scans[..],
-            [(
-                0,
-                Scan {
-                    depth: Depth::Full,
-                    ..
-                }
-            )]
-        ),
-        "{scans:?}"
-    );
+    assert!(matches!(scans[..], [(0, Scan { depth: Depth::Full, .. })]), "{scans:?}");
     driver.connections.as_mut().unwrap()[0] = numbered(1, idle());
     let is_scan_or_signal = |it: &Action| matches!(it, Action::Scan(_) | Action::Send(_, TERM));
     let times = driver.times(20, is_scan_or_signal);
-    assert!(
-        matches!(times[..], [scan @ 30..=50, signal] if scan == signal),
-        "{times:?}"
-    );
+    assert!(matches!(times[..], [scan @ 30..=50, signal] if scan == signal), "{times:?}");
 }
 
 #[test]
@@ -55,10 +34,7 @@ fn a_drain_that_runs_out_says_what_is_left_and_nothing_is_held_after_it() {
     let config = drained();
     let mut driver = stopping(&config, [listening(job(10, 1))]);
     driver.connections = Some(vec![busy()]);
-    assert_eq!(
-        driver.times_told(10_000, LogEvent::DrainRanOut(Some((0, 1)))),
-        [10_000]
-    );
+    assert_eq!(driver.times_told(10_000, LogEvent::DrainRanOut(Some((0, 1)))), [10_000]);
     assert_eq!(driver.sent_within(10_000), []);
     let mut driver = stopping(&config, [listening(job(10, 1))]);
     driver.connections = Some(vec![busy()]);
@@ -75,19 +51,8 @@ fn a_drained_port_waits_for_every_client_that_may_expect_something() {
         (SocketState::FinAcked, 0, 0),
         (SocketState::Listening, 9, 0),
     ] {
-        let mut driver = serving(
-            &config,
-            [Socket {
-                state,
-                inode,
-                ..idle()
-            }],
-        );
-        assert_eq!(
-            driver.sent_within(10_000),
-            [(asked_at, 10, TERM)],
-            "{state:?}"
-        );
+        let mut driver = serving(&config, [Socket { state, inode, ..idle() }]);
+        assert_eq!(driver.sent_within(10_000), [(asked_at, 10, TERM)], "{state:?}");
     }
     let mut driver = serving(&config, [idle()]);
     assert_eq!(driver.scans_within(30)[0].1.ports, [80]);
@@ -100,10 +65,7 @@ fn what_cannot_be_seen_is_not_taken_for_quiet() {
     let config = drained();
     let mut driver = serving(&config, []);
     driver.connections = None;
-    assert_eq!(
-        driver.times_told(10_000, LogEvent::DrainRanOut(None)),
-        [10_000]
-    );
+    assert_eq!(driver.times_told(10_000, LogEvent::DrainRanOut(None)), [10_000]);
 
     let mut driver = serving(&config, []);
     driver.coverage = Coverage::Partial;
@@ -123,10 +85,7 @@ fn a_drain_with_nothing_to_watch_says_so_once() {
         })
     };
     let (drained, with_port) = (drained(), with_port());
-    assert_eq!(
-        warnings(&mut stopping(&drained, [job(10, 1)])),
-        [(0, Some(ServiceId(0)))]
-    );
+    assert_eq!(warnings(&mut stopping(&drained, [job(10, 1)])), [(0, Some(ServiceId(0)))]);
     assert_eq!(warnings(&mut serving(&drained, [])), []);
     assert_eq!(warnings(&mut serving(&with_port, [])), [(0, None)]);
     assert_eq!(warnings(&mut serving(&with_port, [idle()])), []);
@@ -149,10 +108,7 @@ fn a_service_is_drained_in_its_own_turn_unless_it_has_ended() {
         assert_eq!(driver.sent_within(1000), [(0, 20, TERM)]);
         driver
     };
-    assert_eq!(
-        in_turn().exit(20, DONE).sent_within(5000),
-        [(4000, 10, TERM)]
-    );
+    assert_eq!(in_turn().exit(20, DONE).sent_within(5000), [(4000, 10, TERM)]);
     let notes = in_turn().exit(10, DONE).exit(20, DONE).notes();
     assert!(!notes.contains(&LogEvent::Draining(ServiceId(0), ms(3000))));
 
@@ -171,17 +127,10 @@ fn a_crash_ends_that_services_drain_and_no_other() {
     driver.processes.push(server(11, 10));
     driver.connections = Some(vec![busy()]);
     let restart = Event::Control(RequestId(1), ControlRequest::Restart("service".into()));
-    driver
-        .tell(restart)
-        .wait(100)
-        .exit(10, ExitStatus::Exited(1));
+    driver.tell(restart).wait(100).exit(10, ExitStatus::Exited(1));
     assert_eq!(
         driver.sent_within(25_000)[..3],
-        [
-            (100, 11, TERM),
-            (3000, 20, TERM),
-            (25_100, -10, Signal::KILL)
-        ]
+        [(100, 11, TERM), (3000, 20, TERM), (25_100, -10, Signal::KILL)]
     );
 }
 
@@ -189,10 +138,7 @@ fn a_crash_ends_that_services_drain_and_no_other() {
 fn the_commands_end_cuts_its_drain_short() {
     let config = with_port();
     let mut driver = serving(&config, [idle()]);
-    assert_eq!(
-        driver.wait(100).exit(10, DONE).ending(),
-        Some((Outcome::Clean, 0))
-    );
+    assert_eq!(driver.wait(100).exit(10, DONE).ending(), Some((Outcome::Clean, 0)));
 }
 
 #[test]
@@ -205,9 +151,7 @@ fn a_costly_scan_is_followed_by_a_rest_that_only_one_slow_request_cuts_short() {
         let mut last = 0;
         let gap = |(count, &length): (usize, &u64)| {
             driver.wait(length).connections = Some(vec![numbered(count as u32 + 1, busy())]);
-            let mut scans = std::iter::repeat_with(|| driver.scans_within(1))
-                .take(1000)
-                .flatten();
+            let mut scans = std::iter::repeat_with(|| driver.scans_within(1)).take(1000).flatten();
             let at = scans.next().unwrap().0;
             at - std::mem::replace(&mut last, at)
         };

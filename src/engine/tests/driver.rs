@@ -14,18 +14,11 @@ pub const DONE: ExitStatus = ExitStatus::Exited(0);
 pub const DIED: ExitStatus = ExitStatus::Killed(Signal::TERM);
 pub const KILLED: ExitStatus = ExitStatus::Killed(Signal::KILL);
 pub const TCP: Option<Check> = Some(Check::Tcp(Vec::new()));
-pub const READY: CheckId = CheckId {
-    service: ServiceId(0),
-    kind: CheckKind::Ready,
-};
+pub const READY: CheckId = CheckId { service: ServiceId(0), kind: CheckKind::Ready };
 pub const STATUS: Event = Event::Control(RequestId(1), ControlRequest::Status { as_json: false });
 pub const NEVER: [u64; 0] = [];
-pub const SURROUNDINGS: Host = Host {
-    is_pid_1: false,
-    adopts_orphans: true,
-    max_concurrent: 3,
-    is_interactive: false,
-};
+pub const SURROUNDINGS: Host =
+    Host { is_pid_1: false, adopts_orphans: true, max_concurrent: 3, is_interactive: false };
 
 pub fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
@@ -117,14 +110,7 @@ impl Driver {
     }
 
     pub fn start(config: &Config, is_pid_1: bool, is_interactive: bool) -> Self {
-        let mut driver = Self::unstarted(
-            config,
-            Host {
-                is_pid_1,
-                is_interactive,
-                ..SURROUNDINGS
-            },
-        );
+        let mut driver = Self::unstarted(config, Host { is_pid_1, is_interactive, ..SURROUNDINGS });
         driver.settle();
         driver
     }
@@ -152,11 +138,7 @@ impl Driver {
 
     pub fn signal_from(&mut self, sender: Sender, signal: Signal, tty: Option<Tty>) -> &mut Self {
         let (received, came_at) = (SigInfo { signal, sender }, self.now);
-        self.tell(Event::Signal(Received {
-            info: received,
-            sent_at: came_at,
-            tty,
-        }))
+        self.tell(Event::Signal(Received { info: received, sent_at: came_at, tty }))
     }
 
     pub fn signal(&mut self, signal: Signal) -> &mut Self {
@@ -174,11 +156,7 @@ impl Driver {
         for orphan in self.processes.iter_mut().filter(|it| it.parent == Pid(pid)) {
             (orphan.parent, orphan.is_our_child) = (Pid::INIT, true);
         }
-        self.tell(Event::Exited(Exit {
-            process,
-            status,
-            tty: None,
-        }))
+        self.tell(Event::Exited(Exit { process, status, tty: None }))
     }
 
     pub fn answer_scan(&mut self) {
@@ -202,23 +180,12 @@ impl Driver {
         while let Some(action) = self.engine.next_action(self.now) {
             assert!(self.actions.len() < 1000, "it spins");
             match action {
-                Action::Start(Start {
-                    unit,
-                    wants_terminal,
-                    ..
-                }) => {
-                    let (child, took_terminal) = (
-                        Ok(Pid(self.next_pid)),
-                        wants_terminal && self.takes_terminal,
-                    );
-                    self.processes
-                        .push(process(self.next_pid, 1, self.next_pid));
+                Action::Start(Start { unit, wants_terminal, .. }) => {
+                    let (child, took_terminal) =
+                        (Ok(Pid(self.next_pid)), wants_terminal && self.takes_terminal);
+                    self.processes.push(process(self.next_pid, 1, self.next_pid));
                     self.next_pid += 10;
-                    self.tell(Event::Forked {
-                        unit,
-                        child,
-                        took_terminal,
-                    });
+                    self.tell(Event::Forked { unit, child, took_terminal });
                     if self.children_start {
                         self.tell(Event::Started(unit, Ok(())));
                     }
@@ -239,10 +206,7 @@ impl Driver {
 
     /// The signals that go out now, but for the SIGCONT after each.
     pub fn sent(&mut self) -> Vec<(i32, Signal)> {
-        self.sent_within(0)
-            .into_iter()
-            .map(|it| (it.1, it.2))
-            .collect()
+        self.sent_within(0).into_iter().map(|it| (it.1, it.2)).collect()
     }
 
     /// What `pick` finds in the actions of the next `millis`, each with its time.
@@ -275,10 +239,7 @@ impl Driver {
     }
 
     pub fn times_told(&mut self, millis: u64, note: LogEvent) -> Vec<u64> {
-        self.times(
-            millis,
-            |action| matches!(action, Action::Log(it) if *it == note),
-        )
+        self.times(millis, |action| matches!(action, Action::Log(it) if *it == note))
     }
 
     /// A group is negative, and everyone is 0.
@@ -292,9 +253,7 @@ impl Driver {
             Action::Send(Target::Everyone, signal) => Some((0, signal)),
             _ => None,
         });
-        sent.into_iter()
-            .map(|(at, (whom, signal))| (at, whom, signal))
-            .collect()
+        sent.into_iter().map(|(at, (whom, signal))| (at, whom, signal)).collect()
     }
 
     pub fn starts_within(&mut self, millis: u64) -> Vec<(u64, Unit)> {
@@ -347,10 +306,7 @@ pub fn assert_sent(sent: Vec<(u64, i32, Signal)>, expected: &[(RangeInclusive<u6
     let mut pairs = sent.iter().zip(expected);
     let fits =
         pairs.all(|(it, wanted)| wanted.0.contains(&it.0) && (it.1, it.2) == (wanted.1, wanted.2));
-    assert!(
-        fits && sent.len() == expected.len(),
-        "{sent:?} is not {expected:?}"
-    );
+    assert!(fits && sent.len() == expected.len(), "{sent:?} is not {expected:?}");
 }
 
 /// Not before `millis`, and no later than it takes a few scans to notice.

@@ -11,54 +11,25 @@ fn closed(socket: &Socket) -> Event {
 
 fn count(driver: &mut Driver) -> usize {
     driver.connections = Some(Vec::new());
-    driver
-        .exit(10, DONE)
-        .exit_within(50)
-        .unwrap()
-        .1
-        .dropped
-        .count
+    driver.exit(10, DONE).exit_within(50).unwrap().1.dropped.count
 }
 
 #[test]
 fn only_what_is_surely_a_request_can_be_cut() {
     let config = lone();
-    let cut = |socket: Socket| {
-        count(
-            serving(&config, [socket.clone()])
-                .wait(0)
-                .tell(closed(&socket)),
-        )
-    };
+    let cut =
+        |socket: Socket| count(serving(&config, [socket.clone()]).wait(0).tell(closed(&socket)));
     // In one tick of the clock, so that only the numbers of segments can tell.
     let tie = |requests, replies| {
         talking(connection(5, 5), |it| {
             (it.segments_received, it.segments_sent) = (requests, replies)
         })
     };
-    for request in [
-        busy(),
-        Socket {
-            unread: 1,
-            ..idle()
-        },
-        tie(4, 3),
-        tie(4, 6),
-    ] {
+    for request in [busy(), Socket { unread: 1, ..idle() }, tie(4, 3), tie(4, 6)] {
         assert_eq!(cut(request.clone()), 1, "{request:?}");
     }
-    let given_up = Socket {
-        state: SocketState::CloseWait,
-        ..busy()
-    };
-    for other in [
-        idle(),
-        given_up,
-        tie(0, 0),
-        tie(4, 4),
-        tie(4, 5),
-        tie(4, 12),
-    ] {
+    let given_up = Socket { state: SocketState::CloseWait, ..busy() };
+    for other in [idle(), given_up, tie(0, 0), tie(4, 4), tie(4, 5), tie(4, 12)] {
         assert_eq!(cut(other.clone()), 0, "{other:?}");
     }
 }
@@ -69,40 +40,22 @@ fn a_request_is_cut_if_its_connection_ends_with_nothing_more_sent() {
     let [first, second, third, fourth] = [1, 2, 3, 4].map(|it| numbered(it, busy()));
     let mut driver = serving(&config, [fourth.clone(), first.clone(), third.clone()]);
     assert_eq!(driver.times(0, |it| *it == Action::WatchClosedSockets), [0]);
-    let dropped = Socket {
-        state: SocketState::FinSent,
-        ..third
-    };
-    driver.connections = Some(vec![
-        numbered(4, idle()),
-        first.clone(),
-        second.clone(),
-        dropped,
-    ]);
-    assert_eq!(
-        driver.times(100, |it| *it == Action::WatchClosedSockets),
-        NEVER
-    );
+    let dropped = Socket { state: SocketState::FinSent, ..third };
+    driver.connections = Some(vec![numbered(4, idle()), first.clone(), second.clone(), dropped]);
+    assert_eq!(driver.times(100, |it| *it == Action::WatchClosedSockets), NEVER);
     let answered = talking(first, |it| it.segments_sent += 1);
-    driver
-        .tell(closed(&answered))
-        .tell(closed(&second))
-        .tell(closed(&fourth));
+    driver.tell(closed(&answered)).tell(closed(&second)).tell(closed(&fourth));
     assert_eq!(count(&mut driver), 2);
 }
 
 #[test]
 fn the_exit_waits_a_moment_for_the_last_word_on_a_request() {
     let config = lone();
-    for (last_state, expected) in [
-        (SocketState::Established, (50, 0)),
-        (SocketState::FinSent, (0, 1)),
-    ] {
+    for (last_state, expected) in
+        [(SocketState::Established, (50, 0)), (SocketState::FinSent, (0, 1))]
+    {
         let mut driver = serving(&config, [busy()]);
-        driver.wait(0).connections = Some(vec![Socket {
-            state: last_state,
-            ..busy()
-        }]);
+        driver.wait(0).connections = Some(vec![Socket { state: last_state, ..busy() }]);
         let (at, ending) = driver.exit(10, DONE).exit_within(100).unwrap();
         assert_eq!((at, ending.dropped.count), expected);
     }
@@ -113,8 +66,5 @@ fn with_no_table_no_connection_is_known_to_be_the_servers() {
     let config = lone();
     let mut driver = serving(&config, [busy()]);
     driver.coverage = Coverage::NoProc;
-    assert_eq!(
-        driver.times(100, |it| *it == Action::WatchClosedSockets),
-        NEVER
-    );
+    assert_eq!(driver.times(100, |it| *it == Action::WatchClosedSockets), NEVER);
 }

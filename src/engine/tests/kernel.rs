@@ -38,13 +38,7 @@ pub struct Kernel<'s> {
 
 impl<'s> Kernel<'s> {
     pub fn new(scenario: &'s Scenario) -> Self {
-        Self {
-            scenario,
-            processes: Vec::new(),
-            now: Time::ZERO,
-            place: 0,
-            scans: 0,
-        }
+        Self { scenario, processes: Vec::new(), now: Time::ZERO, place: 0, scans: 0 }
     }
 
     pub fn living(&self) -> impl Iterator<Item = &Modelled> {
@@ -116,11 +110,7 @@ impl<'s> Kernel<'s> {
         ended.ended_at = Some(self.now);
         ended.reaped = ended.process.parent != Pid::INIT;
         let pid = ended.process.pid;
-        for orphan in self
-            .processes
-            .iter_mut()
-            .filter(|it| it.process.parent == pid)
-        {
+        for orphan in self.processes.iter_mut().filter(|it| it.process.parent == pid) {
             orphan.process.parent = Pid::INIT;
         }
     }
@@ -139,52 +129,26 @@ impl<'s> Kernel<'s> {
     }
 
     pub fn reap(&mut self, is_traced: bool) -> Option<Exit> {
-        let zombie = self
-            .processes
-            .iter_mut()
-            .find(|it| it.status.is_some() && !it.reaped)?;
+        let zombie = self.processes.iter_mut().find(|it| it.status.is_some() && !it.reaped)?;
         zombie.reaped = true;
-        let Process {
-            pid, pgid: group, ..
-        } = zombie.process;
+        let Process { pid, pgid: group, .. } = zombie.process;
         let process = match (is_traced, self.scenario.blind) {
             (true, false) => zombie.process.clone(),
-            (true, true) => Process {
-                pid,
-                pgid: group,
-                ..Process::default()
-            },
-            (false, _) => Process {
-                pid,
-                ..Process::default()
-            },
+            (true, true) => Process { pid, pgid: group, ..Process::default() },
+            (false, _) => Process { pid, ..Process::default() },
         };
-        Some(Exit {
-            process,
-            status: zombie.status?,
-            tty: None,
-        })
+        Some(Exit { process, status: zombie.status?, tty: None })
     }
 
     pub fn send(&mut self, target: Target, signal: Signal) {
         if let Target::Process(pid) | Target::Leader(pid) = target {
-            let holder = self
-                .processes
-                .iter()
-                .rfind(|it| it.process.pid == pid)
-                .unwrap();
+            let holder = self.processes.iter().rfind(|it| it.process.pid == pid).unwrap();
             let was_told = holder.reaped && holder.process.parent == Pid::INIT && holder.is_root;
             assert!(!was_told, "signalled pid {pid}, which is free for reuse");
         }
         for who in 0..self.processes.len() {
-            let Modelled {
-                process,
-                program,
-                status,
-                heard,
-                exits_at,
-                ..
-            } = &mut self.processes[who];
+            let Modelled { process, program, status, heard, exits_at, .. } =
+                &mut self.processes[who];
             let is_target = match target {
                 Target::Process(pid) => process.pid == pid,
                 Target::Leader(pid) => process.pgid == pid.as_pgid(),
@@ -206,20 +170,14 @@ impl<'s> Kernel<'s> {
     pub fn scan(&mut self, scan: &Scan, wanted: &ProcessTracker) -> Snapshot {
         self.scans += 1;
         let mut processes: Vec<Process> = Vec::new();
-        for Modelled {
-            process, status, ..
-        } in self.present().filter(|_| !self.scenario.blind)
-        {
+        for Modelled { process, status, .. } in self.present().filter(|_| !self.scenario.blind) {
             let is_our_child = process.parent == Pid::INIT;
             let is_listed = match is_our_child {
                 true => !scan.skips(wanted.trace(process)),
                 false => processes.iter().any(|parent| parent.pid == process.parent),
             };
-            let details = if scan.depth > Depth::Stat {
-                process.details.clone()
-            } else {
-                Details::default()
-            };
+            let details =
+                if scan.depth > Depth::Stat { process.details.clone() } else { Details::default() };
             if is_listed {
                 let tag = process.tag.filter(|_| is_our_child);
                 processes.push(Process {

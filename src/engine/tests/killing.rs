@@ -16,14 +16,7 @@ fn the_last_call_comes_a_tenth_before_the_deadline_and_two_seconds_at_most() {
         let mut driver = Driver::new(&config);
         driver.processes = vec![catching(TERM, process(10, 1, 10)), process(11, 10, 10)];
         let sent = driver.signal(TERM).sent_within(timeout);
-        assert_eq!(
-            sent[..3],
-            [
-                (0, 10, TERM),
-                (last_call, 11, TERM),
-                (timeout, -10, Signal::KILL)
-            ]
-        );
+        assert_eq!(sent[..3], [(0, 10, TERM), (last_call, 11, TERM), (timeout, -10, Signal::KILL)]);
     }
 }
 
@@ -42,16 +35,7 @@ fn what_sigkill_does_not_end_is_waited_for_two_seconds_or_as_the_grace_allows() 
 #[test]
 fn the_log_names_ten_of_the_living_and_counts_them_all() {
     let config = lone();
-    let mut driver = stopping(
-        &config,
-        [
-            server(10, 1),
-            Process {
-                is_zombie: true,
-                ..job(11, 10)
-            },
-        ],
-    );
+    let mut driver = stopping(&config, [server(10, 1), Process { is_zombie: true, ..job(11, 10) }]);
     driver.processes.extend((12..24).map(|pid| job(pid, 10)));
     let named = driver.within(27_000, |action| match action {
         Action::Log(LogEvent::LastCall(it) | LogEvent::Killed(_, it) | LogEvent::Abandoned(it)) => {
@@ -59,14 +43,8 @@ fn the_log_names_ten_of_the_living_and_counts_them_all() {
         }
         _ => None,
     });
-    let sizes: Vec<_> = named
-        .iter()
-        .map(|(at, it)| (*at, it.first.len(), it.count))
-        .collect();
-    assert_eq!(
-        sizes,
-        [(23_000, 10, 12), (25_000, 10, 13), (27_000, 10, 13)]
-    );
+    let sizes: Vec<_> = named.iter().map(|(at, it)| (*at, it.first.len(), it.count)).collect();
+    assert_eq!(sizes, [(23_000, 10, 12), (25_000, 10, 13), (27_000, 10, 13)]);
 
     let mut all = ProcessList::of_living(&[&job(5, 1), &job(6, 1)]);
     all.append(&named[0].1);
@@ -77,38 +55,22 @@ fn the_log_names_ten_of_the_living_and_counts_them_all() {
 fn the_whole_namespace_is_killed_only_with_the_last_service() {
     let config = with_service(|_| {});
     let mut driver = Driver::new(&config);
-    assert!(
-        !driver
-            .signal(TERM)
-            .sent_within(25_000)
-            .contains(&(25_000, 0, KILL))
-    );
-    assert!(
-        driver
-            .exit(20, KILLED)
-            .sent_within(25_000)
-            .contains(&(50_000, 0, KILL))
-    );
+    assert!(!driver.signal(TERM).sent_within(25_000).contains(&(25_000, 0, KILL)));
+    assert!(driver.exit(20, KILLED).sent_within(25_000).contains(&(50_000, 0, KILL)));
 
     let mut config = with_service(|it| it.restart = Restart::Always);
     config.services.pop();
     let mut driver = Driver::new(&config);
     driver.processes.push(process(11, 1, 10));
     let sent = driver.exit(10, KILLED).sent_within(25_000);
-    assert_eq!(
-        sent,
-        [(0, 11, TERM), (25_000, -10, KILL), (25_000, 11, KILL)]
-    );
+    assert_eq!(sent, [(0, 11, TERM), (25_000, -10, KILL), (25_000, 11, KILL)]);
 }
 
 #[test]
 fn each_is_killed_once_and_what_forks_after_sigkill_is_chased() {
     let config = lone();
     let mut driver = stopping(&config, [server(10, 1)]);
-    driver
-        .wait(25_000)
-        .processes
-        .extend([job(11, 1), process(12, 1, 12)]);
+    driver.wait(25_000).processes.extend([job(11, 1), process(12, 1, 12)]);
     let sent = driver.exit(10, KILLED).sent_within(1000);
     assert_eq!(sent, [(25_000, 11, KILL), (25_000, -12, KILL)]);
     assert_eq!(driver.signal(TERM).sent(), []);
@@ -121,11 +83,7 @@ fn the_chase_goes_on_past_the_grace_but_only_for_a_few_scans() {
     config.services[0].shutdown_timeout = ShutdownTimeout::After(Duration::ZERO);
     let mut driver = stopping(&config, [job(10, 1)]);
     let mut forks = 0;
-    while let Some(action) = driver
-        .engine
-        .next_action(Time::ZERO)
-        .filter(|_| forks < 100)
-    {
+    while let Some(action) = driver.engine.next_action(Time::ZERO).filter(|_| forks < 100) {
         if let Action::Scan(_) = action {
             forks += 1;
             driver.processes.push(job(10 + forks, 10));
@@ -145,21 +103,14 @@ fn a_failure_before_the_last_call_outranks_137_and_a_later_one_does_not() {
     ] {
         let mut driver = stopping(&config, [server(10, 1), job(11, 10)]);
         driver.wait(at).exit(10, status).wait(25_000 - at);
-        let outcome = if at < 23_000 {
-            Outcome::Failed
-        } else {
-            Outcome::TimedOut
-        };
+        let outcome = if at < 23_000 { Outcome::Failed } else { Outcome::TimedOut };
         assert_eq!(driver.exit(11, KILLED).ending(), Some((outcome, code)));
     }
     let mut driver = stopping(&config, [server(10, 1), job(11, 10)]);
     driver.wait(23_000).exit(11, DONE).exit(10, DONE);
     assert_eq!(driver.ending(), Some((Outcome::TimedOut, 137)));
     let mut driver = stopping(&config, [server(10, 1)]);
-    assert_eq!(
-        driver.wait(24_000).exit(10, DONE).ending(),
-        Some((Outcome::Clean, 0))
-    );
+    assert_eq!(driver.wait(24_000).exit(10, DONE).ending(), Some((Outcome::Clean, 0)));
 }
 
 #[test]
@@ -179,30 +130,14 @@ fn with_no_table_all_that_is_left_is_asked_once_by_the_last_service() {
     end(&mut driver, 10);
     assert_eq!(driver.sent_within(24_000), [(0, 0, TERM)]);
     assert_eq!(driver.sent_within(1000), [(25_000, 0, KILL); 2]);
-    assert_eq!(
-        driver.tell(Event::Childless).ending(),
-        Some((Outcome::TimedOut, 137))
-    );
+    assert_eq!(driver.tell(Event::Childless).ending(), Some((Outcome::TimedOut, 137)));
 }
 
 #[test]
 fn a_death_by_lameducks_own_sigkill_is_no_crash() {
     let config = lone();
-    let notes = Driver::new(&config)
-        .signal(TERM)
-        .wait(25_000)
-        .exit(10, KILLED)
-        .notes();
-    assert!(
-        matches!(
-            notes[..],
-            [LogEvent::ServiceEnded {
-                was_stopped: true,
-                ..
-            }]
-        ),
-        "{notes:?}"
-    );
+    let notes = Driver::new(&config).signal(TERM).wait(25_000).exit(10, KILLED).notes();
+    assert!(matches!(notes[..], [LogEvent::ServiceEnded { was_stopped: true, .. }]), "{notes:?}");
 }
 
 #[test]
@@ -213,12 +148,7 @@ fn a_phase_that_had_no_time_kept_for_it_does_not_outlast_the_grace() {
     make_step(&mut config.services[0]);
     let mut driver = Driver::new(&config);
     // The hook is stuck in the kernel, and so is there for each phase to find.
-    driver
-        .exit(10, DONE)
-        .wait(0)
-        .signal(TERM)
-        .wait(6000)
-        .exit(20, DONE);
+    driver.exit(10, DONE).wait(0).signal(TERM).wait(6000).exit(20, DONE);
     assert_eq!(driver.exit_within(60_000).map(|it| it.0), Some(29_700));
 }
 

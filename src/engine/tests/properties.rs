@@ -43,13 +43,10 @@ fn check_every_rule(world: &World<'_>) {
 }
 
 fn notes<'w>(world: &'w World<'_>) -> impl Iterator<Item = &'w LogEvent> {
-    world
-        .record
-        .iter()
-        .filter_map(|(_, action, _)| match action {
-            Action::Log(note) => Some(note),
-            _ => None,
-        })
+    world.record.iter().filter_map(|(_, action, _)| match action {
+        Action::Log(note) => Some(note),
+        _ => None,
+    })
 }
 
 fn phase_of(world: &World<'_>, modelled: &Modelled) -> Option<Phase> {
@@ -70,14 +67,9 @@ fn ends_inside_the_budget(world: &World<'_>) {
     }
     // Scans pause just before any service's SIGKILL, which can hold up another phase that long.
     let pauses = LAST_SCAN_LEAD * (config.services.len() as u32 - 1);
-    let limits = Budget::new(&config.options, &config.services)
-        .total()
-        .unwrap()
-        - budget::MARGIN
-        + pauses;
-    let waits = notes(world)
-        .filter(|note| matches!(note, LogEvent::Abandoned(_)))
-        .count() as u32;
+    let limits =
+        Budget::new(&config.options, &config.services).total().unwrap() - budget::MARGIN + pauses;
+    let waits = notes(world).filter(|note| matches!(note, LogEvent::Abandoned(_))).count() as u32;
     // What cannot be killed or seen may end by itself during a wait, which then leaves no note.
     let slow = world.scenario.blind || world.kernel.processes.iter().any(|m| m.program.unkillable);
     let waits = if slow {
@@ -85,10 +77,7 @@ fn ends_inside_the_budget(world: &World<'_>) {
     } else {
         waits
     };
-    assert!(
-        took <= limits + KILL_WAIT * waits,
-        "took {took:?} of {limits:?}"
-    );
+    assert!(took <= limits + KILL_WAIT * waits, "took {took:?} of {limits:?}");
 }
 
 /// The places in the record of the notes that `is_wanted`.
@@ -105,9 +94,7 @@ fn stop_signals(modelled: &Modelled) -> impl Iterator<Item = &(Signal, usize)> {
 
 fn is_in_last_call(world: &World<'_>, place: usize) -> bool {
     let last_calls = places(world, |note| matches!(note, LogEvent::LastCall(_)));
-    last_calls
-        .iter()
-        .any(|&it| world.record[it].0 == world.record[place - 1].0)
+    last_calls.iter().any(|&it| world.record[it].0 == world.record[place - 1].0)
 }
 
 /// Before the last call, no child is signalled ahead of its parent, or behind its parent's back.
@@ -121,18 +108,14 @@ fn signals_in_the_order_of_the_tree(world: &World<'_>) {
         return;
     }
     for (index, child) in all.iter().enumerate() {
-        let Some((parent, &(_, place))) = child
-            .forked_by
-            .map(|it| &all[it])
-            .zip(stop_signals(child).next())
+        let Some((parent, &(_, place))) =
+            child.forked_by.map(|it| &all[it]).zip(stop_signals(child).next())
         else {
             continue;
         };
         let (details, pid) = (&parent.process.details, child.process.pid);
         let is_named = |it: &Modelled, names: &[&str]| {
-            names
-                .iter()
-                .any(|name| it.process.details.cmdline == name.as_bytes())
+            names.iter().any(|name| it.process.details.cmdline == name.as_bytes())
         };
         if parent.ended.is_some_and(|at| at < place)
             || is_named(parent, &["su"])
@@ -151,11 +134,7 @@ fn signals_in_the_order_of_the_tree(world: &World<'_>) {
             assert!(!details.catches(signal), "pid {pid} has a living handler");
         } else if details.catches(signal) && details.catches(Signal::TERM) {
             let reads_pipe = |it: &Modelled| {
-                it.process
-                    .details
-                    .stdin
-                    .as_ref()
-                    .is_some_and(|it| it.pipe.is_some())
+                it.process.details.stdin.as_ref().is_some_and(|it| it.pipe.is_some())
             };
             let is_alone = !all.iter().any(|it| {
                 it.forked_by == Some(index) || (it.forked_by == child.forked_by && reads_pipe(it))
@@ -172,9 +151,8 @@ fn never_exits_0_after_a_failure(world: &World<'_>, ending: RunResult) {
         return;
     };
     let all = &world.kernel.processes;
-    for modelled in all
-        .iter()
-        .filter(|it| it.ended_at > Some(signalled_at) && !it.program.unkillable)
+    for modelled in
+        all.iter().filter(|it| it.ended_at > Some(signalled_at) && !it.program.unkillable)
     {
         let (Unit::Service(id), Some(ExitStatus::Exited(code @ (3 | 5)))) =
             (modelled.unit, modelled.status)
@@ -187,11 +165,9 @@ fn never_exits_0_after_a_failure(world: &World<'_>, ending: RunResult) {
                 && it.unit == modelled.unit
                 && it.ended_at.is_some_and(|at| at < signalled_at)
         };
-        let was_orphan = modelled.forked_by.is_some_and(|it| {
-            all[it]
-                .ended_at
-                .is_some_and(|at| Some(at) < modelled.ended_at)
-        });
+        let was_orphan = modelled
+            .forked_by
+            .is_some_and(|it| all[it].ended_at.is_some_and(|at| Some(at) < modelled.ended_at));
         let is_daemon =
             spec.wait_all && was_orphan && modelled.traceable && all.iter().any(has_launched);
         assert!(
@@ -203,19 +179,10 @@ fn never_exits_0_after_a_failure(world: &World<'_>, ending: RunResult) {
 }
 
 fn asks_nobody_twice_before_the_last_call(world: &World<'_>) {
-    for modelled in world
-        .kernel
-        .processes
-        .iter()
-        .filter(|it| !it.program.unkillable)
-    {
+    for modelled in world.kernel.processes.iter().filter(|it| !it.program.unkillable) {
         let before = stop_signals(modelled).filter(|heard| !is_in_last_call(world, heard.1));
         // Without a table, PID 1 ends by asking everyone.
-        assert!(
-            before.count() <= 1 + usize::from(world.scenario.blind),
-            "{:?}",
-            modelled.heard
-        );
+        assert!(before.count() <= 1 + usize::from(world.scenario.blind), "{:?}", modelled.heard);
     }
 }
 
@@ -228,14 +195,10 @@ fn reaches_everyone_by_the_last_call(world: &World<'_>) {
             .turn(spec.phase, || services.iter().map(|it| it.phase).collect());
         turn.timeout(spec, Time::ZERO) >= Some(Duration::from_millis(50))
     };
-    let are_all_given_time = (0..world.scenario.config.services.len() as u32)
-        .map(ServiceId)
-        .all(has_time);
-    for modelled in world
-        .kernel
-        .processes
-        .iter()
-        .filter(|_| are_all_given_time && !world.scenario.blind)
+    let are_all_given_time =
+        (0..world.scenario.config.services.len() as u32).map(ServiceId).all(has_time);
+    for modelled in
+        world.kernel.processes.iter().filter(|_| are_all_given_time && !world.scenario.blind)
     {
         let was_born_with_its_root = world
             .kernel
@@ -260,10 +223,7 @@ fn reaches_everyone_by_the_last_call(world: &World<'_>) {
 }
 
 fn gives_one_outcome_that_matches_its_code(world: &World<'_>, ending: RunResult) {
-    let exits = world
-        .record
-        .iter()
-        .filter(|(_, action, _)| matches!(action, Action::Exit(_)));
+    let exits = world.record.iter().filter(|(_, action, _)| matches!(action, Action::Exit(_)));
     assert_eq!(exits.count(), 1);
     let first = world.requests.first().map(|request| request.0);
     let repeated = world
@@ -277,15 +237,9 @@ fn gives_one_outcome_that_matches_its_code(world: &World<'_>, ending: RunResult)
     let is_after_hook =
         |note: &LogEvent| matches!(note, LogEvent::StageBegan(budget::Stage::PostStopHook, _));
     let is_overrun = |note: &LogEvent| {
-        matches!(
-            note,
-            LogEvent::LastCall(_) | LogEvent::Killed(Unit::Service(_), _)
-        )
+        matches!(note, LogEvent::LastCall(_) | LogEvent::Killed(Unit::Service(_), _))
     };
-    let stop_began = world
-        .record
-        .iter()
-        .position(|it| it.2 == Readiness::Stopping);
+    let stop_began = world.record.iter().position(|it| it.2 == Readiness::Stopping);
     let stop_ended = places(world, is_after_hook).pop().unwrap_or(usize::MAX);
     let in_stop = |place: &usize| (stop_began.unwrap()..stop_ended).contains(place);
     match ending.outcome {
@@ -301,18 +255,10 @@ fn gives_one_outcome_that_matches_its_code(world: &World<'_>, ending: RunResult)
 
 fn leaves_nothing_that_it_could_kill(world: &World<'_>) {
     let out_of_reach = world.scenario.blind && !world.scenario.is_pid_1;
-    let stuck = world
-        .kernel
-        .processes
-        .iter()
-        .any(|modelled| modelled.program.unkillable);
+    let stuck = world.kernel.processes.iter().any(|modelled| modelled.program.unkillable);
     for left in world.kernel.living().filter(|_| !stuck) {
         let in_known_group = left.in_roots_group && matches!(left.unit, Unit::Service(_));
-        assert!(
-            out_of_reach && !in_known_group,
-            "pid {} was left",
-            left.process.pid
-        );
+        assert!(out_of_reach && !in_known_group, "pid {} was left", left.process.pid);
     }
 }
 
@@ -339,26 +285,18 @@ fn starts_each_phase_after_the_one_below(world: &World<'_>) {
             .map(|(spec, id)| (id, spec))
             .filter(|(_, below)| below.phase < phase)
         {
-            let mut instances = world
-                .kernel
-                .processes
-                .iter()
-                .filter(|m| m.unit == Unit::Service(id));
+            let mut instances =
+                world.kernel.processes.iter().filter(|m| m.unit == Unit::Service(id));
             let was_ready = match below.ready_check {
                 Some(Check::Exec(_)) => world.kernel.processes.iter().any(|m| {
                     let has_passed = m.is_root && m.status == Some(ExitStatus::Exited(0));
-                    m.unit
-                        == Unit::Check(CheckId {
-                            service: id,
-                            kind: CheckKind::Ready,
-                        })
+                    m.unit == Unit::Check(CheckId { service: id, kind: CheckKind::Ready })
                         && has_passed
                         && m.ended < Some(started.born)
                 }),
-                Some(_) => world
-                    .passed
-                    .iter()
-                    .any(|&(passed, at)| passed == id && at < started.born),
+                Some(_) => {
+                    world.passed.iter().any(|&(passed, at)| passed == id && at < started.born)
+                }
                 None if below.is_step() => instances.any(|m| {
                     m.status == Some(ExitStatus::Exited(0)) && m.ended < Some(started.born)
                 }),
@@ -374,13 +312,8 @@ fn starts_each_phase_after_the_one_below(world: &World<'_>) {
 }
 
 fn asks_each_phase_after_the_one_above(world: &World<'_>) {
-    let traceable = || {
-        world
-            .kernel
-            .processes
-            .iter()
-            .filter(|m| m.traceable && phase_of(world, m).is_some())
-    };
+    let traceable =
+        || world.kernel.processes.iter().filter(|m| m.traceable && phase_of(world, m).is_some());
     for (place, (_, action, _)) in world.record.iter().enumerate() {
         let &Action::Log(LogEvent::StageBegan(budget::Stage::Stop(phase), _)) = action else {
             continue;
@@ -406,11 +339,7 @@ fn asks_each_phase_after_the_one_above(world: &World<'_>) {
         for root in traceable().filter(|m| {
             !is_recalled(m) && (m.is_root || !restarts(m)) && phase_of(world, m) <= Some(phase)
         }) {
-            assert!(
-                root.heard
-                    .iter()
-                    .all(|&(signal, at)| signal == Signal::HUP || at > place)
-            );
+            assert!(root.heard.iter().all(|&(signal, at)| signal == Signal::HUP || at > place));
         }
     }
 }

@@ -19,12 +19,9 @@ fn code(config: &Config, processes: impl Into<Vec<Process>>, ends: &[(i32, ExitS
 fn only_a_service_dies_of_it_cleanly() {
     let alone = |config: &Config, root: Process| code(config, [root], &[(10, DIED)]);
     let mut config = lone();
-    for service in [
-        server(10, 1),
-        named(10, 1, "puma"),
-        named(10, 1, "sleep 6"),
-        named(10, 1, "tail -f a"),
-    ] {
+    for service in
+        [server(10, 1), named(10, 1, "puma"), named(10, 1, "sleep 6"), named(10, 1, "tail -f a")]
+    {
         assert_eq!(alone(&config, service), 0);
     }
     for work in [job(10, 1), named(10, 1, "sleep 5"), trap(10, 1)] {
@@ -34,15 +31,9 @@ fn only_a_service_dies_of_it_cleanly() {
     assert_eq!(alone(&config, job(10, 1)), 0);
     config = lone();
     config.services.last_mut().unwrap().is_server = true;
-    assert_eq!(
-        (alone(&config, job(10, 1)), alone(&config, trap(10, 1))),
-        (0, 0)
-    );
+    assert_eq!((alone(&config, job(10, 1)), alone(&config, trap(10, 1))), (0, 0));
     (config.options.batch, config.services[0].is_server) = (true, false);
-    assert_eq!(
-        (alone(&config, server(10, 1)), alone(&config, trap(10, 1))),
-        (143, 143)
-    );
+    assert_eq!((alone(&config, server(10, 1)), alone(&config, trap(10, 1))), (143, 143));
 }
 
 #[test]
@@ -50,13 +41,7 @@ fn a_wrapper_takes_the_result_of_what_it_ran() {
     let config = lone();
     let behind = |below: &[Process], statuses: &[ExitStatus]| {
         let mut ends = vec![(10, DIED)];
-        ends.extend(
-            below
-                .iter()
-                .rev()
-                .map(|it| it.pid.0)
-                .zip(statuses.iter().copied()),
-        );
+        ends.extend(below.iter().rev().map(|it| it.pid.0).zip(statuses.iter().copied()));
         code(&config, [&[named(10, 1, "sh")], below].concat(), &ends)
     };
     let (sleep, idler) = (named(12, 10, "sleep 600"), named(12, 10, "sleep inf"));
@@ -65,42 +50,16 @@ fn a_wrapper_takes_the_result_of_what_it_ran() {
     assert_eq!(behind(&[job(11, 10)], &[ExitStatus::Exited(4)]), 4);
     assert_eq!(behind(&[server(11, 10)], &[DIED]), 0);
     assert_eq!(behind(&[ignoring(&[TERM], job(11, 10))], &[DONE]), 143);
-    assert_eq!(
-        behind(&[background(server(11, 10)), job(12, 10)], &[DIED, DONE]),
-        143
-    );
-    assert_eq!(
-        behind(&[background(job(11, 10)), server(12, 10)], &[DIED, DIED]),
-        0
-    );
-    assert_eq!(
-        behind(&[background(server(11, 10)), sleep.clone()], &[DIED, DIED]),
-        0
-    );
+    assert_eq!(behind(&[background(server(11, 10)), job(12, 10)], &[DIED, DONE]), 143);
+    assert_eq!(behind(&[background(job(11, 10)), server(12, 10)], &[DIED, DIED]), 0);
+    assert_eq!(behind(&[background(server(11, 10)), sleep.clone()], &[DIED, DIED]), 0);
     assert_eq!(behind(&[sleep], &[DIED]), 143);
     assert_eq!(behind(std::slice::from_ref(&idler), &[DIED]), 0);
-    assert_eq!(
-        behind(&[background(job(11, 10)), background(idler)], &[DIED, DIED]),
-        143
-    );
+    assert_eq!(behind(&[background(job(11, 10)), background(idler)], &[DIED, DIED]), 143);
 
     let yarn = catching(TERM, named(10, 1, "yarn"));
-    assert_eq!(
-        code(
-            &config,
-            [yarn, job(11, 10)],
-            &[(10, ExitStatus::Exited(1)), (11, DONE)]
-        ),
-        0
-    );
-    assert_eq!(
-        code(
-            &config,
-            [job(10, 1), job(11, 10)],
-            &[(10, DIED), (11, DONE)]
-        ),
-        143
-    );
+    assert_eq!(code(&config, [yarn, job(11, 10)], &[(10, ExitStatus::Exited(1)), (11, DONE)]), 0);
+    assert_eq!(code(&config, [job(10, 1), job(11, 10)], &[(10, DIED), (11, DONE)]), 143);
 }
 
 #[test]
@@ -111,10 +70,7 @@ fn a_step_is_cut_off_even_if_it_listens_and_so_is_a_command_that_never_ran() {
     assert_eq!(code(&config, [job(10, 1)], &[(10, DONE)]), 0);
     assert_eq!(code(&config, [server(10, 1)], &[(10, DIED)]), 143);
     let config = with_service(|_| {});
-    assert_eq!(
-        code(&config, [job(10, 1), job(20, 1)], &[(20, DONE), (10, DIED)]),
-        0
-    );
+    assert_eq!(code(&config, [job(10, 1), job(20, 1)], &[(20, DONE), (10, DIED)]), 0);
 }
 
 #[test]
@@ -138,15 +94,9 @@ fn a_pipelines_reader_and_a_daemon_have_no_say_in_a_wrappers_result() {
     assert_eq!(driver.wait(2000).exit(12, DIED).ending().unwrap().1, 0);
 
     for (session, expected) in [(0, 4), (9, 0)] {
-        let daemon = Process {
-            sid: Sid(session),
-            ..job(9, 1)
-        };
+        let daemon = Process { sid: Sid(session), ..job(9, 1) };
         let ends = [(10, DIED), (11, DONE), (9, ExitStatus::Exited(4))];
-        assert_eq!(
-            code(&config, [named(10, 1, "sh"), daemon, job(11, 10)], &ends),
-            expected
-        );
+        assert_eq!(code(&config, [named(10, 1, "sh"), daemon, job(11, 10)], &ends), expected);
     }
 }
 
@@ -166,27 +116,16 @@ fn the_foreground_is_followed_through_su_and_npm_but_a_servers_helper_is_not() {
     let npm = [named(10, 1, "npm"), job(11, 10), job(12, 11)];
     assert_eq!(code(&config, npm, &[(10, DIED), (11, DONE), (12, DIED)]), 0);
     for (status, expected) in [(DONE, 0), (DIED, 143)] {
-        let processes = [
-            named(10, 1, "sh"),
-            background(job(11, 10)),
-            named(12, 10, "npm"),
-            job(13, 12),
-        ];
+        let processes =
+            [named(10, 1, "sh"), background(job(11, 10)), named(12, 10, "npm"), job(13, 12)];
         let other = if status == DONE { DIED } else { DONE };
         assert_eq!(
-            code(
-                &config,
-                processes,
-                &[(10, DIED), (12, passed_on), (13, status), (11, other)]
-            ),
+            code(&config, processes, &[(10, DIED), (12, passed_on), (13, status), (11, other)]),
             expected
         );
     }
     let helped = [named(10, 1, "sh"), server(11, 10), job(12, 11)];
-    assert_eq!(
-        code(&config, helped, &[(10, DIED), (11, DONE), (12, DIED)]),
-        0
-    );
+    assert_eq!(code(&config, helped, &[(10, DIED), (11, DONE), (12, DIED)]), 0);
 }
 
 #[test]
@@ -210,31 +149,19 @@ fn a_trap_that_exits_143_is_clean_if_it_ran_a_server_or_an_idler() {
         driver.wait(0).processes.pop();
         driver.exit(10, ExitStatus::Exited(143)).ending().unwrap().1
     };
-    assert_eq!(
-        [server(11, 10), named(11, 10, "sleep inf"), job(11, 10)].map(after),
-        [0, 0, 143]
-    );
+    assert_eq!([server(11, 10), named(11, 10, "sleep inf"), job(11, 10)].map(after), [0, 0, 143]);
 }
 
 #[test]
 fn the_log_says_what_was_cut_off_and_what_failed_behind_a_wrapper() {
     let notes = |config: &Config, status| {
         let mut driver = stopping(config, [named(10, 1, "sh"), job(11, 10)]);
-        assert_eq!(
-            driver.wait(0).exit(10, DIED).notes()[0],
-            LogEvent::WrapperEnded(ServiceId(0))
-        );
+        assert_eq!(driver.wait(0).exit(10, DIED).notes()[0], LogEvent::WrapperEnded(ServiceId(0)));
         driver.exit(11, status).notes()
     };
     let (mut config, failed) = (lone(), ExitStatus::Exited(4));
-    assert_eq!(
-        notes(&config, DIED),
-        [LogEvent::Interrupted(ServiceId(0), 143)]
-    );
-    assert_eq!(
-        notes(&config, failed),
-        [LogEvent::WrappedFailed(Pid(11), failed)]
-    );
+    assert_eq!(notes(&config, DIED), [LogEvent::Interrupted(ServiceId(0), 143)]);
+    assert_eq!(notes(&config, failed), [LogEvent::WrappedFailed(Pid(11), failed)]);
     assert_eq!(notes(&config, DONE), []);
     config.services[0].ok_exits.push(143);
     assert_eq!(notes(&config, DIED), []);
@@ -245,12 +172,7 @@ fn a_services_failure_outranks_a_cut_off_job_unless_that_is_a_batch() {
     let mut config = with_service(|_| {});
     let ending = |config: &Config| {
         let mut driver = Driver::new(config);
-        driver
-            .signal(TERM)
-            .wait(0)
-            .exit(20, DIED)
-            .wait(0)
-            .exit(10, ExitStatus::Exited(4));
+        driver.signal(TERM).wait(0).exit(20, DIED).wait(0).exit(10, ExitStatus::Exited(4));
         let ending = driver.exit_within(0).unwrap().1;
         (ending.code, ending.service)
     };
@@ -274,16 +196,9 @@ fn a_typed_ctrl_c_interrupts_the_run_if_it_ends_work() {
     let (mut config, alone) = (lone(), [server(10, 1)]);
     assert_eq!(ending(&config, &alone, &[(10, by_int)]), (true, 130));
     assert_eq!(ending(&config, &alone, &[(10, DONE)]), (false, 0));
+    assert_eq!(ending(&config, &alone, &[(10, ExitStatus::Exited(3))]), (false, 3));
     assert_eq!(
-        ending(&config, &alone, &[(10, ExitStatus::Exited(3))]),
-        (false, 3)
-    );
-    assert_eq!(
-        ending(
-            &config,
-            &[server(10, 1), job(11, 10)],
-            &[(10, DONE), (11, by_int)]
-        ),
+        ending(&config, &[server(10, 1), job(11, 10)], &[(10, DONE), (11, by_int)]),
         (false, 0)
     );
     config.services[0].stop_signal = Some(TERM);
@@ -293,10 +208,7 @@ fn a_typed_ctrl_c_interrupts_the_run_if_it_ends_work() {
 
     let config = with_service(|_| {});
     let both = [server(10, 1), process(20, 1, 20)];
-    assert_eq!(
-        ending(&config, &both, &[(20, DONE), (10, DIED)]),
-        (false, 0)
-    );
+    assert_eq!(ending(&config, &both, &[(20, DONE), (10, DIED)]), (false, 0));
     let config = with_service(make_step);
     assert_eq!(ending(&config, &alone, &[(10, DONE)]), (true, 130));
 }

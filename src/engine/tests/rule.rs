@@ -17,15 +17,9 @@ fn asked(processes: impl Into<Vec<Process>>) -> Vec<(u64, i32)> {
 
 #[test]
 fn a_program_keeps_its_children_if_it_handles_or_ignores_the_signal() {
-    assert_eq!(
-        asked([job(10, 1), job(11, 10), job(12, 11)]),
-        [(0, 10), (0, 11), (0, 12)]
-    );
+    assert_eq!(asked([job(10, 1), job(11, 10), job(12, 11)]), [(0, 10), (0, 11), (0, 12)]);
     assert_eq!(asked([server(10, 1), job(11, 10), job(12, 11)]), [(0, 10)]);
-    assert_eq!(
-        asked([ignoring(&[TERM], job(10, 1)), job(11, 10)]),
-        [(0, 10)]
-    );
+    assert_eq!(asked([ignoring(&[TERM], job(10, 1)), job(11, 10)]), [(0, 10)]);
     let mut unknown = job(10, 1);
     unknown.details.caught = None;
     assert_eq!(asked([unknown, job(11, 10)]), [(0, 10)]);
@@ -39,10 +33,7 @@ fn a_traps_foreground_is_asked_only_if_it_is_endless() {
         process
     };
     let by_unix = |mut process: Process| {
-        process
-            .details
-            .listeners
-            .push(crate::types::Address::Unix(vec![1]));
+        process.details.listeners.push(crate::types::Address::Unix(vec![1]));
         process
     };
     let script = named(11, 10, "sh");
@@ -75,10 +66,7 @@ fn a_traps_foreground_is_asked_only_if_it_is_endless() {
 fn in_doubt_a_command_is_a_traps_background() {
     let mut waiting = catching(TERM, named(10, 1, "dash"));
     waiting.details.in_sigsuspend = true;
-    let own_group = Process {
-        pgid: Pgid(11),
-        ..server(11, 10)
-    };
+    let own_group = Process { pgid: Pgid(11), ..server(11, 10) };
     for processes in [
         vec![trap(10, 1), background(server(11, 10))],
         vec![trap(10, 1), ignoring(&[INT, Signal::QUIT], server(11, 10))],
@@ -90,10 +78,7 @@ fn in_doubt_a_command_is_a_traps_background() {
     ] {
         assert_eq!(asked(processes), [(0, 10)]);
     }
-    let timeout = Process {
-        name: "timeout".into(),
-        ..own_group
-    };
+    let timeout = Process { name: "timeout".into(), ..own_group };
     assert_eq!(asked([trap(10, 1), timeout]), [(0, 10), (0, 11)]);
 }
 
@@ -135,10 +120,7 @@ fn a_foreground_that_begins_to_listen_is_asked_but_never_what_the_trap_starts() 
 
 #[test]
 fn a_shell_that_is_between_commands_is_given_a_moment() {
-    let busy = |process: Process| Process {
-        state: 'R',
-        ..process
-    };
+    let busy = |process: Process| Process { state: 'R', ..process };
     assert_eq!(asked([busy(trap(10, 1))]), [(100, 10)]);
     assert_eq!(asked([trap(10, 1), busy(trap(11, 10))]), [(100, 10)]);
     assert_eq!(asked([trap(10, 1), busy(job(11, 10))]), [(0, 10)]);
@@ -167,11 +149,7 @@ fn with_no_trap_the_foreground_goes_first_then_the_background_then_daemons() {
 fn for_int_a_shell_is_judged_by_term_and_only_a_graceful_command_is_asked() {
     let config = lone();
     for (shell, command, expected) in [
-        (
-            named(10, 1, "sh"),
-            catching(TERM, job(12, 10)),
-            &[(10, INT), (12, INT)][..],
-        ),
+        (named(10, 1, "sh"), catching(TERM, job(12, 10)), &[(10, INT), (12, INT)][..]),
         (named(10, 1, "sh"), job(12, 10), &[(10, INT)]),
         (trap(10, 1), catching(TERM, job(12, 10)), &[(10, INT)]),
     ] {
@@ -186,27 +164,16 @@ fn su_is_passed_over_and_a_cron_job_finishes() {
     assert_eq!(asked([su.clone(), job(11, 10)]), [(0, 11)]);
     assert_eq!(asked([su]), []);
     let config = lone();
-    let mut driver = stopping(
-        &config,
-        [named(10, 1, "cron"), named(11, 10, "CRON"), job(12, 11)],
-    );
+    let mut driver = stopping(&config, [named(10, 1, "cron"), named(11, 10, "CRON"), job(12, 11)]);
     assert_eq!(driver.sent(), [(10, TERM)]);
-    assert_eq!(
-        driver.exit(10, DIED).exit(11, DONE).sent_within(23_000),
-        [(23_000, 12, TERM)]
-    );
+    assert_eq!(driver.exit(10, DIED).exit(11, DONE).sent_within(23_000), [(23_000, 12, TERM)]);
 }
 
 #[test]
 fn a_handlers_orphans_have_a_moment_to_show_that_they_were_told() {
     let config = lone();
-    let orphans = [
-        server(11, 10),
-        server(12, 10),
-        server(13, 10),
-        trap(14, 10),
-        named(15, 10, "sleep 1"),
-    ];
+    let orphans =
+        [server(11, 10), server(12, 10), server(13, 10), trap(14, 10), named(15, 10, "sleep 1")];
     let mut driver = stopping(&config, [&[server(10, 1)], &orphans[..]].concat());
     driver.settle();
     assert_eq!(driver.exit(10, DONE).sent(), [(15, TERM)]);
@@ -214,15 +181,7 @@ fn a_handlers_orphans_have_a_moment_to_show_that_they_were_told() {
     driver.processes[1] = listening(job(12, 1));
     driver.processes[3] = job(14, 1);
     let sent = driver.sent_within(23_000);
-    assert_eq!(
-        sent,
-        [
-            (250, 13, TERM),
-            (250, 14, TERM),
-            (23_000, 11, TERM),
-            (23_000, 12, TERM)
-        ]
-    );
+    assert_eq!(sent, [(250, 13, TERM), (250, 14, TERM), (23_000, 11, TERM), (23_000, 12, TERM)]);
 }
 
 #[test]
@@ -245,16 +204,8 @@ fn a_known_program_gets_its_own_signal_unless_one_was_chosen() {
     let mut config = lone();
     let sent = stopping(&config, [nginx.clone()]).sent_within(23_000);
     assert_eq!(sent, [(0, 10, Signal::QUIT), (23_000, 10, TERM)]);
-    assert_eq!(
-        stopping(&config, [named(10, 1, "nginx")]).sent_within(23_000),
-        [(0, 10, TERM)]
-    );
-    assert_eq!(
-        running(&config, [named(10, 1, "gunicorn")])
-            .signal(INT)
-            .sent(),
-        [(10, TERM)]
-    );
+    assert_eq!(stopping(&config, [named(10, 1, "nginx")]).sent_within(23_000), [(0, 10, TERM)]);
+    assert_eq!(running(&config, [named(10, 1, "gunicorn")]).signal(INT).sent(), [(10, TERM)]);
     config.options.strategy = Strategy::SingleChild;
     assert_eq!(stopping(&config, [nginx.clone()]).sent(), [(10, TERM)]);
     config = lone();
@@ -266,10 +217,8 @@ fn a_known_program_gets_its_own_signal_unless_one_was_chosen() {
 fn postgresql_gets_int_once_its_clients_have_been_idle_for_a_second() {
     let config = lone();
     let backend = |title: &str| named(11, 10, &format!("postgres: a b [local] {title}"));
-    let mut driver = stopping(
-        &config,
-        [catching(TERM, named(10, 1, "postgres")), backend("SELECT")],
-    );
+    let mut driver =
+        stopping(&config, [catching(TERM, named(10, 1, "postgres")), backend("SELECT")]);
     assert_eq!(driver.sent_within(3000), [(0, 10, TERM)]);
     driver.processes[1] = backend("idle");
     assert_eq!(driver.sent_within(500), []);
@@ -307,17 +256,11 @@ fn with_no_table_the_root_is_asked_alone_and_its_group_after_it() {
     let mut driver = stopping(&config, [job(10, 1)]);
     driver.coverage = Coverage::NoProc;
     assert_eq!(driver.sent_within(1000), [(0, 10, TERM)]);
-    assert_eq!(
-        driver.exit(10, DONE).sent_within(23_000),
-        [(1250, -10, TERM)]
-    );
+    assert_eq!(driver.exit(10, DONE).sent_within(23_000), [(1250, -10, TERM)]);
 
     let mut driver = stopping(&config, []);
     driver.coverage = Coverage::NoProc;
-    assert_eq!(
-        driver.sent_within(23_000),
-        [(0, 10, TERM), (23_000, -10, TERM)]
-    );
+    assert_eq!(driver.sent_within(23_000), [(0, 10, TERM), (23_000, -10, TERM)]);
 }
 
 #[test]
@@ -337,10 +280,7 @@ fn a_process_that_one_scan_misses_is_not_taken_for_the_traps() {
 #[test]
 fn each_reason_is_given_once_and_the_first_signal_is_announced() {
     let config = lone();
-    let mut driver = stopping(
-        &config,
-        [trap(10, 1), background(job(11, 10)), server(12, 10)],
-    );
+    let mut driver = stopping(&config, [trap(10, 1), background(job(11, 10)), server(12, 10)]);
     let told = driver.within(1000, |action| match action {
         Action::Log(LogEvent::Signalling(ServiceId(0), TERM, _)) => Some(None),
         Action::Log(LogEvent::Decided(whom, decision, _)) => {
@@ -362,24 +302,14 @@ fn each_reason_is_given_once_and_the_first_signal_is_announced() {
 #[test]
 fn a_follower_that_feeds_a_seeker_ends_by_itself() {
     for seeker in ["head -n1", "grep -q up"] {
-        let processes = [
-            trap(10, 1),
-            named(11, 10, "tail -f log"),
-            piped(named(12, 10, seeker)),
-        ];
+        let processes = [trap(10, 1), named(11, 10, "tail -f log"), piped(named(12, 10, seeker))];
         assert_eq!(asked(processes), [(0, 10)]);
     }
 }
 
 #[test]
 fn a_script_that_only_waits_for_idlers_is_endless() {
-    let script = |line| {
-        asked([
-            trap(10, 1),
-            named(11, 10, "sh"),
-            background(named(12, 11, line)),
-        ])
-    };
+    let script = |line| asked([trap(10, 1), named(11, 10, "sh"), background(named(12, 11, line))]);
     assert_eq!(script("sleep inf"), [(0, 10), (0, 11)]);
     assert_eq!(script("job"), [(0, 10)]);
 }
@@ -391,10 +321,7 @@ fn a_program_that_blocks_the_signal_handles_it_but_a_shell_does_not() {
         process
     };
     assert_eq!(asked([blocking(job(10, 1)), job(11, 10)]), [(0, 10)]);
-    assert_eq!(
-        asked([blocking(named(10, 1, "sh")), server(11, 10)]),
-        [(0, 10)]
-    );
+    assert_eq!(asked([blocking(named(10, 1, "sh")), server(11, 10)]), [(0, 10)]);
 }
 
 #[test]
@@ -419,10 +346,7 @@ fn one_that_ignores_the_signal_is_asked_once_it_stops_doing_so_but_the_root_only
     assert_eq!(driver.sent_within(500), [(0, 10, TERM)]);
     driver.processes[1] = job(11, 10);
     assert_sent(driver.sent_within(1000), &[(soon_after(500), 11, TERM)]);
-    assert_eq!(
-        stopping(&config, [deaf(job(10, 1))]).sent_within(24_000),
-        [(0, 10, TERM)]
-    );
+    assert_eq!(stopping(&config, [deaf(job(10, 1))]).sent_within(24_000), [(0, 10, TERM)]);
 }
 
 #[test]
@@ -461,57 +385,31 @@ fn a_chosen_signal_goes_only_to_the_root_and_to_those_whom_it_suits() {
         (INT, unknown(job(11, 1)), TERM),
         (quit, unknown(named(11, 1, "nginx")), quit),
     ] {
-        assert_eq!(
-            signal_of(chosen, process.clone()),
-            expected,
-            "{chosen} {process:?}"
-        );
+        assert_eq!(signal_of(chosen, process.clone()), expected, "{chosen} {process:?}");
     }
     let config = lone();
-    let sent = running(&config, [unknown(job(10, 1))])
-        .signal(INT)
-        .sent_within(24_000);
+    let sent = running(&config, [unknown(job(10, 1))]).signal(INT).sent_within(24_000);
     assert_eq!(sent, [(0, 10, INT), (23_000, 10, TERM)]);
-    assert_eq!(
-        stopping(&config, [unknown(job(10, 1))]).sent_within(24_000),
-        [(0, 10, TERM)]
-    );
-    assert_eq!(
-        stopping(&config, [named(10, 1, "puma")]).sent_within(24_000),
-        [(0, 10, TERM)]
-    );
+    assert_eq!(stopping(&config, [unknown(job(10, 1))]).sent_within(24_000), [(0, 10, TERM)]);
+    assert_eq!(stopping(&config, [named(10, 1, "puma")]).sent_within(24_000), [(0, 10, TERM)]);
 }
 
 #[test]
 fn what_a_command_leaves_when_it_ends_unasked_gets_term() {
     let mut config = lone();
     config.services[0].stop_signal = Some(Signal::HUP);
-    assert_eq!(
-        running(&config, [job(10, 1), job(11, 10)])
-            .exit(10, DONE)
-            .sent(),
-        [(11, TERM)]
-    );
+    assert_eq!(running(&config, [job(10, 1), job(11, 10)]).exit(10, DONE).sent(), [(11, TERM)]);
 }
 
 #[test]
 fn the_whole_group_is_asked_once_and_a_single_child_alone() {
     let mut config = lone().with(|it| it.strategy = Strategy::WholeGroup);
     let mut driver = stopping(&config, [server(10, 1), job(11, 10), process(12, 10, 12)]);
-    assert_eq!(
-        driver.sent_within(24_000),
-        [(0, -10, TERM), (23_000, 12, TERM)]
-    );
+    assert_eq!(driver.sent_within(24_000), [(0, -10, TERM), (23_000, 12, TERM)]);
 
     config.options.strategy = Strategy::SingleChild;
-    let busy_shell = Process {
-        state: 'R',
-        ..trap(10, 1)
-    };
-    let mut driver = stopping(
-        &config,
-        [busy_shell, background(job(11, 10)), server(12, 10)],
-    );
+    let busy_shell = Process { state: 'R', ..trap(10, 1) };
+    let mut driver = stopping(&config, [busy_shell, background(job(11, 10)), server(12, 10)]);
     assert_eq!(driver.sent_within(1000), [(0, 10, TERM)]);
     assert_eq!(driver.exit(10, DONE).sent(), [(11, TERM), (12, TERM)]);
 }
@@ -520,12 +418,7 @@ fn the_whole_group_is_asked_once_and_a_single_child_alone() {
 fn a_reader_has_a_second_unless_it_serves_or_its_pipe_was_spent_before_the_stop() {
     let spent = |process| reading("pipe", Some(Pipe::Closed), process);
     assert_eq!(
-        asked([
-            job(10, 1),
-            spent(job(11, 10)),
-            piped(job(12, 10)),
-            piped(server(13, 10))
-        ]),
+        asked([job(10, 1), spent(job(11, 10)), piped(job(12, 10)), piped(server(13, 10))]),
         [(0, 10), (0, 11), (0, 13)]
     );
     assert_eq!(asked([piped(job(10, 1))]), [(0, 10)]);
@@ -541,25 +434,18 @@ fn what_appears_after_a_handler_wwas_stopped_may_have_been_told_too() {
         let mut driver = stopping(&config, [server(10, 1), job(11, 10)]);
         driver.wait(0).processes.push(job(12, parent));
         driver.wait(100).exit(11, DONE).exit(10, DONE);
-        assert_sent(
-            driver.sent_within(1000),
-            &[(soon_after(100 + 250), 12, TERM)],
-        );
+        assert_sent(driver.sent_within(1000), &[(soon_after(100 + 250), 12, TERM)]);
     }
 }
 
 #[test]
 fn a_trap_stirs_when_it_reaps_or_its_server_stops_listening() {
     let config = lone();
-    let changes: [fn(&mut [Process]); 2] = [
-        |all| all[0].reaped_faults += 1,
-        |all| all[1].details.listeners.clear(),
-    ];
+    let changes: [fn(&mut [Process]); 2] =
+        [|all| all[0].reaped_faults += 1, |all| all[1].details.listeners.clear()];
     for change in changes {
-        let mut driver = stopping(
-            &config,
-            [trap(10, 1), listening(background(named(11, 10, "uwsgi")))],
-        );
+        let mut driver =
+            stopping(&config, [trap(10, 1), listening(background(named(11, 10, "uwsgi")))]);
         change(&mut driver.wait(0).processes);
         assert_eq!(driver.sent_within(20_000), []);
     }
@@ -576,10 +462,7 @@ fn a_shell_that_ignores_the_signal_is_treated_as_one_with_a_trap() {
     let config = lone();
     let mut driver = stopping(&config, [ignoring(&[TERM], named(10, 1, "sh"))]);
     driver.wait(0).processes.push(job(11, 10));
-    assert_eq!(
-        driver.wait(100).exit(10, DONE).sent_within(23_000),
-        [(23_000, 11, TERM)]
-    );
+    assert_eq!(driver.wait(100).exit(10, DONE).sent_within(23_000), [(23_000, 11, TERM)]);
 }
 
 #[test]
@@ -591,11 +474,7 @@ fn each_known_server_is_held_or_found_behind_a_trap_as_its_row_says() {
         ("varnishd", true, true),
         ("mariadbd", true, true),
         ("envoy", true, false),
-        (
-            "java org.apache.catalina.startup.Bootstrap start",
-            true,
-            false,
-        ),
+        ("java org.apache.catalina.startup.Bootstrap start", true, false),
         ("lighttpd", false, true),
         ("cron", false, true),
         ("postgres", false, false),
@@ -605,11 +484,7 @@ fn each_known_server_is_held_or_found_behind_a_trap_as_its_row_says() {
         let mut driver = stopping(&config, [listening(program(10, 1))]);
         driver.connections = Some(vec![busy()]);
         assert_eq!(driver.sent().is_empty(), is_held, "{line}");
-        assert_eq!(
-            asked([trap(10, 1), program(11, 10)]),
-            [(0, 10), (0, 11)],
-            "{line}"
-        );
+        assert_eq!(asked([trap(10, 1), program(11, 10)]), [(0, 10), (0, 11)], "{line}");
         let hidden = asked([trap(10, 1), background(program(11, 10))]);
         assert_eq!(hidden.contains(&(1000, 11)), hides_input, "{line}");
     }

@@ -15,22 +15,11 @@ fn scan_times(driver: &mut Driver, millis: u64) -> Vec<u64> {
 fn no_two_owners_share_a_tag() {
     let of_service = |service| {
         let check = |kind| Unit::Check(CheckId { service, kind });
-        [
-            Unit::Service(service),
-            check(CheckKind::Ready),
-            check(CheckKind::Live),
-        ]
+        [Unit::Service(service), check(CheckKind::Ready), check(CheckKind::Live)]
     };
     let hooks = [Hook::PreStop, Hook::PostStop].map(Unit::Hook);
-    let units: Vec<Unit> = (0..1000)
-        .map(ServiceId)
-        .flat_map(of_service)
-        .chain(hooks)
-        .collect();
-    assert_eq!(
-        HashSet::<u32>::from_iter(units.iter().map(|it| it.tag().0)).len(),
-        units.len()
-    );
+    let units: Vec<Unit> = (0..1000).map(ServiceId).flat_map(of_service).chain(hooks).collect();
+    assert_eq!(HashSet::<u32>::from_iter(units.iter().map(|it| it.tag().0)).len(), units.len());
 }
 
 #[test]
@@ -73,10 +62,7 @@ fn a_scan_yields_to_a_deadline_but_one_that_follows_sigkill_is_whole_and_shallow
     let mut config = lone();
     config.services[0].shutdown_timeout = ShutdownTimeout::After(ms(150));
     let scans = Driver::new(&config).signal(TERM).scans_within(150);
-    let limits: Vec<_> = scans
-        .iter()
-        .map(|(at, it)| (*at, it.depth, it.until))
-        .collect();
+    let limits: Vec<_> = scans.iter().map(|(at, it)| (*at, it.depth, it.until)).collect();
     let (full, outline) = (Depth::Full, Depth::Stat);
     assert_eq!(
         limits,
@@ -104,13 +90,8 @@ fn strays_are_named_once_and_go_with_the_service_that_has_most_time() {
     let mut config = with_service(|it| it.shutdown_timeout = ShutdownTimeout::After(ms(60_000)));
     config.services[1].phase = config.services[0].phase;
     let mut driver = Driver::new(&config);
-    let dead = Process {
-        is_zombie: true,
-        ..process(52, 1, 52)
-    };
-    driver
-        .processes
-        .extend([process(50, 1, 50), process(51, 50, 50), dead]);
+    let dead = Process { is_zombie: true, ..process(52, 1, 52) };
+    driver.processes.extend([process(50, 1, 50), process(51, 50, 50), dead]);
     let named = driver.signal(TERM).within(1000, |action| match action {
         Action::Log(LogEvent::Untraced(id, names)) => Some((*id, names.count)),
         _ => None,

@@ -85,23 +85,11 @@ fn program() -> impl proptest::strategy::Strategy<Value = Program> {
         "sleep\0inf",
         "yarn",
     ]);
-    let pipe = select(vec![
-        None,
-        None,
-        None,
-        None,
-        None,
-        Some(Pipe::Open),
-        Some(Pipe::Closed),
-    ]);
+    let pipe = select(vec![None, None, None, None, None, Some(Pipe::Open), Some(Pipe::Closed)]);
     let input = option::weighted(0.9, (rarely(0.3), pipe)).prop_map(|input| {
         let (is_background, pipe) = input?;
         let file = if pipe.is_some() { "pipe" } else { "/dev/null" }.into();
-        Some(Stdin {
-            file,
-            mode: (!is_background).into(),
-            pipe,
-        })
+        Some(Stdin { file, mode: (!is_background).into(), pipe })
     });
     let details = (set(4), set(1), name, input, rarely(0.2)).prop_map(
         |(caught, ignored, name, input, listens)| Details {
@@ -118,23 +106,9 @@ fn program() -> impl proptest::strategy::Strategy<Value = Program> {
         option::weighted(0.15, time()),
         select(vec![0, 0, 0, 3, 143]),
     );
-    (
-        details,
-        fate,
-        rarely(0.02),
-        0..8usize,
-        rarely(0.3),
-        rarely(0.15),
-    )
-        .prop_map(
-            |(
-                details,
-                (drains_in, lives, code),
-                unkillable,
-                parent_index,
-                own_group,
-                drops_tag,
-            )| Program {
+    (details, fate, rarely(0.02), 0..8usize, rarely(0.3), rarely(0.15)).prop_map(
+        |(details, (drains_in, lives, code), unkillable, parent_index, own_group, drops_tag)| {
+            Program {
                 details,
                 drains_in,
                 lives,
@@ -143,8 +117,9 @@ fn program() -> impl proptest::strategy::Strategy<Value = Program> {
                 parent_index,
                 own_group,
                 drops_tag,
-            },
-        )
+            }
+        },
+    )
 }
 
 fn tree() -> impl proptest::strategy::Strategy<Value = Vec<Program>> {
@@ -180,79 +155,50 @@ fn service() -> impl proptest::strategy::Strategy<Value = ServiceSpec> {
 }
 
 fn config(most_services: usize) -> impl proptest::strategy::Strategy<Value = Config> {
-    let services = (
-        vec(service(), 0..=most_services),
-        option::of(stop_signal()),
-        time(),
-        0..4u8,
-    );
-    let steps = (
-        any::<[bool; 3]>(),
-        time(),
-        time(),
-        time(),
-        option::of(time()),
-    );
-    let strategy = select(vec![
-        Strategy::Rules,
-        Strategy::Rules,
-        Strategy::WholeGroup,
-        Strategy::SingleChild,
-    ]);
+    let services = (vec(service(), 0..=most_services), option::of(stop_signal()), time(), 0..4u8);
+    let steps = (any::<[bool; 3]>(), time(), time(), time(), option::of(time()));
+    let strategy =
+        select(vec![Strategy::Rules, Strategy::Rules, Strategy::WholeGroup, Strategy::SingleChild]);
     let second = select(vec![SecondSignal::Force, SecondSignal::Ignore]);
-    (
-        services,
-        steps,
-        strategy,
-        second,
-        0..8u8,
-        select(vec![vec![], vec![], vec![3], vec![5, 143]]),
-    )
-        .prop_map(
-            |(services, steps, strategy, second_signal, mode, ok_exits)| {
-                let (mut services, stop_signal, timeout, with_command) = services;
-                let (
-                    [pre_stop, drain, post_stop],
-                    pre_stop_delay,
-                    drain_timeout,
-                    hook_timeout,
-                    spare,
-                ) = steps;
-                services.sort_by_key(|service| service.phase);
-                for (id, service) in services.iter_mut().enumerate() {
-                    service.name = id.to_string();
-                }
-                if with_command > 0 || services.is_empty() {
-                    let shutdown_timeout = match spare {
-                        Some(_) if with_command == 1 => ShutdownTimeout::RestOfGrace,
-                        _ => ShutdownTimeout::After(timeout),
-                    };
-                    services.push(ServiceSpec {
-                        stop_signal,
-                        shutdown_timeout,
-                        wait_all: mode < 2,
-                        is_server: mode == 3,
-                        ok_exits: ok_exits.clone(),
-                        ..ServiceSpec::command(vec!["command".into()])
-                    });
-                }
-                let mut options = Options {
-                    pre_stop: pre_stop.then(Vec::new),
-                    post_stop: post_stop.then(Vec::new),
-                    drain_ports: Vec::from_iter(drain.then_some(80)),
-                    batch: mode == 2,
-                    pre_stop_delay,
-                    drain_timeout,
-                    hook_timeout,
-                    strategy,
-                    second_signal,
-                    ..Options::default()
+    (services, steps, strategy, second, 0..8u8, select(vec![vec![], vec![], vec![3], vec![5, 143]]))
+        .prop_map(|(services, steps, strategy, second_signal, mode, ok_exits)| {
+            let (mut services, stop_signal, timeout, with_command) = services;
+            let ([pre_stop, drain, post_stop], pre_stop_delay, drain_timeout, hook_timeout, spare) =
+                steps;
+            services.sort_by_key(|service| service.phase);
+            for (id, service) in services.iter_mut().enumerate() {
+                service.name = id.to_string();
+            }
+            if with_command > 0 || services.is_empty() {
+                let shutdown_timeout = match spare {
+                    Some(_) if with_command == 1 => ShutdownTimeout::RestOfGrace,
+                    _ => ShutdownTimeout::After(timeout),
                 };
-                options.grace =
-                    spare.map(|spare| Budget::new(&options, &services).total().unwrap() + spare);
-                Config { options, services }
-            },
-        )
+                services.push(ServiceSpec {
+                    stop_signal,
+                    shutdown_timeout,
+                    wait_all: mode < 2,
+                    is_server: mode == 3,
+                    ok_exits: ok_exits.clone(),
+                    ..ServiceSpec::command(vec!["command".into()])
+                });
+            }
+            let mut options = Options {
+                pre_stop: pre_stop.then(Vec::new),
+                post_stop: post_stop.then(Vec::new),
+                drain_ports: Vec::from_iter(drain.then_some(80)),
+                batch: mode == 2,
+                pre_stop_delay,
+                drain_timeout,
+                hook_timeout,
+                strategy,
+                second_signal,
+                ..Options::default()
+            };
+            options.grace =
+                spare.map(|spare| Budget::new(&options, &services).total().unwrap() + spare);
+            Config { options, services }
+        })
 }
 
 fn happening() -> impl proptest::strategy::Strategy<Value = Happening> {
@@ -281,13 +227,8 @@ pub fn scenario(most_services: usize) -> impl proptest::strategy::Strategy<Value
         any::<bool>(),
         any::<bool>(),
     );
-    (
-        config(most_services),
-        world,
-        vec((time(), happening()), 0..10),
-        time(),
-    )
-        .prop_map(|(config, world, mut happenings, last)| {
+    (config(most_services), world, vec((time(), happening()), 0..10), time()).prop_map(
+        |(config, world, mut happenings, last)| {
             let (trees, hook, connections_close_at, blind, is_pid_1, cuts_scans) = world;
             happenings.push((last, Happening::Signal(Signal::TERM, false)));
             Scenario {
@@ -300,5 +241,6 @@ pub fn scenario(most_services: usize) -> impl proptest::strategy::Strategy<Value
                 blind,
                 is_pid_1,
             }
-        })
+        },
+    )
 }

@@ -28,25 +28,12 @@ fn steps(driver: &mut Driver, millis: u64) -> Vec<(u64, Stage)> {
 fn each_step_waits_for_the_one_before_and_only_the_last_hook_gets_the_code() {
     let config = with_steps(lone());
     let mut driver = Driver::new(&config);
-    assert!(
-        driver
-            .signal(TERM)
-            .settle()
-            .contains(&Action::Start(PRE_STOP.into()))
-    );
+    assert!(driver.signal(TERM).settle().contains(&Action::Start(PRE_STOP.into())));
     driver.processes.push(process(21, 1, 20));
     assert_eq!(steps(driver.exit(21, DONE), 1000), []);
     assert_eq!(driver.exit(20, DONE).sent_within(5000), [(3000, 10, TERM)]);
-    let start = Start {
-        exit_code: Some(3),
-        ..POST_STOP.into()
-    };
-    assert!(
-        driver
-            .exit(10, ExitStatus::Exited(3))
-            .settle()
-            .contains(&Action::Start(start))
-    );
+    let start = Start { exit_code: Some(3), ..POST_STOP.into() };
+    assert!(driver.exit(10, ExitStatus::Exited(3)).settle().contains(&Action::Start(start)));
     assert_eq!(driver.exit_within(1000), None);
     assert_eq!(driver.exit(30, DONE).ending(), Some((Outcome::Failed, 3)));
 }
@@ -56,26 +43,13 @@ fn a_pre_stop_hook_that_fails_or_hangs_is_logged_and_changes_no_code() {
     let config = lone().with(|it| it.pre_stop = Some(Vec::new()));
     let mut driver = stopping(&config, [job(10, 1)]);
     let notes = driver.wait(0).exit(20, ExitStatus::Exited(4)).notes();
-    assert_eq!(
-        notes[0],
-        LogEvent::HookFailed(Hook::PreStop, Some(ExitStatus::Exited(4)))
-    );
+    assert_eq!(notes[0], LogEvent::HookFailed(Hook::PreStop, Some(ExitStatus::Exited(4))));
     assert_eq!(driver.exit(10, DONE).ending(), Some((Outcome::Clean, 0)));
 
     let mut driver = stopping(&config, [job(10, 1)]);
-    assert_eq!(
-        driver.sent_within(5000)[..2],
-        [(5000, -20, KILL), (5000, 10, TERM)]
-    );
-    assert!(
-        driver
-            .actions
-            .contains(&Action::Log(LogEvent::HookFailed(Hook::PreStop, None)))
-    );
-    assert_eq!(
-        driver.exit(20, KILLED).exit(10, DONE).ending(),
-        Some((Outcome::Clean, 0))
-    );
+    assert_eq!(driver.sent_within(5000)[..2], [(5000, -20, KILL), (5000, 10, TERM)]);
+    assert!(driver.actions.contains(&Action::Log(LogEvent::HookFailed(Hook::PreStop, None))));
+    assert_eq!(driver.exit(20, KILLED).exit(10, DONE).ending(), Some((Outcome::Clean, 0)));
 }
 
 #[test]
@@ -86,24 +60,13 @@ fn a_post_stop_hook_that_fails_or_hangs_fails_the_stop_but_its_leftovers_do_not(
         driver.wait(0).exit(10, DONE).settle();
         driver
     };
-    assert_eq!(
-        in_hook().exit(20, ExitStatus::Exited(4)).ending(),
-        Some((Outcome::Failed, 1))
-    );
-    assert_eq!(
-        in_hook().wait(5000).exit(20, KILLED).ending(),
-        Some((Outcome::Failed, 1))
-    );
+    assert_eq!(in_hook().exit(20, ExitStatus::Exited(4)).ending(), Some((Outcome::Failed, 1)));
+    assert_eq!(in_hook().wait(5000).exit(20, KILLED).ending(), Some((Outcome::Failed, 1)));
 
     for orphan in [process(21, 1, 20), process(21, 1, 21)] {
         let mut driver = in_hook();
         driver.processes.push(orphan.clone());
-        assert!(
-            driver
-                .exit(20, DONE)
-                .sent()
-                .contains(&(-orphan.pgid.0, KILL))
-        );
+        assert!(driver.exit(20, DONE).sent().contains(&(-orphan.pgid.0, KILL)));
         assert_eq!(driver.exit_within(100), None);
         assert_eq!(driver.exit(21, KILLED).ending(), Some((Outcome::Clean, 0)));
     }
@@ -114,16 +77,9 @@ fn the_waits_end_with_the_command_and_its_hook_is_then_asked() {
     let config = with_steps(lone());
     let mut driver = stopping(&config, [job(10, 1)]);
     assert_eq!(driver.wait(100).exit(10, DONE).sent(), [(20, TERM)]);
-    assert!(
-        driver
-            .actions
-            .contains(&Action::Log(LogEvent::HookCutShort))
-    );
+    assert!(driver.actions.contains(&Action::Log(LogEvent::HookCutShort)));
     let notes = driver.exit(20, DIED).notes();
-    assert_eq!(
-        notes[0],
-        LogEvent::StageBegan(Stage::PostStopHook, Some(ms(5000)))
-    );
+    assert_eq!(notes[0], LogEvent::StageBegan(Stage::PostStopHook, Some(ms(5000))));
 }
 
 #[test]
@@ -131,15 +87,9 @@ fn the_waits_are_only_for_a_request_that_comes_after_start_up() {
     let first_step = |driver: &mut Driver| steps(driver, 0)[0].1;
     let unready = Some(Check::Tcp(Vec::new()));
     let mut config = with_steps(with_service(|_| {}));
-    assert_eq!(
-        first_step(Driver::new(&config).exit(10, DONE)),
-        Stage::Stop(Phase::Command)
-    );
+    assert_eq!(first_step(Driver::new(&config).exit(10, DONE)), Stage::Stop(Phase::Command));
     config.services[1].ready_check = unready.clone();
-    assert_eq!(
-        first_step(Driver::new(&config).signal(TERM)),
-        Stage::PreStopHook
-    );
+    assert_eq!(first_step(Driver::new(&config).signal(TERM)), Stage::PreStopHook);
     config.services[0].ready_check = unready;
     let phase_0 = Stage::Stop(Phase::Numbered(0));
     assert_eq!(first_step(Driver::new(&config).signal(TERM)), phase_0);
@@ -149,10 +99,7 @@ fn the_waits_are_only_for_a_request_that_comes_after_start_up() {
     let config = with_steps(lone());
     let mut driver = Driver::unstarted(&config, SURROUNDINGS);
     driver.children_start = false;
-    assert_eq!(
-        first_step(driver.wait(0).signal(TERM)),
-        Stage::Stop(Phase::Command)
-    );
+    assert_eq!(first_step(driver.wait(0).signal(TERM)), Stage::Stop(Phase::Command));
 }
 
 #[test]
@@ -172,10 +119,7 @@ fn a_second_request_kills_everything_and_runs_no_more_steps() {
         assert!(sent.contains(&(whom, KILL)), "{sent:?}");
     }
     driver.exit(10, KILLED).exit(30, KILLED);
-    assert_eq!(
-        driver.signal(TERM).times_told(100, LogEvent::Forced(TERM)),
-        NEVER
-    );
+    assert_eq!(driver.signal(TERM).times_told(100, LogEvent::Forced(TERM)), NEVER);
     assert_eq!(driver.exit(20, KILLED).ending(), Some((Outcome::Forced, 2)));
     assert_eq!(driver.next_pid, 40);
     let late = Event::Started(POST_STOP, Err(String::new()));
@@ -187,11 +131,7 @@ fn a_platforms_repeat_is_ignored_but_another_signal_or_a_key_forces() {
     let is_forced = |second_signal, first, sender, second| {
         let config = lone().with(|it| it.second_signal = second_signal);
         let mut driver = Driver::new(&config);
-        let notes = driver
-            .signal(first)
-            .wait(100)
-            .signal_from(sender, second, None)
-            .notes();
+        let notes = driver.signal(first).wait(100).signal_from(sender, second, None).notes();
         assert_ne!(
             notes.contains(&LogEvent::Forced(second)),
             notes.contains(&LogEvent::RepeatIgnored(second))
@@ -216,9 +156,7 @@ fn the_grace_is_counted_from_the_request_and_keeps_no_time_for_a_finished_step()
         (config.options.grace, config.options.pre_stop_delay) = (Some(ms(30_000)), ms(2000));
         config.services[1].shutdown_timeout = ShutdownTimeout::RestOfGrace;
         let mut driver = Driver::new(&config);
-        driver
-            .processes
-            .extend(leaves_daemon.then(|| process(11, 1, 10)));
+        driver.processes.extend(leaves_daemon.then(|| process(11, 1, 10)));
         driver.exit(10, DONE).wait(1000).signal(TERM);
         let began = LogEvent::StageBegan(Stage::Stop(Phase::Command), Some(ms(limit)));
         assert_eq!(driver.times_told(2000, began), [3000]);
@@ -246,16 +184,7 @@ fn a_second_request_does_not_wait_for_the_timeout_that_is_running() {
     let mut driver = stopping(&config, [server(10, 1)]);
     assert_eq!(driver.wait(100).signal(TERM).sent()[0], (-10, KILL));
     let notes = driver.exit(10, KILLED).notes();
-    assert!(
-        matches!(
-            notes[..],
-            [LogEvent::ServiceEnded {
-                was_stopped: true,
-                ..
-            }]
-        ),
-        "{notes:?}"
-    );
+    assert!(matches!(notes[..], [LogEvent::ServiceEnded { was_stopped: true, .. }]), "{notes:?}");
 }
 
 #[test]
@@ -263,11 +192,7 @@ fn an_orphan_that_comes_after_the_last_child_has_gone_is_still_stopped() {
     let mut config = lone();
     config.services[0].argv.clear();
     let mut driver = Driver::new(&config);
-    driver
-        .tell(Event::Childless)
-        .wait(100)
-        .processes
-        .push(process(50, 1, 50));
+    driver.tell(Event::Childless).wait(100).processes.push(process(50, 1, 50));
     assert_eq!(driver.signal(TERM).sent(), [(50, TERM)]);
     assert!(driver.wait(100).signal(TERM).sent().contains(&(-50, KILL)));
 }

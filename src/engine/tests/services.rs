@@ -16,49 +16,31 @@ fn the_back_off_doubles_to_ten_seconds_and_starts_over_after_a_long_run() {
     let mut crash_after = |millis: u64| {
         driver.sent_within(millis);
         let notes = driver.exit(pid, ExitStatus::Exited(1)).notes();
-        let LogEvent::ServiceEnded {
-            restart_in: Some(pause),
-            ..
-        } = notes[0]
-        else {
+        let LogEvent::ServiceEnded { restart_in: Some(pause), .. } = notes[0] else {
             panic!("{notes:?}")
         };
         pid = driver.next_pid;
         driver.sent_within(pause.as_millis() as u64 - 1);
-        assert_eq!(
-            (driver.next_pid, driver.engine.readiness()),
-            (pid, Readiness::Unready)
-        );
+        assert_eq!((driver.next_pid, driver.engine.readiness()), (pid, Readiness::Unready));
         driver.sent_within(1);
         pause.as_millis()
     };
     let pauses = [0, 0, 0, 0, 0, 0, 0, 0, 9_999, 10_000, 0].map(&mut crash_after);
-    assert_eq!(
-        pauses,
-        [
-            100, 200, 400, 800, 1600, 3200, 6400, 10_000, 10_000, 100, 200
-        ]
-    );
+    assert_eq!(pauses, [100, 200, 400, 800, 1600, 3200, 6400, 10_000, 10_000, 100, 200]);
 }
 
 #[test]
 fn a_service_that_is_not_restarted_stops_everything_and_never_cleanly() {
-    for (restart, status, code) in [
-        (Restart::Never, CRASHED, 7),
-        (Restart::Never, DONE, 1),
-        (Restart::OnFailure, DONE, 1),
-    ] {
+    for (restart, status, code) in
+        [(Restart::Never, CRASHED, 7), (Restart::Never, DONE, 1), (Restart::OnFailure, DONE, 1)]
+    {
         let config = with_service(|it| it.restart = restart);
         let mut driver = Driver::new(&config);
         assert_eq!(driver.exit(10, status).sent(), [(20, TERM)]);
-        assert!(driver.actions.contains(&Action::Log(LogEvent::GaveUpOn(
-            ServiceId(0),
-            Cause::Exited
-        ))));
-        assert_eq!(
-            driver.exit(20, ExitStatus::Exited(9)).ending(),
-            Some((Outcome::Failed, code))
+        assert!(
+            driver.actions.contains(&Action::Log(LogEvent::GaveUpOn(ServiceId(0), Cause::Exited)))
         );
+        assert_eq!(driver.exit(20, ExitStatus::Exited(9)).ending(), Some((Outcome::Failed, code)));
     }
 }
 
@@ -76,10 +58,7 @@ fn the_commands_own_end_gives_its_code_whatever_follows_unless_a_request_does() 
         if is_requested {
             driver.signal(TERM);
         }
-        assert_eq!(
-            driver.exit(10, ExitStatus::Exited(9)).ending(),
-            Some(ending)
-        );
+        assert_eq!(driver.exit(10, ExitStatus::Exited(9)).ending(), Some(ending));
     }
 }
 
@@ -87,14 +66,8 @@ fn the_commands_own_end_gives_its_code_whatever_follows_unless_a_request_does() 
 fn max_restarts_counts_crashes_and_not_recycling() {
     let config = with_service(|it| (it.restart, it.max_restarts) = (Restart::Always, Some(1)));
     let mut driver = Driver::new(&config);
-    assert_eq!(
-        driver.wait(1000).exit(10, DONE).starts_within(0),
-        [(1000, SERVICE)]
-    );
-    assert_eq!(
-        driver.wait(999).exit(30, DONE).starts_within(100),
-        [(2099, SERVICE)]
-    );
+    assert_eq!(driver.wait(1000).exit(10, DONE).starts_within(0), [(1000, SERVICE)]);
+    assert_eq!(driver.wait(999).exit(30, DONE).starts_within(100), [(2099, SERVICE)]);
     assert!(
         driver
             .exit(40, DONE)
@@ -111,10 +84,7 @@ fn a_recycled_worker_passes_for_ready_for_three_seconds() {
     });
     let mut driver = Driver::new(&config);
     assert_eq!(driver.readiness(), Readiness::Starting);
-    driver
-        .tell(Event::Probed(READY, Ok(())))
-        .wait(1000)
-        .exit(10, DONE);
+    driver.tell(Event::Probed(READY, Ok(()))).wait(1000).exit(10, DONE);
     assert_eq!(driver.wait(2999).readiness(), Readiness::Ready);
     assert_eq!(driver.wait(1).readiness(), Readiness::Unready);
 }
@@ -141,14 +111,8 @@ fn a_crash_loop_buys_no_time_to_start() {
         });
         let mut driver = Driver::new(&config);
         driver.wait(1000).exit(10, CRASHED);
-        assert_eq!(
-            driver.times_told(2500, LogEvent::MissedStart(ServiceId(0))),
-            [3000]
-        );
-        assert_eq!(
-            driver.exit(20, status).ending(),
-            Some((Outcome::Failed, code))
-        );
+        assert_eq!(driver.times_told(2500, LogEvent::MissedStart(ServiceId(0))), [3000]);
+        assert_eq!(driver.exit(20, status).ending(), Some((Outcome::Failed, code)));
     }
 }
 
@@ -170,10 +134,7 @@ fn only_so_many_starts_are_under_way_at_once() {
     driver.children_start = false;
     assert_eq!(driver.starts_within(1000).len(), 3);
     driver.tell(Event::Started(SERVICE, Ok(())));
-    assert_eq!(
-        driver.starts_within(0),
-        [(1000, Unit::Service(ServiceId(3)))]
-    );
+    assert_eq!(driver.starts_within(0), [(1000, Unit::Service(ServiceId(3)))]);
 }
 
 #[test]
@@ -194,10 +155,7 @@ fn systemd_is_blamed_only_for_a_server_that_obeyed_a_signal_that_was_not_lameduc
             true => driver.signal(TERM),
             false => driver.exit(20, DONE),
         };
-        driver
-            .exit(10, status)
-            .notes()
-            .contains(&LogEvent::EndedBeforeTurn(ServiceId(0)))
+        driver.exit(10, status).notes().contains(&LogEvent::EndedBeforeTurn(ServiceId(0)))
     };
     let mut config = with_service(|_| {});
     assert!(!is_blamed(&config, true, DIED));
@@ -215,10 +173,7 @@ fn each_end_is_told_with_whether_it_wwas_stopped_for() {
     for (status, was_stopped) in [(DIED, true), (CRASHED, false)] {
         let mut driver = Driver::new(&config);
         driver.processes.push(process(11, 1, 10));
-        assert_eq!(
-            driver.exit(11, DONE).notes(),
-            [LogEvent::OrphanReaped(Pid(11), DONE)]
-        );
+        assert_eq!(driver.exit(11, DONE).notes(), [LogEvent::OrphanReaped(Pid(11), DONE)]);
         let notes = driver.signal(TERM).wait(0).exit(10, status).notes();
         assert_eq!(
             notes[0],

@@ -36,19 +36,12 @@ pub fn server(pid: i32, parent: i32) -> Process {
 }
 
 pub fn ignoring(signals: &[Signal], mut process: Process) -> Process {
-    process.details.ignored = signals
-        .iter()
-        .copied()
-        .fold(SignalSet::EMPTY, SignalSet::with);
+    process.details.ignored = signals.iter().copied().fold(SignalSet::EMPTY, SignalSet::with);
     process
 }
 
 pub fn reading(file: &str, pipe: Option<Pipe>, mut process: Process) -> Process {
-    process.details.stdin = Some(Stdin {
-        file: file.into(),
-        mode: 0,
-        pipe,
-    });
+    process.details.stdin = Some(Stdin { file: file.into(), mode: 0, pipe });
     process
 }
 

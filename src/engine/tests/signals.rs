@@ -19,22 +19,14 @@ fn where_one_handles_a_reload_those_that_it_would_kill_are_spared() {
     let mut config = lone();
     let wrapped = [named(10, 1, "sh"), catching(HUP, job(11, 10)), job(12, 11)];
     let sent = |config: &Config, sender, signal| {
-        running(config, wrapped.clone())
-            .signal_from(sender, signal, None)
-            .sent()
+        running(config, wrapped.clone()).signal_from(sender, signal, None).sent()
     };
     assert_eq!(sent(&config, Sender::Other, HUP), [(11, HUP)]);
     assert_eq!(sent(&config, Sender::Kernel, HUP), [(-10, HUP)]);
-    assert_eq!(
-        sent(&config, Sender::Other, Signal::USR2),
-        [(-10, Signal::USR2)]
-    );
+    assert_eq!(sent(&config, Sender::Other, Signal::USR2), [(-10, Signal::USR2)]);
     let mut blind = running(&config, []);
     blind.coverage = Coverage::NoProc;
-    assert_eq!(
-        blind.signal(HUP).signal(Signal::ALRM).sent(),
-        [(10, HUP), (-10, Signal::ALRM)]
-    );
+    assert_eq!(blind.signal(HUP).signal(Signal::ALRM).sent(), [(10, HUP), (-10, Signal::ALRM)]);
     config.options.strategy = Strategy::WholeGroup;
     assert_eq!(sent(&config, Sender::Other, HUP), [(-10, HUP)]);
 }
@@ -43,17 +35,11 @@ fn where_one_handles_a_reload_those_that_it_would_kill_are_spared() {
 fn a_known_programs_signal_is_a_request_and_reaches_nobody_else() {
     let mut config = lone();
     let is_request = |config: &Config, processes: &[Process]| {
-        running(config, processes)
-            .signal(QUIT)
-            .notes()
-            .contains(&LogEvent::ShutdownSignal(QUIT))
+        running(config, processes).signal(QUIT).notes().contains(&LogEvent::ShutdownSignal(QUIT))
     };
     let java = catching(QUIT, server(10, 1));
     assert!(is_request(&config, &[nginx(10, 1)]));
-    assert!(is_request(
-        &config,
-        &[trap(10, 1), background(nginx(11, 10))]
-    ));
+    assert!(is_request(&config, &[trap(10, 1), background(nginx(11, 10))]));
     assert!(is_request(&config, &[job(10, 1), nginx(11, 1)]));
     assert!(!is_request(&config, &[java, nginx(11, 1)]));
     assert!(!is_request(&config, &[server(10, 1), nginx(11, 10)]));
@@ -82,11 +68,8 @@ fn a_resize_is_no_request_and_does_not_stop_httpd() {
         })
     };
     let processes = [named(10, 1, "sh"), catching(WINCH, named(11, 10, "httpd"))];
-    let sent = |sender, tty| {
-        running(&config, processes.clone())
-            .signal_from(sender, WINCH, tty)
-            .sent()
-    };
+    let sent =
+        |sender, tty| running(&config, processes.clone()).signal_from(sender, WINCH, tty).sent();
     assert_eq!(sent(Sender::Kernel, window(true)), [(10, WINCH)]);
     assert_eq!(sent(Sender::Other, window(true)), [(-10, WINCH)]);
     assert_eq!(sent(Sender::Other, window(false)), [(10, TERM)]);
@@ -100,19 +83,13 @@ fn a_services_leftovers_get_no_reload_but_the_commands_do() {
     assert_eq!(driver.exit(10, KILLED).wait(0).signal(HUP).sent(), []);
     let config = lone();
     let mut driver = running(&config, [job(10, 1), server(11, 10)]);
-    assert_eq!(
-        driver.exit(10, KILLED).wait(0).signal(HUP).sent(),
-        [(-10, HUP)]
-    );
+    assert_eq!(driver.exit(10, KILLED).wait(0).signal(HUP).sent(), [(-10, HUP)]);
 }
 
 #[test]
 fn a_reload_reaches_a_command_that_has_left_its_group_and_nobody_else_outside_it() {
     let config = lone();
-    let processes = [
-        catching(HUP, process(10, 1, 5)),
-        job(11, 10),
-        catching(HUP, process(12, 10, 12)),
-    ];
+    let processes =
+        [catching(HUP, process(10, 1, 5)), job(11, 10), catching(HUP, process(12, 10, 12))];
     assert_eq!(running(&config, processes).signal(HUP).sent(), [(10, HUP)]);
 }

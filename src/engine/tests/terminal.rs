@@ -22,18 +22,11 @@ const fn tty(foreground: i32, is_ours: bool) -> Option<Tty> {
 }
 
 fn suspend(signal: Signal, with_own_group: bool) -> Action {
-    Action::Suspend {
-        signal,
-        with_own_group,
-    }
+    Action::Suspend { signal, with_own_group }
 }
 
 fn suspended(signal: Signal, tty: Option<Tty>) -> Event {
-    Event::Suspended(Suspension {
-        signal,
-        handles_ttin: false,
-        tty,
-    })
+    Event::Suspended(Suspension { signal, handles_ttin: false, tty })
 }
 
 #[test]
@@ -45,12 +38,7 @@ fn a_ctrl_z_that_only_the_command_heard_suspends_the_whole_job_until_fg() {
             driver.tell(suspended(signal, COMMANDS)).settle(),
             [TAKE_BACK, suspend(Signal::TSTP, true)]
         );
-        assert_eq!(
-            driver
-                .signal_from(Sender::Other, Signal::CONT, OURS)
-                .settle(),
-            [LEND, RESUME]
-        );
+        assert_eq!(driver.signal_from(Sender::Other, Signal::CONT, OURS).settle(), [LEND, RESUME]);
     }
 }
 
@@ -58,13 +46,8 @@ fn a_ctrl_z_that_only_the_command_heard_suspends_the_whole_job_until_fg() {
 fn a_ctrl_z_that_lameduck_heard_suspends_it_alone() {
     let config = lone();
     let mut driver = Driver::new(&config);
-    driver
-        .signal_from(Sender::Kernel, Signal::TSTP, OURS)
-        .settle();
-    assert_eq!(
-        driver.tell(suspended(Signal::STOP, OURS)).settle(),
-        [suspend(Signal::TSTP, false)]
-    );
+    driver.signal_from(Sender::Kernel, Signal::TSTP, OURS).settle();
+    assert_eq!(driver.tell(suspended(Signal::STOP, OURS)).settle(), [suspend(Signal::TSTP, false)]);
     assert_eq!(driver.tell(Event::NotSuspended(OURS)).settle(), [RESUME]);
 }
 
@@ -72,10 +55,7 @@ fn a_ctrl_z_that_lameduck_heard_suspends_it_alone() {
 fn pid_1_never_suspends_and_a_stop_yields_only_to_ctrl_z() {
     let config = lone();
     let mut driver = Driver::start(&config, true, true);
-    assert_eq!(
-        driver.tell(suspended(Signal::TSTP, COMMANDS)).settle(),
-        [RESUME]
-    );
+    assert_eq!(driver.tell(suspended(Signal::TSTP, COMMANDS)).settle(), [RESUME]);
     for (signal, tty, expected) in [
         (Signal::TSTP, OURS, vec![suspend(Signal::TSTP, false)]),
         (Signal::TSTP, None, vec![RESUME]),
@@ -91,17 +71,9 @@ fn pid_1_never_suspends_and_a_stop_yields_only_to_ctrl_z() {
 fn a_command_that_asks_gets_the_terminal_or_waits_for_the_foreground() {
     let config = lone();
     for signal in [Signal::TTIN, Signal::STOP] {
-        assert_eq!(
-            Driver::new(&config).tell(suspended(signal, OURS)).settle(),
-            [LEND, RESUME]
-        );
+        assert_eq!(Driver::new(&config).tell(suspended(signal, OURS)).settle(), [LEND, RESUME]);
     }
-    assert_eq!(
-        Driver::new(&config)
-            .tell(suspended(Signal::STOP, SHELLS))
-            .settle(),
-        []
-    );
+    assert_eq!(Driver::new(&config).tell(suspended(Signal::STOP, SHELLS)).settle(), []);
     let mut driver = Driver::new(&config);
     driver.tell(Event::Suspended(Suspension {
         signal: Signal::STOP,
@@ -109,10 +81,7 @@ fn a_command_that_asks_gets_the_terminal_or_waits_for_the_foreground() {
         tty: SHELLS,
     }));
     assert_eq!(driver.settle(), [suspend(Signal::TTIN, true)]);
-    assert_eq!(
-        driver.tell(Event::NotSuspended(SHELLS)).settle(),
-        [Action::LeaveSession(Pgid(10))]
-    );
+    assert_eq!(driver.tell(Event::NotSuspended(SHELLS)).settle(), [Action::LeaveSession(Pgid(10))]);
     assert_eq!(driver.tell(Event::LeftSession).settle(), [RESUME]);
 }
 
@@ -121,22 +90,9 @@ fn a_pager_gets_the_terminal_back_and_the_echo_is_dropped() {
     let config = lone();
     let mut driver = Driver::start(&config, false, true);
     driver.signal_from(Sender::Kernel, Signal::TTIN, COMMANDS);
-    assert_eq!(
-        driver.settle(),
-        [TAKE_BACK, Action::SignalOwnGroup(Signal::CONT)]
-    );
-    assert_eq!(
-        driver
-            .signal_from(Sender::Itself, Signal::CONT, OURS)
-            .settle(),
-        []
-    );
-    assert_eq!(
-        driver
-            .signal_from(Sender::Other, Signal::CONT, OURS)
-            .settle(),
-        [RESUME]
-    );
+    assert_eq!(driver.settle(), [TAKE_BACK, Action::SignalOwnGroup(Signal::CONT)]);
+    assert_eq!(driver.signal_from(Sender::Itself, Signal::CONT, OURS).settle(), []);
+    assert_eq!(driver.signal_from(Sender::Other, Signal::CONT, OURS).settle(), [RESUME]);
 }
 
 #[test]
@@ -149,22 +105,12 @@ fn a_death_by_sigint_is_a_ctrl_c_only_if_the_command_had_the_terminal() {
         (ExitStatus::Exited(1), COMMANDS, false, false),
     ] {
         let mut driver = Driver::start(&config, false, true);
-        let process = Process {
-            pid: COMMAND,
-            ..Process::default()
-        };
+        let process = Process { pid: COMMAND, ..Process::default() };
         let actions = driver
-            .tell(Event::Exited(Exit {
-                process,
-                status,
-                tty,
-            }))
+            .tell(Event::Exited(Exit { process, status, tty }))
             .tell(Event::Childless)
             .settle();
-        assert_eq!(
-            actions.contains(&Action::SignalOwnGroup(Signal::INT)),
-            is_passed_on
-        );
+        assert_eq!(actions.contains(&Action::SignalOwnGroup(Signal::INT)), is_passed_on);
         assert!(matches!(actions.last(), Some(Action::Exit(it)) if it.interrupted == interrupted));
     }
 }
@@ -174,18 +120,12 @@ fn with_no_command_lameduck_answers_ctrl_z_itself() {
     let mut config = with_service(|_| {});
     config.services.pop();
     let mut driver = Driver::new(&config);
-    assert_eq!(
-        driver.signal(Signal::TSTP).settle().last(),
-        Some(&suspend(Signal::TSTP, false))
-    );
+    assert_eq!(driver.signal(Signal::TSTP).settle().last(), Some(&suspend(Signal::TSTP, false)));
     assert_eq!(driver.tell(Event::NotSuspended(None)).settle(), [RESUME]);
     driver.signal(Signal::TSTP).settle();
     assert_eq!(driver.signal(Signal::CONT).settle(), [RESUME]);
     assert_eq!(
-        Driver::start(&config, true, false)
-            .signal(Signal::TSTP)
-            .settle()
-            .last(),
+        Driver::start(&config, true, false).signal(Signal::TSTP).settle().last(),
         Some(&RESUME)
     );
 }
@@ -194,22 +134,14 @@ fn with_no_command_lameduck_answers_ctrl_z_itself() {
 fn only_the_command_is_started_with_the_terminal_and_it_is_taken_back_at_the_end() {
     let config = with_service(|_| {});
     for is_interactive in [false, true] {
-        let mut driver = Driver::unstarted(
-            &config,
-            Host {
-                is_interactive,
-                ..SURROUNDINGS
-            },
-        );
+        let mut driver = Driver::unstarted(&config, Host { is_interactive, ..SURROUNDINGS });
         let wishes = driver.within(0, |action| match action {
             Action::Start(start) => Some(start.wants_terminal),
             _ => None,
         });
         assert_eq!(wishes, [(0, false), (0, is_interactive)]);
         assert_eq!(driver.engine.has_lent_terminal(), is_interactive);
-        let taken_back = driver
-            .signal(Signal::TERM)
-            .times(60_000, |it| *it == TAKE_BACK);
+        let taken_back = driver.signal(Signal::TERM).times(60_000, |it| *it == TAKE_BACK);
         assert_eq!(taken_back.len(), usize::from(is_interactive));
     }
 }
@@ -218,25 +150,13 @@ fn only_the_command_is_started_with_the_terminal_and_it_is_taken_back_at_the_end
 fn a_ctrl_c_stops_the_whole_group_unless_the_command_should_have_heard_it() {
     let (config, relay) = (lone(), Action::RelayCtrlC(COMMAND));
     let mut driver = Driver::new(&config);
-    assert!(
-        driver
-            .signal_from(Sender::Kernel, Signal::INT, OURS)
-            .settle()
-            .contains(&relay)
-    );
+    assert!(driver.signal_from(Sender::Kernel, Signal::INT, OURS).settle().contains(&relay));
     assert!(driver.engine.is_shutting_down());
 
     let mut driver = Driver::start(&config, false, true);
-    assert_eq!(
-        driver
-            .signal_from(Sender::Kernel, Signal::INT, OURS)
-            .settle(),
-        [LEND, relay]
-    );
+    assert_eq!(driver.signal_from(Sender::Kernel, Signal::INT, OURS).settle(), [LEND, relay]);
     assert!(!driver.engine.is_shutting_down());
-    driver
-        .signal_from(Sender::Kernel, Signal::INT, OURS)
-        .exit(10, DONE);
+    driver.signal_from(Sender::Kernel, Signal::INT, OURS).exit(10, DONE);
     assert!(!driver.settle().contains(&Action::RelayCtrlC(COMMAND)));
 }
 
@@ -247,11 +167,7 @@ fn a_sigint_that_lameduck_passed_on_is_not_taken_for_a_key() {
     let mut driver = Driver::start(&config, false, true);
     assert_eq!(driver.signal(Signal::INT).sent(), [(-10, Signal::INT)]);
     let (process, status) = (driver.processes.remove(0), ExitStatus::Killed(Signal::INT));
-    driver.tell(Event::Exited(Exit {
-        process,
-        status,
-        tty: COMMANDS,
-    }));
+    driver.tell(Event::Exited(Exit { process, status, tty: COMMANDS }));
     assert!(!driver.exit_within(0).unwrap().1.interrupted);
 }
 

@@ -13,58 +13,34 @@ fn with(socket: Socket, change: impl FnOnce(&mut TcpInfo)) -> bool {
 fn a_request_is_in_flight_when_it_is_queued_or_the_client_spoke_last() {
     assert!(is_in_flight(&connection(1, 9)) && !is_in_flight(&idle()));
     assert!(is_in_flight(&Socket { inode: 0, ..idle() }));
-    assert!(is_in_flight(&Socket {
-        unread: 1,
-        ..idle()
-    }));
-    assert!(is_in_flight(&Socket {
-        tcp_info: None,
-        ..idle()
-    }));
+    assert!(is_in_flight(&Socket { unread: 1, ..idle() }));
+    assert!(is_in_flight(&Socket { tcp_info: None, ..idle() }));
     assert!(with(idle(), |tcp_info| tcp_info.bytes_unsent = 1));
-    let closed = |state, unread| Socket {
-        state,
-        unread,
-        ..idle()
-    };
+    let closed = |state, unread| Socket { state, unread, ..idle() };
     assert!(!is_in_flight(&closed(SocketState::CloseWait, 1)));
     assert!(!is_in_flight(&closed(SocketState::FinAcked, 5)));
-    assert!(!with(closed(SocketState::FinSent, 0), |tcp_info| {
-        tcp_info.bytes_unsent = 1
-    }));
-    assert!(with(closed(SocketState::FinSent, 0), |tcp_info| tcp_info
-        .bytes_unsent =
-        2));
+    assert!(!with(closed(SocketState::FinSent, 0), |tcp_info| { tcp_info.bytes_unsent = 1 }));
+    assert!(with(closed(SocketState::FinSent, 0), |tcp_info| tcp_info.bytes_unsent = 2));
 }
 
 #[test]
 fn a_silent_connection_has_a_second_to_speak() {
     let silent = |age, sent| {
-        with(connection(age, age), |it| {
-            (it.segments_received, it.segments_sent) = (0, sent)
-        })
+        with(connection(age, age), |it| (it.segments_received, it.segments_sent) = (0, sent))
     };
-    assert_eq!(
-        [silent(999, 0), silent(1000, 0), silent(0, 1)],
-        [true, false, false]
-    );
+    assert_eq!([silent(999, 0), silent(1000, 0), silent(0, 1)], [true, false, false]);
 }
 
 #[test]
 fn a_tie_counts_unless_something_shows_it_to_be_a_reply() {
     let tie = |age, counts| {
-        with(connection(age, age), |it| {
-            (it.segments_received, it.segments_sent) = counts
-        })
+        with(connection(age, age), |it| (it.segments_received, it.segments_sent) = counts)
     };
     assert!(tie(5000, (5, 4)) && tie(5000, (1, 0)) && tie(5000, (5, 5)) && !tie(0, (1, 2)));
     let after_handshake = |gap: u64| {
-        with(connection(50 + gap, 50), |it| {
-            (it.segments_received, it.segments_sent) = (3, 2)
-        })
+        with(connection(50 + gap, 50), |it| (it.segments_received, it.segments_sent) = (3, 2))
     };
     assert!(after_handshake(4) && !after_handshake(5));
-    assert!(!with(connection(50, 50), |tcp_info| tcp_info
-        .since_acknowledged =
+    assert!(!with(connection(50, 50), |tcp_info| tcp_info.since_acknowledged =
         Duration::from_millis(10)));
 }

@@ -80,11 +80,7 @@ impl<'s> World<'s> {
                 }
                 let sender = if typed { Sender::Kernel } else { Sender::Other };
                 let received = SigInfo { signal, sender };
-                self.tell(Event::Signal(Received {
-                    info: received,
-                    sent_at: came_at,
-                    tty: None,
-                }));
+                self.tell(Event::Signal(Received { info: received, sent_at: came_at, tty: None }));
             }
             Happening::Crash(who, status) => {
                 if let Some(who) = kernel.pick(who) {
@@ -122,19 +118,14 @@ impl<'s> World<'s> {
 
     fn find_emptied_groups(&mut self) {
         let groups = self.engine.tracker().leaderless_groups();
-        let emptied: Vec<Pgid> = groups
-            .into_iter()
-            .filter(|&it| !self.kernel.has_members(it))
-            .collect();
-        emptied
-            .into_iter()
-            .for_each(|group| self.tell(Event::GroupEmptied(group)));
+        let emptied: Vec<Pgid> =
+            groups.into_iter().filter(|&it| !self.kernel.has_members(it)).collect();
+        emptied.into_iter().for_each(|group| self.tell(Event::GroupEmptied(group)));
     }
 
     fn carry_out(&mut self, action: Action) {
         let now = self.kernel.now;
-        self.record
-            .push((now, action.clone(), self.engine.readiness()));
+        self.record.push((now, action.clone(), self.engine.readiness()));
         self.kernel.place = self.record.len();
         match action {
             Action::Start(start) => self.start(start.unit),
@@ -146,12 +137,8 @@ impl<'s> World<'s> {
             Action::Probe(check, _) => {
                 let id = check.service;
                 let passes = self.is_healthy[id.0 as usize];
-                self.passed
-                    .extend(passes.then_some((id, self.record.len())));
-                self.tell(Event::Probed(
-                    check,
-                    passes.then_some(()).ok_or(String::new()),
-                ));
+                self.passed.extend(passes.then_some((id, self.record.len())));
+                self.tell(Event::Probed(check, passes.then_some(()).ok_or(String::new())));
             }
             Action::Send(target, signal) => self.kernel.send(target, signal),
             Action::RelayCtrlC(leader) => self.kernel.send(Target::Leader(leader), Signal::INT),
@@ -170,17 +157,8 @@ impl<'s> World<'s> {
             let parent = (count > 0).then(|| root + program.parent_index % count);
             self.kernel.fork(unit, parent, program);
         }
-        let child = self
-            .kernel
-            .processes
-            .get(root)
-            .map(|it| it.process.pid)
-            .ok_or(126);
-        self.tell(Event::Forked {
-            unit,
-            child,
-            took_terminal: false,
-        });
+        let child = self.kernel.processes.get(root).map(|it| it.process.pid).ok_or(126);
+        self.tell(Event::Forked { unit, child, took_terminal: false });
         self.tell(Event::Started(unit, child.map(drop).or(Err(String::new()))));
     }
 }

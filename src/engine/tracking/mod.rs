@@ -34,10 +34,7 @@ pub struct ProcessTracker {
 
 impl ProcessTracker {
     pub fn new(sole_unit: Option<Unit>) -> Self {
-        Self {
-            sole_unit,
-            ..Self::default()
-        }
+        Self { sole_unit, ..Self::default() }
     }
 
     pub fn clear(&mut self) {
@@ -57,7 +54,7 @@ impl ProcessTracker {
     }
 
     pub fn unit_of_group(&self, pgid: Pgid) -> Option<Unit> {
-        (self.unit_of_main(Pid(pgid.0))).or(self.leaderless.get(&pgid).copied())
+        self.unit_of_main(Pid(pgid.0)).or(self.leaderless.get(&pgid).copied())
     }
 
     pub fn may_have_processes(&self, unit: Unit) -> bool {
@@ -74,12 +71,7 @@ impl ProcessTracker {
 
     pub fn targets(&self, unit: Unit) -> KillTargets {
         let main = self.main(unit);
-        let leaderless = || {
-            self.leaderless
-                .iter()
-                .find(|it| *it.1 == unit)
-                .map(|it| *it.0)
-        };
+        let leaderless = || self.leaderless.iter().find(|it| *it.1 == unit).map(|it| *it.0);
         let is_counted = matches!(unit, Unit::Service(_)) && self.may_have_processes(unit);
         KillTargets {
             main,
@@ -126,19 +118,16 @@ impl ProcessTracker {
 
     /// The unit of one of lameduck's own children.
     pub fn trace(&self, child: &Process) -> Option<Unit> {
-        (self.unit_of_main(child.pid))
+        self.unit_of_main(child.pid)
             .or_else(|| self.seen.get(&child.identity()).copied())
             .or_else(|| Some(self.entries.get(&child.tag?)?.unit))
             // If it leads a group with a remembered id, then that id has been reused.
-            .or_else(|| {
-                self.unit_of_group(child.pgid)
-                    .filter(|_| !child.is_group_leader())
-            })
+            .or_else(|| self.unit_of_group(child.pgid).filter(|_| !child.is_group_leader()))
     }
 
     /// The same, but with a lone command every child is the command's.
     pub fn unit_of(&self, process: &Process) -> Option<Unit> {
-        (self.trace(process)).or(self.sole_unit.filter(|_| process.is_our_child))
+        self.trace(process).or(self.sole_unit.filter(|_| process.is_our_child))
     }
 
     /// Groups a scan of the units `scanned`, and remembers each process for when its parent has

@@ -46,10 +46,7 @@ impl ScanThrottle {
     }
 
     pub fn on_scan(&mut self, cost: Duration, now: Time) {
-        *self = Self {
-            last: now,
-            rest: (cost * REST_FACTOR).min(MAX_REST.max(cost)),
-            is_stale: false,
-        };
+        *self =
+            Self { last: now, rest: (cost * REST_FACTOR).min(MAX_REST.max(cost)), is_stale: false };
     }
 }

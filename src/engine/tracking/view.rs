@@ -24,10 +24,7 @@ pub struct ProcessesByUnit<'s> {
 impl<'s> ProcessesByUnit<'s> {
     pub fn new(snapshot: &'s Snapshot) -> Self {
         let processes = BTreeMap::new();
-        Self {
-            snapshot,
-            processes,
-        }
+        Self { snapshot, processes }
     }
 
     pub fn push(&mut self, unit: Unit, process: &'s Process) {
@@ -58,7 +55,7 @@ pub struct UnitView<'a> {
 
 impl<'a> UnitView<'a> {
     pub fn listeners(self) -> BTreeSet<&'a Address> {
-        (self.processes.iter().flat_map(|it| &it.details.listeners)).collect()
+        self.processes.iter().flat_map(|it| &it.details.listeners).collect()
     }
 
     /// The connections that its listeners accepted. Without `/proc`, any connection may be its.

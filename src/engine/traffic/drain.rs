@@ -22,12 +22,7 @@ struct Drain {
 
 impl Drains {
     pub fn begin(&mut self, service: Option<ServiceId>, ports: Vec<u16>, deadline: Time) {
-        self.0.push(Drain {
-            service,
-            ports,
-            deadline,
-            has_scanned: false,
-        });
+        self.0.push(Drain { service, ports, deadline, has_scanned: false });
     }
 
     pub fn cancel(&mut self, id: ServiceId) {
@@ -48,11 +43,7 @@ impl Drains {
 
     pub fn scan_due(&self) -> Option<Time> {
         let due = |it: &Drain| {
-            if it.has_scanned {
-                it.deadline
-            } else {
-                Time::ZERO
-            }
+            if it.has_scanned { it.deadline } else { Time::ZERO }
         };
         self.0.iter().map(due).min()
     }
@@ -65,9 +56,8 @@ impl Drains {
         watch: &mut ConnectionWatch,
         cx: &mut Context,
     ) -> Vec<ServiceId> {
-        let over = (self.0).extract_if(.., |it| {
-            it.is_over(snapshot, it.service.map(&view), watch, cx)
-        });
+        let over =
+            self.0.extract_if(.., |it| it.is_over(snapshot, it.service.map(&view), watch, cx));
         over.filter_map(|drain| drain.service).collect()
     }
 }
@@ -82,13 +72,9 @@ impl Drain {
     ) -> bool {
         let is_known = snapshot.connections.is_some() && snapshot.coverage != Coverage::Partial;
         let is_on_port =
-            |it: &&Socket| (it.address.port()).is_some_and(|port| self.ports.contains(&port));
-        let on_ports: Vec<&Socket> = snapshot
-            .connections
-            .iter()
-            .flatten()
-            .filter(is_on_port)
-            .collect();
+            |it: &&Socket| it.address.port().is_some_and(|port| self.ports.contains(&port));
+        let on_ports: Vec<&Socket> =
+            snapshot.connections.iter().flatten().filter(is_on_port).collect();
         if !std::mem::replace(&mut self.has_scanned, true) && is_known {
             if snapshot.coverage == Coverage::Complete
                 && view.is_some_and(|it| it.listeners().is_empty())

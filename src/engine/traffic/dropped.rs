@@ -53,10 +53,7 @@ impl DroppedRequests {
         for (socket, info) in sockets.iter().filter_map(|it| Some((it, it.tcp_info?))) {
             if awaits_reply(socket) {
                 self.followed.insert(info.id.cookie(), (info, id));
-            } else if matches!(
-                socket.state,
-                SocketState::Established | SocketState::CloseWait
-            ) {
+            } else if matches!(socket.state, SocketState::Established | SocketState::CloseWait) {
                 // It was answered, or the client gave up.
                 self.followed.remove(&info.id.cookie());
             } else {
@@ -94,7 +91,7 @@ impl DroppedRequests {
     pub fn settle(&mut self, cx: &mut Context) -> bool {
         if self.give_up_at.is_none() {
             self.give_up_at = Some(cx.now + CLOSE_REPORT_WAIT);
-            (self.followed.values()).for_each(|it| cx.push(Action::Recheck(it.0.id)));
+            self.followed.values().for_each(|it| cx.push(Action::Recheck(it.0.id)));
         }
         self.followed.is_empty() || cx.is_due(self.give_up_at)
     }

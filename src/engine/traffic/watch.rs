@@ -46,7 +46,7 @@ impl ConnectionWatch {
     pub fn wait_for(&mut self, sockets: &[&Socket], is_busy: IsBusy, now: Time) {
         let busy = sockets.iter().filter(|it| is_busy(it));
         // The youngest request is likely to end last.
-        match (busy.filter_map(|it| it.tcp_info)).min_by_key(|info| info.since_received) {
+        match busy.filter_map(|it| it.tcp_info).min_by_key(|info| info.since_received) {
             Some(info) => self.watched.push((info.id, is_busy)),
             None => self.scan_due = Some(self.rest_until.max(now + SCAN_INTERVAL)),
         }
@@ -57,10 +57,7 @@ impl ConnectionWatch {
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        earliest([
-            self.watched.first().map(|_| self.next_recheck),
-            self.scan_due,
-        ])
+        earliest([self.watched.first().map(|_| self.next_recheck), self.scan_due])
     }
 
     pub fn advance(&mut self, cx: &mut Context) {
@@ -76,16 +73,12 @@ impl ConnectionWatch {
 
     pub fn on_rechecked(&mut self, id: SocketId, socket: Option<&Socket>) {
         let before = self.watched.len();
-        (self.watched).retain(|&(watched, is_busy)| watched != id || socket.is_some_and(is_busy));
+        self.watched.retain(|&(watched, is_busy)| watched != id || socket.is_some_and(is_busy));
         if self.watched.len() < before {
             let rest = self.rest_until - self.scanned_at;
             let was_slow = !rest.is_zero() && self.next_recheck > self.scanned_at + rest / 4;
             let skips_rest = was_slow && !std::mem::replace(&mut self.has_skipped_rest, true);
-            self.scan_due = Some(if skips_rest {
-                self.scanned_at
-            } else {
-                self.rest_until
-            });
+            self.scan_due = Some(if skips_rest { self.scanned_at } else { self.rest_until });
         }
     }
 }

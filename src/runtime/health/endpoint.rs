@@ -32,12 +32,7 @@ struct Client {
 impl Endpoint {
     pub fn open(addresses: &[SocketAddr], max_clients: usize) -> io::Result<Self> {
         let listener = tcp::listen(addresses)?;
-        Ok(Self {
-            listener,
-            max_clients,
-            paused_until: None,
-            clients: Vec::new(),
-        })
+        Ok(Self { listener, max_clients, paused_until: None, clients: Vec::new() })
     }
 
     pub fn register(&self, poll_set: &mut PollSet) {
@@ -77,11 +72,7 @@ impl Endpoint {
                 }
                 Err(_) => return self.paused_until = Some(now + ACCEPT_PAUSE),
             };
-            let mut client = Client {
-                stream,
-                request: Vec::new(),
-                deadline: now + CLIENT_TIMEOUT,
-            };
+            let mut client = Client { stream, request: Vec::new(), deadline: now + CLIENT_TIMEOUT };
             if client.stream.set_nonblocking(true).is_ok() && !client.answer(readiness) {
                 if self.clients.len() == self.max_clients {
                     self.clients.remove(0);
@@ -120,10 +111,9 @@ fn respond(bytes: &[u8], readiness: Readiness) -> Option<String> {
         Ok(_) if request.method == Some("OPTIONS") && matches!(request.path, Some("/" | "*")) => {
             route("/readyz", readiness)
         }
-        Ok(_) if !matches!(request.method, Some("GET" | "HEAD" | "OPTIONS")) => (
-            "405 Method Not Allowed\r\nAllow: GET, HEAD, OPTIONS",
-            "method not allowed",
-        ),
+        Ok(_) if !matches!(request.method, Some("GET" | "HEAD" | "OPTIONS")) => {
+            ("405 Method Not Allowed\r\nAllow: GET, HEAD, OPTIONS", "method not allowed")
+        }
         Ok(_) => route(request.path.unwrap_or_default(), readiness),
     };
     let mut response = format!(
@@ -150,16 +140,12 @@ fn after_proxy_header(bytes: &[u8]) -> &[u8] {
         }
         None => Some(0),
     };
-    length
-        .and_then(|length| bytes.get(length..))
-        .unwrap_or_default()
+    length.and_then(|length| bytes.get(length..)).unwrap_or_default()
 }
 
 fn route(target: &str, readiness: Readiness) -> (&'static str, &'static str) {
     // A proxy sends the whole URL.
-    let after_host = target
-        .strip_prefix("http://")
-        .and_then(|it| Some(&it[it.find('/')?..]));
+    let after_host = target.strip_prefix("http://").and_then(|it| Some(&it[it.find('/')?..]));
     let path = after_host.unwrap_or(target);
     match (path.split('?').next(), readiness) {
         (Some("/livez"), _) | (Some("/readyz"), Readiness::Ready) => ("200 OK", readiness.word()),

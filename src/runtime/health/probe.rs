@@ -109,13 +109,9 @@ impl Probe {
     fn connect(&mut self, mut first_error: Option<io::Error>) -> io::Result<()> {
         self.stream = self.untried.find_map(|address| {
             let stream = tcp::connect(address);
-            stream
-                .map_err(|error| first_error.get_or_insert(error))
-                .ok()
+            stream.map_err(|error| first_error.get_or_insert(error)).ok()
         });
-        first_error
-            .filter(|_| self.stream.is_none())
-            .map_or(Ok(()), Err)
+        first_error.filter(|_| self.stream.is_none()).map_or(Ok(()), Err)
     }
 }
 

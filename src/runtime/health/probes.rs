@@ -31,9 +31,7 @@ impl Probes {
     pub fn on_ready(&mut self, poll_set: &PollSet, now: Time, events: &mut Vec<Event>) {
         self.0.retain(|id, probe| {
             let result = probe.advance(poll_set, now);
-            result
-                .map(|it| events.push(Event::Probed(*id, it)))
-                .is_none()
+            result.map(|it| events.push(Event::Probed(*id, it))).is_none()
         });
     }
 }

@@ -54,10 +54,7 @@ impl Listeners {
     /// Those that no process is known to have open.
     pub fn unclaimed(&mut self, memory: &mut MemoryBudget) -> Vec<Address> {
         self.among(proc_fd::sockets(sys::own_pid()), memory);
-        let all = self
-            .by_inode
-            .get_or_insert_with(|| read_listeners(memory))
-            .iter();
+        let all = self.by_inode.get_or_insert_with(|| read_listeners(memory)).iter();
         let free =
             all.filter(|(inode, address)| !self.claimed.contains(inode) && !is_foreign(address));
         free.map(|it| it.1.clone()).collect()

@@ -47,11 +47,8 @@ impl Scanner {
         if own_pid != Pid::INIT && children::any() {
             let found = scanner.all_descendants();
             scanner.inherited = found.iter().map(Process::identity).collect();
-            scanner.inherited_groups = found
-                .iter()
-                .map(|it| it.pgid)
-                .chain([sys::own_group()])
-                .collect();
+            scanner.inherited_groups =
+                found.iter().map(|it| it.pgid).chain([sys::own_group()]).collect();
         }
         scanner
     }
@@ -70,11 +67,7 @@ impl Scanner {
     }
 
     pub fn all_descendants(&mut self) -> Vec<Process> {
-        let found = self.find(
-            &Scan::default(),
-            &ProcessTracker::default(),
-            &mut Walk::default(),
-        );
+        let found = self.find(&Scan::default(), &ProcessTracker::default(), &mut Walk::default());
         found.unwrap_or_default().0
     }
 
@@ -93,10 +86,7 @@ impl Scanner {
             state: '?',
             ..Process::default()
         };
-        Process {
-            is_our_child: true,
-            ..read.unwrap_or_else(hidden)
-        }
+        Process { is_our_child: true, ..read.unwrap_or_else(hidden) }
     }
 
     /// The child of lameduck's that `pid` is, or descends from. Without `/proc`, the process itself
@@ -105,11 +95,7 @@ impl Scanner {
         let own_pid = self.own_pid;
         let Some(proc) = self.proc() else {
             let pgid = sys::group_of(pid).filter(|_| pid.0 > 0)?;
-            return Some(Process {
-                pid,
-                pgid,
-                ..Process::default()
-            });
+            return Some(Process { pid, pgid, ..Process::default() });
         };
         for _ in 0..MAX_ANCESTORS {
             match proc.process(pid)?.parent {
@@ -123,11 +109,9 @@ impl Scanner {
     }
 
     pub fn catches(&mut self, pid: Pid, signal: Signal) -> bool {
-        let details = |proc: &mut Proc| {
-            proc.process(pid)
-                .map(|it| proc.details(&it, None::<fn() -> _>))
-        };
-        (self.proc().and_then(details)).is_some_and(|it| it.catches(signal))
+        let details =
+            |proc: &mut Proc| proc.process(pid).map(|it| proc.details(&it, None::<fn() -> _>));
+        self.proc().and_then(details).is_some_and(|it| it.catches(signal))
     }
 
     /// `epoch` is what the scan's time limit counts from.
@@ -135,9 +119,8 @@ impl Scanner {
         let start = Instant::now();
         let mut walk = Walk::until(scan.until.map(|until| epoch + until));
         let mut found = self.find(scan, tracker, &mut walk);
-        if let Some((processes, _)) = found
-            .as_mut()
-            .filter(|_| scan.depth == Depth::Full && !walk.is_out_of_time())
+        if let Some((processes, _)) =
+            found.as_mut().filter(|_| scan.depth == Depth::Full && !walk.is_out_of_time())
         {
             self.guess_listeners(processes, &mut walk);
         }
@@ -160,9 +143,7 @@ impl Scanner {
         }
         if scan.depth == Depth::Full && coverage == Coverage::NoProc {
             ports.extend(
-                listeners::all_ports()
-                    .into_iter()
-                    .filter(|&it| Some(it) != self.health_port),
+                listeners::all_ports().into_iter().filter(|&it| Some(it) != self.health_port),
             );
         }
         Snapshot {
@@ -192,9 +173,7 @@ impl Scanner {
             }
         };
         let mut found = Vec::new();
-        let wanted = children
-            .iter()
-            .filter(|&&pid| !scan.skips(tracker.unit_of_main(pid)));
+        let wanted = children.iter().filter(|&&pid| !scan.skips(tracker.unit_of_main(pid)));
         for &pid in wanted.take_while(|_| walk.may_read_another()) {
             let child = self.child(pid);
             if tracker.unit_of_main(pid).is_some()
@@ -206,7 +185,7 @@ impl Scanner {
         let proc = self.proc()?;
         // With one process there is nobody to spare from a signal, so only its name is needed.
         if let ([only], Depth::Signals, None) = (&mut found[..], scan.depth, &listing)
-            && (proc.children(only.pid, only.threads)).is_some_and(|it| it.is_empty())
+            && proc.children(only.pid, only.threads).is_some_and(|it| it.is_empty())
         {
             only.details.cmdline = proc.cmdline(only);
         } else {
@@ -233,9 +212,7 @@ impl Scanner {
     /// Root cannot read the descriptors of some processes. Each of those is given the listeners
     /// that nobody else has. A server's workers are not, since they only have what they inherited.
     fn guess_listeners(&mut self, processes: &mut [Process], walk: &mut Walk) {
-        let servers = processes
-            .iter()
-            .filter(|it| !it.details.listeners.is_empty());
+        let servers = processes.iter().filter(|it| !it.details.listeners.is_empty());
         let servers: HashSet<Pid> = servers.map(|it| it.pid).collect();
         let is_hidden = |it: &&mut Process| {
             !it.is_zombie && it.details.stdin.is_none() && !servers.contains(&it.parent)
@@ -246,10 +223,7 @@ impl Scanner {
         }
         if self.uses_tags {
             // This claims the listeners of the units that the scan has skipped.
-            let everything = Scan {
-                depth: Depth::Full,
-                ..Scan::default()
-            };
+            let everything = Scan { depth: Depth::Full, ..Scan::default() };
             self.find(&everything, &ProcessTracker::default(), walk);
         }
         let unclaimed = walk.listeners.unclaimed(&mut walk.memory);

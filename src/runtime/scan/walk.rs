@@ -22,10 +22,7 @@ pub struct Walk {
 
 impl Walk {
     pub fn until(deadline: Option<Instant>) -> Self {
-        Self {
-            deadline,
-            ..Self::default()
-        }
+        Self { deadline, ..Self::default() }
     }
 
     pub fn is_out_of_time(&self) -> bool {
@@ -49,7 +46,7 @@ impl Walk {
                 listing.entry(process.parent).or_default().push(process);
             }
         }
-        (listing.values_mut()).for_each(|siblings| siblings.sort_by_key(|it| it.start_time));
+        listing.values_mut().for_each(|siblings| siblings.sort_by_key(|it| it.start_time));
         Some(listing)
     }
 
@@ -69,10 +66,7 @@ impl Walk {
             }
             let (pid, threads) = (parent.pid, parent.threads);
             if depth > Depth::Stat {
-                let listeners = || {
-                    self.listeners
-                        .among(proc_fd::sockets(pid), &mut self.memory)
-                };
+                let listeners = || self.listeners.among(proc_fd::sockets(pid), &mut self.memory);
                 parent.details = proc.details(parent, (depth == Depth::Full).then_some(listeners));
                 if !self.memory.charge(parent.details.cmdline.len()) {
                     return;
@@ -86,13 +80,8 @@ impl Walk {
             for child in children.take_while(|_| self.may_read_another()) {
                 // Its parent may have exited meanwhile. With any other parent, the pid was reused.
                 let parents = [pid, proc.own_pid()];
-                let child = proc
-                    .process(child)
-                    .filter(|it| parents.contains(&it.parent));
-                found.extend(child.map(|child| Process {
-                    parent: pid,
-                    ..child
-                }));
+                let child = proc.process(child).filter(|it| parents.contains(&it.parent));
+                found.extend(child.map(|child| Process { parent: pid, ..child }));
             }
         }
     }
