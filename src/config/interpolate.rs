@@ -11,7 +11,7 @@ const MAX_EXPANDED: usize = 128 << 20;
 /// A variable becomes MARK, its index, MARK, so that it survives the splitting into words.
 /// UTF-8 has no such byte.
 const MARK: u8 = 0xff;
-/// Stands for the replica's number until the last step. No word or variable can hold a NUL.
+/// Stands for the replica's number until the very end. No word or variable can hold a NUL.
 const REPLICA: u8 = 0;
 
 /// The environment, and how much text has been made from it.

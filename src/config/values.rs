@@ -41,6 +41,11 @@ pub fn list<T>(typed: &[u8], parse: fn(&[u8]) -> Parsed<T>) -> Parsed<Vec<T>> {
     items.into_iter().map(parse).collect()
 }
 
+fn choice<T: Copy>(typed: &[u8], choices: &[(&str, T)]) -> Option<T> {
+    let word = keyword(typed);
+    choices.iter().find(|it| it.0 == word).map(|it| it.1)
+}
+
 pub fn switch(typed: &[u8]) -> Parsed<bool> {
     match keyword(typed).as_str() {
         "1" | "true" | "yes" | "on" => Ok(true),
@@ -148,28 +153,22 @@ pub fn rewrite(typed: &[u8]) -> Parsed<Rewrite> {
 }
 
 pub fn second_signal(typed: &[u8]) -> Parsed<SecondSignal> {
-    match keyword(typed).as_str() {
-        "force" => Ok(SecondSignal::Force),
-        "ignore" => Ok(SecondSignal::Ignore),
-        _ => Err("neither force nor ignore"),
-    }
+    let choices = [("force", SecondSignal::Force), ("ignore", SecondSignal::Ignore)];
+    choice(typed, &choices).ok_or("neither force nor ignore")
 }
 
 pub fn restart(typed: &[u8]) -> Parsed<Restart> {
-    match keyword(typed).as_str() {
-        "never" => Ok(Restart::Never),
-        "on-failure" => Ok(Restart::OnFailure),
-        "always" => Ok(Restart::Always),
-        _ => Err("not never, on-failure or always"),
-    }
+    let choices = [
+        ("never", Restart::Never),
+        ("on-failure", Restart::OnFailure),
+        ("always", Restart::Always),
+    ];
+    choice(typed, &choices).ok_or("not never, on-failure or always")
 }
 
 pub fn is_prefixed(typed: &[u8]) -> Parsed<bool> {
-    match keyword(typed).as_str() {
-        "prefixed" => Ok(true),
-        "plain" => Ok(false),
-        _ => Err("neither plain nor prefixed"),
-    }
+    let choices = [("prefixed", true), ("plain", false)];
+    choice(typed, &choices).ok_or("neither plain nor prefixed")
 }
 
 pub fn count(typed: &[u8]) -> Parsed<u32> {
@@ -193,11 +192,8 @@ pub fn name_and_signal(typed: &[u8]) -> Parsed<(String, Signal)> {
 }
 
 pub fn log_format(typed: &[u8]) -> Parsed<LogFormat> {
-    match keyword(typed).as_str() {
-        "text" => Ok(LogFormat::Text),
-        "json" => Ok(LogFormat::Json),
-        _ => Err("neither text nor json"),
-    }
+    let choices = [("text", LogFormat::Text), ("json", LogFormat::Json)];
+    choice(typed, &choices).ok_or("neither text nor json")
 }
 
 pub fn verbosity(typed: &[u8]) -> Parsed<u8> {

@@ -3,67 +3,42 @@
 use super::signals;
 use crate::types::{Pid, Signal, User, up_to_value};
 use nix::errno::Errno;
-use nix::unistd::{self, ForkResult, Gid, Uid};
-use std::ffi::{CStr, CString, OsStr};
-use std::os::unix::ffi::OsStrExt;
-
-const MAX_GROUPS: usize = 65_536;
+use nix::unistd::{self, ForkResult, Gid, Group, Uid};
+use std::ffi::CString;
 
 /// `USER[:GROUP]`, each by name or number. With a group, that is its only one.
 pub fn find(typed: &[u8]) -> Result<User, String> {
-    let mut halves = typed
-        .strip_prefix("\u{feff}".as_bytes())
-        .unwrap_or(typed)
-        .splitn(2, |&byte| byte == b':')
-        .map(<[u8]>::trim_ascii);
-    let (user, group) =
-        (halves.next().unwrap_or_default(), halves.next().filter(|it| !it.is_empty()));
-    // To the kernel, the highest number means "leave it is".
-    let number = |text: &[u8]| str::from_utf8(text).ok()?.parse().ok().filter(|&id| id != u32::MAX);
-    let name = |text: &[u8]| CString::new(text).unwrap_or_default();
-    let unknown = |what: &str, name: &[u8]| {
-        format!("no such {what} \"{}\"", up_to_value(&String::from_utf8_lossy(name)))
+    let typed = String::from_utf8_lossy(typed);
+    let (user, group) = typed.split_once(':').unwrap_or((&typed, ""));
+    let (user, group) = (user.trim_start_matches('\u{feff}').trim_ascii(), group.trim_ascii());
+    // To the kernel, the highest number means "leave it as it is".
+    let number = |text: &str| text.parse::<u32>().ok().filter(|&id| id != u32::MAX);
+    let unknown = |what: &str, name: &str| format!("no such {what} \"{}\"", up_to_value(name));
+    let entry = match number(user) {
+        Some(uid) => unistd::User::from_uid(uid.into()).ok().flatten(),
+        None => unistd::User::from_name(user).ok().flatten(),
     };
-    // SAFETY: there is only one thread, and each entry is read before the next call of its kind.
-    unsafe {
-        let entry = number(user)
-            .map_or_else(|| libc::getpwnam(name(user).as_ptr()), |uid| libc::getpwuid(uid))
-            .as_ref();
-        let uid = entry
-            .map(|entry| entry.pw_uid)
-            .or(number(user))
-            .ok_or_else(|| unknown("user", user))?;
-        let by_name =
-            |group: &[u8]| libc::getgrnam(name(group).as_ptr()).as_ref().map(|it| it.gr_gid);
-        let gid = match group {
-            Some(group) => {
-                number(group).or_else(|| by_name(group)).ok_or_else(|| unknown("group", group))?
-            }
-            None => entry.map_or(uid, |entry| entry.pw_gid),
-        };
-        let home = entry.map(|entry| CStr::from_ptr(entry.pw_dir).to_bytes());
-        let home = OsStr::from_bytes(home.filter(|it| !it.is_empty()).unwrap_or(b"/")).into();
-        let groups = match entry.filter(|_| group.is_none()) {
-            Some(entry) => groups_of(&CString::from(CStr::from_ptr(entry.pw_name)), gid)?,
-            None => vec![gid],
-        };
-        Ok(User { uid, gid, groups, home })
-    }
-}
-
-fn groups_of(name: &CStr, gid: u32) -> Result<Vec<u32>, &'static str> {
-    let mut groups = vec![0; 16];
-    while groups.len() <= MAX_GROUPS {
-        let mut count = groups.len() as libc::c_int;
-        // SAFETY: there is room for `count` groups.
-        let result =
-            unsafe { libc::getgrouplist(name.as_ptr(), gid, groups.as_mut_ptr(), &mut count) };
-        groups.resize(if result < 0 { groups.len() * 2 } else { count as usize }, 0);
-        if result >= 0 {
-            return Ok(groups);
+    let uid = entry
+        .as_ref()
+        .map(|it| it.uid.as_raw())
+        .or(number(user))
+        .ok_or_else(|| unknown("user", user))?;
+    let gid = match group {
+        "" => entry.as_ref().map_or(uid, |it| it.gid.as_raw()),
+        _ => number(group)
+            .or_else(|| Some(Group::from_name(group).ok()??.gid.as_raw()))
+            .ok_or_else(|| unknown("group", group))?,
+    };
+    let groups = match entry.as_ref().filter(|_| group.is_empty()) {
+        Some(entry) => {
+            unistd::getgrouplist(&CString::new(&*entry.name).unwrap_or_default(), entry.gid)
+                .map_err(|_| "its groups cannot be read")?
         }
-    }
-    Err("its groups cannot be read")
+        None => vec![gid.into()],
+    };
+    let home = entry.map(|it| it.dir.into_os_string()).filter(|it| !it.is_empty());
+    let groups = groups.into_iter().map(Gid::as_raw).collect();
+    Ok(User { uid, gid, groups, home: home.unwrap_or("/".into()) })
 }
 
 /// Makes the calling process `user`, with no capability. The bounding set stays.

@@ -204,7 +204,7 @@ impl Killing {
         for process in view.processes.iter().filter(|it| !it.is_zombie) {
             if self.killed.insert(process.identity()) {
                 self.has_reached_all = false;
-                // The kernel signals a group in one step, so no fork can slip past.
+                // The kernel signals a whole group at once, so no fork can slip past.
                 let target =
                     if process.is_group_leader() { Target::Leader } else { Target::Process };
                 cx.send(target(process.pid), Signal::KILL);

@@ -162,7 +162,7 @@ impl Evidence<'_> {
             Some(_) => self.record(*id).was_foreground,
             None => parent.foreground.pipeline.contains(id),
         };
-        facts.foreground = is_foreground(&id);
+        facts.foreground = parent.kind.is_shell() && is_foreground(&id);
         if !facts.foreground {
             return;
         }
