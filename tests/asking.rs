@@ -188,7 +188,7 @@ fn a_pipelines_reader_gets_the_last_lines() {
 
 #[test]
 fn a_process_that_reads_lameducks_own_pipe_is_no_pipeline_reader() {
-    let line = "sh -c \"true | lameduck --shutdown-timeout none sh -c 'actor catch:TERM up await:TERM; true'\"";
+    let line = "sh -c \"true | lameduck --shutdown-timeout none sh -c 'actor catch:TERM up await:TERM 2>&1'\"";
     let mut run = Scratch::new().run(Place::Wrapper, line);
     run.up("actor");
     let mut candidates = processes::descendants(run.pid()).into_iter();

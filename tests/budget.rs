@@ -5,13 +5,21 @@ use crate::support::{Place, Scratch};
 
 #[test]
 fn steps_that_do_not_fit_are_refused_with_their_sum() {
-    let steps = "--pre-stop true --pre-stop-delay 3 --drain-port 80 --post-stop true";
+    let steps = "--pre-stop true --pre-stop-delay 3 --drain-port 80 --post-stop true --hook-timeout 5 --drain-timeout 10";
     let sum = "pre-stop hook 5s + pre-stop delay 3s + drain 10s + shutdown timeout 7s + post-stop hook 5s + margin 1s = 31s";
     Place::Wrapper
         .run(&format!("{steps} --shutdown-timeout 7 --grace 30 actor up"))
         .refuses(&[sum]);
     Place::Wrapper.run(&format!("{steps} --shutdown-timeout 6 --grace 30 true")).exits(0);
     Place::Wrapper.run("--shutdown-timeout none --grace 30 actor up").refuses(&["no limit"]);
+}
+
+#[test]
+fn limits_that_were_not_given_shrink_to_fit() {
+    Place::Wrapper.run("--explain --grace 10 --drain").exits(0).assert_order(&["| 8s", "| 1s"]);
+    let mut run =
+        Place::Wrapper.run("--explain --grace 10 --drain --pre-stop true --post-stop true");
+    run.exits(0).assert_order(&["| 2s", "| 4s", "Seconds: 10"]);
 }
 
 #[test]
@@ -81,9 +89,9 @@ fn a_timeout_that_is_not_written_is_the_rest_of_the_grace() {
     let mut run =
         start(Place::Wrapper, &[step.clone(), web.clone()], "--grace 10s").stop_when_up("web");
     assert!((7..9).contains(&limit(run.exits(0), "web")));
-    // Five seconds are kept for the store, which then has what the web server did not use.
+    // They share one deadline.
     let mut run =
         start(Place::Wrapper, &[step, store, web], "--grace 60s").stop_when_up("store web");
-    assert!((52..54).contains(&limit(run.exits(0), "web")));
+    assert!((56..59).contains(&limit(run.exits(0), "web")));
     assert!((56..59).contains(&limit(&mut run, "store")));
 }

@@ -44,7 +44,7 @@ fn the_status_says_what_a_stop_would_do_and_does_none_of_it() {
         assert_eq!(each("when"), json!(["at once", "later", "next", "later"]));
         assert_eq!(each("ports"), json!([[], [], [port], []]));
         assert!(run.log().is_empty());
-        run.stop_when_up("actor").ends("clean shutdown", 0);
+        run.stop_when_up("actor").ends("failed shutdown", 143);
     }
 }
 

@@ -124,7 +124,7 @@ fn the_timeout_bounds_it_and_no_hold_follows() {
     let _busy = Kept::idle(port, 20).asking(60_000);
     run.expect("request began");
     run.signal("TERM");
-    run.ends("clean shutdown", 0);
+    run.ends("failed shutdown", 143);
     run.assert_order(&[
         "requests still in flight: 1",
         "1 request in flight was cut (raise the drain's",

@@ -75,7 +75,7 @@ fn a_pipes_reader_that_outlives_its_input_is_asked_a_second_later() {
     each_shell(&["sh"], script, "writer actor", |mut run| {
         run.signal("TERM");
         run.exits(143).assert_order(&["it reads a pipe", "actor got SIGTERM"]);
-        assert!((1.0..20.0).contains(&run.logged_time("failed shutdown")));
+        assert!((1.0..20.0).contains(&run.logged_time("failed shutdown after")));
     });
 }
 
@@ -173,7 +173,7 @@ fn wrappers_and_idlers_that_end_as_asked_end_cleanly() {
     let worker = "actor catch:TERM up await:TERM sleep:50";
     for (script, awaited) in [
         (format!("exec flock lock {worker}"), "actor"),
-        (format!("flock lock {worker}; true"), "actor"),
+        (format!("true; flock lock {worker} 2>&1"), "actor"),
         ("set -e; trap : TERM; actor up; tail -f /dev/null; true".into(), "tail"),
         ("trap 'exit 0' TERM; sh -c 'actor up; sleep infinity & wait'; true".into(), "sleep"),
     ] {

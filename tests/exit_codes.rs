@@ -28,7 +28,31 @@ fn a_job_that_is_cut_off_keeps_its_code() {
             stopping(&format!("{option} {job}"), "clean shutdown", 0);
         }
     }
-    stopping("sh -c 'actor catch:TERM up await:TERM; true'", "clean shutdown", 0);
+    stopping("sh -c 'true; actor catch:TERM up await:TERM'", "clean shutdown", 0);
+}
+
+#[test]
+fn a_script_whose_later_lines_never_ran_is_not_clean() {
+    let step = "actor catch:TERM up await:TERM";
+    for script in [format!("{step} && echo loaded"), format!("for i in 1 2; do {step}; done")] {
+        let mut run = Place::Wrapper.run(&format!("sh -c '{script}'")).stop_when_up("actor");
+        run.ends("failed shutdown", 143);
+        run.expect("lines of it may have been skipped");
+    }
+}
+
+#[test]
+fn under_wait_all_a_daemons_failure_counts_while_the_command_runs_too() {
+    let script =
+        "actor as:daemon catch:TERM up await:TERM exit:7 & exec actor catch:TERM up await:TERM";
+    for (option, outcome, code) in
+        [("--wait-all", "failed shutdown", 7), ("", "incomplete shutdown", 0)]
+    {
+        let mut run =
+            Place::Wrapper.run(&format!("{option} sh -c '{script}'")).stop_when_up("daemon actor");
+        run.ends(outcome, code);
+        run.expect("exited with code 7");
+    }
 }
 
 #[test]
@@ -117,13 +141,17 @@ fn a_dying_wrapper_never_swallows_the_code() {
 }
 
 #[test]
-fn a_leftovers_failure_counts_only_behind_a_wrapper_and_in_its_session() {
+fn a_leftovers_failure_is_never_clean_but_gives_no_code_from_another_session() {
     stopping(
-        "sh -c 'actor setsid listen catch:TERM up await:TERM exit:4 & wait'",
-        "clean shutdown",
+        "sh -c 'actor [ setsid listen catch:TERM up await:TERM exit:4 ]; exec sleep inf'",
+        "failed shutdown",
+        143,
+    );
+    stopping(
+        "actor catch:TERM [ up await:TERM exit:4 ] await:TERM exit:0",
+        "incomplete shutdown",
         0,
     );
-    stopping("actor catch:TERM [ up await:TERM exit:4 ] await:TERM exit:0", "clean shutdown", 0);
 }
 
 #[test]

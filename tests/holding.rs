@@ -42,6 +42,6 @@ fn the_hold_takes_half_the_timeout_at_most() {
     std::io::Write::write_all(&mut client, b"GET /60000 HTTP/1.0\r\n\r\n").unwrap();
     run.expect("request began");
     run.signal("TERM");
-    run.ends("clean shutdown", 0);
+    run.ends("failed shutdown", 143);
     assert!(run.logged_time("sending SIGTERM") >= 0.5);
 }

@@ -77,7 +77,7 @@ fn a_strangers_message_counts_for_nothing() {
     let script = "echo socket $NOTIFY_SOCKET; exec actor catch:USR2 up await:USR2 notify:READY=1 await:USR2 notify:STOPPING=1 hang";
     let mut run = Place::Wrapper
         .run(&format!("--health-listen 127.0.0.1:{port} --ready-check notify sh -c '{script}'"));
-    let socket = run.expect("socket @").replace("socket ", "");
+    let socket = run.expect("socket /").replace("socket ", "");
     let mut stranger = Scratch::new()
         .run(Place::Wrapper, &format!("env NOTIFY_SOCKET={socket} actor notify:READY=1 up hang"));
     stranger.up("actor");
@@ -87,4 +87,7 @@ fn a_strangers_message_counts_for_nothing() {
         run.signal("USR2");
         await_status(port, "/readyz", status);
     }
+    assert!(std::path::Path::new(&socket).exists());
+    run.stop_when_up("actor").finish();
+    assert!(!std::path::Path::new(&socket).exists());
 }

@@ -55,6 +55,7 @@ fn every_option_refuses_a_bad_value_by_name_and_shows_a_good_one() {
         let bad = match value_name(option) {
             Some("PATH" | "FILE" | "NAME") => continue,
             Some("COMMAND") => "\"'\"",
+            Some("USER[:GROUP]") => "a/b",
             _ => "bogus",
         };
         let example = example(option);
@@ -113,6 +114,8 @@ fn mistakes_give_125_and_never_2() {
         ("--stop-signal -TERM actor up", &["for --stop-signal"]),
         ("--shutdown-timeout never actor up", &["none"]),
         ("-x actor up", &["'-x'"]),
+        ("--grace=5x actor -version", &["bad value for --grace"]),
+        ("--drain-timout=5 actor -config x", &["did you mean --drain-timeout?"]),
         ("-grace=10s actor up", &["did you mean --grace?"]),
         ("--garce 10s actor up", &["did you mean --grace?"]),
         ("--grace -- actor up", &["--grace", "missing"]),

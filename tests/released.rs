@@ -23,13 +23,13 @@ fn the_examples_keep_their_steps_and_their_time() {
         "app",
         "nginx",
         "SIGQUIT to nginx",
-        "Seconds: 29",
+        "Seconds: 28",
     ]);
     Place::Wrapper.run(&format!("--explain --grace 29 {}", config("stack"))).exits(0);
     Place::Wrapper.run(&format!("--explain {} true", config("manual"))).exits(0).assert_order(&[
         "cache",
         "seed (once)",
         "the command",
-        "Seconds: 36",
+        "Seconds: 51",
     ]);
 }

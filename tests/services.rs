@@ -282,7 +282,7 @@ fn grace_and_explain_count_every_phase() {
         service("c", 1, "up", "once = true"),
     ];
     start(Place::Wrapper, &services, "--grace 3 actor up")
-        .refuses(&["shutdown timeout 1s + phase 1 10ms + phase -3 2s + margin 1s = 4s 10ms"]);
+        .refuses(&["shutdown timeout 1s + phase -3 2s + margin 1s = 4s"]);
     let mut run = start(Place::Wrapper, &services, "--explain actor up");
     run.exits(0).assert_order(&[
         "a, b",
@@ -291,7 +291,7 @@ fn grace_and_explain_count_every_phase() {
         "shutdown timeout |",
         "phase 1          |",
         "phase -3         |",
-        "Seconds: 36",
+        "Seconds: 51",
     ]);
 }
 

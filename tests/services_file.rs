@@ -110,6 +110,6 @@ fn variables_cost_no_more_than_what_they_expand_to() {
     }
     let empties = "${{A}}".repeat(100_000) + "${{REPLICA}}";
     explain(format!("replicas = 1000\ncommand = 'x {empties}'")).exits(0);
-    explain(format!("command = 'x {}'", "${{B}}".repeat(100_000))).refuses(&["128 MiB"]);
+    explain(format!("command = 'x {}'", "${{B}}".repeat(100_000))).refuses(&["2 MiB"]);
     explain("replicas = 1000\ncommand = 'x ${{B}} ${{B}}'".into()).refuses(&["128 MiB"]);
 }

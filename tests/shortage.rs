@@ -1,5 +1,6 @@
 //! Too few descriptors, signals or bytes, and readers and writers that are slow.
 
+use crate::support::docker::{Container, DEBIAN_IMAGE};
 use crate::support::http::{connect, free_port, get};
 use crate::support::{Place, Scratch, eventually, processes};
 use std::io::{Read, Write};
@@ -105,15 +106,29 @@ fn a_fifos_writer_is_waited_for_until_a_signal_comes() {
 
 #[test]
 fn with_no_memory_for_a_scan_the_command_and_its_group_are_still_stopped() {
-    for place in Place::both() {
+    for (place, spare) in Place::both().into_iter().zip([0, 128 * 1024]) {
         let mut run = place.run("actor sleepers:1500 catch:TERM up await:TERM");
         run.up("actor");
-        let limit = processes::figure(run.pid(), "VmSize") * 1024 + 128 * 1024;
+        let limit = processes::figure(run.pid(), "VmSize") * 1024 + spare;
         let mut prlimit = std::process::Command::new("prlimit");
         prlimit.args([format!("--pid={}", run.pid()), format!("--as={limit}")]);
         crate::support::programs::output_of(&mut prlimit);
         run.signal("TERM");
-        run.ends("clean shutdown", 0);
+        run.ends("incomplete shutdown", 0);
         run.assert_order(&["too little memory", "actor got SIGTERM"]);
     }
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_live_check_that_cannot_be_forked_gives_no_verdict() {
+    let mut container = Container::start(&format!(
+        "--pids-limit 40 {} --live-check exec:true --ready-interval 20ms perl -le '{}'",
+        *DEBIAN_IMAGE,
+        r"$| = 1; $SIG{TERM} = sub { exit }; for (1..150) { $p = fork; sleep if defined $p && !$p; select undef, undef, undef, 0.01 } print q(still here); sleep"
+    ));
+    container.run.expect("neither passed nor failed");
+    container.run.expect("still here");
+    container.docker("stop");
+    container.run.exits(0).expect("stop requested");
 }

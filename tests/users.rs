@@ -25,23 +25,55 @@ fn a_user_has_its_groups_and_its_home() {
         ("passwd", "# a comment\napp:x:1000:1001::/srv/app:/bin/sh\n"),
         ("group", "app:x:1001:\nlogs:x:50:other,app\nnot:x:51:apps\n"),
     ];
+    let unended = [
+        ("passwd", "\u{feff}app:x:1000:1001::/srv/app"),
+        ("group", "app:x:1001:\r\nlogs:x:50:app"),
+    ];
     for (files, user, identity) in [
         (&etc[..], "app", "1000 1001 50 /srv/app"),
         (&etc, "' 1000\r'", "1000 1001 50 /srv/app"),
         (&etc, "app:logs", "1000 50 /srv/app"),
         (&etc, "app:7", "1000 7 /srv/app"),
         (&etc, "4242", "4242 4242 /"),
+        (&unended, "app", "1000 1001 50 /srv/app"),
         (&[], "4242", "4242 4242 /"),
         (&[], "4242:43", "4242 43 /"),
     ] {
         let mut run = with_etc(files, &format!("--user {user} {IDENTITY}"));
         assert_eq!(run.exits(0).lines, [identity], "{user}");
     }
-    for (user, cause) in
-        [("ap", "no such user"), ("app:log", "no such group"), ("4294967295", "--user")]
-    {
+    for (user, cause) in [
+        ("ap", "no such user"),
+        ("app:log", "no such group"),
+        ("4294967295", "--user"),
+        ("db://u:secret@h", "not a user"),
+    ] {
         with_etc(&etc, &format!("--user {user} {IDENTITY}")).refuses(&[cause]);
     }
+}
+
+#[test]
+fn a_user_is_looked_up_after_the_steps_before_it() {
+    if !is_root() {
+        return;
+    }
+    let edit = "echo app:x:2000:2000::/a: >/etc/passwd; echo new:x:3000:3000::/n: >>/etc/passwd";
+    let show = |name: &str, phase| {
+        script(
+            name,
+            &format!("echo {name} $(id -u) $HOME"),
+            &format!("once = true\nphase = {phase}\nuser = '{name}'"),
+        )
+    };
+    let run = |phase| {
+        let services = script("edit", edit, "once = true") + &show("app", 1) + &show("new", phase);
+        with_etc(
+            &[("passwd", "app:x:1000:1000::/:\n"), ("s.toml", &services)],
+            "--config /etc/s.toml",
+        )
+    };
+    run(2).exits(0).assert_order(&["app 2000 /a", "new 3000 /n"]);
+    run(0).refuses(&["service \"new\": no such user \"new\""]);
 }
 
 #[test]

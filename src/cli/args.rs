@@ -2,7 +2,6 @@
 
 use crate::config::values::{self, Parsed};
 use crate::config::{Addresses, Argv, Check, LogFormat, Rewrite, SecondSignal, ShutdownTimeout};
-use crate::sys::users;
 use crate::types::{Pid, Signal, SignalSet, User};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, CommandFactory, Parser, ValueHint};
@@ -90,7 +89,7 @@ pub struct CommonArgs {
     #[arg(long, verbatim_doc_comment, value_parser = one(values::switch))]
     pub drain: bool,
     /// Run the command, the hooks and by default the services as this user
-    #[arg(long, value_name = "USER[:GROUP]", value_parser = one(users::find))]
+    #[arg(long, value_name = "USER[:GROUP]", value_parser = one(values::user))]
     pub user: Option<User>,
     /// Run the services in this TOML file, or in a folder's *.toml, beside
     /// the command or without one. Repeatable

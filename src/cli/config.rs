@@ -2,8 +2,8 @@
 
 use super::args::Args;
 use crate::config::{
-    Config, DEFAULT_DRAIN_TIMEOUT, Options, ServiceSpec, ShutdownTimeout, Strategy, TerminalUse,
-    conflicts, load, platform,
+    Config, DEFAULT_DRAIN_TIMEOUT, Options, PlatformLimit, ServiceSpec, ShutdownTimeout, Strategy,
+    TerminalUse, TimeLimit, budget, conflicts, load, platform,
 };
 use crate::sys::{self, terminal::Terminal};
 use crate::types::{Pid, Signal};
@@ -17,7 +17,8 @@ pub fn build(args: Args) -> Result<Config, String> {
         Some(signal) => defaults.stop_on.with(signal),
     };
     let services = services(&args)?;
-    let options = Options {
+    let is_limit_given = args.common.grace.is_some() || args.stop.shutdown_timeout.is_some();
+    let mut options = Options {
         strategy: strategy(&args)?,
         terminal: terminal_use(&args),
         stop_on: args.stop.stop_on.unwrap_or(default_stop_on),
@@ -27,10 +28,11 @@ pub fn build(args: Args) -> Result<Config, String> {
         pre_stop: args.hooks.pre_stop,
         pre_stop_delay: args.common.pre_stop_delay.unwrap_or(defaults.pre_stop_delay),
         drain_ports: args.ready.drain_port.concat(),
-        drain_timeout: args.ready.drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT),
+        drain_timeout: args.ready.drain_timeout.map_or(DEFAULT_DRAIN_TIMEOUT, TimeLimit::given),
         post_stop: args.hooks.post_stop,
-        hook_timeout: args.hooks.hook_timeout.unwrap_or(defaults.hook_timeout),
+        hook_timeout: args.hooks.hook_timeout.map_or(defaults.hook_timeout, TimeLimit::given),
         grace: args.common.grace,
+        platform_limit: if is_limit_given { PlatformLimit::Known } else { platform::limit() },
         user: args.common.user,
         batch: args.stop.batch,
         ready_interval: args.ready.ready_interval.unwrap_or(defaults.ready_interval),
@@ -42,6 +44,7 @@ pub fn build(args: Args) -> Result<Config, String> {
         is_under_systemd: platform::is_systemds_main_process(),
         notify_socket: platform::notify_socket(),
     };
+    budget::shrink_defaults(&mut options, &services);
     let config = Config { options, services };
     conflicts::check(&config)?;
     Ok(config)
@@ -60,9 +63,7 @@ fn services(args: &Args) -> Result<Vec<ServiceSpec>, String> {
     }
     let mut defaults = ServiceSpec::named(String::new());
     defaults.user = args.common.user.clone();
-    if args.common.grace.is_some() {
-        defaults.shutdown_timeout = ShutdownTimeout::RestOfGrace;
-    }
+
     let mut services = load::services(&args.common.config, defaults)?;
     if let Some(file) = file.filter(|_| services.is_empty() && !has_command) {
         return Err(format!(
@@ -91,7 +92,7 @@ fn command(args: &Args) -> ServiceSpec {
         drain: args
             .common
             .drain
-            .then_some(args.ready.drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT)),
+            .then_some(args.ready.drain_timeout.map_or(DEFAULT_DRAIN_TIMEOUT, TimeLimit::given)),
         stop_signal: args.stop.stop_signal,
         ok_exits: args.other.ok_exit.concat(),
         wait_all: args.stop.wait_all,
@@ -102,7 +103,7 @@ fn command(args: &Args) -> ServiceSpec {
         shutdown_timeout: args
             .stop
             .shutdown_timeout
-            .or(args.common.grace.map(|_| ShutdownTimeout::RestOfGrace))
+            .or(args.common.grace.map(|_| ShutdownTimeout::Shared))
             .unwrap_or(defaults.shutdown_timeout),
         ..defaults
     }

@@ -11,6 +11,7 @@ use std::ffi::OsStr;
 /// A good value for `arg`.
 pub fn example(arg: &Arg) -> &'static str {
     match value_name(arg) {
+        Some("DURATION") if arg.get_id() == "ready_interval" => "2s",
         Some("DURATION" | "DURATION|none") => "30s",
         Some("SIGNAL") => "TERM",
         Some("SIGNAL,...|none") => "TERM,INT",
@@ -23,7 +24,8 @@ pub fn example(arg: &Arg) -> &'static str {
         Some("PORT") => "8080",
         Some("USER[:GROUP]") => "65534:65534",
         Some("FILE") => "/etc/lameduck.toml",
-        Some("PATH") => "/tmp/name",
+        Some("PATH") if arg.get_id() == "report" => "/tmp/report.json",
+        Some("PATH") => "/tmp/ready",
         Some("CODE") => "143",
         Some("force|ignore") => "ignore",
         Some("text|json") => "json",
@@ -77,14 +79,15 @@ fn cause(error: &Error) -> String {
 
 /// clap reads `-grace` as a cluster of short options, and fails somewhere inside it.
 fn long_with_one_dash(argv: &[&OsStr]) -> Option<String> {
-    let has_dash = |word: &OsStr| word.as_encoded_bytes().starts_with(b"-");
-    let is_own = |pair: &&[&OsStr]| pair[1] != "--" && (has_dash(pair[0]) || has_dash(pair[1]));
     let definition = definition();
-    argv.windows(2).take_while(is_own).find_map(|pair| {
-        let name = pair[1].to_str()?.strip_prefix('-')?.split('=').next();
+    let (index, long) = argv.iter().enumerate().skip(1).find_map(|(index, word)| {
+        let name = word.to_str()?.strip_prefix('-')?.split('=').next();
         let mut longs = definition.get_arguments().filter_map(Arg::get_long);
-        longs.find(|&long| Some(long) == name).map(String::from)
-    })
+        Some((index, String::from(longs.find(|&long| Some(long) == name)?)))
+    })?;
+    // It is the fault only if all is well up to it, and the command has not begun.
+    let before = definition.try_get_matches_from(&argv[..index]).ok()?;
+    (!before.contains_id("command") && argv[index - 1] != "--").then_some(long)
 }
 
 fn unknown_option(error: &Error) -> String {

@@ -1,7 +1,7 @@
 //! How long the shutdown may take, stage by stage, and how that fits in `--grace`.
 
-use super::{DEFAULT_SERVICE_TIMEOUT, Options, Phase, ServiceSpec, ShutdownTimeout};
-use crate::types::Limit;
+use super::{DEFAULT_SHUTDOWN_TIMEOUT, Options, Phase, ServiceSpec, ShutdownTimeout, TimeLimit};
+use crate::types::{Limit, Time};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -11,12 +11,14 @@ pub const MARGIN: Duration = Duration::from_secs(1);
 pub const EXIT_RESERVE: Duration = Duration::from_millis(300);
 /// How long the log's last lines wait for a slow reader.
 pub const READER_WAIT: Duration = Duration::from_secs(2);
+/// The least that `--grace` must leave for the services that share a deadline.
+pub const MIN_SHARED: Duration = Duration::from_secs(1);
+/// Without `--grace`, each of those services has at least this long from its own signal.
+pub const MIN_SERVICE_TIMEOUT: Duration = Duration::from_secs(5);
+/// A default limit shrinks no further than this.
+const MIN_SHRUNK: Duration = Duration::from_millis(200);
 /// An error lists this many phases one by one, and adds up any more.
 const MAX_LISTED_PHASES: usize = 8;
-/// The least that `--grace` must leave for the first phase that shares it.
-const MIN_REST: Duration = Duration::from_secs(1);
-/// The least for each later one.
-const MIN_RESERVE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -46,57 +48,35 @@ pub type StageLimit = (Stage, Option<Duration>);
 #[derive(Debug)]
 pub struct Budget {
     grace: Option<Duration>,
-    /// The stages that are set, in order. A timeout left to `--grace` shows the least it will be.
+    /// The stages that are set, in order. The shared time is shown under the first phase to use it.
     pub stages: Vec<StageLimit>,
-    /// The first phase to stop of those with a timeout that is left to `--grace`.
-    first_open: Option<Phase>,
-    /// What each later one is sure of.
-    reserve: Duration,
-    /// The stages as they would be if every open phase had only that.
-    reserved: Vec<StageLimit>,
+    /// The same with only the limits that the user gave to the services.
+    given: Vec<StageLimit>,
 }
 
 impl Budget {
     /// `services` are in rising order of phase.
     pub fn new(options: &Options, services: &[ServiceSpec]) -> Self {
-        let is_open = |it: &&ServiceSpec| it.shutdown_timeout == ShutdownTimeout::RestOfGrace;
-        let first_open = services.iter().rfind(is_open).map(|it| it.phase);
-        let stages = |reserve: Duration, rest: Duration| {
-            let open = |phase: Phase| {
-                if first_open == Some(phase) { rest } else { reserve }
-            };
-            stages(options, services, open)
+        let phases = services.chunk_by(|a, b| a.phase == b.phase).rev();
+        let phases = Vec::from_iter(phases.map(|it| PhaseLimits::of(options, it)));
+        let stages_with = |limits: Vec<Option<Duration>>| {
+            stages(options, services, phases.iter().map(|it| Stage::Stop(it.phase)).zip(limits))
         };
-        let fits = |reserve: Duration, rest: Duration| {
-            let total = total(&stages(reserve, rest.max(MIN_REST)));
-            options.grace.is_none_or(|grace| total.is_some_and(|total| total <= grace))
+        let given = stages_with(phases.iter().map(|it| it.with_shared(Duration::ZERO)).collect());
+        let Some(grace) = options.grace else {
+            return Self { grace: None, stages: stages_with(without_grace(&phases)), given };
         };
-        // If five seconds each do not fit, all the open phases get equal shares.
-        let reserve = if fits(DEFAULT_SERVICE_TIMEOUT, Duration::ZERO) {
-            DEFAULT_SERVICE_TIMEOUT
-        } else {
-            let shares = (1..).map(|count| MIN_RESERVE * count);
-            let shares: Vec<Duration> =
-                shares.take_while(|it| *it < DEFAULT_SERVICE_TIMEOUT).collect();
-            shares[shares.partition_point(|&it| fits(it, it)).saturating_sub(1)]
-        };
-        let used = total(&stages(reserve, Duration::ZERO));
-        let spare = options
-            .grace
-            .zip(used)
-            .map_or(Duration::ZERO, |(grace, used)| grace.saturating_sub(used));
-        // A given timeout in the same phase is part of `used`, and runs alongside the open one.
-        let first = || services.iter().filter(|it| Some(it.phase) == first_open);
-        let alongside = longest(first(), |it| timeout(it, Duration::ZERO)).unwrap_or_default();
-        let drain = first().filter(is_open).map(own_drain).max();
-        let rest = spare + alongside.saturating_sub(drain.unwrap_or_default());
-        Self {
-            grace: options.grace,
-            stages: stages(reserve, rest.max(MIN_REST)),
-            first_open,
-            reserve,
-            reserved: stages(reserve, reserve),
+        let first = phases.iter().find(|it| it.shared_drain.is_some()).map(|it| it.phase);
+        let shared =
+            |it: &PhaseLimits| if Some(it.phase) == first { MIN_SHARED } else { Duration::ZERO };
+        let mut stages = stages_with(phases.iter().map(|it| it.with_shared(shared(it))).collect());
+        let spare = total(&stages).map_or(Duration::ZERO, |used| grace.saturating_sub(used));
+        if let Some((_, Some(limit))) =
+            stages.iter_mut().find(|it| Some(it.0) == first.map(Stage::Stop))
+        {
+            *limit += spare;
         }
+        Self { grace: Some(grace), stages, given }
     }
 
     /// Every stage's limit plus the margin. The platform must allow that long.
@@ -104,21 +84,23 @@ impl Budget {
         total(&self.stages)
     }
 
-    /// The time that `phase` has. None is reserved for a later phase that is not `running`.
-    pub fn turn(&self, phase: Phase, running: impl FnOnce() -> BTreeSet<Phase>) -> Turn {
-        let Some(grace) = self.grace else {
-            return Turn::default();
-        };
-        let running = running();
-        let reserved = self.reserved.iter().filter_map(|&(stage, limit)| match stage {
-            Stage::Stop(later) if later >= phase || !running.contains(&later) => None,
-            Stage::Stop(_) | Stage::PostStopHook => limit,
+    /// How far into the shutdown `phase` must be gone, for the later stages to fit in `--grace`. No
+    /// time is reserved for a later phase that is not `running`.
+    pub fn latest_end(
+        &self,
+        phase: Phase,
+        running: impl FnOnce() -> BTreeSet<Phase>,
+    ) -> Option<Duration> {
+        let grace = self.grace?;
+        let running = std::cell::LazyCell::new(running);
+        let reserved = self.given.iter().filter_map(|&(stage, limit)| match stage {
+            Stage::Stop(later) => {
+                limit.filter(|it| later < phase && !it.is_zero() && running.contains(&later))
+            }
+            Stage::PostStopHook => limit,
             Stage::PreStopHook | Stage::PreStopDelay | Stage::Drain => None,
         });
-        Turn {
-            latest_end: Some(grace.saturating_sub(reserved.sum())),
-            floor: if self.first_open == Some(phase) { Duration::ZERO } else { self.reserve },
-        }
+        Some(grace.saturating_sub(reserved.sum()))
     }
 
     /// Refuses a shutdown that could outlast `--grace`, and shows the sum.
@@ -128,47 +110,124 @@ impl Budget {
             return Ok(());
         };
         let is_phase = |it: &StageLimit| matches!(it.0, Stage::Stop(Phase::Numbered(_)));
-        let mut terms = Vec::new();
-        for run in self.stages.chunk_by(|a, b| is_phase(a) && is_phase(b)) {
+        let stages =
+            Vec::from_iter(self.stages.iter().copied().filter(|it| it.1 != Some(Duration::ZERO)));
+        let mut terms = String::new();
+        for run in stages.chunk_by(|a, b| is_phase(a) && is_phase(b)) {
             if run.len() > MAX_LISTED_PHASES {
-                terms.push(format!(
-                    "{} phases {}",
-                    run.len(),
-                    Limit(run.iter().map(|it| it.1).sum())
-                ));
+                terms +=
+                    &format!("{} phases {} + ", run.len(), Limit(run.iter().map(|it| it.1).sum()));
             } else {
-                terms.extend(run.iter().map(|it| format!("{} {}", it.0.title(), Limit(it.1))));
+                terms.extend(run.iter().map(|it| format!("{} {} + ", it.0.title(), Limit(it.1))));
             }
         }
         Err(format!(
-            "the stop does not fit in --grace {}: {} + margin {} = {}; raise the grace or shorten a stage",
+            "the stop does not fit in --grace {}: {terms}margin {} = {}; raise the grace or shorten a stage",
             Limit(Some(grace)),
-            terms.join(" + "),
             Limit(Some(MARGIN)),
             total.map_or("no limit".into(), |sum| Limit(Some(sum)).to_string()),
         ))
     }
 }
 
-/// `open` gives each phase's timeout for the services that leave theirs to `--grace`.
+/// Shortens the hooks' and the drain's default limits, in proportion, until they fit in `--grace`.
+pub fn shrink_defaults(options: &mut Options, services: &[ServiceSpec]) {
+    let budget = Budget::new(options, services);
+    let Some((grace, total)) = options.grace.zip(budget.total()).filter(|it| it.1 > it.0) else {
+        return;
+    };
+    let defaults = budget.stages.iter().filter_map(|&(stage, limit)| match stage {
+        Stage::PreStopHook | Stage::PostStopHook if !options.hook_timeout.is_given => limit,
+        Stage::Drain if !options.drain_timeout.is_given => limit,
+        _ => None,
+    });
+    let wanted = defaults.sum::<Duration>().as_millis().max(1);
+    let left = wanted.saturating_sub((total - grace).as_nanos().div_ceil(1_000_000));
+    for limit in [&mut options.hook_timeout, &mut options.drain_timeout] {
+        if !limit.is_given {
+            let share = limit.value.as_millis() * left / wanted;
+            limit.value = Duration::from_millis(share as u64).max(MIN_SHRUNK);
+        }
+    }
+}
+
+struct PhaseLimits {
+    phase: Phase,
+    /// The longest drain and timeout among the services that have a timeout of their own.
+    own: Option<Duration>,
+    /// The longest drain among the others. `None` if there are none.
+    shared_drain: Option<Duration>,
+}
+
+impl PhaseLimits {
+    fn of(options: &Options, services: &[ServiceSpec]) -> Self {
+        let drain = |service: &ServiceSpec| {
+            // The command's drain is a stage by itself. Under `--grace`, a default drain takes
+            // only the time that is to spare.
+            let counts =
+                |it: &TimeLimit| !service.is_command() && (it.is_given || options.grace.is_none());
+            service.drain.filter(counts).map_or(Duration::ZERO, |it| it.value)
+        };
+        let own = services.iter().map(|it| match it.shutdown_timeout {
+            ShutdownTimeout::After(timeout) => Some(drain(it) + timeout),
+            ShutdownTimeout::Shared => Some(Duration::ZERO),
+            ShutdownTimeout::Never => None,
+        });
+        let shared = services.iter().filter(|it| it.shutdown_timeout == ShutdownTimeout::Shared);
+        Self { phase: services[0].phase, own: longest(own), shared_drain: shared.map(drain).max() }
+    }
+
+    fn with_shared(&self, timeout: Duration) -> Option<Duration> {
+        Some(self.own?.max(self.shared_drain.map_or(Duration::ZERO, |drain| drain + timeout)))
+    }
+}
+
+/// How much each phase adds to the shutdown at worst. Phases overlap once one is overtaken.
+fn without_grace(phases: &[PhaseLimits]) -> Vec<Option<Duration>> {
+    // Both count from the command's end.
+    let (mut turn, mut end) = (Duration::ZERO, Duration::ZERO);
+    let added = |limits: &PhaseLimits| {
+        let own = limits.own.filter(|_| limits.phase != Phase::Command);
+        let Some(own) = own else {
+            return limits.own;
+        };
+        let (since, end_before, deadline) = (turn, end, DEFAULT_SHUTDOWN_TIMEOUT);
+        turn += own;
+        if let Some(drain) = limits.shared_drain {
+            end = end.max(deadline).max(since + drain + MIN_SERVICE_TIMEOUT);
+            let until = if since < deadline { deadline } else { since + MIN_SERVICE_TIMEOUT };
+            turn = turn.max(quarter_left(Duration::ZERO, deadline)).max(halfway(since, until));
+        }
+        end = end.max(turn);
+        Some(end - end_before)
+    };
+    phases.iter().map(added).collect()
+}
+
+/// From then on, the next services do not wait for one that shares the `deadline`.
+pub fn quarter_left(start: Time, deadline: Time) -> Time {
+    deadline - deadline.saturating_sub(start) / 4
+}
+
+/// One whose turn comes late is still waited for until then, so that the order is kept.
+pub fn halfway(turn: Time, end: Time) -> Time {
+    turn + end.saturating_sub(turn) / 2
+}
+
 fn stages(
     options: &Options,
     services: &[ServiceSpec],
-    open: impl Fn(Phase) -> Duration,
+    phases: impl Iterator<Item = StageLimit>,
 ) -> Vec<StageLimit> {
     let has_drain = !options.drain_ports.is_empty()
         || services.iter().any(|it| it.is_command() && it.drain.is_some());
+    let hook_timeout = options.hook_timeout.value;
     let waits = [
-        (Stage::PreStopHook, options.pre_stop.as_ref().map(|_| options.hook_timeout)),
+        (Stage::PreStopHook, options.pre_stop.as_ref().map(|_| hook_timeout)),
         (Stage::PreStopDelay, Some(options.pre_stop_delay).filter(|it| !it.is_zero())),
-        (Stage::Drain, has_drain.then_some(options.drain_timeout)),
+        (Stage::Drain, has_drain.then_some(options.drain_timeout.value)),
     ];
-    let phases = services.chunk_by(|a, b| a.phase == b.phase).rev().map(|all| {
-        let phase = all[0].phase;
-        (Stage::Stop(phase), longest(all.iter(), |it| timeout(it, open(phase))))
-    });
-    let hook =
-        options.post_stop.as_ref().map(|_| (Stage::PostStopHook, Some(options.hook_timeout)));
+    let hook = options.post_stop.as_ref().map(|_| (Stage::PostStopHook, Some(hook_timeout)));
     waits.into_iter().filter(|it| it.1.is_some()).chain(phases).chain(hook).collect()
 }
 
@@ -176,49 +235,7 @@ fn total(stages: &[StageLimit]) -> Option<Duration> {
     stages.iter().map(|it| it.1).chain([Some(MARGIN)]).sum()
 }
 
-fn timeout(service: &ServiceSpec, rest_of_grace: Duration) -> Option<Duration> {
-    match service.shutdown_timeout {
-        ShutdownTimeout::After(timeout) => Some(timeout),
-        ShutdownTimeout::Never => None,
-        ShutdownTimeout::RestOfGrace => Some(rest_of_grace),
-    }
-}
-
-/// The command's drain is a stage by itself. A service's is part of its phase.
-fn own_drain(service: &ServiceSpec) -> Duration {
-    service.drain.filter(|_| !service.is_command()).unwrap_or_default()
-}
-
-/// The longest drain plus timeout among `services`.
-fn longest<'a>(
-    mut services: impl Iterator<Item = &'a ServiceSpec>,
-    timeout: impl Fn(&ServiceSpec) -> Option<Duration>,
-) -> Option<Duration> {
-    services.try_fold(Duration::ZERO, |longest, it| Some(longest.max(own_drain(it) + timeout(it)?)))
-}
-
-/// The time that one phase has, when its turn comes.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Turn {
-    /// How far into the shutdown it must be gone, for all later stages to fit in `--grace`.
-    pub latest_end: Option<Duration>,
-    /// The least that a timeout left to the grace will be.
-    floor: Duration,
-}
-
-impl Turn {
-    /// From the stop signal to SIGKILL, for a service that is signalled `elapsed` into the shutdown.
-    pub fn timeout(self, service: &ServiceSpec, elapsed: Duration) -> Option<Duration> {
-        let rest = self.latest_end.unwrap_or_default().saturating_sub(elapsed + MARGIN);
-        timeout(service, rest.max(self.floor))
-    }
-
-    /// The longest that the whole phase may take.
-    pub fn limit<'a>(
-        self,
-        services: impl Iterator<Item = &'a ServiceSpec>,
-        elapsed: Duration,
-    ) -> Option<Duration> {
-        longest(services, |it| self.timeout(it, elapsed + own_drain(it)))
-    }
+/// `None`, which is no limit, is longer than any.
+pub fn longest(mut limits: impl Iterator<Item = Option<Duration>>) -> Option<Duration> {
+    limits.try_fold(Duration::ZERO, |longest, it| Some(longest.max(it?)))
 }

@@ -2,7 +2,9 @@
 
 use super::budget::Budget;
 use super::{Check, Config, ServiceSpec};
-use crate::types::program_name;
+use crate::sys::users;
+use crate::types::{User, program_name};
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 const SHELL_OPERATORS: [&str; 5] = ["&&", "||", "|", ">", ">>"];
@@ -26,9 +28,28 @@ pub fn check(config: &Config) -> Result<(), String> {
             ));
         }
     }
+    check_users(config)?;
     Budget::new(options, services).check()?;
     warn_of_shell_syntax(config);
     Ok(())
+}
+
+/// An unknown user is a mistake, unless a step that could create it runs first.
+fn check_users(Config { options, services }: &Config) -> Result<(), String> {
+    let first_step = services.iter().find(|it| it.is_step()).map(|it| it.phase);
+    let mut known = BTreeSet::new();
+    let mut check = |user: &Option<User>, owner: &dyn Fn() -> String| match user {
+        Some(user) if known.insert(user.clone()) => {
+            users::find(user).map(drop).map_err(|why| format!("{}: {why}", owner()))
+        }
+        _ => Ok(()),
+    };
+    if first_step.is_none() {
+        check(&options.user, &|| "bad value for --user".into())?;
+    }
+    let mut before_any_step =
+        services.iter().filter(|it| first_step.is_none_or(|step| it.phase <= step));
+    before_any_step.try_for_each(|it| check(&it.user, &|| it.title()))
 }
 
 /// `migrate && seed` would run only `migrate`, and pass for a success.

@@ -8,6 +8,8 @@ use std::ffi::{OsStr, OsString};
 
 /// Variables and replicas multiply a file's text, so the result needs a limit of its own.
 const MAX_EXPANDED: usize = 128 << 20;
+/// Far more than the kernel takes as one argument, and more than a file can hold.
+const MAX_WORD: usize = 2 << 20;
 /// A variable becomes MARK, its index, MARK, so that it survives the splitting into words.
 /// UTF-8 has no such byte.
 const MARK: u8 = 0xff;
@@ -149,8 +151,14 @@ impl Template {
                 None => piece,
             };
             scope.charge(piece.len())?;
+            if text.len() + piece.len() > MAX_WORD {
+                return Err(ValueError::with_advice(
+                    "variables expand one word to more than 2 MiB",
+                ));
+            }
             text.extend(piece);
         }
+        text.shrink_to_fit();
         let mut after_dollars = marked.split(|&byte| byte == b'$').skip(1);
         Ok(Word {
             text,

@@ -17,7 +17,7 @@ mod source;
 mod value;
 pub mod values;
 
-pub use budget::{Budget, Stage, Turn};
+pub use budget::{Budget, Stage};
 pub use check::*;
 pub use graph::{Graph, Walk};
 pub use options::*;

@@ -5,7 +5,36 @@ use crate::types::{Signal, SignalSet, User};
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+pub const DEFAULT_DRAIN_TIMEOUT: TimeLimit = TimeLimit::by_default(10);
+
+/// A limit that the user did not give may shrink to fit the platform's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimeLimit {
+    pub value: Duration,
+    pub is_given: bool,
+}
+
+impl TimeLimit {
+    const fn by_default(seconds: u64) -> Self {
+        Self { value: Duration::from_secs(seconds), is_given: false }
+    }
+
+    pub fn given(value: Duration) -> Self {
+        Self { value, is_given: true }
+    }
+}
+
+/// What is known of when the platform will send SIGKILL.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PlatformLimit {
+    /// Outside a container, nothing is expected to.
+    #[default]
+    None,
+    /// The user has said, or the platform's default leaves time for lameduck's.
+    Known,
+    /// In any other container, Docker's default is assumed.
+    Assumed,
+}
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -18,10 +47,11 @@ pub struct Options {
     pub pre_stop: Option<Argv>,
     pub pre_stop_delay: Duration,
     pub drain_ports: Vec<u16>,
-    pub drain_timeout: Duration,
+    pub drain_timeout: TimeLimit,
     pub post_stop: Option<Argv>,
-    pub hook_timeout: Duration,
+    pub hook_timeout: TimeLimit,
     pub grace: Option<Duration>,
+    pub platform_limit: PlatformLimit,
     /// For the hooks. The command and the services have their own.
     pub user: Option<User>,
     pub batch: bool,
@@ -50,8 +80,9 @@ impl Default for Options {
             drain_ports: Vec::new(),
             drain_timeout: DEFAULT_DRAIN_TIMEOUT,
             post_stop: None,
-            hook_timeout: Duration::from_secs(5),
+            hook_timeout: TimeLimit::by_default(5),
             grace: None,
+            platform_limit: PlatformLimit::None,
             user: None,
             batch: false,
             ready_interval: Duration::from_secs(1),

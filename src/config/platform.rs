@@ -1,8 +1,9 @@
 //! What the environment says of the platform that lameduck runs on.
 
-use super::SecondSignal;
+use super::{PlatformLimit, SecondSignal};
 use crate::sys;
 use crate::types::Pid;
+use std::path::Path;
 
 fn has(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| !value.is_empty())
@@ -14,6 +15,25 @@ pub fn second_signal() -> SecondSignal {
         SecondSignal::ForceUnlessRepeated
     } else {
         SecondSignal::Force
+    }
+}
+
+/// Kubernetes, ECS, Heroku and systemd all allow 30 s or more by default.
+pub fn limit() -> PlatformLimit {
+    let variables = [
+        "KUBERNETES_SERVICE_HOST",
+        "ECS_CONTAINER_METADATA_URI_V4",
+        "ECS_CONTAINER_METADATA_URI",
+        "DYNO",
+    ];
+    let has_marker =
+        || ["/.dockerenv", "/run/.containerenv"].iter().any(|it| Path::new(it).exists());
+    if variables.into_iter().any(has) || is_systemds_main_process() {
+        PlatformLimit::Known
+    } else if sys::own_pid() == Pid::INIT || has("container") || has_marker() {
+        PlatformLimit::Assumed
+    } else {
+        PlatformLimit::None
     }
 }
 

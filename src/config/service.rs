@@ -2,14 +2,13 @@
 
 use super::error::ValueError;
 use super::value::Input;
-use super::{Argv, Check, CheckKind, DEFAULT_DRAIN_TIMEOUT, values};
+use super::{Argv, Check, CheckKind, DEFAULT_DRAIN_TIMEOUT, TimeLimit, values};
 use crate::types::{Signal, User};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub const DEFAULT_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(25);
-pub const DEFAULT_SERVICE_TIMEOUT: Duration = Duration::from_secs(5);
 pub const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Something to run and to stop: an entry of a services file, or the command.
@@ -28,7 +27,7 @@ pub struct ServiceSpec {
     pub live_check: Option<Check>,
     pub start_timeout: Option<Duration>,
     /// How long its stop signal may wait for the requests in flight.
-    pub drain: Option<Duration>,
+    pub drain: Option<TimeLimit>,
     /// `None` leaves the choice to the stop rule.
     pub stop_signal: Option<Signal>,
     pub shutdown_timeout: ShutdownTimeout,
@@ -79,8 +78,8 @@ pub enum Restart {
 pub enum ShutdownTimeout {
     After(Duration),
     Never,
-    /// Whatever `--grace` has left when the stop signal goes out.
-    RestOfGrace,
+    /// Until the deadline that it shares with the other services that have no timeout of their own.
+    Shared,
 }
 
 impl ServiceSpec {
@@ -99,7 +98,7 @@ impl ServiceSpec {
             start_timeout: Some(DEFAULT_START_TIMEOUT),
             drain: None,
             stop_signal: None,
-            shutdown_timeout: ShutdownTimeout::After(DEFAULT_SERVICE_TIMEOUT),
+            shutdown_timeout: ShutdownTimeout::Shared,
             ok_exits: Vec::new(),
             wait_all: false,
             is_server: true,
@@ -218,10 +217,11 @@ pub const KEYS: &[Key] = &[
         |spec, it| spec.live_check = Some(it.check(values::active_check)?)),
     key!("start-timeout", r#""60s""#, |spec, it| spec.start_timeout = it.scalar(values::start_timeout)?),
     key!("drain", "true", |spec, it| spec.drain = it.switch()?.then_some(DEFAULT_DRAIN_TIMEOUT)),
-    key!("drain-timeout", r#""10s""#, |spec, it| spec.drain = spec.drain.and(Some(it.scalar(values::duration)?))),
+    key!("drain-timeout", r#""10s""#,
+        |spec, it| spec.drain = spec.drain.and(Some(TimeLimit::given(it.scalar(values::duration)?)))),
     key!("stop-signal", r#""QUIT""#, |spec, it| spec.stop_signal = Some(it.scalar(values::stop_signal)?)),
     key!("shutdown-timeout", r#""5s""#, |spec, it| spec.shutdown_timeout = it.scalar(values::shutdown_timeout)?),
-    key!("user", r#""www-data""#, |spec, it| spec.user = Some(it.scalar(crate::sys::users::find)?)),
+    key!("user", r#""www-data""#, |spec, it| spec.user = Some(it.scalar(values::user)?)),
     key!("output", r#""prefixed""#, |spec, it| spec.is_prefixed = it.string(values::is_prefixed)?),
     key!("env", r#"{ PORT = "8080" }"#, |spec, it| spec.env = it.variables()?),
     key!("workdir", r#""/srv/app""#, |spec, it| spec.workdir = Some(it.string(values::path)?)),

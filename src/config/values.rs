@@ -2,7 +2,7 @@
 //! An error says what is wrong; the caller says where, and shows a good value.
 
 use super::{Addresses, Argv, Check, LogFormat, Restart, Rewrite, SecondSignal, ShutdownTimeout};
-use crate::types::{Pid, Signal, SignalSet};
+use crate::types::{Pid, Signal, SignalSet, User};
 use std::ffi::OsString;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::ffi::OsStringExt;
@@ -178,6 +178,19 @@ pub fn count(typed: &[u8]) -> Parsed<u32> {
 pub fn pid(typed: &[u8]) -> Parsed<Pid> {
     let number = keyword(typed).parse().ok().filter(|&number| number > 0);
     number.map(Pid).ok_or("not a pid")
+}
+
+/// `USER[:GROUP]`. Errors will show these names, so anything that cannot be one is refused unseen.
+pub fn user(text: &[u8]) -> Parsed<User> {
+    let text = String::from_utf8_lossy(trim(text));
+    let (name, group) = text.split_once(':').map_or((&*text, ""), |it| (it.0.trim(), it.1.trim()));
+    let is_name = |text: &str| {
+        !text.contains(|it: char| it.is_control() || it.is_whitespace() || ":/=,".contains(it))
+    };
+    if name.is_empty() || !is_name(name) || !is_name(group) {
+        return Err("not a user's name or number, with an optional group");
+    }
+    Ok(User { name: name.into(), group: (!group.is_empty()).then(|| group.into()) })
 }
 
 pub fn name(typed: &[u8]) -> Parsed<String> {

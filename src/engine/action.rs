@@ -65,6 +65,8 @@ pub enum Depth {
     Signals,
     /// Also its input, its listeners and their connections.
     Full,
+    /// Also whether a listener, or what it runs, is at work.
+    Activity,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -44,8 +44,21 @@ impl Hook {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RequestId(pub u32);
 
-/// The result of running a check once. `Err` says why it failed.
-pub type CheckResult = Result<(), String>;
+/// The result of running a check once.
+pub type CheckResult = Result<(), CheckError>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CheckError {
+    Failed(String),
+    /// lameduck was short of processes, descriptors or memory. That says nothing of the service.
+    NotRun(String),
+}
+
+impl From<String> for CheckError {
+    fn from(why: String) -> Self {
+        Self::Failed(why)
+    }
+}
 
 /// What holds for the whole run.
 #[derive(Clone, Copy, Debug)]

@@ -22,7 +22,7 @@ pub struct Forward {
     /// Once the main process has exited, its orphans get the signal.
     pub reaches_orphans: bool,
     pub is_from_terminal: bool,
-    /// Given if the signal begins the shutdown, should it be a running program's own.
+    /// Given for a signal such as QUIT, which begins the shutdown if a program that it stops is running.
     pub as_shutdown_signal: Option<Received>,
 }
 

@@ -2,6 +2,7 @@
 
 use super::event::{Hook, Unit};
 use super::exit::code::Cause;
+use super::exit::result::Doubt;
 use super::stop::decision::Decision;
 use crate::config::{CheckId, ServiceId, Stage};
 use crate::types::{ExitStatus, Pid, Process, Signal};
@@ -14,6 +15,7 @@ pub enum LogEvent {
     AllStarted,
     NeverPassed(CheckId, String),
     CheckFailed(CheckId, String),
+    CheckNotRun(CheckId, String),
     ReadyAgain(ServiceId),
     ShutdownSignal(Signal),
     Forced(Signal),
@@ -29,6 +31,10 @@ pub enum LogEvent {
     Decided(ProcessInfo, Decision, Signal),
     /// Orphans of no known unit, and the service that they will be stopped with.
     Untraced(ServiceId, ProcessList),
+    /// These are still running shortly before Docker's limit.
+    EarlyCall(ProcessList),
+    /// The services after this one no longer wait for it.
+    Overtaken(ServiceId),
     LastCall(ProcessList),
     Killed(Unit, ProcessList),
     /// SIGKILL has not ended these, and lameduck waits no longer.
@@ -46,7 +52,7 @@ pub enum LogEvent {
     WrapperEnded(ServiceId),
     /// Under systemd, it ended during the shutdown before lameduck had signalled it.
     EndedBeforeTurn(ServiceId),
-    Interrupted(ServiceId, u8),
+    Interrupted(ServiceId, u8, Doubt),
     Draining(ServiceId, Duration),
     /// In this service, or else on the drained ports.
     NothingListens(Option<ServiceId>),

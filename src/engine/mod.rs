@@ -21,12 +21,14 @@ mod traffic;
 pub use action::{Action, Depth, Scan, Start};
 pub use control::reply::{Reply, ServiceStatus, Status};
 pub use event::*;
-pub use exit::code::{Cause, Outcome, RunResult};
+pub use exit::code::{Cause, Lost, Outcome, RunResult};
+pub use exit::result::Doubt;
 pub use log_event::{LogEvent, ProcessInfo, ProcessList};
 pub use service::health::result_of_exit;
 pub use service::set::{Readiness, ServiceSet};
 pub use stop::decision::{Decision, Exemption, Verdict};
 pub use stop::forecast::Forecast;
+pub use stop::identify::is_known_program;
 pub use tracking::ProcessTracker;
 
 use crate::config::{Config, Options, ServiceId};
@@ -116,7 +118,7 @@ impl Engine {
             Event::Probed(id, result) => services.on_check(id, result, cx),
             Event::Rechecked(id, socket) => services.stops.on_rechecked(id, socket.as_ref()),
             Event::Control(id, request) => self.on_control(id, request),
-            Event::SocketClosed(info) => services.stops.dropped.on_closed(info),
+            Event::SocketClosed(info) => services.stops.traffic.dropped.on_closed(info),
             Event::Notified(sender, message) => self.on_notified(&sender, &message),
         }
     }
@@ -149,7 +151,7 @@ impl Engine {
     /// A run that simply came to its end has no deadline.
     pub fn deadlines(&self, outcome: Outcome) -> Deadlines {
         let after = |limit| {
-            self.services.stops.shutdown().give_up_at(limit).filter(|_| outcome != Outcome::Exited)
+            self.services.stops.clock().give_up_at(limit).filter(|_| outcome != Outcome::Exited)
         };
         Deadlines {
             shutdown: match outcome {
@@ -246,7 +248,7 @@ impl Engine {
             }
             (Unit::Service(id), Err(status)) => services.on_exit(id, status, None, cx),
             (Unit::Hook(hook), Ok(pid)) => {
-                hooks.on_forked(hook, pid, cx.now + self.options.hook_timeout)
+                hooks.on_forked(hook, pid, cx.now + self.options.hook_timeout.value)
             }
             (Unit::Hook(hook), Err(status)) => hooks.fail(hook, Some(status), cx),
             (Unit::Service(_) | Unit::Check(_), _) => {}
@@ -379,7 +381,7 @@ impl Engine {
             was_signalled: self.trigger.was_signalled(),
             was_forced: self.trigger.was_forced(),
             ctrl_c_was_typed: self.terminal.ctrl_c_was_typed(),
-            dropped: self.services.stops.dropped.total(),
+            dropped: self.services.stops.traffic.dropped.by_service(),
             post_stop_failed: self.sequence.hooks.post_stop_failed(),
         })
     }

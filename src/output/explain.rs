@@ -101,8 +101,8 @@ fn remark(services: &[ServiceSpec], stage: Stage) -> String {
         (false, None) => format!(", its stop signal to {}", printable(&it.name)),
         (false, Some(signal)) => format!(", {signal} to {}", printable(&it.name)),
     });
-    let is_open = services().any(|it| it.shutdown_timeout == ShutdownTimeout::RestOfGrace);
-    each.chain(is_open.then(|| ", and any time left over".into())).collect()
+    let is_shared = |it: &ServiceSpec| it.shutdown_timeout == ShutdownTimeout::Shared;
+    each.chain(services().any(is_shared).then(|| ", and any time left over".into())).collect()
 }
 
 fn platforms(total: Duration) -> String {

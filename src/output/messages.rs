@@ -3,15 +3,17 @@
 use super::{cause_name, outcome_name, reason, service_name};
 use crate::config::{CheckId, CheckKind, Options, Phase, ServiceId, ServiceSpec, Stage};
 use crate::engine::{
-    Cause, Decision, Engine, LogEvent, Outcome, ProcessInfo, ProcessList, RunResult, ServiceSet,
-    Unit, Verdict,
+    Cause, Decision, Doubt, Engine, LogEvent, Outcome, ProcessInfo, ProcessList, RunResult,
+    ServiceSet, Unit, Verdict,
 };
-use crate::types::{ExitStatus, Limit, Seconds, Signal, Time};
+use crate::types::{ExitStatus, Limit, Pid, Seconds, Signal, Time};
 use log::Level::{self, Debug, Error, Info, Trace, Warn};
 use std::time::Duration;
 
 /// Beyond this many, holds and changes of signal are logged only with `-v`.
 const MAX_NOTABLE_DECISIONS: usize = 20;
+
+const MAX_NAMED_LOSSES: usize = 3;
 
 #[derive(Default)]
 pub struct Messages {
@@ -40,27 +42,28 @@ impl Messages {
         }
     }
 
-    pub fn log_outcome(&self, result: RunResult, services: &ServiceSet, now: Time) {
+    pub fn log_outcome(&self, result: &RunResult, services: &ServiceSet, now: Time) {
         let (level, words) = match result.outcome {
             Outcome::Exited => (Debug, "ended after"),
             Outcome::Clean => (Info, "clean shutdown in"),
+            Outcome::Incomplete => (Warn, "incomplete shutdown after"),
             Outcome::Failed if result.interrupted => (Warn, "failed shutdown (interrupted) after"),
             Outcome::Failed => (Warn, "failed shutdown after"),
             Outcome::Forced => (Warn, "forced shutdown after"),
             Outcome::TimedOut => (Warn, "shutdown timed out after"),
         };
-        let dropped = dropped_requests(result, services);
+        let losses = losses(result, services);
         let elapsed = now.saturating_sub(self.shutdown_start.unwrap_or_default());
         let service = service_name(services, result).unwrap_or_default();
         log::log!(
-            if dropped.is_some() { Warn } else { level },
+            if losses.is_empty() { level } else { Warn },
             elapsed_ms = elapsed.as_millis() as u64,
             outcome = outcome_name(result.outcome),
             exit_code = result.code,
             requests_cut = result.dropped.count,
             cause = cause_name(result.cause),
             service = service.as_str();
-            "{words} {}{}, exit code {}", Seconds(elapsed), dropped.as_deref().unwrap_or_default(), result.code
+            "{words} {}{losses}, exit code {}", Seconds(elapsed), result.code
         );
     }
 
@@ -104,7 +107,16 @@ impl Messages {
     }
 }
 
-fn dropped_requests(result: RunResult, services: &ServiceSet) -> Option<String> {
+/// The clause of the last line that says what was lost.
+fn losses(result: &RunResult, services: &ServiceSet) -> String {
+    let lost =
+        result.lost.iter().filter(|_| result.outcome != Outcome::Exited).take(MAX_NAMED_LOSSES);
+    let lost = lost.map(|it| format!("{} {}", quoted(it.pid, &it.name), it.status));
+    let all = Vec::from_iter(dropped_requests(result, services).into_iter().chain(lost));
+    if all.is_empty() { String::new() } else { format!(": {}", all.join("; ")) }
+}
+
+fn dropped_requests(result: &RunResult, services: &ServiceSet) -> Option<String> {
     let spec = services.spec(result.dropped.service?)?;
     let remedy = match result.outcome {
         Outcome::Forced => "send only one stop request",
@@ -114,8 +126,8 @@ fn dropped_requests(result: RunResult, services: &ServiceSet) -> Option<String> 
         _ => &format!("give {} drain = true", spec.title()),
     };
     Some(match result.dropped.count {
-        1 => format!(", but 1 request in flight was cut ({remedy})"),
-        count => format!(", but {count} requests in flight were cut ({remedy})"),
+        1 => format!("1 request in flight was cut ({remedy})"),
+        count => format!("{count} requests in flight were cut ({remedy})"),
     })
 }
 
@@ -146,6 +158,9 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
             "has failed its live check, and is being stopped",
             why,
         ),
+        CheckNotRun(id, ref why) => {
+            format!("{} counts as neither passed nor failed: {why}", title_of(Unit::Check(id)))
+        }
         ReadyAgain(id) => format!("{} is ready again", title(id)),
         AllStarted => "everything has been started".into(),
         ShutdownSignal(signal) => format!("stop requested by {signal}; not ready"),
@@ -165,12 +180,20 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
         }
         Decided(ref process, decision, _) => decided(process, decision),
         WrapperEnded(id) => format!("{} has ended; what it ran gives the result", title(id)),
-        Interrupted(id, code) if is(id, ServiceSpec::is_command) => {
+        Interrupted(id, code, Doubt::Script) => {
+            let remedy = if is(id, ServiceSpec::is_command) {
+                &format!("; if that is a clean stop for it, use -e {code}")
+            } else {
+                ""
+            };
+            format!("{} is a script, and lines of it may have been skipped{remedy}", title(id))
+        }
+        Interrupted(id, code, _) if is(id, ServiceSpec::is_command) => {
             format!(
                 "the command is no server, so it counts as cut off; if that is a clean stop for it, use -e {code}"
             )
         }
-        Interrupted(id, _) => format!("{} had not finished, so it counts as cut off", title(id)),
+        Interrupted(id, ..) => format!("{} had not finished, so it counts as cut off", title(id)),
         EndedBeforeTurn(id) => format!(
             "{} ended before its turn; systemd signals every process at once unless the unit has KillMode=mixed",
             title(id)
@@ -192,6 +215,11 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
         Untraced(id, ref all) => {
             format!("orphans of no known service will stop with {}{}", title(id), list(all))
         }
+        EarlyCall(ref all) => format!(
+            "early call, since Docker kills at 10s (if your limit is longer, give --grace or --shutdown-timeout); still running{}",
+            list(all)
+        ),
+        Overtaken(id) => format!("the next services no longer wait for {}", title(id)),
         LastCall(ref all) => format!("last call, signalling{}", list(all)),
         Killed(unit, ref all) => {
             format!("sending SIGKILL to what is left of {}{}", title_of(unit), list(all))
@@ -216,11 +244,11 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
             };
             format!("{} {status}{killer}{next}", title(id))
         }
-        WrappedFailed(pid, status) => format!("pid {pid}, left by a wrapper, {status}"),
+        WrappedFailed(pid, status) => format!("pid {pid}, which was left behind, {status}"),
         OrphanReaped(pid, status) => format!("reaped orphan {pid}, which {status}"),
         HookFailed(hook, Some(status)) => format!("{} failed: it {status}", hook.stage().title()),
         HookFailed(hook, None) => {
-            let (hook, limit) = (hook.stage().title(), Limit(Some(options.hook_timeout)));
+            let (hook, limit) = (hook.stage().title(), Limit(Some(options.hook_timeout.value)));
             format!("{hook} failed: it was killed at its limit of {limit}")
         }
         HookCutShort => "pre-stop hook cut short, since the command has ended".into(),
@@ -250,7 +278,7 @@ fn is_notable(event: &LogEvent) -> bool {
 }
 
 fn decided(process: &ProcessInfo, decision: Decision) -> String {
-    let (process, signal) = (quoted(process), decision.signal);
+    let (process, signal) = (quoted(process.pid, &process.name), decision.signal);
     match decision.verdict {
         Verdict::Hold => format!("holding {signal} for {process} until no request is in flight"),
         Verdict::Now | Verdict::FollowUp => {
@@ -260,13 +288,14 @@ fn decided(process: &ProcessInfo, decision: Decision) -> String {
     }
 }
 
-fn quoted(process: &ProcessInfo) -> String {
-    let name = process.name.replace('\\', "\\\\").replace('"', "\\\"");
-    format!("{} \"{name}\"", process.pid)
+fn quoted(pid: Pid, name: &str) -> String {
+    let name = name.replace('\\', "\\\\").replace('"', "\\\"");
+    format!("{pid} \"{name}\"")
 }
 
 fn list(processes: &ProcessList) -> String {
-    let named = processes.first.iter().map(|it| format!("{} ({})", quoted(it), it.state));
+    let named =
+        processes.first.iter().map(|it| format!("{} ({})", quoted(it.pid, &it.name), it.state));
     let named = Vec::from_iter(named).join(", ");
     match (processes.count, processes.count - processes.first.len()) {
         (0, _) => String::new(),

@@ -15,6 +15,7 @@ fn outcome_name(outcome: Outcome) -> &'static str {
     match outcome {
         Outcome::Exited => "exited",
         Outcome::Clean => "clean",
+        Outcome::Incomplete => "incomplete",
         Outcome::Failed => "failed",
         Outcome::Forced => "forced",
         Outcome::TimedOut => "timed-out",
@@ -33,7 +34,7 @@ fn cause_name(cause: Cause) -> &'static str {
 }
 
 /// The service that ended the run or, after a signal, the one that gave the exit code.
-fn service_name(services: &ServiceSet, result: RunResult) -> Option<String> {
+fn service_name(services: &ServiceSet, result: &RunResult) -> Option<String> {
     let mut name = printable(&services.spec(result.service?)?.name);
     shorten(&mut name, 64);
     Some(name)

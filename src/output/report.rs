@@ -2,7 +2,7 @@
 
 use super::{cause_name, json_line, outcome_name, service_name};
 use crate::config::{Phase, Stage};
-use crate::engine::{LogEvent, ProcessInfo, ProcessList, RunResult, ServiceSet, Unit};
+use crate::engine::{LogEvent, Lost, ProcessInfo, ProcessList, RunResult, ServiceSet, Unit};
 use crate::types::{Time, printable, shorten};
 use serde::Serialize;
 use serde_json::json;
@@ -13,6 +13,7 @@ pub const MAX_SIZE: usize = 4096;
 pub const MARKER: &[u8] = b"\"killed_count\":";
 /// Keeps the report small enough. Any further phases share one entry.
 const MAX_STAGES: usize = 24;
+const MAX_LOST: usize = 3;
 
 #[derive(Serialize)]
 struct TimedStage {
@@ -81,10 +82,10 @@ impl Report {
         self.was_signalled
     }
 
-    pub fn end(&mut self, result: RunResult, services: &ServiceSet, now: Time) -> bool {
+    pub fn end(&mut self, result: &RunResult, services: &ServiceSet, now: Time) -> bool {
         self.end_stage(now);
         self.service = service_name(services, result);
-        (self.phase, self.result) = (Some("done"), Some(result));
+        (self.phase, self.result) = (Some("done"), Some(result.clone()));
         true
     }
 
@@ -144,23 +145,28 @@ impl Report {
     }
 
     fn with_message(&self, message: &str) -> String {
-        let killed = |process: &ProcessInfo| {
-            let mut name = printable(&process.name);
+        let short = |name: &str| {
+            let mut name = printable(name);
             shorten(&mut name, 32);
-            json!({ "pid": process.pid.0, "name": name, "state": process.state })
+            name
         };
+        let killed = |it: &ProcessInfo| json!({ "pid": it.pid.0, "name": short(&it.name), "state": it.state });
         let mut report = json!({
-            "outcome": self.result.map(|it| outcome_name(it.outcome)),
-            "exit_code": self.result.map(|it| it.code),
+            "outcome": self.result.as_ref().map(|it| outcome_name(it.outcome)),
+            "exit_code": self.result.as_ref().map(|it| it.code),
             "phase": self.phase.unwrap_or("starting"),
             "elapsed_ms": self.elapsed_ms,
             "steps": self.stages,
             "killed": Vec::from_iter(self.killed.first.iter().map(killed)),
             "killed_count": self.killed.count,
-            "requests_cut": self.result.map(|it| it.dropped.count),
-            "cause": self.result.map(|it| cause_name(it.cause)),
+            "requests_cut": self.result.as_ref().map(|it| it.dropped.count),
+            "cause": self.result.as_ref().map(|it| cause_name(it.cause)),
             "service": self.service,
         });
+        if let Some(result) = self.result.as_ref().filter(|it| !it.lost.is_empty()) {
+            let lost = |it: &Lost| json!({ "pid": it.pid.0, "name": short(&it.name), "exit_code": it.status.code() });
+            report["lost"] = result.lost.iter().take(MAX_LOST).map(lost).collect();
+        }
         if self.dropped_bytes > 0 {
             report["output_bytes_dropped"] = self.dropped_bytes.into();
         }

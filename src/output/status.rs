@@ -69,7 +69,7 @@ fn text(status: &Status) -> String {
     if status.has_proc {
         let _ = writeln!(text, "\n    PID  {:width$}  AT A STOP         WHY", "PROCESS");
     } else {
-        text += "There is no /proc, so it cannot see the processes.\n";
+        text += "It cannot see the processes: there is no /proc, or too little memory.\n";
     }
     for service in &status.services {
         let _ = writeln!(text, "\n{}", heading(service));

@@ -53,7 +53,7 @@ impl FinalFlush {
                     Some(now)
                 });
             }
-            outputs.log_outcome(self.result, engine, prefixer.give_up(), self.ended_at);
+            outputs.log_outcome(&self.result, engine, prefixer.give_up(), self.ended_at);
             outputs.write_files(folder, now);
             self.has_logged_outcome = true;
             self.until = earliest([self.grace_ends, Some(now + READER_WAIT)]);
@@ -61,6 +61,6 @@ impl FinalFlush {
         if !backlog::is_empty() && has_time(self.until) {
             return ControlFlow::Continue(self.until);
         }
-        ControlFlow::Break(self.result)
+        ControlFlow::Break(self.result.clone())
     }
 }

@@ -5,7 +5,7 @@ use super::scan::Scanner;
 use super::signal_sender::SignalSender;
 use crate::config::{Argv, Check};
 use crate::engine;
-use crate::engine::CheckResult;
+use crate::engine::{CheckError, CheckResult};
 use crate::sys::children;
 use crate::sys::children::Change;
 use crate::sys::folder::StartFolder;
@@ -19,7 +19,12 @@ use std::time::{Duration, Instant};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-pub fn healthcheck(check: &Check) -> CheckResult {
+/// `Err` says why it did not pass.
+pub fn healthcheck(check: &Check) -> Result<(), String> {
+    run_once(check).map_err(|(CheckError::Failed(why) | CheckError::NotRun(why))| why)
+}
+
+fn run_once(check: &Check) -> CheckResult {
     let (began, mut signal_fd) = (Instant::now(), SignalFd::open(SignalSet::FULL).map_err(reason)?);
     if let Check::Exec(argv) = check {
         return run(argv, &mut signal_fd, began);
@@ -35,7 +40,7 @@ pub fn healthcheck(check: &Check) -> CheckResult {
     }
 }
 
-fn wait(signal_fd: &mut SignalFd, poll_set: &mut PollSet, timeout: Duration) -> CheckResult {
+fn wait(signal_fd: &mut SignalFd, poll_set: &mut PollSet, timeout: Duration) -> Result<(), String> {
     poll_set.add(&*signal_fd, Interest::Read);
     poll_set.wait(Some(timeout));
     let mut received = Vec::new();
@@ -56,13 +61,14 @@ fn run(argv: &Argv, signal_fd: &mut SignalFd, began: Instant) -> CheckResult {
     let result = loop {
         if let Change::Exited(_, status) = children::take(spawned.pid) {
             let failure = spawned.result().and_then(|it| it.failure);
-            break failure.map_or(engine::result_of_exit(status), |cause| Err(cannot_run(cause)));
+            break failure
+                .map_or(engine::result_of_exit(status), |cause| Err(cannot_run(cause).into()));
         }
         let time_left = TIMEOUT.checked_sub(began.elapsed());
         let time_left = time_left.ok_or_else(|| format!("no answer in {}", Limit(Some(TIMEOUT))));
         if let Err(why) = time_left.and_then(|time| wait(signal_fd, &mut PollSet::default(), time))
         {
-            break Err(why);
+            break Err(why.into());
         }
     };
     let mut sender = SignalSender::new(scanner.adopts_orphans());

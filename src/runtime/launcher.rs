@@ -2,7 +2,7 @@
 
 use super::prefixer::Prefixer;
 use crate::config::{Argv, Check, CheckId, Config, Options, ServiceSpec};
-use crate::engine::{Engine, Event, Hook, Start, Unit};
+use crate::engine::{CheckError, Engine, Event, Hook, Start, Unit};
 use crate::sys::folder::StartFolder;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::spawn::{self, Launch, Spawned, Streams, Variable};
@@ -103,7 +103,11 @@ impl Launcher {
                 Ok(pid)
             }
             Err(error) => {
-                events.push(Event::Started(unit, Err(cannot_run(&program, &sys::reason(error)))));
+                let why = cannot_run(&program, &sys::reason(error));
+                events.push(match unit {
+                    Unit::Check(id) => Event::Probed(id, Err(CheckError::NotRun(why))),
+                    Unit::Service(_) | Unit::Hook(_) => Event::Started(unit, Err(why)),
+                });
                 Err(spawn::CANNOT_RUN)
             }
         };
@@ -136,7 +140,6 @@ impl Launcher {
         launch.file_limit = self.inherited_limit;
         launch.user = spec.map_or(&options.user, |it| &it.user).as_ref();
         let env = &mut launch.env;
-        env.extend(launch.user.map(|it| Variable::Set("HOME", &it.home)));
         if let Some(socket) = &self.notify_socket {
             let may_notify = matches!(unit, Unit::Service(_))
                 && spec.is_some_and(|it| it.is_command() || it.ready_check == Some(Check::Notify));

@@ -206,9 +206,9 @@ impl Runtime {
             }
             Action::Log(event) => self.outputs.log(&event, engine, now),
             Action::Exit(result) => {
-                self.outputs.record_result(result, engine, now);
-                self.final_flush =
-                    Some(FinalFlush::new(result, engine.deadlines(result.outcome), now));
+                self.outputs.record_result(&result, engine, now);
+                let deadlines = engine.deadlines(result.outcome);
+                self.final_flush = Some(FinalFlush::new(result, deadlines, now));
             }
         }
     }

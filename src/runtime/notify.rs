@@ -10,9 +10,10 @@ use crate::sys::unix::UnixSocket;
 use crate::types::Time;
 use nix::errno::Errno;
 use nix::sys::socket::UnixAddr;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-/// Anyone on the network namespace can write to the socket, and must not hold up the loop.
+const FOLDERS: [&str; 3] = ["/run", "/dev/shm", "/tmp"];
+/// Anyone can write to the socket, and must not hold up the loop.
 const MESSAGES_PER_TURN: usize = 16;
 const MAX_UNSENT: usize = 64;
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
@@ -25,14 +26,36 @@ pub struct NotifySocket {
     has_warned: bool,
 }
 
+/// Puma and Sidekiq take an abstract name for a path, so that is only for where no file can be made.
+fn bind() -> nix::Result<(UnixSocket, String)> {
+    // Containers can share these folders, and are all PID 1.
+    let unique = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+    let mut paths =
+        FOLDERS.into_iter().map(|folder| format!("{folder}/.lameduck-notify-{unique:x}"));
+    match paths.find_map(|path| Some((UnixSocket::for_datagrams_at(path.as_ref()).ok()?, path))) {
+        Some(bound) => Ok(bound),
+        None => {
+            UnixSocket::for_datagrams().and_then(|socket| socket.name().map(|name| (socket, name)))
+        }
+    }
+}
+
+impl Drop for NotifySocket {
+    fn drop(&mut self) {
+        if self.name.starts_with('/') {
+            let _ = std::fs::remove_file(&self.name);
+        }
+    }
+}
+
 impl NotifySocket {
     /// `None` if nothing would use it.
     pub fn open(config: &Config) -> Result<Option<Self>, String> {
         let is_checked = config.services.iter().any(|it| it.ready_check == Some(Check::Notify));
         let open = || {
-            let socket = UnixSocket::for_datagrams()?;
+            let (socket, name) = bind()?;
             Ok(Self {
-                name: socket.name()?,
+                name,
                 socket,
                 systemd: config.options.notify_socket.as_deref().map(unix::address).transpose()?,
                 unsent: Vec::new(),

@@ -80,7 +80,7 @@ impl Outputs {
     }
 
     /// The report gets the result at once, in case lameduck is killed while it waits for a reader.
-    pub fn record_result(&mut self, result: RunResult, engine: &Engine, now: Time) {
+    pub fn record_result(&mut self, result: &RunResult, engine: &Engine, now: Time) {
         if let Some(file) = &mut self.report {
             file.update(|report| report.end(result, engine.services(), now));
         }
@@ -88,7 +88,7 @@ impl Outputs {
 
     pub fn log_outcome(
         &mut self,
-        result: RunResult,
+        result: &RunResult,
         engine: &Engine,
         dropped_bytes: usize,
         ended_at: Time,

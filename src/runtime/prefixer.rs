@@ -42,7 +42,7 @@ impl Prefixer {
         let mut name = printable(&service.name);
         shorten(&mut name, MAX_NAME);
         let mut open = |stream: Stream| {
-            let (pipe, end) = descriptors::output_pipe(service.user.as_ref())?;
+            let (pipe, end) = descriptors::output_pipe()?;
             let is_its = |it: &Source| it.stream == stream && it.service == service.name;
             let earlier = self.sources.iter().position(is_its);
             let partial = earlier.map(|at| self.sources.remove(at).move_into(&end));

@@ -2,14 +2,21 @@
 
 use crate::config::Config;
 use crate::sys::reason;
-use crate::sys::users::{self, Obstacle};
+use crate::sys::users::{self, Account, Obstacle};
 use std::collections::BTreeSet;
+
+const NOBODY: u32 = 65534;
 
 pub fn verify(config: &Config) -> Result<(), String> {
     let of_services = config.services.iter().filter_map(|it| it.user.as_ref());
-    for user in BTreeSet::from_iter(of_services.chain(&config.options.user)) {
+    let all = BTreeSet::from_iter(of_services.chain(&config.options.user));
+    // One that a step has yet to create takes the same capabilities as any other.
+    let nobody = || Account { uid: NOBODY, gid: NOBODY, groups: Vec::new(), home: String::new() };
+    for user in
+        BTreeSet::from_iter(all.into_iter().map(|it| users::find(it).unwrap_or_else(|_| nobody())))
+    {
         let (uid, gid) = (user.uid, user.gid);
-        users::try_as(user).map_err(|obstacle| match obstacle {
+        users::try_as(&user).map_err(|obstacle| match obstacle {
             Obstacle::Becoming(errno) => format!(
                 "cannot become user {uid}:{gid}: {}; lameduck must be root, with CAP_SETUID and CAP_SETGID",
                 reason(errno)

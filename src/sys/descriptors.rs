@@ -2,7 +2,7 @@
 
 use super::folder::numbers_in;
 use super::safe_path::is_kind;
-use crate::types::User;
+use super::users::Account;
 use nix::fcntl::{self, FcntlArg, OFlag};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::stat::{self, Mode};
@@ -56,17 +56,19 @@ pub fn are_outputs_one() -> bool {
     is_same_file(standard_streams()[1], standard_streams()[2])
 }
 
-/// A pipe that lameduck reads without waiting. It is `user`'s, who can then reopen it as
-/// `/dev/stdout`.
-pub fn output_pipe(user: Option<&User>) -> io::Result<(OwnedFd, OwnedFd)> {
+/// A pipe that lameduck reads without waiting.
+pub fn output_pipe() -> io::Result<(OwnedFd, OwnedFd)> {
     let (reader, writer) = unistd::pipe2(OFlag::O_CLOEXEC)?;
     fcntl::fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-    if let Some(user) = user {
-        // Without CAP_CHOWN it can still be opened to all, who cannot reach it anyway.
-        let given = std::os::unix::fs::fchown(&writer, Some(user.uid), Some(user.gid));
-        given.or_else(|_| stat::fchmod(&writer, Mode::from_bits_truncate(0o666)))?;
-    }
     Ok((reader, writer))
+}
+
+/// Lets `user` reopen a pipe, as `/dev/stdout` does.
+pub(super) fn give_pipe(pipe: BorrowedFd<'_>, user: &Account) {
+    // Without CAP_CHOWN it can still be opened to all, who cannot reach it anyway.
+    if std::os::unix::fs::fchown(pipe, Some(user.uid), Some(user.gid)).is_err() {
+        let _ = stat::fchmod(pipe, Mode::from_bits_truncate(0o666));
+    }
 }
 
 /// How many bytes wait in a pipe.

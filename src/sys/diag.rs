@@ -160,11 +160,14 @@ fn parse(body: &[u8]) -> Option<Socket> {
 /// `None` before Linux 4.6.
 fn parse_tcp_info(id: SocketId, info: &[u8]) -> Option<TcpInfo> {
     let millis = |at: usize| Some(Duration::from_millis(u32_at(info, at)?.into()));
+    let u64_at = |at: usize| Some(u64::from_ne_bytes(*info.get(at..)?.first_chunk()?));
     Some(TcpInfo {
         id,
         since_sent: millis(44)?,
         since_received: millis(52)?,
         since_acknowledged: millis(56)?,
+        bytes_acknowledged: u64_at(120)?,
+        bytes_received: u64_at(128)?,
         bytes_unsent: u32_at(info, 144)?,
         segments_received: u32_at(info, 152)?,
         segments_sent: u32_at(info, 156)?,

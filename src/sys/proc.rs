@@ -2,7 +2,7 @@
 
 use super::folder::numbers_in;
 use super::{own_pid, proc_fd, tag};
-use crate::types::{Address, Details, Pgid, Pid, Process, Sid, SignalSet, Tag};
+use crate::types::{Address, Details, Pgid, Pid, Process, Sid, SignalSet, Tag, Wchan};
 use nix::time::{ClockId, clock_gettime};
 use std::fmt::Display;
 use std::fs::File;
@@ -13,6 +13,8 @@ use std::time::Duration;
 /// `USER_HZ` is 100 on every architecture that matters.
 const TICK: Duration = Duration::from_millis(10);
 
+/// A Java class path can come before the name of the program, and is one argument at most this long.
+const MAX_CMDLINE: usize = 128 << 10;
 /// Enough for a command that has no children.
 const MAX_KEPT: usize = 4;
 
@@ -91,7 +93,7 @@ impl Proc {
             // A list of children comes a page at a time. Other files come whole, if there is room.
             let may_go_on =
                 length == self.buffer.len() || (name.ends_with("children") && added > 2048);
-            if added == 0 || !may_go_on || name == "cmdline" {
+            if added == 0 || !may_go_on || (name == "cmdline" && length >= MAX_CMDLINE) {
                 return Some(length);
             }
             if length == self.buffer.len() {
@@ -147,27 +149,28 @@ impl Proc {
     ) -> Details {
         let pid = process.pid;
         let status = self.read(pid, "status").unwrap_or_default();
-        let number = |name: &str, radix: u32| {
-            let first = field(status, name)?.split_ascii_whitespace().next()?;
-            u64::from_str_radix(first, radix).ok()
-        };
-        let mask = |name: &str| number(name, 16).map(SignalSet);
-        let user = ["Uid:", "Gid:"].map(|name| number(name, 10).unwrap_or(0) as u32);
+        let mask = |name: &str| number(status, name, 16).map(SignalSet);
+        let owner = owner(status);
         let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME).map_or(Duration::ZERO, Duration::from);
         let mut details = Details {
             caught: mask("SigCgt:"),
             blocked: mask("SigBlk:").unwrap_or_default(),
             ignored: mask("SigIgn:").unwrap_or_default(),
-            switches: number("voluntary_ctxt_switches:", 10).unwrap_or(0),
+            switches: number(status, "voluntary_ctxt_switches:", 10).unwrap_or(0),
             age: uptime.saturating_sub(Duration::from_millis(
                 process.start_time * TICK.as_millis() as u64,
             )),
             ..Details::default()
         };
         details.cmdline = self.cmdline(process);
-        let pipe = proc_fd::with_access(pid, user.into(), || {
+        let pipe = proc_fd::with_access(pid, owner, || {
             let wchan = self.read(pid, "wchan").unwrap_or_default();
-            details.in_sigsuspend = wchan.starts_with(b"sigsuspend");
+            details.wchan = match wchan {
+                b"" | b"0" => Wchan::Unknown,
+                b"do_wait" | b"kernel_wait4" => Wchan::Wait,
+                name if name.starts_with(b"sigsuspend") => Wchan::Sigsuspend,
+                _ => Wchan::Other,
+            };
             // While a program such as tini sleeps in `sigwait`, what it waits for shows as unblocked.
             if wchan.starts_with(b"do_sigtimedwait") {
                 details.blocked.0 |= !details.ignored.0;
@@ -184,6 +187,36 @@ impl Proc {
         }
         details
     }
+
+    /// The inodes of all its sockets. `None` if its descriptors cannot be read.
+    pub fn sockets(&mut self, pid: Pid) -> Option<Vec<u64>> {
+        let owner = owner(self.read(pid, "status")?);
+        proc_fd::with_access(pid, owner, || proc_fd::sockets(pid).collect())
+    }
+
+    pub fn has_runnable_thread(&mut self, process: &Process) -> bool {
+        let pid = process.pid;
+        let mut is_runnable = |thread: i32| {
+            let stat = self.read(pid, &format!("task/{thread}/stat"));
+            stat.and_then(|it| parse_stat(pid, it)).is_some_and(|it| it.state == 'R')
+        };
+        let threads = || numbers_in(&format!("/proc/{pid}/task")).unwrap_or_default();
+        process.state == 'R' || (process.threads > 1 && threads().into_iter().any(&mut is_runnable))
+    }
+}
+
+/// Of all its threads. Unlike the ticks in `/proc`, this is exact.
+pub fn cpu_time(pid: Pid) -> Duration {
+    let clock = ClockId::pid_cpu_clock_id(nix::unistd::Pid::from_raw(pid.0));
+    clock.and_then(clock_gettime).map_or(Duration::ZERO, Duration::from)
+}
+
+fn owner(status: &[u8]) -> (u32, u32) {
+    ["Uid:", "Gid:"].map(|name| number(status, name, 10).unwrap_or(0) as u32).into()
+}
+
+fn number(status: &[u8], name: &str, radix: u32) -> Option<u64> {
+    u64::from_str_radix(field(status, name)?.split_ascii_whitespace().next()?, radix).ok()
 }
 
 fn field<'a>(status: &'a [u8], name: &str) -> Option<&'a str> {

@@ -148,11 +148,15 @@ fn prepare(
     // Before anything that can block, so that a stop can end the wait.
     signals::unblock_all();
     folder.enter().map_err(reason)?;
+    let account = launch.user.map(users::find).transpose()?;
+    if let Some((pipes, account)) = launch.outputs.as_ref().zip(account.as_ref()) {
+        pipes.iter().for_each(|it| descriptors::give_pipe(it.as_fd(), account));
+    }
     set_streams(launch, result_fd).map_err(reason)?;
     if let Some(limit) = launch.file_limit {
         descriptors::set_limit(limit);
     }
-    launch.user.map_or(Ok(()), users::assume).map_err(reason)?;
+    account.as_ref().map_or(Ok(()), users::assume).map_err(reason)?;
     // After the change of user, which would clear it.
     if parent != Pid::INIT {
         signals::on_parent_death(Signal::TERM, parent);
@@ -160,7 +164,8 @@ fn prepare(
     // A shell would keep PWD true, and some programs trust it.
     let pwd = launch.workdir.and_then(|it| Some(std::env::current_dir().ok()?.join(it)));
     let pwd = pwd.as_ref().map(|it| Variable::Set("PWD", it.as_os_str()));
-    for variable in pwd.iter().chain(&launch.env) {
+    let home = account.as_ref().map(|it| Variable::Set("HOME", it.home.as_ref()));
+    for variable in pwd.iter().chain(&home).chain(&launch.env) {
         // SAFETY: there is only one thread.
         unsafe {
             match *variable {

@@ -1,11 +1,13 @@
-//! Unix sockets that need no path, never block, and know who sent each message.
+//! Unix sockets that never block, and know who sent each message.
 
 use crate::types::Pid;
 use nix::errno::Errno;
 use nix::sys::socket::{
     self, AddressFamily, Backlog, MsgFlags, SockFlag, SockType, UnixAddr, sockopt,
 };
+use nix::sys::stat::{self, Mode};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::Path;
 use std::time::SystemTime;
 
 /// The longest notification that systemd takes.
@@ -66,6 +68,15 @@ impl UnixSocket {
 
     pub fn for_datagrams() -> nix::Result<Self> {
         Self::named(SockType::Datagram)
+    }
+
+    /// Any user may write to it. This fails if anything is at `path`, a link included.
+    pub fn for_datagrams_at(path: &Path) -> nix::Result<Self> {
+        let (socket, address) = (Self::open(SockType::Datagram)?, UnixAddr::new(path)?);
+        let umask = stat::umask(Mode::from_bits_truncate(0o111));
+        let bound = socket::bind(socket.0.as_raw_fd(), &address);
+        stat::umask(umask);
+        bound.map(|()| socket)
     }
 
     pub fn listen() -> nix::Result<Self> {

@@ -1,48 +1,72 @@
-//! Finding a user, and becoming one. The C library reads `/etc/passwd` and `/etc/group`.
+//! Finding a user in `/etc/passwd` and `/etc/group`, and becoming one.
+//!
+//! musl's own reader drops the last byte of a file that has no final newline.
 
 use super::signals;
-use crate::types::{Pid, Signal, User, up_to_value};
+use crate::types::{Pid, Signal, User};
 use nix::errno::Errno;
-use nix::unistd::{self, ForkResult, Gid, Group, Uid};
-use std::ffi::CString;
+use nix::unistd::{self, ForkResult, Gid, Uid};
 
-/// `USER[:GROUP]`, each by name or number. With a group, that is its only one.
-pub fn find(typed: &[u8]) -> Result<User, String> {
-    let typed = String::from_utf8_lossy(typed);
-    let (user, group) = typed.split_once(':').unwrap_or((&typed, ""));
-    let (user, group) = (user.trim_start_matches('\u{feff}').trim_ascii(), group.trim_ascii());
-    // To the kernel, the highest number means "leave it as it is".
-    let number = |text: &str| text.parse::<u32>().ok().filter(|&id| id != u32::MAX);
-    let unknown = |what: &str, name: &str| format!("no such {what} \"{}\"", up_to_value(name));
-    let entry = match number(user) {
-        Some(uid) => unistd::User::from_uid(uid.into()).ok().flatten(),
-        None => unistd::User::from_name(user).ok().flatten(),
-    };
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Account {
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
+    pub home: String,
+}
+
+/// To the kernel, the highest number means "leave it as it is".
+fn number(text: &str) -> Option<u32> {
+    text.parse().ok().filter(|&id| id != u32::MAX)
+}
+
+fn read(path: &str) -> String {
+    String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into()
+}
+
+/// The fields of each line that has a name and a number.
+fn entries(table: &str) -> impl Iterator<Item = (u32, Vec<&str>)> {
+    let lines = table
+        .trim_start_matches('\u{feff}')
+        .lines()
+        .map(str::trim)
+        .filter(|it| !it.starts_with('#'));
+    lines
+        .map(|line| Vec::from_iter(line.split(':')))
+        .filter_map(|it| Some((number(it.get(2)?)?, it)))
+}
+
+pub fn find(user: &User) -> Result<Account, String> {
+    let (passwd, group_file, wanted_uid) =
+        (read("/etc/passwd"), read("/etc/group"), number(&user.name));
+    let entry = entries(&passwd)
+        .find(|(uid, fields)| wanted_uid.map_or(fields[0] == user.name, |it| it == *uid));
+    let field = |index: usize| entry.as_ref()?.1.get(index).copied().filter(|it| !it.is_empty());
     let uid = entry
         .as_ref()
-        .map(|it| it.uid.as_raw())
-        .or(number(user))
-        .ok_or_else(|| unknown("user", user))?;
-    let gid = match group {
-        "" => entry.as_ref().map_or(uid, |it| it.gid.as_raw()),
-        _ => number(group)
-            .or_else(|| Some(Group::from_name(group).ok()??.gid.as_raw()))
-            .ok_or_else(|| unknown("group", group))?,
+        .map(|it| it.0)
+        .or(wanted_uid)
+        .ok_or_else(|| format!("no such user \"{}\"", user.name))?;
+    let gid = match &user.group {
+        None => field(3).and_then(number).unwrap_or(uid),
+        Some(group) => number(group)
+            .or_else(|| Some(entries(&group_file).find(|it| it.1[0] == group)?.0))
+            .ok_or_else(|| format!("no such group \"{group}\""))?,
     };
-    let groups = match entry.as_ref().filter(|_| group.is_empty()) {
-        Some(entry) => {
-            unistd::getgrouplist(&CString::new(&*entry.name).unwrap_or_default(), entry.gid)
-                .map_err(|_| "its groups cannot be read")?
-        }
-        None => vec![gid.into()],
-    };
-    let home = entry.map(|it| it.dir.into_os_string()).filter(|it| !it.is_empty());
-    let groups = groups.into_iter().map(Gid::as_raw).collect();
-    Ok(User { uid, gid, groups, home: home.unwrap_or("/".into()) })
+    let mut groups = vec![gid];
+    if let Some(name) = field(0).filter(|_| user.group.is_none()) {
+        let has_member = |fields: &[&str]| {
+            fields.get(3).is_some_and(|it| it.split(',').any(|it| it.trim() == name))
+        };
+        groups.extend(
+            entries(&group_file).filter(|it| it.0 != gid && has_member(&it.1)).map(|it| it.0),
+        );
+    }
+    Ok(Account { uid, gid, groups, home: field(5).unwrap_or("/").into() })
 }
 
 /// Makes the calling process `user`, with no capability. The bounding set stays.
-pub(super) fn assume(user: &User) -> nix::Result<()> {
+pub(super) fn assume(user: &Account) -> nix::Result<()> {
     let (uid, gid) = (Uid::from_raw(user.uid), Gid::from_raw(user.gid));
     // The platform may have started lameduck as this user, who is not allowed to call setgroups.
     let is_already = unistd::geteuid() == uid && unistd::getegid() == gid;
@@ -71,7 +95,7 @@ pub enum Obstacle {
 }
 
 /// Switches to `user` in a child that runs nothing, and signals that child.
-pub fn try_as(user: &User) -> Result<(), Obstacle> {
+pub fn try_as(user: &Account) -> Result<(), Obstacle> {
     signals::restore_default(Signal::CHLD);
     // SAFETY: there is only one thread.
     let ForkResult::Parent { child } = unsafe { unistd::fork() }.map_err(Obstacle::Becoming)?

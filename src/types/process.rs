@@ -2,7 +2,6 @@
 
 use super::signal::{Signal, SignalSet};
 use super::socket::{Address, Socket};
-use std::ffi::OsString;
 use std::fmt;
 use std::time::Duration;
 
@@ -42,12 +41,13 @@ pub struct Identity {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tag(pub u32);
 
+/// A user as it was typed, by name or number. It is looked up each time that something starts,
+/// because a step may create or change it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct User {
-    pub uid: u32,
-    pub gid: u32,
-    pub groups: Vec<u32>,
-    pub home: OsString,
+    pub name: String,
+    /// With a group, that is its only one.
+    pub group: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,11 +121,29 @@ pub struct Details {
     pub age: Duration,
     /// Voluntary context switches. The count grows whenever the process wakes and sleeps again.
     pub switches: u64,
-    pub in_sigsuspend: bool,
+    pub wchan: Wchan,
     /// `None` if its descriptors cannot be read.
     pub stdin: Option<Stdin>,
     /// If its descriptors cannot be read, every listener that no other process is known to own.
     pub listeners: Vec<Address>,
+    // These three are read only for a listener and what it runs.
+    pub cpu_time: Duration,
+    /// One of its threads is.
+    pub is_runnable: bool,
+    /// It has sent something on a connection that it opened, and nothing has come back.
+    pub awaits_reply: bool,
+}
+
+/// Where in the kernel a process sleeps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Wchan {
+    /// It is running, or the kernel does not say.
+    #[default]
+    Unknown,
+    /// It waits for a child.
+    Wait,
+    Sigsuspend,
+    Other,
 }
 
 impl Details {

@@ -60,6 +60,8 @@ pub struct TcpInfo {
     pub since_acknowledged: Duration,
     pub segments_received: u32,
     pub segments_sent: u32,
+    pub bytes_received: u64,
+    pub bytes_acknowledged: u64,
     pub bytes_unsent: u32,
 }
 

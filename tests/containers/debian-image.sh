@@ -5,6 +5,8 @@ set -euo pipefail
 
 packages=apache2,celery,cron,gunicorn,haproxy,nginx,nodejs,npm,php-fpm,postgresql,python3-redis
 packages+=,redis-server,supervisor,uwsgi-core,uwsgi-plugin-python3
+packages+=,dovecot-imapd,lighttpd,mariadb-server,opendoas,pgbouncer,puma,ruby-sidekiq,ruby-webrick
+packages+=,ruby-sd-notify,squid,tini,tomcat10,webhook
 tag=lameduck-test-debian:$(cksum <<<"$packages" | cut -d' ' -f1)
 
 if ! docker image inspect "$tag" >/dev/null 2>&1; then

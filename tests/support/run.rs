@@ -13,8 +13,13 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 const NAMESPACE: &str = "unshare --user --map-root-user --pid --fork --kill-child";
-pub const OUTCOMES: [&str; 4] =
-    ["clean shutdown", "failed shutdown", "forced shutdown", "shutdown timed out"];
+pub const OUTCOMES: [&str; 5] = [
+    "clean shutdown",
+    "incomplete shutdown",
+    "failed shutdown",
+    "forced shutdown",
+    "shutdown timed out",
+];
 
 /// Where lameduck runs.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -262,7 +267,7 @@ impl Run {
     /// The time since the request that the log gives for the line with `text`.
     #[track_caller]
     pub fn logged_time(&self, text: &str) -> f64 {
-        let mut numbers = self.lines[self.position(text)].split(['+', ' ', ',']);
+        let mut numbers = self.lines[self.position(text)].split(['+', ' ', ',', ':']);
         numbers.find_map(|word| word.strip_suffix('s')?.parse().ok()).unwrap()
     }
 

@@ -12,18 +12,20 @@ const MAX_BRACKETS: usize = 20 * MAX_SERVICES;
 
 /// The offset at which `text` goes over a limit, and why.
 pub fn find_excess(text: &str) -> Option<(usize, &'static str)> {
-    let (mut dots, mut depth, mut brackets) = (0, 0usize, 0);
+    let (mut dots, mut depth, mut brackets, mut is_value) = (0, 0usize, 0, false);
     for token in toml_parser::Source::new(text).lex() {
         match token.kind() {
-            TokenKind::Dot => dots += 1,
+            TokenKind::Dot if !is_value => dots += 1,
             TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => {
+                is_value = false;
                 depth += 1;
                 brackets += 1;
             }
             TokenKind::RightSquareBracket | TokenKind::RightCurlyBracket => {
                 depth = depth.saturating_sub(1);
             }
-            TokenKind::Equals | TokenKind::Comma | TokenKind::Newline => dots = 0,
+            TokenKind::Equals => (dots, is_value) = (0, true),
+            TokenKind::Comma | TokenKind::Newline => (dots, is_value) = (0, false),
             _ => {}
         }
         if dots > MAX_DEPTH || depth > MAX_DEPTH {

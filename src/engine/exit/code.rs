@@ -1,8 +1,8 @@
 //! From the services' results to the outcome and the exit code.
 
-use super::result::{ExitKind, Exits, ProcessExit, Role, ServiceResult};
+use super::result::{ExitKind, Exits, ProcessExit, Relation, ServiceResult};
 use crate::config::{ServiceId, ServiceSpec};
-use crate::types::{Signal, Time};
+use crate::types::{ExitStatus, Pid, Signal, Time};
 use std::collections::BTreeMap;
 
 /// What began the shutdown.
@@ -35,17 +35,26 @@ pub struct Dropped {
     pub service: Option<ServiceId>,
 }
 
+/// A process beside a service's main one that failed when it was stopped, or was a job and died.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lost {
+    pub pid: Pid,
+    pub name: String,
+    pub status: ExitStatus,
+}
+
 /// What bears on the exit code besides the exits of processes.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Circumstances {
+#[derive(Clone, Copy, Debug)]
+pub struct Circumstances<'a> {
     pub was_signalled: bool,
     pub was_forced: bool,
     pub ctrl_c_was_typed: bool,
     pub post_stop_failed: bool,
-    pub dropped: Dropped,
+    /// How many requests each service left unanswered.
+    pub dropped: &'a BTreeMap<ServiceId, usize>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RunResult {
     pub outcome: Outcome,
     pub code: u8,
@@ -55,6 +64,8 @@ pub struct RunResult {
     /// The service that began the shutdown or, after a signal, the one that gave the code.
     pub service: Option<ServiceId>,
     pub dropped: Dropped,
+    /// The first of each service.
+    pub lost: Vec<Lost>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +73,8 @@ pub enum Outcome {
     /// The command ended by itself, and nobody asked for a shutdown.
     Exited,
     Clean,
+    /// The code is 0, although something was cut or failed.
+    Incomplete,
     Failed,
     Forced,
     TimedOut,
@@ -81,7 +94,7 @@ pub struct StopResults {
 struct Run<'a> {
     results: &'a StopResults,
     origin: Origin,
-    circumstances: Circumstances,
+    circumstances: Circumstances<'a>,
 }
 
 /// An exit code, and the service that it came from.
@@ -107,6 +120,7 @@ const PRECEDENCE: &[(Outcome, Test)] = &[
     (Outcome::Failed, |run| run.interruption()),
     (Outcome::Failed, |run| run.failure(|_, _| true)),
     (Outcome::Failed, |run| run.circumstances.post_stop_failed.then_some((1, None))),
+    (Outcome::Incomplete, |run| run.find(|it| (it == ServiceResult::Incomplete).then_some(0))),
 ];
 
 impl StopResults {
@@ -131,7 +145,7 @@ impl StopResults {
     pub fn add(&mut self, id: ServiceId, spec: &ServiceSpec, exit: ProcessExit, now: Time) {
         let code = spec.forgive(exit.status.code());
         self.work_was_signalled |= (spec.is_command() || spec.is_step())
-            && matches!(exit.role, Role::Main | Role::Daemon)
+            && matches!(exit.relation, Relation::Main | Relation::Daemon)
             && code != 0
             && (matches!(exit.kind, ExitKind::Signalled(_)) || code == Signal::INT.exit_code());
         self.exits.entry(id).or_default().add(spec, self.is_batch, exit, now);
@@ -141,23 +155,31 @@ impl StopResults {
         self.exits.entry(id).or_default().set_timed_out();
     }
 
-    pub fn of(&self, id: ServiceId) -> ServiceResult {
-        self.exits.get(&id).map_or(ServiceResult::Clean, Exits::result)
+    /// Cut requests are left out, since they are counted only at the very end.
+    pub fn of(&self, id: ServiceId) -> ServiceResult<'_> {
+        self.exits.get(&id).map_or(ServiceResult::Clean, |it| it.result(false))
     }
 
-    pub fn run_result(&self, circumstances: Circumstances) -> RunResult {
+    pub fn run_result(&self, circumstances: Circumstances<'_>) -> RunResult {
         let (results, origin) = (self, self.origin);
         let run = Run { results, origin, circumstances };
         let row = PRECEDENCE.iter().find_map(|(outcome, code)| Some((*outcome, code(&run)?)));
         let (outcome, (code, service)) = row.unwrap_or((Outcome::Clean, (0, None)));
         let is_reported = circumstances.was_signalled || origin.is_failure;
+        let lost = self.exits.values().rev().filter_map(Exits::lost);
         RunResult {
             outcome: if is_reported { outcome } else { Outcome::Exited },
             code,
             interrupted: run.was_interrupted() && !circumstances.was_forced,
             cause: origin.cause,
             service: origin.service.or(service),
-            dropped: circumstances.dropped,
+            dropped: Dropped {
+                count: circumstances.dropped.values().sum(),
+                service: circumstances.dropped.keys().next_back().copied(),
+            },
+            lost: lost
+                .map(|it| Lost { pid: it.pid, name: it.name.clone(), status: it.status })
+                .collect(),
         }
     }
 }
@@ -177,17 +199,22 @@ impl Run<'_> {
     }
 
     /// The services that were started last come first, as they stop first.
-    fn each(&self) -> impl Iterator<Item = (ServiceId, ServiceResult)> {
-        self.results.exits.iter().rev().map(|(id, exits)| (*id, exits.result()))
+    fn each(&self) -> impl Iterator<Item = (ServiceId, ServiceResult<'_>)> {
+        let has_cut_requests = |id: &ServiceId| self.circumstances.dropped.contains_key(id);
+        self.results
+            .exits
+            .iter()
+            .rev()
+            .map(move |(id, exits)| (*id, exits.result(has_cut_requests(id))))
     }
 
-    fn find(&self, code: impl Fn(ServiceResult) -> Option<u8>) -> Option<Code> {
+    fn find(&self, code: impl Fn(ServiceResult<'_>) -> Option<u8>) -> Option<Code> {
         self.each().find_map(|(id, result)| Some((code(result)?, Some(id))))
     }
 
     fn interruption(&self) -> Option<Code> {
         self.find(|result| match result {
-            ServiceResult::Interrupted(code) => Some(code),
+            ServiceResult::Interrupted(code, _) => Some(code),
             _ => None,
         })
     }
@@ -195,12 +222,10 @@ impl Run<'_> {
     /// The earliest failure that `counts`, given its service and whether it came after the last call.
     fn failure(&self, counts: impl Fn(ServiceId, bool) -> bool) -> Option<Code> {
         let failures = self.each().filter_map(|(id, result)| match result {
-            ServiceResult::Failed(failure) if counts(id, failure.exit.is_late) => {
-                Some((id, failure))
-            }
+            ServiceResult::Failed(exit, at) if counts(id, exit.is_late) => Some((at, id, exit)),
             _ => None,
         });
-        let (id, failure) = failures.min_by_key(|it| it.1.at)?;
-        Some((failure.exit.status.code(), Some(id)))
+        let (_, id, exit) = failures.min_by_key(|it| it.0)?;
+        Some((exit.status.code(), Some(id)))
     }
 }

@@ -1,31 +1,46 @@
 //! How one service's stop went, folded from its processes' exits as they come.
+//!
+//! A death by the stop signal counts as clean only on evidence that nothing was cut. A wrong 143 is
+//! cosmetic, but a wrong 0 is an evicted job that is never run again.
 
 use crate::config::ServiceSpec;
 use crate::types::{ExitStatus, Pid, SignalSet, Time};
 
 /// The exit of a process during its service's stop.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ProcessExit {
     pub pid: Pid,
-    pub role: Role,
+    pub name: String,
+    pub relation: Relation,
     pub work: Work,
+    /// It only ran something else, as a shell does.
+    pub is_wrapper: bool,
     pub status: ExitStatus,
     pub kind: ExitKind,
     /// It came after the last call.
     pub is_late: bool,
 }
 
+impl ProcessExit {
+    /// An exit that no stop was watching, so nothing is known of what the process was doing.
+    pub fn unobserved(relation: Relation, status: ExitStatus, kind: ExitKind) -> Self {
+        let (pid, name, work) = (Pid::default(), String::new(), Work::Job);
+        Self { pid, name, relation, work, is_wrapper: false, status, kind, is_late: false }
+    }
+}
+
+/// How a process is related to its service.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
+pub enum Relation {
     /// The process that lameduck started.
     Main,
     /// Under `--wait-all`, a descendant that outlived the main process.
     Daemon,
-    /// Something that the main process ran, and that was stopped.
-    Wrapped {
-        /// The main process was waiting for it.
-        is_foreground: bool,
-    },
+    /// The main process was waiting for it, through nothing but wrappers.
+    Foreground,
+    /// Anything else in the main process's session.
+    Background,
+    Detached,
 }
 
 /// What a process was doing when it was signalled.
@@ -34,12 +49,14 @@ pub enum Work {
     /// Something with an end of its own, as far as is known.
     #[default]
     Job,
-    /// Serving or idling.
+    /// Serving or idling, itself or through wrappers.
     Server,
-    /// Running something else.
-    Wrapper { serves: bool },
-    /// Sleeping between commands, or reading a pipeline.
-    Incidental,
+    /// Waiting for its last command, whose result is the one that counts.
+    Wrapper,
+    /// Running a script that may have more lines to go.
+    Script,
+    /// It only sleeps between commands, or reads a pipeline, so nothing is lost if it dies.
+    Nothing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,104 +81,119 @@ impl ExitKind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ServiceResult {
+pub enum ServiceResult<'a> {
     Clean,
-    Failed(Failure),
-    /// The stop signal ended it while it had work to finish. With its exit code.
-    Interrupted(u8),
+    /// Its own exit was good, but it cut a request, or a process beside it was lost.
+    Incomplete,
+    Failed(&'a ProcessExit, Time),
+    /// It died of the stop signal, with this code, and that is not known to have been harmless.
+    Interrupted(u8, Doubt),
     /// It took the last call or SIGKILL to end something.
     TimedOut,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Failure {
-    pub exit: ProcessExit,
-    pub at: Time,
+pub enum Doubt {
+    /// It was a job.
+    Job,
+    /// Lines of a script may have been skipped.
+    Script,
+    /// It cut a request, or a process beside it was lost.
+    Loss,
 }
 
 /// What is kept of a service's exits. Its size is fixed, so a fork loop cannot fill the memory.
 #[derive(Debug, Default)]
 pub struct Exits {
     /// The first failure of the main process or a daemon.
-    failure: Option<Failure>,
-    /// The code of a main process or daemon that was a job, and died of the signal.
-    interrupted: Option<u8>,
-    /// The same for a wrapper, with whether it ran a server. What it ran decides if that is clean.
-    wrapper: Option<(u8, bool)>,
+    failure: Option<(ProcessExit, Time)>,
+    /// The code with which one of those died of the signal.
+    signalled: Option<u8>,
+    doubt: Option<Doubt>,
+    /// One of those was a wrapper, and is clean only if what it was waiting for exited 0.
+    needs_foreground: bool,
+    foreground_succeeded: bool,
     /// The main process died at once, and so could not pass on the result of what it ran.
     inherits_failure: bool,
-    wrapped_failure: Option<Failure>,
-    /// Whether all that the main process was waiting for ended well, and whether all that it ran did.
-    foreground_ended_well: Option<bool>,
-    wrapped_ended_well: Option<bool>,
+    wrapped_failure: Option<(ProcessExit, Time)>,
+    /// The first other process that failed, or was a job that died of the signal.
+    lost: Option<ProcessExit>,
     timed_out: bool,
 }
 
 impl Exits {
-    /// `is_batch` says that only its own exit with 0 shows the service to have finished.
+    /// Under `--batch`, a death by the stop signal is never clean.
     pub fn add(&mut self, spec: &ServiceSpec, is_batch: bool, exit: ProcessExit, at: Time) {
-        let is_forgiven = |code: u8| spec.forgive(code) == 0;
-        let kind = match exit.kind {
-            ExitKind::Failed if is_forgiven(exit.status.code()) => ExitKind::Success,
-            kind => kind,
-        };
-        // A step has work to finish even if it listens.
-        let is_server = |serves: bool| serves && !spec.is_step() && !is_batch;
-        match (exit.role, kind) {
-            (Role::Main | Role::Daemon, ExitKind::Failed) => {
-                self.failure.get_or_insert(Failure { exit, at });
-            }
-            (Role::Main | Role::Daemon, ExitKind::Signalled(code)) => {
-                let is_wrapper = matches!(exit.work, Work::Wrapper { .. });
-                self.inherits_failure |= exit.role == Role::Main
-                    && (is_wrapper || matches!(exit.status, ExitStatus::Killed(_)));
-                if spec.is_server || is_forgiven(code) || is_server(exit.work == Work::Server) {
-                    return;
-                }
-                if let (Work::Wrapper { serves }, false) = (exit.work, is_batch) {
-                    let all_serve = is_server(serves) && self.wrapper.is_none_or(|it| it.1);
-                    self.wrapper = Some((code, all_serve));
-                } else {
-                    self.interrupted.get_or_insert(code);
-                }
-            }
-            (Role::Wrapped { .. }, ExitKind::Failed) => {
-                self.wrapped_failure.get_or_insert(Failure { exit, at });
-            }
-            (Role::Wrapped { is_foreground }, _) => {
-                let ended_well = match (kind, exit.work) {
-                    (ExitKind::Success, _) => true,
-                    (ExitKind::Signalled(_), Work::Server) => is_server(true),
-                    (ExitKind::Signalled(_), Work::Job) => false,
-                    _ => return,
-                };
-                *self.wrapped_ended_well.get_or_insert(true) &= ended_well;
-                if is_foreground {
-                    *self.foreground_ended_well.get_or_insert(true) &= ended_well;
-                }
-            }
-            (Role::Main | Role::Daemon, ExitKind::Success | ExitKind::Killed) => {}
+        let is_own = matches!(exit.relation, Relation::Main | Relation::Daemon);
+        if exit.relation == Relation::Main && matches!(exit.kind, ExitKind::Signalled(_)) {
+            self.inherits_failure = exit.is_wrapper || matches!(exit.status, ExitStatus::Killed(_));
         }
+        match exit.kind {
+            ExitKind::Killed => {}
+            ExitKind::Signalled(code) if spec.forgive(code) != 0 && is_own => {
+                self.add_signalled(spec, is_batch, exit.work, code);
+            }
+            ExitKind::Signalled(code) if spec.forgive(code) != 0 => {
+                let is_the_server = spec.is_server && exit.relation == Relation::Foreground;
+                if matches!(exit.work, Work::Job | Work::Script) && !is_the_server {
+                    self.lost.get_or_insert(exit);
+                }
+            }
+            ExitKind::Failed
+                if spec.forgive(exit.status.code()) != 0 && (is_own || spec.wait_all) =>
+            {
+                self.failure.get_or_insert((exit, at));
+            }
+            ExitKind::Failed if spec.forgive(exit.status.code()) != 0 => {
+                if exit.relation != Relation::Detached {
+                    self.wrapped_failure.get_or_insert((exit.clone(), at));
+                }
+                self.lost.get_or_insert(exit);
+            }
+            _ => {
+                self.foreground_succeeded |=
+                    exit.relation == Relation::Foreground && exit.work != Work::Nothing
+            }
+        }
+    }
+
+    fn add_signalled(&mut self, spec: &ServiceSpec, is_batch: bool, work: Work, code: u8) {
+        self.signalled.get_or_insert(code);
+        let doubt = match work {
+            _ if spec.is_server => return,
+            Work::Script => Doubt::Script,
+            // A step has work to finish even if it listens.
+            Work::Server if !spec.is_step() && !is_batch => return,
+            Work::Wrapper if !is_batch => return self.needs_foreground = true,
+            _ => Doubt::Job,
+        };
+        self.doubt.get_or_insert(doubt);
     }
 
     pub fn set_timed_out(&mut self) {
         self.timed_out = true;
     }
 
-    pub fn result(&self) -> ServiceResult {
-        let inherited = self.wrapped_failure.filter(|_| self.inherits_failure);
-        let failure = self.failure.or(inherited);
-        // A wrapper takes the result of what it was waiting for, or else of all that it ran.
-        let ended_well = self.foreground_ended_well.or(self.wrapped_ended_well);
-        let of_wrapper = self.wrapper.filter(|&(_, serves)| !ended_well.unwrap_or(serves));
-        match (failure, self.interrupted.or(of_wrapper.map(|it| it.0))) {
-            (Some(failure), _) if !(failure.exit.is_late && self.timed_out) => {
-                ServiceResult::Failed(failure)
+    pub fn result(&self, has_cut_requests: bool) -> ServiceResult<'_> {
+        let inherited = self.wrapped_failure.as_ref().filter(|_| self.inherits_failure);
+        let has_loss = self.lost.is_some() || has_cut_requests;
+        let doubt = self
+            .doubt
+            .or((self.needs_foreground && !self.foreground_succeeded).then_some(Doubt::Job))
+            .or(has_loss.then_some(Doubt::Loss));
+        match (self.failure.as_ref().or(inherited), self.signalled.zip(doubt)) {
+            (Some((exit, at)), _) if !(exit.is_late && self.timed_out) => {
+                ServiceResult::Failed(exit, *at)
             }
             _ if self.timed_out => ServiceResult::TimedOut,
-            (_, Some(code)) => ServiceResult::Interrupted(code),
-            (_, None) => ServiceResult::Clean,
+            (_, Some((code, doubt))) => ServiceResult::Interrupted(code, doubt),
+            _ if has_loss => ServiceResult::Incomplete,
+            _ => ServiceResult::Clean,
         }
+    }
+
+    pub fn lost(&self) -> Option<&ProcessExit> {
+        self.lost.as_ref()
     }
 }
 
@@ -172,22 +204,17 @@ mod tests {
     #[test]
     fn an_accepted_code_hides_no_other_failure_in_either_order() {
         let spec = ServiceSpec { ok_exits: vec![3], ..ServiceSpec::command(Vec::new()) };
-        let wrapped = Role::Wrapped { is_foreground: false };
-        for (role, codes) in [(Role::Daemon, [3, 7]), (Role::Daemon, [7, 3]), (wrapped, [3, 7])] {
+        for (relation, codes) in
+            [(Relation::Daemon, [3, 7]), (Relation::Daemon, [7, 3]), (Relation::Background, [3, 7])]
+        {
             let mut exits = Exits { inherits_failure: true, ..Exits::default() };
             for code in codes {
-                let exit = ProcessExit {
-                    pid: Pid(code.into()),
-                    role,
-                    work: Work::Job,
-                    status: ExitStatus::Exited(code),
-                    kind: ExitKind::Failed,
-                    is_late: false,
-                };
+                let exit =
+                    ProcessExit::unobserved(relation, ExitStatus::Exited(code), ExitKind::Failed);
                 exits.add(&spec, false, exit, Time::ZERO);
             }
             assert!(
-                matches!(exits.result(), ServiceResult::Failed(it) if it.exit.status.code() == 7)
+                matches!(exits.result(false), ServiceResult::Failed(it, _) if it.status.code() == 7)
             );
         }
     }

@@ -1,7 +1,7 @@
 //! Ready and live checks: when each runs, and what its results add up to.
 
 use crate::config::{Check, CheckId, CheckKind, DEFAULT_START_TIMEOUT, ServiceId, ServiceSpec};
-use crate::engine::{Action, CheckResult, Context, LogEvent, Unit};
+use crate::engine::{Action, CheckError, CheckResult, Context, LogEvent, Unit};
 use crate::types::{ExitStatus, Limit, Time};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -26,6 +26,8 @@ struct Monitor {
     is_exec: bool,
     state: State,
     health: Health,
+    /// The last time that it was due.
+    could_run: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -78,7 +80,7 @@ impl Checks {
     fn add(&mut self, id: CheckId, spec: &ServiceSpec, health: Health, now: Time) {
         if let Some(check) = spec.check(id.kind).filter(|it| **it != Check::Notify) {
             let (is_exec, state) = (matches!(check, Check::Exec(_)), State::Due(now));
-            self.monitors.entry(id).or_insert(Monitor { is_exec, state, health });
+            self.monitors.entry(id).or_insert(Monitor { is_exec, state, health, could_run: true });
         }
     }
 
@@ -137,7 +139,7 @@ impl Checks {
 
     pub fn overdue(&self, now: Time) -> Option<(CheckId, CheckResult)> {
         let (_, id) = self.next_deadline().filter(|it| now >= it.0)?;
-        Some((id, Err(format!("no answer in {}", Limit(Some(self.timeout()))))))
+        Some((id, Err(format!("no answer in {}", Limit(Some(self.timeout()))).into())))
     }
 
     fn timeout(&self) -> Duration {
@@ -153,7 +155,17 @@ impl Checks {
     ) -> Option<bool> {
         let monitor = self.monitors.get_mut(&id).filter(|it| !matches!(it.state, State::Due(_)))?;
         monitor.state = State::Due(cx.now + self.interval);
-        let Err(why) = result else {
+        let could_run = std::mem::replace(
+            &mut monitor.could_run,
+            !matches!(result, Err(CheckError::NotRun(_))),
+        );
+        if let Err(CheckError::NotRun(why)) = result {
+            if could_run {
+                cx.log(LogEvent::CheckNotRun(id, why));
+            }
+            return None;
+        }
+        let Err(CheckError::Failed(why)) = result else {
             let before = std::mem::replace(&mut monitor.health, Health::Passing { failures: 0 });
             if matches!(before, Health::Failing) {
                 cx.log(LogEvent::ReadyAgain(id.service));
@@ -186,6 +198,6 @@ impl Checks {
 pub fn result_of_exit(status: ExitStatus) -> CheckResult {
     match status.code() {
         0 => Ok(()),
-        code => Err(format!("exit code {code}")),
+        code => Err(format!("exit code {code}").into()),
     }
 }

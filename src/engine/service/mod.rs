@@ -8,13 +8,13 @@ pub mod set;
 pub mod state;
 
 use super::exit::code::{Cause, Origin, StopResults};
-use super::exit::result::{ExitKind, ProcessExit, Role, ServiceResult, Work};
+use super::exit::result::{Doubt, ExitKind, ProcessExit, Relation, ServiceResult};
+use super::shutdown::clock::ServiceToStop;
 use super::stop::StopManager;
-use super::stop::params::ServiceToStop;
 use super::stop::set::{Gone, Reaped};
 use crate::config::{Budget, CheckId, CheckKind, Options, Phase, ServiceId, ServiceSpec};
 use crate::engine::{Action, CheckResult, Context, Host, LogEvent, Start, Unit};
-use crate::types::{ExitStatus, Pid, Signal, SignalSet, Time, earliest};
+use crate::types::{ExitStatus, Signal, SignalSet, Time, earliest};
 use health::Checks;
 use set::{Progress, ServiceSet};
 use state::{Next, Service, State, StopReason};
@@ -65,8 +65,8 @@ impl ServiceManager {
                 |id: ServiceId| self.stops.trees.tracker.may_have_processes(Unit::Service(id));
             self.set.iter().filter(|it| may_run(it.0)).map(|it| it.1.spec().phase).collect()
         };
-        let turn = self.budget.turn(spec.phase, running_phases);
-        Some(ServiceToStop { id, spec, turn })
+        let latest_end = self.budget.latest_end(spec.phase, running_phases);
+        Some(ServiceToStop { id, spec, latest_end })
     }
 
     pub fn next_wake(&self) -> Option<Time> {
@@ -123,7 +123,11 @@ impl ServiceManager {
                 let status = ExitStatus::Exited(origin.code);
                 self.add_exit(
                     id,
-                    unobserved(Role::Main, status, ExitKind::Signalled(origin.code)),
+                    ProcessExit::unobserved(
+                        Relation::Main,
+                        status,
+                        ExitKind::Signalled(origin.code),
+                    ),
                     cx.now,
                 );
             }
@@ -132,7 +136,7 @@ impl ServiceManager {
 
     pub fn on_started(&mut self, unit: Unit, result: Result<(), String>, cx: &mut Context) {
         match (unit, result, self.stops.trees.tracker.main(unit)) {
-            (Unit::Check(id), Err(why), _) => self.on_check(id, Err(why), cx),
+            (Unit::Check(id), Err(why), _) => self.on_check(id, Err(why.into()), cx),
             (_, Err(why), _) => cx.log(LogEvent::CannotRun(why)),
             (Unit::Check(_), Ok(()), _) | (_, Ok(()), None) => {}
             (Unit::Hook(_), Ok(()), Some(pid)) => cx.log(LogEvent::Started(unit, pid)),
@@ -200,7 +204,7 @@ impl ServiceManager {
             (Some(Unit::Service(id)), false, None)
                 if matches!(self.set.state(id), State::Daemonized { .. }) =>
             {
-                self.on_exit_before_turn(id, Role::Daemon, status, cx);
+                self.on_exit_before_turn(id, Relation::Daemon, status, cx);
             }
             _ => {}
         }
@@ -218,7 +222,7 @@ impl ServiceManager {
         else {
             return;
         };
-        cx.log(exit_event(id, status, exit, next));
+        cx.log(exit_event(id, status, exit.as_ref(), next));
         match (next, exit) {
             (Next::WaitForDaemons, _) => return self.stops.trees.wait_for_all_of(id),
             (Next::RestartIn(_), Some(_)) => {}
@@ -229,7 +233,7 @@ impl ServiceManager {
             }
             (Next::Ended(cause), _) => self.on_ended(id, cause, status.code(), cx),
             (Next::Stopped, Some(exit)) => self.add_exit(id, exit, cx.now),
-            (Next::Stopped, None) => self.on_exit_before_turn(id, Role::Main, status, cx),
+            (Next::Stopped, None) => self.on_exit_before_turn(id, Relation::Main, status, cx),
         }
         self.end_checks(id, cx);
     }
@@ -256,7 +260,7 @@ impl ServiceManager {
     fn on_exit_before_turn(
         &mut self,
         id: ServiceId,
-        role: Role,
+        relation: Relation,
         status: ExitStatus,
         cx: &mut Context,
     ) {
@@ -274,7 +278,7 @@ impl ServiceManager {
         {
             cx.log(LogEvent::EndedBeforeTurn(id));
         }
-        self.add_exit(id, unobserved(role, status, kind), cx.now);
+        self.add_exit(id, ProcessExit::unobserved(relation, status, kind), cx.now);
     }
 
     fn add_exit(&mut self, id: ServiceId, exit: ProcessExit, now: Time) {
@@ -294,7 +298,7 @@ impl ServiceManager {
             return;
         };
         if self.stops.is_shutting_down() {
-            return self.on_exit_before_turn(id, Role::Main, launcher, cx);
+            return self.on_exit_before_turn(id, Relation::Main, launcher, cx);
         }
         // A launcher's 0 says nothing of how its daemon ended. The last process to exit does.
         let has_launched = self.set.spec(id).is_some_and(|it| it.forgive(launcher.code()) == 0);
@@ -308,28 +312,28 @@ impl ServiceManager {
             self.results.set_timed_out(id);
         }
         match self.results.of(id) {
-            ServiceResult::Failed(it) if matches!(it.exit.role, Role::Wrapped { .. }) => {
-                cx.log(LogEvent::WrappedFailed(it.exit.pid, it.exit.status));
+            ServiceResult::Failed(exit, _)
+                if !matches!(exit.relation, Relation::Main | Relation::Daemon) =>
+            {
+                cx.log(LogEvent::WrappedFailed(exit.pid, exit.status));
             }
-            ServiceResult::Interrupted(code) => cx.log(LogEvent::Interrupted(id, code)),
+            // The last line says what was lost.
+            ServiceResult::Interrupted(_, Doubt::Loss) => {}
+            ServiceResult::Interrupted(code, doubt) => {
+                cx.log(LogEvent::Interrupted(id, code, doubt))
+            }
             _ => {}
         }
     }
 }
 
-/// An exit that no stop was watching, so nothing is known of what the process was doing.
-fn unobserved(role: Role, status: ExitStatus, kind: ExitKind) -> ProcessExit {
-    ProcessExit { pid: Pid::default(), role, work: Work::Job, status, kind, is_late: false }
-}
-
 fn exit_event(
     id: ServiceId,
     status: ExitStatus,
-    exit: Option<ProcessExit>,
+    exit: Option<&ProcessExit>,
     next: Next,
 ) -> LogEvent {
-    if let Some((Work::Wrapper { .. }, ExitKind::Signalled(_))) = exit.map(|it| (it.work, it.kind))
-    {
+    if exit.is_some_and(|it| it.is_wrapper && matches!(it.kind, ExitKind::Signalled(_))) {
         return LogEvent::WrapperEnded(id);
     }
     LogEvent::ServiceEnded {

@@ -59,6 +59,7 @@ impl Sequence {
     pub fn next_wake(&self) -> Option<Time> {
         match self.state {
             State::Delay(until) => earliest([Some(until), self.hooks.deadline()]),
+            State::Services => earliest([self.teardown.next_wake(), self.hooks.deadline()]),
             _ => self.hooks.deadline(),
         }
     }
@@ -109,9 +110,13 @@ impl Sequence {
             State::Services if self.teardown.advance(services, cx) => {
                 return Some(Progress::Advanced);
             }
-            State::Services => !self.teardown.is_finished(),
+            // The post-stop hook is told the exit code, which a cut request can change.
+            State::Services => {
+                !self.teardown.is_finished() || !services.stops.traffic.dropped.settle(cx)
+            }
             State::Killing | State::Finishing => {
-                services.stops.trees.units().next().is_some() || !services.stops.dropped.settle(cx)
+                services.stops.trees.units().next().is_some()
+                    || !services.stops.traffic.dropped.settle(cx)
             }
             State::Ended => true,
         };
@@ -136,8 +141,8 @@ impl Sequence {
                     && (drained.is_some() || !options.drain_ports.is_empty()) =>
             {
                 self.state = State::Drain;
-                cx.log(LogEvent::StageBegan(Stage::Drain, Some(options.drain_timeout)));
-                services.stops.begin_drain_stage(drained, cx.now);
+                let all = set.ids();
+                services.stops.begin_drain_stage(drained, all, cx);
             }
             state if state < State::Services => return self.stop_services(services, cx),
             State::Services if options.post_stop.is_some() => {
@@ -158,7 +163,7 @@ impl Sequence {
     fn start_hook(&mut self, hook: Hook, cx: &mut Context) -> Progress {
         // The pre-stop hook may still be running, if it was cut short.
         self.hooks.kill(cx);
-        cx.log(LogEvent::StageBegan(hook.stage(), Some(self.options.hook_timeout)));
+        cx.log(LogEvent::StageBegan(hook.stage(), Some(self.options.hook_timeout.value)));
         Progress::StartHook(hook)
     }
 

@@ -1,34 +1,89 @@
 //! Stops the services in the reverse of their starting order.
 
-use crate::config::{Phase, ServiceId, Stage, Walk};
+use super::clock::ServiceToStop;
+use crate::config::{Phase, ServiceId, Stage, Walk, budget};
 use crate::engine::service::ServiceManager;
 use crate::engine::service::state::State;
-use crate::engine::stop::params::ServiceToStop;
+use crate::engine::timers::Timers;
 use crate::engine::{Context, LogEvent};
+use crate::types::Time;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Debug, Default)]
 pub struct Teardown {
     order: Walk,
+    /// The services whose turn has come and that are not gone yet, and when it came.
+    stopping: BTreeMap<ServiceId, (ServiceToStop, Time)>,
+    /// When the services after each of those stop waiting for it.
+    overtakings: Timers<ServiceId>,
+    /// Those that are no longer waited for, until the log has named one.
+    overtaken: BTreeSet<ServiceId>,
+    /// The early call that the timers were set for. A late signal can still bring one.
+    early_call: Option<Time>,
     /// The phase that the log last announced.
     phase: Option<Phase>,
 }
 
 impl Teardown {
     pub fn new(services: &ServiceManager) -> Self {
-        Self { order: services.set().graph().stop_order(), phase: None }
+        Self { order: services.set().graph().stop_order(), ..Self::default() }
     }
 
     pub fn is_finished(&self) -> bool {
-        self.order.is_finished()
+        self.order.is_finished() && self.stopping.is_empty()
+    }
+
+    pub fn next_wake(&self) -> Option<Time> {
+        self.overtakings.next()
     }
 
     pub fn on_stopped(&mut self, id: ServiceId) {
+        self.stopping.remove(&id);
+        self.overtaken.remove(&id);
+        self.overtakings.set(id, None);
         self.order.set_done(id, true);
     }
 
     /// Stops the services whose turn has come. Returns whether there were any.
     pub fn advance(&mut self, services: &mut ServiceManager, cx: &mut Context) -> bool {
-        let mut due: Vec<ServiceToStop> = Vec::new();
+        let clock = services.stops.clock();
+        if std::mem::replace(&mut self.early_call, clock.early_call()) != clock.early_call() {
+            for (id, (service, since)) in &self.stopping {
+                self.overtakings.set(*id, clock.overtaken_at(service, *since));
+            }
+        }
+        while let Some(id) = self.overtakings.first_due(cx.now) {
+            self.overtakings.set(id, None);
+            self.order.set_done(id, true);
+            self.overtaken.insert(id);
+        }
+        let due = self.take_due(services);
+        let Some(phase) = due.first().map(|it| it.spec.phase) else {
+            return false;
+        };
+        std::mem::take(&mut self.overtaken)
+            .pop_first()
+            .into_iter()
+            .for_each(|id| cx.log(LogEvent::Overtaken(id)));
+        services.stops.on_turn(phase, cx.now);
+        let clock = services.stops.clock();
+        if self.phase.replace(phase) != Some(phase) {
+            let limits = due.iter().map(|it| {
+                let drain = clock.drain_limit(it, cx.now).unwrap_or_default();
+                Some(drain + clock.timeout(it, cx.now + drain)?)
+            });
+            cx.log(LogEvent::StageBegan(Stage::Stop(phase), budget::longest(limits)));
+        }
+        for service in due {
+            self.overtakings.set(service.id, clock.overtaken_at(&service, cx.now));
+            self.stopping.insert(service.id, (service.clone(), cx.now));
+            services.stops.drain_and_stop(service, cx);
+        }
+        true
+    }
+
+    fn take_due(&mut self, services: &ServiceManager) -> Vec<ServiceToStop> {
+        let mut due = Vec::new();
         while let Some(id) = self.order.next() {
             // One that has exited is stopped too, since it may have left processes behind.
             let has_run = services.set().state(id) != State::Waiting;
@@ -37,16 +92,6 @@ impl Teardown {
                 None => self.on_stopped(id),
             }
         }
-        let Some(first) = due.first() else {
-            return false;
-        };
-        let phase = first.spec.phase;
-        if self.phase.replace(phase) != Some(phase) {
-            let elapsed = cx.now - services.stops.shutdown().start.unwrap_or(cx.now);
-            let limit = first.turn.limit(due.iter().map(|it| &*it.spec), elapsed);
-            cx.log(LogEvent::StageBegan(Stage::Stop(phase), limit));
-        }
-        due.into_iter().for_each(|it| services.stops.drain_and_stop(it, cx));
-        true
+        due
     }
 }

@@ -16,7 +16,7 @@ pub struct ShutdownSignal {
     pub is_rewritten: bool,
     /// It begins the shutdown only because it is a running program's own stop signal.
     pub is_programs_own: bool,
-    at: Time,
+    pub at: Time,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -25,11 +25,11 @@ pub enum Verdict {
     /// It has had its signal, and now gets the follow-up.
     FollowUp,
     Sent,
-    /// Within milliseconds, so the wait is not worth a line in the log.
+    /// In a moment, so the wait is not worth a line in the log.
     Soon,
     /// Once no request is in flight.
     Hold,
-    /// Once its shell has exited.
+    /// Once its parent has exited.
     Next,
     /// Once other processes have exited.
     Later,

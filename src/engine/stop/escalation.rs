@@ -3,10 +3,10 @@
 use super::forecast::{self, Forecast};
 use super::params::StopParams;
 use super::signaller::Signaller;
-use crate::engine::exit::result::{ExitKind, ProcessExit, Role};
+use crate::engine::exit::result::{ExitKind, ProcessExit, Relation};
 use crate::engine::tracking::{KillTargets, UnitView};
-use crate::engine::traffic::watch::ConnectionWatch;
-use crate::engine::{Context, LogEvent, ProcessList, Unit};
+use crate::engine::traffic::Traffic;
+use crate::engine::{Context, Depth, LogEvent, ProcessList, Unit};
 use crate::types::{Coverage, ExitStatus, Identity, Process, Signal, Target, Time, earliest};
 use std::collections::HashSet;
 use std::time::Duration;
@@ -67,6 +67,10 @@ impl TreeStop {
         self.params.give_up_at = at;
     }
 
+    pub fn set_early_call(&mut self, at: Option<Time>) {
+        self.params.early_call = at.filter(|_| self.params.is_for_shutdown);
+    }
+
     pub fn is_for_shutdown(&self) -> bool {
         self.params.is_for_shutdown
     }
@@ -83,6 +87,14 @@ impl TreeStop {
     /// Hooks and checks are only ever killed, which needs no details.
     pub fn wants_details(&self) -> bool {
         matches!(self.unit, Unit::Service(_)) && !self.is_about_to_kill() && !self.is_killing()
+    }
+
+    pub fn depth(&self) -> Depth {
+        match (self.wants_details(), self.signaller.needs_activity()) {
+            (false, _) => Depth::Stat,
+            (true, false) => Depth::Full,
+            (true, true) => Depth::Activity,
+        }
     }
 
     pub fn is_about_to_kill(&self) -> bool {
@@ -143,7 +155,7 @@ impl TreeStop {
         }
     }
 
-    pub fn on_scan(&mut self, view: UnitView<'_>, watch: &mut ConnectionWatch, cx: &mut Context) {
+    pub fn on_scan(&mut self, view: UnitView<'_>, traffic: &mut Traffic, cx: &mut Context) {
         if let State::Killing(killing) = &mut self.state {
             return killing.on_scan(view, cx);
         }
@@ -152,13 +164,10 @@ impl TreeStop {
             && !cx.is_due(deadline)
             && !self.is_past_last_call()
         {
-            self.signaller.advance(&self.params, view, watch, cx);
+            self.signaller.advance(&self.params, view, traffic, cx);
             self.state = State::Signalling;
             if let Some(deadline) = deadline.filter(|_| cx.is_due(self.params.last_call())) {
-                if let Some(signalled) = self.signaller.last_call(&self.params, view, cx) {
-                    self.timed_out = true;
-                    cx.log(LogEvent::LastCall(signalled));
-                }
+                self.timed_out |= self.signaller.last_call(&self.params, view, traffic, cx);
                 let last_scan_at = deadline.saturating_sub(2 * view.snapshot.cost + LAST_SCAN_LEAD);
                 self.state = State::AfterLastCall { last_scan_at };
             }
@@ -181,10 +190,10 @@ impl TreeStop {
         &mut self,
         process: &Process,
         status: ExitStatus,
-        role: Option<Role>,
+        relation: Option<Relation>,
     ) -> Option<ProcessExit> {
-        let exit = self.signaller.on_reaped(&self.params, process, status, role);
-        let mut exit = exit.filter(|_| role.is_some() || !self.is_killing())?;
+        let exit = self.signaller.on_reaped(&self.params, process, status, relation);
+        let mut exit = exit.filter(|_| relation.is_some() || !self.is_killing())?;
         exit.is_late = self.is_past_last_call();
         if self.is_killing() && status == ExitStatus::Killed(Signal::KILL) {
             exit.kind = ExitKind::Killed;

@@ -3,7 +3,9 @@
 use super::decision::{Decision, Verdict};
 use super::facts::Evidence;
 use super::history::History;
+use super::hold::Holds;
 use super::params::StopParams;
+use super::programs::Hold;
 use super::tree::{NodeId, ProcessTree};
 use super::{hold, strategy};
 use crate::config::Strategy;
@@ -34,8 +36,9 @@ pub fn forecast(
     let (has_begun, mut fresh) = (history.is_some(), History::default());
     fresh.observe(tree, view, params.signal, now);
     let history = history.unwrap_or(&fresh);
+    let holds = &Holds::default();
     let decisions =
-        strategy::decide(&Evidence { params, view, tree, history, now, is_forecast: true });
+        strategy::decide(&Evidence { params, view, tree, history, holds, now, is_forecast: true });
     let whole_group =
         view.targets.pgid.filter(|_| params.strategy == Strategy::WholeGroup && !has_begun);
     let tops = tree.ids().rev().filter(|&id| tree[id].parent.is_none());
@@ -62,7 +65,7 @@ pub fn forecast(
             depth,
             ports: own.filter_map(|it| it.port()).collect(),
             decision,
-            may_be_held: hold::applies(params, node, decision.signal),
+            may_be_held: hold::kind(params, tree, id, decision.signal) != Hold::None,
         });
     }
     forecasts

@@ -2,7 +2,7 @@
 
 use super::decision::Exemption;
 use super::identify;
-use super::programs::Role;
+use super::programs::{Program, Role};
 use super::shell::Confidence;
 use super::tree::{Node, NodeId, ProcessTree};
 use crate::engine::tracking::UnitView;
@@ -24,17 +24,20 @@ pub struct Record {
     /// An ancestor handled the signal, and may have forwarded it.
     pub may_be_forwarded: bool,
     /// When it became an orphan with nothing of a higher rank left.
-    pub turn_since: Option<Time>,
-    pub held_since: Option<Time>,
+    pub due_since: Option<Time>,
+
     pub pipe_deadline: Option<Time>,
-    pub quiet_since: Time,
-    activity: Option<u64>,
+    /// Since when a database that has been signalled has had clients, and all of them idle.
+    pub clients_idle_since: Option<Time>,
+    client_activity: Option<u64>,
+    /// Its context switches when its shell was signalled.
+    switches: u64,
     /// Foreground commands outrank background ones, which outrank daemons. Orphans are signalled
     /// from the highest rank down, because those above may need those below.
     rank: u16,
     /// lameduck signalled an ancestor other than the main process. As an orphan it need not wait
     /// for the main process to exit.
-    is_below_signalled: bool,
+    has_signalled_ancestor: bool,
     first_seen: Fingerprint,
     misses: u8,
 }
@@ -43,10 +46,17 @@ pub struct Record {
 #[derive(Clone, Copy, Debug)]
 pub struct Signalled {
     pub signal: Signal,
+    pub at: Time,
+    pub program: Option<&'static Program>,
+    /// A one-shot handler is gone by the next scan.
+    pub was_handled: bool,
     pub was_ignored: bool,
     pub has_follow_up: bool,
-    /// It is a shell that survives the signal.
+    /// It is a shell that handles the signal.
     pub has_trap: bool,
+    pub trap_has_begun: bool,
+    pub switches: u64,
+    reaped_faults: u64,
     /// For a shell, how sure its foreground command was.
     pub confidence: Confidence,
 }
@@ -99,6 +109,11 @@ impl History {
         self.records.contains_key(identity)
     }
 
+    /// Whether a shell's foreground command has run since the shell was signalled.
+    pub fn has_woken(&self, node: &Node<'_>) -> bool {
+        node.process.state != 'S' || node.details().switches != self.of(node.process).switches
+    }
+
     fn record(&mut self, node: &Node<'_>) -> &mut Record {
         self.records.entry(node.process.identity()).or_default()
     }
@@ -121,29 +136,32 @@ impl History {
         let pipe_deadline = if is_before_stop { now } else { now + PIPE_WAIT };
         for node in tree.nodes() {
             let fingerprint = Fingerprint::of(node, signal);
-            if !self.knows(&node.process.identity()) {
+            let is_new = !self.knows(&node.process.identity());
+            if is_new {
                 *self.record(node) = self.first_record(tree, node, fingerprint);
             }
             let record = self.record(node);
-            if record.may_be_forwarded
+            let is_stopping = record.may_be_forwarded
                 && record.signalled.is_none()
-                && record.first_seen.shows_stopping(fingerprint)
-            {
+                && record.first_seen.shows_stopping(fingerprint);
+            if is_stopping {
                 record.exemption.get_or_insert(Exemption::AlreadyStopping);
             }
             if node.pipe() == Some(Pipe::Closed) {
                 record.pipe_deadline.get_or_insert(pipe_deadline);
             }
-            let activity = activity(tree, node);
-            if record.signalled.is_none() || activity.is_none() || activity != record.activity {
-                (record.quiet_since, record.activity) = (now, activity);
-                // A shell runs its trap only after the foreground command ends. Its children have
-                // changed, so the trap is running and the doubtful child is in the background.
-                if let Some(shell) = &mut record.signalled
-                    && shell.confidence == Confidence::IfTrapIsQuiet
-                {
-                    shell.confidence = Confidence::Guess;
+            if let Some(signalled) = &mut record.signalled {
+                // The trap's first command may have come and gone between two scans.
+                signalled.trap_has_begun |= node.process.reaped_faults != signalled.reaped_faults;
+                let activity = client_activity(tree, node);
+                if std::mem::replace(&mut record.client_activity, activity) != activity {
+                    record.clients_idle_since = activity.map(|_| now);
                 }
+            }
+            if let Some(parent) = tree.parent(node).filter(|_| is_new || is_stopping)
+                && let Some(signalled) = &mut self.record(parent).signalled
+            {
+                signalled.trap_has_begun = true;
             }
         }
         self.has_scanned = true;
@@ -161,7 +179,7 @@ impl History {
             let above = self.of(parent.process);
             let has_trap = above.signalled.is_some_and(|it| it.has_trap);
             record.rank = above.rank.saturating_add(has_trap.into());
-            record.is_below_signalled = above.is_below_signalled;
+            record.has_signalled_ancestor = above.has_signalled_ancestor;
             record.may_be_forwarded = above.may_be_forwarded || above.got_signal();
             record.exemption = if has_trap {
                 Some(Exemption::StartedByTrap)
@@ -187,23 +205,19 @@ impl History {
         let highest = awaited.map(|it| self.of(it.process).rank).max();
         for orphan in tree.nodes().iter().filter(|it| it.parent.is_none()) {
             let record = self.record(orphan);
-            if (view.targets.main.is_none() || record.is_below_signalled)
+            if (view.targets.main.is_none() || record.has_signalled_ancestor)
                 && Some(record.rank) >= highest
             {
-                record.turn_since.get_or_insert(now);
+                record.due_since.get_or_insert(now);
             }
         }
     }
 
-    pub fn on_held(&mut self, node: &Node<'_>, now: Time) {
-        self.record(node).held_since.get_or_insert(now);
-    }
-
     /// The process has been sent `signal`, or would have been if it did not ignore it.
-    pub fn on_signalled(&mut self, tree: &ProcessTree<'_>, id: NodeId, signal: Signal) {
+    pub fn on_signalled(&mut self, tree: &ProcessTree<'_>, id: NodeId, signal: Signal, now: Time) {
         let node = &tree[id];
         let (handles, was_ignored) = (node.handles(signal), node.ignores(signal));
-        let has_trap = node.kind.is_shell() && (handles || was_ignored);
+        let has_trap = node.kind.is_shell() && handles;
         self.has_signalled_trap |= has_trap;
         self.has_signalled_handler |= handles;
         let signalled = &mut self.record(node).signalled;
@@ -211,20 +225,35 @@ impl History {
             first.has_follow_up = true;
             return;
         }
-        let confidence = node.foreground.confidence;
-        let new = Signalled { signal, was_ignored, has_follow_up: false, has_trap, confidence };
+        let new = Signalled {
+            signal,
+            at: now,
+            program: node.kind.program(),
+            was_handled: handles,
+            was_ignored,
+            has_follow_up: false,
+            has_trap,
+            trap_has_begun: false,
+            switches: node.details().switches,
+            reaped_faults: node.process.reaped_faults,
+            confidence: node.foreground.confidence,
+        };
         if signalled.replace(new).is_some() {
             return;
         }
+        // What it runs was left to finish only for its sake.
+        let exemption = self.record(node).exemption;
         // The main process may forward the signal to a daemon too, which is not below it.
         let reachable = if node.is_main { tree.ids().collect() } else { tree.subtree(id) };
         for other in reachable.into_iter().filter(|&other| other != id) {
             let record = self.record(&tree[other]);
             record.may_be_forwarded |= handles;
-            record.is_below_signalled |= !node.is_main;
+            record.has_signalled_ancestor |= !node.is_main;
+            record.exemption.take_if(|it| Some(*it) == exemption);
         }
         for &command in &node.foreground.pipeline {
-            self.record(&tree[command]).was_foreground = true;
+            let record = self.record(&tree[command]);
+            (record.was_foreground, record.switches) = (true, tree[command].details().switches);
             for below in tree.subtree(command) {
                 let record = self.record(&tree[below]);
                 record.rank = record.rank.saturating_add(1);
@@ -237,17 +266,11 @@ impl History {
     }
 }
 
-/// A number that changes when a shell's trap does anything, or when a PostgreSQL client does.
-/// `None` while such a client is busy, and when there is no client.
-fn activity(tree: &ProcessTree<'_>, node: &Node<'_>) -> Option<u64> {
-    let children = node.children.iter().map(|&child| &tree[child]);
-    if !node.kind.has(|it| it.waits_for_idle_clients) {
-        let of_child = |it: &Node<'_>| {
-            it.process.pid.0 as u64 + u64::from(it.serves) + it.listeners().len() as u64
-        };
-        return Some(children.map(of_child).sum::<u64>() + node.process.reaped_faults);
-    }
-    let clients = children.filter_map(|it| {
+/// A number that changes when a database's client does anything. `None` while one is busy, and when
+/// there is none.
+fn client_activity(tree: &ProcessTree<'_>, node: &Node<'_>) -> Option<u64> {
+    node.kind.program().filter(|it| it.shows_idle_clients)?;
+    let clients = node.children.iter().map(|&child| &tree[child]).filter_map(|it| {
         Some(identify::is_idle_client(it.process)?.then_some(1 + it.details().switches))
     });
     clients.sum::<Option<u64>>().filter(|&sum| sum > 0)

@@ -1,42 +1,104 @@
 //! Holding back a signal that would cut a request in flight.
 
 use super::params::StopParams;
-use super::tree::{Node, NodeId, ProcessTree};
+use super::programs::Hold;
+use super::tree::{NodeId, ProcessTree};
 use crate::engine::tracking::UnitView;
 use crate::engine::traffic::in_flight::{accepted_by, is_in_flight};
-use crate::types::{Signal, Socket, Time};
+use crate::types::{Identity, Signal, Socket, Time, earliest};
+use std::collections::hash_map::{Entry, HashMap};
 use std::time::Duration;
 
-const MAX_HOLD: Duration = Duration::from_secs(5);
+/// The limit for a server that may need time after its signal.
+const SHORT_HOLD: Duration = Duration::from_secs(3);
 
-/// Whether `signal` would be held if a request were in flight.
-pub fn applies(params: &StopParams, node: &Node<'_>, signal: Signal) -> bool {
-    let would_die =
-        node.details().caught.is_none() || !(node.handles(signal) || node.ignores(signal));
-    params.may_hold
-        && (node.kind.has(|it| it.cuts_requests) || (would_die && !node.listeners().is_empty()))
-}
-
-/// When a hold that began at `since` runs out. `None` if there is no reason to hold.
-pub fn deadline(
-    params: &StopParams,
-    view: UnitView<'_>,
-    tree: &ProcessTree<'_>,
-    id: NodeId,
-    signal: Signal,
-    since: Time,
-) -> Option<Time> {
-    let is_busy = || {
-        view.snapshot.connections.is_none()
-            || connections(view, tree, id).into_iter().any(is_in_flight)
+/// How long `signal` would be held if a request were in flight.
+///
+/// Node.js, Go, the JVM and Ruby catch TERM whether or not the program does. So a handler is no
+/// sign that a server drains, and every listener is held but the known ones that do.
+pub fn kind(params: &StopParams, tree: &ProcessTree<'_>, id: NodeId, signal: Signal) -> Hold {
+    let own = |id: NodeId| match (&tree[id], tree[id].kind.program()) {
+        (node, Some(program)) if node.is_known_server() => program.hold,
+        (node, _) if node.listeners().is_empty() || node.ignores(signal) => Hold::None,
+        (node, _) if node.handles(signal) => Hold::Short,
+        _ => Hold::Long,
     };
-    let half_time = params.timeout.map_or(Time::MAX, |it| params.start + it / 2);
-    (applies(params, &tree[id], signal) && is_busy()).then_some(half_time.min(since + MAX_HOLD))
+    let node = &tree[id];
+    if !params.may_hold {
+        Hold::None
+    } else if node.is_plain_wrapper() && node.serves && node.handles(signal) {
+        // It would pass the signal straight on.
+        let is_needed = tree.subtree(id).into_iter().any(|it| own(it) != Hold::None);
+        if is_needed { Hold::Short } else { Hold::None }
+    } else {
+        own(id)
+    }
 }
 
 /// The connections that the process, or anything below it, has accepted.
 pub fn connections<'a>(view: UnitView<'a>, tree: &ProcessTree<'_>, id: NodeId) -> Vec<&'a Socket> {
-    let subtree = tree.subtree(id).into_iter();
-    let listeners = subtree.flat_map(|it| tree[it].listeners()).collect();
+    let listeners = tree.subtree(id).into_iter().flat_map(|it| tree[it].listeners()).collect();
     accepted_by(&listeners, view.snapshot.connections.as_deref().unwrap_or_default())
+}
+
+/// Whether it has a request in flight, or the kernel does not tell.
+pub fn is_busy(view: UnitView<'_>, tree: &ProcessTree<'_>, id: NodeId) -> bool {
+    view.snapshot.connections.is_none() || connections(view, tree, id).into_iter().any(is_in_flight)
+}
+
+/// A request: its connection, and how many segments had been sent on that before its reply.
+type RequestKey = (u64, u32);
+
+fn key(socket: &Socket) -> RequestKey {
+    socket.tcp_info.map_or((socket.inode, 0), |it| (it.id.cookie(), it.segments_sent))
+}
+
+#[derive(Debug, Default)]
+pub struct Holds {
+    /// When each held process's turn came.
+    since: HashMap<Identity, Time>,
+    /// When each request was first waited for. A wrapper and its server do not both wait for one.
+    requests: HashMap<RequestKey, Time>,
+}
+
+impl Holds {
+    /// The requests that a hold waits for, each with when it gives up on that one.
+    pub fn awaited<'a>(
+        &self,
+        process: Identity,
+        hold: Hold,
+        connections: &[&'a Socket],
+        now: Time,
+    ) -> Vec<(&'a Socket, Time)> {
+        let since = self.since.get(&process).copied();
+        let until = |socket: &Socket| match (hold, self.requests.get(&key(socket)), since) {
+            (Hold::None, ..) => None,
+            (Hold::Long, ..) => Some(Time::MAX),
+            (Hold::Short, Some(&first), _) => Some(first + SHORT_HOLD),
+            (Hold::Short, None, None) => Some(now + SHORT_HOLD),
+            // A reply that has begun changes the key. A request that came after the turn is not
+            // waited for.
+            (Hold::Short, None, Some(since)) => socket
+                .tcp_info
+                .filter(|it| it.since_received > now - since)
+                .map(|_| since + SHORT_HOLD),
+        };
+        let in_flight = connections.iter().filter(|it| is_in_flight(it));
+        in_flight.filter_map(|&it| Some((it, until(it).filter(|&at| now < at)?))).collect()
+    }
+
+    pub fn on_held(&mut self, process: Identity, awaited: &[&Socket], now: Time) {
+        if let Entry::Vacant(entry) = self.since.entry(process) {
+            entry.insert(now);
+            for socket in awaited {
+                self.requests.entry(key(socket)).or_insert(now);
+            }
+        }
+    }
+}
+
+/// No hold lasts past the early call, or takes more than half of the timeout.
+pub fn latest_end(params: &StopParams) -> Time {
+    earliest([params.early_call, params.timeout.map(|it| params.start + it / 2)])
+        .unwrap_or(Time::MAX)
 }

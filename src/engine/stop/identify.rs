@@ -1,13 +1,15 @@
 //! Tells what a process is from its name and arguments.
 
-use super::programs::{Interpreter, PROGRAMS, Program, Role};
-use crate::types::{Process, bare_name, is_shell};
+use super::programs::{PROGRAMS, Program, Role, Runtime};
+use crate::types::{Process, Signal, bare_name, is_shell};
 use std::time::Duration;
 
+/// The Go runtime catches nearly every signal, and nothing else catches this many.
+const MIN_CAUGHT_BY_GO: u32 = 48;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum ProcessKind {
     Shell {
         /// Its `wait` builtin sleeps in `sigsuspend`, which waiting for a foreground command never does.
         waits_in_sigsuspend: bool,
@@ -22,30 +24,37 @@ pub enum Kind {
     Other,
 }
 
-impl Kind {
+impl ProcessKind {
     pub fn of(process: &Process) -> Self {
         let text = String::from_utf8_lossy(&process.details.cmdline);
         // A program that has set its own title has spaces between the words.
         let is_title = !text.trim_end_matches('\0').contains('\0');
-        let words = text.split(|c| c == '\0' || (is_title && c == ' '));
-        let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+        let words = text.trim_end_matches('\0').split(|c| c == '\0' || (is_title && c == ' '));
+        let words: Vec<&str> = words.filter(|word| !(is_title && word.is_empty())).collect();
         let first = bare_name(words.first().copied().unwrap_or(&process.name));
         let interpreter = interpreter(first);
         let name = interpreter.map_or(first, |it| bare_name(script(it, &words)));
         // A title may not name the program, but the kernel's name for the process still does.
         let names = [name, bare_name(&process.name)];
-        if interpreter.is_none_or(|it| it == Interpreter::Busybox)
+        if interpreter.is_none_or(|it| it == Runtime::Busybox)
             && let Some(kind) = utility(names, &words)
         {
             return kind;
         }
+        let details = &process.details;
+        let is_go = details.caught.is_some_and(|it| it.0.count_ones() >= MIN_CAUGHT_BY_GO);
+        let runtime = interpreter.or(is_go.then_some(Runtime::Go));
+        let takes = |own: Signal| {
+            own == Signal::TERM || details.catches(own) || details.blocked.contains(own)
+        };
         let is_it = |program: &&Program| {
             let is_required = |word: &&str| {
                 let mut required = program.required_words.iter();
                 required.any(|it| bare_name(word) == *it || word.starts_with(&format!("{it}:")))
             };
             names.iter().any(|name| program.names.contains(name))
-                && interpreter.is_none_or(|_| interpreter == program.interpreter)
+                && runtime.is_none_or(|_| runtime == program.runtime)
+                && program.signal.is_none_or(takes)
                 && (program.required_words.is_empty() || words.iter().any(is_required))
         };
         PROGRAMS.iter().find(is_it).map_or(Self::Other, Self::Known)
@@ -71,41 +80,51 @@ impl Kind {
     }
 }
 
-fn interpreter(name: &str) -> Option<Interpreter> {
+/// With no signal masks read, this goes by the name alone.
+pub fn is_known_program(process: &Process) -> bool {
+    ProcessKind::of(process).program().is_some()
+}
+
+fn interpreter(name: &str) -> Option<Runtime> {
     Some(match name {
-        "busybox" => Interpreter::Busybox,
-        "java" => Interpreter::Java,
-        "node" | "nodejs" => Interpreter::Node,
-        "python" | "pypy" => Interpreter::Python,
-        "ruby" => Interpreter::Ruby,
-        "perl" | "php" | "bun" | "deno" | "lua" => Interpreter::Other,
+        "bun" => Runtime::Bun,
+        "busybox" => Runtime::Busybox,
+        "java" => Runtime::Java,
+        "node" | "nodejs" => Runtime::Node,
+        "python" | "pypy" => Runtime::Python,
+        "ruby" => Runtime::Ruby,
+        "perl" | "php" | "deno" | "lua" => Runtime::Other,
         _ => return None,
     })
 }
 
 /// The script, module or class that an interpreter runs. Empty if it runs none.
-fn script<'a>(interpreter: Interpreter, words: &[&'a str]) -> &'a str {
-    // The options whose value is the next word, and those whose value is code.
-    let (with_value, with_code) = match interpreter {
-        Interpreter::Python => ("-W -X --check-hash-based-pycs", "-c"),
-        Interpreter::Ruby => ("-r -I -C -E --enable --disable --encoding", "-e"),
-        Interpreter::Node => (
+fn script<'a>(interpreter: Runtime, words: &[&'a str]) -> &'a str {
+    // The letters that take no value, the options whose value is the next word, and those whose
+    // value is code.
+    let (switches, with_value, with_code) = match interpreter {
+        Runtime::Python => ("bBdEiIOPqsSuvx", "-W -X --check-hash-based-pycs", "-c"),
+        Runtime::Ruby => ("acdlnpsSUvwy", "-r -I -C -E --enable --disable --encoding", "-e"),
+        Runtime::Node => (
+            "",
             "-r -C --require --import --loader --conditions --env-file --title",
             "-e -p --eval --print",
         ),
-        Interpreter::Java => (
+        Runtime::Java => (
+            "",
             "-cp -classpath --class-path --module-path --add-opens --add-exports --add-modules",
             "-jar",
         ),
-        Interpreter::Busybox | Interpreter::Other => ("", ""),
+        Runtime::Bun => return if runs_package_script(words) { "bun run" } else { "" },
+        Runtime::Busybox | Runtime::Go | Runtime::Other => ("", "", ""),
     };
     let mut words = words.iter().skip(1);
     while let Some(word) = words.next() {
-        // Single letters may be clustered, as in `ruby -wr time`.
-        let is_cluster =
-            interpreter != Interpreter::Java && word.len() <= 4 && !word.starts_with("--");
+        // Switches may be clustered before an option, as in `ruby -wr time`.
+        let clustered =
+            word.strip_prefix('-').map(|it| it.trim_start_matches(|c| switches.contains(c)));
         let is = |option: &str| {
-            *word == option || (is_cluster && option.len() == 2 && word.ends_with(&option[1..]))
+            *word == option || (option.len() == 2 && clustered == Some(&option[1..]))
         };
         if !word.starts_with('-') {
             return word;
@@ -114,7 +133,7 @@ fn script<'a>(interpreter: Interpreter, words: &[&'a str]) -> &'a str {
         } else if with_value.split_whitespace().any(is) {
             words.next();
         } else if let Some(module) = word.strip_prefix("-m").filter(|it| !it.is_empty())
-            && interpreter == Interpreter::Python
+            && interpreter == Runtime::Python
         {
             return module;
         }
@@ -122,8 +141,14 @@ fn script<'a>(interpreter: Interpreter, words: &[&'a str]) -> &'a str {
     ""
 }
 
+/// Bun runs a file by itself, and a package's script as a child.
+fn runs_package_script(words: &[&str]) -> bool {
+    let mut operands = words.iter().skip(1).filter(|it| !it.starts_with('-') && **it != "run");
+    operands.next().is_some_and(|it| !it.contains(['.', '/']))
+}
+
 /// Shells, and the few tools that scripts use to wait.
-fn utility(names: [&str; 2], words: &[&str]) -> Option<Kind> {
+fn utility(names: [&str; 2], words: &[&str]) -> Option<ProcessKind> {
     let has_option = |letters: &[char], longs: &[&str]| {
         words.iter().any(|word| match word.strip_prefix("--") {
             Some(long) => longs.iter().any(|name| long.starts_with(name)),
@@ -132,32 +157,36 @@ fn utility(names: [&str; 2], words: &[&str]) -> Option<Kind> {
     };
     Some(match names {
         [name, _] if is_shell(name) => {
-            Kind::Shell { waits_in_sigsuspend: matches!(name, "sh" | "ash" | "dash") }
+            ProcessKind::Shell { waits_in_sigsuspend: matches!(name, "sh" | "ash" | "dash") }
         }
         ["sleep", _] | [_, "sleep"] => sleep(words),
         ["tail", _] | [_, "tail"]
             if has_option(&['f', 'F'], &["follow"]) && !has_option(&[], &["pid"]) =>
         {
-            Kind::Idler
+            ProcessKind::Idler
         }
-        ["head", _] => Kind::EndsPipeline,
-        ["grep", _] if has_option(&['q', 'm'], &["quiet", "max-count"]) => Kind::EndsPipeline,
+        ["head", _] => ProcessKind::EndsPipeline,
+        ["grep", _] if has_option(&['q', 'm'], &["quiet", "max-count"]) => {
+            ProcessKind::EndsPipeline
+        }
         _ => return None,
     })
 }
 
 /// `sleep` adds up its arguments. Each is a floating-point number with an optional unit.
-fn sleep(words: &[&str]) -> Kind {
+fn sleep(words: &[&str]) -> ProcessKind {
     let seconds = |word: &&str| {
         let units = [('s', 1.0), ('m', 60.0), ('h', 3600.0), ('d', DAY.as_secs_f64())];
         let with_unit =
             units.into_iter().find_map(|(suffix, unit)| Some((word.strip_suffix(suffix)?, unit)));
         let (number, unit) = with_unit.unwrap_or((word, 1.0));
-        number.replace(',', ".").parse::<f64>().map_or(0.0, |it| it.max(0.0) * unit)
+        let hex = number.strip_prefix("0x").and_then(|it| u32::from_str_radix(it, 16).ok());
+        let decimal = || number.trim_start().replace(',', ".").parse::<f64>().ok();
+        hex.map(f64::from).or_else(decimal).map_or(0.0, |it| it.max(0.0) * unit)
     };
     match Duration::try_from_secs_f64(words.iter().map(seconds).sum()) {
-        Ok(length) if length < DAY => Kind::Sleep(length),
-        _ => Kind::Idler,
+        Ok(length) if length < DAY => ProcessKind::Sleep(length),
+        _ => ProcessKind::Idler,
     }
 }
 
@@ -209,8 +238,15 @@ mod tests {
             ("ruby", "ruby|-r|puma|app.rb|", ""),
             ("ruby", "ruby|-wr|puma|app.rb|", ""),
             ("ruby", "ruby|-e|puma|", ""),
+            ("ruby", "ruby|-wwwI|unicorn|app.rb|", ""),
+            ("ruby", "ruby|-Ke|bin/unicorn|", "Unicorn"),
+            ("ruby", "ruby|-I||bin/unicorn|", "Unicorn"),
             ("node", "node|--require|npm|app.js|", ""),
             ("node", "node|cron|", ""),
+            ("bun", "bun|run|start|", "bun run"),
+            ("bun", "bun|run|server.ts|", ""),
+            ("run", "./run|", ""),
+            ("busybox", "busybox|httpd|-f|", ""),
             ("python3", "python3|-m|envoy|", ""),
             ("time", "/usr/bin/python3|/app/time|", ""),
             ("time", "/usr/bin/perl|/app/time|", ""),
@@ -219,43 +255,57 @@ mod tests {
             ("grep", "grep|nginx|", ""),
             ("nginx", "/bin/sh|/usr/local/bin/nginx|", ""),
         ] {
-            let found = Kind::of(&process(name, arguments)).program();
+            let found = ProcessKind::of(&process(name, arguments)).program();
             assert_eq!(found.map_or("", |program| program.title), title, "{arguments}");
         }
     }
 
     #[test]
+    fn a_name_alone_makes_no_known_program() {
+        let kind = |caught| {
+            let mut process = process("httpd", "httpd|");
+            process.details.caught = Some(caught);
+            ProcessKind::of(&process)
+        };
+        let term = crate::types::SignalSet::EMPTY.with(Signal::TERM);
+        assert_eq!(kind(term), ProcessKind::Other);
+        assert_eq!(kind(crate::types::SignalSet(0xffff_fffd_7fc1_feff)), ProcessKind::Other);
+        assert!(kind(term.with(Signal::WINCH)).program().is_some());
+    }
+
+    #[test]
     fn so_are_shells_and_idlers() {
-        let sleep = |millis| Kind::Sleep(Duration::from_millis(millis));
-        let shell = |waits_in_sigsuspend| Kind::Shell { waits_in_sigsuspend };
+        let sleep = |millis| ProcessKind::Sleep(Duration::from_millis(millis));
+        let shell = |waits_in_sigsuspend| ProcessKind::Shell { waits_in_sigsuspend };
         for (arguments, kind) in [
             ("sh|-c|x|", shell(true)),
             ("/bin/busybox|ash|", shell(true)),
             ("-zsh|", shell(false)),
             ("/bin/ksh93|./run|", shell(false)),
-            ("ssh|", Kind::Other),
-            ("/bin/sh/server|", Kind::Other),
+            ("ssh|", ProcessKind::Other),
+            ("/bin/sh/server|", ProcessKind::Other),
             ("sleep|0.5|", sleep(500)),
             ("sleep|0.5m|", sleep(30_000)),
             ("sleep|.25h|", sleep(900_000)),
+            ("sleep|0x20| 1|", sleep(33_000)),
             ("sleep|1e2|", sleep(100_000)),
             ("sleep|0,5m|", sleep(30_000)),
-            ("sleep|1.5d|", Kind::Idler),
-            ("sleep|INF|", Kind::Idler),
-            ("python3|-m|sleep|60|", Kind::Other),
-            ("node|sh|", Kind::Other),
+            ("sleep|1.5d|", ProcessKind::Idler),
+            ("sleep|INF|", ProcessKind::Idler),
+            ("python3|-m|sleep|60|", ProcessKind::Other),
+            ("node|sh|", ProcessKind::Other),
             ("sleep|1h|2m|3.5s|", sleep(3_723_500)),
-            ("sleep|1d|", Kind::Idler),
-            ("sleep|99999999999|", Kind::Idler),
-            ("busybox|sleep|infinity|", Kind::Idler),
-            ("tail|-qF|log|", Kind::Idler),
-            ("tail|--follow=name|log|", Kind::Idler),
-            ("tail|-n|5|file|", Kind::Other),
-            ("tail|-f|log|--pid=7|", Kind::Other),
-            ("grep|-m1|done|", Kind::EndsPipeline),
-            ("grep|-v|noise|", Kind::Other),
+            ("sleep|1d|", ProcessKind::Idler),
+            ("sleep|99999999999|", ProcessKind::Idler),
+            ("busybox|sleep|infinity|", ProcessKind::Idler),
+            ("tail|-qF|log|", ProcessKind::Idler),
+            ("tail|--follow=name|log|", ProcessKind::Idler),
+            ("tail|-n|5|file|", ProcessKind::Other),
+            ("tail|-f|log|--pid=7|", ProcessKind::Other),
+            ("grep|-m1|done|", ProcessKind::EndsPipeline),
+            ("grep|-v|noise|", ProcessKind::Other),
         ] {
-            assert_eq!(Kind::of(&process("a", arguments)), kind, "{arguments}");
+            assert_eq!(ProcessKind::of(&process("a", arguments)), kind, "{arguments}");
         }
     }
 

@@ -2,14 +2,17 @@
 //!
 //! This file takes a service from its drain to its stop, and orders the scans that both need.
 
+mod busy;
 mod choice;
+mod cmdline;
+mod cut;
 pub mod decision;
 pub mod escalation;
 mod facts;
 pub mod forecast;
 mod history;
 mod hold;
-mod identify;
+pub mod identify;
 mod no_proc;
 pub mod params;
 mod programs;
@@ -22,16 +25,16 @@ mod strategy;
 pub mod tree;
 mod work;
 
+use super::shutdown::clock::{Clock, ServiceToStop};
 use super::shutdown::trigger::ShutdownSignal;
 use super::tracking::{ProcessTracker, ProcessesByUnit, UnitView};
-use super::traffic::drain::Drains;
-use super::traffic::dropped::DroppedRequests;
-use super::traffic::watch::ConnectionWatch;
-use crate::config::{CheckId, Options, ServiceId};
-use crate::engine::{Action, Context, Depth, LogEvent, Scan, Unit};
+use super::traffic::Traffic;
+use super::traffic::drain::{Drains, Ports};
+use crate::config::{CheckId, Options, Phase, ServiceId, Stage};
+use crate::engine::{Action, Context, Depth, LogEvent, ProcessList, Scan, Unit};
 use crate::types::{Coverage, Socket, SocketId, Time, earliest};
 use forecast::Forecast;
-use params::{ServiceToStop, Shutdown, StopParams};
+use params::StopParams;
 use set::{Gone, TreeStops};
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -39,51 +42,61 @@ use std::rc::Rc;
 #[derive(Debug)]
 pub struct StopManager {
     pub trees: TreeStops,
-    pub dropped: DroppedRequests,
+    pub traffic: Traffic,
     options: Rc<Options>,
-    shutdown: Shutdown,
+    clock: Clock,
+    has_logged_early_call: bool,
     drains: Drains,
     /// The services that will be stopped once their drain is over.
     draining: BTreeMap<ServiceId, ServiceToStop>,
-    watch: ConnectionWatch,
 }
 
 impl StopManager {
     pub fn new(options: Rc<Options>, sole_unit: Option<Unit>, adopts_orphans: bool) -> Self {
         Self {
             trees: TreeStops::new(ProcessTracker::new(sole_unit), adopts_orphans),
-            dropped: DroppedRequests::default(),
+            traffic: Traffic::default(),
+            clock: Clock { limit: options.platform_limit, ..Clock::default() },
+            has_logged_early_call: false,
             options,
-            shutdown: Shutdown::default(),
             drains: Drains::default(),
             draining: BTreeMap::new(),
-            watch: ConnectionWatch::default(),
         }
     }
 
-    pub fn shutdown(&self) -> Shutdown {
-        self.shutdown
+    pub fn clock(&self) -> Clock {
+        self.clock
     }
 
     pub fn is_shutting_down(&self) -> bool {
-        self.shutdown.start.is_some()
+        self.clock.start.is_some()
     }
 
     /// A service that was draining for a restart serves on until its turn in the shutdown.
     pub fn begin_shutdown(&mut self, now: Time) {
         self.cancel_drains();
-        self.shutdown.start = Some(now);
-        self.trees.give_up_at(self.shutdown.give_up_at(self.options.grace));
+        self.clock.start = Some(now);
+        self.trees.give_up_at(self.clock.give_up_at(self.options.grace));
     }
 
-    /// The signal shapes the stops that are still to come, even if the shutdown had another cause.
+    /// The command gets this signal and the platform's clock starts, even if the shutdown had begun
+    /// for another reason.
     pub fn on_shutdown_signal(&mut self, signal: ShutdownSignal) {
-        self.shutdown.signal = Some(signal);
+        self.clock.signal = Some(signal);
+        self.trees.set_early_call(self.clock.early_call());
+    }
+
+    /// The turn of some services in `phase` has come.
+    pub fn on_turn(&mut self, phase: Phase, now: Time) {
+        self.clock.first_stop.get_or_insert(now);
+        if phase != Phase::Command {
+            self.clock.after_command.get_or_insert(now);
+        }
     }
 
     pub fn params(&self, service: &ServiceToStop, now: Time) -> StopParams {
         let is_running = self.trees.is_running(Unit::Service(service.id));
-        StopParams::for_service(&self.options, service, is_running, self.shutdown, now)
+        StopParams::for_service(&self.options, service, is_running, self.clock, now)
     }
 
     /// What the service's stop is doing to each of its processes, or would do.
@@ -99,31 +112,45 @@ impl StopManager {
         }
     }
 
+    /// With no drain, and no hold.
     pub fn stop_at_once(&mut self, service: &ServiceToStop, now: Time) {
         if self.draining.remove(&service.id).is_some() {
             self.drains.cancel(service.id);
         }
-        self.trees.stop(Unit::Service(service.id), self.params(service, now));
+        self.trees.stop(
+            Unit::Service(service.id),
+            StopParams { may_hold: false, ..self.params(service, now) },
+        );
     }
 
     /// The command's drain is a stage of the shutdown, so it is over by now.
     pub fn drain_and_stop(&mut self, service: ServiceToStop, cx: &mut Context) {
-        let is_drained =
-            !service.spec.is_command() && self.trees.is_running(Unit::Service(service.id));
-        match service.spec.drain.filter(|_| is_drained) {
+        let is_running = self.trees.is_running(Unit::Service(service.id));
+        match self.clock.drain_limit(&service, cx.now).filter(|_| is_running) {
             Some(timeout) => {
                 cx.log(LogEvent::Draining(service.id, timeout));
-                self.drains.begin(Some(service.id), Vec::new(), cx.now + timeout);
+                self.drains.begin(Some(service.id), Ports::default(), cx.now + timeout);
                 self.draining.insert(service.id, service);
             }
-            None => self.stop_at_once(&service, cx.now),
+            None => self.trees.stop(Unit::Service(service.id), self.params(&service, cx.now)),
         }
     }
 
-    /// `command` is given if its requests are to be waited for, besides `--drain-port`.
-    pub fn begin_drain_stage(&mut self, command: Option<ServiceId>, now: Time) {
-        let (ports, timeout) = (self.options.drain_ports.clone(), self.options.drain_timeout);
-        self.drains.begin(command, ports, now + timeout);
+    /// `command` is given if its requests are to be waited for. Any of `services` may listen on a
+    /// `--drain-port`.
+    pub fn begin_drain_stage(
+        &mut self,
+        command: Option<ServiceId>,
+        services: Vec<ServiceId>,
+        cx: &mut Context,
+    ) {
+        let limit = self.clock.drain_stage_limit(self.options.drain_timeout, cx.now);
+        cx.log(LogEvent::StageBegan(Stage::Drain, Some(limit)));
+        self.drains.begin(
+            command,
+            Ports { numbers: self.options.drain_ports.clone(), services },
+            cx.now + limit,
+        );
     }
 
     pub fn is_draining(&self) -> bool {
@@ -136,7 +163,7 @@ impl StopManager {
     }
 
     fn kill_params(&self, now: Time) -> StopParams {
-        StopParams::kill(self.shutdown.give_up_at(self.options.grace), now)
+        StopParams::kill(self.clock.give_up_at(self.options.grace), now)
     }
 
     /// Kills what a check has left running.
@@ -154,15 +181,15 @@ impl StopManager {
     }
 
     fn scan_due(&self) -> Option<Time> {
-        earliest([self.trees.scan_due(), self.drains.scan_due(), self.watch.scan_due()])
+        earliest([self.trees.scan_due(), self.drains.scan_due(), self.traffic.watch.scan_due()])
     }
 
     pub fn next_wake(&self) -> Option<Time> {
         earliest([
             self.scan_due(),
             self.trees.next_wake(),
-            self.watch.next_wake(),
-            self.dropped.next_wake(),
+            self.traffic.watch.next_wake(),
+            self.traffic.dropped.next_wake(),
         ])
     }
 
@@ -170,7 +197,7 @@ impl StopManager {
     /// Between scans it rechecks single connections.
     pub fn scan_if_due(&mut self, wanted: Option<Scan>, cx: &mut Context) -> bool {
         let Some(mut scan) = wanted.or(cx.is_due(self.scan_due()).then(Scan::default)) else {
-            self.watch.advance(cx);
+            self.traffic.watch.advance(cx);
             return false;
         };
         for id in self.drains.services() {
@@ -186,9 +213,9 @@ impl StopManager {
     /// Stops each service whose drain is over. Returns whether the command's drain is over.
     pub fn finish_drains(&mut self, by_unit: &ProcessesByUnit<'_>, cx: &mut Context) -> bool {
         let view = |id: ServiceId| self.trees.view(by_unit, Unit::Service(id));
-        self.watch.on_scan(by_unit.snapshot.cost, cx.now);
+        self.traffic.watch.on_scan(by_unit.snapshot.cost, cx.now);
         let mut is_command_drained = false;
-        for id in self.drains.on_scan(by_unit.snapshot, view, &mut self.watch, cx) {
+        for id in self.drains.on_scan(by_unit.snapshot, view, &mut self.traffic.watch, cx) {
             match self.draining.remove(&id) {
                 Some(service) => self.stop_at_once(&service, cx.now),
                 None => is_command_drained = true,
@@ -204,15 +231,24 @@ impl StopManager {
             for unit in self.trees.units() {
                 if let Unit::Service(id) = unit {
                     let connections = self.trees.view(by_unit, unit).connections();
-                    self.dropped.on_scan(id, &connections, &mut self.watch, cx);
+                    self.traffic.dropped.on_scan(id, &connections, &mut self.traffic.watch, cx);
                 }
             }
         }
-        self.trees.on_scan(by_unit, &mut self.watch, cx)
+        if cx.is_due(self.clock.early_call()) && !self.has_logged_early_call {
+            let views = Vec::from_iter(self.trees.units().map(|it| self.trees.view(by_unit, it)));
+            if !views.iter().all(|it| it.is_surely_empty()) {
+                let mut running = ProcessList::default();
+                views.iter().for_each(|it| running.append(&ProcessList::of_living(it.processes)));
+                cx.log(LogEvent::EarlyCall(running));
+                self.has_logged_early_call = true;
+            }
+        }
+        self.trees.on_scan(by_unit, &mut self.traffic, cx)
     }
 
     pub fn on_rechecked(&mut self, id: SocketId, socket: Option<&Socket>) {
-        self.watch.on_rechecked(id, socket);
-        self.dropped.on_rechecked(socket);
+        self.traffic.watch.on_rechecked(id, socket);
+        self.traffic.dropped.on_rechecked(socket);
     }
 }

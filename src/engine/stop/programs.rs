@@ -7,41 +7,62 @@ pub struct Program {
     pub title: &'static str,
     /// Without any version number.
     pub names: &'static [&'static str],
-    /// The interpreter that runs it. Under any other, a script of this name is not this program.
-    pub interpreter: Option<Interpreter>,
+    /// The runtime that it needs. Under any other, something of this name is not this program.
+    pub runtime: Option<Runtime>,
     /// If not empty, one of these must be among its arguments.
     pub required_words: &'static [&'static str],
     pub role: Role,
     /// The signal on which it finishes its work. `None` is the one that everyone gets.
     pub signal: Option<Signal>,
-    /// What it gets if it is still running at the last call.
-    pub follow_up: Option<Signal>,
-    /// Even its own signal cuts requests, so the signal is held until none is in flight.
-    pub cuts_requests: bool,
+    /// A signal that also stops it safely, but sooner. It gets this one if that was received, and
+    /// otherwise as the follow-up.
+    pub fast_signal: Option<Signal>,
+    pub hold: Hold,
+    /// Its own signal ends it at once, while the signal received may be set up to let it drain.
+    pub is_abrupt: bool,
+    /// Its own signal does not close idle connections, so an open one may well be idle.
+    pub keeps_idle_clients: bool,
+    /// Each child serves one client, and its title says whether that is idle.
+    pub shows_idle_clients: bool,
     /// It reopens its standard input, and so looks like a shell's background command.
     pub reopens_stdin: bool,
-    /// It exits 1 as soon as it has passed the signal on.
-    pub exits_1_on_signal: bool,
-    /// It waits for idle clients too, so the follow-up goes out once only those are left.
-    pub waits_for_idle_clients: bool,
+    /// A wrapper that passes signals on to more than its direct child.
+    pub forwards_to_group: bool,
+    /// The code that it exits with when it obeys the signal, if that is neither 0 nor 128+N.
+    pub exit_on_signal: Option<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
     /// It never exits by itself.
     Server,
+    /// A server whose follow-up signal would abort a long job, so that waits for the last call.
+    JobRunner,
     /// A server whose children are jobs, which are left to finish.
     Scheduler,
     /// It only runs another program, whose result is the one that counts.
     Wrapper,
-    /// A wrapper whose child is signalled in its place. `su` would kill the child two seconds
-    /// later, `sudo` would pass on the wrong signal, and the others would die and lose its result.
+    /// A wrapper whose child is signalled in its place. `su` and `doas` would kill the child two
+    /// seconds later, `sudo` would pass on the wrong signal, and the others would not pass it on.
     BypassedWrapper,
 }
 
+/// How long its signal is held while a request is in flight.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Hold {
+    /// It drains by itself.
+    None,
+    /// It needs time after the signal too.
+    Short,
+    /// It exits at once on the signal.
+    Long,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Interpreter {
+pub enum Runtime {
+    Bun,
     Busybox,
+    Go,
     Java,
     Node,
     Python,
@@ -53,13 +74,15 @@ pub enum Interpreter {
 const INT: Option<Signal> = Some(Signal::INT);
 const QUIT: Option<Signal> = Some(Signal::QUIT);
 const TERM: Option<Signal> = Some(Signal::TERM);
-const BUSYBOX: Option<Interpreter> = Some(Interpreter::Busybox);
-const JAVA: Option<Interpreter> = Some(Interpreter::Java);
-const NODE: Option<Interpreter> = Some(Interpreter::Node);
-const PYTHON: Option<Interpreter> = Some(Interpreter::Python);
-const RUBY: Option<Interpreter> = Some(Interpreter::Ruby);
+const BUN: Option<Runtime> = Some(Runtime::Bun);
+const BUSYBOX: Option<Runtime> = Some(Runtime::Busybox);
+const GO: Option<Runtime> = Some(Runtime::Go);
+const JAVA: Option<Runtime> = Some(Runtime::Java);
+const NODE: Option<Runtime> = Some(Runtime::Node);
+const PYTHON: Option<Runtime> = Some(Runtime::Python);
+const RUBY: Option<Runtime> = Some(Runtime::Ruby);
 
-/// A server that stops on `signal`, with TERM as the follow-up to any other.
+/// A server that drains on `signal`.
 const fn server(
     title: &'static str,
     names: &'static [&'static str],
@@ -68,24 +91,31 @@ const fn server(
     Program {
         title,
         names,
-        interpreter: None,
+        runtime: None,
         required_words: &[],
         role: Role::Server,
         signal,
-        follow_up: if matches!(signal, TERM | None) { None } else { TERM },
-        cuts_requests: false,
+        fast_signal: None,
+        hold: Hold::None,
+        is_abrupt: false,
+        keeps_idle_clients: false,
+        shows_idle_clients: false,
         reopens_stdin: false,
-        exits_1_on_signal: false,
-        waits_for_idle_clients: false,
+        forwards_to_group: false,
+        exit_on_signal: None,
     }
 }
 
-const fn wrapper(
+const fn job_runner(
     title: &'static str,
     names: &'static [&'static str],
     signal: Option<Signal>,
 ) -> Program {
-    Program { role: Role::Wrapper, ..server(title, names, signal) }
+    Program { role: Role::JobRunner, ..server(title, names, signal) }
+}
+
+const fn wrapper(title: &'static str, names: &'static [&'static str]) -> Program {
+    Program { role: Role::Wrapper, ..server(title, names, None) }
 }
 
 /// Celery and RQ are also the tools that talk to their workers.
@@ -94,29 +124,37 @@ const WORKER: &[&str] = &["worker", "worker-pool", "beat", "rqworker", "celeryd"
 #[rustfmt::skip]
 pub static PROGRAMS: &[Program] = &[
     server("nginx", &["nginx", "openresty", "nginx-debug"], QUIT),
-    server("gitlab-runner", &["gitlab-runner"], QUIT),
     server("Apache httpd", &["httpd", "apache"], Some(Signal::WINCH)),
-    server("HAProxy", &["haproxy"], Some(Signal::USR1)),
-    server("PgBouncer", &["pgbouncer"], INT),
-    Program { reopens_stdin: true, ..server("lighttpd", &["lighttpd"], INT) },
-    Program { follow_up: INT, waits_for_idle_clients: true, ..server("PostgreSQL", &["postgres", "postmaster"], TERM) },
-    Program { cuts_requests: true, reopens_stdin: true, ..server("php-fpm", &["php-fpm"], QUIT) },
-    Program { cuts_requests: true, reopens_stdin: true, ..server("uWSGI", &["uwsgi", "uwsgi-core", "uwsgi_python"], INT) },
-    Program { cuts_requests: true, reopens_stdin: true, ..server("Varnish", &["varnishd"], TERM) },
-    Program { cuts_requests: true, reopens_stdin: true, ..server("MySQL", &["mysqld", "mariadbd"], TERM) },
-    Program { cuts_requests: true, ..server("Envoy", &["envoy"], TERM) },
-    Program { interpreter: JAVA, required_words: &["start"], cuts_requests: true,
+    server("Redis", &["redis-server", "valkey-server"], None),
+    Program { keeps_idle_clients: true, ..server("HAProxy", &["haproxy"], Some(Signal::USR1)) },
+    Program { keeps_idle_clients: true, ..server("PgBouncer", &["pgbouncer"], INT) },
+    Program { fast_signal: INT, shows_idle_clients: true, ..server("PostgreSQL", &["postgres", "postmaster"], TERM) },
+    Program { reopens_stdin: true, ..server("lighttpd", &["lighttpd", "lighttpd-angel"], INT) },
+    Program { hold: Hold::Long, reopens_stdin: true, ..server("php-fpm", &["php-fpm"], QUIT) },
+    Program { hold: Hold::Long, is_abrupt: true, reopens_stdin: true, exit_on_signal: Some(30),
+        ..server("uWSGI", &["uwsgi", "uwsgi-core", "uwsgi_python"], INT) },
+    Program { hold: Hold::Long, is_abrupt: true, ..server("Squid", &["squid"], INT) },
+    Program { hold: Hold::Long, reopens_stdin: true, ..server("Varnish", &["varnishd"], TERM) },
+    Program { hold: Hold::Long, ..server("Envoy", &["envoy"], TERM) },
+    Program { hold: Hold::Short, reopens_stdin: true, ..server("MySQL", &["mysqld", "mariadbd"], TERM) },
+    Program { runtime: JAVA, required_words: &["start"], hold: Hold::Short,
         ..server("Tomcat", &["org.apache.catalina.startup.Bootstrap"], TERM) },
-    Program { interpreter: PYTHON, ..server("gunicorn", &["gunicorn"], TERM) },
-    Program { interpreter: PYTHON, required_words: WORKER, ..server("Celery", &["celery", "celeryd"], TERM) },
-    Program { interpreter: PYTHON, required_words: WORKER, ..server("RQ", &["rq", "rqworker"], TERM) },
-    Program { interpreter: RUBY, ..server("Unicorn", &["unicorn", "unicorn_rails"], QUIT) },
-    Program { interpreter: RUBY, ..server("Resque", &["resque"], QUIT) },
-    Program { interpreter: RUBY, ..server("Sidekiq", &["sidekiq"], TERM) },
-    Program { interpreter: RUBY, ..server("Puma", &["puma"], TERM) },
-    Program { interpreter: BUSYBOX, role: Role::Scheduler, reopens_stdin: true, ..server("cron", &["cron", "crond"], TERM) },
-    Program { interpreter: NODE, ..wrapper("npm", &["npm", "npm-cli.js"], TERM) },
-    Program { interpreter: NODE, exits_1_on_signal: true, ..wrapper("yarn", &["yarn", "yarn.js", "yarnpkg"], TERM) },
-    Program { interpreter: BUSYBOX, role: Role::BypassedWrapper,
-        ..wrapper("su", &["su", "runuser", "sudo", "flock", "time"], None) },
+    Program { runtime: PYTHON, ..server("gunicorn", &["gunicorn"], TERM) },
+    Program { runtime: PYTHON, ..server("uvicorn", &["uvicorn"], None) },
+    Program { runtime: PYTHON, ..server("supervisord", &["supervisord"], None) },
+    Program { runtime: RUBY, ..server("Unicorn", &["unicorn", "unicorn_rails"], QUIT) },
+    Program { runtime: RUBY, ..server("Puma", &["puma"], TERM) },
+    Program { runtime: PYTHON, required_words: WORKER, ..job_runner("Celery", &["celery", "celeryd"], TERM) },
+    Program { runtime: PYTHON, required_words: WORKER, ..job_runner("RQ", &["rq", "rqworker"], TERM) },
+    Program { runtime: RUBY, ..job_runner("Resque", &["resque"], QUIT) },
+    Program { runtime: RUBY, ..job_runner("Sidekiq", &["sidekiq"], TERM) },
+    Program { runtime: GO, ..job_runner("gitlab-runner", &["gitlab-runner"], QUIT) },
+    Program { runtime: BUSYBOX, role: Role::Scheduler, reopens_stdin: true, ..server("cron", &["cron", "crond"], TERM) },
+    Program { runtime: NODE, ..wrapper("npm", &["npm", "npm-cli.js", "npx", "npx-cli.js", "pnpm", "pnpm.cjs"]) },
+    Program { runtime: NODE, exit_on_signal: Some(1), ..wrapper("yarn", &["yarn", "yarn.js", "yarnpkg"]) },
+    Program { runtime: BUN, ..wrapper("bun run", &["bun run"]) },
+    wrapper("tini", &["tini", "tini-static", "docker-init", "catatonit"]),
+    Program { runtime: BUSYBOX, forwards_to_group: true, ..wrapper("timeout", &["timeout", "dumb-init"]) },
+    Program { runtime: BUSYBOX, role: Role::BypassedWrapper,
+        ..wrapper("su", &["su", "runuser", "sudo", "doas", "flock", "time", "setsid", "unshare"]) },
 ];

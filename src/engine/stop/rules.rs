@@ -45,29 +45,36 @@ const BELOW_MAIN: &[Position] = &[Child, ShellChild, BelowWrapper, Orphan];
 #[rustfmt::skip]
 pub static RULES: &[Rule] = &[
     // It has had its signal.
-    rule("idle-clients", &[Signalled], FollowUp, |p| p.waits_for_idle_clients && p.quiet_timer.is_none(),
+    rule("idle-clients", &[Signalled], FollowUp, |p| p.has_only_idle_clients,
         "only idle clients are left"),
+    rule("follow-up", &[Signalled], FollowUp, |p| p.follow_up_is_due,
+        "its first signal has not ended it"),
     rule("signalled", &[Signalled], Sent, |p| !p.server_replaced_shell,
-        "it has been signalled").until(|p| p.quiet_timer),
+        "it has been signalled").until(|p| p.follow_up_timer),
 
-    // Its turn has not come.
+    // It does not wait for its turn.
     rule("trap-timer", &[Orphan], Now, |p| p.started_by_trap && p.main_is_gone && p.is_idling,
         "it is a timer that a trap left behind"),
+    rule("early-call", BELOW_MAIN, Now, |p| p.is_past_early_call && p.main_is_gone && p.is_graceful && !p.is_managed && !p.is_stopping && !p.reads_pipe,
+        "time is nearly up, and it handles the signal"),
+
+    // Its turn has not come.
     rule("exempt", BELOW_MAIN, LastCall, |p| p.exemption.is_some(),
         "it is left to finish"),
     rule("parent-first", CHILD, LastCall, |p| !p.parent_is_signalled,
         "its parent comes first"),
     rule("parent-handles-it", &[Child], LastCall, |p| p.parent_survives,
         "its parent sees to it"),
-    // A dying shell may still reap a child, whose exit code would then be lost.
-    rule("shell-dies-first", &[ShellChild], Next, |p| p.foreground && !p.parent_survives && !p.reads_pipe,
-        "it is next, once its shell has gone"),
+    rule("parent-dies-first", CHILD, Next, |p| p.parent_must_go_first && !p.parent_survives && !p.reads_pipe,
+        "it is next, once its parent has gone"),
     rule("background-later", &[ShellChild], Later, |p| !p.foreground && (!p.parent_survives || p.shell_defers_int),
         "others may need it, and stop first"),
     rule("job-may-finish", &[ShellChild], LastCall, |p| p.foreground && !p.never_exits && p.parent_survives && !(p.shell_defers_int && p.handles_term),
         "it is left to finish, and its shell's trap runs after it"),
-    rule("trap-handles-it", &[ShellChild], LastCall, |p| !p.surely_foreground && p.parent_survives && !p.shell_defers_int,
-        "its shell's trap sees to it").until(|p| p.quiet_timer),
+    rule("trap-may-begin", &[ShellChild], Soon, |p| p.blocks_trap && p.trap_timer.is_some() && p.parent_survives && !p.shell_defers_int,
+        "its shell's trap may see to it").until(|p| p.trap_timer),
+    rule("trap-handles-it", &[ShellChild], LastCall, |p| !p.blocks_trap && p.parent_survives && !p.shell_defers_int,
+        "its shell's trap sees to it"),
     rule("others-first", &[Orphan], Later, |p| p.others_go_first,
         "others may need it, and stop first"),
     rule("maybe-forwarded", &[Orphan], Later, |p| p.forward_timer.is_some() && !p.is_sleep,

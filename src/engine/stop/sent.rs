@@ -16,7 +16,9 @@ pub struct Sent {
 
 impl Sent {
     pub fn send(&mut self, params: &StopParams, target: Target, signal: Signal, cx: &mut Context) {
-        if let Some(id) = params.logged_as.filter(|_| self.signals == SignalSet::EMPTY) {
+        if let Some(id) =
+            params.service.filter(|_| params.is_logged && self.signals == SignalSet::EMPTY)
+        {
             cx.log(LogEvent::Signalling(id, signal, params.timeout));
         }
         self.signals = self.signals.with(signal);

@@ -3,10 +3,10 @@
 use super::escalation::TreeStop;
 use super::params::StopParams;
 use crate::config::ServiceId;
-use crate::engine::exit::result::{ProcessExit, Role};
+use crate::engine::exit::result::{ProcessExit, Relation};
 use crate::engine::tracking::throttle::{Need, ScanThrottle};
 use crate::engine::tracking::{KillTargets, ProcessTracker, ProcessesByUnit, UnitView};
-use crate::engine::traffic::watch::ConnectionWatch;
+use crate::engine::traffic::Traffic;
 use crate::engine::{Context, Depth, Hook, LogEvent, Scan, Unit};
 use crate::types::{ExitStatus, Process, Snapshot, Time, earliest};
 use std::collections::{BTreeMap, BTreeSet};
@@ -117,6 +117,10 @@ impl TreeStops {
         self.stops.values_mut().for_each(|stop| stop.give_up_at(at));
     }
 
+    pub fn set_early_call(&mut self, at: Option<Time>) {
+        self.stops.values_mut().for_each(|stop| stop.set_early_call(at));
+    }
+
     /// The unit that untraced orphans count under: of those whose turn it is, the one with the
     /// most time.
     fn fallback_unit(&self) -> Option<Unit> {
@@ -151,13 +155,15 @@ impl TreeStops {
         if is_main && self.units().all(|it| self.tracker.main(it).is_none()) {
             self.throttle.skip_rest();
         }
-        let role = is_main.then_some(Role::Main).or((unit == self.awaited).then_some(Role::Daemon));
+        let relation = is_main
+            .then_some(Relation::Main)
+            .or((unit == self.awaited).then_some(Relation::Daemon));
         let stop = unit.and_then(|unit| self.stops.get_mut(&unit));
-        let exit = stop.and_then(|stop| stop.on_reaped(process, status, role));
+        let exit = stop.and_then(|stop| stop.on_reaped(process, status, relation));
         Reaped { unit, is_main, exit }
     }
 
-    /// PID 1 can be handed an orphan at any time, so this holds only until the next fork or sleep.
+    /// PID 1 can be handed an orphan at any time, so this holds only until lameduck forks or sleeps.
     pub fn set_childless(&mut self, is_childless: bool) {
         self.is_childless = is_childless;
         if is_childless {
@@ -221,9 +227,7 @@ impl TreeStops {
         scan.units.extend(&self.maybe_gone);
         scan.units.extend(self.hook_leftovers_go_to().map(|_| PRE_STOP));
         self.scanned = scan.units.clone();
-        if self.stops.values().any(TreeStop::wants_details) {
-            scan.depth = Depth::Full;
-        }
+        scan.depth = self.stops.values().map(TreeStop::depth).fold(scan.depth, Depth::max);
         // A scan that looks for survivors of SIGKILL must not be cut short.
         if !self.stops.values().any(TreeStop::is_killing) {
             let first_kill = self.stops.values().filter_map(TreeStop::kill_at).min();
@@ -257,7 +261,7 @@ impl TreeStops {
     pub fn on_scan(
         &mut self,
         by_unit: &ProcessesByUnit<'_>,
-        watch: &mut ConnectionWatch,
+        traffic: &mut Traffic,
         cx: &mut Context,
     ) -> Vec<Gone> {
         self.throttle.on_scan(by_unit.snapshot.cost, cx.now);
@@ -273,7 +277,7 @@ impl TreeStops {
                 self.tracker.release(unit);
                 gone.push(self.remove(unit));
             } else if let Some(stop) = self.stops.get_mut(&unit) {
-                stop.on_scan(view, watch, cx);
+                stop.on_scan(view, traffic, cx);
             }
         }
         gone

@@ -3,8 +3,8 @@
 //! A shell starts a background command with INT and QUIT ignored, and with `/dev/null` opened
 //! read-only as its input. A foreground command is always the last one that it started.
 
-use super::identify::Kind;
-use crate::types::{Pipe, Process, Signal, Stdin};
+use super::identify::ProcessKind;
+use crate::types::{Pipe, Process, Signal, Stdin, Wchan};
 
 #[derive(Clone, Debug, Default)]
 pub struct Foreground {
@@ -16,6 +16,9 @@ pub struct Foreground {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Confidence {
     Certain,
+    /// It was started like a foreground command. But bash gives `command <&0 &` the same input, and
+    /// runs an EXIT trap without waiting, so the trap may begin all the same.
+    Likely,
     /// Its input does not tell. A shell runs its trap only after the foreground command ends, so
     /// it is the foreground if the trap shows no activity.
     IfTrapIsQuiet,
@@ -27,10 +30,10 @@ pub enum Confidence {
 /// `None` if `shell` is no shell, or has no foreground command. `children` are oldest first.
 pub fn foreground<'a>(
     shell: &Process,
-    kind: Kind,
-    children: impl DoubleEndedIterator<Item = (usize, &'a Process, Kind)> + Clone,
+    kind: ProcessKind,
+    children: impl DoubleEndedIterator<Item = (usize, &'a Process, ProcessKind)> + Clone,
 ) -> Option<Foreground> {
-    let Kind::Shell { waits_in_sigsuspend } = kind else {
+    let ProcessKind::Shell { waits_in_sigsuspend } = kind else {
         return None;
     };
     let has_shells_stdin = |process: &Process| process.details.stdin == shell.details.stdin;
@@ -40,7 +43,7 @@ pub fn foreground<'a>(
     };
     let (id, first, first_kind) = children.clone().rfind(|it| starts_pipeline(it.1))?;
     let ignored = [Signal::INT, Signal::QUIT].map(|it| first.details.ignored.contains(it));
-    if (waits_in_sigsuspend && shell.details.in_sigsuspend) || ignored == [true; 2] {
+    if (waits_in_sigsuspend && shell.details.wchan == Wchan::Sigsuspend) || ignored == [true; 2] {
         return None;
     }
     // Under `set -m` a background command has the shell's input too, but a group of its own.
@@ -49,7 +52,9 @@ pub fn foreground<'a>(
         first.pgid != shell.pgid && first.sid == shell.sid && first.name != "timeout";
     let is_null = first.details.stdin.as_ref().map(Stdin::is_read_only_null);
     let confidence = if is_null == Some(false) && has_shells_stdin(first) && !has_own_group {
-        Confidence::Certain
+        // `sh` may be bash, which always ignores QUIT.
+        let is_dash = waits_in_sigsuspend && !shell.details.ignored.contains(Signal::QUIT);
+        if is_dash { Confidence::Certain } else { Confidence::Likely }
     } else if first_kind.has(|it| it.reopens_stdin) || (is_null.is_none() && ignored == [false; 2])
     {
         Confidence::IfTrapIsQuiet
@@ -60,12 +65,4 @@ pub fn foreground<'a>(
     };
     let pipeline = children.map(|it| it.0).skip_while(|&it| it != id).collect();
     Some(Foreground { pipeline, confidence })
-}
-
-/// Whether `process` was started like a background command. The shell may since have replaced
-/// itself by `exec`.
-pub fn looks_like_background(process: &Process) -> bool {
-    let details = &process.details;
-    details.ignored.contains(Signal::QUIT)
-        || details.stdin.as_ref().is_some_and(Stdin::is_read_only_null)
 }

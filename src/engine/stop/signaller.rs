@@ -1,32 +1,45 @@
 //! Carries out the stop rule's decisions for one unit, up to and including the last call.
 
+use super::busy::BusyListeners;
+use super::choice::When;
 use super::decision::{Decision, Verdict};
 use super::facts::Evidence;
 use super::history::History;
+use super::hold::Holds;
 use super::no_proc::{self, NoProc};
 use super::params::StopParams;
 use super::sent::Sent;
 use super::tree::{NodeId, ProcessTree};
-use super::work::WorkLog;
-use super::{choice, hold, strategy};
+use super::work::WorkByProcess;
+use super::{choice, cut, hold, strategy};
 use crate::config::Strategy;
-use crate::engine::exit::result::{ExitKind, ProcessExit, Role};
+use crate::engine::exit::result::{ExitKind, ProcessExit, Relation};
 use crate::engine::tracking::UnitView;
+use crate::engine::traffic::Traffic;
 use crate::engine::traffic::in_flight::is_in_flight;
-use crate::engine::traffic::watch::ConnectionWatch;
 use crate::engine::{Context, LogEvent, ProcessList};
-use crate::types::{Coverage, ExitStatus, Identity, Process, Signal, Target, Time};
+use crate::types::{Coverage, ExitStatus, Identity, Process, Signal, Target, Time, earliest};
 use std::collections::HashMap;
 
 #[derive(Debug, Default)]
 pub struct Signaller {
     history: History,
-    work: WorkLog,
+    work: WorkByProcess,
+    busy: BusyListeners,
+    holds: Holds,
     sent: Sent,
     no_proc: NoProc,
     /// The rule that last matched each process, so that no reason is logged twice.
     rules: HashMap<Identity, &'static str>,
     next_change: Option<Time>,
+}
+
+/// One scan of the unit.
+#[derive(Clone, Copy)]
+struct Scanned<'a> {
+    params: &'a StopParams,
+    view: UnitView<'a>,
+    tree: &'a ProcessTree<'a>,
 }
 
 impl Signaller {
@@ -39,74 +52,101 @@ impl Signaller {
         self.next_change
     }
 
+    pub fn needs_activity(&self) -> bool {
+        self.busy.needs_activity()
+    }
+
     /// Signals the processes whose turn has come.
     pub fn advance(
         &mut self,
         params: &StopParams,
         view: UnitView<'_>,
-        watch: &mut ConnectionWatch,
+        traffic: &mut Traffic,
         cx: &mut Context,
     ) {
+        let early_call = params.early_call.filter(|&at| cx.now < at);
         if view.snapshot.coverage == Coverage::NoProc {
-            self.next_change = self.no_proc.advance(params, view.targets, &mut self.sent, cx);
+            let next_signal = self.no_proc.advance(params, view.targets, &mut self.sent, cx);
+            self.next_change = earliest([next_signal, early_call]);
             return;
         }
-        let tree = ProcessTree::new(view.processes, view.targets.main);
+        let mut tree = ProcessTree::new(view.processes, view.targets.main);
         self.history.observe(&tree, view, params.signal, cx.now);
+        tree.mark_jobs(&self.busy.observe(params, &tree, view, &self.history, cx.now));
         self.work.observe(&tree, &self.history);
+        self.next_change =
+            self.busy.pending_look(cx.now).filter(|_| !cx.is_due(params.last_call()));
+        if self.next_change.is_some() {
+            return;
+        }
+        let scanned = Scanned { params, view, tree: &tree };
+        self.signal_group(scanned, cx);
+        let (history, holds, now) = (&self.history, &self.holds, cx.now);
+        let decisions = strategy::decide(&Evidence {
+            params,
+            view,
+            tree: &tree,
+            history,
+            holds,
+            now,
+            is_forecast: false,
+        });
+        self.next_change = earliest(decisions.iter().map(|it| it.until).chain([early_call]));
+        let earlier_rules = std::mem::take(&mut self.rules);
+        for (id, decision) in decisions.into_iter().enumerate() {
+            let process = tree[id].process;
+            self.rules.insert(process.identity(), decision.rule);
+            if earlier_rules.get(&process.identity()) != Some(&decision.rule)
+                && !matches!(decision.verdict, Verdict::Sent | Verdict::Soon)
+            {
+                cx.log(LogEvent::Decided(process.into(), decision, params.signal));
+            }
+            self.carry_out(scanned, id, decision, traffic, cx);
+        }
+    }
+
+    fn carry_out(
+        &mut self,
+        scanned: Scanned<'_>,
+        id: NodeId,
+        decision: Decision,
+        traffic: &mut Traffic,
+        cx: &mut Context,
+    ) {
+        let Scanned { params, view, tree } = scanned;
+        match decision.verdict {
+            Verdict::Now | Verdict::FollowUp => {
+                self.signal(scanned, id, decision.signal, traffic, cx)
+            }
+            Verdict::Hold => {
+                let (process, hold) =
+                    (tree[id].process.identity(), hold::kind(params, tree, id, decision.signal));
+                let awaited =
+                    self.holds.awaited(process, hold, &hold::connections(view, tree, id), cx.now);
+                let awaited = Vec::from_iter(awaited.into_iter().map(|it| it.0));
+                self.holds.on_held(process, &awaited, cx.now);
+                traffic.watch.wait_for(&awaited, is_in_flight, cx.now);
+            }
+            Verdict::Bypass => self.work.on_bypassed(&tree[id]),
+            _ => {}
+        }
+    }
+
+    /// Sends the signal of `-g`, and enters in the history each signal that went out without a
+    /// decision for each process.
+    fn signal_group(&mut self, Scanned { params, view, tree }: Scanned<'_>, cx: &mut Context) {
         if let Some(main) = view.targets.main
             && params.strategy == Strategy::WholeGroup
             && !std::mem::replace(&mut self.sent.to_main, true)
         {
             self.sent.send(params, Target::Leader(main), params.signal, cx);
         }
-        self.record_group_signal(params, &tree);
-        let decisions = self.decide(params, view, &tree, cx.now);
-        self.next_change = decisions.iter().filter_map(|it| it.until).min();
-        let earlier_rules = std::mem::take(&mut self.rules);
-        for (id, decision) in decisions.into_iter().enumerate() {
-            let (node, identity) = (&tree[id], tree[id].process.identity());
-            self.rules.insert(identity, decision.rule);
-            if earlier_rules.get(&identity) != Some(&decision.rule)
-                && !matches!(decision.verdict, Verdict::Sent | Verdict::Soon)
-            {
-                cx.log(LogEvent::Decided(node.process.into(), decision, params.signal));
-            }
-            match decision.verdict {
-                Verdict::Now | Verdict::FollowUp => {
-                    self.signal(params, &tree, id, decision.signal, cx)
-                }
-                Verdict::Hold => {
-                    self.history.on_held(node, cx.now);
-                    watch.wait_for(&hold::connections(view, &tree, id), is_in_flight, cx.now);
-                }
-                Verdict::Bypass => self.work.on_bypassed(node),
-                _ => {}
-            }
-        }
-        // Signalling a shell has fixed its foreground command, which may be an orphan by the next scan.
-        self.work.observe(&tree, &self.history);
-    }
-
-    fn decide(
-        &self,
-        params: &StopParams,
-        view: UnitView<'_>,
-        tree: &ProcessTree<'_>,
-        now: Time,
-    ) -> Vec<Decision> {
-        let history = &self.history;
-        strategy::decide(&Evidence { params, view, tree, history, now, is_forecast: false })
-    }
-
-    /// Enters in the history the signals that were sent without a decision for each process.
-    fn record_group_signal(&mut self, params: &StopParams, tree: &ProcessTree<'_>) {
         let pgid = self.sent.to_group.take();
         for (id, node) in tree.nodes().iter().enumerate() {
             let was_reached =
                 (node.is_main && self.sent.to_main) || pgid == Some(node.process.pgid);
             if was_reached && self.history.of(node.process).signalled.is_none() {
-                self.history.on_signalled(tree, id, params.signal);
+                self.history.on_signalled(tree, id, params.signal, cx.now);
             }
         }
     }
@@ -114,75 +154,96 @@ impl Signaller {
     /// A signal that would be ignored is not sent, except to the main process, as tini would.
     fn signal(
         &mut self,
-        params: &StopParams,
-        tree: &ProcessTree<'_>,
+        scanned: Scanned<'_>,
         id: NodeId,
         signal: Signal,
+        traffic: &mut Traffic,
         cx: &mut Context,
     ) {
-        let node = &tree[id];
-        self.history.on_signalled(tree, id, signal);
+        let Scanned { params, view, tree } = scanned;
+        let (node, is_follow_up) = (&tree[id], self.history.of(tree[id].process).got_signal());
+        if let Some((program, service)) = node.kind.program().zip(params.service)
+            && params.is_for_shutdown
+            && (is_follow_up || program.fast_signal == Some(signal))
+        {
+            cut::count(program, view, tree, id, service, &mut traffic.dropped);
+        }
+        let is_unknown = || {
+            view.snapshot.connections.is_none()
+                || hold::connections(view, tree, id).iter().any(|it| it.tcp_info.is_none())
+        };
+        if !is_follow_up && !node.listeners().is_empty() && is_unknown() {
+            self.work.on_unknown_traffic(node);
+        }
+        self.history.on_signalled(tree, id, signal, cx.now);
         if !node.ignores(signal) || (node.is_main && !self.sent.to_main) {
             self.sent.send(params, Target::Process(node.process.pid), signal, cx);
         }
         self.sent.to_main |= node.is_main;
     }
 
-    /// Signals everyone who has not been, and sends the follow-ups. Returns who that was, or `None`
-    /// if it was nobody.
+    /// Signals everyone who has not been, and sends the follow-ups. Returns whether that counts as a
+    /// timeout.
     pub fn last_call(
         &mut self,
         params: &StopParams,
         view: UnitView<'_>,
+        traffic: &mut Traffic,
         cx: &mut Context,
-    ) -> Option<ProcessList> {
+    ) -> bool {
         let mut signalled = ProcessList::default();
-        if view.snapshot.coverage == Coverage::NoProc {
-            return no_proc::last_call(params, view.targets, &mut self.sent, cx)
-                .then_some(signalled);
-        }
-        let tree = ProcessTree::new(view.processes, view.targets.main);
+        let mut timed_out = view.snapshot.coverage == Coverage::NoProc
+            && no_proc::last_call(params, view.targets, &mut self.sent, cx);
+        let tree = &ProcessTree::new(view.processes, view.targets.main);
         for (id, node) in tree.nodes().iter().enumerate() {
             let record = self.history.of(node.process);
-            let signal = if record.got_signal() {
+            let next = if record.got_signal() {
                 choice::follow_up(params, node, record)
             } else {
-                Some(choice::stop_signal(params, node))
+                Some((
+                    choice::stop_signal(params, node, || hold::is_busy(view, tree, id)),
+                    When::Timeout,
+                ))
             };
-            if let Some(signal) = signal {
-                self.signal(params, &tree, id, signal, cx);
+            if let Some((signal, when)) = next {
+                self.signal(Scanned { params, view, tree }, id, signal, traffic, cx);
                 if !node.ignores(signal) {
                     signalled.add(node.process);
+                    timed_out |= when == When::Timeout;
                 }
             }
         }
-        (signalled.count > 0).then_some(signalled)
+        if timed_out || signalled.count > 0 {
+            cx.log(LogEvent::LastCall(signalled));
+        }
+        timed_out
     }
 
-    /// With no `role`, an exit counts only if the process was stopped as one that the main one ran.
+    /// With no `relation`, an exit counts only if the process was stopped as one that the main one ran.
     pub fn on_reaped(
         &mut self,
         params: &StopParams,
         process: &Process,
         status: ExitStatus,
-        role: Option<Role>,
+        relation: Option<Relation>,
     ) -> Option<ProcessExit> {
         let record = self.history.on_reaped(process);
         let (entry, wrapped) = self.work.on_reaped(process, &record);
-        let in_group = (self.sent.to_group == Some(process.pgid))
-            .then_some(Role::Wrapped { is_foreground: false });
-        let kind =
-            if status == ExitStatus::Exited(1) && entry.exits_1_on_signal && record.got_signal() {
+        let in_group = (self.sent.to_group == Some(process.pgid)).then_some(Relation::Background);
+        let has_obeyed =
+            record.got_signal() && entry.exit_on_signal.map(ExitStatus::Exited) == Some(status);
+        Some(ProcessExit {
+            pid: process.pid,
+            name: process.name.clone(),
+            relation: relation.or(wrapped).or(in_group)?,
+            work: entry.work,
+            is_wrapper: entry.is_wrapper,
+            status,
+            kind: if has_obeyed {
                 ExitKind::Signalled(Signal::TERM.exit_code())
             } else {
                 ExitKind::of(status, self.sent.signals.with(params.signal))
-            };
-        Some(ProcessExit {
-            pid: process.pid,
-            role: role.or(wrapped).or(in_group)?,
-            work: entry.work,
-            status,
-            kind,
+            },
             is_late: false,
         })
     }

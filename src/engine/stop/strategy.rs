@@ -3,12 +3,12 @@
 //! `-g` signals the whole group first, and then uses the stop rule for what is left. The stop
 //! without `/proc` has no facts to go by, and is in `no_proc.rs`.
 
-use super::choice;
 use super::decision::Decision;
 use super::decision::Verdict::{FollowUp, LastCall, Later, Now, Sent};
-use super::facts::Evidence;
 use super::facts::Position::{Main, Orphan, Signalled};
+use super::facts::{Evidence, Facts};
 use super::rules::{ANY, ORPHAN, RULES, Rule, rule};
+use super::{choice, hold};
 use crate::config::Strategy;
 
 #[rustfmt::skip]
@@ -29,24 +29,26 @@ pub fn decide(evidence: &Evidence<'_>) -> Vec<Decision> {
         Strategy::Rules | Strategy::WholeGroup => RULES,
         Strategy::SingleChild => SINGLE_CHILD,
     };
-    let mut decisions = Vec::new();
+    let mut decided: Vec<(Facts, Decision)> = Vec::new();
     for (id, node) in evidence.tree.nodes().iter().enumerate() {
-        let signal = choice::stop_signal(params, node);
-        let facts = evidence.facts(id, signal, &decisions);
+        let signal =
+            choice::stop_signal(params, node, || hold::is_busy(evidence.view, evidence.tree, id));
+        let facts = evidence.facts(id, signal, node.parent.map(|parent| &decided[parent]));
         let rule = rules.iter().find(|it| it.matches(&facts)).unwrap_or(&ORPHAN);
         let follow_up = (rule.verdict == FollowUp)
             .then(|| choice::follow_up(params, node, evidence.history.of(node.process)))
             .flatten();
-        let is_own = follow_up.is_none() && choice::own_signal(params, node).is_some();
-        decisions.push(Decision {
+        let is_own = follow_up.is_none() && choice::own_signal(params, node) == Some(signal);
+        let decision = Decision {
             rule: rule.name,
             verdict: rule.verdict,
             reason: rule.reason,
             exemption: facts.exemption.filter(|_| rule.verdict == LastCall),
-            signal: follow_up.unwrap_or(signal),
+            signal: follow_up.map_or(signal, |it| it.0),
             program: node.kind.program().filter(|_| is_own).map(|it| it.title),
             until: (rule.until)(&facts),
-        });
+        };
+        decided.push((facts, decision));
     }
-    decisions
+    decided.into_iter().map(|it| it.1).collect()
 }

@@ -1,21 +1,19 @@
 //! One unit's living processes as a tree, with what a single scan tells of each.
 
-use super::identify::Kind;
+use super::cmdline;
+use super::identify::ProcessKind;
 use super::programs::Role;
 use super::shell::{self, Foreground};
-use crate::types::{Address, Details, Pid, Pipe, Process, Signal};
+use crate::types::{Address, Details, Pid, Pipe, Process, Signal, Wchan};
 use std::collections::HashMap;
 use std::ops::{Index, Range};
 use std::time::Duration;
-
-/// A `sleep` with no more than this to go is left to finish.
-const SHORT_SLEEP: Duration = Duration::from_secs(5);
 
 pub type NodeId = usize;
 
 pub struct Node<'a> {
     pub process: &'a Process,
-    pub kind: Kind,
+    pub kind: ProcessKind,
     /// lameduck started it.
     pub is_main: bool,
     pub parent: Option<NodeId>,
@@ -23,11 +21,13 @@ pub struct Node<'a> {
     pub children: Vec<NodeId>,
     /// Empty unless it is a shell.
     pub foreground: Foreground,
-    /// It, or something that it runs, listens or is a known server.
+    /// It listens or is a known server, itself or through nothing but wrappers.
     pub serves: bool,
-    /// The same, but not counting Unix sockets, on which the helpers of jobs listen too.
-    serves_tcp: bool,
     pub never_exits: bool,
+    /// Whatever it listens for, it has work of its own under way.
+    is_job: bool,
+    /// It is no known program, but its command line ends with its child's.
+    is_wrapping: bool,
 }
 
 impl Node<'_> {
@@ -35,16 +35,14 @@ impl Node<'_> {
         &self.process.details
     }
 
-    /// An idler, or a `sleep` with a long time to go.
-    pub fn is_idling(&self) -> bool {
-        match self.kind {
-            Kind::Sleep(length) => length > self.details().age + SHORT_SLEEP,
-            kind => kind == Kind::Idler,
-        }
+    /// An idler, or a `sleep` with more than `time` to go.
+    pub fn sleeps_longer_than(&self, time: Duration) -> bool {
+        self.kind == ProcessKind::Idler
+            || self.is_sleep_of_over(self.details().age.saturating_add(time))
     }
 
-    pub fn is_long_sleep(&self) -> bool {
-        matches!(self.kind, Kind::Sleep(length) if length > SHORT_SLEEP)
+    pub fn is_sleep_of_over(&self, time: Duration) -> bool {
+        matches!(self.kind, ProcessKind::Sleep(length) if length > time)
     }
 
     pub fn is_bypassed(&self) -> bool {
@@ -53,19 +51,19 @@ impl Node<'_> {
 
     /// A wrapper other than a shell, so it runs exactly one command.
     pub fn is_plain_wrapper(&self) -> bool {
-        self.kind.role() == Some(Role::Wrapper) || self.is_bypassed()
+        self.kind.role() == Some(Role::Wrapper) || self.is_bypassed() || self.is_wrapping
     }
 
     pub fn is_wrapper(&self) -> bool {
         self.kind.is_shell() || self.is_plain_wrapper()
     }
 
-    fn is_known_server(&self) -> bool {
-        matches!(self.kind.role(), Some(Role::Server | Role::Scheduler))
+    pub fn is_known_server(&self) -> bool {
+        matches!(self.kind.role(), Some(Role::Server | Role::JobRunner | Role::Scheduler))
     }
 
     pub fn is_server(&self) -> bool {
-        !self.listeners().is_empty() || self.is_known_server()
+        (!self.listeners().is_empty() && !self.is_job) || self.is_known_server()
     }
 
     /// The descriptors of `su` are never readable, so its listeners are a guess, and a wrong one.
@@ -83,10 +81,15 @@ impl Node<'_> {
         self.details().ignores(signal)
     }
 
-    /// A known program's own stop signal, once it has a handler for it.
+    /// Whether `signal` would come to nothing: it ignores it, or has it blocked until its child ends.
+    pub fn discards(&self, signal: Signal) -> bool {
+        self.ignores(signal)
+            || (self.details().blocked.contains(signal) && self.details().wchan == Wchan::Wait)
+    }
+
+    /// A known program's own stop signal.
     pub fn own_signal(&self) -> Option<Signal> {
-        let own = self.kind.program()?.signal?;
-        (own == Signal::TERM || self.handles(own)).then_some(own)
+        self.kind.program()?.signal
     }
 
     /// The pipe that is its standard input.
@@ -123,22 +126,36 @@ impl<'a> ProcessTree<'a> {
             }
             tree.0.push(Node {
                 process,
-                kind: Kind::of(process),
+                kind: ProcessKind::of(process),
                 is_main: main == Some(process.pid),
                 parent,
                 children: Vec::new(),
                 foreground: Foreground::default(),
                 serves: false,
-                serves_tcp: false,
+                is_job: false,
+                is_wrapping: false,
                 never_exits: false,
             });
         }
         // Children first, because what a process is depends on what it runs.
         for id in tree.ids().rev() {
-            tree.0[id].foreground = tree.foreground_of(&tree[id]).unwrap_or_default();
+            let node = &tree[id];
+            let is_wrapping = node.kind == ProcessKind::Other
+                && node.listeners().is_empty()
+                && matches!(node.children[..], [only] if cmdline::is_wrapping(node.process, tree[only].process));
+            tree.0[id].foreground = tree.foreground_of(node).unwrap_or_default();
+            tree.0[id].is_wrapping = is_wrapping;
             tree.classify(id);
         }
         tree
+    }
+
+    /// These listen, but are no servers.
+    pub fn mark_jobs(&mut self, jobs: &[NodeId]) {
+        jobs.iter().for_each(|&id| self.0[id].is_job = true);
+        if !jobs.is_empty() {
+            self.ids().rev().for_each(|id| self.classify(id));
+        }
     }
 
     pub fn ids(&self) -> Range<NodeId> {
@@ -151,6 +168,14 @@ impl<'a> ProcessTree<'a> {
 
     pub fn parent(&self, node: &Node<'_>) -> Option<&Node<'a>> {
         node.parent.map(|parent| &self[parent])
+    }
+
+    /// What a chain of wrappers such as `timeout` runs, or else `node` itself.
+    pub fn unwrapped<'t>(&'t self, mut node: &'t Node<'a>) -> &'t Node<'a> {
+        while let ([only], true) = (&node.children[..], node.is_plain_wrapper()) {
+            node = &self[*only];
+        }
+        node
     }
 
     pub fn any(&self, ids: &[NodeId], test: impl Fn(&Node<'a>) -> bool) -> bool {
@@ -167,9 +192,19 @@ impl<'a> ProcessTree<'a> {
         subtree
     }
 
-    /// Whether a pipeline with a member that passes `test` keeps running for that reason.
+    /// Whether some member of a pipeline passes `test`, and none ends the pipeline early as `head` does.
     pub fn keeps_running(&self, pipeline: &[NodeId], test: impl Fn(&Node<'a>) -> bool) -> bool {
-        self.any(pipeline, test) && !self.any(pipeline, |it| it.kind == Kind::EndsPipeline)
+        self.any(pipeline, test) && !self.any(pipeline, |it| it.kind == ProcessKind::EndsPipeline)
+    }
+
+    /// The youngest command of a shell that is waiting for nothing but commands that never exit.
+    pub fn awaited_server(&self, shell: NodeId) -> Option<NodeId> {
+        let shell = &self[shell];
+        let commands = || shell.children.iter().copied().filter(|&it| !self[it].is_pipe_reader());
+        let is_waiting = shell.kind.is_shell()
+            && shell.process.state == 'S'
+            && commands().all(|it| self[it].never_exits);
+        commands().next_back().filter(|_| is_waiting)
     }
 
     fn foreground_of(&self, node: &Node<'_>) -> Option<Foreground> {
@@ -180,24 +215,19 @@ impl<'a> ProcessTree<'a> {
     fn classify(&mut self, id: NodeId) {
         let node = &self[id];
         let (children, foreground) = (&node.children, &node.foreground.pipeline);
-        let serves_tcp = node.listeners().iter().any(|it| it.port().is_some())
-            || node.is_known_server()
-            || self.any(children, |it| it.serves_tcp);
-        let serves = serves_tcp
-            || node.is_server()
-            || (node.is_wrapper() && self.any(children, |it| it.serves));
+        let serves = node.is_server() || (node.is_wrapper() && self.any(children, |it| it.serves));
         let never_exits = if !foreground.is_empty() {
             // A script with a server in its background ends when its foreground does.
             self.keeps_running(foreground, |it| it.never_exits)
         } else if node.is_plain_wrapper() {
-            self.any(children, |it| it.never_exits)
+            node.is_server() || self.any(children, |it| it.never_exits)
         } else if node.kind.is_shell() && !serves {
             // As in `sleep infinity & wait`.
-            !children.is_empty() && !self.any(children, |it| it.kind != Kind::Idler)
+            !children.is_empty() && !self.any(children, |it| it.kind != ProcessKind::Idler)
         } else {
-            serves || node.kind == Kind::Idler
+            serves || node.kind == ProcessKind::Idler
         };
         let node = &mut self.0[id];
-        (node.serves, node.serves_tcp, node.never_exits) = (serves, serves_tcp, never_exits);
+        (node.serves, node.never_exits) = (serves, never_exits);
     }
 }

@@ -1,85 +1,154 @@
 //! What each process was doing when it was signalled. Only the exit code needs this.
 
+use super::cmdline;
 use super::decision::Exemption;
 use super::history::{History, Record};
-use super::identify::Kind;
-use super::shell;
-use super::tree::{Node, ProcessTree};
-use crate::engine::exit::result::{Role, Work};
-use crate::types::{Identity, Pipe, Process, Sid};
+use super::identify::ProcessKind;
+use super::tree::{Node, NodeId, ProcessTree};
+use crate::engine::exit::result::{Relation, Work};
+use crate::types::{Identity, Pipe, Process, Sid, Signal, Wchan};
 use std::collections::HashMap;
+use std::time::Duration;
+
+/// A command that only sleeps, and for longer than this, is there to keep the container alive.
+const MIN_IDLE_SLEEP: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Entry {
     pub work: Work,
-    pub exits_1_on_signal: bool,
+    pub is_wrapper: bool,
+    pub exit_on_signal: Option<u8>,
     /// The main process is waiting for it, through nothing but wrappers.
     is_awaited: bool,
     was_bypassed: bool,
 }
 
 #[derive(Debug, Default)]
-pub struct WorkLog {
+pub struct WorkByProcess {
     entries: HashMap<Identity, Entry>,
     /// The main process's session. Daemons have left it.
     sid: Option<Sid>,
 }
 
-impl WorkLog {
+impl WorkByProcess {
     pub fn observe(&mut self, tree: &ProcessTree<'_>, history: &History) {
         self.entries.retain(|identity, _| history.knows(identity));
-        for node in tree.nodes() {
-            let record = history.of(node.process);
-            let is_awaited = node.is_main
-                || tree.parent(node).is_some_and(|parent| {
-                    let above = self.entries.get(&parent.process.identity());
-                    above.is_some_and(|it| it.is_awaited)
-                        && (parent.is_plain_wrapper() || record.was_foreground)
-                });
-            let is_new = !self.entries.contains_key(&node.process.identity());
-            let entry = self.entries.entry(node.process.identity()).or_default();
-            entry.is_awaited |= is_awaited;
+        let mut works = vec![Work::Job; tree.nodes().len()];
+        for id in tree.ids().rev() {
+            works[id] = work(tree, &tree[id], &works);
+        }
+        for (id, node) in tree.nodes().iter().enumerate() {
+            let (identity, record) = (node.process.identity(), history.of(node.process));
             // A process that is stopping closes its listeners, and would then look like a job.
             let is_stopping = record.signalled.is_some()
                 || record.exemption == Some(Exemption::AlreadyStopping)
                 || record.pipe_deadline.is_some();
-            if is_new || !is_stopping {
-                entry.work = work(tree, node);
-                entry.exits_1_on_signal = node.kind.has(|it| it.exits_1_on_signal);
+            let known = self.entries.get(&identity).copied();
+            if known.is_some() && is_stopping {
+                continue;
             }
+            let is_awaited = node.is_main
+                || known.is_some_and(|it| it.is_awaited)
+                || self.is_awaited(tree, history, id);
+            let only_sleeps =
+                tree.any(&node.foreground.pipeline, |it| matches!(it.kind, ProcessKind::Sleep(_)));
+            let entry = Entry {
+                // A background script that is asleep has nothing under way.
+                work: if only_sleeps && !is_awaited { Work::Nothing } else { works[id] },
+                is_wrapper: node.is_wrapper(),
+                exit_on_signal: node.kind.program().and_then(|it| it.exit_on_signal),
+                is_awaited,
+                was_bypassed: known.is_some_and(|it| it.was_bypassed),
+            };
+            self.entries.insert(identity, entry);
             self.sid = self.sid.or(node.is_main.then_some(node.process.sid));
         }
+    }
+
+    /// A shell with no foreground command is waiting for its background ones.
+    fn is_awaited(&self, tree: &ProcessTree<'_>, history: &History, id: NodeId) -> bool {
+        tree.parent(&tree[id]).is_some_and(|parent| {
+            let foreground = &parent.foreground.pipeline;
+            self.entries.get(&parent.process.identity()).is_some_and(|it| it.is_awaited)
+                && parent.is_wrapper()
+                && history.of(parent.process).signalled.is_none()
+                && (foreground.is_empty() || foreground.contains(&id))
+        })
     }
 
     pub fn on_bypassed(&mut self, node: &Node<'_>) {
         self.entries.entry(node.process.identity()).or_default().was_bypassed = true;
     }
 
-    /// There is a role if the process was stopped as something that the main process ran.
-    pub fn on_reaped(&mut self, process: &Process, record: &Record) -> (Entry, Option<Role>) {
+    /// It is signalled with connections open that may or may not have requests in flight.
+    pub fn on_unknown_traffic(&mut self, node: &Node<'_>) {
+        self.entries.entry(node.process.identity()).or_default().work = Work::Job;
+    }
+
+    /// There is a relation if the process was stopped, by lameduck or by its parent.
+    pub fn on_reaped(&mut self, process: &Process, record: &Record) -> (Entry, Option<Relation>) {
         let entry = self.entries.remove(&process.identity()).unwrap_or_default();
         let was_stopped = record.got_signal()
             || entry.was_bypassed
             || record.exemption == Some(Exemption::AlreadyStopping);
-        let counts = was_stopped && (entry.is_awaited || self.sid == Some(process.sid));
-        let is_foreground = entry.is_awaited;
-        (entry, counts.then_some(Role::Wrapped { is_foreground }))
+        let relation = match (entry.is_awaited, self.sid == Some(process.sid)) {
+            (true, _) => Relation::Foreground,
+            (false, true) => Relation::Background,
+            (false, false) => Relation::Detached,
+        };
+        (entry, (was_stopped || entry.is_awaited).then_some(relation))
     }
 }
 
-fn work(tree: &ProcessTree<'_>, node: &Node<'_>) -> Work {
-    // `server & exec job` is a job.
-    let runs_server =
-        || tree.any(&node.children, |it| it.serves && !shell::looks_like_background(it.process));
-    let serves = node.serves && (node.is_server() || runs_server());
-    let only_waits = matches!(node.kind, Kind::Sleep(_)) || node.pipe() == Some(Pipe::Open);
-    if node.is_wrapper() {
-        Work::Wrapper { serves: node.serves || node.never_exits }
-    } else if serves || node.kind == Kind::Idler || (node.is_main && node.is_long_sleep()) {
+/// `works` has that of each of its children.
+fn work(tree: &ProcessTree<'_>, node: &Node<'_>, works: &[Work]) -> Work {
+    let of_wrapper = |wrapped: &[NodeId]| match Vec::from_iter(wrapped.iter().map(|&it| works[it]))
+    {
+        all if all.contains(&Work::Script) => Work::Script,
+        all if all.contains(&Work::Server) => Work::Server,
+        _ => Work::Wrapper,
+    };
+    if node.is_server()
+        || node.kind == ProcessKind::Idler
+        || (node.is_main && node.is_sleep_of_over(MIN_IDLE_SLEEP))
+    {
         Work::Server
-    } else if only_waits && !node.is_main {
-        Work::Incidental
+    } else if node.is_plain_wrapper() {
+        of_wrapper(&node.children)
+    } else if node.kind.is_shell() && runs_for_ever(tree, node, works) {
+        Work::Server
+    } else if node.kind.is_shell() {
+        let first = node.foreground.pipeline.first();
+        let is_last =
+            first.is_some_and(|&it| cmdline::is_last_command(node.process, tree[it].process));
+        let has_script = node.foreground.pipeline.iter().any(|&it| works[it] == Work::Script);
+        if is_last && !has_script { Work::Wrapper } else { Work::Script }
+    } else if !node.is_main
+        && (matches!(node.kind, ProcessKind::Sleep(_)) || node.pipe() == Some(Pipe::Open))
+    {
+        Work::Nothing
     } else {
         Work::Job
     }
+}
+
+/// Whether a script would never have got to its next line.
+fn runs_for_ever(tree: &ProcessTree<'_>, shell: &Node<'_>, works: &[Work]) -> bool {
+    let is_server = |id: &NodeId| works[*id] == Work::Server;
+    // A trap reaps what it stops, so it is never learnt how a job among those ended.
+    if shell.handles(Signal::TERM)
+        && !shell.children.iter().all(|it| is_server(it) || works[*it] == Work::Nothing)
+    {
+        return false;
+    }
+    let foreground = &shell.foreground.pipeline;
+    if !foreground.is_empty() {
+        return foreground.iter().any(is_server)
+            && !tree.any(foreground, |it| it.kind == ProcessKind::EndsPipeline);
+    }
+    // With `sleep 5 & wait $!` it is only pausing.
+    shell.children.iter().any(is_server)
+        && shell.process.state == 'S'
+        && shell.details().wchan != Wchan::Other
+        && !tree.any(&shell.children, |it| matches!(it.kind, ProcessKind::Sleep(_)))
 }

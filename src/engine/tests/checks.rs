@@ -11,7 +11,9 @@ const LIVE: CheckId = CheckId { service: ServiceId(0), kind: CheckKind::Live };
 
 /// Fails each try of `check` until an action `is_wanted`, and returns when that was.
 fn fail_until(driver: &mut Driver, check: CheckId, is_wanted: fn(&Action) -> bool) -> u128 {
-    while !(driver.tell(Event::Probed(check, Err("no".into()))).settle().iter()).any(is_wanted) {
+    while !(driver.tell(Event::Probed(check, Err(CheckError::Failed("no".into())))).settle().iter())
+        .any(is_wanted)
+    {
         driver.now = driver.engine.next_wake().unwrap();
         assert!(driver.now < ms(100_000), "it never came");
         driver.settle();
@@ -37,7 +39,7 @@ fn a_check_is_tried_quickly_until_it_passes_and_fails_after_three_tries() {
     config.services[0].ready_check = Some(Check::Tcp(Vec::new()));
     let mut driver = Driver::new(&config);
     let mut answer = |passes: bool| {
-        driver.tell(Event::Probed(READY, passes.then_some(()).ok_or(String::new())));
+        driver.tell(Event::Probed(READY, passes.then_some(()).ok_or(String::new().into())));
         let before = std::mem::replace(&mut driver.now, driver.engine.next_wake().unwrap());
         assert!(driver.settle().contains(&Action::Probe(READY, Duration::from_secs(2))));
         ((driver.now - before).as_millis(), driver.engine.readiness().word())
@@ -93,7 +95,7 @@ fn a_check_that_never_passes_is_reported_after_five_seconds_or_half_its_time() {
 fn a_live_check_waits_for_the_ready_check_and_three_failures_restart_the_service() {
     let config = with_service(|it| {
         (it.ready_check, it.live_check, it.restart) = (TCP, TCP, Restart::OnFailure);
-        it.drain = Some(ms(3000));
+        it.drain = Some(TimeLimit::given(ms(3000)));
     });
     let mut driver = Driver::unstarted(&config, SURROUNDINGS);
     assert_eq!(dials(&mut driver), [READY]);

@@ -52,7 +52,7 @@ fn the_status_follows_a_service_through_its_life() {
     assert_eq!(words(&mut driver), ["starting", "waiting"]);
     assert_eq!(words(driver.tell(Event::Probed(READY, Ok(()))).wait(0)), ["ready", "ready"]);
     for _ in 0..3 {
-        driver.wait(1000).tell(Event::Probed(READY, Err("no".into())));
+        driver.wait(1000).tell(Event::Probed(READY, Err(CheckError::Failed("no".into()))));
     }
     assert_eq!(words(&mut driver), ["unready", "ready"]);
     assert_eq!(words(driver.exit(10, KILLED)), ["restarting", "ready"]);
@@ -101,7 +101,7 @@ fn the_status_gives_the_reasons_that_a_stop_would_have_or_has() {
         piped(job(13, 10)),
         piped(server(14, 10)),
     ];
-    let (next, with_group) = ("shell-dies-first", "whole-group");
+    let (next, with_group) = ("parent-dies-first", "whole-group");
     assert_eq!(
         reasons(&mut running(&config, processes.clone())),
         [(10, "main"), (11, "background-later"), (12, next), (13, "reads-a-pipe"), (14, next)]
@@ -128,7 +128,8 @@ fn the_status_gives_the_reasons_that_a_stop_would_have_or_has() {
 
 #[test]
 fn a_restart_is_answered_once_the_new_instance_is_ready() {
-    let config = with_service(|it| (it.ready_check, it.drain) = (TCP, Some(ms(500))));
+    let config =
+        with_service(|it| (it.ready_check, it.drain) = (TCP, Some(TimeLimit::given(ms(500)))));
     let mut driver = Driver::new(&config);
     driver.tell(Event::Probed(READY, Ok(()))).wait(0);
     (driver.processes[0], driver.connections) = (server(10, 1), Some(vec![busy()]));
@@ -228,7 +229,7 @@ fn a_restart_that_overruns_in_a_stop_times_that_out_even_before_its_turn() {
 
 #[test]
 fn a_restart_that_is_still_draining_leaves_the_service_to_its_turn_in_a_stop() {
-    let mut config = with_service(|it| it.drain = Some(ms(500)));
+    let mut config = with_service(|it| it.drain = Some(TimeLimit::given(ms(500))));
     config.options.pre_stop_delay = ms(5000);
     let mut driver = Driver::new(&config);
     (driver.processes[0], driver.connections) = (server(10, 1), Some(vec![busy()]));

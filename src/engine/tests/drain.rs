@@ -101,7 +101,7 @@ fn a_drain_with_nothing_to_watch_says_so_once() {
 
 #[test]
 fn a_service_is_drained_in_its_own_turn_unless_it_has_ended() {
-    let config = with_service(|service| service.drain = Some(ms(3000)));
+    let config = with_service(|service| service.drain = Some(TimeLimit::given(ms(3000))));
     let in_turn = || {
         let mut driver = serving(&config, [busy()]);
         driver.processes.push(process(20, 1, 20));
@@ -120,7 +120,9 @@ fn a_service_is_drained_in_its_own_turn_unless_it_has_ended() {
 
 #[test]
 fn a_crash_ends_that_services_drain_and_no_other() {
-    let mut config = with_service(|it| (it.drain, it.restart) = (Some(ms(3000)), Restart::Always));
+    let mut config = with_service(|it| {
+        (it.drain, it.restart) = (Some(TimeLimit::given(ms(3000))), Restart::Always)
+    });
     config.services.insert(0, config.services[0].clone());
     let mut driver = Driver::new(&config);
     driver.processes[1] = listening(catching(TERM, process(20, 1, 20)));

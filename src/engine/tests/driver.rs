@@ -1,10 +1,11 @@
 //! Feeds the engine events written out by hand, and collects its actions.
 
 use crate::config;
+pub use crate::config::TimeLimit;
 use crate::config::{Check, CheckId, CheckKind, Phase};
 use crate::engine::*;
 use crate::types::{
-    Coverage, Details, Pgid, Process, Sender, SigInfo, SignalSet, Socket, Stdin, Target,
+    Coverage, Details, Pgid, Process, Sender, SigInfo, SignalSet, Socket, Stdin, Target, Wchan,
 };
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -75,6 +76,7 @@ pub fn process(pid: i32, parent: i32, group: i32) -> Process {
         details: Details {
             caught: Some(SignalSet::EMPTY),
             stdin: Some(Stdin::default()),
+            wchan: Wchan::Other,
             ..Details::default()
         },
         ..Process::default()
@@ -271,8 +273,8 @@ impl Driver {
     }
 
     pub fn exit_within(&mut self, millis: u64) -> Option<(u64, RunResult)> {
-        let mut exits = self.within(millis, |action| match *action {
-            Action::Exit(ending) => Some(ending),
+        let mut exits = self.within(millis, |action| match action {
+            Action::Exit(ending) => Some(ending.clone()),
             _ => None,
         });
         exits.pop()

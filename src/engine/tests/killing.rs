@@ -143,7 +143,7 @@ fn a_death_by_lameducks_own_sigkill_is_no_crash() {
 #[test]
 fn a_phase_that_had_no_time_kept_for_it_does_not_outlast_the_grace() {
     let mut config = with_service(|it| it.shutdown_timeout = ShutdownTimeout::After(ms(5000)));
-    config.services[1].shutdown_timeout = ShutdownTimeout::RestOfGrace;
+    config.services[1].shutdown_timeout = ShutdownTimeout::Shared;
     (config.options.grace, config.options.pre_stop) = (Some(ms(30_000)), Some(Vec::new()));
     make_step(&mut config.services[0]);
     let mut driver = Driver::new(&config);

@@ -7,6 +7,7 @@ mod daemons;
 mod drain;
 mod driver;
 mod dropped;
+mod early_call;
 mod kernel;
 mod killing;
 mod notify;

@@ -26,7 +26,7 @@ proptest! {
 }
 
 fn check_every_rule(world: &World<'_>) {
-    let ending = world.ending.expect("it never ended");
+    let ending = world.ending.as_ref().expect("it never ended");
     ends_inside_the_budget(world);
     asks_nobody_twice_before_the_last_call(world);
     gives_one_outcome_that_matches_its_code(world, ending);
@@ -123,6 +123,19 @@ fn signals_in_the_order_of_the_tree(world: &World<'_>) {
         {
             continue;
         }
+        let is_after_early_call = places(world, |note| matches!(note, LogEvent::EarlyCall(_)))
+            .iter()
+            .any(|&it| it < place);
+        if is_after_early_call
+            && is_named(parent, &["sh", "bash", "cron", "yarn"])
+            && stop_signals(parent).next().is_none_or(|it| it.1 > place)
+        {
+            assert!(
+                child.process.details.catches(Signal::TERM) || details.ignored != SignalSet::EMPTY,
+                "pid {pid} would only die"
+            );
+            continue;
+        }
         let Some(&(signal, _)) = stop_signals(parent).find(|it| it.1 < place) else {
             // A signal that it would ignore is not sent, or leaves no trace.
             let may_ignore = details.ignored != SignalSet::EMPTY
@@ -146,7 +159,7 @@ fn signals_in_the_order_of_the_tree(world: &World<'_>) {
 }
 
 /// A main process, or a daemon under `--wait-all`, that fails in the shutdown fails the run.
-fn never_exits_0_after_a_failure(world: &World<'_>, ending: RunResult) {
+fn never_exits_0_after_a_failure(world: &World<'_>, ending: &RunResult) {
     let (Some(&(signalled_at, _)), 0) = (world.requests.first(), ending.code) else {
         return;
     };
@@ -181,19 +194,21 @@ fn never_exits_0_after_a_failure(world: &World<'_>, ending: RunResult) {
 fn asks_nobody_twice_before_the_last_call(world: &World<'_>) {
     for modelled in world.kernel.processes.iter().filter(|it| !it.program.unkillable) {
         let before = stop_signals(modelled).filter(|heard| !is_in_last_call(world, heard.1));
-        // Without a table, PID 1 ends by asking everyone.
-        assert!(before.count() <= 1 + usize::from(world.scenario.blind), "{:?}", modelled.heard);
+        // Without `/proc`, PID 1 ends by signalling everyone. A known program may get a follow-up.
+        let early_call = places(world, |note| matches!(note, LogEvent::EarlyCall(_))).pop();
+        let is_after_early_call =
+            early_call.is_some_and(|at| stop_signals(modelled).any(|it| it.1 > at));
+        let may_get_two =
+            world.scenario.blind || (is_after_early_call && is_known_program(&modelled.process));
+        assert!(before.count() <= 1 + usize::from(may_get_two), "{:?}", modelled.heard);
     }
 }
 
 /// Whoever would have heard a stop signal has had one before SIGKILL, if there was time for it.
 fn reaches_everyone_by_the_last_call(world: &World<'_>) {
     let has_time = |id: ServiceId| {
-        let Config { options, services } = &world.scenario.config;
-        let spec = &services[id.0 as usize];
-        let turn = Budget::new(options, services)
-            .turn(spec.phase, || services.iter().map(|it| it.phase).collect());
-        turn.timeout(spec, Time::ZERO) >= Some(Duration::from_millis(50))
+        let timeout = world.scenario.config.services[id.0 as usize].shutdown_timeout;
+        !matches!(timeout, crate::config::ShutdownTimeout::After(it) if it < Duration::from_millis(50))
     };
     let are_all_given_time =
         (0..world.scenario.config.services.len() as u32).map(ServiceId).all(has_time);
@@ -222,7 +237,7 @@ fn reaches_everyone_by_the_last_call(world: &World<'_>) {
     }
 }
 
-fn gives_one_outcome_that_matches_its_code(world: &World<'_>, ending: RunResult) {
+fn gives_one_outcome_that_matches_its_code(world: &World<'_>, ending: &RunResult) {
     let exits = world.record.iter().filter(|(_, action, _)| matches!(action, Action::Exit(_)));
     assert_eq!(exits.count(), 1);
     let first = world.requests.first().map(|request| request.0);
@@ -244,7 +259,7 @@ fn gives_one_outcome_that_matches_its_code(world: &World<'_>, ending: RunResult)
     let in_stop = |place: &usize| (stop_began.unwrap()..stop_ended).contains(place);
     match ending.outcome {
         Outcome::Exited => assert_eq!(first, None),
-        Outcome::Clean => {
+        Outcome::Clean | Outcome::Incomplete => {
             assert!(ending.code == 0 && !places(world, is_overrun).iter().any(in_stop))
         }
         Outcome::Failed => assert_ne!(ending.code, 0),
@@ -327,8 +342,13 @@ fn asks_each_phase_after_the_one_above(world: &World<'_>) {
                 .processes
                 .iter()
                 .any(|m| m.program.unkillable && m.unit == modelled.unit);
+            let has_shared_deadline = matches!(modelled.unit, Unit::Service(id) if world.scenario.config.services[id.0 as usize].shutdown_timeout == crate::config::ShutdownTimeout::Shared);
+            let is_overtaken = has_shared_deadline
+                && places(world, |it| matches!(it, LogEvent::Overtaken(_)))
+                    .iter()
+                    .any(|&it| it < place);
             assert!(
-                gone || forked_by_stuck || phase_of(world, modelled) <= Some(phase),
+                gone || forked_by_stuck || is_overtaken || phase_of(world, modelled) <= Some(phase),
                 "{phase:?} was asked too early"
             );
         }

@@ -3,7 +3,7 @@
 use super::driver::*;
 use super::shapes::*;
 use crate::engine::*;
-use crate::types::{Pipe, Process, Sid};
+use crate::types::{Details, Pipe, Process, Sid, Socket};
 
 /// The exit code, when the processes end in the order of `ends`.
 fn code(config: &Config, processes: impl Into<Vec<Process>>, ends: &[(i32, ExitStatus)]) -> u8 {
@@ -42,17 +42,18 @@ fn a_wrapper_takes_the_result_of_what_it_ran() {
     let behind = |below: &[Process], statuses: &[ExitStatus]| {
         let mut ends = vec![(10, DIED)];
         ends.extend(below.iter().rev().map(|it| it.pid.0).zip(statuses.iter().copied()));
-        code(&config, [&[named(10, 1, "sh")], below].concat(), &ends)
+        code(&config, [&[named(10, 1, "sh -c job")], below].concat(), &ends)
     };
     let (sleep, idler) = (named(12, 10, "sleep 600"), named(12, 10, "sleep inf"));
     assert_eq!(behind(&[job(11, 10)], &[DONE]), 0);
     assert_eq!(behind(&[job(11, 10)], &[DIED]), 143);
     assert_eq!(behind(&[job(11, 10)], &[ExitStatus::Exited(4)]), 4);
     assert_eq!(behind(&[server(11, 10)], &[DIED]), 0);
-    assert_eq!(behind(&[ignoring(&[TERM], job(11, 10))], &[DONE]), 143);
+    assert_eq!(behind(&[ignoring(&[TERM], job(11, 10))], &[DONE]), 0);
     assert_eq!(behind(&[background(server(11, 10)), job(12, 10)], &[DIED, DONE]), 143);
-    assert_eq!(behind(&[background(job(11, 10)), server(12, 10)], &[DIED, DIED]), 0);
-    assert_eq!(behind(&[background(server(11, 10)), sleep.clone()], &[DIED, DIED]), 0);
+    assert_eq!(behind(&[background(job(11, 10)), server(12, 10)], &[DIED, DIED]), 143);
+    assert_eq!(behind(&[background(job(11, 10)), server(12, 10)], &[DIED, DONE]), 0);
+    assert_eq!(behind(&[background(server(11, 10)), sleep.clone()], &[DIED, DIED]), 143);
     assert_eq!(behind(&[sleep], &[DIED]), 143);
     assert_eq!(behind(std::slice::from_ref(&idler), &[DIED]), 0);
     assert_eq!(behind(&[background(job(11, 10)), background(idler)], &[DIED, DIED]), 143);
@@ -74,34 +75,75 @@ fn a_step_is_cut_off_even_if_it_listens_and_so_is_a_command_that_never_ran() {
 }
 
 #[test]
-fn a_program_is_a_server_if_it_runs_one_but_not_after_server_and_exec() {
+fn a_program_that_runs_a_server_is_one_only_if_it_does_nothing_else() {
     let config = lone();
-    let above = |child: Process| code(&config, [job(10, 1), child], &[(11, DONE), (10, DIED)]);
-    assert_eq!(above(server(11, 10)), 0);
-    assert_eq!(above(job(11, 10)), 143);
-    assert_eq!(above(background(server(11, 10))), 143);
-    assert_eq!(above(ignoring(&[Signal::QUIT], server(11, 10))), 143);
+    let above = |line: &str| {
+        let processes = [named(10, 1, line), listening(named(11, 10, "httpz -p 80"))];
+        code(&config, processes, &[(10, DIED), (11, DIED)])
+    };
+    assert_eq!([above("nice httpz -p 80"), above("job")], [0, 143]);
     assert_eq!(code(&config, [piped(job(10, 1))], &[(10, DIED)]), 143);
 }
 
 #[test]
-fn a_pipelines_reader_and_a_daemon_have_no_say_in_a_wrappers_result() {
+fn a_script_that_may_have_more_lines_is_cut_off_even_if_its_command_exits_0() {
+    let after =
+        |shell: &str| code(&lone(), [named(10, 1, shell), job(11, 10)], &[(10, DIED), (11, DONE)]);
+    assert_eq!(["sh -c cd&&job", "sh -c job&&load", "sh steps"].map(after), [0, 143, 143]);
+}
+
+#[test]
+fn a_listener_that_computes_or_awaits_a_reply_is_a_job_unless_it_has_a_request() {
+    let after = |change: fn(&mut Details), connections: Vec<Socket>| {
+        let mut driver = stopping(&lone(), [listening(job(10, 1))]);
+        change(&mut driver.processes[0].details);
+        driver.connections = Some(connections);
+        let sent_at = driver.sent_within(1000)[0].0;
+        (sent_at < 50, driver.exit(10, DIED).ending().unwrap().1)
+    };
+    assert_eq!(after(|_| {}, vec![]), (true, 0));
+    assert_eq!(after(|it| it.cpu_time = ms(900), vec![]), (true, 0));
+    assert_eq!(after(|it| it.is_runnable = true, vec![]), (true, 143));
+    assert_eq!(after(|it| it.awaits_reply = true, vec![]), (true, 143));
+    assert_eq!(after(|it| it.is_runnable = true, vec![idle()]), (true, 0));
+}
+
+#[test]
+fn an_exit_with_0_is_incomplete_if_a_job_beside_it_died_or_failed() {
+    let after = |worker: Process, status| {
+        let mut driver = stopping(&lone(), [server(10, 1), background(worker)]);
+        driver.wait(0).exit(10, DONE).wait(1000).exit(11, status);
+        let ending = driver.exit_within(0).unwrap().1;
+        assert_eq!(ending.lost.is_empty(), ending.outcome == Outcome::Clean);
+        (ending.outcome, ending.code)
+    };
+    assert_eq!(after(job(11, 10), DIED), (Outcome::Incomplete, 0));
+    assert_eq!(after(server(11, 10), ExitStatus::Exited(1)), (Outcome::Incomplete, 0));
+    assert_eq!(after(job(11, 10), DONE), (Outcome::Clean, 0));
+    assert_eq!(after(server(11, 10), DIED), (Outcome::Clean, 0));
+}
+
+#[test]
+fn a_wrapper_takes_no_code_from_a_pipelines_reader_or_a_daemon() {
     let config = lone();
-    let pipeline = [named(10, 1, "sh"), job(11, 10), piped(job(12, 10))];
+    let pipeline = [named(10, 1, "sh -c job|tee"), job(11, 10), piped(job(12, 10))];
     let mut driver = stopping(&config, pipeline);
     driver.wait(0).exit(10, DIED).wait(0).exit(11, DONE);
     driver.processes[0] = reading("pipe", Some(Pipe::Closed), job(12, 1));
     assert_eq!(driver.wait(2000).exit(12, DIED).ending().unwrap().1, 0);
 
-    for (session, expected) in [(0, 4), (9, 0)] {
+    for (session, expected) in [(0, 4), (9, 143)] {
         let daemon = Process { sid: Sid(session), ..job(9, 1) };
         let ends = [(10, DIED), (11, DONE), (9, ExitStatus::Exited(4))];
-        assert_eq!(code(&config, [named(10, 1, "sh"), daemon, job(11, 10)], &ends), expected);
+        assert_eq!(
+            code(&config, [named(10, 1, "sh -c job"), daemon, job(11, 10)], &ends),
+            expected
+        );
     }
 }
 
 #[test]
-fn the_foreground_is_followed_through_su_and_npm_but_a_servers_helper_is_not() {
+fn the_foreground_is_followed_through_su_and_npm() {
     let config = lone();
     let su = |pid, parent| catching(TERM, named(pid, parent, "su"));
     let passed_on = ExitStatus::Exited(143);
@@ -113,19 +155,17 @@ fn the_foreground_is_followed_through_su_and_npm_but_a_servers_helper_is_not() {
         ),
         4
     );
-    let npm = [named(10, 1, "npm"), job(11, 10), job(12, 11)];
-    assert_eq!(code(&config, npm, &[(10, DIED), (11, DONE), (12, DIED)]), 0);
+    let npm = [named(10, 1, "npm"), job(11, 10)];
+    assert_eq!(code(&config, npm, &[(10, DIED), (11, DONE)]), 0);
     for (status, expected) in [(DONE, 0), (DIED, 143)] {
         let processes =
-            [named(10, 1, "sh"), background(job(11, 10)), named(12, 10, "npm"), job(13, 12)];
-        let other = if status == DONE { DIED } else { DONE };
+            [named(10, 1, "sh -c npm"), background(job(11, 10)), named(12, 10, "npm"), job(13, 12)];
+
         assert_eq!(
-            code(&config, processes, &[(10, DIED), (12, passed_on), (13, status), (11, other)]),
+            code(&config, processes, &[(10, DIED), (12, passed_on), (13, status), (11, DONE)]),
             expected
         );
     }
-    let helped = [named(10, 1, "sh"), server(11, 10), job(12, 11)];
-    assert_eq!(code(&config, helped, &[(10, DIED), (11, DONE), (12, DIED)]), 0);
 }
 
 #[test]
@@ -136,7 +176,7 @@ fn a_failure_behind_the_command_counts_only_if_the_signal_ended_that_as_a_wrappe
         |root: Process, status| code(&config, [root, job(11, 10)], &[(10, status), (11, failed)]);
     assert_eq!(behind(named(10, 1, "sh"), ExitStatus::Exited(143)), 4);
     assert_eq!(behind(listening(job(10, 1)), DIED), 4);
-    assert_eq!(behind(server(10, 1), ExitStatus::Exited(143)), 0);
+    assert_eq!(behind(server(10, 1), ExitStatus::Exited(143)), 143);
     assert_eq!(behind(named(10, 1, "sh"), DONE), 0);
     assert_eq!(behind(server(10, 1), ExitStatus::Exited(1)), 1);
 }
@@ -155,12 +195,12 @@ fn a_trap_that_exits_143_is_clean_if_it_ran_a_server_or_an_idler() {
 #[test]
 fn the_log_says_what_was_cut_off_and_what_failed_behind_a_wrapper() {
     let notes = |config: &Config, status| {
-        let mut driver = stopping(config, [named(10, 1, "sh"), job(11, 10)]);
+        let mut driver = stopping(config, [named(10, 1, "sh -c job"), job(11, 10)]);
         assert_eq!(driver.wait(0).exit(10, DIED).notes()[0], LogEvent::WrapperEnded(ServiceId(0)));
         driver.exit(11, status).notes()
     };
     let (mut config, failed) = (lone(), ExitStatus::Exited(4));
-    assert_eq!(notes(&config, DIED), [LogEvent::Interrupted(ServiceId(0), 143)]);
+    assert_eq!(notes(&config, DIED), [LogEvent::Interrupted(ServiceId(0), 143, Doubt::Job)]);
     assert_eq!(notes(&config, failed), [LogEvent::WrappedFailed(Pid(11), failed)]);
     assert_eq!(notes(&config, DONE), []);
     config.services[0].ok_exits.push(143);

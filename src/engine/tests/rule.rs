@@ -42,8 +42,8 @@ fn a_traps_foreground_is_asked_only_if_it_is_endless() {
         vec![by_unix(job(11, 10))],
         vec![named(11, 10, "sidekiq")],
         vec![named(11, 10, "tail -f log")],
-        vec![aged(4, named(11, 10, "sleep 10"))],
-        vec![job(11, 10), server(12, 11)],
+        vec![aged(4, named(11, 10, "sleep 14"))],
+        vec![named(11, 10, "nice job"), server(12, 11)],
         vec![job(11, 10), piped(server(12, 10))],
         vec![script.clone(), server(12, 11)],
         vec![script.clone(), background(by_unix(job(12, 11)))],
@@ -53,7 +53,8 @@ fn a_traps_foreground_is_asked_only_if_it_is_endless() {
     }
     for finite in [
         vec![aged(9_000, job(11, 10))],
-        vec![aged(5, named(11, 10, "sleep 10"))],
+        vec![aged(5, named(11, 10, "sleep 14"))],
+        vec![job(11, 10), server(12, 11)],
         vec![job(11, 10), by_unix(job(12, 11))],
         vec![script.clone(), named(12, 11, "sleep 60")],
         vec![script.clone(), background(server(12, 11)), job(13, 11)],
@@ -65,7 +66,7 @@ fn a_traps_foreground_is_asked_only_if_it_is_endless() {
 #[test]
 fn in_doubt_a_command_is_a_traps_background() {
     let mut waiting = catching(TERM, named(10, 1, "dash"));
-    waiting.details.in_sigsuspend = true;
+    waiting.details.wchan = crate::types::Wchan::Sigsuspend;
     let own_group = Process { pgid: Pgid(11), ..server(11, 10) };
     for processes in [
         vec![trap(10, 1), background(server(11, 10))],
@@ -86,7 +87,7 @@ fn in_doubt_a_command_is_a_traps_background() {
 fn a_server_that_hides_its_input_is_the_foreground_if_the_trap_does_not_stir() {
     let mut unreadable = server(11, 10);
     unreadable.details.stdin = None;
-    for hidden in [background(named(11, 10, "uwsgi")), unreadable] {
+    for hidden in [background(known(11, 10, "uwsgi")), unreadable] {
         assert_eq!(asked([trap(10, 1), hidden.clone()]), [(0, 10), (1000, 11)]);
         let config = lone();
         let mut driver = stopping(&config, [trap(10, 1), hidden]);
@@ -214,7 +215,7 @@ fn a_known_program_gets_its_own_signal_unless_one_was_chosen() {
 }
 
 #[test]
-fn postgresql_gets_int_once_its_clients_have_been_idle_for_a_second() {
+fn postgresql_gets_int_once_its_clients_have_been_idle_for_four_seconds() {
     let config = lone();
     let backend = |title: &str| named(11, 10, &format!("postgres: a b [local] {title}"));
     let mut driver =
@@ -223,7 +224,7 @@ fn postgresql_gets_int_once_its_clients_have_been_idle_for_a_second() {
     driver.processes[1] = backend("idle");
     assert_eq!(driver.sent_within(500), []);
     driver.processes[1].details.switches += 1;
-    assert_sent(driver.sent_within(10_000), &[(soon_after(4500), 10, INT)]);
+    assert_sent(driver.sent_within(10_000), &[(soon_after(7500), 10, INT)]);
 }
 
 #[test]
@@ -238,10 +239,12 @@ fn a_signal_that_would_cut_a_request_is_held_until_that_ends_or_time_is_up() {
         sent[0].0
     };
     assert!((30..60).contains(&held(&config, listening(job(10, 1)), 30)));
-    assert_eq!(held(&config, listening(job(10, 1)), 9000), 5000);
+    assert_eq!(held(&config, listening(job(10, 1)), 20_000), 12_500);
     let envoy = listening(catching(TERM, named(10, 1, "envoy")));
     assert!((30..60).contains(&held(&config, envoy, 30)));
-    assert_eq!(held(&config, server(10, 1), 30), 0);
+    assert!((30..60).contains(&held(&config, server(10, 1), 30)));
+    assert_eq!(held(&config, server(10, 1), 9000), 3000);
+    assert_eq!(held(&config, listening(known(10, 1, "nginx")), 30), 0);
     assert_eq!(held(&config, job(10, 1), 30), 0);
     config.services[0].shutdown_timeout = ShutdownTimeout::After(Duration::from_secs(4));
     assert_eq!(held(&config, listening(job(10, 1)), 3000), 2000);
@@ -428,7 +431,7 @@ fn a_reader_has_a_second_unless_it_serves_or_its_pipe_was_spent_before_the_stop(
 }
 
 #[test]
-fn what_appears_after_a_handler_wwas_stopped_may_have_been_told_too() {
+fn what_appears_after_a_handler_was_signalled_may_have_been_told_too() {
     let config = lone();
     for parent in [1, 10, 11] {
         let mut driver = stopping(&config, [server(10, 1), job(11, 10)]);
@@ -445,7 +448,7 @@ fn a_trap_stirs_when_it_reaps_or_its_server_stops_listening() {
         [|all| all[0].reaped_faults += 1, |all| all[1].details.listeners.clear()];
     for change in changes {
         let mut driver =
-            stopping(&config, [trap(10, 1), listening(background(named(11, 10, "uwsgi")))]);
+            stopping(&config, [trap(10, 1), listening(background(known(11, 10, "uwsgi")))]);
         change(&mut driver.wait(0).processes);
         assert_eq!(driver.sent_within(20_000), []);
     }
@@ -458,11 +461,56 @@ fn flock_is_passed_over_only_while_it_runs_something() {
 }
 
 #[test]
-fn a_shell_that_ignores_the_signal_is_treated_as_one_with_a_trap() {
-    let config = lone();
-    let mut driver = stopping(&config, [ignoring(&[TERM], named(10, 1, "sh"))]);
-    driver.wait(0).processes.push(job(11, 10));
-    assert_eq!(driver.wait(100).exit(10, DONE).sent_within(23_000), [(23_000, 11, TERM)]);
+fn a_shell_that_ignores_the_signal_has_its_server_signalled_but_not_its_job() {
+    let below =
+        |children: &[Process]| asked([&[ignoring(&[TERM], named(10, 1, "sh"))], children].concat());
+    assert_eq!(below(&[background(server(11, 10)), piped(job(12, 10))]), [(0, 10), (0, 11)]);
+    assert_eq!(below(&[background(server(11, 10)), job(12, 10)]), [(0, 10)]);
+}
+
+#[test]
+fn under_bash_a_server_is_signalled_only_once_the_trap_has_shown_no_sign_of_running() {
+    let after = |change: fn(&mut Vec<Process>)| {
+        let mut driver = stopping(&lone(), [catching(TERM, named(10, 1, "bash")), server(11, 10)]);
+        assert_eq!(driver.sent(), [(10, TERM)]);
+        driver.processes[0].details.switches += 1;
+        change(&mut driver.processes);
+        driver.sent_within(20_000)
+    };
+    assert_sent(after(|_| {}), &[(0..=10, 11, TERM)]);
+    assert_sent(after(|all| all[1].details.switches += 1), &[(soon_after(1000), 11, TERM)]);
+    assert_eq!(after(|all| all.push(job(12, 10))), []);
+    assert_eq!(after(|all| all[0].reaped_faults += 1), []);
+    assert_eq!(after(|all| all[1].details.listeners.clear()), []);
+}
+
+#[test]
+fn a_handler_that_is_gone_after_its_first_signal_still_keeps_its_children() {
+    let mut driver = stopping(&lone(), [server(10, 1), job(11, 10)]);
+    driver.wait(0).processes[0] = job(10, 1);
+    assert_eq!(driver.sent_within(20_000), []);
+}
+
+#[test]
+fn a_child_waits_for_a_parent_that_may_be_in_sigwait() {
+    let mut init = job(10, 1);
+    init.details.wchan = crate::types::Wchan::Unknown;
+    let mut driver = stopping(&lone(), [init, job(11, 10)]);
+    assert_eq!(driver.sent_within(1000), [(0, 10, TERM)]);
+    assert_eq!(driver.exit(10, DIED).sent(), [(11, TERM)]);
+}
+
+#[test]
+fn a_received_signal_stands_where_the_user_may_have_meant_it() {
+    let first =
+        |line: &str, signal: Signal| running(&lone(), [known(10, 1, line)]).signal(signal).sent();
+    assert_eq!([first("postgres", INT), first("npm start", INT)], [[(10, INT)]; 2]);
+
+    let mut driver = stopping(&lone(), [listening(known(10, 1, "uwsgi"))]);
+    driver.connections = Some(vec![busy()]);
+    assert_eq!(driver.sent_within(14_000), [(12_500, 10, TERM)]);
+    driver.connections = Some(Vec::new());
+    assert_sent(driver.sent_within(1000), &[(soon_after(14_000), 10, INT)]);
 }
 
 #[test]
@@ -480,7 +528,7 @@ fn each_known_server_is_held_or_found_behind_a_trap_as_its_row_says() {
         ("postgres", false, false),
         ("nginx", false, false),
     ] {
-        let program = |pid, parent| catching(TERM, named(pid, parent, line));
+        let program = |pid, parent| known(pid, parent, line);
         let mut driver = stopping(&config, [listening(program(10, 1))]);
         driver.connections = Some(vec![busy()]);
         assert_eq!(driver.sent().is_empty(), is_held, "{line}");

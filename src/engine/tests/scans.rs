@@ -67,7 +67,7 @@ fn a_scan_yields_to_a_deadline_but_one_that_follows_sigkill_is_whole_and_shallow
     assert_eq!(
         limits,
         [
-            (0, full, Some(ms(150))),
+            (0, Depth::Activity, Some(ms(150))),
             (100, full, Some(ms(150))),
             (135, full, Some(ms(155))),
             (148, full, Some(ms(168))),

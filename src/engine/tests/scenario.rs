@@ -1,10 +1,10 @@
 //! Arbitrary plans, programs, and things that happen to them.
 
 use crate::config::{
-    Budget, Check, Config, Options, Phase, Restart, SecondSignal, ServiceSpec, ShutdownTimeout,
-    Strategy,
+    Budget, Check, Config, Options, Phase, PlatformLimit, Restart, SecondSignal, ServiceSpec,
+    ShutdownTimeout, Strategy, TimeLimit,
 };
-use crate::types::{Address, Details, ExitStatus, Pipe, Signal, SignalSet, Stdin};
+use crate::types::{Address, Details, ExitStatus, Pipe, Signal, SignalSet, Stdin, Wchan};
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
@@ -35,7 +35,7 @@ pub struct Program {
 pub enum Happening {
     Signal(Signal, bool),
     Crash(usize, ExitStatus),
-    Fork(usize, Program),
+    Fork(usize, Box<Program>),
     Health(usize, bool),
     Restart(usize),
 }
@@ -97,6 +97,7 @@ fn program() -> impl proptest::strategy::Strategy<Value = Program> {
             ignored,
             cmdline: name.into(),
             stdin: input,
+            wchan: Wchan::Wait,
             listeners: Vec::from_iter(listens.then_some(PORT)),
             ..Details::default()
         },
@@ -133,7 +134,8 @@ fn service() -> impl proptest::strategy::Strategy<Value = ServiceSpec> {
             phase: Phase::Numbered(phase),
             live_check: (kind == 4).then(|| Check::Tcp(Vec::new())),
             max_restarts: (kind == 5).then_some(2),
-            drain: (kind == 3).then_some(start),
+            drain: (kind == 3)
+                .then_some(TimeLimit { value: start, is_given: signal != Signal::INT }),
             kind: if kind == 0 && restart != Restart::Always {
                 crate::config::Kind::Step
             } else {
@@ -148,7 +150,11 @@ fn service() -> impl proptest::strategy::Strategy<Value = ServiceSpec> {
             is_server: kind != 0 || restart == Restart::Always,
             start_timeout: Some(start + Duration::from_secs(1)),
             stop_signal: Some(signal).filter(|&it| it != Signal::TERM),
-            shutdown_timeout: ShutdownTimeout::After(stop),
+            shutdown_timeout: if stop.as_millis() % 3 == 1 {
+                ShutdownTimeout::Shared
+            } else {
+                ShutdownTimeout::After(stop)
+            },
             ..ServiceSpec::command(vec!["service".into()])
         },
     )
@@ -171,7 +177,7 @@ fn config(most_services: usize) -> impl proptest::strategy::Strategy<Value = Con
             }
             if with_command > 0 || services.is_empty() {
                 let shutdown_timeout = match spare {
-                    Some(_) if with_command == 1 => ShutdownTimeout::RestOfGrace,
+                    Some(_) if with_command == 1 => ShutdownTimeout::Shared,
                     _ => ShutdownTimeout::After(timeout),
                 };
                 services.push(ServiceSpec {
@@ -189,12 +195,19 @@ fn config(most_services: usize) -> impl proptest::strategy::Strategy<Value = Con
                 drain_ports: Vec::from_iter(drain.then_some(80)),
                 batch: mode == 2,
                 pre_stop_delay,
-                drain_timeout,
-                hook_timeout,
+                drain_timeout: TimeLimit::given(drain_timeout),
+                hook_timeout: TimeLimit::given(hook_timeout),
+                platform_limit: if spare.is_none() && mode % 2 == 0 {
+                    PlatformLimit::Assumed
+                } else {
+                    PlatformLimit::Known
+                },
                 strategy,
                 second_signal,
                 ..Options::default()
             };
+            // The least that a grace must leave is less than the default.
+            options.grace = spare.map(|_| Duration::ZERO);
             options.grace =
                 spare.map(|spare| Budget::new(&options, &services).total().unwrap() + spare);
             Config { options, services }
@@ -213,7 +226,7 @@ fn happening() -> impl proptest::strategy::Strategy<Value = Happening> {
         1 => Just(Happening::Signal(Signal::HUP, false)),
         3 => (any::<usize>(), status).prop_map(|(who, status)| Happening::Crash(who, status)),
         2 => any::<usize>().prop_map(Happening::Restart),
-        2 => (any::<usize>(), program()).prop_map(|(who, program)| Happening::Fork(who, program)),
+        2 => (any::<usize>(), program()).prop_map(|(who, program)| Happening::Fork(who, Box::new(program))),
         4 => (any::<usize>(), proptest::bool::weighted(0.8)).prop_map(|(who, up)| Happening::Health(who, up)),
     ]
 }

@@ -154,7 +154,7 @@ fn the_grace_is_counted_from_the_request_and_keeps_no_time_for_a_finished_step()
             step.shutdown_timeout = ShutdownTimeout::After(ms(5000));
         });
         (config.options.grace, config.options.pre_stop_delay) = (Some(ms(30_000)), ms(2000));
-        config.services[1].shutdown_timeout = ShutdownTimeout::RestOfGrace;
+        config.services[1].shutdown_timeout = ShutdownTimeout::Shared;
         let mut driver = Driver::new(&config);
         driver.processes.extend(leaves_daemon.then(|| process(11, 1, 10)));
         driver.exit(10, DONE).wait(1000).signal(TERM);

@@ -14,7 +14,11 @@ pub const PORT: Address = Address::Tcp { ip: 0, port: 80 };
 pub fn named(pid: i32, parent: i32, line: &str) -> Process {
     let mut process = process(pid, parent, 10);
     process.name = line.split(' ').next().unwrap().into();
-    process.details.cmdline = line.into();
+    process.details.cmdline =
+        if line.contains(':') { line.into() } else { line.replace(' ', "\0").into() };
+    if crate::types::is_shell(&process.name) {
+        process.details.wchan = crate::types::Wchan::Wait;
+    }
     process
 }
 
@@ -23,7 +27,13 @@ pub fn job(pid: i32, parent: i32) -> Process {
 }
 
 pub fn trap(pid: i32, parent: i32) -> Process {
-    catching(TERM, named(pid, parent, "bash"))
+    catching(TERM, named(pid, parent, "dash"))
+}
+
+/// A known program, with a handler for every signal that any of them uses.
+pub fn known(pid: i32, parent: i32, line: &str) -> Process {
+    let signals = [TERM, Signal::INT, Signal::QUIT, Signal::USR1];
+    signals.into_iter().fold(named(pid, parent, line), |process, it| catching(it, process))
 }
 
 pub fn listening(mut process: Process) -> Process {
@@ -62,6 +72,8 @@ pub fn connection(received: u64, sent: u64) -> Socket {
         since_acknowledged: Duration::from_millis(received),
         segments_received: 5,
         segments_sent: 4,
+        bytes_received: 1000,
+        bytes_acknowledged: 5000,
         bytes_unsent: 0,
     };
     Socket {

@@ -138,7 +138,7 @@ impl<'s> World<'s> {
                 let id = check.service;
                 let passes = self.is_healthy[id.0 as usize];
                 self.passed.extend(passes.then_some((id, self.record.len())));
-                self.tell(Event::Probed(check, passes.then_some(()).ok_or(String::new())));
+                self.tell(Event::Probed(check, passes.then_some(()).ok_or(String::new().into())));
             }
             Action::Send(target, signal) => self.kernel.send(target, signal),
             Action::RelayCtrlC(leader) => self.kernel.send(Target::Leader(leader), Signal::INT),

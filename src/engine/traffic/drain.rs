@@ -15,13 +15,20 @@ struct Drain {
     /// It waits until this service has no request in flight,
     service: Option<ServiceId>,
     /// and until no connection at all to these ports is open.
-    ports: Vec<u16>,
+    ports: Ports,
     deadline: Time,
     has_scanned: bool,
 }
 
+#[derive(Debug, Default)]
+pub struct Ports {
+    pub numbers: Vec<u16>,
+    /// If one of these shares a port with another program, only its own connections count.
+    pub services: Vec<ServiceId>,
+}
+
 impl Drains {
-    pub fn begin(&mut self, service: Option<ServiceId>, ports: Vec<u16>, deadline: Time) {
+    pub fn begin(&mut self, service: Option<ServiceId>, ports: Ports, deadline: Time) {
         self.0.push(Drain { service, ports, deadline, has_scanned: false });
     }
 
@@ -34,11 +41,16 @@ impl Drains {
     }
 
     pub fn services(&self) -> impl Iterator<Item = ServiceId> {
-        self.0.iter().filter_map(|drain| drain.service)
+        let of_ports = self
+            .0
+            .iter()
+            .filter(|it| !it.ports.numbers.is_empty())
+            .flat_map(|it| &it.ports.services);
+        self.0.iter().filter_map(|drain| drain.service).chain(of_ports.copied())
     }
 
     pub fn ports(&self) -> Vec<u16> {
-        self.0.iter().flat_map(|it| &it.ports).copied().collect()
+        self.0.iter().flat_map(|it| &it.ports.numbers).copied().collect()
     }
 
     pub fn scan_due(&self) -> Option<Time> {
@@ -72,7 +84,7 @@ impl Drain {
     ) -> bool {
         let is_known = snapshot.connections.is_some() && snapshot.coverage != Coverage::Partial;
         let is_on_port =
-            |it: &&Socket| it.address.port().is_some_and(|port| self.ports.contains(&port));
+            |it: &&Socket| it.address.port().is_some_and(|port| self.ports.numbers.contains(&port));
         let on_ports: Vec<&Socket> =
             snapshot.connections.iter().flatten().filter(is_on_port).collect();
         if !std::mem::replace(&mut self.has_scanned, true) && is_known {
@@ -80,7 +92,7 @@ impl Drain {
                 && view.is_some_and(|it| it.listeners().is_empty())
             {
                 cx.log(LogEvent::NothingListens(self.service));
-            } else if !self.ports.is_empty() && on_ports.is_empty() {
+            } else if !self.ports.numbers.is_empty() && on_ports.is_empty() {
                 cx.log(LogEvent::NothingListens(None));
             }
         }

@@ -6,10 +6,9 @@
 use super::in_flight::client_sent_last;
 use super::watch::ConnectionWatch;
 use crate::config::ServiceId;
-use crate::engine::exit::code::Dropped;
 use crate::engine::{Action, Context};
 use crate::types::{Socket, SocketState, TcpInfo, Time};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 /// The kernel reports a closed socket a little later, from a work queue.
@@ -19,7 +18,9 @@ const CLOSE_REPORT_WAIT: Duration = Duration::from_millis(50);
 pub struct DroppedRequests {
     /// By the socket's cookie.
     followed: BTreeMap<u64, (TcpInfo, ServiceId)>,
-    dropped: Dropped,
+    /// The cookies of those that have been counted by other means.
+    counted: BTreeSet<u64>,
+    by_service: BTreeMap<ServiceId, usize>,
     watches_closed_sockets: bool,
     /// Set once every server has gone.
     give_up_at: Option<Time>,
@@ -38,8 +39,21 @@ fn awaits_reply(socket: &Socket) -> bool {
 }
 
 impl DroppedRequests {
-    pub fn total(&self) -> Dropped {
-        self.dropped
+    pub fn by_service(&self) -> &BTreeMap<ServiceId, usize> {
+        &self.by_service
+    }
+
+    pub fn add(&mut self, id: ServiceId, count: usize) {
+        if count > 0 {
+            *self.by_service.entry(id).or_default() += count;
+        }
+    }
+
+    pub fn set_counted(&mut self, socket: &Socket) {
+        if let Some(cookie) = socket.tcp_info.map(|it| it.id.cookie()) {
+            self.followed.remove(&cookie);
+            self.counted.insert(cookie);
+        }
     }
 
     /// Takes the connections of a server that is being stopped.
@@ -51,7 +65,7 @@ impl DroppedRequests {
         cx: &mut Context,
     ) {
         for (socket, info) in sockets.iter().filter_map(|it| Some((it, it.tcp_info?))) {
-            if awaits_reply(socket) {
+            if awaits_reply(socket) && !self.counted.contains(&info.id.cookie()) {
                 self.followed.insert(info.id.cookie(), (info, id));
             } else if matches!(socket.state, SocketState::Established | SocketState::CloseWait) {
                 // It was answered, or the client gave up.
@@ -74,8 +88,7 @@ impl DroppedRequests {
         if let Some((first, service)) = self.followed.remove(&last.id.cookie())
             && first.segments_sent == last.segments_sent
         {
-            self.dropped.count += 1;
-            self.dropped.service = Some(service);
+            self.add(service, 1);
         }
     }
 
@@ -93,10 +106,13 @@ impl DroppedRequests {
             self.give_up_at = Some(cx.now + CLOSE_REPORT_WAIT);
             self.followed.values().for_each(|it| cx.push(Action::Recheck(it.0.id)));
         }
-        self.followed.is_empty() || cx.is_due(self.give_up_at)
+        if cx.is_due(self.give_up_at) {
+            self.followed.clear();
+        }
+        self.followed.is_empty()
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        self.give_up_at
+        self.give_up_at.filter(|_| !self.followed.is_empty())
     }
 }

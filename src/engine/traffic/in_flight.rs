@@ -6,6 +6,9 @@ use std::time::Duration;
 
 /// How soon after a request a TLS 1.3 server sends its session tickets.
 const TICKET_DELAY: Duration = Duration::from_millis(4);
+/// No TLS handshake is smaller.
+const MIN_TLS_RECEIVED: u64 = 250;
+const MIN_TLS_SENT: u64 = 800;
 /// How long a new connection may stay silent before it counts as idle.
 const FIRST_REQUEST_WAIT: Duration = Duration::from_secs(1);
 
@@ -42,8 +45,10 @@ pub fn client_sent_last(info: TcpInfo) -> Option<bool> {
 /// A TLS 1.3 server sends its session tickets just after the first request has come, and so seems
 /// to have answered it.
 fn may_be_after_tickets(info: TcpInfo) -> bool {
-    let is_handshake =
-        (2..=4).contains(&info.segments_received) && (2..=4).contains(&info.segments_sent);
+    let is_handshake = (2..=4).contains(&info.segments_received)
+        && (2..=4).contains(&info.segments_sent)
+        && info.bytes_received >= MIN_TLS_RECEIVED
+        && info.bytes_acknowledged >= MIN_TLS_SENT;
     is_handshake && info.since_received <= info.since_sent + TICKET_DELAY
 }
 

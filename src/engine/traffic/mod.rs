@@ -4,3 +4,10 @@ pub mod drain;
 pub mod dropped;
 pub mod in_flight;
 pub mod watch;
+
+/// What the stops of all units share.
+#[derive(Debug, Default)]
+pub struct Traffic {
+    pub watch: watch::ConnectionWatch,
+    pub dropped: dropped::DroppedRequests,
+}

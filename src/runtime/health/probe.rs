@@ -2,7 +2,7 @@
 
 use super::head::{MAX_HEAD, read_more};
 use crate::config::Check;
-use crate::engine::CheckResult;
+use crate::engine::{CheckError, CheckResult};
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::{reason, tcp};
 use crate::types::{Limit, Time};
@@ -45,10 +45,10 @@ impl Probe {
             stream: None,
             state: State::Connecting,
             deadline: now + timeout,
-            result: Err(format!("no answer in {}", Limit(Some(timeout)))),
+            result: Err(format!("no answer in {}", Limit(Some(timeout))).into()),
         };
         if let Err(error) = probe.connect(None) {
-            (probe.result, probe.deadline) = (Err(reason(error)), now);
+            (probe.result, probe.deadline) = (Err(check_error(error)), now);
         }
         probe
     }
@@ -69,7 +69,7 @@ impl Probe {
     pub fn advance(&mut self, poll_set: &PollSet, now: Time) -> Option<CheckResult> {
         let is_ready = self.stream.as_ref().is_some_and(|it| poll_set.is_ready(it));
         match is_ready.then(|| self.use_socket(now)) {
-            Some(Err(error)) => Some(Err(reason(error))),
+            Some(Err(error)) => Some(Err(check_error(error))),
             Some(Ok(false)) => Some(self.result.clone()),
             Some(Ok(true)) | None => (now >= self.deadline).then(|| self.result.clone()),
         }
@@ -115,6 +115,15 @@ impl Probe {
     }
 }
 
+fn check_error(error: io::Error) -> CheckError {
+    match error.raw_os_error() {
+        Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM | libc::ENOBUFS) => {
+            CheckError::NotRun(reason(error))
+        }
+        _ => CheckError::Failed(reason(error)),
+    }
+}
+
 fn connected(stream: &TcpStream) -> io::Result<()> {
     if let Some(error) = stream.take_error()? {
         return Err(error);
@@ -138,8 +147,8 @@ fn judge(mut bytes: &[u8], more_may_come: bool) -> Option<CheckResult> {
                 continue;
             }
             (_, Some(200..400)) => Some(Ok(())),
-            (_, Some(code)) => Some(Err(format!("HTTP status {code}"))),
-            (_, None) => Some(Err("no HTTP response".into())),
+            (_, Some(code)) => Some(Err(format!("HTTP status {code}").into())),
+            (_, None) => Some(Err(CheckError::Failed("no HTTP response".into()))),
         };
     }
 }

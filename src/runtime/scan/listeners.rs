@@ -1,9 +1,9 @@
-//! Which process has which listening socket, and the connections that those have accepted.
+//! Which process has which listening socket.
 
 use super::memory::{MemoryBudget, PER_SOCKET};
 use crate::sys::sockets::{self, Which};
 use crate::sys::{self, proc_fd};
-use crate::types::{Address, Process, Socket};
+use crate::types::{Address, Socket};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -51,6 +51,22 @@ impl Listeners {
         found
     }
 
+    /// Whether anything in the network namespace would accept a connection to `local`.
+    pub fn covers(&self, local: &Address) -> bool {
+        self.by_inode.iter().flatten().any(|it| it.1.covers(local))
+    }
+
+    /// The addresses that a scanned process shares with some other, as by SO_REUSEPORT.
+    pub fn shared(&self) -> BTreeSet<&Address> {
+        let with_claim = |is_claimed: bool| -> BTreeSet<&Address> {
+            let all = self.by_inode.iter().flatten();
+            all.filter(|it| self.claimed.contains(it.0) == is_claimed && it.1.port().is_some())
+                .map(|it| it.1)
+                .collect()
+        };
+        &with_claim(true) & &with_claim(false)
+    }
+
     /// Those that no process is known to have open.
     pub fn unclaimed(&mut self, memory: &mut MemoryBudget) -> Vec<Address> {
         self.among(proc_fd::sockets(sys::own_pid()), memory);
@@ -76,33 +92,4 @@ pub fn all_ports() -> BTreeSet<u16> {
     let mut ports = BTreeSet::new();
     sockets::tcp(Which::Listeners, |it| ports.extend(it.address.port()));
     ports
-}
-
-/// The connections to the listeners of `processes`, and every socket on `ports`. `None` if the
-/// kernel does not list them, or they do not fit in memory.
-pub fn connections(
-    processes: &[Process],
-    ports: &[u16],
-    memory: &mut MemoryBudget,
-) -> Option<Vec<Socket>> {
-    let of_ports = ports.iter().map(|&port| Address::Tcp { ip: 0, port });
-    let of_processes = processes.iter().flat_map(|it| it.details.listeners.clone());
-    let wanted: BTreeSet<Address> = of_ports.chain(of_processes).collect();
-    let mut found = Vec::new();
-    let mut keep = |socket: Socket| {
-        if wanted.iter().any(|it| it.covers(&socket.address)) && memory.charge(PER_SOCKET) {
-            found.push(socket);
-        }
-    };
-    if wanted.iter().any(|address| address.port().is_none()) {
-        sockets::unix(Which::Connections, &mut keep)?;
-    }
-    if !ports.is_empty() {
-        sockets::tcp(Which::Listeners, &mut keep)?;
-    }
-    // Last, so that the signal follows as closely as possible on finding no request in flight.
-    if wanted.iter().any(|address| address.port().is_some()) {
-        sockets::tcp(Which::Connections, &mut keep)?;
-    }
-    (!memory.is_exhausted()).then_some(found)
 }

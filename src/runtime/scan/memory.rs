@@ -10,6 +10,13 @@ const MAX_BYTES: usize = 512 << 20;
 /// What the scan and the engine together need for each, besides its strings.
 pub const PER_PROCESS: usize = 3 << 10;
 pub const PER_SOCKET: usize = 512;
+/// For all that is not counted, and for a stop that goes without a scan.
+const SLACK: usize = 128 << 10;
+
+/// Memory that is set aside at the start and never touched. Dropping it makes room for a stop.
+pub fn reserve() -> Vec<u8> {
+    black_box(Vec::with_capacity(SLACK))
+}
 
 #[derive(Default)]
 pub struct MemoryBudget {
@@ -27,7 +34,7 @@ impl MemoryBudget {
             self.available = MAX_BYTES.min(2 * self.used);
             let mut trial: Vec<u8> = Vec::new();
             self.is_exhausted =
-                self.used > MAX_BYTES || trial.try_reserve_exact(self.available).is_err();
+                self.used > MAX_BYTES || trial.try_reserve_exact(self.available + SLACK).is_err();
             // The compiler may remove an allocation that is never used.
             black_box(trial);
         }

@@ -1,10 +1,12 @@
 //! Reads lameduck's descendants, and their sockets, for the engine.
 
+mod activity;
+mod connections;
 mod listeners;
 mod memory;
 mod walk;
 
-use crate::engine::{Depth, ProcessTracker, Scan};
+use crate::engine::{Depth, ProcessTracker, Scan, is_known_program};
 use crate::sys::proc::Proc;
 use crate::sys::{self, children, signals};
 use crate::types::{Coverage, Identity, Pgid, Pid, Process, Signal, Snapshot};
@@ -25,6 +27,7 @@ pub struct Scanner {
     inherited: HashSet<Identity>,
     /// Their groups, which are all that tells their future orphans from the command's.
     inherited_groups: HashSet<Pgid>,
+    reserve: Vec<u8>,
     has_warned: bool,
 }
 
@@ -42,6 +45,7 @@ impl Scanner {
             health_port,
             inherited: HashSet::new(),
             inherited_groups: HashSet::new(),
+            reserve: memory::reserve(),
             has_warned: false,
         };
         if own_pid != Pid::INIT && children::any() {
@@ -118,9 +122,13 @@ impl Scanner {
     pub fn scan(&mut self, scan: &Scan, tracker: &ProcessTracker, epoch: Instant) -> Snapshot {
         let start = Instant::now();
         let mut walk = Walk::until(scan.until.map(|until| epoch + until));
-        let mut found = self.find(scan, tracker, &mut walk);
+        let mut found = walk
+            .memory
+            .charge(memory::PER_PROCESS)
+            .then(|| self.find(scan, tracker, &mut walk))
+            .flatten();
         if let Some((processes, _)) =
-            found.as_mut().filter(|_| scan.depth == Depth::Full && !walk.is_out_of_time())
+            found.as_mut().filter(|_| scan.depth >= Depth::Full && !walk.is_out_of_time())
         {
             self.guess_listeners(processes, &mut walk);
         }
@@ -131,24 +139,31 @@ impl Scanner {
             Some(_) if !ran_short => Coverage::Complete,
             _ => Coverage::NoProc,
         };
-        let (processes, saw_child) = found.filter(|_| !ran_short).unwrap_or_default();
+        let (mut processes, saw_child) = found.filter(|_| !ran_short).unwrap_or_default();
         let mut ports = scan.ports.clone();
         if ran_short {
-            walk = Walk::default();
+            (walk, self.reserve) = Default::default();
             if !std::mem::replace(&mut self.has_warned, true) {
                 log::warn!(
                     "too little memory or too few descriptors to list the processes; going by process groups"
                 );
             }
         }
-        if scan.depth == Depth::Full && coverage == Coverage::NoProc {
+        if scan.depth >= Depth::Full && coverage == Coverage::NoProc {
             ports.extend(
                 listeners::all_ports().into_iter().filter(|&it| Some(it) != self.health_port),
             );
         }
+        let mut connections = connections::read(&processes, &ports, &mut walk);
+        if let Some((connections, proc)) = connections.as_mut().zip(self.proc.as_mut()) {
+            connections.remove_foreign(proc, &processes, &walk.listeners.shared());
+            if scan.depth == Depth::Activity && !walk.is_out_of_time() {
+                activity::read(proc, &mut processes, &connections.awaiting);
+            }
+        }
         Snapshot {
             has_unlisted_child: !saw_child && self.inherited_groups.is_empty() && children::any(),
-            connections: listeners::connections(&processes, &ports, &mut walk.memory),
+            connections: connections.map(|it| it.accepted),
             processes,
             coverage,
             cost: start.elapsed(),
@@ -183,15 +198,17 @@ impl Scanner {
             }
         }
         let proc = self.proc()?;
-        // With one process there is nobody to spare from a signal, so only its name is needed.
+        // With one process there is nobody to spare from a signal, so its name is mostly enough.
         if let ([only], Depth::Signals, None) = (&mut found[..], scan.depth, &listing)
             && proc.children(only.pid, only.threads).is_some_and(|it| it.is_empty())
         {
             only.details.cmdline = proc.cmdline(only);
-        } else {
-            proc.keep_files_open(false);
-            walk.descend(proc, &mut found, scan.depth, listing);
+            if !is_known_program(only) {
+                return Some((found, true));
+            }
         }
+        proc.keep_files_open(false);
+        walk.descend(proc, &mut found, scan.depth, listing);
         Some((found, !children.is_empty()))
     }
 

@@ -67,7 +67,7 @@ impl Walk {
             let (pid, threads) = (parent.pid, parent.threads);
             if depth > Depth::Stat {
                 let listeners = || self.listeners.among(proc_fd::sockets(pid), &mut self.memory);
-                parent.details = proc.details(parent, (depth == Depth::Full).then_some(listeners));
+                parent.details = proc.details(parent, (depth >= Depth::Full).then_some(listeners));
                 if !self.memory.charge(parent.details.cmdline.len()) {
                     return;
                 }

@@ -1,0 +1,118 @@
+//! The times that the shutdown goes by: the early call, and each service's deadlines.
+
+use super::trigger::ShutdownSignal;
+use crate::config::budget::{self, EXIT_RESERVE, MARGIN, MIN_SERVICE_TIMEOUT, MIN_SHARED};
+use crate::config::{
+    DEFAULT_SHUTDOWN_TIMEOUT, PlatformLimit, ServiceId, ServiceSpec, ShutdownTimeout, TimeLimit,
+};
+use crate::types::{Time, earliest};
+use std::rc::Rc;
+use std::time::Duration;
+
+/// No platform tells a process its limit, and Docker's is the commonest.
+const DOCKER_LIMIT: Duration = Duration::from_secs(10);
+const EARLY_CALL_LEAD: Duration = Duration::from_secs(2);
+/// A user who set a long delay has raised the limit, so the early call leaves this much after it.
+const MIN_BEFORE_EARLY_CALL: Duration = Duration::from_secs(3);
+
+/// A service that is to be stopped.
+#[derive(Clone, Debug)]
+pub struct ServiceToStop {
+    pub id: ServiceId,
+    pub spec: Rc<ServiceSpec>,
+    /// Under `--grace`, how far into the shutdown it must be gone.
+    pub latest_end: Option<Duration>,
+}
+
+/// Each time is `None` until it has come. Without a shutdown, only single units are stopped.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Clock {
+    pub limit: PlatformLimit,
+    pub start: Option<Time>,
+    /// A service's exit can begin a shutdown too, so there may be none.
+    pub signal: Option<ShutdownSignal>,
+    /// When the first service's turn came, be that the command.
+    pub first_stop: Option<Time>,
+    /// When the first turn after the command's came.
+    pub after_command: Option<Time>,
+}
+
+impl Clock {
+    /// When every wait must be over, if the shutdown may take as long as `limit`.
+    pub fn give_up_at(&self, limit: Option<Duration>) -> Option<Time> {
+        Some((self.start? + limit?).saturating_sub(EXIT_RESERVE))
+    }
+
+    /// Shortly before Docker's SIGKILL, for a wait that begins at `since`.
+    fn before_docker_kills(&self, since: Time) -> Option<Time> {
+        let signal = self.signal.filter(|_| self.limit == PlatformLimit::Assumed)?;
+        Some((signal.at + DOCKER_LIMIT - EARLY_CALL_LEAD).max(since + MIN_BEFORE_EARLY_CALL))
+    }
+
+    /// When the waits that lameduck chose come to an end. Without one, the last call ends them.
+    pub fn early_call(&self) -> Option<Time> {
+        self.before_docker_kills(self.first_stop?)
+    }
+
+    /// By when a `sleep` must end to be waited for, if that is before the last call.
+    pub fn sleep_limit(&self, now: Time) -> Option<Time> {
+        let since = self.signal.map_or(now, |it| it.at);
+        let least = self.first_stop.unwrap_or(now) + MIN_BEFORE_EARLY_CALL + MARGIN;
+        (self.limit != PlatformLimit::Known).then(|| (since + DOCKER_LIMIT - MARGIN).max(least))
+    }
+
+    /// The deadline of the services that have no timeout of their own.
+    fn shared_deadline(&self, service: &ServiceToStop, now: Time) -> Time {
+        match service.latest_end {
+            Some(end) => (self.start.unwrap_or(now) + end).saturating_sub(MARGIN).max(now),
+            None => self.after_command.unwrap_or(now) + DEFAULT_SHUTDOWN_TIMEOUT,
+        }
+    }
+
+    /// From a stop signal that is sent now to SIGKILL.
+    pub fn timeout(&self, service: &ServiceToStop, now: Time) -> Option<Duration> {
+        let shared = self.shared_deadline(service, now).saturating_sub(now);
+        let timeout = match (service.spec.shutdown_timeout, service.latest_end) {
+            (ShutdownTimeout::After(timeout), _) => timeout,
+            (ShutdownTimeout::Shared, Some(_)) => shared,
+            (ShutdownTimeout::Shared, None) => shared.max(MIN_SERVICE_TIMEOUT),
+            (ShutdownTimeout::Never, _) => return None,
+        };
+        // No time is reserved for a phase that has nothing running, yet it may be handed orphans.
+        let time_left = self.give_up_at(service.latest_end).map(|at| at.saturating_sub(now));
+        earliest([Some(timeout), time_left])
+    }
+
+    /// How long the drain stage may take. Its default limit must not run into Docker's SIGKILL.
+    pub fn drain_stage_limit(&self, limit: TimeLimit, now: Time) -> Duration {
+        let cap = self.before_docker_kills(now).filter(|_| !limit.is_given);
+        cap.map_or(limit.value, |at| limit.value.min(at - now))
+    }
+
+    /// How long a service's own drain may take. Its default limit leaves time for the stop.
+    pub fn drain_limit(&self, service: &ServiceToStop, now: Time) -> Option<Duration> {
+        let limit = service.spec.drain.filter(|_| !service.spec.is_command())?;
+        let needed = match service.spec.shutdown_timeout {
+            ShutdownTimeout::After(timeout) => timeout,
+            ShutdownTimeout::Shared | ShutdownTimeout::Never => MIN_SHARED,
+        };
+        let by_grace =
+            service.latest_end.map(|_| self.shared_deadline(service, now).saturating_sub(needed));
+        let cap = earliest([by_grace, self.early_call()]).filter(|_| !limit.is_given);
+        Some(cap.map_or(limit.value, |at| limit.value.min(at.saturating_sub(now))))
+    }
+
+    /// When the services after this one stop waiting for it, if its turn came at `since`. A timeout
+    /// of its own holds them back for as long as it says.
+    pub fn overtaken_at(&self, service: &ServiceToStop, since: Time) -> Option<Time> {
+        if service.spec.shutdown_timeout != ShutdownTimeout::Shared {
+            return None;
+        }
+        let deadline = self.shared_deadline(service, since);
+        let quarter_left = budget::quarter_left(self.after_command.unwrap_or(since), deadline);
+        let docker_kills = self.early_call().map(|at| at + EARLY_CALL_LEAD - EXIT_RESERVE);
+        let ends = [docker_kills, Some(deadline), Some(since + self.timeout(service, since)?)];
+        let end = ends.into_iter().flatten().find(|&end| end > since).unwrap_or(since);
+        earliest([Some(quarter_left), self.early_call()]).max(Some(budget::halfway(since, end)))
+    }
+}

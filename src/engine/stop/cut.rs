@@ -1,0 +1,40 @@
+//! What a known program's follow-up signal, or its fast one, cuts off.
+//!
+//! Following the connections would not show it: a stream looks answered, and a database says goodbye.
+
+use super::facts::IDLE_CLIENT_WAIT;
+use super::programs::Program;
+use super::tree::{NodeId, ProcessTree};
+use super::{hold, identify};
+use crate::config::ServiceId;
+use crate::engine::tracking::UnitView;
+use crate::engine::traffic::dropped::DroppedRequests;
+use crate::engine::traffic::in_flight::is_in_flight;
+use crate::types::{SocketState, TcpInfo};
+
+pub fn count(
+    program: &Program,
+    view: UnitView<'_>,
+    tree: &ProcessTree<'_>,
+    id: NodeId,
+    service: ServiceId,
+    dropped: &mut DroppedRequests,
+) {
+    let connections = hold::connections(view, tree, id).into_iter();
+    if program.shows_idle_clients {
+        connections.for_each(|it| dropped.set_counted(it));
+        let is_busy =
+            |&&child: &&NodeId| identify::is_idle_client(tree[child].process) == Some(false);
+        return dropped.add(service, tree[id].children.iter().filter(is_busy).count());
+    }
+    let is_in_use = |info: TcpInfo| {
+        info.segments_received > 0
+            && (!program.keeps_idle_clients || info.since_sent < IDLE_CLIENT_WAIT)
+    };
+    for socket in connections.filter(|it| it.state == SocketState::Established) {
+        if is_in_flight(socket) || socket.tcp_info.is_some_and(is_in_use) {
+            dropped.set_counted(socket);
+            dropped.add(service, 1);
+        }
+    }
+}
