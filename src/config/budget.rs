@@ -67,9 +67,14 @@ impl Budget {
             return Self { grace: None, stages: stages_with(without_grace(&phases)), given };
         };
         let first = phases.iter().find(|it| it.shared_drain.is_some()).map(|it| it.phase);
-        let shared =
-            |it: &PhaseLimits| if Some(it.phase) == first { MIN_SHARED } else { Duration::ZERO };
-        let mut stages = stages_with(phases.iter().map(|it| it.with_shared(shared(it))).collect());
+        // A phase needs time of its own unless it can overtake all of the one before.
+        let can_be_overtaken =
+            phases.iter().map(|it| it.shared_drain.is_some() && it.own == Some(Duration::ZERO));
+        let least = phases.iter().zip([false].into_iter().chain(can_be_overtaken));
+        let least = least.map(|(it, overtakes)| {
+            it.with_shared(if overtakes { Duration::ZERO } else { MIN_SHARED })
+        });
+        let mut stages = stages_with(least.collect());
         let spare = total(&stages).map_or(Duration::ZERO, |used| grace.saturating_sub(used));
         if let Some((_, Some(limit))) =
             stages.iter_mut().find(|it| Some(it.0) == first.map(Stage::Stop))

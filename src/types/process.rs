@@ -126,6 +126,8 @@ pub struct Details {
     pub stdin: Option<Stdin>,
     /// If its descriptors cannot be read, every listener that no other process is known to own.
     pub listeners: Vec<Address>,
+    /// Those that an earlier scan found it to have. Their connections may still be open.
+    pub closed_listeners: Vec<Address>,
     // These three are read only for a listener and what it runs.
     pub cpu_time: Duration,
     /// One of its threads is.
@@ -147,6 +149,11 @@ pub enum Wchan {
 }
 
 impl Details {
+    /// Where its connections may have come in.
+    pub fn addresses(&self) -> impl Iterator<Item = &Address> {
+        self.listeners.iter().chain(&self.closed_listeners)
+    }
+
     /// If the kernel does not say, the signal is assumed to be caught.
     pub fn catches(&self, signal: Signal) -> bool {
         self.caught.unwrap_or(SignalSet::FULL).contains(signal)

@@ -76,10 +76,11 @@ fn perform(step: &str) {
             each_signal().for_each(|number| _ = c!(signal(number, on_signal as *const () as usize)))
         }
         "ignore" => each_signal().for_each(|number| _ = c!(signal(number, libc::SIG_IGN))),
+        "default" => each_signal().for_each(|number| _ = c!(signal(number, libc::SIG_DFL))),
         "block" => each_signal().for_each(|number| {
             _ = c!(sigprocmask(libc::SIG_BLOCK, &set_of(number), std::ptr::null_mut()))
         }),
-        "await" => await_signal(signal()),
+        "await" => await_any(&Vec::from_iter(each_signal())),
         "sigwait" => relay(c!(sigwaitinfo(&set_of(signal().number()), std::ptr::null_mut()))),
         "raise" => _ = c!(kill(std::process::id() as i32, signal().number())),
         "signal-parent" => _ = c!(kill(libc::getppid(), signal().number())),
@@ -153,13 +154,13 @@ fn set_of(number: i32) -> libc::sigset_t {
     set
 }
 
-fn await_signal(signal: Signal) {
-    let caught = &CAUGHT[signal.number() as usize];
+fn await_any(numbers: &[i32]) {
+    let caught = || numbers.iter().map(|&it| &CAUGHT[it as usize]).find(|it| it.load(SeqCst) > 0);
     signals::block_all();
-    while caught.load(SeqCst) == 0 {
+    while caught().is_none() {
         c!(sigsuspend(&set_of(0)));
     }
-    caught.fetch_sub(1, SeqCst);
+    caught().unwrap().fetch_sub(1, SeqCst);
     signals::unblock_all();
 }
 

@@ -1,5 +1,6 @@
 //! lameduck as the entrypoint of real containers.
 
+mod beside_tini;
 mod interactive;
 mod left_behind;
 mod php;

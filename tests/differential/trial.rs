@@ -18,14 +18,29 @@ pub struct Trial {
 
 pub fn under_tini(entrypoint: &Entrypoint) -> Trial {
     let (run, init) = request_stop("tini", entrypoint);
+    kill_after(init, TINI_GRACE);
+    judge(run)
+}
+
+/// Plays the platform. Returns whether it had to send SIGKILL.
+pub fn kill_after(init: i32, limit: Duration) -> bool {
     let requested = Instant::now();
-    eventually("tini exits or runs out of time", || {
-        !processes::is_alive(init) || requested.elapsed() > TINI_GRACE
+    eventually("the init exits or runs out of time", || {
+        !processes::is_alive(init) || requested.elapsed() > limit
     });
-    if processes::is_alive(init) {
+    let is_alive = processes::is_alive(init);
+    if is_alive {
         processes::kill(init, "KILL");
     }
-    judge(run)
+    is_alive
+}
+
+/// A shell says that it is up just before it waits, and a trap would run in between.
+pub fn await_quiet(init: i32) {
+    eventually("every process sleeps", || {
+        let is_busy = |pid| matches!(processes::state(pid), Some('R' | 'D'));
+        !processes::descendants(init).into_iter().any(is_busy)
+    });
 }
 
 pub fn under_lameduck(entrypoint: &Entrypoint) -> Trial {
@@ -45,11 +60,7 @@ fn request_stop(init: &str, entrypoint: &Entrypoint) -> (Run, i32) {
     }
     let jobs: Vec<i32> = entrypoint.jobs.iter().map(|job| run.up(job)).collect();
     let init = run.pid();
-    // A shell says that it is up just before it waits, and a trap would run in between.
-    eventually("every process sleeps", || {
-        let is_busy = |pid| matches!(processes::state(pid), Some('R' | 'D'));
-        !processes::descendants(init).into_iter().any(is_busy)
-    });
+    await_quiet(init);
     processes::kill(init, "TERM");
     jobs.into_iter().for_each(|job| processes::kill(job, RELEASE));
     (run, init)

@@ -47,7 +47,11 @@ pub static DEBIAN_BASE: LazyLock<String> = LazyLock::new(|| {
 /// The end of a `docker run` line: that image, with lameduck as its entrypoint, in the fixtures.
 pub static DEBIAN_IMAGE: LazyLock<String> = LazyLock::new(|| in_the_fixtures(&DEBIAN_BASE));
 
-/// The same, for an image whose `STOPSIGNAL` is `signal`.
+/// The same, with tini as the entrypoint.
+pub static TINI_IMAGE: LazyLock<String> =
+    LazyLock::new(|| DEBIAN_IMAGE.replace("--entrypoint lameduck", "--entrypoint tini") + " --");
+
+/// The same as [`DEBIAN_IMAGE`], for an image whose `STOPSIGNAL` is `signal`.
 pub fn debian_image_stopped_by(signal: &str) -> String {
     let tag = format!("lameduck-test-stopsignal:{signal}");
     let dockerfile = format!("FROM {}\nSTOPSIGNAL SIG{signal}\n", *DEBIAN_BASE);

@@ -9,7 +9,7 @@ use super::{hold, identify};
 use crate::config::ServiceId;
 use crate::engine::tracking::UnitView;
 use crate::engine::traffic::dropped::DroppedRequests;
-use crate::engine::traffic::in_flight::is_in_flight;
+use crate::engine::traffic::in_flight::is_likely_in_flight;
 use crate::types::{SocketState, TcpInfo};
 
 pub fn count(
@@ -32,7 +32,7 @@ pub fn count(
             && (!program.keeps_idle_clients || info.since_sent < IDLE_CLIENT_WAIT)
     };
     for socket in connections.filter(|it| it.state == SocketState::Established) {
-        if is_in_flight(socket) || socket.tcp_info.is_some_and(is_in_use) {
+        if is_likely_in_flight(socket) || socket.tcp_info.is_some_and(is_in_use) {
             dropped.set_counted(socket);
             dropped.add(service, 1);
         }

@@ -255,21 +255,28 @@ impl Evidence<'_> {
         facts.trap_timer = match confidence {
             Confidence::Likely if ignores || self.is_forecast => None,
             Confidence::Likely => {
-                let has_slept_again = signalled
-                    .is_some_and(|it| shell.details().switches > it.switches)
-                    && shell.process.state == 'S';
-                let settling = self.timer(since + SETTLE_TIME).filter(|_| !has_slept_again);
                 // A command that has not even woken was not signalled by the trap.
-                let has_woken = self.tree.any(&pipeline, |it| self.history.has_woken(it));
-                settling
-                    .map(|_| self.now + SETTLE_POLL)
-                    .or(self.timer(since + TRAP_WAIT).filter(|_| has_woken))
+                let is_settled = signalled.is_some_and(|it| self.waits_again(shell, it))
+                    && !self.tree.any(&pipeline, |it| self.history.has_woken(it));
+                let poll = if self.now < since + SETTLE_TIME {
+                    self.now + SETTLE_POLL
+                } else {
+                    since + TRAP_WAIT
+                };
+                self.timer(poll).filter(|_| !is_settled)
             }
             Confidence::IfTrapIsQuiet => self.timer(since + TRAP_WAIT),
             Confidence::Certain | Confidence::Guess => None,
         };
         facts.blocks_trap =
             confidence == Confidence::Certain || (confidence != Confidence::Guess && !has_begun);
+    }
+
+    /// Whether a shell has taken its signal and gone back to waiting. It may also sleep for a page.
+    fn waits_again(&self, shell: &Node<'_>, signalled: Signalled) -> bool {
+        let is_waiting = matches!(shell.details().wchan, Wchan::Wait | Wchan::Sigsuspend)
+            || (shell.process.state == 'S' && self.now >= signalled.at + SETTLE_TIME);
+        is_waiting && shell.details().switches > signalled.switches
     }
 
     fn record(&self, id: NodeId) -> &Record {

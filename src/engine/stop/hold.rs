@@ -4,8 +4,9 @@ use super::params::StopParams;
 use super::programs::Hold;
 use super::tree::{NodeId, ProcessTree};
 use crate::engine::tracking::UnitView;
-use crate::engine::traffic::in_flight::{accepted_by, is_in_flight};
+use crate::engine::traffic::in_flight::{accepted_by, is_in_flight, is_likely_in_flight};
 use crate::types::{Identity, Signal, Socket, Time, earliest};
+use std::collections::BTreeSet;
 use std::collections::hash_map::{Entry, HashMap};
 use std::time::Duration;
 
@@ -35,15 +36,25 @@ pub fn kind(params: &StopParams, tree: &ProcessTree<'_>, id: NodeId, signal: Sig
     }
 }
 
-/// The connections that the process, or anything below it, has accepted.
+/// What a hold waits for. A server that may well drain by itself is not held on a mere doubt.
+pub fn test(hold: Hold) -> fn(&Socket) -> bool {
+    if hold == Hold::Long { is_in_flight } else { is_likely_in_flight }
+}
+
+/// The connections that the process has accepted or, if it has no listener, anything below it.
 pub fn connections<'a>(view: UnitView<'a>, tree: &ProcessTree<'_>, id: NodeId) -> Vec<&'a Socket> {
-    let listeners = tree.subtree(id).into_iter().flat_map(|it| tree[it].listeners()).collect();
+    let of = |id: NodeId| tree[id].details().addresses().filter(move |_| !tree[id].is_bypassed());
+    let mut listeners = BTreeSet::from_iter(of(id));
+    if listeners.is_empty() {
+        listeners.extend(tree.subtree(id).into_iter().flat_map(of));
+    }
     accepted_by(&listeners, view.snapshot.connections.as_deref().unwrap_or_default())
 }
 
 /// Whether it has a request in flight, or the kernel does not tell.
 pub fn is_busy(view: UnitView<'_>, tree: &ProcessTree<'_>, id: NodeId) -> bool {
-    view.snapshot.connections.is_none() || connections(view, tree, id).into_iter().any(is_in_flight)
+    view.snapshot.connections.is_none()
+        || connections(view, tree, id).into_iter().any(is_likely_in_flight)
 }
 
 /// A request: its connection, and how many segments had been sent on that before its reply.
@@ -83,7 +94,7 @@ impl Holds {
                 .filter(|it| it.since_received > now - since)
                 .map(|_| since + SHORT_HOLD),
         };
-        let in_flight = connections.iter().filter(|it| is_in_flight(it));
+        let in_flight = connections.iter().filter(|it| test(hold)(it));
         in_flight.filter_map(|&it| Some((it, until(it).filter(|&at| now < at)?))).collect()
     }
 

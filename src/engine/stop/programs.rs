@@ -127,7 +127,7 @@ pub static PROGRAMS: &[Program] = &[
     server("Apache httpd", &["httpd", "apache"], Some(Signal::WINCH)),
     server("Redis", &["redis-server", "valkey-server"], None),
     Program { keeps_idle_clients: true, ..server("HAProxy", &["haproxy"], Some(Signal::USR1)) },
-    Program { keeps_idle_clients: true, ..server("PgBouncer", &["pgbouncer"], INT) },
+    Program { keeps_idle_clients: true, exit_on_signal: Some(1), ..server("PgBouncer", &["pgbouncer"], INT) },
     Program { fast_signal: INT, shows_idle_clients: true, ..server("PostgreSQL", &["postgres", "postmaster"], TERM) },
     Program { reopens_stdin: true, ..server("lighttpd", &["lighttpd", "lighttpd-angel"], INT) },
     Program { hold: Hold::Long, reopens_stdin: true, ..server("php-fpm", &["php-fpm"], QUIT) },

@@ -16,7 +16,6 @@ use crate::config::Strategy;
 use crate::engine::exit::result::{ExitKind, ProcessExit, Relation};
 use crate::engine::tracking::UnitView;
 use crate::engine::traffic::Traffic;
-use crate::engine::traffic::in_flight::is_in_flight;
 use crate::engine::{Context, LogEvent, ProcessList};
 use crate::types::{Coverage, ExitStatus, Identity, Process, Signal, Target, Time, earliest};
 use std::collections::HashMap;
@@ -125,7 +124,7 @@ impl Signaller {
                     self.holds.awaited(process, hold, &hold::connections(view, tree, id), cx.now);
                 let awaited = Vec::from_iter(awaited.into_iter().map(|it| it.0));
                 self.holds.on_held(process, &awaited, cx.now);
-                traffic.watch.wait_for(&awaited, is_in_flight, cx.now);
+                traffic.watch.wait_for(&awaited, hold::test(hold), cx.now);
             }
             Verdict::Bypass => self.work.on_bypassed(&tree[id]),
             _ => {}
@@ -172,7 +171,8 @@ impl Signaller {
             view.snapshot.connections.is_none()
                 || hold::connections(view, tree, id).iter().any(|it| it.tcp_info.is_none())
         };
-        if !is_follow_up && !node.listeners().is_empty() && is_unknown() {
+        if !is_follow_up && !node.listeners().is_empty() && !node.is_known_server() && is_unknown()
+        {
             self.work.on_unknown_traffic(node);
         }
         self.history.on_signalled(tree, id, signal, cx.now);

@@ -25,7 +25,22 @@ proptest! {
     }
 }
 
+/// Shows the record of a scenario that fails.
+struct Witness<'w>(&'w World<'w>);
+
+impl Drop for Witness<'_> {
+    #[allow(clippy::print_stderr)]
+    fn drop(&mut self) {
+        let logged =
+            self.0.record.iter().filter(|it| matches!(it.1, Action::Log(_) | Action::Send(..)));
+        for (at, action, _) in logged.filter(|_| std::thread::panicking()) {
+            eprintln!("{at:?} {action:?}");
+        }
+    }
+}
+
 fn check_every_rule(world: &World<'_>) {
+    let _witness = Witness(world);
     let ending = world.ending.as_ref().expect("it never ended");
     ends_inside_the_budget(world);
     asks_nobody_twice_before_the_last_call(world);
@@ -210,8 +225,9 @@ fn reaches_everyone_by_the_last_call(world: &World<'_>) {
         let timeout = world.scenario.config.services[id.0 as usize].shutdown_timeout;
         !matches!(timeout, crate::config::ShutdownTimeout::After(it) if it < Duration::from_millis(50))
     };
-    let are_all_given_time =
-        (0..world.scenario.config.services.len() as u32).map(ServiceId).all(has_time);
+    let are_all_given_time = (0..world.scenario.config.services.len() as u32).map(ServiceId).all(has_time)
+        // The wait for a process that outlives SIGKILL can use up the grace.
+        && !(world.scenario.config.options.grace.is_some() && world.kernel.processes.iter().any(|it| it.program.unkillable));
     for modelled in
         world.kernel.processes.iter().filter(|_| are_all_given_time && !world.scenario.blind)
     {

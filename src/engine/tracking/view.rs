@@ -63,7 +63,10 @@ impl<'a> UnitView<'a> {
         let all = self.snapshot.connections.as_deref().unwrap_or_default();
         match self.snapshot.coverage {
             Coverage::NoProc => all.iter().collect(),
-            _ => accepted_by(&self.listeners(), all),
+            _ => accepted_by(
+                &self.processes.iter().flat_map(|it| it.details.addresses()).collect(),
+                all,
+            ),
         }
     }
 

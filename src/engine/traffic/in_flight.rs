@@ -14,6 +14,15 @@ const FIRST_REQUEST_WAIT: Duration = Duration::from_secs(1);
 
 /// Whether a client may be waiting for the server. In doubt, it is.
 pub fn is_in_flight(socket: &Socket) -> bool {
+    judge(socket, |_| true)
+}
+
+/// The same, but where the clock cannot tell, every reply is assumed to take as many segments.
+pub fn is_likely_in_flight(socket: &Socket) -> bool {
+    judge(socket, |it| !it.segments_sent.is_multiple_of(it.segments_received))
+}
+
+fn judge(socket: &Socket, break_tie: fn(TcpInfo) -> bool) -> bool {
     // The kernel counts a FIN as a byte.
     let has_unread = socket.unread > u32::from(socket.state == SocketState::CloseWait);
     match (socket.state, socket.tcp_info) {
@@ -27,7 +36,9 @@ pub fn is_in_flight(socket: &Socket) -> bool {
                 && info.segments_sent == 0
                 && info.since_received < FIRST_REQUEST_WAIT
         }
-        (_, Some(info)) => client_sent_last(info).unwrap_or(true) || may_be_after_tickets(info),
+        (_, Some(info)) => {
+            client_sent_last(info).unwrap_or_else(|| break_tie(info)) || may_be_after_tickets(info)
+        }
     }
 }
 

@@ -19,7 +19,7 @@ pub struct Connections {
 /// `None` if the kernel does not list sockets, or they do not fit in memory.
 pub fn read(processes: &[Process], ports: &[u16], walk: &mut Walk) -> Option<Connections> {
     let of_ports = ports.iter().map(|&port| Address::Tcp { ip: 0, port });
-    let of_processes = processes.iter().flat_map(|it| it.details.listeners.clone());
+    let of_processes = processes.iter().flat_map(|it| it.details.addresses().cloned());
     let wanted: BTreeSet<Address> = of_ports.chain(of_processes).collect();
     let mut found = Connections::default();
     let mut keep = |socket: Socket| {
@@ -49,7 +49,7 @@ impl Connections {
         &mut self,
         proc: &mut Proc,
         processes: &[Process],
-        shared: &BTreeSet<&Address>,
+        shared: &BTreeSet<Address>,
     ) {
         if shared.is_empty() {
             return;

@@ -3,7 +3,7 @@
 use super::memory::{MemoryBudget, PER_SOCKET};
 use crate::sys::sockets::{self, Which};
 use crate::sys::{self, proc_fd};
-use crate::types::{Address, Socket};
+use crate::types::{Address, Identity, Process, Socket};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -57,14 +57,19 @@ impl Listeners {
     }
 
     /// The addresses that a scanned process shares with some other, as by SO_REUSEPORT.
-    pub fn shared(&self) -> BTreeSet<&Address> {
-        let with_claim = |is_claimed: bool| -> BTreeSet<&Address> {
-            let all = self.by_inode.iter().flatten();
-            all.filter(|it| self.claimed.contains(it.0) == is_claimed && it.1.port().is_some())
-                .map(|it| it.1)
-                .collect()
-        };
-        &with_claim(true) & &with_claim(false)
+    pub fn shared(&self, processes: &[Process]) -> BTreeSet<Address> {
+        let unclaimed = self
+            .by_inode
+            .iter()
+            .flatten()
+            .filter(|it| !self.claimed.contains(it.0) && it.1.port().is_some());
+        let unclaimed: BTreeSet<&Address> = unclaimed.map(|it| it.1).collect();
+        processes
+            .iter()
+            .flat_map(|it| it.details.addresses())
+            .filter(|it| unclaimed.contains(it))
+            .cloned()
+            .collect()
     }
 
     /// Those that no process is known to have open.
@@ -92,4 +97,21 @@ pub fn all_ports() -> BTreeSet<u16> {
     let mut ports = BTreeSet::new();
     sockets::tcp(Which::Listeners, |it| ports.extend(it.address.port()));
     ports
+}
+
+/// A server closes its listeners as it begins to stop. This remembers them from scan to scan.
+#[derive(Default)]
+pub struct ClosedListeners(HashMap<Identity, Vec<Address>>);
+
+impl ClosedListeners {
+    pub fn fill_in(&mut self, processes: &mut [Process]) {
+        let mut earlier = std::mem::take(&mut self.0);
+        for process in processes {
+            let mut closed = earlier.remove(&process.identity()).unwrap_or_default();
+            closed.retain(|it| !process.details.listeners.contains(it));
+            process.details.closed_listeners = closed;
+            let all = Vec::from_iter(process.details.addresses().cloned());
+            self.0.extend((!all.is_empty()).then(|| (process.identity(), all)));
+        }
+    }
 }

@@ -27,6 +27,7 @@ pub struct Scanner {
     inherited: HashSet<Identity>,
     /// Their groups, which are all that tells their future orphans from the command's.
     inherited_groups: HashSet<Pgid>,
+    closed_listeners: listeners::ClosedListeners,
     reserve: Vec<u8>,
     has_warned: bool,
 }
@@ -45,6 +46,7 @@ impl Scanner {
             health_port,
             inherited: HashSet::new(),
             inherited_groups: HashSet::new(),
+            closed_listeners: Default::default(),
             reserve: memory::reserve(),
             has_warned: false,
         };
@@ -131,6 +133,7 @@ impl Scanner {
             found.as_mut().filter(|_| scan.depth >= Depth::Full && !walk.is_out_of_time())
         {
             self.guess_listeners(processes, &mut walk);
+            self.closed_listeners.fill_in(processes);
         }
         let ran_short =
             self.proc.take_if(|it| it.ran_short()).is_some() || walk.memory.is_exhausted();
@@ -156,7 +159,7 @@ impl Scanner {
         }
         let mut connections = connections::read(&processes, &ports, &mut walk);
         if let Some((connections, proc)) = connections.as_mut().zip(self.proc.as_mut()) {
-            connections.remove_foreign(proc, &processes, &walk.listeners.shared());
+            connections.remove_foreign(proc, &processes, &walk.listeners.shared(&processes));
             if scan.depth == Depth::Activity && !walk.is_out_of_time() {
                 activity::read(proc, &mut processes, &connections.awaiting);
             }
