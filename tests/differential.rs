@@ -78,6 +78,12 @@ fn inside_dockers_limit_no_work_is_lost_and_no_cut_work_is_called_clean() {
         (case, case.stop_under("tini"), case.stop_under("lameduck -v"))
     });
     let is_cut = |it: &matrix::Result| !it.finished.contains("program");
+    for (case, tini, ours) in results.iter().filter(|it| is_cut(&it.2) || it.2.was_killed) {
+        println!(
+            "{case:?}: tini {:?}, lameduck {:?}, killed {}, clean {}",
+            tini.finished, ours.finished, ours.was_killed, ours.is_called_clean
+        );
+    }
     let faults = results.iter().filter(|(case, tini, ours)| {
         !tini.finished.is_subset(&ours.finished)
             || (is_cut(ours) && ours.is_called_clean && !case.kills_its_own_job())

@@ -1,4 +1,4 @@
-complete -c lameduck -l grace -d 'The platform\'s own limit. Refuse to start unless every stage fits in it with 1s to spare. The shutdown timeout defaults to what is left' -r -f
+complete -c lameduck -l grace -d 'The platform\'s own limit, if it is not the default. Every stage must fit in it with 1s to spare. The shutdown timeout is what is left' -r -f
 complete -c lameduck -l pre-stop-delay -d 'Keep the command running, unsignalled, this long after the shutdown signal, so that load balancers can catch up. Default: 0s' -r -f
 complete -c lameduck -l health-listen -d 'Serve /readyz and /livez over HTTP. :PORT is every address' -r -f
 complete -c lameduck -l user -d 'Run the command, the hooks and by default the services as this user' -r -f

@@ -19,7 +19,7 @@ Usage: lameduck [OPTIONS] [--] COMMAND [ARG]...
 
 Examples:
   lameduck -- node server.js
-  lameduck --grace 10s --user app -- ./entrypoint.sh
+  lameduck --grace 60s --user app -- ./entrypoint.sh
 
 {all-args}
 
@@ -71,8 +71,8 @@ pub struct Args {
 #[derive(Debug, Default, clap::Args)]
 #[group(skip)]
 pub struct CommonArgs {
-    /// The platform's own limit. Refuse to start unless every stage fits in
-    /// it with 1s to spare. The shutdown timeout defaults to what is left
+    /// The platform's own limit, if it is not the default. Every stage must
+    /// fit in it with 1s to spare. The shutdown timeout is what is left
     #[arg(long, verbatim_doc_comment)]
     #[arg(value_name = "DURATION", value_parser = one(values::duration))]
     pub grace: Option<Duration>,

@@ -75,11 +75,11 @@ pub fn all() -> Vec<Case> {
 }
 
 impl Case {
-    /// The script kills a job that lameduck did not signal, and hides that from it.
+    /// The script kills and reaps a job itself, so lameduck never learns how that ended.
     pub fn kills_its_own_job(self) -> bool {
         self.program == Program::Job
             && self.trap != Trap::None
-            && self.placement != Placement::Foreground
+            && self.placement == Placement::Background
     }
 
     fn script(self, port: u16) -> String {

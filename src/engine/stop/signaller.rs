@@ -228,7 +228,7 @@ impl Signaller {
         relation: Option<Relation>,
     ) -> Option<ProcessExit> {
         let record = self.history.on_reaped(process);
-        let (entry, wrapped) = self.work.on_reaped(process, &record);
+        let (entry, wrapped) = self.work.on_reaped(process, &record, status);
         let in_group = (self.sent.to_group == Some(process.pgid)).then_some(Relation::Background);
         let has_obeyed =
             record.got_signal() && entry.exit_on_signal.map(ExitStatus::Exited) == Some(status);

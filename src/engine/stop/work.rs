@@ -6,7 +6,7 @@ use super::history::{History, Record};
 use super::identify::ProcessKind;
 use super::tree::{Node, NodeId, ProcessTree};
 use crate::engine::exit::result::{Relation, Work};
-use crate::types::{Identity, Pipe, Process, Sid, Signal, Wchan};
+use crate::types::{ExitStatus, Identity, Pipe, Process, Sid, Signal, Wchan};
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -85,10 +85,16 @@ impl WorkByProcess {
         self.entries.entry(node.process.identity()).or_default().work = Work::Job;
     }
 
-    /// There is a relation if the process was stopped, by lameduck or by its parent.
-    pub fn on_reaped(&mut self, process: &Process, record: &Record) -> (Entry, Option<Relation>) {
+    /// It has a relation if the process was stopped, by lameduck or by its parent.
+    pub fn on_reaped(
+        &mut self,
+        process: &Process,
+        record: &Record,
+        status: ExitStatus,
+    ) -> (Entry, Option<Relation>) {
         let entry = self.entries.remove(&process.identity()).unwrap_or_default();
         let was_stopped = record.got_signal()
+            || (record.may_be_forwarded && status == ExitStatus::Killed(Signal::TERM))
             || entry.was_bypassed
             || record.exemption == Some(Exemption::AlreadyStopping);
         let relation = match (entry.is_awaited, self.sid == Some(process.sid)) {
