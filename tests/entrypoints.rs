@@ -173,7 +173,7 @@ fn wrappers_and_idlers_that_end_as_asked_end_cleanly() {
     let worker = "actor catch:TERM up await:TERM sleep:50";
     for (script, awaited) in [
         (format!("exec flock lock {worker}"), "actor"),
-        (format!("true; flock lock {worker} 2>&1"), "actor"),
+        (format!("flock lock {worker}; true").replace("catch", "listen catch"), "actor"),
         ("set -e; trap : TERM; actor up; tail -f /dev/null; true".into(), "tail"),
         ("trap 'exit 0' TERM; sh -c 'actor up; sleep infinity & wait'; true".into(), "sleep"),
     ] {

@@ -10,12 +10,13 @@ const MAX_BYTES: usize = 512 << 20;
 /// What the scan and the engine together need for each, besides its strings.
 pub const PER_PROCESS: usize = 3 << 10;
 pub const PER_SOCKET: usize = 512;
-/// For all that is not counted, and for a stop that goes without a scan.
-const SLACK: usize = 128 << 10;
+/// For all that is not counted, and for a stop that goes without a scan. glibc would hand a larger
+/// block back to the kernel.
+const SLACK: usize = 120 << 10;
 
-/// Memory that is set aside at the start and never touched. Dropping it makes room for a stop.
-pub fn reserve() -> Vec<u8> {
-    black_box(Vec::with_capacity(SLACK))
+/// Leaves the heap with room that a limit set later cannot take away. Its pages are not touched.
+pub fn reserve() {
+    black_box(Vec::<u8>::with_capacity(SLACK));
 }
 
 #[derive(Default)]

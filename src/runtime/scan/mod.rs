@@ -28,7 +28,6 @@ pub struct Scanner {
     /// Their groups, which are all that tells their future orphans from the command's.
     inherited_groups: HashSet<Pgid>,
     closed_listeners: listeners::ClosedListeners,
-    reserve: Vec<u8>,
     has_warned: bool,
 }
 
@@ -38,6 +37,7 @@ impl Scanner {
         let own_pid = sys::own_pid();
         // With SIGCHLD ignored the kernel would reap children itself, and their status be lost.
         signals::restore_default(Signal::CHLD);
+        memory::reserve();
         let mut scanner = Self {
             own_pid,
             adopts_orphans: own_pid == Pid::INIT || children::become_subreaper(),
@@ -47,7 +47,7 @@ impl Scanner {
             inherited: HashSet::new(),
             inherited_groups: HashSet::new(),
             closed_listeners: Default::default(),
-            reserve: memory::reserve(),
+
             has_warned: false,
         };
         if own_pid != Pid::INIT && children::any() {
@@ -145,7 +145,7 @@ impl Scanner {
         let (mut processes, saw_child) = found.filter(|_| !ran_short).unwrap_or_default();
         let mut ports = scan.ports.clone();
         if ran_short {
-            (walk, self.reserve) = Default::default();
+            walk = Walk::default();
             if !std::mem::replace(&mut self.has_warned, true) {
                 log::warn!(
                     "too little memory or too few descriptors to list the processes; going by process groups"
