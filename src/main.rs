@@ -42,14 +42,13 @@ fn run(task: Task, parent: Pid) -> Result<u8, String> {
         Task::Explain(config) => print(&explain::explain(&config)),
         Task::Probe(check) => match runtime::healthcheck(&check) {
             Ok(()) => Ok(0),
-            Err(why) => fail(&format!("probe failed: {why}")),
+            Err(why) => complain(&[], &[format!("probe failed: {why}")]),
         },
         Task::Control(pid, request) => {
             signals::unblock_all();
-            match control::client::send(pid, &request) {
-                Ok(reply) => print(&reply),
-                Err(why) => fail(&why),
-            }
+            let reply = control::client::send(pid, &request);
+            print(&reply.output)?;
+            complain(&reply.warnings, &reply.errors)
         }
         Task::Supervise(config) => {
             let result = runtime::supervise(config, parent)?;
@@ -62,12 +61,13 @@ fn run(task: Task, parent: Pid) -> Result<u8, String> {
     }
 }
 
-fn fail(why: &str) -> Result<u8, String> {
+fn complain(warnings: &[String], errors: &[String]) -> Result<u8, String> {
     // The log expects signals to be blocked.
     signals::block_all();
-    log::error!("{why}");
+    warnings.iter().for_each(|it| log::warn!("{it}"));
+    errors.iter().for_each(|it| log::error!("{it}"));
     backlog::wait_for_reader(READER_WAIT);
-    Ok(1)
+    Ok((!errors.is_empty()).into())
 }
 
 /// With nothing to supervise, lameduck is an ordinary program that a signal may end.

@@ -1,25 +1,12 @@
 //! `--status`, `--restart` and `--signal`.
 
 use crate::support::http::free_port;
-use crate::support::services::{service, start};
-use crate::support::{Place, Run, Scratch, eventually, is_root, processes};
+use crate::support::services::{ask, service, start, status};
+use crate::support::{Place, Scratch, eventually, is_root, processes};
 use serde_json::{Value, json};
 use std::io::{Read, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-
-/// From inside its namespaces, as `docker exec` would.
-fn ask(run: &Run, place: Place, arguments: &str) -> Run {
-    let line = match place.is_pid_1() {
-        true => format!("nsenter -U -p --preserve-credentials -t {} lameduck", run.pid()),
-        false => format!("lameduck --pid {}", run.pid()),
-    };
-    Scratch::new().run(Place::Wrapper, &format!("{line} {arguments}"))
-}
-
-fn status(run: &Run, place: Place) -> Value {
-    serde_json::from_str(&ask(run, place, "--status --json").exits(0).lines[0]).unwrap()
-}
 
 #[test]
 fn the_status_says_what_a_stop_would_do_and_does_none_of_it() {

@@ -74,7 +74,7 @@ fn every_option_refuses_a_bad_value_by_name_and_shows_a_good_one() {
 
 #[test]
 fn every_good_value_shown_is_accepted() {
-    let needs_more = ["config", "probe", "restart", "signal", "pid", "user"];
+    let needs_more = ["config", "probe", "start", "stop", "restart", "signal", "pid", "user"];
     for option in definition().get_arguments() {
         let long = option.get_long().filter(|it| !needs_more.contains(it));
         if let Some(long) = long.filter(|_| value_name(option).is_some()) {

@@ -8,7 +8,7 @@ complete -c lameduck -l stop-on -d 'Signals that begin a shutdown. All others ar
 complete -c lameduck -l stop-signal -d 'What the command is sent. Default: a known program\'s own signal, or else the one that was received' -r -f
 complete -c lameduck -l second-signal -d 'What a second shutdown signal does, 100ms or more after the first. Default: force, which kills everything and exits 2. A repeat of the same signal is ignored under Kubernetes and on Heroku' -r -f
 complete -c lameduck -l ready-file -d 'Keep an empty file at PATH exactly while ready' -r -F
-complete -c lameduck -l ready-check -d 'Be ready only while CHECK passes: tcp:PORT, tcp:IP:PORT, http://IP:PORT/path, exec:COMMAND or notify' -r -f
+complete -c lameduck -l ready-check -d 'Be ready only while CHECK passes: tcp:[HOST:]PORT, unix:PATH, http://HOST:PORT/path, exec:COMMAND or notify' -r -f
 complete -c lameduck -l live-check -d 'Stop the command once CHECK has failed three times in a row' -r -f
 complete -c lameduck -l ready-interval -d 'Time between checks once one has passed. Default: 1s' -r -f
 complete -c lameduck -l probe -d 'Run CHECK once and exit 0 or 1: a HEALTHCHECK without curl' -r -f
@@ -17,8 +17,10 @@ complete -c lameduck -l drain-timeout -d 'The longest that a drain waits. Defaul
 complete -c lameduck -l pre-stop -d 'Run COMMAND, without a shell, when the shutdown signal arrives' -r
 complete -c lameduck -l post-stop -d 'Run COMMAND, without a shell, after every ending but a forced one, with EXIT_CODE set' -r
 complete -c lameduck -l hook-timeout -d 'Kill a hook after this long. Default: 5s' -r -f
-complete -c lameduck -l restart -d 'Stop this service and start it again, and wait until it is ready' -r -f
-complete -c lameduck -l signal -d 'Send SIGNAL to this service, or to "command"' -r -f
+complete -c lameduck -l start -d 'Start this service, and wait until it is ready. Repeatable' -r -f
+complete -c lameduck -l stop -d 'Stop this service, and keep it down. Repeatable' -r -f
+complete -c lameduck -l restart -d 'Stop this service and start it again, and wait until it is ready. Replicas go one at a time. Repeatable' -r -f
+complete -c lameduck -l signal -d 'Send SIGNAL to this service, or to "command". Repeatable' -r -f
 complete -c lameduck -l pid -d 'The lameduck to talk to. Default: 1' -r -f
 complete -c lameduck -l report -d 'Keep a JSON account of the stop at PATH' -r -F
 complete -c lameduck -l log-format -d 'The form of the log on standard error. Default: text' -r -f
@@ -26,12 +28,13 @@ complete -c lameduck -s e -l ok-exit -d 'Exit 0 when the command\'s code is CODE
 complete -c lameduck -s r -l rewrite -d 'Send signal TO when FROM is received. A TO of 0 drops it. Repeatable' -r -f
 complete -c lameduck -s p -l parent-death-signal -d 'Have lameduck receive SIGNAL when its parent dies' -r -f
 complete -c lameduck -l drain -d 'After the delay, hold the stop signal until the command has no request in flight. Idle connections do not count'
-complete -c lameduck -l status -d 'Ask a running lameduck for each service\'s state, and what a stop would do to each process'
+complete -c lameduck -l status -d 'Ask a running lameduck for each service\'s state, and what a stop would do to each process. Names that follow choose the services'
 complete -c lameduck -s g -l whole-group -d 'Send every signal to the command\'s whole process group at once'
 complete -c lameduck -s c -l single-child -d 'Send every signal to the command alone, not to its process group'
 complete -c lameduck -l wait-all -d 'Keep running while the command has descendants, for programs that daemonise'
 complete -c lameduck -l batch -d 'Exit 128+N if the stop signal ends the command, even one that listens'
-complete -c lameduck -l json -d 'Show the --status as JSON'
+complete -c lameduck -l reload -d 'Read the services files again, and apply what has changed'
+complete -c lameduck -l json -d 'Print the reply as JSON'
 complete -c lameduck -l explain -d 'Run nothing: draw the stop\'s timeline, and print the setting that covers it on each platform'
 complete -c lameduck -s v -l verbose -d 'Log more. Twice, log every signal sent'
 complete -c lameduck -s q -l quiet -d 'Log only errors'

@@ -97,7 +97,7 @@ pub struct CommonArgs {
     #[arg(value_name = "FILE", value_parser = one(values::path))]
     pub config: Vec<PathBuf>,
     /// Ask a running lameduck for each service's state, and what a stop
-    /// would do to each process
+    /// would do to each process. Names that follow choose the services
     #[arg(long, verbatim_doc_comment)]
     pub status: bool,
 }
@@ -146,8 +146,8 @@ pub struct ReadyArgs {
     /// Keep an empty file at PATH exactly while ready
     #[arg(long, value_name = "PATH", value_parser = one(values::path))]
     pub ready_file: Option<PathBuf>,
-    /// Be ready only while CHECK passes: tcp:PORT, tcp:IP:PORT,
-    /// http://IP:PORT/path, exec:COMMAND or notify
+    /// Be ready only while CHECK passes: tcp:[HOST:]PORT, unix:PATH,
+    /// http://HOST:PORT/path, exec:COMMAND or notify
     #[arg(long, verbatim_doc_comment)]
     #[arg(value_name = "CHECK", value_parser = one(values::check))]
     pub ready_check: Option<Check>,
@@ -191,16 +191,26 @@ pub struct HooksArgs {
 #[derive(Debug, Default, clap::Args)]
 #[group(skip)]
 pub struct ControlArgs {
-    /// Show the --status as JSON
-    #[arg(long)]
-    pub json: bool,
-    /// Stop this service and start it again, and wait until it is ready
+    /// Start this service, and wait until it is ready. Repeatable
     #[arg(long, value_name = "NAME", value_parser = one(values::name))]
-    pub restart: Option<String>,
-    /// Send SIGNAL to this service, or to "command"
+    pub start: Vec<String>,
+    /// Stop this service, and keep it down. Repeatable
+    #[arg(long = "stop", value_name = "NAME", value_parser = one(values::name))]
+    pub stop_names: Vec<String>,
+    /// Stop this service and start it again, and wait until it is ready.
+    /// Replicas go one at a time. Repeatable
+    #[arg(long, verbatim_doc_comment, value_name = "NAME", value_parser = one(values::name))]
+    pub restart: Vec<String>,
+    /// Read the services files again, and apply what has changed
+    #[arg(long)]
+    pub reload: bool,
+    /// Send SIGNAL to this service, or to "command". Repeatable
     #[arg(long)]
     #[arg(value_name = "NAME:SIGNAL", value_parser = one(values::name_and_signal))]
-    pub signal: Option<(String, Signal)>,
+    pub signal: Vec<(String, Signal)>,
+    /// Print the reply as JSON
+    #[arg(long)]
+    pub json: bool,
     /// The lameduck to talk to. Default: 1
     #[arg(long, value_name = "PID", value_parser = one(values::pid))]
     pub pid: Option<Pid>,

@@ -21,6 +21,7 @@ pub fn build(args: Args) -> Result<Config, String> {
     let mut options = Options {
         strategy: strategy(&args)?,
         terminal: terminal_use(&args),
+        files: args.common.config,
         stop_on: args.stop.stop_on.unwrap_or(default_stop_on),
         stops_on_programs_signals: args.stop.stop_on.is_none(),
         rewrites: args.other.rewrite.concat(),
@@ -61,10 +62,8 @@ fn services(args: &Args) -> Result<Vec<ServiceSpec>, String> {
             "no command to run; try lameduck -- COMMAND [ARG]..., or lameduck --help".into()
         );
     }
-    let mut defaults = ServiceSpec::named(String::new());
-    defaults.user = args.common.user.clone();
 
-    let mut services = load::services(&args.common.config, defaults)?;
+    let mut services = load::services(&args.common.config, args.common.user.as_ref())?;
     if let Some(file) = file.filter(|_| services.is_empty() && !has_command) {
         return Err(format!(
             "{}: names no [service.NAME] that is enabled, and no command was given",

@@ -6,7 +6,7 @@ pub mod env;
 pub mod error;
 
 use crate::config::{Check, Config, LogFormat, values};
-use crate::control::protocol::ControlRequest;
+use crate::control::protocol::{ControlRequest, Order};
 use crate::output::logger::{self, LogSettings};
 use crate::types::Pid;
 use args::Args;
@@ -34,6 +34,10 @@ pub fn parse(argv: &[&OsStr], env: &Env<'_>) -> Result<Task, String> {
         Err(error) => return Err(error::of_flag(&error, argv)),
     };
     let args = env.apply(argv, &matches)?;
+    // Options end at the first other word, but after `--status NAME` that would be a trap.
+    if let Some(reordered) = names_last(argv, &args) {
+        return parse(&reordered, env);
+    }
     let has_verbosity_flag = matches.get_count("verbose") > 0 || matches.get_flag("quiet");
     let filter = env.get(LOG_FILTER).filter(|_| !has_verbosity_flag);
     logger::install(&log_settings(&args, filter)?);
@@ -45,6 +49,16 @@ pub fn parse(argv: &[&OsStr], env: &Env<'_>) -> Result<Task, String> {
     }
     let task = if args.output.explain { Task::Explain } else { Task::Supervise };
     config::build(args).map(task)
+}
+
+/// `argv` with the names after `--status` moved to the end, if an option follows them.
+fn names_last<'a>(argv: &[&'a OsStr], args: &Args) -> Option<Vec<&'a OsStr>> {
+    let names = args.command.iter().position(|it| it.as_encoded_bytes().starts_with(b"--"));
+    let (names, first) =
+        (names.filter(|&it| args.common.status && it > 0)?, argv.len() - args.command.len());
+    let mut reordered = argv.to_vec();
+    reordered[first..].rotate_left(names);
+    (argv[first - 1] != "--" && !args.command.iter().any(|it| it == "--")).then_some(reordered)
 }
 
 /// The log format for an error of [`parse`], which may have failed before it got to that option.
@@ -84,9 +98,27 @@ fn log_settings(args: &Args, filter: Option<&[u8]>) -> Result<LogSettings, Strin
 
 /// Whether this run talks to another process, and supervises nothing.
 fn is_client(args: &Args) -> bool {
-    let has_request =
-        args.common.status || args.control.restart.is_some() || args.control.signal.is_some();
-    has_request || args.ready.probe.is_some() || args.control.json || args.control.pid.is_some()
+    !orders(args).is_empty()
+        || args.ready.probe.is_some()
+        || args.control.json
+        || args.control.pid.is_some()
+}
+
+fn orders(args: &Args) -> Vec<Order> {
+    let (control, status_of) =
+        (&args.control, args.command.iter().map(|it| it.to_string_lossy().into()));
+    let named = |order: fn(Vec<String>) -> Order, names: &[String]| {
+        (!names.is_empty()).then(|| order(names.into()))
+    };
+    let orders = [
+        args.common.status.then(|| Order::Status(status_of.collect())),
+        named(Order::Start, &control.start),
+        named(Order::Stop, &control.stop_names),
+        named(Order::Restart, &control.restart),
+        (!control.signal.is_empty()).then(|| Order::Signal(control.signal.clone())),
+        control.reload.then_some(Order::Reload),
+    ];
+    orders.into_iter().flatten().collect()
 }
 
 fn client_task(args: Args) -> Result<Task, String> {
@@ -98,21 +130,22 @@ fn client_task(args: Args) -> Result<Task, String> {
         }
         return Ok(Task::Probe(check));
     }
-    if args.control.json && !args.common.status {
-        return Err("--json goes with --status; for the log, use --log-format json".into());
-    }
-    let requests = [
-        args.common.status.then_some(ControlRequest::Status { as_json: args.control.json }),
-        args.control.restart.map(ControlRequest::Restart),
-        args.control.signal.map(|(name, signal)| ControlRequest::Signal(name, signal)),
-    ];
-    let mut requests = requests.into_iter().flatten();
-    let request = requests.next().ok_or("--pid goes with --status, --restart or --signal")?;
-    if requests.next().is_some() {
-        return Err("give only one of --status, --restart and --signal".into());
-    }
-    if !args.command.is_empty() {
-        return Err("--status, --restart and --signal take no command".into());
-    }
-    Ok(Task::Control(args.control.pid.unwrap_or(Pid::INIT), request))
+    const ORDERS: &str = "--status, --start, --stop, --restart, --reload and --signal";
+    let order = match &orders(&args)[..] {
+        [] if args.control.json => {
+            return Err(
+                "--json goes with --status or an order; for the log, use --log-format json".into(),
+            );
+        }
+        [] => return Err(format!("--pid goes with one of {ORDERS}")),
+        [_] if !args.command.is_empty() && !args.common.status => {
+            return Err("an order takes no command; repeat its flag for each service".into());
+        }
+        [order] => order.clone(),
+        _ => return Err(format!("give only one of {ORDERS}")),
+    };
+    Ok(Task::Control(
+        args.control.pid.unwrap_or(Pid::INIT),
+        ControlRequest { order, as_json: args.control.json },
+    ))
 }

@@ -1,6 +1,8 @@
 //! How long the shutdown may take, stage by stage, and how that fits in `--grace`.
 
-use super::{DEFAULT_SHUTDOWN_TIMEOUT, Options, Phase, ServiceSpec, ShutdownTimeout, TimeLimit};
+use super::{
+    DEFAULT_SHUTDOWN_TIMEOUT, Graph, Options, Phase, Rank, ServiceSpec, ShutdownTimeout, TimeLimit,
+};
 use crate::types::{Limit, Time};
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -48,40 +50,50 @@ pub type StageLimit = (Stage, Option<Duration>);
 #[derive(Debug)]
 pub struct Budget {
     grace: Option<Duration>,
-    /// The stages that are set, in order. The shared time is shown under the first phase to use it.
+    /// The stages that are set, in order, with one for each rank of a phase. The shared time is
+    /// shown under the first to use it.
     pub stages: Vec<StageLimit>,
-    /// The same with only the limits that the user gave to the services.
-    given: Vec<StageLimit>,
+    /// The limits that the user gave to the services of each rank, where there are any.
+    given: Vec<(Rank, Duration)>,
+    post_stop: Duration,
 }
 
 impl Budget {
-    /// `services` are in rising order of phase.
     pub fn new(options: &Options, services: &[ServiceSpec]) -> Self {
-        let phases = services.chunk_by(|a, b| a.phase == b.phase).rev();
-        let phases = Vec::from_iter(phases.map(|it| PhaseLimits::of(options, it)));
-        let stages_with = |limits: Vec<Option<Duration>>| {
-            stages(options, services, phases.iter().map(|it| Stage::Stop(it.phase)).zip(limits))
-        };
-        let given = stages_with(phases.iter().map(|it| it.with_shared(Duration::ZERO)).collect());
-        let Some(grace) = options.grace else {
-            return Self { grace: None, stages: stages_with(without_grace(&phases)), given };
-        };
-        let first = phases.iter().find(|it| it.shared_drain.is_some()).map(|it| it.phase);
-        // A phase needs time of its own unless it can overtake all of the one before.
-        let can_be_overtaken =
-            phases.iter().map(|it| it.shared_drain.is_some() && it.own == Some(Duration::ZERO));
-        let least = phases.iter().zip([false].into_iter().chain(can_be_overtaken));
-        let least = least.map(|(it, overtakes)| {
-            it.with_shared(if overtakes { Duration::ZERO } else { MIN_SHARED })
+        let ranks = Graph::of(services).ranks().into_iter().rev();
+        let ranks = ranks.map(|(rank, ids)| {
+            RankLimits::of(options, rank, ids.iter().map(|it| &services[it.0 as usize]))
         });
-        let mut stages = stages_with(least.collect());
-        let spare = total(&stages).map_or(Duration::ZERO, |used| grace.saturating_sub(used));
-        if let Some((_, Some(limit))) =
-            stages.iter_mut().find(|it| Some(it.0) == first.map(Stage::Stop))
-        {
-            *limit += spare;
+        let ranks = Vec::from_iter(ranks);
+        let stages_with = |limits: &[Option<Duration>]| {
+            stages(
+                options,
+                services,
+                ranks.iter().map(|it| Stage::Stop(it.rank.phase)).zip(limits.iter().copied()),
+            )
+        };
+        let limits = match options.grace {
+            None => without_grace(&ranks),
+            Some(grace) => {
+                let mut limits = least_limits(&ranks);
+                let spare = total(&stages_with(&limits))
+                    .map_or(Duration::ZERO, |used| grace.saturating_sub(used));
+                if let Some(first) = ranks.iter().position(|it| it.shared_drain.is_some()) {
+                    limits[first] = limits[first].map(|it| it + spare);
+                }
+                limits
+            }
+        };
+        let given = ranks.iter().filter_map(|it| Some((it.rank, it.with_shared(Duration::ZERO)?)));
+        Self {
+            grace: options.grace,
+            stages: stages_with(&limits),
+            given: given.filter(|it| !it.1.is_zero()).collect(),
+            post_stop: options
+                .post_stop
+                .as_ref()
+                .map_or(Duration::ZERO, |_| options.hook_timeout.value),
         }
-        Self { grace: Some(grace), stages, given }
     }
 
     /// Every stage's limit plus the margin. The platform must allow that long.
@@ -89,23 +101,16 @@ impl Budget {
         total(&self.stages)
     }
 
-    /// How far into the shutdown `phase` must be gone, for the later stages to fit in `--grace`. No
-    /// time is reserved for a later phase that is not `running`.
+    /// How far into the shutdown `rank` must be gone, for the later stages to fit in `--grace`. No
+    /// time is reserved for a later rank that is not `running`.
     pub fn latest_end(
         &self,
-        phase: Phase,
-        running: impl FnOnce() -> BTreeSet<Phase>,
+        rank: Rank,
+        running: impl FnOnce() -> BTreeSet<Rank>,
     ) -> Option<Duration> {
-        let grace = self.grace?;
-        let running = std::cell::LazyCell::new(running);
-        let reserved = self.given.iter().filter_map(|&(stage, limit)| match stage {
-            Stage::Stop(later) => {
-                limit.filter(|it| later < phase && !it.is_zero() && running.contains(&later))
-            }
-            Stage::PostStopHook => limit,
-            Stage::PreStopHook | Stage::PreStopDelay | Stage::Drain => None,
-        });
-        Some(grace.saturating_sub(reserved.sum()))
+        let (grace, running) = (self.grace?, std::cell::LazyCell::new(running));
+        let reserved = self.given.iter().filter(|it| it.0 < rank && running.contains(&it.0));
+        Some(grace.saturating_sub(self.post_stop + reserved.map(|it| it.1).sum::<Duration>()))
     }
 
     /// Refuses a shutdown that could outlast `--grace`, and shows the sum.
@@ -156,16 +161,20 @@ pub fn shrink_defaults(options: &mut Options, services: &[ServiceSpec]) {
     }
 }
 
-struct PhaseLimits {
-    phase: Phase,
+struct RankLimits {
+    rank: Rank,
     /// The longest drain and timeout among the services that have a timeout of their own.
     own: Option<Duration>,
     /// The longest drain among the others. `None` if there are none.
     shared_drain: Option<Duration>,
 }
 
-impl PhaseLimits {
-    fn of(options: &Options, services: &[ServiceSpec]) -> Self {
+impl RankLimits {
+    fn of<'a>(
+        options: &Options,
+        rank: Rank,
+        services: impl Iterator<Item = &'a ServiceSpec> + Clone,
+    ) -> Self {
         let drain = |service: &ServiceSpec| {
             // The command's drain is a stage by itself. Under `--grace`, a default drain takes
             // only the time that is to spare.
@@ -173,13 +182,13 @@ impl PhaseLimits {
                 |it: &TimeLimit| !service.is_command() && (it.is_given || options.grace.is_none());
             service.drain.filter(counts).map_or(Duration::ZERO, |it| it.value)
         };
-        let own = services.iter().map(|it| match it.shutdown_timeout {
+        let own = services.clone().map(|it| match it.shutdown_timeout {
             ShutdownTimeout::After(timeout) => Some(drain(it) + timeout),
             ShutdownTimeout::Shared => Some(Duration::ZERO),
             ShutdownTimeout::Never => None,
         });
-        let shared = services.iter().filter(|it| it.shutdown_timeout == ShutdownTimeout::Shared);
-        Self { phase: services[0].phase, own: longest(own), shared_drain: shared.map(drain).max() }
+        let shared = services.filter(|it| it.shutdown_timeout == ShutdownTimeout::Shared);
+        Self { rank, own: longest(own), shared_drain: shared.map(drain).max() }
     }
 
     fn with_shared(&self, timeout: Duration) -> Option<Duration> {
@@ -187,12 +196,22 @@ impl PhaseLimits {
     }
 }
 
-/// How much each phase adds to the shutdown at worst. Phases overlap once one is overtaken.
-fn without_grace(phases: &[PhaseLimits]) -> Vec<Option<Duration>> {
+/// What each rank needs of `--grace`. One that can overtake all of the one before needs no more.
+fn least_limits(ranks: &[RankLimits]) -> Vec<Option<Duration>> {
+    let can_be_overtaken =
+        ranks.iter().map(|it| it.shared_drain.is_some() && it.own == Some(Duration::ZERO));
+    let with_before = ranks.iter().zip([false].into_iter().chain(can_be_overtaken));
+    with_before
+        .map(|(it, overtakes)| it.with_shared(if overtakes { Duration::ZERO } else { MIN_SHARED }))
+        .collect()
+}
+
+/// How much each rank adds to the shutdown at worst. They overlap once one is overtaken.
+fn without_grace(ranks: &[RankLimits]) -> Vec<Option<Duration>> {
     // Both count from the command's end.
     let (mut turn, mut end) = (Duration::ZERO, Duration::ZERO);
-    let added = |limits: &PhaseLimits| {
-        let own = limits.own.filter(|_| limits.phase != Phase::Command);
+    let added = |limits: &RankLimits| {
+        let own = limits.own.filter(|_| limits.rank.phase != Phase::Command);
         let Some(own) = own else {
             return limits.own;
         };
@@ -206,7 +225,7 @@ fn without_grace(phases: &[PhaseLimits]) -> Vec<Option<Duration>> {
         end = end.max(turn);
         Some(end - end_before)
     };
-    phases.iter().map(added).collect()
+    ranks.iter().map(added).collect()
 }
 
 /// From then on, the next services do not wait for one that shares the `deadline`.

@@ -1,7 +1,7 @@
 //! Mistakes that show only in the configuration as a whole.
 
 use super::budget::Budget;
-use super::{Check, Config, ServiceSpec};
+use super::{Check, Config, Graph, ServiceId, ServiceSpec};
 use crate::sys::users;
 use crate::types::{User, program_name};
 use std::collections::BTreeSet;
@@ -31,12 +31,15 @@ pub fn check(config: &Config) -> Result<(), String> {
     check_users(config)?;
     Budget::new(options, services).check()?;
     warn_of_shell_syntax(config);
+    warn_of_waits(services);
     Ok(())
 }
 
 /// An unknown user is a mistake, unless a step that could create it runs first.
 fn check_users(Config { options, services }: &Config) -> Result<(), String> {
-    let first_step = services.iter().find(|it| it.is_step()).map(|it| it.phase);
+    let graph = Graph::of(services);
+    let ranked = || (0..).map(|index| graph.rank(ServiceId(index))).zip(services);
+    let first_step = ranked().filter(|it| it.1.is_step()).map(|it| it.0).min();
     let mut known = BTreeSet::new();
     let mut check = |user: &Option<User>, owner: &dyn Fn() -> String| match user {
         Some(user) if known.insert(user.clone()) => {
@@ -47,9 +50,23 @@ fn check_users(Config { options, services }: &Config) -> Result<(), String> {
     if first_step.is_none() {
         check(&options.user, &|| "bad value for --user".into())?;
     }
-    let mut before_any_step =
-        services.iter().filter(|it| first_step.is_none_or(|step| it.phase <= step));
-    before_any_step.try_for_each(|it| check(&it.user, &|| it.title()))
+    let mut before_any_step = ranked().filter(|it| first_step.is_none_or(|step| it.0 <= step));
+    before_any_step.try_for_each(|(_, it)| check(&it.user, &|| it.title()))
+}
+
+fn warn_of_waits(services: &[ServiceSpec]) {
+    let graph = Graph::of(services);
+    for (id, service) in (0..).map(ServiceId).zip(services).filter(|it| it.1.autostart) {
+        if let Some(need) =
+            graph.needs(id).iter().map(|it| &services[it.0 as usize]).find(|it| !it.autostart)
+        {
+            log::warn!(
+                "{} will wait for --start {}, which has autostart = false",
+                service.title(),
+                need.name
+            );
+        }
+    }
 }
 
 /// `migrate && seed` would run only `migrate`, and pass for a success.

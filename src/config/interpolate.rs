@@ -105,6 +105,10 @@ impl Template {
         Self { marked, variables, words: OnceCell::new() }
     }
 
+    pub fn is_one_variable(&self) -> bool {
+        self.marked.trim_ascii() == [MARK, b'0', MARK]
+    }
+
     pub fn fill(&self, scope: &Scope<'_>) -> Result<Word, ValueError> {
         let mut words = self.words(scope, || Ok(vec![self.marked.clone()]))?;
         words.pop().ok_or("empty".into())

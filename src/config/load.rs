@@ -5,15 +5,16 @@ use super::formats::{self, Collector};
 use super::interpolate::Variables;
 use super::source::{MAX_FILE_SIZE, Source};
 use crate::sys::{self, files};
-use crate::types::{invisible_hint, path_name};
+use crate::types::{User, invisible_hint, path_name};
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// The services of `paths`, by rising phase. They start out as copies of `defaults`.
-pub fn services(paths: &[PathBuf], defaults: ServiceSpec) -> Result<Vec<ServiceSpec>, String> {
+/// The services of `paths`, by rising phase. `user` is the default for their key.
+pub fn services(paths: &[PathBuf], user: Option<&User>) -> Result<Vec<ServiceSpec>, String> {
     if paths.is_empty() {
         return Ok(Vec::new());
     }
+    let defaults = ServiceSpec { user: user.cloned(), ..ServiceSpec::named(String::new()) };
     let mut collector = Collector::new(defaults, Variables::new(std::env::vars_os()));
     for path in paths {
         for file in files_at(path).map_err(|error| unreadable(path, error))? {
@@ -24,7 +25,7 @@ pub fn services(paths: &[PathBuf], defaults: ServiceSpec) -> Result<Vec<ServiceS
                 .map_err(|error| error.to_string())?;
         }
     }
-    Ok(collector.into_services())
+    collector.into_services()
 }
 
 fn unreadable(path: &Path, error: io::Error) -> String {

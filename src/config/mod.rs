@@ -8,9 +8,11 @@ mod error;
 mod formats;
 mod graph;
 mod interpolate;
+mod keys;
 pub mod load;
 mod options;
 pub mod platform;
+pub mod schedule;
 mod service;
 mod shell_script;
 mod source;
@@ -19,7 +21,7 @@ pub mod values;
 
 pub use budget::{Budget, Stage};
 pub use check::*;
-pub use graph::{Graph, Walk};
+pub use graph::{Edge, Graph, Rank, Walk};
 pub use options::*;
 pub use service::*;
 
@@ -45,7 +47,9 @@ impl Config {
     /// Whether the command is all that is ever run.
     pub fn runs_one_program(&self) -> bool {
         let runs_alone =
-            |it: &ServiceSpec| it.is_command() && it.checks().all(|it| it.argv().is_none());
-        self.services.iter().all(runs_alone) && self.options.hooks().next().is_none()
+            |it: &ServiceSpec| it.is_command() && it.checks().all(|it| !it.needs_process());
+        self.services.iter().all(runs_alone)
+            && self.options.hooks().next().is_none()
+            && self.options.files.is_empty()
     }
 }

@@ -38,6 +38,8 @@ pub enum PlatformLimit {
 
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// The paths of `--config`.
+    pub files: Vec<PathBuf>,
     pub stop_on: SignalSet,
     /// A known program's own stop signal begins the shutdown too, while that program runs.
     pub stops_on_programs_signals: bool,
@@ -70,6 +72,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
+            files: Vec::new(),
             stop_on: SignalSet::EMPTY.with(Signal::TERM).with(Signal::INT),
             stops_on_programs_signals: true,
             rewrites: Vec::new(),

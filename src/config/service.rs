@@ -1,11 +1,9 @@
-//! What one service is, whichever format it was read from, and the keys that set its fields.
+//! What one service is, whichever format it was read from.
 
-use super::error::ValueError;
-use super::value::Input;
-use super::{Argv, Check, CheckKind, DEFAULT_DRAIN_TIMEOUT, TimeLimit, values};
-use crate::types::{Signal, User};
+use super::schedule::Schedule;
+use super::{Argv, Check, CheckKind, CheckLimits, Listen, TimeLimit};
+use crate::types::{FilePath, Signal, User};
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::time::Duration;
 
 pub const DEFAULT_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(25);
@@ -20,11 +18,23 @@ pub struct ServiceSpec {
     /// Empty under `--pause`, where the command runs nothing and only owns the orphans.
     pub argv: Argv,
     pub phase: Phase,
+    /// The names of the services that must be ready before it starts.
+    pub after: Vec<String>,
     pub kind: Kind,
+    pub schedule: Option<Schedule>,
+    pub timezone: Option<String>,
+    /// Its end ends the run, and lameduck is ready only while it is.
+    pub is_essential: bool,
+    pub autostart: bool,
     pub restart: Restart,
     pub max_restarts: Option<u32>,
+    /// In a row.
+    pub max_failures: Option<u32>,
     pub ready_check: Option<Check>,
     pub live_check: Option<Check>,
+    /// By [`CheckKind`].
+    pub check_limits: [CheckLimits; 2],
+    pub listen: Vec<Listen>,
     pub start_timeout: Option<Duration>,
     /// How long its stop signal may wait for the requests in flight.
     pub drain: Option<TimeLimit>,
@@ -38,9 +48,11 @@ pub struct ServiceSpec {
     /// It is known to have no work to finish, so dying of the stop signal is a clean stop.
     pub is_server: bool,
     pub env: Vec<(String, OsString)>,
+    pub env_files: Vec<FilePath>,
     pub user: Option<User>,
+    pub umask: Option<u32>,
     pub is_prefixed: bool,
-    pub workdir: Option<PathBuf>,
+    pub workdir: Option<FilePath>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,6 +77,8 @@ pub enum Kind {
     Daemon,
     /// It runs once. Others may start once it has exited 0.
     Step,
+    /// It runs at set times, and nothing waits for it.
+    Scheduled,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,11 +104,19 @@ impl ServiceSpec {
             replica: None,
             argv: Argv::new(),
             phase: Phase::Numbered(0),
+            after: Vec::new(),
             kind: Kind::Daemon,
+            schedule: None,
+            timezone: None,
+            is_essential: true,
+            autostart: true,
             restart: Restart::Never,
             max_restarts: None,
+            max_failures: None,
             ready_check: None,
             live_check: None,
+            check_limits: Default::default(),
+            listen: Vec::new(),
             start_timeout: Some(DEFAULT_START_TIMEOUT),
             drain: None,
             stop_signal: None,
@@ -103,7 +125,9 @@ impl ServiceSpec {
             wait_all: false,
             is_server: true,
             env: Vec::new(),
+            env_files: Vec::new(),
             user: None,
+            umask: None,
             is_prefixed: false,
             workdir: None,
         }
@@ -118,6 +142,20 @@ impl ServiceSpec {
             shutdown_timeout: ShutdownTimeout::After(DEFAULT_SHUTDOWN_TIMEOUT),
             is_server: false,
             ..Self::named("command".into())
+        }
+    }
+
+    /// Turns it into something that runs to its end, with the defaults for that.
+    pub fn make(&mut self, kind: Kind) {
+        (self.kind, self.start_timeout, self.is_server) = (kind, None, false);
+        self.is_essential &= kind != Kind::Scheduled;
+    }
+
+    pub fn set_check(&mut self, kind: CheckKind, (check, limits): (Check, CheckLimits)) {
+        self.check_limits[kind as usize] = limits;
+        match kind {
+            CheckKind::Ready => self.ready_check = Some(check),
+            CheckKind::Live => self.live_check = Some(check),
         }
     }
 
@@ -161,68 +199,4 @@ impl ServiceSpec {
     pub fn forgive(&self, code: u8) -> u8 {
         if self.ok_exits.contains(&code) { 0 } else { code }
     }
-
-    /// Why `key` makes no sense beside this service's other keys.
-    pub fn conflict(&self, key: &str, is_given: impl Fn(&str) -> bool) -> Option<&'static str> {
-        Some(match key {
-            "ready-check" if self.is_step() => "a `once` step is ready when it exits 0",
-            "live-check" if self.is_step() => "a `once` step is bounded by its start-timeout",
-            "restart" if self.is_step() && self.restart == Restart::Always => {
-                "a `once` step would never finish; try \"on-failure\""
-            }
-            "max-restarts" if self.restart == Restart::Never => {
-                "it is never restarted; add restart = \"on-failure\""
-            }
-            "drain-timeout" if !is_given("drain") => "it has no drain; add drain = true",
-            _ => return None,
-        })
-    }
 }
-
-pub struct Key {
-    pub name: &'static str,
-    /// A good value, for error messages.
-    pub example: &'static str,
-    pub set: Setter,
-}
-
-type Setter = fn(&mut ServiceSpec, Input<'_>) -> Result<(), ValueError>;
-
-/// A row of [`KEYS`] whose body is an assignment.
-macro_rules! key {
-    ($name:literal, $example:literal, |$spec:ident, $input:ident| $body:expr) => {
-        Key {
-            name: $name,
-            example: $example,
-            set: |$spec, $input| {
-                $body;
-                Ok(())
-            },
-        }
-    };
-}
-
-/// Keys are applied in this order, so a row may build on those above it.
-#[rustfmt::skip]
-pub const KEYS: &[Key] = &[
-    key!("command", r#""redis-server --port 6380""#, |spec, it| spec.argv = it.argv()?),
-    key!("phase", "-10", |spec, it| spec.phase = Phase::Numbered(it.integer()?)),
-    key!("once", "true", |spec, it| if it.boolean()? {
-        (spec.kind, spec.start_timeout, spec.is_server) = (Kind::Step, None, false);
-    }),
-    key!("restart", r#""on-failure""#, |spec, it| spec.restart = it.string(values::restart)?),
-    key!("max-restarts", "5", |spec, it| spec.max_restarts = Some(it.scalar(values::count)?)),
-    key!("ready-check", r#""tcp:6380""#, |spec, it| spec.ready_check = Some(it.check(values::check)?)),
-    key!("live-check", r#""http://localhost:8000/health""#,
-        |spec, it| spec.live_check = Some(it.check(values::active_check)?)),
-    key!("start-timeout", r#""60s""#, |spec, it| spec.start_timeout = it.scalar(values::start_timeout)?),
-    key!("drain", "true", |spec, it| spec.drain = it.switch()?.then_some(DEFAULT_DRAIN_TIMEOUT)),
-    key!("drain-timeout", r#""10s""#,
-        |spec, it| spec.drain = spec.drain.and(Some(TimeLimit::given(it.scalar(values::duration)?)))),
-    key!("stop-signal", r#""QUIT""#, |spec, it| spec.stop_signal = Some(it.scalar(values::stop_signal)?)),
-    key!("shutdown-timeout", r#""5s""#, |spec, it| spec.shutdown_timeout = it.scalar(values::shutdown_timeout)?),
-    key!("user", r#""www-data""#, |spec, it| spec.user = Some(it.scalar(values::user)?)),
-    key!("output", r#""prefixed""#, |spec, it| spec.is_prefixed = it.string(values::is_prefixed)?),
-    key!("env", r#"{ PORT = "8080" }"#, |spec, it| spec.env = it.variables()?),
-    key!("workdir", r#""/srv/app""#, |spec, it| spec.workdir = Some(it.string(values::path)?)),
-];

@@ -3,7 +3,8 @@
 use super::error::ValueError;
 use super::interpolate::{Scope, Template, Word};
 use super::values::{self, Parsed};
-use super::{Argv, Check, shell_script};
+use super::{Argv, Check, CheckLimits, shell_script};
+use crate::types::FilePath;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
@@ -37,10 +38,14 @@ impl<'a> Input<'a> {
         }
     }
 
-    fn text(self) -> Result<Vec<u8>, ValueError> {
+    pub fn text(self) -> Result<Vec<u8>, ValueError> {
+        Ok(self.word()?.text)
+    }
+
+    fn word(self) -> Result<Word, ValueError> {
         let word = self.template()?.fill(self.scope)?;
         self.scope.note_dollar_name(word.has_dollar_name);
-        Ok(word.text)
+        Ok(word)
     }
 
     pub fn string<T>(self, parse: fn(&[u8]) -> Parsed<T>) -> Result<T, ValueError> {
@@ -61,23 +66,54 @@ impl<'a> Input<'a> {
         Ok(parse(&text)?)
     }
 
-    pub fn integer(self) -> Result<i64, ValueError> {
+    /// `027` is no TOML number, and `0o27` and `27` mean the same.
+    pub fn umask(self) -> Result<u32, ValueError> {
         match self.value {
-            Value::Number(_, Some(number)) => Ok(*number),
-            _ => Err("not a whole number".into()),
+            Value::Number(written, _) => Ok(values::umask(written.as_bytes())?),
+            _ => self.string(values::umask),
         }
     }
 
-    pub fn boolean(self) -> Result<bool, ValueError> {
+    pub fn path(self) -> Result<FilePath, ValueError> {
+        let word = self.word()?;
+        Ok(FilePath { path: values::path(&word.text)?, has_variable: word.has_variable })
+    }
+
+    /// One item, or an array of them.
+    pub fn list<T>(
+        self,
+        item: impl Fn(Self) -> Result<T, ValueError>,
+    ) -> Result<Vec<T>, ValueError> {
         match self.value {
-            Value::Boolean(value) => Ok(*value),
-            _ => Err("not true or false".into()),
+            Value::List(items) => items.iter().map(|it| item(self.with(it))).collect(),
+            _ => Ok(vec![item(self)?]),
         }
+    }
+
+    /// The values of a table's `keys`, which are all that it may have.
+    pub fn fields<const N: usize>(self, keys: [&str; N]) -> Result<[Option<Self>; N], ValueError> {
+        let (Value::Table(entries), mut fields) = (self.value, [None; N]) else {
+            return Err("not a table".into());
+        };
+        for (name, value) in entries {
+            let index = keys.iter().position(|it| it.eq_ignore_ascii_case(name));
+            let unknown = || {
+                ValueError::with_advice(format!(
+                    "unknown key {name}; the keys are {}",
+                    keys.join(", ")
+                ))
+            };
+            fields[index.ok_or_else(unknown)?] = Some(self.with(value));
+        }
+        Ok(fields)
     }
 
     /// A boolean, or a word such as `yes`, which a variable can give.
     pub fn switch(self) -> Result<bool, ValueError> {
-        self.boolean().or_else(|_| self.scalar(values::switch))
+        match self.value {
+            Value::Boolean(value) => Ok(*value),
+            _ => self.scalar(values::switch),
+        }
     }
 
     pub fn argv(self) -> Result<Argv, ValueError> {
@@ -87,11 +123,43 @@ impl<'a> Input<'a> {
                 .iter()
                 .map(|item| self.with(item).template()?.fill(self.scope))
                 .collect::<Result<_, _>>()?,
+            Value::Table(_) => return self.split_variable(),
             _ => return Err("not a string or an array of strings".into()),
         })
     }
 
-    pub fn check(self, parse: fn(&[u8]) -> Parsed<Check>) -> Result<Check, ValueError> {
+    /// `{ split = "${{NAME}}" }`. The variable is the whole command, so nothing is spliced into code.
+    fn split_variable(self) -> Result<Argv, ValueError> {
+        let [variable] = self.fields(["split"])?;
+        match variable.filter(|it| it.template().is_ok_and(Template::is_one_variable)) {
+            Some(variable) => Ok(values::argv(&variable.template()?.fill(self.scope)?.text)?),
+            None => Err(ValueError::with_advice(
+                r#"split takes one variable and nothing else, as in { split = "${{NAME}}" }"#,
+            )),
+        }
+    }
+
+    /// A string, or a table with that string and the check's own limits.
+    pub fn check(
+        self,
+        parse: fn(&[u8]) -> Parsed<Check>,
+    ) -> Result<(Check, CheckLimits), ValueError> {
+        if !matches!(self.value, Value::Table(_)) {
+            return Ok((self.plain_check(parse)?, CheckLimits::default()));
+        }
+        let [check, interval, timeout, failures] =
+            self.fields(["check", "interval", "timeout", "failures"])?;
+        let missing =
+            || ValueError::with_advice(r#"the table needs a key such as check = "tcp:8080""#);
+        let limits = CheckLimits {
+            interval: field("interval", interval, values::positive_duration)?,
+            timeout: field("timeout", timeout, values::positive_duration)?,
+            failures: field("failures", failures, values::positive_count)?,
+        };
+        Ok((check.ok_or_else(missing)?.plain_check(parse)?, limits))
+    }
+
+    fn plain_check(self, parse: fn(&[u8]) -> Parsed<Check>) -> Result<Check, ValueError> {
         if let Some(words) = self.template()?.split_after_exec(self.scope) {
             return self.command(words?).map(Check::Exec);
         }
@@ -139,4 +207,14 @@ impl<'a> Input<'a> {
         };
         entries.iter().map(variable).collect()
     }
+}
+
+/// One value of a table, if it is given.
+pub fn field<T>(
+    name: &str,
+    input: Option<Input<'_>>,
+    parse: fn(&[u8]) -> Parsed<T>,
+) -> Result<Option<T>, ValueError> {
+    let parsed = input.map(|it| it.scalar(parse)).transpose();
+    parsed.map_err(|error| ValueError::with_advice(format!("{name}: {}", error.why)))
 }

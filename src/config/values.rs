@@ -1,7 +1,10 @@
 //! Values as people type them, for flags, variables and the services file alike.
 //! An error says what is wrong; the caller says where, and shows a good value.
 
-use super::{Addresses, Argv, Check, LogFormat, Restart, Rewrite, SecondSignal, ShutdownTimeout};
+use super::{
+    Addresses, Argv, Check, Endpoint, Listen, LogFormat, Restart, Rewrite, SecondSignal,
+    ShutdownTimeout,
+};
 use crate::types::{Pid, Signal, SignalSet, User};
 use std::ffi::OsString;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -175,6 +178,19 @@ pub fn count(typed: &[u8]) -> Parsed<u32> {
     keyword(typed).parse().or(Err("not a whole number from 0 up"))
 }
 
+pub fn positive_count(typed: &[u8]) -> Parsed<u32> {
+    count(typed).ok().filter(|&it| it > 0).ok_or("not a whole number from 1 up")
+}
+
+pub fn integer(typed: &[u8]) -> Parsed<i64> {
+    keyword(typed).parse().or(Err("not a whole number"))
+}
+
+pub fn umask(typed: &[u8]) -> Parsed<u32> {
+    let mask = u32::from_str_radix(keyword(typed).trim_start_matches("0o"), 8).ok();
+    mask.filter(|&it| it <= 0o777).ok_or("not an octal number up to 777")
+}
+
 pub fn pid(typed: &[u8]) -> Parsed<Pid> {
     let number = keyword(typed).parse().ok().filter(|&number| number > 0);
     number.map(Pid).ok_or("not a pid")
@@ -257,6 +273,21 @@ pub fn listen(typed: &[u8]) -> Parsed<Addresses> {
     addresses(&keyword(typed), everywhere)
 }
 
+/// `[IP]:PORT`, or the path of a Unix socket.
+pub fn socket(typed: &[u8]) -> Parsed<Listen> {
+    match trim(typed).strip_prefix(b"unix:").or(Some(typed).filter(|it| it.contains(&b'/'))) {
+        Some(typed) => socket_path(typed).map(Listen::Unix),
+        None => listen(typed).map(Listen::Tcp),
+    }
+}
+
+fn socket_path(typed: &[u8]) -> Parsed<PathBuf> {
+    let path = path(typed.strip_prefix(b"//").unwrap_or(typed))?;
+    Some(path)
+        .filter(|it| it.as_os_str().len() < 108)
+        .ok_or("a socket's path has 107 bytes at most")
+}
+
 /// Any check but `notify`, which lameduck cannot run.
 pub fn active_check(typed: &[u8]) -> Parsed<Check> {
     let is_active = |check: &Check| *check != Check::Notify;
@@ -264,14 +295,15 @@ pub fn active_check(typed: &[u8]) -> Parsed<Check> {
 }
 
 pub fn check(typed: &[u8]) -> Parsed<Check> {
-    const UNKNOWN: &str = "does not start with tcp:, http:// or exec:";
+    const UNKNOWN: &str = "does not start with tcp:, unix:, http:// or exec:";
     if keyword(typed) == "notify" {
         return Ok(Check::Notify);
     }
     let (scheme, rest) = split_once(trim(typed), b':').ok_or(UNKNOWN)?;
     match keyword(scheme).as_str() {
         "exec" => argv(rest).map(Check::Exec),
-        "tcp" => addresses(keyword(rest).trim_start_matches("//"), LOOPBACK).map(Check::Tcp),
+        "tcp" => endpoint(keyword(rest).trim_start_matches("//")).map(Check::Tcp),
+        "unix" => socket_path(rest).map(Check::Unix),
         "http" => http_check(&String::from_utf8_lossy(rest.strip_prefix(b"//").ok_or(UNKNOWN)?)),
         "https" => Err("https is not supported"),
         _ => Err(UNKNOWN),
@@ -297,10 +329,10 @@ fn http_check(url: &str) -> Parsed<Check> {
     let host = host.to_ascii_lowercase();
     let has_port = host.contains(':') && !host.ends_with(']');
     let with_port = format!("{host}{}", if has_port { "" } else { ":80" });
-    let addresses = addresses(&with_port, LOOPBACK)?;
+    let endpoint = endpoint(&with_port)?;
     let named_host = if host.starts_with(':') { "localhost" } else { "" };
     Ok(Check::Http {
-        addresses,
+        endpoint,
         host: format!("{named_host}{host}"),
         path: format!("{}{path}", if path.starts_with('/') { "" } else { "/" }),
     })
@@ -308,6 +340,18 @@ fn http_check(url: &str) -> Parsed<Check> {
 
 /// Both, because a server told to listen on `localhost` picks either.
 const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+
+/// Like [`addresses`], but the host may be a name.
+fn endpoint(text: &str) -> Parsed<Endpoint> {
+    let (host, port_text) = text.rsplit_once(':').unwrap_or(("", text));
+    let is_name = host.len() <= 253
+        && host.contains(|it: char| it.is_ascii_alphabetic())
+        && host.chars().all(|it| it.is_ascii_alphanumeric() || "-._".contains(it));
+    if is_name && host != "localhost" {
+        return Ok(Endpoint::Name(host.into(), port(port_text.as_bytes())?));
+    }
+    addresses(text, LOOPBACK).map(Endpoint::Addresses)
+}
 
 /// Reads `[HOST:]PORT`. With no host it is each of `unnamed`.
 fn addresses(text: &str, unnamed: [IpAddr; 2]) -> Parsed<Addresses> {

@@ -1,6 +1,6 @@
 //! The side that sends a request. It has nothing else to do, so it blocks.
 
-use super::protocol::{self, ControlRequest, ReplyText};
+use super::protocol::{self, ControlRequest, ReplyText, Response};
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::unix::UnixSocket;
 use crate::sys::{self, signals};
@@ -12,8 +12,19 @@ use std::time::{Duration, Instant};
 const WAKE_INTERVAL: Duration = Duration::from_millis(250);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// Waits for as long as lameduck has no room for the request.
 pub fn send(pid: Pid, request: &ControlRequest) -> ReplyText {
-    exchange(pid, request).map_err(|errno| match errno {
+    loop {
+        match exchange(pid, request) {
+            Ok(Some(reply)) => return reply,
+            Ok(None) => std::thread::sleep(WAKE_INTERVAL),
+            Err(errno) => return ReplyText::error(why(pid, errno)),
+        }
+    }
+}
+
+fn why(pid: Pid, errno: Errno) -> String {
+    match errno {
         Errno::EPERM => format!("pid {pid} takes requests only from root and from its own user"),
         Errno::ESRCH => format!("there is no pid {pid}"),
         Errno::ETIMEDOUT => format!(
@@ -21,49 +32,58 @@ pub fn send(pid: Pid, request: &ControlRequest) -> ReplyText {
         ),
         Errno::ECONNRESET => format!("pid {pid} hung up before it had answered"),
         errno => format!("cannot reach pid {pid}: {}", sys::reason(errno)),
-    })?
+    }
 }
 
-fn exchange(pid: Pid, request: &ControlRequest) -> nix::Result<ReplyText> {
-    let socket = connect(pid)?;
-    socket.send(request.encode().as_bytes())?;
-    let mut received = Vec::new();
+fn exchange(pid: Pid, request: &ControlRequest) -> nix::Result<Response> {
+    let (socket, mut received) = connect(pid)?;
+    let mut unsent = protocol::encode(request);
+    while !unsent.is_empty() {
+        wait(&socket, Interest::Write, None);
+        match socket.send(&unsent) {
+            Ok(sent) => drop(unsent.drain(..sent)),
+            Err(Errno::EAGAIN) => {}
+            // It may have said why before it hung up.
+            Err(_) => break,
+        }
+    }
     loop {
-        wait(&socket, None);
+        if let Some(reply) = protocol::decode(&received) {
+            return reply.or(Err(Errno::EPROTO));
+        }
+        wait(&socket, Interest::Read, None);
         match socket.receive() {
             Ok((_, piece)) if piece.is_empty() => return Err(Errno::ECONNRESET),
             Ok((_, piece)) => received.extend(piece),
             Err(Errno::EAGAIN) => {}
             Err(errno) => return Err(errno),
         }
-        if let Some(reply) = protocol::decode_reply(&received) {
-            return Ok(reply);
-        }
     }
 }
 
 /// Anyone in the network namespace could connect first, so the peer's pid is checked.
-fn connect(pid: Pid) -> nix::Result<UnixSocket> {
+/// Also returns what came after its greeting.
+fn connect(pid: Pid) -> nix::Result<(UnixSocket, Vec<u8>)> {
     let (listener, start) = (UnixSocket::listen()?, Instant::now());
     let number = u32::from_str_radix(&listener.name()?[1..], 16).or(Err(Errno::EPROTO))?;
     while start.elapsed() < CONNECT_TIMEOUT {
         signals::wake(pid, number)?;
-        wait(&listener, Some(WAKE_INTERVAL));
+        wait(&listener, Interest::Read, Some(WAKE_INTERVAL));
         if let Ok(socket) = listener.accept() {
-            wait(&socket, Some(WAKE_INTERVAL));
-            if socket
-                .receive()
-                .is_ok_and(|(peer, greeting)| peer.pid == pid && !greeting.is_empty())
+            wait(&socket, Interest::Read, Some(WAKE_INTERVAL));
+            if let Ok((peer, greeting)) = socket.receive()
+                && peer.pid == pid
+                && let [_, rest @ ..] = &greeting[..]
             {
-                return Ok(socket);
+                return Ok((socket, rest.into()));
             }
         }
     }
     Err(Errno::ETIMEDOUT)
 }
 
-fn wait(socket: &UnixSocket, timeout: Option<Duration>) {
+fn wait(socket: &UnixSocket, interest: Interest, timeout: Option<Duration>) {
     let mut poll_set = PollSet::default();
-    poll_set.add(socket, Interest::Read);
+    poll_set.add(socket, interest);
     poll_set.wait(timeout);
 }

@@ -5,7 +5,7 @@
 //! all, and no other container on the same network can take lameduck's place.
 //!
 //! lameduck connects and sends a byte. Each side then checks the other's credentials. The client
-//! sends one line, and lameduck replies with an exit code, a text and a NUL.
+//! sends one request, and lameduck one reply.
 
 pub mod client;
 pub mod protocol;

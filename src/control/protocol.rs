@@ -1,43 +1,57 @@
-//! Requests and replies, and their form on the socket.
+//! Requests and replies, and their form on the socket: JSON, and then a NUL.
 
 use crate::types::Signal;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ControlRequest {
-    Status { as_json: bool },
-    Restart(String),
-    Signal(String, Signal),
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ControlRequest {
+    pub order: Order,
+    pub as_json: bool,
 }
 
-impl ControlRequest {
-    pub fn encode(&self) -> String {
-        match self {
-            Self::Status { as_json } => format!("status {as_json}"),
-            Self::Restart(name) => format!("restart {name}"),
-            Self::Signal(name, signal) => format!("{} {name}", signal.number()),
-        }
+/// The strings are the names of services.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Order {
+    /// With no name, of all.
+    Status(Vec<String>),
+    Start(Vec<String>),
+    Stop(Vec<String>),
+    Restart(Vec<String>),
+    Signal(Vec<(String, Signal)>),
+    Reload,
+}
+
+impl From<Order> for ControlRequest {
+    fn from(order: Order) -> Self {
+        Self { order, as_json: false }
     }
+}
 
-    pub fn decode(line: &str) -> Option<Self> {
-        Some(match line.split_once(' ')? {
-            ("status", as_json) => Self::Status { as_json: as_json == "true" },
-            ("restart", name) => Self::Restart(name.into()),
-            (number, name) => Self::Signal(name.into(), Signal::new(number.parse().ok()?)?),
-        })
+/// What the client prints. It fails if there is any error.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ReplyText {
+    pub output: String,
+    pub warnings: Vec<String>,
+    pub errors: Vec<String>,
+}
+
+impl ReplyText {
+    pub fn error(why: impl Into<String>) -> Self {
+        Self { errors: vec![why.into()], ..Self::default() }
     }
 }
 
-/// What the client prints, or its error.
-pub type ReplyText = Result<String, String>;
+/// `None` means that lameduck has no room for the request yet, and has done nothing.
+pub type Response = Option<ReplyText>;
 
-pub fn encode_reply(reply: &ReplyText) -> Vec<u8> {
-    let (Ok(text) | Err(text)) = reply;
-    format!("{}{text}\0", u8::from(reply.is_err())).into_bytes()
+pub fn encode(message: &impl Serialize) -> Vec<u8> {
+    let mut bytes = serde_json::to_vec(message).unwrap_or_default();
+    bytes.push(0);
+    bytes
 }
 
-/// `None` while the reply is incomplete.
-pub fn decode_reply(bytes: &[u8]) -> Option<ReplyText> {
-    let (code, text) = bytes.strip_suffix(b"\0")?.split_first()?;
-    let text = String::from_utf8_lossy(text).into();
-    Some(if *code == b'0' { Ok(text) } else { Err(text) })
+/// `None` while the message is incomplete.
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<serde_json::Result<T>> {
+    bytes.strip_suffix(b"\0").map(serde_json::from_slice)
 }

@@ -1,7 +1,8 @@
 //! What comes out of the engine.
 
+use super::control::Client;
 use super::control::reply::Reply;
-use super::event::{RequestId, Unit};
+use super::event::Unit;
 use super::exit::code::RunResult;
 use super::log_event::LogEvent;
 use crate::config::CheckId;
@@ -25,7 +26,7 @@ pub enum Action {
     /// Runs a network check once, with this time limit.
     Probe(CheckId, Duration),
     CancelProbe(CheckId),
-    Reply(RequestId, Reply),
+    Reply(Client, Reply),
     /// With no group, to lameduck's own.
     GiveTerminal(Option<Pgid>),
     /// Signals the shell job that lameduck is part of. SIGINT goes as a typed Ctrl-C.

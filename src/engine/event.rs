@@ -1,6 +1,7 @@
 //! What goes into the engine.
 
-use crate::config::{CheckId, ServiceId, Stage};
+use super::control::Client;
+use crate::config::{CheckId, ServiceId, ServiceSpec, Stage};
 use crate::control::protocol::ControlRequest;
 use crate::types::{
     ExitStatus, Pgid, Pid, Process, SigInfo, Signal, Snapshot, Socket, SocketId, Tag, TcpInfo, Time,
@@ -41,7 +42,7 @@ impl Hook {
 }
 
 /// Tells one control client's request from another's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RequestId(pub u32);
 
 /// The result of running a check once.
@@ -111,6 +112,8 @@ pub enum Event {
     /// Answers `Action::Recheck`. There is no socket once it has gone.
     Rechecked(SocketId, Option<Socket>),
     Control(RequestId, ControlRequest),
+    /// A reload, with the services that the files now have.
+    Reload(Client, Vec<ServiceSpec>),
     /// A connection has ended, with these as its final counters.
     SocketClosed(TcpInfo),
     /// An sd_notify message from this child of lameduck's, or from one of its descendants.

@@ -22,7 +22,16 @@ pub enum LogEvent {
     RepeatIgnored(Signal),
     /// The shutdown begins because this service is down for good, or never became ready.
     GaveUpOn(ServiceId, Cause),
+    /// It is down for good, and the run goes on without it.
+    LeftDown(ServiceId, Cause),
+    /// lameduck is no longer ready because of this service.
+    Unready(ServiceId),
+    // By order.
+    Starting(ServiceId),
+    Stopping(ServiceId),
     Restarting(ServiceId),
+    /// Its last run has not ended.
+    RunSkipped(ServiceId),
     MissedStart(ServiceId),
     StageBegan(Stage, Option<Duration>),
     /// The first signal of a service's stop goes out, with this timeout.
@@ -44,6 +53,8 @@ pub enum LogEvent {
         status: ExitStatus,
         /// It was being stopped, and exited 0 or died of a signal that lameduck sent.
         was_stopped: bool,
+        /// By `--signal`, or by a signal that was rewritten.
+        was_sent_kill: bool,
         restart_in: Option<Duration>,
         /// It was meant to run on, and its restart rule does not cover this exit.
         is_final: bool,

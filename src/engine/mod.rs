@@ -19,13 +19,15 @@ mod tracking;
 mod traffic;
 
 pub use action::{Action, Depth, Scan, Start};
-pub use control::reply::{Reply, ServiceStatus, Status};
+pub use control::Client;
+pub use control::reply::{Done, Failure, Reply, ServiceStatus, Status};
 pub use event::*;
 pub use exit::code::{Cause, Lost, Outcome, RunResult};
 pub use exit::result::Doubt;
 pub use log_event::{LogEvent, ProcessInfo, ProcessList};
 pub use service::health::result_of_exit;
 pub use service::set::{Readiness, ServiceSet};
+pub use service::trial::Setback;
 pub use stop::decision::{Decision, Exemption, Verdict};
 pub use stop::forecast::Forecast;
 pub use stop::identify::is_known_program;
@@ -35,12 +37,12 @@ use crate::config::{Config, Options, ServiceId};
 use crate::control::protocol::ControlRequest;
 use crate::types::{ExitStatus, Pid, Process, Sender, Signal, Snapshot, Time, earliest};
 use action::Context;
-use control::{ControlOp, ControlRequests};
+use control::ControlRequests;
 use exit::code::{Circumstances, Origin};
 use forward::{Forward, Forwarding};
+use jiff::Timestamp;
 use service::ServiceManager;
 use service::notify::{self, Notifier};
-use service::state::StopReason;
 use shutdown::sequence::{Progress, Sequence};
 use shutdown::trigger::{self, Effect, ShutdownTrigger};
 use std::rc::Rc;
@@ -57,6 +59,8 @@ pub struct Engine {
     terminal: Terminal,
     control: ControlRequests,
     notifier: Option<Notifier>,
+    /// As the log last knew it.
+    readiness: Readiness,
     cx: Context,
 }
 
@@ -84,6 +88,7 @@ impl Engine {
             terminal: Terminal::new(options.terminal, host),
             control: ControlRequests::default(),
             notifier,
+            readiness: Readiness::Starting,
             cx: Context::default(),
             options,
         }
@@ -118,9 +123,15 @@ impl Engine {
             Event::Probed(id, result) => services.on_check(id, result, cx),
             Event::Rechecked(id, socket) => services.stops.on_rechecked(id, socket.as_ref()),
             Event::Control(id, request) => self.on_control(id, request),
+            Event::Reload(client, specs) => self.control.on_reload(client, specs),
             Event::SocketClosed(info) => services.stops.traffic.dropped.on_closed(info),
             Event::Notified(sender, message) => self.on_notified(&sender, &message),
         }
+    }
+
+    /// Schedules go by the wall clock, which may be set at any time.
+    pub fn set_clock(&mut self, wall_clock: Timestamp, now: Time) {
+        self.services.set_clock(wall_clock, now);
     }
 
     /// The next thing to do, or `None` to wait for an event or for [`Self::next_wake`].
@@ -232,6 +243,9 @@ impl Engine {
     }
 
     fn forward(&mut self, forward: Forward) {
+        if forward.signal == Signal::KILL {
+            self.services.on_sent_kill(&forward.to);
+        }
         self.forwarding.forward(forward, &self.services.stops.trees, &mut self.cx);
     }
 
@@ -293,22 +307,10 @@ impl Engine {
     }
 
     fn on_control(&mut self, id: RequestId, request: ControlRequest) {
-        let Self { services, cx, .. } = self;
-        match self.control.on_request(
-            id,
-            request,
-            services.set(),
-            services.stops.is_shutting_down(),
-            cx,
-        ) {
-            Some(ControlOp::Restart(ids)) => {
-                for id in ids {
-                    cx.log(LogEvent::Restarting(id));
-                    services.stop_one(id, StopReason::Restart, cx);
-                }
-            }
-            Some(ControlOp::Signal(ids, signal)) => self.forward(Forward::new(signal, ids)),
-            None => {}
+        let client = Client { id, wants_json: request.as_json };
+        for forward in self.control.on_request(client, request.order, &self.services, &mut self.cx)
+        {
+            self.forward(forward);
         }
     }
 
@@ -338,21 +340,27 @@ impl Engine {
         if let Some(notifier) = &mut self.notifier {
             notifier.on_readiness(readiness, cx);
         }
-        self.control.restarts.advance(services.set(), is_shutting_down, cx);
+        if (std::mem::replace(&mut self.readiness, readiness), readiness)
+            == (Readiness::Ready, Readiness::Unready)
+        {
+            services.set().first_unready().into_iter().for_each(|id| cx.log(LogEvent::Unready(id)));
+        }
+
         if let Some(gone) = services.stops.trees.advance(cx) {
             self.on_gone(gone);
             return true;
         }
         let has_advanced = if is_shutting_down {
-            self.advance_shutdown()
+            self.control.orders.advance(services, cx) || self.advance_shutdown()
         } else {
-            services.fail_overdue_check(cx) || services.advance(self.terminal.is_wanted(), cx)
+            services.fail_overdue_check(cx)
+                || services.advance(self.terminal.is_wanted(), cx)
+                || self.control.orders.advance(services, cx)
         };
         if has_advanced || self.cx.has_actions() {
             return true;
         }
-        let wanted =
-            self.control.status.wanted_scan(self.services()).or(self.forwarding.wanted_scan());
+        let wanted = self.control.status.wanted_scan().or(self.forwarding.wanted_scan());
         if !self.services.stops.scan_if_due(wanted, &mut self.cx) {
             self.services.run_due_check(&mut self.cx);
         }

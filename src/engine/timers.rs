@@ -26,6 +26,15 @@ impl<K: Copy + Ord> Timers<K> {
         }
     }
 
+    pub fn get(&self, key: K) -> Option<Time> {
+        self.by_key.get(&key).copied()
+    }
+
+    /// The earliest first.
+    pub fn iter(&self) -> impl Iterator<Item = (Time, K)> {
+        self.by_time.iter().copied()
+    }
+
     pub fn next(&self) -> Option<Time> {
         self.by_time.first().map(|it| it.0)
     }

@@ -1,12 +1,15 @@
 //! `--explain`: the start order, the shutdown's timeline to scale, and the platforms' settings.
 
+use super::status;
 use crate::config::budget::{Budget, MARGIN, Stage};
-use crate::config::{Argv, Check, Config, Phase, ServiceSpec, ShutdownTimeout};
+use crate::config::schedule::Schedule;
+use crate::config::{Argv, Check, Config, Graph, Phase, ServiceSpec, ShutdownTimeout};
 use crate::sys::program;
 use crate::types::{Limit, printable, program_name};
+use jiff::Timestamp;
 use std::fmt::Write;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 const BAR_WIDTH: usize = 40;
 const FARGATE_MAX_SECONDS: u64 = 120;
@@ -28,7 +31,8 @@ fn missing_programs(Config { options, services }: &Config) -> String {
     let mut look_for = |argv: &Argv, service: Option<&ServiceSpec>, purpose: &str| {
         let own_path = service.and_then(|it| it.env.iter().rfind(|variable| variable.0 == "PATH"));
         let search_path = own_path.map(|it| &*it.1).or(inherited_path.as_deref());
-        let workdir = service.and_then(|it| it.workdir.as_deref()).unwrap_or(Path::new(""));
+        let workdir =
+            service.and_then(|it| it.workdir.as_ref()).map_or(Path::new(""), |it| &it.path);
         if argv.first().is_some_and(|name| !program::exists(name, search_path, workdir)) {
             let line = format!("\"{}\", for {purpose}", program_name(argv));
             let _ = writeln!(lines, "  {}", printable(&line));
@@ -51,18 +55,46 @@ fn start_order(services: &[ServiceSpec]) -> String {
         return String::new();
     }
     let mut text = String::from("Start, each phase once the one before is ready:\n\n");
-    for phase in services.chunk_by(|a, b| a.phase == b.phase) {
-        let name =
-            |it: &ServiceSpec| printable(&it.name) + if it.is_step() { " (once)" } else { "" };
-        let (label, names) = match phase[0].phase {
-            Phase::Numbered(number) => {
-                (format!("phase {number}"), Vec::from_iter(phase.iter().map(name)).join(", "))
+    for (rank, ids) in Graph::of(services).ranks() {
+        let names =
+            Vec::from_iter(ids.iter().map(|it| describe(&services[it.0 as usize]))).join(", ");
+        let _ = match rank.phase {
+            Phase::Numbered(number) if rank.depth == 0 => {
+                writeln!(text, "  {:<16} {names}", format!("phase {number}"))
             }
-            Phase::Command => ("last".into(), "the command".into()),
+            Phase::Numbered(_) => writeln!(text, "  {:<16} {names}", "  then"),
+            Phase::Command => writeln!(text, "  {:<16} the command", "last"),
         };
-        let _ = writeln!(text, "  {label:<16} {names}");
     }
     text + "\n"
+}
+
+fn describe(service: &ServiceSpec) -> String {
+    let next_run = |schedule: &Schedule| match schedule {
+        Schedule::Every(interval) => {
+            Some(format!("{schedule}, next run {} after its start", Limit(Some(*interval))))
+        }
+        Schedule::Cron(cron) => {
+            let next = cron.next_after(Timestamp::try_from(SystemTime::now()).ok()?)?;
+            Some(format!(
+                "{schedule}, next run at {}",
+                status::local_time(service, next.timestamp())
+            ))
+        }
+    };
+    let notes = [
+        service.is_step().then(|| "once".into()),
+        (!service.after.is_empty()).then(|| format!("after {}", service.after.join(" and "))),
+        (!service.autostart).then(|| "only on request".into()),
+        (!service.is_essential && service.schedule.is_none()).then(|| "not essential".into()),
+        service.schedule.as_ref().and_then(next_run),
+    ];
+    let notes = Vec::from_iter(notes.into_iter().flatten()).join("; ");
+    printable(&if notes.is_empty() {
+        service.name.clone()
+    } else {
+        format!("{} ({notes})", service.name)
+    })
 }
 
 fn timeline(config: &Config, budget: &Budget) -> String {
@@ -85,16 +117,24 @@ fn timeline(config: &Config, budget: &Budget) -> String {
         let bar = " ".repeat(start) + &marks;
         let _ = writeln!(text, "  {title:<16} |{bar:BAR_WIDTH$}| {}{remark}", Limit(limit));
     };
+    let mut ranks = Graph::of(&config.services).ranks().into_values().rev();
     for &(stage, limit) in &budget.stages {
-        row(&stage.title(), limit, "#", &remark(&config.services, stage));
+        let ids =
+            matches!(stage, Stage::Stop(_)).then(|| ranks.next()).flatten().unwrap_or_default();
+        row(
+            &stage.title(),
+            limit,
+            "#",
+            &remark(&Vec::from_iter(ids.iter().map(|it| &config.services[it.0 as usize]))),
+        );
     }
     row("margin", Some(MARGIN), ".", "");
     text
 }
 
 /// Who is sent what, for the stages that send the stop signal.
-fn remark(services: &[ServiceSpec], stage: Stage) -> String {
-    let services = || services.iter().filter(|it| stage == Stage::Stop(it.phase));
+fn remark(services: &[&ServiceSpec]) -> String {
+    let services = || services.iter().copied();
     let each = services().map(|it| match (it.is_command(), it.stop_signal) {
         (true, None) => String::new(),
         (true, Some(signal)) => format!(", from {signal}"),

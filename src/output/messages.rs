@@ -1,7 +1,7 @@
 //! The log's words: a line for each of the engine's events, and one for the outcome.
 
 use super::{cause_name, outcome_name, reason, service_name};
-use crate::config::{CheckId, CheckKind, Options, Phase, ServiceId, ServiceSpec, Stage};
+use crate::config::{CheckId, CheckKind, Kind, Options, Phase, ServiceId, ServiceSpec, Stage};
 use crate::engine::{
     Cause, Decision, Doubt, Engine, LogEvent, Outcome, ProcessInfo, ProcessList, RunResult,
     ServiceSet, Unit, Verdict,
@@ -80,7 +80,9 @@ impl Messages {
             }
             AllStarted | Started(..) | Decided(..) | WrapperEnded(_) => Debug,
             StageBegan(Stage::Stop(Phase::Command), _) => Debug,
-            Restarting(_) | ReadyAgain(_) | Untraced(..) => Info,
+            Starting(_) | Stopping(_) | Restarting(_) | ReadyAgain(_) | Untraced(..) => Info,
+            Unready(id) if is(id, ServiceSpec::is_command) => Debug,
+            Unready(_) => Info,
             ShutdownSignal(_) | RepeatIgnored(_) | StageBegan(..) | Draining(..)
             | Signalling(..) => of_shutdown,
             ServiceEnded {
@@ -98,7 +100,7 @@ impl Messages {
                 {
                     Debug
                 }
-                ExitStatus::Exited(0) if is(id, ServiceSpec::is_step) => Debug,
+                ExitStatus::Exited(0) if is(id, |it| it.kind != Kind::Daemon) => Debug,
                 _ => Warn,
             },
             GaveUpOn(..) | MissedStart(_) | CannotRun(_) => Error,
@@ -166,10 +168,18 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
         ShutdownSignal(signal) => format!("stop requested by {signal}; not ready"),
         Forced(signal) => format!("second stop request ({signal}); killing everything"),
         RepeatIgnored(signal) => format!("second stop request ({signal}) ignored"),
-        GaveUpOn(id, Cause::MaxRestarts) => {
-            format!("stopping everything: {} is down, and has had its max-restarts", title(id))
+        GaveUpOn(id, cause) => {
+            format!("stopping everything: {} is down{}", title(id), used_up(cause))
         }
-        GaveUpOn(id, _) => format!("stopping everything: {} is down", title(id)),
+        LeftDown(id, cause) => {
+            format!("going on without {}, which is down{}", title(id), used_up(cause))
+        }
+        Unready(id) => format!("not ready, because of {}", title(id)),
+        Starting(id) => format!("starting {}, on request", title(id)),
+        Stopping(id) => format!("stopping {}, on request", title(id)),
+        RunSkipped(id) => {
+            format!("skipping a run of {}, since the last one has not ended", title(id))
+        }
         Restarting(id) => format!("restarting {}, on request", title(id)),
         MissedStart(id) => {
             let limit = Limit(services.spec(id).and_then(|it| it.start_timeout));
@@ -188,6 +198,10 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
             };
             format!("{} is a script, and lines of it may have been skipped{remedy}", title(id))
         }
+        Interrupted(id, code, Doubt::Request) => format!(
+            "{} had connections open whose requests cannot be seen; if they were idle, use -e {code}",
+            title(id)
+        ),
         Interrupted(id, code, _) if is(id, ServiceSpec::is_command) => {
             format!(
                 "the command is no server, so it counts as cut off; if that is a clean stop for it, use -e {code}"
@@ -227,8 +241,9 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
         Abandoned(ref all) => {
             format!("no longer waiting for what SIGKILL has not ended{}", list(all))
         }
-        ServiceEnded { id, status, was_stopped, restart_in, is_final } => {
-            let was_killed = status == ExitStatus::Killed(Signal::KILL) && !was_stopped;
+        ServiceEnded { id, status, was_stopped, was_sent_kill, restart_in, is_final } => {
+            let was_killed =
+                status == ExitStatus::Killed(Signal::KILL) && !was_stopped && !was_sent_kill;
             let killer =
                 if was_killed { ", which lameduck did not send (out of memory?)" } else { "" };
             let next = match restart_in {
@@ -236,7 +251,9 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
                 Some(_) => &format!("; restarting it in {}", Limit(restart_in)),
                 None if is_final
                     && status.code() == 0
-                    && is(id, |it| !it.is_command() && !it.is_step()) =>
+                    && is(id, |it| {
+                        !it.is_command() && it.kind == Kind::Daemon && it.is_essential
+                    }) =>
                 {
                     "; a step needs once = true, and a server must stay in the foreground"
                 }
@@ -257,6 +274,14 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
         }
         DrainRanOut(Some((open, _))) => format!("drain ran out; connections still open: {open}"),
         DrainRanOut(None) => "drain ran out; connections cannot be counted here".into(),
+    }
+}
+
+fn used_up(cause: Cause) -> &'static str {
+    match cause {
+        Cause::MaxRestarts => ", and has had its max-restarts",
+        Cause::MaxFailures => ", and has failed too often in a row",
+        _ => "",
     }
 }
 

@@ -4,11 +4,12 @@ pub mod backlog;
 pub mod explain;
 pub mod logger;
 pub mod messages;
+pub mod orders;
 pub mod report;
-pub mod status;
+mod status;
 
 use crate::engine::{Cause, Decision, Exemption, Outcome, RunResult, ServiceSet, Verdict};
-use crate::types::{printable, shorten};
+use crate::types::{is_unprintable, printable, shorten};
 
 /// An outcome's name in JSON.
 fn outcome_name(outcome: Outcome) -> &'static str {
@@ -29,6 +30,7 @@ fn cause_name(cause: Cause) -> &'static str {
         Cause::StartTimeout => "start-timeout",
         Cause::LiveCheck => "live-check",
         Cause::MaxRestarts => "max-restarts",
+        Cause::MaxFailures => "max-failures",
         Cause::StepsDone => "steps-done",
     }
 }
@@ -46,7 +48,7 @@ fn reason(decision: Decision) -> String {
     let is_due = !matches!(decision.verdict, Verdict::LastCall | Verdict::Bypass);
     match (decision.exemption, decision.program.filter(|_| is_due)) {
         (Some(Exemption::StartedByTrap), _) => format!("a trap started it, so {reason}"),
-        (Some(Exemption::CronJob), _) => format!("it is a cron job, so {reason}"),
+        (Some(Exemption::CronJob), _) => format!("it is a scheduled job, so {reason}"),
         (Some(Exemption::AlreadyStopping), _) => {
             format!("its parent has passed the signal on, so {reason}")
         }
@@ -58,5 +60,14 @@ fn reason(decision: Decision) -> String {
 /// `value` as one line of JSON.
 fn json_line(value: &impl serde::Serialize) -> String {
     // The structures are plain, so this cannot fail.
-    serde_json::to_string(value).unwrap_or_default()
+    let (json, mut line) = (serde_json::to_string(value).unwrap_or_default(), String::new());
+    // serde_json escapes only the controls that JSON requires.
+    for letter in json.chars() {
+        if is_unprintable(letter) {
+            line += &format!("\\u{:04x}", u32::from(letter))
+        } else {
+            line.push(letter)
+        }
+    }
+    line
 }

@@ -1,34 +1,17 @@
-//! The replies to control clients, in words.
+//! `--status`, in words and in JSON.
 
-use super::{json_line, reason};
+use super::reason;
+use crate::config::schedule::Schedule;
 use crate::config::{Phase, ServiceSpec};
-use crate::control::protocol::ReplyText;
-use crate::engine::{Forecast, Reply, ServiceStatus, Status, Verdict};
+use crate::engine::{Forecast, ServiceStatus, Status, Verdict};
 use crate::types::{Limit, printable};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 use std::fmt::Write;
-use std::rc::Rc;
 use std::time::Duration;
 
 const LAST_CALL: &str = "last call";
-
-pub fn reply_text(reply: &Reply) -> ReplyText {
-    let each = |specs: &[Rc<ServiceSpec>], done: &str| {
-        let line = |spec: &Rc<ServiceSpec>| printable(&format!("{done} {}", spec.title())) + "\n";
-        specs.iter().map(line).collect()
-    };
-    match reply {
-        Reply::Status { status, as_json: true } => Ok(json_line(&json(status)) + "\n"),
-        Reply::Status { status, .. } => Ok(text(status)),
-        Reply::Restarted(specs) => Ok(each(specs, "restarted")),
-        Reply::Signalled(specs, signal) => Ok(each(specs, &format!("sent {signal} to"))),
-        Reply::Refused(spec, why) => Err(printable(&format!("{} {why}", spec.title()))),
-        Reply::Unknown(name, specs) => {
-            let names = Vec::from_iter(specs.iter().map(|it| it.name.as_str())).join(", ");
-            Err(printable(&format!("no service is named \"{name}\"; there are: {names}")))
-        }
-    }
-}
 
 /// When a stop would signal the process.
 fn when(forecast: &Forecast) -> &'static str {
@@ -61,7 +44,7 @@ fn label(forecast: &Forecast) -> String {
     "  ".repeat(forecast.depth.min(12)) + &printable(&forecast.process.name) + &ports
 }
 
-fn text(status: &Status) -> String {
+pub fn text(status: &Status) -> String {
     let everyone = status.services.iter().flat_map(|it| &it.processes);
     let width = everyone.map(|it| label(it).chars().count()).fold("PROCESS".len(), usize::max);
     let (state, uptime) = (status.readiness.word(), whole_seconds(status.uptime));
@@ -85,23 +68,38 @@ fn text(status: &Status) -> String {
     text
 }
 
-fn heading(ServiceStatus { spec, summary, .. }: &ServiceStatus) -> String {
-    let mut heading = printable(&spec.name);
-    if let Phase::Numbered(phase) = spec.phase {
+fn heading(service: &ServiceStatus) -> String {
+    let mut heading = service.spec.name.clone();
+    if let Phase::Numbered(phase) = service.spec.phase {
         let _ = write!(heading, " (phase {phase})");
     }
-    let _ = write!(heading, ": {}", summary.state);
-    if let Some(uptime) = summary.uptime {
-        let _ = write!(heading, ", up for {}", whole_seconds(uptime));
-    }
-    match summary.restarts {
-        0 => heading,
-        1 => heading + ", restarted once",
-        count => format!("{heading}, restarted {count} times"),
-    }
+    let needs = Vec::from_iter(service.waits_for.iter().map(|it| it.name.as_str())).join(", ");
+    let facts = [
+        Some(service.state.into()),
+        (!needs.is_empty()).then(|| format!("needs {needs}")),
+        service.is_suspended.then(|| "suspended".into()),
+        service.uptime.map(|it| format!("up for {}", whole_seconds(it))),
+        (service.restarts == 1).then(|| "restarted once".into()),
+        (service.restarts > 1).then(|| format!("restarted {} times", service.restarts)),
+        service.last_exit.map(|(status, since)| format!("{status} {} ago", whole_seconds(since))),
+        service.retry_in.map(|it| format!("next try in {}", Limit(Some(it)))),
+        service.next_run.map(|it| format!("next run at {}", local_time(&service.spec, it))),
+        service.check_failure.as_ref().map(|why| format!("its check fails: {why}")),
+    ];
+    printable(&format!("{heading}: {}", Vec::from_iter(facts.into_iter().flatten()).join(", ")))
 }
 
-fn json(status: &Status) -> Value {
+/// In the zone of the service's schedule.
+pub fn local_time(spec: &ServiceSpec, time: Timestamp) -> String {
+    let zone = match &spec.schedule {
+        Some(Schedule::Cron(cron)) => cron.zone.clone(),
+        _ => TimeZone::UTC,
+    };
+    format!("{:.0}", time.display_with_offset(zone.to_offset(time)))
+}
+
+pub fn json(status: &Status) -> Value {
+    let millis = |time: Duration| time.as_millis() as u64;
     let process = |it: &Forecast| {
         json!({
             "pid": it.process.pid.0,
@@ -117,15 +115,23 @@ fn json(status: &Status) -> Value {
         json!({
             "name": it.spec.name,
             "phase": it.spec.phase.number(),
-            "state": it.summary.state,
-            "uptime_ms": it.summary.uptime.map(|it| it.as_millis() as u64),
-            "restarts": it.summary.restarts,
+            "state": it.state,
+            "pid": it.pid.map(|it| it.0),
+            "uptime_ms": it.uptime.map(millis),
+            "restarts": it.restarts,
+            "last_exit": it.last_exit.map(|it| it.0.code()),
+            "last_exit_ms_ago": it.last_exit.map(|it| millis(it.1)),
+            "retry_in_ms": it.retry_in.map(millis),
+            "next_run": it.next_run.map(|time| local_time(&it.spec, time)),
+            "check_failure": it.check_failure,
+            "suspended": it.is_suspended,
+            "needs": Vec::from_iter(it.waits_for.iter().map(|it| &it.name)),
             "processes": Vec::from_iter(it.processes.iter().map(process)),
         })
     };
     json!({
         "state": status.readiness.word(),
-        "uptime_ms": status.uptime.as_millis() as u64,
+        "uptime_ms": millis(status.uptime),
         "services": Vec::from_iter(status.services.iter().map(service)),
     })
 }

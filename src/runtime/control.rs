@@ -1,7 +1,7 @@
 //! Serves control clients. None of them can make lameduck wait.
 
-use crate::control::protocol::{self, ControlRequest, ReplyText};
-use crate::engine::{Event, RequestId};
+use crate::control::protocol::{self, ControlRequest, Order, ReplyText, Response};
+use crate::engine::RequestId;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::unix::{self, UnixSocket};
 use crate::types::Time;
@@ -10,6 +10,7 @@ use std::time::Duration;
 
 /// A client has this long to send its request, and again to read the reply.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_REQUEST: usize = 256 << 10;
 
 pub struct ControlServer {
     /// Oldest first.
@@ -23,6 +24,7 @@ struct Client {
     id: RequestId,
     /// There is none while the engine works on its request.
     deadline: Option<Time>,
+    received: Vec<u8>,
     unsent: Vec<u8>,
 }
 
@@ -31,21 +33,28 @@ impl ControlServer {
         Self { clients: Vec::new(), max_clients, last_id: 0 }
     }
 
-    /// Connects to the client that listens on the socket with this number.
+    /// Connects to the client that listens on the socket with this number. With no room for it,
+    /// the client calls again.
     pub fn on_wake(&mut self, number: u32, now: Time) {
+        if self.clients.len() >= self.max_clients {
+            let Some(silent) =
+                self.clients.iter().position(|it| it.deadline.is_some() && it.unsent.is_empty())
+            else {
+                return;
+            };
+            self.clients.remove(silent).reply(&None, now);
+        }
         let Ok(socket) = unix::numbered(number).and_then(|it| UnixSocket::connect(&it)) else {
             return;
         };
-        if self.clients.len() >= self.max_clients {
-            let stalled = self.clients.iter().position(|it| it.deadline.is_some());
-            self.clients.remove(stalled.unwrap_or(0));
-        }
         let _ = socket.send(b"?");
         self.last_id = self.last_id.wrapping_add(1);
+        let (id, deadline) = (RequestId(self.last_id), Some(now + CLIENT_TIMEOUT));
         self.clients.push(Client {
             socket,
-            id: RequestId(self.last_id),
-            deadline: Some(now + CLIENT_TIMEOUT),
+            id,
+            deadline,
+            received: Vec::new(),
             unsent: Vec::new(),
         });
     }
@@ -61,44 +70,71 @@ impl ControlServer {
         self.clients.iter().filter_map(|it| it.deadline).min()
     }
 
-    pub fn on_ready(&mut self, poll_set: &PollSet, now: Time, events: &mut Vec<Event>) {
+    /// Returns the requests that have come.
+    pub fn on_ready(&mut self, poll_set: &PollSet, now: Time) -> Vec<(RequestId, ControlRequest)> {
+        let (mut requests, waiting) =
+            (Vec::new(), self.clients.iter().filter(|it| it.deadline.is_none()).count());
+        // Orders can take long, and must leave room for `--status` and for a stop.
+        let room = (self.max_clients * 3 / 4).max(1).saturating_sub(waiting);
         self.clients.retain_mut(|client| {
-            let is_open = !poll_set.is_ready(&client.socket) || client.advance(now, events);
+            let is_open = !poll_set.is_ready(&client.socket)
+                || client.advance(requests.len() < room, now, &mut requests);
             is_open && client.deadline.is_none_or(|deadline| now < deadline)
         });
+        requests
     }
 
-    pub fn reply(&mut self, id: RequestId, reply: &ReplyText, now: Time) {
-        self.clients.retain_mut(|client| client.id != id || client.reply(reply, now));
+    pub fn reply(&mut self, id: RequestId, response: Response, now: Time) {
+        self.clients.retain_mut(|client| client.id != id || client.reply(&response, now));
     }
 }
 
 /// Each method returns whether the connection stays open.
 impl Client {
-    fn advance(&mut self, now: Time, events: &mut Vec<Event>) -> bool {
+    fn advance(
+        &mut self,
+        has_room: bool,
+        now: Time,
+        requests: &mut Vec<(RequestId, ControlRequest)>,
+    ) -> bool {
         if !self.unsent.is_empty() {
             return self.write();
         }
-        let (peer, line) = match self.socket.receive() {
-            Ok((peer, line)) if !line.is_empty() && self.deadline.is_some() => (peer, line),
+        let (peer, piece) = match self.socket.receive() {
+            Ok((peer, piece)) if !piece.is_empty() && self.deadline.is_some() => (peer, piece),
             result => return matches!(result, Err(Errno::EAGAIN)),
         };
+        self.received.extend(piece);
         let refusal = if peer.pid.0 == 0 {
             "lameduck takes requests only from inside its own PID namespace"
         } else if ![0, nix::unistd::geteuid().as_raw()].contains(&peer.uid) {
             "lameduck takes requests only from root and from its own user"
-        } else if let Some(request) = ControlRequest::decode(&String::from_utf8_lossy(&line)) {
-            self.deadline = None;
-            events.push(Event::Control(self.id, request));
-            return true;
         } else {
-            "the running lameduck does not know this request"
+            match protocol::decode::<ControlRequest>(&self.received) {
+                None if self.received.len() < MAX_REQUEST => return true,
+                None => "the request is longer than 256 KiB",
+                Some(Err(_)) => "the running lameduck does not know this request",
+                Some(Ok(request))
+                    if !has_room
+                        && matches!(
+                            request.order,
+                            Order::Start(_) | Order::Restart(_) | Order::Reload
+                        ) =>
+                {
+                    return self.reply(&None, now);
+                }
+                Some(Ok(request)) => {
+                    (self.deadline, self.received) = (None, Vec::new());
+                    requests.push((self.id, request));
+                    return true;
+                }
+            }
         };
-        self.reply(&Err(refusal.into()), now)
+        self.reply(&Some(ReplyText::error(refusal)), now)
     }
 
-    fn reply(&mut self, reply: &ReplyText, now: Time) -> bool {
-        self.unsent = protocol::encode_reply(reply);
+    fn reply(&mut self, response: &Response, now: Time) -> bool {
+        self.unsent = protocol::encode(response);
         self.deadline = Some(now + CLIENT_TIMEOUT);
         self.write()
     }

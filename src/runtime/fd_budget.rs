@@ -7,6 +7,8 @@ use crate::sys::descriptors;
 const KEPT_OPEN: usize = 10;
 /// For scans, files and hooks.
 const RESERVE: usize = 6;
+/// A reload may add as many services as a file can have, each with pipes and sockets.
+const FOR_RELOADS: usize = 8192;
 const MAX_CLIENTS: usize = 64;
 
 #[derive(Clone, Copy)]
@@ -24,11 +26,12 @@ impl FdBudget {
         // Two pipes for each service, and their write ends for the one that is being started.
         let prefixed = config.services.iter().filter(|it| it.is_prefixed).count();
         let pipes = 2 * (prefixed + prefixed.min(1));
-        let inherited_limit = (pipes > 0).then(descriptors::limit);
+        let sockets: usize = config.services.iter().map(|it| it.listen.len()).sum();
+        let inherited_limit = (!config.options.files.is_empty()).then(descriptors::limit);
         if let Some(limit) = inherited_limit {
-            descriptors::set_limit(limit + pipes);
+            descriptors::set_limit(limit + sockets + FOR_RELOADS);
         }
-        let (limit, needed) = (descriptors::limit(), KEPT_OPEN + RESERVE + pipes);
+        let (limit, needed) = (descriptors::limit(), KEPT_OPEN + RESERVE + pipes + sockets);
         if pipes > 0 && limit < needed {
             return Err(format!(
                 "prefixed output needs {needed} descriptors, and the limit is {limit}"
@@ -38,7 +41,7 @@ impl FdBudget {
         Ok(Self {
             health_clients: (spare / 2).clamp(1, MAX_CLIENTS),
             control_clients: (spare / 6).clamp(1, MAX_CLIENTS),
-            max_concurrent: (spare / 6).max(1),
+            max_concurrent: (spare / 6).clamp(1, 256),
             inherited_limit,
         })
     }

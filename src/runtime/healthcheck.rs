@@ -1,9 +1,9 @@
-//! `--probe`: one check, for a HEALTHCHECK.
+//! One check, run to its end: for `--probe`, and in a child for a check that may block.
 
 use super::health::Probe;
 use super::scan::Scanner;
 use super::signal_sender::SignalSender;
-use crate::config::{Argv, Check};
+use crate::config::{Addresses, Check, Endpoint};
 use crate::engine;
 use crate::engine::{CheckError, CheckResult};
 use crate::sys::children;
@@ -14,26 +14,75 @@ use crate::sys::reason;
 use crate::sys::signals::SignalFd;
 use crate::sys::spawn;
 use crate::sys::spawn::{Launch, Streams};
+use crate::sys::unix::{self, UnixSocket};
 use crate::types::{Limit, Signal, SignalSet, Target};
+use std::net::ToSocketAddrs;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
+const NO_LIMIT: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// `Err` says why it did not pass.
 pub fn healthcheck(check: &Check) -> Result<(), String> {
     run_once(check).map_err(|(CheckError::Failed(why) | CheckError::NotRun(why))| why)
 }
 
-fn run_once(check: &Check) -> CheckResult {
-    let (began, mut signal_fd) = (Instant::now(), SignalFd::open(SignalSet::FULL).map_err(reason)?);
-    if let Check::Exec(argv) = check {
-        return run(argv, &mut signal_fd, began);
+/// For a check that lameduck's own process must not run, since it has to look something up. The
+/// caller sees to the time limit. Returns the exit code, and why it failed.
+pub(super) fn in_child(check: Option<&Check>, workdir: Option<&Path>) -> (u8, String) {
+    let result = match check {
+        Some(Check::Unix(path)) => {
+            let _ = workdir.map(std::env::set_current_dir);
+            unix::address(path.as_os_str().as_encoded_bytes())
+                .and_then(|it| UnixSocket::connect(&it))
+                .map(drop)
+                .map_err(|it| reason(it).into())
+        }
+        Some(check) => look_up(check).and_then(|addresses| probe(check, addresses, NO_LIMIT, None)),
+        None => Ok(()),
+    };
+    result.map_or_else(
+        |(CheckError::Failed(why) | CheckError::NotRun(why))| (1, why),
+        |()| (0, String::new()),
+    )
+}
+
+fn look_up(check: &Check) -> Result<Addresses, CheckError> {
+    match check.endpoint() {
+        Some(Endpoint::Name(host, port)) => {
+            let found = (&**host, *port).to_socket_addrs();
+            Ok(found.map_err(|error| format!("{host}: {}", reason(error)))?.collect())
+        }
+        _ => Ok(check.addresses().into()),
     }
-    let mut probe = Probe::start(check, TIMEOUT, Duration::ZERO);
+}
+
+fn run_once(check: &Check) -> CheckResult {
+    let mut signal_fd = SignalFd::open(SignalSet::FULL).map_err(reason)?;
+    if check.needs_process() {
+        run(check, &mut signal_fd)
+    } else {
+        probe(check, check.addresses().into(), TIMEOUT, Some(&mut signal_fd))
+    }
+}
+
+fn probe(
+    check: &Check,
+    addresses: Addresses,
+    timeout: Duration,
+    mut signal_fd: Option<&mut SignalFd>,
+) -> CheckResult {
+    let (began, mut probe) =
+        (Instant::now(), Probe::start(check, addresses, timeout, Duration::ZERO));
     loop {
         let mut poll_set = PollSet::default();
         probe.register(&mut poll_set);
-        wait(&mut signal_fd, &mut poll_set, probe.deadline().saturating_sub(began.elapsed()))?;
+        let time_left = probe.deadline().saturating_sub(began.elapsed());
+        match &mut signal_fd {
+            Some(signal_fd) => wait(signal_fd, &mut poll_set, time_left)?,
+            None => poll_set.wait(Some(time_left)),
+        }
         if let Some(result) = probe.advance(&poll_set, began.elapsed()) {
             return result;
         }
@@ -53,10 +102,16 @@ fn wait(signal_fd: &mut SignalFd, poll_set: &mut PollSet, timeout: Duration) -> 
 }
 
 /// Whatever the check leaves running is killed.
-fn run(argv: &Argv, signal_fd: &mut SignalFd, began: Instant) -> CheckResult {
-    let mut scanner = Scanner::new(false, None);
-    let cannot_run = |cause: String| crate::types::cannot_run(argv, &cause);
-    let spawned = spawn::spawn(&Launch::new(argv, Streams::Output), &StartFolder::default());
+fn run(check: &Check, signal_fd: &mut SignalFd) -> CheckResult {
+    let (began, mut scanner, folder) =
+        (Instant::now(), Scanner::new(false, None), StartFolder::default());
+    let cannot_run = |cause: String| {
+        check.argv().map(|it| crate::types::cannot_run(it, &cause)).unwrap_or(cause)
+    };
+    let spawned = match check.argv() {
+        Some(argv) => spawn::spawn(&Launch::new(argv, Streams::Output), &folder),
+        None => spawn::fork(&folder, None, || in_child(Some(check), None)),
+    };
     let mut spawned = spawned.map_err(|error| cannot_run(reason(error)))?;
     let result = loop {
         if let Change::Exited(_, status) = children::take(spawned.pid) {

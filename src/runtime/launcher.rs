@@ -1,6 +1,9 @@
 //! Starts the command, the services, the hooks and the `exec:` checks.
 
+use super::healthcheck;
+use super::notify::NotifySocket;
 use super::prefixer::Prefixer;
+use super::sockets::KeptSockets;
 use crate::config::{Argv, Check, CheckId, Config, Options, ServiceSpec};
 use crate::engine::{CheckError, Engine, Event, Hook, Start, Unit};
 use crate::sys::folder::StartFolder;
@@ -9,19 +12,18 @@ use crate::sys::spawn::{self, Launch, Spawned, Streams, Variable};
 use crate::sys::terminal::Terminal;
 use crate::sys::{self, descriptors};
 use crate::types::{ExitStatus, Pid, cannot_run};
-use std::ffi::OsString;
 
 /// systemd sets these to the pid that its sockets and its watchdog are meant for.
 const PID_VARIABLES: [&str; 2] = ["LISTEN_PID", "WATCHDOG_PID"];
 
 pub struct Launcher {
+    pub sockets: KeptSockets,
     folder: StartFolder,
     /// Something will be started, or written by a relative path, after the command has started.
     needs_folder: bool,
     has_only_command: bool,
     uses_tags: bool,
-    /// Where lameduck takes notifications.
-    notify_socket: Option<OsString>,
+    pub notify: Option<NotifySocket>,
     inherited_limit: Option<usize>,
     /// The children that have not yet said whether their program runs.
     pending: Vec<Pending>,
@@ -36,26 +38,28 @@ struct Pending {
 }
 
 impl Launcher {
-    pub fn new(
-        config: &Config,
-        notify_socket: Option<OsString>,
-        inherited_limit: Option<usize>,
-    ) -> Self {
+    pub fn new(config: &Config, inherited_limit: Option<usize>) -> Result<Self, String> {
         let mut files = config.options.ready_file.iter().chain(&config.options.report);
         let mut launcher = Self {
+            sockets: KeptSockets::default(),
+            notify: None,
             folder: StartFolder::default(),
             needs_folder: !config.runs_one_program() || files.any(|path| path.is_relative()),
-            has_only_command: config.services.len() == 1,
+            has_only_command: config.options.files.is_empty(),
             uses_tags: !config.runs_one_program(),
-            notify_socket,
             inherited_limit,
             pending: Vec::new(),
             crlf_suspect: None,
         };
-        if config.command().is_none_or(ServiceSpec::is_pause) {
-            launcher.release_inherited();
+        launcher.prepare(&config.options, &config.services).map(|()| launcher)
+    }
+
+    /// Opens what `services` will be handed, beyond what is open.
+    pub fn prepare(&mut self, options: &Options, services: &[ServiceSpec]) -> Result<(), String> {
+        if self.notify.is_none() {
+            self.notify = NotifySocket::open(options, services)?;
         }
-        launcher
+        self.folder.visit(|| Ok(self.sockets.open(services))).map_err(sys::reason)?
     }
 
     pub fn folder(&self) -> &StartFolder {
@@ -64,7 +68,7 @@ impl Launcher {
 
     /// Once the command has the inherited descriptors and folder, lameduck's copies would only keep
     /// pipes open and mounts busy.
-    fn release_inherited(&mut self) {
+    pub fn release_inherited(&mut self) {
         descriptors::close_inherited(self.has_only_command);
         self.folder.leave(self.needs_folder);
     }
@@ -92,10 +96,18 @@ impl Launcher {
         let program: Argv = launch.argv.iter().take(1).cloned().collect();
         let is_command = launch.streams == Streams::Everything;
         let prefixed = spec.filter(|it| it.is_prefixed && matches!(unit, Unit::Service(_)));
-        let spawned = prefixed
-            .map(|it| prefixer.pipes_for(it))
-            .transpose()
-            .and_then(|outputs| spawn::spawn(&Launch { outputs, ..launch }, &self.folder));
+        let spawned = match (unit, spec) {
+            (Unit::Check(id), Some(spec)) if launch.argv.is_empty() => {
+                let workdir = launch.workdir.map(|it| &*it.path);
+                spawn::fork(&self.folder, launch.tag, || {
+                    healthcheck::in_child(spec.check(id.kind), workdir)
+                })
+            }
+            _ => prefixed
+                .map(|it| prefixer.pipes_for(it))
+                .transpose()
+                .and_then(|outputs| spawn::spawn(&Launch { outputs, ..launch }, &self.folder)),
+        };
         let child = match spawned {
             Ok(child) => {
                 let pid = child.pid;
@@ -103,7 +115,11 @@ impl Launcher {
                 Ok(pid)
             }
             Err(error) => {
-                let why = cannot_run(&program, &sys::reason(error));
+                let why = if program.is_empty() {
+                    sys::reason(error)
+                } else {
+                    cannot_run(&program, &sys::reason(error))
+                };
                 events.push(match unit {
                     Unit::Check(id) => Event::Probed(id, Err(CheckError::NotRun(why))),
                     Unit::Service(_) | Unit::Hook(_) => Event::Started(unit, Err(why)),
@@ -140,11 +156,11 @@ impl Launcher {
         launch.file_limit = self.inherited_limit;
         launch.user = spec.map_or(&options.user, |it| &it.user).as_ref();
         let env = &mut launch.env;
-        if let Some(socket) = &self.notify_socket {
+        if let Some(socket) = &self.notify {
             let may_notify = matches!(unit, Unit::Service(_))
                 && spec.is_some_and(|it| it.is_command() || it.ready_check == Some(Check::Notify));
             env.push(if may_notify {
-                Variable::Set("NOTIFY_SOCKET", socket)
+                Variable::Set("NOTIFY_SOCKET", socket.name().as_ref())
             } else {
                 Variable::Unset("NOTIFY_SOCKET")
             });
@@ -158,7 +174,17 @@ impl Launcher {
         if let Some(spec) = spec {
             env.extend(spec.replica.map(|it| Variable::SetToNumber("REPLICA", it)));
             env.extend(spec.env.iter().map(|(name, value)| Variable::Set(name, value)));
-            launch.workdir = spec.workdir.as_deref();
+            (launch.workdir, launch.env_files, launch.umask) =
+                (spec.workdir.as_ref(), &spec.env_files, spec.umask);
+            if matches!(unit, Unit::Service(_)) && !spec.listen.is_empty() {
+                launch.sockets = self.sockets.of(spec);
+                env.extend([
+                    Variable::SetToNumber("LISTEN_FDS", launch.sockets.len() as u32),
+                    Variable::SetToOwnPid("LISTEN_PID"),
+                    Variable::Unset("LISTEN_FDNAMES"),
+                    Variable::Unset("LISTEN_PIDFDID"),
+                ]);
+            }
         }
         launch
     }
@@ -176,7 +202,9 @@ impl Launcher {
             if let Some(code) = result.code_of_crlf {
                 self.crlf_suspect = Some((child.pid, code, program.clone()));
             }
-            let failure = result.failure.map(|why| cannot_run(program, &why));
+            let failure = result
+                .failure
+                .map(|why| if program.is_empty() { why } else { cannot_run(program, &why) });
             events.push(Event::Started(*unit, failure.map_or(Ok(()), Err)));
             false
         });

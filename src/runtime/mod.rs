@@ -11,17 +11,19 @@ mod outputs;
 mod prefixer;
 mod ready_file;
 mod reaper;
+mod reloader;
 mod report_file;
 mod scan;
 mod signal_sender;
+mod sockets;
 mod tty;
 mod users;
 
 pub use healthcheck::healthcheck;
 
-use crate::config::Config;
+use crate::config::{Config, ServiceSpec};
 use crate::engine::{Action, Engine, Event, Host, Received, RunResult};
-use crate::output::status;
+use crate::output::orders;
 use crate::sys::diag::Diag;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::signals::{self, SignalFd};
@@ -32,14 +34,15 @@ use control::ControlServer;
 use fd_budget::FdBudget;
 use final_flush::FinalFlush;
 use health::Probes;
+use jiff::Timestamp;
 use launcher::Launcher;
-use notify::NotifySocket;
 use outputs::Outputs;
 use prefixer::Prefixer;
+use reloader::Reloader;
 use scan::Scanner;
 use signal_sender::SignalSender;
 use std::ops::ControlFlow;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 /// After a turn of the loop that took longer, it is not known when the pending signals were sent.
 const LONG_TURN: Duration = Duration::from_millis(5);
@@ -51,7 +54,7 @@ pub fn supervise(config: Config, parent: Pid) -> Result<RunResult, String> {
         .map_err(|error| format!("cannot read signals: {}", sys::reason(error)))?;
     users::verify(&config)?;
     let fd_budget = FdBudget::of(&config)?;
-    let notify = NotifySocket::open(&config)?;
+    let mut launcher = Launcher::new(&config, fd_budget.inherited_limit)?;
     let outputs = Outputs::open(&config.options, fd_budget.health_clients)?;
     if let Some(signal) = config.options.parent_death_signal {
         signals::on_parent_death(signal, parent);
@@ -63,11 +66,15 @@ pub fn supervise(config: Config, parent: Pid) -> Result<RunResult, String> {
         max_concurrent: fd_budget.max_concurrent,
         is_interactive: Terminal::is_interactive(),
     };
-    let notify_address = notify.as_ref().map(|it| it.name().into());
+    let reloader = Reloader::new(&config);
+    if config.command().is_none_or(ServiceSpec::is_pause) {
+        launcher.release_inherited();
+    }
     let mut runtime = Runtime {
         epoch: Instant::now(),
         woke_at: Time::ZERO,
-        launcher: Launcher::new(&config, notify_address, fd_budget.inherited_limit),
+        launcher,
+        reloader,
         engine: Engine::new(config, host),
         events: Vec::new(),
         poll_set: PollSet::default(),
@@ -79,7 +86,6 @@ pub fn supervise(config: Config, parent: Pid) -> Result<RunResult, String> {
         prefixer: Prefixer::default(),
         control: ControlServer::new(fd_budget.control_clients),
         final_flush: None,
-        notify,
         closed_sockets: None,
         scanner,
         probes: Probes::default(),
@@ -105,7 +111,7 @@ struct Runtime {
     control: ControlServer,
     final_flush: Option<FinalFlush>,
     probes: Probes,
-    notify: Option<NotifySocket>,
+    reloader: Reloader,
     closed_sockets: Option<Diag>,
     outputs: Outputs,
 }
@@ -113,7 +119,12 @@ struct Runtime {
 impl Runtime {
     fn run(&mut self) -> RunResult {
         loop {
+            self.engine
+                .set_clock(Timestamp::try_from(SystemTime::now()).unwrap_or_default(), self.now());
             let (has_more_actions, now) = (self.run_actions(), self.now());
+            if self.engine.is_shutting_down() {
+                self.launcher.sockets.on_shutdown();
+            }
             let folder = self.launcher.folder();
             self.outputs.write_files(folder, now);
             let mut wake_at = (has_more_actions || self.has_more_to_reap).then_some(now);
@@ -174,14 +185,19 @@ impl Runtime {
             Action::RelayCtrlC(leader) => self.sender.relay_ctrl_c(leader),
             Action::Scan(scan) => {
                 reaper::find_emptied_groups(engine, now);
-                events.push(Event::Scanned(self.scanner.scan(&scan, engine.tracker(), self.epoch)));
+                events.push(Event::Scanned(self.scanner.scan(
+                    &scan,
+                    engine.tracker(),
+                    &self.launcher.sockets.inodes(),
+                    self.epoch,
+                )));
             }
             Action::Recheck(id) => {
                 events.push(Event::Rechecked(id, Diag::open().and_then(|it| it.find(id))))
             }
             Action::WatchClosedSockets => self.closed_sockets = Diag::for_closed_sockets(),
             Action::Notify(message) => {
-                if let Some(notify) = &mut self.notify {
+                if let Some(notify) = &mut self.launcher.notify {
                     notify.send(message);
                 }
             }
@@ -193,7 +209,16 @@ impl Runtime {
                 }
             }
             Action::CancelProbe(id) => self.probes.cancel(id),
-            Action::Reply(id, reply) => self.control.reply(id, &status::reply_text(&reply), now),
+            Action::Reply(client, reply) => {
+                let mut response = orders::response(&reply, client.wants_json);
+                self.reloader.on_reply(
+                    client.id,
+                    response.as_mut(),
+                    engine,
+                    &mut self.launcher.sockets,
+                );
+                self.control.reply(client.id, response, now);
+            }
             Action::GiveTerminal(pgid) => tty::give_to(pgid),
             Action::SignalOwnGroup(signal) => self.sender.send_to_own_group(signal),
             Action::Suspend { signal, with_own_group } => {
@@ -226,7 +251,8 @@ impl Runtime {
             self.engine.next_wake(),
             self.probes.next_wake(),
             self.control.next_wake(),
-            self.notify.as_ref().and_then(|it| it.next_wake(now)),
+            self.reloader.next_wake(),
+            self.launcher.notify.as_ref().and_then(|it| it.next_wake(now)),
             self.outputs.next_wake(),
         ]);
         let poll_set = &mut self.poll_set;
@@ -235,8 +261,9 @@ impl Runtime {
         self.probes.register(poll_set);
         self.prefixer.register(poll_set);
         self.control.register(poll_set);
+        self.reloader.register(poll_set);
         self.outputs.register(poll_set);
-        self.notify.iter().for_each(|it| it.register(poll_set));
+        self.launcher.notify.iter().for_each(|it| it.register(poll_set));
         self.closed_sockets.iter().for_each(|it| poll_set.add(it, Interest::Read));
         // When only a signal can come, a blocking read saves a system call.
         if wake_at.is_none() && poll_set.is_empty() {
@@ -260,9 +287,15 @@ impl Runtime {
         let has_signals = self.signals.iter().any(|it| it.signal != Signal::CHLD);
         self.launcher.collect(|it| has_signals || poll_set.is_ready(it), events);
         self.probes.on_ready(poll_set, now, events);
-        self.control.on_ready(poll_set, now, events);
+        for (id, request) in self.control.on_ready(poll_set, now) {
+            events.extend(self.reloader.on_request(id, request, &mut self.control, now));
+        }
+        let Self { engine, launcher, scanner, control, .. } = self;
+        events.extend(
+            self.reloader.advance(reloader::Parts { engine, launcher, scanner, control }, now),
+        );
         self.prefixer.on_ready(poll_set);
-        if let Some(notify) = &mut self.notify {
+        if let Some(notify) = &mut self.launcher.notify {
             notify.on_ready(poll_set, &mut self.scanner, events);
         }
         if let Some(diag) = self.closed_sockets.as_ref().filter(|it| poll_set.is_ready(it)) {

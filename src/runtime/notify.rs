@@ -1,7 +1,7 @@
 //! The sd_notify socket. It takes the services' messages, and sends lameduck's own to systemd.
 
 use super::scan::Scanner;
-use crate::config::{Check, Config};
+use crate::config::{Check, Options, ServiceSpec};
 use crate::engine::Event;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::reason;
@@ -50,24 +50,21 @@ impl Drop for NotifySocket {
 
 impl NotifySocket {
     /// `None` if nothing would use it.
-    pub fn open(config: &Config) -> Result<Option<Self>, String> {
-        let is_checked = config.services.iter().any(|it| it.ready_check == Some(Check::Notify));
+    pub fn open(options: &Options, services: &[ServiceSpec]) -> Result<Option<Self>, String> {
+        let is_checked = services.iter().any(|it| it.ready_check == Some(Check::Notify));
         let open = || {
             let (socket, name) = bind()?;
             Ok(Self {
                 name,
                 socket,
-                systemd: config.options.notify_socket.as_deref().map(unix::address).transpose()?,
+                systemd: options.notify_socket.as_deref().map(unix::address).transpose()?,
                 unsent: Vec::new(),
                 has_warned: false,
             })
         };
         let refuse =
             |errno: Errno| format!("cannot open a socket for NOTIFY_SOCKET: {}", reason(errno));
-        (is_checked || config.options.notify_socket.is_some())
-            .then(open)
-            .transpose()
-            .map_err(refuse)
+        (is_checked || options.notify_socket.is_some()).then(open).transpose().map_err(refuse)
     }
 
     pub fn name(&self) -> &str {

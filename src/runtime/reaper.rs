@@ -63,14 +63,17 @@ fn next_change(engine: &Engine, scanner: &mut Scanner) -> (Change, Option<Proces
     }
 }
 
-/// `None` for a child from before `exec lameduck`.
+/// `None` for a helper, and for a child from before `exec lameduck`.
 fn exit(
     engine: &Engine,
-    scanner: &Scanner,
+    scanner: &mut Scanner,
     pid: Pid,
     status: ExitStatus,
     process: Option<Process>,
 ) -> Option<Event> {
+    if scanner.remove_helper(pid) {
+        return None;
+    }
     if process.as_ref().is_some_and(|it| scanner.is_inherited(it))
         && engine.tracker().unit_of_main(pid).is_none()
     {

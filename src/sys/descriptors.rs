@@ -3,13 +3,14 @@
 use super::folder::numbers_in;
 use super::safe_path::is_kind;
 use super::users::Account;
+use nix::errno::Errno;
 use nix::fcntl::{self, FcntlArg, OFlag};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::stat::{self, Mode};
 use nix::unistd;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 
 const STANDARD_STREAMS: [RawFd; 3] = [0, 1, 2];
 /// How far to go where descriptors must be closed one at a time.
@@ -139,11 +140,36 @@ fn close_range(first: RawFd, last: RawFd) -> bool {
     first > last || unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) } == 0
 }
 
-/// Closes every descriptor above 2 but `kept`. Only for a child that is about to `execve`.
-pub(super) fn close_all_but(kept: RawFd) {
-    if !(close_range(3, kept - 1) && close_range(kept + 1, RawFd::MAX)) {
+/// A copy with a number of at least `lowest`.
+pub(super) fn copy_above(fd: impl AsFd, lowest: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: the call has just made the descriptor.
+    Ok(unsafe { OwnedFd::from_raw_fd(fcntl::fcntl(fd, FcntlArg::F_DUPFD_CLOEXEC(lowest))?) })
+}
+
+/// Gives `sockets` the numbers from 3 up, and closes every higher descriptor but `kept`, which must
+/// not have one of those numbers. Only for a forked child.
+pub(super) fn keep_only(sockets: &[BorrowedFd<'_>], kept: RawFd) -> io::Result<()> {
+    let first_free = 3 + sockets.len() as RawFd;
+    // The numbers that they have now may be among those that they are to get.
+    let copies = sockets
+        .iter()
+        .map(|it| copy_above(it, first_free))
+        .collect::<io::Result<Vec<OwnedFd>>>()?;
+    for (number, copy) in (3..).zip(copies) {
+        // SAFETY: the child does not use the descriptor that this replaces again.
+        Errno::result(unsafe { libc::dup2(copy.as_raw_fd(), number) })?;
+    }
+    close_all_but(first_free, &[kept]);
+    Ok(())
+}
+
+/// Closes every descriptor from `first` up but the `kept`, which are in rising order.
+pub(super) fn close_all_but(first: RawFd, kept: &[RawFd]) {
+    let starts = [first].into_iter().chain(kept.iter().map(|it| it + 1));
+    let ends = kept.iter().map(|it| it - 1).chain([RawFd::MAX]);
+    if !starts.zip(ends).all(|(start, end)| close_range(start, end)) {
         // Before Linux 5.9, and under seccomp profiles of that age.
-        for fd in open_or_possible().filter(|&fd| fd != kept) {
+        for fd in open_or_possible().filter(|fd| *fd >= first && !kept.contains(fd)) {
             // SAFETY: as for the range.
             unsafe { libc::close(fd) };
         }

@@ -7,6 +7,7 @@
 pub mod children;
 pub mod descriptors;
 pub mod diag;
+pub mod env_file;
 pub mod files;
 pub mod folder;
 pub mod poll;

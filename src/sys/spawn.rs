@@ -6,16 +6,16 @@
 
 use super::folder::StartFolder;
 use super::terminal::Terminal;
-use super::{descriptors, own_pid, program, reason, signals, tag, users};
-use crate::types::{Pid, Signal, Tag, User};
+use super::{descriptors, env_file, own_pid, program, reason, signals, tag, users};
+use crate::types::{FilePath, Pid, Signal, Tag, User};
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
+use nix::sys::stat::{self, Mode};
 use nix::unistd::{self, AccessFlags, ForkResult};
 use std::ffi::{CString, OsStr, OsString};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 pub use program::CRLF;
 
@@ -45,7 +45,11 @@ pub struct Launch<'a> {
     pub argv: &'a [OsString],
     pub streams: Streams,
     pub env: Vec<Variable<'a>>,
-    pub workdir: Option<&'a Path>,
+    pub env_files: &'a [FilePath],
+    pub workdir: Option<&'a FilePath>,
+    pub umask: Option<u32>,
+    /// They are passed as systemd passes them.
+    pub sockets: Vec<BorrowedFd<'a>>,
     pub tag: Option<Tag>,
     pub user: Option<&'a User>,
     /// Its standard output and error, if they are not lameduck's.
@@ -62,7 +66,10 @@ impl<'a> Launch<'a> {
             argv,
             streams,
             env: Vec::new(),
+            env_files: &[],
             workdir: None,
+            umask: None,
+            sockets: Vec::new(),
             tag: None,
             user: None,
             outputs: None,
@@ -110,14 +117,48 @@ impl Spawned {
 
 /// Returns as soon as there is a child.
 pub fn spawn(launch: &Launch<'_>, folder: &StartFolder) -> io::Result<Spawned> {
-    let (pipe, result_fd) = unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
+    fork_reporting(
+        3 + launch.sockets.len() as RawFd,
+        launch.tag,
+        |parent, result_fd| match prepare(launch, folder, parent, result_fd.as_raw_fd()) {
+            Ok(()) => run(launch, result_fd),
+            Err(cause) => (CANNOT_RUN, cause),
+        },
+    )
+}
+
+/// Runs `work` in a child that has none of lameduck's descriptors, and runs no program. It gives
+/// the exit code, and the text that [`Spawned::result`] has as a failure.
+pub fn fork(
+    folder: &StartFolder,
+    tag: Option<Tag>,
+    work: impl FnOnce() -> (u8, String),
+) -> io::Result<Spawned> {
+    fork_reporting(3, tag, |parent, result_fd| {
+        signals::on_parent_death(Signal::KILL, parent);
+        let _ = folder.enter();
+        descriptors::close_all_but(3, &[result_fd.as_raw_fd()]);
+        work()
+    })
+}
+
+/// The child's end of the pipe has no number below `lowest_fd`.
+fn fork_reporting(
+    lowest_fd: RawFd,
+    tag: Option<Tag>,
+    work: impl FnOnce(Pid, &OwnedFd) -> (u8, String),
+) -> io::Result<Spawned> {
+    let (pipe, mut result_fd) = unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
+    if result_fd.as_raw_fd() < lowest_fd {
+        result_fd = descriptors::copy_above(&result_fd, lowest_fd)?;
+    }
     let parent = own_pid();
     // SAFETY: there is only one thread, so the child may do all that the parent could.
     let ForkResult::Parent { child } = (unsafe { unistd::fork() })? else {
-        let (code, cause) = match prepare(launch, folder, parent, result_fd.as_raw_fd()) {
-            Ok(()) => run(launch, &result_fd),
-            Err(cause) => (CANNOT_RUN, cause),
-        };
+        let this = unistd::Pid::from_raw(0);
+        let _ = unistd::setpgid(this, this);
+        tag.into_iter().for_each(|it| tag::set(it, parent));
+        let (code, cause) = work(parent, &result_fd);
         let _ = unistd::write(&result_fd, cause.as_bytes());
         super::exit(code)
     };
@@ -133,14 +174,10 @@ fn prepare(
     result_fd: RawFd,
 ) -> Result<(), String> {
     let pid = own_pid();
-    let this = unistd::Pid::from_raw(0);
-    let _ = unistd::setpgid(this, this);
     if let Some(terminal) = launch.terminal {
         terminal.take_from(parent, pid.as_pgid());
     }
-    if let Some(tag) = launch.tag {
-        tag::set(tag, parent);
-    }
+
     // `nohup` ignores SIGHUP on purpose. Any other ignored signal is an accident.
     let keeps = |signal: Signal| signal == Signal::HUP && signals::is_ignored(signal);
     let reset = Signal::all().filter(|&signal| !keeps(signal));
@@ -148,6 +185,11 @@ fn prepare(
     // Before anything that can block, so that a stop can end the wait.
     signals::unblock_all();
     folder.enter().map_err(reason)?;
+    let from_files =
+        launch.env_files.iter().map(env_file::read).collect::<Result<Vec<_>, _>>()?.concat();
+    if let Some(mask) = launch.umask {
+        stat::umask(Mode::from_bits_truncate(mask));
+    }
     let account = launch.user.map(users::find).transpose()?;
     if let Some((pipes, account)) = launch.outputs.as_ref().zip(account.as_ref()) {
         pipes.iter().for_each(|it| descriptors::give_pipe(it.as_fd(), account));
@@ -162,10 +204,12 @@ fn prepare(
         signals::on_parent_death(Signal::TERM, parent);
     }
     // A shell would keep PWD true, and some programs trust it.
-    let pwd = launch.workdir.and_then(|it| Some(std::env::current_dir().ok()?.join(it)));
+    let pwd = launch.workdir.and_then(|it| Some(std::env::current_dir().ok()?.join(&it.path)));
     let pwd = pwd.as_ref().map(|it| Variable::Set("PWD", it.as_os_str()));
     let home = account.as_ref().map(|it| Variable::Set("HOME", it.home.as_ref()));
-    for variable in pwd.iter().chain(&home).chain(&launch.env) {
+    let from_files =
+        Vec::from_iter(from_files.iter().map(|it| Variable::Set(&it.0, it.1.as_ref())));
+    for variable in pwd.iter().chain(&home).chain(&from_files).chain(&launch.env) {
         // SAFETY: there is only one thread.
         unsafe {
             match *variable {
@@ -177,9 +221,8 @@ fn prepare(
         }
     }
     launch.workdir.map_or(Ok(()), |workdir| {
-        let why = |errno: Errno| reason(errno);
-        unistd::chdir(workdir)
-            .map_err(|errno| format!("workdir \"{}\": {}", workdir.display(), why(errno)))
+        unistd::chdir(&workdir.path)
+            .map_err(|errno| format!("workdir {workdir}: {}", reason(errno)))
     })
 }
 
@@ -192,7 +235,7 @@ fn set_streams(launch: &Launch<'_>, result_fd: RawFd) -> io::Result<()> {
     match streams {
         Streams::Everything if !descriptors::input_is_null() => return Ok(()),
         Streams::Everything => {}
-        Streams::Output | Streams::Nothing => descriptors::close_all_but(result_fd),
+        Streams::Output | Streams::Nothing => descriptors::keep_only(&launch.sockets, result_fd)?,
     }
     // No shell opens it with O_APPEND, so the flag shows which of a shell's commands inherited it.
     let null = descriptors::null(OFlag::O_CLOEXEC | OFlag::O_APPEND)?;

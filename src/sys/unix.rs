@@ -38,6 +38,14 @@ pub fn numbered(number: u32) -> nix::Result<UnixAddr> {
     address(format!("@{number:05x}").as_bytes())
 }
 
+/// Any user may connect to a socket that `bind` makes. A later `chmod` could be led astray by a link.
+pub fn for_all_users<T>(bind: impl FnOnce() -> T) -> T {
+    let umask = stat::umask(Mode::from_bits_truncate(0o111));
+    let bound = bind();
+    stat::umask(umask);
+    bound
+}
+
 impl AsFd for UnixSocket {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
@@ -73,10 +81,7 @@ impl UnixSocket {
     /// Any user may write to it. This fails if anything is at `path`, a link included.
     pub fn for_datagrams_at(path: &Path) -> nix::Result<Self> {
         let (socket, address) = (Self::open(SockType::Datagram)?, UnixAddr::new(path)?);
-        let umask = stat::umask(Mode::from_bits_truncate(0o111));
-        let bound = socket::bind(socket.0.as_raw_fd(), &address);
-        stat::umask(umask);
-        bound.map(|()| socket)
+        for_all_users(|| socket::bind(socket.0.as_raw_fd(), &address)).map(|()| socket)
     }
 
     pub fn listen() -> nix::Result<Self> {

@@ -15,8 +15,17 @@ const EXTRA_NAMES: [(i32, &str); 5] = [
     (libc::SIGCHLD, "SIGCLD"),
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(try_from = "i32")]
 pub struct Signal(u8);
+
+impl TryFrom<i32> for Signal {
+    type Error = &'static str;
+
+    fn try_from(number: i32) -> Result<Self, Self::Error> {
+        Self::new(number).ok_or("not a signal")
+    }
+}
 
 impl Signal {
     pub const HUP: Self = Self(libc::SIGHUP as u8);

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fmt::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// A limit as it would be typed: `25s`, `1m 30s`, `500ms`, `none`.
@@ -31,14 +31,18 @@ impl fmt::Display for Seconds {
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for letter in text.chars() {
-        let steers = matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if steers || letter.is_control() || is_invisible(letter) {
+        if is_unprintable(letter) {
             let _ = write!(safe, "{}", letter.escape_default());
         } else {
             safe.push(letter);
         }
     }
     safe
+}
+
+pub fn is_unprintable(letter: char) -> bool {
+    let steers = matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    steers || letter.is_control() || is_invisible(letter)
 }
 
 /// Cuts `text` to at most `bytes` bytes, and marks the cut.
@@ -55,6 +59,23 @@ pub fn shorten(text: &mut String, bytes: usize) {
 pub fn program_name(argv: &[OsString]) -> String {
     let program = argv.first().map(|word| word.to_string_lossy());
     up_to_value(&program.unwrap_or_default())
+}
+
+/// A path from a services file. A variable may hold a secret, so a path that has one is not shown.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FilePath {
+    pub path: PathBuf,
+    pub has_variable: bool,
+}
+
+impl fmt::Display for FilePath {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.has_variable {
+            out.write_str("(from a variable)")
+        } else {
+            write!(out, "\"{}\"", path_name(&self.path))
+        }
+    }
 }
 
 pub fn up_to_value(word: &str) -> String {

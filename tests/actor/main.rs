@@ -115,6 +115,7 @@ fn perform(step: &str) {
         "notify" => notify(object),
         "listen" => std::mem::forget(std::net::TcpListener::bind("127.0.0.1:0").unwrap()),
         "serve" => server::serve(number() as u16),
+        "serve-inherited" => server::serve_inherited(),
         "finish-requests" => server::finish_requests(),
         _ => panic!("no such step: {step}"),
     }

@@ -11,7 +11,16 @@ static IN_FLIGHT: RwLock<()> = RwLock::new(());
 
 /// Serves from other threads, which leave every signal to the script's.
 pub fn serve(port: u16) {
-    let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
+    accept_on(TcpListener::bind(("127.0.0.1", port)).unwrap());
+}
+
+pub fn serve_inherited() {
+    assert_eq!(std::env::var("LISTEN_PID"), Ok(std::process::id().to_string()));
+    // SAFETY: the variable says that this is a socket for this process.
+    accept_on(unsafe { std::os::fd::FromRawFd::from_raw_fd(3) });
+}
+
+fn accept_on(listener: TcpListener) {
     lameduck::sys::signals::block_all();
     std::thread::spawn(move || {
         for stream in listener.incoming().flatten() {

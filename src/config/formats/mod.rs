@@ -3,8 +3,8 @@
 mod nesting;
 pub mod toml;
 
-use super::ServiceSpec;
 use super::interpolate::Variables;
+use super::{Graph, ServiceId, ServiceSpec};
 use std::collections::HashMap;
 
 pub const MAX_SERVICES: usize = 1000;
@@ -15,13 +15,21 @@ pub struct Collector {
     defaults: ServiceSpec,
     variables: Variables,
     services: Vec<ServiceSpec>,
+    /// For each of those, how an error in its `after` begins.
+    places_of_after: Vec<Option<String>>,
     /// The file that took each name. Disabled services and the base names of replicas are here too.
     names: HashMap<String, String>,
 }
 
 impl Collector {
     pub fn new(defaults: ServiceSpec, variables: Variables) -> Self {
-        Self { defaults, variables, services: Vec::new(), names: HashMap::new() }
+        Self {
+            defaults,
+            variables,
+            services: Vec::new(),
+            places_of_after: Vec::new(),
+            names: HashMap::new(),
+        }
     }
 
     fn claim(&mut self, name: &str, file: &str) -> Result<(), String> {
@@ -37,18 +45,49 @@ impl Collector {
         }
     }
 
-    fn add(&mut self, service: ServiceSpec) -> Result<(), String> {
+    fn add(&mut self, service: ServiceSpec, place_of_after: Option<String>) -> Result<(), String> {
         if self.services.len() == MAX_SERVICES {
             return Err(too_many());
         }
         self.services.push(service);
+        self.places_of_after.push(place_of_after);
         Ok(())
     }
 
     /// By rising phase, and within a phase in the order written.
-    pub fn into_services(mut self) -> Vec<ServiceSpec> {
+    pub fn into_services(mut self) -> Result<Vec<ServiceSpec>, String> {
+        if let Err((id, why)) = self.resolve_after() {
+            return Err(self.places_of_after[id.0 as usize].take().unwrap_or_default() + &why);
+        }
         self.services.sort_by_key(|service| service.phase);
-        self.services
+        Ok(self.services)
+    }
+
+    /// Mends the letter case of the names in `after`, and checks that the order can be kept.
+    fn resolve_after(&mut self) -> Result<(), (ServiceId, String)> {
+        let by_lower_case = std::cell::LazyCell::new(|| -> HashMap<String, &String> {
+            self.names.keys().map(|it| (it.to_ascii_lowercase(), it)).collect()
+        });
+        for (id, service) in (0..).map(ServiceId).zip(&mut self.services) {
+            for name in service.after.iter_mut().filter(|it| !self.names.contains_key(*it)) {
+                let found = by_lower_case.get(&name.to_ascii_lowercase());
+                *name = found
+                    .ok_or_else(|| (id, format!("no service is named \"{name}\"")))?
+                    .to_string();
+            }
+        }
+        let (graph, name) =
+            (Graph::of(&self.services), |id: ServiceId| self.services[id.0 as usize].name.as_str());
+        if let Some((id, later)) = graph.find_contradiction() {
+            return Err((
+                id,
+                format!("\"{}\" is in a later phase than \"{}\"", name(later), name(id)),
+            ));
+        }
+        graph.find_cycle().map_or(Ok(()), |cycle| {
+            let names = Vec::from_iter(cycle.iter().chain(cycle.first()).map(|&it| name(it)));
+            Err((cycle[0], format!("a cycle: {}", names.join(" after "))))
+        })
     }
 }
 

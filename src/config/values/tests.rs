@@ -60,20 +60,28 @@ fn every_signal_reads_back_from_its_name() {
 
 #[test]
 fn checks_name_their_addresses() {
-    let at = |texts: &[&str]| texts.iter().map(|text| text.parse().unwrap()).collect();
+    let at = |texts: &[&str]| {
+        Endpoint::Addresses(texts.iter().map(|text| text.parse().unwrap()).collect())
+    };
     assert_eq!(check(b"TCP:80"), Ok(Check::Tcp(at(&["127.0.0.1:80", "[::1]:80"]))));
+    assert_eq!(
+        check(b"tcp:DB.internal:80"),
+        Ok(Check::Tcp(Endpoint::Name("db.internal".into(), 80)))
+    );
+    assert_eq!(check(b"unix:///run/a"), Ok(Check::Unix("/run/a".into())));
+    assert!(check(b"tcp:10.0.0.300:80").is_err());
     assert_eq!(check(b"tcp:[::1]:80"), Ok(Check::Tcp(at(&["[::1]:80"]))));
     assert_eq!(
         check(b"HTTP://127.0.0.2?Deep=1#top"),
         Ok(Check::Http {
-            addresses: at(&["127.0.0.2:80"]),
+            endpoint: at(&["127.0.0.2:80"]),
             host: "127.0.0.2".into(),
             path: "/?Deep=1".into(),
         })
     );
     let words = vec!["Test".into(), "a b".into()];
     assert_eq!(check(b"exec:Test 'a b'"), Ok(Check::Exec(words)));
-    for typed in ["80", "tcp:db:80", "tcp:0", "http://[::1]:80/a\r\nb: c", "exec:", "exec:'"] {
+    for typed in ["80", "tcp:d b:80", "tcp:0", "http://[::1]:80/a\r\nb: c", "exec:", "exec:'"] {
         assert!(check(typed.as_bytes()).is_err(), "{typed:?}");
     }
 }

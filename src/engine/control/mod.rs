@@ -1,72 +1,133 @@
-//! Requests from control clients: which services each one means, and when it is answered.
+//! Requests from control clients: which services each one means, and whether it is refused.
 
+mod orders;
+mod plan;
+mod reload;
 pub mod reply;
-mod restart;
 mod status;
+mod task;
 
+use super::forward::Forward;
+use super::service::ServiceManager;
 use super::service::set::ServiceSet;
-use crate::config::ServiceId;
-use crate::control::protocol::ControlRequest;
+use super::service::state::{Service, State};
+use crate::config::{Kind, ServiceId, ServiceSpec};
+use crate::control::protocol::Order;
 use crate::engine::{Action, Context, RequestId};
 use crate::types::Signal;
-use reply::Reply;
+use reply::{Done, Reply};
+use std::collections::BTreeSet;
+use task::Op;
 
-/// What the engine has to do for a request.
-pub enum ControlOp {
-    Restart(Vec<ServiceId>),
-    Signal(Vec<ServiceId>, Signal),
+/// Who is to be answered, and in what form.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Client {
+    pub id: RequestId,
+    pub wants_json: bool,
+}
+
+impl Client {
+    fn reply(self, reply: Reply, cx: &mut Context) {
+        cx.push(Action::Reply(self, reply));
+    }
 }
 
 #[derive(Debug, Default)]
 pub struct ControlRequests {
     pub status: status::StatusRequests,
-    pub restarts: restart::RestartRequests,
+    pub orders: orders::Orders,
 }
 
 impl ControlRequests {
+    /// Returns the signals that are to be forwarded.
     pub fn on_request(
         &mut self,
-        id: RequestId,
-        request: ControlRequest,
-        services: &ServiceSet,
-        is_shutting_down: bool,
+        client: Client,
+        order: Order,
+        services: &ServiceManager,
         cx: &mut Context,
-    ) -> Option<ControlOp> {
-        let op = match request {
-            ControlRequest::Status { as_json } => {
-                self.status.add(id, as_json);
-                return None;
+    ) -> Vec<Forward> {
+        let set = services.set();
+        let (op, names) = match order {
+            Order::Status(names) if names.is_empty() => {
+                self.status.add(client, set.ids());
+                return Vec::new();
             }
-            ControlRequest::Restart(name) => {
-                let ids = resolve(&name, services, |id| {
-                    restart::objection(services.get(id)?, is_shutting_down)
-                });
-                ids.inspect(|ids| self.restarts.add(id, ids.clone())).map(ControlOp::Restart)
-            }
-            ControlRequest::Signal(name, signal) => {
-                let is_any_up =
-                    services.named(&name).into_iter().any(|id| services.state(id).is_up());
-                resolve(&name, services, |_| (!is_any_up).then_some("is not running")).map(|ids| {
-                    cx.push(Action::Reply(id, Reply::Signalled(services.specs(&ids), signal)));
-                    ControlOp::Signal(ids, signal)
-                })
-            }
+            Order::Signal(signals) => return signal(client, signals, set, cx),
+            Order::Status(names) => (None, names),
+            Order::Start(names) => (Some(Op::Start), names),
+            Order::Stop(names) => (Some(Op::Stop), names),
+            Order::Restart(names) => (Some(Op::Restart), names),
+            // It comes with the files' services, as another event.
+            Order::Reload => return Vec::new(),
         };
-        op.map_err(|refusal| cx.push(Action::Reply(id, refusal))).ok()
+        let is_shutting_down = services.stops.is_shutting_down();
+        match (resolve(&names, set, |service| objection(op?, service, is_shutting_down)), op) {
+            (Ok(ids), Some(op)) => self.orders.add(client, op, ids, cx),
+            (Ok(ids), None) => self.status.add(client, ids),
+            (Err(refusal), _) => client.reply(refusal, cx),
+        }
+        Vec::new()
+    }
+
+    pub fn on_reload(&mut self, client: Client, specs: Vec<ServiceSpec>) {
+        self.orders.add_reload(client, specs);
     }
 }
 
-/// The services of that name, unless there is an `objection` to one of them.
-fn resolve(
-    name: &str,
-    services: &ServiceSet,
-    objection: impl Fn(ServiceId) -> Option<&'static str>,
-) -> Result<Vec<ServiceId>, Reply> {
-    let ids = services.named(name);
-    if ids.is_empty() {
-        return Err(Reply::Unknown(name.into(), services.specs(&services.ids())));
+/// Why `op` cannot be done to `service` now.
+fn objection(op: Op, service: &Service, is_shutting_down: bool) -> Option<&'static str> {
+    let (spec, is_restart) = (service.spec(), op == Op::Restart);
+    let objections = [
+        (spec.is_command() && is_restart, "cannot be restarted, since its end ends the run"),
+        (spec.is_command(), "cannot be started or stopped, since its end ends the run"),
+        (spec.is_step() && is_restart, "is a step, which runs only once; --start runs it again"),
+        (spec.kind == Kind::Scheduled && is_restart, "has a schedule; --start runs it now"),
+        (is_shutting_down && is_restart, "cannot be restarted during a stop"),
+        (is_shutting_down, "takes no such order during a stop"),
+        (service.state() == State::Waiting && is_restart, "has not been started yet"),
+    ];
+    objections.into_iter().find(|it| it.0).map(|it| it.1)
+}
+
+fn signal(
+    client: Client,
+    signals: Vec<(String, Signal)>,
+    set: &ServiceSet,
+    cx: &mut Context,
+) -> Vec<Forward> {
+    let (mut forwards, mut done) = (Vec::new(), Vec::new());
+    for (name, signal) in signals {
+        let running =
+            Vec::from_iter(set.named(&name).into_iter().filter(|&id| set.state(id).is_up()));
+        if let Err(refusal) =
+            resolve(&[name], set, |_| running.is_empty().then_some("is not running"))
+        {
+            client.reply(refusal, cx);
+            return Vec::new();
+        }
+        done.extend(set.specs(&running).into_iter().map(|it| (it, Done::Signalled(signal))));
+        forwards.push(Forward::new(signal, running));
     }
-    let refusal =
-        |&id: &ServiceId| Some(Reply::Refused(services.spec(id)?.clone(), objection(id)?));
-    ids.iter().find_map(refusal).map_or(Ok(ids), Err)
+    client.reply(Reply::Done(done), cx);
+    forwards
+}
+
+/// The services of those names, unless there is an `objection` to one of them.
+fn resolve(
+    names: &[String],
+    set: &ServiceSet,
+    objection: impl Fn(&Service) -> Option<&'static str>,
+) -> Result<Vec<ServiceId>, Reply> {
+    let mut ids = BTreeSet::new();
+    for name in BTreeSet::from_iter(names) {
+        let named = set.named(name);
+        if named.is_empty() {
+            return Err(Reply::Unknown(name.clone(), set.specs(&set.ids())));
+        }
+        ids.extend(named);
+    }
+    let mut services = ids.iter().filter_map(|&id| set.get(id));
+    let refusal = services.find_map(|it| Some(Reply::Refused(it.spec().clone(), objection(it)?)));
+    refusal.map_or(Ok(Vec::from_iter(ids)), Err)
 }

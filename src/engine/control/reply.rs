@@ -2,23 +2,51 @@
 
 use crate::config::ServiceSpec;
 use crate::engine::service::set::Readiness;
-use crate::engine::service::state::Summary;
+use crate::engine::service::trial::Setback;
 use crate::engine::stop::forecast::Forecast;
-use crate::types::Signal;
+use crate::types::{ExitStatus, Pid, Signal};
+use jiff::Timestamp;
 use std::rc::Rc;
 use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reply {
-    Status {
-        status: Rc<Status>,
-        as_json: bool,
-    },
-    Restarted(Vec<Rc<ServiceSpec>>),
-    Signalled(Vec<Rc<ServiceSpec>>, Signal),
-    /// The name that was given, and the services that there are.
+    Status(Rc<Status>),
+    /// What became of each service of an order.
+    Done(Vec<(Rc<ServiceSpec>, Done)>),
+    /// The name that was given, and the services that there are. Nothing was done.
     Unknown(String, Vec<Rc<ServiceSpec>>),
+    /// Nothing was done.
     Refused(Rc<ServiceSpec>, &'static str),
+    /// Too many orders are waiting, so the client is to try again.
+    Busy,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Done {
+    Started,
+    WasRunning,
+    Stopped,
+    WasDown,
+    Restarted,
+    /// It has its new keys, and did not have to be restarted.
+    Updated,
+    Added,
+    Removed,
+    Signalled(Signal),
+    Failed(Failure),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Failure {
+    Setback(Setback),
+    /// This service is in its `after`, and is down.
+    Needs(Rc<ServiceSpec>),
+    /// A replica before it failed.
+    Skipped,
+    /// A later order stopped or removed it.
+    Cancelled,
+    Shutdown,
 }
 
 #[derive(Debug, PartialEq)]
@@ -33,6 +61,17 @@ pub struct Status {
 #[derive(Debug, PartialEq)]
 pub struct ServiceStatus {
     pub spec: Rc<ServiceSpec>,
-    pub summary: Summary,
+    pub state: &'static str,
+    pub pid: Option<Pid>,
+    pub uptime: Option<Duration>,
+    pub restarts: u32,
+    /// And how long ago that was.
+    pub last_exit: Option<(ExitStatus, Duration)>,
+    pub retry_in: Option<Duration>,
+    pub next_run: Option<Timestamp>,
+    pub check_failure: Option<String>,
+    pub is_suspended: bool,
+    /// The services of its `after` that keep it from starting.
+    pub waits_for: Vec<Rc<ServiceSpec>>,
     pub processes: Vec<Forecast>,
 }

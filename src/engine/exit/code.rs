@@ -15,6 +15,7 @@ pub enum Cause {
     StartTimeout,
     LiveCheck,
     MaxRestarts,
+    MaxFailures,
     StepsDone,
 }
 
@@ -144,15 +145,15 @@ impl StopResults {
 
     pub fn add(&mut self, id: ServiceId, spec: &ServiceSpec, exit: ProcessExit, now: Time) {
         let code = spec.forgive(exit.status.code());
-        self.work_was_signalled |= (spec.is_command() || spec.is_step())
+        self.work_was_signalled |= (spec.is_command() || (spec.is_step() && spec.is_essential))
             && matches!(exit.relation, Relation::Main | Relation::Daemon)
             && code != 0
             && (matches!(exit.kind, ExitKind::Signalled(_)) || code == Signal::INT.exit_code());
         self.exits.entry(id).or_default().add(spec, self.is_batch, exit, now);
     }
 
-    pub fn set_timed_out(&mut self, id: ServiceId) {
-        self.exits.entry(id).or_default().set_timed_out();
+    pub fn set_timed_out(&mut self, id: ServiceId, spec: &ServiceSpec) {
+        self.exits.entry(id).or_default().set_timed_out(spec);
     }
 
     /// Cut requests are left out, since they are counted only at the very end.

@@ -3,7 +3,7 @@
 //! A death by the stop signal counts as clean only on evidence that nothing was cut. A wrong 143 is
 //! cosmetic, but a wrong 0 is an evicted job that is never run again.
 
-use crate::config::ServiceSpec;
+use crate::config::{Kind, ServiceSpec};
 use crate::types::{ExitStatus, Pid, SignalSet, Time};
 
 /// The exit of a process during its service's stop.
@@ -51,6 +51,8 @@ pub enum Work {
     Job,
     /// Serving or idling, itself or through wrappers.
     Server,
+    /// Serving, with connections open whose requests the kernel does not show.
+    MaybeRequest,
     /// Waiting for its last command, whose result is the one that counts.
     Wrapper,
     /// Running a script that may have more lines to go.
@@ -98,6 +100,8 @@ pub enum Doubt {
     Job,
     /// Lines of a script may have been skipped.
     Script,
+    /// It may have cut a request.
+    Request,
     /// It cut a request, or a process beside it was lost.
     Loss,
 }
@@ -128,6 +132,12 @@ impl Exits {
         if exit.relation == Relation::Main && matches!(exit.kind, ExitKind::Signalled(_)) {
             self.inherits_failure = exit.is_wrapper || matches!(exit.status, ExitStatus::Killed(_));
         }
+        // Like a cron job, a scheduled run bears on the exit code only if the stop cuts it off.
+        let sets_code =
+            spec.is_essential || (spec.kind == Kind::Scheduled && exit.kind != ExitKind::Failed);
+        if !sets_code {
+            return self.add_without_code(spec, exit);
+        }
         match exit.kind {
             ExitKind::Killed => {}
             ExitKind::Signalled(code) if spec.forgive(code) != 0 && is_own => {
@@ -135,7 +145,9 @@ impl Exits {
             }
             ExitKind::Signalled(code) if spec.forgive(code) != 0 => {
                 let is_the_server = spec.is_server && exit.relation == Relation::Foreground;
-                if matches!(exit.work, Work::Job | Work::Script) && !is_the_server {
+                if matches!(exit.work, Work::Job | Work::Script | Work::MaybeRequest)
+                    && !is_the_server
+                {
                     self.lost.get_or_insert(exit);
                 }
             }
@@ -157,21 +169,34 @@ impl Exits {
         }
     }
 
+    fn add_without_code(&mut self, spec: &ServiceSpec, exit: ProcessExit) {
+        let is_server =
+            spec.is_server && matches!(exit.relation, Relation::Main | Relation::Foreground);
+        let is_harmless = match exit.kind {
+            ExitKind::Signalled(_) => is_server || !matches!(exit.work, Work::Job | Work::Script),
+            ExitKind::Success | ExitKind::Failed | ExitKind::Killed => false,
+        };
+        if !is_harmless && spec.forgive(exit.status.code()) != 0 {
+            self.lost.get_or_insert(exit);
+        }
+    }
+
     fn add_signalled(&mut self, spec: &ServiceSpec, is_batch: bool, work: Work, code: u8) {
         self.signalled.get_or_insert(code);
         let doubt = match work {
             _ if spec.is_server => return,
             Work::Script => Doubt::Script,
+            Work::MaybeRequest => Doubt::Request,
             // A step has work to finish even if it listens.
-            Work::Server if !spec.is_step() && !is_batch => return,
+            Work::Server if spec.kind == Kind::Daemon && !is_batch => return,
             Work::Wrapper if !is_batch => return self.needs_foreground = true,
             _ => Doubt::Job,
         };
         self.doubt.get_or_insert(doubt);
     }
 
-    pub fn set_timed_out(&mut self) {
-        self.timed_out = true;
+    pub fn set_timed_out(&mut self, spec: &ServiceSpec) {
+        self.timed_out = spec.is_essential || spec.kind == Kind::Scheduled;
     }
 
     pub fn result(&self, has_cut_requests: bool) -> ServiceResult<'_> {

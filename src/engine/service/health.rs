@@ -1,41 +1,42 @@
 //! Ready and live checks: when each runs, and what its results add up to.
 
 use crate::config::{Check, CheckId, CheckKind, DEFAULT_START_TIMEOUT, ServiceId, ServiceSpec};
+use crate::engine::timers::Timers;
 use crate::engine::{Action, CheckError, CheckResult, Context, LogEvent, Unit};
-use crate::types::{ExitStatus, Limit, Time};
+use crate::types::{ExitStatus, Limit, Time, earliest};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 const MIN_RETRY: Duration = Duration::from_millis(5);
 const MAX_RETRY: Duration = Duration::from_millis(100);
-/// One run may take this long, or the interval if that is longer.
+/// By default one run may take this long, or the interval if that is longer.
 const MIN_TIMEOUT: Duration = Duration::from_secs(2);
-const MAX_FAILURES: u8 = 3;
+const DEFAULT_FAILURES: u32 = 3;
 /// A check that has never passed is logged after this long, or after half the start timeout.
 const WARN_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub struct Checks {
     monitors: BTreeMap<CheckId, Monitor>,
-    interval: Duration,
+    /// When each check that is not running is due.
+    due: Timers<CheckId>,
+    /// By when each check that runs as a process must have exited.
+    deadlines: Timers<CheckId>,
+    running: usize,
+    default_interval: Duration,
     max_running: usize,
 }
 
 #[derive(Debug)]
 struct Monitor {
-    is_exec: bool,
-    state: State,
+    needs_process: bool,
+    interval: Duration,
+    timeout: Duration,
+    max_failures: u32,
+    last_failure: Option<String>,
     health: Health,
     /// The last time that it was due.
     could_run: bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum State {
-    Due(Time),
-    Probing,
-    /// With the time by which the process must have exited.
-    Executing(Time),
 }
 
 #[derive(Debug)]
@@ -47,14 +48,23 @@ enum Health {
         counts_from: Option<Time>,
     },
     Passing {
-        failures: u8,
+        failures: u32,
     },
     Failing,
 }
 
 impl Checks {
-    pub fn new(interval: Duration, max_running: usize) -> Self {
-        Self { monitors: BTreeMap::new(), interval, max_running }
+    pub fn new(default_interval: Duration, max_running: usize) -> Self {
+        let (monitors, due, deadlines) = Default::default();
+        Self { monitors, due, deadlines, running: 0, default_interval, max_running }
+    }
+
+    /// Why the last run of one of its checks failed.
+    pub fn last_failure(&self, service: ServiceId) -> Option<&str> {
+        let of = |kind: CheckKind| {
+            self.monitors.get(&CheckId { service, kind })?.last_failure.as_deref()
+        };
+        of(CheckKind::Ready).or(of(CheckKind::Live))
     }
 
     /// If the service has a ready check, its live check waits until that has passed.
@@ -78,72 +88,78 @@ impl Checks {
     }
 
     fn add(&mut self, id: CheckId, spec: &ServiceSpec, health: Health, now: Time) {
-        if let Some(check) = spec.check(id.kind).filter(|it| **it != Check::Notify) {
-            let (is_exec, state) = (matches!(check, Check::Exec(_)), State::Due(now));
-            self.monitors.entry(id).or_insert(Monitor { is_exec, state, health, could_run: true });
-        }
+        let Some(check) = spec
+            .check(id.kind)
+            .filter(|it| **it != Check::Notify && !self.monitors.contains_key(&id))
+        else {
+            return;
+        };
+        let limits = spec.check_limits[id.kind as usize];
+        let interval = limits.interval.unwrap_or(self.default_interval);
+        let monitor = Monitor {
+            needs_process: check.needs_process(),
+            interval,
+            timeout: limits.timeout.unwrap_or(interval.max(MIN_TIMEOUT)),
+            max_failures: limits.failures.unwrap_or(DEFAULT_FAILURES),
+            last_failure: None,
+            health,
+            could_run: true,
+        };
+        self.monitors.insert(id, monitor);
+        self.due.set(id, Some(now));
     }
 
     /// Ends a service's checks. Returns those that have a process to kill.
     pub fn remove(&mut self, service: ServiceId, cx: &mut Context) -> Vec<CheckId> {
         let mut executing = Vec::new();
         for id in [CheckKind::Ready, CheckKind::Live].map(|kind| CheckId { service, kind }) {
-            match self.monitors.remove(&id).map(|it| it.state) {
-                Some(State::Probing) => cx.push(Action::CancelProbe(id)),
-                Some(State::Executing(_)) => executing.push(id),
-                Some(State::Due(_)) | None => {}
+            if let Some(monitor) = self.monitors.remove(&id).filter(|_| self.due.get(id).is_none())
+            {
+                self.running -= 1;
+                if monitor.needs_process {
+                    executing.push(id)
+                } else {
+                    cx.push(Action::CancelProbe(id))
+                }
             }
+            self.due.set(id, None);
+            self.deadlines.set(id, None);
         }
         executing
     }
 
     /// The check that has been due the longest. One waits while its last run `is_being_killed`.
     fn next_due(&self, is_being_killed: impl Fn(Unit) -> bool) -> Option<(Time, CheckId)> {
-        let running = self.monitors.values().filter(|it| !matches!(it.state, State::Due(_)));
-        let due = self.monitors.iter().filter_map(|(&id, it)| match it.state {
-            State::Due(at) if !is_being_killed(Unit::Check(id)) => Some((at, id)),
-            _ => None,
-        });
-        due.min().filter(|_| running.count() < self.max_running)
-    }
-
-    /// The `exec:` check that runs out of time first.
-    fn next_deadline(&self) -> Option<(Time, CheckId)> {
-        let deadlines = self.monitors.iter().filter_map(|(&id, it)| match it.state {
-            State::Executing(deadline) => Some((deadline, id)),
-            _ => None,
-        });
-        deadlines.min()
+        let mut due = self.due.iter().take_while(|_| self.running < self.max_running);
+        due.find(|it| !is_being_killed(Unit::Check(it.1)))
     }
 
     pub fn next_wake(&self, is_being_killed: impl Fn(Unit) -> bool) -> Option<Time> {
-        let timers = self.next_due(is_being_killed).into_iter();
-        timers.chain(self.next_deadline()).min().map(|it| it.0)
+        earliest([self.next_due(is_being_killed).map(|it| it.0), self.deadlines.next()])
     }
 
     /// Runs one check, if any is due.
     pub fn advance(&mut self, is_being_killed: impl Fn(Unit) -> bool, cx: &mut Context) {
-        let (due, timeout) = (self.next_due(is_being_killed), self.timeout());
-        if let Some((_, id)) = due.filter(|it| cx.now >= it.0)
-            && let Some(monitor) = self.monitors.get_mut(&id)
+        if let Some((_, id)) = self.next_due(is_being_killed).filter(|it| cx.now >= it.0)
+            && let Some(monitor) = self.monitors.get(&id)
         {
-            if monitor.is_exec {
-                monitor.state = State::Executing(cx.now + timeout);
+            self.due.set(id, None);
+            self.running += 1;
+            if monitor.needs_process {
+                self.deadlines.set(id, Some(cx.now + monitor.timeout));
                 cx.push(Action::Start(Unit::Check(id).into()));
             } else {
-                monitor.state = State::Probing;
-                cx.push(Action::Probe(id, timeout));
+                cx.push(Action::Probe(id, monitor.timeout));
             }
         }
     }
 
     pub fn overdue(&self, now: Time) -> Option<(CheckId, CheckResult)> {
-        let (_, id) = self.next_deadline().filter(|it| now >= it.0)?;
-        Some((id, Err(format!("no answer in {}", Limit(Some(self.timeout()))).into())))
-    }
-
-    fn timeout(&self) -> Duration {
-        self.interval.max(MIN_TIMEOUT)
+        let id = self.deadlines.first_due(now)?;
+        Some((
+            id,
+            Err(format!("no answer in {}", Limit(Some(self.monitors.get(&id)?.timeout))).into()),
+        ))
     }
 
     /// Only a run's first result counts. Returns whether the check passes, when that has changed.
@@ -153,8 +169,10 @@ impl Checks {
         result: CheckResult,
         cx: &mut Context,
     ) -> Option<bool> {
-        let monitor = self.monitors.get_mut(&id).filter(|it| !matches!(it.state, State::Due(_)))?;
-        monitor.state = State::Due(cx.now + self.interval);
+        let monitor = self.monitors.get_mut(&id).filter(|_| self.due.get(id).is_none())?;
+        self.running -= 1;
+        self.deadlines.set(id, None);
+        self.due.set(id, Some(cx.now + monitor.interval));
         let could_run = std::mem::replace(
             &mut monitor.could_run,
             !matches!(result, Err(CheckError::NotRun(_))),
@@ -166,24 +184,27 @@ impl Checks {
             return None;
         }
         let Err(CheckError::Failed(why)) = result else {
+            monitor.last_failure = None;
             let before = std::mem::replace(&mut monitor.health, Health::Passing { failures: 0 });
             if matches!(before, Health::Failing) {
                 cx.log(LogEvent::ReadyAgain(id.service));
             }
             return (!matches!(before, Health::Passing { .. })).then_some(true);
         };
+        monitor.last_failure = Some(why.clone());
+        if matches!(monitor.health, Health::NeverPassed { counts_from, .. } if cx.is_due(counts_from))
+        {
+            monitor.health = Health::Passing { failures: 0 };
+        }
         match &mut monitor.health {
-            Health::NeverPassed { counts_from, .. } if cx.is_due(*counts_from) => {
-                monitor.health = Health::Passing { failures: 1 };
-            }
             Health::NeverPassed { retry, warn_at, .. } => {
-                monitor.state = State::Due(cx.now + self.interval.min(*retry));
+                self.due.set(id, Some(cx.now + monitor.interval.min(*retry)));
                 *retry = MAX_RETRY.min(*retry * 2);
                 if warn_at.take_if(|at| cx.now >= *at).is_some() {
                     cx.log(LogEvent::NeverPassed(id, why));
                 }
             }
-            Health::Passing { failures } if *failures + 1 < MAX_FAILURES => *failures += 1,
+            Health::Passing { failures } if *failures + 1 < monitor.max_failures => *failures += 1,
             Health::Passing { .. } => {
                 cx.log(LogEvent::CheckFailed(id, why));
                 monitor.health = Health::Failing;

@@ -4,18 +4,21 @@
 pub mod health;
 pub mod notify;
 mod restart;
+mod schedule;
 pub mod set;
 pub mod state;
+pub mod trial;
 
 use super::exit::code::{Cause, Origin, StopResults};
 use super::exit::result::{Doubt, ExitKind, ProcessExit, Relation, ServiceResult};
 use super::shutdown::clock::ServiceToStop;
 use super::stop::StopManager;
 use super::stop::set::{Gone, Reaped};
-use crate::config::{Budget, CheckId, CheckKind, Options, Phase, ServiceId, ServiceSpec};
+use crate::config::{Budget, CheckId, CheckKind, Kind, Options, Rank, ServiceId, ServiceSpec};
 use crate::engine::{Action, CheckResult, Context, Host, LogEvent, Start, Unit};
 use crate::types::{ExitStatus, Signal, SignalSet, Time, earliest};
 use health::Checks;
+use jiff::Timestamp;
 use set::{Progress, ServiceSet};
 use state::{Next, Service, State, StopReason};
 use std::collections::BTreeSet;
@@ -28,6 +31,8 @@ pub struct ServiceManager {
     budget: Budget,
     set: ServiceSet,
     checks: Checks,
+    /// The services that have been sent SIGKILL on request since they last exited.
+    killed: BTreeSet<ServiceId>,
     results: StopResults,
 }
 
@@ -40,6 +45,7 @@ impl ServiceManager {
             stops: StopManager::new(options.clone(), sole_unit, host.adopts_orphans),
             checks: Checks::new(options.ready_interval, host.max_concurrent),
             results: StopResults::new(options.batch, set.command()),
+            killed: BTreeSet::new(),
             options,
             budget,
             set,
@@ -54,18 +60,30 @@ impl ServiceManager {
         &self.budget
     }
 
+    pub fn checks(&self) -> &Checks {
+        &self.checks
+    }
+
+    pub fn set_clock(&mut self, wall_clock: Timestamp, now: Time) {
+        self.set.set_clock(wall_clock, now);
+    }
+
     pub fn results(&self) -> &StopResults {
         &self.results
     }
 
     pub fn to_stop(&self, id: ServiceId) -> Option<ServiceToStop> {
         let spec = self.set.spec(id)?.clone();
-        let running_phases = || -> BTreeSet<Phase> {
+        let running_ranks = || -> BTreeSet<Rank> {
             let may_run =
                 |id: ServiceId| self.stops.trees.tracker.may_have_processes(Unit::Service(id));
-            self.set.iter().filter(|it| may_run(it.0)).map(|it| it.1.spec().phase).collect()
+            self.set
+                .iter()
+                .filter(|it| may_run(it.0))
+                .map(|it| self.set.graph().rank(it.0))
+                .collect()
         };
-        let latest_end = self.budget.latest_end(spec.phase, running_phases);
+        let latest_end = self.budget.latest_end(self.set.graph().rank(id), running_ranks);
         Some(ServiceToStop { id, spec, latest_end })
     }
 
@@ -87,10 +105,21 @@ impl ServiceManager {
                 wants_terminal: lends_terminal && self.set.command() == Some(id),
                 ..Unit::Service(id).into()
             })),
-            Some(Progress::MissedStart(id)) => {
-                cx.log(LogEvent::MissedStart(id));
-                self.on_ended(id, Cause::StartTimeout, 1, cx);
+            Some(Progress::MissedStart(id)) => self.on_missed_start(id, cx),
+            Some(Progress::Due(id)) => {
+                // What a run leaves in its process group is still that run.
+                let has_leftovers =
+                    self.stops.trees.tracker.targets(Unit::Service(id)).pgid.is_some();
+                if self.set.state(id) == State::Done
+                    && !has_leftovers
+                    && !self.stops.is_stopping(id)
+                {
+                    self.set.update(id, |it| it.on_due(cx.now));
+                } else {
+                    cx.log(LogEvent::RunSkipped(id));
+                }
             }
+            Some(Progress::Unblocked(id)) => self.stop_leftovers(id, cx),
             Some(Progress::AllStarted) => cx.log(LogEvent::AllStarted),
             Some(Progress::AllDone) => {
                 let cause = Cause::StepsDone;
@@ -99,6 +128,75 @@ impl ServiceManager {
             None => return false,
         }
         true
+    }
+
+    fn on_missed_start(&mut self, id: ServiceId, cx: &mut Context) {
+        cx.log(LogEvent::MissedStart(id));
+        match self.set.get(id) {
+            Some(service) if service.is_vital() => self.on_ended(id, Cause::StartTimeout, 1, cx),
+            Some(service) if service.spec().kind != Kind::Daemon => {
+                self.stop_one(id, StopReason::Hung, cx)
+            }
+            _ => {}
+        }
+    }
+
+    /// Before a daemon starts again, what its last run left is stopped, since it could hold the port.
+    fn stop_leftovers(&mut self, id: ServiceId, cx: &mut Context) {
+        let may_have_any = self.stops.trees.tracker.may_have_processes(Unit::Service(id));
+        if let Some(service) =
+            self.to_stop(id).filter(|_| matches!(self.set.state(id), State::Due(_)))
+        {
+            if may_have_any && service.spec.kind == Kind::Daemon && !self.stops.is_stopping(id) {
+                self.stops.stop_at_once(&service, cx.now);
+            }
+            if self.stops.is_stopping(id) {
+                self.set.update(id, Service::wait_for_leftovers);
+            }
+        }
+    }
+
+    /// Stops the service if it runs, and starts it with `spec`.
+    pub fn start_anew(&mut self, id: ServiceId, spec: Rc<ServiceSpec>, cx: &mut Context) {
+        self.stop_one(id, StopReason::Order, cx);
+        self.set.update(id, |it| it.want_up(spec, cx.now));
+        if self.set.get(id).is_some_and(|it| it.state() == State::Waiting && !it.awaits_turn()) {
+            self.set.start_when_unblocked(id);
+        }
+    }
+
+    /// Stops the service, or what it has left, and keeps it down.
+    pub fn stop_by_order(&mut self, id: ServiceId, cx: &mut Context) {
+        self.set.update(id, Service::want_stopped);
+        self.stop_one(id, StopReason::Order, cx);
+        let has_leftovers = self.stops.trees.tracker.may_have_processes(Unit::Service(id))
+            && !self.stops.is_stopping(id);
+        if let Some(service) = self.to_stop(id).filter(|_| has_leftovers) {
+            self.stops.drain_and_stop(service, cx);
+        }
+    }
+
+    pub fn add(&mut self, spec: Rc<ServiceSpec>) -> ServiceId {
+        self.set.add(spec)
+    }
+
+    pub fn set_spec(&mut self, id: ServiceId, spec: Rc<ServiceSpec>) {
+        self.set.update(id, |it| it.set_spec(spec));
+    }
+
+    pub fn remove(&mut self, id: ServiceId) {
+        self.set.remove(id);
+    }
+
+    /// Services have been added, removed or given other keys.
+    pub fn on_changed(&mut self) {
+        self.set.on_changed();
+        let specs = Vec::from_iter(self.set.iter().map(|it| ServiceSpec::clone(it.1.spec())));
+        self.budget = Budget::new(&self.options, &specs);
+    }
+
+    pub fn on_sent_kill(&mut self, ids: &[ServiceId]) {
+        self.killed.extend(ids.iter().filter(|&&id| self.set.state(id).has_process()));
     }
 
     pub fn run_due_check(&mut self, cx: &mut Context) {
@@ -118,7 +216,8 @@ impl ServiceManager {
         for id in self.set.ids() {
             self.end_checks(id, cx);
             // A job that the signal keeps from running is as unfinished as one that it kills.
-            if self.set.update(id, Service::set_down) == Some(true) && origin.cause == Cause::Signal
+            if self.set.update(id, Service::on_shutdown) == Some(true)
+                && origin.cause == Cause::Signal
             {
                 let status = ExitStatus::Exited(origin.code);
                 self.add_exit(
@@ -178,15 +277,15 @@ impl ServiceManager {
     }
 
     /// Stops one service while the others run on.
-    pub fn stop_one(&mut self, id: ServiceId, reason: StopReason, cx: &mut Context) {
-        if self.set.update(id, |it| it.begin_stop(reason, cx.now)) == Some(true)
+    fn stop_one(&mut self, id: ServiceId, reason: StopReason, cx: &mut Context) {
+        if self.set.update(id, |it| it.begin_stop(reason)) == Some(true)
             && let Some(service) = self.to_stop(id)
         {
             self.end_checks(id, cx);
             match reason {
                 // It would never finish a request.
                 StopReason::Hung => self.stops.stop_at_once(&service, cx.now),
-                StopReason::Restart => self.stops.drain_and_stop(service, cx),
+                StopReason::Order => self.stops.drain_and_stop(service, cx),
             }
         }
     }
@@ -222,7 +321,8 @@ impl ServiceManager {
         else {
             return;
         };
-        cx.log(exit_event(id, status, exit.as_ref(), next));
+        let was_sent_kill = self.killed.remove(&id);
+        cx.log(exit_event(id, status, exit.as_ref(), next, was_sent_kill));
         match (next, exit) {
             (Next::WaitForDaemons, _) => return self.stops.trees.wait_for_all_of(id),
             (Next::RestartIn(_), Some(_)) => {}
@@ -231,24 +331,26 @@ impl ServiceManager {
                     self.stops.stop_at_once(&service, cx.now);
                 }
             }
+            // The grace need not reserve time for a step that has left nothing running.
+            (Next::Done, _) if self.options.grace.is_some() => {
+                self.stops.trees.look_for_leftovers(id)
+            }
+            (Next::Done, _) => {}
             (Next::Ended(cause), _) => self.on_ended(id, cause, status.code(), cx),
+            (Next::Stopped, _) if !self.stops.is_shutting_down() => {}
             (Next::Stopped, Some(exit)) => self.add_exit(id, exit, cx.now),
             (Next::Stopped, None) => self.on_exit_before_turn(id, Relation::Main, status, cx),
         }
         self.end_checks(id, cx);
     }
 
-    /// A service is not restarted. Unless it is a step that is done, the shutdown begins.
+    /// A service is not restarted. If it is vital, the shutdown begins.
     fn on_ended(&mut self, id: ServiceId, cause: Cause, code: u8, cx: &mut Context) {
         let Some(service) = self.set.get(id) else {
             return;
         };
-        if service.state() == State::Done {
-            // The grace need not reserve time for a step that has left nothing running.
-            if self.options.grace.is_some() {
-                self.stops.trees.look_for_leftovers(id);
-            }
-            return;
+        if !service.is_vital() {
+            return cx.log(LogEvent::LeftDown(id, cause));
         }
         let is_failure = !service.spec().is_command() || cause != Cause::Exited;
         let code = service.spec().forgive(code).max(is_failure.into());
@@ -264,7 +366,7 @@ impl ServiceManager {
         status: ExitStatus,
         cx: &mut Context,
     ) {
-        let Some(service) = self.to_stop(id) else {
+        let Some(service) = self.to_stop(id).filter(|it| it.spec.is_essential) else {
             return;
         };
         let signal = self.stops.params(&service, cx.now).signal;
@@ -308,8 +410,8 @@ impl ServiceManager {
 
     /// Records and logs how a service's stop went, when that was during the shutdown.
     pub fn on_stopped(&mut self, id: ServiceId, gone: Gone, cx: &mut Context) {
-        if gone.timed_out {
-            self.results.set_timed_out(id);
+        if let Some(spec) = self.set.spec(id).filter(|_| gone.timed_out) {
+            self.results.set_timed_out(id, spec);
         }
         match self.results.of(id) {
             ServiceResult::Failed(exit, _)
@@ -332,6 +434,7 @@ fn exit_event(
     status: ExitStatus,
     exit: Option<&ProcessExit>,
     next: Next,
+    was_sent_kill: bool,
 ) -> LogEvent {
     if exit.is_some_and(|it| it.is_wrapper && matches!(it.kind, ExitKind::Signalled(_))) {
         return LogEvent::WrapperEnded(id);
@@ -340,6 +443,7 @@ fn exit_event(
         id,
         status,
         was_stopped: exit.is_some_and(|it| it.kind != ExitKind::Failed),
+        was_sent_kill,
         is_final: next == Next::Ended(Cause::Exited),
         restart_in: match next {
             Next::RestartIn(pause) => Some(pause),

@@ -5,8 +5,9 @@ use crate::engine::exit::code::Cause;
 use std::time::Duration;
 
 const MIN_BACKOFF: Duration = Duration::from_millis(100);
-/// Also how long a service must run for its back-off to start over.
 const MAX_BACKOFF: Duration = Duration::from_secs(10);
+/// After a run this long, a failure is the first in a row.
+pub const STABLE_UPTIME: Duration = Duration::from_secs(10);
 /// A worker that exits 0 after this long has recycled itself. A quicker exit is a crash.
 const MIN_UPTIME: Duration = Duration::from_secs(1);
 
@@ -28,6 +29,7 @@ pub struct Backoff {
     pause: Duration,
     /// The restarts that count towards `max-restarts`.
     crashes: u32,
+    failures_in_a_row: u32,
 }
 
 impl Backoff {
@@ -37,12 +39,16 @@ impl Backoff {
         {
             return Err(Cause::Exited);
         }
-        if run.has_recycled() || run.uptime >= MAX_BACKOFF {
-            self.pause = Duration::ZERO;
+        if run.has_recycled() || run.uptime >= STABLE_UPTIME {
+            (self.pause, self.failures_in_a_row) = (Duration::ZERO, 0);
         }
         if !run.has_recycled() {
             if Some(self.crashes) == spec.max_restarts {
                 return Err(Cause::MaxRestarts);
+            }
+            self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
+            if Some(self.failures_in_a_row) == spec.max_failures {
+                return Err(Cause::MaxFailures);
             }
             self.crashes = self.crashes.saturating_add(1);
             self.pause = (self.pause * 2).clamp(MIN_BACKOFF, MAX_BACKOFF);

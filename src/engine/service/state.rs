@@ -1,6 +1,7 @@
 //! One service: the state that it is in, and the state that it should be in.
 
 use super::restart::{Backoff, Run};
+use super::trial::{Setback, Trial};
 use crate::config::{Kind, ServiceSpec};
 use crate::engine::exit::code::Cause;
 use crate::types::{ExitStatus, Time, earliest};
@@ -13,7 +14,10 @@ const RECYCLE_GRACE: Duration = Duration::from_secs(3);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Desired {
     Up,
-    Down,
+    /// By `--stop`, or by `autostart = false`.
+    Stopped,
+    /// It has ended, and is not restarted.
+    Ended(Cause),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,7 +39,7 @@ pub enum State {
     /// The last run's leftovers are being stopped, since they could hold its port. The next run is
     /// due at this time.
     Cleaning(Time),
-    /// It has nothing more to run, and that is as it should be.
+    /// It has nothing to run for now, and that is as it should be.
     Done,
     Down,
 }
@@ -44,14 +48,18 @@ impl State {
     pub fn is_up(self) -> bool {
         matches!(self, Self::Running | Self::Stopping(_) | Self::Daemonized { .. })
     }
+
+    pub fn has_process(self) -> bool {
+        self.is_up() || self == Self::Starting
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StopReason {
-    /// Its live check has failed.
+    /// Its live check has failed, or it has run for longer than a step may.
     Hung,
-    /// By `--restart`.
-    Restart,
+    /// An operator wants it stopped, or restarted.
+    Order,
 }
 
 /// What follows from the exit of a service's main process.
@@ -61,16 +69,10 @@ pub enum Next {
     WaitForDaemons,
     /// It was meant to go down.
     Stopped,
+    /// It has run to its end, and was meant to.
+    Done,
     /// It was meant to be up, and is not restarted.
     Ended(Cause),
-}
-
-/// A service as `--status` shows it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Summary {
-    pub state: &'static str,
-    pub uptime: Option<Duration>,
-    pub restarts: u32,
 }
 
 #[derive(Debug)]
@@ -78,27 +80,50 @@ pub struct Service {
     spec: Rc<ServiceSpec>,
     desired: Desired,
     state: State,
+    /// The services before it have been ready, so start-up has got as far as this one.
+    is_released: bool,
+    /// lameduck is ready only while it is.
+    is_required: bool,
     is_healthy: bool,
+    has_missed_start: bool,
     started_at: Time,
     starts: u32,
+    last_exit: Option<(ExitStatus, Time)>,
     /// When it will have missed its start timeout.
     ready_by: Option<Time>,
     recycling_until: Option<Time>,
     backoff: Backoff,
+    trial: Option<Trial>,
 }
 
 impl Service {
-    pub fn new(spec: ServiceSpec) -> Self {
+    pub fn new(spec: Rc<ServiceSpec>) -> Self {
         Self {
-            spec: Rc::new(spec),
-            desired: Desired::Up,
-            state: State::Waiting,
+            desired: if spec.autostart { Desired::Up } else { Desired::Stopped },
+            state: if spec.autostart { State::Waiting } else { State::Down },
+            is_released: false,
+            is_required: spec.is_essential && spec.autostart,
             is_healthy: false,
+            has_missed_start: false,
             started_at: Time::ZERO,
             starts: 0,
+            last_exit: None,
             ready_by: None,
             recycling_until: None,
             backoff: Backoff::default(),
+            trial: None,
+            spec,
+        }
+    }
+
+    /// One that joins after start-up. It is down until an order starts it.
+    pub fn added(spec: Rc<ServiceSpec>) -> Self {
+        Self {
+            desired: Desired::Stopped,
+            state: State::Down,
+            is_released: true,
+            is_required: false,
+            ..Self::new(spec)
         }
     }
 
@@ -106,38 +131,92 @@ impl Service {
         &self.spec
     }
 
+    pub fn set_spec(&mut self, spec: Rc<ServiceSpec>) {
+        self.is_required &= spec.is_essential;
+        self.spec = spec;
+    }
+
     pub fn state(&self) -> State {
         self.state
     }
 
-    /// Whether the services after it may start.
+    pub fn desired(&self) -> Desired {
+        self.desired
+    }
+
+    pub fn trial(&self) -> Option<Trial> {
+        self.trial
+    }
+
+    pub fn starts(&self) -> u32 {
+        self.starts
+    }
+
+    pub fn started_at(&self) -> Time {
+        self.started_at
+    }
+
+    pub fn last_exit(&self) -> Option<(ExitStatus, Time)> {
+        self.last_exit
+    }
+
     pub fn is_ready(&self) -> bool {
         match (self.spec.kind, self.state) {
             (Kind::Daemon, State::Running | State::Daemonized { .. }) => self.is_healthy,
+            (Kind::Scheduled, state) => state != State::Waiting,
             (_, state) => state == State::Done,
         }
+    }
+
+    pub fn is_missed(&self) -> bool {
+        self.is_required && !self.is_ready()
+    }
+
+    /// Whether its failure ends the run.
+    pub fn is_vital(&self) -> bool {
+        self.spec.is_essential && self.trial.is_none()
+    }
+
+    /// The next phase waits for no daemon that is not essential, nor for one that was never to start.
+    pub fn lets_next_phase_start(&self) -> bool {
+        let is_past_start = match self.state {
+            State::Done | State::Down => true,
+            State::Waiting => !self.spec.after.is_empty() && !self.spec.is_step(),
+            State::Starting => false,
+            _ => self.starts > 0 && !self.spec.is_step(),
+        };
+        self.is_ready() || !self.spec.autostart || (!self.spec.is_essential && is_past_start)
+    }
+
+    /// Nothing waits for ever for one that is not essential and has failed.
+    pub fn lets_dependents_start(&self) -> bool {
+        let has_failed = self.has_missed_start || matches!(self.desired, Desired::Ended(_));
+        self.is_ready() || (!self.spec.is_essential && has_failed)
     }
 
     pub fn is_recycling(&self) -> bool {
         self.recycling_until.is_some()
     }
 
-    pub fn summary(&self, is_being_stopped: bool, now: Time) -> Summary {
-        let state = match self.state {
-            State::Due(_) | State::Cleaning(_) if self.starts > 0 => "restarting",
-            state if is_being_stopped || matches!(state, State::Stopping(_)) => "stopping",
-            State::Waiting | State::Due(_) => "waiting",
-            State::Done if self.spec.is_step() => "done",
-            State::Done | State::Down => "ended",
-            State::Running if self.spec.is_step() => "running",
+    /// The word for it in `--status`.
+    pub fn word(&self, is_being_stopped: bool) -> &'static str {
+        match (self.state, self.desired, self.spec.kind) {
+            (State::Due(_) | State::Cleaning(_), ..) if self.starts > 0 => "restarting",
+            (state, ..) if is_being_stopped || matches!(state, State::Stopping(_)) => "stopping",
+            (State::Waiting | State::Due(_), ..) => "waiting",
+            (State::Done, _, Kind::Step) => "done",
+            (State::Done, _, Kind::Scheduled) => "scheduled",
+            (State::Down, Desired::Stopped, _) => "stopped",
+            (State::Down, Desired::Ended(cause), _)
+                if !matches!(cause, Cause::Exited | Cause::Signal) =>
+            {
+                "failed"
+            }
+            (State::Done | State::Down, ..) => "ended",
+            (State::Running, _, Kind::Step | Kind::Scheduled) => "running",
             _ if self.is_ready() => "ready",
             _ if self.ready_by.is_some() => "starting",
             _ => "unready",
-        };
-        Summary {
-            state,
-            uptime: self.state.is_up().then(|| now.saturating_sub(self.started_at)),
-            restarts: self.starts.saturating_sub(1),
         }
     }
 
@@ -149,18 +228,47 @@ impl Service {
     }
 
     pub fn timer(&self) -> Option<Time> {
-        earliest([self.ready_by, self.recycling_until])
+        earliest([self.ready_by, self.recycling_until, self.trial.and_then(|it| it.passes_at)])
     }
 
     /// Returns whether it has missed its start timeout.
     pub fn on_timer(&mut self, now: Time) -> bool {
         self.recycling_until.take_if(|until| now >= *until);
-        self.ready_by.take_if(|by| now >= *by).is_some()
+        self.judge_trial(now);
+        let has_missed_start = self.ready_by.take_if(|by| now >= *by).is_some();
+        if has_missed_start {
+            self.has_missed_start = true;
+            self.trial.iter_mut().for_each(|it| it.on_setback(Setback::MissedStart));
+        }
+        has_missed_start
+    }
+
+    fn judge_trial(&mut self, now: Time) {
+        self.trial.take_if(|it| it.passes_at.is_some_and(|at| now >= at));
     }
 
     /// The services before it are ready.
     pub fn on_released(&mut self, now: Time) {
-        self.state = if self.spec.is_pause() { State::Done } else { State::Due(now) };
+        self.is_released = true;
+        self.end_wait(now);
+    }
+
+    /// An order does not start it ahead of its turn in start-up.
+    pub fn awaits_turn(&self) -> bool {
+        self.spec.autostart && !self.is_released
+    }
+
+    pub fn end_wait(&mut self, now: Time) {
+        if self.state == State::Waiting {
+            let only_waits =
+                self.spec.is_pause() || (self.spec.kind == Kind::Scheduled && self.trial.is_none());
+            self.state = if only_waits { State::Done } else { State::Due(now) };
+        }
+    }
+
+    /// Its schedule calls for a run.
+    pub fn on_due(&mut self, now: Time) {
+        self.state = State::Due(now);
     }
 
     pub fn start(&mut self, now: Time) {
@@ -183,37 +291,80 @@ impl Service {
         if is_healthy {
             (self.ready_by, self.recycling_until) = (None, None);
         }
+        if is_healthy && self.state == State::Running {
+            self.is_required = self.spec.is_essential;
+            self.trial.iter_mut().for_each(|it| it.on_ready(&self.spec, self.started_at));
+        }
     }
 
-    /// Returns whether it has processes to stop. One that is waiting out a pause starts at once.
-    pub fn begin_stop(&mut self, reason: StopReason, now: Time) -> bool {
+    /// Returns whether it has processes to stop.
+    pub fn begin_stop(&mut self, reason: StopReason) -> bool {
         self.recycling_until = None;
-        match &mut self.state {
-            State::Starting | State::Running | State::Daemonized { .. } => {
-                self.state = State::Stopping(reason);
-                return true;
-            }
-            State::Due(at) | State::Cleaning(at) => *at = now,
-            State::Waiting | State::Stopping(_) | State::Done | State::Down => {}
+        let was_stopping = matches!(self.state, State::Stopping(_));
+        if !self.state.has_process() || (was_stopping && reason == StopReason::Hung) {
+            return false;
         }
-        false
+        self.state = State::Stopping(reason);
+        !was_stopping
+    }
+
+    /// An operator wants a new run, or a schedule to go on. One that is down then waits to be released.
+    pub fn want_up(&mut self, spec: Rc<ServiceSpec>, now: Time) {
+        let was_scheduled = self.spec.kind == Kind::Scheduled && self.desired == Desired::Up;
+        let only_resumes = spec.kind == Kind::Scheduled && !was_scheduled;
+        self.set_spec(spec);
+        self.trial = (!only_resumes).then(Trial::default);
+        (self.desired, self.backoff, self.ready_by, self.has_missed_start) =
+            (Desired::Up, Backoff::default(), None, false);
+        match &mut self.state {
+            State::Due(at) | State::Cleaning(at) => *at = now,
+            State::Done | State::Down => self.state = State::Waiting,
+            _ => {}
+        }
+    }
+
+    /// Its leftovers are being stopped, and it starts once they are gone.
+    pub fn wait_for_leftovers(&mut self) {
+        if let State::Due(at) = self.state {
+            self.state = State::Cleaning(at);
+        }
+    }
+
+    pub fn want_stopped(&mut self) {
+        (self.desired, self.ready_by, self.trial) = (Desired::Stopped, None, None);
+        self.is_required &= self.spec.autostart;
+        let is_finished_step = self.state == State::Done && self.spec.is_step();
+        if !self.state.has_process() && !is_finished_step {
+            self.state = State::Down;
+        }
     }
 
     pub fn on_exit(&mut self, status: ExitStatus, was_stopped: bool, now: Time) -> Next {
+        self.judge_trial(now);
+        self.last_exit = Some((status, now));
         let is_hung = self.state == State::Stopping(StopReason::Hung);
         let run = Run {
-            has_failed: is_hung || status.code() != 0,
+            has_failed: is_hung || self.spec.forgive(status.code()) != 0,
             uptime: now.saturating_sub(self.started_at),
         };
+        let is_finished =
+            self.spec.kind == Kind::Scheduled || (self.spec.is_step() && !run.has_failed);
         let next = match (self.state, self.desired) {
             (State::Running, _) if self.spec.wait_all && !was_stopped => Next::WaitForDaemons,
-            (_, Desired::Down) => Next::Stopped,
-            (State::Stopping(StopReason::Restart), _) => Next::RestartIn(Duration::ZERO),
-            _ => match self.backoff.after(&self.spec, run) {
-                Ok(pause) => Next::RestartIn(pause),
-                Err(Cause::Exited) if is_hung => Next::Ended(Cause::LiveCheck),
-                Err(cause) => Next::Ended(cause),
-            },
+            (_, Desired::Stopped | Desired::Ended(_)) => Next::Stopped,
+            (State::Stopping(StopReason::Order), _) if self.trial.is_some() => {
+                Next::RestartIn(Duration::ZERO)
+            }
+            _ => {
+                self.trial.take_if(|_| is_finished && !run.has_failed);
+                self.trial.iter_mut().for_each(|it| it.on_setback(Setback::Ended(status)));
+                match self.backoff.after(&self.spec, run) {
+                    _ if is_finished => Next::Done,
+                    Ok(pause) => Next::RestartIn(pause),
+                    Err(Cause::Exited) if is_hung => Next::Ended(Cause::LiveCheck),
+                    Err(cause) => Next::Ended(cause),
+                }
+            }
         };
         let is_recycling =
             matches!(next, Next::RestartIn(_)) && run.has_recycled() && self.is_ready();
@@ -221,11 +372,15 @@ impl Service {
         self.state = match next {
             Next::RestartIn(pause) => State::Cleaning(now + pause),
             Next::WaitForDaemons => State::Daemonized { launcher: status, last: None },
-            Next::Stopped | Next::Ended(_) => {
-                (self.desired, self.ready_by) = (Desired::Down, None);
-                if self.spec.is_step() && !run.has_failed { State::Done } else { State::Down }
-            }
+            Next::Done => State::Done,
+            Next::Stopped if is_finished && self.desired != Desired::Stopped => State::Done,
+            Next::Stopped | Next::Ended(_) => State::Down,
         };
+        if let Next::Ended(cause) = next {
+            self.desired = Desired::Ended(cause);
+        }
+        self.ready_by.take_if(|_| matches!(self.state, State::Done | State::Down));
+        self.is_required &= self.state != State::Done;
         next
     }
 
@@ -239,19 +394,23 @@ impl Service {
     pub fn on_gone(&mut self) {
         self.state = match self.state {
             State::Cleaning(at) | State::Due(at) => State::Due(at),
-            State::Done => State::Done,
+            state @ (State::Done | State::Waiting) => state,
             _ => State::Down,
         };
     }
 
-    /// Returns whether this keeps it from a run that was still to come.
-    pub fn set_down(&mut self) -> bool {
-        (self.desired, self.ready_by, self.recycling_until) = (Desired::Down, None, None);
+    /// Returns whether the shutdown keeps it from a run that was still to come.
+    pub fn on_shutdown(&mut self) -> bool {
+        let was_vital = self.is_vital();
+        if self.desired == Desired::Up {
+            self.desired = Desired::Ended(Cause::Signal);
+        }
+        (self.ready_by, self.recycling_until, self.trial) = (None, None, None);
         match self.state {
             State::Due(_) | State::Cleaning(_) => self.state = State::Down,
             State::Waiting => {}
             _ => return false,
         }
-        true
+        was_vital
     }
 }

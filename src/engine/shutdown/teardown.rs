@@ -30,7 +30,7 @@ impl Teardown {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.order.is_finished() && self.stopping.is_empty()
+        self.order.has_yielded_all() && self.stopping.is_empty()
     }
 
     pub fn next_wake(&self) -> Option<Time> {
@@ -41,7 +41,7 @@ impl Teardown {
         self.stopping.remove(&id);
         self.overtaken.remove(&id);
         self.overtakings.set(id, None);
-        self.order.set_done(id, true);
+        self.order.finish(id);
     }
 
     /// Stops the services whose turn has come. Returns whether there were any.
@@ -54,7 +54,7 @@ impl Teardown {
         }
         while let Some(id) = self.overtakings.first_due(cx.now) {
             self.overtakings.set(id, None);
-            self.order.set_done(id, true);
+            self.order.finish(id);
             self.overtaken.insert(id);
         }
         let due = self.take_due(services);

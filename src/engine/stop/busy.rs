@@ -1,39 +1,56 @@
 //! Tells a job that happens to listen, as for metrics, from a server.
 //!
 //! A server with no request to answer is idle. A listener that computes all the same, or waits for
-//! a reply of its own, is a job.
+//! a reply or a child of its own, is a job.
 
 use super::history::History;
 use super::hold;
 use super::params::StopParams;
-use super::tree::{NodeId, ProcessTree};
+use super::tree::{Node, NodeId, ProcessTree};
 use crate::engine::tracking::UnitView;
-use crate::engine::traffic::in_flight::is_in_flight;
-use crate::types::{Identity, Socket, Time};
+use crate::engine::traffic::in_flight::is_likely_in_flight;
+use crate::types::{Identity, Socket, Time, Wchan};
 use std::collections::HashMap;
 use std::time::Duration;
 
-const SECOND_LOOK: Duration = Duration::from_millis(20);
+/// This shows an idle server to be idle.
+const SHORT_LOOK: Duration = Duration::from_millis(20);
+/// This tells work from a burst, such as a collection of garbage or a quick request.
+const LONG_LOOK: Duration = Duration::from_millis(120);
 /// A job may pause for this long, and a server may be this long in clearing up after a reply.
 const MAX_PAUSE: Duration = Duration::from_secs(1);
-/// The timers of an idle runtime take far less than one part in this many of a core.
+/// Before this age, a program's average is mostly its start-up.
+const MIN_AGE: Duration = Duration::from_secs(2);
+/// An idle runtime takes less than one part in the first of a core, and a job more than one in the second.
 const IDLE_SHARE: u32 = 20;
+const BUSY_SHARE: u32 = 4;
 
+/// A stretch of time over which one listener is watched.
 #[derive(Debug)]
 struct Look {
-    at: Time,
+    since: Time,
     cpu_time: Duration,
-    was_runnable: bool,
-    /// It had a request at the first look, so it is a server whatever it does.
+    /// On a busy machine, such a thread may get no CPU at all.
+    was_always_runnable: bool,
     has_served: bool,
+    /// Nobody is signalled before it is looked at again, at this time.
+    in_doubt_until: Option<Time>,
     last_worked: Option<Time>,
+}
+
+/// What one scan shows of a listener and all that it runs.
+struct Activity {
+    cpu_time: Duration,
+    is_runnable: bool,
+    /// It has been busy for most of its life.
+    is_usually_busy: bool,
+    waits_for_own_work: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct BusyListeners {
     looks: HashMap<Identity, Look>,
     has_looked: bool,
-    second_look: Option<Time>,
 }
 
 impl BusyListeners {
@@ -42,7 +59,7 @@ impl BusyListeners {
         !self.has_looked || self.looks.values().any(|it| !it.has_served)
     }
 
-    /// Returns the listeners that are jobs.
+    /// Returns the listeners that are jobs, with all that they run.
     pub fn observe(
         &mut self,
         params: &StopParams,
@@ -62,29 +79,15 @@ impl BusyListeners {
             {
                 continue;
             }
-            let subtree = tree.subtree(id);
-            let cpu_time: Duration = subtree.iter().map(|&it| tree[it].details().cpu_time).sum();
-            let is_runnable = tree.any(&subtree, |it| it.details().is_runnable);
-            let mut look = earlier.remove(&node.process.identity()).unwrap_or_else(|| {
-                let has_served = hold::connections(view, tree, id).into_iter().any(has_request);
-                let may_compute = is_runnable || cpu_time > node.details().age / IDLE_SHARE;
-                if may_compute && !has_served && !self.has_looked {
-                    self.second_look = Some(now + SECOND_LOOK);
-                }
-                Look { at: now, cpu_time, was_runnable: is_runnable, has_served, last_worked: None }
-            });
-            if now >= look.at + SECOND_LOOK {
-                // On a busy machine a runnable thread may get no CPU at all.
-                let has_computed =
-                    cpu_time.saturating_sub(look.cpu_time) > (now - look.at) / IDLE_SHARE;
-                if has_computed || (is_runnable && look.was_runnable) {
-                    look.last_worked = Some(now);
-                }
-                (look.at, look.cpu_time, look.was_runnable) = (now, cpu_time, is_runnable);
-            }
-            if tree.any(&subtree, |it| it.details().awaits_reply) {
-                look.last_worked = Some(now);
-            }
+            let (subtree, connections) = (tree.subtree(id), hold::connections(view, tree, id));
+            let activity = Activity::of(tree, node, &subtree);
+            let look = earlier.remove(&node.process.identity());
+            let mut look = look
+                .unwrap_or_else(|| Look::new(&activity, node.details().age, !self.has_looked, now));
+            // A job may just have been asked for its metrics.
+            let recently = if activity.is_usually_busy { now - look.since } else { MAX_PAUSE };
+            look.has_served |= connections.into_iter().any(|it| has_request(it, recently));
+            look.update(&activity, now);
             if !look.has_served && look.last_worked.is_some_and(|at| now < at + MAX_PAUSE) {
                 jobs.extend(subtree);
             }
@@ -94,13 +97,64 @@ impl BusyListeners {
         jobs
     }
 
-    /// If the first look left doubt, nobody is signalled until the second.
-    pub fn pending_look(&self, now: Time) -> Option<Time> {
-        self.second_look.filter(|&at| now < at)
+    /// When the next look is due, while the first has left doubt.
+    pub fn pending_look(&self) -> Option<Time> {
+        self.looks.values().filter(|it| !it.has_served).filter_map(|it| it.in_doubt_until).min()
     }
 }
 
-fn has_request(socket: &Socket) -> bool {
-    is_in_flight(socket)
-        || socket.tcp_info.is_some_and(|it| it.segments_sent > 0 && it.since_sent < MAX_PAUSE)
+impl Activity {
+    fn of(tree: &ProcessTree<'_>, node: &Node<'_>, subtree: &[NodeId]) -> Self {
+        let (cpu_time, age) =
+            (subtree.iter().map(|&it| tree[it].details().cpu_time).sum(), node.details().age);
+        // A server's workers have its listener too.
+        let waits_for_child = node.details().wchan == Wchan::Wait
+            && subtree.len() > 1
+            && !tree.any(&subtree[1..], |it| it.is_server());
+        Self {
+            cpu_time,
+            is_runnable: tree.any(subtree, |it| it.details().is_runnable),
+            is_usually_busy: cpu_time > age / BUSY_SHARE
+                && (age > MIN_AGE || cpu_time > MAX_PAUSE / 2),
+            waits_for_own_work: waits_for_child
+                || tree.any(subtree, |it| it.details().awaits_reply),
+        }
+    }
+}
+
+impl Look {
+    fn new(activity: &Activity, age: Duration, is_before_stop: bool, now: Time) -> Self {
+        let may_compute = activity.is_runnable || activity.cpu_time > age / IDLE_SHARE;
+        let length = if activity.is_usually_busy && age > MIN_AGE { LONG_LOOK } else { SHORT_LOOK };
+        Self {
+            since: now,
+            cpu_time: activity.cpu_time,
+            was_always_runnable: true,
+            has_served: false,
+            in_doubt_until: (may_compute && is_before_stop).then_some(now + length),
+            last_worked: None,
+        }
+    }
+
+    fn update(&mut self, activity: &Activity, now: Time) {
+        self.was_always_runnable &= activity.is_runnable;
+        let (elapsed, used) = (now - self.since, activity.cpu_time.saturating_sub(self.cpu_time));
+        let is_busy = used > elapsed / BUSY_SHARE || self.was_always_runnable;
+        if activity.waits_for_own_work || (is_busy && elapsed >= LONG_LOOK) {
+            self.last_worked = Some(now);
+        }
+        if self.in_doubt_until.is_some_and(|at| now >= at) {
+            self.in_doubt_until =
+                (is_busy && elapsed < LONG_LOOK).then_some(self.since + LONG_LOOK);
+        }
+        if elapsed >= LONG_LOOK {
+            (self.since, self.cpu_time, self.was_always_runnable) =
+                (now, activity.cpu_time, activity.is_runnable);
+        }
+    }
+}
+
+fn has_request(socket: &Socket, recently: Duration) -> bool {
+    is_likely_in_flight(socket)
+        || socket.tcp_info.is_some_and(|it| it.segments_sent > 0 && it.since_sent < recently)
 }

@@ -159,7 +159,7 @@ impl TreeStop {
         if let State::Killing(killing) = &mut self.state {
             return killing.on_scan(view, cx);
         }
-        let deadline = self.params.deadline();
+        let (deadline, view) = (self.params.deadline(), self.params.view(view));
         if view.snapshot.coverage != Coverage::Partial
             && !cx.is_due(deadline)
             && !self.is_past_last_call()
@@ -193,7 +193,7 @@ impl TreeStop {
         relation: Option<Relation>,
     ) -> Option<ProcessExit> {
         let exit = self.signaller.on_reaped(&self.params, process, status, relation);
-        let mut exit = exit.filter(|_| relation.is_some() || !self.is_killing())?;
+        let mut exit = exit?;
         exit.is_late = self.is_past_last_call();
         if self.is_killing() && status == ExitStatus::Killed(Signal::KILL) {
             exit.kind = ExitKind::Killed;

@@ -137,7 +137,8 @@ impl Evidence<'_> {
             others_go_first: record.due_since.is_none(),
             ..Facts::default()
         };
-        let forward_wait = record.due_since.filter(|_| record.may_be_forwarded);
+        let forward_wait =
+            record.due_since.filter(|_| record.may_be_forwarded && self.history.has_woken(node));
         facts.forward_timer = forward_wait.and_then(|since| self.timer(since + FORWARD_WAIT));
         // A process that ignored its signal gets it again once it stops ignoring it. The main process
         // is signalled only once, as under tini.
@@ -246,7 +247,8 @@ impl Evidence<'_> {
             Vec::from_iter(shell.children.iter().copied().filter(|&it| is_foreground(it)));
         let time_left = self.params.sleep_limit().saturating_sub(self.now);
         facts.never_exits = self.tree.keeps_running(&pipeline, |it| {
-            it.never_exits || self.tree.unwrapped(it).sleeps_longer_than(time_left)
+            (it.never_exits || self.tree.unwrapped(it).sleeps_longer_than(time_left))
+                && !it.times_out_within(time_left)
         });
         facts.handles_term = self.tree.any(&self.tree.subtree(id), |it| it.handles(Signal::TERM));
         let since = signalled.map_or(self.now, |it| it.at);

@@ -32,9 +32,10 @@ pub fn forecast(
     history: Option<&History>,
     now: Time,
 ) -> Vec<Forecast> {
+    let view = params.view(view);
     let tree = &ProcessTree::new(view.processes, view.targets.main);
     let (has_begun, mut fresh) = (history.is_some(), History::default());
-    fresh.observe(tree, view, params.signal, now);
+    fresh.observe(tree, view, params, now);
     let history = history.unwrap_or(&fresh);
     let holds = &Holds::default();
     let decisions =

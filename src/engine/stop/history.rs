@@ -2,6 +2,7 @@
 
 use super::decision::Exemption;
 use super::identify;
+use super::params::StopParams;
 use super::programs::{Program, Role};
 use super::shell::Confidence;
 use super::tree::{Node, NodeId, ProcessTree};
@@ -30,8 +31,8 @@ pub struct Record {
     /// Since when a database that has been signalled has had clients, and all of them idle.
     pub clients_idle_since: Option<Time>,
     client_activity: Option<u64>,
-    /// Its context switches when its shell was signalled.
-    switches: u64,
+    /// Its context switches when an ancestor was first signalled.
+    switches: Option<u64>,
     /// Foreground commands outrank background ones, which outrank daemons. Orphans are signalled
     /// from the highest rank down, because those above may need those below.
     rank: u16,
@@ -109,9 +110,15 @@ impl History {
         self.records.contains_key(identity)
     }
 
-    /// Whether a shell's foreground command has run since the shell was signalled.
+    /// Whether it may have run since an ancestor was signalled. One that has not was sent no signal,
+    /// unless it leaves those to another thread.
     pub fn has_woken(&self, node: &Node<'_>) -> bool {
-        node.process.state != 'S' || node.details().switches != self.of(node.process).switches
+        let details = node.details();
+        let blocks = [Signal::TERM, Signal::INT].into_iter().any(|it| details.blocked.contains(it));
+        node.process.state != 'S'
+            || Some(details.switches) != self.of(node.process).switches
+            || (blocks && node.process.threads > 1)
+            || details.caught.is_none()
     }
 
     fn record(&mut self, node: &Node<'_>) -> &mut Record {
@@ -122,7 +129,7 @@ impl History {
         &mut self,
         tree: &ProcessTree<'_>,
         view: UnitView<'_>,
-        signal: Signal,
+        params: &StopParams,
         now: Time,
     ) {
         self.records.values_mut().for_each(|it| it.misses += 1);
@@ -135,10 +142,14 @@ impl History {
         let is_before_stop = !self.has_scanned && view.targets.main.is_some();
         let pipe_deadline = if is_before_stop { now } else { now + PIPE_WAIT };
         for node in tree.nodes() {
-            let fingerprint = Fingerprint::of(node, signal);
+            let fingerprint = Fingerprint::of(node, params.signal);
             let is_new = !self.knows(&node.process.identity());
             if is_new {
                 *self.record(node) = self.first_record(tree, node, fingerprint);
+                if params.is_left_to_finish && node.parent.is_none() && !self.has_signalled_handler
+                {
+                    self.record(node).exemption = Some(Exemption::CronJob);
+                }
             }
             let record = self.record(node);
             let is_stopping = record.may_be_forwarded
@@ -248,12 +259,12 @@ impl History {
         for other in reachable.into_iter().filter(|&other| other != id) {
             let record = self.record(&tree[other]);
             record.may_be_forwarded |= handles;
+            record.switches.get_or_insert(tree[other].details().switches);
             record.has_signalled_ancestor |= !node.is_main;
             record.exemption.take_if(|it| Some(*it) == exemption);
         }
         for &command in &node.foreground.pipeline {
-            let record = self.record(&tree[command]);
-            (record.was_foreground, record.switches) = (true, tree[command].details().switches);
+            self.record(&tree[command]).was_foreground = true;
             for below in tree.subtree(command) {
                 let record = self.record(&tree[below]);
                 record.rank = record.rank.saturating_add(1);

@@ -19,7 +19,7 @@ pub enum ProcessKind {
     Sleep(Duration),
     /// It only keeps a container alive: `tail -f`, or a `sleep` of a day or more.
     Idler,
-    /// `head` or `grep -q`, which ends its pipeline once it has read enough.
+    /// `head`, `grep -q` or the like, which ends its pipeline once it has read enough.
     EndsPipeline,
     Other,
 }
@@ -143,8 +143,27 @@ fn script<'a>(interpreter: Runtime, words: &[&'a str]) -> &'a str {
 
 /// Bun runs a file by itself, and a package's script as a child.
 fn runs_package_script(words: &[&str]) -> bool {
-    let mut operands = words.iter().skip(1).filter(|it| !it.starts_with('-') && **it != "run");
-    operands.next().is_some_and(|it| !it.contains(['.', '/']))
+    let is_source = |extension: &str| {
+        ["js", "ts", "mjs", "mts", "cjs", "cts", "jsx", "tsx"].contains(&extension)
+    };
+    words.len() > 1
+        && !words.iter().any(|it| {
+            it.rsplit_once('.').is_some_and(|it| is_source(it.1)) || ["-e", "--eval"].contains(it)
+        })
+}
+
+/// The limit that `timeout` was given.
+pub fn timeout_of(process: &Process) -> Option<Duration> {
+    let words =
+        (process.name == "timeout").then(|| String::from_utf8_lossy(&process.details.cmdline))?;
+    let words = Vec::from_iter(words.split('\0'));
+    let is_operand = |pair: &&[&str]| {
+        !pair[1].starts_with('-') && !["-s", "-k", "--signal", "--kill-after"].contains(&pair[0])
+    };
+    match sleep(&words.windows(2).find(is_operand)?[1..]) {
+        ProcessKind::Sleep(limit) if !limit.is_zero() => Some(limit),
+        _ => None,
+    }
 }
 
 /// Shells, and the few tools that scripts use to wait.
@@ -164,6 +183,16 @@ fn utility(names: [&str; 2], words: &[&str]) -> Option<ProcessKind> {
             if has_option(&['f', 'F'], &["follow"]) && !has_option(&[], &["pid"]) =>
         {
             ProcessKind::Idler
+        }
+        ["sed", _]
+            if words
+                .iter()
+                .any(|it| it.trim_end_matches(['}', ';', ' ']).ends_with(['q', 'Q'])) =>
+        {
+            ProcessKind::EndsPipeline
+        }
+        ["awk" | "gawk" | "mawk", _] if words.iter().any(|it| it.contains("exit")) => {
+            ProcessKind::EndsPipeline
         }
         ["head", _] => ProcessKind::EndsPipeline,
         ["grep", _] if has_option(&['q', 'm'], &["quiet", "max-count"]) => {
@@ -244,6 +273,7 @@ mod tests {
             ("node", "node|--require|npm|app.js|", ""),
             ("node", "node|cron|", ""),
             ("bun", "bun|run|start|", "bun run"),
+            ("bun", "bun|run|--cwd|/app|start|", "bun run"),
             ("bun", "bun|run|server.ts|", ""),
             ("run", "./run|", ""),
             ("busybox", "busybox|httpd|-f|", ""),
@@ -303,6 +333,8 @@ mod tests {
             ("tail|-n|5|file|", ProcessKind::Other),
             ("tail|-f|log|--pid=7|", ProcessKind::Other),
             ("grep|-m1|done|", ProcessKind::EndsPipeline),
+            ("sed|/done/q|", ProcessKind::EndsPipeline),
+            ("sed|s/^/log: /|", ProcessKind::Other),
             ("grep|-v|noise|", ProcessKind::Other),
         ] {
             assert_eq!(ProcessKind::of(&process("a", arguments)), kind, "{arguments}");

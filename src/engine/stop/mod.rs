@@ -112,14 +112,14 @@ impl StopManager {
         }
     }
 
-    /// With no drain, and no hold.
+    /// With no drain, no hold, and no wait for a scheduled run.
     pub fn stop_at_once(&mut self, service: &ServiceToStop, now: Time) {
         if self.draining.remove(&service.id).is_some() {
             self.drains.cancel(service.id);
         }
         self.trees.stop(
             Unit::Service(service.id),
-            StopParams { may_hold: false, ..self.params(service, now) },
+            StopParams { may_hold: false, is_left_to_finish: false, ..self.params(service, now) },
         );
     }
 
@@ -151,6 +151,10 @@ impl StopManager {
             Ports { numbers: self.options.drain_ports.clone(), services },
             cx.now + limit,
         );
+    }
+
+    pub fn is_stopping(&self, id: ServiceId) -> bool {
+        self.draining.contains_key(&id) || self.trees.is_stopping(Unit::Service(id))
     }
 
     pub fn is_draining(&self) -> bool {

@@ -23,6 +23,9 @@ impl NoProc {
         sent: &mut Sent,
         cx: &mut Context,
     ) -> Option<Time> {
+        if params.is_left_to_finish {
+            return None;
+        }
         match (targets.main, targets.pgid) {
             (Some(main), _) if !sent.to_main => {
                 let target = match params.strategy {

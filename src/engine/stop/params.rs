@@ -1,8 +1,9 @@
 //! With which signal a unit is stopped, and by when.
 
-use crate::config::{Options, ServiceId, Strategy};
+use crate::config::{Kind, Options, ServiceId, Strategy};
 use crate::engine::shutdown::clock::{Clock, ServiceToStop};
-use crate::types::{Signal, Time, earliest};
+use crate::engine::tracking::UnitView;
+use crate::types::{Coverage, Signal, Time, earliest};
 use std::time::Duration;
 
 /// The last call comes a tenth of the timeout before SIGKILL, but no more than this.
@@ -17,6 +18,8 @@ pub struct StopParams {
     pub image_signal: Option<Signal>,
     pub strategy: Strategy,
     pub may_hold: bool,
+    /// It is a scheduled run, and is treated as a cron job whose cron has ended.
+    pub is_left_to_finish: bool,
     /// It is known to have no work to finish.
     pub is_server: bool,
     pub service: Option<ServiceId>,
@@ -50,7 +53,9 @@ impl StopParams {
         // `--stop-signal` was chosen for the command, and not for what it leaves when it exits.
         let chosen =
             spec.stop_signal.filter(|_| is_running || !spec.is_command() || inherited.is_some());
-        let by_rules = options.strategy == Strategy::Rules;
+        let strategy =
+            if spec.kind == Kind::Scheduled { Strategy::Rules } else { options.strategy };
+        let by_rules = strategy == Strategy::Rules;
 
         Self {
             signal: chosen.or(inherited.map(|it| it.to_send)).unwrap_or(Signal::TERM),
@@ -64,10 +69,11 @@ impl StopParams {
             strategy: match inherited {
                 // The terminal would have sent it to the whole group.
                 Some(signal) if by_rules && signal.info.is_ctrl_c() => Strategy::WholeGroup,
-                _ => options.strategy,
+                _ => strategy,
             },
             // A drain has already waited for as long as the user allows.
             may_hold: by_rules && !(spec.drain.is_some() && clock.signal.is_some()),
+            is_left_to_finish: spec.kind == Kind::Scheduled,
             is_server: spec.is_server,
             service: Some(service.id),
             is_logged: is_running,
@@ -88,6 +94,7 @@ impl StopParams {
             image_signal: None,
             strategy: Strategy::Rules,
             may_hold: false,
+            is_left_to_finish: false,
             is_server: false,
             service: None,
             is_logged: false,
@@ -102,6 +109,14 @@ impl StopParams {
 
     pub fn deadline(&self) -> Option<Time> {
         Some(self.start + self.timeout?)
+    }
+
+    /// `view` as the stop rule is to see it.
+    pub fn view<'a>(&self, mut view: UnitView<'a>) -> UnitView<'a> {
+        view.targets
+            .main
+            .take_if(|_| self.is_left_to_finish && view.snapshot.coverage != Coverage::NoProc);
+        view
     }
 
     /// A foreground `sleep` that will end by then is waited for.

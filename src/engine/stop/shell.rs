@@ -39,7 +39,10 @@ pub fn foreground<'a>(
     let has_shells_stdin = |process: &Process| process.details.stdin == shell.details.stdin;
     let starts_pipeline = |process: &Process| {
         let pipe = process.details.stdin.as_ref().and_then(|it| it.pipe);
-        pipe != Some(Pipe::Open) || has_shells_stdin(process)
+        // ksh makes its pipelines of sockets.
+        let is_socket =
+            process.details.stdin.as_ref().is_some_and(|it| it.file.starts_with(b"socket:"));
+        (pipe != Some(Pipe::Open) && !is_socket) || has_shells_stdin(process)
     };
     let (id, first, first_kind) = children.clone().rfind(|it| starts_pipeline(it.1))?;
     let ignored = [Signal::INT, Signal::QUIT].map(|it| first.details.ignored.contains(it));
@@ -51,7 +54,12 @@ pub fn foreground<'a>(
     let has_own_group =
         first.pgid != shell.pgid && first.sid == shell.sid && first.name != "timeout";
     let is_null = first.details.stdin.as_ref().map(Stdin::is_read_only_null);
-    let confidence = if is_null == Some(false) && has_shells_stdin(first) && !has_own_group {
+    // mksh does that while it runs a pipeline.
+    let has_closed_stdin = shell.details.stdin.as_ref().is_some_and(|it| it.file.is_empty());
+    let confidence = if is_null == Some(false)
+        && (has_shells_stdin(first) || has_closed_stdin)
+        && !has_own_group
+    {
         // `sh` may be bash, which always ignores QUIT.
         let is_dash = waits_in_sigsuspend && !shell.details.ignored.contains(Signal::QUIT);
         if is_dash { Confidence::Certain } else { Confidence::Likely }

@@ -70,11 +70,10 @@ impl Signaller {
             return;
         }
         let mut tree = ProcessTree::new(view.processes, view.targets.main);
-        self.history.observe(&tree, view, params.signal, cx.now);
+        self.history.observe(&tree, view, params, cx.now);
         tree.mark_jobs(&self.busy.observe(params, &tree, view, &self.history, cx.now));
         self.work.observe(&tree, &self.history);
-        self.next_change =
-            self.busy.pending_look(cx.now).filter(|_| !cx.is_due(params.last_call()));
+        self.next_change = self.busy.pending_look().filter(|_| !cx.is_due(params.last_call()));
         if self.next_change.is_some() {
             return;
         }
@@ -171,8 +170,7 @@ impl Signaller {
             view.snapshot.connections.is_none()
                 || hold::connections(view, tree, id).iter().any(|it| it.tcp_info.is_none())
         };
-        if !is_follow_up && !node.listeners().is_empty() && !node.is_known_server() && is_unknown()
-        {
+        if !is_follow_up && node.is_server() && !node.is_known_server() && is_unknown() {
             self.work.on_unknown_traffic(node);
         }
         self.history.on_signalled(tree, id, signal, cx.now);

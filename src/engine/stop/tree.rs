@@ -1,7 +1,7 @@
 //! One unit's living processes as a tree, with what a single scan tells of each.
 
 use super::cmdline;
-use super::identify::ProcessKind;
+use super::identify::{self, ProcessKind};
 use super::programs::Role;
 use super::shell::{self, Foreground};
 use crate::types::{Address, Details, Pid, Pipe, Process, Signal, Wchan};
@@ -39,6 +39,12 @@ impl Node<'_> {
     pub fn sleeps_longer_than(&self, time: Duration) -> bool {
         self.kind == ProcessKind::Idler
             || self.is_sleep_of_over(self.details().age.saturating_add(time))
+    }
+
+    /// A `timeout` that will end what it runs within `time`.
+    pub fn times_out_within(&self, time: Duration) -> bool {
+        identify::timeout_of(self.process)
+            .is_some_and(|it| it <= self.details().age.saturating_add(time))
     }
 
     pub fn is_sleep_of_over(&self, time: Duration) -> bool {

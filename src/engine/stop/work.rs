@@ -50,11 +50,8 @@ impl WorkByProcess {
             let is_awaited = node.is_main
                 || known.is_some_and(|it| it.is_awaited)
                 || self.is_awaited(tree, history, id);
-            let only_sleeps =
-                tree.any(&node.foreground.pipeline, |it| matches!(it.kind, ProcessKind::Sleep(_)));
             let entry = Entry {
-                // A background script that is asleep has nothing under way.
-                work: if only_sleeps && !is_awaited { Work::Nothing } else { works[id] },
+                work: works[id],
                 is_wrapper: node.is_wrapper(),
                 exit_on_signal: node.kind.program().and_then(|it| it.exit_on_signal),
                 is_awaited,
@@ -82,7 +79,7 @@ impl WorkByProcess {
 
     /// It is signalled with connections open that may or may not have requests in flight.
     pub fn on_unknown_traffic(&mut self, node: &Node<'_>) {
-        self.entries.entry(node.process.identity()).or_default().work = Work::Job;
+        self.entries.entry(node.process.identity()).or_default().work = Work::MaybeRequest;
     }
 
     /// It has a relation if the process was stopped, by lameduck or by its parent.
@@ -114,7 +111,12 @@ fn work(tree: &ProcessTree<'_>, node: &Node<'_>, works: &[Work]) -> Work {
         all if all.contains(&Work::Server) => Work::Server,
         _ => Work::Wrapper,
     };
-    if node.is_server()
+    // A forking server's child has closed the listener, but runs the same program.
+    let is_servers_fork = tree
+        .parent(node)
+        .is_some_and(|it| it.is_server() && it.details().cmdline == node.details().cmdline);
+    if is_servers_fork
+        || node.is_server()
         || node.kind == ProcessKind::Idler
         || (node.is_main && node.is_sleep_of_over(MIN_IDLE_SLEEP))
     {

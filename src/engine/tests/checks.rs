@@ -36,7 +36,8 @@ fn dials(driver: &mut Driver) -> Vec<CheckId> {
 #[test]
 fn a_check_is_tried_quickly_until_it_passes_and_fails_after_three_tries() {
     let mut config = lone();
-    config.services[0].ready_check = Some(Check::Tcp(Vec::new()));
+    config.services[0].ready_check =
+        Some(Check::Tcp(crate::config::Endpoint::Addresses(Vec::new())));
     let mut driver = Driver::new(&config);
     let mut answer = |passes: bool| {
         driver.tell(Event::Probed(READY, passes.then_some(()).ok_or(String::new().into())));

@@ -6,15 +6,13 @@ use crate::config::{Restart, ServiceSpec, ShutdownTimeout, Strategy};
 use crate::engine::*;
 use crate::types::{Coverage, Process};
 
-use crate::engine::service::state::Summary;
-
 fn first(config: &Config) -> Rc<ServiceSpec> {
     Rc::new(config.services[0].clone())
 }
 
 fn answers(driver: &mut Driver, millis: u64) -> Vec<(u64, Reply)> {
     driver.within(millis, |action| match action {
-        Action::Reply(RequestId(7), answer) => Some(answer.clone()),
+        Action::Reply(Client { id: RequestId(7), .. }, answer) => Some(answer.clone()),
         _ => None,
     })
 }
@@ -24,18 +22,18 @@ fn ask(driver: &mut Driver, request: ControlRequest) -> Option<Reply> {
 }
 
 fn restart(driver: &mut Driver, name: &str) -> Option<Reply> {
-    ask(driver, ControlRequest::Restart(name.into()))
+    ask(driver, Order::Restart(vec![name.into()]).into())
 }
 
 fn status(driver: &mut Driver) -> Rc<Status> {
-    match ask(driver, ControlRequest::Status { as_json: false }) {
-        Some(Reply::Status { status, .. }) => status,
+    match ask(driver, ControlRequest { order: Order::Status(Vec::new()), as_json: false }) {
+        Some(Reply::Status(status)) => status,
         other => panic!("{other:?}"),
     }
 }
 
 fn words(driver: &mut Driver) -> Vec<&'static str> {
-    status(driver).services.iter().map(|it| it.summary.state).collect()
+    status(driver).services.iter().map(|it| it.state).collect()
 }
 
 fn reasons(driver: &mut Driver) -> Vec<(i32, &'static str)> {
@@ -57,8 +55,11 @@ fn the_status_follows_a_service_through_its_life() {
     assert_eq!(words(&mut driver), ["unready", "ready"]);
     assert_eq!(words(driver.exit(10, KILLED)), ["restarting", "ready"]);
     let overview = status(driver.wait(150));
-    let condition = Summary { state: "starting", uptime: Some(ms(50)), restarts: 1 };
-    assert_eq!((&overview.services[0].summary, !overview.has_proc), (&condition, false));
+    let ServiceStatus { state, uptime, restarts, last_exit, .. } = overview.services[0];
+    assert_eq!(
+        (state, uptime, restarts, last_exit),
+        ("starting", Some(ms(50)), 1, Some((KILLED, ms(150))))
+    );
     assert_eq!(words(driver.exit(30, KILLED).signal(TERM).wait(0)), ["ended", "stopping"]);
 
     let config = with_service(make_step);
@@ -138,12 +139,15 @@ fn a_restart_is_answered_once_the_new_instance_is_ready() {
     assert_eq!(driver.sent_within(1000), [(500, 10, TERM)]);
     assert_eq!(answers(driver.exit(10, ExitStatus::Exited(3)), 100), []);
     driver.tell(Event::Probed(READY, Ok(())));
-    assert_eq!(answers(&mut driver, 0), [(1100, Reply::Restarted(vec![first(&config)]))]);
+    assert_eq!(
+        answers(&mut driver, 0),
+        [(1100, Reply::Done(vec![(first(&config), Done::Restarted)]))]
+    );
     assert_eq!(driver.next_pid, 40);
 }
 
 #[test]
-fn a_second_restart_joins_the_first_and_one_in_a_pause_ends_the_pause() {
+fn a_second_restart_waits_for_the_first_and_one_in_a_pause_ends_the_pause() {
     let config = with_service(|it| it.restart = Restart::Always);
     let mut driver = Driver::new(&config);
     restart(&mut driver, "service");
@@ -152,7 +156,11 @@ fn a_second_restart_joins_the_first_and_one_in_a_pause_ends_the_pause() {
 
     let mut driver = Driver::new(&config);
     driver.exit(10, KILLED).wait(10);
-    assert_eq!(restart(&mut driver, "service"), Some(Reply::Restarted(vec![first(&config)])));
+    restart(&mut driver, "service");
+    assert_eq!(
+        answers(&mut driver, 2000),
+        [(1010, Reply::Done(vec![(first(&config), Done::Restarted)]))]
+    );
 }
 
 #[test]
@@ -178,7 +186,9 @@ fn a_restart_that_cannot_be_is_refused_with_the_reason() {
     assert!(reason(restart(&mut driver, "later")).contains("not been started"));
     assert_eq!(restart(driver.exit(10, DONE).wait(0), "later"), None);
     let unanswered = answers(driver.signal(TERM), 0).pop().map(|it| it.1);
-    assert!(reason(unanswered).contains("did not come back"));
+    assert!(
+        matches!(unanswered, Some(Reply::Done(all)) if all[0].1 == Done::Failed(Failure::Shutdown))
+    );
     assert!(reason(restart(&mut driver, "later")).contains("during a stop"));
 }
 
@@ -186,11 +196,10 @@ fn a_restart_that_cannot_be_is_refused_with_the_reason() {
 fn a_signal_goes_to_the_named_service_alone_if_that_runs() {
     let config = with_service(|it| it.restart = Restart::Always);
     let mut driver = Driver::new(&config);
-    let request = || ControlRequest::Signal("service".into(), TERM);
+    let request = || ControlRequest::from(Order::Signal(vec![("service".into(), TERM)]));
     assert_eq!(driver.tell(Event::Control(RequestId(7), request())).sent(), [(-10, TERM)]);
-    assert_eq!(
-        driver.actions[0],
-        Action::Reply(RequestId(7), Reply::Signalled(vec![first(&config)], TERM))
+    assert!(
+        matches!(&driver.actions[0], Action::Reply(_, Reply::Done(all)) if all[0].1 == Done::Signalled(TERM))
     );
     assert_eq!(driver.readiness(), Readiness::Ready);
     assert_eq!(
@@ -204,7 +213,7 @@ fn a_signal_reaches_a_service_that_is_being_restarted() {
     let config = with_service(|_| {});
     let mut driver = Driver::new(&config);
     restart(&mut driver, "service");
-    let request = ControlRequest::Signal("service".into(), Signal::KILL);
+    let request = Order::Signal(vec![("service".into(), Signal::KILL)]).into();
     assert_eq!(driver.tell(Event::Control(RequestId(7), request)).sent(), [(-10, Signal::KILL)]);
 }
 

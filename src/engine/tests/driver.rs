@@ -3,6 +3,7 @@
 use crate::config;
 pub use crate::config::TimeLimit;
 use crate::config::{Check, CheckId, CheckKind, Phase};
+pub use crate::control::protocol::Order;
 use crate::engine::*;
 use crate::types::{
     Coverage, Details, Pgid, Process, Sender, SigInfo, SignalSet, Socket, Stdin, Target, Wchan,
@@ -14,9 +15,12 @@ pub const COMMAND: Pid = Pid(10);
 pub const DONE: ExitStatus = ExitStatus::Exited(0);
 pub const DIED: ExitStatus = ExitStatus::Killed(Signal::TERM);
 pub const KILLED: ExitStatus = ExitStatus::Killed(Signal::KILL);
-pub const TCP: Option<Check> = Some(Check::Tcp(Vec::new()));
+pub const TCP: Option<Check> = Some(Check::Tcp(crate::config::Endpoint::Addresses(Vec::new())));
 pub const READY: CheckId = CheckId { service: ServiceId(0), kind: CheckKind::Ready };
-pub const STATUS: Event = Event::Control(RequestId(1), ControlRequest::Status { as_json: false });
+pub const STATUS: Event = Event::Control(
+    RequestId(1),
+    ControlRequest { order: Order::Status(Vec::new()), as_json: false },
+);
 pub const NEVER: [u64; 0] = [];
 pub const SURROUNDINGS: Host =
     Host { is_pid_1: false, adopts_orphans: true, max_concurrent: 3, is_interactive: false };
@@ -75,7 +79,7 @@ pub fn process(pid: i32, parent: i32, group: i32) -> Process {
         is_our_child: parent == 1,
         details: Details {
             caught: Some(SignalSet::EMPTY),
-            stdin: Some(Stdin::default()),
+            stdin: Some(Stdin { file: "input".into(), ..Stdin::default() }),
             wchan: Wchan::Other,
             ..Details::default()
         },

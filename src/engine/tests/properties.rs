@@ -48,6 +48,7 @@ fn check_every_rule(world: &World<'_>) {
     leaves_nothing_that_it_could_kill(world);
     is_never_ready_or_starting_after_a_request(world);
     starts_each_phase_after_the_one_below(world);
+    answers_every_order(world);
     never_exits_0_after_a_failure(world, ending);
     signals_in_the_order_of_the_tree(world);
     if ending.outcome != Outcome::Forced {
@@ -69,6 +70,13 @@ fn phase_of(world: &World<'_>, modelled: &Modelled) -> Option<Phase> {
         Unit::Service(id) => Some(world.scenario.config.services[id.0 as usize].phase),
         Unit::Hook(_) | Unit::Check(_) => None,
     }
+}
+
+fn answers_every_order(world: &World<'_>) {
+    assert_eq!(
+        world.record.iter().filter(|it| matches!(it.1, Action::Reply(..))).count(),
+        world.orders
+    );
 }
 
 fn ends_inside_the_budget(world: &World<'_>) {
@@ -371,7 +379,7 @@ fn asks_each_phase_after_the_one_above(world: &World<'_>) {
         // A lower phase hears nothing yet, but for the leftovers of an instance that crashed.
         let restarts = |m: &Modelled| matches!(m.unit, Unit::Service(id) if world.scenario.config.services[id.0 as usize].restart != crate::config::Restart::Never);
         // One that hangs, or is told to restart, is stopped whenever that happens.
-        let is_recalled = |m: &Modelled| matches!(m.unit, Unit::Service(id) if world.scenario.config.services[id.0 as usize].live_check.is_some() || notes(world).any(|it| *it == LogEvent::Restarting(id)));
+        let is_recalled = |m: &Modelled| matches!(m.unit, Unit::Service(id) if world.scenario.config.services[id.0 as usize].live_check.is_some() || notes(world).any(|it| [LogEvent::Restarting(id), LogEvent::Stopping(id), LogEvent::Starting(id)].contains(it)));
         for root in traceable().filter(|m| {
             !is_recalled(m) && (m.is_root || !restarts(m)) && phase_of(world, m) <= Some(phase)
         }) {

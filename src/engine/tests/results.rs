@@ -99,13 +99,16 @@ fn a_listener_that_computes_or_awaits_a_reply_is_a_job_unless_it_has_a_request()
         change(&mut driver.processes[0].details);
         driver.connections = Some(connections);
         let sent_at = driver.sent_within(1000)[0].0;
-        (sent_at < 50, driver.exit(10, DIED).ending().unwrap().1)
+        (sent_at, driver.exit(10, DIED).ending().unwrap().1)
     };
-    assert_eq!(after(|_| {}, vec![]), (true, 0));
-    assert_eq!(after(|it| it.cpu_time = ms(900), vec![]), (true, 0));
-    assert_eq!(after(|it| it.is_runnable = true, vec![]), (true, 143));
-    assert_eq!(after(|it| it.awaits_reply = true, vec![]), (true, 143));
-    assert_eq!(after(|it| it.is_runnable = true, vec![idle()]), (true, 0));
+    assert_eq!(after(|_| {}, vec![]), (0, 0));
+    assert_eq!(after(|it| it.cpu_time = ms(90), vec![]), (20, 0));
+    assert_eq!(after(|it| it.is_runnable = true, vec![]), (120, 143));
+    assert_eq!(after(|it| it.awaits_reply = true, vec![]), (0, 143));
+    assert_eq!(after(|it| it.is_runnable = true, vec![idle()]), (0, 0));
+    let is_scraped =
+        |it: &mut Details| (it.is_runnable, it.age, it.cpu_time) = (true, ms(9000), ms(8000));
+    assert_eq!(after(is_scraped, vec![connection(509, 500)]), (120, 143));
 }
 
 #[test]

@@ -39,6 +39,7 @@ fn a_traps_foreground_is_asked_only_if_it_is_endless() {
     let script = named(11, 10, "sh");
     for endless in [
         vec![server(11, 10)],
+        vec![named(11, 10, "timeout 1m sleep 40"), named(12, 11, "sleep 40")],
         vec![by_unix(job(11, 10))],
         vec![named(11, 10, "sidekiq")],
         vec![named(11, 10, "tail -f log")],
@@ -57,6 +58,7 @@ fn a_traps_foreground_is_asked_only_if_it_is_endless() {
         vec![job(11, 10), server(12, 11)],
         vec![job(11, 10), by_unix(job(12, 11))],
         vec![script.clone(), named(12, 11, "sleep 60")],
+        vec![named(11, 10, "timeout -k 60 4 tail -f a"), named(12, 11, "tail -f a")],
         vec![script.clone(), background(server(12, 11)), job(13, 11)],
     ] {
         assert!(!is_asked(&finite), "{finite:?}");
@@ -177,12 +179,15 @@ fn a_handlers_orphans_have_a_moment_to_show_that_they_were_told() {
         [server(11, 10), server(12, 10), server(13, 10), trap(14, 10), named(15, 10, "sleep 1")];
     let mut driver = stopping(&config, [&[server(10, 1)], &orphans[..]].concat());
     driver.settle();
+    driver.processes.push(server(16, 10));
+    driver.processes.iter_mut().for_each(|it| it.details.switches += 1);
     assert_eq!(driver.exit(10, DONE).sent(), [(15, TERM)]);
+    driver.processes.pop();
     driver.processes[0] = catching(TERM, job(11, 1));
     driver.processes[1] = listening(job(12, 1));
     driver.processes[3] = job(14, 1);
     let sent = driver.sent_within(23_000);
-    assert_eq!(sent, [(250, 13, TERM), (250, 14, TERM), (23_000, 11, TERM), (23_000, 12, TERM)]);
+    assert_eq!(sent, [(100, 14, TERM), (250, 13, TERM), (23_000, 11, TERM), (23_000, 12, TERM)]);
 }
 
 #[test]
@@ -196,7 +201,7 @@ fn an_orphan_is_the_roots_business_while_that_lives() {
     assert_eq!(driver.sent(), [(10, TERM), (11, TERM)]);
     driver.processes.remove(1);
     (driver.processes[1].parent, driver.processes[1].is_our_child) = (Pid::INIT, true);
-    assert_sent(driver.sent_within(1000), &[(soon_after(250), 12, TERM)]);
+    assert_sent(driver.sent_within(1000), &[(soon_after(0), 12, TERM)]);
 }
 
 #[test]
@@ -277,7 +282,7 @@ fn a_process_that_one_scan_misses_is_not_taken_for_the_traps() {
     missed.is_our_child = true;
     driver.processes.push(missed);
     let sent = driver.exit(10, DONE).sent_within(1000);
-    assert_sent(sent, &[(soon_after(100 + 250), 11, TERM)]);
+    assert_sent(sent, &[(soon_after(100), 11, TERM)]);
 }
 
 #[test]

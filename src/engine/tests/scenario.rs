@@ -38,6 +38,8 @@ pub enum Happening {
     Fork(usize, Box<Program>),
     Health(usize, bool),
     Restart(usize),
+    Start(usize),
+    Stop(usize),
 }
 
 #[derive(Clone, Debug)]
@@ -132,7 +134,8 @@ fn service() -> impl proptest::strategy::Strategy<Value = ServiceSpec> {
     (-2..2i64, 0..7u8, restart, stop_signal(), time(), time()).prop_map(
         |(phase, kind, restart, signal, start, stop)| ServiceSpec {
             phase: Phase::Numbered(phase),
-            live_check: (kind == 4).then(|| Check::Tcp(Vec::new())),
+            live_check: (kind == 4)
+                .then(|| Check::Tcp(crate::config::Endpoint::Addresses(Vec::new()))),
             max_restarts: (kind == 5).then_some(2),
             drain: (kind == 3)
                 .then_some(TimeLimit { value: start, is_given: signal != Signal::INT }),
@@ -142,7 +145,7 @@ fn service() -> impl proptest::strategy::Strategy<Value = ServiceSpec> {
                 crate::config::Kind::Daemon
             },
             ready_check: match kind {
-                1 => Some(Check::Tcp(Vec::new())),
+                1 => Some(Check::Tcp(crate::config::Endpoint::Addresses(Vec::new()))),
                 2 => Some(Check::Exec(Vec::new())),
                 _ => None,
             },
@@ -221,14 +224,16 @@ fn happening() -> impl proptest::strategy::Strategy<Value = Happening> {
         ExitStatus::Killed(Signal::KILL),
     ]);
     prop_oneof![
-        1 => Just(Happening::Signal(Signal::TERM, false)),
-        1 => any::<bool>().prop_map(|typed| Happening::Signal(Signal::INT, typed)),
-        1 => Just(Happening::Signal(Signal::HUP, false)),
-        3 => (any::<usize>(), status).prop_map(|(who, status)| Happening::Crash(who, status)),
-        2 => any::<usize>().prop_map(Happening::Restart),
-        2 => (any::<usize>(), program()).prop_map(|(who, program)| Happening::Fork(who, Box::new(program))),
-        4 => (any::<usize>(), proptest::bool::weighted(0.8)).prop_map(|(who, up)| Happening::Health(who, up)),
-    ]
+           1 => Just(Happening::Signal(Signal::TERM, false)),
+           1 => any::<bool>().prop_map(|typed| Happening::Signal(Signal::INT, typed)),
+           1 => Just(Happening::Signal(Signal::HUP, false)),
+           3 => (any::<usize>(), status).prop_map(|(who, status)| Happening::Crash(who, status)),
+           2 => any::<usize>().prop_map(Happening::Restart),
+    1 => any::<usize>().prop_map(Happening::Start),
+    1 => any::<usize>().prop_map(Happening::Stop),
+           2 => (any::<usize>(), program()).prop_map(|(who, program)| Happening::Fork(who, Box::new(program))),
+           4 => (any::<usize>(), proptest::bool::weighted(0.8)).prop_map(|(who, up)| Happening::Health(who, up)),
+       ]
 }
 
 pub fn scenario(most_services: usize) -> impl proptest::strategy::Strategy<Value = Scenario> {

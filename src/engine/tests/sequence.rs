@@ -85,7 +85,7 @@ fn the_waits_end_with_the_command_and_its_hook_is_then_asked() {
 #[test]
 fn the_waits_are_only_for_a_request_that_comes_after_start_up() {
     let first_step = |driver: &mut Driver| steps(driver, 0)[0].1;
-    let unready = Some(Check::Tcp(Vec::new()));
+    let unready = Some(Check::Tcp(crate::config::Endpoint::Addresses(Vec::new())));
     let mut config = with_steps(with_service(|_| {}));
     assert_eq!(first_step(Driver::new(&config).exit(10, DONE)), Stage::Stop(Phase::Command));
     config.services[1].ready_check = unready.clone();

@@ -16,7 +16,8 @@ fn the_back_off_doubles_to_ten_seconds_and_starts_over_after_a_long_run() {
     let mut crash_after = |millis: u64| {
         driver.sent_within(millis);
         let notes = driver.exit(pid, ExitStatus::Exited(1)).notes();
-        let LogEvent::ServiceEnded { restart_in: Some(pause), .. } = notes[0] else {
+        let LogEvent::ServiceEnded { was_sent_kill: false, restart_in: Some(pause), .. } = notes[0]
+        else {
             panic!("{notes:?}")
         };
         pid = driver.next_pid;
@@ -80,7 +81,8 @@ fn max_restarts_counts_crashes_and_not_recycling() {
 #[test]
 fn a_recycled_worker_passes_for_ready_for_three_seconds() {
     let config = with_service(|it| {
-        (it.restart, it.ready_check) = (Restart::Always, Some(Check::Tcp(Vec::new())))
+        (it.restart, it.ready_check) =
+            (Restart::Always, Some(Check::Tcp(crate::config::Endpoint::Addresses(Vec::new()))))
     });
     let mut driver = Driver::new(&config);
     assert_eq!(driver.readiness(), Readiness::Starting);
@@ -181,6 +183,7 @@ fn each_end_is_told_with_whether_it_wwas_stopped_for() {
                 id: ServiceId(0),
                 status,
                 was_stopped,
+                was_sent_kill: false,
                 restart_in: None,
                 is_final: false
             }

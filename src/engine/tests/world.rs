@@ -2,6 +2,7 @@
 
 use super::kernel::Kernel;
 use super::scenario::{Happening, Scenario};
+use crate::control::protocol::Order;
 use crate::engine::*;
 use crate::types::{Pgid, Sender, SigInfo, Target};
 
@@ -14,6 +15,7 @@ pub struct World<'s> {
     pub requests: Vec<(Time, usize)>,
     /// When each service's check passed, as a place in the record.
     pub passed: Vec<(ServiceId, usize)>,
+    pub orders: usize,
     pub ending: Option<RunResult>,
 }
 
@@ -34,6 +36,7 @@ impl<'s> World<'s> {
             record: Vec::new(),
             requests: Vec::new(),
             passed: Vec::new(),
+            orders: 0,
             ending: None,
         };
         let mut at = Time::ZERO;
@@ -92,14 +95,19 @@ impl<'s> World<'s> {
                     kernel.fork(kernel.processes[parent].unit, Some(parent), program);
                 }
             }
-            Happening::Restart(who) => {
-                let name = (who % self.scenario.config.services.len()).to_string();
-                self.tell(Event::Control(RequestId(0), ControlRequest::Restart(name)));
-            }
+            Happening::Restart(who) => self.order(Order::Restart, who),
+            Happening::Start(who) => self.order(Order::Start, who),
+            Happening::Stop(who) => self.order(Order::Stop, who),
             Happening::Health(who, is_healthy) => {
                 self.is_healthy[who % self.scenario.config.services.len()] = is_healthy;
             }
         }
+    }
+
+    fn order(&mut self, order: fn(Vec<String>) -> Order, who: usize) {
+        let name = (who % self.scenario.config.services.len()).to_string();
+        self.orders += 1;
+        self.tell(Event::Control(RequestId(0), order(vec![name]).into()));
     }
 
     fn reap(&mut self) {

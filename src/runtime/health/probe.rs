@@ -1,7 +1,7 @@
 //! One run of a network check, advanced as its socket becomes ready or time runs out.
 
 use super::head::{MAX_HEAD, read_more};
-use crate::config::Check;
+use crate::config::{Addresses, Check};
 use crate::engine::{CheckError, CheckResult};
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::{reason, tcp};
@@ -33,7 +33,7 @@ enum State {
 }
 
 impl Probe {
-    pub fn start(check: &Check, timeout: Duration, now: Time) -> Self {
+    pub fn start(check: &Check, addresses: Addresses, timeout: Duration, now: Time) -> Self {
         let mut probe = Self {
             request: match check {
                 Check::Http { host, path, .. } => Some(format!(
@@ -41,7 +41,7 @@ impl Probe {
                 )),
                 _ => None,
             },
-            untried: Vec::from(check.addresses()).into_iter(),
+            untried: addresses.into_iter(),
             stream: None,
             state: State::Connecting,
             deadline: now + timeout,

@@ -13,7 +13,7 @@ pub struct Probes(BTreeMap<CheckId, Probe>);
 
 impl Probes {
     pub fn start(&mut self, id: CheckId, check: &Check, timeout: Duration, now: Time) {
-        self.0.insert(id, Probe::start(check, timeout, now));
+        self.0.insert(id, Probe::start(check, check.addresses().into(), timeout, now));
     }
 
     pub fn cancel(&mut self, id: CheckId) {

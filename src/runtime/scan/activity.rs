@@ -5,11 +5,17 @@ use crate::sys::proc::{self, Proc};
 use crate::types::{Pid, Process, Socket, SocketState};
 use std::collections::HashSet;
 
+const MAX_REQUEST_SEGMENTS: u32 = 4;
+
 /// Whether the near end of a connection is waiting for the far end.
 pub fn awaits_reply(socket: &Socket) -> bool {
     socket.state == SocketState::Established
         && socket.tcp_info.is_some_and(|it| {
-            it.segments_sent > 0 && (it.segments_received == 0 || it.since_sent < it.since_received)
+            match it.segments_received {
+                // Many segments and never an answer is a stream, such as of logs.
+                0 => (1..=MAX_REQUEST_SEGMENTS).contains(&it.segments_sent),
+                _ => it.segments_sent > 0 && it.since_sent < it.since_received,
+            }
         })
 }
 

@@ -5,8 +5,8 @@ use super::memory::PER_SOCKET;
 use super::walk::Walk;
 use crate::sys::proc::Proc;
 use crate::sys::sockets::{self, Which};
-use crate::types::{Address, Process, Socket};
-use std::collections::{BTreeSet, HashSet};
+use crate::types::{Address, Process, Socket, SocketState};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 #[derive(Default)]
 pub struct Connections {
@@ -44,12 +44,12 @@ pub fn read(processes: &[Process], ports: &[u16], walk: &mut Walk) -> Option<Con
 
 impl Connections {
     /// On a `shared` address, only the descriptors tell whose a connection is. One that nobody has
-    /// accepted yet may be anyone's, and stays.
+    /// accepted yet may be anyone's and stays, unless it will wait in a socket that lameduck keeps.
     pub fn remove_foreign(
         &mut self,
         proc: &mut Proc,
         processes: &[Process],
-        shared: &BTreeSet<Address>,
+        shared: &BTreeMap<Address, bool>,
     ) {
         if shared.is_empty() {
             return;
@@ -62,10 +62,14 @@ impl Connections {
                 None => return,
             }
         }
-        self.accepted.retain(|it| {
-            it.inode == 0
-                || own.contains(&it.inode)
-                || !shared.iter().any(|shared| shared.covers(&it.address))
+        self.accepted.retain(|socket| {
+            match shared.iter().find(|it| it.0.covers(&socket.address)) {
+                Some((_, is_kept)) if socket.inode == 0 => {
+                    !is_kept || socket.state != SocketState::Established
+                }
+                Some(_) => own.contains(&socket.inode),
+                None => true,
+            }
         });
     }
 }

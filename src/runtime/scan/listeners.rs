@@ -4,7 +4,7 @@ use super::memory::{MemoryBudget, PER_SOCKET};
 use crate::sys::sockets::{self, Which};
 use crate::sys::{self, proc_fd};
 use crate::types::{Address, Identity, Process, Socket};
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -56,20 +56,21 @@ impl Listeners {
         self.by_inode.iter().flatten().any(|it| it.1.covers(local))
     }
 
-    /// The addresses that a scanned process shares with some other, as by SO_REUSEPORT.
-    pub fn shared(&self, processes: &[Process]) -> BTreeSet<Address> {
-        let unclaimed = self
+    /// The addresses on which others accept connections too: by SO_REUSEPORT, or because lameduck
+    /// has `kept` the socket for replicas or a next run. With each is whether it is such a one.
+    pub fn shared(&self, processes: &[Process], kept: &[u64]) -> BTreeMap<Address, bool> {
+        let is_shared = |it: &(&u64, &Address)| {
+            kept.contains(it.0) || (!self.claimed.contains(it.0) && it.1.port().is_some())
+        };
+        let shared: BTreeMap<&Address, bool> = self
             .by_inode
             .iter()
             .flatten()
-            .filter(|it| !self.claimed.contains(it.0) && it.1.port().is_some());
-        let unclaimed: BTreeSet<&Address> = unclaimed.map(|it| it.1).collect();
-        processes
-            .iter()
-            .flat_map(|it| it.details.addresses())
-            .filter(|it| unclaimed.contains(it))
-            .cloned()
-            .collect()
+            .filter(is_shared)
+            .map(|it| (it.1, kept.contains(it.0)))
+            .collect();
+        let addresses = processes.iter().flat_map(|it| it.details.addresses());
+        addresses.filter_map(|it| Some((it.clone(), *shared.get(it)?))).collect()
     }
 
     /// Those that no process is known to have open.

@@ -28,6 +28,8 @@ pub struct Scanner {
     /// Their groups, which are all that tells their future orphans from the command's.
     inherited_groups: HashSet<Pgid>,
     closed_listeners: listeners::ClosedListeners,
+    /// Children that do lameduck's own work. They belong to no unit, and are never signalled.
+    helpers: HashSet<Pid>,
     has_warned: bool,
 }
 
@@ -48,6 +50,7 @@ impl Scanner {
             inherited_groups: HashSet::new(),
             closed_listeners: Default::default(),
 
+            helpers: HashSet::new(),
             has_warned: false,
         };
         if own_pid != Pid::INIT && children::any() {
@@ -65,6 +68,20 @@ impl Scanner {
 
     pub fn is_inherited(&self, child: &Process) -> bool {
         self.inherited.contains(&child.identity()) || self.inherited_groups.contains(&child.pgid)
+    }
+
+    pub fn add_helper(&mut self, pid: Pid) {
+        self.helpers.insert(pid);
+    }
+
+    /// It stays one until it is reaped.
+    pub fn is_helper(&self, pid: Pid) -> bool {
+        self.helpers.contains(&pid)
+    }
+
+    /// Returns whether it was one.
+    pub fn remove_helper(&mut self, pid: Pid) -> bool {
+        self.helpers.remove(&pid)
     }
 
     fn proc(&mut self) -> Option<&mut Proc> {
@@ -120,8 +137,15 @@ impl Scanner {
         self.proc().and_then(details).is_some_and(|it| it.catches(signal))
     }
 
-    /// `epoch` is what the scan's time limit counts from.
-    pub fn scan(&mut self, scan: &Scan, tracker: &ProcessTracker, epoch: Instant) -> Snapshot {
+    /// `kept` has the inodes of the listeners that lameduck keeps open. `epoch` is what the scan's
+    /// time limit counts from.
+    pub fn scan(
+        &mut self,
+        scan: &Scan,
+        tracker: &ProcessTracker,
+        kept: &[u64],
+        epoch: Instant,
+    ) -> Snapshot {
         let start = Instant::now();
         let mut walk = Walk::until(scan.until.map(|until| epoch + until));
         let mut found = walk
@@ -159,13 +183,16 @@ impl Scanner {
         }
         let mut connections = connections::read(&processes, &ports, &mut walk);
         if let Some((connections, proc)) = connections.as_mut().zip(self.proc.as_mut()) {
-            connections.remove_foreign(proc, &processes, &walk.listeners.shared(&processes));
+            connections.remove_foreign(proc, &processes, &walk.listeners.shared(&processes, kept));
             if scan.depth == Depth::Activity && !walk.is_out_of_time() {
                 activity::read(proc, &mut processes, &connections.awaiting);
             }
         }
         Snapshot {
-            has_unlisted_child: !saw_child && self.inherited_groups.is_empty() && children::any(),
+            has_unlisted_child: !saw_child
+                && self.inherited_groups.is_empty()
+                && self.helpers.is_empty()
+                && children::any(),
             connections: connections.map(|it| it.accepted),
             processes,
             coverage,
@@ -191,8 +218,11 @@ impl Scanner {
             }
         };
         let mut found = Vec::new();
-        let wanted = children.iter().filter(|&&pid| !scan.skips(tracker.unit_of_main(pid)));
-        for &pid in wanted.take_while(|_| walk.may_read_another()) {
+        let wanted = children
+            .iter()
+            .filter(|&&pid| !scan.skips(tracker.unit_of_main(pid)) && !self.is_helper(pid));
+        let wanted = Vec::from_iter(wanted);
+        for &pid in wanted.into_iter().take_while(|_| walk.may_read_another()) {
             let child = self.child(pid);
             if tracker.unit_of_main(pid).is_some()
                 || !(self.is_inherited(&child) || scan.skips(tracker.trace(&child)))

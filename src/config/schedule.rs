@@ -1,0 +1,83 @@
+//! When a scheduled service runs.
+
+use super::values::{self, Parsed};
+use crate::types::Limit;
+use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
+use croner::{Cron, JobType};
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
+use std::fmt;
+use std::rc::Rc;
+use std::time::Duration;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Schedule {
+    /// Counted from its start, whatever the clock says.
+    Every(Duration),
+    Cron(CronSchedule),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CronSchedule {
+    /// As it was typed.
+    text: String,
+    cron: Rc<Cron>,
+    pub zone: TimeZone,
+}
+
+impl Schedule {
+    /// `zone` is what the `timezone` key says.
+    pub fn parse(typed: &[u8], zone: Option<&str>) -> Parsed<Self> {
+        let text = Vec::from_iter(values::keyword(typed).split_whitespace()).join(" ");
+        if let Some(interval) = text.strip_prefix("@every") {
+            return values::positive_duration(interval.as_bytes()).map(Self::Every);
+        }
+        if text == "@reboot" {
+            return Err("@reboot is no schedule, but once = true does that");
+        }
+        // As in Vixie cron, `30 2,14 * * *` runs once in an hour that is skipped or repeated.
+        let parser =
+            CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).sloppy_ranges(true);
+        let cron = parser.seconds(Seconds::Optional).year(Year::Disallowed).build().parse(&text);
+        let cron = Rc::new(
+            cron.or(Err("not a cron expression, a word such as @daily, or @every DURATION"))?,
+        );
+        let schedule =
+            CronSchedule { text, cron, zone: zone.map_or_else(default_zone, time_zone)? };
+        schedule.next_after(Timestamp::UNIX_EPOCH).ok_or("no such day ever comes")?;
+        Ok(Self::Cron(schedule))
+    }
+}
+
+impl fmt::Display for Schedule {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Every(interval) => write!(out, "@every {}", Limit(Some(*interval))),
+            Self::Cron(schedule) => out.write_str(&schedule.text),
+        }
+    }
+}
+
+impl CronSchedule {
+    pub fn next_after(&self, time: Timestamp) -> Option<ZonedDateTime> {
+        let second = Timestamp::from_second(time.as_second()).ok()?;
+        self.cron.find_next_occurrence(&second.to_zoned_datetime(self.zone.clone()), false).ok()
+    }
+
+    /// It names times of day, and not an interval such as every five minutes.
+    pub fn is_at_fixed_times(&self) -> bool {
+        self.cron.determine_job_type() == JobType::FixedTime
+    }
+}
+
+/// A name such as `Europe/Berlin`, or a POSIX rule.
+pub fn time_zone(name: &str) -> Parsed<TimeZone> {
+    TimeZone::get(name).or_else(|_| TimeZone::posix(name)).or(Err("not a time zone"))
+}
+
+fn default_zone() -> Parsed<TimeZone> {
+    let is_set = std::env::var_os("TZ").is_some_and(|it| !it.is_empty());
+    TimeZone::try_system().or_else(|_| {
+        if is_set { Err("the variable TZ names no time zone") } else { Ok(TimeZone::UTC) }
+    })
+}

@@ -1,0 +1,155 @@
+//! When each scheduled service runs next.
+
+use crate::config::ServiceId;
+use crate::config::schedule::Schedule;
+use crate::engine::timers::Timers;
+use crate::types::Time;
+use jiff::{SignedDuration, Timestamp};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// Nothing tells lameduck that the clock has been set, so it looks this often, as cron does.
+const CLOCK_POLL: Duration = Duration::from_secs(60);
+/// A clock that is set back by more than this was wrong, and its runs do not count.
+const MAX_CORRECTION: SignedDuration = SignedDuration::from_hours(24);
+
+#[derive(Debug, Default)]
+pub struct Schedules {
+    /// With when each is due by the wall clock.
+    entries: BTreeMap<ServiceId, (Schedule, Timestamp)>,
+    timers: Timers<ServiceId>,
+    now: Time,
+    wall_clock: Timestamp,
+}
+
+impl Schedules {
+    pub fn set_clock(&mut self, wall_clock: Timestamp, now: Time) {
+        let jump = wall_clock.duration_since(self.wall_clock_at(now));
+        (self.now, self.wall_clock) = (now, wall_clock);
+        if jump.abs() < SignedDuration::from_secs(1) {
+            return;
+        }
+        for (id, (schedule, due)) in self.entries.clone() {
+            match &schedule {
+                Schedule::Every(_) => {}
+                // A daily job must not run again, but one for every minute must not pause.
+                Schedule::Cron(cron)
+                    if jump < -MAX_CORRECTION
+                        || (jump.is_negative() && !cron.is_at_fixed_times()) =>
+                {
+                    self.plan(id, schedule, now);
+                }
+                Schedule::Cron(_) => self.wake_for(id, due, now),
+            }
+        }
+    }
+
+    fn wall_clock_at(&self, time: Time) -> Timestamp {
+        self.wall_clock.saturating_add(time.saturating_sub(self.now)).unwrap_or(Timestamp::MAX)
+    }
+
+    /// With no schedule, the service runs no more.
+    pub fn set(&mut self, id: ServiceId, schedule: Option<&Schedule>) {
+        match schedule {
+            _ if self.entries.get(&id).map(|it| &it.0) == schedule => {}
+            Some(schedule) => self.plan(id, schedule.clone(), self.now),
+            None => {
+                self.entries.remove(&id);
+                self.timers.set(id, None);
+            }
+        }
+    }
+
+    fn plan(&mut self, id: ServiceId, schedule: Schedule, now: Time) {
+        let mut due = Timestamp::MAX;
+        match &schedule {
+            Schedule::Every(interval) => {
+                // Counting from the last due time keeps the runs from drifting.
+                let on_time = self.timers.get(id).filter(|&at| at <= now && now < at + *interval);
+                self.timers.set(id, Some(on_time.unwrap_or(now) + *interval));
+            }
+            Schedule::Cron(cron) => {
+                due = cron.next_after(self.wall_clock_at(now)).map_or(due, |it| it.timestamp());
+                self.wake_for(id, due, now);
+            }
+        }
+        self.entries.insert(id, (schedule, due));
+    }
+
+    fn wake_for(&mut self, id: ServiceId, due: Timestamp, now: Time) {
+        let wait =
+            Duration::try_from(due.duration_since(self.wall_clock_at(now))).unwrap_or_default();
+        self.timers.set(id, Some(now + wait.min(CLOCK_POLL)));
+    }
+
+    pub fn next_wake(&self) -> Option<Time> {
+        self.timers.next()
+    }
+
+    pub fn next_run(&self, id: ServiceId) -> Option<Timestamp> {
+        match self.entries.get(&id)? {
+            (Schedule::Every(_), _) => Some(self.wall_clock_at(self.timers.get(id)?)),
+            (Schedule::Cron(_), due) => Some(*due),
+        }
+    }
+
+    /// However many runs a service has missed, it is due only once.
+    pub fn take_due(&mut self, now: Time) -> Option<ServiceId> {
+        loop {
+            let id = self.timers.first_due(now)?;
+            let (schedule, due) = self.entries.get(&id)?.clone();
+            if matches!(schedule, Schedule::Every(_)) || self.wall_clock_at(now) >= due {
+                self.plan(id, schedule, now);
+                return Some(id);
+            }
+            self.wake_for(id, due, now);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The wall times of the runs in `hours`, if the clock is set by `jump` after two of them.
+    fn runs(schedule: &str, start: &str, hours: u64, jump: i64) -> Vec<String> {
+        let (mut schedules, mut runs, start) =
+            (Schedules::default(), Vec::new(), start.parse::<Timestamp>().unwrap());
+        schedules.set_clock(start, Time::ZERO);
+        schedules.set(
+            ServiceId(0),
+            Some(&Schedule::parse(schedule.as_bytes(), Some("Europe/Berlin")).unwrap()),
+        );
+        while let Some(now) = schedules.next_wake().filter(|it| it.as_secs() <= hours * 3600) {
+            let jump = SignedDuration::from_hours(if now.as_secs() > 7200 { jump } else { 0 });
+            let wall_clock = start + now + jump;
+            schedules.set_clock(wall_clock, now);
+            runs.extend(
+                schedules.take_due(now).map(|_| wall_clock.strftime("%d %H:%M").to_string()),
+            );
+        }
+        runs
+    }
+
+    #[test]
+    fn a_daily_job_runs_once_on_the_days_that_daylight_saving_changes() {
+        assert_eq!(runs("30 2 * * *", "2027-03-27T12:00Z", 48, 0), ["28 01:00", "29 00:30"]);
+        assert_eq!(runs("30 2 * * *", "2027-10-30T12:00Z", 48, 0), ["31 00:30", "01 01:30"]);
+        assert_eq!(runs("30 2,14 * * *", "2027-10-30T20:00Z", 20, 0), ["31 00:30", "31 13:30"]);
+    }
+
+    #[test]
+    fn and_once_when_the_clock_is_set_across_its_time() {
+        assert_eq!(runs("0 2 * * *", "2027-01-10T00:00Z", 12, -5), ["10 01:00"]);
+        assert_eq!(runs("0 6 * * *", "2027-01-10T00:00Z", 12, 72), ["13 02:01", "13 05:00"]);
+        assert_eq!(runs("0 6 * * *", "2027-01-10T00:00Z", 12, 5), ["10 07:01"]);
+        assert_eq!(runs("0 6 * * *", "2027-01-10T00:00Z", 12, -72), ["07 05:00"]);
+    }
+
+    #[test]
+    fn an_interval_keeps_its_pace_whatever_the_clock_does() {
+        for schedule in ["@hourly", "@every 1h"] {
+            assert_eq!(runs(schedule, "2027-01-10T00:00Z", 6, -5).len(), 6, "{schedule}");
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Reads the services files again: for `--reload`, and to tell `--restart` that they have changed.
+//!
+//! A child process reads them first. So a stalled volume, or a file that takes long or much memory
+//! to refuse, never holds up the loop.
+
+use super::control::ControlServer;
+use super::launcher::Launcher;
+use super::scan::Scanner;
+use super::sockets::KeptSockets;
+use crate::config::{Config, ServiceSpec, conflicts, load};
+use crate::control::protocol::{ControlRequest, Order, ReplyText};
+use crate::engine::{Client, Engine, Event, RequestId};
+use crate::sys::poll::{Interest, PollSet};
+use crate::sys::spawn::{self, Spawned};
+use crate::sys::{reason, signals};
+use crate::types::{Signal, Time};
+use std::collections::{HashSet, VecDeque};
+use std::time::Duration;
+
+const RELOAD_TIMEOUT: Duration = Duration::from_secs(10);
+const RESTART_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_QUEUED: usize = 256;
+/// What the child says of files that are good. Anything else is an error.
+const SAME: &str = "=";
+const CHANGED: &str = "!";
+
+#[derive(Default)]
+pub struct Reloader {
+    /// No path of `--config` was a pipe.
+    can_read_again: bool,
+    queue: VecDeque<(RequestId, ControlRequest)>,
+    /// The child that reads the files for the first request in the queue, and its deadline.
+    reader: Option<(Spawned, Time)>,
+    /// The reload that the engine is working on.
+    applying: Option<RequestId>,
+    /// The restarts that are to be told of a change.
+    outdated: HashSet<RequestId>,
+}
+
+/// The parts of the runtime that a reload needs.
+pub struct Parts<'a> {
+    pub engine: &'a Engine,
+    pub launcher: &'a mut Launcher,
+    pub scanner: &'a mut Scanner,
+    pub control: &'a mut ControlServer,
+}
+
+impl Reloader {
+    pub fn new(config: &Config) -> Self {
+        let files = &config.options.files;
+        Self {
+            can_read_again: !files.is_empty() && files.iter().all(|it| it.is_file() || it.is_dir()),
+            ..Self::default()
+        }
+    }
+
+    /// Returns the event for a request that has nothing to do with the files.
+    pub fn on_request(
+        &mut self,
+        id: RequestId,
+        request: ControlRequest,
+        control: &mut ControlServer,
+        now: Time,
+    ) -> Option<Event> {
+        match (&request.order, self.can_read_again) {
+            (Order::Reload, false) => control.reply(
+                id,
+                Some(ReplyText::error("there is no services file that can be read again")),
+                now,
+            ),
+            (Order::Reload | Order::Restart(_), true) if self.queue.len() >= MAX_QUEUED => {
+                control.reply(id, None, now)
+            }
+            (Order::Reload | Order::Restart(_), true) => self.queue.push_back((id, request)),
+            _ => return Some(Event::Control(id, request)),
+        }
+        None
+    }
+
+    pub fn register(&self, poll_set: &mut PollSet) {
+        self.reader.iter().for_each(|it| poll_set.add(&it.0, Interest::Read));
+    }
+
+    pub fn next_wake(&self) -> Option<Time> {
+        let may_begin = self.applying.is_none() && !self.queue.is_empty();
+        self.reader.as_ref().map(|it| it.1).or(may_begin.then_some(Time::ZERO))
+    }
+
+    /// The engine has answered the request `id`.
+    pub fn on_reply(
+        &mut self,
+        id: RequestId,
+        reply: Option<&mut ReplyText>,
+        engine: &Engine,
+        sockets: &mut KeptSockets,
+    ) {
+        if let Some(reply) = reply.filter(|_| self.outdated.contains(&id)) {
+            reply.warnings.push("the services file has changed; --reload applies that".into());
+        }
+        self.outdated.remove(&id);
+        if self.applying.take_if(|it| *it == id).is_some() {
+            sockets.close_unused(engine.services().iter().map(|it| &**it.1.spec()));
+        }
+    }
+
+    pub fn advance(&mut self, parts: Parts<'_>, now: Time) -> Option<Event> {
+        let is_reload =
+            self.queue.front().filter(|_| self.applying.is_none())?.1.order == Order::Reload;
+        let verdict = match &mut self.reader {
+            _ if parts.engine.is_shutting_down() => Some("there is no reload during a stop".into()),
+            None => {
+                match spawn::fork(parts.launcher.folder(), None, || (0, examine(parts.engine))) {
+                    Ok(child) => {
+                        parts.scanner.add_helper(child.pid);
+                        self.reader = Some((
+                            child,
+                            now + if is_reload { RELOAD_TIMEOUT } else { RESTART_TIMEOUT },
+                        ));
+                        return None;
+                    }
+                    Err(error) => is_reload
+                        .then(|| format!("cannot read the services file: {}", reason(error))),
+                }
+            }
+            Some((child, deadline)) => match child.result() {
+                Some(result) => result.failure,
+                None if now >= *deadline => None,
+                None => return None,
+            },
+        };
+        if let Some((child, _)) = self.reader.take().filter(|it| parts.scanner.is_helper(it.0.pid))
+        {
+            let _ = signals::send_to_process(child.pid, Signal::KILL);
+        }
+        let (id, request) = self.queue.pop_front()?;
+        if !is_reload {
+            self.outdated.extend(
+                verdict.filter(|it| it != SAME && !parts.engine.is_shutting_down()).map(|_| id),
+            );
+            return Some(Event::Control(id, request));
+        }
+        let specs = match verdict.as_deref() {
+            Some(SAME | CHANGED) => prepare(parts.engine, parts.launcher),
+            Some(error) => Err(error.into()),
+            None => Err("reading the services file takes too long, or too much memory".into()),
+        };
+        match specs {
+            Ok(specs) => {
+                self.applying = Some(id);
+                return Some(Event::Reload(Client { id, wants_json: request.as_json }, specs));
+            }
+            Err(why) => {
+                log::warn!("not reloading: {why}");
+                parts
+                    .launcher
+                    .sockets
+                    .close_unused(parts.engine.services().iter().map(|it| &**it.1.spec()));
+                parts.control.reply(id, Some(ReplyText::error(why)), now);
+            }
+        }
+        None
+    }
+}
+
+/// The files' services, and after them the command.
+fn load(engine: &Engine) -> Result<Config, String> {
+    let (options, running) = (engine.options(), engine.services());
+    let mut services = load::services(&options.files, options.user.as_ref())?;
+    services
+        .extend(running.command().and_then(|id| running.spec(id)).map(|it| ServiceSpec::clone(it)));
+    if services.is_empty() {
+        return Err("the files name no service that is enabled, and there is no command".into());
+    }
+    let config = Config { options: (**options).clone(), services };
+    conflicts::check(&config).map(|()| config)
+}
+
+/// Runs in the child.
+fn examine(engine: &Engine) -> String {
+    log::set_max_level(log::LevelFilter::Off);
+    fn by_name<'a>(specs: impl Iterator<Item = &'a ServiceSpec>) -> Vec<&'a ServiceSpec> {
+        let mut specs = Vec::from_iter(specs);
+        specs.sort_by_key(|it| (&it.name, it.is_command()));
+        specs
+    }
+    match load(engine) {
+        Ok(config)
+            if by_name(config.services.iter())
+                == by_name(engine.services().iter().map(|it| &**it.1.spec())) =>
+        {
+            SAME.into()
+        }
+        Ok(_) => CHANGED.into(),
+        Err(why) => why,
+    }
+}
+
+fn prepare(engine: &Engine, launcher: &mut Launcher) -> Result<Vec<ServiceSpec>, String> {
+    let mut config = launcher.folder().visit(|| Ok(load(engine))).map_err(reason)??;
+    super::users::verify(&config)?;
+    launcher.prepare(&config.options, &config.services)?;
+    config.services.retain(|it| !it.is_command());
+    Ok(config.services)
+}

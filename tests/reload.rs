@@ -1,0 +1,153 @@
+//! `--reload`.
+
+use crate::support::http::{free_port, get};
+use crate::support::services::{await_state, order, service, start, status_of};
+use crate::support::{Place, Run, processes};
+
+fn daemon(name: &str, phase: i32, keys: &str) -> String {
+    service(
+        name,
+        phase,
+        "catch:TERM notify:READY=1 up await:TERM say:stopped",
+        &format!("ready-check = 'notify'\n{keys}"),
+    )
+}
+
+fn running(services: &[String], count: usize) -> Run {
+    let mut run = start(Place::Wrapper, services, "");
+    run.expect_times(" up ", count);
+    run.lines.clear();
+    run
+}
+
+fn reload(run: &Run, services: &[String]) -> Run {
+    run.scratch().write("services", services.concat());
+    order(run, "--reload")
+}
+
+#[test]
+fn it_starts_stops_and_restarts_in_order_and_touches_nothing_else() {
+    let same = daemon("same", 0, "");
+    let mut run = running(
+        &[daemon("db", 0, ""), same.clone(), daemon("app", 1, ""), daemon("gone", 2, "")],
+        4,
+    );
+    let changed = "env = { A = 1 }";
+    let new = [daemon("db", 0, changed), same, daemon("app", 1, changed), daemon("new", 2, "")];
+    reload(&run, &new).exits(0).assert_order(&[
+        "removed service \"gone\"",
+        "restarted service \"db\"",
+        "restarted service \"app\"",
+        "started service \"new\"",
+    ]);
+    run.up("new");
+    run.assert_order(&["gone stopped", "app got SIGTERM", "db got SIGTERM", "db up", "app up"]);
+    assert_eq!(reload(&run, &new).exits(0).lines, ["nothing has changed"]);
+    assert_eq!(run.count("same"), 0);
+    order(&run, "--status gone").exits(1);
+    run.lines.clear();
+    run.signal("TERM");
+    run.ends("clean shutdown", 0);
+    run.assert_order(&["new stopped", "app got SIGTERM", "db got SIGTERM"]);
+}
+
+#[test]
+fn a_bad_file_changes_nothing() {
+    let good = daemon("app", 0, "");
+    let mut run = running(std::slice::from_ref(&good), 1);
+    let (_taken, port) = crate::support::http::listener();
+    for (bad, why) in [
+        ("restart = 'maybe'".into(), "services:5: service.app.restart"),
+        ("user = 'nobody-of-that-name'".into(), "no such user"),
+        ("enabled = false".into(), "no service that is enabled"),
+        (format!("listen = '127.0.0.1:{port}'"), "Address"),
+    ] {
+        reload(&run, &[daemon("app", 0, &bad)]).exits(1).expect(why);
+    }
+    assert_eq!(status_of(&run, "app")["restarts"], 0);
+    order(&run, "--restart app").exits(0).expect("the services file has changed");
+    run.scratch().write("services", good + "# a comment");
+    assert_eq!(order(&run, "--restart app").exits(0).count("has changed"), 0);
+    run.expect("not reloading");
+}
+
+#[test]
+fn changed_replicas_roll_and_a_stopped_service_stays_down() {
+    let mut run = running(&[daemon("worker", 0, "replicas = 2"), daemon("idle", 0, "")], 3);
+    order(&run, "--stop idle").exits(0);
+    let mut reply = reload(
+        &run,
+        &[daemon("worker", 0, "replicas = 3\numask = '077'"), daemon("idle", 0, "umask = '077'")],
+    );
+    reply.exits(0).expect("updated service \"idle\"");
+    await_state(&run, "idle", "stopped");
+    run.expect_times("worker up", 3);
+    run.assert_order(&[
+        "restarting service \"worker.0\"",
+        "worker stopped",
+        "restarting service \"worker.1\"",
+    ]);
+}
+
+#[test]
+fn a_service_that_fails_in_it_takes_nothing_down() {
+    let mut run = running(&[daemon("app", 0, "")], 1);
+    reload(&run, &[service("app", 0, "exit:3", ""), service("new", 0, "exit:4", "")])
+        .exits(1)
+        .expect("code 4");
+    reload(&run, &[daemon("app", 0, "")]).exits(0);
+    run.up("app");
+}
+
+#[test]
+fn a_file_that_never_opens_holds_up_nothing() {
+    let mut run = running(&[daemon("app", 0, "")], 1);
+    let mut holder = run.scratch().run(Place::Wrapper, "sh -c 'rm services; mkfifo services'");
+    holder.exits(0);
+    let mut stuck = order(&run, "--reload");
+    crate::support::eventually("it is being read", || processes::descendants(run.pid()).len() == 2);
+    await_state(&run, "app", "ready");
+    run.signal("TERM");
+    run.ends("clean shutdown", 0);
+    stuck.exits(1);
+}
+
+#[test]
+fn reloads_orders_and_schedules_leave_memory_and_descriptors_flat() {
+    let ports = [free_port(), free_port()];
+    let file = |round: usize| {
+        let listen = format!("listen = '127.0.0.1:{}'\noutput = 'prefixed'", ports[round % 2]);
+        [
+            service(
+                &format!("app{round}"),
+                0,
+                "serve-inherited notify:READY=1 hang",
+                &format!("ready-check = 'notify'\n{listen}"),
+            ),
+            service("tick", 0, "", &format!("schedule = '@every {}ms'", 5 + round % 2)),
+            daemon("worker", 0, ""),
+        ]
+    };
+    let mut run = running(&file(0), 1);
+    let soak = |rounds: std::ops::Range<usize>| {
+        for round in rounds {
+            reload(&run, &file(round)).exits(0);
+            assert_eq!(get(ports[round % 2], "/").0, 200);
+            for verb in ["--stop", "--start", "--restart"] {
+                order(&run, &format!("{verb} worker")).exits(0);
+            }
+        }
+        order(&run, "--stop tick").exits(0);
+        let descriptors = std::fs::read_dir(format!("/proc/{}/fd", run.pid())).unwrap().count();
+        (processes::figure(run.pid(), "RssAnon"), descriptors)
+    };
+    let (before, after) = (soak(1..20), {
+        order(&run, "--start tick").exits(0);
+        soak(20..120)
+    });
+    assert!(after.0 <= before.0 + 64 && after.1 <= before.1 + 1, "{before:?} {after:?}");
+    let mut last = reload(&run, &file(120));
+    run.signal("TERM");
+    run.exits(0);
+    assert!(last.finish().code().is_some_and(|code| code <= 1));
+}

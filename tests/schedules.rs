@@ -1,0 +1,88 @@
+//! `schedule` and `timezone`.
+
+use crate::support::services::{await_state, order, script, service, start, status_of};
+use crate::support::{Place, Scratch, processes};
+
+#[test]
+fn it_runs_by_the_clock_with_the_containers_environment_and_a_failure_ends_nothing() {
+    let services = script("job", "echo ran $GREETING; exit 3", "schedule = '* * * * * *'");
+    let mut run = Scratch::new()
+        .write("s", services)
+        .run(Place::Wrapper, "env GREETING=hello lameduck --config s");
+    run.expect_times("ran hello", 2);
+    run.expect("service \"job\" exited with code 3");
+    run.signal("TERM");
+    run.exits(0);
+}
+
+#[test]
+fn runs_never_overlap_and_a_stop_lets_the_last_one_finish() {
+    let services =
+        [service("job", 0, "catch:USR2 up await:USR2 say:finished", "schedule = '@every 20ms'")];
+    let mut run = start(Place::Wrapper, &services, "-v");
+    let job = run.up("job");
+    run.expect_times("skipping a run", 3);
+    run.signal("TERM");
+    run.expect("it is a scheduled job, so it is left to finish");
+    processes::kill(job, "USR2");
+    run.ends("clean shutdown", 0);
+    assert_eq!((run.count("job up"), run.count("job finished")), (1, 1));
+}
+
+#[test]
+fn a_run_that_the_stop_cuts_off_is_not_clean() {
+    let services =
+        [service("job", 0, "up hang", "schedule = '@every 20ms'\nshutdown-timeout = 0.3")];
+    start(Place::Wrapper, &services, "").stop_when_up("job").ends("shutdown timed out", 137);
+}
+
+#[test]
+fn the_next_run_is_shown_in_its_zone() {
+    let services = script("job", "true", "schedule = '30 3 * * *'")
+        + &script("own", "true", "schedule = '@Daily'\ntimezone = 'asia/kathmandu'");
+    let run = |arguments: &str| {
+        Scratch::new().write("s", &services).run(
+            Place::Wrapper,
+            &format!("env TZ=Asia/Tokyo TZDIR=/nowhere lameduck --config s {arguments}"),
+        )
+    };
+    run("--explain").exits(0).assert_order(&["T03:30:00+09:00", "T00:00:00+05:45"]);
+    let mut run = run("actor up hang");
+    run.up("actor");
+    assert!(status_of(&run, "job")["next_run"].as_str().unwrap().ends_with("T03:30:00+09:00"));
+    order(&run, "--status own").exits(0).expect("scheduled, next run at");
+}
+
+#[test]
+fn start_runs_it_now_and_stop_ends_its_schedule() {
+    let mut run = start(
+        Place::Wrapper,
+        &[script("job", "echo ran", "schedule = '@yearly'")],
+        "actor up hang",
+    );
+    run.up("actor");
+    order(&run, "--start job").exits(0);
+    run.expect("ran");
+    order(&run, "--stop job").exits(0);
+    assert!(status_of(&run, "job")["next_run"].is_null());
+    order(&run, "--start job").exits(0);
+    await_state(&run, "job", "scheduled");
+    assert_eq!(run.stop_when_up("actor").exits(143).count("ran"), 1);
+}
+
+#[test]
+fn a_bad_schedule_is_refused() {
+    for (keys, why) in [
+        ("schedule = '61 * * * *'", "services:3: service.a.schedule: not a cron expression"),
+        ("schedule = '0 0 30 2 *'", "no such day"),
+        ("schedule = '@every 0s'", "shorter than 1ms"),
+        (
+            "schedule = '@daily'\ntimezone = 'Mars/Base'",
+            "services:4: service.a.timezone: not a time zone",
+        ),
+        ("timezone = 'UTC'", "it has no schedule"),
+        ("schedule = '@daily'\nrestart = 'always'", "it has a schedule"),
+    ] {
+        start(Place::Wrapper, &[script("a", "true", keys)], "").refuses(&[why]);
+    }
+}
