@@ -90,7 +90,7 @@ fn what_cannot_be_done_is_refused_with_the_reason() {
         ask(&run, Place::Wrapper, arguments).exits(1).expect(reason);
     }
     ask(&run, Place::Wrapper, "--signal a").refuses(&["--signal"]);
-    ask(&run, Place::Wrapper, "--status true").refuses(&["--status"]);
+    ask(&run, Place::Wrapper, "--stop a step").refuses(&["repeat its flag"]);
     run.signal("TERM");
     run.expect("a got SIGTERM");
     ask(&run, Place::Wrapper, "--restart a").exits(1).expect("during a stop");
@@ -150,7 +150,7 @@ fn stalled_and_garbled_clients_hold_nothing_up() {
     run.up("actor");
     let _silent: Vec<UnixStream> = (0..100).map(|_| wake(run.pid())).collect();
     let (mut garbled, mut answer) = (wake(run.pid()), String::new());
-    garbled.write_all(b"\xff nonsense").unwrap();
+    garbled.write_all(b"\xff nonsense\0").unwrap();
     garbled.read_to_string(&mut answer).unwrap();
     assert!(answer.contains("does not know"), "{answer}");
     assert_eq!(status(&run, Place::Wrapper)["state"], "ready");

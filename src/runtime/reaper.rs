@@ -71,7 +71,7 @@ fn exit(
     status: ExitStatus,
     process: Option<Process>,
 ) -> Option<Event> {
-    if scanner.remove_helper(pid) {
+    if scanner.on_reaped(pid) {
         return None;
     }
     if process.as_ref().is_some_and(|it| scanner.is_inherited(it))

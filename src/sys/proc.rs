@@ -130,6 +130,12 @@ impl Proc {
         found
     }
 
+    /// The last pid that the kernel has given out in this namespace.
+    pub fn last_pid(&mut self) -> Option<Pid> {
+        let text = str::from_utf8(self.read(".", "loadavg")?).ok()?;
+        text.split_ascii_whitespace().next_back()?.parse().ok().filter(|&it| it > 0).map(Pid)
+    }
+
     pub fn tag(&mut self, pid: Pid) -> Option<Tag> {
         let limits = field(self.read(pid, "limits")?, "Max file locks")?;
         tag::from_limit(limits.split(' ').next()?.parse().ok()?, self.own_pid)

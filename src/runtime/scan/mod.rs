@@ -4,6 +4,7 @@ mod activity;
 mod connections;
 mod listeners;
 mod memory;
+mod orphans;
 mod walk;
 
 use crate::engine::{Depth, ProcessTracker, Scan, is_known_program};
@@ -30,6 +31,7 @@ pub struct Scanner {
     closed_listeners: listeners::ClosedListeners,
     /// Children that do lameduck's own work. They belong to no unit, and are never signalled.
     helpers: HashSet<Pid>,
+    orphans: orphans::KnownOrphans,
     has_warned: bool,
 }
 
@@ -51,6 +53,7 @@ impl Scanner {
             closed_listeners: Default::default(),
 
             helpers: HashSet::new(),
+            orphans: Default::default(),
             has_warned: false,
         };
         if own_pid != Pid::INIT && children::any() {
@@ -79,8 +82,9 @@ impl Scanner {
         self.helpers.contains(&pid)
     }
 
-    /// Returns whether it was one.
-    pub fn remove_helper(&mut self, pid: Pid) -> bool {
+    /// Returns whether it was a helper.
+    pub fn on_reaped(&mut self, pid: Pid) -> bool {
+        self.orphans.on_reaped(pid);
         self.helpers.remove(&pid)
     }
 
@@ -207,10 +211,13 @@ impl Scanner {
         tracker: &ProcessTracker,
         walk: &mut Walk,
     ) -> Option<(Vec<Process>, bool)> {
-        let (own_pid, adopts_orphans) = (self.own_pid, self.adopts_orphans);
+        let adopts_orphans = self.adopts_orphans;
         self.proc()?.keep_files_open(scan.depth == Depth::Signals);
-        let (children, listing) = match self.proc()?.children(own_pid, 1).filter(|_| adopts_orphans)
-        {
+        let mains = scan.units.iter().filter_map(|&unit| tracker.main(unit));
+        let listed = self
+            .orphans
+            .children(self.proc.as_mut()?, mains, |pid| tracker.unit_of_main(pid).is_some());
+        let (children, listing) = match listed.filter(|_| adopts_orphans) {
             Some(children) => (children, None),
             None => {
                 let listing = walk.list_host(self.proc()?)?;
@@ -242,7 +249,8 @@ impl Scanner {
         }
         proc.keep_files_open(false);
         walk.descend(proc, &mut found, scan.depth, listing);
-        Some((found, !children.is_empty()))
+        self.orphans.on_scan(&found);
+        Some((found, !children.is_empty() || self.orphans.has_listing()))
     }
 
     /// Where the kernel refused to make lameduck a subreaper, only its group marks an orphan as ours.
@@ -273,8 +281,10 @@ impl Scanner {
         }
         if self.uses_tags {
             // This claims the listeners of the units that the scan has skipped.
+            self.orphans = Default::default();
             let everything = Scan { depth: Depth::Full, ..Scan::default() };
             self.find(&everything, &ProcessTracker::default(), walk);
+            self.orphans = Default::default();
         }
         let unclaimed = walk.listeners.unclaimed(&mut walk.memory);
         for process in
