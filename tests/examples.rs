@@ -28,12 +28,16 @@ fn each_platform_example_has_valid_options_and_the_setting_that_explain_gives() 
 }
 
 #[test]
-fn the_stack_fits_its_grace() {
+fn the_manual_shows_the_stack() {
+    let manual =
+        std::fs::read_to_string(format!("{}/docs/services.md", crate::support::programs::ROOT))
+            .unwrap();
+    assert!(manual.contains(&example("stack/services.toml")));
     // Only the image has that user.
     let file = example("stack/services.toml").replace("user = \"redis\"", "");
     Scratch::new()
         .write("services.toml", file)
-        .run(Place::Wrapper, "lameduck --explain --grace 30s --config services.toml")
+        .run(Place::Wrapper, "lameduck --explain --grace 10s --config services.toml")
         .exits(0)
-        .expect("worker.0, worker.1");
+        .expect("worker.1 (after migrate");
 }

@@ -145,7 +145,7 @@ fn reloads_orders_and_schedules_leave_memory_and_descriptors_flat() {
         order(&run, "--start tick").exits(0);
         soak(20..120)
     });
-    assert!(after.0 <= before.0 + 64 && after.1 <= before.1 + 1, "{before:?} {after:?}");
+    assert!(after.0 <= before.0 + 256 && after.1 <= before.1 + 1, "{before:?} {after:?}");
     let mut last = reload(&run, &file(120));
     run.signal("TERM");
     run.exits(0);

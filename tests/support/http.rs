@@ -104,6 +104,7 @@ pub fn besiege(port: u16, mut probe: impl FnMut()) -> Vec<TcpStream> {
 pub struct Load {
     stop: Arc<AtomicBool>,
     pub answered: Arc<AtomicU32>,
+    pub failed: Arc<AtomicU32>,
     clients: Vec<JoinHandle<Vec<(u16, String)>>>,
 }
 
@@ -113,9 +114,10 @@ impl Load {
 
     pub fn start(port: u16, path: &'static str, per_second: u32) -> Self {
         let (stop, answered) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicU32::new(0)));
+        let failed = Arc::new(AtomicU32::new(0));
         let (began, gap) = (Instant::now(), Duration::from_secs(1) / per_second);
         let client = |index: u32| {
-            let (stop, answered) = (stop.clone(), answered.clone());
+            let (stop, answered, failed) = (stop.clone(), answered.clone(), failed.clone());
             thread::spawn(move || {
                 let mut results = Vec::new();
                 for turn in (index..).step_by(Self::CLIENTS as usize) {
@@ -123,14 +125,16 @@ impl Load {
                     if stop.load(SeqCst) || began.elapsed() > Self::LONGEST {
                         break;
                     }
-                    results.push(get(port, path));
+                    let result = get(port, path);
+                    failed.fetch_add((result.0 != 200).into(), SeqCst);
+                    results.push(result);
                     answered.fetch_add(1, SeqCst);
                 }
                 results
             })
         };
         let clients = (0..Self::CLIENTS).map(client).collect();
-        Self { stop, answered, clients }
+        Self { stop, answered, failed, clients }
     }
 
     /// Waits until `count` more requests have been answered.

@@ -1,4 +1,4 @@
-# Redis, two workers, gunicorn and nginx in one container, where only lameduck is root.
+# nginx, gunicorn, Redis, two workers, a migration and a scheduled job. Only lameduck is root.
 # Copy a static lameduck into this folder first.
 FROM debian:bookworm-slim
 RUN apt-get update \
@@ -9,4 +9,4 @@ COPY lameduck /usr/local/bin/
 COPY app.py worker.py nginx.conf services.toml /app/
 WORKDIR /app
 EXPOSE 8080
-ENTRYPOINT ["lameduck", "--user", "nobody", "--grace", "30s", "--config", "services.toml"]
+ENTRYPOINT ["lameduck", "--user", "nobody", "--config", "services.toml"]
