@@ -42,6 +42,7 @@ pub fn build(args: Args) -> Result<Config, String> {
         report: args.output.report,
         parent_death_signal: args.other.parent_death_signal,
         warn_on_reap: args.other.warn_on_reap,
+        log_format: args.output.log_format.unwrap_or_default(),
         is_under_systemd: platform::is_systemds_main_process(),
         notify_socket: platform::notify_socket(),
     };

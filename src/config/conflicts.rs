@@ -1,8 +1,10 @@
 //! Mistakes that show only in the configuration as a whole.
 
 use super::budget::Budget;
+use super::output::Destination;
 use super::{Check, Config, Graph, ServiceId, ServiceSpec};
-use crate::sys::users;
+use crate::sys::safe_path::SafePath;
+use crate::sys::{reason, users};
 use crate::types::{User, program_name};
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -28,15 +30,15 @@ pub fn check(config: &Config) -> Result<(), String> {
             ));
         }
     }
-    check_users(config)?;
+    check_users_and_files(config)?;
     Budget::new(options, services).check()?;
     warn_of_shell_syntax(config);
     warn_of_waits(services);
     Ok(())
 }
 
-/// An unknown user is a mistake, unless a step that could create it runs first.
-fn check_users(Config { options, services }: &Config) -> Result<(), String> {
+/// An unknown user or a missing folder is a mistake, unless a step that could create it runs first.
+fn check_users_and_files(Config { options, services }: &Config) -> Result<(), String> {
     let graph = Graph::of(services);
     let ranked = || (0..).map(|index| graph.rank(ServiceId(index))).zip(services);
     let first_step = ranked().filter(|it| it.1.is_step()).map(|it| it.0).min();
@@ -51,7 +53,20 @@ fn check_users(Config { options, services }: &Config) -> Result<(), String> {
         check(&options.user, &|| "bad value for --user".into())?;
     }
     let mut before_any_step = ranked().filter(|it| first_step.is_none_or(|step| it.0 <= step));
-    before_any_step.try_for_each(|(_, it)| check(&it.user, &|| it.title()))
+    before_any_step.try_for_each(|(_, service)| {
+        check(&service.user, &|| service.title())?;
+        service.outputs.iter().filter_map(Destination::file).try_for_each(|file| {
+            let checked = SafePath::find(&file.path.path, true).and_then(|it| it.check_writable());
+            checked.map_err(|error| {
+                format!(
+                    "{}: cannot write the log file {}: {}",
+                    service.title(),
+                    file.path,
+                    reason(error)
+                )
+            })
+        })
+    })
 }
 
 fn warn_of_waits(services: &[ServiceSpec]) {

@@ -1,11 +1,13 @@
 //! The keys of a service: how each sets the spec, and which make no sense together.
 
 use super::error::ValueError;
+use super::output::Destination;
 use super::schedule::{self, Schedule};
 use super::value::Input;
 use super::{
     CheckKind, DEFAULT_DRAIN_TIMEOUT, Kind, Phase, Restart, ServiceSpec, TimeLimit, values,
 };
+use crate::sys::streams::Stream;
 
 pub struct Key {
     pub name: &'static str,
@@ -61,7 +63,11 @@ pub const KEYS: &[Key] = &[
     key!("shutdown-timeout", r#""5s""#, |spec, it| spec.shutdown_timeout = it.scalar(values::shutdown_timeout)?),
     key!("user", r#""www-data""#, |spec, it| spec.user = Some(it.scalar(values::user)?)),
     key!("umask", r#""027""#, |spec, it| spec.umask = Some(it.umask()?)),
-    key!("output", r#""prefixed""#, |spec, it| spec.is_prefixed = it.string(values::is_prefixed)?),
+    key!("output", r#""prefixed""#, |spec, it| spec.outputs = match Destination::parse(it, Stream::Output)? {
+        Destination::Prefixed(_) => Stream::BOTH.map(Destination::Prefixed),
+        output => [output, Destination::Plain(Stream::Error)],
+    }),
+    key!("errors", r#""joined""#, |spec, it| spec.outputs[1] = Destination::parse(it, Stream::Error)?),
     key!("env", r#"{ PORT = "8080" }"#, |spec, it| spec.env.extend(it.variables()?)),
     key!("env-file", r#""/run/app.env""#, |spec, it| spec.env_files = it.list(Input::path)?),
     key!("workdir", r#""/srv/app""#, |spec, it| spec.workdir = Some(it.path()?)),

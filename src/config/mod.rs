@@ -11,6 +11,7 @@ mod interpolate;
 mod keys;
 pub mod load;
 mod options;
+pub mod output;
 pub mod platform;
 pub mod schedule;
 mod service;
@@ -29,7 +30,7 @@ pub use service::*;
 pub type Argv = Vec<std::ffi::OsString>;
 
 /// Names a service for the whole run. No id is ever used for another service.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ServiceId(pub u32);
 
 #[derive(Clone, Debug)]

@@ -64,6 +64,7 @@ pub struct Options {
     pub terminal: TerminalUse,
     pub parent_death_signal: Option<Signal>,
     pub warn_on_reap: bool,
+    pub log_format: LogFormat,
     pub is_under_systemd: bool,
     /// Where systemd takes notifications.
     pub notify_socket: Option<Vec<u8>>,
@@ -95,6 +96,7 @@ impl Default for Options {
             terminal: TerminalUse::WhenInteractive,
             parent_death_signal: None,
             warn_on_reap: false,
+            log_format: LogFormat::Text,
             is_under_systemd: false,
             notify_socket: None,
         }

@@ -1,7 +1,9 @@
 //! What one service is, whichever format it was read from.
 
+use super::output::Destination;
 use super::schedule::Schedule;
 use super::{Argv, Check, CheckKind, CheckLimits, Listen, TimeLimit};
+use crate::sys::streams::Stream;
 use crate::types::{FilePath, Signal, User};
 use std::ffi::OsString;
 use std::time::Duration;
@@ -51,7 +53,8 @@ pub struct ServiceSpec {
     pub env_files: Vec<FilePath>,
     pub user: Option<User>,
     pub umask: Option<u32>,
-    pub is_prefixed: bool,
+    /// By [`Stream::index`].
+    pub outputs: [Destination; 2],
     pub workdir: Option<FilePath>,
 }
 
@@ -128,7 +131,7 @@ impl ServiceSpec {
             env_files: Vec::new(),
             user: None,
             umask: None,
-            is_prefixed: false,
+            outputs: Stream::BOTH.map(Destination::Plain),
             workdir: None,
         }
     }

@@ -169,9 +169,21 @@ pub fn restart(typed: &[u8]) -> Parsed<Restart> {
     choice(typed, &choices).ok_or("not never, on-failure or always")
 }
 
-pub fn is_prefixed(typed: &[u8]) -> Parsed<bool> {
-    let choices = [("prefixed", true), ("plain", false)];
-    choice(typed, &choices).ok_or("neither plain nor prefixed")
+/// Bytes, or KB, MB or GB of 1,024 each. Both 0 and `none` are no limit.
+pub fn size(typed: &[u8]) -> Parsed<Option<u64>> {
+    const MALFORMED: &str = "not a size such as 500KB, 10MB or none";
+    let text = keyword(typed);
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let shift = match unit.trim_end_matches("ib").trim_end_matches('b') {
+        "none" => return Ok(None),
+        "" => 0,
+        "k" => 10,
+        "m" => 20,
+        "g" => 30,
+        _ => return Err(MALFORMED),
+    };
+    let number = number.trim().parse::<f64>().ok().filter(|it| *it >= 0.0).ok_or(MALFORMED)?;
+    Ok(Some((number * (1u64 << shift) as f64).ceil() as u64).filter(|&it| it > 0))
 }
 
 pub fn count(typed: &[u8]) -> Parsed<u32> {

@@ -33,7 +33,7 @@ pub use stop::forecast::Forecast;
 pub use stop::identify::is_known_program;
 pub use tracking::ProcessTracker;
 
-use crate::config::{Config, Options, ServiceId};
+use crate::config::{Config, DEFAULT_SHUTDOWN_TIMEOUT, Options, ServiceId, ShutdownTimeout};
 use crate::control::protocol::ControlRequest;
 use crate::types::{ExitStatus, Pid, Process, Sender, Signal, Snapshot, Time, earliest};
 use action::Context;
@@ -46,6 +46,7 @@ use service::notify::{self, Notifier};
 use shutdown::sequence::{Progress, Sequence};
 use shutdown::trigger::{self, Effect, ShutdownTrigger};
 use std::rc::Rc;
+use std::time::Duration;
 use stop::set::Gone;
 use terminal::Terminal;
 
@@ -71,6 +72,8 @@ pub struct Deadlines {
     pub shutdown: Option<Time>,
     /// When `--grace` is.
     pub grace: Option<Time>,
+    /// How long a reader may take nothing.
+    pub stall: Option<Duration>,
 }
 
 impl Engine {
@@ -95,7 +98,8 @@ impl Engine {
     }
 
     pub fn handle(&mut self, event: Event, now: Time) {
-        if self.sequence.has_ended() {
+        // `--status` is answered while the last output waits for its reader.
+        if self.sequence.has_ended() && !matches!(event, Event::Control(..) | Event::Scanned(_)) {
             return;
         }
         self.cx.now = now;
@@ -138,6 +142,14 @@ impl Engine {
     pub fn next_action(&mut self, now: Time) -> Option<Action> {
         self.cx.now = now;
         while !self.cx.has_actions() && !self.sequence.has_ended() && self.advance() {}
+        if let Some(scan) = self
+            .control
+            .status
+            .wanted_scan()
+            .filter(|_| self.sequence.has_ended() && !self.cx.has_actions())
+        {
+            self.cx.push(Action::Scan(scan));
+        }
         let action = self.cx.pop();
         if action.is_none() {
             self.services.stops.trees.set_childless(false);
@@ -159,7 +171,7 @@ impl Engine {
         self.services.stops.is_shutting_down()
     }
 
-    /// A run that simply came to its end has no deadline.
+    /// A run that simply came to its end waits for as long as its reader makes progress.
     pub fn deadlines(&self, outcome: Outcome) -> Deadlines {
         let after = |limit| {
             self.services.stops.clock().give_up_at(limit).filter(|_| outcome != Outcome::Exited)
@@ -167,9 +179,28 @@ impl Engine {
         Deadlines {
             shutdown: match outcome {
                 Outcome::Forced => Some(Time::ZERO),
-                _ => after(self.services.budget().total()),
+                _ => earliest([
+                    after(self.services.budget().total()),
+                    self.services
+                        .stops
+                        .clock()
+                        .docker_kills()
+                        .filter(|_| outcome != Outcome::Exited),
+                ]),
             },
             grace: after(self.options.grace),
+            stall: match self
+                .services()
+                .command()
+                .and_then(|id| self.services().spec(id))
+                .map(|it| it.shutdown_timeout)
+            {
+                Some(ShutdownTimeout::After(timeout)) => Some(timeout),
+                Some(ShutdownTimeout::Never) => None,
+                Some(ShutdownTimeout::Shared) | None => {
+                    Some(self.options.grace.unwrap_or(DEFAULT_SHUTDOWN_TIMEOUT))
+                }
+            },
         }
     }
 
@@ -321,6 +352,9 @@ impl Engine {
         let view = |id: ServiceId| services.stops.trees.view(&by_unit, Unit::Service(id));
         let shutdown_signals = self.forwarding.on_scan(view, cx);
         self.control.status.on_scan(&by_unit, readiness, services, cx);
+        if self.sequence.has_ended() {
+            return;
+        }
         if services.stops.finish_drains(&by_unit, cx) {
             // The stop signal must go out on this very scan, while no request is in flight.
             self.advance_shutdown();

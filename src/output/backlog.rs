@@ -1,32 +1,101 @@
 //! lameduck's own lines, while their stream has no room for them. The oldest are lost first.
 
 use crate::sys::poll::{Interest, PollSet};
-use crate::sys::streams::Stream;
+use crate::sys::streams::{MAX_LINE, Stream, Writer};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-const MAX_SIZE: usize = 16 * 1024;
+const MAX_SIZE: usize = 64 << 10;
 
-static BACKLOGS: Mutex<[Vec<u8>; 2]> = Mutex::new([Vec::new(), Vec::new()]);
+struct Backlog {
+    lines: Vec<u8>,
+    /// The first line has been written in part.
+    is_mid_line: bool,
+    /// A service's line has been written in part, and must be finished first.
+    is_paused: bool,
+    dropped_lines: usize,
+}
 
-fn with_backlog<T>(stream: Stream, action: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+const EMPTY: Backlog =
+    Backlog { lines: Vec::new(), is_mid_line: false, is_paused: false, dropped_lines: 0 };
+static BACKLOGS: Mutex<[Backlog; 2]> = Mutex::new([EMPTY, EMPTY]);
+
+fn with_backlog<T>(stream: Stream, action: impl FnOnce(&mut Backlog) -> T) -> T {
     action(&mut BACKLOGS.lock().unwrap_or_else(PoisonError::into_inner)[stream.index()])
 }
 
-pub fn write(stream: Stream, line: &[u8]) {
-    with_backlog(stream, |backlog| {
-        backlog.extend(line);
-        if let Some(excess) = backlog.len().checked_sub(MAX_SIZE) {
-            let to_newline = backlog[excess..].iter().position(|&byte| byte == b'\n');
-            backlog.drain(..=excess + to_newline.unwrap_or(0));
+impl Backlog {
+    fn line_end(&self, from: usize) -> usize {
+        memchr::memchr(b'\n', &self.lines[from..]).map_or(self.lines.len(), |at| from + at + 1)
+    }
+
+    fn add(&mut self, line: &[u8]) {
+        self.lines.extend(line);
+        if self.lines.len() > MAX_SIZE {
+            // A quarter at a time, so that a flood of lines does not move all the rest for each.
+            let start = if self.is_mid_line { self.line_end(0) } else { 0 };
+            let dropped = self.lines.drain(start..self.line_end(start + MAX_SIZE / 4));
+            self.dropped_lines += dropped.filter(|&byte| byte == b'\n').count();
         }
-    });
+    }
+
+    /// Writes whole lines while there is room. After an error, as when the reader has gone, all are lost.
+    fn write_to(&mut self, stream: Stream) {
+        let (mut writer, mut rest) = (Writer::new(stream), &self.lines[..]);
+        while !rest.is_empty() {
+            let most = &rest[..rest.len().min(MAX_LINE)];
+            match writer
+                .write(&most[..memchr::memrchr(b'\n', most).map_or(most.len(), |at| at + 1)])
+            {
+                Ok(0) => break,
+                Ok(length) => {
+                    (self.is_mid_line, rest) = (rest[length - 1] != b'\n', &rest[length..])
+                }
+                Err(_) => rest = &[],
+            }
+        }
+        self.lines.drain(..self.lines.len() - rest.len());
+    }
+}
+
+pub fn write(stream: Stream, line: &[u8]) {
+    with_backlog(stream, |it| it.add(line));
     flush();
 }
 
+pub fn has_lines(stream: Stream) -> bool {
+    with_backlog(stream, |it| !it.lines.is_empty())
+}
+
+pub fn set_paused(stream: Stream, is_paused: bool) {
+    with_backlog(stream, |it| it.is_paused = is_paused);
+}
+
+/// The rest of a service's line will never come.
+pub fn end_foreign_line(stream: Stream) {
+    with_backlog(stream, |it| {
+        it.is_paused = false;
+        if stream == Stream::Error {
+            it.lines.insert(0, b'\n');
+        }
+    });
+}
+
+/// Says in the log how many lines were lost, once there is room for that or with `is_last`.
+pub fn log_dropped_lines(is_last: bool) {
+    let has_room = |it: &Backlog| is_last || it.lines.len() < MAX_SIZE / 2;
+    let count = with_backlog(Stream::Error, |it| {
+        if has_room(it) { std::mem::take(&mut it.dropped_lines) } else { 0 }
+    });
+    if count > 0 {
+        log::error!("dropped {count} lines of this log, which its reader did not take");
+    }
+}
+
 fn waiting() -> impl Iterator<Item = Stream> {
-    let has_lines = |&stream: &Stream| !with_backlog(stream, |it| it.is_empty());
-    Stream::BOTH.into_iter().filter(has_lines)
+    Stream::BOTH
+        .into_iter()
+        .filter(|&stream| with_backlog(stream, |it| !it.lines.is_empty() && !it.is_paused))
 }
 
 pub fn is_empty() -> bool {
@@ -38,9 +107,7 @@ pub fn register(poll_set: &mut PollSet) {
 }
 
 pub fn flush() {
-    for stream in waiting() {
-        with_backlog(stream, |backlog| stream.write_from(backlog));
-    }
+    waiting().for_each(|stream| with_backlog(stream, |it| it.write_to(stream)));
 }
 
 /// For when there is nothing to supervise, and so no loop to wait in.

@@ -57,15 +57,18 @@ fn line(format: LogFormat, record: &Record<'_>) -> String {
     if format == LogFormat::Text {
         return format!("lameduck: {message}\n");
     }
-    let now = SystemTime::now().max(SystemTime::UNIX_EPOCH);
     let mut fields = Fields(json!({
         "logger": "lameduck",
-        "time": humantime::format_rfc3339_millis(now).to_string(),
+        "time": timestamp().to_string(),
         "level": record.level().as_str().to_ascii_lowercase(),
         "message": message,
     }));
     let _ = record.key_values().visit(&mut fields);
     json_line(&fields.0) + "\n"
+}
+
+pub fn timestamp() -> impl std::fmt::Display {
+    humantime::format_rfc3339_millis(SystemTime::now().max(SystemTime::UNIX_EPOCH))
 }
 
 /// Adds a record's numbers and non-empty strings to a JSON object.

@@ -58,7 +58,7 @@ fn reason(decision: Decision) -> String {
 }
 
 /// `value` as one line of JSON.
-fn json_line(value: &impl serde::Serialize) -> String {
+pub fn json_line(value: &impl serde::Serialize) -> String {
     // The structures are plain, so this cannot fail.
     let (json, mut line) = (serde_json::to_string(value).unwrap_or_default(), String::new());
     // serde_json escapes only the controls that JSON requires.

@@ -8,12 +8,16 @@ use crate::types::{Limit, printable};
 use serde_json::json;
 use std::rc::Rc;
 
-pub fn response(reply: &Reply, as_json: bool) -> Response {
+/// `awaiting_reader` is how many bytes of the services' output are held up.
+pub fn response(reply: &Reply, as_json: bool, awaiting_reader: usize) -> Response {
     Some(match reply {
-        Reply::Status(status) if as_json => {
-            ReplyText { output: json_line(&status::json(status)) + "\n", ..ReplyText::default() }
+        Reply::Status(status) if as_json => ReplyText {
+            output: json_line(&status::json(status, awaiting_reader)) + "\n",
+            ..ReplyText::default()
+        },
+        Reply::Status(status) => {
+            ReplyText { output: status::text(status, awaiting_reader), ..ReplyText::default() }
         }
-        Reply::Status(status) => ReplyText { output: status::text(status), ..ReplyText::default() },
         Reply::Done(results) => done(results, as_json),
         Reply::Refused(spec, why) => ReplyText::error(format!("{} {why}", spec.title())),
         Reply::Unknown(name, specs) => {

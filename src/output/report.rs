@@ -2,7 +2,9 @@
 
 use super::{cause_name, json_line, outcome_name, service_name};
 use crate::config::{Phase, Stage};
-use crate::engine::{LogEvent, Lost, ProcessInfo, ProcessList, RunResult, ServiceSet, Unit};
+use crate::engine::{
+    LogEvent, Lost, Outcome, ProcessInfo, ProcessList, RunResult, ServiceSet, Unit,
+};
 use crate::types::{Time, printable, shorten};
 use serde::Serialize;
 use serde_json::json;
@@ -89,8 +91,9 @@ impl Report {
         true
     }
 
-    /// Of the services' output, which its reader did not take.
-    pub fn set_dropped_bytes(&mut self, bytes: usize) -> bool {
+    /// Of the services' output. Dropping any may have changed the outcome.
+    pub fn set_dropped_bytes(&mut self, bytes: usize, outcome: Outcome) -> bool {
+        self.result.iter_mut().for_each(|it| it.outcome = outcome);
         std::mem::replace(&mut self.dropped_bytes, bytes) != bytes
     }
 

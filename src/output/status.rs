@@ -44,11 +44,17 @@ fn label(forecast: &Forecast) -> String {
     "  ".repeat(forecast.depth.min(12)) + &printable(&forecast.process.name) + &ports
 }
 
-pub fn text(status: &Status) -> String {
+pub fn text(status: &Status, awaiting_reader: usize) -> String {
     let everyone = status.services.iter().flat_map(|it| &it.processes);
     let width = everyone.map(|it| label(it).chars().count()).fold("PROCESS".len(), usize::max);
     let (state, uptime) = (status.readiness.word(), whole_seconds(status.uptime));
     let mut text = format!("lameduck is {state}, and has been up for {uptime}.\n");
+    if awaiting_reader > 0 {
+        let _ = writeln!(
+            text,
+            "It is waiting for a reader to take {awaiting_reader} bytes of the services' output."
+        );
+    }
     if status.has_proc {
         let _ = writeln!(text, "\n    PID  {:width$}  AT A STOP         WHY", "PROCESS");
     } else {
@@ -98,7 +104,7 @@ pub fn local_time(spec: &ServiceSpec, time: Timestamp) -> String {
     format!("{:.0}", time.display_with_offset(zone.to_offset(time)))
 }
 
-pub fn json(status: &Status) -> Value {
+pub fn json(status: &Status, awaiting_reader: usize) -> Value {
     let millis = |time: Duration| time.as_millis() as u64;
     let process = |it: &Forecast| {
         json!({
@@ -132,6 +138,7 @@ pub fn json(status: &Status) -> Value {
     json!({
         "state": status.readiness.word(),
         "uptime_ms": millis(status.uptime),
+        "output_bytes_waiting": awaiting_reader,
         "services": Vec::from_iter(status.services.iter().map(service)),
     })
 }

@@ -1,6 +1,7 @@
 //! Shares out the descriptors, so that no client or check can take those that a stop needs.
 
 use crate::config::Config;
+use crate::config::output::Destination;
 use crate::sys::descriptors;
 
 /// The standard streams, the signals, and one for each option that keeps something open.
@@ -23,9 +24,12 @@ pub struct FdBudget {
 
 impl FdBudget {
     pub fn of(config: &Config) -> Result<Self, String> {
-        // Two pipes for each service, and their write ends for the one that is being started.
-        let prefixed = config.services.iter().filter(|it| it.is_prefixed).count();
-        let pipes = 2 * (prefixed + prefixed.min(1));
+        // Both ends of a pipe for each stream, and what waits on them.
+        let outputs = config.services.iter().flat_map(|it| &it.outputs);
+        let captured = outputs
+            .filter(|it| matches!(it, Destination::Prefixed(_) | Destination::File(_)))
+            .count();
+        let pipes = 2 * captured + 4 * captured.min(1);
         let sockets: usize = config.services.iter().map(|it| it.listen.len()).sum();
         let inherited_limit = (!config.options.files.is_empty()).then(descriptors::limit);
         if let Some(limit) = inherited_limit {
@@ -34,7 +38,7 @@ impl FdBudget {
         let (limit, needed) = (descriptors::limit(), KEPT_OPEN + RESERVE + pipes + sockets);
         if pipes > 0 && limit < needed {
             return Err(format!(
-                "prefixed output needs {needed} descriptors, and the limit is {limit}"
+                "the services' output needs {needed} descriptors, and the limit is {limit}"
             ));
         }
         let spare = limit.saturating_sub(needed);

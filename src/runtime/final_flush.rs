@@ -1,18 +1,27 @@
-//! From the end of the run to the exit, while the last lines wait for a slow reader.
+//! From the end of the run to the exit, while the last lines wait for a slow reader or volume.
 
+use super::capture::Capture;
 use super::outputs::Outputs;
-use super::prefixer::Prefixer;
 use crate::config::budget::READER_WAIT;
-use crate::engine::{Deadlines, Engine, RunResult};
+use crate::engine::{Deadlines, Engine, Outcome, RunResult};
 use crate::output::backlog;
 use crate::sys::folder::StartFolder;
-use crate::types::{Time, earliest};
+use crate::types::{Limit, Time, earliest};
 use std::ops::ControlFlow;
+use std::time::Duration;
+
+/// A shorter wait is not worth a line in the log.
+const NOTABLE_WAIT: Duration = Duration::from_millis(500);
+/// Even with a shutdown timeout of 0, a reader that keeps up is not given up on.
+const MIN_STALL: Duration = Duration::from_millis(250);
 
 pub struct FinalFlush {
     result: RunResult,
     ended_at: Time,
-    grace_ends: Option<Time>,
+    deadlines: Deadlines,
+    /// For the streams and for the files, their progress and since when it has been so.
+    progress: [(Option<u64>, Time); 2],
+    announce_at: Option<Time>,
     /// The outcome is logged only after the services' last lines.
     has_logged_outcome: bool,
     until: Option<Time>,
@@ -23,7 +32,9 @@ impl FinalFlush {
         Self {
             result,
             ended_at: now,
-            grace_ends: deadlines.grace,
+            deadlines,
+            progress: [(None, now); 2],
+            announce_at: Some(now + NOTABLE_WAIT),
             has_logged_outcome: false,
             until: earliest([deadlines.shutdown, deadlines.grace]),
         }
@@ -38,29 +49,52 @@ impl FinalFlush {
     pub fn advance(
         &mut self,
         engine: &Engine,
-        prefixer: &mut Prefixer,
+        capture: &mut Capture,
         outputs: &mut Outputs,
         folder: &StartFolder,
         now: Time,
     ) -> ControlFlow<RunResult, Option<Time>> {
-        let has_time = |until: Option<Time>| until.is_none_or(|until| now < until);
         if !self.has_logged_outcome {
-            prefixer.drain();
-            if !prefixer.is_done() && has_time(self.until) {
-                return ControlFlow::Continue(if prefixer.is_waiting_for_reader() {
-                    self.until
-                } else {
-                    Some(now)
-                });
+            if let Some(until) = self.wait_for_output(capture, now) {
+                return ControlFlow::Continue(
+                    earliest([Some(until), self.announce_at]).filter(|&it| it != Time::MAX),
+                );
             }
-            outputs.log_outcome(&self.result, engine, prefixer.give_up(), self.ended_at);
+            let dropped = capture.give_up();
+            if dropped > 0 && self.result.outcome == Outcome::Clean {
+                self.result.outcome = Outcome::Incomplete;
+            }
+            outputs.log_outcome(&self.result, engine, dropped, self.ended_at);
             outputs.write_files(folder, now);
             self.has_logged_outcome = true;
-            self.until = earliest([self.grace_ends, Some(now + READER_WAIT)]);
+            self.until = earliest([self.deadlines.grace, Some(now + READER_WAIT)]);
         }
-        if !backlog::is_empty() && has_time(self.until) {
+        if !backlog::is_empty() && self.until.is_none_or(|until| now < until) {
             return ControlFlow::Continue(self.until);
         }
         ControlFlow::Break(self.result.clone())
+    }
+
+    /// Until when the services' output is waited for, if it makes no more progress.
+    fn wait_for_output(&mut self, capture: &Capture, now: Time) -> Option<Time> {
+        let of_reader = self.deadlines.stall.map(|it| it.max(MIN_STALL));
+        let mut until = None;
+        for ((last, progress), stall) in
+            self.progress.iter_mut().zip(capture.progress()).zip([of_reader, Some(READER_WAIT)])
+        {
+            if last.0 != progress {
+                *last = (progress, now);
+            }
+            until = until.max(progress.map(|_| stall.map_or(Time::MAX, |it| last.1 + it)));
+        }
+        let until = earliest([Some(until?), self.until]).filter(|&at| now < at)?;
+        if self.announce_at.take_if(|at| now >= *at).is_some() && capture.awaiting_reader() > 0 {
+            let limit = Limit(Some(until - now).filter(|_| until != Time::MAX));
+            log::warn!(
+                "waiting for a reader to take {} bytes of the services' output (limit {limit})",
+                capture.awaiting_reader()
+            );
+        }
+        Some(until)
     }
 }

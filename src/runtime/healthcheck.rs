@@ -110,7 +110,7 @@ fn run(check: &Check, signal_fd: &mut SignalFd) -> CheckResult {
     };
     let spawned = match check.argv() {
         Some(argv) => spawn::spawn(&Launch::new(argv, Streams::Output), &folder),
-        None => spawn::fork(&folder, None, || in_child(Some(check), None)),
+        None => spawn::fork(&folder, None, &[], || in_child(Some(check), None)),
     };
     let mut spawned = spawned.map_err(|error| cannot_run(reason(error)))?;
     let result = loop {

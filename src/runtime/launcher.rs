@@ -1,8 +1,8 @@
 //! Starts the command, the services, the hooks and the `exec:` checks.
 
+use super::capture::Capture;
 use super::healthcheck;
 use super::notify::NotifySocket;
-use super::prefixer::Prefixer;
 use super::sockets::KeptSockets;
 use crate::config::{Argv, Check, CheckId, Config, Options, ServiceSpec};
 use crate::engine::{CheckError, Engine, Event, Hook, Start, Unit};
@@ -78,7 +78,7 @@ impl Launcher {
         &mut self,
         start: Start,
         engine: &Engine,
-        prefixer: &mut Prefixer,
+        capture: &mut Capture,
         events: &mut Vec<Event>,
     ) {
         let unit = start.unit;
@@ -95,18 +95,23 @@ impl Launcher {
         launch.env.extend(start.exit_code.map(|it| Variable::SetToNumber("EXIT_CODE", it.into())));
         let program: Argv = launch.argv.iter().take(1).cloned().collect();
         let is_command = launch.streams == Streams::Everything;
-        let prefixed = spec.filter(|it| it.is_prefixed && matches!(unit, Unit::Service(_)));
+
         let spawned = match (unit, spec) {
             (Unit::Check(id), Some(spec)) if launch.argv.is_empty() => {
                 let workdir = launch.workdir.map(|it| &*it.path);
-                spawn::fork(&self.folder, launch.tag, || {
+                spawn::fork(&self.folder, launch.tag, &[], || {
                     healthcheck::in_child(spec.check(id.kind), workdir)
                 })
             }
-            _ => prefixed
-                .map(|it| prefixer.pipes_for(it))
-                .transpose()
+            (Unit::Service(id), Some(spec)) => capture
+                .redirects(id, spec, engine.services())
                 .and_then(|outputs| spawn::spawn(&Launch { outputs, ..launch }, &self.folder)),
+            _ => {
+                if launch.streams != Streams::Nothing {
+                    capture.on_direct_writer();
+                }
+                spawn::spawn(&launch, &self.folder)
+            }
         };
         let child = match spawned {
             Ok(child) => {

@@ -1,5 +1,6 @@
 //! The loop: it turns what happens into events, and the engine's actions into system calls.
 
+mod capture;
 mod control;
 mod fd_budget;
 mod final_flush;
@@ -8,7 +9,6 @@ mod healthcheck;
 mod launcher;
 mod notify;
 mod outputs;
-mod prefixer;
 mod ready_file;
 mod reaper;
 mod reloader;
@@ -22,14 +22,15 @@ mod users;
 pub use healthcheck::healthcheck;
 
 use crate::config::{Config, ServiceSpec};
-use crate::engine::{Action, Engine, Event, Host, Received, RunResult};
+use crate::engine::{Action, Engine, Event, Host, LogEvent, Received, RunResult};
 use crate::output::orders;
 use crate::sys::diag::Diag;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::signals::{self, SignalFd};
 use crate::sys::terminal::{self, Terminal};
 use crate::sys::{self, children};
-use crate::types::{Pid, Sender, SigInfo, Signal, SignalSet, Time, earliest};
+use crate::types::{Pid, Sender, SigInfo, Signal, SignalSet, Target, Time, earliest};
+use capture::Capture;
 use control::ControlServer;
 use fd_budget::FdBudget;
 use final_flush::FinalFlush;
@@ -37,7 +38,6 @@ use health::Probes;
 use jiff::Timestamp;
 use launcher::Launcher;
 use outputs::Outputs;
-use prefixer::Prefixer;
 use reloader::Reloader;
 use scan::Scanner;
 use signal_sender::SignalSender;
@@ -66,7 +66,7 @@ pub fn supervise(config: Config, parent: Pid) -> Result<RunResult, String> {
         max_concurrent: fd_budget.max_concurrent,
         is_interactive: Terminal::is_interactive(),
     };
-    let reloader = Reloader::new(&config);
+    let (reloader, capture) = (Reloader::new(&config), Capture::new(config.options.log_format));
     if config.command().is_none_or(ServiceSpec::is_pause) {
         launcher.release_inherited();
     }
@@ -83,7 +83,7 @@ pub fn supervise(config: Config, parent: Pid) -> Result<RunResult, String> {
         // A child from before `exec lameduck` may be a zombie already.
         has_more_to_reap: children::any(),
         sender: SignalSender::new(host.adopts_orphans),
-        prefixer: Prefixer::default(),
+        capture,
         control: ControlServer::new(fd_budget.control_clients),
         final_flush: None,
         closed_sockets: None,
@@ -91,6 +91,7 @@ pub fn supervise(config: Config, parent: Pid) -> Result<RunResult, String> {
         probes: Probes::default(),
         outputs,
     };
+    runtime.capture.on_services(runtime.engine.services());
     Ok(runtime.run())
 }
 
@@ -107,7 +108,7 @@ struct Runtime {
     sender: SignalSender,
     launcher: Launcher,
     scanner: Scanner,
-    prefixer: Prefixer,
+    capture: Capture,
     control: ControlServer,
     final_flush: Option<FinalFlush>,
     probes: Probes,
@@ -129,13 +130,8 @@ impl Runtime {
             self.outputs.write_files(folder, now);
             let mut wake_at = (has_more_actions || self.has_more_to_reap).then_some(now);
             if let Some(flush) = &mut self.final_flush {
-                match flush.advance(
-                    &self.engine,
-                    &mut self.prefixer,
-                    &mut self.outputs,
-                    folder,
-                    now,
-                ) {
+                match flush.advance(&self.engine, &mut self.capture, &mut self.outputs, folder, now)
+                {
                     ControlFlow::Break(result) => return result,
                     ControlFlow::Continue(at) => wake_at = earliest([wake_at, at]),
                 }
@@ -179,7 +175,10 @@ impl Runtime {
             Action::Start(start) => {
                 // A hook may read these files.
                 self.outputs.write_files(self.launcher.folder(), now);
-                self.launcher.start(start, engine, &mut self.prefixer, events);
+                self.launcher.start(start, engine, &mut self.capture, events);
+            }
+            // It would kill the writer of the log files. Scans find the rest.
+            Action::Send(Target::Everyone, Signal::KILL) if self.scanner.has_helpers_and_proc() => {
             }
             Action::Send(target, signal) => self.sender.send(target, signal),
             Action::RelayCtrlC(leader) => self.sender.relay_ctrl_c(leader),
@@ -210,13 +209,14 @@ impl Runtime {
             }
             Action::CancelProbe(id) => self.probes.cancel(id),
             Action::Reply(client, reply) => {
-                let mut response = orders::response(&reply, client.wants_json);
-                self.reloader.on_reply(
-                    client.id,
-                    response.as_mut(),
-                    engine,
-                    &mut self.launcher.sockets,
-                );
+                let mut response =
+                    orders::response(&reply, client.wants_json, self.capture.awaiting_reader());
+                if self.reloader.on_reply(client.id, response.as_mut()) {
+                    self.launcher
+                        .sockets
+                        .close_unused(engine.services().iter().map(|it| &**it.1.spec()));
+                    self.capture.on_services(engine.services());
+                }
                 self.control.reply(client.id, response, now);
             }
             Action::GiveTerminal(pgid) => tty::give_to(pgid),
@@ -229,9 +229,15 @@ impl Runtime {
             Action::LeaveSession(via) => {
                 events.extend(terminal::leave_session(via).then_some(Event::LeftSession))
             }
-            Action::Log(event) => self.outputs.log(&event, engine, now),
+            Action::Log(event) => {
+                if let LogEvent::ServiceEnded { id, .. } = event {
+                    self.capture.on_run_ended(id);
+                }
+                self.outputs.log(&event, engine, now);
+            }
             Action::Exit(result) => {
                 self.outputs.record_result(&result, engine, now);
+                self.capture.drain();
                 let deadlines = engine.deadlines(result.outcome);
                 self.final_flush = Some(FinalFlush::new(result, deadlines, now));
             }
@@ -251,6 +257,7 @@ impl Runtime {
             self.engine.next_wake(),
             self.probes.next_wake(),
             self.control.next_wake(),
+            self.capture.next_wake(),
             self.reloader.next_wake(),
             self.launcher.notify.as_ref().and_then(|it| it.next_wake(now)),
             self.outputs.next_wake(),
@@ -259,7 +266,7 @@ impl Runtime {
         poll_set.clear();
         self.launcher.register(poll_set);
         self.probes.register(poll_set);
-        self.prefixer.register(poll_set);
+        self.capture.register(poll_set);
         self.control.register(poll_set);
         self.reloader.register(poll_set);
         self.outputs.register(poll_set);
@@ -294,7 +301,9 @@ impl Runtime {
         events.extend(
             self.reloader.advance(reloader::Parts { engine, launcher, scanner, control }, now),
         );
-        self.prefixer.on_ready(poll_set);
+        if let Some(pid) = self.capture.on_ready(poll_set, self.launcher.folder(), now) {
+            self.scanner.add_helper(pid);
+        }
         if let Some(notify) = &mut self.launcher.notify {
             notify.on_ready(poll_set, &mut self.scanner, events);
         }

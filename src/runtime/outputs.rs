@@ -61,6 +61,7 @@ impl Outputs {
             file.on_ready(poll_set);
         }
         backlog::flush();
+        backlog::log_dropped_lines(false);
     }
 
     pub fn set_readiness(&mut self, readiness: Readiness) {
@@ -95,12 +96,13 @@ impl Outputs {
     ) {
         if dropped_bytes > 0 {
             log::warn!(
-                "dropped {dropped_bytes} bytes of the services' output, which its reader did not take"
+                "dropped {dropped_bytes} bytes of the services' output, which could not be written in time"
             );
         }
         if let Some(file) = &mut self.report {
-            file.update(|report| report.set_dropped_bytes(dropped_bytes));
+            file.update(|report| report.set_dropped_bytes(dropped_bytes, result.outcome));
         }
+        backlog::log_dropped_lines(true);
         self.messages.log_outcome(result, engine.services(), ended_at);
     }
 

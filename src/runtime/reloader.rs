@@ -6,7 +6,6 @@
 use super::control::ControlServer;
 use super::launcher::Launcher;
 use super::scan::Scanner;
-use super::sockets::KeptSockets;
 use crate::config::{Config, ServiceSpec, conflicts, load};
 use crate::control::protocol::{ControlRequest, Order, ReplyText};
 use crate::engine::{Client, Engine, Event, RequestId};
@@ -86,21 +85,13 @@ impl Reloader {
         self.reader.as_ref().map(|it| it.1).or(may_begin.then_some(Time::ZERO))
     }
 
-    /// The engine has answered the request `id`.
-    pub fn on_reply(
-        &mut self,
-        id: RequestId,
-        reply: Option<&mut ReplyText>,
-        engine: &Engine,
-        sockets: &mut KeptSockets,
-    ) {
+    /// The engine has answered the request `id`. Returns whether that was a reload.
+    pub fn on_reply(&mut self, id: RequestId, reply: Option<&mut ReplyText>) -> bool {
         if let Some(reply) = reply.filter(|_| self.outdated.contains(&id)) {
             reply.warnings.push("the services file has changed; --reload applies that".into());
         }
         self.outdated.remove(&id);
-        if self.applying.take_if(|it| *it == id).is_some() {
-            sockets.close_unused(engine.services().iter().map(|it| &**it.1.spec()));
-        }
+        self.applying.take_if(|it| *it == id).is_some()
     }
 
     pub fn advance(&mut self, parts: Parts<'_>, now: Time) -> Option<Event> {
@@ -109,7 +100,8 @@ impl Reloader {
         let verdict = match &mut self.reader {
             _ if parts.engine.is_shutting_down() => Some("there is no reload during a stop".into()),
             None => {
-                match spawn::fork(parts.launcher.folder(), None, || (0, examine(parts.engine))) {
+                match spawn::fork(parts.launcher.folder(), None, &[], || (0, examine(parts.engine)))
+                {
                     Ok(child) => {
                         parts.scanner.add_helper(child.pid);
                         self.reader = Some((

@@ -34,17 +34,13 @@ impl ReportFile {
             written: Vec::new(),
             message: Vec::new(),
         };
-        let result = if file.is_termination_log() { file.check() } else { file.write(false) };
+        let result = if file.is_termination_log() {
+            SafePath::find(&file.path, true).and_then(|it| it.check_writable())
+        } else {
+            file.write(false)
+        };
         result.map_err(|error| file.error(error))?;
         Ok(file)
-    }
-
-    fn check(&self) -> io::Result<()> {
-        let path = SafePath::find(&self.path, true)?;
-        match path.status()? {
-            Some(_) => path.open(OFlag::O_WRONLY).map(drop),
-            None => path.check_folder(),
-        }
     }
 
     fn error(&self, error: io::Error) -> String {

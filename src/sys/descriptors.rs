@@ -73,16 +73,16 @@ pub(super) fn give_pipe(pipe: BorrowedFd<'_>, user: &Account) {
 }
 
 /// How many bytes wait in a pipe.
-pub fn unread(pipe: &OwnedFd) -> usize {
+pub fn unread(pipe: impl AsFd) -> usize {
     let mut count: libc::c_int = 0;
     // SAFETY: the pointer is to a live local of the type that the call fills in.
-    unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &mut count) };
+    unsafe { libc::ioctl(pipe.as_fd().as_raw_fd(), libc::FIONREAD, &mut count) };
     count as usize
 }
 
-/// How many bytes an empty pipe takes without waiting.
-pub fn capacity(pipe: &OwnedFd) -> usize {
-    fcntl::fcntl(pipe, FcntlArg::F_GETPIPE_SZ).map_or(libc::PIPE_BUF, |size| size as usize)
+/// `None` if it is no pipe.
+pub fn free_in_pipe(pipe: impl AsFd) -> Option<usize> {
+    Some((fcntl::fcntl(&pipe, FcntlArg::F_GETPIPE_SZ).ok()? as usize).saturating_sub(unread(pipe)))
 }
 
 /// How many may be open.

@@ -15,6 +15,7 @@ pub mod proc;
 pub mod proc_fd;
 pub mod program;
 pub mod safe_path;
+pub mod shared;
 pub mod signals;
 pub mod sockets;
 pub mod spawn;
@@ -55,13 +56,6 @@ pub fn group_of(pid: Pid) -> Option<Pgid> {
 pub fn reason(error: impl Into<std::io::Error>) -> String {
     let text = error.into().to_string();
     text.split(" (os error").next().unwrap_or(&text).into()
-}
-
-/// The C library's `memchr` is several times faster than a loop.
-pub fn find_newline(bytes: &[u8]) -> Option<usize> {
-    // SAFETY: the bytes are readable for their length.
-    let found = unsafe { libc::memchr(bytes.as_ptr().cast(), b'\n'.into(), bytes.len()) };
-    (!found.is_null()).then(|| found.addr() - bytes.as_ptr().addr())
 }
 
 /// `_exit`, for a forked child.

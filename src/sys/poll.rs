@@ -1,6 +1,8 @@
 //! `ppoll`, which is how lameduck sleeps.
 
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug)]
@@ -56,5 +58,39 @@ impl PollSet {
         let ready = self.entries.iter().filter(|it| it.revents != 0);
         self.ready.extend(ready.map(|it| it.fd));
         self.ready.sort_unstable();
+    }
+}
+
+/// Many descriptors that are waited on for input as one, at no cost for those that are idle.
+pub struct Watchlist {
+    epoll: Epoll,
+    events: Vec<EpollEvent>,
+}
+
+impl AsFd for Watchlist {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.epoll.0.as_fd()
+    }
+}
+
+impl Watchlist {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self { epoll: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?, events: Vec::new() })
+    }
+
+    pub fn add(&self, fd: impl AsFd, key: u64) -> io::Result<()> {
+        Ok(self.epoll.add(fd, EpollEvent::new(EpollFlags::EPOLLIN, key))?)
+    }
+
+    /// Closing it is not enough, since a child may have a copy.
+    pub fn remove(&self, fd: impl AsFd) {
+        let _ = self.epoll.delete(fd);
+    }
+
+    /// The keys of up to `most` that have input now.
+    pub fn ready(&mut self, most: usize) -> impl Iterator<Item = u64> {
+        self.events.resize(most.max(1), EpollEvent::empty());
+        let count = self.epoll.wait(&mut self.events, 0u8).unwrap_or(0);
+        self.events[..count].iter().map(EpollEvent::data)
     }
 }

@@ -106,6 +106,37 @@ impl SafePath {
         Ok(unistd::unlinkat(&self.folder, &self.name[..], UnlinkatFlags::NoRemoveDir)?)
     }
 
+    /// Number 0 is the file itself, and the others are `NAME.1` and so on.
+    fn backup(&self, number: u32) -> Vec<u8> {
+        let suffix = if number == 0 { String::new() } else { format!(".{number}") };
+        [&self.name, suffix.as_bytes()].concat()
+    }
+
+    pub fn has_backup(&self, number: u32) -> bool {
+        stat::fstatat(&self.folder, &self.backup(number)[..], fcntl::AtFlags::AT_SYMLINK_NOFOLLOW)
+            .is_ok()
+    }
+
+    /// Renames it to the next number, over whatever has that.
+    pub fn shift_backup(&self, number: u32) -> io::Result<()> {
+        Ok(fcntl::renameat(
+            &self.folder,
+            &self.backup(number)[..],
+            &self.folder,
+            &self.backup(number + 1)[..],
+        )?)
+    }
+
+    /// Whether the file could be written, or else made. It changes nothing.
+    pub fn check_writable(&self) -> io::Result<()> {
+        match self.status()? {
+            // Opening a FIFO would tell its reader that a writer has come and gone.
+            Some(status) if is_kind(&status, libc::S_IFIFO) || self.is_magic => Ok(()),
+            Some(_) => self.open(OFlag::O_WRONLY).map(drop),
+            None => self.check_folder(),
+        }
+    }
+
     /// Whether a file could be made or removed here.
     pub fn check_folder(&self) -> io::Result<()> {
         let access = AccessFlags::W_OK | AccessFlags::X_OK;

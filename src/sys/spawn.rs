@@ -5,6 +5,7 @@
 //! report, pass on lameduck's blocked mask, and could not put the child's pid in its environment.
 
 use super::folder::StartFolder;
+use super::streams::Stream;
 use super::terminal::Terminal;
 use super::{descriptors, env_file, own_pid, program, reason, signals, tag, users};
 use crate::types::{FilePath, Pid, Signal, Tag, User};
@@ -33,6 +34,17 @@ pub enum Streams {
     Nothing,
 }
 
+#[derive(Clone, Copy)]
+pub enum Redirect<'a> {
+    /// One of lameduck's own.
+    Stream(Stream),
+    /// It becomes the user's, who can then reopen it as `/dev/stdout`.
+    Pipe(BorrowedFd<'a>),
+    Null,
+    /// To wherever its standard output goes.
+    Joined,
+}
+
 /// A change to the child's environment.
 pub enum Variable<'a> {
     Set(&'a str, &'a OsStr),
@@ -52,8 +64,8 @@ pub struct Launch<'a> {
     pub sockets: Vec<BorrowedFd<'a>>,
     pub tag: Option<Tag>,
     pub user: Option<&'a User>,
-    /// Its standard output and error, if they are not lameduck's.
-    pub outputs: Option<[OwnedFd; 2]>,
+    /// Its standard output and error.
+    pub outputs: [Redirect<'a>; 2],
     /// The limit on descriptors that lameduck had, if it has raised its own.
     pub file_limit: Option<usize>,
     /// The terminal to put it in the foreground of.
@@ -72,7 +84,7 @@ impl<'a> Launch<'a> {
             sockets: Vec::new(),
             tag: None,
             user: None,
-            outputs: None,
+            outputs: Stream::BOTH.map(Redirect::Stream),
             file_limit: None,
             terminal: None,
         }
@@ -127,17 +139,20 @@ pub fn spawn(launch: &Launch<'_>, folder: &StartFolder) -> io::Result<Spawned> {
     )
 }
 
-/// Runs `work` in a child that has none of lameduck's descriptors, and runs no program. It gives
+/// Runs `work` in a child that has only the `kept` of lameduck's descriptors, and runs no program. It gives
 /// the exit code, and the text that [`Spawned::result`] has as a failure.
 pub fn fork(
     folder: &StartFolder,
     tag: Option<Tag>,
+    kept: &[RawFd],
     work: impl FnOnce() -> (u8, String),
 ) -> io::Result<Spawned> {
     fork_reporting(3, tag, |parent, result_fd| {
         signals::on_parent_death(Signal::KILL, parent);
         let _ = folder.enter();
-        descriptors::close_all_but(3, &[result_fd.as_raw_fd()]);
+        let mut kept = [kept, &[result_fd.as_raw_fd()]].concat();
+        kept.sort_unstable();
+        descriptors::close_all_but(3, &kept);
         work()
     })
 }
@@ -191,8 +206,10 @@ fn prepare(
         stat::umask(Mode::from_bits_truncate(mask));
     }
     let account = launch.user.map(users::find).transpose()?;
-    if let Some((pipes, account)) = launch.outputs.as_ref().zip(account.as_ref()) {
-        pipes.iter().for_each(|it| descriptors::give_pipe(it.as_fd(), account));
+    for redirect in launch.outputs {
+        if let (Redirect::Pipe(pipe), Some(account)) = (redirect, &account) {
+            descriptors::give_pipe(pipe, account);
+        }
     }
     set_streams(launch, result_fd).map_err(reason)?;
     if let Some(limit) = launch.file_limit {
@@ -227,9 +244,18 @@ fn prepare(
 }
 
 fn set_streams(launch: &Launch<'_>, result_fd: RawFd) -> io::Result<()> {
-    if let Some([output, error]) = &launch.outputs {
-        unistd::dup2_stdout(output)?;
-        unistd::dup2_stderr(error)?;
+    // Both are opened before either is replaced, since they may be swapped.
+    let [output, error] = Stream::BOTH.map(|stream| match launch.outputs[stream.index()] {
+        Redirect::Stream(to) if to == stream => None,
+        Redirect::Stream(to) => Some(to.as_fd().try_clone_to_owned()),
+        Redirect::Pipe(pipe) => Some(pipe.try_clone_to_owned()),
+        Redirect::Null => Some(descriptors::null(OFlag::O_CLOEXEC)),
+        Redirect::Joined => None,
+    });
+    output.transpose()?.map(unistd::dup2_stdout).transpose()?;
+    error.transpose()?.map(unistd::dup2_stderr).transpose()?;
+    if matches!(launch.outputs[1], Redirect::Joined) {
+        unistd::dup2_stderr(Stream::Output)?;
     }
     let streams = launch.streams;
     match streams {

@@ -5,7 +5,7 @@
 //! interrupt the write. Unlike a POSIX timer, it works under any `RLIMIT_SIGPENDING`.
 
 use super::poll::{Interest, PollSet};
-use super::signals;
+use super::{descriptors, signals};
 use crate::types::Signal;
 use nix::errno::Errno;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -15,11 +15,13 @@ use std::time::Duration;
 
 /// The most that a pipe takes in one piece, so that no other writer can split the line.
 pub const MAX_LINE: usize = libc::PIPE_BUF;
+/// To a file, a terminal or a socket.
+const MAX_OTHER_WRITE: usize = 64 << 10;
 const WRITE_TIMEOUT: libc::timeval = libc::timeval { tv_sec: 0, tv_usec: 1_000 };
 
 static HAS_SWALLOWED_SIGNAL: AtomicBool = AtomicBool::new(false);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Stream {
     Output = 1,
     Error = 2,
@@ -46,27 +48,45 @@ impl Stream {
         poll_set.wait(Some(Duration::ZERO));
         poll_set.is_ready(self)
     }
+}
 
-    /// Writes whole lines while there is room, and takes them out of `lines`. After an error, as
-    /// when the reader has gone, all are taken out. Returns how many bytes that loses.
-    pub fn write_from(self, lines: &mut Vec<u8>) -> usize {
-        let (mut alarm, mut rest, mut lost) = (None, &lines[..], 0);
-        while !rest.is_empty() && self.is_ready() {
-            alarm.get_or_insert_with(Alarm::start);
-            let most = &rest[..rest.len().min(MAX_LINE)];
-            let last_newline = most.iter().rposition(|&byte| byte == b'\n');
-            let length = last_newline.map_or(most.len(), |at| at + 1);
-            // SAFETY: `rest` is readable for that length.
-            match Errno::result(unsafe {
-                libc::write(self as libc::c_int, rest.as_ptr().cast(), length)
-            }) {
-                Ok(written @ 1..) => rest = &rest[written as usize..],
-                Ok(_) | Err(Errno::EINTR | Errno::EAGAIN) => break,
-                Err(_) => lost = std::mem::take(&mut rest).len(),
-            }
+/// For a run of writes to one stream.
+pub struct Writer {
+    stream: Stream,
+    alarm: Option<Alarm>,
+    /// The bytes that are thought to fit without a wait.
+    room: usize,
+}
+
+impl Writer {
+    pub fn new(stream: Stream) -> Self {
+        Self { stream, alarm: None, room: 0 }
+    }
+
+    /// It is 0 only if a write would have to wait.
+    pub fn room(&mut self) -> usize {
+        if self.room < MAX_LINE {
+            // A pipe has room by pages, and its first and last may be only partly used.
+            let free = descriptors::free_in_pipe(self.stream)
+                .map_or(MAX_OTHER_WRITE, |it| it.saturating_sub(2 * MAX_LINE));
+            self.room = if self.stream.is_ready() { free.max(MAX_LINE) } else { 0 };
         }
-        lines.drain(..lines.len() - rest.len());
-        lost
+        self.room
+    }
+
+    /// Returns 0 if there is no room.
+    pub fn write(&mut self, bytes: &[u8]) -> nix::Result<usize> {
+        if self.room() == 0 {
+            return Ok(0);
+        }
+        self.alarm.get_or_insert_with(Alarm::start);
+        let written = match nix::unistd::write(self.stream, bytes) {
+            Err(Errno::EINTR | Errno::EAGAIN) => 0,
+            result => result?,
+        };
+        self.room =
+            if written < bytes.len() { 0 } else { self.room.saturating_sub(written.max(MAX_LINE)) };
+        Ok(written)
     }
 }
 

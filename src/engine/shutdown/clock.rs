@@ -54,6 +54,11 @@ impl Clock {
         self.before_docker_kills(self.first_stop?)
     }
 
+    /// When to be gone, if Docker's limit is assumed.
+    pub fn docker_kills(&self) -> Option<Time> {
+        self.early_call().map(|at| at + EARLY_CALL_LEAD - EXIT_RESERVE)
+    }
+
     /// By when a `sleep` must end to be waited for, if that is before the last call.
     pub fn sleep_limit(&self, now: Time) -> Option<Time> {
         let since = self.signal.map_or(now, |it| it.at);
@@ -110,8 +115,8 @@ impl Clock {
         }
         let deadline = self.shared_deadline(service, since);
         let quarter_left = budget::quarter_left(self.after_command.unwrap_or(since), deadline);
-        let docker_kills = self.early_call().map(|at| at + EARLY_CALL_LEAD - EXIT_RESERVE);
-        let ends = [docker_kills, Some(deadline), Some(since + self.timeout(service, since)?)];
+        let ends =
+            [self.docker_kills(), Some(deadline), Some(since + self.timeout(service, since)?)];
         let end = ends.into_iter().flatten().find(|&end| end > since).unwrap_or(since);
         earliest([Some(quarter_left), self.early_call()]).max(Some(budget::halfway(since, end)))
     }

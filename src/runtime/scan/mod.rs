@@ -77,6 +77,10 @@ impl Scanner {
         self.helpers.insert(pid);
     }
 
+    pub fn has_helpers_and_proc(&mut self) -> bool {
+        !self.helpers.is_empty() && self.proc().is_some()
+    }
+
     /// It stays one until it is reaped.
     pub fn is_helper(&self, pid: Pid) -> bool {
         self.helpers.contains(&pid)

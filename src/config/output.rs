@@ -1,0 +1,81 @@
+//! Where a service's output and errors go.
+
+use super::error::ValueError;
+use super::value::{Input, Value, field};
+use super::values;
+use crate::sys::streams::Stream;
+use crate::types::FilePath;
+
+pub const DEFAULT_MAX_SIZE: u64 = 10 << 20;
+pub const DEFAULT_BACKUPS: u32 = 5;
+pub const MAX_BACKUPS: u32 = 10_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Destination {
+    /// The service itself writes to this stream of lameduck's.
+    Plain(Stream),
+    Prefixed(Stream),
+    File(LogFile),
+    Discard,
+    /// Its errors go wherever its output goes, in the order written.
+    Joined,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LogFile {
+    pub path: FilePath,
+    /// With none, it is never rotated.
+    pub max_size: Option<u64>,
+    pub backups: u32,
+}
+
+impl Destination {
+    pub fn file(&self) -> Option<&LogFile> {
+        match self {
+            Self::File(file) => Some(file),
+            _ => None,
+        }
+    }
+
+    /// The value of the key for the service's `stream`.
+    pub fn parse(input: Input<'_>, stream: Stream) -> Result<Self, ValueError> {
+        if matches!(input.value, Value::Table(_)) {
+            let [file, max_size, backups] = input.fields(["file", "max-size", "backups"])?;
+            let file = file.ok_or_else(|| {
+                ValueError::with_advice(
+                    r#"the table needs a key such as file = "/var/log/app.log""#,
+                )
+            })?;
+            let backups = field("backups", backups, values::count)?.unwrap_or(DEFAULT_BACKUPS);
+            if backups > MAX_BACKUPS {
+                return Err(ValueError::with_advice(format!("backups: more than {MAX_BACKUPS}")));
+            }
+            let max_size =
+                field("max-size", max_size, values::size)?.unwrap_or(Some(DEFAULT_MAX_SIZE));
+            return Ok(Self::File(LogFile { path: file.path()?, max_size, backups }));
+        }
+        let path = input.path()?;
+        Ok(match values::keyword(path.path.as_os_str().as_encoded_bytes()).as_str() {
+            "plain" => Self::Plain(stream),
+            "prefixed" => Self::Prefixed(stream),
+            "stdout" => Self::Plain(Stream::Output),
+            "stderr" => Self::Plain(Stream::Error),
+            "discard" => Self::Discard,
+            "joined" if stream == Stream::Error => Self::Joined,
+            "joined" => {
+                return Err(ValueError::with_advice(r#"to join the two, write errors = "joined""#));
+            }
+            word if word.contains('/') => Self::File(LogFile {
+                path,
+                max_size: Some(DEFAULT_MAX_SIZE),
+                backups: DEFAULT_BACKUPS,
+            }),
+            _ => {
+                return Err(
+                    "not plain, prefixed, stdout, stderr, discard, joined or a path with a /"
+                        .into(),
+                );
+            }
+        })
+    }
+}

@@ -1,0 +1,191 @@
+//! The child process that copies from the services' pipes to their log files.
+//!
+//! A write to a stalled volume can block for ever, so lameduck's own process never makes one.
+
+use super::rotation::RotatingFile;
+use crate::config::output::LogFile;
+use crate::sys::poll::{Interest, PollSet, Watchlist};
+use crate::sys::reason;
+use crate::sys::streams::MAX_LINE;
+use std::io::{self, Read, Write};
+use std::os::fd::BorrowedFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+const PIECE: usize = 64 << 10;
+const RETRY_INTERVAL: Duration = Duration::from_millis(20);
+
+/// What lameduck sends once every service has ended. The end of its socket also ends the child,
+/// but leaves the pipes for the next one.
+pub const DRAIN: u8 = b'd';
+
+/// Bytes that the child has taken from the pipes, and bytes that it has written.
+pub type Counters = [AtomicU64; 2];
+
+struct Input<'a> {
+    pipe: BorrowedFd<'a>,
+    /// Its index among the outputs.
+    output: usize,
+    /// Taken from the pipe, and not yet written.
+    held: Vec<u8>,
+    is_stalled: bool,
+}
+
+struct Output<'a> {
+    file: RotatingFile<'a>,
+    inputs: usize,
+    is_failing: bool,
+}
+
+struct FileWriter<'a> {
+    inputs: Vec<Input<'a>>,
+    outputs: Vec<Output<'a>>,
+    /// To lameduck, which logs each line that it gets.
+    socket: &'a UnixStream,
+    counters: &'a Counters,
+    buffer: Vec<u8>,
+}
+
+pub fn run<'a>(
+    pipes: &[(BorrowedFd<'a>, &'a LogFile)],
+    mut socket: &'a UnixStream,
+    counters: &'a Counters,
+) -> io::Result<()> {
+    let mut writer = FileWriter {
+        inputs: Vec::new(),
+        outputs: Vec::new(),
+        socket,
+        counters,
+        buffer: Vec::new(),
+    };
+    let (mut watchlist, mut by_path) =
+        (Watchlist::new()?, std::collections::HashMap::<&Path, usize>::new());
+    for (index, &(pipe, spec)) in pipes.iter().enumerate() {
+        let output = *by_path.entry(&spec.path.path).or_insert(writer.outputs.len());
+        if output == writer.outputs.len() {
+            writer.outputs.push(Output {
+                file: RotatingFile::new(spec),
+                inputs: 0,
+                is_failing: false,
+            });
+            // So that it is there to be followed. An error is reported with the first line.
+            let _ = writer.outputs[output].file.room();
+        }
+        writer.outputs[output].inputs += 1;
+        writer.inputs.push(Input { pipe, output, held: Vec::new(), is_stalled: false });
+        watchlist.add(pipe, index as u64)?;
+    }
+    let (mut poll_set, mut stalled) = (PollSet::default(), Vec::new());
+    while !poll_set.is_ready(socket) {
+        let ready = Vec::from_iter(watchlist.ready(pipes.len()).map(|it| it as usize));
+        for index in std::mem::take(&mut stalled).into_iter().chain(ready) {
+            let was_stalled = writer.inputs[index].is_stalled;
+            writer.copy(index);
+            let input = &writer.inputs[index];
+            match (was_stalled, input.is_stalled) {
+                (false, true) => watchlist.remove(input.pipe),
+                (true, false) => watchlist.add(input.pipe, index as u64)?,
+                _ => {}
+            }
+            stalled.extend(input.is_stalled.then_some(index));
+        }
+        poll_set.clear();
+        poll_set.add(socket, Interest::Read);
+        poll_set.add(&watchlist, Interest::Read);
+        poll_set.wait((!stalled.is_empty()).then_some(RETRY_INTERVAL));
+    }
+    let mut order = [0];
+    writer.finish(socket.read(&mut order).is_ok_and(|_| order == [DRAIN]));
+    Ok(())
+}
+
+impl FileWriter<'_> {
+    /// lameduck kills it if a stalled file keeps it from finishing.
+    fn finish(&mut self, drains: bool) {
+        let mut open = Vec::from_iter(0..self.inputs.len());
+        while !open.is_empty() {
+            open.retain(|&index| {
+                if !(drains && self.copy(index)) {
+                    self.write(index, &[], true);
+                    return self.inputs[index].is_stalled;
+                }
+                true
+            });
+            if open.iter().all(|&it| self.inputs[it].is_stalled) && !open.is_empty() {
+                std::thread::sleep(RETRY_INTERVAL);
+            }
+        }
+    }
+
+    /// Returns whether its pipe had anything.
+    fn copy(&mut self, index: usize) -> bool {
+        let (input, mut buffer) = (&self.inputs[index], std::mem::take(&mut self.buffer));
+        buffer.resize(PIECE, 0);
+        let length = if input.is_stalled {
+            0
+        } else {
+            nix::unistd::read(input.pipe, &mut buffer).unwrap_or(0)
+        };
+        self.counters[0].fetch_add(length as u64, Relaxed);
+        self.write(index, &buffer[..length], false);
+        self.buffer = buffer;
+        length > 0
+    }
+
+    fn write(&mut self, index: usize, new: &[u8], is_last: bool) {
+        let input = &mut self.inputs[index];
+        let (output, mut held) = (&mut self.outputs[input.output], std::mem::take(&mut input.held));
+        let mut rest = if held.is_empty() {
+            new
+        } else {
+            held.extend_from_slice(new);
+            &held[..]
+        };
+        let unfinished = rest.len() - memchr::memrchr(b'\n', rest).map_or(0, |at| at + 1);
+        input.is_stalled = false;
+        while !rest.is_empty() {
+            // The start of a line waits for its end if another service's line, or a rotation, could
+            // come between the two.
+            let is_tight =
+                output.file.room().is_ok_and(|room| room < (rest.len() + MAX_LINE) as u64);
+            let waits = !is_last && unfinished < MAX_LINE && (output.inputs > 1 || is_tight);
+            let length = rest.len() - if waits { unfinished.min(rest.len()) } else { 0 };
+            if length == 0 {
+                break;
+            }
+            let result = output.file.write(&rest[..length]);
+            let path = &output.file.spec.path;
+            if let Some(error) = output.file.rotation_error.take() {
+                let _ = writeln!(
+                    self.socket,
+                    "cannot rotate the log file {path}, so it grows: {}",
+                    reason(error)
+                );
+            }
+            match result {
+                Ok(written) => {
+                    self.counters[1].fetch_add(written as u64, Relaxed);
+                    (rest, output.is_failing) =
+                        (&rest[written..], output.is_failing && written == 0);
+                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    input.is_stalled = true;
+                    break;
+                }
+                Err(error) => {
+                    if !std::mem::replace(&mut output.is_failing, true) {
+                        let _ = writeln!(
+                            self.socket,
+                            "cannot write the log file {path}, so output is being dropped: {}",
+                            reason(error)
+                        );
+                    }
+                    rest = &[];
+                }
+            }
+        }
+        input.held = rest.to_vec();
+    }
+}

@@ -1,0 +1,177 @@
+//! The pipes that lead to log files, and the child that writes those.
+//!
+//! lameduck keeps both ends of each pipe. So the child can be replaced, to take on new files or to
+//! open them anew, and nothing is lost in between.
+
+use super::file_writer::{self, Counters, DRAIN};
+use crate::config::ServiceId;
+use crate::config::output::LogFile;
+use crate::sys::folder::StartFolder;
+use crate::sys::poll::{Interest, PollSet};
+use crate::sys::streams::Stream;
+use crate::sys::{descriptors, reason, shared, spawn};
+use crate::types::{Pid, Time};
+use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+/// A child that could not be forked, or has died, is replaced after this long.
+const RETRY_INTERVAL: Duration = Duration::from_millis(200);
+
+pub struct Files {
+    pipes: BTreeMap<(ServiceId, Stream), Pipe>,
+    /// Those that no service uses any longer. Each is closed once it is empty.
+    retired: Vec<Pipe>,
+    child: Option<Child>,
+    /// When the next child is to be forked, once the last has gone.
+    fork_at: Option<Time>,
+    is_draining: bool,
+    counters: &'static Counters,
+}
+
+struct Pipe {
+    file: LogFile,
+    reader: OwnedFd,
+    writer: OwnedFd,
+}
+
+struct Child {
+    socket: UnixStream,
+    /// The start of a message.
+    received: Vec<u8>,
+}
+
+impl Files {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self {
+            pipes: BTreeMap::new(),
+            retired: Vec::new(),
+            child: None,
+            fork_at: None,
+            is_draining: false,
+            counters: shared::counters()?,
+        })
+    }
+
+    /// With no file, the service has no more use for that pipe.
+    pub fn set(&mut self, key: (ServiceId, Stream), file: Option<&LogFile>) -> io::Result<()> {
+        if self.pipes.get(&key).map(|it| &it.file) == file {
+            return Ok(());
+        }
+        let pipe = file
+            .map(|file| {
+                descriptors::output_pipe().map(|(reader, writer)| Pipe {
+                    file: file.clone(),
+                    reader,
+                    writer,
+                })
+            })
+            .transpose()?;
+        self.retired.extend(self.pipes.remove(&key));
+        self.pipes.extend(pipe.map(|it| (key, it)));
+        self.reopen();
+        Ok(())
+    }
+
+    pub fn retire_all_but(&mut self, is_kept: impl Fn(ServiceId) -> bool) {
+        for key in Vec::from_iter(self.pipes.keys().copied().filter(|it| !is_kept(it.0))) {
+            let _ = self.set(key, None);
+        }
+    }
+
+    pub fn writer(&self, key: (ServiceId, Stream)) -> Option<BorrowedFd<'_>> {
+        self.pipes.get(&key).map(|it| it.writer.as_fd())
+    }
+
+    /// Has a new child open every file anew.
+    pub fn reopen(&mut self) {
+        self.fork_at = Some(Time::ZERO);
+        self.child.iter().for_each(|it| _ = it.socket.shutdown(Shutdown::Write));
+    }
+
+    /// Every service has ended, so the child is to empty the pipes and exit.
+    pub fn drain(&mut self) {
+        self.is_draining = true;
+        self.child.iter().for_each(|it| _ = (&it.socket).write(&[DRAIN]));
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        self.child.is_none() && self.fork_at.is_none()
+    }
+
+    pub fn progress(&self) -> u64 {
+        self.counters[1].load(Relaxed)
+    }
+
+    /// The bytes that are not in a file: those that were dropped, and those that are on their way.
+    pub fn unwritten(&self) -> usize {
+        let unread: usize = self
+            .pipes
+            .values()
+            .chain(&self.retired)
+            .map(|it| descriptors::unread(&it.reader))
+            .sum();
+        unread + self.counters[0].load(Relaxed).saturating_sub(self.progress()) as usize
+    }
+
+    pub fn register(&self, poll_set: &mut PollSet) {
+        self.child.iter().for_each(|it| poll_set.add(&it.socket, Interest::Read));
+    }
+
+    pub fn next_wake(&self) -> Option<Time> {
+        self.fork_at.filter(|_| self.child.is_none())
+    }
+
+    /// Returns the pid of a new child.
+    pub fn on_ready(&mut self, poll_set: &PollSet, folder: &StartFolder, now: Time) -> Option<Pid> {
+        if self.child.take_if(|it| poll_set.is_ready(&it.socket) && !it.receive()).is_some()
+            && !self.is_draining
+        {
+            self.fork_at.get_or_insert(now + RETRY_INTERVAL);
+        }
+        self.next_wake().filter(|&at| now >= at)?;
+        self.retired.retain(|it| descriptors::unread(&it.reader) > 0);
+        let forked = self.fork(folder);
+        self.fork_at = forked.is_err().then_some(now + RETRY_INTERVAL);
+        forked
+            .map_err(|error| {
+                log::debug!("cannot start the writer of the log files: {}", reason(error))
+            })
+            .ok()
+    }
+
+    fn fork(&mut self, folder: &StartFolder) -> io::Result<Pid> {
+        let (socket, far_end) = UnixStream::pair()?;
+        socket.set_nonblocking(true)?;
+        far_end.set_nonblocking(true)?;
+        let pipes = Vec::from_iter(
+            self.retired.iter().chain(self.pipes.values()).map(|it| (it.reader.as_fd(), &it.file)),
+        );
+        let kept =
+            Vec::from_iter(pipes.iter().map(|it| it.0.as_raw_fd()).chain([far_end.as_raw_fd()]));
+        let child = spawn::fork(folder, None, &kept, || {
+            (file_writer::run(&pipes, &far_end, self.counters).is_err().into(), String::new())
+        })?;
+        self.child = Some(Child { socket, received: Vec::new() });
+        if self.is_draining {
+            self.drain();
+        }
+        Ok(child.pid)
+    }
+}
+
+impl Child {
+    /// Logs its messages. Returns whether it is still there.
+    fn receive(&mut self) -> bool {
+        let result = (&self.socket).read_to_end(&mut self.received);
+        while let Some(newline) = memchr::memchr(b'\n', &self.received) {
+            log::warn!("{}", String::from_utf8_lossy(&self.received[..newline]));
+            self.received.drain(..=newline);
+        }
+        result.is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock)
+    }
+}

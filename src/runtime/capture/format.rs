@@ -1,0 +1,113 @@
+//! How a service's line appears in lameduck's output: behind a prefix, or as JSON.
+
+use super::batch::Batch;
+use crate::output::{json_line, logger};
+use crate::sys::streams::{MAX_LINE, Stream};
+use crate::types::{printable, shorten};
+
+const MAX_NAME: usize = 64;
+/// Cyan, yellow, green, magenta and blue. Red would look like an error.
+const COLOURS: [u8; 5] = [36, 33, 32, 35, 34];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Format {
+    Prefixed(String),
+    /// With the fields that all its lines have.
+    Json(String),
+}
+
+pub fn short_name(name: &str) -> String {
+    let mut name = printable(name);
+    shorten(&mut name, MAX_NAME);
+    name
+}
+
+impl Format {
+    /// `colour` is a number of the service's own, if it is to have one.
+    pub fn prefixed(name: &str, width: usize, colour: Option<usize>) -> Self {
+        let prefix = format!("{:width$} |", short_name(name));
+        Self::Prefixed(match colour {
+            Some(number) => format!("\x1b[{}m{prefix}\x1b[0m ", COLOURS[number % COLOURS.len()]),
+            None => prefix + " ",
+        })
+    }
+
+    pub fn json(name: &str, stream: Stream) -> Self {
+        let stream = if stream == Stream::Output { "stdout" } else { "stderr" };
+        Self::Json(format!(r#""service":{},"stream":"{stream}""#, json_line(&short_name(name))))
+    }
+
+    /// Adds the whole lines of `text`, or with `is_last` all of it. Returns what is left.
+    pub fn add<'t>(&self, text: &'t [u8], is_last: bool, batch: &mut Batch) -> &'t [u8] {
+        match self {
+            Self::Prefixed(prefix) => {
+                split(text, MAX_LINE - prefix.len() - 1, is_last, |line, end| match end {
+                    End::Newline => batch.push_line(&[prefix.as_bytes(), line], line.len()),
+                    End::Split | End::Last => {
+                        batch.push_line(&[prefix.as_bytes(), line, b"\n"], line.len())
+                    }
+                })
+            }
+            Self::Json(fields) => {
+                let head = format!(r#"{{"time":"{}",{fields},"message":"#, logger::timestamp());
+                split(text, MAX_LINE - head.len() - 32, is_last, |line, end| {
+                    add_json(&head, line, end, batch)
+                })
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum End {
+    /// Which is the line's last byte.
+    Newline,
+    /// It goes on in the next line.
+    Split,
+    Last,
+}
+
+/// A line of more than `room` bytes would not go through a pipe in one piece, and is split.
+#[inline(always)]
+fn split(text: &[u8], room: usize, is_last: bool, mut each: impl FnMut(&[u8], End)) -> &[u8] {
+    let (mut start, mut newlines) = (0, memchr::memchr_iter(b'\n', text));
+    loop {
+        let newline = newlines.next();
+        while newline.unwrap_or(text.len()) - start > room {
+            let length = char_start(&text[start..], room);
+            each(&text[start..][..length], End::Split);
+            start += length;
+        }
+        let Some(newline) = newline else {
+            break;
+        };
+        each(&text[start..=newline], End::Newline);
+        start = newline + 1;
+    }
+    if is_last && start < text.len() {
+        each(&text[start..], End::Last);
+        return &[];
+    }
+    &text[start..]
+}
+
+/// `at`, or the start of the UTF-8 character that it is in.
+fn char_start(text: &[u8], at: usize) -> usize {
+    (at - 3..=at).rfind(|&it| text[it] & 0xc0 != 0x80).unwrap_or(at)
+}
+
+fn add_json(head: &str, line: &[u8], end: End, batch: &mut Batch) {
+    let text = if end == End::Newline { &line[..line.len() - 1] } else { line };
+    let tail: &[u8] = if end == End::Split { b",\"partial\":true}\n" } else { b"}\n" };
+    if text.iter().all(|byte| (b' '..=b'~').contains(byte) && !b"\"\\".contains(byte)) {
+        return batch.push_line(&[head.as_bytes(), b"\"", text, b"\"", tail], line.len());
+    }
+    let message = json_line(&String::from_utf8_lossy(text));
+    if head.len() + message.len() + tail.len() <= MAX_LINE {
+        return batch.push_line(&[head.as_bytes(), message.as_bytes(), tail], line.len());
+    }
+    // Escapes have made it too long.
+    let (first, second) = line.split_at(char_start(line, line.len() / 2));
+    add_json(head, first, End::Split, batch);
+    add_json(head, second, end, batch);
+}
