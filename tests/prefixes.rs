@@ -126,3 +126,30 @@ fn restarts_behind_a_stalled_reader_pile_up_no_pipes_and_lose_no_line() {
     child.wait().unwrap();
     assert_eq!(output.lines().filter(|it| *it == "a | cut").count(), runs());
 }
+
+#[test]
+fn in_a_json_log_each_line_is_an_object_and_its_bytes_stay_text() {
+    let odd = r#"printf '{"level":"x"}\033[1m\377\n'; printf %09000d 7 >&2"#;
+    let mut run = start(Place::Wrapper, &[script("a", odd, STEP)], "--log-format json");
+    let lines = run.exits(0).lines.iter().map(|it| serde_json::from_str(it).unwrap());
+    let (output, errors): (Vec<serde_json::Value>, _) =
+        lines.partition(|it: &serde_json::Value| it["stream"] == "stdout");
+    assert_eq!((output.len(), &output[0]["service"]), (1, &"a".into()));
+    assert_eq!(output[0]["message"], "{\"level\":\"x\"}\x1b[1m\u{fffd}");
+    assert_eq!(
+        errors.iter().map(|it| it["message"].as_str().unwrap()).collect::<String>(),
+        format!("{:09000}", 7)
+    );
+    assert_eq!(Vec::from_iter(errors.iter().map(|it| it["partial"] == true)), [true, true, false]);
+}
+
+#[test]
+fn on_a_terminal_prefixes_are_aligned_and_coloured_unless_no_color_is_set() {
+    let scratch = Scratch::new();
+    scratch.write("services", script("a", "echo one", STEP) + &script("long", "true", STEP));
+    for (no_color, line) in [("", "\x1b[36ma    |\x1b[0m one"), ("1", "a    | one")] {
+        let line_to_run =
+            format!("env NO_COLOR={no_color} lameduck --config {:?}", scratch.path("services"));
+        assert_eq!(crate::support::pty::Pty::start(&line_to_run).read_to("\r\n"), line);
+    }
+}

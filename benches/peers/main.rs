@@ -14,7 +14,9 @@ mod figures;
 mod support;
 
 mod init;
+mod log_file;
 mod lone_command;
+mod many_writers;
 mod output;
 mod programs;
 mod promptness;
@@ -24,7 +26,7 @@ mod supervisor;
 mod table;
 
 fn main() {
-    let others = ["promptness", "services", "phases", "output"];
+    let others = ["promptness", "services", "phases", "output", "files", "writers"];
     let sections = figures::Sections::among(&[&lone_command::SECTIONS[..], &others].concat());
     let programs = programs::Programs::new();
     let inits = init::Init::all(&programs);
@@ -40,5 +42,11 @@ fn main() {
     }
     if sections.has("output") {
         output::table(&programs);
+    }
+    if sections.has("files") {
+        log_file::table(&programs);
+    }
+    if sections.has("writers") {
+        many_writers::report(&programs);
     }
 }

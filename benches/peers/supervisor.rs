@@ -22,11 +22,12 @@ pub fn lameduck(
 
 /// Passes the output on as supervisord's manual says to in a container. It adds no prefix.
 pub fn supervisord(command: &str, count: usize) -> Stage {
+    supervisord_with(command, count, "stdout_logfile=/dev/stdout\nstdout_logfile_maxbytes=0")
+}
+
+pub fn supervisord_with(command: &str, count: usize, log: &str) -> Stage {
     let program = |index| {
-        format!(
-            "[program:s{index}]\ncommand={command}\nstartsecs=0\nredirect_stderr=true\n\
-                 stdout_logfile=/dev/stdout\nstdout_logfile_maxbytes=0\n"
-        )
+        format!("[program:s{index}]\ncommand={command}\nstartsecs=0\nredirect_stderr=true\n{log}\n")
     };
     let own = "[supervisord]\nnodaemon=true\nsilent=true\nlogfile=/dev/null\nlogfile_maxbytes=0\n";
     let folder = Scratch::new();
