@@ -56,19 +56,21 @@ pub struct Writer {
     alarm: Option<Alarm>,
     /// The bytes that are thought to fit without a wait.
     room: usize,
+    is_pipe: bool,
 }
 
 impl Writer {
     pub fn new(stream: Stream) -> Self {
-        Self { stream, alarm: None, room: 0 }
+        Self { stream, alarm: None, room: 0, is_pipe: false }
     }
 
     /// It is 0 only if a write would have to wait.
     pub fn room(&mut self) -> usize {
         if self.room < MAX_LINE {
             // A pipe has room by pages, and its first and last may be only partly used.
-            let free = descriptors::free_in_pipe(self.stream)
-                .map_or(MAX_OTHER_WRITE, |it| it.saturating_sub(2 * MAX_LINE));
+            let free = descriptors::free_in_pipe(self.stream);
+            self.is_pipe = free.is_some();
+            let free = free.map_or(MAX_OTHER_WRITE, |it| it.saturating_sub(2 * MAX_LINE));
             self.room = if self.stream.is_ready() { free.max(MAX_LINE) } else { 0 };
         }
         self.room
@@ -79,8 +81,14 @@ impl Writer {
         if self.room() == 0 {
             return Ok(0);
         }
-        self.alarm.get_or_insert_with(Alarm::start);
-        let written = match nix::unistd::write(self.stream, bytes) {
+        let result = match self.is_pipe.then(|| write_without_waiting(self.stream, bytes)) {
+            Some(result @ (Ok(_) | Err(Errno::EAGAIN))) => result,
+            _ => {
+                self.alarm.get_or_insert_with(Alarm::start);
+                nix::unistd::write(self.stream, bytes)
+            }
+        };
+        let written = match result {
             Err(Errno::EINTR | Errno::EAGAIN) => 0,
             result => result?,
         };
@@ -88,6 +96,17 @@ impl Writer {
             if written < bytes.len() { 0 } else { self.room.saturating_sub(written.max(MAX_LINE)) };
         Ok(written)
     }
+}
+
+/// A pipe can do so since Linux 6.4, which saves the alarm's five calls.
+fn write_without_waiting(stream: Stream, bytes: &[u8]) -> nix::Result<usize> {
+    let (piece, at_end): (_, libc::c_long) = (std::io::IoSlice::new(bytes), -1);
+    let (fd, flags) = (stream as libc::c_int, libc::RWF_NOWAIT);
+    // SAFETY: an `IoSlice` has the layout of an `iovec`, and the bytes outlive the call.
+    let written = unsafe {
+        libc::syscall(libc::SYS_pwritev2, fd, &raw const piece, 1, at_end, at_end, flags)
+    };
+    Errno::result(written).map(|it| it as usize)
 }
 
 extern "C" fn on_alarm(_: libc::c_int, info: *const libc::siginfo_t, _: *const libc::c_void) {

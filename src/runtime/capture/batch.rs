@@ -4,7 +4,9 @@ use crate::sys::streams::MAX_LINE;
 
 #[derive(Default)]
 pub struct Batch {
+    /// Only the first `length` count.
     bytes: Vec<u8>,
+    length: usize,
     /// For each line, where it ends and how many bytes the service wrote for it.
     lines: Vec<(u32, u32)>,
     written: usize,
@@ -12,19 +14,27 @@ pub struct Batch {
 
 impl Batch {
     pub fn len(&self) -> usize {
-        self.bytes.len()
+        self.length
     }
 
     pub fn is_empty(&self) -> bool {
-        self.bytes.is_empty()
+        self.length == 0
     }
 
     #[inline(always)]
-    pub fn push_line(&mut self, pieces: &[&[u8]], raw_length: usize) {
-        for piece in pieces {
-            self.bytes.extend_from_slice(piece);
+    pub fn push(&mut self, piece: &[u8]) -> &mut Self {
+        let end = self.length + piece.len();
+        if end > self.bytes.len() {
+            self.bytes.resize(end + MAX_LINE, 0);
         }
-        self.lines.push((self.bytes.len() as u32, raw_length as u32));
+        copy(piece, &mut self.bytes[self.length..end]);
+        self.length = end;
+        self
+    }
+
+    #[inline(always)]
+    pub fn end_line(&mut self, raw_length: usize) {
+        self.lines.push((self.length as u32, raw_length as u32));
     }
 
     fn first_ending_after(&self, offset: usize) -> usize {
@@ -50,7 +60,7 @@ impl Batch {
 
     pub fn on_written(&mut self, length: usize) {
         self.written += length;
-        if self.written == self.bytes.len() {
+        if self.written == self.length {
             self.clear();
         }
     }
@@ -61,8 +71,42 @@ impl Batch {
     }
 
     pub fn clear(&mut self) {
-        self.bytes.clear();
         self.lines.clear();
-        self.written = 0;
+        (self.length, self.written) = (0, 0);
+    }
+}
+
+/// musl's `memcpy` is slow to start, and two calls for each line took a third of all the time.
+#[inline(always)]
+fn copy(from: &[u8], to: &mut [u8]) {
+    /// For `N` to twice `N` bytes. The two blocks may overlap.
+    #[inline(always)]
+    fn both_ends<const N: usize>(from: &[u8], to: &mut [u8]) {
+        if let (Some(from), Some(to)) = (from.first_chunk::<N>(), to.first_chunk_mut()) {
+            *to = *from;
+        }
+        if let (Some(from), Some(to)) = (from.last_chunk::<N>(), to.last_chunk_mut()) {
+            *to = *from;
+        }
+    }
+    match from.len() {
+        4..8 => both_ends::<4>(from, to),
+        8..16 => both_ends::<8>(from, to),
+        16..32 => both_ends::<16>(from, to),
+        32..64 => both_ends::<32>(from, to),
+        64..=128 => both_ends::<64>(from, to),
+        _ => to.copy_from_slice(from),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_piece_of_any_length_is_copied_whole() {
+        for length in 0..=200 {
+            let (from, mut to) = (Vec::from_iter(1..=length), vec![0; length.into()]);
+            super::copy(&from, &mut to);
+            assert_eq!(from, to);
+        }
     }
 }

@@ -79,6 +79,7 @@ pub fn run<'a>(
     }
     let (mut poll_set, mut stalled) = (PollSet::default(), Vec::new());
     while !poll_set.is_ready(socket) {
+        let taken = counters[0].load(Relaxed);
         let ready = Vec::from_iter(watchlist.ready(pipes.len()).map(|it| it as usize));
         for index in std::mem::take(&mut stalled).into_iter().chain(ready) {
             let was_stalled = writer.inputs[index].is_stalled;
@@ -90,6 +91,9 @@ pub fn run<'a>(
                 _ => {}
             }
             stalled.extend(input.is_stalled.then_some(index));
+        }
+        if (1..MAX_LINE as u64).contains(&(counters[0].load(Relaxed) - taken)) {
+            std::thread::sleep(super::PAUSE);
         }
         poll_set.clear();
         poll_set.add(socket, Interest::Read);

@@ -41,11 +41,12 @@ impl Format {
     pub fn add<'t>(&self, text: &'t [u8], is_last: bool, batch: &mut Batch) -> &'t [u8] {
         match self {
             Self::Prefixed(prefix) => {
-                split(text, MAX_LINE - prefix.len() - 1, is_last, |line, end| match end {
-                    End::Newline => batch.push_line(&[prefix.as_bytes(), line], line.len()),
-                    End::Split | End::Last => {
-                        batch.push_line(&[prefix.as_bytes(), line, b"\n"], line.len())
+                split(text, MAX_LINE - prefix.len() - 1, is_last, |line, end| {
+                    batch.push(prefix.as_bytes()).push(line);
+                    if end != End::Newline {
+                        batch.push(b"\n");
                     }
+                    batch.end_line(line.len());
                 })
             }
             Self::Json(fields) => {
@@ -99,12 +100,22 @@ fn char_start(text: &[u8], at: usize) -> usize {
 fn add_json(head: &str, line: &[u8], end: End, batch: &mut Batch) {
     let text = if end == End::Newline { &line[..line.len() - 1] } else { line };
     let tail: &[u8] = if end == End::Split { b",\"partial\":true}\n" } else { b"}\n" };
-    if text.iter().all(|byte| (b' '..=b'~').contains(byte) && !b"\"\\".contains(byte)) {
-        return batch.push_line(&[head.as_bytes(), b"\"", text, b"\"", tail], line.len());
+    if text.iter().all(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\')) {
+        return batch
+            .push(head.as_bytes())
+            .push(b"\"")
+            .push(text)
+            .push(b"\"")
+            .push(tail)
+            .end_line(line.len());
     }
     let message = json_line(&String::from_utf8_lossy(text));
     if head.len() + message.len() + tail.len() <= MAX_LINE {
-        return batch.push_line(&[head.as_bytes(), message.as_bytes(), tail], line.len());
+        return batch
+            .push(head.as_bytes())
+            .push(message.as_bytes())
+            .push(tail)
+            .end_line(line.len());
     }
     // Escapes have made it too long.
     let (first, second) = line.split_at(char_start(line, line.len() / 2));

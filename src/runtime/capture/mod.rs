@@ -27,6 +27,11 @@ use source::Source;
 use std::collections::HashMap;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
+use std::time::Duration;
+
+/// The wait after a read of less than a page. Otherwise a service that writes line by line would
+/// have to wake lameduck for each, which slows it.
+const PAUSE: Duration = Duration::from_micros(50);
 
 pub struct Capture {
     log_format: LogFormat,
@@ -238,14 +243,14 @@ impl Capture {
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        let has_work = self.sinks.iter().flatten().any(Sink::has_work);
-        earliest([has_work.then_some(Time::ZERO), self.files.as_ref().and_then(Files::next_wake)])
+        let of_sinks = self.sinks.iter().flatten().filter_map(Sink::next_wake).min();
+        earliest([of_sinks, self.files.as_ref().and_then(Files::next_wake)])
     }
 
     /// Returns the pid of a new helper process.
     pub fn on_ready(&mut self, poll_set: &PollSet, folder: &StartFolder, now: Time) -> Option<Pid> {
         for sink in self.sinks.iter_mut().flatten() {
-            sink.on_ready(poll_set, self.is_shared);
+            sink.on_ready(poll_set, self.is_shared, now);
             if sink.lost > 0 && !std::mem::replace(&mut self.has_warned, true) {
                 log::warn!("the services' output cannot be written, and is being dropped");
             }

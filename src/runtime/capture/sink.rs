@@ -8,6 +8,7 @@ use super::source::Source;
 use crate::output::backlog;
 use crate::sys::poll::{Interest, PollSet, Watchlist};
 use crate::sys::streams::{MAX_LINE, Stream, Writer};
+use crate::types::Time;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
@@ -26,6 +27,7 @@ pub struct Sink {
     ended: BTreeSet<SourceId>,
     /// No source's share lags behind this, so none saves up while it is idle.
     least_share: u64,
+    paused_until: Option<Time>,
     batch: Batch,
     buffer: Vec<u8>,
     /// How many bytes the reader has taken.
@@ -44,6 +46,7 @@ impl Sink {
             watchlist: Watchlist::new()?,
             ended,
             least_share: 0,
+            paused_until: None,
             batch,
             buffer,
             progress: 0,
@@ -84,8 +87,12 @@ impl Sink {
     }
 
     /// It has work that no descriptor will announce.
-    pub fn has_work(&self) -> bool {
+    fn has_work(&self) -> bool {
         self.batch.is_empty() && !self.ended.is_empty()
+    }
+
+    pub fn next_wake(&self) -> Option<Time> {
+        self.has_work().then_some(Time::ZERO).or(self.paused_until)
     }
 
     pub fn unwritten(&self) -> usize {
@@ -93,17 +100,21 @@ impl Sink {
     }
 
     pub fn register(&self, poll_set: &mut PollSet) {
-        if self.batch.is_empty() {
-            poll_set.add(&self.watchlist, Interest::Read)
-        } else {
+        if !self.batch.is_empty() {
             poll_set.add(self.stream, Interest::Write)
+        } else if self.paused_until.is_none() {
+            poll_set.add(&self.watchlist, Interest::Read)
         }
     }
 
     /// With `is_shared`, other processes write to the stream too.
-    pub fn on_ready(&mut self, poll_set: &PollSet, is_shared: bool) {
-        if self.has_work() || (self.batch.is_empty() && poll_set.is_ready(&self.watchlist)) {
+    pub fn on_ready(&mut self, poll_set: &PollSet, is_shared: bool, now: Time) {
+        let may_have_lines = self.paused_until.take_if(|it| now >= *it).is_some()
+            || poll_set.is_ready(&self.watchlist);
+        if self.has_work() || (self.batch.is_empty() && may_have_lines) {
             self.fill();
+            self.paused_until =
+                (1..MAX_LINE).contains(&self.batch.len()).then_some(now + super::PAUSE);
         }
         if !self.batch.is_empty() {
             self.write(is_shared);
