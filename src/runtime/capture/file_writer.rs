@@ -4,9 +4,10 @@
 
 use super::rotation::RotatingFile;
 use crate::config::output::LogFile;
-use crate::sys::poll::{Interest, PollSet, Watchlist};
+use crate::sys::poll::{Interest, PollSet};
 use crate::sys::reason;
 use crate::sys::streams::MAX_LINE;
+use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
@@ -52,7 +53,7 @@ pub fn run<'a>(
     pipes: &[(BorrowedFd<'a>, &'a LogFile)],
     mut socket: &'a UnixStream,
     counters: &'a Counters,
-) -> io::Result<()> {
+) {
     let mut writer = FileWriter {
         inputs: Vec::new(),
         outputs: Vec::new(),
@@ -60,9 +61,8 @@ pub fn run<'a>(
         counters,
         buffer: Vec::new(),
     };
-    let (mut watchlist, mut by_path) =
-        (Watchlist::new()?, std::collections::HashMap::<&Path, usize>::new());
-    for (index, &(pipe, spec)) in pipes.iter().enumerate() {
+    let mut by_path: HashMap<&Path, usize> = HashMap::new();
+    for &(pipe, spec) in pipes {
         let output = *by_path.entry(&spec.path.path).or_insert(writer.outputs.len());
         if output == writer.outputs.len() {
             writer.outputs.push(Output {
@@ -75,34 +75,29 @@ pub fn run<'a>(
         }
         writer.outputs[output].inputs += 1;
         writer.inputs.push(Input { pipe, output, held: Vec::new(), is_stalled: false });
-        watchlist.add(pipe, index as u64)?;
     }
-    let (mut poll_set, mut stalled) = (PollSet::default(), Vec::new());
+    let mut poll_set = PollSet::default();
     while !poll_set.is_ready(socket) {
         let taken = counters[0].load(Relaxed);
-        let ready = Vec::from_iter(watchlist.ready(pipes.len()).map(|it| it as usize));
-        for index in std::mem::take(&mut stalled).into_iter().chain(ready) {
-            let was_stalled = writer.inputs[index].is_stalled;
-            writer.copy(index);
-            let input = &writer.inputs[index];
-            match (was_stalled, input.is_stalled) {
-                (false, true) => watchlist.remove(input.pipe),
-                (true, false) => watchlist.add(input.pipe, index as u64)?,
-                _ => {}
+        for index in 0..pipes.len() {
+            if writer.inputs[index].is_stalled || poll_set.is_ready(pipes[index].0) {
+                writer.copy(index);
             }
-            stalled.extend(input.is_stalled.then_some(index));
         }
         if (1..MAX_LINE as u64).contains(&(counters[0].load(Relaxed) - taken)) {
             std::thread::sleep(super::PAUSE);
         }
         poll_set.clear();
         poll_set.add(socket, Interest::Read);
-        poll_set.add(&watchlist, Interest::Read);
-        poll_set.wait((!stalled.is_empty()).then_some(RETRY_INTERVAL));
+        writer
+            .inputs
+            .iter()
+            .filter(|it| !it.is_stalled)
+            .for_each(|it| poll_set.add(it.pipe, Interest::Read));
+        poll_set.wait(writer.inputs.iter().any(|it| it.is_stalled).then_some(RETRY_INTERVAL));
     }
     let mut order = [0];
     writer.finish(socket.read(&mut order).is_ok_and(|_| order == [DRAIN]));
-    Ok(())
 }
 
 impl FileWriter<'_> {

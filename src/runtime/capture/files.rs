@@ -154,7 +154,8 @@ impl Files {
         let kept =
             Vec::from_iter(pipes.iter().map(|it| it.0.as_raw_fd()).chain([far_end.as_raw_fd()]));
         let child = spawn::fork(folder, None, &kept, || {
-            (file_writer::run(&pipes, &far_end, self.counters).is_err().into(), String::new())
+            file_writer::run(&pipes, &far_end, self.counters);
+            (0, String::new())
         })?;
         self.child = Some(Child { socket, received: Vec::new() });
         if self.is_draining {

@@ -23,6 +23,8 @@ pub struct Sink {
     own_streams: Vec<Stream>,
     sources: BTreeMap<SourceId, Source>,
     watchlist: Watchlist,
+    /// Those whose last read got something. They are off the watchlist, which slows every write.
+    busy: BTreeSet<SourceId>,
     /// Those whose last line may have no newline, and so is not signalled by their pipe.
     ended: BTreeSet<SourceId>,
     /// No source's share lags behind this, so none saves up while it is idle.
@@ -38,12 +40,13 @@ pub struct Sink {
 
 impl Sink {
     pub fn new(stream: Stream, own_streams: Vec<Stream>) -> io::Result<Self> {
-        let (sources, ended, batch, buffer) = Default::default();
+        let (sources, busy, ended, batch, buffer) = Default::default();
         Ok(Self {
             stream,
             own_streams,
             sources,
             watchlist: Watchlist::new()?,
+            busy,
             ended,
             least_share: 0,
             paused_until: None,
@@ -88,7 +91,8 @@ impl Sink {
 
     /// It has work that no descriptor will announce.
     fn has_work(&self) -> bool {
-        self.batch.is_empty() && !self.ended.is_empty()
+        self.batch.is_empty()
+            && (!self.ended.is_empty() || (!self.busy.is_empty() && self.paused_until.is_none()))
     }
 
     pub fn next_wake(&self) -> Option<Time> {
@@ -124,7 +128,7 @@ impl Sink {
     fn fill(&mut self) {
         let mut ready = Vec::new();
         for id in BTreeSet::from_iter(
-            self.watchlist.ready(self.sources.len()).chain(self.ended.iter().copied()),
+            self.watchlist.ready(self.sources.len()).chain(self.ended.union(&self.busy).copied()),
         ) {
             if let Some(source) = self.sources.get_mut(&id) {
                 source.share = source.share.max(self.least_share);
@@ -144,13 +148,21 @@ impl Sink {
             };
             // A newcomer then starts just ahead of those who are waiting.
             self.least_share = most_behind.saturating_sub(1).max(self.least_share);
+            let position = source.position;
             let is_open = source.read(quota, &mut self.buffer, &mut self.batch);
             if !is_open || !source.has_end_ahead() {
                 self.ended.remove(&id);
             }
             if !is_open {
                 self.watchlist.remove(&*source);
+                self.busy.remove(&id);
                 self.sources.remove(&id);
+            } else if source.position > position {
+                if self.busy.insert(id) {
+                    self.watchlist.remove(&*source);
+                }
+            } else if self.busy.contains(&id) && self.watchlist.add(&*source, id).is_ok() {
+                self.busy.remove(&id);
             }
         }
     }

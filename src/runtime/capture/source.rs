@@ -19,7 +19,8 @@ pub struct Source {
     writer: Option<OwnedFd>,
     /// The start of a line whose end has not come.
     partial: Vec<u8>,
-    position: u64,
+    /// How many bytes have been read.
+    pub position: u64,
     /// The positions at which runs have ended. No line goes on past one.
     ends: VecDeque<u64>,
 }
