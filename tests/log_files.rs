@@ -95,7 +95,9 @@ fn a_stalled_file_holds_up_no_other_file_no_order_and_no_stop() {
         );
     let mut run = run_in(&scratch, &services);
     eventually("the other is written", || rotated(&scratch) == ["heard\n"]);
-    order(&run, "--status").exits(0);
+    eventually("the status shows the wait", || {
+        order(&run, "--status").exits(0).count("a log file to take") == 1
+    });
     run.signal("TERM");
     run.ends("incomplete shutdown", 0);
     run.expect("dropped");
@@ -127,4 +129,29 @@ fn another_users_link_is_not_followed_at_the_start_or_at_a_rotation() {
     run_in(&scratch, &services).exits(0).expect("another user's link");
     run_in(&scratch, &services).refuses(&["another user's link"]);
     assert_eq!(scratch.read("precious"), "data");
+}
+
+#[test]
+fn in_a_shared_file_long_lines_stay_whole_and_a_last_one_is_written_when_its_run_ends() {
+    let scratch = Scratch::new();
+    let long = "yes $(printf %040000d 0 | tr 0 $REPLICA) | head -n 200; printf last";
+    let services =
+        script("a", long, "once = true\nreplicas = 2") + &script("idle", "exec sleep 99", "");
+    let _run = run_in(
+        &scratch,
+        &format!("[defaults]\noutput = {{ file = 'log', max-size = 0 }}\n{services}"),
+    );
+    eventually("both have ended", || rotated(&scratch).concat().matches("last\n").count() == 2);
+    let mut lines = Vec::from_iter(scratch.read("log").lines().map(String::from));
+    lines.sort();
+    lines.dedup();
+    assert!(lines == ["0".repeat(40000), "1".repeat(40000), "last".into()]);
+}
+
+#[test]
+fn a_file_that_is_moved_is_made_anew() {
+    let (scratch, moves) =
+        (Scratch::new(), "echo one; until [ -s log ]; do sleep 0.02; done; mv log old; echo two");
+    run_in(&scratch, &script("a", moves, "once = true\noutput = './log'")).exits(0);
+    assert_eq!([scratch.read("old"), scratch.read("log")], ["one\n", "two\n"]);
 }

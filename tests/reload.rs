@@ -151,3 +151,51 @@ fn reloads_orders_and_schedules_leave_memory_and_descriptors_flat() {
     run.exits(0);
     assert!(last.finish().code().is_some_and(|code| code <= 1));
 }
+
+#[test]
+fn a_failed_step_keeps_the_old_version_running_until_a_reload_mends_it() {
+    for (order_key, phase) in [("after = 'step'", 0), ("", -1)] {
+        let mut run = running(&[daemon("app", 0, "")], 1);
+        let new = |code| {
+            [
+                daemon("app", 0, &format!("env.V = 2\n{order_key}")),
+                service("step", phase, &format!("exit:{code}"), "once = true"),
+            ]
+        };
+        let before = status_of(&run, "app")["pid"].clone();
+        reload(&run, &new(1)).exits(1).expect("\"app\" comes after service \"step\"");
+        assert_eq!(status_of(&run, "app")["pid"], before);
+        reload(&run, &new(0)).exits(0).expect("restarted service \"app\"");
+        run.up("app");
+    }
+}
+
+#[test]
+fn what_a_failed_reload_took_down_comes_back_with_what_it_needs() {
+    let mut run = running(&[daemon("db", 0, ""), daemon("app", 0, "after = 'db'")], 2);
+    let app = daemon("app", 0, "after = 'db'\nenv.V = 2");
+    reload(&run, &[service("db", 0, "exit:1", ""), app.clone()]).exits(1);
+    reload(&run, &[daemon("db", 0, ""), app]).exits(0);
+    run.up("app");
+}
+
+#[test]
+fn a_failed_reload_that_is_repeated_takes_no_further_replica() {
+    let run = running(&[daemon("w", 0, "replicas = 2")], 2);
+    for _ in 0..2 {
+        reload(&run, &[service("w", 0, "exit:1", "replicas = 2")])
+            .exits(1)
+            .expect("\"w.0\" failed");
+    }
+    assert_eq!(status_of(&run, "w.1")["state"], "ready");
+}
+
+#[test]
+fn a_replica_is_not_taken_for_ready_because_another_answers_on_their_socket() {
+    let keys =
+        format!("replicas = 2\nlisten = '127.0.0.1:{}'\nready-check = 'exec:true'", free_port());
+    let run = running(&[service("w", 0, "up await:TERM", &keys)], 2);
+    let slow_crash = crate::support::services::script("w", "sleep 1.2; exit 1", &keys);
+    reload(&run, &[slow_crash]).exits(1).expect("\"w.0\" failed");
+    assert_eq!(status_of(&run, "w.1")["state"], "ready");
+}

@@ -86,3 +86,16 @@ fn a_bad_schedule_is_refused() {
         start(Place::Wrapper, &[script("a", "true", keys)], "").refuses(&[why]);
     }
 }
+
+#[test]
+fn a_run_is_skipped_while_what_it_comes_after_is_down() {
+    use crate::support::services::{order, script, service, start};
+    let services = [
+        service("db", 0, "up await:TERM", ""),
+        script("job", "true", "schedule = '@every 50ms'\nafter = 'db'"),
+    ];
+    let mut run = start(crate::support::Place::Wrapper, &services, "");
+    run.up("db");
+    order(&run, "--stop db").exits(0);
+    run.expect("since service \"db\" is not ready");
+}

@@ -143,3 +143,14 @@ fn a_checks_table_gives_a_busy_server_time() {
     }
     run("retries = 3").refuses(&["service.app.live-check: unknown key retries"]);
 }
+
+#[test]
+fn a_dollar_in_an_env_file_stays_unless_it_has_braces() {
+    let services = script("a", "printenv A B C D", "once = true\nenv-file = 'e'");
+    let file = "MY_V=ok\nA=pa$word\nB=\"$2b$MY_V\"\nC=${MY_V}/x\nD='${MY_V}'\n";
+    let mut run = Scratch::new()
+        .write("s", services)
+        .write("e", file)
+        .run(Place::Wrapper, "lameduck --config s");
+    assert_eq!(run.exits(0).lines, ["pa$word", "$2b$MY_V", "ok/x", "${MY_V}"]);
+}

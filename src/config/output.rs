@@ -71,10 +71,9 @@ impl Destination {
                 backups: DEFAULT_BACKUPS,
             }),
             _ => {
-                return Err(
-                    "not plain, prefixed, stdout, stderr, discard, joined or a path with a /"
-                        .into(),
-                );
+                return Err(ValueError::with_advice(
+                    "not plain, prefixed, stdout, stderr, discard, joined or a path with a /, such as ./app.log",
+                ));
             }
         })
     }

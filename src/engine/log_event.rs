@@ -30,8 +30,8 @@ pub enum LogEvent {
     Starting(ServiceId),
     Stopping(ServiceId),
     Restarting(ServiceId),
-    /// Its last run has not ended.
-    RunSkipped(ServiceId),
+    /// A service of its `after` is not ready, or else its last run has not ended.
+    RunSkipped(ServiceId, Option<ServiceId>),
     MissedStart(ServiceId),
     StageBegan(Stage, Option<Duration>),
     /// The first signal of a service's stop goes out, with this timeout.

@@ -177,7 +177,10 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
         Unready(id) => format!("not ready, because of {}", title(id)),
         Starting(id) => format!("starting {}, on request", title(id)),
         Stopping(id) => format!("stopping {}, on request", title(id)),
-        RunSkipped(id) => {
+        RunSkipped(id, Some(need)) => {
+            format!("skipping a run of {}, since {} is not ready", title(id), title(need))
+        }
+        RunSkipped(id, None) => {
             format!("skipping a run of {}, since the last one has not ended", title(id))
         }
         Restarting(id) => format!("restarting {}, on request", title(id)),

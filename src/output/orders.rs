@@ -77,6 +77,10 @@ fn sentence(spec: &ServiceSpec, done: &Done) -> String {
                 Limit(spec.start_timeout)
             )
         }
+        Done::Failed(Failure::CannotRun(why)) => format!("{title} failed: {why}"),
+        Done::Failed(Failure::Needs(need)) if need.is_step() => {
+            format!("{title} comes after {}, which is not done", need.title())
+        }
         Done::Failed(Failure::Needs(need)) => {
             format!("{title} comes after {}, which is down", need.title())
         }

@@ -52,7 +52,7 @@ pub fn text(status: &Status, awaiting_reader: usize) -> String {
     if awaiting_reader > 0 {
         let _ = writeln!(
             text,
-            "It is waiting for a reader to take {awaiting_reader} bytes of the services' output."
+            "It is waiting for a reader or a log file to take {awaiting_reader} bytes of the services' output."
         );
     }
     if status.has_proc {

@@ -15,6 +15,9 @@ const NOTABLE_WAIT: Duration = Duration::from_millis(500);
 /// Even with a shutdown timeout of 0, a reader that keeps up is not given up on.
 const MIN_STALL: Duration = Duration::from_millis(250);
 
+/// The services' output gives way this long before a deadline, for a slow reader to take the outcome.
+const LOG_RESERVE: Duration = Duration::from_millis(300);
+
 pub struct FinalFlush {
     result: RunResult,
     ended_at: Time,
@@ -36,7 +39,8 @@ impl FinalFlush {
             progress: [(None, now); 2],
             announce_at: Some(now + NOTABLE_WAIT),
             has_logged_outcome: false,
-            until: earliest([deadlines.shutdown, deadlines.grace]),
+            until: earliest([deadlines.shutdown, deadlines.grace])
+                .map(|at| at.saturating_sub(LOG_RESERVE).max(at.min(now + MIN_STALL))),
         }
     }
 
@@ -91,7 +95,7 @@ impl FinalFlush {
         if self.announce_at.take_if(|at| now >= *at).is_some() && capture.awaiting_reader() > 0 {
             let limit = Limit(Some(until - now).filter(|_| until != Time::MAX));
             log::warn!(
-                "waiting for a reader to take {} bytes of the services' output (limit {limit})",
+                "waiting for a reader or a log file to take {} bytes of the services' output (limit {limit})",
                 capture.awaiting_reader()
             );
         }

@@ -96,7 +96,7 @@ impl Outputs {
     ) {
         if dropped_bytes > 0 {
             log::warn!(
-                "dropped {dropped_bytes} bytes of the services' output, which could not be written in time"
+                "dropped {dropped_bytes} bytes of the services' output, which could not be written"
             );
         }
         if let Some(file) = &mut self.report {

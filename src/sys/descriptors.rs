@@ -108,6 +108,13 @@ pub fn fill_closed_streams() {
     }
 }
 
+/// Points the standard streams at `/dev/null`.
+pub fn let_go_of_streams() {
+    if let Ok(null) = null(OFlag::O_CLOEXEC) {
+        let _ = [unistd::dup2_stdin(&null), unistd::dup2_stdout(&null), unistd::dup2_stderr(&null)];
+    }
+}
+
 /// The inode of the pipe that `fd` is, if it is one.
 pub(super) fn pipe_inode(fd: BorrowedFd<'_>) -> Option<u64> {
     let status = stat::fstat(fd).ok()?;

@@ -13,15 +13,33 @@ const MAX_SIZE: u64 = 1 << 20;
 pub fn read(file: &FilePath) -> Result<Vec<(String, String)>, String> {
     let text = read_text(file).map_err(|error| format!("env-file {file}: {}", reason(error)))?;
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let text = hide_dollars(&text);
     let bad_line = |line: &str| {
         let number = text.find(line.trim()).map_or(0, |at| text[..at].matches('\n').count()) + 1;
         format!("env-file {file}, line {number}: not NAME=value; put a value with spaces in quotes")
     };
     let variables = dotenvy::from_read_iter(text.as_bytes()).map(|item| match item {
         Err(dotenvy::Error::LineParse(line, _)) => Err(bad_line(&line)),
-        item => item.map_err(|_| format!("env-file {file} cannot be read")),
+        item => item
+            .map(|(name, value)| (name, value.replace('\0', "$")))
+            .map_err(|_| format!("env-file {file} cannot be read")),
     });
     variables.collect()
+}
+
+/// dotenvy would take the `$` in a password for a variable, and cuts `$MY_NAME` at the underscore.
+/// So a NUL, which the file cannot hold, stands in for each `$` but those of `${NAME}` and `\$`.
+fn hide_dollars(text: &str) -> String {
+    let mut pieces = text.split('$');
+    let mut hidden = String::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let name = piece.strip_prefix('{').and_then(|it| it.split_once('}')).map_or("", |it| it.0);
+        let is_name =
+            !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+        hidden.push(if is_name || hidden.ends_with('\\') { '$' } else { '\0' });
+        hidden += piece;
+    }
+    hidden
 }
 
 fn read_text(file: &FilePath) -> io::Result<String> {

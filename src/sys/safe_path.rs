@@ -102,6 +102,12 @@ impl SafePath {
         }
     }
 
+    /// It is not once the file has been moved or deleted.
+    pub fn is_name_of(&self, file: &File) -> bool {
+        let identity = |status: FileStat| (status.st_dev, status.st_ino);
+        self.status().ok().flatten().map(identity) == stat::fstat(file).ok().map(identity)
+    }
+
     pub fn remove(&self) -> io::Result<()> {
         Ok(unistd::unlinkat(&self.folder, &self.name[..], UnlinkatFlags::NoRemoveDir)?)
     }

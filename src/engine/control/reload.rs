@@ -28,12 +28,13 @@ pub fn plan(specs: Vec<ServiceSpec>, services: &mut ServiceManager) -> Vec<Task>
                     Op::Keep
                 };
                 let mut task = Task::new(id, op, spec);
+                task.may_wait = true;
                 if op == Op::Keep {
                     task.success = Some(Done::Added);
                 }
                 tasks.push(task);
             }
-            Some(service) if *service.spec() != spec => {
+            Some(service) if *service.spec() != spec || service.has_failed_trial() => {
                 tasks.push(Task::new(id, op_for_change(service, &spec), spec))
             }
             _ => {}

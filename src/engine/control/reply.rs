@@ -40,7 +40,8 @@ pub enum Done {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Failure {
     Setback(Setback),
-    /// This service is in its `after`, and is down.
+    CannotRun(String),
+    /// This service comes before it, and is down or an unfinished step.
     Needs(Rc<ServiceSpec>),
     /// A replica before it failed.
     Skipped,

@@ -3,7 +3,9 @@
 use super::reply::{Done, Failure};
 use crate::config::{Kind, ServiceId, ServiceSpec};
 use crate::engine::service::ServiceManager;
+use crate::engine::service::set::ServiceSet;
 use crate::engine::service::state::{Desired, Service, State};
+use crate::engine::service::trial::Setback;
 use crate::engine::{Context, LogEvent};
 use std::rc::Rc;
 
@@ -29,6 +31,8 @@ pub struct Task {
     pub round: usize,
     /// The index of the task for the replica before it.
     pub follows: Option<usize>,
+    /// If what it needs is down, it starts once that is up, since no operator chose to have it down.
+    pub may_wait: bool,
     progress: Progress,
 }
 
@@ -48,7 +52,16 @@ impl Task {
             Op::Remove => Done::Removed,
             Op::Keep => Done::Updated,
         });
-        Self { id, op, spec, success, round: 0, follows: None, progress: Progress::Waiting }
+        Self {
+            id,
+            op,
+            spec,
+            success,
+            round: 0,
+            follows: None,
+            may_wait: op == Op::Restart,
+            progress: Progress::Waiting,
+        }
     }
 
     pub fn has_begun(&self) -> bool {
@@ -100,6 +113,26 @@ impl Task {
         }
     }
 
+    /// A service that must come first, and is not on its way up.
+    fn missing_need(&self, set: &ServiceSet, is_running: bool) -> Option<Rc<ServiceSpec>> {
+        let has_new_keys = set.spec(self.id) != Some(&self.spec);
+        let is_missing = |it: &&Service| {
+            let is_down = it.state() == State::Down && !it.lets_dependents_start();
+            (is_down && (has_new_keys || !is_running))
+                || (has_new_keys && is_running && it.is_unfinished_step())
+        };
+        let named = if has_new_keys {
+            self.spec.after.iter().flat_map(|it| set.named(it)).collect()
+        } else {
+            set.graph().needs(self.id).to_vec()
+        };
+        let failed_steps = set.iter().take_while(|_| has_new_keys).map(|it| it.1).filter(|it| {
+            it.spec().phase < self.spec.phase && it.is_unfinished_step() && it.has_failed_trial()
+        });
+        let mut needs = named.into_iter().filter_map(|it| set.get(it)).chain(failed_steps);
+        needs.find(is_missing).map(|it| it.spec().clone())
+    }
+
     pub fn begin(&mut self, services: &mut ServiceManager, cx: &mut Context) {
         let (id, set) = (self.id, services.set());
         let Some(service) = set.get(id) else {
@@ -108,24 +141,24 @@ impl Task {
         let is_wanted = service.desired() == Desired::Up && service.state() != State::Done;
         let is_running = is_wanted && service.state().has_process();
         let is_down = !is_wanted && !service.state().has_process() && set.next_run(id).is_none();
-        let need = set
-            .unmet_needs(id)
-            .find(|&it| set.state(it) == State::Down)
-            .and_then(|it| set.spec(it).cloned());
+        let (need, is_unready) = (self.missing_need(set, is_running), service.has_missed_start());
         self.progress = Progress::Begun;
         match self.op {
+            Op::Start if is_running && is_unready => {
+                self.fail(Failure::Setback(Setback::MissedStart))
+            }
             Op::Start if is_running => self.progress = Progress::Over(Some(Done::WasRunning)),
-            Op::Start | Op::Restart => match need.filter(|_| !is_running) {
-                Some(need) => self.fail(Failure::Needs(need)),
-                None => {
-                    cx.log(if is_running {
-                        LogEvent::Restarting(id)
-                    } else {
-                        LogEvent::Starting(id)
-                    });
-                    return services.start_anew(id, self.spec.clone(), cx);
+            Op::Start | Op::Restart => {
+                if let Some(need) = need {
+                    self.fail(Failure::Needs(need));
+                    // One that runs keeps its old keys, so that the next reload tries again.
+                    if is_running || !self.may_wait {
+                        return;
+                    }
                 }
-            },
+                cx.log(if is_running { LogEvent::Restarting(id) } else { LogEvent::Starting(id) });
+                return services.start_anew(id, self.spec.clone(), cx);
+            }
             Op::Stop | Op::Remove => {
                 if is_down && self.success == Some(Done::Stopped) {
                     self.success = Some(Done::WasDown);
@@ -159,7 +192,11 @@ impl Task {
                 let need = needs
                     .find(|&it| set.state(it) == State::Down)
                     .and_then(|it| set.spec(it).cloned());
-                let failure = trial.setback.map(Failure::Setback).or(need.map(Failure::Needs));
+                let cause = service.cannot_run().map(|it| Failure::CannotRun(it.into()));
+                let failure = trial
+                    .setback
+                    .map(|it| cause.unwrap_or(Failure::Setback(it)))
+                    .or(need.map(Failure::Needs));
                 return failure.map(|it| self.fail(it)).is_some();
             }
             _ => {}

@@ -110,13 +110,15 @@ impl ServiceManager {
                 // What a run leaves in its process group is still that run.
                 let has_leftovers =
                     self.stops.trees.tracker.targets(Unit::Service(id)).pgid.is_some();
+                let need = self.set.unmet_needs(id).next();
                 if self.set.state(id) == State::Done
+                    && need.is_none()
                     && !has_leftovers
                     && !self.stops.is_stopping(id)
                 {
                     self.set.update(id, |it| it.on_due(cx.now));
                 } else {
-                    cx.log(LogEvent::RunSkipped(id));
+                    cx.log(LogEvent::RunSkipped(id, need));
                 }
             }
             Some(Progress::Unblocked(id)) => self.stop_leftovers(id, cx),
@@ -236,6 +238,10 @@ impl ServiceManager {
     pub fn on_started(&mut self, unit: Unit, result: Result<(), String>, cx: &mut Context) {
         match (unit, result, self.stops.trees.tracker.main(unit)) {
             (Unit::Check(id), Err(why), _) => self.on_check(id, Err(why.into()), cx),
+            (Unit::Service(id), Err(why), _) => {
+                self.set.update(id, |it| it.on_cannot_run(why.clone()));
+                cx.log(LogEvent::CannotRun(why));
+            }
             (_, Err(why), _) => cx.log(LogEvent::CannotRun(why)),
             (Unit::Check(_), Ok(()), _) | (_, Ok(()), None) => {}
             (Unit::Hook(_), Ok(()), Some(pid)) => cx.log(LogEvent::Started(unit, pid)),

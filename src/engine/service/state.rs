@@ -89,6 +89,8 @@ pub struct Service {
     started_at: Time,
     starts: u32,
     last_exit: Option<(ExitStatus, Time)>,
+    /// Why the last start did not get as far as its program.
+    cannot_run: Option<String>,
     /// When it will have missed its start timeout.
     ready_by: Option<Time>,
     recycling_until: Option<Time>,
@@ -108,6 +110,7 @@ impl Service {
             started_at: Time::ZERO,
             starts: 0,
             last_exit: None,
+            cannot_run: None,
             ready_by: None,
             recycling_until: None,
             backoff: Backoff::default(),
@@ -158,6 +161,24 @@ impl Service {
 
     pub fn last_exit(&self) -> Option<(ExitStatus, Time)> {
         self.last_exit
+    }
+
+    pub fn cannot_run(&self) -> Option<&str> {
+        self.cannot_run.as_deref()
+    }
+
+    /// The last start that an operator asked for has not worked.
+    pub fn has_failed_trial(&self) -> bool {
+        self.spec.kind != Kind::Scheduled && self.trial.is_some_and(|it| it.setback.is_some())
+    }
+
+    pub fn has_missed_start(&self) -> bool {
+        self.has_missed_start
+    }
+
+    /// It is a step that was run, and has not got to its end.
+    pub fn is_unfinished_step(&self) -> bool {
+        self.spec.is_step() && self.starts > 0 && !self.lets_dependents_start()
     }
 
     pub fn is_ready(&self) -> bool {
@@ -278,7 +299,12 @@ impl Service {
         self.ready_by = self.ready_by.or(self.spec.start_timeout.map(|it| now + it));
     }
 
+    pub fn on_cannot_run(&mut self, why: String) {
+        self.cannot_run = Some(why);
+    }
+
     pub fn on_started(&mut self) {
+        self.cannot_run = None;
         if self.state == State::Starting {
             self.state = State::Running;
             let needs_no_proof = self.spec.kind == Kind::Daemon && self.spec.ready_check.is_none();
@@ -289,7 +315,7 @@ impl Service {
     pub fn on_health(&mut self, is_healthy: bool) {
         self.is_healthy = is_healthy;
         if is_healthy {
-            (self.ready_by, self.recycling_until) = (None, None);
+            (self.ready_by, self.recycling_until, self.has_missed_start) = (None, None, false);
         }
         if is_healthy && self.state == State::Running {
             self.is_required = self.spec.is_essential;

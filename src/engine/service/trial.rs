@@ -10,6 +10,9 @@ use std::time::Duration;
 /// Without a check that shows it to work, a service has to stay up this long.
 const MIN_UPTIME: Duration = Duration::from_secs(1);
 
+/// Another replica can answer a check on a socket that they share, so time is all the evidence.
+const UPTIME_ON_SHARED_SOCKET: Duration = Duration::from_secs(3);
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Setback {
     Ended(ExitStatus),
@@ -28,6 +31,8 @@ impl Trial {
     pub fn on_ready(&mut self, spec: &ServiceSpec, started_at: Time) {
         let uptime = match &spec.ready_check {
             _ if self.setback.is_some() => STABLE_UPTIME,
+            Some(Check::Notify) => Duration::ZERO,
+            _ if spec.replica.is_some() && !spec.listen.is_empty() => UPTIME_ON_SHARED_SOCKET,
             // A socket that lameduck keeps accepts connections with no server behind it.
             Some(Check::Tcp(_) | Check::Unix(_)) if !spec.listen.is_empty() => MIN_UPTIME,
             Some(_) => Duration::ZERO,

@@ -5,11 +5,11 @@
 use super::rotation::RotatingFile;
 use crate::config::output::LogFile;
 use crate::sys::poll::{Interest, PollSet};
-use crate::sys::reason;
 use crate::sys::streams::MAX_LINE;
+use crate::sys::{descriptors, reason};
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -18,12 +18,15 @@ use std::time::Duration;
 const PIECE: usize = 64 << 10;
 const RETRY_INTERVAL: Duration = Duration::from_millis(20);
 
-/// What lameduck sends once every service has ended. The end of its socket also ends the child,
-/// but leaves the pipes for the next one.
-pub const DRAIN: u8 = b'd';
+/// The longest line that is kept whole in a file that several services share.
+const MAX_HELD: usize = 256 << 10;
 
-/// Bytes that the child has taken from the pipes, and bytes that it has written.
-pub type Counters = [AtomicU64; 2];
+/// lameduck sends the number of a pipe whose writer has ended, or this once every service has. The
+/// end of its socket also ends the child, but leaves the pipes for the next one.
+pub const DRAIN: RawFd = -1;
+
+/// Bytes that the child has taken from the pipes, has written, and has dropped.
+pub type Counters = [AtomicU64; 3];
 
 struct Input<'a> {
     pipe: BorrowedFd<'a>,
@@ -76,8 +79,18 @@ pub fn run<'a>(
         writer.outputs[output].inputs += 1;
         writer.inputs.push(Input { pipe, output, held: Vec::new(), is_stalled: false });
     }
+    // If it were stuck on a volume, they would keep lameduck's reader waiting after the exit.
+    descriptors::let_go_of_streams();
     let mut poll_set = PollSet::default();
-    while !poll_set.is_ready(socket) {
+    loop {
+        let mut message = [0; size_of::<RawFd>()];
+        if poll_set.is_ready(socket) {
+            match socket.read_exact(&mut message).map(|()| RawFd::from_ne_bytes(message)) {
+                Ok(DRAIN) => return writer.finish(true),
+                Ok(pipe) => writer.on_run_ended(pipe),
+                Err(_) => return writer.finish(false),
+            }
+        }
         let taken = counters[0].load(Relaxed);
         for index in 0..pipes.len() {
             if writer.inputs[index].is_stalled || poll_set.is_ready(pipes[index].0) {
@@ -96,18 +109,34 @@ pub fn run<'a>(
             .for_each(|it| poll_set.add(it.pipe, Interest::Read));
         poll_set.wait(writer.inputs.iter().any(|it| it.is_stalled).then_some(RETRY_INTERVAL));
     }
-    let mut order = [0];
-    writer.finish(socket.read(&mut order).is_ok_and(|_| order == [DRAIN]));
 }
 
 impl FileWriter<'_> {
+    fn on_run_ended(&mut self, pipe: RawFd) {
+        if let Some(index) = self.inputs.iter().position(|it| it.pipe.as_raw_fd() == pipe) {
+            (0..descriptors::unread(self.inputs[index].pipe).div_ceil(PIECE))
+                .for_each(|_| _ = self.copy(index));
+            self.end_line(index, true);
+        }
+    }
+
+    /// Writes what is held. With `has_ended`, no more of that line will come.
+    fn end_line(&mut self, index: usize, has_ended: bool) {
+        let (input, had_any) = (&self.inputs[index], !self.inputs[index].held.is_empty());
+        let output = input.output;
+        self.write(index, &[], true);
+        if has_ended && had_any && self.outputs[output].inputs > 1 {
+            self.outputs[output].file.end_line();
+        }
+    }
+
     /// lameduck kills it if a stalled file keeps it from finishing.
     fn finish(&mut self, drains: bool) {
         let mut open = Vec::from_iter(0..self.inputs.len());
         while !open.is_empty() {
             open.retain(|&index| {
                 if !(drains && self.copy(index)) {
-                    self.write(index, &[], true);
+                    self.end_line(index, drains);
                     return self.inputs[index].is_stalled;
                 }
                 true
@@ -149,10 +178,15 @@ impl FileWriter<'_> {
             // come between the two.
             let is_tight =
                 output.file.room().is_ok_and(|room| room < (rest.len() + MAX_LINE) as u64);
-            let waits = !is_last && unfinished < MAX_LINE && (output.inputs > 1 || is_tight);
+            let waits = !is_last
+                && unfinished < MAX_HELD
+                && (output.inputs > 1 || (is_tight && unfinished < MAX_LINE));
             let length = rest.len() - if waits { unfinished.min(rest.len()) } else { 0 };
             if length == 0 {
                 break;
+            }
+            if output.is_failing {
+                output.file.end_line();
             }
             let result = output.file.write(&rest[..length]);
             let path = &output.file.spec.path;
@@ -181,6 +215,7 @@ impl FileWriter<'_> {
                             reason(error)
                         );
                     }
+                    self.counters[2].fetch_add(rest.len() as u64, Relaxed);
                     rest = &[];
                 }
             }

@@ -14,7 +14,7 @@ use crate::types::{Pid, Time};
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -30,6 +30,7 @@ pub struct Files {
     /// When the next child is to be forked, once the last has gone.
     fork_at: Option<Time>,
     is_draining: bool,
+    has_told_to_drain: bool,
     counters: &'static Counters,
 }
 
@@ -53,6 +54,7 @@ impl Files {
             child: None,
             fork_at: None,
             is_draining: false,
+            has_told_to_drain: false,
             counters: shared::counters()?,
         })
     }
@@ -96,7 +98,21 @@ impl Files {
     /// Every service has ended, so the child is to empty the pipes and exit.
     pub fn drain(&mut self) {
         self.is_draining = true;
-        self.child.iter().for_each(|it| _ = (&it.socket).write(&[DRAIN]));
+        self.has_told_to_drain = self.tell(DRAIN);
+    }
+
+    pub fn on_run_ended(&self, key: (ServiceId, Stream)) {
+        self.pipes.get(&key).into_iter().for_each(|it| _ = self.tell(it.reader.as_raw_fd()));
+    }
+
+    /// A child that is too far behind to hear it is replaced once it has caught up.
+    fn tell(&self, message: RawFd) -> bool {
+        self.child.as_ref().is_some_and(|Child { socket, .. }| {
+            (&*socket)
+                .write(&message.to_ne_bytes())
+                .inspect_err(|_| _ = socket.shutdown(Shutdown::Write))
+                .is_ok()
+        })
     }
 
     pub fn is_flushed(&self) -> bool {
@@ -118,6 +134,17 @@ impl Files {
         unread + self.counters[0].load(Relaxed).saturating_sub(self.progress()) as usize
     }
 
+    /// The bytes that are held up, if any pipe is more than half full.
+    pub fn waiting(&self) -> usize {
+        let unread = self.pipes.values().map(|it| descriptors::unread(&it.reader));
+        let is_behind = self.is_draining || unread.clone().any(|it| it > 32 << 10);
+        if is_behind {
+            self.unwritten().saturating_sub(self.counters[2].load(Relaxed) as usize)
+        } else {
+            0
+        }
+    }
+
     pub fn register(&self, poll_set: &mut PollSet) {
         self.child.iter().for_each(|it| poll_set.add(&it.socket, Interest::Read));
     }
@@ -129,7 +156,7 @@ impl Files {
     /// Returns the pid of a new child.
     pub fn on_ready(&mut self, poll_set: &PollSet, folder: &StartFolder, now: Time) -> Option<Pid> {
         if self.child.take_if(|it| poll_set.is_ready(&it.socket) && !it.receive()).is_some()
-            && !self.is_draining
+            && !(self.is_draining && self.has_told_to_drain)
         {
             self.fork_at.get_or_insert(now + RETRY_INTERVAL);
         }

@@ -108,7 +108,7 @@ impl Capture {
         spec: &ServiceSpec,
         services: &ServiceSet,
     ) -> io::Result<[Redirect<'_>; 2]> {
-        self.on_run_ended(id);
+        self.mark_ends(id);
         self.open_files(id, spec)?;
         self.is_shared |= spec.outputs.iter().any(|it| matches!(it, Destination::Plain(_)));
         // One pipe keeps the two in order, but JSON has to say which is which.
@@ -161,7 +161,8 @@ impl Capture {
         let width = *self.name_width.get_or_insert_with(|| {
             prefixed.map(|it| format::short_name(&it.name).chars().count()).max().unwrap_or(0)
         });
-        let has_colour = std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+        let has_colour = std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty())
+            && std::env::var_os("TERM").is_none_or(|it| it != "dumb");
         Format::prefixed(&spec.name, width, has_colour.then_some(id.0 as usize))
     }
 
@@ -194,6 +195,13 @@ impl Capture {
 
     /// Its last line needs no newline.
     pub fn on_run_ended(&mut self, id: ServiceId) {
+        self.files
+            .iter()
+            .for_each(|files| Stream::BOTH.into_iter().for_each(|it| files.on_run_ended((id, it))));
+        self.mark_ends(id);
+    }
+
+    fn mark_ends(&mut self, id: ServiceId) {
         for &(sink, source) in Stream::BOTH.iter().filter_map(|&it| self.sources.get(&(id, it))) {
             self.sinks[sink].iter_mut().for_each(|it| it.mark_end(source));
         }
@@ -217,13 +225,14 @@ impl Capture {
         ]
     }
 
-    /// The services' bytes that lameduck's reader has yet to take, while it is behind.
+    /// The services' bytes that lameduck's reader or a log file has yet to take, while it is behind.
     pub fn awaiting_reader(&self) -> usize {
         self.sinks
             .iter()
             .flatten()
             .filter(|it| it.is_waiting_for_reader())
             .map(Sink::unwritten)
+            .chain(self.files.iter().map(Files::waiting))
             .sum()
     }
 

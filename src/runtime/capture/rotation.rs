@@ -29,10 +29,13 @@ impl<'a> RotatingFile<'a> {
 
     /// How many more bytes it takes before it is rotated.
     pub fn room(&mut self) -> io::Result<u64> {
+        self.open.take_if(|it| it.is_rotated && !it.path.is_name_of(&it.file));
         if self.open.is_none() {
             let path = SafePath::find(&self.spec.path.path, true)?;
             let file = path.open(OFlag::O_WRONLY | OFlag::O_APPEND | OFlag::O_CREAT)?;
-            let is_rotated = file.metadata()?.is_file() && !descriptors::is_standard_output(&file);
+            let is_rotated = file.metadata()?.is_file()
+                && path.is_name_of(&file)
+                && !descriptors::is_standard_output(&file);
             self.open = Some(Open { path, file, is_rotated, is_mid_line: false });
         }
         // Something else may have emptied it, so its size is not remembered.
@@ -63,6 +66,13 @@ impl<'a> RotatingFile<'a> {
         let written = open.file.write(&bytes[..length])?;
         open.is_mid_line = bytes[..written].last().is_some_and(|&it| it != b'\n');
         Ok(written)
+    }
+
+    /// So that the next line is not joined to one that will never be finished.
+    pub fn end_line(&mut self) {
+        if let Some(open) = self.open.as_mut().filter(|it| it.is_mid_line) {
+            open.is_mid_line = open.file.write_all(b"\n").is_err();
+        }
     }
 
     fn rotate(&mut self) {
