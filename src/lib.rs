@@ -14,6 +14,7 @@ pub mod control;
 pub mod engine;
 pub mod output;
 pub mod runtime;
+pub mod supervisor;
 pub mod sys;
 pub mod types;
 

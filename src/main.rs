@@ -9,7 +9,7 @@ use lameduck::config::budget::READER_WAIT;
 use lameduck::output::{backlog, explain, logger};
 use lameduck::sys::{self, descriptors, signals};
 use lameduck::types::{Pid, Signal};
-use lameduck::{control, runtime};
+use lameduck::{control, runtime, supervisor};
 use std::ffi::{OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 
@@ -28,11 +28,14 @@ extern "C" fn main(_: c_int, argv: *const *const c_char, envp: *const *const c_c
     let (argv, environ) = unsafe { (sys::c_strings(argv), sys::c_strings(envp)) };
     let argv: Vec<&OsStr> = argv.map(OsStr::from_bytes).collect();
     let env = Env::new(environ);
-    let result = cli::parse(&argv, &env).and_then(|task| run(task, parent));
+    let (result, error_code) = match supervisor::run(&argv, &env, parent) {
+        Some(result) => (result, supervisor::OWN_ERROR),
+        None => (cli::parse(&argv, &env).and_then(|task| run(task, parent)), OWN_ERROR),
+    };
     c_int::from(result.unwrap_or_else(|message| {
         logger::log_fatal(cli::error_format(&argv, &env), &message);
         backlog::wait_for_reader(READER_WAIT);
-        OWN_ERROR
+        error_code
     }))
 }
 
@@ -51,7 +54,7 @@ fn run(task: Task, parent: Pid) -> Result<u8, String> {
             complain(&reply.warnings, &reply.errors)
         }
         Task::Supervise(config) => {
-            let result = runtime::supervise(config, parent)?;
+            let result = runtime::supervise(config, parent, || {})?;
             if result.interrupted {
                 // The calling shell then knows that Ctrl-C ended it, and stops its script too.
                 signals::die_of(Signal::INT);

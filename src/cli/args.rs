@@ -52,6 +52,9 @@ pub struct Args {
     /// The program to run, and its arguments
     #[arg(trailing_var_arg = true, hide = true, value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
+    /// lameduck was called by that name.
+    #[arg(skip)]
+    pub is_supervisord: bool,
     #[command(flatten, next_help_heading = "Most used")]
     pub common: CommonArgs,
     #[command(flatten, next_help_heading = "Stopping")]
@@ -91,8 +94,8 @@ pub struct CommonArgs {
     /// Run the command, the hooks and by default the services as this user
     #[arg(long, value_name = "USER[:GROUP]", value_parser = one(values::user))]
     pub user: Option<User>,
-    /// Run the services in this TOML file, or in a folder's *.toml, beside
-    /// the command or without one. Repeatable
+    /// Run the services in this file, beside the command or without one:
+    /// TOML, a folder's *.toml, or supervisord's .conf or .ini. Repeatable
     #[arg(long, verbatim_doc_comment)]
     #[arg(value_name = "FILE", value_parser = one(values::path))]
     pub config: Vec<PathBuf>,
@@ -223,6 +226,10 @@ pub struct OutputArgs {
     /// covers it on each platform
     #[arg(long, verbatim_doc_comment)]
     pub explain: bool,
+    /// Run nothing: print the services of --config as TOML. It shows all
+    /// values, secrets too
+    #[arg(long, verbatim_doc_comment)]
+    pub print_config: bool,
     /// Keep a JSON account of the stop at PATH
     #[arg(long, value_name = "PATH", value_parser = one(values::path))]
     pub report: Option<PathBuf>,
@@ -289,7 +296,7 @@ pub fn value_name(arg: &Arg) -> Option<&str> {
     arg.get_action().takes_values().then_some(name.as_str())
 }
 
-fn one<T, E>(parse: fn(&[u8]) -> Result<T, E>) -> impl TypedValueParser<Value = T>
+pub fn one<T, E>(parse: fn(&[u8]) -> Result<T, E>) -> impl TypedValueParser<Value = T>
 where
     T: Clone + Send + Sync + 'static,
     E: Into<Box<dyn std::error::Error + Send + Sync>> + 'static,

@@ -2,8 +2,9 @@
 
 use super::args::Args;
 use crate::config::{
-    Config, DEFAULT_DRAIN_TIMEOUT, Options, PlatformLimit, ServiceSpec, ShutdownTimeout, Strategy,
-    TerminalUse, TimeLimit, budget, conflicts, load, platform,
+    Config, DEFAULT_DRAIN_TIMEOUT, Options, PlatformLimit, SecondSignal, ServiceSpec, Settings,
+    ShutdownTimeout, Strategy, SupervisorOptions, TerminalUse, TimeLimit, budget, conflicts, load,
+    platform,
 };
 use crate::sys::{self, terminal::Terminal};
 use crate::types::{Pid, Signal};
@@ -17,6 +18,14 @@ pub fn build(args: Args) -> Result<Config, String> {
         Some(signal) => defaults.stop_on.with(signal),
     };
     let services = services(&args)?;
+    // A listener ends the run by sending QUIT to the pid in supervisord's file, maybe more than once.
+    let has_listener = services.iter().any(ServiceSpec::is_listener);
+    let default_stop_on =
+        if has_listener { default_stop_on.with(Signal::QUIT) } else { default_stop_on };
+    let second_signal = args.stop.second_signal.or(has_listener.then_some(SecondSignal::Ignore));
+    let of_supervisord =
+        args.common.config.iter().filter(|it| has_listener && load::has_supervisords_name(it));
+    let settings = of_supervisord.filter_map(|it| Settings::read(it).ok()).next_back();
     let is_limit_given = args.common.grace.is_some() || args.stop.shutdown_timeout.is_some();
     let mut options = Options {
         strategy: strategy(&args)?,
@@ -25,7 +34,7 @@ pub fn build(args: Args) -> Result<Config, String> {
         stop_on: args.stop.stop_on.unwrap_or(default_stop_on),
         stops_on_programs_signals: args.stop.stop_on.is_none(),
         rewrites: args.other.rewrite.concat(),
-        second_signal: args.stop.second_signal.unwrap_or_else(platform::second_signal),
+        second_signal: second_signal.unwrap_or_else(platform::second_signal),
         pre_stop: args.hooks.pre_stop,
         pre_stop_delay: args.common.pre_stop_delay.unwrap_or(defaults.pre_stop_delay),
         drain_ports: args.ready.drain_port.concat(),
@@ -45,6 +54,12 @@ pub fn build(args: Args) -> Result<Config, String> {
         log_format: args.output.log_format.unwrap_or_default(),
         is_under_systemd: platform::is_systemds_main_process(),
         notify_socket: platform::notify_socket(),
+        supervisor: SupervisorOptions {
+            is_supervisord: args.is_supervisord,
+            pid_file: settings.as_ref().and_then(|it| it.pid_file.clone()),
+            identifier: settings.and_then(|it| it.identifier),
+            socket: None,
+        },
     };
     budget::shrink_defaults(&mut options, &services);
     let config = Config { options, services };
@@ -64,10 +79,15 @@ fn services(args: &Args) -> Result<Vec<ServiceSpec>, String> {
         );
     }
 
-    let mut services = load::services(&args.common.config, args.common.user.as_ref())?;
+    let mut services =
+        load::services(&args.common.config, args.common.user.as_ref(), args.is_supervisord)?;
+    if args.is_supervisord {
+        // It keeps running with no program, as --pause does.
+        services.push(ServiceSpec::command(Vec::new()));
+    }
     if let Some(file) = file.filter(|_| services.is_empty() && !has_command) {
         return Err(format!(
-            "{}: names no [service.NAME] that is enabled, and no command was given",
+            "{}: names no [service.NAME] that is enabled and no [program:NAME], and no command was given",
             file.display()
         ));
     }

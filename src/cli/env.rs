@@ -9,9 +9,20 @@ use std::ffi::OsStr;
 pub const LOG_FILTER: &str = "LAMEDUCK_LOG";
 const PREFIXES: [&str; 3] = ["LAMEDUCK_", "TINI_", "DUMB_INIT_"];
 /// These do something other than supervise. A variable for one would take over every run.
-const WITHOUT_VARIABLE: [&str; 12] = [
-    "probe", "explain", "help", "version", "status", "json", "start", "stop", "restart", "reload",
-    "signal", "pid",
+const WITHOUT_VARIABLE: [&str; 13] = [
+    "probe",
+    "explain",
+    "print-config",
+    "help",
+    "version",
+    "status",
+    "json",
+    "start",
+    "stop",
+    "restart",
+    "reload",
+    "signal",
+    "pid",
 ];
 const OF_THE_LOG: [&str; 3] = ["log-format", "verbose", "quiet"];
 

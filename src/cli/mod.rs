@@ -5,9 +5,10 @@ mod config;
 pub mod env;
 pub mod error;
 
-use crate::config::{Check, Config, LogFormat, values};
+use crate::config::{Check, Config, LogFormat, load, values};
 use crate::control::protocol::{ControlRequest, Order};
 use crate::output::logger::{self, LogSettings};
+use crate::output::print_config;
 use crate::types::Pid;
 use args::Args;
 use env::{Env, LOG_FILTER};
@@ -18,7 +19,7 @@ use std::ffi::{OsStr, OsString};
 pub const OWN_ERROR: u8 = 125;
 
 pub enum Task {
-    /// The help or the version.
+    /// The help, the version or the services.
     Print(String),
     Supervise(Config),
     Explain(Config),
@@ -28,12 +29,18 @@ pub enum Task {
 
 /// Also sets up the log, because reading a services file may log warnings.
 pub fn parse(argv: &[&OsStr], env: &Env<'_>) -> Result<Task, String> {
+    parse_with(argv, env, |_| {})
+}
+
+/// `adjust` has the last word on the options.
+pub fn parse_with(argv: &[&OsStr], env: &Env<'_>, adjust: fn(&mut Args)) -> Result<Task, String> {
     let matches = match args::definition().try_get_matches_from(argv) {
         Ok(matches) => matches,
         Err(error) if !error.use_stderr() => return Ok(Task::Print(error.to_string())),
         Err(error) => return Err(error::of_flag(&error, argv)),
     };
-    let args = env.apply(argv, &matches)?;
+    let mut args = env.apply(argv, &matches)?;
+    adjust(&mut args);
     // Options end at the first other word, but after `--status NAME` that would be a trap.
     if let Some(reordered) = names_last(argv, &args) {
         return parse(&reordered, env);
@@ -46,6 +53,16 @@ pub fn parse(argv: &[&OsStr], env: &Env<'_>) -> Result<Task, String> {
     }
     for name in env.unknown() {
         log::warn!("{name} is not one of lameduck's variables, and is ignored");
+    }
+    if args.output.print_config {
+        let files = Some(&args.common.config)
+            .filter(|it| !it.is_empty())
+            .ok_or("--print-config needs --config")?;
+        return Ok(Task::Print(print_config::toml(&load::services(
+            files,
+            args.common.user.as_ref(),
+            false,
+        )?)));
     }
     let task = if args.output.explain { Task::Explain } else { Task::Supervise };
     config::build(args).map(task)

@@ -1,11 +1,13 @@
 //! The keys of a service: how each sets the spec, and which make no sense together.
 
 use super::error::ValueError;
+use super::events::{EventType, MAX_BUFFER};
 use super::output::Destination;
 use super::schedule::{self, Schedule};
 use super::value::Input;
 use super::{
-    CheckKind, DEFAULT_DRAIN_TIMEOUT, Kind, Phase, Restart, ServiceSpec, TimeLimit, values,
+    CheckKind, DEFAULT_DRAIN_TIMEOUT, InputSource, Kind, Phase, Restart, ServiceSpec, TimeLimit,
+    values,
 };
 use crate::sys::streams::Stream;
 
@@ -46,28 +48,43 @@ pub const KEYS: &[Key] = &[
         spec.make(Kind::Scheduled)
     }),
     key!("essential", "false", |spec, it| spec.is_essential = it.switch()?),
+    key!("sets-exit-code", "true", |spec, it| spec.sets_exit_code = it.switch()?),
+    key!("server", "false", |spec, it| spec.is_server = it.switch()?),
     key!("autostart", "false", |spec, it| spec.autostart = it.switch()?),
     key!("restart", r#""on-failure""#, |spec, it| spec.restart = it.string(values::restart)?),
     key!("max-restarts", "5", |spec, it| spec.max_restarts = Some(it.scalar(values::count)?)),
     key!("max-failures", "5", |spec, it| spec.max_failures = Some(it.scalar(values::positive_count)?)),
     key!("ok-exit", "[3]", |spec, it| spec.ok_exits = it.list(|it| it.scalar(values::exit_code))?),
+    key!("expected-exit", "[0, 2]", |spec, it| spec.expected_exits = Some(it.list(|it| it.scalar(values::exit_code))?)),
+    key!("min-uptime", r#""1s""#, |spec, it| spec.min_uptime = Some(it.scalar(values::duration)?)),
+    key!("start-retries", "3", |spec, it| spec.start_retries = it.scalar(values::count)?),
+    key!("keep-leftovers", "true", |spec, it| spec.keeps_leftovers = it.switch()?),
     key!("ready-check", r#""tcp:6380""#, |spec, it| spec.set_check(CheckKind::Ready, it.check(values::check)?)),
     key!("live-check", r#""http://localhost:8000/health""#,
         |spec, it| spec.set_check(CheckKind::Live, it.check(values::active_check)?)),
     key!("start-timeout", r#""60s""#, |spec, it| spec.start_timeout = it.scalar(values::start_timeout)?),
     key!("listen", r#""127.0.0.1:8000""#, |spec, it| spec.listen = it.list(|it| it.scalar(values::socket))?),
+    key!("listen-mode", r#""660""#, |spec, it| spec.listen_mode = Some(it.umask()?)),
+    key!("listen-owner", r#""www-data""#, |spec, it| spec.listen_owner = Some(it.scalar(values::user)?)),
     key!("drain", "true", |spec, it| spec.drain = it.switch()?.then_some(DEFAULT_DRAIN_TIMEOUT)),
     key!("drain-timeout", r#""10s""#,
         |spec, it| spec.drain = spec.drain.and(Some(TimeLimit::given(it.scalar(values::duration)?)))),
     key!("stop-signal", r#""QUIT""#, |spec, it| spec.stop_signal = Some(it.scalar(values::stop_signal)?)),
+    key!("whole-group", "true", |spec, it| spec.stops_whole_group = it.switch()?),
     key!("shutdown-timeout", r#""5s""#, |spec, it| spec.shutdown_timeout = it.scalar(values::shutdown_timeout)?),
     key!("user", r#""www-data""#, |spec, it| spec.user = Some(it.scalar(values::user)?)),
+    key!("keep-home", "true", |spec, it| spec.keeps_home = it.switch()?),
+    key!("supervisor-env", "true", |spec, it| spec.has_supervisor_env = it.switch()?),
+    key!("input", r#""open""#, |spec, it| spec.input = it.string(values::input)?),
     key!("umask", r#""027""#, |spec, it| spec.umask = Some(it.umask()?)),
     key!("output", r#""prefixed""#, |spec, it| spec.outputs = match Destination::parse(it, Stream::Output)? {
         Destination::Prefixed(_) => Stream::BOTH.map(Destination::Prefixed),
         output => [output, Destination::Plain(Stream::Error)],
     }),
     key!("errors", r#""joined""#, |spec, it| spec.outputs[1] = Destination::parse(it, Stream::Error)?),
+    key!("log-events", r#"["stdout"]"#, |spec, it| spec.log_events = it.list(|it| it.string(values::stream))?),
+    key!("events", r#"["PROCESS_STATE"]"#, |spec, it| spec.events = it.list(|it| it.string(EventType::parse))?),
+    key!("event-buffer", "10", |spec, it| spec.event_buffer = it.scalar(values::positive_count)?.min(MAX_BUFFER)),
     key!("env", r#"{ PORT = "8080" }"#, |spec, it| spec.env.extend(it.variables()?)),
     key!("env-file", r#""/run/app.env""#, |spec, it| spec.env_files = it.list(Input::path)?),
     key!("workdir", r#""/srv/app""#, |spec, it| spec.workdir = Some(it.path()?)),
@@ -95,6 +112,19 @@ pub fn conflict(
         }
         "max-restarts" | "max-failures" if spec.restart == Restart::Never => {
             "it is never restarted; add restart = \"on-failure\""
+        }
+        "min-uptime" | "server" if spec.kind != Kind::Daemon => "it only runs to its end",
+        "start-retries" if !is_given("min-uptime") => "no exit is a failed start; add min-uptime",
+        "listen-mode" | "listen-owner" if spec.listen.is_empty() => "it has no socket; add listen",
+        "input" if spec.input == InputSource::Socket && spec.listen.len() != 1 => {
+            "it needs one socket in listen"
+        }
+        "input" if spec.is_listener() => "a listener reads its events there",
+        "event-buffer" if !spec.is_listener() => "it is no listener; add events",
+        "log-events"
+            if !spec.log_events.iter().all(|it| spec.outputs[it.index()].is_captured()) =>
+        {
+            "only a stream that is prefixed or goes to a file can be passed on"
         }
         "drain-timeout" if !is_given("drain") => "it has no drain; add drain = true",
         _ => return None,

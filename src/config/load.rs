@@ -9,8 +9,13 @@ use crate::types::{User, invisible_hint, path_name};
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// The services of `paths`, by rising phase. `user` is the default for their key.
-pub fn services(paths: &[PathBuf], user: Option<&User>) -> Result<Vec<ServiceSpec>, String> {
+/// The services of `paths`, by rising phase. `user` is the default for their key. With
+/// `is_supervisord`, a file of any name has supervisord's format.
+pub fn services(
+    paths: &[PathBuf],
+    user: Option<&User>,
+    is_supervisord: bool,
+) -> Result<Vec<ServiceSpec>, String> {
     if paths.is_empty() {
         return Ok(Vec::new());
     }
@@ -18,14 +23,29 @@ pub fn services(paths: &[PathBuf], user: Option<&User>) -> Result<Vec<ServiceSpe
     let mut collector = Collector::new(defaults, Variables::new(std::env::vars_os()));
     for path in paths {
         for file in files_at(path).map_err(|error| unreadable(path, error))? {
-            let contents = files::read_start(&file, MAX_FILE_SIZE + 1);
-            let contents = contents.map_err(|error| unreadable(&file, error))?;
-            Source::new(file.to_string_lossy().into(), &contents)
-                .and_then(|source| formats::toml::read(&source, &mut collector))
-                .map_err(|error| error.to_string())?;
+            let source = source(&file)?;
+            let read = if is_supervisord
+                || (has_supervisords_name(&file) && !formats::toml::has_services(&source))
+            {
+                formats::supervisord::read(&file, source, is_supervisord, &mut collector)
+            } else {
+                formats::toml::read(&source, &mut collector)
+            };
+            read.map_err(|error| error.to_string())?;
         }
     }
     collector.into_services()
+}
+
+pub fn has_supervisords_name(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|it| it.eq_ignore_ascii_case("conf") || it.eq_ignore_ascii_case("ini"))
+}
+
+pub(super) fn source(file: &Path) -> Result<Source, String> {
+    let contents =
+        files::read_start(file, MAX_FILE_SIZE + 1).map_err(|error| unreadable(file, error))?;
+    Source::new(file.to_string_lossy().into(), &contents).map_err(|error| error.to_string())
 }
 
 fn unreadable(path: &Path, error: io::Error) -> String {

@@ -4,7 +4,9 @@
 pub mod budget;
 mod check;
 pub mod conflicts;
+pub mod diff;
 mod error;
+pub mod events;
 mod formats;
 mod graph;
 mod interpolate;
@@ -22,6 +24,7 @@ pub mod values;
 
 pub use budget::{Budget, Stage};
 pub use check::*;
+pub use formats::supervisord::settings::Settings;
 pub use graph::{Edge, Graph, Rank, Walk};
 pub use options::*;
 pub use service::*;

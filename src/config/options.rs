@@ -68,6 +68,18 @@ pub struct Options {
     pub is_under_systemd: bool,
     /// Where systemd takes notifications.
     pub notify_socket: Option<Vec<u8>>,
+    pub supervisor: SupervisorOptions,
+}
+
+/// What scripts and listeners that were written for supervisord rely on.
+#[derive(Clone, Debug, Default)]
+pub struct SupervisorOptions {
+    /// lameduck was called by that name.
+    pub is_supervisord: bool,
+    pub pid_file: Option<PathBuf>,
+    /// Where supervisorctl looks for the server.
+    pub socket: Option<PathBuf>,
+    pub identifier: Option<String>,
 }
 
 impl Default for Options {
@@ -99,6 +111,7 @@ impl Default for Options {
             log_format: LogFormat::Text,
             is_under_systemd: false,
             notify_socket: None,
+            supervisor: SupervisorOptions::default(),
         }
     }
 }

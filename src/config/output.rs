@@ -37,6 +37,11 @@ impl Destination {
         }
     }
 
+    /// It goes through a pipe of lameduck's.
+    pub fn is_captured(&self) -> bool {
+        matches!(self, Self::Prefixed(_) | Self::File(_))
+    }
+
     /// The value of the key for the service's `stream`.
     pub fn parse(input: Input<'_>, stream: Stream) -> Result<Self, ValueError> {
         if matches!(input.value, Value::Table(_)) {

@@ -1,14 +1,16 @@
 //! What one service is, whichever format it was read from.
 
+use super::events::{self, EventType};
 use super::output::Destination;
 use super::schedule::Schedule;
 use super::{Argv, Check, CheckKind, CheckLimits, Listen, TimeLimit};
 use crate::sys::streams::Stream;
-use crate::types::{FilePath, Signal, User};
+use crate::types::{ExitStatus, FilePath, Signal, User};
 use std::ffi::OsString;
 use std::time::Duration;
 
 pub const DEFAULT_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(25);
+pub const DEFAULT_START_RETRIES: u32 = 3;
 pub const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Something to run and to stop: an entry of a services file, or the command.
@@ -27,21 +29,34 @@ pub struct ServiceSpec {
     pub timezone: Option<String>,
     /// Its end ends the run, and lameduck is ready only while it is.
     pub is_essential: bool,
+    /// How it stops counts in the exit code, even if it is not essential.
+    pub sets_exit_code: bool,
     pub autostart: bool,
     pub restart: Restart,
     pub max_restarts: Option<u32>,
     /// In a row.
     pub max_failures: Option<u32>,
+    /// An earlier exit is a failed start, whatever its code and the restart rule.
+    pub min_uptime: Option<Duration>,
+    pub start_retries: u32,
+    /// To the restart rule, any other end is a failure.
+    pub expected_exits: Option<Vec<u8>>,
+    /// What a run leaves behind is not stopped before the next.
+    pub keeps_leftovers: bool,
     pub ready_check: Option<Check>,
     pub live_check: Option<Check>,
     /// By [`CheckKind`].
     pub check_limits: [CheckLimits; 2],
     pub listen: Vec<Listen>,
+    /// For the paths among those.
+    pub listen_mode: Option<u32>,
+    pub listen_owner: Option<User>,
     pub start_timeout: Option<Duration>,
     /// How long its stop signal may wait for the requests in flight.
     pub drain: Option<TimeLimit>,
     /// `None` leaves the choice to the stop rule.
     pub stop_signal: Option<Signal>,
+    pub stops_whole_group: bool,
     pub shutdown_timeout: ShutdownTimeout,
     /// Exit codes that count as 0.
     pub ok_exits: Vec<u8>,
@@ -52,10 +67,28 @@ pub struct ServiceSpec {
     pub env: Vec<(String, OsString)>,
     pub env_files: Vec<FilePath>,
     pub user: Option<User>,
+    pub keeps_home: bool,
+    /// It gets the variables that supervisord sets.
+    pub has_supervisor_env: bool,
     pub umask: Option<u32>,
+    pub input: InputSource,
     /// By [`Stream::index`].
     pub outputs: [Destination; 2],
     pub workdir: Option<FilePath>,
+    /// With any, it is an event listener.
+    pub events: Vec<EventType>,
+    pub event_buffer: u32,
+    /// The streams that event listeners are told of.
+    pub log_events: Vec<Stream>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InputSource {
+    Null,
+    /// A pipe that never ends.
+    Open,
+    /// Its first kept socket, as FastCGI has it.
+    Socket,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,7 +145,12 @@ impl ServiceSpec {
             schedule: None,
             timezone: None,
             is_essential: true,
+            sets_exit_code: false,
             autostart: true,
+            min_uptime: None,
+            start_retries: DEFAULT_START_RETRIES,
+            expected_exits: None,
+            keeps_leftovers: false,
             restart: Restart::Never,
             max_restarts: None,
             max_failures: None,
@@ -120,9 +158,12 @@ impl ServiceSpec {
             live_check: None,
             check_limits: Default::default(),
             listen: Vec::new(),
+            listen_mode: None,
+            listen_owner: None,
             start_timeout: Some(DEFAULT_START_TIMEOUT),
             drain: None,
             stop_signal: None,
+            stops_whole_group: false,
             shutdown_timeout: ShutdownTimeout::Shared,
             ok_exits: Vec::new(),
             wait_all: false,
@@ -130,9 +171,15 @@ impl ServiceSpec {
             env: Vec::new(),
             env_files: Vec::new(),
             user: None,
+            keeps_home: false,
+            has_supervisor_env: false,
             umask: None,
+            input: InputSource::Null,
             outputs: Stream::BOTH.map(Destination::Plain),
             workdir: None,
+            events: Vec::new(),
+            event_buffer: events::DEFAULT_BUFFER,
+            log_events: Vec::new(),
         }
     }
 
@@ -185,9 +232,38 @@ impl ServiceSpec {
         }
     }
 
-    /// The name that all replicas of this service share.
+    pub fn is_listener(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    pub fn bears_on_exit_code(&self) -> bool {
+        self.is_essential || self.sets_exit_code
+    }
+
+    /// The name that all replicas of this service share, or that of its group if it is `GROUP:NAME`.
     pub fn base_name(&self) -> Option<&str> {
-        self.replica.and(Some(self.name.rsplit_once('.')?.0))
+        let split = if self.replica.is_some() {
+            self.name.rsplit_once('.')
+        } else {
+            self.name.split_once(':')
+        };
+        split.map(|it| it.0)
+    }
+
+    /// A service that is in no group is one by itself.
+    pub fn group(&self) -> &str {
+        self.base_name().unwrap_or(&self.name)
+    }
+
+    pub fn name_in_group(&self) -> &str {
+        self.name.split_once(':').filter(|_| self.replica.is_none()).map_or(&self.name, |it| it.1)
+    }
+
+    pub fn is_expected(&self, status: ExitStatus) -> bool {
+        match &self.expected_exits {
+            Some(codes) => codes.iter().any(|&it| status == ExitStatus::Exited(it)),
+            None => self.forgive(status.code()) == 0,
+        }
     }
 
     /// What the log calls it.

@@ -2,9 +2,10 @@
 //! An error says what is wrong; the caller says where, and shows a good value.
 
 use super::{
-    Addresses, Argv, Check, Endpoint, Listen, LogFormat, Restart, Rewrite, SecondSignal,
-    ShutdownTimeout,
+    Addresses, Argv, Check, Endpoint, InputSource, Listen, LogFormat, Restart, Rewrite,
+    SecondSignal, ShutdownTimeout,
 };
+use crate::sys::streams::Stream;
 use crate::types::{Pid, Signal, SignalSet, User};
 use std::ffi::OsString;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -167,6 +168,16 @@ pub fn restart(typed: &[u8]) -> Parsed<Restart> {
         ("always", Restart::Always),
     ];
     choice(typed, &choices).ok_or("not never, on-failure or always")
+}
+
+pub fn input(typed: &[u8]) -> Parsed<InputSource> {
+    let choices =
+        [("null", InputSource::Null), ("open", InputSource::Open), ("socket", InputSource::Socket)];
+    choice(typed, &choices).ok_or("not null, open or socket")
+}
+
+pub fn stream(typed: &[u8]) -> Parsed<Stream> {
+    choice(typed, &Stream::BOTH.map(|it| (it.name(), it))).ok_or("neither stdout nor stderr")
 }
 
 /// Bytes, or KB, MB or GB of 1,024 each. Both 0 and `none` are no limit.

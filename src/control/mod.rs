@@ -8,4 +8,5 @@
 //! sends one request, and lameduck one reply.
 
 pub mod client;
+pub mod programs;
 pub mod protocol;

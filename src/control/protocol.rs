@@ -1,5 +1,6 @@
 //! Requests and replies, and their form on the socket: JSON, and then a NUL.
 
+use crate::sys::streams::Stream;
 use crate::types::Signal;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,18 @@ pub enum Order {
     Restart(Vec<String>),
     Signal(Vec<(String, Signal)>),
     Reload,
+    // These are supervisorctl's.
+    /// The reply is a JSON list of [`super::programs::Program`].
+    Programs,
+    /// The reply is a [`super::programs::Tail`] in JSON.
+    Tail(String, Stream),
+    /// Stops them all, and only then starts them.
+    StopAndStart(Vec<String>),
+    SignalMain(Vec<String>, Signal),
+    /// Changes nothing. The reply has, in JSON, each group that differs in the files.
+    Reread,
+    /// Stops these groups, or with `None` all, and starts them as the files now have them.
+    Replace(Option<Vec<String>>),
 }
 
 impl From<Order> for ControlRequest {

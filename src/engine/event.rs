@@ -1,7 +1,7 @@
 //! What goes into the engine.
 
-use super::control::Client;
-use crate::config::{CheckId, ServiceId, ServiceSpec, Stage};
+use super::control::{Client, Reload};
+use crate::config::{CheckId, ServiceId, Stage};
 use crate::control::protocol::ControlRequest;
 use crate::types::{
     ExitStatus, Pgid, Pid, Process, SigInfo, Signal, Snapshot, Socket, SocketId, Tag, TcpInfo, Time,
@@ -112,8 +112,7 @@ pub enum Event {
     /// Answers `Action::Recheck`. There is no socket once it has gone.
     Rechecked(SocketId, Option<Socket>),
     Control(RequestId, ControlRequest),
-    /// A reload, with the services that the files now have.
-    Reload(Client, Vec<ServiceSpec>),
+    Reload(Client, Reload),
     /// A connection has ended, with these as its final counters.
     SocketClosed(TcpInfo),
     /// An sd_notify message from this child of lameduck's, or from one of its descendants.

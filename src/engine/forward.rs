@@ -22,6 +22,8 @@ pub struct Forward {
     /// Once the main process has exited, its orphans get the signal.
     pub reaches_orphans: bool,
     pub is_from_terminal: bool,
+    /// It is for the main process alone.
+    pub is_for_main: bool,
     /// Given for a signal such as QUIT, which begins the shutdown if a program that it stops is running.
     pub as_shutdown_signal: Option<Received>,
 }
@@ -33,6 +35,7 @@ impl Forward {
             to,
             reaches_orphans: false,
             is_from_terminal: false,
+            is_for_main: false,
             as_shutdown_signal: None,
         }
     }
@@ -72,6 +75,13 @@ impl Forwarding {
 
     pub fn forward(&mut self, forward: Forward, trees: &TreeStops, cx: &mut Context) {
         let main = |&id: &ServiceId| trees.tracker.main(Unit::Service(id));
+        if forward.is_for_main {
+            return forward
+                .to
+                .iter()
+                .filter_map(main)
+                .for_each(|it| cx.send(Target::Process(it), forward.signal));
+        }
         let has_only_orphans =
             |id: &ServiceId| main(id).is_none() && trees.is_watching(Unit::Service(*id));
         if !self.awaiting_scan.is_empty()

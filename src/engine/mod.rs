@@ -19,14 +19,15 @@ mod tracking;
 mod traffic;
 
 pub use action::{Action, Depth, Scan, Start};
-pub use control::Client;
 pub use control::reply::{Done, Failure, Reply, ServiceStatus, Status};
+pub use control::{Client, Reload};
 pub use event::*;
 pub use exit::code::{Cause, Lost, Outcome, RunResult};
 pub use exit::result::Doubt;
 pub use log_event::{LogEvent, ProcessInfo, ProcessList};
 pub use service::health::result_of_exit;
 pub use service::set::{Readiness, ServiceSet};
+pub use service::state::Service;
 pub use service::trial::Setback;
 pub use stop::decision::{Decision, Exemption, Verdict};
 pub use stop::forecast::Forecast;
@@ -127,7 +128,7 @@ impl Engine {
             Event::Probed(id, result) => services.on_check(id, result, cx),
             Event::Rechecked(id, socket) => services.stops.on_rechecked(id, socket.as_ref()),
             Event::Control(id, request) => self.on_control(id, request),
-            Event::Reload(client, specs) => self.control.on_reload(client, specs),
+            Event::Reload(client, reload) => self.control.on_reload(client, reload),
             Event::SocketClosed(info) => services.stops.traffic.dropped.on_closed(info),
             Event::Notified(sender, message) => self.on_notified(&sender, &message),
         }
@@ -214,6 +215,11 @@ impl Engine {
 
     pub fn tracker(&self) -> &ProcessTracker {
         &self.services.stops.trees.tracker
+    }
+
+    /// The word for the service in `--status`.
+    pub fn state_of(&self, id: ServiceId, service: &Service) -> &'static str {
+        service.word(service.state().has_process() && self.services.stops.is_stopping(id))
     }
 
     /// Whether it matters which unit an orphan that exits belonged to.

@@ -5,6 +5,7 @@ pub mod explain;
 pub mod logger;
 pub mod messages;
 pub mod orders;
+pub mod print_config;
 pub mod report;
 mod status;
 

@@ -118,7 +118,11 @@ impl Client {
                     if !has_room
                         && matches!(
                             request.order,
-                            Order::Start(_) | Order::Restart(_) | Order::Reload
+                            Order::Start(_)
+                                | Order::Restart(_)
+                                | Order::Reload
+                                | Order::StopAndStart(_)
+                                | Order::Replace(_)
                         ) =>
                 {
                     return self.reply(&None, now);

@@ -1,7 +1,6 @@
 //! Shares out the descriptors, so that no client or check can take those that a stop needs.
 
-use crate::config::Config;
-use crate::config::output::Destination;
+use crate::config::{Config, InputSource};
 use crate::sys::descriptors;
 
 /// The standard streams, the signals, and one for each option that keeps something open.
@@ -26,10 +25,11 @@ impl FdBudget {
     pub fn of(config: &Config) -> Result<Self, String> {
         // Both ends of a pipe for each stream, and what waits on them.
         let outputs = config.services.iter().flat_map(|it| &it.outputs);
-        let captured = outputs
-            .filter(|it| matches!(it, Destination::Prefixed(_) | Destination::File(_)))
-            .count();
-        let pipes = 2 * captured + 4 * captured.min(1);
+        let captured = outputs.filter(|it| it.is_captured()).count();
+        let inputs = config.services.iter().map(|it| {
+            2 * usize::from(it.is_listener()) + usize::from(it.input == InputSource::Open)
+        });
+        let pipes = 2 * captured + 6 * captured.min(1) + inputs.sum::<usize>();
         let sockets: usize = config.services.iter().map(|it| it.listen.len()).sum();
         let inherited_limit = (!config.options.files.is_empty()).then(descriptors::limit);
         if let Some(limit) = inherited_limit {

@@ -2,16 +2,20 @@
 
 use super::capture::Capture;
 use super::healthcheck;
+use super::listeners::Listeners;
 use super::notify::NotifySocket;
 use super::sockets::KeptSockets;
-use crate::config::{Argv, Check, CheckId, Config, Options, ServiceSpec};
-use crate::engine::{CheckError, Engine, Event, Hook, Start, Unit};
+use crate::config::{Argv, Check, CheckId, Config, InputSource, Options, ServiceId, ServiceSpec};
+use crate::engine::{CheckError, Engine, Event, Hook, ServiceSet, Start, Unit};
 use crate::sys::folder::StartFolder;
 use crate::sys::poll::{Interest, PollSet};
-use crate::sys::spawn::{self, Launch, Spawned, Streams, Variable};
+use crate::sys::spawn::{self, Launch, Redirect, Spawned, Streams, Variable};
 use crate::sys::terminal::Terminal;
 use crate::sys::{self, descriptors};
 use crate::types::{ExitStatus, Pid, cannot_run};
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
 
 /// systemd sets these to the pid that its sockets and its watchdog are meant for.
 const PID_VARIABLES: [&str; 2] = ["LISTEN_PID", "WATCHDOG_PID"];
@@ -25,10 +29,19 @@ pub struct Launcher {
     uses_tags: bool,
     pub notify: Option<NotifySocket>,
     inherited_limit: Option<usize>,
+    /// The writing ends that keep `input = "open"` from its end.
+    open_inputs: BTreeMap<ServiceId, OwnedFd>,
     /// The children that have not yet said whether their program runs.
     pending: Vec<Pending>,
     /// The command, if its `#!` line ends in CRLF: its pid, the code that this causes, and its name.
     crlf_suspect: Option<(Pid, u8, Argv)>,
+}
+
+/// The child's ends.
+#[derive(Default)]
+struct Pipes {
+    input: Option<OwnedFd>,
+    output: Option<OwnedFd>,
 }
 
 struct Pending {
@@ -48,6 +61,7 @@ impl Launcher {
             has_only_command: config.options.files.is_empty(),
             uses_tags: !config.runs_one_program(),
             inherited_limit,
+            open_inputs: BTreeMap::new(),
             pending: Vec::new(),
             crlf_suspect: None,
         };
@@ -79,6 +93,7 @@ impl Launcher {
         start: Start,
         engine: &Engine,
         capture: &mut Capture,
+        listeners: &mut Listeners,
         events: &mut Vec<Event>,
     ) {
         let unit = start.unit;
@@ -87,6 +102,10 @@ impl Launcher {
                 engine.services().spec(service).map(|it| &**it)
             }
             Unit::Hook(_) => None,
+        };
+        let pipes = match (unit, spec) {
+            (Unit::Service(id), Some(spec)) => self.open_pipes(id, spec, engine, listeners),
+            _ => Ok(Pipes::default()),
         };
         let terminal =
             start.wants_terminal.then(Terminal::find).flatten().filter(Terminal::is_ours);
@@ -103,9 +122,12 @@ impl Launcher {
                     healthcheck::in_child(spec.check(id.kind), workdir)
                 })
             }
-            (Unit::Service(id), Some(spec)) => capture
-                .redirects(id, spec, engine.services())
-                .and_then(|outputs| spawn::spawn(&Launch { outputs, ..launch }, &self.folder)),
+            (Unit::Service(id), Some(spec)) => pipes.and_then(|Pipes { input, output }| {
+                let mut outputs = capture.redirects(id, spec, engine.services())?;
+                outputs[0] = output.as_ref().map_or(outputs[0], |it| Redirect::Pipe(it.as_fd()));
+                let input = input.as_ref().map(AsFd::as_fd).or(launch.input);
+                spawn::spawn(&Launch { input, outputs, ..launch }, &self.folder)
+            }),
             _ => {
                 if launch.streams != Streams::Nothing {
                     capture.on_direct_writer();
@@ -137,6 +159,29 @@ impl Launcher {
         if is_command {
             self.release_inherited();
         }
+    }
+
+    fn open_pipes(
+        &mut self,
+        id: ServiceId,
+        spec: &ServiceSpec,
+        engine: &Engine,
+        listeners: &mut Listeners,
+    ) -> io::Result<Pipes> {
+        if spec.is_listener() {
+            let [input, output] = listeners.connect(id, spec, engine)?.map(Some);
+            return Ok(Pipes { input, output });
+        }
+        let (input, writer) =
+            (spec.input == InputSource::Open).then(descriptors::input_pipe).transpose()?.unzip();
+        self.open_inputs.extend(writer.map(|it| (id, it)));
+        Ok(Pipes { input, output: None })
+    }
+
+    /// Closes what no service needs any longer.
+    pub fn on_services(&mut self, services: &ServiceSet) {
+        self.sockets.close_unused(services.iter().map(|it| &**it.1.spec()));
+        self.open_inputs.retain(|&id, _| services.get(id).is_some());
     }
 
     fn launch<'a>(
@@ -178,10 +223,20 @@ impl Launcher {
         }
         if let Some(spec) = spec {
             env.extend(spec.replica.map(|it| Variable::SetToNumber("REPLICA", it)));
+            if spec.has_supervisor_env {
+                env.extend([
+                    Variable::SetToNumber("SUPERVISOR_ENABLED", 1),
+                    Variable::Set("SUPERVISOR_GROUP_NAME", spec.group().as_ref()),
+                    Variable::Set("SUPERVISOR_PROCESS_NAME", spec.name_in_group().as_ref()),
+                ]);
+            }
+            launch.keeps_home = spec.keeps_home;
             env.extend(spec.env.iter().map(|(name, value)| Variable::Set(name, value)));
             (launch.workdir, launch.env_files, launch.umask) =
                 (spec.workdir.as_ref(), &spec.env_files, spec.umask);
-            if matches!(unit, Unit::Service(_)) && !spec.listen.is_empty() {
+            if matches!(unit, Unit::Service(_)) && spec.input == InputSource::Socket {
+                launch.input = self.sockets.of(spec).pop();
+            } else if matches!(unit, Unit::Service(_)) && !spec.listen.is_empty() {
                 launch.sockets = self.sockets.of(spec);
                 env.extend([
                     Variable::SetToNumber("LISTEN_FDS", launch.sockets.len() as u32),

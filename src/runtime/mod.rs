@@ -7,8 +7,11 @@ mod final_flush;
 mod health;
 mod healthcheck;
 mod launcher;
+mod listeners;
 mod notify;
 mod outputs;
+mod pid_file;
+mod programs;
 mod ready_file;
 mod reaper;
 mod reloader;
@@ -19,6 +22,7 @@ mod sockets;
 mod tty;
 mod users;
 
+pub use capture::rotation::RotatingFile;
 pub use healthcheck::healthcheck;
 
 use crate::config::{Config, ServiceSpec};
@@ -37,7 +41,9 @@ use final_flush::FinalFlush;
 use health::Probes;
 use jiff::Timestamp;
 use launcher::Launcher;
+use listeners::Listeners;
 use outputs::Outputs;
+use pid_file::PidFile;
 use reloader::Reloader;
 use scan::Scanner;
 use signal_sender::SignalSender;
@@ -48,14 +54,21 @@ use std::time::{Duration, Instant, SystemTime};
 const LONG_TURN: Duration = Duration::from_millis(5);
 
 /// Runs the configuration to its end. An error means that nothing was started.
-/// `parent` is the pid of lameduck's parent, read as early as possible.
-pub fn supervise(config: Config, parent: Pid) -> Result<RunResult, String> {
+/// `parent` is the pid of lameduck's parent, read as early as possible. `on_set_up` is called once
+/// there can be no such error.
+pub fn supervise(
+    config: Config,
+    parent: Pid,
+    on_set_up: impl FnOnce(),
+) -> Result<RunResult, String> {
     let signal_fd = SignalFd::open(SignalSet::FULL)
         .map_err(|error| format!("cannot read signals: {}", sys::reason(error)))?;
     users::verify(&config)?;
     let fd_budget = FdBudget::of(&config)?;
+    let pid_file = PidFile::open(&config.options.supervisor)?;
     let mut launcher = Launcher::new(&config, fd_budget.inherited_limit)?;
     let outputs = Outputs::open(&config.options, fd_budget.health_clients)?;
+    on_set_up();
     if let Some(signal) = config.options.parent_death_signal {
         signals::on_parent_death(signal, parent);
     }
@@ -90,7 +103,10 @@ pub fn supervise(config: Config, parent: Pid) -> Result<RunResult, String> {
         scanner,
         probes: Probes::default(),
         outputs,
+        listeners: Listeners::default(),
+        pid_file,
     };
+    runtime.listeners.on_services(&runtime.engine);
     runtime.capture.on_services(runtime.engine.services());
     Ok(runtime.run())
 }
@@ -115,6 +131,8 @@ struct Runtime {
     reloader: Reloader,
     closed_sockets: Option<Diag>,
     outputs: Outputs,
+    listeners: Listeners,
+    pid_file: PidFile,
 }
 
 impl Runtime {
@@ -157,6 +175,7 @@ impl Runtime {
             let action = self.engine.next_action(now);
             // First, so that readiness fails before anything else of a shutdown happens.
             self.outputs.set_readiness(self.engine.readiness());
+            self.listeners.observe(&self.engine, self.capture.take_tapped());
             let Some(action) = action else {
                 return false;
             };
@@ -175,7 +194,7 @@ impl Runtime {
             Action::Start(start) => {
                 // A hook may read these files.
                 self.outputs.write_files(self.launcher.folder(), now);
-                self.launcher.start(start, engine, &mut self.capture, events);
+                self.launcher.start(start, engine, &mut self.capture, &mut self.listeners, events);
             }
             // It would kill the writer of the log files. Scans find the rest.
             Action::Send(Target::Everyone, Signal::KILL) if self.scanner.has_helpers_and_proc() => {
@@ -212,9 +231,8 @@ impl Runtime {
                 let mut response =
                     orders::response(&reply, client.wants_json, self.capture.awaiting_reader());
                 if self.reloader.on_reply(client.id, response.as_mut()) {
-                    self.launcher
-                        .sockets
-                        .close_unused(engine.services().iter().map(|it| &**it.1.spec()));
+                    self.launcher.on_services(engine.services());
+                    self.listeners.on_services(engine);
                     self.capture.on_services(engine.services());
                 }
                 self.control.reply(client.id, response, now);
@@ -259,6 +277,7 @@ impl Runtime {
             self.control.next_wake(),
             self.capture.next_wake(),
             self.reloader.next_wake(),
+            self.listeners.next_wake(now),
             self.launcher.notify.as_ref().and_then(|it| it.next_wake(now)),
             self.outputs.next_wake(),
         ]);
@@ -269,6 +288,8 @@ impl Runtime {
         self.capture.register(poll_set);
         self.control.register(poll_set);
         self.reloader.register(poll_set);
+        self.listeners.register(poll_set);
+        self.pid_file.register(poll_set);
         self.outputs.register(poll_set);
         self.launcher.notify.iter().for_each(|it| it.register(poll_set));
         self.closed_sockets.iter().for_each(|it| poll_set.add(it, Interest::Read));
@@ -295,8 +316,21 @@ impl Runtime {
         self.launcher.collect(|it| has_signals || poll_set.is_ready(it), events);
         self.probes.on_ready(poll_set, now, events);
         for (id, request) in self.control.on_ready(poll_set, now) {
-            events.extend(self.reloader.on_request(id, request, &mut self.control, now));
+            match programs::answer(
+                &request.order,
+                &self.engine,
+                &self.capture,
+                self.launcher.folder(),
+                now,
+            ) {
+                None => {
+                    events.extend(self.reloader.on_request(id, request, &mut self.control, now))
+                }
+                reply => self.control.reply(id, reply, now),
+            }
         }
+        self.listeners.on_ready(poll_set, now);
+        self.pid_file.on_ready(poll_set);
         let Self { engine, launcher, scanner, control, .. } = self;
         events.extend(
             self.reloader.advance(reloader::Parts { engine, launcher, scanner, control }, now),
@@ -330,6 +364,17 @@ impl Runtime {
             }
             // From a failed write to the log.
             (Signal::PIPE | Signal::XFSZ, Sender::Itself, _) => {}
+            (signal, ..)
+                if self.engine.options().supervisor.is_supervisord
+                    && !self.engine.options().stop_on.contains(signal) =>
+            {
+                match signal {
+                    Signal::HUP => self.reloader.replace_all(),
+                    Signal::USR2 => self.capture.reopen_files(),
+                    // supervisord forwards none.
+                    _ => {}
+                }
+            }
             (signal, ..) => {
                 let tty =
                     tty::may_send(signal).then(|| tty::state(self.engine.command_pid())).flatten();

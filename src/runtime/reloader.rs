@@ -6,9 +6,10 @@
 use super::control::ControlServer;
 use super::launcher::Launcher;
 use super::scan::Scanner;
-use crate::config::{Config, ServiceSpec, conflicts, load};
+use crate::config::{Config, ServiceSpec, conflicts, diff, load};
 use crate::control::protocol::{ControlRequest, Order, ReplyText};
-use crate::engine::{Client, Engine, Event, RequestId};
+use crate::engine::{Client, Engine, Event, Reload, RequestId};
+use crate::output::json_line;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::spawn::{self, Spawned};
 use crate::sys::{reason, signals};
@@ -62,18 +63,31 @@ impl Reloader {
         now: Time,
     ) -> Option<Event> {
         match (&request.order, self.can_read_again) {
-            (Order::Reload, false) => control.reply(
+            (Order::Reload | Order::Reread | Order::Replace(_), false) => control.reply(
                 id,
                 Some(ReplyText::error("there is no services file that can be read again")),
                 now,
             ),
-            (Order::Reload | Order::Restart(_), true) if self.queue.len() >= MAX_QUEUED => {
+            (Order::Reload | Order::Reread | Order::Replace(_) | Order::Restart(_), true)
+                if self.queue.len() >= MAX_QUEUED =>
+            {
                 control.reply(id, None, now)
             }
-            (Order::Reload | Order::Restart(_), true) => self.queue.push_back((id, request)),
+            (Order::Reload | Order::Reread | Order::Replace(_) | Order::Restart(_), true) => {
+                self.queue.push_back((id, request))
+            }
             _ => return Some(Event::Control(id, request)),
         }
         None
+    }
+
+    /// For a signal, so no client is answered.
+    pub fn replace_all(&mut self) {
+        let request = (RequestId(0), Order::Replace(None).into());
+        if self.can_read_again && !self.queue.iter().skip(1).any(|it| *it == request) {
+            log::info!("stopping every service, to start them as the file now has them");
+            self.queue.push_back(request);
+        }
     }
 
     pub fn register(&self, poll_set: &mut PollSet) {
@@ -95,8 +109,10 @@ impl Reloader {
     }
 
     pub fn advance(&mut self, parts: Parts<'_>, now: Time) -> Option<Event> {
-        let is_reload =
-            self.queue.front().filter(|_| self.applying.is_none())?.1.order == Order::Reload;
+        let is_reload = !matches!(
+            self.queue.front().filter(|_| self.applying.is_none())?.1.order,
+            Order::Restart(_)
+        );
         let verdict = match &mut self.reader {
             _ if parts.engine.is_shutting_down() => Some("there is no reload during a stop".into()),
             None => {
@@ -131,22 +147,28 @@ impl Reloader {
             );
             return Some(Event::Control(id, request));
         }
-        let specs = match verdict.as_deref() {
-            Some(SAME | CHANGED) => prepare(parts.engine, parts.launcher),
+        let config = match verdict.as_deref() {
+            Some(SAME | CHANGED) => parts
+                .launcher
+                .folder()
+                .visit(|| Ok(load(parts.engine)))
+                .unwrap_or_else(|it| Err(reason(it))),
             Some(error) => Err(error.into()),
             None => Err("reading the services file takes too long, or too much memory".into()),
         };
-        match specs {
-            Ok(specs) => {
+        if let (Order::Reread, Ok(config)) = (&request.order, &config) {
+            let output = json_line(&diff::changes(running(parts.engine), &config.services));
+            parts.control.reply(id, Some(ReplyText { output, ..ReplyText::default() }), now);
+            return None;
+        }
+        match config.and_then(|it| prepare(it, &request.order, parts.engine, parts.launcher)) {
+            Ok(reload) => {
                 self.applying = Some(id);
-                return Some(Event::Reload(Client { id, wants_json: request.as_json }, specs));
+                return Some(Event::Reload(Client { id, wants_json: request.as_json }, reload));
             }
             Err(why) => {
                 log::warn!("not reloading: {why}");
-                parts
-                    .launcher
-                    .sockets
-                    .close_unused(parts.engine.services().iter().map(|it| &**it.1.spec()));
+                parts.launcher.on_services(parts.engine.services());
                 parts.control.reply(id, Some(ReplyText::error(why)), now);
             }
         }
@@ -157,7 +179,8 @@ impl Reloader {
 /// The files' services, and after them the command.
 fn load(engine: &Engine) -> Result<Config, String> {
     let (options, running) = (engine.options(), engine.services());
-    let mut services = load::services(&options.files, options.user.as_ref())?;
+    let mut services =
+        load::services(&options.files, options.user.as_ref(), options.supervisor.is_supervisord)?;
     services
         .extend(running.command().and_then(|id| running.spec(id)).map(|it| ServiceSpec::clone(it)));
     if services.is_empty() {
@@ -176,21 +199,32 @@ fn examine(engine: &Engine) -> String {
         specs
     }
     match load(engine) {
-        Ok(config)
-            if by_name(config.services.iter())
-                == by_name(engine.services().iter().map(|it| &**it.1.spec())) =>
-        {
-            SAME.into()
-        }
+        Ok(config) if by_name(config.services.iter()) == by_name(running(engine)) => SAME.into(),
         Ok(_) => CHANGED.into(),
         Err(why) => why,
     }
 }
 
-fn prepare(engine: &Engine, launcher: &mut Launcher) -> Result<Vec<ServiceSpec>, String> {
-    let mut config = launcher.folder().visit(|| Ok(load(engine))).map_err(reason)??;
+fn running(engine: &Engine) -> impl Iterator<Item = &ServiceSpec> {
+    engine.services().iter().map(|it| &**it.1.spec())
+}
+
+fn prepare(
+    mut config: Config,
+    order: &Order,
+    engine: &Engine,
+    launcher: &mut Launcher,
+) -> Result<Reload, String> {
+    let replaced = match order {
+        Order::Replace(Some(groups)) => {
+            diff::limit_to(groups, running(engine), &mut config.services);
+            groups.iter().cloned().collect()
+        }
+        Order::Replace(None) => config.services.iter().map(|it| it.group().into()).collect(),
+        _ => Default::default(),
+    };
     super::users::verify(&config)?;
     launcher.prepare(&config.options, &config.services)?;
     config.services.retain(|it| !it.is_command());
-    Ok(config.services)
+    Ok(Reload { specs: config.services, replaced })
 }

@@ -2,11 +2,12 @@
 
 use crate::config::{Listen, ServiceSpec};
 use crate::sys::safe_path::{SafePath, is_kind};
-use crate::sys::{reason, tcp, unix};
+use crate::sys::{reason, tcp, unix, users};
 use crate::types::path_name;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixListener;
 use std::path::Path;
 
 #[derive(Default)]
@@ -15,16 +16,34 @@ pub struct KeptSockets(BTreeMap<Listen, Kept>);
 struct Kept {
     /// `None` once the shutdown has begun.
     fd: Option<OwnedFd>,
-    file: Option<SafePath>,
+    _file: Option<SocketFile>,
 }
 
-impl Drop for Kept {
-    fn drop(&mut self) {
-        let is_socket = |it: &&SafePath| {
-            it.status().ok().flatten().is_some_and(|it| is_kind(&it, libc::S_IFSOCK))
-        };
-        let _ = self.file.as_ref().filter(is_socket).map(SafePath::remove);
+/// It is removed when this is dropped.
+pub struct SocketFile(SafePath);
+
+impl SocketFile {
+    /// It replaces a stale socket.
+    pub fn bind(path: &Path, mode: u32) -> io::Result<(UnixListener, Self)> {
+        let file = SafePath::find(path, false)?;
+        if holds_socket(&file)
+            && unix::UnixSocket::connect(&nix::sys::socket::UnixAddr::new(path)?).err()
+                == Some(nix::errno::Errno::ECONNREFUSED)
+        {
+            file.remove()?;
+        }
+        Ok((unix::with_mode(mode, || UnixListener::bind(path))?, Self(file)))
     }
+}
+
+impl Drop for SocketFile {
+    fn drop(&mut self) {
+        let _ = holds_socket(&self.0).then(|| self.0.remove());
+    }
+}
+
+fn holds_socket(file: &SafePath) -> bool {
+    file.status().ok().flatten().is_some_and(|it| is_kind(&it, libc::S_IFSOCK))
 }
 
 impl KeptSockets {
@@ -34,7 +53,7 @@ impl KeptSockets {
             specs.iter().flat_map(|spec| spec.listen.iter().map(move |it| (spec, it)))
         {
             if !self.0.contains_key(address) {
-                let kept = bind(address).map_err(|error| {
+                let kept = bind(address, spec).map_err(|error| {
                     let place = match address {
                         Listen::Tcp(addresses) => {
                             format!("port {}", addresses.first().map_or(0, |it| it.port()))
@@ -70,26 +89,23 @@ impl KeptSockets {
 }
 
 /// As under systemd, the sockets block.
-fn bind(address: &Listen) -> io::Result<Kept> {
+fn bind(address: &Listen, spec: &ServiceSpec) -> io::Result<Kept> {
     match address {
         Listen::Tcp(addresses) => {
             let listener = tcp::listen(addresses)?;
             listener.set_nonblocking(false)?;
-            Ok(Kept { fd: Some(listener.into()), file: None })
+            Ok(Kept { fd: Some(listener.into()), _file: None })
         }
-        Listen::Unix(path) => bind_path(path),
+        Listen::Unix(path) => {
+            let owner = spec
+                .listen_owner
+                .as_ref()
+                .map(users::find)
+                .transpose()
+                .map_err(io::Error::other)?;
+            let (listener, file) = SocketFile::bind(path, spec.listen_mode.unwrap_or(0o666))?;
+            owner.map(|it| file.0.set_owner(it.uid, it.gid)).transpose()?;
+            Ok(Kept { fd: Some(listener.into()), _file: Some(file) })
+        }
     }
-}
-
-fn bind_path(path: &Path) -> io::Result<Kept> {
-    let file = SafePath::find(path, false)?;
-    let is_socket = file.status()?.is_some_and(|it| is_kind(&it, libc::S_IFSOCK));
-    if is_socket
-        && unix::UnixSocket::connect(&nix::sys::socket::UnixAddr::new(path)?).err()
-            == Some(nix::errno::Errno::ECONNREFUSED)
-    {
-        file.remove()?;
-    }
-    let listener = unix::for_all_users(|| std::os::unix::net::UnixListener::bind(path))?;
-    Ok(Kept { fd: Some(listener.into()), file: Some(file) })
 }

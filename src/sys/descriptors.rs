@@ -64,6 +64,15 @@ pub fn output_pipe() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok((reader, writer))
 }
 
+/// A pipe that lameduck writes without waiting. No shell reads one with `O_APPEND`, so that flag
+/// tells a scan that its readers are in no pipeline.
+pub fn input_pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    let (reader, writer) = unistd::pipe2(OFlag::O_CLOEXEC)?;
+    fcntl::fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_APPEND))?;
+    fcntl::fcntl(&writer, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    Ok((reader, writer))
+}
+
 /// Lets `user` reopen a pipe, as `/dev/stdout` does.
 pub(super) fn give_pipe(pipe: BorrowedFd<'_>, user: &Account) {
     // Without CAP_CHOWN it can still be opened to all, who cannot reach it anyway.

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 pub mod children;
+pub mod daemon;
 pub mod descriptors;
 pub mod diag;
 pub mod env_file;
@@ -32,6 +33,10 @@ use std::ffi::{CStr, c_char};
 
 pub fn own_pid() -> Pid {
     Pid(unistd::getpid().as_raw())
+}
+
+pub fn host_name() -> String {
+    unistd::gethostname().unwrap_or_default().to_string_lossy().into()
 }
 
 pub fn parent_pid() -> Pid {

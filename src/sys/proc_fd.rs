@@ -54,7 +54,8 @@ pub fn input(pid: Pid, flags: i32) -> (Stdin, Option<OwnedFd>) {
     let file = link(path.as_ref()).unwrap_or_default();
     let is_own =
         |&pipe: &u64| descriptors::pipe_inode(descriptors::standard_streams()[0]) == Some(pipe);
-    let is_pipe = inode(&file, "pipe:[").is_some_and(|pipe| !is_own(&pipe));
+    let is_pipe =
+        inode(&file, "pipe:[").is_some_and(|pipe| flags & libc::O_APPEND == 0 && !is_own(&pipe));
     let handle =
         is_pipe.then(|| fcntl::open(&*path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()));
     let input = Stdin {

@@ -41,6 +41,8 @@ pub(super) fn is_bare_script(path: &Path) -> bool {
     !marked.iter().any(|mark| head.starts_with(mark)) && !first_line(&head).contains(&0)
 }
 
+pub const NOT_EXECUTABLE: &str =
+    "permission denied; it needs execute permission, on a mount that allows it";
 pub const CRLF: &str = "its #! line ends in CRLF; save the script with Unix line endings";
 
 /// Some `#!` lines with a CR get past the kernel. Then `env bash` fails with 127, and `sh -e`
@@ -64,9 +66,7 @@ pub(super) fn diagnose(path: &Path, errno: Errno) -> String {
     let executable = nix::unistd::access(path, nix::unistd::AccessFlags::X_OK).is_ok();
     match (errno, interpreter) {
         _ if path.is_dir() => "it is a folder".into(),
-        (Errno::EACCES, _) if !executable => {
-            "permission denied; it needs execute permission, on a mount that allows it".into()
-        }
+        (Errno::EACCES, _) if !executable => NOT_EXECUTABLE.into(),
         (_, Some(_)) if line.ends_with(b"\r") => CRLF.into(),
         (Errno::ENOENT, Some(name)) => format!("its interpreter \"{name}\" was not found"),
         (Errno::EACCES | Errno::ENOEXEC, Some(name)) => {

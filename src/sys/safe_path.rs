@@ -108,6 +108,23 @@ impl SafePath {
         self.status().ok().flatten().map(identity) == stat::fstat(file).ok().map(identity)
     }
 
+    /// Only of a socket with no other name, since another user could have swapped it.
+    pub fn set_owner(&self, uid: u32, gid: u32) -> io::Result<()> {
+        let handle =
+            fcntl::openat(&self.folder, &self.name[..], HANDLE | OFlag::O_NOFOLLOW, Mode::empty())?;
+        let status = stat::fstat(&handle)?;
+        if !is_kind(&status, libc::S_IFSOCK) || status.st_nlink != 1 {
+            return Err(io::Error::other("it has been replaced"));
+        }
+        Ok(unistd::fchownat(
+            &handle,
+            "",
+            Some(uid.into()),
+            Some(gid.into()),
+            fcntl::AtFlags::AT_EMPTY_PATH,
+        )?)
+    }
+
     pub fn remove(&self) -> io::Result<()> {
         Ok(unistd::unlinkat(&self.folder, &self.name[..], UnlinkatFlags::NoRemoveDir)?)
     }

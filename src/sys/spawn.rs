@@ -18,10 +18,10 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 
-pub use program::CRLF;
+pub use program::{CRLF, NOT_EXECUTABLE};
 
 pub const CANNOT_RUN: u8 = 126;
-const NOT_FOUND: u8 = 127;
+pub const NOT_FOUND: u8 = 127;
 /// In the child's report, this byte comes before the exit code that a CRLF would cause.
 const CRLF_MARK: u8 = 0;
 
@@ -64,6 +64,9 @@ pub struct Launch<'a> {
     pub sockets: Vec<BorrowedFd<'a>>,
     pub tag: Option<Tag>,
     pub user: Option<&'a User>,
+    pub keeps_home: bool,
+    /// In place of `/dev/null`.
+    pub input: Option<BorrowedFd<'a>>,
     /// Its standard output and error.
     pub outputs: [Redirect<'a>; 2],
     /// The limit on descriptors that lameduck had, if it has raised its own.
@@ -84,6 +87,8 @@ impl<'a> Launch<'a> {
             sockets: Vec::new(),
             tag: None,
             user: None,
+            keeps_home: false,
+            input: None,
             outputs: Stream::BOTH.map(Redirect::Stream),
             file_limit: None,
             terminal: None,
@@ -206,7 +211,8 @@ fn prepare(
         stat::umask(Mode::from_bits_truncate(mask));
     }
     let account = launch.user.map(users::find).transpose()?;
-    for redirect in launch.outputs {
+    let input = launch.input.filter(|it| descriptors::pipe_inode(*it).is_some());
+    for redirect in launch.outputs.into_iter().chain(input.map(Redirect::Pipe)) {
         if let (Redirect::Pipe(pipe), Some(account)) = (redirect, &account) {
             descriptors::give_pipe(pipe, account);
         }
@@ -223,7 +229,10 @@ fn prepare(
     // A shell would keep PWD true, and some programs trust it.
     let pwd = launch.workdir.and_then(|it| Some(std::env::current_dir().ok()?.join(&it.path)));
     let pwd = pwd.as_ref().map(|it| Variable::Set("PWD", it.as_os_str()));
-    let home = account.as_ref().map(|it| Variable::Set("HOME", it.home.as_ref()));
+    let home = account
+        .as_ref()
+        .filter(|_| !launch.keeps_home)
+        .map(|it| Variable::Set("HOME", it.home.as_ref()));
     let from_files =
         Vec::from_iter(from_files.iter().map(|it| Variable::Set(&it.0, it.1.as_ref())));
     for variable in pwd.iter().chain(&home).chain(&from_files).chain(&launch.env) {
@@ -256,6 +265,10 @@ fn set_streams(launch: &Launch<'_>, result_fd: RawFd) -> io::Result<()> {
     error.transpose()?.map(unistd::dup2_stderr).transpose()?;
     if matches!(launch.outputs[1], Redirect::Joined) {
         unistd::dup2_stderr(Stream::Output)?;
+    }
+    if let Some(input) = launch.input {
+        unistd::dup2_stdin(input)?;
+        return descriptors::keep_only(&launch.sockets, result_fd);
     }
     let streams = launch.streams;
     match streams {

@@ -21,7 +21,9 @@ const WRITE_TIMEOUT: libc::timeval = libc::timeval { tv_sec: 0, tv_usec: 1_000 }
 
 static HAS_SWALLOWED_SIGNAL: AtomicBool = AtomicBool::new(false);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub enum Stream {
     Output = 1,
     Error = 2,
@@ -35,6 +37,10 @@ impl AsFd for Stream {
 
 impl Stream {
     pub const BOTH: [Self; 2] = [Self::Output, Self::Error];
+
+    pub fn name(self) -> &'static str {
+        if self == Self::Output { "stdout" } else { "stderr" }
+    }
 
     /// Its index in [`Self::BOTH`].
     pub fn index(self) -> usize {

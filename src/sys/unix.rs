@@ -38,9 +38,9 @@ pub fn numbered(number: u32) -> nix::Result<UnixAddr> {
     address(format!("@{number:05x}").as_bytes())
 }
 
-/// Any user may connect to a socket that `bind` makes. A later `chmod` could be led astray by a link.
-pub fn for_all_users<T>(bind: impl FnOnce() -> T) -> T {
-    let umask = stat::umask(Mode::from_bits_truncate(0o111));
+/// A socket that `bind` makes gets this mode. A later `chmod` could be led astray by a link.
+pub fn with_mode<T>(mode: u32, bind: impl FnOnce() -> T) -> T {
+    let umask = stat::umask(Mode::from_bits_truncate(!mode & 0o777));
     let bound = bind();
     stat::umask(umask);
     bound
@@ -81,7 +81,7 @@ impl UnixSocket {
     /// Any user may write to it. This fails if anything is at `path`, a link included.
     pub fn for_datagrams_at(path: &Path) -> nix::Result<Self> {
         let (socket, address) = (Self::open(SockType::Datagram)?, UnixAddr::new(path)?);
-        for_all_users(|| socket::bind(socket.0.as_raw_fd(), &address)).map(|()| socket)
+        with_mode(0o666, || socket::bind(socket.0.as_raw_fd(), &address)).map(|()| socket)
     }
 
     pub fn listen() -> nix::Result<Self> {
@@ -96,6 +96,11 @@ impl UnixSocket {
     pub fn connect(to: &UnixAddr) -> nix::Result<Self> {
         let socket = Self::open(SockType::Stream)?;
         socket::connect(socket.0.as_raw_fd(), to).map(|()| socket)
+    }
+
+    /// The process that listens at the other end. 0 if it is outside this PID namespace.
+    pub fn peer_pid(&self) -> nix::Result<Pid> {
+        Ok(Pid(socket::getsockopt(&self.0, sockopt::PeerCredentials)?.pid()))
     }
 
     /// With its `@`.

@@ -66,7 +66,7 @@ pub fn find(user: &User) -> Result<Account, String> {
 }
 
 /// Makes the calling process `user`, with no capability. The bounding set stays.
-pub(super) fn assume(user: &Account) -> nix::Result<()> {
+pub fn assume(user: &Account) -> nix::Result<()> {
     let (uid, gid) = (Uid::from_raw(user.uid), Gid::from_raw(user.gid));
     // The platform may have started lameduck as this user, who is not allowed to call setgroups.
     let is_already = unistd::geteuid() == uid && unistd::getegid() == gid;

@@ -173,7 +173,7 @@ pub struct Stdin {
     pub file: Vec<u8>,
     /// The access mode and `O_APPEND`. They tell one opening of `/dev/null` from another.
     pub mode: i32,
-    /// `None` if it is no pipe, or is lameduck's own standard input.
+    /// `None` if it is no pipe, or is lameduck's own standard input or a pipe from it.
     pub pipe: Option<Pipe>,
 }
 

@@ -1,6 +1,7 @@
 //! One reader for each file format. Each turns text into `ServiceSpec`s, and returns its errors.
 
 mod nesting;
+pub mod supervisord;
 pub mod toml;
 
 use super::interpolate::Variables;

@@ -49,6 +49,14 @@ pub fn read(source: &Source, collector: &mut Collector) -> Result<(), ConfigErro
     entries.iter().try_for_each(|own| Entry { own, defaults: defaults.as_ref() }.add_to(collector))
 }
 
+/// Whether `source` is in this format, whatever its name says.
+pub fn has_services(source: &Source) -> bool {
+    let has_service =
+        |table: &DeTable<'_>| table.keys().any(|it| it.get_ref().eq_ignore_ascii_case("service"));
+    nesting::find_excess(&source.text).is_none()
+        && DeTable::parse(&source.text).is_ok_and(|it| has_service(it.get_ref()))
+}
+
 fn key_names() -> impl Iterator<Item = &'static str> {
     let of_spec = KEYS.iter().map(|key| key.name);
     [ENABLED.0, REPLICAS.0].into_iter().chain(of_spec)

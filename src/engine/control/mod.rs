@@ -11,10 +11,11 @@ use super::forward::Forward;
 use super::service::ServiceManager;
 use super::service::set::ServiceSet;
 use super::service::state::{Service, State};
-use crate::config::{Kind, ServiceId, ServiceSpec};
+use crate::config::{Kind, ServiceId};
 use crate::control::protocol::Order;
 use crate::engine::{Action, Context, RequestId};
 use crate::types::Signal;
+pub use reload::Reload;
 use reply::{Done, Reply};
 use std::collections::BTreeSet;
 use task::Op;
@@ -47,31 +48,49 @@ impl ControlRequests {
         services: &ServiceManager,
         cx: &mut Context,
     ) -> Vec<Forward> {
-        let set = services.set();
+        let (set, stops_first) = (services.set(), matches!(order, Order::StopAndStart(_)));
         let (op, names) = match order {
             Order::Status(names) if names.is_empty() => {
                 self.status.add(client, set.ids());
                 return Vec::new();
             }
             Order::Signal(signals) => return signal(client, signals, set, cx),
+            Order::SignalMain(names, it) => {
+                let forwards =
+                    signal(client, names.into_iter().map(|name| (name, it)).collect(), set, cx);
+                return forwards
+                    .into_iter()
+                    .map(|it| Forward { is_for_main: true, ..it })
+                    .collect();
+            }
+            Order::StopAndStart(names) => (Some(Op::Start), names),
             Order::Status(names) => (None, names),
             Order::Start(names) => (Some(Op::Start), names),
             Order::Stop(names) => (Some(Op::Stop), names),
             Order::Restart(names) => (Some(Op::Restart), names),
-            // It comes with the files' services, as another event.
-            Order::Reload => return Vec::new(),
+            // The runtime answers these, or adds the files' services and makes another event of them.
+            Order::Reload
+            | Order::Replace(_)
+            | Order::Reread
+            | Order::Programs
+            | Order::Tail(..) => return Vec::new(),
         };
         let is_shutting_down = services.stops.is_shutting_down();
         match (resolve(&names, set, |service| objection(op?, service, is_shutting_down)), op) {
-            (Ok(ids), Some(op)) => self.orders.add(client, op, ids, cx),
+            (Ok(ids), Some(op)) => {
+                if stops_first {
+                    self.orders.add_unanswered_stop(ids.clone());
+                }
+                self.orders.add(client, op, ids, cx)
+            }
             (Ok(ids), None) => self.status.add(client, ids),
             (Err(refusal), _) => client.reply(refusal, cx),
         }
         Vec::new()
     }
 
-    pub fn on_reload(&mut self, client: Client, specs: Vec<ServiceSpec>) {
-        self.orders.add_reload(client, specs);
+    pub fn on_reload(&mut self, client: Client, reload: Reload) {
+        self.orders.add_reload(client, reload);
     }
 }
 

@@ -3,8 +3,8 @@
 
 use super::reply::{Failure, Reply};
 use super::task::{Op, Task};
-use super::{Client, plan, reload};
-use crate::config::{ServiceId, ServiceSpec};
+use super::{Client, Reload, plan, reload};
+use crate::config::ServiceId;
 use crate::engine::Context;
 use crate::engine::service::ServiceManager;
 use std::collections::BTreeSet;
@@ -21,8 +21,8 @@ struct Pending {
     clients: Vec<Client>,
     /// `None` for a reload, which may concern any service.
     subject: Option<(Op, Vec<ServiceId>)>,
-    /// A reload's services. Its tasks are worked out only when its turn comes.
-    specs: Vec<ServiceSpec>,
+    /// A reload's tasks are worked out only when its turn comes.
+    reload: Reload,
     tasks: Option<Vec<Task>>,
     /// The tasks before this one are over.
     first_open: usize,
@@ -43,12 +43,19 @@ impl Orders {
         match self.0.iter_mut().rfind(is_same) {
             _ if count >= MAX_WAITING && op != Op::Stop => client.reply(Reply::Busy, cx),
             Some(same) => same.clients.push(client),
-            None => self.0.push(Pending::new(client, subject, Vec::new())),
+            None => self.0.push(Pending::new(vec![client], subject, Reload::default())),
         }
     }
 
-    pub fn add_reload(&mut self, client: Client, specs: Vec<ServiceSpec>) {
-        self.0.push(Pending::new(client, None, specs));
+    pub fn add_unanswered_stop(&mut self, ids: Vec<ServiceId>) {
+        if self.0.len() < MAX_WAITING {
+            self.0.iter_mut().for_each(|it| it.on_stopped(&ids));
+            self.0.push(Pending::new(Vec::new(), Some((Op::Stop, ids)), Reload::default()));
+        }
+    }
+
+    pub fn add_reload(&mut self, client: Client, reload: Reload) {
+        self.0.push(Pending::new(vec![client], None, reload));
     }
 
     /// Returns whether it has done anything.
@@ -80,15 +87,8 @@ impl Orders {
 }
 
 impl Pending {
-    fn new(client: Client, subject: Option<(Op, Vec<ServiceId>)>, specs: Vec<ServiceSpec>) -> Self {
-        Self {
-            clients: vec![client],
-            subject,
-            specs,
-            tasks: None,
-            first_open: 0,
-            stopped: BTreeSet::new(),
-        }
+    fn new(clients: Vec<Client>, subject: Option<(Op, Vec<ServiceId>)>, reload: Reload) -> Self {
+        Self { clients, subject, reload, tasks: None, first_open: 0, stopped: BTreeSet::new() }
     }
 
     fn waits_for(&self, earlier: &Self) -> bool {
@@ -115,7 +115,7 @@ impl Pending {
                     ids.iter().filter_map(|&id| Some(Task::new(id, *op, set.spec(id)?.clone())));
                 plan::sequence(tasks.collect(), set, set.graph())
             }
-            None => reload::plan(std::mem::take(&mut self.specs), services),
+            None => reload::plan(std::mem::take(&mut self.reload), services),
         }
     }
 

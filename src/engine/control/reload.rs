@@ -6,11 +6,19 @@ use super::task::{Op, Task};
 use crate::config::{Graph, Kind, ServiceId, ServiceSpec};
 use crate::engine::service::ServiceManager;
 use crate::engine::service::state::{Desired, Service, State};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reload {
+    /// What the files now have.
+    pub specs: Vec<ServiceSpec>,
+    /// The groups that begin anew as at start-up, whether they have changed or not.
+    pub replaced: BTreeSet<String>,
+}
+
 /// Adds the new services, as yet down.
-pub fn plan(specs: Vec<ServiceSpec>, services: &mut ServiceManager) -> Vec<Task> {
+pub fn plan(Reload { specs, replaced }: Reload, services: &mut ServiceManager) -> Vec<Task> {
     let of_files = services.set().iter().filter(|it| !it.1.spec().is_command());
     let mut old: HashMap<String, ServiceId> =
         of_files.map(|(id, it)| (it.spec().name.clone(), id)).collect();
@@ -20,6 +28,13 @@ pub fn plan(specs: Vec<ServiceSpec>, services: &mut ServiceManager) -> Vec<Task>
         let id = known.unwrap_or_else(|| services.add(spec.clone()));
         all.push((id, spec.clone()));
         match services.set().get(id) {
+            Some(service) if replaced.contains(spec.group()) => {
+                let mut stop = Task::new(id, Op::Stop, service.spec().clone());
+                let mut start =
+                    Task::new(id, if spec.autostart { Op::Start } else { Op::Keep }, spec);
+                (stop.success, start.may_wait, start.is_awaited) = (None, true, false);
+                tasks.extend([stop, start]);
+            }
             Some(service) if known.is_none() => {
                 // During start-up it waits for its turn like any other.
                 let op = if spec.autostart && service.state() == State::Down {

@@ -33,6 +33,8 @@ pub struct Task {
     pub follows: Option<usize>,
     /// If what it needs is down, it starts once that is up, since no operator chose to have it down.
     pub may_wait: bool,
+    /// A start is over only once it has been seen to work, and not as soon as it has been tried.
+    pub is_awaited: bool,
     progress: Progress,
 }
 
@@ -60,6 +62,7 @@ impl Task {
             round: 0,
             follows: None,
             may_wait: op == Op::Restart,
+            is_awaited: true,
             progress: Progress::Waiting,
         }
     }
@@ -187,6 +190,9 @@ impl Task {
                 return false;
             }
             (Op::Remove, _) => services.remove(id),
+            (Op::Start, Some(_))
+                if !self.is_awaited
+                    && (service.state() == State::Running || service.has_failed_trial()) => {}
             (Op::Start | Op::Restart, Some(trial)) => {
                 let mut needs = set.unmet_needs(id).filter(|_| service.state() == State::Waiting);
                 let need = needs

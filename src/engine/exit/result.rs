@@ -133,8 +133,8 @@ impl Exits {
             self.inherits_failure = exit.is_wrapper || matches!(exit.status, ExitStatus::Killed(_));
         }
         // Like a cron job, a scheduled run bears on the exit code only if the stop cuts it off.
-        let sets_code =
-            spec.is_essential || (spec.kind == Kind::Scheduled && exit.kind != ExitKind::Failed);
+        let sets_code = spec.bears_on_exit_code()
+            || (spec.kind == Kind::Scheduled && exit.kind != ExitKind::Failed);
         if !sets_code {
             return self.add_without_code(spec, exit);
         }
@@ -196,7 +196,7 @@ impl Exits {
     }
 
     pub fn set_timed_out(&mut self, spec: &ServiceSpec) {
-        self.timed_out = spec.is_essential || spec.kind == Kind::Scheduled;
+        self.timed_out = spec.bears_on_exit_code() || spec.kind == Kind::Scheduled;
     }
 
     pub fn result(&self, has_cut_requests: bool) -> ServiceResult<'_> {

@@ -149,7 +149,9 @@ impl ServiceManager {
         if let Some(service) =
             self.to_stop(id).filter(|_| matches!(self.set.state(id), State::Due(_)))
         {
-            if may_have_any && service.spec.kind == Kind::Daemon && !self.stops.is_stopping(id) {
+            let wants_them_gone =
+                service.spec.kind == Kind::Daemon && !service.spec.keeps_leftovers;
+            if may_have_any && wants_them_gone && !self.stops.is_stopping(id) {
                 self.stops.stop_at_once(&service, cx.now);
             }
             if self.stops.is_stopping(id) {
@@ -270,7 +272,7 @@ impl ServiceManager {
     pub fn on_health(&mut self, id: ServiceId, is_healthy: bool, now: Time) {
         self.set.update(id, |it| it.on_health(is_healthy));
         if let Some(service) =
-            self.set.get(id).filter(|it| it.is_ready() && !self.stops.is_shutting_down())
+            self.set.get(id).filter(|it| it.is_healthy() && !self.stops.is_shutting_down())
         {
             self.checks.on_ready(id, service.spec(), now);
         }
@@ -332,6 +334,12 @@ impl ServiceManager {
         match (next, exit) {
             (Next::WaitForDaemons, _) => return self.stops.trees.wait_for_all_of(id),
             (Next::RestartIn(_), Some(_)) => {}
+            (Next::RestartIn(_), None)
+                if self.set.spec(id).is_some_and(|it| it.keeps_leftovers)
+                    && !self.stops.is_stopping(id) =>
+            {
+                self.set.update(id, Service::on_gone);
+            }
             (Next::RestartIn(_), None) => {
                 if let Some(service) = self.to_stop(id) {
                     self.stops.stop_at_once(&service, cx.now);
@@ -372,7 +380,7 @@ impl ServiceManager {
         status: ExitStatus,
         cx: &mut Context,
     ) {
-        let Some(service) = self.to_stop(id).filter(|it| it.spec.is_essential) else {
+        let Some(service) = self.to_stop(id).filter(|it| it.spec.bears_on_exit_code()) else {
             return;
         };
         let signal = self.stops.params(&service, cx.now).signal;

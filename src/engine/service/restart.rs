@@ -14,6 +14,8 @@ const MIN_UPTIME: Duration = Duration::from_secs(1);
 /// One run of a service.
 #[derive(Clone, Copy)]
 pub struct Run {
+    /// It has lasted for its `min-uptime`, if it has one.
+    pub has_started: bool,
     pub has_failed: bool,
     pub uptime: Duration,
 }
@@ -30,11 +32,20 @@ pub struct Backoff {
     /// The restarts that count towards `max-restarts`.
     crashes: u32,
     failures_in_a_row: u32,
+    /// In a row.
+    pub failed_starts: u32,
 }
 
 impl Backoff {
     /// The pause before the next start, or why there is no next start.
     pub fn after(&mut self, spec: &ServiceSpec, run: Run) -> Result<Duration, Cause> {
+        if !run.has_started {
+            self.failed_starts = self.failed_starts.saturating_add(1);
+            let pause = Duration::from_secs(self.failed_starts.into());
+            return (self.failed_starts <= spec.start_retries)
+                .then_some(pause)
+                .ok_or(Cause::MaxFailures);
+        }
         if spec.restart == Restart::Never || (spec.restart == Restart::OnFailure && !run.has_failed)
         {
             return Err(Cause::Exited);
@@ -53,6 +64,7 @@ impl Backoff {
             self.crashes = self.crashes.saturating_add(1);
             self.pause = (self.pause * 2).clamp(MIN_BACKOFF, MAX_BACKOFF);
         }
-        Ok(self.pause)
+        // Its `min-uptime` has shown that it works, so it is only kept from spinning.
+        Ok(spec.min_uptime.map_or(self.pause, |_| MIN_UPTIME.saturating_sub(run.uptime)))
     }
 }

@@ -170,15 +170,16 @@ impl ServiceSet {
         self.command.map_or_else(unscheduled, |id| vec![id])
     }
 
-    /// One service, or all the replicas of one. Letter case matters only where it must.
+    /// One service, or else all of a group. Letter case matters only where it must.
     pub fn named(&self, name: &str) -> Vec<ServiceId> {
-        let find = |is_it: &dyn Fn(&str) -> bool| -> Vec<ServiceId> {
-            let is_named =
-                |spec: &ServiceSpec| is_it(&spec.name) || spec.base_name().is_some_and(is_it);
-            self.iter().filter(|it| is_named(it.1.spec())).map(|it| it.0).collect()
+        let tests: [&dyn Fn(&ServiceSpec) -> bool; 3] =
+            [&|it| it.name == name && !it.is_pause(), &|it| it.group() == name, &|it| {
+                it.name.eq_ignore_ascii_case(name) || it.group().eq_ignore_ascii_case(name)
+            }];
+        let find = |test: &dyn Fn(&ServiceSpec) -> bool| {
+            Vec::from_iter(self.iter().filter(|it| test(it.1.spec())).map(|it| it.0))
         };
-        let exact = find(&|it| it == name);
-        if exact.is_empty() { find(&|it| it.eq_ignore_ascii_case(name)) } else { exact }
+        tests.into_iter().map(find).find(|it| !it.is_empty()).unwrap_or_default()
     }
 
     /// Whether start-up is over. Before that there can be no traffic to wait for.

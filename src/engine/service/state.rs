@@ -93,6 +93,8 @@ pub struct Service {
     cannot_run: Option<String>,
     /// When it will have missed its start timeout.
     ready_by: Option<Time>,
+    /// When it will have run for its `min-uptime`.
+    started_by: Option<Time>,
     recycling_until: Option<Time>,
     backoff: Backoff,
     trial: Option<Trial>,
@@ -112,6 +114,7 @@ impl Service {
             last_exit: None,
             cannot_run: None,
             ready_by: None,
+            started_by: None,
             recycling_until: None,
             backoff: Backoff::default(),
             trial: None,
@@ -163,6 +166,10 @@ impl Service {
         self.last_exit
     }
 
+    pub fn failed_starts(&self) -> u32 {
+        self.backoff.failed_starts
+    }
+
     pub fn cannot_run(&self) -> Option<&str> {
         self.cannot_run.as_deref()
     }
@@ -182,6 +189,11 @@ impl Service {
     }
 
     pub fn is_ready(&self) -> bool {
+        self.is_healthy() && self.started_by.is_none()
+    }
+
+    /// It is ready, or will be once it has run for its `min-uptime`.
+    pub fn is_healthy(&self) -> bool {
         match (self.spec.kind, self.state) {
             (Kind::Daemon, State::Running | State::Daemonized { .. }) => self.is_healthy,
             (Kind::Scheduled, state) => state != State::Waiting,
@@ -236,7 +248,7 @@ impl Service {
             (State::Done | State::Down, ..) => "ended",
             (State::Running, _, Kind::Step | Kind::Scheduled) => "running",
             _ if self.is_ready() => "ready",
-            _ if self.ready_by.is_some() => "starting",
+            _ if self.ready_by.or(self.started_by).is_some() => "starting",
             _ => "unready",
         }
     }
@@ -249,13 +261,18 @@ impl Service {
     }
 
     pub fn timer(&self) -> Option<Time> {
-        earliest([self.ready_by, self.recycling_until, self.trial.and_then(|it| it.passes_at)])
+        earliest([
+            self.ready_by,
+            self.started_by.filter(|_| self.state == State::Running),
+            self.recycling_until,
+            self.trial.and_then(|it| it.passes_at),
+        ])
     }
 
     /// Returns whether it has missed its start timeout.
     pub fn on_timer(&mut self, now: Time) -> bool {
         self.recycling_until.take_if(|until| now >= *until);
-        self.judge_trial(now);
+        self.judge_start(now);
         let has_missed_start = self.ready_by.take_if(|by| now >= *by).is_some();
         if has_missed_start {
             self.has_missed_start = true;
@@ -264,7 +281,11 @@ impl Service {
         has_missed_start
     }
 
-    fn judge_trial(&mut self, now: Time) {
+    fn judge_start(&mut self, now: Time) {
+        if self.started_by.take_if(|by| now >= *by && self.state != State::Starting).is_some() {
+            self.backoff.failed_starts = 0;
+            self.on_health(self.is_healthy);
+        }
         self.trial.take_if(|it| it.passes_at.is_some_and(|at| now >= at));
     }
 
@@ -295,6 +316,7 @@ impl Service {
     pub fn start(&mut self, now: Time) {
         (self.state, self.started_at, self.is_healthy) = (State::Starting, now, false);
         self.starts = self.starts.saturating_add(1);
+        self.started_by = self.spec.min_uptime.map(|it| now + it);
         // A crash loop does not buy more time.
         self.ready_by = self.ready_by.or(self.spec.start_timeout.map(|it| now + it));
     }
@@ -314,6 +336,7 @@ impl Service {
 
     pub fn on_health(&mut self, is_healthy: bool) {
         self.is_healthy = is_healthy;
+        let is_healthy = is_healthy && self.started_by.is_none();
         if is_healthy {
             (self.ready_by, self.recycling_until, self.has_missed_start) = (None, None, false);
         }
@@ -366,11 +389,12 @@ impl Service {
     }
 
     pub fn on_exit(&mut self, status: ExitStatus, was_stopped: bool, now: Time) -> Next {
-        self.judge_trial(now);
+        self.judge_start(now);
         self.last_exit = Some((status, now));
         let is_hung = self.state == State::Stopping(StopReason::Hung);
         let run = Run {
-            has_failed: is_hung || self.spec.forgive(status.code()) != 0,
+            has_started: self.started_by.take().is_none(),
+            has_failed: is_hung || !self.spec.is_expected(status),
             uptime: now.saturating_sub(self.started_at),
         };
         let is_finished =

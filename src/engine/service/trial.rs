@@ -32,6 +32,7 @@ impl Trial {
         let uptime = match &spec.ready_check {
             _ if self.setback.is_some() => STABLE_UPTIME,
             Some(Check::Notify) => Duration::ZERO,
+            _ if spec.min_uptime.is_some() => Duration::ZERO,
             _ if spec.replica.is_some() && !spec.listen.is_empty() => UPTIME_ON_SHARED_SOCKET,
             // A socket that lameduck keeps accepts connections with no server behind it.
             Some(Check::Tcp(_) | Check::Unix(_)) if !spec.listen.is_empty() => MIN_UPTIME,

@@ -53,13 +53,16 @@ impl StopParams {
         // `--stop-signal` was chosen for the command, and not for what it leaves when it exits.
         let chosen =
             spec.stop_signal.filter(|_| is_running || !spec.is_command() || inherited.is_some());
-        let strategy =
-            if spec.kind == Kind::Scheduled { Strategy::Rules } else { options.strategy };
+        let strategy = match spec.kind {
+            Kind::Scheduled => Strategy::Rules,
+            _ if spec.stops_whole_group => Strategy::WholeGroup,
+            _ => options.strategy,
+        };
         let by_rules = strategy == Strategy::Rules;
 
         Self {
             signal: chosen.or(inherited.map(|it| it.to_send)).unwrap_or(Signal::TERM),
-            uses_own_signals: by_rules
+            uses_own_signals: (by_rules || spec.stops_whole_group)
                 && spec.stop_signal.is_none()
                 && !inherited.is_some_and(|it| it.is_rewritten),
             image_signal: clock

@@ -9,7 +9,7 @@ use super::hold::Holds;
 use super::no_proc::{self, NoProc};
 use super::params::StopParams;
 use super::sent::Sent;
-use super::tree::{NodeId, ProcessTree};
+use super::tree::{Node, NodeId, ProcessTree};
 use super::work::WorkByProcess;
 use super::{choice, cut, hold, strategy};
 use crate::config::Strategy;
@@ -133,8 +133,15 @@ impl Signaller {
     /// Sends the signal of `-g`, and enters in the history each signal that went out without a
     /// decision for each process.
     fn signal_group(&mut self, Scanned { params, view, tree }: Scanned<'_>, cx: &mut Context) {
+        // A known server sees to its own group, unless a typed Ctrl-C is being passed on.
+        let has_better_signal = |it: &Node<'_>| {
+            it.is_main
+                && params.signal == Signal::TERM
+                && choice::own_signal(params, it).is_some_and(|it| it != Signal::TERM)
+        };
         if let Some(main) = view.targets.main
             && params.strategy == Strategy::WholeGroup
+            && !tree.nodes().iter().any(has_better_signal)
             && !std::mem::replace(&mut self.sent.to_main, true)
         {
             self.sent.send(params, Target::Leader(main), params.signal, cx);

@@ -10,12 +10,12 @@ use crate::sys::{descriptors, reason};
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-const PIECE: usize = 64 << 10;
+pub const PIECE: usize = 64 << 10;
 const RETRY_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The longest line that is kept whole in a file that several services share.
@@ -30,6 +30,8 @@ pub type Counters = [AtomicU64; 3];
 
 struct Input<'a> {
     pipe: BorrowedFd<'a>,
+    /// Where a copy goes for event listeners, as far as there is room.
+    tap: Option<&'a UnixDatagram>,
     /// Its index among the outputs.
     output: usize,
     /// Taken from the pipe, and not yet written.
@@ -53,7 +55,7 @@ struct FileWriter<'a> {
 }
 
 pub fn run<'a>(
-    pipes: &[(BorrowedFd<'a>, &'a LogFile)],
+    pipes: &[(BorrowedFd<'a>, &'a LogFile, Option<&'a UnixDatagram>)],
     mut socket: &'a UnixStream,
     counters: &'a Counters,
 ) {
@@ -65,7 +67,7 @@ pub fn run<'a>(
         buffer: Vec::new(),
     };
     let mut by_path: HashMap<&Path, usize> = HashMap::new();
-    for &(pipe, spec) in pipes {
+    for &(pipe, spec, tap) in pipes {
         let output = *by_path.entry(&spec.path.path).or_insert(writer.outputs.len());
         if output == writer.outputs.len() {
             writer.outputs.push(Output {
@@ -77,7 +79,7 @@ pub fn run<'a>(
             let _ = writer.outputs[output].file.room();
         }
         writer.outputs[output].inputs += 1;
-        writer.inputs.push(Input { pipe, output, held: Vec::new(), is_stalled: false });
+        writer.inputs.push(Input { pipe, tap, output, held: Vec::new(), is_stalled: false });
     }
     // If it were stuck on a volume, they would keep lameduck's reader waiting after the exit.
     descriptors::let_go_of_streams();
@@ -156,6 +158,9 @@ impl FileWriter<'_> {
         } else {
             nix::unistd::read(input.pipe, &mut buffer).unwrap_or(0)
         };
+        if let Some(tap) = input.tap.filter(|_| length > 0) {
+            let _ = tap.send(&[&input.pipe.as_raw_fd().to_ne_bytes(), &buffer[..length]].concat());
+        }
         self.counters[0].fetch_add(length as u64, Relaxed);
         self.write(index, &buffer[..length], false);
         self.buffer = buffer;

@@ -3,7 +3,8 @@
 //! lameduck keeps both ends of each pipe. So the child can be replaced, to take on new files or to
 //! open them anew, and nothing is lost in between.
 
-use super::file_writer::{self, Counters, DRAIN};
+use super::Tapped;
+use super::file_writer::{self, Counters, DRAIN, PIECE};
 use crate::config::ServiceId;
 use crate::config::output::LogFile;
 use crate::sys::folder::StartFolder;
@@ -15,7 +16,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -32,16 +33,20 @@ pub struct Files {
     is_draining: bool,
     has_told_to_drain: bool,
     counters: &'static Counters,
+    pub tapped: Vec<Tapped>,
 }
 
 struct Pipe {
     file: LogFile,
+    is_tapped: bool,
     reader: OwnedFd,
     writer: OwnedFd,
 }
 
 struct Child {
     socket: UnixStream,
+    /// Each message is a pipe's number, and bytes that came from it.
+    taps: UnixDatagram,
     /// The start of a message.
     received: Vec<u8>,
 }
@@ -55,19 +60,27 @@ impl Files {
             fork_at: None,
             is_draining: false,
             has_told_to_drain: false,
+            tapped: Vec::new(),
             counters: shared::counters()?,
         })
     }
 
     /// With no file, the service has no more use for that pipe.
-    pub fn set(&mut self, key: (ServiceId, Stream), file: Option<&LogFile>) -> io::Result<()> {
-        if self.pipes.get(&key).map(|it| &it.file) == file {
+    pub fn set(
+        &mut self,
+        key: (ServiceId, Stream),
+        file: Option<&LogFile>,
+        is_tapped: bool,
+    ) -> io::Result<()> {
+        if self.pipes.get(&key).map(|it| (&it.file, it.is_tapped)) == file.map(|it| (it, is_tapped))
+        {
             return Ok(());
         }
         let pipe = file
             .map(|file| {
                 descriptors::output_pipe().map(|(reader, writer)| Pipe {
                     file: file.clone(),
+                    is_tapped,
                     reader,
                     writer,
                 })
@@ -81,7 +94,7 @@ impl Files {
 
     pub fn retire_all_but(&mut self, is_kept: impl Fn(ServiceId) -> bool) {
         for key in Vec::from_iter(self.pipes.keys().copied().filter(|it| !is_kept(it.0))) {
-            let _ = self.set(key, None);
+            let _ = self.set(key, None, false);
         }
     }
 
@@ -146,7 +159,10 @@ impl Files {
     }
 
     pub fn register(&self, poll_set: &mut PollSet) {
-        self.child.iter().for_each(|it| poll_set.add(&it.socket, Interest::Read));
+        self.child
+            .iter()
+            .flat_map(|it| [it.socket.as_fd(), it.taps.as_fd()])
+            .for_each(|it| poll_set.add(it, Interest::Read));
     }
 
     pub fn next_wake(&self) -> Option<Time> {
@@ -155,6 +171,7 @@ impl Files {
 
     /// Returns the pid of a new child.
     pub fn on_ready(&mut self, poll_set: &PollSet, folder: &StartFolder, now: Time) -> Option<Pid> {
+        self.receive_tapped(poll_set);
         if self.child.take_if(|it| poll_set.is_ready(&it.socket) && !it.receive()).is_some()
             && !(self.is_draining && self.has_told_to_drain)
         {
@@ -171,20 +188,43 @@ impl Files {
             .ok()
     }
 
+    fn receive_tapped(&mut self, poll_set: &PollSet) -> Option<()> {
+        let child = self.child.as_ref().filter(|it| poll_set.is_ready(&it.taps))?;
+        let mut message = vec![0; size_of::<RawFd>() + PIECE];
+        let length = child.taps.recv(&mut message).ok()?;
+        let (number, bytes) = message[..length].split_first_chunk()?;
+        let (&key, _) = self
+            .pipes
+            .iter()
+            .find(|it| it.1.reader.as_raw_fd() == RawFd::from_ne_bytes(*number))?;
+        self.tapped.push((key, bytes.into()));
+        Some(())
+    }
+
     fn fork(&mut self, folder: &StartFolder) -> io::Result<Pid> {
         let (socket, far_end) = UnixStream::pair()?;
+        let (taps, far_taps) = UnixDatagram::pair()?;
+        taps.set_nonblocking(true)?;
+        far_taps.set_nonblocking(true)?;
         socket.set_nonblocking(true)?;
         far_end.set_nonblocking(true)?;
         let pipes = Vec::from_iter(
-            self.retired.iter().chain(self.pipes.values()).map(|it| (it.reader.as_fd(), &it.file)),
+            self.retired
+                .iter()
+                .chain(self.pipes.values())
+                .map(|it| (it.reader.as_fd(), &it.file, it.is_tapped.then_some(&far_taps))),
         );
-        let kept =
-            Vec::from_iter(pipes.iter().map(|it| it.0.as_raw_fd()).chain([far_end.as_raw_fd()]));
+        let kept = Vec::from_iter(
+            pipes
+                .iter()
+                .map(|it| it.0.as_raw_fd())
+                .chain([far_end.as_raw_fd(), far_taps.as_raw_fd()]),
+        );
         let child = spawn::fork(folder, None, &kept, || {
             file_writer::run(&pipes, &far_end, self.counters);
             (0, String::new())
         })?;
-        self.child = Some(Child { socket, received: Vec::new() });
+        self.child = Some(Child { socket, taps, received: Vec::new() });
         if self.is_draining {
             self.drain();
         }

@@ -33,7 +33,7 @@ impl Format {
     }
 
     pub fn json(name: &str, stream: Stream) -> Self {
-        let stream = if stream == Stream::Output { "stdout" } else { "stderr" };
+        let stream = stream.name();
         Self::Json(format!(r#""service":{},"stream":"{stream}""#, json_line(&short_name(name))))
     }
 

@@ -7,7 +7,7 @@ mod batch;
 mod file_writer;
 mod files;
 mod format;
-mod rotation;
+pub mod rotation;
 mod sink;
 mod source;
 
@@ -24,7 +24,7 @@ use files::Files;
 use format::Format;
 use sink::{Sink, SourceId};
 use source::Source;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::time::Duration;
@@ -33,12 +33,17 @@ use std::time::Duration;
 /// have to wake lameduck for each, which slows it.
 const PAUSE: Duration = Duration::from_micros(50);
 
+/// Output for event listeners, and whose it is.
+pub type Tapped = ((ServiceId, Stream), Vec<u8>);
+
 pub struct Capture {
     log_format: LogFormat,
     /// By [`Stream::index`]. If both streams lead to one place, only the first is used.
     sinks: [Option<Sink>; 2],
     /// The index of each source's sink, and its id there.
     sources: HashMap<(ServiceId, Stream), (usize, SourceId)>,
+    /// Those of them whose output event listeners are told of.
+    tapped: BTreeSet<(ServiceId, Stream)>,
     last_id: SourceId,
     files: Option<Files>,
     /// Something that lameduck started writes to its streams directly.
@@ -54,6 +59,7 @@ impl Capture {
             log_format,
             sinks: [None, None],
             sources: HashMap::new(),
+            tapped: BTreeSet::new(),
             last_id: 0,
             files: None,
             is_shared: false,
@@ -83,17 +89,44 @@ impl Capture {
         }
         let mut each = Stream::BOTH.into_iter().zip(&spec.outputs);
         self.files.as_mut().map_or(Ok(()), |files| {
-            each.try_for_each(|(stream, to)| files.set((id, stream), to.file()))
+            each.try_for_each(|(stream, to)| {
+                files.set((id, stream), to.file(), spec.log_events.contains(&stream))
+            })
         })
     }
 
     /// It is read to its end, and then closed.
     fn retire(&mut self, key: (ServiceId, Stream)) {
-        let source = self
-            .sources
-            .remove(&key)
-            .and_then(|(sink, id)| self.sinks[sink].as_mut()?.source_mut(id));
-        source.into_iter().for_each(Source::close_writer);
+        if let Some(source) = self.source_mut(key) {
+            source.close_writer();
+            source.tapped = None;
+        }
+        self.sources.remove(&key);
+        self.tapped.remove(&key);
+    }
+
+    fn source_mut(&mut self, key: (ServiceId, Stream)) -> Option<&mut Source> {
+        self.sources.get(&key).and_then(|&(sink, id)| self.sinks[sink].as_mut()?.source_mut(id))
+    }
+
+    /// The last bytes of a prefixed stream, and how many it has had.
+    pub fn recent(&self, id: ServiceId, stream: Stream) -> Option<(&[u8], u64)> {
+        let &(sink, source) =
+            self.sources.get(&(id, stream)).or(self.sources.get(&(id, Stream::Output)))?;
+        self.sinks[sink].as_ref()?.source(source).map(|it| (&it.recent[..], it.position))
+    }
+
+    pub fn take_tapped(&mut self) -> Vec<Tapped> {
+        let mut all = self.files.as_mut().map_or(Vec::new(), |it| std::mem::take(&mut it.tapped));
+        for key in self.tapped.clone() {
+            let bytes = self.source_mut(key).and_then(|it| it.tapped.as_mut()).map(std::mem::take);
+            all.extend(bytes.filter(|it| !it.is_empty()).map(|it| (key, it)));
+        }
+        all
+    }
+
+    pub fn reopen_files(&mut self) {
+        self.files.iter_mut().for_each(Files::reopen);
     }
 
     /// A hook writes to lameduck's streams.
@@ -111,15 +144,21 @@ impl Capture {
         self.mark_ends(id);
         self.open_files(id, spec)?;
         self.is_shared |= spec.outputs.iter().any(|it| matches!(it, Destination::Plain(_)));
-        // One pipe keeps the two in order, but JSON has to say which is which.
+        // One pipe keeps the two in order, but JSON and events have to say which is which.
         let shares_pipe = spec.outputs.iter().all(|it| matches!(it, Destination::Prefixed(_)))
             && self.log_format == LogFormat::Text
+            && spec.log_events.is_empty()
             && descriptors::are_outputs_one();
         for (stream, to) in Stream::BOTH.into_iter().zip(&spec.outputs) {
             match *to {
                 Destination::Prefixed(to) if !(shares_pipe && stream == Stream::Error) => {
                     let format = self.format(id, spec, stream, services);
                     self.open_source((id, stream), to, format)?;
+                    let is_tapped = spec.log_events.contains(&stream);
+                    self.source_mut((id, stream))
+                        .into_iter()
+                        .for_each(|it| it.tapped = is_tapped.then(Vec::new));
+                    self.tapped.extend(is_tapped.then_some((id, stream)));
                 }
                 _ => self.retire((id, stream)),
             }
@@ -172,9 +211,7 @@ impl Capture {
         to: Stream,
         format: Format,
     ) -> io::Result<()> {
-        if let Some(source) =
-            self.sources.get(&key).and_then(|&(sink, id)| self.sinks[sink].as_mut()?.source_mut(id))
-        {
+        if let Some(source) = self.source_mut(key) {
             source.format = format;
             return Ok(());
         }

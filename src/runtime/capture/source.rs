@@ -8,6 +8,8 @@ use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+const MAX_RECENT: usize = 4096;
+
 pub struct Source {
     pub format: Format,
     /// The bytes of output that it has been allowed. Whoever has had the least is read first.
@@ -23,6 +25,10 @@ pub struct Source {
     pub position: u64,
     /// The positions at which runs have ended. No line goes on past one.
     ends: VecDeque<u64>,
+    /// The last bytes that were read, for `supervisorctl tail`.
+    pub recent: Vec<u8>,
+    /// What has been read and is still to be passed on to event listeners, if it is to be.
+    pub tapped: Option<Vec<u8>>,
 }
 
 impl AsFd for Source {
@@ -43,6 +49,8 @@ impl Source {
             partial: Vec::new(),
             position: 0,
             ends: VecDeque::new(),
+            recent: Vec::new(),
+            tapped: None,
         })
     }
 
@@ -83,6 +91,10 @@ impl Source {
             Err(errno) => (0, errno == Errno::EAGAIN),
         };
         self.position += length as u64;
+        let new = &buffer[kept..][..length];
+        self.tapped.iter_mut().for_each(|it| it.extend_from_slice(new));
+        self.recent.drain(..self.recent.len().saturating_sub(MAX_RECENT.saturating_sub(length)));
+        self.recent.extend_from_slice(&new[length.saturating_sub(MAX_RECENT)..]);
         // The service could have read its own pipe, so an end may never be reached.
         let has_ended = self.ends.front().is_some_and(|&end| end <= self.position || length == 0);
         if has_ended {

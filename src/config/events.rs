@@ -1,0 +1,57 @@
+//! The events that a listener can subscribe to, by supervisord's names.
+
+use super::values::{self, Parsed};
+
+pub const DEFAULT_BUFFER: u32 = 10;
+pub const MAX_BUFFER: u32 = 100_000;
+
+/// Each name also stands for the longer ones that start with it.
+const NAMES: [&str; 27] = [
+    "EVENT",
+    "PROCESS_STATE",
+    "PROCESS_STATE_STOPPED",
+    "PROCESS_STATE_EXITED",
+    "PROCESS_STATE_STARTING",
+    "PROCESS_STATE_STOPPING",
+    "PROCESS_STATE_BACKOFF",
+    "PROCESS_STATE_FATAL",
+    "PROCESS_STATE_RUNNING",
+    "PROCESS_STATE_UNKNOWN",
+    "PROCESS_LOG",
+    "PROCESS_LOG_STDOUT",
+    "PROCESS_LOG_STDERR",
+    "SUPERVISOR_STATE_CHANGE",
+    "SUPERVISOR_STATE_CHANGE_RUNNING",
+    "SUPERVISOR_STATE_CHANGE_STOPPING",
+    "TICK",
+    "TICK_5",
+    "TICK_60",
+    "TICK_3600",
+    "PROCESS_GROUP",
+    "PROCESS_GROUP_ADDED",
+    "PROCESS_GROUP_REMOVED",
+    "PROCESS_COMMUNICATION",
+    "PROCESS_COMMUNICATION_STDOUT",
+    "PROCESS_COMMUNICATION_STDERR",
+    "REMOTE_COMMUNICATION",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EventType(pub &'static str);
+
+impl EventType {
+    pub fn parse(typed: &[u8]) -> Parsed<Self> {
+        let name =
+            NAMES.into_iter().find(|it| it.as_bytes().eq_ignore_ascii_case(values::trim(typed)));
+        name.map(Self).ok_or("not an event such as PROCESS_STATE, PROCESS_LOG or TICK_60")
+    }
+
+    pub fn covers(self, event: &str) -> bool {
+        self.0 == "EVENT"
+            || event.strip_prefix(self.0).is_some_and(|it| it.is_empty() || it.starts_with('_'))
+    }
+
+    pub fn is_ever_sent(self) -> bool {
+        !self.0.contains("COMMUNICATION")
+    }
+}

@@ -1,0 +1,189 @@
+//! supervisord's format. This file finds the groups and their processes.
+
+mod expand;
+mod include;
+mod ini;
+mod program;
+mod section;
+pub mod settings;
+mod unknown;
+mod words;
+
+use super::{Collector, MAX_SERVICES};
+use crate::config::error::ConfigError;
+use crate::config::source::Source;
+use crate::config::{Phase, ServiceSpec, values};
+use include::Document;
+use program::Shared;
+use section::Section;
+use settings::Settings;
+use std::collections::HashSet;
+use std::path::Path;
+
+const DEFAULT_PRIORITY: i64 = 999;
+/// Listeners start first and stop last.
+const LISTENER_PRIORITY: i64 = -1;
+const PROGRAM_KINDS: [&str; 2] = ["program", "fcgi-program"];
+
+struct Group<'a> {
+    priority: i64,
+    name: &'a str,
+    /// The names of their sections.
+    members: Vec<&'a str>,
+}
+
+/// With `is_supervisord`, lameduck itself becomes the `user` of `[supervisord]`.
+pub fn read(
+    path: &Path,
+    source: Source,
+    is_supervisord: bool,
+    collector: &mut Collector,
+) -> Result<(), ConfigError> {
+    let document = Document::read(path, source)?;
+    let mut top = document.section("supervisord");
+    document.warnings.iter().for_each(|it| log::warn!("{it}"));
+    unknown::warn(top.ini);
+    let user = Settings::of(&document)?
+        .user
+        .filter(|it| !is_supervisord && !["root", "0"].contains(&&*it.name));
+    let environment = top.variables(top.text_expanded_twice("environment")?)?;
+    top.environments.push(&environment);
+    let listeners = sections(&top, "eventlistener").map(|it| program::events(&it.0));
+    let shared = Shared {
+        defaults: ServiceSpec {
+            user: user.or(collector.defaults.user.clone()),
+            ..collector.defaults.clone()
+        },
+        environment: &environment,
+        events: listeners.collect::<Result<Vec<_>, _>>()?.concat(),
+    };
+    for group in groups(&top)? {
+        let mut processes = Vec::new();
+        for member in &group.members {
+            read_processes(&top.at(member), &group, &shared, collector, &mut processes)?;
+        }
+        processes.sort_by(|a, b| (a.priority, &a.spec.name).cmp(&(b.priority, &b.spec.name)));
+        for Process { section, spec, .. } in processes {
+            let error = |why: String| top.at(section).error("process_name", &why);
+            let file = top.ini.section(section).map_or("", |it| &it.place.file.source.name);
+            collector
+                .claim(&spec.name, file)
+                .and_then(|()| collector.add(spec, None))
+                .map_err(error)?;
+        }
+    }
+    Ok(())
+}
+
+/// Each `[KIND:NAME]`, and its name.
+fn sections<'a>(top: &Section<'a>, kind: &'a str) -> impl Iterator<Item = (Section<'a>, &'a str)> {
+    let name_of = move |header: &'a str| Some(header.strip_prefix(kind)?.strip_prefix(':')?.trim());
+    top.ini
+        .sections
+        .iter()
+        .filter_map(move |it| name_of(&it.name).map(|name| (top.at(&it.name), name)))
+}
+
+/// In the order that they start.
+fn groups<'a>(top: &Section<'a>) -> Result<Vec<Group<'a>>, ConfigError> {
+    let group = |section: &Section<'a>, name: &'a str, default: i64, members: Vec<&'a str>| {
+        check_name(name).map_err(|why| section.error("name", why))?;
+        Ok(Group {
+            priority: section.get("priority", values::integer)?.unwrap_or(default),
+            name,
+            members,
+        })
+    };
+    let mut groups = Vec::new();
+    for (section, name) in sections(top, "group") {
+        let find = |name: &str| {
+            let found =
+                PROGRAM_KINDS.iter().find_map(|kind| top.ini.section(&format!("{kind}:{name}")));
+            found
+                .map(|it| it.name.as_str())
+                .ok_or_else(|| section.error("programs", &format!("there is no [program:{name}]")))
+        };
+        let programs = section.text("programs")?.unwrap_or_default();
+        let names = programs.split(',').map(str::trim).filter(|it| !it.is_empty());
+        let mut members = names.map(find).collect::<Result<Vec<_>, _>>()?;
+        members.sort_unstable();
+        members.dedup();
+        groups.push(group(&section, name, DEFAULT_PRIORITY, members)?);
+    }
+    let grouped: HashSet<&str> = groups.iter().flat_map(|it| it.members.iter().copied()).collect();
+    let kinds = PROGRAM_KINDS
+        .map(|it| (it, DEFAULT_PRIORITY))
+        .into_iter()
+        .chain([("eventlistener", LISTENER_PRIORITY)]);
+    for (kind, priority) in kinds {
+        for (section, name) in sections(top, kind).filter(|it| !grouped.contains(it.0.name)) {
+            groups.push(group(&section, name, priority, vec![section.name])?);
+        }
+    }
+    groups.sort_by_key(|it| (it.priority, it.name));
+    Ok(groups)
+}
+
+struct Process<'a> {
+    /// Within its group.
+    priority: i64,
+    section: &'a str,
+    spec: ServiceSpec,
+}
+
+fn read_processes<'a>(
+    section: &Section<'a>,
+    group: &Group<'a>,
+    shared: &Shared<'_>,
+    collector: &Collector,
+    processes: &mut Vec<Process<'a>>,
+) -> Result<(), ConfigError> {
+    let program_name = section.name.split_once(':').map_or("", |it| it.1.trim());
+    let mut section = section.clone();
+    section.texts.extend([("program_name", program_name), ("group_name", group.name)]);
+    let priority = section.get("priority", values::integer)?.unwrap_or(DEFAULT_PRIORITY);
+    let count = section.get("numprocs", program::clamped_count)?.unwrap_or(1);
+    let first = section.get("numprocs_start", values::integer)?.unwrap_or(0);
+    if count as usize + processes.len() > MAX_SERVICES {
+        return Err(section.error("numprocs", &super::too_many()));
+    }
+    if count > 1
+        && !section
+            .ini
+            .get(section.name, "process_name")
+            .is_some_and(|it| it.value.contains("%(process_num)"))
+    {
+        return Err(section.error(
+            "numprocs",
+            "above 1, it needs process_name=%(program_name)s_%(process_num)02d or the like",
+        ));
+    }
+    for index in 0..count {
+        section.numbers =
+            vec![("process_num", first.saturating_add(index.into())), ("numprocs", count.into())];
+        let (name, mut spec) = program::read(&section, shared, index == 0)?;
+        let name = name.as_deref().unwrap_or(program_name).trim();
+        check_name(name).map_err(|why| section.error("process_name", why))?;
+        spec.name = if name == group.name { name.into() } else { format!("{}:{name}", group.name) };
+        spec.phase = Phase::Numbered(group.priority);
+        let paths =
+            spec.outputs.iter().filter_map(|it| Some(&it.file()?.path)).chain(&spec.workdir);
+        let sizes = spec
+            .argv
+            .iter()
+            .map(|it| it.len())
+            .chain(spec.env.iter().map(|it| it.0.len() + it.1.len()));
+        let mut sizes =
+            sizes.chain(paths.map(|it| it.path.as_os_str().len())).chain([spec.name.len()]);
+        sizes
+            .try_for_each(|it| collector.variables.scope(None).charge(it))
+            .map_err(|it| section.error("numprocs", &it.why))?;
+        processes.push(Process { priority, section: section.name, spec });
+    }
+    Ok(())
+}
+
+fn check_name(name: &str) -> Result<(), &'static str> {
+    let is_good = !name.is_empty() && !name.contains([' ', ':', '/', '\n']);
+    is_good.then_some(()).ok_or("a name cannot be empty, or hold a space, : or /")
+}

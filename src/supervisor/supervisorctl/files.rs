@@ -1,0 +1,72 @@
+//! `reread`, `update`, `add` and `reload`.
+
+use super::{FAILED, Session, say};
+use crate::config::diff::Change;
+use crate::control::protocol::Order;
+use serde::de::IgnoredAny;
+use std::collections::BTreeMap;
+
+fn changes(session: &Session) -> Result<BTreeMap<String, Change>, String> {
+    session.server.query(Order::Reread).map_err(|why| format!("CANT_REREAD: {why}"))
+}
+
+fn replace(session: &Session, groups: Option<Vec<String>>) -> Result<(), String> {
+    session.server.query::<IgnoredAny>(Order::Replace(groups)).map(drop)
+}
+
+pub fn reread(session: &mut Session, _: &[&str]) -> Result<(), String> {
+    let changes = changes(session)?;
+    if changes.is_empty() {
+        say("No config updates to processes");
+    }
+    for (group, change) in changes {
+        let word = match change {
+            Change::Added => "available",
+            Change::Changed => "changed",
+            Change::Removed => "disappeared",
+        };
+        say(&format!("{group}: {word}"));
+    }
+    Ok(())
+}
+
+pub fn update(session: &mut Session, groups: &[&str]) -> Result<(), String> {
+    let (mut changes, is_all) = (changes(session)?, groups.is_empty() || groups.contains(&"all"));
+    for group in groups.iter().filter(|it| !is_all && !changes.contains_key(**it)) {
+        if !session.programs.iter().any(|it| it.group == *group) {
+            session.fail(FAILED, &format!("ERROR: no such group: {group}"));
+        }
+    }
+    changes.retain(|group, _| is_all || groups.contains(&group.as_str()));
+    if !changes.is_empty() {
+        replace(session, Some(changes.keys().cloned().collect()))?;
+    }
+    let mut changes = Vec::from_iter(changes);
+    changes.sort_by_key(|it| it.1);
+    for (group, change) in changes {
+        let lines: &[&str] = match change {
+            Change::Removed => &["stopped", "removed process group"],
+            Change::Changed => &["stopped", "updated process group"],
+            Change::Added => &["added process group"],
+        };
+        lines.iter().for_each(|it| say(&format!("{group}: {it}")));
+    }
+    Ok(())
+}
+
+pub fn add(session: &mut Session, groups: &[&str]) -> Result<(), String> {
+    for &group in groups {
+        if changes(session)?.get(group) == Some(&Change::Added) {
+            update(session, &[group])?;
+        } else if session.programs.iter().any(|it| it.group == group) {
+            say("ERROR: process group already active");
+        } else {
+            session.fail(FAILED, &format!("ERROR: no such process/group: {group}"));
+        }
+    }
+    Ok(())
+}
+
+pub fn reload(session: &mut Session, _: &[&str]) -> Result<(), String> {
+    replace(session, None).map(|()| say("Restarted supervisord"))
+}

@@ -1,0 +1,56 @@
+//! Leaving the terminal and the caller, and raising the limits that children inherit.
+
+use super::{descriptors, exit, signals};
+use crate::types::Signal;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::unistd::{self, ForkResult};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+
+/// A daemon whose caller is still waiting, and still sees its errors.
+pub struct Daemon {
+    caller: PipeWriter,
+    log: PipeWriter,
+}
+
+/// Returns only in the daemon. The caller exits 0 at [`Daemon::detach`], or with `error_code` if
+/// the daemon ends first. A process between the two passes the daemon's output to `keep_log`.
+pub fn fork(error_code: u8, keep_log: impl FnOnce(PipeReader)) -> io::Result<Daemon> {
+    let ((mut from_daemon, caller), (output, log)) = (io::pipe()?, io::pipe()?);
+    // SAFETY: there is only one thread.
+    if let ForkResult::Parent { .. } = unsafe { unistd::fork() }? {
+        drop((caller, log));
+        signals::unblock_all();
+        exit(if from_daemon.read_exact(&mut [0]).is_ok() { 0 } else { error_code });
+    }
+    unistd::setsid()?;
+    // SAFETY: as above.
+    if let ForkResult::Parent { .. } = unsafe { unistd::fork() }? {
+        drop((caller, log));
+        descriptors::let_go_of_streams();
+        descriptors::close_inherited(false);
+        keep_log(output);
+        // Until it is reaped, the daemon's pid would still look alive to a script.
+        signals::restore_default(Signal::CHLD);
+        let _ = nix::sys::wait::wait();
+        exit(0);
+    }
+    Ok(Daemon { caller, log })
+}
+
+impl Daemon {
+    pub fn detach(mut self) {
+        descriptors::let_go_of_streams();
+        let _ = [unistd::dup2_stdout(&self.log), unistd::dup2_stderr(&self.log)];
+        let _ = self.caller.write(&[0]);
+    }
+}
+
+/// Past the hard limit only if that is allowed. Returns whether it is now at least `least`.
+pub fn raise_limit(resource: Resource, least: u64) -> bool {
+    getrlimit(resource).is_ok_and(|(soft, hard)| {
+        soft >= least
+            || setrlimit(resource, least, hard.max(least))
+                .inspect_err(|_| _ = setrlimit(resource, hard, hard))
+                .is_ok()
+    })
+}
