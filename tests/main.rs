@@ -48,5 +48,6 @@ mod shortage;
 mod slow_readers;
 mod stop_sequence;
 mod stress;
+mod supervisord;
 mod terminal;
 mod users;

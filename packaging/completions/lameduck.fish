@@ -2,7 +2,7 @@ complete -c lameduck -l grace -d 'The platform\'s own limit, if it is not the de
 complete -c lameduck -l pre-stop-delay -d 'Keep the command running, unsignalled, this long after the shutdown signal, so that load balancers can catch up. Default: 0s' -r -f
 complete -c lameduck -l health-listen -d 'Serve /readyz and /livez over HTTP. :PORT is every address' -r -f
 complete -c lameduck -l user -d 'Run the command, the hooks and by default the services as this user' -r -f
-complete -c lameduck -l config -d 'Run the services in this TOML file, or in a folder\'s *.toml, beside the command or without one. Repeatable' -r -F
+complete -c lameduck -l config -d 'Run the services in this file, beside the command or without one: TOML, a folder\'s *.toml, or supervisord\'s .conf or .ini. Repeatable' -r -F
 complete -c lameduck -l shutdown-timeout -d 'Time from the stop signal to SIGKILL. 0 kills at once. Default: 25s' -r -f
 complete -c lameduck -l stop-on -d 'Signals that begin a shutdown. All others are forwarded. Default: TERM, INT, the --stop-signal, and a known program\'s own' -r -f
 complete -c lameduck -l stop-signal -d 'What the command is sent. Default: a known program\'s own signal, or else the one that was received' -r -f
@@ -36,6 +36,7 @@ complete -c lameduck -l batch -d 'Exit 128+N if the stop signal ends the command
 complete -c lameduck -l reload -d 'Read the services files again, and apply what has changed'
 complete -c lameduck -l json -d 'Print the reply as JSON'
 complete -c lameduck -l explain -d 'Run nothing: draw the stop\'s timeline, and print the setting that covers it on each platform'
+complete -c lameduck -l print-config -d 'Run nothing: print the services of --config as TOML. It shows all values, secrets too'
 complete -c lameduck -s v -l verbose -d 'Log more. Twice, log every signal sent'
 complete -c lameduck -s q -l quiet -d 'Log only errors'
 complete -c lameduck -s h -l help -d 'Print a summary of the options'

@@ -183,6 +183,7 @@ impl Runtime {
             self.perform(action, now);
             self.dispatch(self.now());
             if yields {
+                self.listeners.observe(&self.engine, Vec::new());
                 return true;
             }
         }

@@ -144,10 +144,11 @@ impl Capture {
         self.mark_ends(id);
         self.open_files(id, spec)?;
         self.is_shared |= spec.outputs.iter().any(|it| matches!(it, Destination::Plain(_)));
-        // One pipe keeps the two in order, but JSON and events have to say which is which.
+        // One pipe keeps the two in order, but JSON, events and `tail` have to say which is which.
         let shares_pipe = spec.outputs.iter().all(|it| matches!(it, Destination::Prefixed(_)))
             && self.log_format == LogFormat::Text
             && spec.log_events.is_empty()
+            && !spec.has_supervisor_env
             && descriptors::are_outputs_one();
         for (stream, to) in Stream::BOTH.into_iter().zip(&spec.outputs) {
             match *to {

@@ -83,8 +83,7 @@ fn read_life_cycle(section: &Section<'_>, spec: &mut ServiceSpec) -> Result<(), 
         section.get("startretries", clamped_count)?.unwrap_or(DEFAULT_START_RETRIES);
     spec.restart = section.get("autorestart", restart)?.unwrap_or(Restart::OnFailure);
     // One that is never restarted may well be a job, whose death by the stop signal is no clean stop.
-    spec.is_server = spec.restart == Restart::Always
-        || (spec.restart == Restart::OnFailure && spec.min_uptime != Some(Duration::ZERO));
+    spec.is_server = spec.restart != Restart::Never;
     let codes = |typed: &[u8]| {
         if typed.is_empty() { Ok(Vec::new()) } else { values::list(typed, values::exit_code) }
     };

@@ -1,0 +1,109 @@
+//! Reading the files, and `--print-config`.
+
+use crate::support::{Place, Run, Scratch};
+
+fn print(scratch: &Scratch, name: &str) -> Run {
+    scratch.run(Place::Wrapper, &format!("lameduck --config {name} --print-config"))
+}
+
+#[test]
+fn a_bad_file_gets_its_name_its_line_and_the_cause() {
+    for (lines, place, cause) in [
+        ("command=x\nautostart=maybe", "a.conf:3", "autostart"),
+        ("directory=/", "a.conf:1", "command: missing"),
+        ("command=x %(ENV_UNSET)s", "a.conf:2", "UNSET is not set"),
+        ("command=echo 100%", "a.conf:2", "write %%"),
+        ("command=x\nsecret", "a.conf:3", "not KEY=VALUE"),
+        ("command=x\nenvironment=A=secret@b", "a.conf:3", "in quotes"),
+        ("command=x\nnumprocs=2", "a.conf:3", "process_name"),
+        ("command=x\nnumprocs=999999999", "a.conf:3", "more than 1000"),
+        ("command=x\n[group:g]\nprograms=b", "a.conf:4", "no [program:b]"),
+        ("command=x\n[include]\nfiles=b.ini", "b.ini:2", "startsecs"),
+        (
+            &format!("command=x\n[include]\nfiles={}", "a.conf ".repeat(3000)),
+            "a.conf:4",
+            "2,000 files",
+        ),
+        (
+            &format!("command=x\n[include]\nfiles={}x", "*/../".repeat(30)),
+            "a.conf:4",
+            "100,000 names",
+        ),
+    ] {
+        let scratch = Scratch::new();
+        std::fs::create_dir(scratch.path("other")).unwrap();
+        scratch
+            .write("a.conf", format!("[program:a]\n{lines}\n"))
+            .write("b.ini", "[program:a]\nstartsecs=x");
+        let mut run = print(&scratch, "a.conf");
+        run.refuses(&[place, cause]);
+        assert_eq!(run.count("secret"), 0);
+    }
+}
+
+#[test]
+fn what_is_ignored_gets_one_warning_with_a_suggestion() {
+    let file = "\u{feff}[inet_http_server]\r\nport=9001\r\n[program:a]\r\ncommand=x\r\nautorestrat=true\r\n[programm:b]\r\n";
+    let mut run = print(Scratch::new().write("A.INI", file), "A.INI");
+    run.exits(0).assert_order(&[
+        "A.INI:1: [inet_http_server]",
+        "did you mean autorestart?",
+        "did you mean program?",
+        "[service.a]",
+    ]);
+    assert_eq!(run.log().len(), 3);
+}
+
+#[test]
+fn a_toml_file_with_supervisords_ending_still_opens() {
+    let mut run = print(Scratch::new().write("s.conf", "[service.a]\ncommand = 'x y'"), "s.conf");
+    assert_eq!(run.exits(0).lines, ["[service.a]", r#"command = ["x", "y"]"#]);
+}
+
+#[test]
+fn what_is_printed_reads_back_as_the_same_services() {
+    let toml = r#"
+        [service.a]
+        command = ["x", "$${{A}}", "\u007f\n\"é"]
+        replicas = 2
+        user = "no-such:group"
+        env = { "A B" = "${{REPLICA}}" }
+        listen = [":80", "localhost:81", "[::1]:82", "./socket"]
+        listen-mode = "660"
+        ready-check = { check = "exec:x 'a b'", failures = 2, timeout = "1.5s" }
+        live-check = "http://db:1/x?y"
+        drain = true
+        drain-timeout = 3
+        stop-signal = "RTMIN+3"
+        output = "prefixed"
+        errors = "stderr"
+        [service."b c"]
+        command = "x"
+        once = true
+        after = "a"
+        start-timeout = 60
+        [service.c]
+        command = "x"
+        schedule = "@daily"
+        timezone = "Asia/Tokyo"
+    "#;
+    let conf = "[fcgi-program:f]\ncommand=x\nsocket=unix:///s\nexitcodes=2\nstopasgroup=1\nstdout_events_enabled=1\n\
+        [eventlistener:l]\ncommand=x\nevents=PROCESS_LOG\nbuffer_size=3\nstderr_logfile=/no/log\n";
+    let scratch = Scratch::new();
+    scratch.write("a.toml", toml).write("a.conf", conf);
+    for name in ["a.toml", "a.conf"] {
+        scratch.write("printed", print(&scratch, name).exits(0).lines.join("\n"));
+        let [mut first, second] = [name, "printed"]
+            .map(|it| lameduck::config::load::services(&[scratch.path(it)], None, false).unwrap());
+        for spec in &mut first {
+            spec.env
+                .extend(spec.replica.take().map(|it| ("REPLICA".into(), it.to_string().into())));
+            spec.after = spec
+                .after
+                .iter()
+                .flat_map(|it| [0, 1].map(|number| format!("{it}.{number}")))
+                .collect();
+        }
+        assert_eq!(first, second);
+    }
+}

@@ -1,0 +1,138 @@
+//! Where lameduck differs from supervisord on purpose, and what needs no supervisord to compare with.
+
+use super::with_links;
+use crate::support::services::{await_state, order};
+use crate::support::{Place, Run, Scratch, eventually, processes};
+
+fn serve(place: Place, file: &str) -> Run {
+    with_links().write("supervisord.conf", file).run(place, "supervisord -n -c supervisord.conf")
+}
+
+fn ctl(scratch: &Scratch, arguments: &str) -> Run {
+    scratch.run(Place::Wrapper, &format!("supervisorctl -c supervisord.conf {arguments}"))
+}
+
+#[test]
+fn a_server_behind_a_shell_is_reached_and_priorities_stop_in_reverse() {
+    let file = "[program:db]\ncommand=actor as:db catch:TERM up await:TERM\npriority=1\nstartsecs=60\n\
+        [program:app]\ncommand=sh -c 'actor as:app catch:TERM up await:TERM say:saved; true'\n";
+    for place in Place::both() {
+        let mut run = serve(place, file).stop_when_up("db app");
+        run.ends("clean shutdown", 0);
+        run.assert_order(&["app | app saved", "db | db got SIGTERM"]);
+    }
+}
+
+#[test]
+fn the_exit_code_is_honest() {
+    for (lines, code) in [
+        ("command=actor as:a catch:TERM up await:TERM exit:3", 3),
+        ("command=actor as:a catch:TERM up await:TERM exit:3\nexitcodes=0,3", 0),
+        ("command=actor as:a catch:TERM up await:USR1\nstopwaitsecs=1", 137),
+        ("command=actor as:a up await:USR1\nautorestart=false", 143),
+    ] {
+        serve(Place::Wrapper, &format!("[program:a]\n{lines}")).stop_when_up("a").exits(code);
+    }
+}
+
+#[test]
+fn stopasgroup_reaches_the_child_of_a_parent_that_passes_nothing_on() {
+    let file = "[program:a]\ncommand=actor catch:TERM [ as:child catch:TERM up await:TERM ] wait\nstopasgroup=true";
+    serve(Place::Wrapper, file).stop_when_up("child").ends("clean shutdown", 0);
+}
+
+#[test]
+fn a_daemon_is_there_when_its_caller_returns_and_keeps_a_log() {
+    let scratch = with_links();
+    scratch.write(
+        "supervisord.conf",
+        "[supervisord]\npidfile=pid\n[program:a]\ncommand=actor as:a up await:TERM",
+    );
+    let script = "supervisord; supervisorctl status; until grep -q \"a | a up\" supervisord.log; do sleep 0.02; done; \
+        supervisorctl shutdown; until grep \"clean shutdown\" supervisord.log; do sleep 0.02; done; while [ -e pid ]; do sleep 0.02; done";
+    for place in Place::available(&[Place::Pid1]) {
+        scratch.run(place, &format!("sh -ec '{script}'")).exits(0).assert_order(&[
+            "STARTING",
+            "Shut down",
+            "clean shutdown",
+        ]);
+    }
+}
+
+#[test]
+fn a_bad_file_or_a_second_server_exits_2() {
+    serve(Place::Wrapper, "[program:a]").exits(2).expect("supervisord.conf:1");
+    let mut first = serve(
+        Place::Wrapper,
+        "[unix_http_server]\nfile=socket\n[program:a]\ncommand=actor as:a up await:TERM",
+    );
+    first.expect("a up");
+    first
+        .scratch()
+        .run(Place::Wrapper, "supervisord -c supervisord.conf")
+        .exits(2)
+        .expect("already listening");
+    assert_eq!(ctl(first.scratch(), "pid").exits(0).lines, [first.pid().to_string()]);
+}
+
+#[test]
+fn no_signal_is_forwarded_and_a_bad_file_at_a_hup_changes_nothing() {
+    let mut run = serve(
+        Place::Wrapper,
+        "[program:a]\ncommand=actor as:a catch:USR1 catch:USR2 catch:HUP up await:TERM",
+    );
+    let pid = run.up("a");
+    run.scratch().write("supervisord.conf", "[program:a]");
+    ["USR1", "USR2", "HUP"].into_iter().for_each(|it| run.signal(it));
+    run.expect("not reloading");
+    assert!(processes::is_alive(pid));
+    run.signal("INT");
+    assert_eq!(run.exits(0).count(" got "), 0);
+}
+
+#[test]
+fn a_program_can_restart_itself() {
+    let command = "sh -c 'echo run; [ -e again ] || { touch again; supervisorctl -c supervisord.conf restart a; }; exec sleep 99'";
+    serve(Place::Wrapper, &format!("[program:a]\ncommand={command}\nautorestart=false"))
+        .expect_times("a | run", 2);
+}
+
+#[test]
+fn a_slow_or_broken_listener_holds_up_nothing_and_its_queue_is_bounded() {
+    let file = "[eventlistener:deaf]\ncommand=sh -c 'echo READY; exec sleep 99'\nevents=EVENT\nbuffer_size=3\n\
+        [eventlistener:babbler]\ncommand=yes\nevents=EVENT\n\
+        [program:a]\ncommand=sh -c 'seq 3000000; echo a up 0 >&2; exec sleep 99'\nstdout_events_enabled=true\nstdout_logfile=NONE";
+    let mut run = serve(Place::Wrapper, file);
+    ["a up", "\"deaf\" is behind", "\"babbler\" wrote neither"]
+        .into_iter()
+        .for_each(|it| _ = run.expect(it));
+    assert!(processes::figure(run.pid(), "RssAnon") < 8 << 10);
+    run.signal("TERM");
+    run.ends("clean shutdown", 0);
+}
+
+#[test]
+fn under_its_own_name_a_listener_can_end_the_run_by_the_pidfile() {
+    let file = "[supervisord]\npidfile=pid\n[program:a]\ncommand=false\nstartretries=0\n[eventlistener:end]\n\
+        command=sh -c 'echo READY; read line; kill -QUIT $(cat pid); exec sleep 99'\nevents=PROCESS_STATE_FATAL";
+    Scratch::new()
+        .write("a.conf", file)
+        .run(Place::Wrapper, "lameduck --config a.conf")
+        .exits(0)
+        .expect("by SIGQUIT");
+}
+
+#[test]
+fn a_fastcgi_program_gets_its_socket_as_its_input() {
+    use std::os::unix::fs::PermissionsExt;
+    let file = "[fcgi-program:a]\ncommand=sh -c 'test -S /dev/stdin && echo a socket; exec sleep 99'\nsocket=unix://%(here)s/socket";
+    let mut run = serve(Place::Wrapper, file);
+    run.expect("a socket");
+    assert_eq!(
+        run.scratch().path("socket").metadata().unwrap().permissions().mode() & 0o777,
+        0o700
+    );
+    await_state(&run, "a", "ready");
+    order(&run, "--stop a").exits(0);
+    eventually("it is stopped", || ctl(run.scratch(), "status").finish().code() == Some(3));
+}
