@@ -81,7 +81,7 @@ fn every_line_of_lameducks_own_log_is_written_or_counted() {
     kill(child.id() as i32, "TERM");
     written += lines.filter(|it| it.contains(&name)).count();
     exit_code(&mut child);
-    assert!(dropped > 0 && (written + dropped) % 100 == 0, "{written} and {dropped}");
+    assert!(dropped > 0 && (written + dropped).is_multiple_of(100), "{written} and {dropped}");
     assert!(flooded < 200_000, "the log waited behind {flooded} bytes");
 }
 

@@ -94,8 +94,8 @@ pub fn run<'a>(
             }
         }
         let taken = counters[0].load(Relaxed);
-        for index in 0..pipes.len() {
-            if writer.inputs[index].is_stalled || poll_set.is_ready(pipes[index].0) {
+        for (index, (pipe, ..)) in pipes.iter().enumerate() {
+            if writer.inputs[index].is_stalled || poll_set.is_ready(pipe) {
                 writer.copy(index);
             }
         }

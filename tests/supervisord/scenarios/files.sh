@@ -16,7 +16,7 @@ ctl update
 await changed RUNNING
 await later RUNNING
 ctl status
-kill -HUP "$server"
+kill -HUP "$(cat supervisord.pid)"
 await_lines stopped.runs 2
 await stopped RUNNING
 ctl reload
@@ -26,5 +26,5 @@ grep . same.runs changed.runs gone.runs
 : >programs.ini
 ctl update | sort
 ctl status
-kill "$server"
+kill "$(cat supervisord.pid)"
 finish

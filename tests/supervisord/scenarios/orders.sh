@@ -40,5 +40,5 @@ for action in "start one" "tail one" "tail one stderr" "tail -9 both:a" "tail bo
 done
 ctl stop all | sort
 ctl status one worker: both:
-kill -QUIT "$server"
+kill -QUIT "$(cat supervisord.pid)"
 finish

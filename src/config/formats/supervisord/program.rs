@@ -34,7 +34,11 @@ pub fn read(
     let own_environment = section.variables(section.text("environment")?)?;
     let mut section = section.clone();
     section.environments.push(&own_environment);
-    let warn = |key: &str, why: &str| is_first.then(|| section.warn(key, why)).unwrap_or(());
+    let warn = |key: &str, why: &str| {
+        if is_first {
+            section.warn(key, why)
+        }
+    };
 
     let command = section.required("command")?;
     let argv = words::command(&command).unwrap_or_else(|why| {
