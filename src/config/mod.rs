@@ -24,7 +24,7 @@ pub mod values;
 
 pub use budget::{Budget, Stage};
 pub use check::*;
-pub use formats::supervisord::settings::Settings;
+pub use formats::supervisord::settings::{ServerPlace, Settings};
 pub use graph::{Edge, Graph, Rank, Walk};
 pub use options::*;
 pub use service::*;

@@ -25,6 +25,14 @@ impl State {
     }
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Listing {
+    /// The server's `--config`, by which a client can tell it from another.
+    pub files: Vec<PathBuf>,
+    /// In the order that they start.
+    pub programs: Vec<Program>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Program {
     /// The service's, which is `GROUP:NAME` unless those two are the same.

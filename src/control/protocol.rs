@@ -22,7 +22,7 @@ pub enum Order {
     Signal(Vec<(String, Signal)>),
     Reload,
     // These are supervisorctl's.
-    /// The reply is a JSON list of [`super::programs::Program`].
+    /// The reply is a [`super::programs::Listing`] in JSON.
     Programs,
     /// The reply is a [`super::programs::Tail`] in JSON.
     Tail(String, Stream),
@@ -33,6 +33,14 @@ pub enum Order {
     Reread,
     /// Stops these groups, or with `None` all, and starts them as the files now have them.
     Replace(Option<Vec<String>>),
+    /// Drops this group until the next reload.
+    Remove(String),
+}
+
+impl Order {
+    pub fn reads_files(&self) -> bool {
+        matches!(self, Self::Reload | Self::Reread | Self::Replace(_) | Self::Remove(_))
+    }
 }
 
 impl From<Order> for ControlRequest {

@@ -3,7 +3,7 @@
 use super::capture::Capture;
 use crate::config::ServiceId;
 use crate::config::output::Destination;
-use crate::control::programs::{CannotRun, Program, State, Tail};
+use crate::control::programs::{CannotRun, Listing, Program, State, Tail};
 use crate::control::protocol::{Order, ReplyText};
 use crate::engine::{Engine, Service, Unit};
 use crate::output::json_line;
@@ -22,9 +22,15 @@ pub fn answer(
 ) -> Option<ReplyText> {
     let mut services = engine.services().iter().filter(|it| !it.1.spec().is_command());
     let output = match order {
-        Order::Programs => {
-            json_line(&Vec::from_iter(services.map(|(id, it)| program(engine, id, it, now))))
-        }
+        Order::Programs => json_line(&Listing {
+            files: engine
+                .options()
+                .files
+                .iter()
+                .filter_map(|it| folder.visit(|| std::path::absolute(it)).ok())
+                .collect(),
+            programs: services.map(|(id, it)| program(engine, id, it, now)).collect(),
+        }),
         Order::Tail(name, stream) => {
             let service = services.find(|it| it.1.spec().name == *name);
             json_line(

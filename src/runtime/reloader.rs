@@ -62,21 +62,20 @@ impl Reloader {
         control: &mut ControlServer,
         now: Time,
     ) -> Option<Event> {
-        match (&request.order, self.can_read_again) {
-            (Order::Reload | Order::Reread | Order::Replace(_), false) => control.reply(
+        let looks_at_files =
+            request.order.reads_files() || matches!(request.order, Order::Restart(_));
+        if request.order.reads_files() && !self.can_read_again {
+            control.reply(
                 id,
                 Some(ReplyText::error("there is no services file that can be read again")),
                 now,
-            ),
-            (Order::Reload | Order::Reread | Order::Replace(_) | Order::Restart(_), true)
-                if self.queue.len() >= MAX_QUEUED =>
-            {
-                control.reply(id, None, now)
-            }
-            (Order::Reload | Order::Reread | Order::Replace(_) | Order::Restart(_), true) => {
-                self.queue.push_back((id, request))
-            }
-            _ => return Some(Event::Control(id, request)),
+            );
+        } else if !(looks_at_files && self.can_read_again) {
+            return Some(Event::Control(id, request));
+        } else if self.queue.len() >= MAX_QUEUED {
+            control.reply(id, None, now);
+        } else {
+            self.queue.push_back((id, request));
         }
         None
     }
@@ -109,10 +108,8 @@ impl Reloader {
     }
 
     pub fn advance(&mut self, parts: Parts<'_>, now: Time) -> Option<Event> {
-        let is_reload = !matches!(
-            self.queue.front().filter(|_| self.applying.is_none())?.1.order,
-            Order::Restart(_)
-        );
+        let is_reload =
+            self.queue.front().filter(|_| self.applying.is_none())?.1.order.reads_files();
         let verdict = match &mut self.reader {
             _ if parts.engine.is_shutting_down() => Some("there is no reload during a stop".into()),
             None => {
@@ -221,6 +218,10 @@ fn prepare(
             groups.iter().cloned().collect()
         }
         Order::Replace(None) => config.services.iter().map(|it| it.group().into()).collect(),
+        Order::Remove(group) => {
+            config.services = running(engine).filter(|it| it.group() != group).cloned().collect();
+            Default::default()
+        }
         _ => Default::default(),
     };
     super::users::verify(&config)?;

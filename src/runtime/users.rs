@@ -1,6 +1,6 @@
 //! Checks, before anything is started, that lameduck can switch to each user and signal it.
 
-use crate::config::Config;
+use crate::config::{Config, ServiceSpec};
 use crate::sys::reason;
 use crate::sys::users::{self, Account, Obstacle};
 use std::collections::BTreeSet;
@@ -8,15 +8,21 @@ use std::collections::BTreeSet;
 const NOBODY: u32 = 65534;
 
 pub fn verify(config: &Config) -> Result<(), String> {
-    let of_services = config.services.iter().filter_map(|it| it.user.as_ref());
-    let all = BTreeSet::from_iter(of_services.chain(&config.options.user));
     // One that a step has yet to create takes the same capabilities as any other.
     let nobody = || Account { uid: NOBODY, gid: NOBODY, groups: Vec::new(), home: String::new() };
-    for user in
+    let accounts = |is_wanted: fn(&ServiceSpec) -> bool| {
+        let of_services =
+            config.services.iter().filter(|it| is_wanted(it)).filter_map(|it| it.user.as_ref());
+        let all = BTreeSet::from_iter(of_services.chain(&config.options.user));
         BTreeSet::from_iter(all.into_iter().map(|it| users::find(it).unwrap_or_else(|_| nobody())))
-    {
+    };
+    let needed = accounts(|it| it.is_essential);
+    for user in accounts(|_| true) {
         let (uid, gid) = (user.uid, user.gid);
-        users::try_as(&user).map_err(|obstacle| match obstacle {
+        // A service that is not essential then only fails to start.
+        let is_spared =
+            |it: &Obstacle| matches!(it, Obstacle::Becoming(_)) && !needed.contains(&user);
+        users::try_as(&user).or_else(|it| if is_spared(&it) { Ok(()) } else { Err(it) }).map_err(|obstacle| match obstacle {
             Obstacle::Becoming(errno) => format!(
                 "cannot become user {uid}:{gid}: {}; lameduck must be root, with CAP_SETUID and CAP_SETGID",
                 reason(errno)

@@ -14,6 +14,8 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 const MAX_LINKS: usize = 40;
+/// Images link their logs to these, and then `chown -R` the folder.
+const HARMLESS_TARGETS: [&str; 3] = ["/dev/stdout", "/dev/stderr", "/dev/null"];
 const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
 /// A name in an open folder, so that no later swap of a folder can lead elsewhere.
@@ -51,7 +53,12 @@ impl SafePath {
             let status = entry.as_ref().ok().and_then(|it| stat::fstat(it).ok());
             let link =
                 status.filter(|it| is_kind(it, libc::S_IFLNK) && (follow || after.is_some()));
-            if link.as_ref().is_some_and(is_anothers) {
+            let is_harmless = || {
+                let target = entry.as_ref().ok().and_then(|it| fcntl::readlinkat(it, "").ok());
+                after.is_none()
+                    && target.is_some_and(|target| HARMLESS_TARGETS.iter().any(|it| target == *it))
+            };
+            if link.as_ref().is_some_and(is_anothers) && !is_harmless() {
                 return Err(io::Error::other("it leads through another user's link"));
             }
             let is_magic =

@@ -221,7 +221,10 @@ fn prepare(
     if let Some(limit) = launch.file_limit {
         descriptors::set_limit(limit);
     }
-    account.as_ref().map_or(Ok(()), users::assume).map_err(reason)?;
+    if let Some(account) = &account {
+        users::assume(account)
+            .map_err(|it| format!("cannot become user {}: {}", account.uid, reason(it)))?;
+    }
     // After the change of user, which would clear it.
     if parent != Pid::INIT {
         signals::on_parent_death(Signal::TERM, parent);

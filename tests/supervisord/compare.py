@@ -47,7 +47,7 @@ def words(command):
         split = shlex.split(command)
     except ValueError:
         split = []
-    return split if split and split[0] else ["(a bad command)"]
+    return split if split and split[0] else ["(unparsable-command)"]
 
 
 def by_supervisord(path):

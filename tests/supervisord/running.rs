@@ -136,3 +136,52 @@ fn a_fastcgi_program_gets_its_socket_as_its_input() {
     order(&run, "--stop a").exits(0);
     eventually("it is stopped", || ctl(run.scratch(), "status").finish().code() == Some(3));
 }
+
+#[test]
+fn supervisorctl_takes_no_other_server_for_the_one_named_and_survives_a_bad_file() {
+    for place in Place::available(&[Place::Pid1]) {
+        let mut run = serve(
+            place,
+            "[unix_http_server]\nfile=socket\n[include]\nfiles=more\n[program:a]\ncommand=actor as:a up await:TERM",
+        );
+        run.expect("a up");
+        run.scratch()
+            .write("other.conf", "[unix_http_server]\nfile=other")
+            .write("more", "garbage");
+        let inside = |arguments: &str| {
+            let line = format!(
+                "nsenter -U -p -m --preserve-credentials --wd=. -t {} supervisorctl {arguments}",
+                run.pid()
+            );
+            run.scratch().run(Place::Wrapper, &line)
+        };
+        for other in ["-c other.conf", "-s unix://other", "-s http://localhost:9"] {
+            inside(&format!("{other} shutdown")).exits(1);
+        }
+        inside("-c supervisord.conf pid").exits(0).expect("1");
+        inside("-c supervisord.conf reread").exits(1).expect("more:1");
+    }
+}
+
+#[test]
+fn a_user_that_cannot_be_taken_on_fails_only_its_program() {
+    if crate::support::is_root() {
+        let file = "[supervisord]\nuser=nobody\n[program:a]\ncommand=echo ran\n[program:b]\ncommand=true\nuser=root";
+        let mut run = serve(Place::Wrapper, file);
+        ["a | ran", "cannot become user 0"].into_iter().for_each(|it| _ = run.expect(it));
+    }
+    serve(Place::Wrapper, "[program:a]\ncommand=true\nuser=no-such")
+        .exits(2)
+        .expect("supervisord.conf:3");
+}
+
+#[test]
+fn another_users_link_to_the_containers_log_is_followed() {
+    if crate::support::is_root() {
+        let scratch = with_links();
+        std::os::unix::fs::symlink("/dev/stdout", scratch.path("log")).unwrap();
+        std::os::unix::fs::lchown(scratch.path("log"), Some(65534), None).unwrap();
+        scratch.write("a.conf", "[program:a]\ncommand=echo heard\nstdout_logfile=log");
+        assert_eq!(scratch.run(Place::Wrapper, "supervisord -nc a.conf").expect("heard"), "heard");
+    }
+}

@@ -71,6 +71,7 @@ impl ControlRequests {
             // The runtime answers these, or adds the files' services and makes another event of them.
             Order::Reload
             | Order::Replace(_)
+            | Order::Remove(_)
             | Order::Reread
             | Order::Programs
             | Order::Tail(..) => return Vec::new(),

@@ -1,4 +1,4 @@
-//! `reread`, `update`, `add` and `reload`.
+//! `reread`, `update`, `add`, `remove` and `reload`.
 
 use super::{FAILED, Session, say};
 use crate::config::diff::Change;
@@ -62,6 +62,21 @@ pub fn add(session: &mut Session, groups: &[&str]) -> Result<(), String> {
             say("ERROR: process group already active");
         } else {
             session.fail(FAILED, &format!("ERROR: no such process/group: {group}"));
+        }
+    }
+    Ok(())
+}
+
+pub fn remove(session: &mut Session, groups: &[&str]) -> Result<(), String> {
+    for &group in groups {
+        let members = Vec::from_iter(session.programs.iter().filter(|it| it.group == group));
+        if members.is_empty() {
+            session.fail(FAILED, &format!("ERROR: no such process/group: {group}"));
+        } else if members.iter().any(|it| it.pid != 0 || it.will_restart) {
+            session.fail(FAILED, &format!("ERROR: process/group still running: {group}"));
+        } else {
+            session.server.query::<IgnoredAny>(Order::Remove(group.into()))?;
+            say(&format!("{group}: removed process group"));
         }
     }
     Ok(())

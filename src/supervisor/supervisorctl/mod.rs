@@ -7,12 +7,12 @@ mod status;
 mod tail;
 
 use super::VERSION;
-use crate::config::Settings;
+use crate::config::ServerPlace;
 use crate::control::programs::Program;
 use crate::sys::{self, descriptors, signals};
 use crate::types::{Signal, printable};
 use clap::Parser;
-use server::Server;
+use server::{Server, Wanted};
 use std::path::{Path, PathBuf};
 
 const FAILED: u8 = 1;
@@ -25,7 +25,7 @@ type Action = fn(&mut Session, &[&str]) -> Result<(), String>;
 
 /// Each with its arguments, and the exit code if there is no server.
 #[rustfmt::skip]
-const ACTIONS: [(&str, &str, Option<u8>, Action); 13] = [
+const ACTIONS: [(&str, &str, Option<u8>, Action); 14] = [
     ("status", "[NAME]...", Some(UNKNOWN), status::status),
     ("start", "NAME...", None, processes::start),
     ("stop", "NAME...", None, processes::stop),
@@ -36,6 +36,7 @@ const ACTIONS: [(&str, &str, Option<u8>, Action); 13] = [
     ("reread", "", Some(FAILED), files::reread),
     ("update", "[GROUP]...", Some(FAILED), files::update),
     ("add", "GROUP...", Some(FAILED), files::add),
+    ("remove", "GROUP...", Some(FAILED), files::remove),
     ("reload", "", Some(FAILED), files::reload),
     ("shutdown", "", Some(FAILED), shutdown),
     ("version", "", None, |_, _| { say(VERSION); Ok(()) }),
@@ -114,13 +115,16 @@ fn say(line: &str) {
 }
 
 pub fn run(flags: Flags, program: &Path) -> Result<u8, String> {
-    let settings = match &flags.configuration {
-        Some(file) => Some(Settings::read(file)?),
+    let place = match &flags.configuration {
+        Some(file) => ServerPlace::read(file)?,
         // The server may have been given another file, and be found all the same.
-        None => super::default_file(program).and_then(|it| Settings::read(&it).ok()),
+        None => super::default_file(program)
+            .and_then(|it| ServerPlace::read(&it).ok())
+            .unwrap_or_default(),
     };
+    let wanted = Wanted { url: flags.serverurl, file: flags.configuration, place };
     signals::unblock_all();
-    let perform = |line: &str| perform(line, flags.serverurl.as_deref(), settings.as_ref());
+    let perform = |line: &str| perform(line, &wanted);
     let code = perform(
         if flags.action.is_empty() { "status".into() } else { flags.action.join(" ") }.as_str(),
     );
@@ -134,7 +138,7 @@ pub fn run(flags: Flags, program: &Path) -> Result<u8, String> {
     Ok(0)
 }
 
-fn perform(line: &str, url: Option<&str>, settings: Option<&Settings>) -> u8 {
+fn perform(line: &str, wanted: &Wanted) -> u8 {
     let words = Vec::from_iter(line.split_whitespace());
     let Some((&name, arguments)) = words.split_first() else {
         return 0;
@@ -145,14 +149,18 @@ fn perform(line: &str, url: Option<&str>, settings: Option<&Settings>) -> u8 {
             say("A NAME is NAME, GROUP:NAME, GROUP:* or all.");
             return 0;
         }
-        say(&format!("*** Unknown syntax: {line}"));
+        let is_supervisorctls = ["avail", "clear", "fg", "maintail", "open"].contains(&name);
+        say(&format!(
+            "*** {}: {line}",
+            if is_supervisorctls { "lameduck does not have this action" } else { "Unknown syntax" }
+        ));
         return FAILED;
     };
     if usage.is_empty() && !arguments.is_empty() {
         say(&format!("Error: {name} accepts no arguments"));
         return FAILED;
     }
-    match Server::find(url, settings) {
+    match Server::find(wanted) {
         Ok((server, programs)) => {
             let mut session = Session { server, programs, code: 0 };
             if let Err(why) = action(&mut session, arguments) {

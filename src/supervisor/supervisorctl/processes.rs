@@ -28,7 +28,7 @@ fn order(
         return Ok(Vec::new());
     }
     let reply: Value = session.server.query(order(names.into()))?;
-    session.programs = session.server.query(Order::Programs)?;
+    session.programs = session.server.list()?.programs;
     let failed =
         reply["services"].as_array().into_iter().flatten().filter(|it| it["result"] == "failed");
     Ok(failed.filter_map(|it| it["name"].as_str().map(String::from)).collect())

@@ -1,8 +1,8 @@
 //! Finding the running lameduck, and asking it.
 
-use crate::config::Settings;
+use crate::config::ServerPlace;
 use crate::control::client;
-use crate::control::programs::Program;
+use crate::control::programs::{Listing, Program};
 use crate::control::protocol::{ControlRequest, Order};
 use crate::sys::files;
 use crate::sys::unix::{self, UnixSocket};
@@ -22,32 +22,68 @@ pub struct Absent {
     pub has_refused: bool,
 }
 
+/// What the flags and the file say of the server.
+pub struct Wanted {
+    /// Of `-s`.
+    pub url: Option<String>,
+    /// Of `-c`.
+    pub file: Option<PathBuf>,
+    pub place: ServerPlace,
+}
+
+impl Wanted {
+    fn socket(&self) -> Option<PathBuf> {
+        let of_url =
+            self.url.as_ref().or(self.place.url.as_ref()).and_then(|it| it.strip_prefix("unix://"));
+        of_url.map(PathBuf::from).or(self.place.socket.clone())
+    }
+
+    /// No other server may be taken for one that `-s` names.
+    fn has_foreign_url(&self) -> bool {
+        let port =
+            |address: &str| address.trim_end_matches('/').rsplit(':').next().map(String::from);
+        let is_of_file = |url: &&String| {
+            Some(*url) == self.place.url.as_ref()
+                || port(url) == self.place.port.as_deref().and_then(port)
+        };
+        self.url.as_ref().is_some_and(|it| !is_of_file(&it))
+    }
+
+    /// Whether a server that was not found by its socket is the one that `-c` means.
+    fn accepts(&self, listing: &Listing) -> bool {
+        let names_server = self.socket().is_some() || self.place.pid_file.is_some();
+        let file = self.file.as_ref().filter(|_| names_server).map(|it| it.canonicalize().ok());
+        // PID 1 may be a lameduck that only stands in for tini.
+        listing
+            .files
+            .iter()
+            .any(|it| file.as_ref().is_none_or(|file| *file == it.canonicalize().ok()))
+    }
+}
+
 impl Server {
     /// By its socket, or else its pidfile, or else as PID 1. Also returns its programs.
-    pub fn find(
-        url: Option<&str>,
-        settings: Option<&Settings>,
-    ) -> Result<(Self, Vec<Program>), Absent> {
-        let of_url = url
-            .or(settings.and_then(|it| it.server_url.as_deref()))
-            .and_then(|it| it.strip_prefix("unix://"));
-        let socket = of_url.map(PathBuf::from).or(settings.and_then(|it| it.socket.clone()));
+    pub fn find(wanted: &Wanted) -> Result<(Self, Vec<Program>), Absent> {
+        let refused = |why: String| Absent { why, has_refused: true };
+        if let Some(url) =
+            wanted.url.as_ref().filter(|it| !it.starts_with("unix://") && wanted.has_foreign_url())
+        {
+            return Err(refused(format!("{url} refused connection")));
+        }
+        let socket = wanted.socket();
         let connected = socket.as_ref().map(|it| {
             UnixSocket::connect(&unix::address(it.as_os_str().as_encoded_bytes())?)?.peer_pid()
         });
-        let pid_file =
-            settings.and_then(|it| it.pid_file.as_deref()).unwrap_or("supervisord.pid".as_ref());
-        let named = connected
-            .and_then(Result::ok)
-            .filter(|it| it.0 > 0)
-            .or_else(|| pid_in(pid_file).filter(|&it| may_be_lameduck(it)));
-        let refused = |why: String| Absent { why, has_refused: true };
-        if let Some(server) = named.or(Some(Pid::INIT).filter(|&it| may_be_lameduck(it))).map(Self)
-        {
-            let programs: Vec<Program> = server.query(Order::Programs).map_err(refused)?;
-            // PID 1 may be a lameduck that only stands in for tini.
-            if named.is_some() || !programs.is_empty() {
-                return Ok((server, programs));
+        if let Some(server) = connected.and_then(Result::ok).filter(|it| it.0 > 0).map(Self) {
+            return Ok((server, server.list().map_err(refused)?.programs));
+        }
+        let pid_file = wanted.place.pid_file.as_deref().unwrap_or("supervisord.pid".as_ref());
+        let others =
+            pid_in(pid_file).into_iter().chain([Pid::INIT]).filter(|_| !wanted.has_foreign_url());
+        for server in others.filter(|&it| may_be_lameduck(it)).map(Self) {
+            let listing = server.list().map_err(refused)?;
+            if wanted.accepts(&listing) {
+                return Ok((server, listing.programs));
             }
         }
         let place =
@@ -61,6 +97,10 @@ impl Server {
             }
             Some(_) => refused(format!("{place} refused connection")),
         })
+    }
+
+    pub fn list(self) -> Result<Listing, String> {
+        self.query(Order::Programs)
     }
 
     /// An order that has failed for only some services is no error, since its reply names them.

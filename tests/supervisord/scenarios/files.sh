@@ -6,6 +6,10 @@ program() {
 serve <first
 await stopped RUNNING
 ctl stop stopped
+ctl remove same stopped
+ctl add stopped same
+await stopped RUNNING
+ctl stop stopped
 ctl reread
 { program same && program changed new && program stopped && program added && program later; } >programs.ini
 ctl reread
@@ -17,10 +21,10 @@ await changed RUNNING
 await later RUNNING
 ctl status
 kill -HUP "$(cat supervisord.pid)"
-await_lines stopped.runs 2
+await_lines stopped.runs 3
 await stopped RUNNING
 ctl reload
-await_lines stopped.runs 3
+await_lines stopped.runs 4
 await stopped RUNNING
 grep . same.runs changed.runs gone.runs
 : >programs.ini

@@ -24,6 +24,11 @@ pub struct Document {
 
 impl Document {
     pub fn read(path: &Path, source: Source) -> Result<Self, ConfigError> {
+        let (document, result) = Self::read_up_to_fault(path, source);
+        result.map(|()| document)
+    }
+
+    pub fn read_up_to_fault(path: &Path, source: Source) -> (Self, Result<(), ConfigError>) {
         let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
         let mut document = Self {
             ini: Ini::default(),
@@ -31,11 +36,11 @@ impl Document {
             environment: std::env::vars_os().map(|it| (lossy(it.0), lossy(it.1))).collect(),
             warnings: Vec::new(),
         };
-        document.add(path, source)?;
-        if document.ini.section("include").is_some() {
-            document.include(&folder_of(path))?;
+        let mut result = document.add(path, source);
+        if result.is_ok() && document.ini.section("include").is_some() {
+            result = document.include(&folder_of(path));
         }
-        Ok(document)
+        (document, result)
     }
 
     pub fn section<'a>(&'a self, name: &'a str) -> Section<'a> {

@@ -13,6 +13,8 @@ use super::{Collector, MAX_SERVICES};
 use crate::config::error::ConfigError;
 use crate::config::source::Source;
 use crate::config::{Phase, ServiceSpec, values};
+use crate::sys::safe_path::SafePath;
+use crate::sys::{reason, users};
 use include::Document;
 use program::Shared;
 use section::Section;
@@ -64,6 +66,9 @@ pub fn read(
         }
         processes.sort_by(|a, b| (a.priority, &a.spec.name).cmp(&(b.priority, &b.spec.name)));
         for Process { section, spec, .. } in processes {
+            if is_supervisord {
+                check_existence(&top.at(section), &spec)?;
+            }
             let error = |why: String| top.at(section).error("process_name", &why);
             let file = top.ini.section(section).map_or("", |it| &it.place.file.source.name);
             collector
@@ -179,6 +184,18 @@ fn read_processes<'a>(
             .try_for_each(|it| collector.variables.scope(None).charge(it))
             .map_err(|it| section.error("numprocs", &it.why))?;
         processes.push(Process { priority, section: section.name, spec });
+    }
+    Ok(())
+}
+
+/// The check of the whole configuration would find these too, but could not give their lines.
+fn check_existence(section: &Section<'_>, spec: &ServiceSpec) -> Result<(), ConfigError> {
+    spec.user.as_ref().map(users::find).transpose().map_err(|why| section.error("user", &why))?;
+    for (key, file) in ["stdout_logfile", "stderr_logfile"].into_iter().zip(&spec.outputs) {
+        let checked = file.file().map(|it| SafePath::find(&it.path.path, true)?.check_writable());
+        checked
+            .transpose()
+            .map_err(|it| section.error(key, &format!("cannot write it: {}", reason(it))))?;
     }
     Ok(())
 }

@@ -43,7 +43,7 @@ pub fn read(
     let command = section.required("command")?;
     let argv = words::command(&command).unwrap_or_else(|why| {
         warn("command", &format!("{why}, so each start will fail"));
-        vec!["(a bad command)".into()]
+        vec!["(unparsable-command)".into()]
     });
     let env = BTreeMap::from_iter(shared.environment.iter().chain(&own_environment));
     let mut spec = ServiceSpec {

@@ -26,8 +26,34 @@ pub struct Settings {
     pub min_processes: Option<u32>,
     /// Of `[unix_http_server]`.
     pub socket: Option<PathBuf>,
-    /// Of `[supervisorctl]`.
-    pub server_url: Option<String>,
+}
+
+/// Where the file says that the server is.
+#[derive(Default)]
+pub struct ServerPlace {
+    pub url: Option<String>,
+    pub socket: Option<PathBuf>,
+    /// Of `[inet_http_server]`, with any host.
+    pub port: Option<String>,
+    pub pid_file: Option<PathBuf>,
+}
+
+impl ServerPlace {
+    /// A fault elsewhere in the file must not cut a client off from a server that is running.
+    pub fn read(path: &Path) -> Result<Self, String> {
+        let (document, _) = Document::read_up_to_fault(path, load::source(path)?);
+        let text =
+            |section: &str, key: &str| document.section(section).text(key).unwrap_or_default();
+        let path = |section: &str, key: &str| {
+            Some(document.section(section).optional_path(key).ok()??.path)
+        };
+        Ok(Self {
+            url: text("supervisorctl", "serverurl"),
+            socket: path("unix_http_server", "file"),
+            port: text("inet_http_server", "port"),
+            pid_file: path("supervisord", "pidfile"),
+        })
+    }
 }
 
 impl Settings {
@@ -57,8 +83,6 @@ impl Settings {
             min_descriptors: own.get("minfds", values::count)?,
             min_processes: own.get("minprocs", values::count)?,
             socket: other.at("unix_http_server").optional_path("file")?.map(|it| it.path),
-            // supervisord itself never reads this, so a fault in it must stop nothing.
-            server_url: other.at("supervisorctl").text("serverurl").unwrap_or_default(),
         })
     }
 
