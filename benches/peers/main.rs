@@ -13,6 +13,7 @@ mod figures;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod descendants;
 mod init;
 mod log_file;
 mod lone_command;
@@ -20,13 +21,23 @@ mod many_writers;
 mod output;
 mod programs;
 mod promptness;
+mod same_file;
 mod services;
 mod stage;
 mod supervisor;
 mod table;
 
 fn main() {
-    let others = ["promptness", "services", "phases", "output", "files", "writers"];
+    let others = [
+        "promptness",
+        "descendants",
+        "services",
+        "supervisord",
+        "phases",
+        "output",
+        "files",
+        "writers",
+    ];
     let sections = figures::Sections::among(&[&lone_command::SECTIONS[..], &others].concat());
     let programs = programs::Programs::new();
     let inits = init::Init::all(&programs);
@@ -35,7 +46,13 @@ fn main() {
         promptness::report(&inits[0]);
     }
     if sections.has("services") {
-        services::five_under_each(&programs);
+        [5, 100].into_iter().for_each(|count| services::under_each(&programs, count));
+    }
+    if sections.has("supervisord") {
+        same_file::table(&programs);
+    }
+    if sections.has("descendants") {
+        descendants::table(&programs);
     }
     if sections.has("phases") {
         services::phases(&programs);

@@ -1,27 +1,30 @@
-//! Idle services: five under each supervisor, and very many under lameduck.
+//! Idle services: some under each supervisor, and very many under lameduck.
 
 use crate::figures::{heading, millis, take_turns_at_several};
 use crate::programs::Programs;
-use crate::support::processes;
+use crate::stage::Stage;
+use crate::support::{Scratch, processes};
 use crate::{supervisor, table};
 use std::time::Duration;
 
-pub fn five_under_each(programs: &Programs) {
-    const COUNT: usize = 5;
-    let idle = programs.compile("idle");
+pub fn under_each(programs: &Programs, count: usize) {
+    let (idle, least) = (programs.compile("idle"), programs.compile("least_supervisor"));
     let command = format!("{idle:?}");
-    let names = ["lameduck", "s6", "runit", "supervisord"];
-    let figures = take_turns_at_several(&names, 5, |&name| {
+    let names = ["lameduck", "The limit", "s6", "runit", "supervisord"];
+    let figures = take_turns_at_several(&names, 7, |&name| {
         let (mut stage, stop_signal) = match name {
             "lameduck" => {
-                (supervisor::lameduck(programs, &command, COUNT, |_| String::new()), "TERM")
+                (supervisor::lameduck(programs, &command, count, |_| String::new()), "TERM")
             }
-            "s6" => (supervisor::scanner("s6-svscan", &idle, COUNT), "TERM"),
+            "The limit" => {
+                (Stage::start(Scratch::new(), &format!("{least:?} {count} {command}")), "TERM")
+            }
+            "s6" => (supervisor::scanner("s6-svscan", &idle, count), "TERM"),
             // On TERM, runsvdir leaves its services running.
-            "runit" => (supervisor::scanner("runsvdir", &idle, COUNT), "HUP"),
-            _ => (supervisor::supervisord(&command, COUNT), "TERM"),
+            "runit" => (supervisor::scanner("runsvdir", &idle, count), "HUP"),
+            _ => (supervisor::supervisord(&command, count), "TERM"),
         };
-        stage.expect("up", COUNT);
+        stage.expect("up", count);
         let start = stage.began.elapsed();
         // runsv pauses for a second after a service that ran for less than one, even at a stop.
         std::thread::sleep(Duration::from_millis(1200));
@@ -31,12 +34,16 @@ pub fn five_under_each(programs: &Programs) {
         });
         let private = |&pid: &i32| processes::figure_in(pid, "smaps_rollup", "Anonymous") as f64;
         let memory = own.iter().map(private).sum();
-        let stop = stage.stop(stop_signal, COUNT);
+        let stop = stage.stop(stop_signal, count);
         [own.len() as f64, memory, millis(start), millis(stop)]
     });
     heading(
-        &[&["Five idle services"], &names[..], &["Ratio to runit", "Ratio to the best peer"]]
-            .concat(),
+        &[
+            &[&*format!("{count} idle services")],
+            &names[..],
+            &["Ratio to the limit", "Ratio to s6", "Ratio to runit"],
+        ]
+        .concat(),
     );
     let titles = [
         "The supervisor's processes",
@@ -46,7 +53,7 @@ pub fn five_under_each(programs: &Programs) {
     ];
     for (index, title) in titles.into_iter().enumerate() {
         let row: Vec<f64> = figures.iter().map(|figures| figures[index]).collect();
-        table::row(title, &row, &[row[2], table::least(&row[1..])]);
+        table::row(title, &row, &row[1..4]);
     }
 }
 

@@ -45,6 +45,10 @@ impl<'a> Env<'a> {
         Self(variables.collect())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn get(&self, name: &str) -> Option<&'a [u8]> {
         self.0.iter().find(|it| it.0 == name).map(|it| it.1)
     }
@@ -64,7 +68,7 @@ impl<'a> Env<'a> {
     /// those of tini and dumb-init.
     pub fn apply(&self, argv: &[&OsStr], matches: &ArgMatches) -> Result<Args, String> {
         let flags = Args::from_arg_matches(matches).map_err(|it| error::of_flag(&it, argv))?;
-        if self.0.is_empty() {
+        if self.is_empty() {
             return Ok(flags);
         }
         let has_strategy = flags.stop.whole_group || flags.stop.single_child;

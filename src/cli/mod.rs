@@ -34,18 +34,23 @@ pub fn parse(argv: &[&OsStr], env: &Env<'_>) -> Result<Task, String> {
 
 /// `adjust` has the last word on the options.
 pub fn parse_with(argv: &[&OsStr], env: &Env<'_>, adjust: fn(&mut Args)) -> Result<Task, String> {
-    let matches = match args::definition().try_get_matches_from(argv) {
-        Ok(matches) => matches,
-        Err(error) if !error.use_stderr() => return Ok(Task::Print(error.to_string())),
-        Err(error) => return Err(error::of_flag(&error, argv)),
+    let usual = env.is_empty().then(|| args::parse_usual(argv)).flatten();
+    let (mut args, has_verbosity_flag) = match usual {
+        Some(args) => (args, false),
+        None => match args::definition().try_get_matches_from(argv) {
+            Ok(matches) => (
+                env.apply(argv, &matches)?,
+                matches.get_count("verbose") > 0 || matches.get_flag("quiet"),
+            ),
+            Err(error) if !error.use_stderr() => return Ok(Task::Print(error.to_string())),
+            Err(error) => return Err(error::of_flag(&error, argv)),
+        },
     };
-    let mut args = env.apply(argv, &matches)?;
     adjust(&mut args);
     // Options end at the first other word, but after `--status NAME` that would be a trap.
     if let Some(reordered) = names_last(argv, &args) {
         return parse(&reordered, env);
     }
-    let has_verbosity_flag = matches.get_count("verbose") > 0 || matches.get_flag("quiet");
     let filter = env.get(LOG_FILTER).filter(|_| !has_verbosity_flag);
     logger::install(&log_settings(&args, filter)?);
     if is_client(&args) {

@@ -17,12 +17,19 @@ pub enum Schedule {
     Cron(CronSchedule),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct CronSchedule {
     /// As it was typed.
     text: String,
     cron: Rc<Cron>,
     pub zone: TimeZone,
+}
+
+/// jiff's own comparison of zones links in a table that costs every process 19 KiB.
+impl PartialEq for CronSchedule {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text && self.zone.iana_name() == other.zone.iana_name()
+    }
 }
 
 impl Schedule {

@@ -31,7 +31,7 @@ pub use service::state::Service;
 pub use service::trial::Setback;
 pub use stop::decision::{Decision, Exemption, Verdict};
 pub use stop::forecast::Forecast;
-pub use stop::identify::is_known_program;
+pub use stop::identify::{is_known_program, is_shell_process};
 pub use tracking::ProcessTracker;
 
 use crate::config::{Config, DEFAULT_SHUTDOWN_TIMEOUT, Options, ServiceId, ShutdownTimeout};

@@ -12,7 +12,8 @@ use std::path::Path;
 pub fn read_start(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
     let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
-    let (is_plain, mut contents) = (file.metadata()?.is_file(), Vec::new());
+    let (is_plain, mut contents) =
+        (file.metadata()?.is_file(), Vec::with_capacity(limit.min(4096)));
     loop {
         if !is_plain {
             await_input(&file)?;

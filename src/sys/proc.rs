@@ -3,6 +3,8 @@
 use super::folder::numbers_in;
 use super::{own_pid, proc_fd, tag};
 use crate::types::{Address, Details, Pgid, Pid, Process, Sid, SignalSet, Tag, Wchan};
+use nix::fcntl::{self, OFlag};
+use nix::sys::stat::Mode;
 use nix::time::{ClockId, clock_gettime};
 use std::fmt::Display;
 use std::fs::File;
@@ -56,7 +58,7 @@ impl Proc {
     }
 
     /// Every process on the host, in no useful order.
-    pub fn pids(&mut self) -> Option<impl Iterator<Item = Pid> + use<>> {
+    pub fn pids(&mut self) -> Option<impl ExactSizeIterator<Item = Pid> + use<>> {
         Some(self.check(numbers_in("/proc"))?.into_iter().map(Pid))
     }
 
@@ -73,7 +75,7 @@ impl Proc {
         // A file that was kept open fails once its process has gone. The pid may have been reused.
         let again = earlier.and_then(|file| Some((self.fill(&file, name)?, file)));
         let read = again.or_else(|| {
-            let file = self.check(File::open(&path))?;
+            let file = self.check(open(&path))?;
             Some((self.fill(&file, name)?, file))
         });
         self.kept = kept;
@@ -148,17 +150,19 @@ impl Proc {
     }
 
     /// Its descriptors are read only if `listeners` is given, which runs with access to them.
-    pub fn details(
+    /// `needs_mode` is asked, once its arguments are known, whether it matters how its input is open.
+    pub fn read_details(
         &mut self,
-        process: &Process,
+        process: &mut Process,
         listeners: Option<impl FnOnce() -> Vec<Address>>,
-    ) -> Details {
+        needs_mode: impl FnOnce(&Process) -> bool,
+    ) {
         let pid = process.pid;
         let status = self.read(pid, "status").unwrap_or_default();
         let mask = |name: &str| number(status, name, 16).map(SignalSet);
         let owner = owner(status);
         let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME).map_or(Duration::ZERO, Duration::from);
-        let mut details = Details {
+        process.details = Details {
             caught: mask("SigCgt:"),
             blocked: mask("SigBlk:").unwrap_or_default(),
             ignored: mask("SigIgn:").unwrap_or_default(),
@@ -168,8 +172,9 @@ impl Proc {
             )),
             ..Details::default()
         };
-        details.cmdline = self.cmdline(process);
-        let pipe = proc_fd::with_access(pid, owner, || {
+        process.details.cmdline = self.cmdline(process);
+        let (needs_mode, details) = (needs_mode(process), &mut process.details);
+        let pipe = proc_fd::with_access(pid, owner, |link| {
             let wchan = self.read(pid, "wchan").unwrap_or_default();
             details.wchan = match wchan {
                 b"" | b"0" => Wchan::Unknown,
@@ -182,22 +187,21 @@ impl Proc {
                 details.blocked.0 |= !details.ignored.0;
             }
             details.listeners = listeners?();
-            let flags = self.read(pid, "fdinfo/0").and_then(|info| field(info, "flags:"));
-            let flags = flags.and_then(|flags| i32::from_str_radix(flags, 8).ok());
-            let (input, pipe) = proc_fd::input(pid, flags.unwrap_or(0));
+            let flags =
+                || i32::from_str_radix(field(self.read(pid, "fdinfo/0")?, "flags:")?, 8).ok();
+            let (input, pipe) = proc_fd::input(pid, link, needs_mode, flags);
             details.stdin = Some(input);
             pipe
         });
         if let Some((input, pipe)) = details.stdin.as_mut().zip(pipe.flatten()) {
             input.pipe = Some(proc_fd::state_of_pipe(&pipe));
         }
-        details
     }
 
     /// The inodes of all its sockets. `None` if its descriptors cannot be read.
     pub fn sockets(&mut self, pid: Pid) -> Option<Vec<u64>> {
         let owner = owner(self.read(pid, "status")?);
-        proc_fd::with_access(pid, owner, || proc_fd::sockets(pid).collect())
+        proc_fd::with_access(pid, owner, |_| proc_fd::sockets(pid).collect())
     }
 
     pub fn has_runnable_thread(&mut self, process: &Process) -> bool {
@@ -209,6 +213,12 @@ impl Proc {
         let threads = || numbers_in(&format!("/proc/{pid}/task")).unwrap_or_default();
         process.state == 'R' || (process.threads > 1 && threads().into_iter().any(&mut is_runnable))
     }
+}
+
+/// musl's `open` takes a second call for `O_CLOEXEC`, and its `openat` does not.
+fn open(path: &str) -> io::Result<File> {
+    Ok(fcntl::openat(fcntl::AT_FDCWD, path, OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty())?
+        .into())
 }
 
 /// Of all its threads. Unlike the ticks in `/proc`, this is exact.

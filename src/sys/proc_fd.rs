@@ -14,19 +14,25 @@ use std::path::Path;
 /// Runs `read` with the right to look into `/proc/PID/fd`, if that can be had. Root lacks it in
 /// Docker, for want of `CAP_SYS_PTRACE`, but gains it by taking on the user's file identity.
 /// `None` where that fails too, as it does once a process has dropped root without an `execve`.
-pub fn with_access<T>(pid: Pid, (uid, gid): (u32, u32), read: impl FnOnce() -> T) -> Option<T> {
-    let link = format!("/proc/{pid}/cwd");
-    let is_denied =
-        || fs::read_link(&link).is_err_and(|it| it.kind() == ErrorKind::PermissionDenied);
-    if !is_denied() {
-        return Some(read());
+/// `read` is given the link of its standard input, which is what shows whether there is access.
+pub fn with_access<T>(
+    pid: Pid,
+    (uid, gid): (u32, u32),
+    read: impl FnOnce(Vec<u8>) -> T,
+) -> Option<T> {
+    let input = || match fs::read_link(format!("/proc/{pid}/fd/0")) {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => None,
+        link => Some(link.unwrap_or_default().into_os_string().into_vec()),
+    };
+    if let Some(link) = input() {
+        return Some(read(link));
     }
     let (parent, mut death_signal) = (parent_pid(), 0);
     // SAFETY: the pointer is to a live local, and the other calls involve no memory.
     let result = unsafe {
         libc::prctl(libc::PR_GET_PDEATHSIG, &raw mut death_signal);
         let (own_gid, own_uid) = (libc::setfsgid(gid), libc::setfsuid(uid));
-        let result = (!is_denied()).then(read);
+        let result = input().map(read);
         libc::setfsuid(own_uid as u32);
         libc::setfsgid(own_gid as u32);
         result
@@ -48,10 +54,15 @@ fn inode(link: &[u8], kind: &str) -> Option<u64> {
     str::from_utf8(number).ok()?.parse().ok()
 }
 
-/// The standard input of `pid`, which is open with `flags`, and a handle on it if it is a pipe.
-pub fn input(pid: Pid, flags: i32) -> (Stdin, Option<OwnedFd>) {
+/// The standard input of `pid`, whose link is `file`, and a handle on it if it is a pipe.
+pub fn input(
+    pid: Pid,
+    file: Vec<u8>,
+    needs_mode: bool,
+    flags: impl FnOnce() -> Option<i32>,
+) -> (Stdin, Option<OwnedFd>) {
     let path = format!("/proc/{pid}/fd/0");
-    let file = link(path.as_ref()).unwrap_or_default();
+    let flags = (needs_mode || file.starts_with(b"pipe:")).then(flags).flatten().unwrap_or(0);
     let is_own =
         |&pipe: &u64| descriptors::pipe_inode(descriptors::standard_streams()[0]) == Some(pipe);
     let is_pipe =

@@ -85,6 +85,10 @@ pub fn is_known_program(process: &Process) -> bool {
     ProcessKind::of(process).program().is_some()
 }
 
+pub fn is_shell_process(process: &Process) -> bool {
+    ProcessKind::of(process).is_shell()
+}
+
 fn interpreter(name: &str) -> Option<Runtime> {
     Some(match name {
         "bun" => Runtime::Bun,

@@ -30,6 +30,10 @@ fn read_listeners(memory: &mut MemoryBudget) -> HashMap<u64, Address> {
 }
 
 impl Listeners {
+    pub fn any(&mut self, memory: &mut MemoryBudget) -> bool {
+        !self.by_inode.get_or_insert_with(|| read_listeners(memory)).is_empty()
+    }
+
     /// The listeners among a process's sockets. A busy server has thousands of sockets, so the
     /// reading ends once there is no listener left to find.
     pub fn among(

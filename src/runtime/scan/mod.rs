@@ -140,9 +140,12 @@ impl Scanner {
     }
 
     pub fn catches(&mut self, pid: Pid, signal: Signal) -> bool {
-        let details =
-            |proc: &mut Proc| proc.process(pid).map(|it| proc.details(&it, None::<fn() -> _>));
-        self.proc().and_then(details).is_some_and(|it| it.catches(signal))
+        self.proc().is_some_and(|proc| {
+            proc.process(pid).is_some_and(|mut process| {
+                proc.read_details(&mut process, None::<fn() -> _>, |_| false);
+                process.details.catches(signal)
+            })
+        })
     }
 
     /// `kept` has the inodes of the listeners that lameduck keeps open. `epoch` is what the scan's

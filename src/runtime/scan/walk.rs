@@ -2,15 +2,19 @@
 
 use super::listeners::Listeners;
 use super::memory::{MemoryBudget, PER_PROCESS};
-use crate::engine::Depth;
+use crate::engine::{Depth, is_shell_process};
 use crate::sys::proc::Proc;
 use crate::sys::proc_fd;
 use crate::types::{Pid, Process};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 /// Every process on the host by its parent, for when the kernel keeps no lists of children.
 pub type Listing = HashMap<Pid, Vec<Process>>;
+
+/// For so many processes, it pays to ask once what would otherwise be asked of each: who its
+/// children are, if they are most of the host, and whether anything listens at all.
+const CROWD: usize = 64;
 
 #[derive(Default)]
 pub struct Walk {
@@ -40,8 +44,12 @@ impl Walk {
     }
 
     pub fn list_host(&mut self, proc: &mut Proc) -> Option<Listing> {
-        let mut listing = Listing::new();
-        for pid in proc.pids()?.take_while(|_| self.may_read_another()) {
+        self.list_host_up_to(proc, usize::MAX)
+    }
+
+    fn list_host_up_to(&mut self, proc: &mut Proc, most: usize) -> Option<Listing> {
+        let (mut listing, pids) = (Listing::new(), proc.pids().filter(|it| it.len() <= most)?);
+        for pid in pids.take_while(|_| self.may_read_another()) {
             if let Some(process) = proc.process(pid) {
                 listing.entry(process.parent).or_default().push(process);
             }
@@ -58,7 +66,7 @@ impl Walk {
         depth: Depth,
         mut listing: Option<Listing>,
     ) {
-        let mut visited = 0;
+        let (mut visited, mut is_crowd, mut shells) = (0, false, HashSet::new());
         while let Some(parent) = found.get_mut(visited).filter(|_| self.has_time()) {
             visited += 1;
             if parent.is_zombie {
@@ -66,18 +74,33 @@ impl Walk {
             }
             let (pid, threads) = (parent.pid, parent.threads);
             if depth > Depth::Stat {
-                let listeners = || self.listeners.among(proc_fd::sockets(pid), &mut self.memory);
-                parent.details = proc.details(parent, (depth >= Depth::Full).then_some(listeners));
+                let lists_sockets = !is_crowd || self.listeners.any(&mut self.memory);
+                let sockets = || lists_sockets.then(|| proc_fd::sockets(pid)).into_iter().flatten();
+                let listeners = || self.listeners.among(sockets(), &mut self.memory);
+                // It shows which of a shell's commands is in the foreground.
+                let needs_mode = |it: &Process| {
+                    shells.extend(is_shell_process(it).then_some(pid));
+                    shells.contains(&pid) || shells.contains(&it.parent)
+                };
+                proc.read_details(parent, (depth >= Depth::Full).then_some(listeners), needs_mode);
                 if !self.memory.charge(parent.details.cmdline.len()) {
                     return;
                 }
+            }
+            let children = if listing.is_none() {
+                proc.children(pid, threads).unwrap_or_default()
+            } else {
+                Vec::new()
+            };
+            let unread = found.len() - visited + children.len();
+            if unread >= CROWD && !std::mem::replace(&mut is_crowd, true) && listing.is_none() {
+                listing = self.list_host_up_to(proc, 2 * unread + CROWD);
             }
             if let Some(listing) = &mut listing {
                 found.extend(listing.remove(&pid).unwrap_or_default());
                 continue;
             }
-            let children = proc.children(pid, threads).unwrap_or_default().into_iter();
-            for child in children.take_while(|_| self.may_read_another()) {
+            for child in children.into_iter().take_while(|_| self.may_read_another()) {
                 // Its parent may have exited meanwhile. With any other parent, the pid was reused.
                 let parents = [pid, proc.own_pid()];
                 let child = proc.process(child).filter(|it| parents.contains(&it.parent));
