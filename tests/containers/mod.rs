@@ -6,6 +6,7 @@ mod left_behind;
 mod php;
 mod platform;
 mod postgres;
+mod recipes;
 mod scratch_image;
 mod scripts;
 mod servers;
