@@ -1,9 +1,9 @@
-# The image holds /lameduck and /server, which listens on 8080.
+# The image holds /usr/local/bin/lameduck and /server, which listens on 8080.
 services:
   web:
     image: web
     entrypoint:
-      - /lameduck
+      - lameduck
       - --grace=30s
       - --health-listen=:8081
       - --ready-check=tcp:8080
@@ -13,6 +13,6 @@ services:
     command: [/server]
     stop_grace_period: 30s
     healthcheck:
-      test: [CMD, /lameduck, --probe, "http://localhost:8081/readyz"]
+      test: [CMD, lameduck, --probe, "http://localhost:8081/readyz"]
       interval: 2s
       retries: 1

@@ -1,4 +1,4 @@
-# The image holds /lameduck and /server, which listens on 8080.
+# The image holds /usr/local/bin/lameduck and /server, which listens on 8080.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -21,7 +21,7 @@ spec:
         - name: web
           image: web
           command:
-            - /lameduck
+            - lameduck
             - --grace=30s
             - --health-listen=:8081
             - --ready-check=tcp:8080

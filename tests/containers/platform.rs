@@ -6,6 +6,9 @@ use crate::support::programs::{example, output_of, words};
 use crate::support::{Scratch, eventually};
 use std::os::unix::fs::PermissionsExt;
 
+/// With no `PATH` of its own, and lameduck where the manual puts it.
+const AS_IN_THE_MANUAL: &str =
+    "FROM scratch\nCOPY lameduck /usr/local/bin/lameduck\nCOPY actor /\nENTRYPOINT [\"lameduck\"]";
 const HEALTH: &str = "inspect --format '{{.State.Health.Status}}'";
 
 #[test]
@@ -13,9 +16,8 @@ const HEALTH: &str = "inspect --format '{{.State.Health.Status}}'";
 fn a_scratch_image_is_healthy_by_its_own_probe() {
     let port = free_port();
     let dockerfile = format!(
-        "FROM {}\nENV LAMEDUCK_HEALTH_LISTEN=127.0.0.1:{port} LAMEDUCK_PRE_STOP_DELAY=1h\n\
-         HEALTHCHECK --interval=200ms --retries=1 CMD [\"/lameduck\", \"--probe\", \"http://localhost:{port}/readyz\"]\n",
-        *SCRATCH_IMAGE
+        "{AS_IN_THE_MANUAL}\nENV LAMEDUCK_HEALTH_LISTEN=127.0.0.1:{port} LAMEDUCK_PRE_STOP_DELAY=1h\n\
+         HEALTHCHECK --interval=200ms --retries=1 CMD [\"lameduck\", \"--probe\", \"http://localhost:{port}/readyz\"]\n"
     );
     let image = docker::build("lameduck-test-healthcheck", &dockerfile, &[]);
     let mut container = Container::start(&format!("{HARDENED} {image} /actor up hang"));
@@ -64,10 +66,8 @@ fn with_grace_lameduck_exits_before_dockers_sigkill() {
 #[ignore = "needs Docker and docker-compose"]
 fn the_compose_example_becomes_healthy_and_stops_cleanly() {
     let (scratch, name) = (Scratch::new(), Name::new());
-    let ours = format!(
-        "image: {}\n    network_mode: none\n    container_name: {}",
-        *SCRATCH_IMAGE, name.0
-    );
+    let image = docker::build("lameduck-test-compose", AS_IN_THE_MANUAL, &[]);
+    let ours = format!("image: {image}\n    network_mode: none\n    container_name: {}", name.0);
     let file = example("compose.yaml")
         .replace("image: web", &ours)
         .replace("[/server]", "[/actor, 'serve:8080', hang]");

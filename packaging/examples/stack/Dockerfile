@@ -5,7 +5,7 @@ RUN apt-get update \
  && apt-get install -y --no-install-recommends gunicorn nginx python3-redis redis-server \
  && rm -rf /var/lib/apt/lists/*
 RUN install -d -o redis /data
-COPY lameduck /usr/local/bin/
+COPY lameduck /usr/local/bin/lameduck
 COPY app.py worker.py nginx.conf services.toml /app/
 WORKDIR /app
 EXPOSE 8080

@@ -5,7 +5,7 @@
 source /opt/lib/pods.sh
 
 # The work ends on USR1, so it outlasts the repeat however late that comes.
-create_pod_running /lameduck --grace=300s -- /actor as:worker catch:TERM,USR1 up await:TERM await:USR1 say:finished
+create_pod_running lameduck --grace=300s -- /actor as:worker catch:TERM,USR1 up await:TERM await:USR1 say:finished
 container=$(ready_container_id)
 eventually holds "$kept/log" 'worker up'
 

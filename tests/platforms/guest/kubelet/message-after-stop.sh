@@ -4,7 +4,7 @@
 # shellcheck source=tests/platforms/guest/lib/pods.sh
 source /opt/lib/pods.sh
 
-create_pod_running /lameduck --report=/dev/termination-log -- \
+create_pod_running lameduck --report=/dev/termination-log -- \
   /busybox sh -c 'echo "queue \"mail\" is empty" >/dev/termination-log; exec /actor listen up hang'
 container=$(ready_container_id)
 eventually holds "$kept/log" 'actor up'
