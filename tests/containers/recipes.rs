@@ -175,6 +175,7 @@ fn php_finishes_its_request_its_jobs_and_its_scheduled_run() {
     ["job0", "job1", "run"].iter().for_each(|work| gates.release(work));
     container.run.ends("clean shutdown", 0);
     container.run.assert_order(&["service \"nginx\" exited", "SIGQUIT to service \"php\""]);
+    assert_eq!(container.run.count("holding"), 0, "php-fpm had its turn too soon");
     assert_eq!((container.run.count("job finished"), container.run.count("run finished")), (3, 1));
 }
 
