@@ -35,7 +35,7 @@ jobs:
       - name: Install the packaging tools
         run: |
           apt-get update
-          apt-get install --yes --no-install-recommends gh jq rpm umoci
+          apt-get install --yes --no-install-recommends dpkg-dev gh jq python3 rpm umoci xz-utils
           git config --global --add safe.directory "$PWD"
       - run: packaging/build.sh
       - name: Publish

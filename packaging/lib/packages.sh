@@ -1,13 +1,21 @@
 # shellcheck shell=bash
-# The .deb, the .rpm and the OCI image, each around a static binary.
+# The .deb, the .rpm, the .apk and the OCI image, each around a static binary.
+
+# Fills FOLDER for ARCH. The folders for zsh and for licences differ between distributions.
+stage_files() {
+  local arch=$1 folder=$2 zsh_folder=$3 licence_folder=$4
+  packaging/install.sh "$dist/lameduck-linux-$arch" "$folder" "$zsh_folder"
+  gzip -9 --no-name "$folder"/usr/share/man/man?/*
+  install -D -m 644 -t "$folder/usr/share/$licence_folder/lameduck" \
+    LICENSE-MIT LICENSE-APACHE "$dist/THIRD-PARTY-LICENSES"
+}
 
 build_deb() {
   local arch=$1 tree=$stage/deb-$1
   local doc=$tree/usr/share/doc/lameduck
-  stage_files "$arch" "$tree" vendor-completions
-  stage_licences "$doc"
-  install -m 644 packaging/deb/copyright "$doc"
-  install -D -m 644 packaging/deb/lintian-overrides "$tree/usr/share/lintian/overrides/lameduck"
+  stage_files "$arch" "$tree" vendor-completions doc
+  install -m 644 packaging/static/copyright "$doc"
+  install -D -m 644 packaging/static/lintian-overrides "$tree/usr/share/lintian/overrides/lameduck"
   printf 'lameduck (%s) unstable; urgency=medium\n\n  * Version %s.\n\n -- %s  %s\n' \
     "$version" "$version" "$maintainer" "$(date --utc --rfc-email --date "@$SOURCE_DATE_EPOCH")" |
     gzip -9 --no-name >"$doc/changelog.gz"
@@ -15,18 +23,26 @@ build_deb() {
   {
     printf 'Version: %s\nArchitecture: %s\nMaintainer: %s\nInstalled-Size: %s\n' \
       "$version" "${DEB_ARCH[$arch]}" "$maintainer" "$(du --summarize --apparent-size "$tree/usr" | cut -f1)"
-  } | cat packaging/deb/control - >"$tree/DEBIAN/control"
+  } | cat packaging/static/control - >"$tree/DEBIAN/control"
   (cd "$tree" && find usr -type f -exec md5sum {} + | LC_ALL=C sort -k2 >DEBIAN/md5sums)
   dpkg-deb --root-owner-group -Zxz --build "$tree" "$dist/lameduck_${version}_${DEB_ARCH[$arch]}.deb" >/dev/null
 }
 
 build_rpm() {
   local arch=$1 tree=$stage/rpm-$1
-  stage_files "$arch" "$tree" site-functions
-  stage_licences "$tree/usr/share/licenses/lameduck"
+  stage_files "$arch" "$tree" site-functions licenses
   rpmbuild --quiet -bb --target "$arch-linux" --define "_topdir $stage/rpmbuild" \
-    --define "lameduck_version $version" --define "staged $tree" packaging/lameduck.spec >/dev/null
+    --define "lameduck_version $version" --define "lameduck_licence $licence" \
+    --define "staged $tree" packaging/static/lameduck.spec >/dev/null
   cp "$stage/rpmbuild/RPMS/$arch/"*.rpm "$dist"
+}
+
+build_apk() {
+  local arch=$1 tree=$stage/apk-$1
+  stage_files "$arch" "$tree" site-functions licenses
+  printf '%s = %s\n' pkgname lameduck pkgver "$version-r0" origin lameduck arch "$arch" \
+    pkgdesc "$(sed -n 's/^Description: //p' packaging/static/control)" maintainer "$maintainer" license "$licence" |
+    python3 packaging/lib/apk.py "$tree" >"$dist/lameduck-$version-r0.$arch.apk"
 }
 
 build_image() {
@@ -41,7 +57,7 @@ build_image() {
   umoci config --image "$image" --no-history --created "$created" --os linux \
     --architecture "${DEB_ARCH[$arch]}" --config.entrypoint /lameduck \
     --config.label "org.opencontainers.image.version=$version" \
-    --config.label "org.opencontainers.image.licenses=MIT OR Apache-2.0"
+    --config.label "org.opencontainers.image.licenses=$licence"
   umoci gc --layout "$layout"
   # Docker before version 25 loads an archive only if it has this index too.
   local manifest

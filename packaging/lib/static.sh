@@ -36,6 +36,12 @@ fetch_c_libraries() {
   rm -rf "$state"
 }
 
+musl_licence() {
+  fetch_c_libraries x86_64 "$work/c-libraries-x86_64" >&2
+  printf '\n==== musl ====\n\n'
+  cat "$work/c-libraries-x86_64/musl.copyright"
+}
+
 build_static() {
   local arch=$1
   local target=$arch-unknown-linux-musl cargo=(cargo build) libraries

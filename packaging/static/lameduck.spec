@@ -1,4 +1,4 @@
-# Built by packaging/build.sh, which stages the files. The binary is final and may be foreign.
+# Wraps the files that packaging/build.sh has staged. The binary is final and may be foreign.
 %global __os_install_post %{nil}
 %global debug_package %{nil}
 %global _build_id_links none
@@ -10,7 +10,7 @@ Name:      lameduck
 Version:   %{lameduck_version}
 Release:   1
 Summary:   PID 1 supervisor that stops its command gracefully
-License:   MIT OR Apache-2.0
+License:   %{lameduck_licence}
 AutoReq:   no
 
 %description
@@ -23,9 +23,9 @@ cp -a %{staged}/. %{buildroot}
 
 %files
 /usr/bin/lameduck
-/usr/share/man/man1/lameduck.1.gz
-/usr/share/bash-completion
-/usr/share/fish
-/usr/share/zsh
+/usr/share/man/man?/lameduck*
+/usr/share/bash-completion/completions/lameduck
+/usr/share/fish/vendor_completions.d/lameduck.fish
+/usr/share/zsh/site-functions/_lameduck
 %doc /usr/share/doc/lameduck
 %license /usr/share/licenses/lameduck
