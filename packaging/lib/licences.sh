@@ -5,7 +5,7 @@
 # LLVM's routines, musl, and the time zones.
 OTHER_LICENCES=("MIT OR Apache-2.0" Unicode-3.0 "Apache-2.0 WITH LLVM-exception" MIT LicenseRef-Public-Domain)
 
-# The SPDX expression for the binary.
+# The SPDX expression for the binary: each term once, sorted. One too nested to split stays whole.
 binary_licence() {
   { linked_crates | cut -d' ' -f2- && printf '%s\n' "${OTHER_LICENCES[@]}"; } |
     jq --raw-input --null-input --raw-output '
@@ -32,7 +32,7 @@ third_party_licences() {
     ((${#files[@]})) || fail "the crate $folder has no licence file to ship"
     # Where there is a choice, one text is enough.
     [[ $licence != *AND* && -f $tree/vendor/$folder/LICENSE-MIT ]] && files=("$tree/vendor/$folder/LICENSE-MIT")
-    cat "${files[@]}"
+    awk 1 "${files[@]}"
   done <<<"$list"
 }
 
@@ -41,11 +41,12 @@ licence_files() {
     LC_ALL=C sort
 }
 
-# Many crates have no copyright line, or only a template's. Their authors stand in.
+# Many crates have no copyright line, or only a template's. Their authors stand in. Unlike cat, awk
+# ends a file's last line.
 copyright_holders() {
   local folder=$1 name=${1##*/}
-  licence_files "$folder" | xargs --delimiter '\n' --no-run-if-empty cat |
-    sed -En '/[[{](yyyy|year)/d; s/^\W*Copyright +((\([cC]\)|©) *|([0-9]))/\3/p' |
+  licence_files "$folder" | xargs --delimiter '\n' --no-run-if-empty awk 1 |
+    sed -En '/[[{](yyyy|year)/d; s/^\s*Copyright +((\([cC]\)|©) *|([0-9]))/\3/p' |
     sed -E 's/\s+$//; /^[-0-9, ]+$/s/$/ The authors of the crate/' | LC_ALL=C sort -u | grep . ||
     sed -n '/^authors = /{:more; /]$/!{N; b more}; p}' "$folder/Cargo.toml" | grep -o '"[^"]*"' | tr -d '"' ||
     echo "The authors of ${name%%-[0-9]*.*}"
