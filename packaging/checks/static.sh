@@ -9,7 +9,7 @@ debs_are_whole_and_pass_lintian() {
   local deb
   for deb in dist/*.deb; do
     dpkg-deb --contents "$deb" | holds_everything "${NOTICES[@]}"
-    lintian --allow-root --fail-on error "$deb"
+    lintian --allow-root --fail-on error,warning "$deb"
   done
 }
 
