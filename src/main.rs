@@ -23,6 +23,7 @@ extern "C" fn main(_: c_int, argv: *const *const c_char, envp: *const *const c_c
     // From here on a signal waits until it is read, so none is lost.
     signals::block_all();
     descriptors::fill_closed_streams();
+    runtime::reserve_memory();
     let parent = sys::parent_pid();
     // SAFETY: the C runtime passes two such lists, and they last as long as the process.
     let (argv, environ) = unsafe { (sys::c_strings(argv), sys::c_strings(envp)) };

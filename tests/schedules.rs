@@ -99,3 +99,16 @@ fn a_run_is_skipped_while_what_it_comes_after_is_down() {
     order(&run, "--stop db").exits(0);
     run.expect("since service \"db\" is not ready");
 }
+
+#[test]
+fn a_zone_needs_no_zone_files() {
+    let services = script("own", "true", "schedule = '@daily'\ntimezone = 'asia/kathmandu'")
+        + &script("inherited", "true", "schedule = '@daily'");
+    let hide = "for it in /usr/share /etc; do mount -t tmpfs none $it; done";
+    for place in Place::available(&[Place::Pid1]) {
+        let line = format!("sh -c '{hide}; TZ=Asia/Tokyo lameduck --config services --explain'");
+        let mut run = crate::support::Scratch::new().write("services", &services).run(place, &line);
+        run.exits(0);
+        assert_eq!([run.count("T00:00:00+05:45"), run.count("T00:00:00+09:00")], [1, 1]);
+    }
+}

@@ -6,7 +6,7 @@ use crate::stage::Stage;
 use crate::support::Scratch;
 use crate::support::programs::STATIC_ACTOR;
 use crate::table;
-use std::io::BufRead;
+use std::io::{BufRead, Read};
 
 pub fn table(programs: &Programs) {
     let inits = [
@@ -14,15 +14,26 @@ pub fn table(programs: &Programs) {
         format!("{:?} 1", programs.compile("least_supervisor")),
     ];
     heading(&["Request to exit, ms", "lameduck", "The limit", "Ratio to the limit"]);
-    for count in [50, 500, 5000] {
+    // With a listener in the network namespace, each process's sockets have to be listed.
+    for (count, listen) in [(50, ""), (500, ""), (5000, ""), (5000, "listen")] {
         let figures = take_turns(&inits, 7, |init| {
             let mut stage = Stage::start(
                 Scratch::new(),
-                &format!("{init} {:?} sleepers:{count} up hang", *STATIC_ACTOR),
+                &format!(
+                    "unshare --net {init} {:?} sleepers:{count} {listen} up hang",
+                    *STATIC_ACTOR
+                ),
             );
-            stage.output.read_line(&mut String::new()).unwrap();
+            stage.output.by_ref().lines().find(|it| it.as_ref().unwrap().contains(" up "));
             millis(stage.stop("TERM", 0))
         });
-        table::row(&format!("{count} descendants"), &figures, &figures[1..]);
+        table::row(
+            &format!(
+                "{count} descendants{}",
+                if listen.is_empty() { "" } else { ", whose parent listens" }
+            ),
+            &figures,
+            &figures[1..],
+        );
     }
 }

@@ -79,12 +79,29 @@ impl CronSchedule {
 
 /// A name such as `Europe/Berlin`, or a POSIX rule.
 pub fn time_zone(name: &str) -> Parsed<TimeZone> {
-    TimeZone::get(name).or_else(|_| TimeZone::posix(name)).or(Err("not a time zone"))
+    TimeZone::get(name)
+        .ok()
+        .or_else(|| bundled_zone(name))
+        .or_else(|| TimeZone::posix(name).ok())
+        .ok_or("not a time zone")
+}
+
+/// `build.rs` makes these two files.
+fn bundled_zone(name: &str) -> Option<TimeZone> {
+    static ZONES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/zones"));
+    let mut entries = include_str!(concat!(env!("OUT_DIR"), "/zones.index"))
+        .lines()
+        .map(|it| Vec::from_iter(it.split(' ')));
+    let entry = entries.find(|it| it[0].eq_ignore_ascii_case(name))?;
+    TimeZone::tzif(entry[0], &ZONES[entry[1].parse().ok()?..entry[2].parse().ok()?]).ok()
 }
 
 fn default_zone() -> Parsed<TimeZone> {
-    let is_set = std::env::var_os("TZ").is_some_and(|it| !it.is_empty());
-    TimeZone::try_system().or_else(|_| {
-        if is_set { Err("the variable TZ names no time zone") } else { Ok(TimeZone::UTC) }
+    let named = std::env::var("TZ").ok().filter(|it| !it.is_empty());
+    TimeZone::try_system().or_else(|_| match named {
+        Some(name) => {
+            bundled_zone(name.trim_start_matches(':')).ok_or("the variable TZ names no time zone")
+        }
+        None => Ok(TimeZone::UTC),
     })
 }

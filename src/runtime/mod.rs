@@ -24,6 +24,7 @@ mod users;
 
 pub use capture::rotation::RotatingFile;
 pub use healthcheck::healthcheck;
+pub use scan::memory::reserve as reserve_memory;
 
 use crate::config::{Config, ServiceSpec};
 use crate::engine::{Action, Engine, Event, Host, LogEvent, Received, RunResult};
@@ -61,6 +62,14 @@ pub fn supervise(
     parent: Pid,
     on_set_up: impl FnOnce(),
 ) -> Result<RunResult, String> {
+    let mut runtime = set_up(config, parent)?;
+    on_set_up();
+    Ok(runtime.run())
+}
+
+/// Inlined, its locals would stay on the stack for the whole run.
+#[inline(never)]
+fn set_up(config: Config, parent: Pid) -> Result<Box<Runtime>, String> {
     let signal_fd = SignalFd::open(SignalSet::FULL)
         .map_err(|error| format!("cannot read signals: {}", sys::reason(error)))?;
     users::verify(&config)?;
@@ -68,7 +77,6 @@ pub fn supervise(
     let pid_file = PidFile::open(&config.options.supervisor)?;
     let mut launcher = Launcher::new(&config, fd_budget.inherited_limit)?;
     let outputs = Outputs::open(&config.options, fd_budget.health_clients)?;
-    on_set_up();
     if let Some(signal) = config.options.parent_death_signal {
         signals::on_parent_death(signal, parent);
     }
@@ -83,7 +91,7 @@ pub fn supervise(
     if config.command().is_none_or(ServiceSpec::is_pause) {
         launcher.release_inherited();
     }
-    let mut runtime = Runtime {
+    let mut runtime = Box::new(Runtime {
         epoch: Instant::now(),
         woke_at: Time::ZERO,
         launcher,
@@ -105,10 +113,10 @@ pub fn supervise(
         outputs,
         listeners: Listeners::default(),
         pid_file,
-    };
+    });
     runtime.listeners.on_services(&runtime.engine);
     runtime.capture.on_services(runtime.engine.services());
-    Ok(runtime.run())
+    Ok(runtime)
 }
 
 struct Runtime {

@@ -14,7 +14,11 @@ pub const PER_SOCKET: usize = 512;
 /// block back to the kernel.
 const SLACK: usize = 120 << 10;
 
+/// This much is taken from the slack, which spares a small scan the trial allocation.
+const UNCHECKED: usize = 16 << 10;
+
 /// Leaves the heap with room that a limit set later cannot take away. Its pages are not touched.
+/// Called first of all, it also keeps the heap in one piece.
 pub fn reserve() {
     black_box(Vec::<u8>::with_capacity(SLACK));
 }
@@ -30,7 +34,7 @@ impl MemoryBudget {
     /// Returns whether there is room for `bytes` more.
     pub fn charge(&mut self, bytes: usize) -> bool {
         self.used += bytes;
-        if self.used > self.available && !self.is_exhausted {
+        if self.used > self.available.max(UNCHECKED) && !self.is_exhausted {
             // Doubling keeps the number of trial allocations small.
             self.available = MAX_BYTES.min(2 * self.used);
             let mut trial: Vec<u8> = Vec::new();

@@ -3,7 +3,7 @@
 mod activity;
 mod connections;
 mod listeners;
-mod memory;
+pub mod memory;
 mod orphans;
 mod walk;
 
@@ -41,7 +41,6 @@ impl Scanner {
         let own_pid = sys::own_pid();
         // With SIGCHLD ignored the kernel would reap children itself, and their status be lost.
         signals::restore_default(Signal::CHLD);
-        memory::reserve();
         let mut scanner = Self {
             own_pid,
             adopts_orphans: own_pid == Pid::INIT || children::become_subreaper(),
