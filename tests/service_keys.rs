@@ -147,10 +147,24 @@ fn a_checks_table_gives_a_busy_server_time() {
 #[test]
 fn a_dollar_in_an_env_file_stays_unless_it_has_braces() {
     let services = script("a", "printenv A B C D", "once = true\nenv-file = 'e'");
-    let file = "MY_V=ok\nA=pa$word\nB=\"$2b$MY_V\"\nC=${MY_V}/x\nD='${MY_V}'\n";
+    let file = "MY_V=ok\rA=pa$word\nB=\"$2b$MY_V\"\nC=${MY_V}/x\nD='${MY_V}'\n";
     let mut run = Scratch::new()
         .write("s", services)
         .write("e", file)
         .run(Place::Wrapper, "lameduck --config s");
     assert_eq!(run.exits(0).lines, ["pa$word", "$2b$MY_V", "ok/x", "${MY_V}"]);
+}
+
+#[test]
+fn min_uptime_holds_back_what_comes_after_and_an_earlier_exit_is_a_failed_start() {
+    let services = [
+        script("a", "echo run", "min-uptime = 60\nstart-retries = 1"),
+        script("b", "echo too early", "after = 'a'"),
+    ];
+    let mut run = start(Place::Wrapper, &services, "");
+    run.exits(1).expect("restarting it in 1s");
+    assert_eq!(
+        (run.lines.iter().filter(|it| *it == "run").count(), run.count("too early")),
+        (2, 0)
+    );
 }

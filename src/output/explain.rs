@@ -118,15 +118,13 @@ fn timeline(config: &Config, budget: &Budget) -> String {
         let _ = writeln!(text, "  {title:<16} |{bar:BAR_WIDTH$}| {}{remark}", Limit(limit));
     };
     let mut ranks = Graph::of(&config.services).ranks().into_values().rev();
-    for &(stage, limit) in &budget.stages {
+    for (index, &(stage, limit)) in budget.stages.iter().enumerate() {
         let ids =
             matches!(stage, Stage::Stop(_)).then(|| ranks.next()).flatten().unwrap_or_default();
-        row(
-            &stage.title(),
-            limit,
-            "#",
-            &remark(&Vec::from_iter(ids.iter().map(|it| &config.services[it.0 as usize]))),
-        );
+        let is_same_phase = budget.stages[..index].last().is_some_and(|it| it.0 == stage);
+        let title = if is_same_phase { "  then".into() } else { stage.title() };
+        let services = Vec::from_iter(ids.iter().map(|it| &config.services[it.0 as usize]));
+        row(&title, limit, "#", &remark(&services));
     }
     row("margin", Some(MARGIN), ".", "");
     text

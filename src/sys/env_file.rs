@@ -12,7 +12,7 @@ const MAX_SIZE: u64 = 1 << 20;
 /// An error names a line only by its number, since the line may hold a secret.
 pub fn read(file: &FilePath) -> Result<Vec<(String, String)>, String> {
     let text = read_text(file).map_err(|error| format!("env-file {file}: {}", reason(error)))?;
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     let text = hide_dollars(&text);
     let bad_line = |line: &str| {
         let number = text.find(line.trim()).map_or(0, |at| text[..at].matches('\n').count()) + 1;

@@ -58,5 +58,5 @@ for seed in range(int(sys.argv[1])):
     random.shuffle(sections)
     files = {"main.conf": "".join(sections)} | {f"more.d/{it}.conf": program("program", pick("cd")) for it in ["b", "a", ".hidden"]}
     for name, text in files.items():
-        with open(f"{seed}/{name}", "w", newline=pick(["\n", "\r\n"])) as file:
+        with open(f"{seed}/{name}", "w", newline=pick(["\n", "\r\n", "\r"])) as file:
             file.write(text)

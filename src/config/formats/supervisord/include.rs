@@ -55,6 +55,8 @@ impl Document {
     }
 
     fn add(&mut self, path: &Path, source: Source) -> Result<(), ConfigError> {
+        // Python takes a lone CR for a newline too.
+        let source = Source::new(source.name, source.text.replace('\r', "\n").as_bytes())?;
         self.ini.add(Rc::new(File { source, here: folder_of(path).to_string_lossy().into() }))
     }
 
