@@ -292,7 +292,8 @@ pub fn definition() -> clap::Command {
 
 /// The options of most runs. Defining all the others takes a third of the start and of the memory.
 #[derive(Parser)]
-#[command(args_override_self = true, disable_help_flag = true, disable_version_flag = true)]
+#[command(version, args_override_self = true)]
+#[command(disable_help_flag = true, disable_version_flag = true)]
 struct UsualArgs {
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
