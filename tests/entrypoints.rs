@@ -184,3 +184,34 @@ fn wrappers_and_idlers_that_end_as_asked_end_cleanly() {
         });
     }
 }
+
+#[test]
+fn a_script_in_the_background_has_a_foreground_command_too() {
+    use crate::support::{Place, Scratch};
+    for shell in ["sh", "bash"] {
+        let run = |inner: &str| {
+            Scratch::new()
+                .write("inner", inner)
+                .run(Place::Wrapper, &format!("lameduck {shell} -c '{shell} inner & wait'"))
+        };
+        let store = "actor as:store listen catch:TERM up await:TERM &";
+        let mut ordered = run(&format!(
+            "{store}\nactor as:worker catch:TERM up await:TERM sleep:300 say:flushed\ntrue"
+        ))
+        .stop_when_up("store worker");
+        ordered.finish();
+        ordered.assert_order(&["worker flushed", "store got SIGTERM"]);
+
+        let mut trapped = run(
+            "trap 'echo cleanup; exit 0' TERM\nactor as:server listen catch:TERM up await:TERM",
+        )
+        .stop_when_up("server");
+        trapped.finish();
+        assert_eq!([trapped.count("cleanup"), trapped.count("last call")], [1, 0]);
+
+        let forwards = "trap 'kill $!; wait; exit 0' TERM\nactor as:server listen catch:TERM up await:TERM sleep:1500 &\nwait";
+        let mut once = run(forwards).stop_when_up("server");
+        once.finish();
+        assert_eq!(once.count("server got SIGTERM"), 1);
+    }
+}

@@ -21,9 +21,10 @@ binary_licence() {
 third_party_licences() {
   local list folder licence files
   printf '==== The Rust standard library ====\n\n'
-  printf 'Copyright (c) The Rust Project Contributors. MIT OR Apache-2.0. Its routines from LLVM are\n'
-  printf 'under Apache-2.0 WITH LLVM-exception, and its Unicode tables under Unicode-3.0.\n\n'
-  cat packaging/licences/MIT <(echo) packaging/licences/Unicode-3.0
+  printf 'Copyright (c) The Rust Project Contributors. MIT OR Apache-2.0. Its routines from LLVM,\n'
+  printf 'and libunwind in the static binaries, are under Apache-2.0 WITH LLVM-exception.\n'
+  printf 'Its Unicode tables are under Unicode-3.0.\n\n'
+  cat packaging/licences/MIT <(echo) packaging/licences/LLVM-exception <(echo) packaging/licences/Unicode-3.0
   printf '\n==== The IANA Time Zone Database ====\n\nIt is in the public domain.\n'
   list=$(linked_crates)
   while read -r folder licence; do

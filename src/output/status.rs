@@ -87,7 +87,7 @@ fn heading(service: &ServiceStatus) -> String {
         service.uptime.map(|it| format!("up for {}", whole_seconds(it))),
         (service.restarts == 1).then(|| "restarted once".into()),
         (service.restarts > 1).then(|| format!("restarted {} times", service.restarts)),
-        service.last_exit.map(|(status, since)| format!("{status} {} ago", whole_seconds(since))),
+        service.last_exit.map(|(status, since)| format!("{status}, {} ago", whole_seconds(since))),
         service.retry_in.map(|it| format!("next try in {}", Limit(Some(it)))),
         service.next_run.map(|it| format!("next run at {}", local_time(&service.spec, it))),
         service.check_failure.as_ref().map(|why| format!("its check fails: {why}")),

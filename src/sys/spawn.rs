@@ -13,6 +13,7 @@ use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::sys::stat::{self, Mode};
 use nix::unistd::{self, AccessFlags, ForkResult};
+use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
@@ -138,7 +139,7 @@ pub fn spawn(launch: &Launch<'_>, folder: &StartFolder) -> io::Result<Spawned> {
         3 + launch.sockets.len() as RawFd,
         launch.tag,
         |parent, result_fd| match prepare(launch, folder, parent, result_fd.as_raw_fd()) {
-            Ok(()) => run(launch, result_fd),
+            Ok(environment) => run(launch, environment, result_fd),
             Err(cause) => (CANNOT_RUN, cause),
         },
     )
@@ -187,12 +188,35 @@ fn fork_reporting(
     Ok(Spawned { pid: Pid(child.as_raw()), pipe, received: Vec::new() })
 }
 
+type Environment = Vec<(OsString, OsString)>;
+
+/// lameduck's own with these changes, of which a later one wins. `None` if there are none. `setenv`
+/// would search all the variables for each.
+fn environment<'a>(changes: impl Iterator<Item = &'a Variable<'a>>) -> Option<Environment> {
+    let change = |variable: &Variable<'a>| match *variable {
+        Variable::Set(name, value) => (name, Some(value.to_owned())),
+        Variable::SetToNumber(name, number) => (name, Some(number.to_string().into())),
+        Variable::SetToOwnPid(name) => (name, Some(own_pid().to_string().into())),
+        Variable::Unset(name) => (name, None),
+    };
+    let mut changed: BTreeMap<&str, Option<OsString>> = BTreeMap::new();
+    changed.extend(changes.map(change));
+    (!changed.is_empty()).then(|| {
+        let mut all = Vec::from_iter(
+            std::env::vars_os()
+                .filter(|it| it.0.to_str().is_none_or(|it| !changed.contains_key(it))),
+        );
+        all.extend(changed.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
+        all
+    })
+}
+
 fn prepare(
     launch: &Launch<'_>,
     folder: &StartFolder,
     parent: Pid,
     result_fd: RawFd,
-) -> Result<(), String> {
+) -> Result<Option<Environment>, String> {
     let pid = own_pid();
     if let Some(terminal) = launch.terminal {
         terminal.take_from(parent, pid.as_pgid());
@@ -238,21 +262,11 @@ fn prepare(
         .map(|it| Variable::Set("HOME", it.home.as_ref()));
     let from_files =
         Vec::from_iter(from_files.iter().map(|it| Variable::Set(&it.0, it.1.as_ref())));
-    for variable in pwd.iter().chain(&home).chain(&from_files).chain(&launch.env) {
-        // SAFETY: there is only one thread.
-        unsafe {
-            match *variable {
-                Variable::Set(name, value) => std::env::set_var(name, value),
-                Variable::SetToNumber(name, number) => std::env::set_var(name, number.to_string()),
-                Variable::SetToOwnPid(name) => std::env::set_var(name, pid.to_string()),
-                Variable::Unset(name) => std::env::remove_var(name),
-            }
-        }
-    }
-    launch.workdir.map_or(Ok(()), |workdir| {
+    if let Some(workdir) = launch.workdir {
         unistd::chdir(&workdir.path)
-            .map_err(|errno| format!("workdir {workdir}: {}", reason(errno)))
-    })
+            .map_err(|errno| format!("workdir {workdir}: {}", reason(errno)))?;
+    }
+    Ok(environment(pwd.iter().chain(&home).chain(&from_files).chain(&launch.env)))
 }
 
 fn set_streams(launch: &Launch<'_>, result_fd: RawFd) -> io::Result<()> {
@@ -290,10 +304,14 @@ fn set_streams(launch: &Launch<'_>, result_fd: RawFd) -> io::Result<()> {
 }
 
 /// Runs the program as a shell would find it. It returns only a failure's code and cause.
-fn run(launch: &Launch<'_>, result_fd: &OwnedFd) -> (u8, String) {
+fn run(launch: &Launch<'_>, environment: Option<Environment>, result_fd: &OwnedFd) -> (u8, String) {
     let name = launch.argv.first().map_or(OsStr::new(""), AsRef::as_ref);
     let mut first_cause = None;
-    for path in program::candidates(name, std::env::var_os("PATH").as_deref()) {
+    let search_path = match &environment {
+        Some(variables) => variables.iter().find(|it| it.0 == "PATH").map(|it| it.1.clone()),
+        None => std::env::var_os("PATH"),
+    };
+    for path in program::candidates(name, search_path.as_deref()) {
         match unistd::access(&path, AccessFlags::F_OK) {
             Ok(()) => {}
             Err(Errno::ENOENT | Errno::ENOTDIR) => continue,
@@ -305,11 +323,11 @@ fn run(launch: &Launch<'_>, result_fd: &OwnedFd) -> (u8, String) {
         {
             let _ = unistd::write(result_fd, &[CRLF_MARK, code]);
         }
-        let mut errno = execute(path.as_os_str(), launch.argv);
+        let mut errno = execute(path.as_os_str(), launch.argv, environment.as_ref());
         if errno == Errno::ENOEXEC && program::is_bare_script(&path) {
             let mut argv = vec!["/bin/sh".into(), path.clone().into()];
             argv.extend_from_slice(&launch.argv[1..]);
-            errno = execute(&argv[0], &argv);
+            errno = execute(&argv[0], &argv, environment.as_ref());
         }
         first_cause.get_or_insert(program::diagnose(&path, errno));
         // Like a shell, look further along PATH only past what may not be executed.
@@ -324,9 +342,17 @@ fn run(launch: &Launch<'_>, result_fd: &OwnedFd) -> (u8, String) {
     }
 }
 
-fn execute(path: &OsStr, argv: &[OsString]) -> Errno {
+fn execute(path: &OsStr, argv: &[OsString], environment: Option<&Environment>) -> Errno {
     let c_string = |text: &OsStr| CString::new(text.as_bytes()).unwrap_or_default();
     let argv: Vec<CString> = argv.iter().map(|word| c_string(word)).collect();
-    let Err(errno) = unistd::execv(&c_string(path), &argv);
+    let entry = |(name, value): &(OsString, OsString)| {
+        c_string(&[name.as_os_str(), value].join(OsStr::new("=")))
+    };
+    let Err(errno) = match environment {
+        Some(variables) => {
+            unistd::execve(&c_string(path), &argv, &Vec::from_iter(variables.iter().map(entry)))
+        }
+        None => unistd::execv(&c_string(path), &argv),
+    };
     errno
 }

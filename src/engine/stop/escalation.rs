@@ -181,6 +181,15 @@ impl TreeStop {
         }
     }
 
+    /// Whether the end of `process` may bring the turn of what it ran.
+    pub fn awaits_end_of(&self, process: &Process) -> bool {
+        self.signaller
+            .history()
+            .of(process)
+            .signalled
+            .is_some_and(|it| it.had_children && !it.was_handled)
+    }
+
     pub fn forecast(&self, view: UnitView<'_>, now: Time) -> Vec<Forecast> {
         forecast::forecast(&self.params, view, Some(self.signaller.history()), now)
     }

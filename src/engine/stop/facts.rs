@@ -254,9 +254,18 @@ impl Evidence<'_> {
         let since = signalled.map_or(self.now, |it| it.at);
         let has_begun = signalled.is_some_and(|it| it.trap_has_begun);
         let confidence = signalled.map_or(shell.foreground.confidence, |it| it.confidence);
+        let confidence = match confidence {
+            Confidence::IfAsleep
+                if signalled.is_some()
+                    && self.tree.any(&pipeline, |it| self.history.has_woken(it)) =>
+            {
+                Confidence::Guess
+            }
+            other => other,
+        };
         facts.trap_timer = match confidence {
-            Confidence::Likely if ignores || self.is_forecast => None,
-            Confidence::Likely => {
+            Confidence::Likely | Confidence::IfAsleep if ignores || self.is_forecast => None,
+            Confidence::Likely | Confidence::IfAsleep => {
                 // A command that has not even woken was not signalled by the trap.
                 let is_settled = signalled.is_some_and(|it| self.waits_again(shell, it))
                     && !self.tree.any(&pipeline, |it| self.history.has_woken(it));

@@ -56,6 +56,7 @@ pub struct Signalled {
     /// It is a shell that handles the signal.
     pub has_trap: bool,
     pub trap_has_begun: bool,
+    pub had_children: bool,
     pub switches: u64,
     reaped_faults: u64,
     /// For a shell, how sure its foreground command was.
@@ -245,6 +246,7 @@ impl History {
             has_follow_up: false,
             has_trap,
             trap_has_begun: false,
+            had_children: !node.children.is_empty(),
             switches: node.details().switches,
             reaped_faults: node.process.reaped_faults,
             confidence: node.foreground.confidence,

@@ -151,8 +151,12 @@ impl TreeStops {
             .then(|| self.tracker.trace(process).or_else(|| self.fallback_unit()));
         let main_of = self.tracker.on_reaped(process);
         let (unit, is_main) = (main_of.or(traced.flatten()), main_of.is_some());
-        // With every main process gone, only a scan stands between this phase and the next.
-        if is_main && self.units().all(|it| self.tracker.main(it).is_none()) {
+        // With every main process gone, only a scan stands between this phase and the next. So it
+        // does between a shell that has died of its signal and its commands.
+        let ends_phase = is_main && self.units().all(|it| self.tracker.main(it).is_none());
+        if ends_phase
+            || unit.and_then(|it| self.get(it)).is_some_and(|it| it.awaits_end_of(process))
+        {
             self.throttle.skip_rest();
         }
         let relation = is_main

@@ -19,6 +19,9 @@ pub enum Confidence {
     /// It was started like a foreground command. But bash gives `command <&0 &` the same input, and
     /// runs an EXIT trap without waiting, so the trap may begin all the same.
     Likely,
+    /// It may as well be a background command that the shell waits for. If it wakes, the trap may
+    /// have signalled it.
+    IfAsleep,
     /// Its input does not tell. A shell runs its trap only after the foreground command ends, so
     /// it is the foreground if the trap shows no activity.
     IfTrapIsQuiet,
@@ -46,7 +49,14 @@ pub fn foreground<'a>(
     };
     let (id, first, first_kind) = children.clone().rfind(|it| starts_pipeline(it.1))?;
     let ignored = [Signal::INT, Signal::QUIT].map(|it| first.details.ignored.contains(it));
-    if (waits_in_sigsuspend && shell.details.wchan == Wchan::Sigsuspend) || ignored == [true; 2] {
+    // A shell that is itself in the background passes both marks on to all its commands.
+    let is_inherited =
+        [Signal::INT, Signal::QUIT].iter().all(|&it| shell.details.ignored.contains(it))
+            && has_shells_stdin(first)
+            && shell.details.wchan == Wchan::Wait;
+    if (waits_in_sigsuspend && shell.details.wchan == Wchan::Sigsuspend)
+        || (ignored == [true; 2] && !is_inherited)
+    {
         return None;
     }
     // Under `set -m` a background command has the shell's input too, but a group of its own.
@@ -56,7 +66,11 @@ pub fn foreground<'a>(
     let is_null = first.details.stdin.as_ref().map(Stdin::is_read_only_null);
     // mksh does that while it runs a pipeline.
     let has_closed_stdin = shell.details.stdin.as_ref().is_some_and(|it| it.file.is_empty());
-    let confidence = if is_null == Some(false)
+    let confidence = if is_inherited && !has_own_group {
+        // bash blocks CHLD while it waits.
+        let is_dash = waits_in_sigsuspend && !shell.details.blocked.contains(Signal::CHLD);
+        if is_dash { Confidence::Certain } else { Confidence::IfAsleep }
+    } else if is_null == Some(false)
         && (has_shells_stdin(first) || has_closed_stdin)
         && !has_own_group
     {
