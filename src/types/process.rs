@@ -178,6 +178,10 @@ pub struct Stdin {
 }
 
 impl Stdin {
+    pub fn is_socket(&self) -> bool {
+        self.file.starts_with(b"socket:")
+    }
+
     /// This is what a shell gives to a background command.
     pub fn is_read_only_null(&self) -> bool {
         self.file == b"/dev/null" && self.mode == libc::O_RDONLY

@@ -2,7 +2,7 @@
 
 use super::assert_prompt;
 use super::site::{HAPROXY, HTTP_SERVER, HTTPD, NGINX, Site};
-use crate::support::docker::{DEBIAN_IMAGE, HARDENED};
+use crate::support::docker::{DEBIAN_IMAGE, HARDENED, OWN_NETWORK};
 
 fn hardened(command: &str) -> String {
     format!("{HARDENED} --tmpfs /tmp {} {command}", *DEBIAN_IMAGE)
@@ -47,7 +47,7 @@ fn uwsgi() {
     let uwsgi = "uwsgi --plugin python3 --http-socket 127.0.0.1:$PORT --module web:app --master --processes 2";
     stops_well_busy_or_idle(Site::start, &hardened(uwsgi));
     let retitled = format!("{uwsgi} --auto-procname --uid www-data --gid www-data");
-    stops_well_busy_or_idle(Site::start, &as_root(&retitled));
+    stops_well_busy_or_idle(Site::start, &format!("{OWN_NETWORK} {}", as_root(&retitled)));
 }
 
 #[test]

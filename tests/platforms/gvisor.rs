@@ -40,7 +40,8 @@ fn a_scripts_background_child_is_left_to_its_trap() {
 fn a_server_behind_a_shell_with_no_trap_is_asked() {
     let command = "sh -c 'actor catch:TERM up await:TERM say:done; true'";
     let run = &mut stop_when_up(command, &["actor"]).run;
-    run.ends("clean shutdown", 0);
+    // The script's last line is skipped.
+    run.ends("failed shutdown", 143);
     run.assert_order(&["actor got SIGTERM", "actor done"]);
     assert_eq!(run.count("last call"), 0);
 }

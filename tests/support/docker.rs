@@ -1,4 +1,4 @@
-//! Containers. They share the host's network, so that all their traffic stays on loopback.
+//! Containers. Most share the host's network, and all their traffic stays on loopback.
 
 use super::programs::{ROOT, STATIC_ACTOR, STATIC_LAMEDUCK, output_of, words};
 use super::{Run, Scratch};
@@ -90,6 +90,44 @@ pub struct Container {
     name: Name,
     /// The attached `docker run`, whose exit code is the container's.
     pub run: Run,
+    _visit: Option<NetworkVisit>,
+}
+
+/// For a server that hides its descriptors from root. On the host's network, lameduck would have to
+/// take other tests' listeners for its own. The thread that starts it joins its network.
+pub const OWN_NETWORK: &str = "--network none";
+
+/// Has the network namespace to go back to.
+struct NetworkVisit(std::fs::File);
+
+impl NetworkVisit {
+    fn to(name: &Name) -> Self {
+        let (home, mut pid) = (std::fs::File::open("/proc/thread-self/ns/net").unwrap(), 0);
+        super::eventually("the container runs", || {
+            let state = Command::new("docker")
+                .args(["inspect", "-f", "{{.State.Pid}}", &name.0])
+                .output()
+                .unwrap();
+            pid = String::from_utf8_lossy(&state.stdout).trim().parse().unwrap_or(0);
+            pid > 0
+        });
+        Self::enter(&std::fs::File::open(format!("/proc/{pid}/ns/net")).unwrap());
+        Self(home)
+    }
+
+    fn enter(namespace: &std::fs::File) {
+        // SAFETY: no memory is involved.
+        assert_eq!(
+            unsafe { libc::setns(std::os::fd::AsRawFd::as_raw_fd(namespace), libc::CLONE_NEWNET) },
+            0
+        );
+    }
+}
+
+impl Drop for NetworkVisit {
+    fn drop(&mut self) {
+        Self::enter(&self.0);
+    }
 }
 
 impl Container {
@@ -97,8 +135,11 @@ impl Container {
     pub fn start(line: &str) -> Self {
         let name = Name::new();
         let mut command = Command::new("docker");
-        command.args(["run", "--network", "host", "--name", &name.0]).args(words(line));
-        Self { name, run: Run::start(command) }
+        let is_apart = line.contains(OWN_NETWORK);
+        let network = if is_apart { &[][..] } else { &["--network", "host"] };
+        command.arg("run").args(network).args(["--name", &name.0]).args(words(line));
+        let run = Run::start(command);
+        Self { _visit: is_apart.then(|| NetworkVisit::to(&name)), name, run }
     }
 
     /// Runs `docker VERB NAME`.

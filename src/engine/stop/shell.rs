@@ -43,8 +43,7 @@ pub fn foreground<'a>(
     let starts_pipeline = |process: &Process| {
         let pipe = process.details.stdin.as_ref().and_then(|it| it.pipe);
         // ksh makes its pipelines of sockets.
-        let is_socket =
-            process.details.stdin.as_ref().is_some_and(|it| it.file.starts_with(b"socket:"));
+        let is_socket = process.details.stdin.as_ref().is_some_and(Stdin::is_socket);
         (pipe != Some(Pipe::Open) && !is_socket) || has_shells_stdin(process)
     };
     let (id, first, first_kind) = children.clone().rfind(|it| starts_pipeline(it.1))?;

@@ -6,7 +6,7 @@ use super::history::{History, Record};
 use super::identify::ProcessKind;
 use super::tree::{Node, NodeId, ProcessTree};
 use crate::engine::exit::result::{Relation, Work};
-use crate::types::{ExitStatus, Identity, Pipe, Process, Sid, Signal, Wchan};
+use crate::types::{ExitStatus, Identity, Pipe, Process, Sid, Signal, Stdin, Wchan};
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -115,7 +115,11 @@ fn work(tree: &ProcessTree<'_>, node: &Node<'_>, works: &[Work]) -> Work {
     let is_servers_fork = tree
         .parent(node)
         .is_some_and(|it| it.is_server() && it.details().cmdline == node.details().cmdline);
+    // Such as Squid's logger, which takes its orders on a socket.
+    let is_servers_helper = tree.parent(node).is_some_and(Node::is_known_server)
+        && node.details().stdin.as_ref().is_some_and(Stdin::is_socket);
     if is_servers_fork
+        || is_servers_helper
         || node.is_server()
         || node.kind == ProcessKind::Idler
         || (node.is_main && node.is_sleep_of_over(MIN_IDLE_SLEEP))

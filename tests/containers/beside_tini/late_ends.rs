@@ -1,6 +1,7 @@
 //! Programs that must end before Docker kills them, and with no false failure.
 
 use super::*;
+use crate::support::docker::OWN_NETWORK;
 use crate::support::eventually;
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -57,7 +58,7 @@ fn haproxy_with_an_idle_client() {
 #[test]
 #[ignore = "needs Docker"]
 fn pgbouncer_with_an_idle_client() {
-    let mut trial = stop_ours("./pgbouncer.sh", |trial| {
+    let mut trial = stop(&format!("{OWN_NETWORK} {} ./pgbouncer.sh", *DEBIAN_IMAGE), |trial| {
         once_it_listens(trial);
         let psql = format!("psql -h 127.0.0.1 -p {} -U postgres -f idle-client.sql", trial.port);
         trial.container.spawn(&psql).expect("client began");
@@ -81,7 +82,7 @@ fn a_cron_job_that_would_clean_up() {
 #[ignore = "needs Docker"]
 fn servers_with_ways_of_their_own() {
     for server in ["dovecot", "squid", "mysqld_safe", "lighttpd-angel", "uwsgi"] {
-        stop_ours(&format!("./odd-servers.sh {server}"), |trial| {
+        stop(&format!("{OWN_NETWORK} {} ./odd-servers.sh {server}", *DEBIAN_IMAGE), |trial| {
             once_it_listens(trial);
             // A server that is still starting may not have its handlers yet.
             trial.container.exec(&format!("./odd-servers.sh await-{server}"));
