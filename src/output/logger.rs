@@ -5,9 +5,8 @@ use crate::config::LogFormat;
 use crate::sys::streams::{self, Stream};
 use crate::types::{printable, shorten};
 use log::kv::{self, VisitSource};
-use log::{Level, LevelFilter, Record};
+use log::{Level, LevelFilter, Log, Metadata, Record};
 use serde_json::{Value, json};
-use std::io::{self, Write};
 use std::time::SystemTime;
 
 /// JSON's escapes can double a message, and the other fields need room too.
@@ -20,27 +19,34 @@ pub struct LogSettings {
     pub filter: Option<String>,
 }
 
-struct Sink;
+/// env_logger only filters. Its own writing would first allocate from the C heap, where no room is
+/// kept for a stop under a memory limit.
+struct Logger {
+    filter: env_logger::Logger,
+    format: LogFormat,
+}
 
-impl Write for Sink {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        backlog::write(Stream::Error, line);
-        Ok(line.len())
+impl Log for Logger {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        self.filter.enabled(metadata)
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+    fn log(&self, record: &Record<'_>) {
+        if self.filter.matches(record) {
+            backlog::write(Stream::Error, line(self.format, record).as_bytes());
+        }
     }
+
+    fn flush(&self) {}
 }
 
 pub fn install(settings: &LogSettings) {
-    let format = settings.format;
-    let _ = env_logger::Builder::new()
+    let filter = env_logger::Builder::new()
         .filter_level(settings.level)
         .parse_filters(settings.filter.as_deref().unwrap_or_default())
-        .format(move |out, record| out.write_all(line(format, record).as_bytes()))
-        .target(env_logger::Target::Pipe(Box::new(Sink)))
-        .try_init();
+        .build();
+    log::set_max_level(filter.filter());
+    let _ = log::set_boxed_logger(Box::new(Logger { filter, format: settings.format }));
 }
 
 /// Says why lameduck is not starting. No filter hides it.

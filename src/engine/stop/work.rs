@@ -4,6 +4,7 @@ use super::cmdline;
 use super::decision::Exemption;
 use super::history::{History, Record};
 use super::identify::ProcessKind;
+use super::programs::Role;
 use super::tree::{Node, NodeId, ProcessTree};
 use crate::engine::exit::result::{Relation, Work};
 use crate::types::{ExitStatus, Identity, Pipe, Process, Sid, Signal, Stdin, Wchan};
@@ -116,8 +117,9 @@ fn work(tree: &ProcessTree<'_>, node: &Node<'_>, works: &[Work]) -> Work {
         .parent(node)
         .is_some_and(|it| it.is_server() && it.details().cmdline == node.details().cmdline);
     // Such as Squid's logger, which takes its orders on a socket.
-    let is_servers_helper = tree.parent(node).is_some_and(Node::is_known_server)
-        && node.details().stdin.as_ref().is_some_and(Stdin::is_socket);
+    let is_servers_helper =
+        tree.parent(node).is_some_and(|it| it.kind.role() == Some(Role::Server))
+            && node.details().stdin.as_ref().is_some_and(Stdin::is_socket);
     if is_servers_fork
         || is_servers_helper
         || node.is_server()

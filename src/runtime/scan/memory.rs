@@ -14,8 +14,8 @@ pub const PER_SOCKET: usize = 512;
 /// block back to the kernel.
 const SLACK: usize = 120 << 10;
 
-/// This much is taken from the slack, which spares a small scan the trial allocation.
-const UNCHECKED: usize = 16 << 10;
+/// This much is taken from the slack, which spares the look at a childless command the trial allocation.
+pub const UNCHECKED: usize = 16 << 10;
 
 /// Leaves the heap with room that a limit set later cannot take away. Its pages are not touched.
 /// Called first of all, it also keeps the heap in one piece.

@@ -1,7 +1,7 @@
 //! One pass over lameduck's descendants in `/proc`, from its children down.
 
 use super::listeners::Listeners;
-use super::memory::{MemoryBudget, PER_PROCESS};
+use super::memory::{MemoryBudget, PER_PROCESS, UNCHECKED};
 use crate::engine::{Depth, is_shell_process};
 use crate::sys::proc::Proc;
 use crate::sys::proc_fd;
@@ -66,6 +66,9 @@ impl Walk {
         depth: Depth,
         mut listing: Option<Listing>,
     ) {
+        if !self.memory.charge(UNCHECKED) {
+            return;
+        }
         let (mut visited, mut is_crowd, mut shells) = (0, false, HashSet::new());
         while let Some(parent) = found.get_mut(visited).filter(|_| self.has_time()) {
             visited += 1;
