@@ -62,10 +62,9 @@ fn inside<T: Send>(pid: i32, work: impl FnOnce() -> T + Send) -> T {
     let namespace = std::fs::File::open(format!("/proc/{pid}/ns/pid")).unwrap();
     let entered = || {
         // SAFETY: no memory is involved.
-        assert_eq!(
-            unsafe { libc::setns(std::os::fd::AsRawFd::as_raw_fd(&namespace), libc::CLONE_NEWPID) },
-            0
-        );
+        let result =
+            unsafe { libc::setns(std::os::fd::AsRawFd::as_raw_fd(&namespace), libc::CLONE_NEWPID) };
+        assert_eq!(result, 0);
         work()
     };
     std::thread::scope(|scope| scope.spawn(entered).join().unwrap())

@@ -117,10 +117,9 @@ impl NetworkVisit {
 
     fn enter(namespace: &std::fs::File) {
         // SAFETY: no memory is involved.
-        assert_eq!(
-            unsafe { libc::setns(std::os::fd::AsRawFd::as_raw_fd(namespace), libc::CLONE_NEWNET) },
-            0
-        );
+        let result =
+            unsafe { libc::setns(std::os::fd::AsRawFd::as_raw_fd(namespace), libc::CLONE_NEWNET) };
+        assert_eq!(result, 0);
     }
 }
 
