@@ -3,7 +3,7 @@
 //!
 //!     packaging/build.sh static && cargo bench --bench peers [-- SECTION...]
 //!
-//! TEST_BINARY names another build. Needs musl-tools, tini, dumb-init, catatonit, s6, runit and
+//! TEST_BINARY names another build. Needs root, musl-tools, tini, dumb-init, catatonit, s6, runit and
 //! supervisor.
 
 #[allow(dead_code, reason = "the other benchmarks use the rest")]
