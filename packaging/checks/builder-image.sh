@@ -4,12 +4,4 @@
 set -euo pipefail
 
 packages=cargo-web,debhelper,procps,rpm,rustc-web
-tag=lameduck-test-builder:$(cksum <<<"$packages" | cut -d' ' -f1)
-
-if ! docker image inspect "$tag" >/dev/null 2>&1; then
-  root=$(mktemp --suffix=.tar)
-  trap 'rm -f "$root"' EXIT
-  mmdebstrap --quiet --variant=buildd --include="$packages" bookworm "$root" >&2
-  docker import "$root" "$tag" >&2
-fi
-echo "$tag"
+exec "$(dirname "$0")/../../tests/containers/bootstrap-image.sh" lameduck-test-builder buildd "$packages"

@@ -96,7 +96,7 @@ pub fn run(flags: Flags, program: &Path, env: &Env<'_>, parent: Pid) -> Result<u
     );
     let socket = settings.socket.as_deref().map(anchored).transpose()?;
     settings.log.path.path = anchored(&settings.log.path.path)?;
-    let unmet_limits = take_on(&settings)?;
+    let unmet_limits = apply_to_process(&settings)?;
 
     let verbosity = match settings.log_level {
         _ if settings.is_silent && settings.stays_in_foreground => Some("--quiet"),
@@ -162,7 +162,7 @@ fn adjust(args: &mut Args) {
 }
 
 /// The limits, the user, and a daemon's folder and umask. Returns the keys of the limits that are too high.
-fn take_on(settings: &Settings) -> Result<Vec<&'static str>, String> {
+fn apply_to_process(settings: &Settings) -> Result<Vec<&'static str>, String> {
     let limits = [
         ("minfds", Resource::RLIMIT_NOFILE, settings.min_descriptors),
         ("minprocs", Resource::RLIMIT_NPROC, settings.min_processes),

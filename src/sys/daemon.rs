@@ -26,7 +26,7 @@ pub fn fork(error_code: u8, keep_log: impl FnOnce(PipeReader)) -> io::Result<Dae
     // SAFETY: as above.
     if let ForkResult::Parent { .. } = unsafe { unistd::fork() }? {
         drop((caller, log));
-        descriptors::let_go_of_streams();
+        descriptors::redirect_streams_to_null();
         descriptors::close_inherited(false);
         keep_log(output);
         // Until it is reaped, the daemon's pid would still look alive to a script.
@@ -39,7 +39,7 @@ pub fn fork(error_code: u8, keep_log: impl FnOnce(PipeReader)) -> io::Result<Dae
 
 impl Daemon {
     pub fn detach(mut self) {
-        descriptors::let_go_of_streams();
+        descriptors::redirect_streams_to_null();
         let _ = [unistd::dup2_stdout(&self.log), unistd::dup2_stderr(&self.log)];
         let _ = self.caller.write(&[0]);
     }

@@ -118,7 +118,7 @@ pub fn fill_closed_streams() {
 }
 
 /// Points the standard streams at `/dev/null`.
-pub fn let_go_of_streams() {
+pub fn redirect_streams_to_null() {
     if let Ok(null) = null(OFlag::O_CLOEXEC) {
         let _ = [unistd::dup2_stdin(&null), unistd::dup2_stdout(&null), unistd::dup2_stderr(&null)];
     }

@@ -109,7 +109,7 @@ impl SafePath {
         }
     }
 
-    /// It is not once the file has been moved or deleted.
+    /// Whether this path still leads to `file`, which may have been moved or deleted.
     pub fn is_name_of(&self, file: &File) -> bool {
         let identity = |status: FileStat| (status.st_dev, status.st_ino);
         self.status().ok().flatten().map(identity) == stat::fstat(file).ok().map(identity)

@@ -7,12 +7,4 @@ packages=apache2,celery,cron,gunicorn,haproxy,nginx,nodejs,npm,php-fpm,postgresq
 packages+=,redis-server,supervisor,uwsgi-core,uwsgi-plugin-python3
 packages+=,dovecot-imapd,lighttpd,mariadb-server,opendoas,pgbouncer,puma,ruby-sidekiq,ruby-webrick
 packages+=,ruby-sd-notify,squid,tini,tomcat10,webhook
-tag=lameduck-test-debian:$(cksum <<<"$packages" | cut -d' ' -f1)
-
-if ! docker image inspect "$tag" >/dev/null 2>&1; then
-  root=$(mktemp --suffix=.tar)
-  trap 'rm -f "$root"' EXIT
-  mmdebstrap --quiet --variant=apt --include="$packages" bookworm "$root" >&2
-  docker import "$root" "$tag" >&2
-fi
-echo "$tag"
+exec "$(dirname "$0")/bootstrap-image.sh" lameduck-test-debian apt "$packages"

@@ -48,7 +48,7 @@ pub fn foreground<'a>(
     };
     let (id, first, first_kind) = children.clone().rfind(|it| starts_pipeline(it.1))?;
     let ignored = [Signal::INT, Signal::QUIT].map(|it| first.details.ignored.contains(it));
-    // A shell that is itself in the background passes both marks on to all its commands.
+    // All commands of a shell that is itself in the background inherit its ignored INT and QUIT.
     let is_inherited =
         [Signal::INT, Signal::QUIT].iter().all(|&it| shell.details.ignored.contains(it))
             && has_shells_stdin(first)

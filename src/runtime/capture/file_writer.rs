@@ -81,8 +81,8 @@ pub fn run<'a>(
         writer.outputs[output].inputs += 1;
         writer.inputs.push(Input { pipe, tap, output, held: Vec::new(), is_stalled: false });
     }
-    // If it were stuck on a volume, they would keep lameduck's reader waiting after the exit.
-    descriptors::let_go_of_streams();
+    // A writer stuck on a volume must not hold lameduck's output open after lameduck has exited.
+    descriptors::redirect_streams_to_null();
     let mut poll_set = PollSet::default();
     loop {
         let mut message = [0; size_of::<RawFd>()];

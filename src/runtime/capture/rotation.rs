@@ -17,7 +17,7 @@ pub struct RotatingFile<'a> {
 struct Open {
     path: SafePath,
     file: File,
-    /// Only an ordinary file of its own is.
+    /// Whether it is to be rotated, as only a regular file of its own is.
     is_rotated: bool,
     is_mid_line: bool,
 }

@@ -23,7 +23,8 @@ pub struct Sink {
     own_streams: Vec<Stream>,
     sources: BTreeMap<SourceId, Source>,
     watchlist: Watchlist,
-    /// Those whose last read got something. They are off the watchlist, which slows every write.
+    /// Those whose last read got something. They are left off the watchlist, because
+    /// watching a pipe slows every write to it.
     busy: BTreeSet<SourceId>,
     /// Those whose last line may have no newline, and so is not signalled by their pipe.
     ended: BTreeSet<SourceId>,
