@@ -12,7 +12,7 @@ pub const MAX_BACKUPS: u32 = 10_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Destination {
-    /// The service itself writes to this stream of lameduck's.
+    /// Unchanged, to this stream of lameduck's.
     Plain(Stream),
     Prefixed(Stream),
     File(LogFile),
@@ -21,7 +21,7 @@ pub enum Destination {
     Joined,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct LogFile {
     pub path: FilePath,
     /// With none, it is never rotated.
@@ -37,7 +37,7 @@ impl Destination {
         }
     }
 
-    /// It goes through a pipe of lameduck's.
+    /// Whether it cannot do without a pipe of lameduck's.
     pub fn is_captured(&self) -> bool {
         matches!(self, Self::Prefixed(_) | Self::File(_))
     }

@@ -22,8 +22,9 @@ pub struct FinalFlush {
     result: RunResult,
     ended_at: Time,
     deadlines: Deadlines,
-    /// For the streams and for the files, their progress and since when it has been so.
-    progress: [(Option<u64>, Time); 2],
+    /// How much the reader and the files had taken at the last look.
+    progress: Option<u64>,
+    progressed_at: Time,
     announce_at: Option<Time>,
     /// The outcome is logged only after the services' last lines.
     has_logged_outcome: bool,
@@ -36,7 +37,8 @@ impl FinalFlush {
             result,
             ended_at: now,
             deadlines,
-            progress: [(None, now); 2],
+            progress: None,
+            progressed_at: now,
             announce_at: Some(now + NOTABLE_WAIT),
             has_logged_outcome: false,
             until: earliest([deadlines.shutdown, deadlines.grace])
@@ -81,22 +83,24 @@ impl FinalFlush {
 
     /// Until when the services' output is waited for, if it makes no more progress.
     fn wait_for_output(&mut self, capture: &Capture, now: Time) -> Option<Time> {
-        let of_reader = self.deadlines.stall.map(|it| it.max(MIN_STALL));
-        let mut until = None;
-        for ((last, progress), stall) in
-            self.progress.iter_mut().zip(capture.progress()).zip([of_reader, Some(READER_WAIT)])
-        {
-            if last.0 != progress {
-                *last = (progress, now);
-            }
-            until = until.max(progress.map(|_| stall.map_or(Time::MAX, |it| last.1 + it)));
+        let progress = capture.progress()?;
+        if self.progress != Some(progress) {
+            self.progress = Some(progress);
+            self.progressed_at = now;
         }
-        let until = earliest([Some(until?), self.until]).filter(|&at| now < at)?;
-        if self.announce_at.take_if(|at| now >= *at).is_some() && capture.awaiting_reader() > 0 {
+        let stalled_at = match self.deadlines.stall {
+            Some(limit) => self.progressed_at + limit.max(MIN_STALL),
+            None => Time::MAX,
+        };
+        let until = self.until.map_or(stalled_at, |deadline| deadline.min(stalled_at));
+        if now >= until {
+            return None;
+        }
+        if self.announce_at.take_if(|at| now >= *at).is_some() && capture.bytes_waiting() > 0 {
             let limit = Limit(Some(until - now).filter(|_| until != Time::MAX));
             log::warn!(
                 "waiting for a reader or a log file to take {} bytes of the services' output (limit {limit})",
-                capture.awaiting_reader()
+                capture.bytes_waiting()
             );
         }
         Some(until)

@@ -172,10 +172,12 @@ impl Launcher {
             let [input, output] = listeners.connect(id, spec, engine)?.map(Some);
             return Ok(Pipes { input, output });
         }
-        let (input, writer) =
-            (spec.input == InputSource::Open).then(descriptors::input_pipe).transpose()?.unzip();
-        self.open_inputs.extend(writer.map(|it| (id, it)));
-        Ok(Pipes { input, output: None })
+        if spec.input != InputSource::Open {
+            return Ok(Pipes::default());
+        }
+        let pipe = descriptors::input_pipe()?;
+        self.open_inputs.insert(id, pipe.write_end);
+        Ok(Pipes { input: Some(pipe.read_end), output: None })
     }
 
     /// Closes what no service needs any longer.

@@ -22,7 +22,7 @@ mod sockets;
 mod tty;
 mod users;
 
-pub use capture::rotation::RotatingFile;
+pub use capture::{RotatingFile, WriteError};
 pub use healthcheck::healthcheck;
 pub use scan::memory::reserve as reserve_memory;
 
@@ -87,7 +87,8 @@ fn set_up(config: Config, parent: Pid) -> Result<Box<Runtime>, String> {
         max_concurrent: fd_budget.max_concurrent,
         is_interactive: Terminal::is_interactive(),
     };
-    let (reloader, capture) = (Reloader::new(&config), Capture::new(config.options.log_format));
+    let reloader = Reloader::new(&config);
+    let capture = Capture::new(config.options.log_format, fd_budget.plain_pipes);
     if config.command().is_none_or(ServiceSpec::is_pause) {
         launcher.release_inherited();
     }
@@ -148,7 +149,10 @@ impl Runtime {
         loop {
             self.engine
                 .set_clock(Timestamp::try_from(SystemTime::now()).unwrap_or_default(), self.now());
-            let (has_more_actions, now) = (self.run_actions(), self.now());
+            // Before any start, which could take the last process that a limit allows.
+            self.capture.ensure_writer(self.launcher.folder(), &mut self.scanner, self.woke_at);
+            let has_more_actions = self.run_actions();
+            let now = self.now();
             if self.engine.is_shutting_down() {
                 self.launcher.sockets.on_shutdown();
             }
@@ -201,6 +205,7 @@ impl Runtime {
         let Self { engine, events, .. } = self;
         match action {
             Action::Start(start) => {
+                self.capture.catch_up(now);
                 // A hook may read these files.
                 self.outputs.write_files(self.launcher.folder(), now);
                 self.launcher.start(start, engine, &mut self.capture, &mut self.listeners, events);
@@ -238,7 +243,7 @@ impl Runtime {
             Action::CancelProbe(id) => self.probes.cancel(id),
             Action::Reply(client, reply) => {
                 let mut response =
-                    orders::response(&reply, client.wants_json, self.capture.awaiting_reader());
+                    orders::response(&reply, client.wants_json, self.capture.bytes_waiting());
                 if self.reloader.on_reply(client.id, response.as_mut()) {
                     self.launcher.on_services(engine.services());
                     self.listeners.on_services(engine);
@@ -260,6 +265,7 @@ impl Runtime {
                 if let LogEvent::ServiceEnded { id, .. } = event {
                     self.capture.on_run_ended(id);
                 }
+                self.capture.catch_up(now);
                 self.outputs.log(&event, engine, now);
             }
             Action::Exit(result) => {
@@ -344,9 +350,7 @@ impl Runtime {
         events.extend(
             self.reloader.advance(reloader::Parts { engine, launcher, scanner, control }, now),
         );
-        if let Some(pid) = self.capture.on_ready(poll_set, self.launcher.folder(), now) {
-            self.scanner.add_helper(pid);
-        }
+        self.capture.on_ready(poll_set, now);
         if let Some(notify) = &mut self.launcher.notify {
             notify.on_ready(poll_set, &mut self.scanner, events);
         }
@@ -358,8 +362,13 @@ impl Runtime {
         }
         self.dispatch(now);
         if self.has_more_to_reap {
-            self.has_more_to_reap =
-                reaper::reap(&mut self.engine, &mut self.launcher, &mut self.scanner, now);
+            self.has_more_to_reap = reaper::reap(
+                &mut self.engine,
+                &mut self.launcher,
+                &mut self.scanner,
+                &mut self.capture,
+                now,
+            );
         }
         self.outputs.on_ready(&self.poll_set, self.engine.readiness(), now);
     }

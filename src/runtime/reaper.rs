@@ -1,5 +1,6 @@
 //! Turns children that have exited or been suspended into events.
 
+use super::capture::Capture;
 use super::launcher::Launcher;
 use super::scan::Scanner;
 use super::tty;
@@ -16,12 +17,14 @@ pub fn reap(
     engine: &mut Engine,
     launcher: &mut Launcher,
     scanner: &mut Scanner,
+    capture: &mut Capture,
     now: Time,
 ) -> bool {
     let (mut suspended_by, mut last, mut events) = (None, None, Vec::new());
     for _ in 0..REAPS_PER_TURN {
         match next_change(engine, scanner) {
             (Change::Exited(pid, status), process) => {
+                capture.on_reaped(pid, status);
                 launcher.on_reaped(pid, status, &mut events);
                 events.extend(exit(engine, scanner, pid, status, process));
                 events.drain(..).for_each(|it| engine.handle(it, now));

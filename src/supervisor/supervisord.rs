@@ -6,7 +6,7 @@ use crate::cli::env::Env;
 use crate::cli::{self, Task};
 use crate::config::output::LogFile;
 use crate::config::{SecondSignal, Settings, values};
-use crate::runtime::{self, RotatingFile};
+use crate::runtime::{self, RotatingFile, WriteError};
 use crate::sys::{daemon, reason, users};
 use crate::types::{Pid, Signal, SignalSet, User, path_name};
 use clap::Parser;
@@ -16,6 +16,9 @@ use nix::sys::stat::{self, Mode};
 use std::ffi::{OsStr, OsString};
 use std::io::{PipeReader, Read};
 use std::path::{Path, PathBuf, absolute};
+use std::time::Duration;
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(20);
 
 /// lameduck in supervisord's place. A flag beats the same key of [supervisord].
 #[derive(Parser)]
@@ -118,14 +121,7 @@ pub fn run(flags: Flags, program: &Path, env: &Env<'_>, parent: Pid) -> Result<u
     (options.pid_file, options.socket, options.identifier) =
         (Some(pid_file), socket, settings.identifier);
 
-    let daemon = (!settings.stays_in_foreground).then(|| {
-        let log = &settings.log;
-        RotatingFile::new(log)
-            .room()
-            .map_err(|it| format!("cannot write the log file {}: {}", log.path, reason(it)))?;
-        daemon::fork(OWN_ERROR, |output| keep_log(output, log)).map_err(reason)
-    });
-    let daemon = daemon.transpose()?;
+    let daemon = if settings.stays_in_foreground { None } else { Some(daemonise(settings.log)?) };
     Ok(runtime::supervise(config, parent, || daemon.into_iter().for_each(daemon::Daemon::detach))?
         .code)
 }
@@ -186,12 +182,26 @@ fn apply_to_process(settings: &Settings) -> Result<Vec<&'static str>, String> {
     Ok(unmet)
 }
 
-fn keep_log(mut output: PipeReader, log: &LogFile) {
-    let (mut file, mut piece) = (RotatingFile::new(log), vec![0; 64 << 10]);
+fn daemonise(log: LogFile) -> Result<daemon::Daemon, String> {
+    let mut file = RotatingFile::new(log);
+    // It also gets the output of programs with no log file, which supervisord keeps private.
+    if let Err(WriteError::Failed(error)) = file.open_privately() {
+        return Err(format!("cannot write the log file {}: {}", file.spec.path, reason(error)));
+    }
+    daemon::fork(OWN_ERROR, |output| keep_log(output, file)).map_err(reason)
+}
+
+fn keep_log(mut output: PipeReader, mut file: RotatingFile) {
+    let mut piece = vec![0; 64 << 10];
     while let Ok(length @ 1..) = output.read(&mut piece) {
         let mut rest = &piece[..length];
         while !rest.is_empty() {
-            rest = &rest[file.write(rest).unwrap_or(rest.len())..];
+            match file.write(rest) {
+                Ok(written) => rest = &rest[written..],
+                Err(WriteError::Full | WriteError::NotYet) => std::thread::sleep(RETRY_INTERVAL),
+                // This process reaps the daemon, so it must not wait for a reader that never comes.
+                Err(WriteError::NoReader | WriteError::Failed(_)) => break,
+            }
         }
     }
 }

@@ -57,20 +57,37 @@ pub fn are_outputs_one() -> bool {
     is_same_file(standard_streams()[1], standard_streams()[2])
 }
 
+pub struct Pipe {
+    pub read_end: OwnedFd,
+    pub write_end: OwnedFd,
+}
+
 /// A pipe that lameduck reads without waiting.
-pub fn output_pipe() -> io::Result<(OwnedFd, OwnedFd)> {
-    let (reader, writer) = unistd::pipe2(OFlag::O_CLOEXEC)?;
-    fcntl::fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-    Ok((reader, writer))
+pub fn output_pipe() -> io::Result<Pipe> {
+    let (read_end, write_end) = unistd::pipe2(OFlag::O_CLOEXEC)?;
+    fcntl::fcntl(&read_end, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    Ok(Pipe { read_end, write_end })
 }
 
 /// A pipe that lameduck writes without waiting. No shell reads one with `O_APPEND`, so that flag
 /// tells a scan that its readers are in no pipeline.
-pub fn input_pipe() -> io::Result<(OwnedFd, OwnedFd)> {
-    let (reader, writer) = unistd::pipe2(OFlag::O_CLOEXEC)?;
-    fcntl::fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_APPEND))?;
-    fcntl::fcntl(&writer, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-    Ok((reader, writer))
+pub fn input_pipe() -> io::Result<Pipe> {
+    let (read_end, write_end) = unistd::pipe2(OFlag::O_CLOEXEC)?;
+    fcntl::fcntl(&read_end, FcntlArg::F_SETFL(OFlag::O_APPEND))?;
+    fcntl::fcntl(&write_end, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    Ok(Pipe { read_end, write_end })
+}
+
+/// A write end with no flag set. `O_NONBLOCK` belongs to the open file, so a mere copy would share
+/// it with every earlier run, and with what those left running. Only `/proc` can open a pipe anew.
+pub(super) fn reopen_write_end(pipe: BorrowedFd<'_>) -> io::Result<OwnedFd> {
+    let path = format!("/proc/self/fd/{}", pipe.as_raw_fd());
+    let write_end = match fcntl::open(&*path, OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty()) {
+        Ok(write_end) => write_end,
+        Err(_) => pipe.try_clone_to_owned()?,
+    };
+    fcntl::fcntl(&write_end, FcntlArg::F_SETFL(OFlag::empty()))?;
+    Ok(write_end)
 }
 
 /// Lets `user` reopen a pipe, as `/dev/stdout` does.

@@ -1,4 +1,4 @@
-//! Reaching a path that is to be written, without following another user's links.
+//! Reaching a path that is to be written, without following a link that another user controls.
 //!
 //! lameduck may be root while its command is not, and the two may share a folder.
 
@@ -6,7 +6,8 @@ use nix::errno::Errno;
 use nix::fcntl::{self, OFlag};
 use nix::sys::stat::{self, FileStat, Mode};
 use nix::sys::statfs::{self, PROC_SUPER_MAGIC};
-use nix::unistd::{self, AccessFlags, UnlinkatFlags};
+use nix::sys::statvfs::FsFlags;
+use nix::unistd::{self, AccessFlags, Gid, Uid, UnlinkatFlags};
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -16,6 +17,7 @@ use std::path::Path;
 const MAX_LINKS: usize = 40;
 /// Images link their logs to these, and then `chown -R` the folder.
 const HARMLESS_TARGETS: [&str; 3] = ["/dev/stdout", "/dev/stderr", "/dev/null"];
+const PRIVATE: Mode = Mode::S_IRUSR.union(Mode::S_IWUSR);
 const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
 /// A name in an open folder, so that no later swap of a folder can lead elsewhere.
@@ -34,68 +36,156 @@ fn is_anothers(status: &FileStat) -> bool {
     ![0, unistd::geteuid().as_raw()].contains(&status.st_uid)
 }
 
+/// Whether another user can add names to the folder, or change them.
+fn is_shared(folder: &OwnedFd) -> io::Result<bool> {
+    let status = stat::fstat(folder)?;
+    if !is_anothers(&status) && status.st_mode & 0o022 == 0 {
+        return Ok(false);
+    }
+    // Kubernetes mounts its secrets read-only, as links in a folder with the mode 777.
+    Ok(!statfs::fstatfs(folder)?.flags().contains(FsFlags::ST_RDONLY))
+}
+
+/// Refuses a link that another user could have made, or could have moved to where it is.
+fn check_link(link: &FileStat, folder: &OwnedFd) -> io::Result<()> {
+    if is_anothers(link) {
+        return Err(io::Error::other("it leads through another user's link"));
+    }
+    // Only root has services with fewer rights than its own.
+    if unistd::geteuid().is_root() && is_shared(folder)? {
+        return Err(io::Error::other("it leads through a link that another user can replace"));
+    }
+    Ok(())
+}
+
+fn open_handle(folder: &OwnedFd, name: &[u8], flags: OFlag) -> nix::Result<OwnedFd> {
+    fcntl::openat(folder, name, HANDLE | flags, Mode::empty())
+}
+
+/// A file's owner, group and mode.
+#[derive(Clone, Copy)]
+pub struct Permissions {
+    uid: Uid,
+    gid: Gid,
+    mode: Mode,
+}
+
+impl Permissions {
+    pub fn of(file: &File) -> io::Result<Self> {
+        let status = stat::fstat(file)?;
+        let mode = Mode::from_bits_truncate(status.st_mode & 0o777);
+        Ok(Self { uid: status.st_uid.into(), gid: status.st_gid.into(), mode })
+    }
+
+    /// For lameduck's own user alone.
+    pub fn private() -> Self {
+        Self { uid: unistd::geteuid(), gid: unistd::getegid(), mode: PRIVATE }
+    }
+
+    pub fn is_readable_by_all(self) -> bool {
+        self.mode.contains(Mode::S_IROTH)
+    }
+
+    pub fn set_mode_of(self, file: &File) -> io::Result<()> {
+        Ok(stat::fchmod(file, self.mode)?)
+    }
+
+    /// As far as lameduck may. The owner comes last, since only an owner can change the rest.
+    fn give_to(mut self, file: &File) {
+        if unistd::fchown(file, None, Some(self.gid)).is_err() {
+            // The file has another group, which gets no more than everybody does.
+            let of_others = self.mode.bits() & 0o007;
+            self.mode &= Mode::from_bits_truncate(0o707 | of_others << 3);
+        }
+        let _ = self.set_mode_of(file);
+        let _ = unistd::fchown(file, Some(self.uid), None);
+    }
+}
+
 impl SafePath {
     /// With `follow`, the last name may be a link too.
     pub fn find(path: &Path, follow: bool) -> io::Result<Self> {
-        let open = |folder: &OwnedFd, name: &[u8], flags: OFlag| {
-            fcntl::openat(folder, name, HANDLE | flags, Mode::empty())
-        };
         let root = || fcntl::open(c"/", HANDLE, Mode::empty());
         let mut rest = path.as_os_str().as_bytes().to_vec();
         let mut folder =
             if path.is_absolute() { root()? } else { fcntl::open(c".", HANDLE, Mode::empty())? };
         let mut links = 0;
         loop {
-            let mut halves = rest.splitn(2, |&byte| byte == b'/');
-            let (name, after) =
-                (halves.next().unwrap_or_default().to_vec(), halves.next().map(<[u8]>::to_vec));
-            let entry = open(&folder, &name, OFlag::O_NOFOLLOW);
-            let status = entry.as_ref().ok().and_then(|it| stat::fstat(it).ok());
-            let link =
-                status.filter(|it| is_kind(it, libc::S_IFLNK) && (follow || after.is_some()));
-            let is_harmless = || {
-                let target = entry.as_ref().ok().and_then(|it| fcntl::readlinkat(it, "").ok());
-                after.is_none()
-                    && target.is_some_and(|target| HARMLESS_TARGETS.iter().any(|it| target == *it))
-            };
-            if link.as_ref().is_some_and(is_anothers) && !is_harmless() {
-                return Err(io::Error::other("it leads through another user's link"));
+            let slash = memchr::memchr(b'/', &rest);
+            let is_last = slash.is_none();
+            // It is empty, or starts with the slash.
+            let after = rest.split_off(slash.unwrap_or(rest.len()));
+            let name = rest;
+            if name.is_empty() && is_last {
+                return Err(io::Error::other("it names a folder"));
             }
-            let is_magic =
-                link.is_some() && statfs::fstatfs(&folder)?.filesystem_type() == PROC_SUPER_MAGIC;
-            rest = match after {
-                _ if link.is_some() && !is_magic => {
+            if name.is_empty() {
+                rest = after[1..].to_vec();
+                continue;
+            }
+            let mut entry = match open_handle(&folder, &name, OFlag::O_NOFOLLOW) {
+                Ok(entry) if follow || !is_last => entry,
+                Err(errno) if !is_last => return Err(errno.into()),
+                _ => return Ok(Self { folder, name, is_magic: false }),
+            };
+            let status = stat::fstat(&entry)?;
+            let is_link = is_kind(&status, libc::S_IFLNK);
+            if is_link {
+                let target = fcntl::readlinkat(&entry, "")?;
+                if !(is_last && HARMLESS_TARGETS.iter().any(|harmless| target == *harmless)) {
+                    check_link(&status, &folder)?;
+                }
+                if statfs::fstatfs(&folder)?.filesystem_type() != PROC_SUPER_MAGIC {
                     links += 1;
-                    let mut target = fcntl::readlinkat(entry?, "")?.into_vec();
                     if links > MAX_LINKS {
                         return Err(Errno::ELOOP.into());
-                    } else if target.starts_with(b"/") {
+                    }
+                    rest = [target.into_vec(), after].concat();
+                    if rest.starts_with(b"/") {
                         folder = root()?;
                     }
-                    target.extend(after.iter().flat_map(|after| b"/".iter().chain(after)));
-                    target
+                    continue;
                 }
-                None if name.is_empty() => return Err(io::Error::other("it names a folder")),
-                None => {
-                    return Ok(Self { folder, name, is_magic });
-                }
-                Some(after) if name.is_empty() => after,
-                Some(after) => {
-                    folder = if is_magic { open(&folder, &name, OFlag::empty())? } else { entry? };
-                    after
-                }
-            };
+            }
+            if is_last {
+                return Ok(Self { folder, name, is_magic: is_link });
+            }
+            if is_link {
+                entry = open_handle(&folder, &name, OFlag::empty())?;
+            }
+            folder = entry;
+            rest = after[1..].to_vec();
         }
     }
 
+    pub fn is_magic(&self) -> bool {
+        self.is_magic
+    }
+
+    pub fn is_fifo(&self) -> bool {
+        matches!(self.status(), Ok(Some(status)) if is_kind(&status, libc::S_IFIFO))
+    }
+
     pub fn open(&self, flags: OFlag) -> io::Result<File> {
+        self.open_with_mode(flags, Mode::from_bits_truncate(0o666))
+    }
+
+    /// Makes a new file. With `permissions`, nobody else can open it before it has those.
+    pub fn create(&self, flags: OFlag, permissions: Option<Permissions>) -> io::Result<File> {
+        let flags = flags | OFlag::O_CREAT | OFlag::O_EXCL;
+        let Some(permissions) = permissions else {
+            return self.open(flags);
+        };
+        let file = self.open_with_mode(flags, PRIVATE)?;
+        permissions.give_to(&file);
+        Ok(file)
+    }
+
+    fn open_with_mode(&self, flags: OFlag, mode: Mode) -> io::Result<File> {
         let mut flags = flags | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
         flags.set(OFlag::O_NOFOLLOW, !self.is_magic);
-        let file =
-            fcntl::openat(&self.folder, &self.name[..], flags, Mode::from_bits_truncate(0o666))?;
-        let folder = stat::fstat(&self.folder)?;
-        let is_shared = is_anothers(&folder) || folder.st_mode & 0o022 != 0;
-        if is_shared && stat::fstat(&file)?.st_nlink > 1 {
+        let file = fcntl::openat(&self.folder, &self.name[..], flags, mode)?;
+        if stat::fstat(&file)?.st_nlink > 1 && is_shared(&self.folder)? {
             return Err(io::Error::other("it is a hard link in a shared folder"));
         }
         Ok(file.into())

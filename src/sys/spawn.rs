@@ -7,6 +7,7 @@
 use super::folder::StartFolder;
 use super::streams::Stream;
 use super::terminal::Terminal;
+use super::users::Account;
 use super::{descriptors, env_file, own_pid, program, reason, signals, tag, users};
 use crate::types::{FilePath, Pid, Signal, Tag, User};
 use nix::errno::Errno;
@@ -39,7 +40,7 @@ pub enum Streams {
 pub enum Redirect<'a> {
     /// One of lameduck's own.
     Stream(Stream),
-    /// It becomes the user's, who can then reopen it as `/dev/stdout`.
+    /// A pipe's write end. The pipe becomes the user's, who can then reopen it as `/dev/stdout`.
     Pipe(BorrowedFd<'a>),
     Null,
     /// To wherever its standard output goes.
@@ -235,13 +236,10 @@ fn prepare(
         stat::umask(Mode::from_bits_truncate(mask));
     }
     let account = launch.user.map(users::find).transpose()?;
-    let input = launch.input.filter(|it| descriptors::pipe_inode(*it).is_some());
-    for redirect in launch.outputs.into_iter().chain(input.map(Redirect::Pipe)) {
-        if let (Redirect::Pipe(pipe), Some(account)) = (redirect, &account) {
-            descriptors::give_pipe(pipe, account);
-        }
-    }
     set_streams(launch, result_fd).map_err(reason)?;
+    if let Some(account) = &account {
+        give_pipes(launch, account);
+    }
     if let Some(limit) = launch.file_limit {
         descriptors::set_limit(limit);
     }
@@ -269,12 +267,25 @@ fn prepare(
     Ok(environment(pwd.iter().chain(&home).chain(&from_files).chain(&launch.env)))
 }
 
+/// Lets the user reopen those of its standard streams that are pipes made for it.
+fn give_pipes(launch: &Launch<'_>, account: &Account) {
+    for stream in Stream::BOTH {
+        if matches!(launch.outputs[stream.index()], Redirect::Pipe(_)) {
+            descriptors::give_pipe(stream.as_fd(), account);
+        }
+    }
+    let [input, ..] = descriptors::standard_streams();
+    if launch.input.is_some() && descriptors::pipe_inode(input).is_some() {
+        descriptors::give_pipe(input, account);
+    }
+}
+
 fn set_streams(launch: &Launch<'_>, result_fd: RawFd) -> io::Result<()> {
     // Both are opened before either is replaced, since they may be swapped.
     let [output, error] = Stream::BOTH.map(|stream| match launch.outputs[stream.index()] {
         Redirect::Stream(to) if to == stream => None,
         Redirect::Stream(to) => Some(to.as_fd().try_clone_to_owned()),
-        Redirect::Pipe(pipe) => Some(pipe.try_clone_to_owned()),
+        Redirect::Pipe(pipe) => Some(descriptors::reopen_write_end(pipe)),
         Redirect::Null => Some(descriptors::null(OFlag::O_CLOEXEC)),
         Redirect::Joined => None,
     });

@@ -56,6 +56,16 @@ impl Stream {
     }
 }
 
+/// The whole lines at the start of `text` that a pipe takes in one piece. If the first line is
+/// longer than that, it alone.
+pub fn first_lines(text: &[u8]) -> &[u8] {
+    if text.len() <= MAX_LINE {
+        return text;
+    }
+    let newline = memchr::memrchr(b'\n', &text[..MAX_LINE]).or_else(|| memchr::memchr(b'\n', text));
+    &text[..newline.map_or(text.len(), |at| at + 1)]
+}
+
 /// For a run of writes to one stream.
 pub struct Writer {
     stream: Stream,

@@ -3,10 +3,12 @@
 use crate::types::Pid;
 use nix::errno::Errno;
 use nix::sys::socket::{
-    self, AddressFamily, Backlog, MsgFlags, SockFlag, SockType, UnixAddr, sockopt,
+    self, AddressFamily, Backlog, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag,
+    SockType, UnixAddr, sockopt,
 };
 use nix::sys::stat::{self, Mode};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::io::{IoSlice, IoSliceMut};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -44,6 +46,40 @@ pub fn with_mode<T>(mode: u32, bind: impl FnOnce() -> T) -> T {
     let bound = bind();
     stat::umask(umask);
     bound
+}
+
+pub fn send_with_descriptor(
+    socket: impl AsFd,
+    message: &[u8],
+    descriptor: Option<BorrowedFd<'_>>,
+) -> nix::Result<()> {
+    let number = descriptor.map(|descriptor| [descriptor.as_raw_fd()]);
+    let rights = number.as_ref().map(|number| ControlMessage::ScmRights(number));
+    let socket = socket.as_fd().as_raw_fd();
+    let pieces = [IoSlice::new(message)];
+    socket::sendmsg::<()>(socket, &pieces, rights.as_slice(), MsgFlags::MSG_NOSIGNAL, None)
+        .map(drop)
+}
+
+pub struct Received {
+    pub length: usize,
+    pub descriptor: Option<OwnedFd>,
+}
+
+pub fn receive_with_descriptor(socket: impl AsFd, buffer: &mut [u8]) -> nix::Result<Received> {
+    let socket = socket.as_fd().as_raw_fd();
+    let mut pieces = [IoSliceMut::new(buffer)];
+    let mut control = nix::cmsg_space!(RawFd);
+    let flags = MsgFlags::MSG_CMSG_CLOEXEC;
+    let message = socket::recvmsg::<()>(socket, &mut pieces, Some(&mut control), flags)?;
+    let descriptor = match message.cmsgs().ok().and_then(|mut messages| messages.next()) {
+        Some(ControlMessageOwned::ScmRights(numbers)) => {
+            // SAFETY: the kernel has just made the descriptor for this process.
+            numbers.first().map(|&number| unsafe { OwnedFd::from_raw_fd(number) })
+        }
+        _ => None,
+    };
+    Ok(Received { length: message.bytes, descriptor })
 }
 
 impl AsFd for UnixSocket {

@@ -62,10 +62,26 @@ pub fn program_name(argv: &[OsString]) -> String {
 }
 
 /// A path from a services file. A variable may hold a secret, so a path that has one is not shown.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct FilePath {
+    #[serde(with = "path_as_bytes")]
     pub path: PathBuf,
     pub has_variable: bool,
+}
+
+/// serde refuses a path that is not UTF-8, but takes any `OsString`.
+mod path_as_bytes {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(deserializer).map(PathBuf::from)
+    }
 }
 
 impl fmt::Display for FilePath {

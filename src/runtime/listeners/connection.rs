@@ -42,10 +42,17 @@ pub enum Trouble {
 impl Connection {
     /// Also returns the listener's standard input and output.
     pub fn new() -> io::Result<(Self, [OwnedFd; 2])> {
-        let ((its_input, input), (output, its_output)) =
-            (descriptors::input_pipe()?, descriptors::output_pipe()?);
-        let (unsent, received, state) = (Vec::new(), Vec::new(), State::AwaitingReady);
-        Ok((Self { input, output, unsent, received, state, event: None }, [its_input, its_output]))
+        let input = descriptors::input_pipe()?;
+        let output = descriptors::output_pipe()?;
+        let connection = Self {
+            input: input.write_end,
+            output: output.read_end,
+            unsent: Vec::new(),
+            received: Vec::new(),
+            state: State::AwaitingReady,
+            event: None,
+        };
+        Ok((connection, [input.read_end, output.write_end]))
     }
 
     /// One that answers without reading is not sent more.

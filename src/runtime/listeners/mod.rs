@@ -64,9 +64,9 @@ impl Listeners {
         if self.pools.is_empty() {
             return;
         }
-        output
-            .iter()
-            .for_each(|((id, stream), bytes)| self.observer.on_output(engine, *id, *stream, bytes));
+        for Tapped { from, bytes } in output {
+            self.observer.on_output(engine, from.service, from.stream, &bytes);
+        }
         self.observer.look(engine);
         let server = engine.options().supervisor.identifier.as_deref().unwrap_or("supervisor");
         let events = std::mem::take(&mut self.observer.events);

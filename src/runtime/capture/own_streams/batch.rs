@@ -7,9 +7,15 @@ pub struct Batch {
     /// Only the first `length` count.
     bytes: Vec<u8>,
     length: usize,
-    /// For each line, where it ends and how many bytes the service wrote for it.
-    lines: Vec<(u32, u32)>,
+    lines: Vec<Line>,
     written: usize,
+}
+
+/// Bytes that no other writer may split. In plain output, that can be several lines.
+struct Line {
+    end: u32,
+    /// How many bytes the service wrote for it.
+    raw_length: u32,
 }
 
 impl Batch {
@@ -34,17 +40,17 @@ impl Batch {
 
     #[inline(always)]
     pub fn end_line(&mut self, raw_length: usize) {
-        self.lines.push((self.length as u32, raw_length as u32));
+        self.lines.push(Line { end: self.length as u32, raw_length: raw_length as u32 });
     }
 
     fn first_ending_after(&self, offset: usize) -> usize {
-        self.lines.partition_point(|it| it.0 as usize <= offset)
+        self.lines.partition_point(|line| line.end as usize <= offset)
     }
 
     /// A write has stopped inside a line.
     pub fn is_mid_line(&self) -> bool {
         let before = self.first_ending_after(self.written).checked_sub(1);
-        before.map_or(0, |it| self.lines[it].0 as usize) != self.written
+        before.map_or(0, |index| self.lines[index].end as usize) != self.written
     }
 
     /// The rest of a line that has been begun, or else as many whole lines as fit in `most` bytes.
@@ -55,7 +61,7 @@ impl Batch {
         } else {
             self.first_ending_after(self.written + most.max(MAX_LINE)).saturating_sub(1).max(first)
         };
-        self.lines.get(last).map_or(&[], |it| &self.bytes[self.written..it.0 as usize])
+        self.lines.get(last).map_or(&[], |line| &self.bytes[self.written..line.end as usize])
     }
 
     pub fn on_written(&mut self, length: usize) {
@@ -67,12 +73,18 @@ impl Batch {
 
     /// How many of the services' bytes are still to be written.
     pub fn raw_length(&self) -> usize {
-        self.lines[self.first_ending_after(self.written)..].iter().map(|it| it.1 as usize).sum()
+        let unwritten = &self.lines[self.first_ending_after(self.written)..];
+        // Plain output is the service's own bytes, so a part of it that is written counts.
+        unwritten
+            .iter()
+            .map(|line| line.raw_length.min(line.end - self.written as u32) as usize)
+            .sum()
     }
 
     pub fn clear(&mut self) {
         self.lines.clear();
-        (self.length, self.written) = (0, 0);
+        self.length = 0;
+        self.written = 0;
     }
 }
 

@@ -1,8 +1,9 @@
-//! How a service's line appears in lameduck's output: behind a prefix, or as JSON.
+//! How a service's line appears in lameduck's output: unchanged, behind a prefix, or as JSON.
 
 use super::batch::Batch;
 use crate::output::{json_line, logger};
-use crate::sys::streams::{MAX_LINE, Stream};
+use crate::runtime::capture::MAX_UNFINISHED_LINE;
+use crate::sys::streams::{self, MAX_LINE, Stream};
 use crate::types::{printable, shorten};
 
 const MAX_NAME: usize = 64;
@@ -11,6 +12,7 @@ const COLOURS: [u8; 5] = [36, 33, 32, 35, 34];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Format {
+    Plain,
     Prefixed(String),
     /// With the fields that all its lines have.
     Json(String),
@@ -37,9 +39,14 @@ impl Format {
         Self::Json(format!(r#""service":{},"stream":"{stream}""#, json_line(&short_name(name))))
     }
 
+    pub fn is_plain(&self) -> bool {
+        *self == Self::Plain
+    }
+
     /// Adds the whole lines of `text`, or with `is_last` all of it. Returns what is left.
     pub fn add<'t>(&self, text: &'t [u8], is_last: bool, batch: &mut Batch) -> &'t [u8] {
         match self {
+            Self::Plain => add_plain(text, is_last, batch),
             Self::Prefixed(prefix) => {
                 split(text, MAX_LINE - prefix.len() - 1, is_last, |line, end| {
                     batch.push(prefix.as_bytes()).push(line);
@@ -57,6 +64,19 @@ impl Format {
             }
         }
     }
+}
+
+/// Lines go into the batch in pieces that a pipe takes whole, which saves finding each one's end.
+fn add_plain<'t>(text: &'t [u8], is_last: bool, batch: &mut Batch) -> &'t [u8] {
+    let finished = memchr::memrchr(b'\n', text).map_or(0, |newline| newline + 1);
+    let takes_all = is_last || text.len() - finished >= MAX_UNFINISHED_LINE;
+    let (mut lines, unfinished) = text.split_at(if takes_all { text.len() } else { finished });
+    while !lines.is_empty() {
+        let piece = streams::first_lines(lines);
+        batch.push(piece).end_line(piece.len());
+        lines = &lines[piece.len()..];
+    }
+    unfinished
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -1,0 +1,88 @@
+//! lameduck's side of the child process that writes the log files.
+
+use super::protocol::{Counters, Instruction, MAX_MESSAGE, Notice};
+use super::writer::Writer;
+use crate::sys::folder::StartFolder;
+use crate::sys::poll::{Interest, PollSet};
+use crate::sys::{spawn, unix};
+use crate::types::Pid;
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::net::UnixDatagram;
+
+pub struct Child {
+    pub pid: Pid,
+    socket: UnixDatagram,
+    /// Copies for event listeners have their own socket, so that they never crowd out a notice.
+    taps: UnixDatagram,
+    /// These wait while the child is held up by a stalled volume.
+    unsent: VecDeque<Instruction>,
+}
+
+impl Child {
+    pub fn fork(folder: &StartFolder, counters: Counters) -> io::Result<Self> {
+        let (socket, far_socket) = UnixDatagram::pair()?;
+        let (taps, far_taps) = UnixDatagram::pair()?;
+        for end in [&socket, &far_socket, &taps, &far_taps] {
+            end.set_nonblocking(true)?;
+        }
+        let kept = [far_socket.as_raw_fd(), far_taps.as_raw_fd()];
+        let child = spawn::fork(folder, None, &kept, || {
+            Writer::new(&far_socket, &far_taps, counters).run();
+            (0, String::new())
+        })?;
+        Ok(Self { pid: child.pid, socket, taps, unsent: VecDeque::new() })
+    }
+
+    pub fn queue(&mut self, instruction: Instruction) {
+        // These two can be repeated without end, and one that waits does for the next as well.
+        let may_repeat = matches!(instruction, Instruction::RunEnded(_) | Instruction::Reopen);
+        if !(may_repeat && self.unsent.contains(&instruction)) {
+            self.unsent.push_back(instruction);
+        }
+    }
+
+    /// Sends what the socket takes. `read_end` gives the descriptor that goes with an instruction.
+    pub fn flush<'a>(&mut self, read_end: impl Fn(&Instruction) -> Option<BorrowedFd<'a>>) {
+        while let Some(instruction) = self.unsent.front() {
+            let message = serde_json::to_vec(instruction).unwrap_or_default();
+            if unix::send_with_descriptor(&self.socket, &message, read_end(instruction)).is_err() {
+                return;
+            }
+            self.unsent.pop_front();
+        }
+    }
+
+    pub fn register(&self, poll_set: &mut PollSet) {
+        poll_set.add(&self.socket, Interest::Read);
+        poll_set.add(&self.taps, Interest::Read);
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+
+    pub fn has_notices(&self, poll_set: &PollSet) -> bool {
+        poll_set.is_ready(&self.socket)
+    }
+
+    pub fn take_notices(&self) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        while let Some(message) = receive(&self.socket) {
+            notices.extend(serde_json::from_slice(&message));
+        }
+        notices
+    }
+
+    pub fn take_tapped(&self, poll_set: &PollSet) -> Option<Vec<u8>> {
+        if poll_set.is_ready(&self.taps) { receive(&self.taps) } else { None }
+    }
+}
+
+fn receive(socket: &UnixDatagram) -> Option<Vec<u8>> {
+    let mut message = vec![0; MAX_MESSAGE];
+    let length = socket.recv(&mut message).ok()?;
+    message.truncate(length);
+    Some(message)
+}

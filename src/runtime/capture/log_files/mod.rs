@@ -1,0 +1,319 @@
+//! The pipes that lead to log files.
+//!
+//! A write to a stalled volume can block for ever, so a child process makes them all. That child
+//! lasts for the whole run, and is handed each new pipe. lameduck keeps the pipes open too, so
+//! nothing in them is lost if the child is killed and has to be replaced.
+
+mod child;
+mod input;
+mod output;
+mod protocol;
+mod rotation;
+mod writer;
+
+pub use rotation::{RotatingFile, WriteError};
+
+use super::{ServiceStream, Tapped};
+use crate::config::output::LogFile;
+use crate::config::{ServiceId, ServiceSpec};
+use crate::engine::ServiceSet;
+use crate::sys::folder::StartFolder;
+use crate::sys::poll::PollSet;
+use crate::sys::{descriptors, reason, shared};
+use crate::types::{ExitStatus, Pid, Time};
+use child::Child;
+use protocol::{Counters, Instruction, Notice, PipeId};
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+/// The least time between two tries to start a writer.
+const FORK_INTERVAL: Duration = Duration::from_millis(200);
+/// How often to try again to send what the writer has had no room for.
+const SEND_INTERVAL: Duration = Duration::from_millis(5);
+const HALF_A_PIPE: usize = 32 << 10;
+
+pub struct LogFiles {
+    pipes: BTreeMap<PipeId, Pipe>,
+    /// The pipe that each stream's next run gets. Any other pipe is retired.
+    in_use: BTreeMap<ServiceStream, PipeId>,
+    last_id: PipeId,
+    writer: WriterState,
+    /// No writer is started before this.
+    next_fork: Time,
+    next_send: Time,
+    is_draining: bool,
+    counters: Counters,
+    tapped: Vec<Tapped>,
+}
+
+struct Pipe {
+    from: ServiceStream,
+    file: LogFile,
+    is_tapped: bool,
+    read_end: OwnedFd,
+    /// `None` once the pipe is retired.
+    write_end: Option<OwnedFd>,
+}
+
+enum WriterState {
+    Missing {
+        has_fork_failed: bool,
+    },
+    Running(Child),
+    /// The writer has drained the pipes, and exited.
+    Finished,
+}
+
+impl LogFiles {
+    pub fn new() -> io::Result<Self> {
+        let [taken, written, dropped] = shared::counters()?;
+        Ok(Self {
+            pipes: BTreeMap::new(),
+            in_use: BTreeMap::new(),
+            last_id: PipeId(0),
+            writer: WriterState::Missing { has_fork_failed: false },
+            next_fork: Time::ZERO,
+            next_send: Time::ZERO,
+            is_draining: false,
+            counters: Counters { taken, written, dropped },
+            tapped: Vec::new(),
+        })
+    }
+
+    /// Gives the service the pipes that its next run needs. It keeps those that still fit.
+    pub fn open(&mut self, id: ServiceId, spec: &ServiceSpec) -> io::Result<()> {
+        for from in ServiceStream::both(id) {
+            let file = spec.outputs[from.stream.index()].file();
+            let is_tapped = spec.log_events.contains(&from.stream);
+            let fits = |pipe: &Pipe| Some(&pipe.file) == file && pipe.is_tapped == is_tapped;
+            if self.pipe(from).is_some_and(fits) {
+                continue;
+            }
+            // In this order, so that the writer keeps a file open that both pipes lead to.
+            let old = self.in_use.remove(&from);
+            let added = file.map_or(Ok(()), |file| self.add(from, file, is_tapped));
+            if let Some(old) = old {
+                self.retire(old);
+            }
+            added?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, from: ServiceStream, file: &LogFile, is_tapped: bool) -> io::Result<()> {
+        let descriptors::Pipe { read_end, write_end } = descriptors::output_pipe()?;
+        let id = PipeId(self.last_id.0 + 1);
+        self.last_id = id;
+        let write_end = Some(write_end);
+        self.pipes.insert(id, Pipe { from, file: file.clone(), is_tapped, read_end, write_end });
+        self.in_use.insert(from, id);
+        self.tell(Instruction::Add { pipe: id, file: file.clone(), is_tapped });
+        Ok(())
+    }
+
+    /// The pipe stays open for as long as anything else can write to it.
+    fn retire(&mut self, id: PipeId) {
+        if let Some(pipe) = self.pipes.get_mut(&id) {
+            pipe.write_end = None;
+        }
+        self.tell(Instruction::Retire(id));
+    }
+
+    pub fn retire_removed(&mut self, services: &ServiceSet) {
+        for (from, id) in self.in_use.clone() {
+            if services.get(from.service).is_none() {
+                self.in_use.remove(&from);
+                self.retire(id);
+            }
+        }
+    }
+
+    fn pipe(&self, from: ServiceStream) -> Option<&Pipe> {
+        self.pipes.get(self.in_use.get(&from)?)
+    }
+
+    pub fn write_end(&self, from: ServiceStream) -> Option<BorrowedFd<'_>> {
+        Some(self.pipe(from)?.write_end.as_ref()?.as_fd())
+    }
+
+    pub fn reopen(&mut self) {
+        self.tell(Instruction::Reopen);
+    }
+
+    pub fn drain(&mut self) {
+        self.is_draining = true;
+        self.tell(Instruction::Drain);
+    }
+
+    pub fn on_run_ended(&mut self, id: ServiceId) {
+        for from in ServiceStream::both(id) {
+            if let Some(&pipe) = self.in_use.get(&from) {
+                self.tell(Instruction::RunEnded(pipe));
+            }
+        }
+    }
+
+    /// A writer that is missing is told all that it needs when it starts.
+    fn tell(&mut self, instruction: Instruction) {
+        if let WriterState::Running(child) = &mut self.writer {
+            child.queue(instruction);
+        }
+        self.send_queued();
+    }
+
+    fn send_queued(&mut self) {
+        if let WriterState::Running(child) = &mut self.writer {
+            child.flush(|instruction| match instruction {
+                Instruction::Add { pipe, .. } => Some(self.pipes.get(pipe)?.read_end.as_fd()),
+                _ => None,
+            });
+        }
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        match self.writer {
+            WriterState::Missing { .. } => self.unread().sum::<usize>() == 0,
+            WriterState::Running(_) => false,
+            WriterState::Finished => true,
+        }
+    }
+
+    pub fn progress(&self) -> u64 {
+        self.counters.written.load(Relaxed)
+    }
+
+    /// How many bytes are in each pipe.
+    fn unread(&self) -> impl Iterator<Item = usize> {
+        self.pipes.values().map(|pipe| descriptors::unread(&pipe.read_end))
+    }
+
+    /// The bytes that are not in a file: those that were dropped, and those that are on their way.
+    pub fn unwritten(&self) -> usize {
+        let taken = self.counters.taken.load(Relaxed);
+        self.unread().sum::<usize>() + taken.saturating_sub(self.progress()) as usize
+    }
+
+    /// The bytes that are held up, at the end or while any pipe is more than half full.
+    pub fn bytes_waiting(&self) -> usize {
+        if self.is_draining || self.unread().any(|bytes| bytes > HALF_A_PIPE) {
+            self.unwritten().saturating_sub(self.counters.dropped.load(Relaxed) as usize)
+        } else {
+            0
+        }
+    }
+
+    pub fn take_tapped(&mut self) -> Vec<Tapped> {
+        std::mem::take(&mut self.tapped)
+    }
+
+    pub fn register(&self, poll_set: &mut PollSet) {
+        if let WriterState::Running(child) = &self.writer {
+            child.register(poll_set);
+        }
+    }
+
+    pub fn next_wake(&self) -> Option<Time> {
+        match &self.writer {
+            WriterState::Missing { .. } => Some(self.next_fork),
+            WriterState::Running(child) => child.has_unsent().then_some(self.next_send),
+            WriterState::Finished => None,
+        }
+    }
+
+    pub fn on_ready(&mut self, poll_set: &PollSet, now: Time) {
+        self.send_queued();
+        self.next_send = now + SEND_INTERVAL;
+        let WriterState::Running(child) = &self.writer else {
+            return;
+        };
+        if let Some(message) = child.take_tapped(poll_set)
+            && let Some((id, bytes)) = protocol::decode_tapped(&message)
+            && let Some(pipe) = self.pipes.get(&id)
+        {
+            self.tapped.push(Tapped { from: pipe.from, bytes: bytes.to_vec() });
+        }
+        if child.has_notices(poll_set) {
+            self.read_notices();
+        }
+    }
+
+    fn read_notices(&mut self) {
+        let WriterState::Running(child) = &self.writer else {
+            return;
+        };
+        for notice in child.take_notices() {
+            match notice {
+                Notice::Warning(text) => log::warn!("{text}"),
+                Notice::Closed(id) => drop(self.pipes.remove(&id)),
+            }
+        }
+    }
+
+    pub fn on_reaped(&mut self, pid: Pid, status: ExitStatus) {
+        if !matches!(&self.writer, WriterState::Running(child) if child.pid == pid) {
+            return;
+        }
+        self.read_notices();
+        if self.is_draining && status == ExitStatus::Exited(0) {
+            self.writer = WriterState::Finished;
+            return;
+        }
+        self.writer = WriterState::Missing { has_fork_failed: false };
+        // What it had taken from the pipes, and not written, has gone with it.
+        let lost = self.counters.taken.load(Relaxed).saturating_sub(self.progress());
+        self.counters.dropped.store(lost, Relaxed);
+        let how = match status {
+            ExitStatus::Exited(code) => format!("exited with code {code}"),
+            ExitStatus::Killed(signal) => format!("was killed by {signal}"),
+        };
+        log::warn!("the writer of the log files {how}; starting another");
+    }
+
+    /// Returns the pid of a new writer.
+    pub fn ensure_writer(&mut self, folder: &StartFolder, now: Time) -> Option<Pid> {
+        let WriterState::Missing { has_fork_failed } = self.writer else {
+            return None;
+        };
+        if now < self.next_fork {
+            return None;
+        }
+        self.next_fork = now + FORK_INTERVAL;
+        let child = match Child::fork(folder, self.counters) {
+            Ok(child) => child,
+            Err(error) => {
+                if !has_fork_failed {
+                    log::error!(
+                        "cannot start the writer of the log files: {}; services that log to files will wait for it",
+                        reason(error)
+                    );
+                }
+                self.writer = WriterState::Missing { has_fork_failed: true };
+                return None;
+            }
+        };
+        if has_fork_failed {
+            log::warn!("the log files are being written again");
+        }
+        let pid = child.pid;
+        self.hand_over(child);
+        Some(pid)
+    }
+
+    fn hand_over(&mut self, mut child: Child) {
+        for (&id, pipe) in &self.pipes {
+            let file = pipe.file.clone();
+            child.queue(Instruction::Add { pipe: id, file, is_tapped: pipe.is_tapped });
+            if pipe.write_end.is_none() {
+                child.queue(Instruction::Retire(id));
+            }
+        }
+        if self.is_draining {
+            child.queue(Instruction::Drain);
+        }
+        self.writer = WriterState::Running(child);
+        self.send_queued();
+    }
+}

@@ -1,0 +1,205 @@
+//! The loop of the child process that copies from the services' pipes to their log files.
+
+use super::input::Input;
+use super::output::{Output, Stall};
+use super::protocol::{self, Counters, Instruction, MAX_MESSAGE, Notice, PipeId};
+use crate::runtime::capture::PAUSE;
+use crate::sys::poll::{Interest, PollSet};
+use crate::sys::streams::MAX_LINE;
+use crate::sys::unix;
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixDatagram;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(20);
+
+pub struct Writer<'a> {
+    inputs: BTreeMap<PipeId, Input>,
+    outputs: HashMap<PathBuf, Output>,
+    /// To and from lameduck.
+    socket: &'a UnixDatagram,
+    /// Takes copies for event listeners, as far as it has room.
+    taps: &'a UnixDatagram,
+    unsent: VecDeque<Notice>,
+    counters: Counters,
+    is_draining: bool,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(socket: &'a UnixDatagram, taps: &'a UnixDatagram, counters: Counters) -> Self {
+        Self {
+            inputs: BTreeMap::new(),
+            outputs: HashMap::new(),
+            socket,
+            taps,
+            unsent: VecDeque::new(),
+            counters,
+            is_draining: false,
+        }
+    }
+
+    /// Returns once it has drained the pipes. If a file stalls that, lameduck's exit kills it.
+    pub fn run(&mut self) {
+        let mut buffer = vec![0; MAX_MESSAGE];
+        let mut poll_set = PollSet::default();
+        while !self.is_drained() {
+            self.wait(&mut poll_set);
+            if poll_set.is_ready(self.socket) {
+                self.read_instructions(&mut buffer);
+            }
+            let taken = self.copy(&poll_set, &mut buffer);
+            self.close_finished();
+            self.send_notices();
+            if (1..MAX_LINE).contains(&taken) {
+                std::thread::sleep(PAUSE);
+            }
+        }
+    }
+
+    fn is_drained(&self) -> bool {
+        self.is_draining
+            && self.unsent.is_empty()
+            && !self.inputs.values().any(Input::has_end_ahead)
+    }
+
+    fn wait(&self, poll_set: &mut PollSet) {
+        poll_set.clear();
+        poll_set.add(self.socket, Interest::Read);
+        let mut needs_retry = !self.unsent.is_empty();
+        let mut has_work = false;
+        for input in self.inputs.values() {
+            match input.stall {
+                None => {
+                    poll_set.add(&input.pipe, Interest::Read);
+                    has_work |= input.has_end_ahead();
+                }
+                Some(stall) => {
+                    // Even a full file is tried again, since another may have taken its place.
+                    needs_retry = true;
+                    if stall == Stall::Full
+                        && let Some(output) = self.outputs.get(&input.file.path.path)
+                        && let Some(file) = output.file.descriptor()
+                    {
+                        poll_set.add(file, Interest::Write);
+                    }
+                }
+            }
+        }
+        if has_work {
+            poll_set.wait(Some(Duration::ZERO));
+        } else {
+            poll_set.wait(needs_retry.then_some(RETRY_INTERVAL));
+        }
+    }
+
+    fn read_instructions(&mut self, buffer: &mut [u8]) {
+        while let Ok(message) = unix::receive_with_descriptor(self.socket, buffer) {
+            if let Ok(instruction) = serde_json::from_slice(&buffer[..message.length]) {
+                self.obey(instruction, message.descriptor);
+            }
+        }
+        self.reconcile_outputs();
+    }
+
+    fn obey(&mut self, instruction: Instruction, descriptor: Option<OwnedFd>) {
+        match instruction {
+            Instruction::Add { pipe, file, is_tapped } => match descriptor {
+                Some(read_end) => {
+                    self.inputs.insert(pipe, Input::new(read_end, file, is_tapped));
+                }
+                None => self.unsent.push_back(Notice::Warning(format!(
+                    "cannot write the log file {}: too many open files",
+                    file.path
+                ))),
+            },
+            Instruction::Retire(pipe) => {
+                if let Some(input) = self.inputs.get_mut(&pipe) {
+                    input.is_retired = true;
+                }
+            }
+            Instruction::RunEnded(pipe) => {
+                if let Some(input) = self.inputs.get_mut(&pipe) {
+                    input.mark_end();
+                }
+            }
+            Instruction::Reopen => {
+                for output in self.outputs.values_mut() {
+                    output.file.reopen();
+                }
+            }
+            Instruction::Drain => {
+                self.is_draining = true;
+                for input in self.inputs.values_mut() {
+                    input.mark_end();
+                }
+            }
+        }
+    }
+
+    /// Leaves one output for each path that an input leads to, with the limits of its first input.
+    fn reconcile_outputs(&mut self) {
+        let mut inputs: Vec<&Input> = self.inputs.values().collect();
+        inputs.sort_by_key(|input| input.is_retired);
+        let mut unused = std::mem::take(&mut self.outputs);
+        for input in inputs {
+            let path = &input.file.path.path;
+            if let Some(output) = self.outputs.get_mut(path) {
+                output.is_shared = true;
+                continue;
+            }
+            let mut output = unused
+                .remove(path)
+                .unwrap_or_else(|| Output::new(input.file.clone(), self.counters));
+            output.is_shared = false;
+            output.file.spec = input.file.clone();
+            self.outputs.insert(path.clone(), output);
+        }
+    }
+
+    /// Gives each input that needs it one turn. Returns how many bytes were read.
+    fn copy(&mut self, poll_set: &PollSet, buffer: &mut [u8]) -> usize {
+        let mut taken = 0;
+        for (&id, input) in &mut self.inputs {
+            if !(poll_set.is_ready(&input.pipe) || input.stall.is_some() || input.has_end_ahead()) {
+                continue;
+            }
+            let Some(output) = self.outputs.get_mut(&input.file.path.path) else {
+                continue;
+            };
+            let bytes = input.read(buffer);
+            taken += bytes.len();
+            self.counters.taken.fetch_add(bytes.len() as u64, Relaxed);
+            if input.is_tapped && !bytes.is_empty() {
+                let _ = self.taps.send(&protocol::encode_tapped(id, bytes));
+            }
+            input.write(bytes, output);
+            self.unsent.extend(output.warnings.drain(..).map(Notice::Warning));
+        }
+        taken
+    }
+
+    fn close_finished(&mut self) {
+        let before = self.inputs.len();
+        self.inputs.retain(|&id, input| {
+            if input.is_finished() {
+                self.unsent.push_back(Notice::Closed(id));
+            }
+            !input.is_finished()
+        });
+        if self.inputs.len() < before {
+            self.reconcile_outputs();
+        }
+    }
+
+    fn send_notices(&mut self) {
+        while let Some(notice) = self.unsent.front() {
+            if self.socket.send(&serde_json::to_vec(notice).unwrap_or_default()).is_err() {
+                return;
+            }
+            self.unsent.pop_front();
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! One of lameduck's own streams, and the services that share it equally.
+//!
+//! No pipe is read until the last batch has been written. So a slow reader fills the pipes and slows
+//! the services, the loop never waits, and memory stays bounded.
+
+use super::batch::Batch;
+use super::source::{Found, Source};
+use crate::output::backlog;
+use crate::runtime::capture::PAUSE;
+use crate::sys::poll::{Interest, PollSet, Watchlist};
+use crate::sys::streams::{MAX_LINE, Stream, Writer};
+use crate::types::{Time, earliest};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+/// A little less than an empty pipe takes.
+const BATCH_SIZE: usize = 56 << 10;
+/// Enough to empty a pipe of the usual size, even behind long prefixes.
+const MAX_CATCH_UP_BATCHES: usize = 8;
+
+pub type SourceId = u64;
+
+pub struct Sink {
+    stream: Stream,
+    /// The streams of lameduck's own log that lead to the same place.
+    own_streams: Vec<Stream>,
+    sources: BTreeMap<SourceId, Source>,
+    plain_sources: usize,
+    watchlist: Watchlist,
+    /// Those whose last read got something. They are left off the watchlist, because
+    /// watching a pipe slows every write to it.
+    busy: BTreeSet<SourceId>,
+    /// Those whose last line may have no newline, and so is not signalled by their pipe.
+    ended: BTreeSet<SourceId>,
+    /// Those with an unfinished line, and when that is to be passed on as it is.
+    line_deadlines: BTreeMap<SourceId, Time>,
+    /// No source's share lags behind this, so none saves up while it is idle.
+    least_share: u64,
+    paused_until: Option<Time>,
+    batch: Batch,
+    buffer: Vec<u8>,
+    /// How many bytes the reader has taken.
+    pub progress: u64,
+    /// How many of the services' bytes could not be written.
+    pub lost: usize,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Turn {
+    share: u64,
+    id: SourceId,
+}
+
+impl Sink {
+    pub fn new(stream: Stream, own_streams: Vec<Stream>) -> io::Result<Self> {
+        Ok(Self {
+            stream,
+            own_streams,
+            sources: BTreeMap::new(),
+            plain_sources: 0,
+            watchlist: Watchlist::new()?,
+            busy: BTreeSet::new(),
+            ended: BTreeSet::new(),
+            line_deadlines: BTreeMap::new(),
+            least_share: 0,
+            paused_until: None,
+            batch: Batch::default(),
+            buffer: Vec::new(),
+            progress: 0,
+            lost: 0,
+        })
+    }
+
+    pub fn add(&mut self, id: SourceId, source: Source) -> io::Result<()> {
+        self.watchlist.add(&source, id)?;
+        self.plain_sources += usize::from(source.format.is_plain());
+        self.sources.insert(id, source);
+        Ok(())
+    }
+
+    fn remove(&mut self, id: SourceId) {
+        if let Some(source) = self.sources.remove(&id) {
+            self.watchlist.remove(&source);
+            self.plain_sources -= usize::from(source.format.is_plain());
+        }
+        self.busy.remove(&id);
+        self.ended.remove(&id);
+    }
+
+    pub fn plain_sources(&self) -> usize {
+        self.plain_sources
+    }
+
+    pub fn source(&self, id: SourceId) -> Option<&Source> {
+        self.sources.get(&id)
+    }
+
+    pub fn source_mut(&mut self, id: SourceId) -> Option<&mut Source> {
+        self.sources.get_mut(&id)
+    }
+
+    /// A run has ended, and its last line with it.
+    pub fn mark_end(&mut self, id: SourceId) {
+        if let Some(source) = self.sources.get_mut(&id) {
+            source.mark_end();
+            if source.has_end_ahead() {
+                self.ended.insert(id);
+            }
+        }
+    }
+
+    pub fn mark_all_ends(&mut self) {
+        let ids: Vec<SourceId> = self.sources.keys().copied().collect();
+        for id in ids {
+            self.mark_end(id);
+        }
+    }
+
+    /// Whether all that came before the marked ends has been written.
+    pub fn is_flushed(&self) -> bool {
+        self.ended.is_empty() && self.batch.is_empty()
+    }
+
+    pub fn is_waiting_for_reader(&self) -> bool {
+        !self.batch.is_empty()
+    }
+
+    /// When there is something to read that no descriptor will announce.
+    pub fn next_wake(&self) -> Option<Time> {
+        if !self.batch.is_empty() {
+            return None;
+        }
+        if !self.ended.is_empty() || (!self.busy.is_empty() && self.paused_until.is_none()) {
+            return Some(Time::ZERO);
+        }
+        earliest([self.paused_until, self.line_deadlines.values().copied().min()])
+    }
+
+    pub fn unwritten(&self) -> usize {
+        self.batch.raw_length() + self.sources.values().map(Source::unwritten).sum::<usize>()
+    }
+
+    pub fn register(&self, poll_set: &mut PollSet) {
+        if !self.batch.is_empty() {
+            poll_set.add(self.stream, Interest::Write)
+        } else if self.paused_until.is_none() {
+            poll_set.add(&self.watchlist, Interest::Read)
+        }
+    }
+
+    /// With `is_shared`, other processes write to the stream too.
+    pub fn on_ready(&mut self, poll_set: &PollSet, is_shared: bool, now: Time) {
+        let is_due = self.next_wake().is_some_and(|at| now >= at);
+        if is_due || (self.batch.is_empty() && poll_set.is_ready(&self.watchlist)) {
+            self.fill(now);
+        }
+        self.write(is_shared);
+    }
+
+    pub fn catch_up(&mut self, is_shared: bool, now: Time) {
+        for _ in 0..MAX_CATCH_UP_BATCHES {
+            if self.batch.is_empty() {
+                self.fill(now);
+            }
+            self.write(is_shared);
+            if self.ended.is_empty() || self.is_waiting_for_reader() {
+                break;
+            }
+        }
+    }
+
+    /// The sources that may have something to pass on, those that have had least first.
+    fn turns(&mut self, now: Time) -> Vec<Turn> {
+        let mut ids: BTreeSet<SourceId> = self.watchlist.ready(self.sources.len()).collect();
+        ids.extend(self.ended.union(&self.busy));
+        let overdue = self.line_deadlines.iter().filter(|(_, deadline)| now >= **deadline);
+        ids.extend(overdue.map(|(id, _)| id));
+        let mut turns = Vec::new();
+        for id in ids {
+            if let Some(source) = self.sources.get_mut(&id) {
+                source.share = source.share.max(self.least_share);
+                turns.push(Turn { share: source.share, id });
+            }
+        }
+        turns.sort_unstable();
+        turns
+    }
+
+    fn fill(&mut self, now: Time) {
+        let turns = self.turns(now);
+        let quota = (BATCH_SIZE / turns.len().max(1)).max(MAX_LINE);
+        let most_behind = turns.first().map_or(0, |turn| turn.share);
+        // A newcomer then starts just ahead of those who are waiting.
+        self.least_share = most_behind.saturating_sub(1).max(self.least_share);
+        for turn in turns {
+            // A source that is ahead waits, even if there is room, until the others have caught up.
+            if self.batch.len() >= BATCH_SIZE || turn.share > most_behind + BATCH_SIZE as u64 {
+                break;
+            }
+            self.read(turn.id, quota, now);
+        }
+        self.paused_until = (1..MAX_LINE).contains(&self.batch.len()).then_some(now + PAUSE);
+    }
+
+    fn read(&mut self, id: SourceId, quota: usize, now: Time) {
+        let Some(source) = self.sources.get_mut(&id) else {
+            return;
+        };
+        let found = source.read(quota, &mut self.buffer, &mut self.batch, now);
+        if !source.has_end_ahead() {
+            self.ended.remove(&id);
+        }
+        match source.line_deadline {
+            Some(deadline) => self.line_deadlines.insert(id, deadline),
+            None => self.line_deadlines.remove(&id),
+        };
+        match found {
+            Found::Bytes => {
+                if self.busy.insert(id) {
+                    self.watchlist.remove(&*source);
+                }
+            }
+            Found::Nothing => {
+                if self.busy.contains(&id) && self.watchlist.add(&*source, id).is_ok() {
+                    self.busy.remove(&id);
+                }
+            }
+            Found::End => self.remove(id),
+        }
+    }
+
+    fn has_log_lines(&self) -> bool {
+        self.own_streams.iter().copied().any(backlog::has_lines)
+    }
+
+    fn write(&mut self, is_shared: bool) {
+        let mut writer = Writer::new(self.stream);
+        while !self.batch.is_empty() {
+            // lameduck's own lines go first, but never into the middle of another.
+            if !self.batch.is_mid_line() && self.has_log_lines() {
+                drop(writer);
+                backlog::flush();
+                writer = Writer::new(self.stream);
+                if self.has_log_lines() {
+                    break;
+                }
+            }
+            let piece = self.batch.next_piece(if is_shared { MAX_LINE } else { writer.room() });
+            match writer.write(piece) {
+                Ok(0) => break,
+                Ok(length) => {
+                    self.progress += length as u64;
+                    self.batch.on_written(length);
+                }
+                Err(_) => {
+                    self.lost += self.batch.raw_length();
+                    self.batch.clear();
+                }
+            }
+            for &stream in &self.own_streams {
+                backlog::set_paused(stream, self.batch.is_mid_line());
+            }
+        }
+    }
+}
+
+impl Drop for Sink {
+    fn drop(&mut self) {
+        if self.batch.is_mid_line() {
+            for &stream in &self.own_streams {
+                backlog::end_foreign_line(stream);
+            }
+        }
+    }
+}
