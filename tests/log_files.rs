@@ -93,7 +93,8 @@ fn a_stalled_file_holds_up_no_other_file_no_order_and_no_stop() {
             "until [ -e full ]; do sleep 0.02; done; echo heard; exec sleep 99",
             "output = './log'",
         );
-    let mut run = run_in(&scratch, &services);
+    scratch.write("services", services);
+    let mut run = scratch.run(Place::Wrapper, "lameduck --config services --grace 5s");
     eventually("the other is written", || rotated(&scratch) == ["heard\n"]);
     eventually("the status shows the wait", || {
         order(&run, "--status").exits(0).count("a log file to take") == 1

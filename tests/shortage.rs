@@ -36,7 +36,7 @@ fn nor_can_many_starts_or_checks() {
     scratch.write("services", (0..100).map(service).collect::<String>());
     let mut run =
         scratch.run(Place::Wrapper, "actor limit-files:16 exec lameduck --config services true");
-    assert!(run.exits(0).lines.is_empty());
+    assert_eq!((run.exits(0).lines.len(), run.count("the limit on descriptors")), (1, 1));
 }
 
 #[test]

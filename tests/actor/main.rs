@@ -95,6 +95,10 @@ fn perform(step: &str) {
             std::io::stdin().lines().next().map(|line| line.map_err(|error| error.raw_os_error()))
         )),
         "fill" => while c!(write(number(), [b'.'; 4096].as_ptr().cast(), 4096)) > 0 {},
+        "nonblocking" => _ = c!(fcntl(1, libc::F_SETFL, libc::O_NONBLOCK)),
+        "nonblocking?" => {
+            say(format_args!("nonblocking {}", c!(fcntl(1, libc::F_GETFL)) & libc::O_NONBLOCK != 0))
+        }
         "close" => _ = c!(close(number())),
         "setsid" => assert!(c!(setsid()) > 0),
         "setpgid" => assert_eq!(c!(setpgid(0, 0)), 0),

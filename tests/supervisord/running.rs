@@ -185,3 +185,21 @@ fn another_users_link_to_the_containers_log_is_followed() {
         assert_eq!(scratch.run(Place::Wrapper, "supervisord -nc a.conf").expect("heard"), "heard");
     }
 }
+
+#[test]
+fn a_daemons_log_holds_the_programs_output_and_so_is_not_for_all_to_read() {
+    let script = "supervisord; until grep -q secret supervisord.log; do sleep 0.02; done; \
+        stat -c %a supervisord.log";
+    for place in Place::available(&[Place::Pid1]) {
+        for (before, mode) in [
+            ("true", "600"),
+            ("install -m 644 /dev/null", "600"),
+            ("install -m 640 /dev/null", "640"),
+        ] {
+            let scratch = with_links();
+            scratch.write("supervisord.conf", "[program:a]\ncommand=actor say:secret hang");
+            let line = format!("sh -ec '{before} supervisord.log; {script}'");
+            assert_eq!(scratch.run(place, &line).exits(0).lines, [mode]);
+        }
+    }
+}
