@@ -3,20 +3,44 @@
 use super::{PATIENCE, eventually};
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::Arc;
+use std::ops::Range;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-/// A free port below the kernel's own range, so that no outgoing connection takes it meanwhile.
+/// Below the kernel's own range, so that no outgoing connection takes one of them.
+const PORTS: Range<u16> = 12_000..32_000;
+const PORTS_PER_CLAIM: u16 = 100;
+
+/// A free port that no other test gets, in this process or in another.
 pub fn free_port() -> u16 {
-    static COUNT: AtomicU32 = AtomicU32::new(0);
-    let next =
-        || (12_000 + (std::process::id() % 200 * 100 + COUNT.fetch_add(1, SeqCst)) % 20_000) as u16;
-    // Tried by connecting: a trial listener could live on in a process that another test forks.
-    std::iter::repeat_with(next)
-        .find(|&port| TcpStream::connect(("127.0.0.1", port)).is_err())
-        .unwrap()
+    static UNUSED: Mutex<Range<u16>> = Mutex::new(0..0);
+    let mut unused = UNUSED.lock().unwrap();
+    loop {
+        let Some(port) = unused.next() else {
+            *unused = claim_ports();
+            continue;
+        };
+        // Tried by connecting: a trial listener could live on in a process that another test forks.
+        if TcpStream::connect(("127.0.0.1", port)).is_err() {
+            return port;
+        }
+    }
+}
+
+/// A claim is an abstract socket, which has the same scope as a port and ends with this process.
+fn claim_ports() -> Range<u16> {
+    for first in PORTS.step_by(PORTS_PER_CLAIM.into()) {
+        let name = SocketAddr::from_abstract_name(format!("lameduck-test-ports-{first}")).unwrap();
+        if let Ok(claim) = UnixDatagram::bind_addr(&name) {
+            std::mem::forget(claim);
+            return first..first + PORTS_PER_CLAIM;
+        }
+    }
+    panic!("every port is claimed");
 }
 
 pub fn listener() -> (TcpListener, u16) {

@@ -11,7 +11,9 @@ pub mod services;
 
 pub use run::{Place, Run, Scratch};
 
-use std::io::Write;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use std::io::{PipeWriter, Write};
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 /// How long an event may take before a test calls it missing. No test passes by waiting it out.
@@ -25,6 +27,14 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(began.elapsed() < PATIENCE, "never happened: {what}");
         std::thread::sleep(Duration::from_millis(2));
     }
+}
+
+/// Waits until a pipe has no room for another write.
+#[track_caller]
+pub fn await_full(pipe: &PipeWriter) {
+    eventually("the pipe is full", || {
+        poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(0)
+    });
 }
 
 /// Says that the running test cannot do its work here, and fails it in CI.

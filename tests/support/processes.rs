@@ -2,6 +2,10 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::time::Duration;
+
+/// lameduck takes stop requests that come this close together for one.
+const DUPLICATE_WINDOW: Duration = Duration::from_millis(100);
 
 fn field(pid: i32, file: &str, name: &str) -> Option<String> {
     let text = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).ok()?).into_owned();
@@ -31,13 +35,34 @@ pub fn is_alive(pid: i32) -> bool {
     state(pid).is_some_and(|state| state != 'Z')
 }
 
+#[track_caller]
+pub fn await_asleep(pid: i32) {
+    super::eventually("the process sleeps", || state(pid) == Some('S'));
+}
+
+/// Waits until a further stop request is no duplicate of one that `lameduck` has acted on.
+#[track_caller]
+pub fn outlast_duplicates(lameduck: i32) {
+    std::thread::sleep(2 * DUPLICATE_WINDOW);
+    // A signal that comes during a long turn of the loop is dated to the start of that turn.
+    await_asleep(lameduck);
+}
+
+/// From `stat`, which costs the kernel far less than `status`.
+fn parent(pid: i32) -> Option<i32> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    let (_, after_name) = stat.rsplit_once(") ")?;
+    after_name.split(' ').nth(1)?.parse().ok()
+}
+
 /// Parents first.
 pub fn descendants(root: i32) -> Vec<i32> {
     let mut children: HashMap<i32, Vec<i32>> = HashMap::new();
     for entry in fs::read_dir("/proc").unwrap().flatten() {
         let pid = entry.file_name().to_str().and_then(|name| name.parse().ok());
-        if let Some((pid, parent)) =
-            pid.and_then(|pid| Some((pid, status(pid, "PPid")?.parse().ok()?)))
+        if let Some(pid) = pid
+            && let Some(parent) = parent(pid)
         {
             children.entry(parent).or_default().push(pid);
         }

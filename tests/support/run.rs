@@ -2,14 +2,14 @@
 
 use super::programs::{self, words};
 use super::{PATIENCE, cannot_run, eventually, processes};
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Arc, LazyLock};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, LazyLock, OnceLock};
+use std::time::Instant;
 use std::{fs, thread};
 
 const NAMESPACE: &str = "unshare --user --map-root-user --pid --fork --kill-child";
@@ -87,15 +87,18 @@ impl Drop for Folder {
 impl Scratch {
     pub fn new() -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
-        let name = format!(
-            "lameduck-test-{}-{}",
-            std::process::id(),
-            COUNT.fetch_add(1, Ordering::Relaxed)
-        );
-        let path = std::env::temp_dir().canonicalize().unwrap().join(name);
-        fs::create_dir(&path).unwrap();
-        fs::create_dir(path.join("bin")).unwrap();
-        Self(Arc::new(Folder(path)))
+        let parent = std::env::temp_dir().canonicalize().unwrap();
+        loop {
+            let number = COUNT.fetch_add(1, Ordering::Relaxed);
+            let path = parent.join(format!("lameduck-test-{}-{number}", std::process::id()));
+            match fs::create_dir(&path) {
+                // An interrupted run that had the same pid left it behind.
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
+                result => result.unwrap(),
+            }
+            fs::create_dir(path.join("bin")).unwrap();
+            return Self(Arc::new(Folder(path)));
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -152,6 +155,8 @@ impl Scratch {
 pub struct Run {
     child: Child,
     place: Place,
+    /// Finding it reads all of `/proc`, which is too slow to do before each signal.
+    pid_1: OnceLock<i32>,
     scratch: Option<Scratch>,
     incoming: Receiver<String>,
     /// Standard output and error, in the order written.
@@ -168,7 +173,14 @@ impl Run {
             let lines = BufReader::new(reader).split(b'\n').map_while(Result::ok);
             lines.for_each(|line| _ = sender.send(String::from_utf8_lossy(&line).into_owned()));
         });
-        Self { child, place: Place::Wrapper, scratch: None, incoming, lines: Vec::new() }
+        Self {
+            child,
+            place: Place::Wrapper,
+            pid_1: OnceLock::new(),
+            scratch: None,
+            incoming,
+            lines: Vec::new(),
+        }
     }
 
     pub fn scratch(&self) -> &Scratch {
@@ -178,14 +190,30 @@ impl Run {
     /// lameduck's pid, as seen from here.
     pub fn pid(&self) -> i32 {
         let started = self.child.id() as i32;
-        let mut below = Vec::new();
-        eventually("PID 1 starts", || {
-            !self.place.is_pid_1() || {
+        if !self.place.is_pid_1() {
+            return started;
+        }
+        *self.pid_1.get_or_init(|| {
+            let mut below = Vec::new();
+            eventually("PID 1 starts", || {
                 below = processes::descendants(started);
                 !below.is_empty()
-            }
+            });
+            below[0]
+        })
+    }
+
+    /// Waits until no process has anything left to do. A shell may start a command that says "up",
+    /// and itself get no further for a long time.
+    #[track_caller]
+    pub fn settle(&self) {
+        let lameduck = self.pid();
+        let is_busy = |&pid: &i32| matches!(processes::state(pid), Some('R' | 'D'));
+        eventually("every process waits", || {
+            let tree = processes::descendants(lameduck);
+            // One of them may have forked before it went to sleep.
+            !tree.iter().any(is_busy) && processes::descendants(lameduck) == tree
         });
-        below.first().copied().unwrap_or(started)
     }
 
     /// Waits for the actor `name` to be up, and returns its pid as seen from here.
@@ -207,7 +235,7 @@ impl Run {
     /// Returns once a further stop request would no longer be a duplicate of the first.
     pub fn outlast_duplicates(&mut self) {
         self.expect("stop requested");
-        thread::sleep(Duration::from_millis(200));
+        processes::outlast_duplicates(self.pid());
     }
 
     pub fn request_again(&mut self, signal: &str) {
@@ -304,6 +332,17 @@ impl Run {
     #[track_caller]
     pub fn stop_when_up(mut self, names: &str) -> Self {
         names.split(' ').for_each(|name| _ = self.expect(&format!("{name} up ")));
+        self.signal("TERM");
+        self
+    }
+
+    /// The same, but only once the scripts that started them are waiting too.
+    #[track_caller]
+    pub fn stop_when_settled(mut self, names: &str) -> Self {
+        for name in names.split(' ') {
+            self.expect(&format!("{name} up "));
+        }
+        self.settle();
         self.signal("TERM");
         self
     }
