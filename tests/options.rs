@@ -84,8 +84,9 @@ fn every_good_value_shown_is_accepted() {
 }
 
 #[test]
-fn a_mistyped_option_before_many_arguments_costs_little_cpu() {
-    let line = "sh -c 'ulimit -t 1; exec lameduck --garce 10s true $(seq 20000)'";
+fn a_mistyped_option_before_many_arguments_is_still_named() {
+    // So many that parsing the line once for each of them would take many minutes.
+    let line = "sh -c 'exec lameduck --garce 10s true $(seq 50000)'";
     Scratch::new().run(Place::Wrapper, line).refuses(&["did you mean --grace?"]);
 }
 
