@@ -52,7 +52,7 @@ fn a_server_is_asked_once_through_shells_trap_or_not() {
         ] {
             let mut run = place
                 .run(&shell.replace('S', &format!("actor listen {SERVER}")))
-                .stop_when_up("server");
+                .stop_when_settled("server");
             let_server_finish(&mut run);
             run.ends("clean shutdown", 0);
             assert_eq!(run.count("server got SIGTERM"), 1);
@@ -73,7 +73,7 @@ fn parents_are_asked_before_their_children() {
 fn what_a_trap_starts_is_not_asked() {
     for place in Place::both() {
         let script = "trap \"actor as:cleanup catch:TERM sleep:300 say:done; exit\" TERM; actor listen up hang";
-        let mut run = place.run(&format!("sh -c '{script}'")).stop_when_up("actor");
+        let mut run = place.run(&format!("sh -c '{script}'")).stop_when_settled("actor");
         run.exits(0).expect("cleanup done");
         assert_eq!(run.count("cleanup got"), 0);
     }
@@ -125,14 +125,16 @@ fn with_no_request_leftovers_get_term_and_are_waited_for() {
 
 #[test]
 fn the_last_call_asks_and_names_everyone_not_yet_asked() {
-    for place in Place::both() {
-        let script = "catch:TERM [ as:worker comm:slowpoke up await:TERM ] as:server up wait";
-        let mut run = place
-            .run(&format!("--shutdown-timeout 2 actor {script}"))
-            .stop_when_up("server worker");
+    // The last call leads SIGKILL by a tenth of the timeout, and the worker has to act in between.
+    let script = "catch:TERM [ as:worker comm:slowpoke up await:TERM ] as:server up wait";
+    let stop = |place: Place| {
+        place.run(&format!("--shutdown-timeout 20 actor {script}")).stop_when_up("server worker")
+    };
+    let runs: Vec<Run> = Place::both().into_iter().map(stop).collect();
+    for mut run in runs {
         run.ends("shutdown timed out", 137);
         assert!(run.expect("last call").contains("\"slowpoke\""));
-        assert!(run.logged_time("last call") >= 1.8);
+        assert!(run.logged_time("last call") >= 18.0);
         assert_eq!((run.count("server got"), run.count("worker got")), (1, 1));
     }
 }
@@ -180,7 +182,7 @@ fn a_pipelines_reader_gets_the_last_lines() {
     for place in Place::both() {
         let mut run = place
             .run("sh -c 'actor catch:TERM up await:TERM sleep:300 say:goodbye | cat'")
-            .stop_when_up("actor");
+            .stop_when_settled("actor");
         run.ends("clean shutdown", 0);
         run.expect("goodbye");
     }
@@ -256,12 +258,12 @@ fn a_bystander_is_never_signalled() {
 fn a_script_that_ignores_the_stop_signal_gets_term_instead_of_going_on() {
     for place in Place::both() {
         let script = "bash -c 'actor listen up hang; actor listen as:next up hang'";
-        let mut run = place.run(&format!("--stop-signal QUIT {script}")).stop_when_up("actor");
+        let mut run = place.run(&format!("--stop-signal QUIT {script}")).stop_when_settled("actor");
         run.ends("clean shutdown", 0);
         assert_eq!(run.count("next up"), 0);
         place
             .run(&format!("--batch --stop-signal WINCH {script}"))
-            .stop_when_up("actor")
+            .stop_when_settled("actor")
             .ends("failed shutdown", 143);
     }
 }
@@ -272,7 +274,7 @@ fn a_pipe_that_had_no_writer_before_the_stop_is_no_pipeline() {
         for script in ["actor listen up hang <<<secret; true", "true | actor listen read up hang"] {
             place
                 .run(&format!("bash -c '{script}'"))
-                .stop_when_up("actor")
+                .stop_when_settled("actor")
                 .ends("clean shutdown", 0);
         }
     }
@@ -291,7 +293,8 @@ fn a_reader_is_left_to_finish_after_its_writer_ends_by_itself() {
 #[test]
 fn a_traps_endless_foreground_is_asked_through_timeout_but_not_its_background() {
     let script = "trap exit TERM; actor as:daemon catch:TERM up await:TERM & timeout 600 actor listen catch:TERM up await:TERM sleep:100 say:done";
-    let mut run = Place::Wrapper.run(&format!("sh -c '{script}'")).stop_when_up("daemon actor");
+    let mut run =
+        Place::Wrapper.run(&format!("sh -c '{script}'")).stop_when_settled("daemon actor");
     run.ends("clean shutdown", 0);
     run.assert_order(&["actor done", "daemon got"]);
 }

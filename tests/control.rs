@@ -6,7 +6,7 @@ use crate::support::{Place, Scratch, eventually, is_root, processes};
 use serde_json::{Value, json};
 use std::io::{Read, Write};
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::os::unix::net::{UnixListener, UnixStream};
 
 #[test]
 fn the_status_says_what_a_stop_would_do_and_does_none_of_it() {
@@ -17,6 +17,7 @@ fn the_status_says_what_a_stop_would_do_and_does_none_of_it() {
         ));
         run.up("helper");
         run.up("actor");
+        run.settle();
         ask(&run, place, "--status").exits(0).assert_order(&[
             "lameduck is ready",
             "AT A STOP",
@@ -117,9 +118,11 @@ fn another_user_is_refused_even_one_who_may_signal() {
 
 /// Plays the client, as far as lameduck's greeting.
 fn wake(pid: i32) -> UnixStream {
-    let name = u32::from(free_port());
-    let address = SocketAddr::from_abstract_name(format!("{name:05x}")).unwrap();
-    let listener = UnixListener::bind_addr(&address).unwrap();
+    // With an empty path the kernel picks a name of five hex digits that no real client has.
+    let listener = UnixListener::bind("").unwrap();
+    let address = listener.local_addr().unwrap();
+    let digits = str::from_utf8(address.as_abstract_name().unwrap()).unwrap();
+    let name = u32::from_str_radix(digits, 16).unwrap();
     listener.set_nonblocking(true).unwrap();
     lameduck::sys::signals::wake(lameduck::types::Pid(pid), name).unwrap();
     let mut stream = None;
@@ -159,13 +162,13 @@ fn stalled_and_garbled_clients_hold_nothing_up() {
 
 #[test]
 fn a_stop_is_not_clean_if_a_restart_under_way_is_killed_in_it() {
-    let services = [service("a", 0, "catch:TERM up hang", "shutdown-timeout = 2")];
+    // The service makes the request itself, as soon as the restart has reached it.
+    let script = "catch:TERM up await:TERM signal-parent:TERM hang";
+    let services = [service("a", 0, script, "shutdown-timeout = 2")];
     for place in Place::both() {
         let mut run = start(place, &services, "actor catch:TERM,USR1 up await:TERM await:USR1");
         let _ = ["a", "actor"].map(|name| run.up(name));
         let mut restart = ask(&run, place, "--restart a");
-        run.expect("a got SIGTERM");
-        run.signal("TERM");
         restart.exits(1).expect("everything is stopping");
         run.expect("service \"a\" was killed by SIGKILL");
         run.signal("USR1");

@@ -1,11 +1,11 @@
 //! Entrypoint scripts with no options, under each shell that is installed.
 
-use crate::support::{Place, Run, Scratch, eventually, processes};
+use crate::support::{Place, Run, Scratch, processes};
 
 /// It ends when it gets USR2, which lameduck forwards to those that handle it.
 const JOB: &str = "actor as:job catch:USR2 up await:USR2 say:done";
 
-/// Calls `check` with each run of `script`, once the actors `names` are up.
+/// Calls `check` with each run of `script`, once the actors `names` are up and the script waits.
 fn each_shell(shells: &[&str], script: &str, names: &str, check: impl Fn(Run)) {
     for (shell, place) in
         shells.iter().flat_map(|shell| Place::both().into_iter().map(move |it| (shell, it)))
@@ -14,6 +14,7 @@ fn each_shell(shells: &[&str], script: &str, names: &str, check: impl Fn(Run)) {
         let mut run =
             scratch.write("script", script).run(place, &format!("lameduck -v {shell} script"));
         names.split(' ').for_each(|name| _ = run.expect(&format!("{name} up ")));
+        run.settle();
         check(run);
     }
 }
@@ -75,7 +76,8 @@ fn a_pipes_reader_that_outlives_its_input_is_asked_a_second_later() {
     each_shell(&["sh"], script, "writer actor", |mut run| {
         run.signal("TERM");
         run.exits(143).assert_order(&["it reads a pipe", "actor got SIGTERM"]);
-        assert!((1.0..20.0).contains(&run.logged_time("failed shutdown after")));
+        assert!(run.logged_time("failed shutdown after") >= 1.0);
+        assert_eq!(run.count("last call"), 0);
     });
 }
 
@@ -105,6 +107,7 @@ fn a_known_program_gets_its_own_signal_which_is_also_a_request() {
             Scratch::new().write("script", script).run(Place::Wrapper, "lameduck sh script");
         run.up("other");
         run.up("actor");
+        run.settle();
         run.signal(request);
         run.ends("clean shutdown", 0);
         run.assert_order(&[
@@ -121,18 +124,12 @@ fn a_tail_that_ends_by_itself_is_no_idler() {
     for waiting in ["tail -f /dev/null -s 0.05 --pid=$!", "tail -f -s 0.05 log | grep -q done"] {
         let script = format!("trap : TERM; : > log; ({JOB}; echo done >> log) & {waiting}");
         each_shell(&["sh", "bash"], &script, "job", |mut run| {
-            await_process(&run, "tail");
             run.signal("TERM");
             run.expect("it is left to finish");
             processes::kill(run.up("job"), "USR2");
             run.exits(0).expect("job done");
         });
     }
-}
-
-fn await_process(run: &Run, name: &str) {
-    let is_it = |pid: i32| processes::status(pid, "Name").as_deref() == Some(name);
-    eventually(name, || processes::descendants(run.pid()).into_iter().any(is_it));
 }
 
 #[test]
@@ -159,7 +156,7 @@ fn a_server_beside_a_job_does_not_make_its_cutting_off_clean() {
 
 #[test]
 fn a_server_that_replaces_the_shell_that_was_asked_is_asked() {
-    let script = format!("trap : TERM; {JOB}; exec actor listen catch:TERM await:TERM");
+    let script = format!("trap : TERM; {JOB}; exec actor catch:TERM listen await:TERM");
     each_shell(&["sh", "bash"], &script, "job", |mut run| {
         run.signal("TERM");
         run.expect("it is left to finish");
@@ -171,14 +168,13 @@ fn a_server_that_replaces_the_shell_that_was_asked_is_asked() {
 #[test]
 fn wrappers_and_idlers_that_end_as_asked_end_cleanly() {
     let worker = "actor catch:TERM up await:TERM sleep:50";
-    for (script, awaited) in [
-        (format!("exec flock lock {worker}"), "actor"),
-        (format!("flock lock {worker}; true").replace("catch", "listen catch"), "actor"),
-        ("set -e; trap : TERM; actor up; tail -f /dev/null; true".into(), "tail"),
-        ("trap 'exit 0' TERM; sh -c 'actor up; sleep infinity & wait'; true".into(), "sleep"),
+    for script in [
+        format!("exec flock lock {worker}"),
+        format!("flock lock {worker}; true").replace("catch", "listen catch"),
+        "set -e; trap : TERM; actor up; tail -f /dev/null; true".into(),
+        "trap 'exit 0' TERM; sh -c 'actor up; sleep infinity & wait'; true".into(),
     ] {
         each_shell(&["sh", "bash"], &script, "actor", |mut run| {
-            await_process(&run, awaited);
             run.signal("TERM");
             run.ends("clean shutdown", 0);
         });
@@ -198,19 +194,19 @@ fn a_script_in_the_background_has_a_foreground_command_too() {
         let mut ordered = run(&format!(
             "{store}\nactor as:worker catch:TERM up await:TERM sleep:300 say:flushed\ntrue"
         ))
-        .stop_when_up("store worker");
+        .stop_when_settled("store worker");
         ordered.finish();
         ordered.assert_order(&["worker flushed", "store got SIGTERM"]);
 
         let mut trapped = run(
             "trap 'echo cleanup; exit 0' TERM\nactor as:server listen catch:TERM up await:TERM",
         )
-        .stop_when_up("server");
+        .stop_when_settled("server");
         trapped.finish();
         assert_eq!([trapped.count("cleanup"), trapped.count("last call")], [1, 0]);
 
         let forwards = "trap 'kill $!; wait; exit 0' TERM\nactor as:server listen catch:TERM up await:TERM sleep:1500 &\nwait";
-        let mut once = run(forwards).stop_when_up("server");
+        let mut once = run(forwards).stop_when_settled("server");
         once.finish();
         assert_eq!(once.count("server got SIGTERM"), 1);
     }

@@ -1,6 +1,6 @@
 //! The steps of a stop, and what counts as a request.
 
-use crate::support::{Place, processes};
+use crate::support::{Place, eventually, processes};
 
 #[test]
 fn the_command_runs_unsignalled_through_the_delay() {
@@ -76,12 +76,18 @@ fn a_signal_left_out_of_stop_on_is_only_forwarded() {
 #[test]
 fn requests_that_come_together_are_one() {
     for place in Place::both() {
-        let script = "catch:TERM,INT signal-parent:STOP signal-parent:INT signal-parent:TERM up await:INT sleep:200";
-        let mut run = place.run(&format!("actor {script}"));
+        let mut run = place.run("actor catch:TERM,INT,RTMIN up await:RTMIN");
         run.up("actor");
-        run.signal("CONT");
+        // From here, since PID 1 ignores a SIGSTOP from its own namespace.
+        run.signal("STOP");
+        eventually("lameduck is frozen", || processes::state(run.pid()) == Some('T'));
+        for signal in ["INT", "TERM", "CONT"] {
+            run.signal(signal);
+        }
+        run.expect("actor got SIGINT");
+        run.signal("RTMIN");
         run.ends("clean shutdown", 0);
-        assert_eq!(run.count("actor got"), 1);
+        assert_eq!([run.count("got SIGINT"), run.count("got SIGTERM")], [1, 0]);
     }
 }
 

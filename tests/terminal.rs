@@ -2,7 +2,6 @@
 
 use crate::support::pty::{CTRL_C, CTRL_Z, Pty};
 use crate::support::{eventually, processes};
-use std::time::Duration;
 
 const BASH: &str = "bash --norc --noprofile --noediting -i";
 /// lameduck lends the terminal at the start, or keeps it until the command asks.
@@ -56,9 +55,9 @@ fn with_a_stop_option_ctrl_c_runs_the_stop_for_the_whole_group() {
 #[test]
 fn a_second_ctrl_c_forces() {
     for mut pty in shells() {
-        pty.enter(&format!("{KEEPS} actor catch:INT up hang")).up("actor");
+        let command = pty.enter(&format!("{KEEPS} actor catch:INT up hang")).up("actor");
         pty.press(CTRL_C).expect("got SIGINT");
-        std::thread::sleep(Duration::from_millis(200));
+        processes::outlast_duplicates(processes::figure(command, "PPid") as i32);
         pty.press(CTRL_C).expect("forced shutdown");
         assert_eq!(pty.last_code(), 2);
     }
@@ -115,8 +114,8 @@ fn sigint_from_kill_is_an_ordinary_request() {
 #[test]
 fn so_it_is_when_the_sender_has_gone_before_lameduck_looks() {
     let mut pty = Pty::shell(BASH);
-    // lameduck is frozen until `kill` has been reaped.
-    let script = "kill -STOP $PPID; /bin/kill -INT $PPID; kill -CONT $PPID; exec sleep 600";
+    // lameduck is frozen until the subshell has been reaped.
+    let script = "kill -STOP $PPID; (kill -INT $PPID); kill -CONT $PPID; exec sleep 600";
     pty.enter(&format!(
         "sh -c \"{KEEPS} --pre-stop-delay 1ms sh -c '{}'; echo code''=\\$?\"",
         script.replace('$', "\\$")

@@ -17,7 +17,7 @@ fn a_server_behind_a_shell_is_reached_and_priorities_stop_in_reverse() {
     let file = "[program:db]\ncommand=actor as:db catch:TERM up await:TERM\npriority=1\nstartsecs=60\n\
         [program:app]\ncommand=sh -c 'actor as:app catch:TERM up await:TERM say:saved; true'\n";
     for place in Place::both() {
-        let mut run = serve(place, file).stop_when_up("db app");
+        let mut run = serve(place, file).stop_when_settled("db app");
         run.ends("clean shutdown", 0);
         run.assert_order(&["app | app saved", "db | db got SIGTERM"]);
     }
@@ -46,7 +46,7 @@ fn a_daemon_is_there_when_its_caller_returns_and_keeps_a_log() {
     let scratch = with_links();
     scratch.write(
         "supervisord.conf",
-        "[supervisord]\npidfile=pid\n[program:a]\ncommand=actor as:a up await:TERM",
+        "[supervisord]\npidfile=pid\n[program:a]\ncommand=actor as:a up await:TERM\nstartsecs=3600",
     );
     let script = "supervisord; supervisorctl status; until grep -q \"a | a up\" supervisord.log; do sleep 0.02; done; \
         supervisorctl shutdown; until grep \"clean shutdown\" supervisord.log; do sleep 0.02; done; while [ -e pid ]; do sleep 0.02; done";
