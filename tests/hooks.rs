@@ -37,13 +37,13 @@ fn a_hook_is_words_not_a_script_and_runs_in_the_start_folder() {
 #[test]
 fn a_failed_missing_or_hung_pre_stop_hook_is_logged_and_the_stop_goes_on() {
     for place in Place::both() {
-        for (hook, why) in [
-            ("actor exit:3", "code 3"),
-            ("no-such-hook", "code 127"),
-            ("actor ignore:TERM [ hang ] hang", "limit of 500ms"),
+        for (hook, limit, why) in [
+            ("actor exit:3", "1h", "code 3"),
+            ("no-such-hook", "1h", "code 127"),
+            ("actor ignore:TERM [ hang ] hang", "0.5", "limit of 500ms"),
         ] {
             let mut run = place
-                .run(&format!("--pre-stop '{hook}' --hook-timeout 0.5 actor listen up hang"))
+                .run(&format!("--pre-stop '{hook}' --hook-timeout {limit} actor listen up hang"))
                 .stop_when_up("actor");
             run.ends("clean shutdown", 0);
             assert!(run.expect("pre-stop hook failed").contains(why));
@@ -84,8 +84,10 @@ fn the_post_stop_hook_follows_every_ending_but_a_forced_one() {
 
 #[test]
 fn a_failed_missing_or_hung_post_stop_hook_turns_only_0_into_1() {
-    for hook in ["false", "no-such-hook", "actor listen [ setsid hang ] hang"] {
-        let options = format!("--post-stop '{hook}' --hook-timeout 0.2");
+    for (hook, limit) in
+        [("false", "1h"), ("no-such-hook", "1h"), ("actor listen [ setsid hang ] hang", "0.2")]
+    {
+        let options = format!("--post-stop '{hook}' --hook-timeout {limit}");
         Place::Wrapper
             .run(&format!("{options} actor listen up hang"))
             .stop_when_up("actor")

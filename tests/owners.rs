@@ -1,16 +1,17 @@
 //! Every process is stopped with what it came from.
 
+use crate::support::services::{service, start};
 use crate::support::{Place, Scratch, eventually, processes};
 
 const DAEMONISES: &str = "sh -c '(setsid sleep 300 &); touch left; exec sleep 300'";
 
 #[test]
 fn wait_all_does_not_wait_for_the_orphans_of_services_hooks_or_checks() {
-    let scratch = Scratch::new();
-    scratch.write("services", format!("[service.a]\ncommand = \"{DAEMONISES}\""));
     for place in Place::both() {
         for other in ["--config services", &format!("--ready-check \"exec:{DAEMONISES}\"")] {
-            let command = "sh -c 'until rm left 2>/dev/null; do :; done'";
+            let scratch = Scratch::new();
+            scratch.write("services", format!("[service.a]\ncommand = \"{DAEMONISES}\""));
+            let command = "sh -c 'until test -e left; do sleep 0.02; done'";
             let line = format!("lameduck --wait-all --shutdown-timeout none {other} {command}");
             assert!(scratch.run(place, &line).exits(0).log().is_empty());
         }
@@ -45,16 +46,20 @@ fn a_daemon_stops_with_the_phase_that_started_it() {
 
 #[test]
 fn an_orphan_that_cannot_be_traced_is_still_asked_and_still_counts() {
-    let stray = "[ [ setsid limit-locks:9 ignore:TERM as:stray up hang ] [ setsid limit-locks:9 as:polite catch:TERM up await:TERM ] ]";
-    let services =
-        format!("[service.a]\nshutdown-timeout = 1\ncommand = 'actor {stray} wait up hang'");
-    let services = format!("[service.b]\nphase = -1\ncommand = 'actor hang'\n{services}");
+    let adopted = "no known service will stop with service \"a\"";
+    let stop = |place, stray: &str, keys| {
+        let script = format!("[ [ setsid limit-locks:9 as:stray {stray} ] ] wait up hang");
+        let services = [service("b", -1, "hang", ""), service("a", 0, &script, keys)];
+        start(place, &services, "").stop_when_up("stray a")
+    };
     for place in Place::both() {
-        let mut run = (Scratch::new().write("services", &services))
-            .run(place, "lameduck --config services")
-            .stop_when_up("stray polite actor");
-        run.ends("shutdown timed out", 137);
-        run.assert_order(&["no known service will stop with service \"a\"", "polite got SIGTERM"]);
+        let mut polite = stop(place, "catch:TERM up await:TERM", "");
+        polite.ends("clean shutdown", 0);
+        polite.assert_order(&[adopted, "stray got SIGTERM"]);
+
+        let mut deaf = stop(place, "ignore:TERM up hang", "shutdown-timeout = 2");
+        deaf.ends("shutdown timed out", 137);
+        deaf.expect(adopted);
     }
 }
 

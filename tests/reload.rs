@@ -1,21 +1,28 @@
 //! `--reload`.
 
 use crate::support::http::{free_port, get};
-use crate::support::services::{await_state, order, service, start, status_of};
-use crate::support::{Place, Run, processes};
+use crate::support::services::{await_state, order, service, start, status, status_of};
+use crate::support::{Place, Run, eventually, processes};
 
+/// It says "up" before it is ready, and so before whatever waits for it can.
 fn daemon(name: &str, phase: i32, keys: &str) -> String {
     service(
         name,
         phase,
-        "catch:TERM notify:READY=1 up await:TERM say:stopped",
+        "catch:TERM up notify:READY=1 await:TERM say:stopped",
         &format!("ready-check = 'notify'\n{keys}"),
     )
+}
+
+/// It is never ready, so its start fails however long it takes to exit.
+fn crashing(name: &str, code: i32, keys: &str) -> String {
+    service(name, 0, &format!("exit:{code}"), &format!("ready-check = 'notify'\n{keys}"))
 }
 
 fn running(services: &[String], count: usize) -> Run {
     let mut run = start(Place::Wrapper, services, "");
     run.expect_times(" up ", count);
+    eventually("all are ready", || status(&run, Place::Wrapper)["state"] == "ready");
     run.lines.clear();
     run
 }
@@ -92,9 +99,7 @@ fn changed_replicas_roll_and_a_stopped_service_stays_down() {
 #[test]
 fn a_service_that_fails_in_it_takes_nothing_down() {
     let mut run = running(&[daemon("app", 0, "")], 1);
-    reload(&run, &[service("app", 0, "exit:3", ""), service("new", 0, "exit:4", "")])
-        .exits(1)
-        .expect("code 4");
+    reload(&run, &[crashing("app", 3, ""), crashing("new", 4, "")]).exits(1).expect("code 4");
     reload(&run, &[daemon("app", 0, "")]).exits(0);
     run.up("app");
 }
@@ -105,7 +110,7 @@ fn a_file_that_never_opens_holds_up_nothing() {
     let mut holder = run.scratch().run(Place::Wrapper, "sh -c 'rm services; mkfifo services'");
     holder.exits(0);
     let mut stuck = order(&run, "--reload");
-    crate::support::eventually("it is being read", || processes::descendants(run.pid()).len() == 2);
+    eventually("it is being read", || processes::descendants(run.pid()).len() == 2);
     await_state(&run, "app", "ready");
     run.signal("TERM");
     run.ends("clean shutdown", 0);
@@ -174,7 +179,7 @@ fn a_failed_step_keeps_the_old_version_running_until_a_reload_mends_it() {
 fn what_a_failed_reload_took_down_comes_back_with_what_it_needs() {
     let mut run = running(&[daemon("db", 0, ""), daemon("app", 0, "after = 'db'")], 2);
     let app = daemon("app", 0, "after = 'db'\nenv.V = 2");
-    reload(&run, &[service("db", 0, "exit:1", ""), app.clone()]).exits(1);
+    reload(&run, &[crashing("db", 1, ""), app.clone()]).exits(1);
     reload(&run, &[daemon("db", 0, ""), app]).exits(0);
     run.up("app");
 }
@@ -183,9 +188,7 @@ fn what_a_failed_reload_took_down_comes_back_with_what_it_needs() {
 fn a_failed_reload_that_is_repeated_takes_no_further_replica() {
     let run = running(&[daemon("w", 0, "replicas = 2")], 2);
     for _ in 0..2 {
-        reload(&run, &[service("w", 0, "exit:1", "replicas = 2")])
-            .exits(1)
-            .expect("\"w.0\" failed");
+        reload(&run, &[crashing("w", 1, "replicas = 2")]).exits(1).expect("\"w.0\" failed");
     }
     assert_eq!(status_of(&run, "w.1")["state"], "ready");
 }

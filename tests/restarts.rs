@@ -27,9 +27,10 @@ fn a_worker_that_recycles_itself_is_back_at_once_and_stays_ready() {
     let mut run =
         start(Place::Wrapper, &services, &format!("-v --health-listen 127.0.0.1:{health}"));
     await_status(health, "/readyz", 200);
-    while std::fs::read(run.scratch().path("runs")).unwrap_or_default().len() < 3 {
+    eventually("it has run three times", || {
         assert_eq!(get(health, "/readyz").0, 200);
-    }
+        std::fs::read(run.scratch().path("runs")).is_ok_and(|runs| runs.len() >= 3)
+    });
     run.signal("TERM");
     assert_eq!(run.exits(0).count("restarting in"), 0, "{:?}", run.lines);
 }
@@ -37,9 +38,7 @@ fn a_worker_that_recycles_itself_is_back_at_once_and_stays_ready() {
 #[test]
 fn a_service_that_hangs_is_stopped_and_its_restart_rule_applies() {
     let port = free_port();
-    let keys = format!(
-        "live-check = 'http://127.0.0.1:{port}/0'\nrestart = 'on-failure'\nshutdown-timeout = 0.2"
-    );
+    let keys = format!("live-check = 'http://127.0.0.1:{port}/0'\nrestart = 'on-failure'");
     let services = [service(
         "a",
         0,
@@ -57,9 +56,13 @@ fn a_service_that_hangs_is_stopped_and_its_restart_rule_applies() {
 
 #[test]
 fn a_command_that_hangs_never_ends_well() {
-    let check = r#"--live-check "exec:sh -c 'echo >> checks; mkdir passed'""#;
-    let mut run = Place::Wrapper
-        .run(&format!("{check} --ready-interval 20ms --report report actor catch:TERM await:TERM"));
+    // Failures count only after a pass, so none does before the command has its handler.
+    let check = r#"--live-check "exec:sh -c 'test -e up && echo >> checks && mkdir passed'""#;
+    let mut run = Place::Wrapper.run(&format!(
+        "{check} --ready-interval 20ms --report report actor catch:TERM up await:TERM"
+    ));
+    run.up("actor");
+    run.scratch().write("up", "");
     run.exits(1);
     assert_eq!(run.scratch().read("checks").len(), 4);
     assert_eq!(report(&run), ("live-check".into(), "command".into()));

@@ -112,22 +112,23 @@ fn when_the_command_ends_the_services_stop_and_the_code_is_its_own() {
 
 #[test]
 fn a_request_after_the_commands_own_exit_is_not_called_clean_if_a_service_then_fails() {
-    for (end, outcome, code) in
-        [("await:USR1 exit:9", "failed shutdown", 9), ("hang", "shutdown timed out", 137)]
-    {
-        let services = [service(
-            "store",
-            0,
-            &format!("catch:TERM,USR1 up await:TERM {end}"),
-            "shutdown-timeout = 2",
-        )];
+    for (end, keys, outcome, code) in [
+        ("exit:9", "", "failed shutdown", 9),
+        ("hang", "shutdown-timeout = 0.1", "shutdown timed out", 137),
+    ] {
+        let services = [
+            service("store", 0, &format!("catch:TERM up await:TERM {end}"), keys),
+            // It keeps the store's turn from coming before the request.
+            service("gate", 1, "catch:TERM,USR1 up await:USR1", ""),
+        ];
         let mut run = start(Place::Wrapper, &services, "actor catch:USR1 up await:USR1");
-        let store = run.up("store");
+        run.up("store");
+        let gate = run.up("gate");
         processes::kill(run.up("actor"), "USR1");
-        run.expect("store got SIGTERM");
+        run.expect("gate got SIGTERM");
         run.signal("TERM");
         run.expect("stop requested");
-        processes::kill(store, "USR1");
+        processes::kill(gate, "USR1");
         run.ends(outcome, code);
     }
 }
@@ -195,9 +196,13 @@ fn restarts_back_off_and_end_with_the_request() {
     let mut run = start(
         Place::Wrapper,
         &[service("flaky", 0, "up exit:1", "restart = 'on-failure'")],
-        "actor listen hang",
+        "actor listen up hang",
     );
+    run.up("actor");
     run.expect("restarting it in 800ms");
+    // A run that began just before the request would say "up" after it. So the request comes in a
+    // pause that has seconds to go.
+    run.expect("restarting it in 3s 200ms");
     run.signal("TERM");
     run.ends("clean shutdown", 0);
     run.assert_order(&["in 100ms", "in 200ms", "in 400ms"]);
@@ -323,14 +328,12 @@ fn services_that_stop_after_the_command_are_not_logged() {
 fn likely_mistakes_are_named() {
     for (mistake, hint) in [
         (service("step", 0, "exit:0", ""), "once = true"),
-        (
-            service("db", 0, "hang", "ready-check = 'exec:./typo'\nstart-timeout = 1"),
-            "\"./typo\": not found",
-        ),
         ("[service.a]\ncommand = 'true && seed'\n".into(), "without a shell"),
     ] {
         start(Place::Wrapper, &[mistake], "").exits(1).expect(hint);
     }
+    let mistyped_check = service("db", 0, "hang", "ready-check = 'exec:./typo'");
+    start(Place::Wrapper, &[mistyped_check], "").expect("\"./typo\": not found");
 }
 
 #[test]
