@@ -48,14 +48,15 @@ fn so_it_is_with_the_command_a_hook_and_a_check() {
 fn a_request_is_heard_while_hundreds_of_services_start() {
     for phases in [1, 400] {
         let service = |index: usize| {
-            let script = if index == 0 { "signal-parent:TERM hang" } else { "hang" };
-            format!("[service.s{index}]\ncommand = 'actor {script}'\nphase = {}\n", index % phases)
+            format!("[service.s{index}]\ncommand = 'actor hang'\nphase = {}\n", index % phases)
         };
         let services: String = (0..400).map(service).collect();
         let scratch = Scratch::new();
-        let mut run = (scratch.write("services", services))
-            .run(Place::Wrapper, "lameduck -v --config services");
+        // The request is there from the outset, so it cannot come too late for the starts.
+        let line = "actor block:TERM raise:TERM exec lameduck -v --config services";
+        let mut run = scratch.write("services", services).run(Place::Wrapper, line);
         run.ends("clean shutdown", 0);
+        assert_eq!(run.count("started service"), 1);
         assert_eq!(run.count("everything has been started"), 0);
     }
 }

@@ -1,7 +1,7 @@
 //! `after`.
 
-use crate::support::Place;
 use crate::support::services::{await_state, order, service, start, status_of};
+use crate::support::{Place, processes};
 
 const SLOW: &str = "catch:TERM,USR2 up await:USR2 notify:READY=1 await:TERM say:stopped";
 const PLAIN: &str = "catch:TERM,USR2 up await:TERM sleep:100 say:stopped";
@@ -14,7 +14,12 @@ fn a_service_starts_once_its_own_are_ready_and_stops_before_them() {
         service("db", 0, SLOW, "ready-check = 'notify'"),
         service("unrelated", 0, PLAIN, ""),
         service("off", 0, "", "enabled = false"),
-        service("proxy", 0, PLAIN, "after = 'app'"),
+        service(
+            "proxy",
+            0,
+            "catch:TERM,USR1 up await:TERM await:USR1 say:stopped",
+            "after = 'app'",
+        ),
     ];
     start(Place::Wrapper, &services, "--explain").exits(0).assert_order(&[
         "db, unrelated",
@@ -28,7 +33,10 @@ fn a_service_starts_once_its_own_are_ready_and_stops_before_them() {
     assert_eq!(status_of(&run, "migrate")["needs"][0], "db");
     run.signal("USR2");
     run.expect_times("app up", 2);
-    let mut run = run.stop_when_up("proxy");
+    let proxy = run.up("proxy");
+    run.signal("TERM");
+    run.expect("unrelated got SIGTERM");
+    processes::kill(proxy, "USR1");
     run.ends("clean shutdown", 0);
     run.assert_order(&[
         "migrate ran",

@@ -1,6 +1,6 @@
 //! Whatever lameduck inherits, and whatever it is denied.
 
-use crate::support::{Place, Run, Scratch, eventually, http, processes};
+use crate::support::{Place, Run, Scratch, await_full, eventually, http, processes};
 use std::io::Read;
 use std::process::Stdio;
 
@@ -28,8 +28,11 @@ fn closed_streams_do_no_harm() {
 fn a_full_log_pipe_delays_nothing_and_stays_blocking() {
     let scratch = Scratch::new();
     let (reader, writer) = std::io::pipe().unwrap();
-    let mut command = scratch.command("lameduck -vv --shutdown-timeout 0.2 actor ignore:TERM [ fill:2 ] sleep:200 signal-parent:TERM hang");
+    let mut command =
+        scratch.command("lameduck -vv --shutdown-timeout 0.2 actor ignore:TERM [ fill:2 ] hang");
     let mut child = command.stderr(writer.try_clone().unwrap()).spawn().unwrap();
+    await_full(&writer);
+    processes::kill(child.id() as i32, "TERM");
     assert_eq!(processes::exit_code(&mut child), Some(137));
     assert_eq!(nix::fcntl::fcntl(&writer, nix::fcntl::F_GETFL).unwrap() & libc::O_NONBLOCK, 0);
     drop(reader);
@@ -125,8 +128,14 @@ fn without_its_own_proc_the_group_is_asked_once_and_waited_for() {
         run.assert_order(&["worker done", "clean shutdown"]);
         assert_eq!(run.count("got SIGTERM"), 2);
 
-        let wrapped = "sh -c 'actor catch:TERM up await:TERM sleep:300 exit:4; true'";
-        place.run(wrapped).stop_when_up("actor").ends("failed shutdown", 4);
+        let wrapped = "sh -c 'actor catch:TERM,USR1 up await:USR1 exit:4; true'";
+        let mut run = place.run(wrapped).stop_when_up("actor");
+        let server = run.up("actor");
+        run.expect("got SIGTERM");
+        // A shell that is still there would reap the server, and take its code with it.
+        eventually("the shell has gone", || processes::figure(server, "PPid") == run.pid() as u64);
+        processes::kill(server, "USR1");
+        run.ends("failed shutdown", 4);
         place
             .run("--shutdown-timeout 0.1 actor ignore:TERM [ hang ] up hang")
             .stop_when_up("actor")

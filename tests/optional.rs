@@ -1,8 +1,8 @@
 //! `essential = false`.
 
-use crate::support::Place;
 use crate::support::http::{await_status, free_port, get};
 use crate::support::services::{await_state, script, service, start, status_of};
+use crate::support::{Place, eventually};
 
 #[test]
 fn its_crashes_and_its_end_leave_the_container_ready_and_the_code_alone() {
@@ -26,9 +26,12 @@ fn its_crashes_and_its_end_leave_the_container_ready_and_the_code_alone() {
         assert_eq!(get(port, "/readyz").0, 200);
     }
     await_state(&run, "limited", "failed");
-    assert_eq!((run.count("limited up"), &status_of(&run, "limited")["last_exit"]), (2, &4.into()));
+    assert_eq!(status_of(&run, "limited")["last_exit"], 4);
+    eventually("its check has run", || !status_of(&run, "deaf")["check_failure"].is_null());
     assert_eq!(status_of(&run, "deaf")["check_failure"], "Connection refused");
-    run.stop_when_up("site").exits(0).expect("going on without service \"step\"");
+    let mut run = run.stop_when_up("site");
+    run.exits(0).expect("going on without service \"step\"");
+    assert_eq!(run.count("limited up"), 2);
 }
 
 #[test]

@@ -16,6 +16,7 @@ fn a_stopped_service_stays_down_and_ends_nothing() {
     await_status(port, "/readyz", 200);
     order(&run, "--start manual").exits(0).expect("started service \"manual\"");
     order(&run, "--start manual").exits(0).expect("was running already");
+    run.up("manual");
     order(&run, "--stop manual").exits(0);
     assert_eq!(get(port, "/readyz").0, 200);
     order(&run, "--stop app").exits(0).expect("stopped service \"app\"");
@@ -50,7 +51,9 @@ fn workers(keys: &str) -> Run {
         "",
     );
     run.expect_times(" ready", 3);
-    await_state(&run, "worker.2", "ready");
+    for replica in 0..3 {
+        await_state(&run, &format!("worker.{replica}"), "ready");
+    }
     run
 }
 

@@ -19,8 +19,8 @@ fn readiness_fails_at_the_request_and_liveness_lasts_until_the_exit() {
             "--ready-file ready --pre-stop-delay 1h actor catch:USR1 up await:USR1",
         );
         run.up("actor");
-        assert_eq!(get(port, "/readyz?from=test"), (200, "ready".into()));
         eventually("the file comes", || run.scratch().path("ready").exists());
+        assert_eq!(get(port, "/readyz?from=test"), (200, "ready".into()));
         run.signal("TERM");
         run.expect("stop requested");
         assert_eq!(get(port, "/readyz"), (503, "stopping".into()));
@@ -213,7 +213,9 @@ fn a_hung_missing_or_failing_check_is_not_ready_and_delays_no_stop() {
         assert!(run.expect("not ready yet").contains(why));
         assert_eq!(get(port, "/readyz").0, 503);
         let everyone = processes::descendants(run.pid());
-        assert!(everyone.len() <= 3, "hung checks pile up");
+        // A listing takes time, and may hold a check that has been killed as well as the next.
+        let at_once = everyone.iter().filter(|&&pid| processes::is_alive(pid)).count();
+        assert!(at_once <= 3, "hung checks pile up");
         run.signal("TERM");
         run.ends("clean shutdown", 0);
         assert!(!everyone.into_iter().any(processes::is_alive));
@@ -257,8 +259,9 @@ fn an_http_check_reads_the_body_but_does_not_wait_for_ever() {
     let (listener, port) = listener();
     let mut run = Place::Wrapper.run(&format!("--probe http://127.0.0.1:{port}/"));
     let (mut stream, _) = listener.accept().unwrap();
-    stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
-    stream.write_all(&[b'.'; 20_000]).unwrap();
+    // In one write, since the body is waited for only briefly.
+    let response = format!("HTTP/1.1 200 OK\r\n\r\n{}", ".".repeat(20_000));
+    stream.write_all(response.as_bytes()).unwrap();
     run.exits(0);
     // Closing with unread data would have reset the connection.
     stream.read_to_end(&mut Vec::new()).unwrap();

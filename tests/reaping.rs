@@ -6,7 +6,12 @@ use std::time::Duration;
 #[test]
 fn ten_thousand_orphans_leave_no_zombie() {
     for place in Place::both() {
-        let mut run = place.run("actor listen orphans:10000 up hang");
+        // In batches, so that a slow machine does not outlast the patience for one line.
+        let batches = "orphans:500 say:made ".repeat(20);
+        let mut run = place.run(&format!("actor listen {batches} up hang"));
+        for count in 1..=20 {
+            run.expect_times("made", count);
+        }
         let command = run.up("actor");
         eventually("only the command is left", || processes::descendants(run.pid()) == [command]);
         run.signal("TERM");

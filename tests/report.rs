@@ -1,6 +1,6 @@
 //! `--report`.
 
-use crate::support::{Place, Run, Scratch, eventually, http};
+use crate::support::{Place, Run, Scratch, eventually, http, processes};
 use serde_json::{Value, json};
 
 fn report(run: &Run) -> Value {
@@ -12,6 +12,7 @@ fn it_has_the_outcome_each_steps_time_and_who_was_killed() {
     let options = "--report report --pre-stop-delay 0.1 --shutdown-timeout 0.2 --post-stop true";
     let mut run = Place::Wrapper.run(&format!("{options} actor 'comm:a\"b' ignore:TERM up hang"));
     let pid = run.up("actor");
+    processes::await_asleep(pid);
     run.signal("TERM");
     let report = report(run.exits(137));
     assert_eq!(
@@ -93,6 +94,13 @@ fn a_failed_hook_marks_its_step() {
     );
 }
 
+/// Two writers of one file can lose text, so the command's turn comes once lameduck has written.
+fn let_it_write(run: &mut Run) {
+    run.expect("ready to write");
+    processes::await_asleep(run.pid());
+    run.scratch().write("turn", "");
+}
+
 #[test]
 fn what_the_command_wrote_to_the_same_file_is_kept_as_its_message() {
     for name in ["report", "termination-log"] {
@@ -101,17 +109,26 @@ fn what_the_command_wrote_to_the_same_file_is_kept_as_its_message() {
             ("echo one >>F; echo two >>F", "one\ntwo"),
             ("echo '{\"a\":1}' 1<>F", "{\"a\":1}"),
         ] {
-            let scratch = Scratch::new();
             // Before the stop, and during it.
             for script in [
-                "W; exec actor listen up hang",
-                "trap 'sleep 0.1; w; exit 0' TERM; actor up; sleep 600 & wait",
+                "w; exec actor listen up hang",
+                "trap 'w; exit 0' TERM; actor up; sleep 600 & wait",
             ] {
-                let script = format!("w() {{ W; }}; sleep 0.1; {script}")
-                    .replace('W', &writes.replace('F', name));
-                let line = format!("lameduck --report {name} sh script");
-                scratch.write("script", script).write(name, "");
-                scratch.run(Place::Wrapper, &line).stop_when_up("actor").exits(0);
+                let scratch = Scratch::new();
+                let writes = writes.replace('F', name);
+                let awaits_turn = "echo ready to write; until test -e turn; do sleep 0.02; done";
+                let line = format!("lameduck -v --report {name} sh script");
+                scratch.write("script", format!("w() {{ {awaits_turn}; {writes}; }}; {script}"));
+                let mut run = scratch.write(name, "").run(Place::Wrapper, &line);
+                run.expect("state: ready");
+                if script.starts_with("trap") {
+                    run = run.stop_when_settled("actor");
+                    let_it_write(&mut run);
+                } else {
+                    let_it_write(&mut run);
+                    run = run.stop_when_up("actor");
+                }
+                run.exits(0);
                 let report: Value = serde_json::from_str(&scratch.read(name)).unwrap();
                 assert_eq!([&report["outcome"], &report["message"]], ["clean", message]);
             }

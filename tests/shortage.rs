@@ -2,7 +2,7 @@
 
 use crate::support::docker::{Container, DEBIAN_IMAGE};
 use crate::support::http::{connect, free_port, get};
-use crate::support::{Place, Scratch, eventually, processes};
+use crate::support::{Place, Scratch, await_full, eventually, processes};
 use std::io::{Read, Write};
 use std::process::Stdio;
 use std::time::Duration;
@@ -19,6 +19,7 @@ fn idle_health_clients_cannot_take_the_descriptors_that_a_stop_needs() {
             &format!("actor limit-files:{limit} exec lameduck {options} {command}"),
         );
         run.up("actor");
+        run.settle();
         let _clients: Vec<_> = (0..limit).map(|_| connect(port)).collect();
         assert_eq!(get(port, "/readyz").0, 200);
         run.signal("TERM");
@@ -29,7 +30,9 @@ fn idle_health_clients_cannot_take_the_descriptors_that_a_stop_needs() {
 
 #[test]
 fn nor_can_many_starts_or_checks() {
-    let (_listener, port) = crate::support::http::listener();
+    let (listener, port) = crate::support::http::listener();
+    // The checks repeat, and would fill the queue of a listener that accepts nothing.
+    std::thread::spawn(move || listener.incoming().for_each(drop));
     let service =
         |index| format!("[service.s{index}]\ncommand = 'sleep 600'\nready-check = 'tcp:{port}'\n");
     let scratch = Scratch::new();
@@ -43,7 +46,8 @@ fn nor_can_many_starts_or_checks() {
 fn with_no_room_for_pending_signals_a_full_log_does_not_hang_the_exit() {
     // A terminal that nobody reads. Unlike a pipe, it polls as ready with room for half a line.
     let (scratch, (_screen, terminal)) = (Scratch::new(), crate::support::pty::open());
-    let line = "actor limit-signals:0 exec lameduck -w --grace 2 actor listen orphans:3000 up hang";
+    let line =
+        "actor limit-signals:0 exec lameduck -w --grace 30 actor listen orphans:3000 up hang";
     let mut child = scratch.command(line).stdout(Stdio::piped()).stderr(terminal).spawn().unwrap();
     child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     processes::kill(child.id() as i32, "TERM");
@@ -53,15 +57,17 @@ fn with_no_room_for_pending_signals_a_full_log_does_not_hang_the_exit() {
 #[test]
 fn the_outcome_waits_for_a_slow_reader() {
     let scratch = Scratch::new();
-    let mut command =
-        scratch.command("lameduck actor listen [ fill:2 ] [ fill:2 ] sleep:100 up hang");
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    let line = "lameduck actor listen [ fill:2 ] [ fill:2 ] hang";
+    let mut child = scratch.command(line).stderr(writer.try_clone().unwrap()).spawn().unwrap();
+    await_full(&writer);
+    drop(writer);
     processes::kill(child.id() as i32, "TERM");
     let (mut log, mut piece) = (Vec::new(), [0; 4096]);
     loop {
+        // This is what makes the reader slow.
         std::thread::sleep(Duration::from_millis(50));
-        match child.stderr.as_mut().unwrap().read(&mut piece).unwrap() {
+        match reader.read(&mut piece).unwrap() {
             0 => break,
             length => log.extend(&piece[..length]),
         }
@@ -109,6 +115,7 @@ fn with_no_memory_for_a_scan_the_command_and_its_group_are_still_stopped() {
     for (place, spare) in Place::both().into_iter().zip([0, 128 * 1024]) {
         let mut run = place.run("actor sleepers:1500 catch:TERM up await:TERM");
         run.up("actor");
+        processes::await_asleep(run.pid());
         let limit = processes::figure(run.pid(), "VmSize") * 1024 + spare;
         let mut prlimit = std::process::Command::new("prlimit");
         prlimit.args([format!("--pid={}", run.pid()), format!("--as={limit}")]);

@@ -11,11 +11,16 @@ fn places() -> Vec<Place> {
 
 #[test]
 fn a_flood_of_signals_leaves_memory_flat_and_holds_up_no_stop() {
-    let mut run = Place::Wrapper.run("--shutdown-timeout 0.2 actor ignore:HUP,TERM up hang");
+    let mut run =
+        Place::Wrapper.run("--shutdown-timeout 0.2 actor ignore:HUP,TERM catch:RTMIN up hang");
     run.up("actor");
     let lameduck = run.pid();
-    let memory_after = |signals| {
+    let mut memory_after = |signals| {
         (0..signals).for_each(|_| processes::kill(lameduck, "HUP"));
+        // Signals are read lowest first, so this one shows that the flood has been dealt with.
+        run.lines.clear();
+        run.signal("RTMIN");
+        run.expect("got SIGRTMIN");
         processes::figure(lameduck, "RssAnon")
     };
     let before = memory_after(10_000);
