@@ -43,6 +43,7 @@ pub fn build(args: Args) -> Result<Config, String> {
         hook_timeout: args.hooks.hook_timeout.map_or(defaults.hook_timeout, TimeLimit::given),
         grace: args.common.grace,
         platform_limit: if is_limit_given { PlatformLimit::Known } else { platform::limit() },
+        short_platform_limit: platform::short_limit(),
         user: args.common.user,
         batch: args.stop.batch,
         ready_interval: args.ready.ready_interval.unwrap_or(defaults.ready_interval),

@@ -1,7 +1,8 @@
 //! How long the shutdown may take, stage by stage, and how that fits in `--grace`.
 
 use super::{
-    DEFAULT_SHUTDOWN_TIMEOUT, Graph, Options, Phase, Rank, ServiceSpec, ShutdownTimeout, TimeLimit,
+    DEFAULT_SHUTDOWN_TIMEOUT, Graph, Kind, Options, Phase, Rank, ServiceSpec, ShutdownTimeout,
+    Strategy, TimeLimit,
 };
 use crate::types::{Limit, Time};
 use std::collections::BTreeSet;
@@ -55,6 +56,8 @@ pub struct Budget {
     pub stages: Vec<StageLimit>,
     /// The limits that the user gave to the services of each rank, where there are any.
     given: Vec<(Rank, Duration)>,
+    /// What `--grace` must leave besides, for the services of each rank that share a deadline.
+    least_shared: Vec<(Rank, Duration)>,
     post_stop: Duration,
 }
 
@@ -85,7 +88,11 @@ impl Budget {
             }
         };
         let given = ranks.iter().filter_map(|it| Some((it.rank, it.with_shared(Duration::ZERO)?)));
+        let least_shared = ranks.iter().zip(least_limits(&ranks)).filter_map(|(limits, least)| {
+            Some((limits.rank, least?.saturating_sub(limits.with_shared(Duration::ZERO)?)))
+        });
         Self {
+            least_shared: least_shared.filter(|(_, time)| !time.is_zero()).collect(),
             grace: options.grace,
             stages: stages_with(&limits),
             given: given.filter(|it| !it.1.is_zero()).collect(),
@@ -111,6 +118,11 @@ impl Budget {
         let (grace, running) = (self.grace?, std::cell::LazyCell::new(running));
         let reserved = self.given.iter().filter(|it| it.0 < rank && running.contains(&it.0));
         Some(grace.saturating_sub(self.post_stop + reserved.map(|it| it.1).sum::<Duration>()))
+    }
+
+    /// The least that must be left for the services after `rank` that share a deadline.
+    pub fn least_shared_after(&self, rank: Rank) -> Duration {
+        self.least_shared.iter().filter(|(other, _)| *other < rank).map(|(_, time)| *time).sum()
     }
 
     /// Refuses a shutdown that could outlast `--grace`, and shows the sum.
@@ -163,7 +175,7 @@ pub fn shrink_defaults(options: &mut Options, services: &[ServiceSpec]) {
 
 struct RankLimits {
     rank: Rank,
-    /// The longest drain and timeout among the services that have a timeout of their own.
+    /// The longest drain, hold and timeout among the services that have a timeout of their own.
     own: Option<Duration>,
     /// The longest drain among the others. `None` if there are none.
     shared_drain: Option<Duration>,
@@ -182,8 +194,10 @@ impl RankLimits {
                 |it: &TimeLimit| !service.is_command() && (it.is_given || options.grace.is_none());
             service.drain.filter(counts).map_or(Duration::ZERO, |it| it.value)
         };
-        let own = services.clone().map(|it| match it.shutdown_timeout {
-            ShutdownTimeout::After(timeout) => Some(drain(it) + timeout),
+        let own = services.clone().map(|service| match service.shutdown_timeout {
+            ShutdownTimeout::After(timeout) | ShutdownTimeout::ByDefault(timeout) => {
+                Some(drain(service) + time_for_holds(options, service) + timeout)
+            }
             ShutdownTimeout::Shared => Some(Duration::ZERO),
             ShutdownTimeout::Never => None,
         });
@@ -193,6 +207,37 @@ impl RankLimits {
 
     fn with_shared(&self, timeout: Duration) -> Option<Duration> {
         Some(self.own?.max(self.shared_drain.map_or(Duration::ZERO, |drain| drain + timeout)))
+    }
+}
+
+/// No hold takes more than half of the timeout.
+pub fn longest_hold(timeout: Duration) -> Duration {
+    timeout / 2
+}
+
+/// By how much holds may put off SIGKILL, since the service's timeout runs from the held signal.
+pub fn longest_postponement(service: &ServiceSpec) -> Duration {
+    match service.shutdown_timeout {
+        // A service is drained in the place of being held.
+        _ if service.drain.is_some() && !service.is_command() => Duration::ZERO,
+        // This one is chosen to fit in the platforms' default limits.
+        ShutdownTimeout::ByDefault(_) if service.is_command() => Duration::ZERO,
+        ShutdownTimeout::After(timeout) | ShutdownTimeout::ByDefault(timeout) => {
+            longest_hold(timeout)
+        }
+        ShutdownTimeout::Shared | ShutdownTimeout::Never => Duration::ZERO,
+    }
+}
+
+/// What holds may add to a requested stop. Under `--grace` they add only the time that is to spare.
+pub fn time_for_holds(options: &Options, service: &ServiceSpec) -> Duration {
+    let may_be_held = options.strategy == Strategy::Rules
+        && !service.stops_whole_group
+        && service.drain.is_none();
+    if options.grace.is_none() && (may_be_held || service.kind == Kind::Scheduled) {
+        longest_postponement(service)
+    } else {
+        Duration::ZERO
     }
 }
 

@@ -54,6 +54,8 @@ pub struct Options {
     pub hook_timeout: TimeLimit,
     pub grace: Option<Duration>,
     pub platform_limit: PlatformLimit,
+    /// The platform's default limit, where that is under 30 s. `grace` overrides it.
+    pub short_platform_limit: Option<Duration>,
     /// For the hooks. The command and the services have their own.
     pub user: Option<User>,
     pub batch: bool,
@@ -99,6 +101,7 @@ impl Default for Options {
             hook_timeout: TimeLimit::by_default(5),
             grace: None,
             platform_limit: PlatformLimit::None,
+            short_platform_limit: None,
             user: None,
             batch: false,
             ready_interval: Duration::from_secs(1),

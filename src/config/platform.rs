@@ -4,6 +4,11 @@ use super::{PlatformLimit, SecondSignal};
 use crate::sys;
 use crate::types::Pid;
 use std::path::Path;
+use std::time::Duration;
+
+/// No platform tells a process its limit, and Docker's is the commonest.
+pub const DOCKER_LIMIT: Duration = Duration::from_secs(10);
+const FLY_AND_NOMAD_LIMIT: Duration = Duration::from_secs(5);
 
 fn has(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| !value.is_empty())
@@ -34,6 +39,17 @@ pub fn limit() -> PlatformLimit {
         PlatformLimit::Assumed
     } else {
         PlatformLimit::None
+    }
+}
+
+/// The platform's default limit, where that is under 30 s.
+pub fn short_limit() -> Option<Duration> {
+    if has("FLY_MACHINE_ID") || has("NOMAD_ALLOC_ID") {
+        return Some(FLY_AND_NOMAD_LIMIT);
+    }
+    match limit() {
+        PlatformLimit::Assumed => Some(DOCKER_LIMIT),
+        PlatformLimit::Known | PlatformLimit::None => None,
     }
 }
 

@@ -126,10 +126,22 @@ pub enum Restart {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ShutdownTimeout {
+    /// The user wrote it.
     After(Duration),
+    /// The command's default, or that of the format that the service was read from.
+    ByDefault(Duration),
     Never,
     /// Until the deadline that it shares with the other services that have no timeout of their own.
     Shared,
+}
+
+impl ShutdownTimeout {
+    pub fn is_given(self) -> bool {
+        match self {
+            Self::After(_) | Self::Never => true,
+            Self::ByDefault(_) | Self::Shared => false,
+        }
+    }
 }
 
 impl ServiceSpec {
@@ -189,7 +201,7 @@ impl ServiceSpec {
             argv,
             phase: Phase::Command,
             start_timeout: None,
-            shutdown_timeout: ShutdownTimeout::After(DEFAULT_SHUTDOWN_TIMEOUT),
+            shutdown_timeout: ShutdownTimeout::ByDefault(DEFAULT_SHUTDOWN_TIMEOUT),
             is_server: false,
             ..Self::named("command".into())
         }

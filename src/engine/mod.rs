@@ -22,7 +22,7 @@ pub use action::{Action, Depth, Scan, Start};
 pub use control::reply::{Done, Failure, Reply, ServiceStatus, Status};
 pub use control::{Client, Reload};
 pub use event::*;
-pub use exit::code::{Cause, Lost, Outcome, RunResult};
+pub use exit::code::{Cause, Lost, Outcome, Reason, RunResult};
 pub use exit::result::Doubt;
 pub use log_event::{LogEvent, ProcessInfo, ProcessList};
 pub use service::health::result_of_exit;
@@ -126,10 +126,10 @@ impl Engine {
             Event::Childless => services.stops.trees.set_childless(true),
             Event::Scanned(snapshot) => self.on_scan(&snapshot),
             Event::Probed(id, result) => services.on_check(id, result, cx),
-            Event::Rechecked(id, socket) => services.stops.on_rechecked(id, socket.as_ref()),
+            Event::Rechecked(id, socket) => services.stops.on_rechecked(id, socket.as_ref(), now),
             Event::Control(id, request) => self.on_control(id, request),
             Event::Reload(client, reload) => self.control.on_reload(client, reload),
-            Event::SocketClosed(info) => services.stops.traffic.dropped.on_closed(info),
+            Event::SocketClosed(info) => services.stops.traffic.dropped.on_closed(info, now),
             Event::Notified(sender, message) => self.on_notified(&sender, &message),
         }
     }
@@ -196,7 +196,9 @@ impl Engine {
                 .and_then(|id| self.services().spec(id))
                 .map(|it| it.shutdown_timeout)
             {
-                Some(ShutdownTimeout::After(timeout)) => Some(timeout),
+                Some(ShutdownTimeout::After(timeout) | ShutdownTimeout::ByDefault(timeout)) => {
+                    Some(timeout)
+                }
                 Some(ShutdownTimeout::Never) => None,
                 Some(ShutdownTimeout::Shared) | None => {
                     Some(self.options.grace.unwrap_or(DEFAULT_SHUTDOWN_TIMEOUT))
@@ -430,6 +432,7 @@ impl Engine {
             was_forced: self.trigger.was_forced(),
             ctrl_c_was_typed: self.terminal.ctrl_c_was_typed(),
             dropped: self.services.stops.traffic.dropped.by_service(),
+            cut_streams: self.services.stops.traffic.dropped.streams.cut_by_service(),
             post_stop_failed: self.sequence.hooks.post_stop_failed(),
         })
     }

@@ -1,9 +1,9 @@
 //! `--explain`: the start order, the shutdown's timeline to scale, and the platforms' settings.
 
 use super::status;
-use crate::config::budget::{Budget, MARGIN, Stage};
+use crate::config::budget::{self, Budget, MARGIN, Stage};
 use crate::config::schedule::Schedule;
-use crate::config::{Argv, Check, Config, Graph, Phase, ServiceSpec, ShutdownTimeout};
+use crate::config::{Argv, Check, Config, Graph, Options, Phase, ServiceSpec, ShutdownTimeout};
 use crate::sys::program;
 use crate::types::{Limit, printable, program_name};
 use jiff::Timestamp;
@@ -124,7 +124,8 @@ fn timeline(config: &Config, budget: &Budget) -> String {
         let is_same_phase = budget.stages[..index].last().is_some_and(|it| it.0 == stage);
         let title = if is_same_phase { "  then".into() } else { stage.title() };
         let services = Vec::from_iter(ids.iter().map(|it| &config.services[it.0 as usize]));
-        row(&title, limit, "#", &remark(&services));
+        let remarks = remark(&services) + &remark_on_holds(&config.options, &services);
+        row(&title, limit, "#", &remarks);
     }
     row("margin", Some(MARGIN), ".", "");
     text
@@ -141,6 +142,14 @@ fn remark(services: &[&ServiceSpec]) -> String {
     });
     let is_shared = |it: &ServiceSpec| it.shutdown_timeout == ShutdownTimeout::Shared;
     each.chain(services().any(is_shared).then(|| ", and any time left over".into())).collect()
+}
+
+/// Why a stage is longer than the timeout that was written.
+fn remark_on_holds(options: &Options, services: &[&ServiceSpec]) -> String {
+    match services.iter().map(|service| budget::time_for_holds(options, service)).max() {
+        None | Some(Duration::ZERO) => String::new(),
+        longest => format!(", including up to {} for a held signal", Limit(longest)),
+    }
 }
 
 fn platforms(total: Duration) -> String {

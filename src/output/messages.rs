@@ -3,7 +3,7 @@
 use super::{cause_name, outcome_name, reason, service_name};
 use crate::config::{CheckId, CheckKind, Kind, Options, Phase, ServiceId, ServiceSpec, Stage};
 use crate::engine::{
-    Cause, Decision, Doubt, Engine, LogEvent, Outcome, ProcessInfo, ProcessList, RunResult,
+    Cause, Decision, Doubt, Engine, LogEvent, Outcome, ProcessInfo, ProcessList, Reason, RunResult,
     ServiceSet, Unit, Verdict,
 };
 use crate::types::{ExitStatus, Limit, Pid, Seconds, Signal, Time};
@@ -52,18 +52,18 @@ impl Messages {
             Outcome::Forced => (Warn, "forced shutdown after"),
             Outcome::TimedOut => (Warn, "shutdown timed out after"),
         };
-        let losses = losses(result, services);
+        let faults = faults(result, services);
         let elapsed = now.saturating_sub(self.shutdown_start.unwrap_or_default());
         let service = service_name(services, result).unwrap_or_default();
         log::log!(
-            if losses.is_empty() { level } else { Warn },
+            if faults.is_empty() { level } else { Warn },
             elapsed_ms = elapsed.as_millis() as u64,
             outcome = outcome_name(result.outcome),
             exit_code = result.code,
             requests_cut = result.dropped.count,
             cause = cause_name(result.cause),
             service = service.as_str();
-            "{words} {}{losses}, exit code {}", Seconds(elapsed), result.code
+            "{words} {}{faults}, exit code {}", Seconds(elapsed), result.code
         );
     }
 
@@ -109,13 +109,56 @@ impl Messages {
     }
 }
 
-/// The clause of the last line that says what was lost.
-fn losses(result: &RunResult, services: &ServiceSet) -> String {
-    let lost =
-        result.lost.iter().filter(|_| result.outcome != Outcome::Exited).take(MAX_NAMED_LOSSES);
-    let lost = lost.map(|it| format!("{} {}", quoted(it.pid, &it.name), it.status));
-    let all = Vec::from_iter(dropped_requests(result, services).into_iter().chain(lost));
-    if all.is_empty() { String::new() } else { format!(": {}", all.join("; ")) }
+/// The clause of the last line that says why the shutdown failed, and what was lost.
+fn faults(result: &RunResult, services: &ServiceSet) -> String {
+    let mut faults = Vec::new();
+    faults.extend(result.reason.as_ref().and_then(|reason| why_it_failed(reason, services)));
+    faults.extend(dropped_requests(result, services));
+    if result.outcome != Outcome::Exited {
+        for lost in result.lost.iter().take(MAX_NAMED_LOSSES) {
+            let is_the_reason = matches!(&result.reason, Some(Reason::DescendantFailed(_, failed)) if failed == lost);
+            if !is_the_reason {
+                faults.push(format!("{} {}", quoted(lost.pid, &lost.name), lost.status));
+            }
+        }
+    }
+    if faults.is_empty() { String::new() } else { format!(": {}", faults.join("; ")) }
+}
+
+/// `None` if the reason is what was lost, which the line names anyway.
+fn why_it_failed(reason: &Reason, services: &ServiceSet) -> Option<String> {
+    let title = |id: &ServiceId| services.spec(*id).map_or("a service".into(), |spec| spec.title());
+    Some(match reason {
+        Reason::CtrlC => "Ctrl-C was typed".into(),
+        Reason::Down(id, cause) => format!("{} {}", title(id), how_it_went_down(*cause)),
+        Reason::Failed(id, status) => format!("while stopping, {} {status}", title(id)),
+        // An exit before the service's turn comes with no pid.
+        Reason::DescendantFailed(id, failed) if failed.pid == Pid::default() => {
+            format!("a process of {} {}", title(id), failed.status)
+        }
+        Reason::DescendantFailed(id, failed) => {
+            format!("{} of {} {}", quoted(failed.pid, &failed.name), title(id), failed.status)
+        }
+        Reason::CutOff(id, Doubt::Job) => format!("{} was stopped before its end", title(id)),
+        Reason::CutOff(id, Doubt::Script) => {
+            format!("{} was stopped in the middle of a script", title(id))
+        }
+        Reason::CutOff(id, Doubt::Request) => {
+            format!("{} may have had requests in flight", title(id))
+        }
+        Reason::CutOff(_, Doubt::Loss) => return None,
+        Reason::PostStopHook => "the post-stop hook did not succeed".into(),
+    })
+}
+
+fn how_it_went_down(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Exited | Cause::Signal | Cause::StepsDone => "ended without being asked to",
+        Cause::StartTimeout => "missed its start-timeout",
+        Cause::LiveCheck => "failed its live check",
+        Cause::MaxRestarts => "used up its max-restarts",
+        Cause::MaxFailures => "failed too often in a row",
+    }
 }
 
 fn dropped_requests(result: &RunResult, services: &ServiceSet) -> Option<String> {
@@ -308,7 +351,10 @@ fn is_notable(event: &LogEvent) -> bool {
 fn decided(process: &ProcessInfo, decision: Decision) -> String {
     let (process, signal) = (quoted(process.pid, &process.name), decision.signal);
     match decision.verdict {
-        Verdict::Hold => format!("holding {signal} for {process} until no request is in flight"),
+        Verdict::Hold => format!(
+            "holding {signal} for {process} until no request is in flight (limit {})",
+            Limit(decision.hold_limit)
+        ),
         Verdict::Now | Verdict::FollowUp => {
             format!("signalling {process} with {signal}: {}", reason(decision))
         }

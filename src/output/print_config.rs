@@ -99,7 +99,9 @@ fn keys(spec: &ServiceSpec) -> Map<String, Value> {
         (
             "shutdown-timeout",
             match shutdown_timeout {
-                ShutdownTimeout::After(timeout) => json!(duration(*timeout)),
+                ShutdownTimeout::After(timeout) | ShutdownTimeout::ByDefault(timeout) => {
+                    json!(duration(*timeout))
+                }
                 ShutdownTimeout::Never => json!("none"),
                 ShutdownTimeout::Shared => Value::Null,
             },

@@ -169,6 +169,7 @@ fn parse_tcp_info(id: SocketId, info: &[u8]) -> Option<TcpInfo> {
         bytes_acknowledged: u64_at(120)?,
         bytes_received: u64_at(128)?,
         bytes_unsent: u32_at(info, 144)?,
+        round_trip: Duration::from_micros(u32_at(info, 148)?.into()),
         segments_received: u32_at(info, 152)?,
         segments_sent: u32_at(info, 156)?,
     })

@@ -58,6 +58,8 @@ pub struct TcpInfo {
     pub since_received: Duration,
     pub since_sent: Duration,
     pub since_acknowledged: Duration,
+    /// The shortest that was measured.
+    pub round_trip: Duration,
     pub segments_received: u32,
     pub segments_sent: u32,
     pub bytes_received: u64,

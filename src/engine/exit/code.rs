@@ -1,6 +1,6 @@
 //! From the services' results to the outcome and the exit code.
 
-use super::result::{ExitKind, Exits, ProcessExit, Relation, ServiceResult};
+use super::result::{Doubt, ExitKind, Exits, ProcessExit, Relation, ServiceResult};
 use crate::config::{ServiceId, ServiceSpec};
 use crate::types::{ExitStatus, Pid, Signal, Time};
 use std::collections::BTreeMap;
@@ -44,6 +44,12 @@ pub struct Lost {
     pub status: ExitStatus,
 }
 
+impl From<&ProcessExit> for Lost {
+    fn from(exit: &ProcessExit) -> Self {
+        Self { pid: exit.pid, name: exit.name.clone(), status: exit.status }
+    }
+}
+
 /// What bears on the exit code besides the exits of processes.
 #[derive(Clone, Copy, Debug)]
 pub struct Circumstances<'a> {
@@ -53,11 +59,30 @@ pub struct Circumstances<'a> {
     pub post_stop_failed: bool,
     /// How many requests each service left unanswered.
     pub dropped: &'a BTreeMap<ServiceId, usize>,
+    /// How many streamed replies each cut. These are less certain, and so change no code.
+    pub cut_streams: &'a BTreeMap<ServiceId, usize>,
+}
+
+/// Why a shutdown failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reason {
+    CtrlC,
+    /// What began the shutdown was a failure.
+    Down(ServiceId, Cause),
+    /// The service's main process failed while stopping.
+    Failed(ServiceId, ExitStatus),
+    /// Another of its processes did.
+    DescendantFailed(ServiceId, Lost),
+    /// It died of the stop signal, or never got to run.
+    CutOff(ServiceId, Doubt),
+    PostStopHook,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RunResult {
     pub outcome: Outcome,
+    /// Given if the outcome is `Failed`.
+    pub reason: Option<Reason>,
     pub code: u8,
     /// A typed Ctrl-C ended the command, so lameduck ends by SIGINT too.
     pub interrupted: bool,
@@ -98,30 +123,43 @@ struct Run<'a> {
     circumstances: Circumstances<'a>,
 }
 
-/// An exit code, and the service that it came from.
-type Code = (u8, Option<ServiceId>);
+/// What a row of [`PRECEDENCE`] makes of the run.
+struct Ending {
+    outcome: Outcome,
+    code: u8,
+    /// The service that gave the code.
+    service: Option<ServiceId>,
+    reason: Option<Reason>,
+}
 
-type Test = fn(&Run<'_>) -> Option<Code>;
+impl Ending {
+    fn of(outcome: Outcome, code: u8, service: Option<ServiceId>) -> Self {
+        Self { outcome, code, service, reason: None }
+    }
 
-/// The first row that gives a code decides. With none, the shutdown was clean.
+    /// The only way to a failed shutdown, so that each has its reason.
+    fn failed(code: u8, service: Option<ServiceId>, reason: Reason) -> Self {
+        Self { outcome: Outcome::Failed, code, service, reason: Some(reason) }
+    }
+}
+
+/// The first row that gives an ending decides. With none, the shutdown was clean.
 #[rustfmt::skip]
-const PRECEDENCE: &[(Outcome, Test)] = &[
-    (Outcome::Forced, |run| run.circumstances.was_forced.then_some((2, None))),
-    (Outcome::Failed, |run| run.was_interrupted().then_some((Signal::INT.exit_code(), None))),
-    // A service that missed its start timeout says more by its own code than by 1.
-    (Outcome::Failed, |run| run.failure(|id, _| run.origin.cause == Cause::StartTimeout && run.origin.service == Some(id))),
-    (Outcome::Failed, |run| (run.origin.cause != Cause::Signal && run.origin.code != 0).then_some((run.origin.code, None))),
+const PRECEDENCE: &[fn(&Run<'_>) -> Option<Ending>] = &[
+    |run| run.circumstances.was_forced.then(|| Ending::of(Outcome::Forced, 2, None)),
+    |run| run.was_interrupted().then(|| Ending::failed(Signal::INT.exit_code(), None, Reason::CtrlC)),
+    |run| run.failed_origin(),
     // If the command ended well by itself, what happens to its leftovers does not change the code.
-    (Outcome::Failed, |run| (run.ended_by_itself() && run.circumstances.post_stop_failed).then_some((1, None))),
-    (Outcome::Clean, |run| run.ended_by_itself().then_some((0, None))),
-    (Outcome::Failed, |run| run.failure(|id, is_late| !is_late && run.results.command == Some(id))),
-    (Outcome::Failed, |run| run.interruption().filter(|_| run.results.is_batch)),
-    (Outcome::Failed, |run| run.failure(|_, is_late| !is_late)),
-    (Outcome::TimedOut, |run| run.find(|it| (it == ServiceResult::TimedOut).then_some(Signal::KILL.exit_code()))),
-    (Outcome::Failed, |run| run.interruption()),
-    (Outcome::Failed, |run| run.failure(|_, _| true)),
-    (Outcome::Failed, |run| run.circumstances.post_stop_failed.then_some((1, None))),
-    (Outcome::Incomplete, |run| run.find(|it| (it == ServiceResult::Incomplete).then_some(0))),
+    |run| if run.ended_by_itself() { run.failed_hook().or(Some(Ending::of(Outcome::Clean, 0, None))) } else { None },
+    |run| run.failure(|id, is_late| !is_late && run.results.command == Some(id)),
+    |run| if run.results.is_batch { run.interruption() } else { None },
+    |run| run.failure(|_, is_late| !is_late),
+    |run| Some(Ending::of(Outcome::TimedOut, Signal::KILL.exit_code(), Some(run.find(ServiceResult::TimedOut)?))),
+    |run| run.interruption(),
+    |run| run.failure(|_, _| true),
+    |run| run.failed_hook(),
+    |run| Some(Ending::of(Outcome::Incomplete, 0, Some(run.find(ServiceResult::Incomplete)?))),
+    |run| Some(Ending::of(Outcome::Incomplete, 0, Some(*run.circumstances.cut_streams.keys().next_back()?))),
 ];
 
 impl StopResults {
@@ -164,23 +202,22 @@ impl StopResults {
     pub fn run_result(&self, circumstances: Circumstances<'_>) -> RunResult {
         let (results, origin) = (self, self.origin);
         let run = Run { results, origin, circumstances };
-        let row = PRECEDENCE.iter().find_map(|(outcome, code)| Some((*outcome, code(&run)?)));
-        let (outcome, (code, service)) = row.unwrap_or((Outcome::Clean, (0, None)));
+        let ending = PRECEDENCE.iter().find_map(|row| row(&run));
+        let ending = ending.unwrap_or(Ending::of(Outcome::Clean, 0, None));
         let is_reported = circumstances.was_signalled || origin.is_failure;
-        let lost = self.exits.values().rev().filter_map(Exits::lost);
+        let cut = || circumstances.cut_streams.iter().chain(circumstances.dropped);
         RunResult {
-            outcome: if is_reported { outcome } else { Outcome::Exited },
-            code,
+            outcome: if is_reported { ending.outcome } else { Outcome::Exited },
+            reason: if is_reported { ending.reason } else { None },
+            code: ending.code,
             interrupted: run.was_interrupted() && !circumstances.was_forced,
             cause: origin.cause,
-            service: origin.service.or(service),
+            service: origin.service.or(ending.service),
             dropped: Dropped {
-                count: circumstances.dropped.values().sum(),
-                service: circumstances.dropped.keys().next_back().copied(),
+                count: cut().map(|(_, count)| count).sum(),
+                service: cut().map(|(id, _)| *id).max(),
             },
-            lost: lost
-                .map(|it| Lost { pid: it.pid, name: it.name.clone(), status: it.status })
-                .collect(),
+            lost: self.exits.values().rev().filter_map(Exits::lost).map(Lost::from).collect(),
         }
     }
 }
@@ -209,24 +246,44 @@ impl Run<'_> {
             .map(move |(id, exits)| (*id, exits.result(has_cut_requests(id))))
     }
 
-    fn find(&self, code: impl Fn(ServiceResult<'_>) -> Option<u8>) -> Option<Code> {
-        self.each().find_map(|(id, result)| Some((code(result)?, Some(id))))
+    fn find(&self, wanted: ServiceResult<'_>) -> Option<ServiceId> {
+        self.each().find(|(_, result)| *result == wanted).map(|(id, _)| id)
     }
 
-    fn interruption(&self) -> Option<Code> {
-        self.find(|result| match result {
-            ServiceResult::Interrupted(code, _) => Some(code),
+    fn failed_origin(&self) -> Option<Ending> {
+        let Origin { cause, service, code, .. } = self.origin;
+        let service = service?;
+        // A service that missed its start timeout says more by its own code than by 1.
+        let own = self.failure(|id, _| cause == Cause::StartTimeout && id == service);
+        let code = own.map_or(code, |failure| failure.code);
+        (code != 0).then(|| Ending::failed(code, Some(service), Reason::Down(service, cause)))
+    }
+
+    fn failed_hook(&self) -> Option<Ending> {
+        self.circumstances.post_stop_failed.then(|| Ending::failed(1, None, Reason::PostStopHook))
+    }
+
+    fn interruption(&self) -> Option<Ending> {
+        self.each().find_map(|(id, result)| match result {
+            ServiceResult::Interrupted(code, doubt) => {
+                Some(Ending::failed(code, Some(id), Reason::CutOff(id, doubt)))
+            }
             _ => None,
         })
     }
 
     /// The earliest failure that `counts`, given its service and whether it came after the last call.
-    fn failure(&self, counts: impl Fn(ServiceId, bool) -> bool) -> Option<Code> {
+    fn failure(&self, counts: impl Fn(ServiceId, bool) -> bool) -> Option<Ending> {
         let failures = self.each().filter_map(|(id, result)| match result {
             ServiceResult::Failed(exit, at) if counts(id, exit.is_late) => Some((at, id, exit)),
             _ => None,
         });
-        let (_, id, exit) = failures.min_by_key(|it| it.0)?;
-        Some((exit.status.code(), Some(id)))
+        let (_, id, exit) = failures.min_by_key(|(at, ..)| *at)?;
+        let reason = if exit.relation == Relation::Main {
+            Reason::Failed(id, exit.status)
+        } else {
+            Reason::DescendantFailed(id, exit.into())
+        };
+        Some(Ending::failed(exit.status.code(), Some(id), reason))
     }
 }

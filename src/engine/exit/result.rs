@@ -94,7 +94,7 @@ pub enum ServiceResult<'a> {
     TimedOut,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Doubt {
     /// It was a job.
     Job,

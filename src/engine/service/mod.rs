@@ -83,8 +83,13 @@ impl ServiceManager {
                 .map(|it| self.set.graph().rank(it.0))
                 .collect()
         };
-        let latest_end = self.budget.latest_end(self.set.graph().rank(id), running_ranks);
-        Some(ServiceToStop { id, spec, latest_end })
+        let rank = self.set.graph().rank(id);
+        Some(ServiceToStop {
+            id,
+            spec,
+            latest_end: self.budget.latest_end(rank, running_ranks),
+            least_shared_after: self.budget.least_shared_after(rank),
+        })
     }
 
     pub fn next_wake(&self) -> Option<Time> {

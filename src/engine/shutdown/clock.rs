@@ -2,6 +2,7 @@
 
 use super::trigger::ShutdownSignal;
 use crate::config::budget::{self, EXIT_RESERVE, MARGIN, MIN_SERVICE_TIMEOUT, MIN_SHARED};
+use crate::config::platform::DOCKER_LIMIT;
 use crate::config::{
     DEFAULT_SHUTDOWN_TIMEOUT, PlatformLimit, ServiceId, ServiceSpec, ShutdownTimeout, TimeLimit,
 };
@@ -9,8 +10,6 @@ use crate::types::{Time, earliest};
 use std::rc::Rc;
 use std::time::Duration;
 
-/// No platform tells a process its limit, and Docker's is the commonest.
-const DOCKER_LIMIT: Duration = Duration::from_secs(10);
 const EARLY_CALL_LEAD: Duration = Duration::from_secs(2);
 /// A user who set a long delay has raised the limit, so the early call leaves this much after it.
 const MIN_BEFORE_EARLY_CALL: Duration = Duration::from_secs(3);
@@ -22,6 +21,8 @@ pub struct ServiceToStop {
     pub spec: Rc<ServiceSpec>,
     /// Under `--grace`, how far into the shutdown it must be gone.
     pub latest_end: Option<Duration>,
+    /// The part of that which the later services that share a deadline need.
+    pub least_shared_after: Duration,
 }
 
 /// Each time is `None` until it has come. Without a shutdown, only single units are stopped.
@@ -78,7 +79,7 @@ impl Clock {
     pub fn timeout(&self, service: &ServiceToStop, now: Time) -> Option<Duration> {
         let shared = self.shared_deadline(service, now).saturating_sub(now);
         let timeout = match (service.spec.shutdown_timeout, service.latest_end) {
-            (ShutdownTimeout::After(timeout), _) => timeout,
+            (ShutdownTimeout::After(timeout) | ShutdownTimeout::ByDefault(timeout), _) => timeout,
             (ShutdownTimeout::Shared, Some(_)) => shared,
             (ShutdownTimeout::Shared, None) => shared.max(MIN_SERVICE_TIMEOUT),
             (ShutdownTimeout::Never, _) => return None,
@@ -86,6 +87,18 @@ impl Clock {
         // No time is reserved for a phase that has nothing running, yet it may be handed orphans.
         let time_left = self.give_up_at(service.latest_end).map(|at| at.saturating_sub(now));
         earliest([Some(timeout), time_left])
+    }
+
+    /// By how much holds may put off the SIGKILL of a service whose turn comes now.
+    pub fn longest_postponement(&self, service: &ServiceToStop, now: Time) -> Duration {
+        let longest = budget::longest_postponement(&service.spec);
+        match (self.start, service.latest_end, self.timeout(service, now)) {
+            (Some(start), Some(end), Some(timeout)) => {
+                let needed_until = now + timeout + service.least_shared_after + MARGIN;
+                longest.min((start + end).saturating_sub(needed_until))
+            }
+            _ => longest,
+        }
     }
 
     /// How long the drain stage may take. Its default limit must not run into Docker's SIGKILL.
@@ -98,7 +111,7 @@ impl Clock {
     pub fn drain_limit(&self, service: &ServiceToStop, now: Time) -> Option<Duration> {
         let limit = service.spec.drain.filter(|_| !service.spec.is_command())?;
         let needed = match service.spec.shutdown_timeout {
-            ShutdownTimeout::After(timeout) => timeout,
+            ShutdownTimeout::After(timeout) | ShutdownTimeout::ByDefault(timeout) => timeout,
             ShutdownTimeout::Shared | ShutdownTimeout::Never => MIN_SHARED,
         };
         let by_grace =

@@ -8,7 +8,7 @@ use super::hold;
 use super::params::StopParams;
 use super::tree::{Node, NodeId, ProcessTree};
 use crate::engine::tracking::UnitView;
-use crate::engine::traffic::in_flight::is_likely_in_flight;
+use crate::engine::traffic::in_flight::likely_has_request;
 use crate::types::{Identity, Socket, Time, Wchan};
 use std::collections::HashMap;
 use std::time::Duration;
@@ -155,6 +155,6 @@ impl Look {
 }
 
 fn has_request(socket: &Socket, recently: Duration) -> bool {
-    is_likely_in_flight(socket)
+    likely_has_request(socket)
         || socket.tcp_info.is_some_and(|it| it.segments_sent > 0 && it.since_sent < recently)
 }

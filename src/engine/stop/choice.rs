@@ -61,6 +61,10 @@ pub fn follow_up(params: &StopParams, node: &Node<'_>, record: &Record) -> Optio
         return (may_be_lost || has_replaced_shell(node, record))
             .then_some((Signal::TERM, When::Timeout));
     };
+    // PgBouncer's INT waits for sessions, and any second signal ends that wait.
+    if program.fast_signal == Some(first.signal) {
+        return Some((own, When::LastCall));
+    }
     if first.signal != own {
         return (program.is_abrupt && node.handles(own)).then_some((own, When::Idle));
     }

@@ -22,7 +22,9 @@ pub fn count(
 ) {
     let connections = hold::connections(view, tree, id).into_iter();
     if program.shows_idle_clients {
-        connections.for_each(|it| dropped.set_counted(it));
+        for socket in connections {
+            dropped.set_counted(socket);
+        }
         let is_busy =
             |&&child: &&NodeId| identify::is_idle_client(tree[child].process) == Some(false);
         return dropped.add(service, tree[id].children.iter().filter(is_busy).count());
@@ -32,8 +34,8 @@ pub fn count(
             && (!program.keeps_idle_clients || info.since_sent < IDLE_CLIENT_WAIT)
     };
     for socket in connections.filter(|it| it.state == SocketState::Established) {
-        if is_likely_in_flight(socket) || socket.tcp_info.is_some_and(is_in_use) {
-            dropped.set_counted(socket);
+        let is_cut = is_likely_in_flight(socket) || socket.tcp_info.is_some_and(is_in_use);
+        if is_cut && dropped.set_counted(socket) {
             dropped.add(service, 1);
         }
     }

@@ -1,6 +1,7 @@
 //! What the stop rule decides for one process, and why.
 
 use crate::types::{Signal, Time};
+use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Decision {
@@ -16,6 +17,8 @@ pub struct Decision {
     pub program: Option<&'static str>,
     /// When the decision may change by time alone.
     pub until: Option<Time>,
+    /// How much longer its signal may be held, if it is and that has a limit.
+    pub hold_limit: Option<Duration>,
 }
 
 /// When the process gets its signal.

@@ -159,7 +159,11 @@ impl TreeStop {
         if let State::Killing(killing) = &mut self.state {
             return killing.on_scan(view, cx);
         }
-        let (deadline, view) = (self.params.deadline(), self.params.view(view));
+        if self.signaller.is_holding() && !self.is_past_last_call() {
+            self.params.postpone(cx.now);
+        }
+        let deadline = self.params.deadline();
+        let view = self.params.view(view);
         if view.snapshot.coverage != Coverage::Partial
             && !cx.is_due(deadline)
             && !self.is_past_last_call()

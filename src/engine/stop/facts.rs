@@ -171,8 +171,8 @@ impl Evidence<'_> {
                 let idle_at = record.clients_idle_since.map(|since| since + IDLE_CLIENT_WAIT);
                 facts.has_only_idle_clients = idle_at.is_some_and(|at| self.now >= at);
                 facts.follow_up_timer = idle_at;
-                if let Some(early_call) =
-                    self.params.early_call.filter(|_| facts.is_past_early_call)
+                if let Some(early_call) = self.params.early_follow_up()
+                    && self.now >= early_call
                 {
                     facts.follow_up_is_due = self.now >= early_call + FOLLOW_UP_WAIT
                         || !hold::is_busy(self.view, self.tree, id);
@@ -313,13 +313,11 @@ impl Evidence<'_> {
             Hold::None => return None,
             Hold::Long if self.view.snapshot.connections.is_none() => Time::MAX,
             hold => {
-                let (process, connections) =
-                    (self.tree[id].process.identity(), hold::connections(self.view, self.tree, id));
-                self.holds
-                    .awaited(process, hold, &connections, self.now)
-                    .into_iter()
-                    .map(|it| it.1)
-                    .max()?
+                let process = self.tree[id].process.identity();
+                let connections = hold::connections(self.view, self.tree, id);
+                let awaited =
+                    self.holds.awaited(self.params, process, hold, &connections, self.now);
+                awaited.iter().map(|request| request.until).max()?
             }
         };
         self.timer(earliest([Some(until), Some(hold::latest_end(self.params))])?)

@@ -3,15 +3,18 @@
 use super::params::StopParams;
 use super::programs::Hold;
 use super::tree::{NodeId, ProcessTree};
+use crate::config::budget;
 use crate::engine::tracking::UnitView;
-use crate::engine::traffic::in_flight::{accepted_by, is_in_flight, is_likely_in_flight};
+use crate::engine::traffic::in_flight::{
+    accepted_by, is_in_flight, is_likely_in_flight, may_be_streaming,
+};
 use crate::types::{Identity, Signal, Socket, Time, earliest};
 use std::collections::BTreeSet;
 use std::collections::hash_map::{Entry, HashMap};
 use std::time::Duration;
 
-/// The limit for a server that may need time after its signal.
-const SHORT_HOLD: Duration = Duration::from_secs(3);
+/// An older request is a long poll or an idle WebSocket, which a short hold would not see end.
+const MAX_REQUEST_AGE: Duration = Duration::from_secs(10);
 
 /// How long `signal` would be held if a request were in flight.
 ///
@@ -57,52 +60,102 @@ pub fn is_busy(view: UnitView<'_>, tree: &ProcessTree<'_>, id: NodeId) -> bool {
         || connections(view, tree, id).into_iter().any(is_likely_in_flight)
 }
 
-/// A request: its connection, and how many segments had been sent on that before its reply.
-type RequestKey = (u64, u32);
+/// The request that a hold first waited for on one connection.
+#[derive(Clone, Copy, Debug)]
+struct Request {
+    awaited_since: Time,
+    segments_received: u32,
+    segments_sent: u32,
+}
 
-fn key(socket: &Socket) -> RequestKey {
-    socket.tcp_info.map_or((socket.inode, 0), |it| (it.id.cookie(), it.segments_sent))
+impl Request {
+    fn on(socket: &Socket, awaited_since: Time) -> Self {
+        let info = socket.tcp_info.unwrap_or_default();
+        Self {
+            awaited_since,
+            segments_received: info.segments_received,
+            segments_sent: info.segments_sent,
+        }
+    }
+
+    /// An upload or a reply may be under way, but a new request takes both sides to speak.
+    fn is_still_on(&self, socket: &Socket) -> bool {
+        let info = socket.tcp_info.unwrap_or_default();
+        self.segments_received == info.segments_received || self.segments_sent == info.segments_sent
+    }
+}
+
+fn connection_key(socket: &Socket) -> u64 {
+    socket.tcp_info.map_or(socket.inode, |info| info.id.cookie())
+}
+
+/// A connection that a hold waits for.
+pub struct Awaited<'a> {
+    pub socket: &'a Socket,
+    /// When the hold gives up on it.
+    pub until: Time,
 }
 
 #[derive(Debug, Default)]
 pub struct Holds {
     /// When each held process's turn came.
-    since: HashMap<Identity, Time>,
-    /// When each request was first waited for. A wrapper and its server do not both wait for one.
-    requests: HashMap<RequestKey, Time>,
+    turns: HashMap<Identity, Time>,
+    /// By connection. A wrapper and its server do not both wait for one request.
+    requests: HashMap<u64, Request>,
 }
 
 impl Holds {
-    /// The requests that a hold waits for, each with when it gives up on that one.
     pub fn awaited<'a>(
         &self,
+        params: &StopParams,
         process: Identity,
         hold: Hold,
         connections: &[&'a Socket],
         now: Time,
-    ) -> Vec<(&'a Socket, Time)> {
-        let since = self.since.get(&process).copied();
-        let until = |socket: &Socket| match (hold, self.requests.get(&key(socket)), since) {
-            (Hold::None, ..) => None,
-            (Hold::Long, ..) => Some(Time::MAX),
-            (Hold::Short, Some(&first), _) => Some(first + SHORT_HOLD),
-            (Hold::Short, None, None) => Some(now + SHORT_HOLD),
-            // A reply that has begun changes the key. A request that came after the turn is not
-            // waited for.
-            (Hold::Short, None, Some(since)) => socket
-                .tcp_info
-                .filter(|it| it.since_received > now - since)
-                .map(|_| since + SHORT_HOLD),
+    ) -> Vec<Awaited<'a>> {
+        let turn = self.turns.get(&process).copied().unwrap_or(now);
+        let mut awaited = Vec::new();
+        for &socket in connections.iter().filter(|socket| test(hold)(socket)) {
+            let until = match hold {
+                Hold::None => None,
+                Hold::Short => {
+                    self.awaited_since(socket, turn, now).map(|since| since + params.short_hold)
+                }
+                Hold::Long => Some(Time::MAX),
+            };
+            if let Some(until) = until
+                && now < until
+            {
+                awaited.push(Awaited { socket, until });
+            }
+        }
+        awaited
+    }
+
+    /// `None` if a short hold does not wait for the request: it came after the turn, or is too old.
+    fn awaited_since(&self, socket: &Socket, turn: Time, now: Time) -> Option<Time> {
+        if let Some(request) = self.request_on(socket) {
+            return Some(request.awaited_since);
+        }
+        let Some(info) = socket.tcp_info else {
+            return (now == turn).then_some(turn);
         };
-        let in_flight = connections.iter().filter(|it| test(hold)(it));
-        in_flight.filter_map(|&it| Some((it, until(it).filter(|&at| now < at)?))).collect()
+        let age_at_turn = info.since_received.checked_sub(now - turn)?;
+        (age_at_turn <= MAX_REQUEST_AGE || may_be_streaming(socket)).then_some(turn)
+    }
+
+    fn request_on(&self, socket: &Socket) -> Option<&Request> {
+        self.requests.get(&connection_key(socket)).filter(|request| request.is_still_on(socket))
     }
 
     pub fn on_held(&mut self, process: Identity, awaited: &[&Socket], now: Time) {
-        if let Entry::Vacant(entry) = self.since.entry(process) {
-            entry.insert(now);
-            for socket in awaited {
-                self.requests.entry(key(socket)).or_insert(now);
+        let Entry::Vacant(turn) = self.turns.entry(process) else {
+            return;
+        };
+        turn.insert(now);
+        for socket in awaited {
+            if self.request_on(socket).is_none() {
+                self.requests.insert(connection_key(socket), Request::on(socket, now));
             }
         }
     }
@@ -110,6 +163,6 @@ impl Holds {
 
 /// No hold lasts past the early call, or takes more than half of the timeout.
 pub fn latest_end(params: &StopParams) -> Time {
-    earliest([params.early_call, params.timeout.map(|it| params.start + it / 2)])
-        .unwrap_or(Time::MAX)
+    let by_timeout = params.timeout.map(|timeout| params.start + budget::longest_hold(timeout));
+    earliest([params.early_call, by_timeout]).unwrap_or(Time::MAX)
 }

@@ -47,6 +47,7 @@ impl ProcessKind {
         let takes = |own: Signal| {
             own == Signal::TERM || details.catches(own) || details.blocked.contains(own)
         };
+        let surely_catches = |signal| details.caught.is_some_and(|caught| caught.contains(signal));
         let is_it = |program: &&Program| {
             let is_required = |word: &&str| {
                 let mut required = program.required_words.iter();
@@ -55,6 +56,7 @@ impl ProcessKind {
             names.iter().any(|name| program.names.contains(name))
                 && runtime.is_none_or(|_| runtime == program.runtime)
                 && program.signal.is_none_or(takes)
+                && program.required_handler.is_none_or(surely_catches)
                 && (program.required_words.is_empty() || words.iter().any(is_required))
         };
         PROGRAMS.iter().find(is_it).map_or(Self::Other, Self::Known)

@@ -232,6 +232,10 @@ impl StopManager {
     pub fn on_scan(&mut self, by_unit: &ProcessesByUnit<'_>, cx: &mut Context) -> Vec<Gone> {
         // The requests in flight are noted before any signal can cut them.
         if self.is_shutting_down() && by_unit.snapshot.coverage != Coverage::NoProc {
+            for id in self.drains.services() {
+                let connections = self.trees.view(by_unit, Unit::Service(id)).connections();
+                self.traffic.dropped.on_draining(id, &connections, cx);
+            }
             for unit in self.trees.units() {
                 if let Unit::Service(id) = unit {
                     let connections = self.trees.view(by_unit, unit).connections();
@@ -251,8 +255,8 @@ impl StopManager {
         self.trees.on_scan(by_unit, &mut self.traffic, cx)
     }
 
-    pub fn on_rechecked(&mut self, id: SocketId, socket: Option<&Socket>) {
+    pub fn on_rechecked(&mut self, id: SocketId, socket: Option<&Socket>, now: Time) {
         self.traffic.watch.on_rechecked(id, socket);
-        self.traffic.dropped.on_rechecked(socket);
+        self.traffic.dropped.on_rechecked(socket, now);
     }
 }

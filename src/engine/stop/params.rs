@@ -8,6 +8,8 @@ use std::time::Duration;
 
 /// The last call comes a tenth of the timeout before SIGKILL, but no more than this.
 const MAX_LAST_CALL_LEAD: Duration = Duration::from_secs(2);
+/// A short hold takes a fifth of the platform's limit, but no more than this.
+const MAX_SHORT_HOLD: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct StopParams {
@@ -18,6 +20,8 @@ pub struct StopParams {
     pub image_signal: Option<Signal>,
     pub strategy: Strategy,
     pub may_hold: bool,
+    /// The longest hold for a server that may need time after its signal.
+    pub short_hold: Duration,
     /// It is a scheduled run, and is treated as a cron job whose cron has ended.
     pub is_left_to_finish: bool,
     /// It is known to have no work to finish.
@@ -26,8 +30,13 @@ pub struct StopParams {
     /// The log says when the first signal goes out.
     pub is_logged: bool,
     pub start: Time,
-    /// From `start` to SIGKILL.
+    /// From `start` and the `postponement` to SIGKILL.
     pub timeout: Option<Duration>,
+    /// The user wrote the timeout, and so has said how long a known program may take.
+    pub is_timeout_given: bool,
+    /// How long after `start` the last held signal went out, as far as that moves the timeout.
+    pub postponement: Duration,
+    pub longest_postponement: Duration,
     /// When the waits that lameduck chose come to an end, if that is before the last call.
     pub early_call: Option<Time>,
     /// By when a `sleep` must end to be waited for, if the platform's limit is not known.
@@ -76,12 +85,16 @@ impl StopParams {
             },
             // A drain has already waited for as long as the user allows.
             may_hold: by_rules && !(spec.drain.is_some() && clock.signal.is_some()),
+            short_hold: short_hold(options, clock),
             is_left_to_finish: spec.kind == Kind::Scheduled,
             is_server: spec.is_server,
             service: Some(service.id),
             is_logged: is_running,
             start: now,
             timeout: clock.timeout(service, now),
+            is_timeout_given: spec.shutdown_timeout.is_given(),
+            postponement: Duration::ZERO,
+            longest_postponement: clock.longest_postponement(service, now),
             early_call: clock.early_call(),
             assumed_limit: clock.sleep_limit(now),
             give_up_at: clock.give_up_at(service.latest_end),
@@ -97,12 +110,16 @@ impl StopParams {
             image_signal: None,
             strategy: Strategy::Rules,
             may_hold: false,
+            short_hold: Duration::ZERO,
             is_left_to_finish: false,
             is_server: false,
             service: None,
             is_logged: false,
             start: now,
             timeout: Some(Duration::ZERO),
+            is_timeout_given: false,
+            postponement: Duration::ZERO,
+            longest_postponement: Duration::ZERO,
             early_call: None,
             assumed_limit: None,
             give_up_at,
@@ -111,7 +128,17 @@ impl StopParams {
     }
 
     pub fn deadline(&self) -> Option<Time> {
-        Some(self.start + self.timeout?)
+        Some(self.start + self.postponement + self.timeout?)
+    }
+
+    /// A signal has been held until now, so the timeout begins anew if it may.
+    pub fn postpone(&mut self, now: Time) {
+        self.postponement = now.saturating_sub(self.start).min(self.longest_postponement);
+    }
+
+    /// When a known program gets its follow-up, if that is before the last call.
+    pub fn early_follow_up(&self) -> Option<Time> {
+        if self.is_timeout_given { None } else { self.early_call }
     }
 
     /// `view` as the stop rule is to see it.
@@ -129,5 +156,13 @@ impl StopParams {
 
     pub fn last_call(&self) -> Option<Time> {
         Some(self.deadline()? - (self.timeout? / 10).min(MAX_LAST_CALL_LEAD))
+    }
+}
+
+fn short_hold(options: &Options, clock: Clock) -> Duration {
+    match options.grace.or(options.short_platform_limit) {
+        // The platform's limit has no bearing on a service that is stopped alone.
+        Some(limit) if clock.start.is_some() => (limit / 5).min(MAX_SHORT_HOLD),
+        _ => MAX_SHORT_HOLD,
     }
 }

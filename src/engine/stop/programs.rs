@@ -11,6 +11,8 @@ pub struct Program {
     pub runtime: Option<Runtime>,
     /// If not empty, one of these must be among its arguments.
     pub required_words: &'static [&'static str],
+    /// It must be seen to catch this signal, which tells its version from the one in a later row.
+    pub required_handler: Option<Signal>,
     pub role: Role,
     /// The signal on which it finishes its work. `None` is the one that everyone gets.
     pub signal: Option<Signal>,
@@ -93,6 +95,7 @@ const fn server(
         names,
         runtime: None,
         required_words: &[],
+        required_handler: None,
         role: Role::Server,
         signal,
         fast_signal: None,
@@ -127,6 +130,8 @@ pub static PROGRAMS: &[Program] = &[
     server("Apache httpd", &["httpd", "apache"], Some(Signal::WINCH)),
     server("Redis", &["redis-server", "valkey-server"], None),
     Program { keeps_idle_clients: true, ..server("HAProxy", &["haproxy"], Some(Signal::USR1)) },
+    // Version 1.23 made TERM wait for the clients, and moved the exit at once to QUIT.
+    Program { required_handler: QUIT, fast_signal: INT, keeps_idle_clients: true, ..server("PgBouncer", &["pgbouncer"], TERM) },
     Program { keeps_idle_clients: true, exit_on_signal: Some(1), ..server("PgBouncer", &["pgbouncer"], INT) },
     Program { fast_signal: INT, shows_idle_clients: true, ..server("PostgreSQL", &["postgres", "postmaster"], TERM) },
     Program { reopens_stdin: true, ..server("lighttpd", &["lighttpd", "lighttpd-angel"], INT) },

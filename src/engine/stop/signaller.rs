@@ -31,6 +31,8 @@ pub struct Signaller {
     /// The rule that last matched each process, so that no reason is logged twice.
     rules: HashMap<Identity, &'static str>,
     next_change: Option<Time>,
+    /// The last decisions held a signal back.
+    is_holding: bool,
 }
 
 /// One scan of the unit.
@@ -51,6 +53,10 @@ impl Signaller {
         self.next_change
     }
 
+    pub fn is_holding(&self) -> bool {
+        self.is_holding
+    }
+
     pub fn needs_activity(&self) -> bool {
         self.busy.needs_activity()
     }
@@ -67,6 +73,7 @@ impl Signaller {
         if view.snapshot.coverage == Coverage::NoProc {
             let next_signal = self.no_proc.advance(params, view.targets, &mut self.sent, cx);
             self.next_change = earliest([next_signal, early_call]);
+            self.is_holding = false;
             return;
         }
         let mut tree = ProcessTree::new(view.processes, view.targets.main);
@@ -90,6 +97,7 @@ impl Signaller {
             is_forecast: false,
         });
         self.next_change = earliest(decisions.iter().map(|it| it.until).chain([early_call]));
+        self.is_holding = decisions.iter().any(|decision| decision.verdict == Verdict::Hold);
         let earlier_rules = std::mem::take(&mut self.rules);
         for (id, decision) in decisions.into_iter().enumerate() {
             let process = tree[id].process;
@@ -117,12 +125,13 @@ impl Signaller {
                 self.signal(scanned, id, decision.signal, traffic, cx)
             }
             Verdict::Hold => {
-                let (process, hold) =
-                    (tree[id].process.identity(), hold::kind(params, tree, id, decision.signal));
-                let awaited =
-                    self.holds.awaited(process, hold, &hold::connections(view, tree, id), cx.now);
-                let awaited = Vec::from_iter(awaited.into_iter().map(|it| it.0));
+                let process = tree[id].process.identity();
+                let hold = hold::kind(params, tree, id, decision.signal);
+                let connections = hold::connections(view, tree, id);
+                let awaited = self.holds.awaited(params, process, hold, &connections, cx.now);
+                let awaited = Vec::from_iter(awaited.iter().map(|request| request.socket));
                 self.holds.on_held(process, &awaited, cx.now);
+                traffic.dropped.streams.on_held(&connections);
                 traffic.watch.wait_for(&awaited, hold::test(hold), cx.now);
             }
             Verdict::Bypass => self.work.on_bypassed(&tree[id]),

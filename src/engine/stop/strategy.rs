@@ -10,6 +10,7 @@ use super::facts::{Evidence, Facts};
 use super::rules::{ANY, ORPHAN, RULES, Rule, rule};
 use super::{choice, hold};
 use crate::config::Strategy;
+use crate::types::Time;
 
 #[rustfmt::skip]
 static SINGLE_CHILD: &[Rule] = &[
@@ -47,6 +48,10 @@ pub fn decide(evidence: &Evidence<'_>) -> Vec<Decision> {
             signal: follow_up.map_or(signal, |it| it.0),
             program: node.kind.program().filter(|_| is_own).map(|it| it.title),
             until: (rule.until)(&facts),
+            hold_limit: facts
+                .hold_timer
+                .filter(|&end| end != Time::MAX)
+                .map(|end| end - evidence.now),
         };
         decided.push((facts, decision));
     }

@@ -49,6 +49,15 @@ pub fn lone() -> Config {
     config_of(vec![config::ServiceSpec::command(vec!["command".into()])])
 }
 
+pub fn under_docker(options: &mut Options) {
+    options.platform_limit = config::PlatformLimit::Assumed;
+    options.short_platform_limit = Some(config::platform::DOCKER_LIMIT);
+}
+
+pub fn in_docker() -> Config {
+    lone().with(under_docker)
+}
+
 /// A service in phase 0, and after it the command.
 pub fn with_service(change: impl FnOnce(&mut config::ServiceSpec)) -> Config {
     let mut service = config::ServiceSpec {

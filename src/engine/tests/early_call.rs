@@ -7,10 +7,6 @@ use crate::engine::*;
 
 const QUIT: Signal = Signal::QUIT;
 
-fn in_docker() -> Config {
-    lone().with(|it| it.platform_limit = PlatformLimit::Assumed)
-}
-
 #[test]
 fn a_held_signal_goes_out_at_the_early_call_unless_the_limit_is_known() {
     let held_until = |config: &Config| {

@@ -3,7 +3,9 @@
 use super::kernel::Modelled;
 use super::scenario::{Happening, scenario};
 use super::world::World;
-use crate::config::{Budget, Check, CheckId, CheckKind, Phase, SecondSignal, budget};
+use crate::config::{
+    Budget, Check, CheckId, CheckKind, Phase, SecondSignal, ShutdownTimeout, budget,
+};
 use crate::engine::stop::escalation::{KILL_WAIT, LAST_SCAN_LEAD};
 use crate::engine::*;
 use crate::seeded;
@@ -55,6 +57,7 @@ fn check_every_rule(world: &World<'_>) {
         asks_each_phase_after_the_one_above(world);
         waits_out_the_delay(world);
         reaches_everyone_by_the_last_call(world);
+        gives_a_written_timeout_from_the_signal(world);
     }
 }
 
@@ -231,7 +234,7 @@ fn asks_nobody_twice_before_the_last_call(world: &World<'_>) {
 fn reaches_everyone_by_the_last_call(world: &World<'_>) {
     let has_time = |id: ServiceId| {
         let timeout = world.scenario.config.services[id.0 as usize].shutdown_timeout;
-        !matches!(timeout, crate::config::ShutdownTimeout::After(it) if it < Duration::from_millis(50))
+        !matches!(timeout, ShutdownTimeout::After(limit) | ShutdownTimeout::ByDefault(limit) if limit < Duration::from_millis(50))
     };
     let are_all_given_time = (0..world.scenario.config.services.len() as u32).map(ServiceId).all(has_time)
         // The wait for a process that outlives SIGKILL can use up the grace.
@@ -271,6 +274,7 @@ fn gives_one_outcome_that_matches_its_code(world: &World<'_>, ending: &RunResult
         .any(|request| request.0 - first.unwrap() >= Duration::from_millis(100));
     let forces = repeated && world.scenario.config.options.second_signal == SecondSignal::Force;
     assert_eq!(ending.outcome == Outcome::Forced, forces);
+    assert_eq!(ending.outcome == Outcome::Failed, ending.reason.is_some());
     let overran =
         notes(world).any(|note| matches!(note, LogEvent::LastCall(_) | LogEvent::Killed(..)));
     let is_after_hook =
@@ -366,7 +370,7 @@ fn asks_each_phase_after_the_one_above(world: &World<'_>) {
                 .processes
                 .iter()
                 .any(|m| m.program.unkillable && m.unit == modelled.unit);
-            let has_shared_deadline = matches!(modelled.unit, Unit::Service(id) if world.scenario.config.services[id.0 as usize].shutdown_timeout == crate::config::ShutdownTimeout::Shared);
+            let has_shared_deadline = matches!(modelled.unit, Unit::Service(id) if world.scenario.config.services[id.0 as usize].shutdown_timeout == ShutdownTimeout::Shared);
             let is_overtaken = has_shared_deadline
                 && places(world, |it| matches!(it, LogEvent::Overtaken(_)))
                     .iter()
@@ -398,5 +402,38 @@ fn waits_out_the_delay(world: &World<'_>) {
     });
     if let Some((delay_began, asked)) = began(budget::Stage::PreStopDelay).zip(asked) {
         assert!(asked.0 >= delay_began + world.scenario.config.options.pre_stop_delay);
+    }
+}
+
+/// Only `--grace` may take from it.
+fn gives_a_written_timeout_from_the_signal(world: &World<'_>) {
+    let config = &world.scenario.config;
+    let ([command], None) = (&config.services[..], config.options.grace) else {
+        return;
+    };
+    let ShutdownTimeout::After(timeout) = command.shutdown_timeout else {
+        return;
+    };
+    let mut held_signal_at = None;
+    let mut was_held = false;
+    for (at, action, _) in &world.record {
+        match action {
+            // What a hook has left is killed under the command's name.
+            Action::Log(LogEvent::StageBegan(budget::Stage::PostStopHook, _)) => return,
+            Action::Log(LogEvent::Decided(_, decision, _)) => {
+                was_held |= decision.verdict == Verdict::Hold;
+            }
+            Action::Log(LogEvent::Signalling(..)) if was_held => held_signal_at = Some(*at),
+            // A restart is a stop of its own.
+            Action::Start(Start { unit: Unit::Service(_), .. })
+            | Action::Log(LogEvent::StageBegan(budget::Stage::Stop(_), _)) => {
+                held_signal_at = None;
+                was_held = false;
+            }
+            Action::Log(LogEvent::Killed(Unit::Service(_), _)) => {
+                return assert!(held_signal_at.is_none_or(|signal_at| *at >= signal_at + timeout));
+            }
+            _ => {}
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Arbitrary plans, programs, and things that happen to them.
 
+use crate::config::platform::DOCKER_LIMIT;
 use crate::config::{
     Budget, Check, Config, Options, Phase, PlatformLimit, Restart, SecondSignal, ServiceSpec,
     ShutdownTimeout, Strategy, TimeLimit,
@@ -155,6 +156,8 @@ fn service() -> impl proptest::strategy::Strategy<Value = ServiceSpec> {
             stop_signal: Some(signal).filter(|&it| it != Signal::TERM),
             shutdown_timeout: if stop.as_millis() % 3 == 1 {
                 ShutdownTimeout::Shared
+            } else if stop.as_millis() % 3 == 2 {
+                ShutdownTimeout::ByDefault(stop)
             } else {
                 ShutdownTimeout::After(stop)
             },
@@ -181,6 +184,7 @@ fn config(most_services: usize) -> impl proptest::strategy::Strategy<Value = Con
             if with_command > 0 || services.is_empty() {
                 let shutdown_timeout = match spare {
                     Some(_) if with_command == 1 => ShutdownTimeout::Shared,
+                    None if with_command == 1 => ShutdownTimeout::ByDefault(timeout),
                     _ => ShutdownTimeout::After(timeout),
                 };
                 services.push(ServiceSpec {
@@ -205,6 +209,7 @@ fn config(most_services: usize) -> impl proptest::strategy::Strategy<Value = Con
                 } else {
                     PlatformLimit::Known
                 },
+                short_platform_limit: (mode % 2 == 0).then_some(DOCKER_LIMIT),
                 strategy,
                 second_signal,
                 ..Options::default()

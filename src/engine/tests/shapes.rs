@@ -70,6 +70,7 @@ pub fn connection(received: u64, sent: u64) -> Socket {
         since_received: Duration::from_millis(received),
         since_sent: Duration::from_millis(sent),
         since_acknowledged: Duration::from_millis(received),
+        round_trip: Duration::ZERO,
         segments_received: 5,
         segments_sent: 4,
         bytes_received: 1000,
@@ -120,4 +121,9 @@ pub fn serving(config: &Config, connections: impl Into<Vec<Socket>>) -> Driver {
     let mut driver = stopping(config, [server(10, 1)]);
     driver.connections = Some(connections.into());
     driver
+}
+
+/// A reply that has been under way for a while, and has sent this many segments.
+pub fn streaming(segments: u32) -> Socket {
+    talking(connection(3000, 100), |info| info.segments_sent = segments)
 }

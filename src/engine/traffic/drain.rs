@@ -1,6 +1,6 @@
 //! Waits for a server's traffic to end.
 
-use super::in_flight::is_in_flight;
+use super::in_flight::{has_request, is_in_flight};
 use super::watch::ConnectionWatch;
 use crate::config::ServiceId;
 use crate::engine::tracking::UnitView;
@@ -106,9 +106,14 @@ impl Drain {
             cx.log(LogEvent::DrainRanOut(is_known.then_some((open, in_flight))));
             return true;
         }
-        match open {
-            0 => watch.wait_for(&accepted, is_in_flight, cx.now),
-            _ => watch.wait_for(&on_ports, is_open, cx.now),
+        let awaited = if open == 0 { &accepted } else { &on_ports };
+        if awaited.iter().any(|socket| has_request(socket)) {
+            // The reply may be a stream, which a scan must see if it is to count as cut.
+            watch.wait_for(awaited, has_request, cx.now);
+        } else if open == 0 {
+            watch.wait_for(awaited, is_in_flight, cx.now);
+        } else {
+            watch.wait_for(awaited, is_open, cx.now);
         }
         false
     }

@@ -1,13 +1,14 @@
 //! Counts the requests that a shutdown leaves unanswered.
 //!
 //! Each request that a scan finds in flight is followed until its connection ends. It was dropped
-//! if the server has sent nothing more by then.
+//! if the server has sent nothing more by then. `streams.rs` follows the replies that have begun.
 
 use super::in_flight::client_sent_last;
+use super::streams::Streams;
 use super::watch::ConnectionWatch;
 use crate::config::ServiceId;
 use crate::engine::{Action, Context};
-use crate::types::{Socket, SocketState, TcpInfo, Time};
+use crate::types::{Socket, SocketId, SocketState, TcpInfo, Time};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ const CLOSE_REPORT_WAIT: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Default)]
 pub struct DroppedRequests {
+    pub streams: Streams,
     /// By the socket's cookie.
     followed: BTreeMap<u64, (TcpInfo, ServiceId)>,
     /// The cookies of those that have been counted by other means.
@@ -49,10 +51,36 @@ impl DroppedRequests {
         }
     }
 
-    pub fn set_counted(&mut self, socket: &Socket) {
-        if let Some(cookie) = socket.tcp_info.map(|it| it.id.cookie()) {
-            self.followed.remove(&cookie);
-            self.counted.insert(cookie);
+    /// Returns whether it had not been counted before.
+    pub fn set_counted(&mut self, socket: &Socket) -> bool {
+        let Some(info) = socket.tcp_info else {
+            return true;
+        };
+        self.followed.remove(&info.id.cookie());
+        self.streams.forget(info.id);
+        self.counted.insert(info.id.cookie())
+    }
+
+    /// Takes the connections of a server that a drain is waiting for.
+    pub fn on_draining(&mut self, id: ServiceId, sockets: &[&Socket], cx: &mut Context) {
+        self.follow_streams(id, sockets, cx);
+        self.streams.on_held(sockets);
+    }
+
+    fn follow_streams(&mut self, id: ServiceId, sockets: &[&Socket], cx: &mut Context) {
+        for socket in sockets {
+            if socket.tcp_info.is_some_and(|info| !self.counted.contains(&info.id.cookie())) {
+                self.streams.on_scan(id, socket, cx.now);
+            }
+        }
+        if self.streams.is_following_any() {
+            self.watch_closed_sockets(cx);
+        }
+    }
+
+    fn watch_closed_sockets(&mut self, cx: &mut Context) {
+        if !std::mem::replace(&mut self.watches_closed_sockets, true) {
+            cx.push(Action::WatchClosedSockets);
         }
     }
 
@@ -64,6 +92,7 @@ impl DroppedRequests {
         watch: &mut ConnectionWatch,
         cx: &mut Context,
     ) {
+        self.follow_streams(id, sockets, cx);
         for (socket, info) in sockets.iter().filter_map(|it| Some((it, it.tcp_info?))) {
             if awaits_reply(socket) && !self.counted.contains(&info.id.cookie()) {
                 self.followed.insert(info.id.cookie(), (info, id));
@@ -71,20 +100,23 @@ impl DroppedRequests {
                 // It was answered, or the client gave up.
                 self.followed.remove(&info.id.cookie());
             } else {
-                self.on_closed(info);
+                self.count_if_unanswered(info);
             }
         }
         if sockets.iter().any(|socket| awaits_reply(socket)) {
             // Scan again when these end, so as to see the requests that come after them.
             watch.wait_for(sockets, awaits_reply, cx.now);
-            if !std::mem::replace(&mut self.watches_closed_sockets, true) {
-                cx.push(Action::WatchClosedSockets);
-            }
+            self.watch_closed_sockets(cx);
         }
     }
 
     /// Takes a connection's final counters.
-    pub fn on_closed(&mut self, last: TcpInfo) {
+    pub fn on_closed(&mut self, last: TcpInfo, now: Time) {
+        self.count_if_unanswered(last);
+        self.streams.on_ended(last, SocketState::FinAcked, now);
+    }
+
+    fn count_if_unanswered(&mut self, last: TcpInfo) {
         if let Some((first, service)) = self.followed.remove(&last.id.cookie())
             && first.segments_sent == last.segments_sent
         {
@@ -92,11 +124,13 @@ impl DroppedRequests {
         }
     }
 
-    pub fn on_rechecked(&mut self, socket: Option<&Socket>) {
-        let closed =
-            socket.filter(|it| self.give_up_at.is_some() && it.state != SocketState::Established);
-        if let Some(info) = closed.and_then(|socket| socket.tcp_info) {
-            self.on_closed(info);
+    pub fn on_rechecked(&mut self, socket: Option<&Socket>, now: Time) {
+        if let Some(&Socket { state, tcp_info: Some(info), .. }) = socket
+            && self.give_up_at.is_some()
+            && state != SocketState::Established
+        {
+            self.count_if_unanswered(info);
+            self.streams.on_ended(info, state, now);
         }
     }
 
@@ -104,15 +138,23 @@ impl DroppedRequests {
     pub fn settle(&mut self, cx: &mut Context) -> bool {
         if self.give_up_at.is_none() {
             self.give_up_at = Some(cx.now + CLOSE_REPORT_WAIT);
-            self.followed.values().for_each(|it| cx.push(Action::Recheck(it.0.id)));
+            for id in self.in_doubt() {
+                cx.push(Action::Recheck(id));
+            }
         }
         if cx.is_due(self.give_up_at) {
             self.followed.clear();
+            self.streams.give_up();
         }
-        self.followed.is_empty()
+        self.in_doubt().next().is_none()
+    }
+
+    fn in_doubt(&self) -> impl Iterator<Item = SocketId> {
+        self.followed.values().map(|(info, _)| info.id).chain(self.streams.in_doubt())
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        self.give_up_at.filter(|_| !self.followed.is_empty())
+        let give_up_at = self.give_up_at?;
+        self.in_doubt().next().map(|_| give_up_at)
     }
 }

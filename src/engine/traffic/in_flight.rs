@@ -11,15 +11,41 @@ const MIN_TLS_RECEIVED: u64 = 250;
 const MIN_TLS_SENT: u64 = 800;
 /// How long a new connection may stay silent before it counts as idle.
 const FIRST_REQUEST_WAIT: Duration = Duration::from_secs(1);
+/// A stream pauses for less than this.
+pub const MAX_STREAM_PAUSE: Duration = Duration::from_secs(1);
+/// What the server sends within this long of the client is taken for a whole reply.
+const MAX_QUICK_REPLY: Duration = Duration::from_millis(500);
 
 /// Whether a client may be waiting for the server. In doubt, it is.
 pub fn is_in_flight(socket: &Socket) -> bool {
-    judge(socket, |_| true)
+    has_request(socket) || may_be_streaming(socket)
 }
 
 /// The same, but where the clock cannot tell, every reply is assumed to take as many segments.
 pub fn is_likely_in_flight(socket: &Socket) -> bool {
-    judge(socket, |it| !it.segments_sent.is_multiple_of(it.segments_received))
+    likely_has_request(socket) || may_be_streaming(socket)
+}
+
+/// [`is_in_flight`], but for the pauses of a stream.
+pub fn has_request(socket: &Socket) -> bool {
+    judge(socket, |_| true)
+}
+
+/// [`is_likely_in_flight`], but for the pauses of a stream.
+pub fn likely_has_request(socket: &Socket) -> bool {
+    judge(socket, |info| !info.segments_sent.is_multiple_of(info.segments_received))
+}
+
+/// Whether the server may be pausing in the middle of a reply. One that has just ended a slow reply
+/// looks the same.
+pub fn may_be_streaming(socket: &Socket) -> bool {
+    let Some(info) = socket.tcp_info else {
+        return false;
+    };
+    matches!(socket.state, SocketState::Established | SocketState::CloseWait)
+        && info.segments_sent > 0
+        && info.since_sent < MAX_STREAM_PAUSE
+        && info.since_received > info.since_sent + MAX_QUICK_REPLY
 }
 
 fn judge(socket: &Socket, break_tie: fn(TcpInfo) -> bool) -> bool {

@@ -3,6 +3,7 @@
 pub mod drain;
 pub mod dropped;
 pub mod in_flight;
+mod streams;
 pub mod watch;
 
 /// What the stops of all units share.

@@ -1,0 +1,127 @@
+//! Replies that are streamed with pauses.
+
+use super::driver::*;
+use super::shapes::*;
+use crate::engine::traffic::in_flight::may_be_streaming;
+use crate::engine::*;
+use crate::types::{Socket, SocketState};
+
+const CLEAN: (Outcome, u8, usize) = (Outcome::Clean, 0, 0);
+const CUT: (Outcome, u8, usize) = (Outcome::Incomplete, 0, 1);
+
+fn drained() -> Config {
+    let mut config = in_docker().with(|options| options.drain_timeout = TimeLimit::given(ms(5000)));
+    config.services[0].drain = Some(config.options.drain_timeout);
+    config
+}
+
+/// The kernel's last word on a stream that the server closed `pause` after its last byte.
+fn closed(segments: u32, pause: u64) -> Event {
+    let mut last = streaming(segments).tcp_info.unwrap();
+    last.round_trip = ms(80);
+    last.since_acknowledged = ms(30);
+    last.since_sent = ms(pause + 80 + 30);
+    Event::SocketClosed(last)
+}
+
+/// A server whose stream sends once more, half a second into the stop.
+fn flowing(config: &Config) -> Driver {
+    let mut driver = serving(config, [streaming(10)]);
+    driver.wait(500).connections = Some(vec![streaming(11)]);
+    driver
+}
+
+fn result(driver: &mut Driver, status: ExitStatus) -> (Outcome, u8, usize) {
+    driver.connections = Some(Vec::new());
+    let (_, ending) = driver.exit(10, status).exit_within(100).unwrap();
+    (ending.outcome, ending.code, ending.dropped.count)
+}
+
+#[test]
+fn the_server_sent_within_a_second_and_over_half_a_second_after_the_client() {
+    let streams = |received, sent| may_be_streaming(&connection(received, sent));
+    assert!(streams(501, 0) && streams(60_000, 999));
+    assert!(!streams(500, 0) && !streams(1400, 900) && !streams(60_000, 1000));
+    assert!(!may_be_streaming(&Socket { state: SocketState::FinAcked, ..streaming(1) }));
+    assert!(!may_be_streaming(&streaming(0)));
+}
+
+#[test]
+fn drains_and_holds_wait_until_it_falls_silent() {
+    for (config, server) in [
+        (drained(), server(10, 1)),
+        (in_docker(), server(10, 1)),
+        (in_docker(), listening(job(10, 1))),
+    ] {
+        // However long ago it was asked for.
+        let mut driver = stopping(&config, [server]);
+        driver.connections = Some(vec![connection(60_000, 100)]);
+        assert_eq!(driver.sent_within(1500), []);
+        driver.connections = Some(vec![connection(61_000, 1000)]);
+        assert_sent(driver.sent_within(100), &[(1500..=1550, 10, TERM)]);
+        assert_eq!(result(&mut driver, DIED), CLEAN);
+    }
+}
+
+#[test]
+fn one_that_outlasts_the_wait_is_cut_and_the_code_stays() {
+    for (config, signal_at) in [(drained(), 5000), (in_docker(), 2000)] {
+        for status in [DONE, DIED] {
+            let mut driver = flowing(&config);
+            assert_eq!(driver.sent_within(signal_at - 500), [(signal_at, 10, TERM)]);
+            assert_eq!(result(driver.tell(closed(12, 0)), status), CUT);
+        }
+        assert_eq!(result(flowing(&config).wait(signal_at), DIED), CUT, "with no last word");
+    }
+}
+
+#[test]
+fn one_that_has_not_sent_again_was_a_slow_reply() {
+    let mut driver = serving(&in_docker(), [streaming(10)]);
+    assert_eq!(result(driver.wait(2000).tell(closed(10, 300)), DIED), CLEAN);
+    assert_eq!(result(serving(&in_docker(), [streaming(10)]).wait(2000), DIED), CLEAN);
+}
+
+#[test]
+fn one_that_ends_before_the_signal_is_not_cut() {
+    for config in [drained(), in_docker()] {
+        let mut driver = flowing(&config);
+        driver.wait(500).tell(closed(12, 300)).connections = Some(Vec::new());
+        assert_eq!(result(driver.wait(100), DIED), CLEAN);
+    }
+}
+
+#[test]
+fn after_the_signal_it_is_cut_if_it_ends_in_a_pause() {
+    let ends = |pause| result(flowing(&in_docker()).wait(4000).tell(closed(12, pause)), DONE);
+    assert_eq!([ends(49), ends(50), ends(999), ends(1000)], [CLEAN, CUT, CUT, CLEAN]);
+}
+
+#[test]
+fn a_client_that_leaves_has_lost_nothing() {
+    let mut driver = flowing(&in_docker());
+    let left = Socket { state: SocketState::CloseWait, ..streaming(11) };
+    driver.wait(4000).connections = Some(vec![left]);
+    assert_eq!(result(driver.wait(100).tell(closed(11, 300)), DONE), CLEAN);
+}
+
+#[test]
+fn a_drain_sees_a_request_become_a_stream() {
+    let mut with_port = lone().with(|options| options.drain_ports = vec![80]);
+    with_port.options.drain_timeout = TimeLimit::given(ms(5000));
+    with_port.options.strategy = crate::config::Strategy::SingleChild;
+    for config in [drained(), with_port] {
+        let mut driver = serving(&config, [busy()]);
+        driver.wait(1000).connections = Some(vec![streaming(10)]);
+        driver.wait(1000).connections = Some(vec![streaming(11)]);
+        assert_eq!(result(driver.wait(3000).tell(closed(11, 0)), DIED), CUT);
+    }
+}
+
+#[test]
+fn a_follow_up_does_not_count_it_twice() {
+    let mut driver = stopping(&in_docker(), [listening(known(10, 1, "nginx"))]);
+    driver.connections = Some(vec![streaming(10)]);
+    driver.wait(500).connections = Some(vec![streaming(11)]);
+    assert_eq!(result(driver.wait(9000).tell(closed(12, 300)), DONE), CUT);
+}
