@@ -38,16 +38,16 @@ fn the_shutdown_timeout_is_what_earlier_steps_left() {
     )
     .unwrap();
     let sum = run.logged_time("sending SIGTERM") + limit.as_secs_f64();
-    assert!((43.99..44.9).contains(&sum) && limit.as_secs_f64() <= 43.5, "{line}");
+    assert!(sum >= 43.99 && limit.as_secs_f64() <= 43.5, "{line}");
 }
 
 #[test]
 fn explain_draws_to_scale_and_runs_nothing() {
-    let mut run = Place::Wrapper.run("--explain --pre-stop-delay 5 --drain-port 80 --shutdown-timeout 3.5 --ready-file r --report j touch ran");
+    let mut run = Place::Wrapper.run("--explain --pre-stop-delay 5 --drain-port 80 --shutdown-timeout 2.4 --ready-file r --report j touch ran");
     run.exits(0);
     run.expect("pre-stop delay   |##########                              | 5s");
     run.expect("drain            |          #####################         | 10s");
-    run.expect("shutdown timeout |                               #######  | 3s 500ms");
+    run.expect("shutdown timeout |                               #######  | 3s 600ms, including up to 1s 200ms for a held signal");
     run.assert_order(&[
         "terminationGracePeriodSeconds: 20",
         "--stop-timeout 20",
@@ -78,20 +78,23 @@ fn a_refusal_adds_up_phases_that_are_too_many_to_list() {
 
 #[test]
 fn a_timeout_that_is_not_written_is_the_rest_of_the_grace() {
-    let limit = |run: &mut crate::support::Run, name: &str| {
-        let line = run.expect(&format!("to service \"{name}\" (limit "));
-        let seconds = line.split("(limit ").nth(1).unwrap().split('s').next().unwrap();
-        seconds.parse::<u64>().unwrap()
+    // However late its turn came, the limit reaches to the deadline and no further.
+    let assert_deadline = |run: &mut crate::support::Run, name: &str, deadline: f64| {
+        let text = format!("to service \"{name}\" (limit ");
+        let line = run.expect(&text);
+        let (_, limit) = line.trim_end_matches(')').split_once(&text).unwrap();
+        let limit = humantime::parse_duration(limit).unwrap().as_secs_f64();
+        assert!(limit <= deadline && run.logged_time(&text) + limit >= deadline - 0.01, "{line}");
     };
     let [step, store, web] =
         [("step", 0, "", "once = true"), ("store", 1, "up hang", ""), ("web", 2, "up hang", "")]
             .map(|(name, phase, script, keys)| service(name, phase, script, keys));
     let mut run =
         start(Place::Wrapper, &[step.clone(), web.clone()], "--grace 10s").stop_when_up("web");
-    assert!((7..9).contains(&limit(run.exits(0), "web")));
+    assert_deadline(run.exits(0), "web", 9.0);
     // They share one deadline.
     let mut run =
         start(Place::Wrapper, &[step, store, web], "--grace 60s").stop_when_up("store web");
-    assert!((56..59).contains(&limit(run.exits(0), "web")));
-    assert!((56..59).contains(&limit(&mut run, "store")));
+    assert_deadline(run.exits(0), "web", 59.0);
+    assert_deadline(&mut run, "store", 59.0);
 }

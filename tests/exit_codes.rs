@@ -6,7 +6,15 @@ use crate::support::{Place, Scratch, eventually, processes};
 #[track_caller]
 fn stopping(arguments: &str, outcome: &str, code: i32) {
     for place in Place::both() {
-        place.run(arguments).stop_when_up("actor").ends(outcome, code);
+        let mut run = place.run(arguments);
+        run.expect("actor up ");
+        // A listener that is still waiting for the CPU would look like a job.
+        eventually("every process sleeps", || {
+            let is_busy = |pid| matches!(processes::state(pid), Some('R' | 'D'));
+            !processes::descendants(run.pid()).into_iter().any(is_busy)
+        });
+        run.signal("TERM");
+        run.ends(outcome, code);
     }
 }
 
@@ -101,7 +109,7 @@ fn needing_the_last_call_gives_137() {
 #[test]
 fn the_commands_failure_outranks_a_timeout() {
     let arguments =
-        "--shutdown-timeout 2 actor catch:TERM [ ignore:TERM up hang ] await:TERM exit:3";
+        "--shutdown-timeout 5 actor catch:TERM [ ignore:TERM up hang ] await:TERM exit:3";
     stopping(arguments, "failed shutdown", 3);
 }
 

@@ -1,4 +1,6 @@
 //! An HTTP server on loopback. `GET /N` answers after N milliseconds, and `GET /status/N` with N.
+//! `GET /gate` answers once there is a file named `gate`, and `GET /stream` sends a dot five times a
+//! second until then.
 
 use crate::say;
 use std::io::{BufRead, BufReader, Write};
@@ -40,6 +42,15 @@ fn answer(stream: TcpStream) -> Option<()> {
         let head: Vec<String> = lines.by_ref().take_while(|line| !line.is_empty()).collect();
         let path = head.first()?.split(' ').nth(1)?;
         let _in_flight = IN_FLIGHT.read();
+        if path == "/stream" {
+            return send_stream(&stream);
+        }
+        if path == "/gate" {
+            say(format_args!("request began"));
+            while !is_gate_open() {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+        }
         let millis = path[1..].parse().unwrap_or(0);
         if millis >= 500 {
             say(format_args!("request began"));
@@ -53,4 +64,21 @@ fn answer(stream: TcpStream) -> Option<()> {
         );
         (&stream).write_all(response.as_bytes()).ok().filter(|()| keeps_alive)?;
     }
+}
+
+fn is_gate_open() -> bool {
+    std::path::Path::new("gate").exists()
+}
+
+fn send_stream(mut stream: &TcpStream) -> Option<()> {
+    stream.write_all(b"HTTP/1.0 200 X\r\n\r\n").ok()?;
+    while !is_gate_open() {
+        std::thread::sleep(Duration::from_millis(200));
+        stream.write_all(b".").ok()?;
+        say(format_args!("sent a dot"));
+    }
+    // The last bytes leave with the close, however long a busy machine puts that off.
+    let socket = std::os::fd::AsRawFd::as_raw_fd(stream);
+    c!(send(socket, b"done".as_ptr().cast(), 4, libc::MSG_MORE));
+    None
 }

@@ -57,17 +57,6 @@ fn haproxy_with_an_idle_client() {
 
 #[test]
 #[ignore = "needs Docker"]
-fn pgbouncer_with_an_idle_client() {
-    let mut trial = stop(&format!("{OWN_NETWORK} {} ./pgbouncer.sh", *DEBIAN_IMAGE), |trial| {
-        once_it_listens(trial);
-        let psql = format!("psql -h 127.0.0.1 -p {} -U postgres -f idle-client.sql", trial.port);
-        trial.container.spawn(&psql).expect("client began");
-    });
-    trial.ends("clean shutdown", 0);
-}
-
-#[test]
-#[ignore = "needs Docker"]
 fn a_cron_job_that_would_clean_up() {
     let shell = "trap 'echo work finished; exit' TERM; echo work began; sleep 300";
     for job in [WORKER, shell] {

@@ -105,6 +105,26 @@ fn a_long_poll_leaves_tomcat_the_time_to_flush() {
 
 #[test]
 #[ignore = "needs Docker"]
+fn an_idle_websocket_leaves_a_server_four_fifths_of_the_limit() {
+    for options in
+        ["-e CLEAN_UP_MS=7100", "-e CLEAN_UP_MS=2500 -e FLY_MACHINE_ID=a --stop-timeout 5"]
+    {
+        both_finish(stop_both(options, "node cleans-up.js", with_request("/socket")));
+    }
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_drain_lets_a_stream_finish() {
+    let mut ours =
+        stop_ours("--drain env CLEAN_UP_MS=0 node cleans-up.js", with_request("/stream"));
+    let (_, body) = ours.request.take().unwrap().join().unwrap();
+    assert_eq!(body, ".".repeat(30) + "done");
+    ours.ends("clean shutdown", 0);
+}
+
+#[test]
+#[ignore = "needs Docker"]
 fn uwsgi_that_is_set_to_drain_gets_the_signal_received() {
     let uwsgi = "exec uwsgi --plugin python3 --http-socket 127.0.0.1:$PORT --module web:app --master \
         --hook-master-start 'unix_signal:15 gracefully_kill_them_all'";

@@ -3,7 +3,9 @@
 mod false_cleans;
 mod late_ends;
 mod lost_work;
+mod pgbouncer;
 mod services;
+mod stopwaitsecs;
 
 use crate::support::docker::{Container, DEBIAN_IMAGE, TINI_IMAGE};
 use crate::support::http::{self, await_status, free_port};
