@@ -48,7 +48,9 @@ fn a_new_one_lets_a_client_pause_between_statements() {
 fn a_new_one_reports_the_client_that_its_follow_up_drops() {
     let sql = format!("-c 'select 1' {BEGAN} -c 'select pg_sleep(300)'");
     let ours = stop_with_client(&format!("--stop-timeout 60 {}", *DEBIAN_IMAGE), &NEW_BASE, &sql);
-    assert!(ours.said("got SIGINT while shutting down") && ours.said("request in flight was cut"));
+    assert!(ours.said("got SIGINT while shutting down"));
+    // The other is the same query, which PostgreSQL is still running.
+    assert!(ours.said("2 requests in flight were cut"));
 }
 
 #[test]
