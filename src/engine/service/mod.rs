@@ -2,25 +2,28 @@
 //! shutdown.
 
 pub mod health;
+pub mod machine;
 pub mod notify;
+pub mod obstacle;
 mod restart;
 mod schedule;
 pub mod set;
 pub mod state;
-pub mod trial;
+mod trial;
 
 use super::exit::code::{Cause, Origin, StopResults};
 use super::exit::result::{Doubt, ExitKind, ProcessExit, Relation, ServiceResult};
 use super::shutdown::clock::ServiceToStop;
 use super::stop::StopManager;
 use super::stop::set::{Gone, Reaped};
-use crate::config::{Budget, CheckId, CheckKind, Kind, Options, Rank, ServiceId, ServiceSpec};
+use crate::config::{Budget, CheckId, CheckKind, Options, Rank, ServiceId, ServiceSpec};
 use crate::engine::{Action, CheckResult, Context, Host, LogEvent, Start, Unit};
-use crate::types::{ExitStatus, Signal, SignalSet, Time, earliest};
+use crate::types::{ExitStatus, Pid, Signal, SignalSet, Time, earliest};
 use health::Checks;
 use jiff::Timestamp;
+use machine::Effect;
 use set::{Progress, ServiceSet};
-use state::{Next, Service, State, StopReason};
+use state::{Idle, Input, Intent, MainExit, State, StopReason};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -34,6 +37,8 @@ pub struct ServiceManager {
     /// The services that have been sent SIGKILL on request since they last exited.
     killed: BTreeSet<ServiceId>,
     results: StopResults,
+    /// Services have been added, removed or given keys that bear on the others.
+    needs_reconcile: bool,
 }
 
 impl ServiceManager {
@@ -46,6 +51,7 @@ impl ServiceManager {
             checks: Checks::new(options.ready_interval, host.max_concurrent),
             results: StopResults::new(options.batch, set.command()),
             killed: BTreeSet::new(),
+            needs_reconcile: false,
             options,
             budget,
             set,
@@ -105,103 +111,141 @@ impl ServiceManager {
 
     /// Does the next thing that starting calls for. Returns whether there was any.
     pub fn advance(&mut self, lends_terminal: bool, cx: &mut Context) -> bool {
-        match self.set.advance(cx.now) {
+        match self.set.advance(cx) {
             Some(Progress::Start(id)) => cx.push(Action::Start(Start {
                 wants_terminal: lends_terminal && self.set.command() == Some(id),
                 ..Unit::Service(id).into()
             })),
             Some(Progress::MissedStart(id)) => self.on_missed_start(id, cx),
-            Some(Progress::Due(id)) => {
-                // What a run leaves in its process group is still that run.
-                let has_leftovers =
-                    self.stops.trees.tracker.targets(Unit::Service(id)).pgid.is_some();
-                let need = self.set.unmet_needs(id).next();
-                if self.set.state(id) == State::Done
-                    && need.is_none()
-                    && !has_leftovers
-                    && !self.stops.is_stopping(id)
-                {
-                    self.set.update(id, |it| it.on_due(cx.now));
-                } else {
-                    cx.log(LogEvent::RunSkipped(id, need));
-                }
-            }
-            Some(Progress::Unblocked(id)) => self.stop_leftovers(id, cx),
+            Some(Progress::Due(id)) => self.on_run_due(id, cx),
+            Some(Progress::TimerRanOut) => {}
             Some(Progress::AllStarted) => cx.log(LogEvent::AllStarted),
-            Some(Progress::AllDone) => {
-                let cause = Cause::StepsDone;
-                self.begin_shutdown(Origin { cause, ..Origin::default() }, cx);
-            }
             None => return false,
         }
         true
+    }
+
+    /// A run of only steps ends with them. Returns whether it has ended now.
+    pub fn end_if_steps_are_done(&mut self, cx: &mut Context) -> bool {
+        let are_done = self.set.are_all_steps_done();
+        if are_done {
+            self.begin_shutdown(Origin { cause: Cause::StepsDone, ..Origin::default() }, cx);
+        }
+        are_done
+    }
+
+    fn on_run_due(&mut self, id: ServiceId, cx: &mut Context) {
+        // What a run leaves in its process group is still that run.
+        let has_leftovers = self.stops.trees.tracker.targets(Unit::Service(id)).pgid.is_some();
+        let is_idle = self.set.state(id) == State::Idle(Idle::Scheduled)
+            && !has_leftovers
+            && !self.stops.is_stopping(id);
+        let need = self.set.unmet_needs(id).first().copied();
+        if is_idle && need.is_none() {
+            self.set.apply(id, Input::RunDue, cx);
+        } else {
+            cx.log(LogEvent::RunSkipped(id, need));
+        }
     }
 
     fn on_missed_start(&mut self, id: ServiceId, cx: &mut Context) {
         cx.log(LogEvent::MissedStart(id));
         match self.set.get(id) {
             Some(service) if service.is_vital() => self.on_ended(id, Cause::StartTimeout, 1, cx),
-            Some(service) if service.spec().kind != Kind::Daemon => {
-                self.stop_one(id, StopReason::Hung, cx)
-            }
+            Some(service) if !service.spec().is_daemon() => self.stop_one(id, StopReason::Hung, cx),
             _ => {}
         }
     }
 
     /// Before a daemon starts again, what its last run left is stopped, since it could hold the port.
-    fn stop_leftovers(&mut self, id: ServiceId, cx: &mut Context) {
-        let may_have_any = self.stops.trees.tracker.may_have_processes(Unit::Service(id));
-        if let Some(service) =
-            self.to_stop(id).filter(|_| matches!(self.set.state(id), State::Due(_)))
+    pub fn stop_leftovers(&mut self, id: ServiceId, now: Time) {
+        if let Some(service) = self.to_stop(id)
+            && service.spec.is_daemon()
+            && !service.spec.keeps_leftovers
+            && self.has_unstopped_processes(id)
         {
-            let wants_them_gone =
-                service.spec.kind == Kind::Daemon && !service.spec.keeps_leftovers;
-            if may_have_any && wants_them_gone && !self.stops.is_stopping(id) {
-                self.stops.stop_at_once(&service, cx.now);
-            }
-            if self.stops.is_stopping(id) {
-                self.set.update(id, Service::wait_for_leftovers);
-            }
+            self.stops.stop_at_once(&service, now);
         }
     }
 
-    /// Stops the service if it runs, and starts it with `spec`.
-    pub fn start_anew(&mut self, id: ServiceId, spec: Rc<ServiceSpec>, cx: &mut Context) {
-        self.stop_one(id, StopReason::Order, cx);
-        self.set.update(id, |it| it.want_up(spec, cx.now));
-        if self.set.get(id).is_some_and(|it| it.state() == State::Waiting && !it.awaits_turn()) {
-            self.set.start_when_unblocked(id);
-        }
+    fn has_unstopped_processes(&self, id: ServiceId) -> bool {
+        self.stops.trees.tracker.may_have_processes(Unit::Service(id)) && !self.stops.is_stopping(id)
+    }
+
+    /// Whether it has no main process, and nothing of it is being stopped.
+    pub fn is_down(&self, id: ServiceId) -> bool {
+        !self.set.state(id).has_process() && !self.stops.is_stopping(id)
+    }
+
+    /// It must be down.
+    pub fn start_by_order(&mut self, id: ServiceId, waits_for_needs: bool, cx: &mut Context) {
+        debug_assert!(self.is_down(id));
+        self.set.apply(id, Input::Start { waits_for_needs }, cx);
     }
 
     /// Stops the service, or what it has left, and keeps it down.
     pub fn stop_by_order(&mut self, id: ServiceId, cx: &mut Context) {
-        self.set.update(id, Service::want_stopped);
         self.stop_one(id, StopReason::Order, cx);
-        let has_leftovers = self.stops.trees.tracker.may_have_processes(Unit::Service(id))
-            && !self.stops.is_stopping(id);
-        if let Some(service) = self.to_stop(id).filter(|_| has_leftovers) {
+        if self.has_unstopped_processes(id)
+            && let Some(service) = self.to_stop(id)
+        {
             self.stops.drain_and_stop(service, cx);
         }
     }
 
+    /// Its turn in the shutdown has come.
+    pub fn stop_in_turn(&mut self, service: ServiceToStop, cx: &mut Context) {
+        self.set.apply(service.id, Input::Stop(StopReason::Shutdown), cx);
+        self.stops.drain_and_stop(service, cx);
+    }
+
+    pub fn set_intent(&mut self, id: ServiceId, intent: Intent, cx: &mut Context) {
+        self.set.apply(id, Input::SetIntent(intent), cx);
+    }
+
+    /// A reload leaves the stopped service down, as one that has failed.
+    pub fn give_up(&mut self, id: ServiceId, cx: &mut Context) {
+        self.set.apply(id, Input::GiveUp, cx);
+    }
+
     pub fn add(&mut self, spec: Rc<ServiceSpec>) -> ServiceId {
+        self.needs_reconcile = true;
         self.set.add(spec)
     }
 
-    pub fn set_spec(&mut self, id: ServiceId, spec: Rc<ServiceSpec>) {
-        self.set.update(id, |it| it.set_spec(spec));
+    pub fn configure(&mut self, id: ServiceId, new: Rc<ServiceSpec>, cx: &mut Context) {
+        if let Some(old) = self.set.spec(id) {
+            // Any other key matters only from the service's next start, or the reload's end.
+            self.needs_reconcile |=
+                old.phase != new.phase || old.after != new.after || old.events != new.events;
+        }
+        self.set.apply(id, Input::Configure(new), cx);
     }
 
     pub fn remove(&mut self, id: ServiceId) {
+        self.needs_reconcile = true;
+        self.killed.remove(&id);
         self.set.remove(id);
     }
 
-    /// Services have been added, removed or given other keys.
-    pub fn on_changed(&mut self) {
-        self.set.on_changed();
-        let specs = Vec::from_iter(self.set.iter().map(|it| ServiceSpec::clone(it.1.spec())));
-        self.budget = Budget::new(&self.options, &specs);
+    pub fn request_reconcile(&mut self) {
+        self.needs_reconcile = true;
+    }
+
+    pub fn needs_reconcile(&self) -> bool {
+        self.needs_reconcile
+    }
+
+    /// Derives anew all that follows from the services as a whole. Returns the options that fit them.
+    pub fn reconcile(&mut self, mut options: Options) -> Rc<Options> {
+        self.needs_reconcile = false;
+        self.set.reorder();
+        let ranks = self.set.ranked_specs();
+        options.fit_to(&ranks);
+        self.budget = Budget::of_ranks(&options, &ranks);
+        self.options = Rc::new(options);
+        self.stops.set_options(self.options.clone());
+        self.options.clone()
     }
 
     pub fn on_sent_kill(&mut self, ids: &[ServiceId]) {
@@ -218,6 +262,7 @@ impl ServiceManager {
             return;
         }
         self.stops.begin_shutdown(cx.now);
+        self.set.begin_shutdown();
         self.results.set_origin(origin);
         if let Some(id) = origin.service.filter(|_| origin.is_failure) {
             cx.log(LogEvent::GaveUpOn(id, origin.cause));
@@ -225,7 +270,7 @@ impl ServiceManager {
         for id in self.set.ids() {
             self.end_checks(id, cx);
             // A job that the signal keeps from running is as unfinished as one that it kills.
-            if self.set.update(id, Service::on_shutdown) == Some(true)
+            if self.set.apply(id, Input::Shutdown, cx) == Effect::RunCancelled
                 && origin.cause == Cause::Signal
             {
                 let status = ExitStatus::Exited(origin.code);
@@ -242,11 +287,15 @@ impl ServiceManager {
         }
     }
 
+    pub fn on_forked(&mut self, id: ServiceId, pid: Pid, cx: &mut Context) {
+        self.set.apply(id, Input::Forked(pid), cx);
+    }
+
     pub fn on_started(&mut self, unit: Unit, result: Result<(), String>, cx: &mut Context) {
         match (unit, result, self.stops.trees.tracker.main(unit)) {
             (Unit::Check(id), Err(why), _) => self.on_check(id, Err(why.into()), cx),
             (Unit::Service(id), Err(why), _) => {
-                self.set.update(id, |it| it.on_cannot_run(why.clone()));
+                self.set.apply(id, Input::CannotRun(why.clone()), cx);
                 cx.log(LogEvent::CannotRun(why));
             }
             (_, Err(why), _) => cx.log(LogEvent::CannotRun(why)),
@@ -254,9 +303,9 @@ impl ServiceManager {
             (Unit::Hook(_), Ok(()), Some(pid)) => cx.log(LogEvent::Started(unit, pid)),
             (Unit::Service(id), Ok(()), Some(pid)) => {
                 cx.log(LogEvent::Started(unit, pid));
-                self.set.update(id, Service::on_started);
+                self.set.apply(id, Input::Executed, cx);
                 if let Some(service) = self.set.get(id)
-                    && service.state() == State::Running
+                    && matches!(service.state(), State::Starting { .. } | State::Up { .. })
                     && !self.stops.is_shutting_down()
                 {
                     self.checks.on_started(id, service.spec(), cx.now);
@@ -267,19 +316,20 @@ impl ServiceManager {
 
     pub fn on_check(&mut self, check: CheckId, result: CheckResult, cx: &mut Context) {
         match (self.checks.on_result(check, result, cx), check.kind) {
-            (Some(passes), CheckKind::Ready) => self.on_health(check.service, passes, cx.now),
+            (Some(passes), CheckKind::Ready) => self.on_health(check.service, passes, cx),
             (Some(false), CheckKind::Live) => self.stop_one(check.service, StopReason::Hung, cx),
             _ => {}
         }
         self.stops.kill_check(check, cx.now);
     }
 
-    pub fn on_health(&mut self, id: ServiceId, is_healthy: bool, now: Time) {
-        self.set.update(id, |it| it.on_health(is_healthy));
-        if let Some(service) =
-            self.set.get(id).filter(|it| it.is_healthy() && !self.stops.is_shutting_down())
+    pub fn on_health(&mut self, id: ServiceId, is_healthy: bool, cx: &mut Context) {
+        self.set.apply(id, Input::Health(is_healthy), cx);
+        if let Some(service) = self.set.get(id)
+            && service.is_healthy()
+            && !self.stops.is_shutting_down()
         {
-            self.checks.on_ready(id, service.spec(), now);
+            self.checks.on_ready(id, service.spec(), cx.now);
         }
     }
 
@@ -291,14 +341,14 @@ impl ServiceManager {
 
     /// Stops one service while the others run on.
     fn stop_one(&mut self, id: ServiceId, reason: StopReason, cx: &mut Context) {
-        if self.set.update(id, |it| it.begin_stop(reason)) == Some(true)
+        if self.set.apply(id, Input::Stop(reason), cx) == Effect::BeginStop
             && let Some(service) = self.to_stop(id)
         {
             self.end_checks(id, cx);
             match reason {
                 // It would never finish a request.
                 StopReason::Hung => self.stops.stop_at_once(&service, cx.now),
-                StopReason::Order => self.stops.drain_and_stop(service, cx),
+                StopReason::Order | StopReason::Shutdown => self.stops.drain_and_stop(service, cx),
             }
         }
     }
@@ -310,7 +360,7 @@ impl ServiceManager {
             }
             (Some(Unit::Service(id)), true, exit) => self.on_exit(id, status, exit, cx),
             (Some(Unit::Service(id)), false, _) if !self.stops.is_shutting_down() => {
-                self.set.update(id, |it| it.on_daemon_exit(status));
+                self.set.apply(id, Input::DaemonExited(status), cx);
             }
             (Some(Unit::Service(id)), false, Some(exit)) => self.add_exit(id, exit, cx.now),
             (Some(Unit::Service(id)), false, None)
@@ -330,35 +380,42 @@ impl ServiceManager {
         exit: Option<ProcessExit>,
         cx: &mut Context,
     ) {
-        let Some(next) = self.set.update(id, |it| it.on_exit(status, exit.is_some(), cx.now))
-        else {
-            return;
+        let is_shutting_down = self.stops.is_shutting_down();
+        // A run may have lasted long enough just before its exit.
+        if matches!(self.set.state(id), State::Starting { .. } | State::Up { .. })
+            && !is_shutting_down
+            && self.set.expire_timers(id, cx) == Effect::MissedStart
+        {
+            self.on_missed_start(id, cx);
+        }
+        let main_exit = MainExit {
+            status,
+            was_stopped: exit.is_some(),
+            is_stop_pending: self.stops.is_stopping(id),
+            is_shutting_down: self.stops.is_shutting_down(),
         };
+        let effect = self.set.apply(id, Input::Exited(main_exit), cx);
         let was_sent_kill = self.killed.remove(&id);
-        cx.log(exit_event(id, status, exit.as_ref(), next, was_sent_kill));
-        match (next, exit) {
-            (Next::WaitForDaemons, _) => return self.stops.trees.wait_for_all_of(id),
-            (Next::RestartIn(_), Some(_)) => {}
-            (Next::RestartIn(_), None)
-                if self.set.spec(id).is_some_and(|it| it.keeps_leftovers)
-                    && !self.stops.is_stopping(id) =>
-            {
-                self.set.update(id, Service::on_gone);
-            }
-            (Next::RestartIn(_), None) => {
+        cx.log(exit_event(id, status, exit.as_ref(), effect, was_sent_kill));
+        match (effect, exit) {
+            (Effect::WaitForDaemons, _) => return self.stops.trees.wait_for_all_of(id),
+            (Effect::RestartIn(_), None) if matches!(self.set.state(id), State::Cleaning(_)) => {
                 if let Some(service) = self.to_stop(id) {
                     self.stops.stop_at_once(&service, cx.now);
                 }
             }
             // The grace need not reserve time for a step that has left nothing running.
-            (Next::Done, _) if self.options.grace.is_some() => {
+            (Effect::Finished, _) if self.options.grace.is_some() => {
                 self.stops.trees.look_for_leftovers(id)
             }
-            (Next::Done, _) => {}
-            (Next::Ended(cause), _) => self.on_ended(id, cause, status.code(), cx),
-            (Next::Stopped, _) if !self.stops.is_shutting_down() => {}
-            (Next::Stopped, Some(exit)) => self.add_exit(id, exit, cx.now),
-            (Next::Stopped, None) => self.on_exit_before_turn(id, Relation::Main, status, cx),
+            (Effect::Ended(cause), _) => self.on_ended(id, cause, status.code(), cx),
+            (Effect::Stopped, Some(exit)) if main_exit.is_shutting_down => {
+                self.add_exit(id, exit, cx.now)
+            }
+            (Effect::Stopped, None) if main_exit.is_shutting_down => {
+                self.on_exit_before_turn(id, Relation::Main, status, cx)
+            }
+            _ => {}
         }
         self.end_checks(id, cx);
     }
@@ -410,12 +467,12 @@ impl ServiceManager {
 
     pub fn on_gone(&mut self, id: ServiceId, cx: &mut Context) {
         let state = self.set.state(id);
-        if matches!(state, State::Stopping(_)) && !self.stops.is_shutting_down() {
+        if matches!(state, State::Stopping { .. }) && !self.stops.is_shutting_down() {
             // SIGKILL did not end its main process, or it had none left.
             return self.on_exit(id, ExitStatus::Killed(Signal::KILL), None, cx);
         }
-        self.set.update(id, Service::on_gone);
-        let State::Daemonized { launcher, last } = state else {
+        self.set.apply(id, Input::Gone, cx);
+        let State::Daemonized { launcher, last, .. } = state else {
             return;
         };
         if self.stops.is_shutting_down() {
@@ -452,7 +509,7 @@ fn exit_event(
     id: ServiceId,
     status: ExitStatus,
     exit: Option<&ProcessExit>,
-    next: Next,
+    effect: Effect,
     was_sent_kill: bool,
 ) -> LogEvent {
     if exit.is_some_and(|it| it.is_wrapper && matches!(it.kind, ExitKind::Signalled(_))) {
@@ -463,9 +520,9 @@ fn exit_event(
         status,
         was_stopped: exit.is_some_and(|it| it.kind != ExitKind::Failed),
         was_sent_kill,
-        is_final: next == Next::Ended(Cause::Exited),
-        restart_in: match next {
-            Next::RestartIn(pause) => Some(pause),
+        is_final: effect == Effect::Ended(Cause::Exited),
+        restart_in: match effect {
+            Effect::RestartIn(pause) => Some(pause),
             _ => None,
         },
     }

@@ -1,7 +1,7 @@
 //! sd_notify: what a service's message means, and what is passed on to systemd.
 
-use super::set::Readiness;
 use crate::config::{Check, ServiceSpec};
+use crate::control::status::Readiness;
 use crate::engine::{Action, Context};
 
 /// Not `MAINPID` or `NOTIFYACCESS`, which would take the stop away from lameduck.

@@ -1,33 +1,16 @@
 //! All the services, by ids that are never reused: which may start, and whether all are ready.
 
+use super::machine::{Effect, Service};
 use super::schedule::Schedules;
-use super::state::{Desired, Service, State};
-use crate::config::{Edge, Graph, Kind, ServiceId, ServiceSpec, Walk};
+use super::state::{Idle, Input, Intent, State, Wait};
+use crate::config::{Graph, Kind, RankedSpecs, ServiceId, ServiceSpec, Walk};
+use crate::control::status::Readiness;
 use crate::engine::timers::Timers;
+use crate::engine::{Action, Context, StateChanged};
 use crate::types::{Time, earliest};
 use jiff::Timestamp;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Readiness {
-    Starting,
-    Ready,
-    /// It was ready, but a check fails or a service is restarting.
-    Unready,
-    Stopping,
-}
-
-impl Readiness {
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Starting => "starting",
-            Self::Ready => "ready",
-            Self::Unready => "unready",
-            Self::Stopping => "stopping",
-        }
-    }
-}
 
 /// The next thing that starting calls for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,11 +19,8 @@ pub enum Progress {
     MissedStart(ServiceId),
     /// Its schedule calls for a run.
     Due(ServiceId),
-    /// An order wants it up, and its `after` now allows that.
-    Unblocked(ServiceId),
+    TimerRanOut,
     AllStarted,
-    /// There are only steps, and all are done.
-    AllDone,
 }
 
 #[derive(Debug, Default)]
@@ -50,70 +30,91 @@ pub struct ServiceSet {
     command: Option<ServiceId>,
     graph: Graph,
     start_order: Walk,
-    /// Those that an order wants up, while their `after` keeps them waiting.
-    blocked: BTreeSet<ServiceId>,
     schedules: Schedules,
     /// There are only steps, so the run ends with them.
     has_only_steps: bool,
-    max_starting: usize,
+    max_spawning: usize,
     has_started: bool,
     was_ready: bool,
-    // Indexes that `update` keeps true, so that no event costs time for every service.
+    is_shutting_down: bool,
+    /// Counts the inputs, so that whoever waits for a change need not look until there was one.
+    revision: u64,
+    // Indexes that `reindex` keeps true, so that no event costs time for every service.
     unready: BTreeSet<ServiceId>,
-    starting: BTreeSet<ServiceId>,
+    spawning: BTreeSet<ServiceId>,
+    waiting_for_needs: BTreeSet<ServiceId>,
     starts: Timers<ServiceId>,
     timers: Timers<ServiceId>,
 }
 
 impl ServiceSet {
-    pub fn new(specs: Vec<ServiceSpec>, max_starting: usize) -> Self {
-        let mut set = Self { max_starting, ..Self::default() };
-        specs.into_iter().for_each(|spec| _ = set.add(Rc::new(spec)));
-        set.on_changed();
-        let specs = || set.services.values().map(Service::spec);
-        set.has_only_steps = specs().all(|it| it.is_step()) && specs().any(|it| it.autostart);
+    pub fn new(specs: Vec<ServiceSpec>, max_spawning: usize) -> Self {
+        let mut set = Self { max_spawning, ..Self::default() };
+        for spec in specs {
+            set.insert(Service::new(Rc::new(spec)));
+        }
+        set.reorder();
         set
     }
 
-    /// Call [`Self::on_changed`] afterwards.
-    pub fn add(&mut self, spec: Rc<ServiceSpec>) -> ServiceId {
-        let id = ServiceId(self.next_id);
+    fn insert(&mut self, service: Service) -> ServiceId {
+        let id = self.next_id();
         self.next_id += 1;
-        self.command = self.command.or(spec.is_command().then_some(id));
-        self.services
-            .insert(id, if self.has_started { Service::added(spec) } else { Service::new(spec) });
+        if service.spec().is_command() {
+            self.command = Some(id);
+        }
+        self.services.insert(id, service);
         id
     }
 
-    /// It must be down. Call [`Self::on_changed`] afterwards.
+    pub fn next_id(&self) -> ServiceId {
+        ServiceId(self.next_id)
+    }
+
+    /// It waits for a reload to start it. Call [`Self::reorder`] afterwards.
+    pub fn add(&mut self, spec: Rc<ServiceSpec>) -> ServiceId {
+        self.revision += 1;
+        self.insert(Service::deferred(spec, self.has_started))
+    }
+
+    /// It must be idle. Call [`Self::reorder`] afterwards.
     pub fn remove(&mut self, id: ServiceId) {
+        debug_assert!(!self.state(id).is_active());
+        self.revision += 1;
         self.services.remove(&id);
         self.unready.remove(&id);
-        self.start_order.finish(id);
+        self.waiting_for_needs.remove(&id);
+        self.schedules.set(id, None);
     }
 
     /// Works the order out anew, after services have been added, removed or given other keys.
-    pub fn on_changed(&mut self) {
-        self.graph = Graph::new(self.services.iter().map(|(id, it)| (*id, &**it.spec())));
-        (self.start_order, self.has_only_steps) = (self.graph.start_order(), false);
-        let was_ready = self.was_ready;
-        self.ids().into_iter().for_each(|id| _ = self.update(id, |_| {}));
-        self.was_ready = was_ready;
+    pub fn reorder(&mut self) {
+        self.revision += 1;
+        self.graph = Graph::new(self.iter().map(|(id, service)| (id, &**service.spec())));
+        self.start_order = self.graph.start_order();
+        self.has_only_steps =
+            self.specs().all(|spec| spec.is_step()) && self.specs().any(|spec| spec.autostart);
+        for id in self.ids() {
+            self.reindex(id);
+        }
     }
 
     pub fn graph(&self) -> &Graph {
         &self.graph
     }
 
-    /// The services of its `after` that keep it from starting.
-    pub fn unmet_needs(&self, id: ServiceId) -> impl Iterator<Item = ServiceId> {
-        let needs = self.graph.needs(id).iter().copied();
-        needs.filter(|&it| self.get(it).is_some_and(|it| !it.lets_dependents_start()))
+    pub fn revision(&self) -> u64 {
+        self.revision
     }
 
-    /// It starts once its `after` allows, whatever its phase.
-    pub fn start_when_unblocked(&mut self, id: ServiceId) {
-        self.blocked.insert(id);
+    /// The services of its `after` that keep it from starting.
+    pub fn unmet_needs(&self, id: ServiceId) -> Vec<ServiceId> {
+        if self.start_order.are_needs_done(id) {
+            return Vec::new();
+        }
+        let mut needs = self.graph.needs(id);
+        needs.retain(|&need| self.get(need).is_some_and(|need| !need.lets_dependents_start()));
+        needs
     }
 
     pub fn set_clock(&mut self, wall_clock: Timestamp, now: Time) {
@@ -121,7 +122,7 @@ impl ServiceSet {
     }
 
     pub fn next_run(&self, id: ServiceId) -> Option<Timestamp> {
-        self.schedules.next_run(id)
+        if self.is_shutting_down { None } else { self.schedules.next_run(id) }
     }
 
     /// A service that keeps lameduck from being ready.
@@ -137,12 +138,28 @@ impl ServiceSet {
         self.get(id).map(Service::spec)
     }
 
-    pub fn specs(&self, ids: &[ServiceId]) -> Vec<Rc<ServiceSpec>> {
-        ids.iter().filter_map(|&id| self.spec(id).cloned()).collect()
+    pub fn specs(&self) -> impl Iterator<Item = &Rc<ServiceSpec>> {
+        self.services.values().map(Service::spec)
+    }
+
+    pub fn ranked_specs(&self) -> RankedSpecs<'_> {
+        let mut ranks = RankedSpecs::new();
+        for (id, service) in self.iter() {
+            ranks.entry(self.graph.rank(id)).or_default().push(service.spec());
+        }
+        ranks
+    }
+
+    /// The specs that the files gave, without those that a reload has taken away again.
+    pub fn configured(&self) -> impl Iterator<Item = &ServiceSpec> {
+        let is_configured = |service: &&Service| {
+            !service.spec().is_command() && service.intent() != Intent::Removed
+        };
+        self.services.values().filter(is_configured).map(|service| &**service.spec())
     }
 
     pub fn state(&self, id: ServiceId) -> State {
-        self.get(id).map_or(State::Down, Service::state)
+        self.get(id).map_or(State::Idle(Idle::Stopped), Service::state)
     }
 
     pub fn is_ready(&self, id: ServiceId) -> bool {
@@ -164,29 +181,35 @@ impl ServiceSet {
     /// The command, or with no command every service that has no schedule. These are what the
     /// container is there for.
     pub fn principal(&self) -> Vec<ServiceId> {
-        let unscheduled = || {
-            self.iter().filter(|it| it.1.spec().kind != Kind::Scheduled).map(|it| it.0).collect()
-        };
-        self.command.map_or_else(unscheduled, |id| vec![id])
+        if let Some(command) = self.command {
+            return vec![command];
+        }
+        self.find(|spec| spec.kind != Kind::Scheduled)
+    }
+
+    fn find(&self, is_wanted: impl Fn(&ServiceSpec) -> bool) -> Vec<ServiceId> {
+        self.iter().filter(|(_, service)| is_wanted(service.spec())).map(|(id, _)| id).collect()
     }
 
     /// One service, or else all of a group. Letter case matters only where it must.
     pub fn named(&self, name: &str) -> Vec<ServiceId> {
-        let tests: [&dyn Fn(&ServiceSpec) -> bool; 3] =
-            [&|it| it.name == name && !it.is_pause(), &|it| it.group() == name, &|it| {
-                it.name.eq_ignore_ascii_case(name) || it.group().eq_ignore_ascii_case(name)
-            }];
-        let find = |test: &dyn Fn(&ServiceSpec) -> bool| {
-            Vec::from_iter(self.iter().filter(|it| test(it.1.spec())).map(|it| it.0))
-        };
-        tests.into_iter().map(find).find(|it| !it.is_empty()).unwrap_or_default()
+        let mut ids = self.find(|spec| spec.name == name && !spec.is_pause());
+        if ids.is_empty() {
+            ids = self.find(|spec| spec.group() == name);
+        }
+        if ids.is_empty() {
+            ids = self.find(|spec| {
+                spec.name.eq_ignore_ascii_case(name) || spec.group().eq_ignore_ascii_case(name)
+            });
+        }
+        ids
     }
 
     /// Whether start-up is over. Before that there can be no traffic to wait for.
     pub fn has_started(&self) -> bool {
         // Nothing waits for the command to be ready.
         let is_running_command =
-            |&id: &ServiceId| self.command == Some(id) && self.state(id) == State::Running;
+            |&id: &ServiceId| self.command == Some(id) && matches!(self.state(id), State::Starting { .. } | State::Up { .. });
         self.has_started || self.unready.iter().all(is_running_command)
     }
 
@@ -203,77 +226,132 @@ impl ServiceSet {
     /// Whether anything is left that a request could be meant for.
     pub fn may_serve(&self) -> bool {
         let may_serve =
-            |it: &Service| it.spec().is_pause() || !matches!(it.state(), State::Done | State::Down);
+            |service: &Service| service.spec().is_pause() || service.state().idle().is_none();
         match self.command {
             Some(id) => self.get(id).is_some_and(may_serve),
             None => self.services.values().any(may_serve),
         }
     }
 
-    /// The only way to change a service.
-    pub fn update<T>(
-        &mut self,
-        id: ServiceId,
-        change: impl FnOnce(&mut Service) -> T,
-    ) -> Option<T> {
-        let service = self.services.get_mut(&id)?;
-        let result = change(service);
-        set_member(&mut self.unready, id, service.is_missed());
-        set_member(&mut self.starting, id, service.state() == State::Starting);
-        self.starts.set(id, service.start_due());
-        self.timers.set(id, service.timer());
-        self.start_order.set_done(id, Edge::Phase, service.lets_next_phase_start());
-        self.start_order.set_done(id, Edge::After, service.lets_dependents_start());
-        let is_active = service.desired() == Desired::Up && service.state() != State::Waiting;
-        self.schedules.set(id, service.spec().schedule.as_ref().filter(|_| is_active));
+    /// Hands `input` to the service, and announces the change of state that follows, if any.
+    pub fn apply(&mut self, id: ServiceId, input: Input, cx: &mut Context) -> Effect {
+        let Some(service) = self.services.get_mut(&id) else {
+            return Effect::None;
+        };
+        let from = service.summary();
+        let exit = match &input {
+            Input::Exited(exit) => Some(exit.status),
+            _ => None,
+        };
+        let effect = service.apply(input, cx.now);
+        if service.summary() != from || exit.is_some() {
+            cx.push(Action::StateChanged(StateChanged {
+                id,
+                spec: service.spec().clone(),
+                from,
+                to: service.summary(),
+                pid: service.history().pid,
+                exit,
+                failed_starts: service.failed_starts(),
+            }));
+        }
+        self.revision += 1;
+        self.reindex(id);
         self.was_ready |= self.readiness() == Readiness::Ready;
-        Some(result)
+        effect
     }
 
-    fn may_start(&self) -> bool {
-        self.starting.len() < self.max_starting
+    /// Acts on the service's timers that have run out.
+    pub fn expire_timers(&mut self, id: ServiceId, cx: &mut Context) -> Effect {
+        if cx.is_due(self.timers.get(id)) { self.apply(id, Input::Timer, cx) } else { Effect::None }
+    }
+
+    fn reindex(&mut self, id: ServiceId) {
+        let Some(service) = self.services.get(&id) else {
+            return;
+        };
+        let state = service.state();
+        set_member(&mut self.unready, id, service.blocks_readiness());
+        set_member(&mut self.spawning, id, matches!(state, State::Spawning { .. }));
+        set_member(&mut self.waiting_for_needs, id, state == State::Waiting(Wait::Needs));
+        let due = match state {
+            State::Due(next) => Some(next.at),
+            _ => None,
+        };
+        self.starts.set(id, due);
+        self.timers.set(id, state.timer());
+        self.start_order.set_done(id, service.lets_others_start());
+        let schedule = if service.follows_schedule() { service.spec().schedule.as_ref() } else { None };
+        self.schedules.set(id, schedule);
+    }
+
+    /// Nothing starts from now on, and no service's timer matters.
+    pub fn begin_shutdown(&mut self) {
+        self.is_shutting_down = true;
+    }
+
+    fn may_spawn(&self) -> bool {
+        self.spawning.len() < self.max_spawning
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        earliest([
-            self.starts.next().filter(|_| self.may_start()),
-            self.timers.next(),
-            self.schedules.next_wake(),
-        ])
+        if self.is_shutting_down {
+            return None;
+        }
+        let next_start = if self.may_spawn() { self.starts.next() } else { None };
+        earliest([next_start, self.timers.next(), self.schedules.next_wake()])
     }
 
-    pub fn advance(&mut self, now: Time) -> Option<Progress> {
-        while let Some(id) = self.start_order.next() {
-            self.update(id, |service| service.on_released(now));
-        }
-        if let Some(id) =
-            self.blocked.iter().copied().find(|&id| {
-                self.unmet_needs(id).next().is_none() || self.state(id) != State::Waiting
-            })
-        {
-            self.blocked.remove(&id);
-            self.update(id, |service| service.end_wait(now));
-            return Some(Progress::Unblocked(id));
-        }
-        if let Some(id) = self.schedules.take_due(now) {
+    pub fn advance(&mut self, cx: &mut Context) -> Option<Progress> {
+        self.end_waits(cx);
+        if let Some(id) = self.schedules.take_due(cx.now) {
             return Some(Progress::Due(id));
         }
-        while let Some(id) = self.timers.first_due(now) {
-            if self.update(id, |service| service.on_timer(now))? {
-                return Some(Progress::MissedStart(id));
-            }
+        if let Some(id) = self.timers.first_due(cx.now) {
+            return Some(match self.apply(id, Input::Timer, cx) {
+                Effect::MissedStart => Progress::MissedStart(id),
+                _ => Progress::TimerRanOut,
+            });
         }
-        if let Some(id) = self.starts.first_due(now).filter(|_| self.may_start()) {
-            self.update(id, |service| service.start(now));
+        if self.may_spawn()
+            && let Some(id) = self.starts.first_due(cx.now)
+        {
+            self.apply(id, Input::Spawn, cx);
             return Some(Progress::Start(id));
         }
         if !self.has_started && self.has_started() {
             self.has_started = true;
             return Some(Progress::AllStarted);
         }
-        let are_all_over =
-            || self.services.values().all(|it| matches!(it.state(), State::Done | State::Down));
-        (self.has_started && self.has_only_steps && are_all_over()).then_some(Progress::AllDone)
+        None
+    }
+
+    fn end_waits(&mut self, cx: &mut Context) {
+        loop {
+            while let Some(id) = self.start_order.next() {
+                if self.get(id).is_some_and(Service::is_before_turn) {
+                    self.apply(id, Input::TurnCame, cx);
+                }
+            }
+            let waiting = self.waiting_for_needs.iter().copied();
+            let free: Vec<ServiceId> =
+                waiting.filter(|&id| self.start_order.are_needs_done(id)).collect();
+            if free.is_empty() {
+                return;
+            }
+            for id in free {
+                self.apply(id, Input::NeedsMet, cx);
+            }
+        }
+    }
+
+    /// Whether there are only steps, and none is left to run or has failed.
+    pub fn are_all_steps_done(&self) -> bool {
+        let is_over = |service: &Service| match service.state() {
+            State::Idle(Idle::Ended | Idle::Failed(_)) => !service.spec().is_essential,
+            state => matches!(state, State::Idle(_)),
+        };
+        self.has_started && self.has_only_steps && self.services.values().all(is_over)
     }
 }
 

@@ -1,0 +1,209 @@
+//! Which services start before which. The shutdown follows the same edges backwards.
+//!
+//! Where many services come after many others, one node stands between the two sets. So the graph
+//! is no larger than the keys that it is made from.
+
+mod build;
+mod walk;
+
+pub use walk::Walk;
+
+use super::{Phase, ServiceId, ServiceSpec};
+use std::collections::{BTreeMap, HashMap};
+use std::ops::{Index, IndexMut};
+use std::rc::Rc;
+
+/// Why one service comes before another.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Edge {
+    Phase,
+    After,
+}
+
+/// One value for each kind of edge.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ByEdge<T> {
+    pub phase: T,
+    pub after: T,
+}
+
+impl<T: Copy> ByEdge<T> {
+    pub fn both(value: T) -> Self {
+        Self { phase: value, after: value }
+    }
+}
+
+impl<T: Ord> ByEdge<T> {
+    pub fn greatest(self) -> T {
+        self.phase.max(self.after)
+    }
+}
+
+impl<T> Index<Edge> for ByEdge<T> {
+    type Output = T;
+
+    fn index(&self, edge: Edge) -> &T {
+        match edge {
+            Edge::Phase => &self.phase,
+            Edge::After => &self.after,
+        }
+    }
+}
+
+impl<T> IndexMut<Edge> for ByEdge<T> {
+    fn index_mut(&mut self, edge: Edge) -> &mut T {
+        match edge {
+            Edge::Phase => &mut self.phase,
+            Edge::After => &mut self.after,
+        }
+    }
+}
+
+/// A service's place in the order. None waits for another of the same rank or a higher one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    pub phase: Phase,
+    /// The longest chain of `after` that leads to it within its phase.
+    pub depth: usize,
+}
+
+/// An `after` that cannot be kept, and that the graph therefore leaves out.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Conflict {
+    LaterPhase {
+        service: ServiceId,
+        need: ServiceId,
+    },
+    /// Each comes after the next, and the last after the first.
+    Cycle(Vec<ServiceId>),
+}
+
+/// In this order among nodes of one rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    /// Stands between a phase and the one below.
+    Barrier,
+    Service(ServiceId),
+    /// Stands for all the services that one name in `after` means.
+    Group,
+}
+
+#[derive(Debug)]
+struct Node {
+    kind: Kind,
+    rank: Rank,
+    /// The indexes of the nodes that start before it.
+    earlier: ByEdge<Vec<usize>>,
+    later: ByEdge<Vec<usize>>,
+}
+
+#[derive(Debug, Default)]
+struct Nodes {
+    all: Vec<Node>,
+    by_id: HashMap<ServiceId, usize>,
+    /// The indexes of all, each after those that start before it.
+    in_order: Vec<usize>,
+    conflict: Option<Conflict>,
+}
+
+/// It never has a cycle, and is cheap to clone.
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    nodes: Rc<Nodes>,
+}
+
+impl Graph {
+    /// A name in `after` that is not among `specs` is left out, since it may be disabled.
+    pub fn new<'a>(specs: impl Iterator<Item = (ServiceId, &'a ServiceSpec)>) -> Self {
+        Self { nodes: Rc::new(build::nodes(&Vec::from_iter(specs))) }
+    }
+
+    /// With each spec's index as its id.
+    pub fn of(specs: &[ServiceSpec]) -> Self {
+        Self::new((0..).map(ServiceId).zip(specs))
+    }
+
+    /// The first that was found. A file must have none, but old and new services together may.
+    pub fn conflict(&self) -> Option<&Conflict> {
+        self.nodes.conflict.as_ref()
+    }
+
+    fn node(&self, id: ServiceId) -> Option<&Node> {
+        self.nodes.all.get(*self.nodes.by_id.get(&id)?)
+    }
+
+    /// The services that its `after` names, by rising id.
+    pub fn needs(&self, id: ServiceId) -> Vec<ServiceId> {
+        let mut to_visit = self.node(id).map_or(Vec::new(), |node| node.earlier.after.clone());
+        let mut needs = Vec::new();
+        while let Some(index) = to_visit.pop() {
+            let node = &self.nodes.all[index];
+            match node.kind {
+                Kind::Service(need) => needs.push(need),
+                Kind::Group | Kind::Barrier => to_visit.extend(&node.earlier.after),
+            }
+        }
+        needs.sort_unstable();
+        needs.dedup();
+        needs
+    }
+
+    pub fn rank(&self, id: ServiceId) -> Rank {
+        self.node(id).map_or(Rank { phase: Phase::Command, depth: 0 }, |node| node.rank)
+    }
+
+    /// The services by rising rank.
+    pub fn ranks(&self) -> BTreeMap<Rank, Vec<ServiceId>> {
+        let mut ranks: BTreeMap<Rank, Vec<ServiceId>> = BTreeMap::new();
+        for node in &self.nodes.all {
+            if let Kind::Service(id) = node.kind {
+                ranks.entry(node.rank).or_default().push(id);
+            }
+        }
+        ranks
+    }
+
+    /// Visits the services in their starting order. `visit` is given the greatest value that has
+    /// reached a service by each kind of edge, and returns what the service passes on.
+    pub fn propagate<T: Copy + Ord>(
+        &self,
+        mut visit: impl FnMut(ServiceId, ByEdge<Option<T>>) -> ByEdge<Option<T>>,
+    ) {
+        let mut passed_on: Vec<ByEdge<Option<T>>> = vec![ByEdge::both(None); self.nodes.all.len()];
+        for &index in &self.nodes.in_order {
+            let node = &self.nodes.all[index];
+            let greatest = |edge: Edge| {
+                node.earlier[edge].iter().filter_map(|&earlier| passed_on[earlier][edge]).max()
+            };
+            let reached = ByEdge { phase: greatest(Edge::Phase), after: greatest(Edge::After) };
+            passed_on[index] = match node.kind {
+                Kind::Service(id) => visit(id, reached),
+                Kind::Barrier | Kind::Group => reached,
+            };
+        }
+    }
+
+    /// Each service that comes after one that `is_origin`, at any distance, and that one.
+    pub fn downstream_of(
+        &self,
+        is_origin: impl Fn(ServiceId) -> bool,
+    ) -> BTreeMap<ServiceId, ServiceId> {
+        let mut downstream = BTreeMap::new();
+        self.propagate(|id, reached: ByEdge<Option<ServiceId>>| {
+            let origin = reached.greatest();
+            if let Some(origin) = origin {
+                downstream.insert(id, origin);
+            }
+            ByEdge::both(origin.or(is_origin(id).then_some(id)))
+        });
+        downstream
+    }
+
+    pub fn start_order(&self) -> Walk {
+        Walk::new(self.clone(), walk::Direction::Forwards)
+    }
+
+    pub fn stop_order(&self) -> Walk {
+        Walk::new(self.clone(), walk::Direction::Backwards)
+    }
+}
