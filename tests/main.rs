@@ -14,6 +14,7 @@ mod dependencies;
 mod differential;
 mod drain;
 mod entrypoints;
+mod env_files;
 mod examples;
 mod exit_codes;
 mod forwarding;

@@ -229,8 +229,7 @@ fn prepare(
     // Before anything that can block, so that a stop can end the wait.
     signals::unblock_all();
     folder.enter().map_err(reason)?;
-    let from_files =
-        launch.env_files.iter().map(env_file::read).collect::<Result<Vec<_>, _>>()?.concat();
+    let from_files = env_file::read(launch.env_files)?;
     if let Some(mask) = launch.umask {
         stat::umask(Mode::from_bits_truncate(mask));
     }
@@ -261,7 +260,7 @@ fn prepare(
         .filter(|_| !launch.keeps_home)
         .map(|it| Variable::Set("HOME", it.home.as_ref()));
     let from_files =
-        Vec::from_iter(from_files.iter().map(|it| Variable::Set(&it.0, it.1.as_ref())));
+        Vec::from_iter(from_files.iter().map(|(name, value)| Variable::Set(name, value)));
     if let Some(workdir) = launch.workdir {
         unistd::chdir(&workdir.path)
             .map_err(|errno| format!("workdir {workdir}: {}", reason(errno)))?;
