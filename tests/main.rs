@@ -9,6 +9,7 @@ mod budget;
 mod composing;
 mod containers;
 mod control;
+mod cron_days;
 mod cut_requests;
 mod dependencies;
 mod differential;

@@ -75,6 +75,7 @@ fn a_bad_schedule_is_refused() {
     for (keys, why) in [
         ("schedule = '61 * * * *'", "services:3: service.a.schedule: not a cron expression"),
         ("schedule = '0 0 30 2 *'", "no such day"),
+        (&format!("schedule = '{}1 * * * *'", "1,".repeat(600)), "longer than 1,024 bytes"),
         ("schedule = '@every 0s'", "shorter than 1ms"),
         (
             "schedule = '@daily'\ntimezone = 'Mars/Base'",
@@ -111,4 +112,42 @@ fn a_zone_needs_no_zone_files() {
         run.exits(0);
         assert_eq!([run.count("T00:00:00+05:45"), run.count("T00:00:00+09:00")], [1, 1]);
     }
+}
+
+#[test]
+fn a_zone_file_that_is_mounted_over_the_link_to_utc_counts() {
+    // Docker follows the link when it mounts a file on /etc/localtime, as `mount` does.
+    let mounts = "mount -t tmpfs none /etc && ln -s $PWD/zoneinfo/UTC /etc/localtime \
+        && mount --bind zone /etc/localtime";
+    for place in Place::available(&[Place::Pid1]) {
+        for (variable, offset) in
+            [("-u TZ", "+09:00"), ("TZ=:/etc/localtime", "+09:00"), ("TZ=UTC", "+00:00")]
+        {
+            let scratch = Scratch::new();
+            std::fs::create_dir(scratch.path("zoneinfo")).unwrap();
+            scratch.write("zoneinfo/UTC", zone_file(0)).write("zone", zone_file(9));
+            scratch.write("s", script("job", "true", "schedule = '@daily'"));
+            let line = format!("sh -c '{mounts} && env {variable} lameduck --config s --explain'");
+            scratch.run(place, &line).exits(0).expect(&format!("T00:00:00{offset}"));
+        }
+    }
+}
+
+#[test]
+fn a_reload_notices_that_the_zone_file_has_changed() {
+    let scratch = Scratch::new();
+    scratch.write("zone", zone_file(9)).write("s", script("job", "true", "schedule = '@daily'"));
+    let zone = scratch.path("zone");
+    let line = format!("env TZ={} lameduck --config s actor up hang", zone.display());
+    let mut run = scratch.run(Place::Wrapper, &line);
+    run.up("actor");
+    scratch.write("zone", zone_file(2));
+    order(&run, "--reload").exits(0);
+    assert!(status_of(&run, "job")["next_run"].as_str().unwrap().ends_with("T00:00:00+02:00"));
+}
+
+/// In version 1 of the format, with one offset and no transition.
+fn zone_file(hours: i32) -> Vec<u8> {
+    let counts = [0, 0, 0, 0, 1, 4].map(u32::to_be_bytes).concat();
+    [b"TZif", &[0; 16][..], &counts, &(hours * 3600).to_be_bytes(), b"\0\0ZZZ\0"].concat()
 }

@@ -3,8 +3,9 @@
 use super::error::ValueError;
 use super::events::{EventType, MAX_BUFFER};
 use super::output::Destination;
-use super::schedule::{self, Schedule};
+use super::schedule::Schedule;
 use super::value::Input;
+use super::zone::Zone;
 use super::{
     CheckKind, DEFAULT_DRAIN_TIMEOUT, InputSource, Kind, Phase, Restart, ServiceSpec, TimeLimit,
     values,
@@ -41,7 +42,7 @@ pub const KEYS: &[Key] = &[
     key!("once", "true", |spec, it| if it.switch()? { spec.make(Kind::Step) }),
     key!("timezone", r#""Europe/Berlin""#, |spec, it| {
         spec.timezone = Some(it.string(values::name)?);
-        spec.timezone.as_deref().map(schedule::time_zone).transpose()?
+        spec.timezone.as_deref().map(Zone::named).transpose()?
     }),
     key!("schedule", r#""30 3 * * *""#, |spec, it| {
         spec.schedule = Some(Schedule::parse(&it.text()?, spec.timezone.as_deref())?);

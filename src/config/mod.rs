@@ -21,6 +21,7 @@ mod shell_script;
 mod source;
 mod value;
 pub mod values;
+mod zone;
 
 pub use budget::{Budget, Stage};
 pub use check::*;

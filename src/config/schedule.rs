@@ -1,14 +1,17 @@
 //! When a scheduled service runs.
 
 use super::values::{self, Parsed};
+use super::zone::Zone;
 use crate::types::Limit;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use croner::{Cron, JobType};
-use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
+
+/// Enough to list every value of every field. Each replica parses the text again.
+const MAX_LENGTH: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Schedule {
@@ -22,19 +25,21 @@ pub struct CronSchedule {
     /// As it was typed.
     text: String,
     cron: Rc<Cron>,
-    pub zone: TimeZone,
+    pub zone: Rc<Zone>,
 }
 
-/// jiff's own comparison of zones links in a table that costs every process 19 KiB.
 impl PartialEq for CronSchedule {
     fn eq(&self, other: &Self) -> bool {
-        self.text == other.text && self.zone.iana_name() == other.zone.iana_name()
+        self.text == other.text && self.zone == other.zone
     }
 }
 
 impl Schedule {
     /// `zone` is what the `timezone` key says.
     pub fn parse(typed: &[u8], zone: Option<&str>) -> Parsed<Self> {
+        if typed.len() > MAX_LENGTH {
+            return Err("longer than 1,024 bytes");
+        }
         let text = Vec::from_iter(values::keyword(typed).split_whitespace()).join(" ");
         if let Some(interval) = text.strip_prefix("@every") {
             return values::positive_duration(interval.as_bytes()).map(Self::Every);
@@ -42,15 +47,19 @@ impl Schedule {
         if text == "@reboot" {
             return Err("@reboot is no schedule, but once = true does that");
         }
-        // As in Vixie cron, `30 2,14 * * *` runs once in an hour that is skipped or repeated.
-        let parser =
-            CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).sloppy_ranges(true);
-        let cron = parser.seconds(Seconds::Optional).year(Year::Disallowed).build().parse(&text);
-        let cron = Rc::new(
-            cron.or(Err("not a cron expression, a word such as @daily, or @every DURATION"))?,
-        );
-        let schedule =
-            CronSchedule { text, cron, zone: zone.map_or_else(default_zone, time_zone)? };
+        let parser = CronParser::builder()
+            // As in Vixie cron, `30 2,14 * * *` runs once in an hour that is skipped or repeated.
+            .fixed_time_rule(FixedTimeRule::NoWildcard)
+            .dom_and_dow(needs_both_day_fields(&text))
+            .sloppy_ranges(true)
+            .seconds(Seconds::Optional)
+            .year(Year::Disallowed)
+            .build();
+        let Ok(cron) = parser.parse(&text) else {
+            return Err("not a cron expression, a word such as @daily, or @every DURATION");
+        };
+        let zone = zone.map_or_else(Zone::of_system, Zone::named)?;
+        let schedule = CronSchedule { text, cron: Rc::new(cron), zone: Rc::new(zone) };
         schedule.next_after(Timestamp::UNIX_EPOCH).ok_or("no such day ever comes")?;
         Ok(Self::Cron(schedule))
     }
@@ -68,7 +77,9 @@ impl fmt::Display for Schedule {
 impl CronSchedule {
     pub fn next_after(&self, time: Timestamp) -> Option<ZonedDateTime> {
         let second = Timestamp::from_second(time.as_second()).ok()?;
-        self.cron.find_next_occurrence(&second.to_zoned_datetime(self.zone.clone()), false).ok()
+        self.cron
+            .find_next_occurrence(&second.to_zoned_datetime(self.zone.rules.clone()), false)
+            .ok()
     }
 
     /// It names times of day, and not an interval such as every five minutes.
@@ -77,31 +88,11 @@ impl CronSchedule {
     }
 }
 
-/// A name such as `Europe/Berlin`, or a POSIX rule.
-pub fn time_zone(name: &str) -> Parsed<TimeZone> {
-    TimeZone::get(name)
-        .ok()
-        .or_else(|| bundled_zone(name))
-        .or_else(|| TimeZone::posix(name).ok())
-        .ok_or("not a time zone")
-}
-
-/// `build.rs` makes these two files.
-fn bundled_zone(name: &str) -> Option<TimeZone> {
-    static ZONES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/zones"));
-    let mut entries = include_str!(concat!(env!("OUT_DIR"), "/zones.index"))
-        .lines()
-        .map(|it| Vec::from_iter(it.split(' ')));
-    let entry = entries.find(|it| it[0].eq_ignore_ascii_case(name))?;
-    TimeZone::tzif(entry[0], &ZONES[entry[1].parse().ok()?..entry[2].parse().ok()?]).ok()
-}
-
-fn default_zone() -> Parsed<TimeZone> {
-    let named = std::env::var("TZ").ok().filter(|it| !it.is_empty());
-    TimeZone::try_system().or_else(|_| match named {
-        Some(name) => {
-            bundled_zone(name.trim_start_matches(':')).ok_or("the variable TZ names no time zone")
-        }
-        None => Ok(TimeZone::UTC),
-    })
+/// cron runs on a day that either day field names, unless one of the two begins with `*`.
+fn needs_both_day_fields(expression: &str) -> bool {
+    let fields = Vec::from_iter(expression.split(' '));
+    let [.., day_of_month, _month, day_of_week] = fields[..] else {
+        return false;
+    };
+    day_of_month.starts_with('*') || day_of_week.starts_with('*')
 }

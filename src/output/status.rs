@@ -98,7 +98,7 @@ fn heading(service: &ServiceStatus) -> String {
 /// In the zone of the service's schedule.
 pub fn local_time(spec: &ServiceSpec, time: Timestamp) -> String {
     let zone = match &spec.schedule {
-        Some(Schedule::Cron(cron)) => cron.zone.clone(),
+        Some(Schedule::Cron(cron)) => cron.zone.rules.clone(),
         _ => TimeZone::UTC,
     };
     format!("{:.0}", time.display_with_offset(zone.to_offset(time)))
