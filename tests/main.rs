@@ -26,6 +26,7 @@ mod hostile_starts;
 mod links;
 mod log;
 mod log_files;
+mod name_services;
 mod notify;
 mod optional;
 mod options;

@@ -1,7 +1,7 @@
 //! Reads the services files again: for `--reload`, and to tell `--restart` that they have changed.
 //!
-//! A child process reads them first. So a stalled volume, or a file that takes long or much memory
-//! to refuse, never holds up the loop.
+//! A child process reads them first. So a stalled volume, a slow name service, or a file that takes
+//! long or much memory to refuse, never holds up the loop.
 
 use super::control::ControlServer;
 use super::launcher::Launcher;
@@ -12,17 +12,25 @@ use crate::engine::{Client, Engine, Event, Reload, RequestId};
 use crate::output::json_line;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::spawn::{self, Spawned};
+use crate::sys::users::{self, Answers};
 use crate::sys::{reason, signals};
 use crate::types::{Signal, Time};
+use serde::{Deserialize, Serialize};
 use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
 const RELOAD_TIMEOUT: Duration = Duration::from_secs(10);
 const RESTART_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_QUEUED: usize = 256;
-/// What the child says of files that are good. Anything else is an error.
-const SAME: &str = "=";
-const CHANGED: &str = "!";
+
+/// What the child says of files that are good.
+#[derive(Serialize, Deserialize)]
+struct Findings {
+    has_changed: bool,
+    users: Answers,
+}
+
+type Verdict = Result<Findings, String>;
 
 #[derive(Default)]
 pub struct Reloader {
@@ -110,11 +118,14 @@ impl Reloader {
     pub fn advance(&mut self, parts: Parts<'_>, now: Time) -> Option<Event> {
         let is_reload =
             self.queue.front().filter(|_| self.applying.is_none())?.1.order.reads_files();
-        let verdict = match &mut self.reader {
-            _ if parts.engine.is_shutting_down() => Some("there is no reload during a stop".into()),
+        let verdict: Option<Verdict> = match &mut self.reader {
+            _ if parts.engine.is_shutting_down() => {
+                Some(Err("there is no reload during a stop".into()))
+            }
             None => {
-                match spawn::fork(parts.launcher.folder(), None, &[], || (0, examine(parts.engine)))
-                {
+                let work =
+                    || (0, serde_json::to_string(&examine(parts.engine)).unwrap_or_default());
+                match spawn::fork(parts.launcher.folder(), None, &[], work) {
                     Ok(child) => {
                         parts.scanner.add_helper(child.pid);
                         self.reader = Some((
@@ -124,11 +135,11 @@ impl Reloader {
                         return None;
                     }
                     Err(error) => is_reload
-                        .then(|| format!("cannot read the services file: {}", reason(error))),
+                        .then(|| Err(format!("cannot read the services file: {}", reason(error)))),
                 }
             }
             Some((child, deadline)) => match child.result() {
-                Some(result) => result.failure,
+                Some(result) => result.failure.and_then(|text| serde_json::from_str(&text).ok()),
                 None if now >= *deadline => None,
                 None => return None,
             },
@@ -139,19 +150,23 @@ impl Reloader {
         }
         let (id, request) = self.queue.pop_front()?;
         if !is_reload {
-            self.outdated.extend(
-                verdict.filter(|it| it != SAME && !parts.engine.is_shutting_down()).map(|_| id),
-            );
+            let has_changed =
+                matches!(verdict, Some(Ok(Findings { has_changed: true, .. }) | Err(_)));
+            if has_changed && !parts.engine.is_shutting_down() {
+                self.outdated.insert(id);
+            }
             return Some(Event::Control(id, request));
         }
-        let config = match verdict.as_deref() {
-            Some(SAME | CHANGED) => parts
-                .launcher
-                .folder()
-                .visit(|| Ok(load(parts.engine)))
-                .unwrap_or_else(|it| Err(reason(it))),
-            Some(error) => Err(error.into()),
-            None => Err("reading the services file takes too long, or too much memory".into()),
+        let config = match verdict {
+            Some(Ok(findings)) => {
+                findings.users.adopt();
+                let loaded = parts.launcher.folder().visit(|| Ok(load(parts.engine)));
+                loaded.unwrap_or_else(|error| Err(reason(error)))
+            }
+            Some(Err(why)) => Err(why),
+            None => Err("reading the services file takes too long, or too much memory, \
+                or its users take too long to look up"
+                .into()),
         };
         if let (Order::Reread, Ok(config)) = (&request.order, &config) {
             let output = json_line(&diff::changes(running(parts.engine), &config.services));
@@ -188,18 +203,24 @@ fn load(engine: &Engine) -> Result<Config, String> {
 }
 
 /// Runs in the child.
-fn examine(engine: &Engine) -> String {
+fn examine(engine: &Engine) -> Verdict {
     log::set_max_level(log::LevelFilter::Off);
     fn by_name<'a>(specs: impl Iterator<Item = &'a ServiceSpec>) -> Vec<&'a ServiceSpec> {
         let mut specs = Vec::from_iter(specs);
         specs.sort_by_key(|it| (&it.name, it.is_command()));
         specs
     }
-    match load(engine) {
-        Ok(config) if by_name(config.services.iter()) == by_name(running(engine)) => SAME.into(),
-        Ok(_) => CHANGED.into(),
-        Err(why) => why,
+    // Users may have changed since they were last looked up.
+    Answers::take();
+    let config = load(engine)?;
+    // An order may keep some of the running services as they are.
+    let specs = config.services.iter().chain(running(engine));
+    let named = specs.flat_map(|spec| spec.user.iter().chain(&spec.listen_owner));
+    for user in named.chain(&config.options.user) {
+        let _ = users::find(user);
     }
+    let has_changed = by_name(config.services.iter()) != by_name(running(engine));
+    Ok(Findings { has_changed, users: Answers::take() })
 }
 
 fn running(engine: &Engine) -> impl Iterator<Item = &ServiceSpec> {

@@ -3,8 +3,9 @@
 use super::poll::{Interest, PollSet};
 use super::signals::SignalFd;
 use crate::types::{Signal, SignalSet};
-use std::fs::{File, OpenOptions};
+use std::fs::OpenOptions;
 use std::io::{self, Read};
+use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
@@ -15,8 +16,9 @@ pub fn read_start(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let (is_plain, mut contents) =
         (file.metadata()?.is_file(), Vec::with_capacity(limit.min(4096)));
     loop {
+        // Before its first writer has come, a FIFO reads as empty but does not poll as ready.
         if !is_plain {
-            await_input(&file)?;
+            await_input(&file, "its writer")?;
         }
         match (&file).take((limit - contents.len()) as u64).read_to_end(&mut contents) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
@@ -25,8 +27,8 @@ pub fn read_start(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     }
 }
 
-/// Before its first writer has come, a FIFO reads as empty but does not poll as ready.
-fn await_input(file: &File) -> io::Result<()> {
+/// Waits until a signal says to give up, and leaves that signal pending. The error names `awaited`.
+pub(super) fn await_input(file: &impl AsFd, awaited: &str) -> io::Result<()> {
     let stop_signals = SignalSet::EMPTY
         .with(Signal::TERM)
         .with(Signal::INT)
@@ -38,7 +40,7 @@ fn await_input(file: &File) -> io::Result<()> {
     poll_set.add(&signal_fd, Interest::Read);
     while !poll_set.is_ready(file) {
         if poll_set.is_ready(&signal_fd) {
-            return Err(io::Error::other("a signal came before its writer did"));
+            return Err(io::Error::other(format!("a signal came before {awaited} did")));
         }
         poll_set.wait(None);
     }

@@ -180,6 +180,8 @@ fn fork_reporting(
         let _ = unistd::setpgid(this, this);
         tag.into_iter().for_each(|it| tag::set(it, parent));
         let (code, cause) = work(parent, &result_fd);
+        // The text may be more than the pipe holds, so this end waits for the parent to read.
+        let _ = nix::fcntl::fcntl(&result_fd, nix::fcntl::F_SETFL(OFlag::empty()));
         let _ = unistd::write(&result_fd, cause.as_bytes());
         super::exit(code)
     };
@@ -233,7 +235,7 @@ fn prepare(
     if let Some(mask) = launch.umask {
         stat::umask(Mode::from_bits_truncate(mask));
     }
-    let account = launch.user.map(users::find).transpose()?;
+    let account = launch.user.map(users::look_up).transpose()?;
     let input = launch.input.filter(|it| descriptors::pipe_inode(*it).is_some());
     for redirect in launch.outputs.into_iter().chain(input.map(Redirect::Pipe)) {
         if let (Redirect::Pipe(pipe), Some(account)) = (redirect, &account) {

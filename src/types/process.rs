@@ -43,7 +43,7 @@ pub struct Tag(pub u32);
 
 /// A user as it was typed, by name or number. It is looked up each time that something starts,
 /// because a step may create or change it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct User {
     pub name: String,
     /// With a group, that is its only one.

@@ -1,13 +1,20 @@
-//! Finding a user in `/etc/passwd` and `/etc/group`, and becoming one.
-//!
-//! musl's own reader drops the last byte of a file that has no final newline.
+//! Finding a user, and becoming one.
+
+mod answers;
+mod files;
+mod lookup;
+mod system;
 
 use super::signals;
-use crate::types::{Pid, Signal, User};
+use crate::types::{Pid, Signal};
 use nix::errno::Errno;
 use nix::unistd::{self, ForkResult, Gid, Uid};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub use answers::{Answers, find};
+pub(super) use lookup::look_up;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Account {
     pub uid: u32,
     pub gid: u32,
@@ -15,54 +22,12 @@ pub struct Account {
     pub home: String,
 }
 
-/// To the kernel, the highest number means "leave it as it is".
-fn number(text: &str) -> Option<u32> {
-    text.parse().ok().filter(|&id| id != u32::MAX)
-}
-
-fn read(path: &str) -> String {
-    String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into()
-}
-
-/// The fields of each line that has a name and a number.
-fn entries(table: &str) -> impl Iterator<Item = (u32, Vec<&str>)> {
-    let lines = table
-        .trim_start_matches('\u{feff}')
-        .lines()
-        .map(str::trim)
-        .filter(|it| !it.starts_with('#'));
-    lines
-        .map(|line| Vec::from_iter(line.split(':')))
-        .filter_map(|it| Some((number(it.get(2)?)?, it)))
-}
-
-pub fn find(user: &User) -> Result<Account, String> {
-    let (passwd, group_file, wanted_uid) =
-        (read("/etc/passwd"), read("/etc/group"), number(&user.name));
-    let entry = entries(&passwd)
-        .find(|(uid, fields)| wanted_uid.map_or(fields[0] == user.name, |it| it == *uid));
-    let field = |index: usize| entry.as_ref()?.1.get(index).copied().filter(|it| !it.is_empty());
-    let uid = entry
-        .as_ref()
-        .map(|it| it.0)
-        .or(wanted_uid)
-        .ok_or_else(|| format!("no such user \"{}\"", user.name))?;
-    let gid = match &user.group {
-        None => field(3).and_then(number).unwrap_or(uid),
-        Some(group) => number(group)
-            .or_else(|| Some(entries(&group_file).find(|it| it.1[0] == group)?.0))
-            .ok_or_else(|| format!("no such group \"{group}\""))?,
-    };
-    let mut groups = vec![gid];
-    if let Some(name) = field(0).filter(|_| user.group.is_none()) {
-        let has_member = |fields: &[&str]| {
-            fields.get(3).is_some_and(|it| it.split(',').any(|it| it.trim() == name))
-        };
-        groups.extend(
-            entries(&group_file).filter(|it| it.0 != gid && has_member(&it.1)).map(|it| it.0),
-        );
+impl Account {
+    /// With no other group.
+    fn new(uid: u32, gid: u32, home: &str) -> Self {
+        let home = if home.is_empty() { "/" } else { home };
+        Self { uid, gid, groups: vec![gid], home: home.into() }
     }
-    Ok(Account { uid, gid, groups, home: field(5).unwrap_or("/").into() })
 }
 
 /// Makes the calling process `user`, with no capability. The bounding set stays.
