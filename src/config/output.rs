@@ -2,9 +2,10 @@
 
 use super::error::ValueError;
 use super::value::{Input, Value, field};
-use super::values;
+use super::values::{self, Parsed};
 use crate::sys::streams::Stream;
 use crate::types::FilePath;
+use std::path::Path;
 
 pub const DEFAULT_MAX_SIZE: u64 = 10 << 20;
 pub const DEFAULT_BACKUPS: u32 = 5;
@@ -27,6 +28,17 @@ pub struct LogFile {
     /// With none, it is never rotated.
     pub max_size: Option<u64>,
     pub backups: u32,
+}
+
+impl LogFile {
+    /// Each part of the path is opened by itself, for each service, before anything starts.
+    pub fn check_path(path: &Path) -> Parsed<()> {
+        let bytes = path.as_os_str().as_encoded_bytes();
+        if bytes.len() > 4096 || memchr::memchr_iter(b'/', bytes).count() > 100 {
+            return Err("the path has more than 4,096 bytes or 100 slashes");
+        }
+        Ok(())
+    }
 }
 
 impl Destination {
@@ -57,9 +69,12 @@ impl Destination {
             }
             let max_size =
                 field("max-size", max_size, values::size)?.unwrap_or(Some(DEFAULT_MAX_SIZE));
-            return Ok(Self::File(LogFile { path: file.path()?, max_size, backups }));
+            let path = file.path()?;
+            LogFile::check_path(&path.path)?;
+            return Ok(Self::File(LogFile { path, max_size, backups }));
         }
         let path = input.path()?;
+        LogFile::check_path(&path.path)?;
         Ok(match values::keyword(path.path.as_os_str().as_encoded_bytes()).as_str() {
             "plain" => Self::Plain(stream),
             "prefixed" => Self::Prefixed(stream),

@@ -63,6 +63,10 @@ impl<'a> Input<'a> {
             Value::Number(written, None) => written.clone().into(),
             _ => return Err("not a string or a number".into()),
         };
+        // Replicas multiply a list of numbers too. A string has been counted already.
+        if let Value::Number(..) = self.value {
+            self.scope.charge(text.len())?;
+        }
         Ok(parse(&text)?)
     }
 

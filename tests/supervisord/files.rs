@@ -107,3 +107,54 @@ fn what_is_printed_reads_back_as_the_same_services() {
         assert_eq!(first, second);
     }
 }
+
+#[test]
+fn what_processes_sections_or_wildcards_multiply_is_refused() {
+    let many = "[program:a]\nprocess_name=%(process_num)d\nnumprocs=1000\ncommand=x";
+    let wide = "%(here)65535s".repeat(30);
+    let blanks = "%(here)65535.0s".repeat(30);
+    let long = "x".repeat(500_000);
+    let numbered = |count: usize, template: &str| {
+        String::from_iter((0..count).map(|index| template.replace('N', &index.to_string())))
+    };
+    let listener = many.replace("program", "eventlistener");
+    for (file, cause) in [
+        (format!("{many} {wide}"), "numprocs: the values expand"),
+        (format!("{many}\nautostart=1{blanks}"), "numprocs: the values expand"),
+        (format!("{many} {}", "%(here).0s".repeat(50_000)), "numprocs: the values expand"),
+        (format!("{many}\nexitcodes={}", "0,".repeat(50_000)), "4,000,000 words"),
+        (format!("{listener}\nevents={}", "TICK,".repeat(20_000)), "4,000,000 words"),
+        (format!("{many}\nenvironment={}", "A=1,".repeat(20_000)), "4,000,000 words"),
+        (
+            format!("{many}\n[supervisord]\nenvironment={}", numbered(5000, "AN=1,")),
+            "4,000,000 words",
+        ),
+        (format!("{many}\nuser={long}"), "128 MiB"),
+        (format!("{many}\n[supervisord]\nuser={long}"), "128 MiB"),
+        (
+            format!("[DEFAULT]\npriority=1{blanks}\n{}", numbered(5000, "[group:N]\n")),
+            "priority: the values expand",
+        ),
+        (format!("{many}\nstdout_logfile=/tmp{}x", "/".repeat(100_000)), "100 slashes"),
+        (format!("[program:{long}]\ncommand=x"), "1,024 bytes"),
+        (format!("{many}\n{long}=1\n{}", " x\n".repeat(100_000)), "1,024 bytes"),
+        (format!("{many}\n{}", "a=\n".repeat(200_000)), "200,000 keys"),
+        (format!("[include]\nfiles={}{long}", "*/../".repeat(10)), "patterns are too long"),
+    ] {
+        let scratch = Scratch::new();
+        std::fs::create_dir(scratch.path("other")).unwrap();
+        let mut run = print(scratch.write("a.conf", file), "a.conf");
+        run.refuses(&["a.conf:", cause]);
+    }
+}
+
+#[test]
+fn a_thousand_processes_with_a_large_environment_are_within_the_limits() {
+    let variables = String::from_iter((0..100).map(|index| format!("NAME_{index}=\"a b\",")));
+    let file = format!(
+        "[program:a]\nprocess_name=%(process_num)d\nnumprocs=1000\ncommand=x\n\
+        exitcodes=2,0,2\nenvironment={variables}"
+    );
+    let mut run = print(Scratch::new().write("a.conf", file), "a.conf");
+    assert_eq!(run.exits(0).count("expected-exit = [2, 0]"), 1000);
+}

@@ -1,22 +1,23 @@
 //! Reading the file and those that its `[include]` names. Their own includes are not followed.
 
+use super::allowance::Allowance;
 use super::ini::{File, Ini};
 use super::section::{Environment, Section};
+use super::wildcards::Search;
 use crate::config::error::ConfigError;
 use crate::config::source::{MAX_FILE_SIZE, Source};
 use crate::sys::{self, files};
 use crate::types::path_name;
-use glob::{MatchOptions, Pattern};
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
 const MAX_FILES: usize = 2000;
 const MAX_TOTAL_SIZE: usize = 16 << 20;
-const MAX_LISTED: usize = 100_000;
 
 /// The file with all its includes, and what is the same for each of its sections.
 pub struct Document {
     ini: Ini,
+    allowance: Allowance,
     host: String,
     environment: Environment,
     pub warnings: Vec<ConfigError>,
@@ -32,6 +33,7 @@ impl Document {
         let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
         let mut document = Self {
             ini: Ini::default(),
+            allowance: Allowance::default(),
             host: sys::host_name(),
             environment: std::env::vars_os().map(|it| (lossy(it.0), lossy(it.1))).collect(),
             warnings: Vec::new(),
@@ -47,6 +49,7 @@ impl Document {
         let texts = vec![("host_node_name", self.host.as_str())];
         Section {
             ini: &self.ini,
+            allowance: &self.allowance,
             name,
             texts,
             numbers: Vec::new(),
@@ -67,11 +70,11 @@ impl Document {
             location: start.location.clone(),
             message: format!("[include] files: {why}"),
         };
-        let (mut listed, mut count, mut size) = (0, 0, 0);
+        let mut search = Search::default();
+        let mut count = 0;
+        let mut size = 0;
         for pattern in patterns.split_whitespace() {
-            let paths = matches(&folder.join(pattern), &mut listed);
-            let paths =
-                paths.ok_or_else(|| error("more than 100,000 names would have to be looked at"))?;
+            let paths = search.files(&folder.join(pattern)).map_err(error)?;
             if paths.is_empty() {
                 self.warnings
                     .push(error(&format!("no file matches {}", path_name(pattern.as_ref()))));
@@ -88,7 +91,8 @@ impl Document {
                         continue;
                     }
                 };
-                (count, size) = (count + 1, size + contents.len());
+                count += 1;
+                size += contents.len();
                 if count > MAX_FILES || size > MAX_TOTAL_SIZE {
                     return Err(error("more than 2,000 files, or 16 MiB in all"));
                 }
@@ -107,34 +111,4 @@ fn folder_of(file: &Path) -> PathBuf {
     }
     folder.pop();
     folder
-}
-
-/// The ordinary files that match, sorted. The `glob` crate's own walk could not be bounded.
-fn matches(pattern: &Path, listed: &mut usize) -> Option<Vec<PathBuf>> {
-    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
-    let mut paths = vec![PathBuf::new()];
-    for part in pattern {
-        let mut letters = Vec::from_iter(part.to_string_lossy().chars());
-        // To Python, `**` is only a `*`.
-        letters.dedup_by(|a, b| (*a, *b) == ('*', '*'));
-        let wildcard = Some(String::from_iter(letters)).filter(|it| it.contains(['*', '?', '[']));
-        let Some(wildcard) = wildcard.and_then(|it| Pattern::new(&it).ok()) else {
-            paths.iter_mut().for_each(|it| it.push(part));
-            continue;
-        };
-        for entry in
-            std::mem::take(&mut paths).iter().flat_map(std::fs::read_dir).flatten().flatten()
-        {
-            *listed = Some(*listed + 1).filter(|&it| it <= MAX_LISTED)?;
-            paths.extend(
-                wildcard
-                    .matches_with(&entry.file_name().to_string_lossy(), options)
-                    .then(|| entry.path()),
-            );
-        }
-    }
-    *listed = Some(*listed + 1).filter(|&it| it <= MAX_LISTED)?;
-    paths.retain(|it| it.is_file());
-    paths.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
-    Some(paths)
 }

@@ -9,6 +9,9 @@ use std::rc::Rc;
 
 pub const DEFAULT: &str = "DEFAULT";
 const MAX_SECTIONS: usize = 20_000;
+const MAX_KEYS: usize = 200_000;
+/// Of a section or a key. Each is compared at every look-up, and repeated in every message.
+const MAX_NAME: usize = 1024;
 
 pub struct File {
     pub source: Source,
@@ -45,6 +48,7 @@ pub struct Section {
 pub struct Ini {
     pub sections: Vec<Section>,
     by_name: HashMap<String, usize>,
+    key_count: usize,
 }
 
 impl Ini {
@@ -89,13 +93,20 @@ impl Ini {
                 text.split_once(['=', ':']).filter(|it| !it.0.is_empty()).ok_or_else(|| {
                     place.error("not KEY=VALUE; to continue a value, indent the line")
                 })?;
-            let name = key.insert(name.trim_end().to_lowercase()).clone();
+            let name = name.trim_end();
+            check_length(name, &place)?;
+            self.key_count += 1;
+            if self.key_count > MAX_KEYS {
+                return Err(place.error("more than 200,000 keys"));
+            }
+            let name = key.insert(name.to_lowercase()).clone();
             self.sections[index].entries.insert(name, Entry { value: value.trim().into(), place });
         }
         Ok(())
     }
 
     fn open_section(&mut self, name: &str, place: Place) -> Result<usize, ConfigError> {
+        check_length(name, &place)?;
         let index = *self.by_name.entry(name.into()).or_insert(self.sections.len());
         if index == MAX_SECTIONS {
             return Err(place.error("more than 20,000 sections"));
@@ -104,6 +115,13 @@ impl Ini {
         }
         Ok(index)
     }
+}
+
+fn check_length(name: &str, place: &Place) -> Result<(), ConfigError> {
+    if name.len() > MAX_NAME {
+        return Err(place.error("the name of a section or a key has more than 1,024 bytes"));
+    }
+    Ok(())
 }
 
 /// Python looks at the first `;` and the first `#`, then at the second of each, and so on.

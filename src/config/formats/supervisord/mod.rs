@@ -1,5 +1,6 @@
 //! supervisord's format. This file finds the groups and their processes.
 
+mod allowance;
 mod expand;
 mod include;
 mod ini;
@@ -7,6 +8,7 @@ mod program;
 mod section;
 pub mod settings;
 mod unknown;
+mod wildcards;
 mod words;
 
 use super::{Collector, MAX_SERVICES};
@@ -50,14 +52,17 @@ pub fn read(
         .filter(|it| !is_supervisord && !["root", "0"].contains(&&*it.name));
     let environment = top.variables(top.text_expanded_twice("environment")?)?;
     top.environments.push(&environment);
-    let listeners = sections(&top, "eventlistener").map(|it| program::events(&it.0));
+    let mut events = Vec::new();
+    for (listener, _) in sections(&top, "eventlistener") {
+        events.extend(program::events(&listener)?);
+    }
     let shared = Shared {
         defaults: ServiceSpec {
             user: user.or(collector.defaults.user.clone()),
             ..collector.defaults.clone()
         },
         environment: &environment,
-        events: listeners.collect::<Result<Vec<_>, _>>()?.concat(),
+        events: program::without_repeats(events),
     };
     for group in groups(&top)? {
         let mut processes = Vec::new();
@@ -163,7 +168,9 @@ fn read_processes<'a>(
             "above 1, it needs process_name=%(program_name)s_%(process_num)02d or the like",
         ));
     }
+    let spent_before = section.allowance.spent();
     for index in 0..count {
+        section.charge("numprocs", shared.cost_for_each_process())?;
         section.numbers =
             vec![("process_num", first.saturating_add(index.into())), ("numprocs", count.into())];
         let (name, mut spec) = program::read(&section, shared, index == 0)?;
@@ -183,6 +190,12 @@ fn read_processes<'a>(
         sizes
             .try_for_each(|it| collector.variables.scope(None).charge(it))
             .map_err(|it| section.error("numprocs", &it.why))?;
+        if index == 0 {
+            // The others cost as much, so too many are refused before their work is done.
+            let others = count as usize - 1;
+            let checked = section.allowance.check_repeats(spent_before, others);
+            checked.map_err(|why| section.error("numprocs", why))?;
+        }
         processes.push(Process { priority, section: section.name, spec });
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! From the section of a program or a listener to the service for one of its processes.
 
+use super::allowance::Cost;
 use super::section::{Environment, Section};
 use super::words;
 use crate::config::error::ConfigError;
@@ -23,6 +24,17 @@ pub struct Shared<'a> {
     pub environment: &'a Environment,
     /// All that any listener subscribes to.
     pub events: Vec<EventType>,
+}
+
+impl Shared<'_> {
+    /// Each process gets its own copy.
+    pub fn cost_for_each_process(&self) -> Cost {
+        let mut bytes = self.environment.iter().map(|(name, value)| name.len() + value.len()).sum();
+        if let Some(user) = &self.defaults.user {
+            bytes += user.name.len() + user.group.as_ref().map_or(0, String::len);
+        }
+        Cost { bytes, pieces: 2 * self.environment.len() }
+    }
 }
 
 /// The process's own name, and its service, which has no name or phase yet. Only `is_first` warns.
@@ -91,7 +103,8 @@ fn read_life_cycle(section: &Section<'_>, spec: &mut ServiceSpec) -> Result<(), 
     let codes = |typed: &[u8]| {
         if typed.is_empty() { Ok(Vec::new()) } else { values::list(typed, values::exit_code) }
     };
-    spec.expected_exits = section.get("exitcodes", codes)?.filter(|it| it != &[0]);
+    spec.expected_exits =
+        section.get("exitcodes", codes)?.map(without_repeats).filter(|codes| codes != &[0]);
     spec.ok_exits = spec.expected_exits.iter().flatten().copied().filter(|&it| it != 0).collect();
     spec.stop_signal = section.get("stopsignal", values::stop_signal)?;
     spec.shutdown_timeout = ShutdownTimeout::After(seconds("stopwaitsecs", 10)?);
@@ -114,6 +127,7 @@ pub fn clamped_count(typed: &[u8]) -> Parsed<u32> {
 
 pub fn log_file(section: &Section<'_>, key: &str, path: FilePath) -> Result<LogFile, ConfigError> {
     let size = |typed: &[u8]| if typed.starts_with(b"-") { Ok(None) } else { values::size(typed) };
+    LogFile::check_path(&path.path).map_err(|why| section.error(key, why))?;
     Ok(LogFile {
         path,
         max_size: section.get(&format!("{key}_maxbytes"), size)?.unwrap_or(Some(DEFAULT_MAX_SIZE)),
@@ -165,7 +179,18 @@ fn read_output(
 
 pub fn events(section: &Section<'_>) -> Result<Vec<EventType>, ConfigError> {
     let events = section.get("events", |it| values::list(it, EventType::parse))?;
-    events.ok_or_else(|| section.error("events", "missing"))
+    events.map(without_repeats).ok_or_else(|| section.error("events", "missing"))
+}
+
+/// For lists of a few possible items, which are searched at each event or exit.
+pub fn without_repeats<T: PartialEq>(items: Vec<T>) -> Vec<T> {
+    let mut distinct = Vec::new();
+    for item in items {
+        if !distinct.contains(&item) {
+            distinct.push(item);
+        }
+    }
+    distinct
 }
 
 fn read_listener(

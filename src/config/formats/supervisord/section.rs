@@ -1,5 +1,6 @@
 //! Reading the values of one section, with its `%(...)s` names filled in.
 
+use super::allowance::{Allowance, Cost};
 use super::expand::{Named, expand};
 use super::ini::{Entry, Ini};
 use super::words;
@@ -14,6 +15,7 @@ pub type Environment = HashMap<String, String>;
 #[derive(Clone)]
 pub struct Section<'a> {
     pub ini: &'a Ini,
+    pub allowance: &'a Allowance,
     pub name: &'a str,
     pub texts: Vec<(&'static str, &'a str)>,
     pub numbers: Vec<(&'static str, i64)>,
@@ -50,10 +52,16 @@ impl<'a> Section<'a> {
             None => (self.texts.iter().find(|it| it.0 == name).map(|it| Named::Text(it.1)))
                 .or(self.numbers.iter().find(|it| it.0 == name).map(|it| Named::Number(it.1))),
         };
-        match expand(text, find) {
-            Ok(text) if text.contains('\0') => Err(self.error(key, "it holds a NUL character")),
-            expanded => expanded.map_err(|why| self.error(key, &why)),
+        let expanded = expand(text, find).map_err(|why| self.error(key, &why))?;
+        if expanded.contains('\0') {
+            return Err(self.error(key, "it holds a NUL character"));
         }
+        self.charge(key, Cost::of_value(text, &expanded))?;
+        Ok(expanded)
+    }
+
+    pub fn charge(&self, key: &str, cost: Cost) -> Result<(), ConfigError> {
+        self.allowance.charge(cost).map_err(|why| self.error(key, why))
     }
 
     pub fn text(&self, key: &str) -> Result<Option<String>, ConfigError> {
