@@ -39,13 +39,13 @@ fn an_idle_server_is_not_held() {
 
 #[test]
 fn the_hold_takes_half_the_timeout_at_most() {
-    let (mut run, port) = serving(Place::Wrapper, "", "--shutdown-timeout 1");
+    let (mut run, port) = serving(Place::Wrapper, "", "--shutdown-timeout 4");
     let mut client = connect(port);
     std::io::Write::write_all(&mut client, b"GET /60000 HTTP/1.0\r\n\r\n").unwrap();
     run.expect("request began");
     run.signal("TERM");
     run.ends("failed shutdown", 143);
-    assert!(run.logged_time("sending SIGTERM") >= 0.5);
+    assert!(run.logged_time("sending SIGTERM") >= 2.0);
 }
 
 /// Stops a server that catches the signal and never ends, with a request in flight.

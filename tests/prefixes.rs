@@ -53,11 +53,8 @@ fn a_slow_reader_gets_everything_and_each_stream_stays_its_own() {
 #[test]
 fn a_reader_that_never_reads_holds_up_no_stop_and_the_loss_is_told() {
     let scratch = Scratch::new();
-    let flood = script(
-        "a",
-        "seq 14000; touch full; exec yes",
-        "output = 'prefixed'\nshutdown-timeout = 0.2",
-    );
+    let flood =
+        script("a", "seq 14000; touch full; exec yes", "output = 'prefixed'\nshutdown-timeout = 3");
     let mut child = unread(&scratch, &flood, "--report report");
     eventually("the pipes are full", || scratch.path("full").exists());
     crate::support::processes::kill(child.id() as i32, "TERM");
@@ -76,7 +73,8 @@ fn a_services_user_can_reopen_its_output() {
             "echo one > /dev/stdout; echo two > /dev/stderr",
             &format!("{STEP}\nuser = 4242"),
         )];
-        assert_eq!(start(Place::Wrapper, &services, "").exits(0).lines, ["a | one", "a | two"]);
+        let mut run = start(Place::Wrapper, &services, "");
+        assert_eq!(run.exits(0).lines, ["a | one", "a | two"]);
     }
 }
 

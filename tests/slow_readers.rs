@@ -1,6 +1,6 @@
 //! Captured output while its reader is slow, or has stalled.
 
-use crate::support::processes::{exit_code, figure, kill};
+use crate::support::processes::{await_asleep, descendants, exit_code, figure, kill, status};
 use crate::support::services::script;
 use crate::support::{Place, Scratch, eventually};
 use std::io::{BufRead, BufReader, PipeReader};
@@ -37,15 +37,16 @@ fn busy_writers_get_equal_shares_however_many_are_idle() {
     for name in ["short", "long"] {
         lines.find(|it| it.starts_with(name)).unwrap();
     }
+    let is_writer = |&pid: &i32| status(pid, "Name").is_some_and(|name| name == "yes");
+    let writers: Vec<i32> = descendants(child.id() as i32).into_iter().filter(is_writer).collect();
     let mut shares = [0, 0];
-    for (number, line) in lines.by_ref().enumerate() {
-        shares[usize::from(line.starts_with("long"))] += line.len() + 1;
-        if number % 500 == 0 {
-            // This is what makes the reader slow.
-            std::thread::sleep(std::time::Duration::from_millis(2));
-        }
-        if shares[0] + shares[1] > 4 << 20 {
-            break;
+    while shares[0] + shares[1] < 4 << 20 {
+        // The reader is so slow that both always have a full pipe.
+        writers.iter().copied().for_each(await_asleep);
+        let enough = shares[0] + shares[1] + (16 << 10);
+        while shares[0] + shares[1] < enough {
+            let line = lines.next().unwrap();
+            shares[usize::from(line.starts_with("long"))] += line.len() + 1;
         }
     }
     kill(child.id() as i32, "TERM");
@@ -86,13 +87,25 @@ fn every_line_of_lameducks_own_log_is_written_or_counted() {
 }
 
 #[test]
-fn after_the_command_has_ended_it_answers_and_then_gives_up_with_the_count() {
+fn after_the_command_has_ended_it_answers_while_it_waits_for_the_reader() {
+    let scratch = Scratch::new();
+    let services = script("a", "seq 15000", &format!("{PREFIXED}\nonce = true"));
+    let (mut child, reader) = unread(&scratch, &services, "--shutdown-timeout none touch ended");
+    eventually("the command has ended", || scratch.path("ended").exists());
+    assert!(ask(&child, "--status").contains("waiting for a reader"));
+    assert_eq!(
+        reader.lines().filter(|line| line.as_ref().unwrap().starts_with("a | ")).count(),
+        15000
+    );
+    assert_eq!(exit_code(&mut child), Some(0));
+}
+
+#[test]
+fn a_reader_that_takes_nothing_for_the_timeout_is_given_up_on_with_the_count() {
     let scratch = Scratch::new();
     let services = script("a", "seq 15000", &format!("{PREFIXED}\nonce = true"));
     let (mut child, reader) =
-        unread(&scratch, &services, "--shutdown-timeout 3 --report report touch ended");
-    eventually("the command has ended", || scratch.path("ended").exists());
-    assert!(ask(&child, "--status").contains("waiting for a reader"));
+        unread(&scratch, &services, "--shutdown-timeout 3 --report report true");
     assert_eq!(exit_code(&mut child), Some(0));
     let taken: usize =
         reader.lines().filter_map(|it| Some(it.unwrap().strip_prefix("a | ")?.len() + 1)).sum();
@@ -103,7 +116,7 @@ fn after_the_command_has_ended_it_answers_and_then_gives_up_with_the_count() {
 #[test]
 fn a_service_that_enlarges_its_pipe_costs_no_more_at_each_restart() {
     let scratch = Scratch::new();
-    let enlarge = r#"echo >> runs; perl -e 'fcntl STDOUT, 1031, 1 << 20'; timeout 0.1 yes; exit 1"#;
+    let enlarge = "echo >> runs; actor enlarge-pipe; timeout 0.1 yes; exit 1";
     let (mut child, reader) =
         unread(&scratch, &script("a", enlarge, &format!("{PREFIXED}\nrestart = 'always'")), "");
     let memory_after = |runs| {

@@ -91,7 +91,15 @@ impl Scan {
 #[derive(Debug, Default)]
 pub struct Context {
     pub now: Time,
-    actions: VecDeque<Action>,
+    actions: VecDeque<Decided>,
+    /// When the action that was last taken from the queue was decided on.
+    pub decided_at: Time,
+}
+
+#[derive(Debug)]
+struct Decided {
+    action: Action,
+    at: Time,
 }
 
 impl Context {
@@ -100,11 +108,13 @@ impl Context {
     }
 
     pub fn push(&mut self, action: Action) {
-        self.actions.push_back(action);
+        self.actions.push_back(Decided { action, at: self.now });
     }
 
     pub fn pop(&mut self) -> Option<Action> {
-        self.actions.pop_front()
+        let Decided { action, at } = self.actions.pop_front()?;
+        self.decided_at = at;
+        Some(action)
     }
 
     pub fn has_actions(&self) -> bool {
@@ -121,7 +131,7 @@ impl Context {
 
     /// `pid` has been reaped and may be reused, so no queued action may name it any longer.
     pub fn forget(&mut self, pid: Pid) {
-        self.actions.retain_mut(|action| match action {
+        self.actions.retain_mut(|decided| match &mut decided.action {
             Action::Send(target, _) if *target == Target::Leader(pid) => {
                 *target = Target::Group(pid.as_pgid());
                 true

@@ -158,6 +158,11 @@ impl Engine {
         Some(self.terminal.on_action(action?))
     }
 
+    /// When the last action was decided on. Limits count from then, however late it is carried out.
+    pub fn decided_at(&self) -> Time {
+        self.cx.decided_at
+    }
+
     /// When there will be something to do without any event. `None` when idle.
     pub fn next_wake(&self) -> Option<Time> {
         let timers = [self.sequence.next_wake(), self.services.next_wake()];

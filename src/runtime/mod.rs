@@ -266,7 +266,7 @@ impl Runtime {
                     self.capture.on_run_ended(id);
                 }
                 self.capture.catch_up(now);
-                self.outputs.log(&event, engine, now);
+                self.outputs.log(&event, engine, engine.decided_at());
             }
             Action::Exit(result) => {
                 self.outputs.record_result(&result, engine, now);

@@ -16,7 +16,8 @@ use std::path::Path;
 
 const MAX_LINKS: usize = 40;
 /// Images link their logs to these, and then `chown -R` the folder.
-const HARMLESS_TARGETS: [&str; 3] = ["/dev/stdout", "/dev/stderr", "/dev/null"];
+const HARMLESS_TARGETS: [&str; 5] =
+    ["/dev/stdout", "/dev/stderr", "/dev/null", "/proc/self/fd/1", "/proc/self/fd/2"];
 const PRIVATE: Mode = Mode::S_IRUSR.union(Mode::S_IWUSR);
 const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
@@ -107,6 +108,9 @@ impl SafePath {
     pub fn find(path: &Path, follow: bool) -> io::Result<Self> {
         let root = || fcntl::open(c"/", HANDLE, Mode::empty());
         let mut rest = path.as_os_str().as_bytes().to_vec();
+        if rest.len() > libc::PATH_MAX as usize {
+            return Err(Errno::ENAMETOOLONG.into());
+        }
         let mut folder =
             if path.is_absolute() { root()? } else { fcntl::open(c".", HANDLE, Mode::empty())? };
         let mut links = 0;
@@ -132,10 +136,14 @@ impl SafePath {
             let is_link = is_kind(&status, libc::S_IFLNK);
             if is_link {
                 let target = fcntl::readlinkat(&entry, "")?;
-                if !(is_last && HARMLESS_TARGETS.iter().any(|harmless| target == *harmless)) {
+                let is_in_proc = statfs::fstatfs(&folder)?.filesystem_type() == PROC_SUPER_MAGIC;
+                // In a user namespace, even `/proc/self` may seem to be another user's.
+                let is_harmless = (is_in_proc && name == b"self")
+                    || (is_last && HARMLESS_TARGETS.iter().any(|harmless| target == *harmless));
+                if !is_harmless {
                     check_link(&status, &folder)?;
                 }
-                if statfs::fstatfs(&folder)?.filesystem_type() != PROC_SUPER_MAGIC {
+                if !is_in_proc {
                     links += 1;
                     if links > MAX_LINKS {
                         return Err(Errno::ELOOP.into());

@@ -99,6 +99,7 @@ fn perform(step: &str) {
         "nonblocking?" => {
             say(format_args!("nonblocking {}", c!(fcntl(1, libc::F_GETFL)) & libc::O_NONBLOCK != 0))
         }
+        "enlarge-pipe" => _ = c!(fcntl(1, libc::F_SETPIPE_SZ, 1 << 20)),
         "close" => _ = c!(close(number())),
         "setsid" => assert!(c!(setsid()) > 0),
         "setpgid" => assert_eq!(c!(setpgid(0, 0)), 0),

@@ -48,11 +48,20 @@ pub struct TreeStop {
     state: State,
     signaller: Signaller,
     timed_out: bool,
+    /// Who was there at the last scan that was not cut short.
+    last_seen: ProcessList,
 }
 
 impl TreeStop {
     pub fn new(unit: Unit, params: StopParams) -> Self {
-        Self { unit, params, state: State::New, signaller: Signaller::default(), timed_out: false }
+        Self {
+            unit,
+            params,
+            state: State::New,
+            signaller: Signaller::default(),
+            timed_out: false,
+            last_seen: ProcessList::default(),
+        }
     }
 
     /// Restarts the clock. Nobody is signalled twice, and a timeout is not forgotten.
@@ -180,8 +189,11 @@ impl TreeStop {
             State::AfterLastCall { last_scan_at } => Some(last_scan_at),
             _ => deadline,
         };
+        if view.snapshot.coverage != Coverage::Partial || self.last_seen.count == 0 {
+            self.last_seen = ProcessList::of_living(view.processes);
+        }
         if cx.is_due(last_scan_at) {
-            self.state = State::AboutToKill(ProcessList::of_living(view.processes));
+            self.state = State::AboutToKill(self.last_seen.clone());
         }
     }
 
