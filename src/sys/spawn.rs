@@ -181,6 +181,8 @@ fn fork_reporting(
         let _ = unistd::setpgid(this, this);
         tag.into_iter().for_each(|it| tag::set(it, parent));
         let (code, cause) = work(parent, &result_fd);
+        // The text may be more than the pipe holds, so this end waits for the parent to read.
+        let _ = nix::fcntl::fcntl(&result_fd, nix::fcntl::F_SETFL(OFlag::empty()));
         let _ = unistd::write(&result_fd, cause.as_bytes());
         super::exit(code)
     };
@@ -230,12 +232,11 @@ fn prepare(
     // Before anything that can block, so that a stop can end the wait.
     signals::unblock_all();
     folder.enter().map_err(reason)?;
-    let from_files =
-        launch.env_files.iter().map(env_file::read).collect::<Result<Vec<_>, _>>()?.concat();
+    let from_files = env_file::read(launch.env_files)?;
     if let Some(mask) = launch.umask {
         stat::umask(Mode::from_bits_truncate(mask));
     }
-    let account = launch.user.map(users::find).transpose()?;
+    let account = launch.user.map(users::look_up).transpose()?;
     set_streams(launch, result_fd).map_err(reason)?;
     if let Some(account) = &account {
         give_pipes(launch, account);
@@ -259,7 +260,7 @@ fn prepare(
         .filter(|_| !launch.keeps_home)
         .map(|it| Variable::Set("HOME", it.home.as_ref()));
     let from_files =
-        Vec::from_iter(from_files.iter().map(|it| Variable::Set(&it.0, it.1.as_ref())));
+        Vec::from_iter(from_files.iter().map(|(name, value)| Variable::Set(name, value)));
     if let Some(workdir) = launch.workdir {
         unistd::chdir(&workdir.path)
             .map_err(|errno| format!("workdir {workdir}: {}", reason(errno)))?;
