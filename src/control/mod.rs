@@ -10,3 +10,5 @@
 pub mod client;
 pub mod programs;
 pub mod protocol;
+pub mod reply;
+pub mod status;

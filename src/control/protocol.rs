@@ -1,70 +1,85 @@
-//! Requests and replies, and their form on the socket: JSON, and then a NUL.
+//! Requests, and the form of every message on the socket: JSON, and then a NUL.
 
 use crate::sys::streams::Stream;
 use crate::types::Signal;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+/// The `names` in a request are those of services, of replicas or of groups.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ControlRequest {
-    pub order: Order,
-    pub as_json: bool,
+pub enum Request {
+    Query(Query),
+    Command(Command),
+    Reconfigure(Reconfigure),
 }
 
-/// The strings are the names of services.
+/// It changes nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Order {
-    /// With no name, of all.
-    Status(Vec<String>),
-    Start(Vec<String>),
-    Stop(Vec<String>),
-    Restart(Vec<String>),
-    Signal(Vec<(String, Signal)>),
+pub enum Query {
+    /// With no name, of all. Listing the processes takes a scan.
+    Status { names: Vec<String>, with_processes: bool },
+    /// Where the end of a stream is to be had.
+    Tail { name: String, stream: Stream },
+    /// Which groups differ in the files.
+    Changes,
+    /// What a reload would do, after the checks that it would make.
+    ReloadPlan,
+}
+
+/// It starts, stops or signals services, and leaves their keys as they are.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Command {
+    Start {
+        names: Vec<String>,
+    },
+    Stop {
+        names: Vec<String>,
+    },
+    /// Unless it is `rolling`, all are stopped before any is started, be they up or down.
+    Restart {
+        names: Vec<String>,
+        rolling: bool,
+    },
+    Signal {
+        signals: Vec<NamedSignal>,
+        scope: SignalScope,
+    },
+}
+
+/// It changes which services there are, or their keys. One is carried out at a time.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reconfigure {
+    /// Applies what has changed in the files, and goes back where that fails.
     Reload,
-    // These are supervisorctl's.
-    /// The reply is a [`super::programs::Listing`] in JSON.
-    Programs,
-    /// The reply is a [`super::programs::Tail`] in JSON.
-    Tail(String, Stream),
-    /// Stops them all, and only then starts them.
-    StopAndStart(Vec<String>),
-    SignalMain(Vec<String>, Signal),
-    /// Changes nothing. The reply has, in JSON, each group that differs in the files.
-    Reread,
     /// Stops these groups, or with `None` all, and starts them as the files now have them.
     Replace(Option<Vec<String>>),
     /// Drops this group until the next reload.
     Remove(String),
 }
 
-impl Order {
-    pub fn reads_files(&self) -> bool {
-        matches!(self, Self::Reload | Self::Reread | Self::Replace(_) | Self::Remove(_))
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NamedSignal {
+    pub name: String,
+    pub signal: Signal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SignalScope {
+    /// Whoever a forwarded signal would reach.
+    Service,
+    MainProcess,
+}
+
+impl Request {
+    /// Whether its reply may be long in coming.
+    pub fn may_wait(&self) -> bool {
+        match self {
+            Self::Command(Command::Start { .. } | Command::Restart { .. })
+            | Self::Reconfigure(_) => true,
+            Self::Command(Command::Stop { .. } | Command::Signal { .. }) | Self::Query(_) => false,
+        }
     }
 }
-
-impl From<Order> for ControlRequest {
-    fn from(order: Order) -> Self {
-        Self { order, as_json: false }
-    }
-}
-
-/// What the client prints. It fails if there is any error.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ReplyText {
-    pub output: String,
-    pub warnings: Vec<String>,
-    pub errors: Vec<String>,
-}
-
-impl ReplyText {
-    pub fn error(why: impl Into<String>) -> Self {
-        Self { errors: vec![why.into()], ..Self::default() }
-    }
-}
-
-/// `None` means that lameduck has no room for the request yet, and has done nothing.
-pub type Response = Option<ReplyText>;
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
     let mut bytes = serde_json::to_vec(message).unwrap_or_default();

@@ -1,13 +1,14 @@
 //! What comes out of the engine.
 
-use super::control::Client;
-use super::control::reply::Reply;
-use super::event::Unit;
+use super::event::{RequestId, Unit};
 use super::exit::code::RunResult;
 use super::log_event::LogEvent;
-use crate::config::CheckId;
-use crate::types::{Pgid, Pid, Signal, SocketId, Target, Time};
-use std::collections::{BTreeSet, VecDeque};
+use crate::config::{CheckId, ServiceId, ServiceSpec};
+use crate::control::reply::Reply;
+use crate::control::status::ServiceState;
+use std::rc::Rc;
+use crate::types::{ExitStatus, Pgid, Pid, Signal, SocketId, Target, Time};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +27,12 @@ pub enum Action {
     /// Runs a network check once, with this time limit.
     Probe(CheckId, Duration),
     CancelProbe(CheckId),
-    Reply(Client, Reply),
+    Reply(RequestId, Reply),
+    StateChanged(StateChanged),
+    /// The services or the options are not as they were, so each resource is to be made to fit them.
+    Reconcile,
+    /// Checks that these services could be started.
+    Preflight(BTreeMap<ServiceId, Rc<ServiceSpec>>),
     /// With no group, to lameduck's own.
     GiveTerminal(Option<Pgid>),
     /// Signals the shell job that lameduck is part of. SIGINT goes as a typed Ctrl-C.
@@ -39,6 +45,21 @@ pub enum Action {
     LeaveSession(Pgid),
     Log(LogEvent),
     Exit(RunResult),
+}
+
+/// A service has gone from one state to another, or its main process has exited.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StateChanged {
+    pub id: ServiceId,
+    pub spec: Rc<ServiceSpec>,
+    pub from: ServiceState,
+    pub to: ServiceState,
+    /// Of its last run, even if that has ended.
+    pub pid: Option<Pid>,
+    /// Given if the change is an exit.
+    pub exit: Option<ExitStatus>,
+    /// In a row.
+    pub failed_starts: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,8 +1,8 @@
 //! What goes into the engine.
 
-use super::control::{Client, Reload};
+use super::control::reload::{Preflight, Reconfiguration};
 use crate::config::{CheckId, ServiceId, Stage};
-use crate::control::protocol::ControlRequest;
+use crate::control::protocol::Command;
 use crate::types::{
     ExitStatus, Pgid, Pid, Process, SigInfo, Signal, Snapshot, Socket, SocketId, Tag, TcpInfo, Time,
 };
@@ -111,8 +111,12 @@ pub enum Event {
     Probed(CheckId, CheckResult),
     /// Answers `Action::Recheck`. There is no socket once it has gone.
     Rechecked(SocketId, Option<Socket>),
-    Control(RequestId, ControlRequest),
-    Reload(Client, Reload),
+    /// With no name, of all the services.
+    Status { client: RequestId, names: Vec<String>, with_processes: bool },
+    Command(RequestId, Command),
+    /// It comes only once the last one has been answered.
+    Reconfigure(RequestId, Reconfiguration),
+    Preflight(Preflight),
     /// A connection has ended, with these as its final counters.
     SocketClosed(TcpInfo),
     /// An sd_notify message from this child of lameduck's, or from one of its descendants.

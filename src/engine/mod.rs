@@ -18,24 +18,23 @@ mod timers;
 mod tracking;
 mod traffic;
 
-pub use action::{Action, Depth, Scan, Start};
-pub use control::reply::{Done, Failure, Reply, ServiceStatus, Status};
-pub use control::{Client, Reload};
+pub use action::{Action, Depth, Scan, Start, StateChanged};
+pub use control::reload::{Change, Check as PlannedCheck, Plan, Preflight, Reconfiguration};
 pub use event::*;
 pub use exit::code::{Cause, Lost, Outcome, Reason, RunResult};
 pub use exit::result::Doubt;
 pub use log_event::{LogEvent, ProcessInfo, ProcessList};
 pub use service::health::result_of_exit;
-pub use service::set::{Readiness, ServiceSet};
-pub use service::state::Service;
-pub use service::trial::Setback;
+pub use service::machine::Service;
+pub use service::set::ServiceSet;
+pub use service::state::Intent;
 pub use stop::decision::{Decision, Exemption, Verdict};
-pub use stop::forecast::Forecast;
 pub use stop::identify::{is_known_program, is_shell_process};
 pub use tracking::ProcessTracker;
 
 use crate::config::{Config, DEFAULT_SHUTDOWN_TIMEOUT, Options, ServiceId, ShutdownTimeout};
-use crate::control::protocol::ControlRequest;
+use crate::control::protocol::Command;
+use crate::control::status::Readiness;
 use crate::types::{ExitStatus, Pid, Process, Sender, Signal, Snapshot, Time, earliest};
 use action::Context;
 use control::ControlRequests;
@@ -100,7 +99,8 @@ impl Engine {
 
     pub fn handle(&mut self, event: Event, now: Time) {
         // `--status` is answered while the last output waits for its reader.
-        if self.sequence.has_ended() && !matches!(event, Event::Control(..) | Event::Scanned(_)) {
+        let is_answered = matches!(event, Event::Status { .. } | Event::Command(..) | Event::Scanned(_));
+        if self.sequence.has_ended() && !is_answered {
             return;
         }
         self.cx.now = now;
@@ -127,8 +127,14 @@ impl Engine {
             Event::Scanned(snapshot) => self.on_scan(&snapshot),
             Event::Probed(id, result) => services.on_check(id, result, cx),
             Event::Rechecked(id, socket) => services.stops.on_rechecked(id, socket.as_ref(), now),
-            Event::Control(id, request) => self.on_control(id, request),
-            Event::Reload(client, reload) => self.control.on_reload(client, reload),
+            Event::Status { client, names, with_processes } => {
+                self.control.on_status(client, &names, with_processes, services, cx)
+            }
+            Event::Command(client, command) => self.on_command(client, command),
+            Event::Reconfigure(client, reconfiguration) => {
+                self.control.orders.add_reconfiguration(client, reconfiguration, services, cx)
+            }
+            Event::Preflight(faults) => self.control.orders.on_preflight(faults),
             Event::SocketClosed(info) => services.stops.traffic.dropped.on_closed(info, now),
             Event::Notified(sender, message) => self.on_notified(&sender, &message),
         }
@@ -170,7 +176,7 @@ impl Engine {
     }
 
     pub fn readiness(&self) -> Readiness {
-        if self.is_shutting_down() { Readiness::Stopping } else { self.services().readiness() }
+        self.services.readiness()
     }
 
     pub fn is_shutting_down(&self) -> bool {
@@ -222,11 +228,6 @@ impl Engine {
 
     pub fn tracker(&self) -> &ProcessTracker {
         &self.services.stops.trees.tracker
-    }
-
-    /// The word for the service in `--status`.
-    pub fn state_of(&self, id: ServiceId, service: &Service) -> &'static str {
-        service.word(service.state().has_process() && self.services.stops.is_stopping(id))
     }
 
     /// Whether it matters which unit an orphan that exits belonged to.
@@ -298,6 +299,9 @@ impl Engine {
         if let Ok(pid) = child {
             services.stops.trees.set_childless(false);
             services.stops.trees.tracker.on_forked(unit, pid);
+            if let Unit::Service(id) = unit {
+                services.on_forked(id, pid, cx);
+            }
         }
         let hooks = &mut self.sequence.hooks;
         match (unit, child.map_err(ExitStatus::Exited)) {
@@ -345,26 +349,29 @@ impl Engine {
                 notifier.relay(message, &mut self.cx);
             }
             if let Some(is_healthy) = notify::health(spec, message) {
-                self.services.on_health(id, is_healthy, self.cx.now);
+                self.services.on_health(id, is_healthy, &mut self.cx);
             }
         }
     }
 
-    fn on_control(&mut self, id: RequestId, request: ControlRequest) {
-        let client = Client { id, wants_json: request.as_json };
-        for forward in self.control.on_request(client, request.order, &self.services, &mut self.cx)
-        {
+    fn on_command(&mut self, client: RequestId, command: Command) {
+        for forward in self.control.on_command(client, command, &mut self.services, &mut self.cx) {
             self.forward(forward);
         }
     }
 
+    fn reconcile(&mut self) {
+        self.options = self.services.reconcile();
+        self.sequence.set_options(self.options.clone());
+        self.cx.push(Action::Reconcile);
+    }
+
     fn on_scan(&mut self, snapshot: &Snapshot) {
-        let readiness = self.readiness();
         let Self { services, cx, .. } = self;
         let by_unit = services.stops.trees.group_by_unit(snapshot, cx);
         let view = |id: ServiceId| services.stops.trees.view(&by_unit, Unit::Service(id));
         let shutdown_signals = self.forwarding.on_scan(view, cx);
-        self.control.status.on_scan(&by_unit, readiness, services, cx);
+        self.control.status.on_scan(&by_unit, services, cx);
         if self.sequence.has_ended() {
             return;
         }
@@ -382,6 +389,10 @@ impl Engine {
 
     /// Lets one part act on the time. Returns whether more may follow from that.
     fn advance(&mut self) -> bool {
+        if self.services.needs_reconcile() {
+            self.reconcile();
+            return true;
+        }
         let (readiness, is_shutting_down) = (self.readiness(), self.is_shutting_down());
         let Self { services, cx, .. } = self;
         if let Some(notifier) = &mut self.notifier {
@@ -403,6 +414,7 @@ impl Engine {
             services.fail_overdue_check(cx)
                 || services.advance(self.terminal.is_wanted(), cx)
                 || self.control.orders.advance(services, cx)
+                || (self.control.orders.is_empty() && services.end_if_steps_are_done(cx))
         };
         if has_advanced || self.cx.has_actions() {
             return true;

@@ -1,153 +1,136 @@
 //! Requests from control clients: which services each one means, and whether it is refused.
 
-mod orders;
-mod plan;
-mod reload;
-pub mod reply;
+mod batch;
+mod command;
+pub mod orders;
+pub mod reload;
 mod status;
 mod task;
 
 use super::forward::Forward;
 use super::service::ServiceManager;
 use super::service::set::ServiceSet;
-use super::service::state::{Service, State};
-use crate::config::{Kind, ServiceId};
-use crate::control::protocol::Order;
+use crate::config::ServiceId;
+use crate::control::protocol::{Command, NamedSignal, SignalScope};
+use crate::control::reply::{Objection, Refusal, Reply, ServiceOutcome, Subject, Success};
 use crate::engine::{Action, Context, RequestId};
-use crate::types::Signal;
-pub use reload::Reload;
-use reply::{Done, Reply};
+use command::Verb;
+use orders::{Orders, Subjects};
+use status::StatusRequests;
 use std::collections::BTreeSet;
-use task::Op;
-
-/// Who is to be answered, and in what form.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Client {
-    pub id: RequestId,
-    pub wants_json: bool,
-}
-
-impl Client {
-    fn reply(self, reply: Reply, cx: &mut Context) {
-        cx.push(Action::Reply(self, reply));
-    }
-}
 
 #[derive(Debug, Default)]
 pub struct ControlRequests {
-    pub status: status::StatusRequests,
-    pub orders: orders::Orders,
+    pub status: StatusRequests,
+    pub orders: Orders,
 }
 
 impl ControlRequests {
-    /// Returns the signals that are to be forwarded.
-    pub fn on_request(
+    pub fn on_status(
         &mut self,
-        client: Client,
-        order: Order,
+        client: RequestId,
+        names: &[String],
+        with_processes: bool,
         services: &ServiceManager,
         cx: &mut Context,
-    ) -> Vec<Forward> {
-        let (set, stops_first) = (services.set(), matches!(order, Order::StopAndStart(_)));
-        let (op, names) = match order {
-            Order::Status(names) if names.is_empty() => {
-                self.status.add(client, set.ids());
-                return Vec::new();
-            }
-            Order::Signal(signals) => return signal(client, signals, set, cx),
-            Order::SignalMain(names, it) => {
-                let forwards =
-                    signal(client, names.into_iter().map(|name| (name, it)).collect(), set, cx);
-                return forwards
-                    .into_iter()
-                    .map(|it| Forward { is_for_main: true, ..it })
-                    .collect();
-            }
-            Order::StopAndStart(names) => (Some(Op::Start), names),
-            Order::Status(names) => (None, names),
-            Order::Start(names) => (Some(Op::Start), names),
-            Order::Stop(names) => (Some(Op::Stop), names),
-            Order::Restart(names) => (Some(Op::Restart), names),
-            // The runtime answers these, or adds the files' services and makes another event of them.
-            Order::Reload
-            | Order::Replace(_)
-            | Order::Remove(_)
-            | Order::Reread
-            | Order::Programs
-            | Order::Tail(..) => return Vec::new(),
+    ) {
+        let ids = if names.is_empty() { Ok(services.set().ids()) } else { resolve(names, services.set()) };
+        let reply = match ids {
+            Ok(ids) if with_processes => return self.status.add(client, ids),
+            Ok(ids) => Reply::Status(status::status(ids, None, services, cx.now)),
+            Err(refusal) => Reply::Refused(refusal),
         };
-        let is_shutting_down = services.stops.is_shutting_down();
-        match (resolve(&names, set, |service| objection(op?, service, is_shutting_down)), op) {
-            (Ok(ids), Some(op)) => {
-                if stops_first {
-                    self.orders.add_unanswered_stop(ids.clone());
-                }
-                self.orders.add(client, op, ids, cx)
+        cx.push(Action::Reply(client, reply));
+    }
+
+    /// Returns the signals that are to be forwarded.
+    pub fn on_command(
+        &mut self,
+        client: RequestId,
+        command: Command,
+        services: &mut ServiceManager,
+        cx: &mut Context,
+    ) -> Vec<Forward> {
+        let (verb, names) = match command {
+            Command::Signal { signals, scope } => {
+                return signal(client, &signals, scope, services.set(), cx);
             }
-            (Ok(ids), None) => self.status.add(client, ids),
-            (Err(refusal), _) => client.reply(refusal, cx),
+            Command::Start { names } => (Verb::Start, names),
+            Command::Stop { names } => (Verb::Stop, names),
+            Command::Restart { names, rolling: true } => (Verb::RollingRestart, names),
+            Command::Restart { names, rolling: false } => (Verb::StopAndStart, names),
+        };
+        match subjects(verb, &names, services) {
+            Ok(subjects) => self.orders.add_command(client, verb, subjects, services, cx),
+            Err(refusal) => cx.push(Action::Reply(client, Reply::Refused(refusal))),
         }
         Vec::new()
     }
-
-    pub fn on_reload(&mut self, client: Client, reload: Reload) {
-        self.orders.add_reload(client, reload);
-    }
 }
 
-/// Why `op` cannot be done to `service` now.
-fn objection(op: Op, service: &Service, is_shutting_down: bool) -> Option<&'static str> {
-    let (spec, is_restart) = (service.spec(), op == Op::Restart);
-    let objections = [
-        (spec.is_command() && is_restart, "cannot be restarted, since its end ends the run"),
-        (spec.is_command(), "cannot be started or stopped, since its end ends the run"),
-        (spec.is_step() && is_restart, "is a step, which runs only once; --start runs it again"),
-        (spec.kind == Kind::Scheduled && is_restart, "has a schedule; --start runs it now"),
-        (is_shutting_down && is_restart, "cannot be restarted during a stop"),
-        (is_shutting_down, "takes no such order during a stop"),
-        (service.state() == State::Waiting && is_restart, "has not been started yet"),
-    ];
-    objections.into_iter().find(|it| it.0).map(|it| it.1)
+/// The services of those names, unless there is an objection to one of them.
+fn subjects(verb: Verb, names: &[String], services: &ServiceManager) -> Result<Subjects, Refusal> {
+    let mut subjects = Subjects::new();
+    for id in resolve(names, services.set())? {
+        if let Some(service) = services.set().get(id) {
+            if let Some(objection) = verb.objection(service, services.stops.is_shutting_down()) {
+                return Err(Refusal::Objection(Subject::of(service.spec()), objection));
+            }
+            subjects.insert(id, service.spec().clone());
+        }
+    }
+    Ok(subjects)
 }
 
 fn signal(
-    client: Client,
-    signals: Vec<(String, Signal)>,
+    client: RequestId,
+    signals: &[NamedSignal],
+    scope: SignalScope,
     set: &ServiceSet,
     cx: &mut Context,
 ) -> Vec<Forward> {
-    let (mut forwards, mut done) = (Vec::new(), Vec::new());
-    for (name, signal) in signals {
-        let running =
-            Vec::from_iter(set.named(&name).into_iter().filter(|&id| set.state(id).is_up()));
-        if let Err(refusal) =
-            resolve(&[name], set, |_| running.is_empty().then_some("is not running"))
-        {
-            client.reply(refusal, cx);
-            return Vec::new();
-        }
-        done.extend(set.specs(&running).into_iter().map(|it| (it, Done::Signalled(signal))));
-        forwards.push(Forward::new(signal, running));
+    let mut forwards = Vec::new();
+    let mut outcomes = Vec::new();
+    for NamedSignal { name, signal } in signals {
+        let ids = match running(name, set) {
+            Ok(ids) => ids,
+            Err(refusal) => {
+                cx.push(Action::Reply(client, Reply::Refused(refusal)));
+                return Vec::new();
+            }
+        };
+        outcomes.extend(ids.iter().filter_map(|&id| set.spec(id)).map(|spec| ServiceOutcome {
+            service: Subject::of(spec),
+            result: Ok(Success::Signalled(*signal)),
+            version: None,
+        }));
+        let is_for_main = scope == SignalScope::MainProcess;
+        forwards.push(Forward { is_for_main, ..Forward::new(*signal, ids) });
     }
-    client.reply(Reply::Done(done), cx);
+    cx.push(Action::Reply(client, Reply::Outcomes(outcomes)));
     forwards
 }
 
-/// The services of those names, unless there is an `objection` to one of them.
-fn resolve(
-    names: &[String],
-    set: &ServiceSet,
-    objection: impl Fn(&Service) -> Option<&'static str>,
-) -> Result<Vec<ServiceId>, Reply> {
+/// Those of that name that are running. There must be at least one.
+fn running(name: &String, set: &ServiceSet) -> Result<Vec<ServiceId>, Refusal> {
+    let named = resolve(std::slice::from_ref(name), set)?;
+    let running: Vec<ServiceId> = named.iter().copied().filter(|&id| set.state(id).is_up()).collect();
+    match named.first().and_then(|&id| set.spec(id)) {
+        Some(spec) if running.is_empty() => Err(Refusal::Objection(Subject::of(spec), Objection::NotRunning)),
+        _ => Ok(running),
+    }
+}
+
+/// In rising order.
+fn resolve(names: &[String], set: &ServiceSet) -> Result<Vec<ServiceId>, Refusal> {
     let mut ids = BTreeSet::new();
     for name in BTreeSet::from_iter(names) {
         let named = set.named(name);
         if named.is_empty() {
-            return Err(Reply::Unknown(name.clone(), set.specs(&set.ids())));
+            let known = set.specs().map(|spec| spec.name.clone()).collect();
+            return Err(Refusal::UnknownName { name: name.clone(), known });
         }
         ids.extend(named);
     }
-    let mut services = ids.iter().filter_map(|&id| set.get(id));
-    let refusal = services.find_map(|it| Some(Reply::Refused(it.spec().clone(), objection(it)?)));
-    refusal.map_or(Ok(Vec::from_iter(ids)), Err)
+    Ok(ids.into_iter().collect())
 }

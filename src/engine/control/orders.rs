@@ -1,156 +1,255 @@
-//! The orders that are under way. One waits for any earlier order that has a service in common with
-//! it, except that a stop never waits.
+//! The one queue of the orders that are under way.
+//!
+//! An order claims the services that it may still change, and waits only for earlier claims on
+//! those. No order waits for a later one, or for a service that needs an order to come up. So
+//! every order returns.
 
-use super::reply::{Failure, Reply};
-use super::task::{Op, Task};
-use super::{Client, Reload, plan, reload};
-use crate::config::ServiceId;
-use crate::engine::Context;
+use super::batch::Batch;
+use super::command::Verb;
+use super::reload::{Preflight, Reconfiguration, Reload, replace};
+use super::task::{Obstacles, Op, Task, Tools};
+use crate::config::{ServiceId, ServiceSpec};
+use crate::control::reply::{Failure, Reply, ServiceOutcome, Subject};
 use crate::engine::service::ServiceManager;
-use std::collections::BTreeSet;
+use crate::engine::service::state::Intent;
+use crate::engine::{Action, Context, RequestId};
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 /// Clients that give up leave their orders behind, so these need a limit of their own.
 const MAX_WAITING: usize = 256;
 
-/// Oldest first.
 #[derive(Debug, Default)]
-pub struct Orders(Vec<Pending>);
+pub struct Orders {
+    /// Oldest first.
+    queue: Vec<Order>,
+    obstacles: Obstacles,
+    /// The services' revision when no order could go any further. `None` after news of its own.
+    settled_at: Option<u64>,
+}
 
 #[derive(Debug)]
-struct Pending {
-    clients: Vec<Client>,
-    /// `None` for a reload, which may concern any service.
-    subject: Option<(Op, Vec<ServiceId>)>,
-    /// A reload's tasks are worked out only when its turn comes.
-    reload: Reload,
-    tasks: Option<Vec<Task>>,
-    /// The tasks before this one are over.
-    first_open: usize,
-    /// The services that a later order has stopped.
-    stopped: BTreeSet<ServiceId>,
+struct Order {
+    clients: Vec<RequestId>,
+    is_reconfiguration: bool,
+    work: Work,
 }
+
+#[derive(Debug)]
+enum Work {
+    /// Its tasks are worked out when its turn comes.
+    Queued { verb: Verb, subjects: Subjects, stopped_since: Vec<ServiceId> },
+    Begun { batch: Batch, subjects: Subjects },
+    Reload(Box<Reload>),
+}
+
+/// An order's services. They may be gone by the time of the reply.
+pub type Subjects = BTreeMap<ServiceId, Rc<ServiceSpec>>;
 
 impl Orders {
-    pub fn add(&mut self, client: Client, op: Op, ids: Vec<ServiceId>, cx: &mut Context) {
-        if op == Op::Stop {
-            self.0.iter_mut().for_each(|it| it.on_stopped(&ids));
+    pub fn add_command(
+        &mut self,
+        client: RequestId,
+        verb: Verb,
+        subjects: Subjects,
+        services: &mut ServiceManager,
+        cx: &mut Context,
+    ) {
+        let waiting: usize = self.queue.iter().map(|order| order.clients.len()).sum();
+        if waiting >= MAX_WAITING && verb != Verb::Stop {
+            return cx.push(Action::Reply(client, Reply::Busy));
         }
-        let (subject, count) =
-            (Some((op, ids)), self.0.iter().map(|it| it.clients.len()).sum::<usize>());
-        let is_same = |it: &&mut Pending| {
-            it.subject == subject && it.tasks.is_none() && it.stopped.is_empty()
-        };
-        match self.0.iter_mut().rfind(is_same) {
-            _ if count >= MAX_WAITING && op != Op::Stop => client.reply(Reply::Busy, cx),
-            Some(same) => same.clients.push(client),
-            None => self.0.push(Pending::new(vec![client], subject, Reload::default())),
-        }
-    }
-
-    pub fn add_unanswered_stop(&mut self, ids: Vec<ServiceId>) {
-        if self.0.len() < MAX_WAITING {
-            self.0.iter_mut().for_each(|it| it.on_stopped(&ids));
-            self.0.push(Pending::new(Vec::new(), Some((Op::Stop, ids)), Reload::default()));
-        }
-    }
-
-    pub fn add_reload(&mut self, client: Client, reload: Reload) {
-        self.0.push(Pending::new(vec![client], None, reload));
-    }
-
-    /// Returns whether it has done anything.
-    pub fn advance(&mut self, services: &mut ServiceManager, cx: &mut Context) -> bool {
-        let mut has_advanced = false;
-        for index in 0..self.0.len() {
-            let (earlier, rest) = self.0.split_at_mut(index);
-            let order = &mut rest[0];
-            if order.tasks.is_some()
-                || services.stops.is_shutting_down()
-                || !earlier.iter().any(|it| order.waits_for(it))
-            {
-                has_advanced |= order.advance(services, cx);
+        let ids: Vec<ServiceId> = subjects.keys().copied().collect();
+        if verb == Verb::Stop {
+            self.cancel_starts(&ids);
+            for &id in &ids {
+                if services.set().get(id).is_some_and(|service| service.intent() != Intent::Removed) {
+                    services.set_intent(id, Intent::Stopped, cx);
+                }
             }
-        }
-        for order in self
-            .0
-            .extract_if(.., |it| it.tasks.as_ref().is_some_and(|all| all.len() == it.first_open))
+        } else if verb == Verb::StopAndStart {
+            // It does not wait for an earlier start to be proved, only to undo it.
+            for order in self.queue.iter_mut().filter(|order| !order.is_reconfiguration) {
+                order.work.cancel_starts(&ids);
+            }
+        } else if let Some(last) = self.queue.iter_mut().rfind(|order| order.work.claims_any(&ids))
+            && last.work.is_queued_as(verb, &ids)
         {
-            let results = Vec::from_iter(order.tasks.iter().flatten().filter_map(Task::result));
-            if order.subject.is_none() {
-                services.on_changed();
-            }
-            order.clients.iter().for_each(|it| it.reply(Reply::Done(results.clone()), cx));
-            has_advanced = true;
+            return last.clients.push(client);
         }
-        has_advanced
+        let work = Work::Queued { verb, subjects, stopped_since: Vec::new() };
+        self.push(Order { clients: vec![client], is_reconfiguration: false, work });
+    }
+
+    /// There must be no other under way.
+    pub fn add_reconfiguration(
+        &mut self,
+        client: RequestId,
+        reconfiguration: Reconfiguration,
+        services: &mut ServiceManager,
+        cx: &mut Context,
+    ) {
+        debug_assert!(!self.is_reconfiguring());
+        let work = match reconfiguration {
+            Reconfiguration::Reload(diff) => {
+                let reload = Reload::begin(diff, services, cx);
+                self.cancel_starts(&reload.withdrawn());
+                Work::Reload(Box::new(reload))
+            }
+            Reconfiguration::Replace(diff) => {
+                let (batch, subjects) = replace::plan(diff, services, cx);
+                self.cancel_starts(&Vec::from_iter(subjects.keys().copied()));
+                Work::Begun { batch, subjects }
+            }
+        };
+        self.push(Order { clients: vec![client], is_reconfiguration: true, work });
+    }
+
+    fn push(&mut self, order: Order) {
+        self.queue.push(order);
+        self.settled_at = None;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    fn is_reconfiguring(&self) -> bool {
+        self.queue.iter().any(|order| order.is_reconfiguration)
+    }
+
+    fn cancel_starts(&mut self, ids: &[ServiceId]) {
+        for order in &mut self.queue {
+            order.work.cancel_starts(ids);
+        }
+    }
+
+    pub fn on_preflight(&mut self, preflight: Preflight) {
+        self.settled_at = None;
+        for order in &mut self.queue {
+            if let Work::Reload(reload) = &mut order.work {
+                return reload.on_preflight(preflight);
+            }
+        }
+    }
+
+    /// Returns whether anything may have come of it.
+    pub fn advance(&mut self, services: &mut ServiceManager, cx: &mut Context) -> bool {
+        let revision = services.set().revision();
+        if self.settled_at == Some(revision) {
+            return false;
+        }
+        self.settled_at = Some(revision);
+        self.retire_removed(services);
+        if self.queue.is_empty() {
+            return false;
+        }
+        self.obstacles.expire(services.set());
+        let mut tools = Tools { services, obstacles: &mut self.obstacles, cx };
+        let mut claimed = BTreeSet::new();
+        self.queue.retain_mut(|order| {
+            let Some(outcomes) = order.work.advance(&claimed, &mut tools) else {
+                order.work.add_claims(&mut claimed);
+                return true;
+            };
+            if order.is_reconfiguration {
+                tools.services.request_reconcile();
+            }
+            for &client in &order.clients {
+                tools.cx.push(Action::Reply(client, Reply::Outcomes(outcomes.clone())));
+            }
+            false
+        });
+        true
+    }
+
+    /// Drops the jobs that a reload has removed, once their last run has ended.
+    fn retire_removed(&mut self, services: &ServiceManager) {
+        let set = services.set();
+        if self.is_reconfiguring() || services.stops.is_shutting_down() {
+            return;
+        }
+        for id in set.removed() {
+            if !set.state(id).is_active() && !self.queue.iter().any(|order| order.work.claims_any(&[id])) {
+                let mut batch = Batch::default();
+                batch.add_stops([Task::new(id, Op::Remove)], set.graph());
+                let subjects = set.spec(id).map(|spec| (id, spec.clone())).into_iter().collect();
+                let work = Work::Begun { batch, subjects };
+                self.queue.push(Order { clients: Vec::new(), is_reconfiguration: false, work });
+            }
+        }
     }
 }
 
-impl Pending {
-    fn new(clients: Vec<Client>, subject: Option<(Op, Vec<ServiceId>)>, reload: Reload) -> Self {
-        Self { clients, subject, reload, tasks: None, first_open: 0, stopped: BTreeSet::new() }
-    }
-
-    fn waits_for(&self, earlier: &Self) -> bool {
-        match (&self.subject, &earlier.subject) {
-            (Some((Op::Stop, _)), _) => false,
-            (Some((_, ids)), Some((_, others))) => {
-                ids.iter().any(|id| others.binary_search(id).is_ok())
+impl Work {
+    /// `ids` is in rising order.
+    fn cancel_starts(&mut self, ids: &[ServiceId]) {
+        match self {
+            Self::Queued { subjects, stopped_since, .. } => {
+                stopped_since.extend(ids.iter().filter(|id| subjects.contains_key(id)));
+                stopped_since.sort_unstable();
+                stopped_since.dedup();
             }
-            _ => true,
+            Self::Begun { batch, .. } => batch.cancel_starts(ids),
+            Self::Reload(reload) => reload.on_stopped(ids),
         }
     }
 
-    fn on_stopped(&mut self, ids: &[ServiceId]) {
-        let is_concerned =
-            |id: &&ServiceId| self.subject.as_ref().is_none_or(|it| it.1.binary_search(id).is_ok());
-        self.stopped.extend(Vec::from_iter(ids.iter().filter(is_concerned)));
+    fn is_queued_as(&self, wanted: Verb, ids: &[ServiceId]) -> bool {
+        matches!(self, Self::Queued { verb, subjects, stopped_since }
+            if *verb == wanted && subjects.keys().eq(ids) && stopped_since.is_empty())
     }
 
-    fn plan(&mut self, services: &mut ServiceManager) -> Vec<Task> {
-        let set = services.set();
-        match &self.subject {
-            Some((op, ids)) => {
-                let tasks =
-                    ids.iter().filter_map(|&id| Some(Task::new(id, *op, set.spec(id)?.clone())));
-                plan::sequence(tasks.collect(), set, set.graph())
+    fn claims_any(&self, ids: &[ServiceId]) -> bool {
+        let mut claimed = BTreeSet::new();
+        self.add_claims(&mut claimed);
+        ids.iter().any(|id| claimed.contains(id))
+    }
+
+    fn add_claims(&self, claimed: &mut BTreeSet<ServiceId>) {
+        match self {
+            Self::Queued { subjects, .. } | Self::Begun { subjects, .. } => {
+                claimed.extend(subjects.keys());
             }
-            None => reload::plan(std::mem::take(&mut self.reload), services),
+            Self::Reload(reload) => claimed.extend(reload.claims()),
         }
     }
 
-    fn advance(&mut self, services: &mut ServiceManager, cx: &mut Context) -> bool {
-        let mut tasks = self.tasks.take().unwrap_or_else(|| self.plan(services));
-        let stopped = std::mem::take(&mut self.stopped);
-        if !stopped.is_empty() {
-            tasks.iter_mut().filter(|it| stopped.contains(&it.id)).for_each(Task::cancel_start);
-        }
-        if services.stops.is_shutting_down() {
-            tasks.iter_mut().for_each(|it| it.fail(Failure::Shutdown));
-        }
-        let (mut has_advanced, mut last_round) = (false, usize::MAX);
-        for index in self.first_open..tasks.len() {
-            let before =
-                tasks[index].follows.map(|it| (tasks[it].is_over(), tasks[it].has_failed()));
-            let task = &mut tasks[index];
-            if task.round > last_round && !task.has_begun() {
-                break;
-            }
-            match before {
-                _ if task.has_begun() => has_advanced |= task.poll(services),
-                Some((false, _)) => {}
-                Some((true, true)) if task.op == Op::Restart => task.fail(Failure::Skipped),
-                _ => {
-                    task.begin(services, cx);
-                    has_advanced = true;
+    /// Returns the outcomes once it is over. `claimed` has the services of the earlier orders.
+    fn advance(
+        &mut self,
+        claimed: &BTreeSet<ServiceId>,
+        tools: &mut Tools<'_>,
+    ) -> Option<Vec<ServiceOutcome>> {
+        let is_shutting_down = tools.services.stops.is_shutting_down();
+        match self {
+            Self::Queued { verb, subjects, stopped_since } => {
+                let must_wait = subjects.keys().any(|id| claimed.contains(id));
+                if must_wait && *verb != Verb::Stop && !is_shutting_down {
+                    return None;
                 }
+                let ids: Vec<ServiceId> = subjects.keys().copied().collect();
+                let mut batch = verb.plan(&ids, tools.services.set());
+                batch.cancel_starts(stopped_since);
+                *self = Self::Begun { batch, subjects: std::mem::take(subjects) };
+                self.advance(claimed, tools)
             }
-            if !task.lets_next_round_begin(services) {
-                last_round = last_round.min(task.round);
+            Self::Begun { batch, subjects } => {
+                if is_shutting_down {
+                    batch.abort(&Failure::Shutdown);
+                }
+                batch.advance(tools);
+                batch.is_over().then(|| outcomes(batch, subjects))
             }
+            Self::Reload(reload) if is_shutting_down => Some(reload.abort(tools.services)),
+            Self::Reload(reload) => reload.advance(claimed, tools),
         }
-        self.first_open += tasks[self.first_open..].iter().take_while(|it| it.is_over()).count();
-        self.tasks = Some(tasks);
-        has_advanced
     }
+}
+
+fn outcomes(batch: &Batch, subjects: &Subjects) -> Vec<ServiceOutcome> {
+    let outcome = |(id, result): (ServiceId, Result<_, Failure>)| {
+        Some(ServiceOutcome { service: Subject::of(subjects.get(&id)?), result, version: None })
+    };
+    batch.results().into_iter().filter_map(outcome).collect()
 }

@@ -1,85 +1,127 @@
-//! `--status`, which is answered after the next scan.
+//! The status. One that lists the processes is answered after the next scan.
 
-use super::Client;
-use super::reply::{Reply, ServiceStatus, Status};
 use crate::config::{Kind, ServiceId};
+use crate::control::reply::Reply;
+use crate::control::status::{PastExit, ProcessStatus, ServiceStatus, Status, When};
 use crate::engine::service::ServiceManager;
-use crate::engine::service::set::Readiness;
 use crate::engine::service::state::State;
+use crate::engine::stop::decision::Verdict;
+use crate::engine::stop::forecast::Forecast;
 use crate::engine::tracking::ProcessesByUnit;
-use crate::engine::{Context, Depth, Scan, Unit};
+use crate::engine::{Action, Context, Depth, RequestId, Scan, Unit};
 use crate::types::{Coverage, Time};
-use std::rc::Rc;
 
-/// The waiting clients, each with the services that it asks about.
 #[derive(Debug, Default)]
-pub struct StatusRequests(Vec<(Client, Vec<ServiceId>)>);
+pub struct StatusRequests {
+    awaiting_scan: Vec<StatusRequest>,
+}
+
+#[derive(Debug)]
+struct StatusRequest {
+    client: RequestId,
+    ids: Vec<ServiceId>,
+}
 
 impl StatusRequests {
-    pub fn add(&mut self, client: Client, ids: Vec<ServiceId>) {
-        self.0.push((client, ids));
+    pub fn add(&mut self, client: RequestId, ids: Vec<ServiceId>) {
+        self.awaiting_scan.push(StatusRequest { client, ids });
     }
 
     pub fn wanted_scan(&self) -> Option<Scan> {
-        self.0.first().map(|_| Scan {
-            units: self.0.iter().flat_map(|it| &it.1).map(|&id| Unit::Service(id)).collect(),
-            depth: Depth::Full,
-            ..Scan::default()
-        })
+        if self.awaiting_scan.is_empty() {
+            return None;
+        }
+        let ids = self.awaiting_scan.iter().flat_map(|request| &request.ids);
+        let units = ids.map(|&id| Unit::Service(id)).collect();
+        Some(Scan { units, depth: Depth::Full, ..Scan::default() })
     }
 
-    pub fn on_scan(
-        &mut self,
-        by_unit: &ProcessesByUnit<'_>,
-        readiness: Readiness,
-        services: &ServiceManager,
-        cx: &mut Context,
-    ) {
-        for (client, ids) in self.0.drain(..) {
-            let status = Status {
-                readiness,
-                uptime: cx.now,
-                has_proc: by_unit.snapshot.coverage != Coverage::NoProc,
-                services: ids
-                    .into_iter()
-                    .filter_map(|id| of_service(id, by_unit, services, cx.now))
-                    .collect(),
-            };
-            client.reply(Reply::Status(Rc::new(status)), cx);
+    pub fn on_scan(&mut self, by_unit: &ProcessesByUnit<'_>, services: &ServiceManager, cx: &mut Context) {
+        for StatusRequest { client, ids } in self.awaiting_scan.drain(..) {
+            let status = status(ids, Some(by_unit), services, cx.now);
+            cx.push(Action::Reply(client, Reply::Status(status)));
         }
+    }
+}
+
+/// The runtime adds what only it knows: the files, and the output that is held up.
+pub fn status(
+    mut ids: Vec<ServiceId>,
+    scan: Option<&ProcessesByUnit<'_>>,
+    services: &ServiceManager,
+    now: Time,
+) -> Status {
+    ids.sort_by_key(|&id| services.set().spec(id).map(|spec| spec.phase));
+    Status {
+        readiness: services.readiness(),
+        uptime: now,
+        files: Vec::new(),
+        output_bytes_waiting: 0,
+        has_proc: scan.is_none_or(|by_unit| by_unit.snapshot.coverage != Coverage::NoProc),
+        services: ids.into_iter().filter_map(|id| of_service(id, scan, services, now)).collect(),
     }
 }
 
 fn of_service(
     id: ServiceId,
-    by_unit: &ProcessesByUnit<'_>,
+    scan: Option<&ProcessesByUnit<'_>>,
     services: &ServiceManager,
     now: Time,
 ) -> Option<ServiceStatus> {
-    let (set, trees, unit) = (services.set(), &services.stops.trees, Unit::Service(id));
-    let (service, to_stop, view) = (set.get(id)?, services.to_stop(id)?, trees.view(by_unit, unit));
-    let has_run = service.starts() > 0;
+    let set = services.set();
+    let service = set.get(id)?;
+    let spec = service.spec();
+    let state = service.state();
+    let history = service.history();
+    let pid = services.stops.trees.tracker.main(Unit::Service(id));
+    let forecasts = match scan {
+        Some(by_unit) => {
+            let view = services.stops.trees.view(by_unit, Unit::Service(id));
+            services.stops.forecast(&services.to_stop(id)?, view, now)
+        }
+        None => Vec::new(),
+    };
+    let needs = if matches!(state, State::Waiting(_)) { set.unmet_needs(id) } else { Vec::new() };
+    let retry = state.next_run().filter(|next| next.reason.is_some());
     Some(ServiceStatus {
-        state: service.word(trees.is_stopping(unit)),
-        pid: view.targets.main,
-        uptime: service.state().is_up().then(|| now.saturating_sub(service.started_at())),
-        restarts: service.starts().saturating_sub(1)
-            * u32::from(to_stop.spec.kind != Kind::Scheduled),
-        last_exit: service.last_exit().map(|(status, at)| (status, now.saturating_sub(at))),
-        retry_in: match service.state() {
-            State::Due(at) | State::Cleaning(at) if has_run => Some(at.saturating_sub(now)),
-            _ => None,
-        },
-        next_run: set.next_run(id),
+        name: spec.name.clone(),
+        group: spec.group().into(),
+        phase: spec.phase.number(),
+        state: service.summary(),
+        pid,
+        uptime: state.is_up().then(|| now.saturating_sub(history.started_at)),
+        restarts: if spec.kind == Kind::Scheduled { 0 } else { history.starts.saturating_sub(1) },
+        last_exit: history.last_exit.map(|exit| PastExit { status: exit.status, ago: now.saturating_sub(exit.at) }),
+        cannot_run: history.cannot_run.clone(),
+        retry_in: retry.map(|next| next.at.saturating_sub(now)),
+        next_run: set.next_run(id).map(|time| spec.local_time(time)),
         check_failure: services.checks().last_failure(id).map(String::from),
-        is_suspended: view
-            .processes
-            .iter()
-            .any(|it| Some(it.pid) == view.targets.main && it.state == 'T'),
-        waits_for: set.specs(&Vec::from_iter(
-            set.unmet_needs(id).filter(|_| service.state() == State::Waiting),
-        )),
-        processes: services.stops.forecast(&to_stop, view, now),
-        spec: to_stop.spec,
+        is_suspended: forecasts.iter().any(|forecast| Some(forecast.process.pid) == pid && forecast.process.state == 'T'),
+        needs: needs.into_iter().filter_map(|need| Some(set.spec(need)?.name.clone())).collect(),
+        processes: forecasts.into_iter().map(of_process).collect(),
     })
+}
+
+fn of_process(forecast: Forecast) -> ProcessStatus {
+    let Forecast { process, parent, depth, ports, decision, may_be_held } = forecast;
+    let is_pending = matches!(decision.verdict, Verdict::Now | Verdict::Next | Verdict::Later);
+    ProcessStatus {
+        pid: process.pid,
+        parent,
+        name: process.name,
+        depth,
+        ports: ports.into_iter().collect(),
+        signal: decision.signal,
+        when: match decision.verdict {
+            Verdict::Now | Verdict::FollowUp | Verdict::Soon => When::AtOnce,
+            Verdict::Sent => When::Sent,
+            Verdict::Hold => When::Held,
+            Verdict::Next => When::Next,
+            Verdict::Later => When::Later,
+            Verdict::Bypass | Verdict::LastCall => When::LastCall,
+        },
+        rule: decision.rule.into(),
+        why: decision.explanation(),
+        may_be_held: may_be_held && is_pending,
+    }
 }

@@ -1,213 +1,328 @@
 //! What an order does to one service, and how that turned out.
 
-use super::reply::{Done, Failure};
 use crate::config::{Kind, ServiceId, ServiceSpec};
+use crate::engine::service::machine::Service;
+use crate::control::reply::{Failure, PlannedAction, Setback, Subject, Success};
 use crate::engine::service::ServiceManager;
+use crate::engine::service::obstacle::{self, Obstacle};
 use crate::engine::service::set::ServiceSet;
-use crate::engine::service::state::{Desired, Service, State};
-use crate::engine::service::trial::Setback;
+use crate::engine::service::state::{Idle, Intent, State};
 use crate::engine::{Context, LogEvent};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+pub type TaskResult = Result<Success, Failure>;
+
+#[derive(Clone, Debug)]
 pub enum Op {
-    Start,
     Stop,
-    Restart,
+    /// Stops it, and drops it if it is still to be removed.
     Remove,
-    /// Nothing is started or stopped.
-    Keep,
+    /// Gives it these keys, and neither starts nor stops it.
+    Update(Rc<ServiceSpec>),
+    /// Starts it, unless it runs.
+    Start(Launch),
+    /// Stops it, and starts it.
+    Restart(Launch),
+    /// Becomes whichever of the others gets it to the new keys, when its turn comes.
+    Apply(Launch),
+}
+
+/// How a service is started.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    /// With none, it keeps its keys.
+    pub spec: Option<Rc<ServiceSpec>>,
+    pub needs: Needs,
+    /// The task is over only once the start has been seen to work, and not as soon as it is tried.
+    pub is_awaited: bool,
+    /// An operator has named the service, so it stays up whatever its `autostart`.
+    pub is_by_hand: bool,
+}
+
+/// What becomes of a start if a service of its `after` is down.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Needs {
+    /// It goes ahead.
+    Ignored,
+    /// It fails, and the service stays down.
+    Required,
+    /// It fails, but the service starts once that one is up, since nobody chose to have it down.
+    Awaited,
 }
 
 #[derive(Clone, Debug)]
 pub struct Task {
     pub id: ServiceId,
-    pub op: Op,
-    /// The service has this spec afterwards.
-    pub spec: Rc<ServiceSpec>,
-    /// What to report if all goes well. With none, a later task of the order reports.
-    pub success: Option<Done>,
-    /// It begins once the tasks of all earlier rounds allow.
-    pub round: usize,
-    /// The index of the task for the replica before it.
-    pub follows: Option<usize>,
-    /// If what it needs is down, it starts once that is up, since no operator chose to have it down.
-    pub may_wait: bool,
-    /// A start is over only once it has been seen to work, and not as soon as it has been tried.
-    pub is_awaited: bool,
+    op: Op,
     progress: Progress,
+    has_stopped_a_run: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 enum Progress {
-    Waiting,
-    Begun,
-    Over(Option<Done>),
+    Queued,
+    Stopping { was_active: bool },
+    Starting,
+    Over(TaskResult),
+}
+
+/// Works the obstacles out at most once for all the tasks that ask between two changes.
+#[derive(Debug, Default)]
+pub struct Obstacles {
+    revision: Option<u64>,
+    by_service: BTreeMap<ServiceId, Obstacle>,
+}
+
+impl Obstacles {
+    /// An answer that there is no obstacle is good until the next round of the orders, which any
+    /// change calls for. Tasks that begin together would otherwise each go through the whole graph.
+    pub fn expire(&mut self, set: &ServiceSet) {
+        if self.revision != Some(set.revision()) {
+            self.revision = None;
+        }
+    }
+
+    /// The service that `id` could wait for for ever.
+    fn lasting(&mut self, id: ServiceId, set: &ServiceSet) -> Option<Subject> {
+        if self.find(id).is_some() {
+            self.expire(set);
+        }
+        if self.revision.is_none() {
+            self.revision = Some(set.revision());
+            self.by_service = obstacle::obstacles(set, set.graph());
+        }
+        Some(Subject::of(set.spec(self.find(id)?)?))
+    }
+
+    fn find(&self, id: ServiceId) -> Option<ServiceId> {
+        let obstacle = self.by_service.get(&id)?;
+        obstacle.is_lasting().then_some(obstacle.service)
+    }
+}
+
+/// What a task works with.
+pub struct Tools<'a> {
+    pub services: &'a mut ServiceManager,
+    pub obstacles: &'a mut Obstacles,
+    pub cx: &'a mut Context,
 }
 
 impl Task {
-    pub fn new(id: ServiceId, op: Op, spec: Rc<ServiceSpec>) -> Self {
-        let success = Some(match op {
-            Op::Start => Done::Started,
-            Op::Stop => Done::Stopped,
-            Op::Restart => Done::Restarted,
-            Op::Remove => Done::Removed,
-            Op::Keep => Done::Updated,
-        });
-        Self {
-            id,
-            op,
-            spec,
-            success,
-            round: 0,
-            follows: None,
-            may_wait: op == Op::Restart,
-            is_awaited: true,
-            progress: Progress::Waiting,
-        }
+    pub fn new(id: ServiceId, op: Op) -> Self {
+        Self { id, op, progress: Progress::Queued, has_stopped_a_run: false }
     }
 
-    pub fn has_begun(&self) -> bool {
-        self.progress != Progress::Waiting
-    }
-
-    pub fn is_over(&self) -> bool {
-        matches!(self.progress, Progress::Over(_))
-    }
-
-    pub fn has_failed(&self) -> bool {
-        matches!(self.progress, Progress::Over(Some(Done::Failed(_))))
-    }
-
-    pub fn result(&self) -> Option<(Rc<ServiceSpec>, Done)> {
+    pub fn result(&self) -> Option<&TaskResult> {
         match &self.progress {
-            Progress::Over(Some(done)) => Some((self.spec.clone(), done.clone())),
-            _ => None,
+            Progress::Over(result) => Some(result),
+            Progress::Queued | Progress::Stopping { .. } | Progress::Starting => None,
         }
     }
 
-    /// As at start-up, nothing waits for a daemon that is not essential to be ready.
-    pub fn lets_next_round_begin(&self, services: &ServiceManager) -> bool {
-        let is_started = |it: &Service| {
-            !it.spec().is_essential
-                && it.spec().kind == Kind::Daemon
-                && it.state() == State::Running
-        };
-        self.is_over()
-            || (self.has_begun()
-                && self.op == Op::Start
-                && services.set().get(self.id).is_some_and(is_started))
+    /// Whether the service was running, or following its schedule, when this task stopped it.
+    pub fn has_stopped_a_run(&self) -> bool {
+        self.has_stopped_a_run
+    }
+
+    /// As in start-up, the next phase does not wait for a daemon that is not essential to be ready.
+    pub fn lets_next_round_begin(&self, set: &ServiceSet) -> bool {
+        match (&self.progress, &self.op) {
+            (Progress::Over(_), _) => true,
+            (Progress::Starting, Op::Start(launch)) if launch.needs != Needs::Ignored => {
+                set.get(self.id).is_some_and(|service| {
+                    let spec = service.spec();
+                    !spec.is_essential && spec.is_daemon() && service.state().is_up()
+                })
+            }
+            _ => false,
+        }
     }
 
     pub fn fail(&mut self, failure: Failure) {
-        if !self.is_over() {
-            self.progress = Progress::Over(Some(Done::Failed(failure)));
+        if self.result().is_none() {
+            self.progress = Progress::Over(Err(failure));
         }
     }
 
     /// A later order stops the service, so this one must not start it.
     pub fn cancel_start(&mut self) {
-        match (self.op, &self.progress) {
-            (Op::Start | Op::Restart, Progress::Waiting) => {
-                (self.op, self.success) = (Op::Keep, Some(Done::Failed(Failure::Cancelled)));
+        let (Op::Start(launch) | Op::Restart(launch) | Op::Apply(launch)) = &self.op else {
+            return;
+        };
+        match (&self.progress, &launch.spec) {
+            (Progress::Queued | Progress::Stopping { .. }, Some(spec)) => {
+                self.op = Op::Update(spec.clone());
+                self.progress = Progress::Queued;
             }
-            (Op::Start | Op::Restart, _) => self.fail(Failure::Cancelled),
-            _ => {}
+            _ => self.fail(Failure::Cancelled),
         }
     }
 
-    /// A service that must come first, and is not on its way up.
-    fn missing_need(&self, set: &ServiceSet, is_running: bool) -> Option<Rc<ServiceSpec>> {
-        let has_new_keys = set.spec(self.id) != Some(&self.spec);
-        let is_missing = |it: &&Service| {
-            let is_down = it.state() == State::Down && !it.lets_dependents_start();
-            (is_down && (has_new_keys || !is_running))
-                || (has_new_keys && is_running && it.is_unfinished_step())
-        };
-        let named = if has_new_keys {
-            self.spec.after.iter().flat_map(|it| set.named(it)).collect()
-        } else {
-            set.graph().needs(self.id).to_vec()
-        };
-        let failed_steps = set.iter().take_while(|_| has_new_keys).map(|it| it.1).filter(|it| {
-            it.spec().phase < self.spec.phase && it.is_unfinished_step() && it.has_failed_trial()
-        });
-        let mut needs = named.into_iter().filter_map(|it| set.get(it)).chain(failed_steps);
-        needs.find(is_missing).map(|it| it.spec().clone())
+    /// Goes as far as it can now.
+    pub fn advance(&mut self, tools: &mut Tools<'_>) {
+        if tools.services.set().get(self.id).is_none() {
+            self.fail(Failure::Cancelled);
+        }
+        if self.progress == Progress::Queued {
+            self.choose_op(tools.services.set());
+            self.progress = self.begin(tools);
+        }
+        if let Progress::Stopping { was_active } = self.progress
+            && tools.services.is_down(self.id)
+        {
+            self.progress = self.on_down(was_active, tools);
+        }
+        if self.progress == Progress::Starting
+            && let Some(result) = self.result_of_start(tools)
+        {
+            self.progress = Progress::Over(result);
+        }
     }
 
-    pub fn begin(&mut self, services: &mut ServiceManager, cx: &mut Context) {
-        let (id, set) = (self.id, services.set());
-        let Some(service) = set.get(id) else {
-            return self.fail(Failure::Cancelled);
+    fn choose_op(&mut self, set: &ServiceSet) {
+        let Op::Apply(launch) = &self.op else {
+            return;
         };
-        let is_wanted = service.desired() == Desired::Up && service.state() != State::Done;
-        let is_running = is_wanted && service.state().has_process();
-        let is_down = !is_wanted && !service.state().has_process() && set.next_run(id).is_none();
-        let (need, is_unready) = (self.missing_need(set, is_running), service.has_missed_start());
-        self.progress = Progress::Begun;
-        match self.op {
-            Op::Start if is_running && is_unready => {
-                self.fail(Failure::Setback(Setback::MissedStart))
-            }
-            Op::Start if is_running => self.progress = Progress::Over(Some(Done::WasRunning)),
-            Op::Start | Op::Restart => {
-                if let Some(need) = need {
-                    self.fail(Failure::Needs(need));
-                    // One that runs keeps its old keys, so that the next reload tries again.
-                    if is_running || !self.may_wait {
-                        return;
-                    }
-                }
-                cx.log(if is_running { LogEvent::Restarting(id) } else { LogEvent::Starting(id) });
-                return services.start_anew(id, self.spec.clone(), cx);
-            }
+        let (Some(service), Some(new)) = (set.get(self.id), &launch.spec) else {
+            return;
+        };
+        self.op = match service.action_for(new) {
+            // A scheduled run finishes first.
+            PlannedAction::Restart if is_scheduled_run(service) => return,
+            PlannedAction::Restart => Op::Restart(launch.clone()),
+            PlannedAction::Start | PlannedAction::Add => Op::Start(launch.clone()),
+            PlannedAction::Stop | PlannedAction::Remove | PlannedAction::Update => Op::Update(new.clone()),
+        };
+    }
+
+    fn begin(&mut self, tools: &mut Tools<'_>) -> Progress {
+        let id = self.id;
+        let Some(service) = tools.services.set().get(id) else {
+            return Progress::Over(Err(Failure::Cancelled));
+        };
+        let state = service.state();
+        let is_running = state.has_process() && state.is_active();
+        match &mut self.op {
             Op::Stop | Op::Remove => {
-                if is_down && self.success == Some(Done::Stopped) {
-                    self.success = Some(Done::WasDown);
-                } else if !is_down {
-                    cx.log(LogEvent::Stopping(id));
+                let is_down = state.idle().is_some_and(|idle| idle != Idle::Scheduled);
+                if !is_down {
+                    tools.cx.log(LogEvent::Stopping(id));
                 }
-                return services.stop_by_order(id, cx);
+                tools.services.stop_by_order(id, tools.cx);
+                return Progress::Stopping { was_active: !is_down };
             }
-            Op::Keep => {}
+            Op::Apply(_) => return Progress::Queued,
+            Op::Update(spec) if is_scheduled_run(service) && spec.kind == Kind::Scheduled => {
+                tools.services.configure(id, spec.clone(), tools.cx);
+                return Progress::Over(Ok(Success::Updated));
+            }
+            // An operator's stop is under way, or else the new keys leave it down.
+            Op::Update(_) if state.is_active() && service.intent() != Intent::Stopped => {
+                self.has_stopped_a_run = true;
+                tools.services.stop_by_order(id, tools.cx);
+            }
+            Op::Update(_) => {}
+            Op::Start(_) if is_running && state.startup().has_missed_deadline => {
+                return Progress::Over(Err(Failure::Setback(Setback::MissedStart)));
+            }
+            Op::Start(_) if is_running => return Progress::Over(Ok(Success::WasRunning)),
+            Op::Start(launch) => {
+                if launch.needs == Needs::Required
+                    && let Some(need) = tools.obstacles.lasting(id, tools.services.set())
+                {
+                    return Progress::Over(Err(Failure::Needs(need)));
+                }
+                tools.cx.log(LogEvent::Starting(id));
+                tools.services.stop_leftovers(id, tools.cx.now);
+            }
+            Op::Restart(launch) => {
+                self.has_stopped_a_run = state.is_active() || service.follows_schedule();
+                if state.is_active() {
+                    // What it comes after has not kept it from running so far.
+                    launch.needs = Needs::Ignored;
+                }
+                let event = if is_running { LogEvent::Restarting(id) } else { LogEvent::Starting(id) };
+                tools.cx.log(event);
+                tools.services.stop_by_order(id, tools.cx);
+            }
         }
-        services.set_spec(id, self.spec.clone());
+        Progress::Stopping { was_active: state.is_active() }
     }
 
-    /// Returns whether it has come to its end just now.
-    pub fn poll(&mut self, services: &mut ServiceManager) -> bool {
-        let (id, set) = (self.id, services.set());
-        let Some(service) = set.get(id).filter(|_| self.progress == Progress::Begun) else {
-            let was_removed = self.progress == Progress::Begun;
-            was_removed.then(|| self.fail(Failure::Cancelled));
-            return was_removed;
+    fn on_down(&self, was_active: bool, tools: &mut Tools<'_>) -> Progress {
+        let id = self.id;
+        let success = match &self.op {
+            Op::Stop if was_active => Success::Stopped,
+            Op::Stop => Success::WasDown,
+            Op::Remove => {
+                if tools.services.set().get(id).is_some_and(|service| service.intent() == Intent::Removed) {
+                    tools.services.remove(id);
+                }
+                Success::Removed
+            }
+            Op::Update(spec) => {
+                tools.services.configure(id, spec.clone(), tools.cx);
+                Success::Updated
+            }
+            Op::Start(launch) | Op::Restart(launch) => {
+                start(id, launch, was_active, tools);
+                return Progress::Starting;
+            }
+            Op::Apply(_) => return Progress::Queued,
         };
-        match (self.op, service.trial()) {
-            (Op::Stop | Op::Remove, _)
-                if service.state().has_process() || services.stops.is_stopping(id) =>
-            {
-                return false;
-            }
-            (Op::Remove, _) => services.remove(id),
-            (Op::Start, Some(_))
-                if !self.is_awaited
-                    && (service.state() == State::Running || service.has_failed_trial()) => {}
-            (Op::Start | Op::Restart, Some(trial)) => {
-                let mut needs = set.unmet_needs(id).filter(|_| service.state() == State::Waiting);
-                let need = needs
-                    .find(|&it| set.state(it) == State::Down)
-                    .and_then(|it| set.spec(it).cloned());
-                let cause = service.cannot_run().map(|it| Failure::CannotRun(it.into()));
-                let failure = trial
-                    .setback
-                    .map(|it| cause.unwrap_or(Failure::Setback(it)))
-                    .or(need.map(Failure::Needs));
-                return failure.map(|it| self.fail(it)).is_some();
-            }
-            _ => {}
-        }
-        self.progress = Progress::Over(self.success.clone());
-        true
+        Progress::Over(Ok(success))
     }
+
+    fn result_of_start(&self, tools: &mut Tools<'_>) -> Option<TaskResult> {
+        let (launch, success) = match &self.op {
+            Op::Start(launch) => (launch, Success::Started),
+            Op::Restart(launch) => (launch, Success::Restarted),
+            Op::Stop | Op::Remove | Op::Update(_) | Op::Apply(_) => return None,
+        };
+        let set = tools.services.set();
+        let service = set.get(self.id)?;
+        let Some(trial) = service.trial() else {
+            return Some(Ok(success));
+        };
+        if !launch.is_awaited && (service.state().is_up() || trial.setback.is_some()) {
+            return Some(Ok(success));
+        }
+        if let Some(setback) = trial.setback {
+            return Some(Err(match &service.history().cannot_run {
+                Some(why) => Failure::CannotRun(why.clone()),
+                None => Failure::Setback(setback),
+            }));
+        }
+        if matches!(service.state(), State::Waiting(_)) {
+            return Some(Err(Failure::Needs(tools.obstacles.lasting(self.id, set)?)));
+        }
+        None
+    }
+}
+
+fn start(id: ServiceId, launch: &Launch, was_active: bool, tools: &mut Tools<'_>) {
+    let Tools { services, cx, .. } = tools;
+    let Some(service) = services.set().get(id) else {
+        return;
+    };
+    let spec = service.spec();
+    let intent = match service.intent() {
+        Intent::Started => Intent::Started,
+        _ if !launch.is_by_hand => Intent::AsConfigured,
+        // These only run once more, and are otherwise as they were.
+        intent if was_active || service.follows_schedule() => intent,
+        Intent::Deferred if spec.is_step() => Intent::Deferred,
+        Intent::Removed => Intent::Removed,
+        Intent::AsConfigured | Intent::Stopped | Intent::Deferred => Intent::Started,
+    };
+    services.set_intent(id, intent, cx);
+    if let Some(spec) = &launch.spec {
+        services.configure(id, spec.clone(), cx);
+    }
+    services.start_by_order(id, launch.needs != Needs::Ignored, cx);
+}
+
+fn is_scheduled_run(service: &Service) -> bool {
+    service.spec().kind == Kind::Scheduled && service.state().is_active()
 }

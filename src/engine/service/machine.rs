@@ -6,7 +6,7 @@ use super::state::{
 };
 use super::trial::{self, Trial};
 use crate::config::{ByEdge, Kind, ServiceSpec};
-use crate::control::reply::Setback;
+use crate::control::reply::{PlannedAction, Setback};
 use crate::control::status::{RestartReason, ServiceState};
 use crate::engine::exit::code::Cause;
 use crate::types::{ExitStatus, Pid, Time};
@@ -115,7 +115,10 @@ impl Service {
             }
             Input::Gone => self.on_gone(),
             Input::Configure(spec) => self.configure(spec),
-            Input::SetIntent(intent) => self.intent = intent,
+            Input::SetIntent(intent) => {
+                self.intent = intent;
+                self.is_required &= intent != Intent::Deferred;
+            }
             Input::GiveUp => self.give_up(),
             Input::Shutdown => return self.on_shutdown(),
         }
@@ -201,7 +204,7 @@ impl Service {
                 .trial
                 .map(|trial| self.history.started_at + trial::uptime_needed(trial, &self.spec));
             self.state = State::Up { is_healthy: true, trial_ends };
-            self.is_required = self.spec.is_essential;
+            self.is_required |= self.spec.is_essential && self.trial.is_none();
         }
     }
 
@@ -219,6 +222,7 @@ impl Service {
         {
             *trial_ends = None;
             self.trial = None;
+            self.is_required = self.spec.is_essential;
         }
     }
 
@@ -339,7 +343,7 @@ impl Service {
         }
         self.on_setback(Setback::Ended(status));
         if let Some(idle) = finished {
-            if self.spec.is_step() && self.intent != Intent::Removed {
+            if self.spec.is_step() && matches!(self.intent, Intent::Started | Intent::Deferred) {
                 self.intent = Intent::AsConfigured;
             }
             return (AfterExit::Stay(idle), Effect::Finished);
@@ -352,6 +356,10 @@ impl Service {
             Err(Cause::Exited) if is_hung => Cause::LiveCheck,
             Err(cause) => cause,
         };
+        // A step that was started by hand has had its run.
+        if self.spec.is_step() && self.intent == Intent::Started {
+            self.intent = Intent::AsConfigured;
+        }
         let idle = if cause == Cause::Exited { Idle::Ended } else { Idle::Failed(Some(cause)) };
         (AfterExit::Stay(idle), Effect::Ended(cause))
     }
@@ -456,6 +464,27 @@ impl Service {
             Intent::AsConfigured | Intent::Deferred => spec.autostart,
             Intent::Started => true,
             Intent::Stopped | Intent::Removed => false,
+        }
+    }
+
+    /// What has to be done now for it to have the `new` keys.
+    pub fn action_for(&self, new: &ServiceSpec) -> PlannedAction {
+        let is_up = self.state.is_active() || self.follows_schedule();
+        let keeps_schedule = new.kind == Kind::Scheduled && self.follows_schedule();
+        // Start-up, or the services that it waits for, will start it.
+        let starts_by_itself = match self.state {
+            State::Waiting(Wait::Turn | Wait::Needs) => true,
+            State::Waiting(Wait::Reload) => !self.has_had_turn,
+            _ => false,
+        };
+        if !self.is_wanted_as(new) {
+            if is_up && self.is_wanted() { PlannedAction::Stop } else { PlannedAction::Update }
+        } else if keeps_schedule || starts_by_itself {
+            PlannedAction::Update
+        } else if is_up {
+            PlannedAction::Restart
+        } else {
+            PlannedAction::Start
         }
     }
 

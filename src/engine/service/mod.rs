@@ -17,13 +17,14 @@ use super::shutdown::clock::ServiceToStop;
 use super::stop::StopManager;
 use super::stop::set::{Gone, Reaped};
 use crate::config::{Budget, CheckId, CheckKind, Options, Rank, ServiceId, ServiceSpec};
+use crate::control::status::Readiness;
 use crate::engine::{Action, CheckResult, Context, Host, LogEvent, Start, Unit};
 use crate::types::{ExitStatus, Pid, Signal, SignalSet, Time, earliest};
 use health::Checks;
 use jiff::Timestamp;
 use machine::Effect;
 use set::{Progress, ServiceSet};
-use state::{Idle, Input, Intent, MainExit, State, StopReason};
+use state::{Idle, Input, Intent, MainExit, State, StopReason, Wait};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -60,6 +61,10 @@ impl ServiceManager {
 
     pub fn set(&self) -> &ServiceSet {
         &self.set
+    }
+
+    pub fn readiness(&self) -> Readiness {
+        if self.stops.is_shutting_down() { Readiness::Stopping } else { self.set.readiness() }
     }
 
     pub fn budget(&self) -> &Budget {
@@ -215,11 +220,24 @@ impl ServiceManager {
 
     pub fn configure(&mut self, id: ServiceId, new: Rc<ServiceSpec>, cx: &mut Context) {
         if let Some(old) = self.set.spec(id) {
+            if Rc::ptr_eq(old, &new) && self.set.state(id) != State::Waiting(Wait::Reload) {
+                return;
+            }
             // Any other key matters only from the service's next start, or the reload's end.
             self.needs_reconcile |=
                 old.phase != new.phase || old.after != new.after || old.events != new.events;
         }
         self.set.apply(id, Input::Configure(new), cx);
+    }
+
+    /// Drops the service now, or once nothing of it is left.
+    pub fn retire(&mut self, id: ServiceId, cx: &mut Context) {
+        let has_processes = self.stops.trees.tracker.may_have_processes(Unit::Service(id));
+        if has_processes || self.set.state(id).is_active() {
+            self.set_intent(id, Intent::Removed, cx);
+        } else {
+            self.remove(id);
+        }
     }
 
     pub fn remove(&mut self, id: ServiceId) {
@@ -237,7 +255,8 @@ impl ServiceManager {
     }
 
     /// Derives anew all that follows from the services as a whole. Returns the options that fit them.
-    pub fn reconcile(&mut self, mut options: Options) -> Rc<Options> {
+    pub fn reconcile(&mut self) -> Rc<Options> {
+        let mut options = Options::clone(&self.options);
         self.needs_reconcile = false;
         self.set.reorder();
         let ranks = self.set.ranked_specs();

@@ -43,6 +43,7 @@ pub struct ServiceSet {
     unready: BTreeSet<ServiceId>,
     spawning: BTreeSet<ServiceId>,
     waiting_for_needs: BTreeSet<ServiceId>,
+    removed: BTreeSet<ServiceId>,
     starts: Timers<ServiceId>,
     timers: Timers<ServiceId>,
 }
@@ -83,6 +84,7 @@ impl ServiceSet {
         self.revision += 1;
         self.services.remove(&id);
         self.unready.remove(&id);
+        self.removed.remove(&id);
         self.waiting_for_needs.remove(&id);
         self.schedules.set(id, None);
     }
@@ -156,6 +158,11 @@ impl ServiceSet {
             !service.spec().is_command() && service.intent() != Intent::Removed
         };
         self.services.values().filter(is_configured).map(|service| &**service.spec())
+    }
+
+    /// Those that are dropped once their last run has ended.
+    pub fn removed(&self) -> Vec<ServiceId> {
+        self.removed.iter().copied().collect()
     }
 
     pub fn state(&self, id: ServiceId) -> State {
@@ -274,6 +281,7 @@ impl ServiceSet {
         set_member(&mut self.unready, id, service.blocks_readiness());
         set_member(&mut self.spawning, id, matches!(state, State::Spawning { .. }));
         set_member(&mut self.waiting_for_needs, id, state == State::Waiting(Wait::Needs));
+        set_member(&mut self.removed, id, service.intent() == Intent::Removed);
         let due = match state {
             State::Due(next) => Some(next.at),
             _ => None,

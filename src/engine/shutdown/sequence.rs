@@ -52,6 +52,10 @@ impl Sequence {
         }
     }
 
+    pub fn set_options(&mut self, options: Rc<Options>) {
+        self.options = options;
+    }
+
     pub fn has_ended(&self) -> bool {
         self.state == State::Ended
     }

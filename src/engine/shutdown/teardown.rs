@@ -77,7 +77,7 @@ impl Teardown {
         for service in due {
             self.overtakings.set(service.id, clock.overtaken_at(&service, cx.now));
             self.stopping.insert(service.id, (service.clone(), cx.now));
-            services.stops.drain_and_stop(service, cx);
+            services.stop_in_turn(service, cx);
         }
         true
     }
@@ -86,7 +86,9 @@ impl Teardown {
         let mut due = Vec::new();
         while let Some(id) = self.order.next() {
             // One that has exited is stopped too, since it may have left processes behind.
-            let has_run = services.set().state(id) != State::Waiting;
+            let has_run = services.set().get(id).is_some_and(|service| {
+ service.history().starts > 0 || !matches!(service.state(), State::Waiting(_))
+ });
             match has_run.then(|| services.to_stop(id)).flatten() {
                 Some(service) => due.push(service),
                 None => self.on_stopped(id),

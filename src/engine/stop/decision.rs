@@ -21,6 +21,23 @@ pub struct Decision {
     pub hold_limit: Option<Duration>,
 }
 
+impl Decision {
+    /// The rule's sentence, and what is special about this process.
+    pub fn explanation(self) -> String {
+        let Self { reason, signal, .. } = self;
+        let is_due = !matches!(self.verdict, Verdict::LastCall | Verdict::Bypass);
+        match (self.exemption, self.program) {
+            (Some(Exemption::StartedByTrap), _) => format!("a trap started it, so {reason}"),
+            (Some(Exemption::CronJob), _) => format!("it is a scheduled job, so {reason}"),
+            (Some(Exemption::AlreadyStopping), _) => {
+                format!("its parent has passed the signal on, so {reason}")
+            }
+            (None, Some(program)) if is_due => format!("{reason}; {program} stops best on {signal}"),
+            (None, _) => reason.into(),
+        }
+    }
+}
+
 /// When the process gets its signal.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {

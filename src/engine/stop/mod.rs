@@ -64,6 +64,10 @@ impl StopManager {
         }
     }
 
+    pub fn set_options(&mut self, options: Rc<Options>) {
+        self.options = options;
+    }
+
     pub fn clock(&self) -> Clock {
         self.clock
     }

@@ -1,0 +1,162 @@
+//! What a client is told. These are facts, and the client puts them into words.
+
+use super::status::Status;
+use crate::config::diff::GroupChange;
+use crate::config::{Kind, ServiceSpec};
+use crate::types::{ExitStatus, OsPath, Signal};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reply {
+    Status(Status),
+    Tail(Tail),
+    Changes(BTreeMap<String, GroupChange>),
+    Plan(Vec<PlannedChange>),
+    /// What became of each service of an order.
+    Outcomes(Vec<ServiceOutcome>),
+    /// Nothing was done.
+    Refused(Refusal),
+    /// lameduck has no room for the request yet, and has done nothing. The client tries again.
+    Busy,
+}
+
+/// A service, as far as a message needs to know it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Subject {
+    pub name: String,
+    pub kind: Kind,
+    pub is_command: bool,
+    pub start_timeout: Option<Duration>,
+}
+
+impl Subject {
+    pub fn of(spec: &ServiceSpec) -> Self {
+        Self {
+            name: spec.name.clone(),
+            kind: spec.kind,
+            is_command: spec.is_command(),
+            start_timeout: spec.start_timeout,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Refusal {
+    OtherNamespace,
+    OtherUser,
+    TooLong,
+    UnknownRequest,
+    UnknownName {
+        name: String,
+        known: Vec<String>,
+    },
+    Objection(Subject, Objection),
+    /// There is no `--config`, or it was a pipe.
+    NoFiles,
+    ShuttingDown,
+    /// The files cannot be read, or have a fault.
+    BadFiles(String),
+    /// These services could not be started as the files have them.
+    CannotStart(Vec<ServiceOutcome>),
+}
+
+/// Why an order cannot apply to a service.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Objection {
+    RestartOfCommand,
+    OrderForCommand,
+    RestartOfStep,
+    RestartOfSchedule,
+    RestartDuringStop,
+    OrderDuringStop,
+    NotStartedYet,
+    NotRunning,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServiceOutcome {
+    pub service: Subject,
+    pub result: Result<Success, Failure>,
+    /// Given after a reload.
+    pub version: Option<Version>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Success {
+    Started,
+    WasRunning,
+    Stopped,
+    WasDown,
+    Restarted,
+    /// It has its new keys, and did not have to be restarted.
+    Updated,
+    Added,
+    Removed,
+    Signalled(Signal),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Failure {
+    Setback(Setback),
+    CannotRun(String),
+    /// This service comes before it, and is down or an unfinished step.
+    Needs(Subject),
+    /// This service comes before it, and has failed in the same reload.
+    ComesAfter(Subject),
+    /// Another replica has failed.
+    OtherReplica,
+    /// It was to be removed or left down, but the reload has failed.
+    KeptBack,
+    /// A later order stopped or removed it.
+    Cancelled,
+    Shutdown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Setback {
+    Ended(ExitStatus),
+    MissedStart,
+}
+
+/// What a service runs once a reload is over.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Version {
+    Old,
+    New,
+    /// It is down, or waiting.
+    Neither,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlannedChange {
+    pub service: Subject,
+    pub action: PlannedAction,
+    /// The names of the keys that differ.
+    pub keys: Vec<String>,
+    /// A step of the reload comes before it, so it is checked only when its turn comes.
+    pub is_checked_later: bool,
+    /// Why it could not be started.
+    pub fault: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PlannedAction {
+    Add,
+    Remove,
+    Start,
+    Stop,
+    Restart,
+    /// It only gets its new keys.
+    Update,
+}
+
+/// Where the end of a stream is to be had.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Tail {
+    File(OsPath),
+    /// The last bytes of prefixed output, and how many there have been in all.
+    Recent { bytes: Vec<u8>, total: u64 },
+    Nowhere,
+}

@@ -1,0 +1,143 @@
+//! The state of a running lameduck, as its clients see it.
+
+use crate::types::{ExitStatus, OsPath, Pid, Signal};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Readiness {
+    Starting,
+    Ready,
+    /// It was ready, but a check fails or a service is restarting.
+    Unready,
+    Stopping,
+}
+
+impl Readiness {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Ready => "ready",
+            Self::Unready => "unready",
+            Self::Stopping => "stopping",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ServiceState {
+    Waiting,
+    Starting,
+    Ready,
+    Unready,
+    /// A step or a scheduled run.
+    Running,
+    Restarting(RestartReason),
+    Stopping,
+    /// By an order, or by `autostart = false`.
+    Stopped,
+    Done,
+    Scheduled,
+    Ended,
+    /// It has been given up.
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RestartReason {
+    Exited,
+    /// It did not last for its `min-uptime`.
+    FailedStart,
+}
+
+impl ServiceState {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Starting => "starting",
+            Self::Ready => "ready",
+            Self::Unready => "unready",
+            Self::Running => "running",
+            Self::Restarting(_) => "restarting",
+            Self::Stopping => "stopping",
+            Self::Stopped => "stopped",
+            Self::Done => "done",
+            Self::Scheduled => "scheduled",
+            Self::Ended => "ended",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub readiness: Readiness,
+    pub uptime: Duration,
+    /// The server's `--config`, by which a client can tell it from another.
+    pub files: Vec<OsPath>,
+    /// How many bytes of the services' output a slow reader or volume holds up.
+    pub output_bytes_waiting: usize,
+    /// Without `/proc`, no process is listed.
+    pub has_proc: bool,
+    /// By rising phase.
+    pub services: Vec<ServiceStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServiceStatus {
+    pub name: String,
+    pub group: String,
+    /// `None` for the command.
+    pub phase: Option<i64>,
+    pub state: ServiceState,
+    pub pid: Option<Pid>,
+    pub uptime: Option<Duration>,
+    pub restarts: u32,
+    pub last_exit: Option<PastExit>,
+    /// Why its last start did not get as far as its program.
+    pub cannot_run: Option<String>,
+    pub retry_in: Option<Duration>,
+    /// In RFC 3339, with the offset of the schedule's zone.
+    pub next_run: Option<String>,
+    pub check_failure: Option<String>,
+    pub is_suspended: bool,
+    /// The services of its `after` that keep it from starting.
+    pub needs: Vec<String>,
+    /// In depth-first order.
+    pub processes: Vec<ProcessStatus>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PastExit {
+    pub status: ExitStatus,
+    pub ago: Duration,
+}
+
+/// A process, and what a stop would do to it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProcessStatus {
+    pub pid: Pid,
+    pub parent: Pid,
+    pub name: String,
+    pub depth: usize,
+    /// The ports that it listens on and its parent does not.
+    pub ports: Vec<u16>,
+    pub signal: Signal,
+    pub when: When,
+    /// The name of the stop rule's row that matches it.
+    pub rule: String,
+    /// That row's sentence.
+    pub why: String,
+    pub may_be_held: bool,
+}
+
+/// When a stop would signal a process.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum When {
+    AtOnce,
+    Sent,
+    Held,
+    Next,
+    Later,
+    LastCall,
+}
