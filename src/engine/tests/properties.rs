@@ -107,7 +107,7 @@ fn ends_inside_the_budget(world: &World<'_>) {
 }
 
 /// The places in the record of the notes that `is_wanted`.
-fn places(world: &World<'_>, is_wanted: fn(&LogEvent) -> bool) -> Vec<usize> {
+fn places(world: &World<'_>, is_wanted: impl Fn(&LogEvent) -> bool) -> Vec<usize> {
     let is_it =
         |&place: &usize| matches!(&world.record[place].1, Action::Log(note) if is_wanted(note));
     (0..world.record.len()).filter(is_it).collect()
@@ -152,23 +152,28 @@ fn signals_in_the_order_of_the_tree(world: &World<'_>) {
         let is_after_early_call = places(world, |note| matches!(note, LogEvent::EarlyCall(_)))
             .iter()
             .any(|&it| it < place);
+        // A signal that it would ignore is not sent, or leaves no trace.
+        let may_ignore = details.ignored != SignalSet::EMPTY
+            || (parent.is_root && details.ignores(Signal::WINCH));
         if is_after_early_call
             && is_named(parent, &["sh", "bash", "cron", "yarn"])
             && stop_signals(parent).next().is_none_or(|it| it.1 > place)
         {
             assert!(
-                child.process.details.catches(Signal::TERM) || details.ignored != SignalSet::EMPTY,
+                child.process.details.catches(Signal::TERM) || may_ignore,
                 "pid {pid} would only die"
             );
             continue;
         }
         let Some(&(signal, _)) = stop_signals(parent).find(|it| it.1 < place) else {
-            // A signal that it would ignore is not sent, or leaves no trace.
-            let may_ignore = details.ignored != SignalSet::EMPTY
-                || (parent.is_root && details.ignores(Signal::WINCH));
             assert!(may_ignore, "pid {pid} came before its parent");
             continue;
         };
+        // A wrapper would pass INT on to its shell alone, where it would end.
+        if signal == Signal::INT && is_named(parent, &["yarn"]) && is_named(child, &["sh", "bash"])
+        {
+            continue;
+        }
         if !is_named(parent, &["sh", "bash"]) {
             assert!(!details.catches(signal), "pid {pid} has a living handler");
         } else if details.catches(signal) && details.catches(Signal::TERM) {
@@ -279,8 +284,16 @@ fn gives_one_outcome_that_matches_its_code(world: &World<'_>, ending: &RunResult
         notes(world).any(|note| matches!(note, LogEvent::LastCall(_) | LogEvent::Killed(..)));
     let is_after_hook =
         |note: &LogEvent| matches!(note, LogEvent::StageBegan(budget::Stage::PostStopHook, _));
-    let is_overrun = |note: &LogEvent| {
-        matches!(note, LogEvent::LastCall(_) | LogEvent::Killed(Unit::Service(_), _))
+    // A known program's follow-up is its own stop, even at the last call.
+    let is_known = |named: &ProcessInfo| {
+        let mut all = world.kernel.processes.iter().map(|modelled| &modelled.process);
+        all.any(|process| process.pid == named.pid && is_known_program(process))
+    };
+    let is_overrun = |note: &LogEvent| match note {
+        LogEvent::LastCall(signalled) => {
+            signalled.count == 0 || !signalled.first.iter().all(is_known)
+        }
+        other => matches!(other, LogEvent::Killed(Unit::Service(_), _)),
     };
     let stop_began = world.record.iter().position(|it| it.2 == Readiness::Stopping);
     let stop_ended = places(world, is_after_hook).pop().unwrap_or(usize::MAX);
@@ -385,11 +398,22 @@ fn asks_each_phase_after_the_one_above(world: &World<'_>) {
         // One that hangs, or is told to restart, is stopped whenever that happens.
         let is_recalled = |m: &Modelled| matches!(m.unit, Unit::Service(id) if world.scenario.config.services[id.0 as usize].live_check.is_some() || notes(world).any(|it| [LogEvent::Restarting(id), LogEvent::Stopping(id), LogEvent::Starting(id)].contains(it)));
         for root in traceable().filter(|m| {
-            !is_recalled(m) && (m.is_root || !restarts(m)) && phase_of(world, m) <= Some(phase)
+            !is_recalled(m)
+                && !is_told_to_stop(world, m.unit)
+                && (m.is_root || !restarts(m))
+                && phase_of(world, m) <= Some(phase)
         }) {
             assert!(root.heard.iter().all(|&(signal, at)| signal == Signal::HUP || at > place));
         }
     }
+}
+
+/// The log does not show this for a service that has only leftovers.
+fn is_told_to_stop(world: &World<'_>, unit: Unit) -> bool {
+    let count = world.scenario.config.services.len();
+    world.scenario.happenings.iter().any(|(_, happening)| {
+        matches!(happening, Happening::Stop(who) if unit == Unit::Service(ServiceId((who % count) as u32)))
+    })
 }
 
 fn waits_out_the_delay(world: &World<'_>) {
