@@ -101,7 +101,7 @@ fn a_stalled_file_holds_up_no_other_file_no_order_and_no_stop() {
     });
     run.signal("TERM");
     run.ends("incomplete shutdown", 0);
-    run.expect("dropped");
+    run.assert_order(&["dropped", "some output could not be written, exit code 0"]);
 }
 
 #[test]

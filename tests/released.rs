@@ -23,7 +23,7 @@ fn the_examples_keep_their_steps_and_their_time() {
         "app",
         "nginx",
         "SIGQUIT to nginx",
-        "Seconds: 28",
+        "Seconds: 36",
     ]);
     Place::Wrapper.run(&format!("--explain --grace 29 {}", config("stack"))).exits(0);
     Place::Wrapper.run(&format!("--explain {} true", config("manual"))).exits(0).assert_order(&[

@@ -112,7 +112,7 @@ fn what_the_command_wrote_to_the_same_file_is_kept_as_its_message() {
             // Before the stop, and during it.
             for script in [
                 "w; exec actor listen up hang",
-                "trap 'w; exit 0' TERM; actor up; sleep 600 & wait",
+                "trap 'w; exit 0' TERM; sleep 600 & actor up; wait",
             ] {
                 let scratch = Scratch::new();
                 let writes = writes.replace('F', name);

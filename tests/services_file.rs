@@ -26,7 +26,7 @@ fn it_reads_the_same_however_it_was_saved() {
         clean.replace("QUIT", "sigquit").replace("once", "Once").replace("service", "Service"),
     ] {
         assert_eq!(read(&contents, "").exits(0).lines, ["<x", "y>"], "{contents:?}");
-        read(&contents, "--explain").exits(0).expect("| 7s, SIGQUIT to a");
+        read(&contents, "--explain").exits(0).expect("| 10s 500ms, SIGQUIT to a");
     }
 }
 

@@ -42,7 +42,13 @@ impl Messages {
         }
     }
 
-    pub fn log_outcome(&self, result: &RunResult, services: &ServiceSet, now: Time) {
+    pub fn log_outcome(
+        &self,
+        result: &RunResult,
+        services: &ServiceSet,
+        has_dropped_output: bool,
+        now: Time,
+    ) {
         let (level, words) = match result.outcome {
             Outcome::Exited => (Debug, "ended after"),
             Outcome::Clean => (Info, "clean shutdown in"),
@@ -52,7 +58,11 @@ impl Messages {
             Outcome::Forced => (Warn, "forced shutdown after"),
             Outcome::TimedOut => (Warn, "shutdown timed out after"),
         };
-        let faults = faults(result, services);
+        let mut faults = faults(result, services);
+        if has_dropped_output && result.outcome != Outcome::Exited {
+            faults += if faults.is_empty() { ": " } else { "; " };
+            faults += "some output could not be written";
+        }
         let elapsed = now.saturating_sub(self.shutdown_start.unwrap_or_default());
         let service = service_name(services, result).unwrap_or_default();
         log::log!(

@@ -103,7 +103,7 @@ impl Outputs {
             file.update(|report| report.set_dropped_bytes(dropped_bytes, result.outcome));
         }
         backlog::log_dropped_lines(true);
-        self.messages.log_outcome(result, engine.services(), ended_at);
+        self.messages.log_outcome(result, engine.services(), dropped_bytes > 0, ended_at);
     }
 
     /// This can hang on a stalled volume, so it comes after the signals that are due.

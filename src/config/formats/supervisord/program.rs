@@ -107,7 +107,11 @@ fn read_life_cycle(section: &Section<'_>, spec: &mut ServiceSpec) -> Result<(), 
         section.get("exitcodes", codes)?.map(without_repeats).filter(|codes| codes != &[0]);
     spec.ok_exits = spec.expected_exits.iter().flatten().copied().filter(|&it| it != 0).collect();
     spec.stop_signal = section.get("stopsignal", values::stop_signal)?;
-    spec.shutdown_timeout = ShutdownTimeout::After(seconds("stopwaitsecs", 10)?);
+    let timeout = seconds("stopwaitsecs", 10)?;
+    spec.shutdown_timeout = match section.ini.get(section.name, "stopwaitsecs") {
+        Some(_) => ShutdownTimeout::After(timeout),
+        None => ShutdownTimeout::ByDefault(timeout),
+    };
     spec.stops_whole_group = section.get("stopasgroup", values::switch)?.unwrap_or(false);
     section.get("killasgroup", values::switch).map(drop)
 }
