@@ -3,13 +3,17 @@
 // Rust's own start-up would run before signals are blocked, and abort where there is no /dev/null.
 #![no_main]
 
+use lameduck::cli::client::ClientTask;
 use lameduck::cli::env::Env;
 use lameduck::cli::{self, OWN_ERROR, Task};
 use lameduck::config::budget::READER_WAIT;
-use lameduck::output::{backlog, explain, logger};
+use lameduck::control::client;
+use lameduck::control::protocol::{Command, Request};
+use lameduck::control::reply::Reply;
+use lameduck::output::{backlog, explain, logger, replies};
 use lameduck::sys::{self, descriptors, signals};
 use lameduck::types::{Pid, Signal};
-use lameduck::{control, runtime, supervisor};
+use lameduck::{runtime, supervisor};
 use std::ffi::{OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 
@@ -48,12 +52,7 @@ fn run(task: Task, parent: Pid) -> Result<u8, String> {
             Ok(()) => Ok(0),
             Err(why) => complain(&[], &[format!("probe failed: {why}")]),
         },
-        Task::Control(pid, request) => {
-            signals::unblock_all();
-            let reply = control::client::send(pid, &request);
-            print(&reply.output)?;
-            complain(&reply.warnings, &reply.errors)
-        }
+        Task::Control(task) => ask(&task),
         Task::Supervise(config) => {
             let result = runtime::supervise(config, parent, || {})?;
             if result.interrupted {
@@ -63,6 +62,24 @@ fn run(task: Task, parent: Pid) -> Result<u8, String> {
             Ok(result.code)
         }
     }
+}
+
+fn ask(task: &ClientTask) -> Result<u8, String> {
+    signals::unblock_all();
+    let reply = match client::send(task.server, &task.request) {
+        Ok(reply) => reply,
+        Err(why) => return complain(&[], &[why]),
+    };
+    let mut text = replies::text(&reply, task.as_json);
+    print(&text.output)?;
+    if matches!(
+        (&task.request, &reply),
+        (Request::Command(Command::Restart { .. }), Reply::Outcomes(_))
+    ) && client::have_files_changed(task.server)
+    {
+        text.warnings.push("the services file has changed; --reload applies that".into());
+    }
+    complain(&text.warnings, &text.errors)
 }
 
 fn complain(warnings: &[String], errors: &[String]) -> Result<u8, String> {

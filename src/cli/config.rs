@@ -1,10 +1,10 @@
 //! From the parsed options to a checked [`Config`].
 
 use super::args::Args;
+use crate::config::load::Files;
 use crate::config::{
-    Config, DEFAULT_DRAIN_TIMEOUT, Options, PlatformLimit, SecondSignal, ServiceSpec, Settings,
-    ShutdownTimeout, Strategy, SupervisorOptions, TerminalUse, TimeLimit, budget, conflicts, load,
-    platform,
+    Config, DEFAULT_DRAIN_TIMEOUT, Options, PlatformLimit, ServiceSpec, ShutdownTimeout,
+    SignalDefaults, Strategy, SupervisorOptions, TerminalUse, TimeLimit, conflicts, load, platform,
 };
 use crate::sys::{self, terminal::Terminal};
 use crate::types::{Pid, Signal};
@@ -17,15 +17,11 @@ pub fn build(args: Args) -> Result<Config, String> {
         Some(Signal::WINCH) if Terminal::find().is_some() => defaults.stop_on,
         Some(signal) => defaults.stop_on.with(signal),
     };
-    let services = services(&args)?;
-    // A listener ends the run by sending QUIT to the pid in supervisord's file, maybe more than once.
-    let has_listener = services.iter().any(ServiceSpec::is_listener);
-    let default_stop_on =
-        if has_listener { default_stop_on.with(Signal::QUIT) } else { default_stop_on };
-    let second_signal = args.stop.second_signal.or(has_listener.then_some(SecondSignal::Ignore));
-    let of_supervisord =
-        args.common.config.iter().filter(|it| has_listener && load::has_supervisords_name(it));
-    let settings = of_supervisord.filter_map(|it| Settings::read(it).ok()).next_back();
+    let Files { services, settings } = services(&args)?;
+    let signal_defaults = SignalDefaults {
+        stop_on: args.stop.stop_on.is_none().then_some(default_stop_on),
+        second_signal: args.stop.second_signal.is_none().then(platform::second_signal),
+    };
     let is_limit_given = args.common.grace.is_some() || args.stop.shutdown_timeout.is_some();
     let mut options = Options {
         strategy: strategy(&args)?,
@@ -34,7 +30,8 @@ pub fn build(args: Args) -> Result<Config, String> {
         stop_on: args.stop.stop_on.unwrap_or(default_stop_on),
         stops_on_programs_signals: args.stop.stop_on.is_none(),
         rewrites: args.other.rewrite.concat(),
-        second_signal: second_signal.unwrap_or_else(platform::second_signal),
+        second_signal: args.stop.second_signal.unwrap_or(defaults.second_signal),
+        signal_defaults,
         pre_stop: args.hooks.pre_stop,
         pre_stop_delay: args.common.pre_stop_delay.unwrap_or(defaults.pre_stop_delay),
         drain_ports: args.ready.drain_port.concat(),
@@ -57,19 +54,17 @@ pub fn build(args: Args) -> Result<Config, String> {
         notify_socket: platform::notify_socket(),
         supervisor: SupervisorOptions {
             is_supervisord: args.is_supervisord,
-            pid_file: settings.as_ref().and_then(|it| it.pid_file.clone()),
-            identifier: settings.and_then(|it| it.identifier),
-            socket: None,
+            ..SupervisorOptions::default()
         },
     };
-    budget::shrink_defaults(&mut options, &services);
-    let config = Config { options, services };
+    options.supervisor.take_from(settings);
+    let config = Config::new(options, services);
     conflicts::check(&config)?;
     Ok(config)
 }
 
 /// The services of the files, and after them the command if there is one.
-fn services(args: &Args) -> Result<Vec<ServiceSpec>, String> {
+fn services(args: &Args) -> Result<Files, String> {
     let (has_command, file) = (!args.command.is_empty(), args.common.config.first());
     if args.other.pause && (has_command || file.is_some()) {
         return Err("--pause runs nothing, so it takes no command and no --config".into());
@@ -80,8 +75,8 @@ fn services(args: &Args) -> Result<Vec<ServiceSpec>, String> {
         );
     }
 
-    let mut services =
-        load::services(&args.common.config, args.common.user.as_ref(), args.is_supervisord)?;
+    let Files { mut services, settings } =
+        load::files(&args.common.config, args.common.user.as_ref(), args.is_supervisord)?;
     if args.is_supervisord {
         // It keeps running with no program, as --pause does.
         services.push(ServiceSpec::command(Vec::new()));
@@ -98,7 +93,7 @@ fn services(args: &Args) -> Result<Vec<ServiceSpec>, String> {
     if has_command || file.is_none() {
         services.push(command(args));
     }
-    Ok(services)
+    Ok(Files { services, settings })
 }
 
 fn command(args: &Args) -> ServiceSpec {

@@ -77,7 +77,7 @@ impl<'a> Env<'a> {
             "whole-group" | "single-child" if has_strategy => false,
             "verbose" | "quiet" if has_verbosity => false,
             // A HEALTHCHECK or `docker exec` inherits variables that are meant for PID 1.
-            _ => !super::is_client(&flags) || OF_THE_LOG.contains(&long),
+            _ => !super::client::is_client(&flags) || OF_THE_LOG.contains(&long),
         };
         let definition = args::definition().mut_args(|arg| {
             let is_flag = matches.value_source(arg.get_id().as_str())

@@ -1,16 +1,16 @@
 //! From flags and variables to what lameduck is to do.
 
 pub mod args;
+pub mod client;
 mod config;
 pub mod env;
 pub mod error;
 
 use crate::config::{Check, Config, LogFormat, load, values};
-use crate::control::protocol::{ControlRequest, Order};
 use crate::output::logger::{self, LogSettings};
 use crate::output::print_config;
-use crate::types::Pid;
 use args::Args;
+use client::ClientTask;
 use env::{Env, LOG_FILTER};
 use log::LevelFilter;
 use std::ffi::{OsStr, OsString};
@@ -24,7 +24,7 @@ pub enum Task {
     Supervise(Config),
     Explain(Config),
     Probe(Check),
-    Control(Pid, ControlRequest),
+    Control(ClientTask),
 }
 
 /// Also sets up the log, because reading a services file may log warnings.
@@ -34,18 +34,27 @@ pub fn parse(argv: &[&OsStr], env: &Env<'_>) -> Result<Task, String> {
 
 /// `adjust` has the last word on the options.
 pub fn parse_with(argv: &[&OsStr], env: &Env<'_>, adjust: fn(&mut Args)) -> Result<Task, String> {
-    let usual = env.is_empty().then(|| args::parse_usual(argv)).flatten();
-    let (mut args, has_verbosity_flag) = match usual {
-        Some(args) => (args, false),
-        None => match args::definition().try_get_matches_from(argv) {
-            Ok(matches) => (
-                env.apply(argv, &matches)?,
-                matches.get_count("verbose") > 0 || matches.get_flag("quiet"),
-            ),
-            Err(error) if !error.use_stderr() => return Ok(Task::Print(error.to_string())),
-            Err(error) => return Err(error::of_flag(&error, argv)),
-        },
+    let usual = env
+        .is_empty()
+        .then(|| args::parse_usual(argv))
+        .flatten()
+        .filter(|args| !args.common.status);
+    let mut given_flags = Vec::new();
+    let mut args = match usual {
+        Some(args) => args,
+        None => {
+            let mut definition = args::definition();
+            match definition.try_get_matches_from_mut(argv) {
+                Ok(matches) => {
+                    given_flags = client::given_flags(&definition, &matches);
+                    env.apply(argv, &matches)?
+                }
+                Err(error) if !error.use_stderr() => return Ok(Task::Print(error.to_string())),
+                Err(error) => return Err(error::of_flag(&error, argv)),
+            }
+        }
     };
+    let has_verbosity_flag = given_flags.iter().any(|flag| flag == "verbose" || flag == "quiet");
     adjust(&mut args);
     // Options end at the first other word, but after `--status NAME` that would be a trap.
     if let Some(reordered) = names_last(argv, &args) {
@@ -53,8 +62,8 @@ pub fn parse_with(argv: &[&OsStr], env: &Env<'_>, adjust: fn(&mut Args)) -> Resu
     }
     let filter = env.get(LOG_FILTER).filter(|_| !has_verbosity_flag);
     logger::install(&log_settings(&args, filter)?);
-    if is_client(&args) {
-        return client_task(args);
+    if client::is_client(&args) {
+        return client_task(args, &given_flags);
     }
     for name in env.unknown() {
         log::warn!("{name} is not one of lameduck's variables, and is ignored");
@@ -63,11 +72,9 @@ pub fn parse_with(argv: &[&OsStr], env: &Env<'_>, adjust: fn(&mut Args)) -> Resu
         let files = Some(&args.common.config)
             .filter(|it| !it.is_empty())
             .ok_or("--print-config needs --config")?;
-        return Ok(Task::Print(print_config::toml(&load::services(
-            files,
-            args.common.user.as_ref(),
-            false,
-        )?)));
+        return Ok(Task::Print(print_config::toml(
+            &load::files(files, args.common.user.as_ref(), false)?.services,
+        )));
     }
     let task = if args.output.explain { Task::Explain } else { Task::Supervise };
     config::build(args).map(task)
@@ -118,33 +125,10 @@ fn log_settings(args: &Args, filter: Option<&[u8]>) -> Result<LogSettings, Strin
     })
 }
 
-/// Whether this run talks to another process, and supervises nothing.
-fn is_client(args: &Args) -> bool {
-    !orders(args).is_empty()
-        || args.ready.probe.is_some()
-        || args.control.json
-        || args.control.pid.is_some()
-}
-
-fn orders(args: &Args) -> Vec<Order> {
-    let (control, status_of) =
-        (&args.control, args.command.iter().map(|it| it.to_string_lossy().into()));
-    let named = |order: fn(Vec<String>) -> Order, names: &[String]| {
-        (!names.is_empty()).then(|| order(names.into()))
-    };
-    let orders = [
-        args.common.status.then(|| Order::Status(status_of.collect())),
-        named(Order::Start, &control.start),
-        named(Order::Stop, &control.stop_names),
-        named(Order::Restart, &control.restart),
-        (!control.signal.is_empty()).then(|| Order::Signal(control.signal.clone())),
-        control.reload.then_some(Order::Reload),
-    ];
-    orders.into_iter().flatten().collect()
-}
-
-fn client_task(args: Args) -> Result<Task, String> {
-    if let Some(check) = args.ready.probe {
+fn client_task(mut args: Args, given_flags: &[String]) -> Result<Task, String> {
+    if !client::has_order(&args)
+        && let Some(check) = args.ready.probe.take()
+    {
         if !args.command.is_empty() {
             return Err(
                 "--probe takes no command, but one follows it; quote the whole check".into()
@@ -152,22 +136,5 @@ fn client_task(args: Args) -> Result<Task, String> {
         }
         return Ok(Task::Probe(check));
     }
-    const ORDERS: &str = "--status, --start, --stop, --restart, --reload and --signal";
-    let order = match &orders(&args)[..] {
-        [] if args.control.json => {
-            return Err(
-                "--json goes with --status or an order; for the log, use --log-format json".into(),
-            );
-        }
-        [] => return Err(format!("--pid goes with one of {ORDERS}")),
-        [_] if !args.command.is_empty() && !args.common.status => {
-            return Err("an order takes no command; repeat its flag for each service".into());
-        }
-        [order] => order.clone(),
-        _ => return Err(format!("give only one of {ORDERS}")),
-    };
-    Ok(Task::Control(
-        args.control.pid.unwrap_or(Pid::INIT),
-        ControlRequest { order, as_json: args.control.json },
-    ))
+    client::task(&args, given_flags).map(Task::Control)
 }

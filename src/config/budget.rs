@@ -1,8 +1,8 @@
 //! How long the shutdown may take, stage by stage, and how that fits in `--grace`.
 
 use super::{
-    DEFAULT_SHUTDOWN_TIMEOUT, Graph, Kind, Options, Phase, Rank, ServiceSpec, ShutdownTimeout,
-    Strategy, TimeLimit,
+    DEFAULT_DRAIN_TIMEOUT, DEFAULT_HOOK_TIMEOUT, DEFAULT_SHUTDOWN_TIMEOUT, Kind, Options, Phase,
+    Rank, RankedSpecs, ServiceSpec, ShutdownTimeout, Strategy, TimeLimit, graph,
 };
 use crate::types::{Limit, Time};
 use std::collections::BTreeSet;
@@ -63,11 +63,14 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(options: &Options, services: &[ServiceSpec]) -> Self {
-        let ranks = Graph::of(services).ranks().into_iter().rev();
-        let ranks = ranks.map(|(rank, ids)| {
-            RankLimits::of(options, rank, ids.iter().map(|it| &services[it.0 as usize]))
-        });
-        let ranks = Vec::from_iter(ranks);
+        Self::of_ranks(options, &graph::ranked(services))
+    }
+
+    pub fn of_ranks(options: &Options, services: &RankedSpecs<'_>) -> Self {
+        let limits_of = |(&rank, specs): (&Rank, &Vec<&ServiceSpec>)| {
+            RankLimits::of(options, rank, specs.iter().copied())
+        };
+        let ranks: Vec<RankLimits> = services.iter().rev().map(limits_of).collect();
         let stages_with = |limits: &[Option<Duration>]| {
             stages(
                 options,
@@ -153,8 +156,19 @@ impl Budget {
 }
 
 /// Shortens the hooks' and the drain's default limits, in proportion, until they fit in `--grace`.
-pub fn shrink_defaults(options: &mut Options, services: &[ServiceSpec]) {
-    let budget = Budget::new(options, services);
+pub(super) fn shrink_defaults(options: &mut Options, services: &RankedSpecs<'_>) {
+    if options.grace.is_none() {
+        return;
+    }
+    for (limit, default) in [
+        (&mut options.hook_timeout, DEFAULT_HOOK_TIMEOUT),
+        (&mut options.drain_timeout, DEFAULT_DRAIN_TIMEOUT),
+    ] {
+        if !limit.is_given {
+            *limit = default;
+        }
+    }
+    let budget = Budget::of_ranks(options, services);
     let Some((grace, total)) = options.grace.zip(budget.total()).filter(|it| it.1 > it.0) else {
         return;
     };
@@ -285,11 +299,11 @@ pub fn halfway(turn: Time, end: Time) -> Time {
 
 fn stages(
     options: &Options,
-    services: &[ServiceSpec],
+    services: &RankedSpecs<'_>,
     phases: impl Iterator<Item = StageLimit>,
 ) -> Vec<StageLimit> {
     let has_drain = !options.drain_ports.is_empty()
-        || services.iter().any(|it| it.is_command() && it.drain.is_some());
+        || services.values().flatten().any(|spec| spec.is_command() && spec.drain.is_some());
     let hook_timeout = options.hook_timeout.value;
     let waits = [
         (Stage::PreStopHook, options.pre_stop.as_ref().map(|_| hook_timeout)),

@@ -1,6 +1,8 @@
 //! Ready and live checks, and the addresses that they connect to.
 
 use super::{Argv, ServiceId};
+use crate::types::path_as_bytes;
+use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,14 +10,14 @@ use std::time::Duration;
 /// Where a check connects, or lameduck listens. The first address that works is used.
 pub type Addresses = Vec<SocketAddr>;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Endpoint {
     Addresses(Addresses),
     /// A host that is looked up for each run, and a port.
     Name(String, u16),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Check {
     Tcp(Endpoint),
     Http {
@@ -23,7 +25,7 @@ pub enum Check {
         host: String,
         path: String,
     },
-    Unix(PathBuf),
+    Unix(#[serde(with = "path_as_bytes")] PathBuf),
     Exec(Argv),
     /// The service says so itself, as it would to systemd.
     Notify,
@@ -60,7 +62,7 @@ impl Check {
 }
 
 /// What a check's table may set. `None` is the default.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CheckLimits {
     pub interval: Option<Duration>,
     pub timeout: Option<Duration>,
@@ -81,8 +83,31 @@ pub enum CheckKind {
 }
 
 /// A socket that lameduck binds for a service.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Listen {
     Tcp(Addresses),
-    Unix(PathBuf),
+    Unix(#[serde(with = "path_as_bytes")] PathBuf),
+}
+
+impl Listen {
+    pub fn port(&self) -> Option<u16> {
+        match self {
+            Self::Tcp(addresses) => addresses.first().map(SocketAddr::port),
+            Self::Unix(_) => None,
+        }
+    }
+
+    /// Whether it is another address on the same port, which may not be bound beside this one.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let (Self::Tcp(own), Self::Tcp(others)) = (self, other) else {
+            return false;
+        };
+        let clash = |first: &SocketAddr, second: &SocketAddr| {
+            first.port() == second.port()
+                && (first.ip() == second.ip()
+                    || first.ip().is_unspecified()
+                    || second.ip().is_unspecified())
+        };
+        own != others && own.iter().any(|first| others.iter().any(|second| clash(first, second)))
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::budget::Budget;
 use super::output::Destination;
-use super::{Check, Config, Graph, ServiceId, ServiceSpec};
+use super::{ByEdge, Check, Config, Graph, ServiceId, ServiceSpec};
 use crate::sys::safe_path::SafePath;
 use crate::sys::{reason, users};
 use crate::types::{User, program_name};
@@ -56,7 +56,7 @@ fn check_users_and_files(Config { options, services }: &Config) -> Result<(), St
     before_any_step.try_for_each(|(_, service)| {
         check(&service.user, &|| service.title())?;
         service.outputs.iter().filter_map(Destination::file).try_for_each(|file| {
-            let checked = SafePath::find(&file.path.path, true).and_then(|it| it.check_writable());
+            let checked = SafePath::check_writable_file(&file.path.path);
             checked.map_err(|error| {
                 format!(
                     "{}: cannot write the log file {}: {}",
@@ -70,18 +70,19 @@ fn check_users_and_files(Config { options, services }: &Config) -> Result<(), St
 }
 
 fn warn_of_waits(services: &[ServiceSpec]) {
-    let graph = Graph::of(services);
-    for (id, service) in (0..).map(ServiceId).zip(services).filter(|it| it.1.autostart) {
-        if let Some(need) =
-            graph.needs(id).iter().map(|it| &services[it.0 as usize]).find(|it| !it.autostart)
+    let spec = |id: ServiceId| &services[id.0 as usize];
+    Graph::of(services).propagate(|id, reached: ByEdge<Option<ServiceId>>| {
+        if let Some(need) = reached.after
+            && spec(id).autostart
         {
             log::warn!(
                 "{} will wait for --start {}, which has autostart = false",
-                service.title(),
-                need.name
+                spec(id).title(),
+                spec(need).name
             );
         }
-    }
+        ByEdge { phase: None, after: (!spec(id).autostart).then_some(id) }
+    });
 }
 
 /// `migrate && seed` would run only `migrate`, and pass for a success.

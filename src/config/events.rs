@@ -1,6 +1,7 @@
 //! The events that a listener can subscribe to, by supervisord's names.
 
 use super::values::{self, Parsed};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub const DEFAULT_BUFFER: u32 = 10;
 pub const MAX_BUFFER: u32 = 100_000;
@@ -38,6 +39,18 @@ const NAMES: [&str; 27] = [
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EventType(pub &'static str);
+
+impl Serialize for EventType {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for EventType {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(String::deserialize(deserializer)?.as_bytes()).map_err(de::Error::custom)
+    }
+}
 
 impl EventType {
     pub fn parse(typed: &[u8]) -> Parsed<Self> {

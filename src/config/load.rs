@@ -1,23 +1,32 @@
 //! `--config`: finds the files and reads them.
 
-use super::ServiceSpec;
 use super::formats::{self, Collector};
 use super::interpolate::Variables;
 use super::source::{MAX_FILE_SIZE, Source};
+use super::{ServiceSpec, Settings};
 use crate::sys::{self, files};
 use crate::types::{User, invisible_hint, path_name};
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// The services of `paths`, by rising phase. `user` is the default for their key. With
-/// `is_supervisord`, a file of any name has supervisord's format.
-pub fn services(
+/// What the files of `--config` hold.
+#[derive(Default)]
+pub struct Files {
+    /// By rising phase.
+    pub services: Vec<ServiceSpec>,
+    /// Of the last file in supervisord's format.
+    pub settings: Option<Settings>,
+}
+
+/// `user` is the default for the services' key. With `is_supervisord`, a file of any name has
+/// supervisord's format.
+pub fn files(
     paths: &[PathBuf],
     user: Option<&User>,
     is_supervisord: bool,
-) -> Result<Vec<ServiceSpec>, String> {
+) -> Result<Files, String> {
     if paths.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Files::default());
     }
     let defaults = ServiceSpec { user: user.cloned(), ..ServiceSpec::named(String::new()) };
     let mut collector = Collector::new(defaults, Variables::new(std::env::vars_os()));
@@ -34,10 +43,11 @@ pub fn services(
             read.map_err(|error| error.to_string())?;
         }
     }
-    collector.into_services()
+    let settings = collector.settings.take();
+    Ok(Files { services: collector.into_services()?, settings })
 }
 
-pub fn has_supervisords_name(path: &Path) -> bool {
+fn has_supervisords_name(path: &Path) -> bool {
     path.extension()
         .is_some_and(|it| it.eq_ignore_ascii_case("conf") || it.eq_ignore_ascii_case("ini"))
 }

@@ -26,7 +26,7 @@ mod zone;
 pub use budget::{Budget, Stage};
 pub use check::*;
 pub use formats::supervisord::settings::{ServerPlace, Settings};
-pub use graph::{Edge, Graph, Rank, Walk};
+pub use graph::{ByEdge, Conflict, Edge, Graph, Rank, RankedSpecs, Walk};
 pub use options::*;
 pub use service::*;
 
@@ -34,7 +34,9 @@ pub use service::*;
 pub type Argv = Vec<std::ffi::OsString>;
 
 /// Names a service for the whole run. No id is ever used for another service.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub struct ServiceId(pub u32);
 
 #[derive(Clone, Debug)]
@@ -45,6 +47,12 @@ pub struct Config {
 }
 
 impl Config {
+    /// Fits the options to the services.
+    pub fn new(mut options: Options, services: Vec<ServiceSpec>) -> Self {
+        options.fit_to(&graph::ranked(&services));
+        Self { options, services }
+    }
+
     pub fn command(&self) -> Option<&ServiceSpec> {
         self.services.last().filter(|it| it.is_command())
     }

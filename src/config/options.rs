@@ -1,14 +1,16 @@
 //! The settings that hold for the whole run.
 
-use super::{Addresses, Argv};
+use super::{Addresses, Argv, RankedSpecs, Settings, budget};
 use crate::types::{Signal, SignalSet, User};
+use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub const DEFAULT_DRAIN_TIMEOUT: TimeLimit = TimeLimit::by_default(10);
+pub const DEFAULT_HOOK_TIMEOUT: TimeLimit = TimeLimit::by_default(5);
 
 /// A limit that the user did not give may shrink to fit the platform's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TimeLimit {
     pub value: Duration,
     pub is_given: bool,
@@ -45,6 +47,8 @@ pub struct Options {
     pub stops_on_programs_signals: bool,
     pub rewrites: Vec<Rewrite>,
     pub second_signal: SecondSignal,
+    /// What `stop_on` and `second_signal` are worked out from, where the user has left them open.
+    pub signal_defaults: SignalDefaults,
     pub strategy: Strategy,
     pub pre_stop: Option<Argv>,
     pub pre_stop_delay: Duration,
@@ -73,15 +77,33 @@ pub struct Options {
     pub supervisor: SupervisorOptions,
 }
 
+/// What holds while there is no event listener. `None` for a setting that the user has given.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SignalDefaults {
+    pub stop_on: Option<SignalSet>,
+    pub second_signal: Option<SecondSignal>,
+}
+
 /// What scripts and listeners that were written for supervisord rely on.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SupervisorOptions {
     /// lameduck was called by that name.
     pub is_supervisord: bool,
     pub pid_file: Option<PathBuf>,
-    /// Where supervisorctl looks for the server.
+    /// Where supervisorctl looks for the server. No reload changes it.
+    #[serde(skip)]
     pub socket: Option<PathBuf>,
     pub identifier: Option<String>,
+}
+
+impl SupervisorOptions {
+    /// Under lameduck's own name, these follow the last file that has them.
+    pub fn take_from(&mut self, settings: Option<Settings>) {
+        if !self.is_supervisord {
+            self.pid_file = settings.as_ref().and_then(|settings| settings.pid_file.clone());
+            self.identifier = settings.and_then(|settings| settings.identifier);
+        }
+    }
 }
 
 impl Default for Options {
@@ -92,13 +114,14 @@ impl Default for Options {
             stops_on_programs_signals: true,
             rewrites: Vec::new(),
             second_signal: SecondSignal::Force,
+            signal_defaults: SignalDefaults::default(),
             strategy: Strategy::Rules,
             pre_stop: None,
             pre_stop_delay: Duration::ZERO,
             drain_ports: Vec::new(),
             drain_timeout: DEFAULT_DRAIN_TIMEOUT,
             post_stop: None,
-            hook_timeout: TimeLimit::by_default(5),
+            hook_timeout: DEFAULT_HOOK_TIMEOUT,
             grace: None,
             platform_limit: PlatformLimit::None,
             short_platform_limit: None,
@@ -120,6 +143,19 @@ impl Default for Options {
 }
 
 impl Options {
+    /// Works out the settings that depend on the services.
+    pub fn fit_to(&mut self, services: &RankedSpecs<'_>) {
+        // A listener ends the run by sending QUIT to the pid in the pidfile, maybe more than once.
+        let has_listener = services.values().flatten().any(|spec| spec.is_listener());
+        if let Some(stop_on) = self.signal_defaults.stop_on {
+            self.stop_on = if has_listener { stop_on.with(Signal::QUIT) } else { stop_on };
+        }
+        if let Some(second_signal) = self.signal_defaults.second_signal {
+            self.second_signal = if has_listener { SecondSignal::Ignore } else { second_signal };
+        }
+        budget::shrink_defaults(self, services);
+    }
+
     /// What to send for a received signal, or `None` to drop it.
     pub fn rewrite(&self, received: Signal) -> Option<Signal> {
         let rule = self.rewrites.iter().rfind(|rule| rule.from == received);

@@ -5,13 +5,14 @@ use super::value::{Input, Value, field};
 use super::values::{self, Parsed};
 use crate::sys::streams::Stream;
 use crate::types::FilePath;
+use serde::{Deserialize, Serialize};
 use std::path::Path;
 
 pub const DEFAULT_MAX_SIZE: u64 = 10 << 20;
 pub const DEFAULT_BACKUPS: u32 = 5;
 pub const MAX_BACKUPS: u32 = 10_000;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Destination {
     /// Unchanged, to this stream of lameduck's.
     Plain(Stream),

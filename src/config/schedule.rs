@@ -6,6 +6,7 @@ use crate::types::Limit;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use croner::{Cron, JobType};
 use jiff::{Timestamp, ZonedDateTime};
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
@@ -13,19 +14,52 @@ use std::time::Duration;
 /// Enough to list every value of every field. Each replica parses the text again.
 const MAX_LENGTH: usize = 1024;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Schedule {
     /// Counted from its start, whatever the clock says.
     Every(Duration),
     Cron(CronSchedule),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "CronText", try_from = "CronText")]
 pub struct CronSchedule {
     /// As it was typed.
     text: String,
     cron: Rc<Cron>,
     pub zone: Rc<Zone>,
+}
+
+/// What a [`CronSchedule`] is made from.
+#[derive(Serialize, Deserialize)]
+struct CronText {
+    text: String,
+    zone: Zone,
+}
+
+impl From<CronSchedule> for CronText {
+    fn from(schedule: CronSchedule) -> Self {
+        Self { text: schedule.text, zone: Rc::unwrap_or_clone(schedule.zone) }
+    }
+}
+
+impl TryFrom<CronText> for CronSchedule {
+    type Error = &'static str;
+
+    fn try_from(CronText { text, zone }: CronText) -> Parsed<Self> {
+        let parser = CronParser::builder()
+            // As in Vixie cron, `30 2,14 * * *` runs once in an hour that is skipped or repeated.
+            .fixed_time_rule(FixedTimeRule::NoWildcard)
+            .dom_and_dow(needs_both_day_fields(&text))
+            .sloppy_ranges(true)
+            .seconds(Seconds::Optional)
+            .year(Year::Disallowed)
+            .build();
+        let Ok(cron) = parser.parse(&text) else {
+            return Err("not a cron expression, a word such as @daily, or @every DURATION");
+        };
+        Ok(Self { text, cron: Rc::new(cron), zone: Rc::new(zone) })
+    }
 }
 
 impl PartialEq for CronSchedule {
@@ -47,19 +81,8 @@ impl Schedule {
         if text == "@reboot" {
             return Err("@reboot is no schedule, but once = true does that");
         }
-        let parser = CronParser::builder()
-            // As in Vixie cron, `30 2,14 * * *` runs once in an hour that is skipped or repeated.
-            .fixed_time_rule(FixedTimeRule::NoWildcard)
-            .dom_and_dow(needs_both_day_fields(&text))
-            .sloppy_ranges(true)
-            .seconds(Seconds::Optional)
-            .year(Year::Disallowed)
-            .build();
-        let Ok(cron) = parser.parse(&text) else {
-            return Err("not a cron expression, a word such as @daily, or @every DURATION");
-        };
         let zone = zone.map_or_else(Zone::of_system, Zone::named)?;
-        let schedule = CronSchedule { text, cron: Rc::new(cron), zone: Rc::new(zone) };
+        let schedule = CronSchedule::try_from(CronText { text, zone })?;
         schedule.next_after(Timestamp::UNIX_EPOCH).ok_or("no such day ever comes")?;
         Ok(Self::Cron(schedule))
     }

@@ -6,6 +6,9 @@ use super::schedule::Schedule;
 use super::{Argv, Check, CheckKind, CheckLimits, Listen, TimeLimit};
 use crate::sys::streams::Stream;
 use crate::types::{ExitStatus, FilePath, Signal, User};
+use jiff::Timestamp;
+use jiff::tz::Offset;
+use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::time::Duration;
 
@@ -14,7 +17,7 @@ pub const DEFAULT_START_RETRIES: u32 = 3;
 pub const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Something to run and to stop: an entry of a services file, or the command.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ServiceSpec {
     /// A replica's name ends in a dot and its number.
     pub name: String,
@@ -82,7 +85,7 @@ pub struct ServiceSpec {
     pub log_events: Vec<Stream>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum InputSource {
     Null,
     /// A pipe that never ends.
@@ -91,7 +94,7 @@ pub enum InputSource {
     Socket,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Phase {
     Numbered(i64),
     /// The command starts after every numbered phase, and stops first.
@@ -107,7 +110,7 @@ impl Phase {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     /// It is meant to keep running. Others may start once it is ready.
     Daemon,
@@ -117,14 +120,14 @@ pub enum Kind {
     Scheduled,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Restart {
     Never,
     OnFailure,
     Always,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ShutdownTimeout {
     /// The user wrote it.
     After(Duration),
@@ -225,6 +228,19 @@ impl ServiceSpec {
         self.phase == Phase::Command
     }
 
+    pub fn is_daemon(&self) -> bool {
+        self.kind == Kind::Daemon
+    }
+
+    /// `time` in RFC 3339, in the zone of its schedule.
+    pub fn local_time(&self, time: Timestamp) -> String {
+        let offset = match &self.schedule {
+            Some(Schedule::Cron(cron)) => cron.zone.rules.to_offset(time),
+            Some(Schedule::Every(_)) | None => Offset::UTC,
+        };
+        format!("{:.0}", time.display_with_offset(offset))
+    }
+
     pub fn is_step(&self) -> bool {
         self.kind == Kind::Step
     }
@@ -242,6 +258,10 @@ impl ServiceSpec {
             CheckKind::Ready => self.ready_check.as_ref(),
             CheckKind::Live => self.live_check.as_ref(),
         }
+    }
+
+    pub fn check_with_limits(&self, kind: CheckKind) -> (Option<&Check>, CheckLimits) {
+        (self.check(kind), self.check_limits[kind as usize])
     }
 
     pub fn is_listener(&self) -> bool {

@@ -2,79 +2,115 @@
 
 use super::values::Parsed;
 use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const SYSTEM_FILE: &str = "/etc/localtime";
+const SYSTEM_FOLDER: &str = "/usr/share/zoneinfo";
 /// Real zone files have under 4 KiB.
 const MAX_FILE_SIZE: u64 = 64 << 10;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "Definition", try_from = "Definition")]
 pub struct Zone {
     pub rules: TimeZone,
-    /// The contents of its file, for a zone that has no name.
-    file: Option<Vec<u8>>,
+    definition: Definition,
 }
 
-/// jiff's own comparison of zones links in a table that costs every process 19 KiB.
+/// All that the rules follow from, so that they can be had again without a file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum Definition {
+    /// The contents of a zone file.
+    Tzif(Vec<u8>),
+    Posix(String),
+}
+
 impl PartialEq for Zone {
     fn eq(&self, other: &Self) -> bool {
-        self.rules.iana_name() == other.rules.iana_name() && self.file == other.file
+        self.definition == other.definition
+    }
+}
+
+impl From<Zone> for Definition {
+    fn from(zone: Zone) -> Self {
+        zone.definition
+    }
+}
+
+impl TryFrom<Definition> for Zone {
+    type Error = &'static str;
+
+    fn try_from(definition: Definition) -> Parsed<Self> {
+        let rules = match &definition {
+            Definition::Tzif(contents) => TimeZone::tzif("Local", contents),
+            Definition::Posix(rule) => TimeZone::posix(rule),
+        };
+        Ok(Self { rules: rules.or(Err("not a time zone"))?, definition })
     }
 }
 
 impl Zone {
-    /// A name such as `Europe/Berlin`, or a POSIX rule.
+    /// A name such as `Europe/Berlin`, or a POSIX rule. The system's file beats the bundled one.
     pub fn named(name: &str) -> Parsed<Self> {
-        let rules = TimeZone::get(name)
-            .ok()
-            .or_else(|| bundled(name))
-            .or_else(|| TimeZone::posix(name).ok())
-            .ok_or("not a time zone")?;
-        Ok(Self { rules, file: None })
+        let bundled = bundled(name);
+        let spelling = bundled.as_ref().map_or(name, |zone| zone.name);
+        let folder = std::env::var_os("TZDIR").map_or(SYSTEM_FOLDER.into(), PathBuf::from);
+        if !spelling.starts_with('/')
+            && let Some(zone) = Self::in_file(&folder.join(spelling))
+        {
+            return Ok(zone);
+        }
+        match bundled {
+            Some(zone) => Definition::Tzif(zone.contents.into()).try_into(),
+            None => Definition::Posix(name.into()).try_into(),
+        }
     }
 
     /// What `TZ` or else `/etc/localtime` says, as for the C library.
     pub fn of_system() -> Parsed<Self> {
+        let utc = || Definition::Posix("UTC0".into()).try_into();
         let Some(variable) = std::env::var_os("TZ") else {
-            let utc = Self { rules: TimeZone::UTC, file: None };
-            return Ok(Self::in_file(SYSTEM_FILE.as_ref()).unwrap_or(utc));
+            return Self::in_file(SYSTEM_FILE.as_ref()).map_or_else(utc, Ok);
         };
         let variable = variable.to_string_lossy();
-        let name = variable.trim_start_matches(':');
-        if name.starts_with('/')
-            && let Some(zone) = Self::in_file(name.as_ref())
-        {
-            return Ok(zone);
-        }
-        let rules = TimeZone::try_system()
-            .ok()
-            .or_else(|| bundled(name))
-            .ok_or("the variable TZ names no time zone")?;
-        Ok(Self { rules, file: None })
+        let zone = match variable.trim_start_matches(':') {
+            "" => return utc(),
+            path if path.starts_with('/') => Self::in_file(path.as_ref()).or_else(|| {
+                // An image may name a file of the zones that it does not have.
+                Self::named(path.split_once("zoneinfo/")?.1).ok()
+            }),
+            name => Self::named(name).ok(),
+        };
+        zone.ok_or("the variable TZ names no time zone")
     }
 
-    /// jiff would go by the name that a link points to, though another zone may be mounted there.
+    /// By its contents and not by a link's name, since another zone may be mounted there.
     fn in_file(path: &Path) -> Option<Self> {
         if !path.is_file() {
             return None;
         }
         let mut contents = Vec::new();
         File::open(path).ok()?.take(MAX_FILE_SIZE).read_to_end(&mut contents).ok()?;
-        let rules = TimeZone::tzif("Local", &contents).ok()?;
-        Some(Self { rules, file: Some(contents) })
+        Definition::Tzif(contents).try_into().ok()
     }
 }
 
+struct Bundled {
+    name: &'static str,
+    contents: &'static [u8],
+}
+
 /// `build.rs` makes these two files. Each line of the index has a name, a start and an end.
-fn bundled(wanted: &str) -> Option<TimeZone> {
+fn bundled(wanted: &str) -> Option<Bundled> {
     static ZONES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/zones"));
     for line in include_str!(concat!(env!("OUT_DIR"), "/zones.index")).lines() {
         let (name, range) = line.split_once(' ')?;
         if name.eq_ignore_ascii_case(wanted) {
             let (start, end) = range.split_once(' ')?;
-            return TimeZone::tzif(name, ZONES.get(start.parse().ok()?..end.parse().ok()?)?).ok();
+            let contents = ZONES.get(start.parse().ok()?..end.parse().ok()?)?;
+            return Some(Bundled { name, contents });
         }
     }
     None

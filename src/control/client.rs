@@ -1,6 +1,7 @@
 //! The side that sends a request. It has nothing else to do, so it blocks.
 
-use super::protocol::{self, ControlRequest, ReplyText, Response};
+use super::protocol::{self, Query, Request};
+use super::reply::{Refusal, Reply};
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::unix::UnixSocket;
 use crate::sys::{self, signals};
@@ -12,14 +13,25 @@ use std::time::{Duration, Instant};
 const WAKE_INTERVAL: Duration = Duration::from_millis(250);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// `--restart` does not wait longer to hear whether the files have changed.
+const CHANGES_TIMEOUT: Duration = Duration::from_secs(1);
+
 /// Waits for as long as lameduck has no room for the request.
-pub fn send(pid: Pid, request: &ControlRequest) -> ReplyText {
+pub fn send(pid: Pid, request: &Request) -> Result<Reply, String> {
     loop {
-        match exchange(pid, request) {
-            Ok(Some(reply)) => return reply,
-            Ok(None) => std::thread::sleep(WAKE_INTERVAL),
-            Err(errno) => return ReplyText::error(why(pid, errno)),
+        match exchange(pid, request, None) {
+            Ok(Reply::Busy) => std::thread::sleep(WAKE_INTERVAL),
+            Ok(reply) => return Ok(reply),
+            Err(errno) => return Err(why(pid, errno)),
         }
+    }
+}
+
+/// False if that cannot be told soon.
+pub fn have_files_changed(pid: Pid) -> bool {
+    match exchange(pid, &Request::Query(Query::Changes), Some(CHANGES_TIMEOUT)) {
+        Ok(Reply::Changes(changes)) => !changes.is_empty(),
+        reply => matches!(reply, Ok(Reply::Refused(Refusal::BadFiles(_)))),
     }
 }
 
@@ -31,11 +43,12 @@ fn why(pid: Pid, errno: Errno) -> String {
             "pid {pid} does not answer; if it is not the lameduck that you mean, give --pid"
         ),
         Errno::ECONNRESET => format!("pid {pid} hung up before it had answered"),
+        Errno::EPROTO => format!("pid {pid} is another version of lameduck"),
         errno => format!("cannot reach pid {pid}: {}", sys::reason(errno)),
     }
 }
 
-fn exchange(pid: Pid, request: &ControlRequest) -> nix::Result<Response> {
+fn exchange(pid: Pid, request: &Request, timeout: Option<Duration>) -> nix::Result<Reply> {
     let (socket, mut received) = connect(pid)?;
     let mut unsent = protocol::encode(request);
     while !unsent.is_empty() {
@@ -51,7 +64,9 @@ fn exchange(pid: Pid, request: &ControlRequest) -> nix::Result<Response> {
         if let Some(reply) = protocol::decode(&received) {
             return reply.or(Err(Errno::EPROTO));
         }
-        wait(&socket, Interest::Read, None);
+        if !wait(&socket, Interest::Read, timeout) {
+            return Err(Errno::ETIMEDOUT);
+        }
         match socket.receive() {
             Ok((_, piece)) if piece.is_empty() => return Err(Errno::ECONNRESET),
             Ok((_, piece)) => received.extend(piece),
@@ -82,8 +97,10 @@ fn connect(pid: Pid) -> nix::Result<(UnixSocket, Vec<u8>)> {
     Err(Errno::ETIMEDOUT)
 }
 
-fn wait(socket: &UnixSocket, interest: Interest, timeout: Option<Duration>) {
+/// Returns false if the timeout has run out.
+fn wait(socket: &UnixSocket, interest: Interest, timeout: Option<Duration>) -> bool {
     let mut poll_set = PollSet::default();
     poll_set.add(socket, interest);
     poll_set.wait(timeout);
+    timeout.is_none() || poll_set.is_ready(socket)
 }

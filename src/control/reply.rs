@@ -3,9 +3,10 @@
 use super::status::Status;
 use crate::config::diff::GroupChange;
 use crate::config::{Kind, ServiceSpec};
-use crate::types::{ExitStatus, OsPath, Signal};
+use crate::types::{ExitStatus, Signal};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,7 +14,10 @@ pub enum Reply {
     Status(Status),
     Tail(Tail),
     Changes(BTreeMap<String, GroupChange>),
-    Plan(Vec<PlannedChange>),
+    Plan {
+        changes: Vec<PlannedChange>,
+        warnings: Vec<String>,
+    },
     /// What became of each service of an order.
     Outcomes(Vec<ServiceOutcome>),
     /// Nothing was done.
@@ -105,8 +109,10 @@ pub enum Failure {
     Needs(Subject),
     /// This service comes before it, and has failed in the same reload.
     ComesAfter(Subject),
-    /// Another replica has failed.
+    /// Another replica has failed, so this one was not touched.
     OtherReplica,
+    /// Another replica has failed, after this one had got its new version.
+    TakenBack,
     /// It was to be removed or left down, but the reload has failed.
     KeptBack,
     /// A later order stopped or removed it.
@@ -155,8 +161,11 @@ pub enum PlannedAction {
 /// Where the end of a stream is to be had.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Tail {
-    File(OsPath),
+    File(OsString),
     /// The last bytes of prefixed output, and how many there have been in all.
-    Recent { bytes: Vec<u8>, total: u64 },
+    Recent {
+        bytes: Vec<u8>,
+        total: u64,
+    },
     Nowhere,
 }

@@ -1,7 +1,8 @@
 //! The state of a running lameduck, as its clients see it.
 
-use crate::types::{ExitStatus, OsPath, Pid, Signal};
+use crate::types::{ExitStatus, Pid, Signal};
 use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,7 +75,7 @@ pub struct Status {
     pub readiness: Readiness,
     pub uptime: Duration,
     /// The server's `--config`, by which a client can tell it from another.
-    pub files: Vec<OsPath>,
+    pub files: Vec<OsString>,
     /// How many bytes of the services' output a slow reader or volume holds up.
     pub output_bytes_waiting: usize,
     /// Without `/proc`, no process is listed.

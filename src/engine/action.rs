@@ -6,9 +6,9 @@ use super::log_event::LogEvent;
 use crate::config::{CheckId, ServiceId, ServiceSpec};
 use crate::control::reply::Reply;
 use crate::control::status::ServiceState;
-use std::rc::Rc;
 use crate::types::{ExitStatus, Pgid, Pid, Signal, SocketId, Target, Time};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::rc::Rc;
 use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -45,6 +45,11 @@ impl Hook {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RequestId(pub u32);
 
+impl RequestId {
+    /// For what a signal asks for. No client is answered.
+    pub const NONE: Self = Self(0);
+}
+
 /// The result of running a check once.
 pub type CheckResult = Result<(), CheckError>;
 
@@ -112,7 +117,11 @@ pub enum Event {
     /// Answers `Action::Recheck`. There is no socket once it has gone.
     Rechecked(SocketId, Option<Socket>),
     /// With no name, of all the services.
-    Status { client: RequestId, names: Vec<String>, with_processes: bool },
+    Status {
+        client: RequestId,
+        names: Vec<String>,
+        with_processes: bool,
+    },
     Command(RequestId, Command),
     /// It comes only once the last one has been answered.
     Reconfigure(RequestId, Reconfiguration),

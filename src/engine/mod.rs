@@ -99,7 +99,8 @@ impl Engine {
 
     pub fn handle(&mut self, event: Event, now: Time) {
         // `--status` is answered while the last output waits for its reader.
-        let is_answered = matches!(event, Event::Status { .. } | Event::Command(..) | Event::Scanned(_));
+        let is_answered =
+            matches!(event, Event::Status { .. } | Event::Command(..) | Event::Scanned(_));
         if self.sequence.has_ended() && !is_answered {
             return;
         }

@@ -1,6 +1,5 @@
 //! `--explain`: the start order, the shutdown's timeline to scale, and the platforms' settings.
 
-use super::status;
 use crate::config::budget::{self, Budget, MARGIN, Stage};
 use crate::config::schedule::Schedule;
 use crate::config::{Argv, Check, Config, Graph, Options, Phase, ServiceSpec, ShutdownTimeout};
@@ -76,10 +75,7 @@ fn describe(service: &ServiceSpec) -> String {
         }
         Schedule::Cron(cron) => {
             let next = cron.next_after(Timestamp::try_from(SystemTime::now()).ok()?)?;
-            Some(format!(
-                "{schedule}, next run at {}",
-                status::local_time(service, next.timestamp())
-            ))
+            Some(format!("{schedule}, next run at {}", service.local_time(next.timestamp())))
         }
     };
     let notes = [

@@ -7,10 +7,17 @@ use crate::types::{printable, shorten};
 use log::kv::{self, VisitSource};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use serde_json::{Value, json};
+use std::cell::RefCell;
 use std::time::SystemTime;
 
 /// JSON's escapes can double a message, and the other fields need room too.
 const MAX_MESSAGE: usize = (streams::MAX_LINE - 512) / 2;
+
+const MAX_HELD_WARNINGS: usize = 100;
+
+thread_local! {
+    static HELD_WARNINGS: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
+}
 
 pub struct LogSettings {
     pub format: LogFormat,
@@ -32,7 +39,16 @@ impl Log for Logger {
     }
 
     fn log(&self, record: &Record<'_>) {
-        if self.filter.matches(record) {
+        let is_held = HELD_WARNINGS.with_borrow_mut(|held| {
+            if let Some(warnings) = held
+                && record.level() <= Level::Warn
+                && warnings.len() < MAX_HELD_WARNINGS
+            {
+                warnings.push(record.args().to_string());
+            }
+            held.is_some()
+        });
+        if !is_held && self.filter.matches(record) {
             backlog::write(Stream::Error, line(self.format, record).as_bytes());
         }
     }
@@ -47,6 +63,16 @@ pub fn install(settings: &LogSettings) {
         .build();
     log::set_max_level(filter.filter());
     let _ = log::set_boxed_logger(Box::new(Logger { filter, format: settings.format }));
+}
+
+/// For a forked child, whose lines would get mixed with lameduck's. It writes none from now on.
+pub fn hold_warnings() {
+    log::set_max_level(LevelFilter::Warn);
+    HELD_WARNINGS.set(Some(Vec::new()));
+}
+
+pub fn take_warnings() -> Vec<String> {
+    HELD_WARNINGS.with_borrow_mut(|held| held.as_mut().map(std::mem::take).unwrap_or_default())
 }
 
 /// Says why lameduck is not starting. No filter hides it.

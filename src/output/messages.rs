@@ -1,6 +1,6 @@
 //! The log's words: a line for each of the engine's events, and one for the outcome.
 
-use super::{cause_name, outcome_name, reason, service_name};
+use super::{cause_name, outcome_name, service_name};
 use crate::config::{CheckId, CheckKind, Kind, Options, Phase, ServiceId, ServiceSpec, Stage};
 use crate::engine::{
     Cause, Decision, Doubt, Engine, LogEvent, Outcome, ProcessInfo, ProcessList, Reason, RunResult,
@@ -366,9 +366,9 @@ fn decided(process: &ProcessInfo, decision: Decision) -> String {
             Limit(decision.hold_limit)
         ),
         Verdict::Now | Verdict::FollowUp => {
-            format!("signalling {process} with {signal}: {}", reason(decision))
+            format!("signalling {process} with {signal}: {}", decision.explanation())
         }
-        _ => format!("not signalling {process} now: {}", reason(decision)),
+        _ => format!("not signalling {process} now: {}", decision.explanation()),
     }
 }
 

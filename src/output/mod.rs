@@ -4,12 +4,12 @@ pub mod backlog;
 pub mod explain;
 pub mod logger;
 pub mod messages;
-pub mod orders;
 pub mod print_config;
+pub mod replies;
 pub mod report;
 mod status;
 
-use crate::engine::{Cause, Decision, Exemption, Outcome, RunResult, ServiceSet, Verdict};
+use crate::engine::{Cause, Outcome, RunResult, ServiceSet};
 use crate::types::{is_unprintable, printable, shorten};
 
 /// An outcome's name in JSON.
@@ -41,21 +41,6 @@ fn service_name(services: &ServiceSet, result: &RunResult) -> Option<String> {
     let mut name = printable(&services.spec(result.service?)?.name);
     shorten(&mut name, 64);
     Some(name)
-}
-
-/// The rule's sentence, and what is special about this process.
-fn reason(decision: Decision) -> String {
-    let Decision { reason, signal, .. } = decision;
-    let is_due = !matches!(decision.verdict, Verdict::LastCall | Verdict::Bypass);
-    match (decision.exemption, decision.program.filter(|_| is_due)) {
-        (Some(Exemption::StartedByTrap), _) => format!("a trap started it, so {reason}"),
-        (Some(Exemption::CronJob), _) => format!("it is a scheduled job, so {reason}"),
-        (Some(Exemption::AlreadyStopping), _) => {
-            format!("its parent has passed the signal on, so {reason}")
-        }
-        (None, Some(program)) => format!("{reason}; {program} stops best on {signal}"),
-        (None, None) => reason.into(),
-    }
 }
 
 /// `value` as one line of JSON.

@@ -15,7 +15,8 @@ use std::time::Duration;
 pub fn toml(specs: &[ServiceSpec]) -> String {
     let graph = Graph::of(specs);
     let table = |(id, spec): (ServiceId, &ServiceSpec)| {
-        let after = graph.needs(id).iter().map(|it| specs[it.0 as usize].name.clone()).collect();
+        let after =
+            graph.needs(id).into_iter().map(|it| specs[it.0 as usize].name.clone()).collect();
         let (mut spec, mut plain) =
             (ServiceSpec { after, ..spec.clone() }, ServiceSpec::named(String::new()));
         if let Some(number) = spec.replica.filter(|_| !spec.env.iter().any(|it| it.0 == "REPLICA"))

@@ -1,58 +1,50 @@
 //! `--status`, in words and in JSON.
 
-use super::reason;
-use crate::config::schedule::Schedule;
-use crate::config::{Phase, ServiceSpec};
-use crate::engine::{Forecast, ServiceStatus, Status, Verdict};
+use crate::control::status::{ProcessStatus, ServiceStatus, Status, When};
 use crate::types::{Limit, printable};
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 use std::fmt::Write;
 use std::time::Duration;
 
-const LAST_CALL: &str = "last call";
-
-/// When a stop would signal the process.
-fn when(forecast: &Forecast) -> &'static str {
-    match forecast.decision.verdict {
-        Verdict::Now | Verdict::FollowUp | Verdict::Soon => "at once",
-        Verdict::Sent => "sent",
-        Verdict::Hold => "held",
-        Verdict::Next => "next",
-        Verdict::Later => "later",
-        Verdict::Bypass | Verdict::LastCall => LAST_CALL,
+fn when_word(when: When) -> &'static str {
+    match when {
+        When::AtOnce => "at once",
+        When::Sent => "sent",
+        When::Held => "held",
+        When::Next => "next",
+        When::Later => "later",
+        When::LastCall => "last call",
     }
 }
 
-fn why(forecast: &Forecast) -> String {
-    let mut why = reason(forecast.decision);
-    let is_pending =
-        matches!(forecast.decision.verdict, Verdict::Now | Verdict::Next | Verdict::Later);
-    if forecast.may_be_held && is_pending {
-        why += "; it would wait for a request in flight";
-    }
-    why
+fn why(process: &ProcessStatus) -> String {
+    let hold = if process.may_be_held { "; it would wait for a request in flight" } else { "" };
+    format!("{}{hold}", process.why)
 }
 
 fn whole_seconds(time: Duration) -> Limit {
     Limit(Some(Duration::from_secs(time.as_secs())))
 }
 
-fn label(forecast: &Forecast) -> String {
-    let ports: String = forecast.ports.iter().map(|port| format!(" :{port}")).collect();
-    "  ".repeat(forecast.depth.min(12)) + &printable(&forecast.process.name) + &ports
+fn label(process: &ProcessStatus) -> String {
+    let ports: String = process.ports.iter().map(|port| format!(" :{port}")).collect();
+    "  ".repeat(process.depth.min(12)) + &printable(&process.name) + &ports
 }
 
-pub fn text(status: &Status, awaiting_reader: usize) -> String {
-    let everyone = status.services.iter().flat_map(|it| &it.processes);
-    let width = everyone.map(|it| label(it).chars().count()).fold("PROCESS".len(), usize::max);
-    let (state, uptime) = (status.readiness.word(), whole_seconds(status.uptime));
-    let mut text = format!("lameduck is {state}, and has been up for {uptime}.\n");
-    if awaiting_reader > 0 {
+pub fn text(status: &Status) -> String {
+    let processes = status.services.iter().flat_map(|service| &service.processes);
+    let width =
+        processes.map(|process| label(process).chars().count()).fold("PROCESS".len(), usize::max);
+    let mut text = format!(
+        "lameduck is {}, and has been up for {}.\n",
+        status.readiness.word(),
+        whole_seconds(status.uptime)
+    );
+    if status.output_bytes_waiting > 0 {
         let _ = writeln!(
             text,
-            "It is waiting for a reader or a log file to take {awaiting_reader} bytes of the services' output."
+            "It is waiting for a reader or a log file to take {} bytes of the services' output.",
+            status.output_bytes_waiting
         );
     }
     if status.has_proc {
@@ -62,83 +54,83 @@ pub fn text(status: &Status, awaiting_reader: usize) -> String {
     }
     for service in &status.services {
         let _ = writeln!(text, "\n{}", heading(service));
-        for forecast in &service.processes {
-            let plan = match when(forecast) {
-                LAST_CALL => "left alone".into(),
-                when => format!("{} {when}", forecast.decision.signal),
+        for process in &service.processes {
+            let plan = match process.when {
+                When::LastCall => "left alone".into(),
+                when => format!("{} {}", process.signal, when_word(when)),
             };
-            let (pid, label, why) = (forecast.process.pid, label(forecast), why(forecast));
-            let _ = writeln!(text, "{pid:>7}  {label:width$}  {plan:16}  {why}");
+            let _ = writeln!(
+                text,
+                "{:>7}  {:width$}  {plan:16}  {}",
+                process.pid,
+                label(process),
+                why(process)
+            );
         }
     }
     text
 }
 
 fn heading(service: &ServiceStatus) -> String {
-    let mut heading = service.spec.name.clone();
-    if let Phase::Numbered(phase) = service.spec.phase {
+    let mut heading = service.name.clone();
+    if let Some(phase) = service.phase {
         let _ = write!(heading, " (phase {phase})");
     }
-    let needs = Vec::from_iter(service.waits_for.iter().map(|it| it.name.as_str())).join(", ");
     let facts = [
-        Some(service.state.into()),
-        (!needs.is_empty()).then(|| format!("needs {needs}")),
+        Some(service.state.word().into()),
+        (!service.needs.is_empty()).then(|| format!("needs {}", service.needs.join(", "))),
         service.is_suspended.then(|| "suspended".into()),
-        service.uptime.map(|it| format!("up for {}", whole_seconds(it))),
+        service.uptime.map(|uptime| format!("up for {}", whole_seconds(uptime))),
         (service.restarts == 1).then(|| "restarted once".into()),
         (service.restarts > 1).then(|| format!("restarted {} times", service.restarts)),
-        service.last_exit.map(|(status, since)| format!("{status}, {} ago", whole_seconds(since))),
-        service.retry_in.map(|it| format!("next try in {}", Limit(Some(it)))),
-        service.next_run.map(|it| format!("next run at {}", local_time(&service.spec, it))),
+        service.last_exit.map(|exit| format!("{}, {} ago", exit.status, whole_seconds(exit.ago))),
+        service.retry_in.map(|pause| format!("next try in {}", Limit(Some(pause)))),
+        service.next_run.as_ref().map(|time| format!("next run at {time}")),
         service.check_failure.as_ref().map(|why| format!("its check fails: {why}")),
     ];
     printable(&format!("{heading}: {}", Vec::from_iter(facts.into_iter().flatten()).join(", ")))
 }
 
-/// In the zone of the service's schedule.
-pub fn local_time(spec: &ServiceSpec, time: Timestamp) -> String {
-    let zone = match &spec.schedule {
-        Some(Schedule::Cron(cron)) => cron.zone.rules.clone(),
-        _ => TimeZone::UTC,
-    };
-    format!("{:.0}", time.display_with_offset(zone.to_offset(time)))
+fn millis(time: Duration) -> u64 {
+    time.as_millis() as u64
 }
 
-pub fn json(status: &Status, awaiting_reader: usize) -> Value {
-    let millis = |time: Duration| time.as_millis() as u64;
-    let process = |it: &Forecast| {
-        json!({
-            "pid": it.process.pid.0,
-            "parent": it.parent.0,
-            "name": it.process.name,
-            "ports": it.ports,
-            "signal": it.decision.signal.to_string(),
-            "when": when(it),
-            "why": why(it),
-        })
-    };
-    let service = |it: &ServiceStatus| {
-        json!({
-            "name": it.spec.name,
-            "phase": it.spec.phase.number(),
-            "state": it.state,
-            "pid": it.pid.map(|it| it.0),
-            "uptime_ms": it.uptime.map(millis),
-            "restarts": it.restarts,
-            "last_exit": it.last_exit.map(|it| it.0.code()),
-            "last_exit_ms_ago": it.last_exit.map(|it| millis(it.1)),
-            "retry_in_ms": it.retry_in.map(millis),
-            "next_run": it.next_run.map(|time| local_time(&it.spec, time)),
-            "check_failure": it.check_failure,
-            "suspended": it.is_suspended,
-            "needs": Vec::from_iter(it.waits_for.iter().map(|it| &it.name)),
-            "processes": Vec::from_iter(it.processes.iter().map(process)),
-        })
-    };
+pub fn json(status: &Status) -> Value {
     json!({
         "state": status.readiness.word(),
         "uptime_ms": millis(status.uptime),
-        "output_bytes_waiting": awaiting_reader,
-        "services": Vec::from_iter(status.services.iter().map(service)),
+        "output_bytes_waiting": status.output_bytes_waiting,
+        "services": Vec::from_iter(status.services.iter().map(service_json)),
+    })
+}
+
+fn service_json(service: &ServiceStatus) -> Value {
+    json!({
+        "name": service.name,
+        "phase": service.phase,
+        "state": service.state.word(),
+        "pid": service.pid,
+        "uptime_ms": service.uptime.map(millis),
+        "restarts": service.restarts,
+        "last_exit": service.last_exit.map(|exit| exit.status.code()),
+        "last_exit_ms_ago": service.last_exit.map(|exit| millis(exit.ago)),
+        "retry_in_ms": service.retry_in.map(millis),
+        "next_run": service.next_run,
+        "check_failure": service.check_failure,
+        "suspended": service.is_suspended,
+        "needs": service.needs,
+        "processes": Vec::from_iter(service.processes.iter().map(process_json)),
+    })
+}
+
+fn process_json(process: &ProcessStatus) -> Value {
+    json!({
+        "pid": process.pid,
+        "parent": process.parent,
+        "name": process.name,
+        "ports": process.ports,
+        "signal": process.signal.to_string(),
+        "when": when_word(process.when),
+        "why": why(process),
     })
 }

@@ -1,6 +1,7 @@
 //! Serves control clients. None of them can make lameduck wait.
 
-use crate::control::protocol::{self, ControlRequest, Order, ReplyText, Response};
+use crate::control::protocol::{self, Request};
+use crate::control::reply::{Refusal, Reply};
 use crate::engine::RequestId;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::unix::{self, UnixSocket};
@@ -42,13 +43,13 @@ impl ControlServer {
             else {
                 return;
             };
-            self.clients.remove(silent).reply(&None, now);
+            self.clients.remove(silent).reply(&Reply::Busy, now);
         }
         let Ok(socket) = unix::numbered(number).and_then(|it| UnixSocket::connect(&it)) else {
             return;
         };
         let _ = socket.send(b"?");
-        self.last_id = self.last_id.wrapping_add(1);
+        self.last_id = self.last_id.checked_add(1).unwrap_or(1);
         let (id, deadline) = (RequestId(self.last_id), Some(now + CLIENT_TIMEOUT));
         self.clients.push(Client {
             socket,
@@ -71,7 +72,7 @@ impl ControlServer {
     }
 
     /// Returns the requests that have come.
-    pub fn on_ready(&mut self, poll_set: &PollSet, now: Time) -> Vec<(RequestId, ControlRequest)> {
+    pub fn on_ready(&mut self, poll_set: &PollSet, now: Time) -> Vec<(RequestId, Request)> {
         let (mut requests, waiting) =
             (Vec::new(), self.clients.iter().filter(|it| it.deadline.is_none()).count());
         // Orders can take long, and must leave room for `--status` and for a stop.
@@ -84,8 +85,8 @@ impl ControlServer {
         requests
     }
 
-    pub fn reply(&mut self, id: RequestId, response: Response, now: Time) {
-        self.clients.retain_mut(|client| client.id != id || client.reply(&response, now));
+    pub fn reply(&mut self, id: RequestId, reply: &Reply, now: Time) {
+        self.clients.retain_mut(|client| client.id != id || client.reply(reply, now));
     }
 }
 
@@ -95,7 +96,7 @@ impl Client {
         &mut self,
         has_room: bool,
         now: Time,
-        requests: &mut Vec<(RequestId, ControlRequest)>,
+        requests: &mut Vec<(RequestId, Request)>,
     ) -> bool {
         if !self.unsent.is_empty() {
             return self.write();
@@ -106,26 +107,16 @@ impl Client {
         };
         self.received.extend(piece);
         let refusal = if peer.pid.0 == 0 {
-            "lameduck takes requests only from inside its own PID namespace"
+            Refusal::OtherNamespace
         } else if ![0, nix::unistd::geteuid().as_raw()].contains(&peer.uid) {
-            "lameduck takes requests only from root and from its own user"
+            Refusal::OtherUser
         } else {
-            match protocol::decode::<ControlRequest>(&self.received) {
+            match protocol::decode::<Request>(&self.received) {
                 None if self.received.len() < MAX_REQUEST => return true,
-                None => "the request is longer than 256 KiB",
-                Some(Err(_)) => "the running lameduck does not know this request",
-                Some(Ok(request))
-                    if !has_room
-                        && matches!(
-                            request.order,
-                            Order::Start(_)
-                                | Order::Restart(_)
-                                | Order::Reload
-                                | Order::StopAndStart(_)
-                                | Order::Replace(_)
-                        ) =>
-                {
-                    return self.reply(&None, now);
+                None => Refusal::TooLong,
+                Some(Err(_)) => Refusal::UnknownRequest,
+                Some(Ok(request)) if !has_room && request.may_wait() => {
+                    return self.reply(&Reply::Busy, now);
                 }
                 Some(Ok(request)) => {
                     (self.deadline, self.received) = (None, Vec::new());
@@ -134,11 +125,11 @@ impl Client {
                 }
             }
         };
-        self.reply(&Some(ReplyText::error(refusal)), now)
+        self.reply(&Reply::Refused(refusal), now)
     }
 
-    fn reply(&mut self, response: &Response, now: Time) -> bool {
-        self.unsent = protocol::encode(response);
+    fn reply(&mut self, reply: &Reply, now: Time) -> bool {
+        self.unsent = protocol::encode(reply);
         self.deadline = Some(now + CLIENT_TIMEOUT);
         self.write()
     }

@@ -1,13 +1,16 @@
 //! Shares out the descriptors, so that no client or check can take those that a stop needs.
 
 use crate::config::output::Destination;
-use crate::config::{Config, InputSource};
+use crate::config::{InputSource, Listen, Options, ServiceSpec};
 use crate::sys::descriptors;
+use std::collections::BTreeSet;
 
 /// The standard streams, the signals, and one for each option that keeps something open.
 const KEPT_OPEN: usize = 10;
 /// For scans, files and hooks.
 const RESERVE: usize = 6;
+/// What waits on the pipes for output, if there are any.
+const FOR_CAPTURE: usize = 6;
 /// A reload may add as many services as a file can have, each with pipes and sockets.
 const FOR_RELOADS: usize = 8192;
 /// Plain output can do without pipes, so those leave this many for clients, checks and starts.
@@ -21,53 +24,99 @@ pub struct FdBudget {
     pub control_clients: usize,
     /// How many starts may be pending at once, and also how many checks.
     pub max_concurrent: usize,
-    /// How many pipes there may be for plain output.
-    pub plain_pipes: usize,
     /// The limit that lameduck was given, if it has had to raise it.
     pub inherited_limit: Option<usize>,
 }
 
-impl FdBudget {
-    pub fn of(config: &Config) -> Result<Self, String> {
-        // Both ends of a pipe for each stream, and what waits on them.
-        let outputs = config.services.iter().flat_map(|it| &it.outputs);
-        let captured = outputs.filter(|it| it.is_captured()).count();
-        let inputs = config.services.iter().map(|it| {
-            2 * usize::from(it.is_listener()) + usize::from(it.input == InputSource::Open)
-        });
-        let pipes = 2 * captured + 6 * captured.min(1) + inputs.sum::<usize>();
-        let sockets: usize = config.services.iter().map(|it| it.listen.len()).sum();
-        let inherited_limit = (!config.options.files.is_empty()).then(descriptors::limit);
-        if let Some(limit) = inherited_limit {
-            descriptors::set_limit(limit + sockets + FOR_RELOADS);
+/// The descriptors that some services take.
+struct Demand {
+    /// For the pipes that they cannot do without.
+    pipes: usize,
+    sockets: usize,
+    /// How many of their streams would have a pipe for plain output.
+    plain_streams: usize,
+}
+
+impl Demand {
+    fn of<'a>(specs: impl Iterator<Item = &'a ServiceSpec>) -> Self {
+        let mut captured = 0;
+        let mut inputs = 0;
+        let mut plain_streams = 0;
+        let mut sockets: BTreeSet<&Listen> = BTreeSet::new();
+        for spec in specs.filter(|spec| !spec.is_command()) {
+            captured += spec.outputs.iter().filter(|output| output.is_captured()).count();
+            plain_streams += spec
+                .outputs
+                .iter()
+                .filter(|output| matches!(output, Destination::Plain(_)))
+                .count();
+            inputs +=
+                2 * usize::from(spec.is_listener()) + usize::from(spec.input == InputSource::Open);
+            sockets.extend(&spec.listen);
         }
-        let (limit, needed) = (descriptors::limit(), KEPT_OPEN + RESERVE + pipes + sockets);
-        if pipes > 0 && limit < needed {
-            return Err(format!(
-                "the services' output needs {needed} descriptors, and the limit is {limit}"
-            ));
-        }
-        let mut spare = limit.saturating_sub(needed);
-        let room_for_plain = spare.saturating_sub(MIN_SPARE) / 2;
-        let plain_pipes = plain_streams(config).min(room_for_plain);
-        spare -= 2 * plain_pipes;
-        let health_clients = (spare / 2).clamp(1, MAX_CLIENTS);
-        let control_clients = (spare / 6).clamp(1, MAX_CLIENTS);
-        let max_concurrent = (spare / 6).clamp(1, MAX_CONCURRENT);
-        let for_reloads =
-            spare.saturating_sub(health_clients + control_clients + 2 * max_concurrent);
-        Ok(Self {
-            health_clients,
-            control_clients,
-            max_concurrent,
-            plain_pipes: plain_pipes + for_reloads.saturating_sub(MIN_SPARE) / 2,
-            inherited_limit,
-        })
+        let pipes = 2 * captured + FOR_CAPTURE * captured.min(1) + inputs;
+        // A path takes one more, for its folder.
+        let paths = sockets.iter().filter(|address| matches!(address, Listen::Unix(_))).count();
+        Self { pipes, sockets: sockets.len() + paths, plain_streams }
+    }
+
+    fn needed(&self) -> usize {
+        KEPT_OPEN + RESERVE + self.pipes + self.sockets
+    }
+
+    fn plain_pipes_within(&self, limit: usize) -> usize {
+        self.plain_streams.min(limit.saturating_sub(self.needed() + MIN_SPARE) / 2)
     }
 }
 
-fn plain_streams(config: &Config) -> usize {
-    let services = config.services.iter().filter(|spec| !spec.is_command());
-    let outputs = services.flat_map(|spec| &spec.outputs);
-    outputs.filter(|output| matches!(output, Destination::Plain(_))).count()
+fn too_few(needed: usize, limit: usize) -> String {
+    format!("the services' output needs {needed} descriptors, and the limit is {limit}")
+}
+
+impl FdBudget {
+    /// Also raises the limit, if there is a services file.
+    pub fn new(options: &Options, specs: &[ServiceSpec]) -> Result<Self, String> {
+        let demand = Demand::of(specs.iter());
+        let mut inherited_limit = None;
+        if !options.files.is_empty() {
+            inherited_limit = Some(descriptors::limit());
+            descriptors::set_limit(descriptors::limit() + demand.sockets + FOR_RELOADS);
+        }
+        let limit = descriptors::limit();
+        if demand.pipes > 0 && limit < demand.needed() {
+            return Err(too_few(demand.needed(), limit));
+        }
+        let spare = limit.saturating_sub(demand.needed() + 2 * demand.plain_pipes_within(limit));
+        Ok(Self {
+            health_clients: (spare / 2).clamp(1, MAX_CLIENTS),
+            control_clients: (spare / 6).clamp(1, MAX_CLIENTS),
+            max_concurrent: (spare / 6).clamp(1, MAX_CONCURRENT),
+            inherited_limit,
+        })
+    }
+
+    /// How many pipes there may be for the plain output of `specs`. Those of removed services may
+    /// linger, so it is all that there is room for.
+    pub fn max_plain_pipes<'a>(&self, specs: impl Iterator<Item = &'a ServiceSpec>) -> usize {
+        let demand = Demand::of(specs);
+        let limit = descriptors::limit();
+        let shared_out = self.health_clients + self.control_clients + 2 * self.max_concurrent;
+        let with_all_shares = limit.saturating_sub(demand.needed() + MIN_SPARE + shared_out) / 2;
+        demand.plain_pipes_within(limit).max(with_all_shares)
+    }
+
+    /// Whether the `new` services fit beside the pipes that plain output has taken.
+    pub fn check_reload<'a>(
+        old: impl Iterator<Item = &'a ServiceSpec>,
+        new: impl Iterator<Item = &'a ServiceSpec>,
+        plain_pipes: usize,
+    ) -> Result<(), String> {
+        let new = Demand::of(new);
+        let needed = new.needed() + 2 * plain_pipes.min(new.plain_streams);
+        let limit = descriptors::limit();
+        if new.needed() > Demand::of(old).needed() && limit < needed {
+            return Err(too_few(needed, limit));
+        }
+        Ok(())
+    }
 }

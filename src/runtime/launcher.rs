@@ -51,9 +51,9 @@ struct Pending {
 }
 
 impl Launcher {
-    pub fn new(config: &Config, inherited_limit: Option<usize>) -> Result<Self, String> {
+    pub fn new(config: &Config, inherited_limit: Option<usize>) -> Self {
         let mut files = config.options.ready_file.iter().chain(&config.options.report);
-        let mut launcher = Self {
+        Self {
             sockets: KeptSockets::default(),
             notify: None,
             folder: StartFolder::default(),
@@ -64,16 +64,36 @@ impl Launcher {
             open_inputs: BTreeMap::new(),
             pending: Vec::new(),
             crlf_suspect: None,
-        };
-        launcher.prepare(&config.options, &config.services).map(|()| launcher)
+        }
     }
 
-    /// Opens what `services` will be handed, beyond what is open.
-    pub fn prepare(&mut self, options: &Options, services: &[ServiceSpec]) -> Result<(), String> {
+    /// Opens what the services will be handed, and closes what none needs any longer.
+    pub fn reconcile(&mut self, options: &Options, services: &ServiceSet) -> Result<(), String> {
+        self.open_inputs.retain(|&id, _| services.get(id).is_some());
+        let sockets = self.folder.visit(|| Ok(self.sockets.reconcile(services)));
+        self.open_notify_socket(options, services.specs().map(|spec| &**spec))?;
+        sockets.map_err(sys::reason)?
+    }
+
+    fn open_notify_socket<'a>(
+        &mut self,
+        options: &Options,
+        specs: impl Iterator<Item = &'a ServiceSpec>,
+    ) -> Result<(), String> {
         if self.notify.is_none() {
-            self.notify = NotifySocket::open(options, services)?;
+            self.notify = NotifySocket::open(options, specs)?;
         }
-        self.folder.visit(|| Ok(self.sockets.open(services))).map_err(sys::reason)?
+        Ok(())
+    }
+
+    /// Opens what this run of the service needs, if it is not there any longer or not yet.
+    fn prepare_sockets(&mut self, spec: &ServiceSpec, engine: &Engine) -> io::Result<()> {
+        self.open_notify_socket(engine.options(), [spec].into_iter()).map_err(io::Error::other)?;
+        if spec.listen.is_empty() {
+            return Ok(());
+        }
+        self.folder
+            .visit(|| self.sockets.prepare_for(spec, engine.services()).map_err(io::Error::other))
     }
 
     pub fn folder(&self) -> &StartFolder {
@@ -168,8 +188,9 @@ impl Launcher {
         engine: &Engine,
         listeners: &mut Listeners,
     ) -> io::Result<Pipes> {
+        self.prepare_sockets(spec, engine)?;
         if spec.is_listener() {
-            let [input, output] = listeners.connect(id, spec, engine)?.map(Some);
+            let [input, output] = listeners.connect(id, spec)?.map(Some);
             return Ok(Pipes { input, output });
         }
         if spec.input != InputSource::Open {
@@ -178,12 +199,6 @@ impl Launcher {
         let pipe = descriptors::input_pipe()?;
         self.open_inputs.insert(id, pipe.write_end);
         Ok(Pipes { input: Some(pipe.read_end), output: None })
-    }
-
-    /// Closes what no service needs any longer.
-    pub fn on_services(&mut self, services: &ServiceSet) {
-        self.sockets.close_unused(services.iter().map(|it| &**it.1.spec()));
-        self.open_inputs.retain(|&id, _| services.get(id).is_some());
     }
 
     fn launch<'a>(

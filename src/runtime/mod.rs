@@ -11,7 +11,6 @@ mod listeners;
 mod notify;
 mod outputs;
 mod pid_file;
-mod programs;
 mod ready_file;
 mod reaper;
 mod reloader;
@@ -19,6 +18,7 @@ mod report_file;
 mod scan;
 mod signal_sender;
 mod sockets;
+mod tail;
 mod tty;
 mod users;
 
@@ -26,9 +26,10 @@ pub use capture::{RotatingFile, WriteError};
 pub use healthcheck::healthcheck;
 pub use scan::memory::reserve as reserve_memory;
 
-use crate::config::{Config, ServiceSpec};
-use crate::engine::{Action, Engine, Event, Host, LogEvent, Received, RunResult};
-use crate::output::orders;
+use crate::config::{Config, ServiceSpec, SupervisorOptions};
+use crate::control::protocol::{Query, Reconfigure, Request};
+use crate::control::reply::Reply;
+use crate::engine::{Action, Engine, Event, Host, Received, RequestId, RunResult};
 use crate::sys::diag::Diag;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::signals::{self, SignalFd};
@@ -45,7 +46,7 @@ use launcher::Launcher;
 use listeners::Listeners;
 use outputs::Outputs;
 use pid_file::PidFile;
-use reloader::Reloader;
+use reloader::{Finding, Reloader, Wanted};
 use scan::Scanner;
 use signal_sender::SignalSender;
 use std::ops::ControlFlow;
@@ -73,10 +74,9 @@ fn set_up(config: Config, parent: Pid) -> Result<Box<Runtime>, String> {
     let signal_fd = SignalFd::open(SignalSet::FULL)
         .map_err(|error| format!("cannot read signals: {}", sys::reason(error)))?;
     users::verify(&config)?;
-    let fd_budget = FdBudget::of(&config)?;
+    let fd_budget = FdBudget::new(&config.options, &config.services)?;
     let pid_file = PidFile::open(&config.options.supervisor)?;
-    let mut launcher = Launcher::new(&config, fd_budget.inherited_limit)?;
-    let outputs = Outputs::open(&config.options, fd_budget.health_clients)?;
+    let mut launcher = Launcher::new(&config, fd_budget.inherited_limit);
     if let Some(signal) = config.options.parent_death_signal {
         signals::on_parent_death(signal, parent);
     }
@@ -87,9 +87,14 @@ fn set_up(config: Config, parent: Pid) -> Result<Box<Runtime>, String> {
         max_concurrent: fd_budget.max_concurrent,
         is_interactive: Terminal::is_interactive(),
     };
-    let reloader = Reloader::new(&config);
-    let capture = Capture::new(config.options.log_format, fd_budget.plain_pipes);
-    if config.command().is_none_or(ServiceSpec::is_pause) {
+    let has_no_command = config.command().is_none_or(ServiceSpec::is_pause);
+    let engine = Engine::new(config, host);
+    let options = engine.options().clone();
+    // The ports come first: if another lameduck has them, the files are probably that one's too.
+    launcher.reconcile(&options, engine.services())?;
+    let outputs = Outputs::open(&options, fd_budget.health_clients)?;
+    let reloader = Reloader::new(&options);
+    if has_no_command {
         launcher.release_inherited();
     }
     let mut runtime = Box::new(Runtime {
@@ -97,7 +102,10 @@ fn set_up(config: Config, parent: Pid) -> Result<Box<Runtime>, String> {
         woke_at: Time::ZERO,
         launcher,
         reloader,
-        engine: Engine::new(config, host),
+        reload_checks: reloader::Checks::default(),
+        supervisor: options.supervisor.clone(),
+        fd_budget,
+        engine,
         events: Vec::new(),
         poll_set: PollSet::default(),
         signal_fd,
@@ -105,7 +113,7 @@ fn set_up(config: Config, parent: Pid) -> Result<Box<Runtime>, String> {
         // A child from before `exec lameduck` may be a zombie already.
         has_more_to_reap: children::any(),
         sender: SignalSender::new(host.adopts_orphans),
-        capture,
+        capture: Capture::new(options.log_format),
         control: ControlServer::new(fd_budget.control_clients),
         final_flush: None,
         closed_sockets: None,
@@ -115,8 +123,7 @@ fn set_up(config: Config, parent: Pid) -> Result<Box<Runtime>, String> {
         listeners: Listeners::default(),
         pid_file,
     });
-    runtime.listeners.on_services(&runtime.engine);
-    runtime.capture.on_services(runtime.engine.services());
+    runtime.reconcile_files_and_pipes();
     Ok(runtime)
 }
 
@@ -138,6 +145,10 @@ struct Runtime {
     final_flush: Option<FinalFlush>,
     probes: Probes,
     reloader: Reloader,
+    reload_checks: reloader::Checks,
+    /// As the files last had them.
+    supervisor: SupervisorOptions,
+    fd_budget: FdBudget,
     closed_sockets: Option<Diag>,
     outputs: Outputs,
     listeners: Listeners,
@@ -175,6 +186,20 @@ impl Runtime {
         self.epoch.elapsed()
     }
 
+    fn reconcile_files_and_pipes(&mut self) {
+        if self.engine.options().files.is_empty() {
+            return;
+        }
+        let services = self.engine.services();
+        let _ = self
+            .launcher
+            .folder()
+            .visit(|| Ok(self.pid_file.reconcile(&self.supervisor, services)));
+        self.listeners.reconcile(&self.engine, self.supervisor.identifier.as_deref());
+        let max_plain_pipes = self.fd_budget.max_plain_pipes(services.specs().map(|spec| &**spec));
+        self.capture.reconcile(services, max_plain_pipes);
+    }
+
     fn dispatch(&mut self, now: Time) {
         self.events.drain(..).for_each(|event| self.engine.handle(event, now));
     }
@@ -191,11 +216,11 @@ impl Runtime {
             let Some(action) = action else {
                 return false;
             };
-            let yields = matches!(action, Action::Start(_) | Action::Suspend { .. });
+            let yields =
+                matches!(action, Action::Start(_) | Action::Reconcile | Action::Suspend { .. });
             self.perform(action, now);
             self.dispatch(self.now());
             if yields {
-                self.listeners.observe(&self.engine, Vec::new());
                 return true;
             }
         }
@@ -242,14 +267,28 @@ impl Runtime {
             }
             Action::CancelProbe(id) => self.probes.cancel(id),
             Action::Reply(client, reply) => {
-                let mut response =
-                    orders::response(&reply, client.wants_json, self.capture.bytes_waiting());
-                if self.reloader.on_reply(client.id, response.as_mut()) {
-                    self.launcher.on_services(engine.services());
-                    self.listeners.on_services(engine);
-                    self.capture.on_services(engine.services());
+                self.reloader.on_reply(client);
+                self.reply(client, reply, now);
+            }
+            Action::StateChanged(change) => {
+                if change.exit.is_some() {
+                    self.capture.on_run_ended(change.id);
                 }
-                self.control.reply(client.id, response, now);
+                self.listeners.on_state_changed(&change);
+            }
+            Action::Reconcile => {
+                // A socket may not be free yet. The start that needs it tries again, and says why it fails.
+                let _ = self.launcher.reconcile(engine.options(), engine.services());
+                self.reconcile_files_and_pipes();
+            }
+            Action::Preflight(specs) => {
+                let parts = reloader::Parts {
+                    engine,
+                    launcher: &self.launcher,
+                    capture: &self.capture,
+                    scanner: &mut self.scanner,
+                };
+                events.extend(self.reload_checks.begin(specs, parts, now).map(Event::Preflight));
             }
             Action::GiveTerminal(pgid) => tty::give_to(pgid),
             Action::SignalOwnGroup(signal) => self.sender.send_to_own_group(signal),
@@ -262,9 +301,6 @@ impl Runtime {
                 events.extend(terminal::leave_session(via).then_some(Event::LeftSession))
             }
             Action::Log(event) => {
-                if let LogEvent::ServiceEnded { id, .. } = event {
-                    self.capture.on_run_ended(id);
-                }
                 self.capture.catch_up(now);
                 self.outputs.log(&event, engine, engine.decided_at());
             }
@@ -292,6 +328,7 @@ impl Runtime {
             self.control.next_wake(),
             self.capture.next_wake(),
             self.reloader.next_wake(),
+            self.reload_checks.next_wake(),
             self.listeners.next_wake(now),
             self.launcher.notify.as_ref().and_then(|it| it.next_wake(now)),
             self.outputs.next_wake(),
@@ -303,6 +340,7 @@ impl Runtime {
         self.capture.register(poll_set);
         self.control.register(poll_set);
         self.reloader.register(poll_set);
+        self.reload_checks.register(poll_set);
         self.listeners.register(poll_set);
         self.pid_file.register(poll_set);
         self.outputs.register(poll_set);
@@ -330,26 +368,14 @@ impl Runtime {
         let has_signals = self.signals.iter().any(|it| it.signal != Signal::CHLD);
         self.launcher.collect(|it| has_signals || poll_set.is_ready(it), events);
         self.probes.on_ready(poll_set, now, events);
-        for (id, request) in self.control.on_ready(poll_set, now) {
-            match programs::answer(
-                &request.order,
-                &self.engine,
-                &self.capture,
-                self.launcher.folder(),
-                now,
-            ) {
-                None => {
-                    events.extend(self.reloader.on_request(id, request, &mut self.control, now))
-                }
-                reply => self.control.reply(id, reply, now),
-            }
+        for (client, request) in self.control.on_ready(poll_set, now) {
+            self.on_request(client, request, now);
         }
+        self.advance_reload(now);
+        let poll_set = &self.poll_set;
+        let events = &mut self.events;
         self.listeners.on_ready(poll_set, now);
         self.pid_file.on_ready(poll_set);
-        let Self { engine, launcher, scanner, control, .. } = self;
-        events.extend(
-            self.reloader.advance(reloader::Parts { engine, launcher, scanner, control }, now),
-        );
         self.capture.on_ready(poll_set, now);
         if let Some(notify) = &mut self.launcher.notify {
             notify.on_ready(poll_set, &mut self.scanner, events);
@@ -373,6 +399,57 @@ impl Runtime {
         self.outputs.on_ready(&self.poll_set, self.engine.readiness(), now);
     }
 
+    fn on_request(&mut self, client: RequestId, request: Request, now: Time) {
+        let reply = match request {
+            Request::Query(Query::Status { names, with_processes }) => {
+                return self.events.push(Event::Status { client, names, with_processes });
+            }
+            Request::Command(command) => return self.events.push(Event::Command(client, command)),
+            Request::Query(Query::Tail { name, stream }) => {
+                let services = self.engine.services();
+                Some(Reply::Tail(tail::tail(
+                    &name,
+                    stream,
+                    services,
+                    &self.capture,
+                    self.launcher.folder(),
+                )))
+            }
+            Request::Query(Query::Changes) => self.reloader.on_request(client, Wanted::Changes),
+            Request::Query(Query::ReloadPlan) => self.reloader.on_request(client, Wanted::Plan),
+            Request::Reconfigure(how) => self.reloader.on_request(client, Wanted::Reconfigure(how)),
+        };
+        if let Some(reply) = reply {
+            self.reply(client, reply, now);
+        }
+    }
+
+    fn reply(&mut self, client: RequestId, mut reply: Reply, now: Time) {
+        if let Reply::Status(status) = &mut reply {
+            let files = self.engine.options().files.iter();
+            status.files = files.map(|path| self.launcher.folder().absolute(path).into()).collect();
+            status.output_bytes_waiting = self.capture.bytes_waiting();
+        }
+        self.control.reply(client, &reply, now);
+    }
+
+    fn advance_reload(&mut self, now: Time) {
+        self.events.extend(self.reload_checks.advance(&self.scanner, now).map(Event::Preflight));
+        let Self { engine, launcher, capture, scanner, .. } = self;
+        match self.reloader.advance(reloader::Parts { engine, launcher, capture, scanner }, now) {
+            Some(Finding::Reply(client, reply)) => self.reply(client, reply, now),
+            Some(Finding::Apply { client, reconfiguration, supervisor }) => {
+                if let Some(supervisor) = supervisor
+                    && !self.supervisor.is_supervisord
+                {
+                    self.supervisor = supervisor;
+                }
+                self.events.push(Event::Reconfigure(client, reconfiguration));
+            }
+            None => {}
+        }
+    }
+
     fn on_signal(&mut self, info: SigInfo, sent_at: Time) {
         match (info.signal, info.sender, &mut self.final_flush) {
             (Signal::CHLD, ..) => self.has_more_to_reap = true,
@@ -387,7 +464,15 @@ impl Runtime {
                     && !self.engine.options().stop_on.contains(signal) =>
             {
                 match signal {
-                    Signal::HUP => self.reloader.replace_all(),
+                    Signal::HUP => {
+                        log::info!(
+                            "stopping every service, to start them as the file now has them"
+                        );
+                        self.reloader.on_request(
+                            RequestId::NONE,
+                            Wanted::Reconfigure(Reconfigure::Replace(None)),
+                        );
+                    }
                     Signal::USR2 => self.capture.reopen_files(),
                     // supervisord forwards none.
                     _ => {}

@@ -50,8 +50,11 @@ impl Drop for NotifySocket {
 
 impl NotifySocket {
     /// `None` if nothing would use it.
-    pub fn open(options: &Options, services: &[ServiceSpec]) -> Result<Option<Self>, String> {
-        let is_checked = services.iter().any(|it| it.ready_check == Some(Check::Notify));
+    pub fn open<'a>(
+        options: &Options,
+        mut services: impl Iterator<Item = &'a ServiceSpec>,
+    ) -> Result<Option<Self>, String> {
+        let is_checked = services.any(|it| it.ready_check == Some(Check::Notify));
         let open = || {
             let (socket, name) = bind()?;
             Ok(Self {

@@ -2,68 +2,108 @@
 //!
 //! The socket takes no request. Connecting to it only tells lameduck's pid.
 
-use super::sockets::SocketFile;
 use crate::config::SupervisorOptions;
+use crate::engine::ServiceSet;
 use crate::sys::poll::{Interest, PollSet};
-use crate::sys::safe_path::SafePath;
+use crate::sys::safe_path::{SafePath, is_kind};
+use crate::sys::socket_file::SocketFile;
 use crate::sys::{own_pid, reason};
 use crate::types::path_name;
 use nix::fcntl::OFlag;
 use std::io::{self, Write};
 use std::os::unix::net::UnixListener;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+#[derive(Default)]
 pub struct PidFile {
+    /// The path that was last wanted, whether or not it could be written.
+    wanted: Option<PathBuf>,
     /// `None` for one such as `/dev/null`, which must not be removed.
     file: Option<SafePath>,
-    socket: Option<(UnixListener, SocketFile)>,
+    socket: Option<Socket>,
+}
+
+struct Socket {
+    listener: UnixListener,
+    _file: SocketFile,
 }
 
 impl PidFile {
-    /// The programs can run without either, so only a second server is an error.
+    /// The programs can run without the socket, so only a second server is an error.
     pub fn open(options: &SupervisorOptions) -> Result<Self, String> {
-        let warn = |path: &Path, error: io::Error| {
-            log::warn!("cannot make {}: {}", path_name(path), reason(error))
-        };
-        let socket = match options.socket.as_ref().map(|it| (it, listen(it))) {
-            Some((path, Err(error))) if error.kind() == io::ErrorKind::AddrInUse => {
-                return Err(format!("another program is already listening on {}", path_name(path)));
+        let mut pid_file = Self::default();
+        if let Some(path) = &options.socket {
+            match listen(path) {
+                Ok(socket) => pid_file.socket = Some(socket),
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+                    return Err(format!(
+                        "another program is already listening on {}",
+                        path_name(path)
+                    ));
+                }
+                Err(error) => warn(path, error),
             }
-            bound => bound.and_then(|(path, socket)| socket.map_err(|it| warn(path, it)).ok()),
-        };
-        let file = options
-            .pid_file
-            .as_ref()
-            .and_then(|path| write(path).map_err(|it| warn(path, it)).ok()?);
-        Ok(Self { file, socket })
+        }
+        Ok(pid_file)
+    }
+
+    /// Under lameduck's own name, the file is there only while an event listener is.
+    pub fn reconcile(&mut self, options: &SupervisorOptions, services: &ServiceSet) {
+        let is_needed = options.is_supervisord || services.specs().any(|spec| spec.is_listener());
+        let wanted = if is_needed { options.pid_file.clone() } else { None };
+        if wanted == self.wanted {
+            return;
+        }
+        self.remove();
+        if let Some(path) = &wanted {
+            match write(path) {
+                Ok(file) => self.file = file,
+                Err(error) => warn(path, error),
+            }
+        }
+        self.wanted = wanted;
+    }
+
+    fn remove(&mut self) {
+        if let Some(file) = self.file.take() {
+            let _ = file.remove();
+        }
     }
 
     pub fn register(&self, poll_set: &mut PollSet) {
-        self.socket.iter().for_each(|it| poll_set.add(&it.0, Interest::Read));
+        if let Some(socket) = &self.socket {
+            poll_set.add(&socket.listener, Interest::Read);
+        }
     }
 
     pub fn on_ready(&self, poll_set: &PollSet) {
-        self.socket.iter().filter(|it| poll_set.is_ready(&it.0)).for_each(|it| drop(it.0.accept()));
+        if let Some(socket) = &self.socket
+            && poll_set.is_ready(&socket.listener)
+        {
+            let _ = socket.listener.accept();
+        }
     }
 }
 
 impl Drop for PidFile {
     fn drop(&mut self) {
-        let _ = self.file.as_ref().map(SafePath::remove);
+        self.remove();
     }
 }
 
-fn listen(path: &Path) -> io::Result<(UnixListener, SocketFile)> {
+fn warn(path: &Path, error: io::Error) {
+    log::warn!("cannot make {}: {}", path_name(path), reason(error));
+}
+
+fn listen(path: &Path) -> io::Result<Socket> {
     // A file that is no socket is left over too, as from a `touch` in a Dockerfile.
     let file = SafePath::find(path, false)?;
-    if file
-        .status()?
-        .is_some_and(|it| crate::sys::safe_path::is_kind(&it, libc::S_IFREG) && it.st_size == 0)
-    {
+    if file.status()?.is_some_and(|status| is_kind(&status, libc::S_IFREG) && status.st_size == 0) {
         file.remove()?;
     }
-    let socket = SocketFile::bind(path, 0o600)?;
-    socket.0.set_nonblocking(true).map(|()| socket)
+    let (listener, file) = SocketFile::bind(path, 0o600)?;
+    listener.set_nonblocking(true)?;
+    Ok(Socket { listener, _file: file })
 }
 
 fn write(path: &Path) -> io::Result<Option<SafePath>> {
@@ -73,5 +113,6 @@ fn write(path: &Path) -> io::Result<Option<SafePath>> {
         return Ok(None);
     }
     file.set_len(0)?;
-    file.write_all(format!("{}\n", own_pid()).as_bytes()).map(|()| Some(path))
+    file.write_all(format!("{}\n", own_pid()).as_bytes())?;
+    Ok(Some(path))
 }

@@ -35,7 +35,7 @@ impl ReportFile {
             message: Vec::new(),
         };
         let result = if file.is_termination_log() {
-            SafePath::find(&file.path, true).and_then(|it| it.check_writable())
+            SafePath::check_writable_file(&file.path)
         } else {
             file.write(false)
         };

@@ -1,111 +1,211 @@
 //! The sockets of the `listen` key. lameduck keeps them open, so that clients queue during a restart.
 
 use crate::config::{Listen, ServiceSpec};
-use crate::sys::safe_path::{SafePath, is_kind};
-use crate::sys::{reason, tcp, unix, users};
-use crate::types::path_name;
-use std::collections::{BTreeMap, BTreeSet};
+use crate::engine::{Intent, Service, ServiceSet};
+use crate::sys::socket_file::SocketFile;
+use crate::sys::{reason, tcp, users};
+use crate::types::{User, path_name};
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::net::UnixListener;
 use std::path::Path;
 
+const DEFAULT_MODE: u32 = 0o666;
+
 #[derive(Default)]
-pub struct KeptSockets(BTreeMap<Listen, Kept>);
+pub struct KeptSockets {
+    kept: BTreeMap<Listen, Kept>,
+    is_shutting_down: bool,
+}
 
 struct Kept {
     /// `None` once the shutdown has begun.
     fd: Option<OwnedFd>,
-    _file: Option<SocketFile>,
+    path: Option<KeptPath>,
 }
 
-/// It is removed when this is dropped.
-pub struct SocketFile(SafePath);
+struct KeptPath {
+    file: SocketFile,
+    access: Access,
+}
 
-impl SocketFile {
-    /// It replaces a stale socket.
-    pub fn bind(path: &Path, mode: u32) -> io::Result<(UnixListener, Self)> {
-        let file = SafePath::find(path, false)?;
-        if holds_socket(&file)
-            && unix::UnixSocket::connect(&nix::sys::socket::UnixAddr::new(path)?).err()
-                == Some(nix::errno::Errno::ECONNREFUSED)
-        {
-            file.remove()?;
+/// Who may connect to a path.
+#[derive(Clone, PartialEq)]
+struct Access {
+    mode: u32,
+    owner: Option<User>,
+}
+
+impl Access {
+    fn of(spec: &ServiceSpec) -> Self {
+        Self { mode: spec.listen_mode.unwrap_or(DEFAULT_MODE), owner: spec.listen_owner.clone() }
+    }
+
+    fn set_owner_of(&self, file: &SocketFile) -> io::Result<()> {
+        let Some(owner) = &self.owner else {
+            return Ok(());
+        };
+        let account = users::find(owner).map_err(io::Error::other)?;
+        file.set_owner(account.uid, account.gid)
+    }
+}
+
+pub fn cannot_listen(address: &Listen, error: io::Error) -> String {
+    format!("cannot listen on {}: {}", place(address), reason(error))
+}
+
+fn place(address: &Listen) -> String {
+    match address {
+        Listen::Tcp(_) => format!("port {}", address.port().unwrap_or_default()),
+        Listen::Unix(path) => path_name(path),
+    }
+}
+
+/// A service that a reload has not got running must not hold the port of one that comes back.
+fn has_sockets(service: &Service) -> bool {
+    !service.spec().listen.is_empty()
+        && (service.intent() != Intent::Deferred || service.state().is_active())
+}
+
+/// Each socket that is wanted, and the first service that wants it.
+fn wanted(services: &ServiceSet) -> BTreeMap<&Listen, &ServiceSpec> {
+    let mut wanted = BTreeMap::new();
+    for (_, service) in services.iter().filter(|(_, service)| has_sockets(service)) {
+        for address in &service.spec().listen {
+            wanted.entry(address).or_insert(&**service.spec());
         }
-        Ok((unix::with_mode(mode, || UnixListener::bind(path))?, Self(file)))
     }
-}
-
-impl Drop for SocketFile {
-    fn drop(&mut self) {
-        let _ = holds_socket(&self.0).then(|| self.0.remove());
-    }
-}
-
-fn holds_socket(file: &SafePath) -> bool {
-    file.status().ok().flatten().is_some_and(|it| is_kind(&it, libc::S_IFSOCK))
+    wanted
 }
 
 impl KeptSockets {
-    /// Binds those that are not open yet.
-    pub fn open(&mut self, specs: &[ServiceSpec]) -> Result<(), String> {
-        for (spec, address) in
-            specs.iter().flat_map(|spec| spec.listen.iter().map(move |it| (spec, it)))
-        {
-            if !self.0.contains_key(address) {
-                let kept = bind(address, spec).map_err(|error| {
-                    let place = match address {
-                        Listen::Tcp(addresses) => {
-                            format!("port {}", addresses.first().map_or(0, |it| it.port()))
-                        }
-                        Listen::Unix(path) => path_name(path),
-                    };
-                    format!("cannot listen on {place} for {}: {}", spec.title(), reason(error))
-                })?;
-                self.0.insert(address.clone(), kept);
+    /// Closes, binds and changes sockets until they are as the services have them. Returns the first error.
+    pub fn reconcile(&mut self, services: &ServiceSet) -> Result<(), String> {
+        if self.is_shutting_down {
+            return Ok(());
+        }
+        let wanted = wanted(services);
+        self.kept.retain(|address, _| wanted.contains_key(address));
+        let mut result = Ok(());
+        for (address, spec) in wanted {
+            if let Err(error) = self.keep(address, Access::of(spec)) {
+                let why = format!(
+                    "cannot listen on {} for {}: {}",
+                    place(address),
+                    spec.title(),
+                    reason(error)
+                );
+                result = result.and(Err(why));
             }
+        }
+        result
+    }
+
+    /// Before each start, since a path may have been deleted, or a port may only now be free.
+    pub fn prepare_for(&mut self, spec: &ServiceSpec, services: &ServiceSet) -> Result<(), String> {
+        for address in &spec.listen {
+            if !self.has(address) {
+                self.free_port_for(address, services);
+            }
+            let is_user =
+                |other: &&Service| has_sockets(other) && other.spec().listen.contains(address);
+            let first_user = services.iter().map(|(_, service)| service).find(is_user);
+            let access = Access::of(first_user.map_or(spec, |service| service.spec()));
+            self.keep(address, access).map_err(|error| cannot_listen(address, error))?;
         }
         Ok(())
     }
 
-    pub fn close_unused<'a>(&mut self, specs: impl Iterator<Item = &'a ServiceSpec>) {
-        let used: BTreeSet<&Listen> = specs.flat_map(|it| &it.listen).collect();
-        self.0.retain(|address, _| used.contains(address));
+    /// Closes the sockets on the same port that only services which are down still name.
+    fn free_port_for(&mut self, address: &Listen, services: &ServiceSet) {
+        let is_in_use = |other: &Listen| {
+            services.iter().any(|(_, service)| {
+                service.state().has_process() && service.spec().listen.contains(other)
+            })
+        };
+        self.kept.retain(|other, _| !other.overlaps(address) || is_in_use(other));
+    }
+
+    fn keep(&mut self, address: &Listen, access: Access) -> io::Result<()> {
+        if let Some(kept) = self.kept.get_mut(address) {
+            let is_usable = match (address, &mut kept.path) {
+                (Listen::Unix(path), Some(kept)) => kept.update(path, &access),
+                _ => true,
+            };
+            if is_usable {
+                return Ok(());
+            }
+            self.kept.remove(address);
+        }
+        self.kept.insert(address.clone(), bind(address, access)?);
+        Ok(())
+    }
+
+    pub fn has(&self, address: &Listen) -> bool {
+        self.kept.contains_key(address)
+    }
+
+    pub fn has_port_of(&self, address: &Listen) -> bool {
+        self.has(address) || self.kept.keys().any(|other| other.overlaps(address))
     }
 
     /// Nothing starts again, so a client is better refused than queued once the server has gone.
     pub fn on_shutdown(&mut self) {
-        self.0.values_mut().for_each(|it| it.fd = None);
+        if !self.is_shutting_down {
+            self.is_shutting_down = true;
+            for kept in self.kept.values_mut() {
+                kept.fd = None;
+            }
+        }
     }
 
     pub fn of(&self, spec: &ServiceSpec) -> Vec<BorrowedFd<'_>> {
-        spec.listen.iter().filter_map(|it| Some(self.0.get(it)?.fd.as_ref()?.as_fd())).collect()
+        spec.listen
+            .iter()
+            .filter_map(|address| Some(self.kept.get(address)?.fd.as_ref()?.as_fd()))
+            .collect()
     }
 
     pub fn inodes(&self) -> Vec<u64> {
-        let statuses = self.0.values().filter_map(|it| nix::sys::stat::fstat(it.fd.as_ref()?).ok());
-        statuses.map(|it| it.st_ino).collect()
+        let statuses =
+            self.kept.values().filter_map(|kept| nix::sys::stat::fstat(kept.fd.as_ref()?).ok());
+        statuses.map(|status| status.st_ino).collect()
+    }
+}
+
+impl KeptPath {
+    /// Changes the socket in place, which keeps its queue. Returns false if it has to be made anew.
+    fn update(&mut self, path: &Path, access: &Access) -> bool {
+        if !self.file.is_at(path) {
+            return false;
+        }
+        if self.access == *access {
+            return true;
+        }
+        let was_owned = self.access.owner.is_some();
+        self.access = access.clone();
+        let owner = match &access.owner {
+            None if was_owned => self
+                .file
+                .set_owner(nix::unistd::geteuid().as_raw(), nix::unistd::getegid().as_raw()),
+            _ => access.set_owner_of(&self.file),
+        };
+        owner.is_ok() && self.file.set_mode(access.mode).is_ok()
     }
 }
 
 /// As under systemd, the sockets block.
-fn bind(address: &Listen, spec: &ServiceSpec) -> io::Result<Kept> {
+fn bind(address: &Listen, access: Access) -> io::Result<Kept> {
     match address {
         Listen::Tcp(addresses) => {
             let listener = tcp::listen(addresses)?;
             listener.set_nonblocking(false)?;
-            Ok(Kept { fd: Some(listener.into()), _file: None })
+            Ok(Kept { fd: Some(listener.into()), path: None })
         }
         Listen::Unix(path) => {
-            let owner = spec
-                .listen_owner
-                .as_ref()
-                .map(users::find)
-                .transpose()
-                .map_err(io::Error::other)?;
-            let (listener, file) = SocketFile::bind(path, spec.listen_mode.unwrap_or(0o666))?;
-            owner.map(|it| file.0.set_owner(it.uid, it.gid)).transpose()?;
-            Ok(Kept { fd: Some(listener.into()), _file: Some(file) })
+            let (listener, file) = SocketFile::bind(path, access.mode)?;
+            access.set_owner_of(&file)?;
+            Ok(Kept { fd: Some(listener.into()), path: Some(KeptPath { file, access }) })
         }
     }
 }

@@ -18,6 +18,7 @@ pub mod program;
 pub mod safe_path;
 pub mod shared;
 pub mod signals;
+pub mod socket_file;
 pub mod sockets;
 pub mod spawn;
 pub mod streams;

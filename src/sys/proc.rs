@@ -40,6 +40,11 @@ impl Proc {
         (pids.parse().map(Pid) == Ok(proc.own_pid)).then_some(proc)
     }
 
+    /// For a forked child that looks at the descendants of its parent.
+    pub fn on_behalf_of(self, parent: Pid) -> Self {
+        Self { own_pid: parent, ..self }
+    }
+
     pub fn own_pid(&self) -> Pid {
         self.own_pid
     }

@@ -2,6 +2,7 @@
 
 use super::{files, reason};
 use nix::errno::Errno;
+use nix::unistd::{self, AccessFlags};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ const ELF_MAGIC: &[u8] = b"\x7fELF";
 
 /// Where `program` may be, in the order that a shell would try.
 pub(super) fn candidates(program: &OsStr, search_path: Option<&OsStr>) -> Vec<PathBuf> {
-    if program.is_empty() || program.as_bytes().contains(&b'/') {
+    if program.is_empty() || has_slash(program) {
         return vec![program.into()];
     }
     let folders = std::env::split_paths(search_path.unwrap_or(DEFAULT_PATH.as_ref()));
@@ -22,6 +23,49 @@ pub(super) fn candidates(program: &OsStr, search_path: Option<&OsStr>) -> Vec<Pa
 pub fn exists(program: &OsStr, search_path: Option<&OsStr>, workdir: &Path) -> bool {
     let mut paths = candidates(program, search_path).into_iter();
     paths.any(|path| workdir.join(path).is_file())
+}
+
+/// Whether the calling user could work in `folder`.
+pub fn check_folder(folder: &Path) -> nix::Result<()> {
+    unistd::access(&folder.join("."), AccessFlags::X_OK)
+}
+
+/// Why the calling user could not run `program` from `workdir`, as far as can be told without trying.
+pub fn check(program: &OsStr, search_path: Option<&OsStr>, workdir: &Path) -> Result<(), String> {
+    let mut first_cause = None;
+    for path in candidates(program, search_path) {
+        let path = workdir.join(path);
+        let errno = match unistd::access(&path, AccessFlags::X_OK) {
+            Err(Errno::ENOENT | Errno::ENOTDIR) => continue,
+            Err(_) if !path.exists() && !has_slash(program) => continue,
+            Err(errno) => errno,
+            Ok(()) if path.is_dir() => Errno::EACCES,
+            Ok(()) => return check_interpreter(&path, workdir),
+        };
+        first_cause.get_or_insert(diagnose(&path, errno));
+    }
+    Err(first_cause.unwrap_or_else(|| not_found(program).into()))
+}
+
+fn check_interpreter(path: &Path, workdir: &Path) -> Result<(), String> {
+    let head = head(path);
+    let Some(line) = first_line(&head).strip_prefix(b"#!") else {
+        return Ok(());
+    };
+    let mut words = line.split(|byte| b" \t".contains(byte)).filter(|word| !word.is_empty());
+    let Some(interpreter) = words.next() else {
+        return Ok(());
+    };
+    let interpreter = workdir.join(OsStr::from_bytes(interpreter));
+    unistd::access(&interpreter, AccessFlags::X_OK).map_err(|errno| diagnose(path, errno))
+}
+
+fn has_slash(program: &OsStr) -> bool {
+    program.as_bytes().contains(&b'/')
+}
+
+pub(super) fn not_found(program: &OsStr) -> &'static str {
+    if has_slash(program) { "not found" } else { "not found in PATH" }
 }
 
 fn head(path: &Path) -> Vec<u8> {
@@ -63,7 +107,7 @@ pub(super) fn diagnose(path: &Path, errno: Errno) -> String {
         let mut words = rest.trim_ascii().split(u8::is_ascii_whitespace);
         shown(words.next().unwrap_or_default())
     });
-    let executable = nix::unistd::access(path, nix::unistd::AccessFlags::X_OK).is_ok();
+    let executable = unistd::access(path, AccessFlags::X_OK).is_ok();
     match (errno, interpreter) {
         _ if path.is_dir() => "it is a folder".into(),
         (Errno::EACCES, _) if !executable => NOT_EXECUTABLE.into(),

@@ -213,21 +213,9 @@ impl SafePath {
         self.status().ok().flatten().map(identity) == stat::fstat(file).ok().map(identity)
     }
 
-    /// Only of a socket with no other name, since another user could have swapped it.
-    pub fn set_owner(&self, uid: u32, gid: u32) -> io::Result<()> {
-        let handle =
-            fcntl::openat(&self.folder, &self.name[..], HANDLE | OFlag::O_NOFOLLOW, Mode::empty())?;
-        let status = stat::fstat(&handle)?;
-        if !is_kind(&status, libc::S_IFSOCK) || status.st_nlink != 1 {
-            return Err(io::Error::other("it has been replaced"));
-        }
-        Ok(unistd::fchownat(
-            &handle,
-            "",
-            Some(uid.into()),
-            Some(gid.into()),
-            fcntl::AtFlags::AT_EMPTY_PATH,
-        )?)
+    /// Names whatever is there now, which is not followed and cannot be read or written.
+    pub fn handle(&self) -> io::Result<OwnedFd> {
+        Ok(open_handle(&self.folder, &self.name, OFlag::O_NOFOLLOW)?)
     }
 
     pub fn remove(&self) -> io::Result<()> {
@@ -256,12 +244,13 @@ impl SafePath {
     }
 
     /// Whether the file could be written, or else made. It changes nothing.
-    pub fn check_writable(&self) -> io::Result<()> {
-        match self.status()? {
+    pub fn check_writable_file(path: &Path) -> io::Result<()> {
+        let path = Self::find(path, true)?;
+        match path.status()? {
             // Opening a FIFO would tell its reader that a writer has come and gone.
-            Some(status) if is_kind(&status, libc::S_IFIFO) || self.is_magic => Ok(()),
-            Some(_) => self.open(OFlag::O_WRONLY).map(drop),
-            None => self.check_folder(),
+            Some(status) if is_kind(&status, libc::S_IFIFO) || path.is_magic => Ok(()),
+            Some(_) => path.open(OFlag::O_WRONLY).map(drop),
+            None => path.check_folder(),
         }
     }
 

@@ -349,8 +349,7 @@ fn run(launch: &Launch<'_>, environment: Option<Environment>, result_fd: &OwnedF
     }
     match first_cause {
         Some(cause) => (CANNOT_RUN, cause),
-        None if name.as_bytes().contains(&b'/') => (NOT_FOUND, "not found".into()),
-        None => (NOT_FOUND, "not found in PATH".into()),
+        None => (NOT_FOUND, program::not_found(name).into()),
     }
 }
 

@@ -2,10 +2,11 @@
 
 use super::signal::{Signal, SignalSet};
 use super::socket::{Address, Socket};
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::time::Duration;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Pid(pub i32);
 
 /// A process group. It reads as 0 if its leader is outside this PID namespace.
@@ -50,7 +51,7 @@ pub struct User {
     pub group: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ExitStatus {
     Exited(u8),
     Killed(Signal),

@@ -16,8 +16,14 @@ const EXTRA_NAMES: [(i32, &str); 5] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(try_from = "i32")]
+#[serde(try_from = "i32", into = "i32")]
 pub struct Signal(u8);
+
+impl From<Signal> for i32 {
+    fn from(signal: Signal) -> Self {
+        signal.number()
+    }
+}
 
 impl TryFrom<i32> for Signal {
     type Error = &'static str;

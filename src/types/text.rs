@@ -70,7 +70,7 @@ pub struct FilePath {
 }
 
 /// serde refuses a path that is not UTF-8, but takes any `OsString`.
-mod path_as_bytes {
+pub mod path_as_bytes {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
     use std::ffi::OsString;
     use std::path::{Path, PathBuf};

@@ -5,8 +5,8 @@ pub mod supervisord;
 pub mod toml;
 
 use super::interpolate::Variables;
-use super::{Graph, ServiceId, ServiceSpec};
-use std::collections::HashMap;
+use super::{Conflict, Graph, ServiceId, ServiceSpec, Settings};
+use std::collections::{HashMap, HashSet};
 
 pub const MAX_SERVICES: usize = 1000;
 
@@ -20,6 +20,7 @@ pub struct Collector {
     places_of_after: Vec<Option<String>>,
     /// The file that took each name. Disabled services and the base names of replicas are here too.
     names: HashMap<String, String>,
+    pub settings: Option<Settings>,
 }
 
 impl Collector {
@@ -30,6 +31,7 @@ impl Collector {
             services: Vec::new(),
             places_of_after: Vec::new(),
             names: HashMap::new(),
+            settings: None,
         }
     }
 
@@ -76,19 +78,22 @@ impl Collector {
                     .ok_or_else(|| (id, format!("no service is named \"{name}\"")))?
                     .to_string();
             }
+            let mut seen = HashSet::new();
+            service.after.retain(|name| seen.insert(name.clone()));
         }
-        let (graph, name) =
-            (Graph::of(&self.services), |id: ServiceId| self.services[id.0 as usize].name.as_str());
-        if let Some((id, later)) = graph.find_contradiction() {
-            return Err((
-                id,
-                format!("\"{}\" is in a later phase than \"{}\"", name(later), name(id)),
-            ));
+        let name = |id: ServiceId| self.services[id.0 as usize].name.as_str();
+        match Graph::of(&self.services).conflict() {
+            None => Ok(()),
+            Some(&Conflict::LaterPhase { service, need }) => Err((
+                service,
+                format!("\"{}\" is in a later phase than \"{}\"", name(need), name(service)),
+            )),
+            Some(Conflict::Cycle(cycle)) => {
+                let names: Vec<&str> =
+                    cycle.iter().chain(cycle.first()).map(|&id| name(id)).collect();
+                Err((cycle[0], format!("a cycle: {}", names.join(" after "))))
+            }
         }
-        graph.find_cycle().map_or(Ok(()), |cycle| {
-            let names = Vec::from_iter(cycle.iter().chain(cycle.first()).map(|&it| name(it)));
-            Err((cycle[0], format!("a cycle: {}", names.join(" after "))))
-        })
     }
 }
 

@@ -77,7 +77,10 @@ impl Builder {
     }
 
     /// Returns the node that each name stands for.
-    fn add_groups<'a>(&mut self, specs: &[(ServiceId, &'a ServiceSpec)]) -> HashMap<&'a str, usize> {
+    fn add_groups<'a>(
+        &mut self,
+        specs: &[(ServiceId, &'a ServiceSpec)],
+    ) -> HashMap<&'a str, usize> {
         let mut members: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
         for (index, (_, spec)) in specs.iter().enumerate() {
             if !spec.is_command() {

@@ -67,6 +67,18 @@ pub struct Rank {
     pub depth: usize,
 }
 
+/// Services by rising rank.
+pub type RankedSpecs<'a> = BTreeMap<Rank, Vec<&'a ServiceSpec>>;
+
+pub fn ranked(specs: &[ServiceSpec]) -> RankedSpecs<'_> {
+    let graph = Graph::of(specs);
+    let mut ranks = RankedSpecs::new();
+    for (id, spec) in (0..).map(ServiceId).zip(specs) {
+        ranks.entry(graph.rank(id)).or_default().push(spec);
+    }
+    ranks
+}
+
 /// An `after` that cannot be kept, and that the graph therefore leaves out.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Conflict {

@@ -53,7 +53,10 @@ impl Walk {
             let predecessors = direction.predecessors(node);
             Progress {
                 is_done: ByEdge::both(false),
-                blockers: ByEdge { phase: predecessors.phase.len(), after: predecessors.after.len() },
+                blockers: ByEdge {
+                    phase: predecessors.phase.len(),
+                    after: predecessors.after.len(),
+                },
                 is_yielded: false,
             }
         };
@@ -71,7 +74,11 @@ impl Walk {
 
     /// Whether all that its `after` names are done.
     pub fn are_needs_done(&self, id: ServiceId) -> bool {
-        self.graph.nodes.by_id.get(&id).is_none_or(|&index| self.progress[index].blockers.after == 0)
+        self.graph
+            .nodes
+            .by_id
+            .get(&id)
+            .is_none_or(|&index| self.progress[index].blockers.after == 0)
     }
 
     pub fn finish(&mut self, id: ServiceId) {

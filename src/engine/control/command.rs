@@ -50,7 +50,8 @@ impl Verb {
         match self {
             Self::Stop => {}
             Self::Start | Self::StopAndStart => {
-                let start = |&id: &ServiceId| vec![Task::new(id, Op::Start(by_hand(Needs::Required)))];
+                let start =
+                    |&id: &ServiceId| vec![Task::new(id, Op::Start(by_hand(Needs::Required)))];
                 batch.add_starts(ids.iter().map(start), set.graph());
             }
             Self::RollingRestart => plan_rolling_restart(ids, set, &mut batch),

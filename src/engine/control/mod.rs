@@ -34,7 +34,11 @@ impl ControlRequests {
         services: &ServiceManager,
         cx: &mut Context,
     ) {
-        let ids = if names.is_empty() { Ok(services.set().ids()) } else { resolve(names, services.set()) };
+        let ids = if names.is_empty() {
+            Ok(services.set().ids())
+        } else {
+            resolve(names, services.set())
+        };
         let reply = match ids {
             Ok(ids) if with_processes => return self.status.add(client, ids),
             Ok(ids) => Reply::Status(status::status(ids, None, services, cx.now)),
@@ -114,9 +118,12 @@ fn signal(
 /// Those of that name that are running. There must be at least one.
 fn running(name: &String, set: &ServiceSet) -> Result<Vec<ServiceId>, Refusal> {
     let named = resolve(std::slice::from_ref(name), set)?;
-    let running: Vec<ServiceId> = named.iter().copied().filter(|&id| set.state(id).is_up()).collect();
+    let running: Vec<ServiceId> =
+        named.iter().copied().filter(|&id| set.state(id).is_up()).collect();
     match named.first().and_then(|&id| set.spec(id)) {
-        Some(spec) if running.is_empty() => Err(Refusal::Objection(Subject::of(spec), Objection::NotRunning)),
+        Some(spec) if running.is_empty() => {
+            Err(Refusal::Objection(Subject::of(spec), Objection::NotRunning))
+        }
         _ => Ok(running),
     }
 }

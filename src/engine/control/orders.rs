@@ -38,8 +38,15 @@ struct Order {
 #[derive(Debug)]
 enum Work {
     /// Its tasks are worked out when its turn comes.
-    Queued { verb: Verb, subjects: Subjects, stopped_since: Vec<ServiceId> },
-    Begun { batch: Batch, subjects: Subjects },
+    Queued {
+        verb: Verb,
+        subjects: Subjects,
+        stopped_since: Vec<ServiceId>,
+    },
+    Begun {
+        batch: Batch,
+        subjects: Subjects,
+    },
     Reload(Box<Reload>),
 }
 
@@ -63,7 +70,8 @@ impl Orders {
         if verb == Verb::Stop {
             self.cancel_starts(&ids);
             for &id in &ids {
-                if services.set().get(id).is_some_and(|service| service.intent() != Intent::Removed) {
+                if services.set().get(id).is_some_and(|service| service.intent() != Intent::Removed)
+                {
                     services.set_intent(id, Intent::Stopped, cx);
                 }
             }
@@ -170,7 +178,9 @@ impl Orders {
             return;
         }
         for id in set.removed() {
-            if !set.state(id).is_active() && !self.queue.iter().any(|order| order.work.claims_any(&[id])) {
+            if !set.state(id).is_active()
+                && !self.queue.iter().any(|order| order.work.claims_any(&[id]))
+            {
                 let mut batch = Batch::default();
                 batch.add_stops([Task::new(id, Op::Remove)], set.graph());
                 let subjects = set.spec(id).map(|spec| (id, spec.clone())).into_iter().collect();

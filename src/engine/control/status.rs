@@ -36,7 +36,12 @@ impl StatusRequests {
         Some(Scan { units, depth: Depth::Full, ..Scan::default() })
     }
 
-    pub fn on_scan(&mut self, by_unit: &ProcessesByUnit<'_>, services: &ServiceManager, cx: &mut Context) {
+    pub fn on_scan(
+        &mut self,
+        by_unit: &ProcessesByUnit<'_>,
+        services: &ServiceManager,
+        cx: &mut Context,
+    ) {
         for StatusRequest { client, ids } in self.awaiting_scan.drain(..) {
             let status = status(ids, Some(by_unit), services, cx.now);
             cx.push(Action::Reply(client, Reply::Status(status)));
@@ -91,12 +96,16 @@ fn of_service(
         pid,
         uptime: state.is_up().then(|| now.saturating_sub(history.started_at)),
         restarts: if spec.kind == Kind::Scheduled { 0 } else { history.starts.saturating_sub(1) },
-        last_exit: history.last_exit.map(|exit| PastExit { status: exit.status, ago: now.saturating_sub(exit.at) }),
+        last_exit: history
+            .last_exit
+            .map(|exit| PastExit { status: exit.status, ago: now.saturating_sub(exit.at) }),
         cannot_run: history.cannot_run.clone(),
         retry_in: retry.map(|next| next.at.saturating_sub(now)),
         next_run: set.next_run(id).map(|time| spec.local_time(time)),
         check_failure: services.checks().last_failure(id).map(String::from),
-        is_suspended: forecasts.iter().any(|forecast| Some(forecast.process.pid) == pid && forecast.process.state == 'T'),
+        is_suspended: forecasts
+            .iter()
+            .any(|forecast| Some(forecast.process.pid) == pid && forecast.process.state == 'T'),
         needs: needs.into_iter().filter_map(|need| Some(set.spec(need)?.name.clone())).collect(),
         processes: forecasts.into_iter().map(of_process).collect(),
     })

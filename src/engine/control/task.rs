@@ -1,9 +1,9 @@
 //! What an order does to one service, and how that turned out.
 
 use crate::config::{Kind, ServiceId, ServiceSpec};
-use crate::engine::service::machine::Service;
 use crate::control::reply::{Failure, PlannedAction, Setback, Subject, Success};
 use crate::engine::service::ServiceManager;
+use crate::engine::service::machine::Service;
 use crate::engine::service::obstacle::{self, Obstacle};
 use crate::engine::service::set::ServiceSet;
 use crate::engine::service::state::{Idle, Intent, State};
@@ -192,7 +192,9 @@ impl Task {
             PlannedAction::Restart if is_scheduled_run(service) => return,
             PlannedAction::Restart => Op::Restart(launch.clone()),
             PlannedAction::Start | PlannedAction::Add => Op::Start(launch.clone()),
-            PlannedAction::Stop | PlannedAction::Remove | PlannedAction::Update => Op::Update(new.clone()),
+            PlannedAction::Stop | PlannedAction::Remove | PlannedAction::Update => {
+                Op::Update(new.clone())
+            }
         };
     }
 
@@ -242,7 +244,8 @@ impl Task {
                     // What it comes after has not kept it from running so far.
                     launch.needs = Needs::Ignored;
                 }
-                let event = if is_running { LogEvent::Restarting(id) } else { LogEvent::Starting(id) };
+                let event =
+                    if is_running { LogEvent::Restarting(id) } else { LogEvent::Starting(id) };
                 tools.cx.log(event);
                 tools.services.stop_by_order(id, tools.cx);
             }
@@ -256,7 +259,12 @@ impl Task {
             Op::Stop if was_active => Success::Stopped,
             Op::Stop => Success::WasDown,
             Op::Remove => {
-                if tools.services.set().get(id).is_some_and(|service| service.intent() == Intent::Removed) {
+                if tools
+                    .services
+                    .set()
+                    .get(id)
+                    .is_some_and(|service| service.intent() == Intent::Removed)
+                {
                     tools.services.remove(id);
                 }
                 Success::Removed

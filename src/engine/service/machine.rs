@@ -70,7 +70,11 @@ impl Service {
     /// One that start-up starts in its turn.
     pub fn new(spec: Rc<ServiceSpec>) -> Self {
         Self {
-            state: if spec.autostart { State::Waiting(Wait::Turn) } else { State::Idle(Idle::Stopped) },
+            state: if spec.autostart {
+                State::Waiting(Wait::Turn)
+            } else {
+                State::Idle(Idle::Stopped)
+            },
             intent: Intent::AsConfigured,
             trial: None,
             backoff: Backoff::default(),
@@ -371,7 +375,8 @@ impl Service {
             has_crashed: !matches!(self.state, State::Up { .. }),
             ..self.state.startup()
         };
-        let reason = if run.has_started { RestartReason::Exited } else { RestartReason::FailedStart };
+        let reason =
+            if run.has_started { RestartReason::Exited } else { RestartReason::FailedStart };
         NextRun { at, reason: Some(reason), startup }
     }
 

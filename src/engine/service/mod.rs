@@ -174,7 +174,8 @@ impl ServiceManager {
     }
 
     fn has_unstopped_processes(&self, id: ServiceId) -> bool {
-        self.stops.trees.tracker.may_have_processes(Unit::Service(id)) && !self.stops.is_stopping(id)
+        self.stops.trees.tracker.may_have_processes(Unit::Service(id))
+            && !self.stops.is_stopping(id)
     }
 
     /// Whether it has no main process, and nothing of it is being stopped.
@@ -205,6 +206,8 @@ impl ServiceManager {
     }
 
     pub fn set_intent(&mut self, id: ServiceId, intent: Intent, cx: &mut Context) {
+        // Its sockets are closed.
+        self.needs_reconcile |= intent == Intent::Deferred;
         self.set.apply(id, Input::SetIntent(intent), cx);
     }
 
@@ -224,8 +227,10 @@ impl ServiceManager {
                 return;
             }
             // Any other key matters only from the service's next start, or the reload's end.
-            self.needs_reconcile |=
-                old.phase != new.phase || old.after != new.after || old.events != new.events;
+            self.needs_reconcile |= old.phase != new.phase
+                || old.after != new.after
+                || old.events != new.events
+                || old.listen != new.listen;
         }
         self.set.apply(id, Input::Configure(new), cx);
     }

@@ -215,8 +215,10 @@ impl ServiceSet {
     /// Whether start-up is over. Before that there can be no traffic to wait for.
     pub fn has_started(&self) -> bool {
         // Nothing waits for the command to be ready.
-        let is_running_command =
-            |&id: &ServiceId| self.command == Some(id) && matches!(self.state(id), State::Starting { .. } | State::Up { .. });
+        let is_running_command = |&id: &ServiceId| {
+            self.command == Some(id)
+                && matches!(self.state(id), State::Starting { .. } | State::Up { .. })
+        };
         self.has_started || self.unready.iter().all(is_running_command)
     }
 
@@ -289,7 +291,8 @@ impl ServiceSet {
         self.starts.set(id, due);
         self.timers.set(id, state.timer());
         self.start_order.set_done(id, service.lets_others_start());
-        let schedule = if service.follows_schedule() { service.spec().schedule.as_ref() } else { None };
+        let schedule =
+            if service.follows_schedule() { service.spec().schedule.as_ref() } else { None };
         self.schedules.set(id, schedule);
     }
 

@@ -248,13 +248,21 @@ impl State {
             },
             Self::Spawning { .. } if !spec.is_daemon() => ServiceState::Running,
             Self::Spawning { startup, .. } | Self::Starting { startup, .. } => {
-                if startup.has_missed_deadline { ServiceState::Unready } else { ServiceState::Starting }
+                if startup.has_missed_deadline {
+                    ServiceState::Unready
+                } else {
+                    ServiceState::Starting
+                }
             }
             Self::Daemonized { is_stopping: true, .. }
             | Self::Stopping { .. }
             | Self::Cleaning(AfterExit::Stay(_)) => ServiceState::Stopping,
             Self::Up { is_healthy, .. } | Self::Daemonized { is_healthy, .. } => {
-                if is_healthy { ServiceState::Ready } else { ServiceState::Unready }
+                if is_healthy {
+                    ServiceState::Ready
+                } else {
+                    ServiceState::Unready
+                }
             }
             Self::Running(_) => ServiceState::Running,
             Self::Idle(Idle::Done) if spec.is_step() => ServiceState::Done,

@@ -87,8 +87,8 @@ impl Teardown {
         while let Some(id) = self.order.next() {
             // One that has exited is stopped too, since it may have left processes behind.
             let has_run = services.set().get(id).is_some_and(|service| {
- service.history().starts > 0 || !matches!(service.state(), State::Waiting(_))
- });
+                service.history().starts > 0 || !matches!(service.state(), State::Waiting(_))
+            });
             match has_run.then(|| services.to_stop(id)).flatten() {
                 Some(service) => due.push(service),
                 None => self.on_stopped(id),

@@ -32,7 +32,9 @@ impl Decision {
             (Some(Exemption::AlreadyStopping), _) => {
                 format!("its parent has passed the signal on, so {reason}")
             }
-            (None, Some(program)) if is_due => format!("{reason}; {program} stops best on {signal}"),
+            (None, Some(program)) if is_due => {
+                format!("{reason}; {program} stops best on {signal}")
+            }
             (None, _) => reason.into(),
         }
     }

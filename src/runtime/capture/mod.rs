@@ -54,14 +54,18 @@ pub struct Capture {
 }
 
 impl Capture {
-    /// `max_plain_pipes` is how many pipes the limit on descriptors leaves for plain output.
-    pub fn new(log_format: LogFormat, max_plain_pipes: usize) -> Self {
-        Self { own_streams: OwnStreams::new(log_format, max_plain_pipes), log_files: None }
+    pub fn new(log_format: LogFormat) -> Self {
+        Self { own_streams: OwnStreams::new(log_format), log_files: None }
+    }
+
+    pub fn plain_pipes(&self) -> usize {
+        self.own_streams.plain_pipes()
     }
 
     /// Makes the log files ahead of the services' starts, so that they can be followed. Lets go of
-    /// the pipes of services that have gone.
-    pub fn on_services(&mut self, services: &ServiceSet) {
+    /// the pipes of services that have gone. `max_plain_pipes` is how many pipes the limit on
+    /// descriptors leaves for plain output.
+    pub fn reconcile(&mut self, services: &ServiceSet, max_plain_pipes: usize) {
         for (id, service) in services.iter() {
             if !service.state().has_process() {
                 // The service's start tries again, and reports the error.
@@ -71,7 +75,7 @@ impl Capture {
         if let Some(log_files) = &mut self.log_files {
             log_files.retire_removed(services);
         }
-        self.own_streams.on_services(services);
+        self.own_streams.reconcile(services, max_plain_pipes);
     }
 
     fn open_log_files(&mut self, id: ServiceId, spec: &ServiceSpec) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! `--health-listen`: `/readyz` and `/livez`, one request for each connection.
 
 use super::head::{MAX_HEAD, read_more};
-use crate::engine::Readiness;
+use crate::control::status::Readiness;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::tcp;
 use crate::types::Time;

@@ -1,9 +1,8 @@
-//! Turns what has changed in the engine and on the clock into supervisord's events.
+//! Turns the services' changes of state, and the clock, into supervisord's events.
 
-use crate::config::ServiceId;
+use crate::config::{ServiceId, ServiceSpec};
 use crate::control::programs::State;
-use crate::engine::{Engine, Service, Unit};
-use crate::runtime::programs;
+use crate::engine::{ServiceSet, StateChanged};
 use crate::sys::streams::Stream;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
@@ -20,8 +19,8 @@ pub struct Event {
 
 #[derive(Default)]
 pub struct Observer {
-    /// As last seen, with the last pid that each had.
-    services: BTreeMap<ServiceId, (State, i32)>,
+    /// As listeners were last told.
+    states: BTreeMap<ServiceId, State>,
     groups: BTreeSet<String>,
     is_shutting_down: Option<bool>,
     /// In seconds of the wall clock.
@@ -40,34 +39,34 @@ impl Observer {
         self.serial += 1;
     }
 
-    pub fn on_services(&mut self, engine: &Engine) {
-        let specs = engine.services().iter().map(|it| it.1.spec()).filter(|it| !it.is_command());
-        let old = std::mem::replace(&mut self.groups, specs.map(|it| it.group().into()).collect());
-        for (change, groups) in [("REMOVED", &old - &self.groups), ("ADDED", &self.groups - &old)] {
-            groups.iter().for_each(|it| {
-                self.emit(format!("PROCESS_GROUP_{change}"), format!("groupname:{it}\n"))
-            });
+    pub fn reconcile(&mut self, services: &ServiceSet) {
+        let specs = services.specs().filter(|spec| !spec.is_command());
+        let old =
+            std::mem::replace(&mut self.groups, specs.map(|spec| spec.group().into()).collect());
+        for group in &old - &self.groups {
+            self.emit("PROCESS_GROUP_REMOVED".into(), format!("groupname:{group}\n"));
         }
-        self.services.retain(|&id, _| engine.services().get(id).is_some());
+        for group in &self.groups - &old {
+            self.emit("PROCESS_GROUP_ADDED".into(), format!("groupname:{group}\n"));
+        }
+        self.states.retain(|&id, _| services.get(id).is_some());
     }
 
-    pub fn look(&mut self, engine: &Engine) {
-        if self.is_shutting_down.replace(engine.is_shutting_down()) != self.is_shutting_down {
-            let state = if engine.is_shutting_down() { "STOPPING" } else { "RUNNING" };
-            self.emit(format!("SUPERVISOR_STATE_CHANGE_{state}"), String::new());
+    pub fn on_state_changed(&mut self, change: &StateChanged) {
+        let mut from = self.states.get(&change.id).copied().unwrap_or(State::Stopped);
+        for to in transitions(from, State::of(change.to), self.is_shutting_down == Some(true)) {
+            self.emit(format!("PROCESS_STATE_{}", to.name()), payload(change, from, to));
+            from = to;
         }
-        for (id, service) in engine.services().iter().filter(|it| !it.1.spec().is_command()) {
-            let (mut from, last_pid) =
-                self.services.get(&id).copied().unwrap_or((State::Stopped, 0));
-            let pid = engine.tracker().main(Unit::Service(id)).map_or(last_pid, |it| it.0);
-            for to in steps(from, programs::state(engine, id, service), engine.is_shutting_down()) {
-                self.emit(
-                    format!("PROCESS_STATE_{}", to.name()),
-                    transition(service, from, to, pid),
-                );
-                from = to;
-            }
-            self.services.insert(id, (from, pid));
+        self.states.insert(change.id, from);
+    }
+
+    /// Notes the shutdown, and the ticks of the clock.
+    pub fn look(&mut self, is_shutting_down: bool) {
+        if self.is_shutting_down != Some(is_shutting_down) {
+            self.is_shutting_down = Some(is_shutting_down);
+            let state = if is_shutting_down { "STOPPING" } else { "RUNNING" };
+            self.emit(format!("SUPERVISOR_STATE_CHANGE_{state}"), String::new());
         }
         let now = wall_clock().as_secs();
         let before = self.last_look.replace(now).unwrap_or(now);
@@ -76,47 +75,50 @@ impl Observer {
         }
     }
 
-    pub fn on_output(&mut self, engine: &Engine, id: ServiceId, stream: Stream, bytes: &[u8]) {
-        if let Some(service) = engine.services().get(id) {
-            let (pid, channel) = (self.services.get(&id).map_or(0, |it| it.1), stream.name());
-            let payload = format!(
-                "{} pid:{pid} channel:{channel}\n{}",
-                names(service),
-                String::from_utf8_lossy(bytes)
-            );
+    pub fn on_output(
+        &mut self,
+        services: &ServiceSet,
+        id: ServiceId,
+        stream: Stream,
+        bytes: &[u8],
+    ) {
+        if let Some(service) = services.get(id) {
+            let pid = service.history().pid.unwrap_or_default();
+            let channel = stream.name();
+            let text = String::from_utf8_lossy(bytes);
+            let payload = format!("{} pid:{pid} channel:{channel}\n{text}", names(service.spec()));
             self.emit(format!("PROCESS_LOG_{}", channel.to_uppercase()), payload);
         }
     }
 }
 
-/// The states that supervisord goes through on the way, some of which take no time here.
-fn steps(from: State, to: State, is_shutting_down: bool) -> Vec<State> {
+/// supervisord's own transitions for one of lameduck's. Its state machine has other edges.
+fn transitions(from: State, to: State, is_shutting_down: bool) -> Vec<State> {
     use State::*;
     match (from, to) {
         _ if from == to => vec![],
-        (Stopped, Exited) | (Exited | Fatal, Stopped) | (Fatal, Exited) => vec![],
-        (Stopping, Starting) => vec![Stopped, Starting],
-        (Stopping, _) => vec![Stopped],
+        // It tells no kind of being down from another, once a program is down.
+        (Stopped | Exited | Fatal, Stopped | Stopping | Exited | Fatal) => vec![],
+        (Stopping, _) | (Backoff, Stopping) => vec![Stopped],
         (Backoff, Exited) if is_shutting_down => vec![Stopped],
+        // Even the last failed start backs off.
         (Starting, Fatal) => vec![Backoff, Fatal],
-        (Starting, Exited) => vec![Running, Exited],
-        (Starting | Running, Stopped) => vec![Stopping, Stopped],
-        (Running, Starting) => vec![Exited, Starting],
         _ => vec![to],
     }
 }
 
-fn names(service: &Service) -> String {
-    format!("processname:{} groupname:{}", service.spec().name_in_group(), service.spec().group())
+fn names(spec: &ServiceSpec) -> String {
+    format!("processname:{} groupname:{}", spec.name_in_group(), spec.group())
 }
 
-fn transition(service: &Service, from: State, to: State, pid: i32) -> String {
-    let is_expected = service.last_exit().is_some_and(|it| service.spec().is_expected(it.0));
+fn payload(change: &StateChanged, from: State, to: State) -> String {
+    let pid = change.pid.unwrap_or_default();
+    let is_expected = change.exit.is_some_and(|status| change.spec.is_expected(status));
     let details = match to {
-        State::Starting | State::Backoff => format!(" tries:{}", service.failed_starts()),
+        State::Starting | State::Backoff => format!(" tries:{}", change.failed_starts),
         State::Exited => format!(" expected:{} pid:{pid}", u8::from(is_expected)),
         State::Running | State::Stopping | State::Stopped => format!(" pid:{pid}"),
         State::Fatal => String::new(),
     };
-    format!("{} from_state:{}{details}", names(service), from.name())
+    format!("{} from_state:{}{details}", names(&change.spec), from.name())
 }

@@ -6,7 +6,7 @@ mod pool;
 
 use super::capture::Tapped;
 use crate::config::{ServiceId, ServiceSpec};
-use crate::engine::Engine;
+use crate::engine::{Engine, StateChanged};
 use crate::sys::poll::PollSet;
 use crate::types::{Time, earliest};
 use connection::Connection;
@@ -19,60 +19,72 @@ use std::time::Duration;
 
 #[derive(Default)]
 pub struct Listeners {
-    /// By group. With none, nothing is observed.
+    /// By group.
     pools: BTreeMap<String, Pool>,
     observer: Observer,
+    /// The name that listeners are told.
+    identifier: Option<String>,
 }
 
 impl Listeners {
     /// A pool collects events from now on, even before its listeners run.
-    pub fn on_services(&mut self, engine: &Engine) {
-        let specs = || engine.services().iter().map(|it| it.1.spec()).filter(|it| it.is_listener());
-        self.pools.retain(|name, _| specs().any(|it| it.group() == name));
-        specs().for_each(|it| _ = self.pool_of(it, engine));
-        if !self.pools.is_empty() {
-            self.observer.on_services(engine);
-        }
-    }
-
-    fn pool_of(&mut self, spec: &ServiceSpec, engine: &Engine) -> &mut Pool {
-        if self.pools.is_empty() && engine.services().iter().any(|it| it.1.starts() > 0) {
+    pub fn reconcile(&mut self, engine: &Engine, identifier: Option<&str>) {
+        let services = engine.services();
+        let listeners = || services.specs().filter(|spec| spec.is_listener());
+        self.identifier = identifier.map(String::from);
+        self.pools.retain(|name, _| listeners().any(|spec| spec.group() == name));
+        let has_begun = services.iter().any(|(_, service)| service.history().starts > 0);
+        if self.pools.is_empty() && has_begun {
             // What happened before the first listener was added is no news.
-            self.observer.on_services(engine);
-            self.observer.look(engine);
+            self.observer.look(engine.is_shutting_down());
             self.observer.events.clear();
         }
+        for spec in listeners() {
+            self.pool_of(spec);
+        }
+        self.observer.reconcile(services);
+        self.deliver();
+    }
+
+    fn pool_of(&mut self, spec: &ServiceSpec) -> &mut Pool {
         let pool = self.pools.entry(spec.group().into()).or_default();
         pool.configure(spec);
         pool
     }
 
     /// Returns the standard input and output for its next run.
-    pub fn connect(
-        &mut self,
-        id: ServiceId,
-        spec: &ServiceSpec,
-        engine: &Engine,
-    ) -> io::Result<[OwnedFd; 2]> {
+    pub fn connect(&mut self, id: ServiceId, spec: &ServiceSpec) -> io::Result<[OwnedFd; 2]> {
         let (connection, its_ends) = Connection::new()?;
-        self.pool_of(spec, engine).add(id, connection);
+        self.pool_of(spec).add(id, connection);
         Ok(its_ends)
     }
 
-    /// Call this often enough for no state to be missed.
+    pub fn on_state_changed(&mut self, change: &StateChanged) {
+        if !change.spec.is_command() {
+            self.observer.on_state_changed(change);
+            self.deliver();
+        }
+    }
+
+    /// Passes on the services' output, the shutdown and the ticks.
     pub fn observe(&mut self, engine: &Engine, output: Vec<Tapped>) {
         if self.pools.is_empty() {
             return;
         }
         for Tapped { from, bytes } in output {
-            self.observer.on_output(engine, from.service, from.stream, &bytes);
+            self.observer.on_output(engine.services(), from.service, from.stream, &bytes);
         }
-        self.observer.look(engine);
-        let server = engine.options().supervisor.identifier.as_deref().unwrap_or("supervisor");
+        self.observer.look(engine.is_shutting_down());
+        self.deliver();
+    }
+
+    fn deliver(&mut self) {
         let events = std::mem::take(&mut self.observer.events);
         for pool in self.pools.values_mut() {
-            events.iter().for_each(|it| pool.offer(it));
-            pool.dispatch(server);
+            for event in &events {
+                pool.offer(event);
+            }
+            pool.dispatch(self.identifier.as_deref().unwrap_or("supervisor"));
         }
     }
 

@@ -64,6 +64,14 @@ impl Scanner {
         scanner
     }
 
+    /// In a forked child, it goes on seeing lameduck's descendants.
+    pub fn move_to_child(&mut self) {
+        // The child has closed the descriptors that this holds.
+        std::mem::forget(self.proc.take());
+        self.proc = Proc::open().map(|proc| proc.on_behalf_of(self.own_pid));
+        self.orphans = Default::default();
+    }
+
     pub fn adopts_orphans(&self) -> bool {
         self.adopts_orphans
     }

@@ -1,17 +1,22 @@
 //! `reread`, `update`, `add`, `remove` and `reload`.
 
+use super::server::UNEXPECTED;
 use super::{FAILED, Session, say};
-use crate::config::diff::Change;
-use crate::control::protocol::Order;
-use serde::de::IgnoredAny;
+use crate::config::diff::GroupChange as Change;
+use crate::control::protocol::{Query, Reconfigure, Request};
+use crate::control::reply::Reply;
 use std::collections::BTreeMap;
 
 fn changes(session: &Session) -> Result<BTreeMap<String, Change>, String> {
-    session.server.query(Order::Reread).map_err(|why| format!("CANT_REREAD: {why}"))
+    match session.server.ask(Request::Query(Query::Changes)) {
+        Ok(Reply::Changes(changes)) => Ok(changes),
+        Ok(_) => Err(UNEXPECTED.into()),
+        Err(why) => Err(format!("CANT_REREAD: {why}")),
+    }
 }
 
 fn replace(session: &Session, groups: Option<Vec<String>>) -> Result<(), String> {
-    session.server.query::<IgnoredAny>(Order::Replace(groups)).map(drop)
+    session.server.ask(Request::Reconfigure(Reconfigure::Replace(groups))).map(drop)
 }
 
 pub fn reread(session: &mut Session, _: &[&str]) -> Result<(), String> {
@@ -75,7 +80,7 @@ pub fn remove(session: &mut Session, groups: &[&str]) -> Result<(), String> {
         } else if members.iter().any(|it| it.pid != 0 || it.will_restart) {
             session.fail(FAILED, &format!("ERROR: process/group still running: {group}"));
         } else {
-            session.server.query::<IgnoredAny>(Order::Remove(group.into()))?;
+            session.server.ask(Request::Reconfigure(Reconfigure::Remove(group.into())))?;
             say(&format!("{group}: removed process group"));
         }
     }

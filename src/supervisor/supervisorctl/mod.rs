@@ -2,16 +2,17 @@
 
 mod files;
 mod processes;
+mod program;
 mod server;
 mod status;
 mod tail;
 
 use super::VERSION;
 use crate::config::ServerPlace;
-use crate::control::programs::Program;
 use crate::sys::{self, descriptors, signals};
 use crate::types::{Signal, printable};
 use clap::Parser;
+use program::Program;
 use server::{Server, Wanted};
 use std::path::{Path, PathBuf};
 

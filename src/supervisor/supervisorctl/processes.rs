@@ -1,10 +1,11 @@
 //! `start`, `stop`, `restart` and `signal`. Each name is dealt with in full before the next.
 
+use super::program::{CannotRun, Program};
+use super::server::UNEXPECTED;
 use super::{BAD_ARGUMENTS, Chosen, FAILED, NOT_RUNNING, Session, names, say};
 use crate::config::values;
-use crate::control::programs::{CannotRun, Program};
-use crate::control::protocol::Order;
-use serde_json::Value;
+use crate::control::protocol::{Command, NamedSignal, Request, SignalScope};
+use crate::control::reply::Reply;
 
 impl Chosen {
     /// The names of those that `applies` to. A single one that it does not gets `objection`.
@@ -22,16 +23,18 @@ impl Chosen {
 fn order(
     session: &mut Session,
     names: &[String],
-    order: impl FnOnce(Vec<String>) -> Order,
+    command: impl FnOnce(Vec<String>) -> Command,
 ) -> Result<Vec<String>, String> {
     if names.is_empty() {
         return Ok(Vec::new());
     }
-    let reply: Value = session.server.query(order(names.into()))?;
-    session.programs = session.server.list()?.programs;
-    let failed =
-        reply["services"].as_array().into_iter().flatten().filter(|it| it["result"] == "failed");
-    Ok(failed.filter_map(|it| it["name"].as_str().map(String::from)).collect())
+    let Reply::Outcomes(outcomes) = session.server.ask(Request::Command(command(names.into())))?
+    else {
+        return Err(UNEXPECTED.into());
+    };
+    session.programs = session.server.programs()?;
+    let failed = outcomes.into_iter().filter(|outcome| outcome.result.is_err());
+    Ok(failed.map(|outcome| outcome.service.name).collect())
 }
 
 fn needs_name(session: &mut Session, action: &str, arguments: &[&str], code: u8) {
@@ -65,7 +68,7 @@ pub fn start(session: &mut Session, arguments: &[&str]) -> Result<(), String> {
     for name in names(arguments) {
         if let Some(chosen) = session.choose(name, [FAILED, BAD_ARGUMENTS]) {
             let names = chosen.keep(|it| !it.state.is_started(), "already started");
-            let failed = order(session, &names, Order::Start)?;
+            let failed = order(session, &names, |names| Command::Start { names })?;
             say_started(session, &names, &failed);
         }
     }
@@ -85,7 +88,7 @@ pub fn stop(session: &mut Session, arguments: &[&str]) -> Result<(), String> {
                     .filter(|it| it.will_restart || running.contains(&it.name))
                     .map(|it| it.name.clone()),
             );
-            order(session, &all, Order::Stop)?;
+            order(session, &all, |names| Command::Stop { names })?;
             running.iter().for_each(|it| say(&format!("{it}: stopped")));
         }
     }
@@ -106,7 +109,7 @@ pub fn restart(session: &mut Session, arguments: &[&str]) -> Result<(), String> 
             None => unknown.push(name),
         }
     }
-    let failed = order(session, &all, Order::StopAndStart)?;
+    let failed = order(session, &all, |names| Command::Restart { names, rolling: false })?;
     running.iter().for_each(|it| say(&format!("{it}: stopped")));
     say_started(session, &all, &failed);
     unknown.iter().for_each(|it| _ = session.choose(it, [FAILED, BAD_ARGUMENTS]));
@@ -127,7 +130,10 @@ pub fn signal(session: &mut Session, arguments: &[&str]) -> Result<(), String> {
         }
         match values::signal(signal.as_bytes()) {
             Ok(signal) => {
-                order(session, &names, |names| Order::SignalMain(names, signal))?;
+                order(session, &names, |names| Command::Signal {
+                    signals: names.into_iter().map(|name| NamedSignal { name, signal }).collect(),
+                    scope: SignalScope::MainProcess,
+                })?;
                 names.iter().for_each(|it| say(&format!("{it}: signalled")));
             }
             Err(_) => names

@@ -1,16 +1,20 @@
 //! Finding the running lameduck, and asking it.
 
+use super::program::{self, Program};
 use crate::config::ServerPlace;
 use crate::control::client;
-use crate::control::programs::{Listing, Program};
-use crate::control::protocol::{ControlRequest, Order};
+use crate::control::protocol::{Query, Request};
+use crate::control::reply::Reply;
+use crate::control::status::Status;
+use crate::output::replies;
 use crate::sys::files;
 use crate::sys::unix::{self, UnixSocket};
 use crate::types::Pid;
 use nix::errno::Errno;
-use serde::de::DeserializeOwned;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
+pub const UNEXPECTED: &str = "the server has answered another question";
 
 #[derive(Clone, Copy)]
 pub struct Server(pub Pid);
@@ -50,14 +54,14 @@ impl Wanted {
     }
 
     /// Whether a server that was not found by its socket is the one that `-c` means.
-    fn accepts(&self, listing: &Listing) -> bool {
+    fn accepts(&self, status: &Status) -> bool {
         let names_server = self.socket().is_some() || self.place.pid_file.is_some();
         let file = self.file.as_ref().filter(|_| names_server).map(|it| it.canonicalize().ok());
         // PID 1 may be a lameduck that only stands in for tini.
-        listing
+        status
             .files
             .iter()
-            .any(|it| file.as_ref().is_none_or(|file| *file == it.canonicalize().ok()))
+            .any(|it| file.as_ref().is_none_or(|file| *file == Path::new(it).canonicalize().ok()))
     }
 }
 
@@ -75,15 +79,15 @@ impl Server {
             UnixSocket::connect(&unix::address(it.as_os_str().as_encoded_bytes())?)?.peer_pid()
         });
         if let Some(server) = connected.and_then(Result::ok).filter(|it| it.0 > 0).map(Self) {
-            return Ok((server, server.list().map_err(refused)?.programs));
+            return Ok((server, server.programs().map_err(refused)?));
         }
         let pid_file = wanted.place.pid_file.as_deref().unwrap_or("supervisord.pid".as_ref());
         let others =
             pid_in(pid_file).into_iter().chain([Pid::INIT]).filter(|_| !wanted.has_foreign_url());
         for server in others.filter(|&it| may_be_lameduck(it)).map(Self) {
-            let listing = server.list().map_err(refused)?;
-            if wanted.accepts(&listing) {
-                return Ok((server, listing.programs));
+            let status = server.status().map_err(refused)?;
+            if wanted.accepts(&status) {
+                return Ok((server, program::programs(status)));
             }
         }
         let place =
@@ -99,14 +103,25 @@ impl Server {
         })
     }
 
-    pub fn list(self) -> Result<Listing, String> {
-        self.query(Order::Programs)
+    fn status(self) -> Result<Status, String> {
+        match self
+            .ask(Request::Query(Query::Status { names: Vec::new(), with_processes: false }))?
+        {
+            Reply::Status(status) => Ok(status),
+            _ => Err(UNEXPECTED.into()),
+        }
+    }
+
+    pub fn programs(self) -> Result<Vec<Program>, String> {
+        self.status().map(program::programs)
     }
 
     /// An order that has failed for only some services is no error, since its reply names them.
-    pub fn query<T: DeserializeOwned>(self, order: Order) -> Result<T, String> {
-        let reply = client::send(self.0, &ControlRequest { order, as_json: true });
-        serde_json::from_str(&reply.output).map_err(|_| reply.errors.join("; "))
+    pub fn ask(self, request: Request) -> Result<Reply, String> {
+        match client::send(self.0, &request)? {
+            Reply::Refused(refusal) => Err(replies::refusal(&refusal).join("; ")),
+            reply => Ok(reply),
+        }
     }
 }
 

@@ -1,7 +1,8 @@
 //! `status` and `pid`.
 
+use super::program::Program;
 use super::{FAILED, NOT_ALL_UP, NOT_RUNNING, Session, UNKNOWN, names, say};
-use crate::control::programs::{Program, State};
+use crate::control::programs::State;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use std::time::{Duration, SystemTime};

@@ -1,9 +1,10 @@
 //! `tail`, of a log file or of the last prefixed output.
 
+use super::server::UNEXPECTED;
 use super::{FAILED, Session, say};
 use crate::config::values;
-use crate::control::programs::Tail;
-use crate::control::protocol::Order;
+use crate::control::protocol::{Query, Request};
+use crate::control::reply::{Reply, Tail};
 use crate::sys::safe_path::SafePath;
 use crate::sys::{descriptors, reason};
 use nix::fcntl::OFlag;
@@ -34,14 +35,18 @@ pub fn tail(session: &mut Session, arguments: &[&str]) -> Result<(), String> {
         session.fail(FAILED, &format!("{name}: ERROR (no such process name)"));
         return Ok(());
     };
-    let (order, mut shown) = (Order::Tail(program.name.clone(), stream), None);
+    let request = Request::Query(Query::Tail { name: program.name.clone(), stream });
+    let mut shown = None;
     loop {
         // A file that has shrunk was rotated, and is shown from its start.
         let start =
             |end: u64| shown.map_or(end.saturating_sub(bytes), |it| if it <= end { it } else { 0 });
-        let found = match session.server.query(order.clone())? {
-            Tail::File(path) => read_from(&path, start).ok(),
-            Tail::Recent(recent, end) => Some((
+        let Reply::Tail(tail) = session.server.ask(request.clone())? else {
+            return Err(UNEXPECTED.into());
+        };
+        let found = match tail {
+            Tail::File(path) => read_from(path.as_ref(), start).ok(),
+            Tail::Recent { bytes: recent, total: end } => Some((
                 recent[recent.len().saturating_sub((end - start(end)) as usize)..].into(),
                 end,
             )),

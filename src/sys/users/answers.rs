@@ -35,10 +35,10 @@ impl Answers {
         Self(KNOWN.take().into_iter().collect())
     }
 
-    /// These replace what was known.
+    /// These beat what was known of the same users.
     pub fn adopt(self) {
         let Self(answers) = self;
-        KNOWN.set(answers.into_iter().collect());
+        KNOWN.with_borrow_mut(|known| known.extend(answers));
     }
 }
 

@@ -53,6 +53,29 @@ pub fn assume(user: &Account) -> nix::Result<()> {
     .map(drop)
 }
 
+/// Runs `work` with the rights of `user`, and then takes the caller's own back. Only for a forked child.
+pub fn acting_as<T>(user: &Account, work: impl FnOnce() -> T) -> nix::Result<T> {
+    let own_uid = unistd::geteuid();
+    let own_gid = unistd::getegid();
+    let uid = Uid::from_raw(user.uid);
+    let gid = Gid::from_raw(user.gid);
+    if (uid, gid) == (own_uid, own_gid) {
+        return Ok(work());
+    }
+    let own_groups = unistd::getgroups()?;
+    let groups: Vec<Gid> = user.groups.iter().copied().map(Gid::from_raw).collect();
+    let switched = unistd::setgroups(&groups)
+        .and_then(|()| unistd::setresgid(gid, gid, own_gid))
+        .and_then(|()| unistd::setresuid(uid, uid, own_uid));
+    let result = switched.map(|()| work());
+    let _ = unistd::setresuid(own_uid, own_uid, own_uid);
+    let _ = unistd::setresgid(own_gid, own_gid, own_gid);
+    let _ = unistd::setgroups(&own_groups);
+    // A change of user clears it.
+    signals::on_parent_death(Signal::KILL, super::parent_pid());
+    result
+}
+
 /// What stands in the way of running a program as `user`.
 pub enum Obstacle {
     Becoming(Errno),

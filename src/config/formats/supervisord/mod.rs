@@ -47,9 +47,11 @@ pub fn read(
     let mut top = document.section("supervisord");
     document.warnings.iter().for_each(|it| log::warn!("{it}"));
     unknown::warn(top.ini);
-    let user = Settings::of(&document)?
+    let settings = collector.settings.insert(Settings::of(&document)?);
+    let user = settings
         .user
-        .filter(|it| !is_supervisord && !["root", "0"].contains(&&*it.name));
+        .clone()
+        .filter(|user| !is_supervisord && !["root", "0"].contains(&&*user.name));
     let environment = top.variables(top.text_expanded_twice("environment")?)?;
     top.environments.push(&environment);
     let mut events = Vec::new();
@@ -205,7 +207,7 @@ fn read_processes<'a>(
 fn check_existence(section: &Section<'_>, spec: &ServiceSpec) -> Result<(), ConfigError> {
     spec.user.as_ref().map(users::find).transpose().map_err(|why| section.error("user", &why))?;
     for (key, file) in ["stdout_logfile", "stderr_logfile"].into_iter().zip(&spec.outputs) {
-        let checked = file.file().map(|it| SafePath::find(&it.path.path, true)?.check_writable());
+        let checked = file.file().map(|it| SafePath::check_writable_file(&it.path.path));
         checked
             .transpose()
             .map_err(|it| section.error(key, &format!("cannot write it: {}", reason(it))))?;

@@ -132,7 +132,10 @@ impl Group {
         if !matches!(self.stage, Stage::GoingBack(_) | Stage::Failed) {
             return None;
         }
-        let is_cause = |member: &Member| member.has_failed() && member.result != Some(Err(Failure::OtherReplica));
+        let is_cause = |member: &Member| {
+            member.has_failed()
+                && !matches!(member.result, Some(Err(Failure::OtherReplica | Failure::TakenBack)))
+        };
         self.members.iter().find(|(_, member)| is_cause(member)).map(|(&id, _)| id)
     }
 
@@ -170,7 +173,8 @@ impl Group {
                     member.record(task);
                 }
             }
-            if self.members.values().all(|member| member.change.is_optional || !member.has_failed()) {
+            if self.members.values().all(|member| member.change.is_optional || !member.has_failed())
+            {
                 self.accept(tools);
                 return true;
             }
@@ -216,11 +220,12 @@ impl Group {
 
     /// If the old version does not come up either, the replicas that serve the new one are left so.
     fn go_back(&mut self, set: &ServiceSet) {
-        let can_roll = !self.members.values().any(|member| member.change.holds_port_of(&member.change));
+        let can_roll =
+            !self.members.values().any(|member| member.change.holds_port_of(&member.change));
         let mut way_back = WayBack::default();
         for (&id, member) in &mut self.members {
             if way_back.add(id, member, can_roll, set) && !member.has_failed() {
-                member.result = Some(Err(Failure::OtherReplica));
+                member.result = Some(Err(Failure::TakenBack));
             }
         }
         let mut batch = Batch::halting_at_failure();

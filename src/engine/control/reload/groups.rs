@@ -45,8 +45,14 @@ impl Groups {
         self.in_stage(|_| true)
     }
 
-    pub fn in_stage(&self, is_wanted: fn(&Stage) -> bool) -> impl Iterator<Item = (&ServiceId, &Member)> {
-        self.all.iter().filter(move |group| is_wanted(&group.stage)).flat_map(|group| &group.members)
+    pub fn in_stage(
+        &self,
+        is_wanted: fn(&Stage) -> bool,
+    ) -> impl Iterator<Item = (&ServiceId, &Member)> {
+        self.all
+            .iter()
+            .filter(move |group| is_wanted(&group.stage))
+            .flat_map(|group| &group.members)
     }
 
     pub fn blocked_mut(&mut self) -> impl Iterator<Item = (&ServiceId, &mut Member)> {
@@ -102,7 +108,12 @@ impl Groups {
 
     /// Admits each group whose turn has come to the next wave, once no earlier order is about it
     /// and what it needs is ready. It fails if that is not on its way. Returns whether any left off waiting.
-    pub fn admit(&mut self, graph: &Graph, claimed: &BTreeSet<ServiceId>, set: &ServiceSet) -> bool {
+    pub fn admit(
+        &mut self,
+        graph: &Graph,
+        claimed: &BTreeSet<ServiceId>,
+        set: &ServiceSet,
+    ) -> bool {
         let obstacles = std::cell::LazyCell::new(|| obstacle::obstacles(set, graph));
         let mut has_moved = false;
         for group in &mut self.all {
@@ -145,7 +156,9 @@ impl Groups {
     /// Fails the groups of these services, before any of them has moved.
     pub fn fail(&mut self, failures: BTreeMap<ServiceId, Failure>, set: &ServiceSet) {
         for group in &mut self.all {
-            if group.stage.is_before_move() && group.members.keys().any(|id| failures.contains_key(id)) {
+            if group.stage.is_before_move()
+                && group.members.keys().any(|id| failures.contains_key(id))
+            {
                 group.fail(&failures, set);
             }
         }

@@ -68,7 +68,8 @@ impl Reload {
                 (Some(service), _) if member.change.is_withdrawal() => {
                     // A scheduled run finishes.
                     if !(service.spec().kind == Kind::Scheduled && service.state().is_active()) {
-                        member.was_up = service.is_wanted() && service.state().idle().is_none_or(|idle| idle == Idle::Scheduled);
+                        member.was_up = service.is_wanted()
+                            && service.state().idle().is_none_or(|idle| idle == Idle::Scheduled);
                         stops.push(Task::new(id, Op::Stop));
                     }
                 }
@@ -104,7 +105,10 @@ impl Reload {
     /// The services that it may still change.
     pub fn claims(&self) -> impl Iterator<Item = ServiceId> {
         let coming_back = self.comeback.tasks().filter(|task| task.result().is_none());
-        self.groups.claims().chain(self.withdrawn.keys().copied()).chain(coming_back.map(|task| task.id))
+        self.groups
+            .claims()
+            .chain(self.withdrawn.keys().copied())
+            .chain(coming_back.map(|task| task.id))
     }
 
     /// An operator has stopped these.

@@ -50,7 +50,8 @@ impl Change {
     }
 
     pub fn changes_sockets(&self) -> bool {
-        self.old.as_ref().map_or(&[][..], |old| &old.listen) != self.new.as_ref().map_or(&[][..], |new| &new.listen)
+        self.old.as_ref().map_or(&[][..], |old| &old.listen)
+            != self.new.as_ref().map_or(&[][..], |new| &new.listen)
     }
 
     /// Whether its old sockets have to be closed before the new ones of `other` can be bound.
@@ -70,7 +71,8 @@ impl Plan {
             !changes.contains_key(id) && service.intent() != Intent::Removed
         });
         let kept = kept.map(|(id, service)| (id, &**service.spec()));
-        let changed = changes.iter().filter_map(|(&id, change)| Some((id, &**change.new.as_ref()?)));
+        let changed =
+            changes.iter().filter_map(|(&id, change)| Some((id, &**change.new.as_ref()?)));
         let graph = Graph::new(BTreeMap::from_iter(kept.chain(changed)).into_iter());
 
         let starting: BTreeSet<ServiceId> = changes

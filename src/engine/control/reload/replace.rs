@@ -11,7 +11,11 @@ use crate::engine::service::state::Intent;
 use std::collections::HashSet;
 
 /// The services of `diff` begin anew as at start-up, whatever was done to them by hand.
-pub fn plan(diff: ConfigDiff, services: &mut ServiceManager, cx: &mut Context) -> (Batch, Subjects) {
+pub fn plan(
+    diff: ConfigDiff,
+    services: &mut ServiceManager,
+    cx: &mut Context,
+) -> (Batch, Subjects) {
     let named: HashSet<&String> =
         diff.changed.iter().map(|spec| &spec.name).chain(&diff.removed).collect();
     let Plan { changes, graph } = Plan::new(&diff, services.set());
@@ -35,8 +39,12 @@ pub fn plan(diff: ConfigDiff, services: &mut ServiceManager, cx: &mut Context) -
         }
         services.set_intent(id, Intent::AsConfigured, cx);
         let op = if spec.autostart {
-            let launch =
-                Launch { spec: Some(spec), needs: Needs::Awaited, is_awaited: false, is_by_hand: false };
+            let launch = Launch {
+                spec: Some(spec),
+                needs: Needs::Awaited,
+                is_awaited: false,
+                is_by_hand: false,
+            };
             Op::Start(launch)
         } else {
             Op::Update(spec)

@@ -28,7 +28,8 @@ impl Wave {
         claimed: &BTreeSet<ServiceId>,
         tools: &mut Tools<'_>,
     ) -> Option<Self> {
-        let mut ids: BTreeSet<ServiceId> = groups.in_stage(Stage::is_preparing).map(|(&id, _)| id).collect();
+        let mut ids: BTreeSet<ServiceId> =
+            groups.in_stage(Stage::is_preparing).map(|(&id, _)| id).collect();
         if ids.is_empty() {
             return None;
         }
@@ -115,7 +116,8 @@ fn in_the_way(
     set: &ServiceSet,
 ) -> InTheWay {
     let will_restart = |id: ServiceId, member: &Member| {
-        set.get(id).is_some_and(|service| service.spec().is_daemon() && service.state().has_process())
+        set.get(id)
+            .is_some_and(|service| service.spec().is_daemon() && service.state().has_process())
             && member.action_now(id, set) == Some(PlannedAction::Restart)
     };
     let admitted: BTreeMap<ServiceId, &Member> =

@@ -49,14 +49,14 @@ struct Route {
 }
 
 impl OwnStreams {
-    pub fn new(log_format: LogFormat, max_plain_pipes: usize) -> Self {
+    pub fn new(log_format: LogFormat) -> Self {
         Self {
             log_format,
             sinks: [None, None],
             routes: HashMap::new(),
             tapped: BTreeSet::new(),
             last_source: 0,
-            max_plain_pipes,
+            max_plain_pipes: 0,
             has_direct_writer: false,
             name_width: None,
             has_warned_of_loss: false,
@@ -78,7 +78,12 @@ impl OwnStreams {
         self.sinks[route.sink.index()].as_mut()?.source_mut(route.source)
     }
 
-    pub fn on_services(&mut self, services: &ServiceSet) {
+    pub fn plain_pipes(&self) -> usize {
+        self.sinks().map(Sink::plain_sources).sum()
+    }
+
+    pub fn reconcile(&mut self, services: &ServiceSet, max_plain_pipes: usize) {
+        self.max_plain_pipes = max_plain_pipes;
         self.name_width = None;
         let is_removed = |from: &ServiceStream| services.get(from.service).is_none();
         let removed: Vec<ServiceStream> = self.routes.keys().copied().filter(is_removed).collect();
@@ -164,8 +169,8 @@ impl OwnStreams {
 
     /// With no room for a pipe, the service inherits lameduck's stream.
     fn open_plain(&mut self, from: ServiceStream, sink: Stream) {
-        let plain_pipes: usize = self.sinks().map(Sink::plain_sources).sum();
-        let has_room = plain_pipes < self.max_plain_pipes || self.fits(from, sink, &Format::Plain);
+        let has_room =
+            self.plain_pipes() < self.max_plain_pipes || self.fits(from, sink, &Format::Plain);
         if has_room && self.open_source(from, sink, Format::Plain).is_ok() {
             return;
         }

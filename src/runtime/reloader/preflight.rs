@@ -1,0 +1,138 @@
+//! Runs in a child: finds what would keep a service from starting, without starting it.
+
+use crate::config::{Argv, Check, Listen, ServiceSpec};
+use crate::engine::{Depth, Engine, Scan, Unit};
+use crate::runtime::scan::Scanner;
+use crate::runtime::sockets::{self, KeptSockets};
+use crate::sys::safe_path::{SafePath, is_kind};
+use crate::sys::unix::{self, UnixSocket};
+use crate::sys::{env_file, program, reason, tcp, users};
+use crate::types::cannot_run;
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::Path;
+use std::time::Instant;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum EnvFiles {
+    Needed,
+    /// A service that starts before this one may write them.
+    MayComeLater,
+}
+
+pub struct Preflight<'a> {
+    engine: &'a Engine,
+    kept: &'a KeptSockets,
+    scanner: &'a mut Scanner,
+    /// The ports that the services listen on, once that has been needed.
+    own_ports: Option<Vec<u16>>,
+}
+
+impl<'a> Preflight<'a> {
+    pub fn new(engine: &'a Engine, kept: &'a KeptSockets, scanner: &'a mut Scanner) -> Self {
+        Self { engine, kept, scanner, own_ports: None }
+    }
+
+    pub fn check(&mut self, spec: &ServiceSpec, env_files: EnvFiles) -> Result<(), String> {
+        for file in spec.outputs.iter().filter_map(|output| output.file()) {
+            SafePath::check_writable_file(&file.path.path).map_err(|error| {
+                format!("cannot write the log file {}: {}", file.path, reason(error))
+            })?;
+        }
+        for address in &spec.listen {
+            self.check_socket(address).map_err(|error| sockets::cannot_listen(address, error))?;
+        }
+        spec.listen_owner.as_ref().map(users::find).transpose()?;
+        let account = spec.user.as_ref().map(users::find).transpose()?;
+        let from_files = match env_file::read(&spec.env_files) {
+            Ok(variables) => variables,
+            // The file could set PATH, so the program cannot be looked for either.
+            Err(_) if env_files == EnvFiles::MayComeLater => return Ok(()),
+            Err(why) => return Err(why),
+        };
+        let search_path = search_path(spec, from_files);
+        let check = || check_programs(spec, search_path.as_deref());
+        match account {
+            // A start as a user that lameduck cannot become fails by itself, and is taken back.
+            Some(account) => users::acting_as(&account, check).unwrap_or(Ok(())),
+            None => check(),
+        }
+    }
+
+    /// A socket that lameduck or one of its services has now may be free by the service's turn.
+    fn check_socket(&mut self, address: &Listen) -> io::Result<()> {
+        match address {
+            Listen::Tcp(_) if self.kept.has_port_of(address) => Ok(()),
+            Listen::Tcp(addresses) => match tcp::listen(addresses) {
+                Err(error)
+                    if error.kind() == io::ErrorKind::AddrInUse && self.is_own_port(address) =>
+                {
+                    Ok(())
+                }
+                result => result.map(drop),
+            },
+            Listen::Unix(path) => self.check_socket_path(path, address),
+        }
+    }
+
+    fn check_socket_path(&mut self, path: &Path, address: &Listen) -> io::Result<()> {
+        let file = SafePath::find(path, false)?;
+        let Some(status) = file.status()? else {
+            return file.check_folder();
+        };
+        if !is_kind(&status, libc::S_IFSOCK) {
+            return Err(nix::errno::Errno::EADDRINUSE.into());
+        }
+        if self.kept.has(address) {
+            return Ok(());
+        }
+        let listener = unix::address(path.as_os_str().as_encoded_bytes())
+            .and_then(|address| UnixSocket::connect(&address)?.peer_pid());
+        match listener {
+            Ok(pid) if self.scanner.our_child_above(pid).is_none() => {
+                Err(nix::errno::Errno::EADDRINUSE.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn is_own_port(&mut self, address: &Listen) -> bool {
+        let own_ports = self.own_ports.get_or_insert_with(|| {
+            let units = self.engine.services().ids().into_iter().map(Unit::Service).collect();
+            let scan = Scan { units, depth: Depth::Full, ..Scan::default() };
+            let snapshot = self.scanner.scan(&scan, self.engine.tracker(), &[], Instant::now());
+            let listeners =
+                snapshot.processes.iter().flat_map(|process| &process.details.listeners);
+            listeners.filter_map(|listener| listener.port()).collect()
+        });
+        address.port().is_some_and(|port| own_ports.contains(&port))
+    }
+}
+
+fn search_path(spec: &ServiceSpec, mut from_files: HashMap<String, OsString>) -> Option<OsString> {
+    let own = spec.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, value)| value.clone());
+    own.or_else(|| from_files.remove("PATH")).or_else(|| std::env::var_os("PATH"))
+}
+
+fn check_programs(spec: &ServiceSpec, search_path: Option<&OsStr>) -> Result<(), String> {
+    let mut workdir = Path::new("");
+    if let Some(folder) = &spec.workdir {
+        workdir = &folder.path;
+        program::check_folder(workdir)
+            .map_err(|error| format!("workdir {folder}: {}", reason(error)))?;
+    }
+    let programs: Vec<&Argv> =
+        [&spec.argv].into_iter().chain(spec.checks().filter_map(Check::argv)).collect();
+    for (index, argv) in programs.into_iter().enumerate() {
+        let Some(name) = argv.first() else {
+            continue;
+        };
+        // The service itself may make the program of its check, if that is given by a path.
+        if index > 0 && name.as_encoded_bytes().contains(&b'/') {
+            continue;
+        }
+        program::check(name, search_path, workdir).map_err(|why| cannot_run(argv, &why))?;
+    }
+    Ok(())
+}
