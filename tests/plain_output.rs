@@ -173,3 +173,40 @@ try:
 finally:
     open("ended", "w")
 "#;
+
+#[test]
+fn behind_a_slow_reader_a_finished_steps_output_still_comes_before_what_follows_it() {
+    let first = script("first", "seq 20000; touch written", "once = true");
+    let failing = script("first", "seq 20000; touch written; exit 3", "once = true");
+    let second = script("second", "echo next", "once = true\nafter = 'first'");
+    for (services, command, next) in [
+        (first.clone(), "echo next", "next"),
+        (first + &second, "", "next"),
+        (failing, "", "lameduck: service \"first\" exited with code 3"),
+    ] {
+        let scratch = Scratch::new();
+        let (reader, writer) = std::io::pipe().unwrap();
+        let mut lameduck = scratch
+            .write("services", services)
+            .command(&format!("lameduck --config services {command}"));
+        let mut child =
+            lameduck.stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
+        drop(lameduck);
+        eventually("the step has ended", || {
+            let ask = format!("--pid {} --status first", child.id());
+            scratch.path("written").exists()
+                && Place::Wrapper.run(&ask).exits(0).count("running") == 0
+        });
+        let output = std::io::read_to_string(reader).unwrap();
+        assert!(output.lines().nth(20000).unwrap().starts_with(next), "{next}");
+        exit_code(&mut child);
+    }
+}
+
+#[test]
+fn a_service_gets_sigpipe_once_the_reader_has_gone() {
+    let scratch = Scratch::new();
+    scratch.write("services", script("a", "exec yes", ""));
+    let line = "sh -c '{ lameduck -q --config services; echo code $? >&2; } | head -n 1'";
+    scratch.run(Place::Wrapper, line).exits(0).expect("code 141");
+}

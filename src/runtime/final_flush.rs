@@ -20,7 +20,6 @@ const LOG_RESERVE: Duration = Duration::from_millis(300);
 
 pub struct FinalFlush {
     result: RunResult,
-    ended_at: Time,
     deadlines: Deadlines,
     /// How much the reader and the files had taken at the last look.
     progress: Option<u64>,
@@ -35,7 +34,6 @@ impl FinalFlush {
     pub fn new(result: RunResult, deadlines: Deadlines, now: Time) -> Self {
         Self {
             result,
-            ended_at: now,
             deadlines,
             progress: None,
             progressed_at: now,
@@ -70,7 +68,7 @@ impl FinalFlush {
             if dropped > 0 && self.result.outcome == Outcome::Clean {
                 self.result.outcome = Outcome::Incomplete;
             }
-            outputs.log_outcome(&self.result, engine, dropped, self.ended_at);
+            outputs.log_outcome(&self.result, engine, dropped, now);
             outputs.write_files(folder, now);
             self.has_logged_outcome = true;
             self.until = earliest([self.deadlines.grace, Some(now + READER_WAIT)]);

@@ -14,7 +14,7 @@ use crate::sys::terminal::Terminal;
 use crate::sys::{self, descriptors};
 use crate::types::{ExitStatus, Pid, cannot_run};
 use std::collections::BTreeMap;
-use std::io;
+use std::io::{self, PipeWriter, Write};
 use std::os::fd::{AsFd, OwnedFd};
 
 /// systemd sets these to the pid that its sockets and its watchdog are meant for.
@@ -33,6 +33,8 @@ pub struct Launcher {
     open_inputs: BTreeMap<ServiceId, OwnedFd>,
     /// The children that have not yet said whether their program runs.
     pending: Vec<Pending>,
+    /// The command waits on this for a slow reader to take what the steps before it wrote.
+    go_ahead: Option<PipeWriter>,
     /// The command, if its `#!` line ends in CRLF: its pid, the code that this causes, and its name.
     crlf_suspect: Option<(Pid, u8, Argv)>,
 }
@@ -63,6 +65,7 @@ impl Launcher {
             inherited_limit,
             open_inputs: BTreeMap::new(),
             pending: Vec::new(),
+            go_ahead: None,
             crlf_suspect: None,
         };
         launcher.prepare(&config.options, &config.services).map(|()| launcher)
@@ -109,8 +112,18 @@ impl Launcher {
         };
         let terminal =
             start.wants_terminal.then(Terminal::find).flatten().filter(Terminal::is_ours);
+        let mut go_ahead = None;
+        if spec.is_some_and(ServiceSpec::is_command)
+            && matches!(unit, Unit::Service(_))
+            && capture.has_last_words()
+            && let Ok((read_end, write_end)) = io::pipe()
+        {
+            go_ahead = Some(read_end);
+            self.go_ahead = Some(write_end);
+        }
         let mut launch = self.launch(unit, spec, engine.options());
         launch.terminal = terminal.as_ref();
+        launch.go_ahead = go_ahead.as_ref();
         launch.env.extend(start.exit_code.map(|it| Variable::SetToNumber("EXIT_CODE", it.into())));
         let program: Argv = launch.argv.iter().take(1).cloned().collect();
         let is_command = launch.streams == Streams::Everything;
@@ -249,6 +262,13 @@ impl Launcher {
             }
         }
         launch
+    }
+
+    /// Lets the command run once its output can no longer overtake that of the steps.
+    pub fn on_output_passed(&mut self, capture: &Capture) {
+        if let Some(mut pipe) = self.go_ahead.take_if(|_| !capture.has_last_words()) {
+            let _ = pipe.write(&[0]);
+        }
     }
 
     pub fn register(&self, poll_set: &mut PollSet) {

@@ -153,6 +153,7 @@ impl Runtime {
             self.capture.ensure_writer(self.launcher.folder(), &mut self.scanner, self.woke_at);
             let has_more_actions = self.run_actions();
             let now = self.now();
+            self.launcher.on_output_passed(&self.capture);
             if self.engine.is_shutting_down() {
                 self.launcher.sockets.on_shutdown();
             }

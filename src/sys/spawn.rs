@@ -16,7 +16,7 @@ use nix::sys::stat::{self, Mode};
 use nix::unistd::{self, AccessFlags, ForkResult};
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
-use std::io;
+use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 
@@ -75,6 +75,8 @@ pub struct Launch<'a> {
     pub file_limit: Option<usize>,
     /// The terminal to put it in the foreground of.
     pub terminal: Option<&'a Terminal>,
+    /// The child waits for a byte from this pipe before it runs the program.
+    pub go_ahead: Option<&'a PipeReader>,
 }
 
 impl<'a> Launch<'a> {
@@ -94,6 +96,7 @@ impl<'a> Launch<'a> {
             outputs: Stream::BOTH.map(Redirect::Stream),
             file_limit: None,
             terminal: None,
+            go_ahead: None,
         }
     }
 }
@@ -231,6 +234,10 @@ fn prepare(
     reset.for_each(signals::restore_default);
     // Before anything that can block, so that a stop can end the wait.
     signals::unblock_all();
+    if let Some(mut pipe) = launch.go_ahead {
+        signals::on_parent_death(Signal::KILL, parent);
+        let _ = pipe.read(&mut [0]);
+    }
     folder.enter().map_err(reason)?;
     let from_files = env_file::read(launch.env_files)?;
     if let Some(mask) = launch.umask {

@@ -149,6 +149,11 @@ impl Capture {
         self.own_streams.catch_up(now);
     }
 
+    /// Whether a slow reader has yet to take plain output of a run that has ended.
+    pub fn has_last_words(&self) -> bool {
+        self.own_streams.has_last_words()
+    }
+
     /// All that has been written so far is to be passed on, and then nothing more is expected.
     pub fn drain(&mut self) {
         self.own_streams.drain();

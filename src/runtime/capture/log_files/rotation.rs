@@ -121,6 +121,11 @@ impl RotatingFile {
             Ok(open) => self.open = Some(open),
             // Its maker may not have given it its owner and mode yet.
             Err(WriteError::Failed(_)) if is_awaited => return Err(WriteError::NotYet),
+            // Its next reader may make the FIFO anew.
+            Err(WriteError::NoReader) => {
+                self.awaits_replacement_until = Some(Instant::now() + REPLACEMENT_WAIT);
+                return Err(WriteError::NoReader);
+            }
             Err(error) => return Err(error),
         }
         self.awaits_replacement_until = None;

@@ -147,7 +147,9 @@ impl OwnStreams {
         services: &ServiceSet,
     ) -> io::Result<()> {
         match spec.outputs[from.stream.index()] {
-            Destination::Plain(to) if spec.is_command() || to.as_fd().is_terminal() => {
+            Destination::Plain(to)
+                if spec.is_command() || to.as_fd().is_terminal() || self.is_broken(to) =>
+            {
                 self.retire(from);
                 self.on_direct_writer();
             }
@@ -160,6 +162,10 @@ impl OwnStreams {
             Destination::File(_) | Destination::Discard | Destination::Joined => self.retire(from),
         }
         Ok(())
+    }
+
+    fn is_broken(&self, stream: Stream) -> bool {
+        self.sinks[sink_for(stream).index()].as_ref().is_some_and(|sink| sink.is_broken)
     }
 
     /// With no room for a pipe, the service inherits lameduck's stream.
@@ -260,9 +266,13 @@ impl OwnStreams {
             if let Some(route) = self.routes.get(&from)
                 && let Some(sink) = &mut self.sinks[route.sink.index()]
             {
-                sink.mark_end(route.source);
+                sink.on_run_ended(route.source);
             }
         }
+    }
+
+    pub fn has_last_words(&self) -> bool {
+        self.sinks().any(Sink::has_last_words)
     }
 
     pub fn catch_up(&mut self, now: Time) {

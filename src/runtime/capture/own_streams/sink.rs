@@ -10,6 +10,7 @@ use crate::runtime::capture::PAUSE;
 use crate::sys::poll::{Interest, PollSet, Watchlist};
 use crate::sys::streams::{MAX_LINE, Stream, Writer};
 use crate::types::{Time, earliest};
+use nix::errno::Errno;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
@@ -32,6 +33,9 @@ pub struct Sink {
     busy: BTreeSet<SourceId>,
     /// Those whose last line may have no newline, and so is not signalled by their pipe.
     ended: BTreeSet<SourceId>,
+    /// The plain ones among those, oldest first, until their run's output has been written. That goes
+    /// ahead of all else, as it would have if the service had written to the stream itself.
+    last_words: Vec<SourceId>,
     /// Those with an unfinished line, and when that is to be passed on as it is.
     line_deadlines: BTreeMap<SourceId, Time>,
     /// No source's share lags behind this, so none saves up while it is idle.
@@ -43,6 +47,8 @@ pub struct Sink {
     pub progress: u64,
     /// How many of the services' bytes could not be written.
     pub lost: usize,
+    /// The reader has gone.
+    pub is_broken: bool,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -61,6 +67,7 @@ impl Sink {
             watchlist: Watchlist::new()?,
             busy: BTreeSet::new(),
             ended: BTreeSet::new(),
+            last_words: Vec::new(),
             line_deadlines: BTreeMap::new(),
             least_share: 0,
             paused_until: None,
@@ -68,6 +75,7 @@ impl Sink {
             buffer: Vec::new(),
             progress: 0,
             lost: 0,
+            is_broken: false,
         })
     }
 
@@ -85,6 +93,7 @@ impl Sink {
         }
         self.busy.remove(&id);
         self.ended.remove(&id);
+        self.line_deadlines.remove(&id);
     }
 
     pub fn plain_sources(&self) -> usize {
@@ -100,7 +109,32 @@ impl Sink {
     }
 
     /// A run has ended, and its last line with it.
-    pub fn mark_end(&mut self, id: SourceId) {
+    pub fn on_run_ended(&mut self, id: SourceId) {
+        self.mark_end(id);
+        let is_plain = self.sources.get(&id).is_some_and(|source| source.format.is_plain());
+        let has_unwritten = self.ended.contains(&id) || !self.batch.is_empty();
+        if is_plain && has_unwritten && !self.last_words.contains(&id) {
+            self.last_words.push(id);
+            self.pause_log();
+        }
+    }
+
+    pub fn has_last_words(&self) -> bool {
+        !self.last_words.is_empty()
+    }
+
+    /// lameduck's own lines go first, but not into the middle of a line or ahead of last words.
+    fn is_log_paused(&self) -> bool {
+        self.batch.is_mid_line() || self.has_last_words()
+    }
+
+    fn pause_log(&self) {
+        for &stream in &self.own_streams {
+            backlog::set_paused(stream, self.is_log_paused());
+        }
+    }
+
+    fn mark_end(&mut self, id: SourceId) {
         if let Some(source) = self.sources.get_mut(&id) {
             source.mark_end();
             if source.has_end_ahead() {
@@ -171,10 +205,14 @@ impl Sink {
 
     /// The sources that may have something to pass on, those that have had least first.
     fn turns(&mut self, now: Time) -> Vec<Turn> {
-        let mut ids: BTreeSet<SourceId> = self.watchlist.ready(self.sources.len()).collect();
-        ids.extend(self.ended.union(&self.busy));
-        let overdue = self.line_deadlines.iter().filter(|(_, deadline)| now >= **deadline);
-        ids.extend(overdue.map(|(id, _)| id));
+        let first_ended = self.last_words.iter().copied().find(|id| self.ended.contains(id));
+        let mut ids = BTreeSet::from_iter(first_ended);
+        if ids.is_empty() {
+            ids.extend(self.watchlist.ready(self.sources.len()));
+            ids.extend(self.ended.union(&self.busy));
+            let overdue = self.line_deadlines.iter().filter(|(_, deadline)| now >= **deadline);
+            ids.extend(overdue.map(|(id, _)| id));
+        }
         let mut turns = Vec::new();
         for id in ids {
             if let Some(source) = self.sources.get_mut(&id) {
@@ -190,8 +228,10 @@ impl Sink {
         let turns = self.turns(now);
         let quota = (BATCH_SIZE / turns.len().max(1)).max(MAX_LINE);
         let most_behind = turns.first().map_or(0, |turn| turn.share);
-        // A newcomer then starts just ahead of those who are waiting.
-        self.least_share = most_behind.saturating_sub(1).max(self.least_share);
+        if !self.has_last_words() {
+            // A newcomer then starts just ahead of those who are waiting.
+            self.least_share = most_behind.saturating_sub(1).max(self.least_share);
+        }
         for turn in turns {
             // A source that is ahead waits, even if there is room, until the others have caught up.
             if self.batch.len() >= BATCH_SIZE || turn.share > most_behind + BATCH_SIZE as u64 {
@@ -236,8 +276,7 @@ impl Sink {
     fn write(&mut self, is_shared: bool) {
         let mut writer = Writer::new(self.stream);
         while !self.batch.is_empty() {
-            // lameduck's own lines go first, but never into the middle of another.
-            if !self.batch.is_mid_line() && self.has_log_lines() {
+            if !self.is_log_paused() && self.has_log_lines() {
                 drop(writer);
                 backlog::flush();
                 writer = Writer::new(self.stream);
@@ -252,22 +291,39 @@ impl Sink {
                     self.progress += length as u64;
                     self.batch.on_written(length);
                 }
-                Err(_) => {
+                Err(errno) => {
                     self.lost += self.batch.raw_length();
                     self.batch.clear();
+                    if errno == Errno::EPIPE {
+                        self.on_reader_gone();
+                    }
                 }
             }
-            for &stream in &self.own_streams {
-                backlog::set_paused(stream, self.batch.is_mid_line());
-            }
+            self.pause_log();
+        }
+        if self.batch.is_empty() && self.has_last_words() {
+            self.last_words.retain(|id| self.ended.contains(id));
+            self.pause_log();
+        }
+    }
+
+    /// Closing the plain pipes gives their services the SIGPIPE that the stream itself would have.
+    fn on_reader_gone(&mut self) {
+        self.is_broken = true;
+        let plain = self.sources.iter().filter(|(_, source)| source.format.is_plain());
+        let ids: Vec<SourceId> = plain.map(|(&id, _)| id).collect();
+        for id in ids {
+            self.lost += self.sources.get(&id).map_or(0, Source::unwritten);
+            self.remove(id);
         }
     }
 }
 
 impl Drop for Sink {
     fn drop(&mut self) {
-        if self.batch.is_mid_line() {
-            for &stream in &self.own_streams {
+        for &stream in &self.own_streams {
+            backlog::set_paused(stream, false);
+            if self.batch.is_mid_line() {
                 backlog::end_foreign_line(stream);
             }
         }
