@@ -93,8 +93,9 @@ fn what_is_printed_reads_back_as_the_same_services() {
     scratch.write("a.toml", toml).write("a.conf", conf);
     for name in ["a.toml", "a.conf"] {
         scratch.write("printed", print(&scratch, name).exits(0).lines.join("\n"));
-        let [mut first, second] = [name, "printed"]
-            .map(|it| lameduck::config::load::services(&[scratch.path(it)], None, false).unwrap());
+        let [mut first, second] = [name, "printed"].map(|file| {
+            lameduck::config::load::files(&[scratch.path(file)], None, false).unwrap().services
+        });
         for spec in &mut first {
             spec.env
                 .extend(spec.replica.take().map(|it| ("REPLICA".into(), it.to_string().into())));

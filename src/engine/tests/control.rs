@@ -2,43 +2,53 @@
 
 use super::driver::*;
 use super::shapes::*;
-use crate::config::{Restart, ServiceSpec, ShutdownTimeout, Strategy};
+use crate::config::{Restart, ShutdownTimeout, Strategy};
+use crate::control::protocol::{NamedSignal, SignalScope};
+use crate::control::reply::{Failure, Objection, Refusal, Reply, ServiceOutcome, Subject, Success};
+use crate::control::status::{PastExit, ServiceStatus, Status};
 use crate::engine::*;
 use crate::types::{Coverage, Process};
 
-fn first(config: &Config) -> Rc<ServiceSpec> {
-    Rc::new(config.services[0].clone())
+/// The reply for an order about the first service.
+fn done(config: &Config, result: Result<Success, Failure>) -> Reply {
+    let service = Subject::of(&config.services[0]);
+    Reply::Outcomes(vec![ServiceOutcome { service, result, version: None }])
 }
 
 fn answers(driver: &mut Driver, millis: u64) -> Vec<(u64, Reply)> {
     driver.within(millis, |action| match action {
-        Action::Reply(Client { id: RequestId(7), .. }, answer) => Some(answer.clone()),
+        Action::Reply(_, answer) => Some(answer.clone()),
         _ => None,
     })
 }
 
-fn ask(driver: &mut Driver, request: ControlRequest) -> Option<Reply> {
-    Some(answers(driver.tell(Event::Control(RequestId(7), request)), 0).pop()?.1)
+fn ask(driver: &mut Driver, request: Event) -> Option<Reply> {
+    Some(answers(driver.tell(request), 0).pop()?.1)
 }
 
 fn restart(driver: &mut Driver, name: &str) -> Option<Reply> {
-    ask(driver, Order::Restart(vec![name.into()]).into())
+    ask(driver, rolling_restart(name))
 }
 
-fn status(driver: &mut Driver) -> Rc<Status> {
-    match ask(driver, ControlRequest { order: Order::Status(Vec::new()), as_json: false }) {
+fn signal_to_service(signal: Signal) -> Event {
+    let signals = vec![NamedSignal { name: "service".into(), signal }];
+    Event::Command(RequestId(7), Command::Signal { signals, scope: SignalScope::Service })
+}
+
+fn status(driver: &mut Driver) -> Status {
+    match ask(driver, STATUS) {
         Some(Reply::Status(status)) => status,
         other => panic!("{other:?}"),
     }
 }
 
 fn words(driver: &mut Driver) -> Vec<&'static str> {
-    status(driver).services.iter().map(|it| it.state).collect()
+    status(driver).services.iter().map(|service| service.state.word()).collect()
 }
 
 fn reasons(driver: &mut Driver) -> Vec<(i32, &'static str)> {
     let forecasts = &status(driver).services[0].processes;
-    forecasts.iter().map(|it| (it.process.pid.0, it.decision.rule)).collect()
+    forecasts.iter().map(|it| (it.pid.0, &*it.rule.clone().leak())).collect()
 }
 
 #[test]
@@ -57,8 +67,8 @@ fn the_status_follows_a_service_through_its_life() {
     let overview = status(driver.wait(150));
     let ServiceStatus { state, uptime, restarts, last_exit, .. } = overview.services[0];
     assert_eq!(
-        (state, uptime, restarts, last_exit),
-        ("starting", Some(ms(50)), 1, Some((KILLED, ms(150))))
+        (state.word(), uptime, restarts, last_exit),
+        ("starting", Some(ms(50)), 1, Some(PastExit { status: KILLED, ago: ms(150) }))
     );
     assert_eq!(words(driver.exit(30, KILLED).signal(TERM).wait(0)), ["ended", "stopping"]);
 
@@ -84,10 +94,7 @@ fn the_status_shows_the_tree_with_each_port_once_and_signals_nobody() {
     let processes = [named(10, 1, "sh"), listening(server(11, 10)), job(12, 10), server(13, 11)];
     let mut driver = running(&config, processes);
     let forecasts = &status(&mut driver).services[0].processes;
-    let rows: Vec<_> = forecasts
-        .iter()
-        .map(|it| (it.process.pid.0, it.depth, Vec::from_iter(it.ports.clone())))
-        .collect();
+    let rows: Vec<_> = forecasts.iter().map(|it| (it.pid.0, it.depth, it.ports.clone())).collect();
     assert_eq!(rows, [(10, 0, vec![]), (11, 1, vec![80]), (13, 2, vec![]), (12, 1, vec![])]);
     assert!(matches!(driver.actions[..], [Action::Scan(_), Action::Reply(..)]));
 }
@@ -139,10 +146,7 @@ fn a_restart_is_answered_once_the_new_instance_is_ready() {
     assert_eq!(driver.sent_within(1000), [(500, 10, TERM)]);
     assert_eq!(answers(driver.exit(10, ExitStatus::Exited(3)), 100), []);
     driver.tell(Event::Probed(READY, Ok(())));
-    assert_eq!(
-        answers(&mut driver, 0),
-        [(1100, Reply::Done(vec![(first(&config), Done::Restarted)]))]
-    );
+    assert_eq!(answers(&mut driver, 0), [(1100, done(&config, Ok(Success::Restarted)))]);
     assert_eq!(driver.next_pid, 40);
 }
 
@@ -157,54 +161,54 @@ fn a_second_restart_waits_for_the_first_and_one_in_a_pause_ends_the_pause() {
     let mut driver = Driver::new(&config);
     driver.exit(10, KILLED).wait(10);
     restart(&mut driver, "service");
-    assert_eq!(
-        answers(&mut driver, 2000),
-        [(1010, Reply::Done(vec![(first(&config), Done::Restarted)]))]
-    );
+    assert_eq!(answers(&mut driver, 2000), [(1010, done(&config, Ok(Success::Restarted)))]);
 }
 
 #[test]
 fn a_restart_that_cannot_be_is_refused_with_the_reason() {
     let reason = |answer| match answer {
-        Some(Reply::Refused(_, why)) => why,
+        Some(Reply::Refused(Refusal::Objection(_, why))) => why,
         other => panic!("{other:?}"),
     };
     let mut config = with_service(make_step);
     let mut driver = Driver::new(&config);
     assert_eq!(
         restart(&mut driver, "nobody"),
-        Some(Reply::Unknown(
-            "nobody".into(),
-            config.services.iter().cloned().map(Rc::new).collect()
-        ))
+        Some(Reply::Refused(Refusal::UnknownName {
+            name: "nobody".into(),
+            known: vec!["service".into(), "command".into()]
+        }))
     );
-    assert!(reason(restart(&mut driver, "service")).contains("step"));
-    assert!(reason(restart(&mut driver, "command")).contains("ends the run"));
+    assert_eq!(reason(restart(&mut driver, "service")), Objection::RestartOfStep);
+    assert_eq!(reason(restart(&mut driver, "command")), Objection::RestartOfCommand);
     (config.services[1].name, config.services[1].phase) =
         ("later".into(), crate::config::Phase::Numbered(1));
     let mut driver = Driver::new(&config);
-    assert!(reason(restart(&mut driver, "later")).contains("not been started"));
+    assert_eq!(reason(restart(&mut driver, "later")), Objection::NotStartedYet);
     assert_eq!(restart(driver.exit(10, DONE).wait(0), "later"), None);
     let unanswered = answers(driver.signal(TERM), 0).pop().map(|it| it.1);
     assert!(
-        matches!(unanswered, Some(Reply::Done(all)) if all[0].1 == Done::Failed(Failure::Shutdown))
+        matches!(unanswered, Some(Reply::Outcomes(all)) if all[0].result == Err(Failure::Shutdown))
     );
-    assert!(reason(restart(&mut driver, "later")).contains("during a stop"));
+    assert_eq!(reason(restart(&mut driver, "later")), Objection::RestartDuringStop);
 }
 
 #[test]
 fn a_signal_goes_to_the_named_service_alone_if_that_runs() {
     let config = with_service(|it| it.restart = Restart::Always);
     let mut driver = Driver::new(&config);
-    let request = || ControlRequest::from(Order::Signal(vec![("service".into(), TERM)]));
-    assert_eq!(driver.tell(Event::Control(RequestId(7), request())).sent(), [(-10, TERM)]);
-    assert!(
-        matches!(&driver.actions[0], Action::Reply(_, Reply::Done(all)) if all[0].1 == Done::Signalled(TERM))
+    assert_eq!(driver.tell(signal_to_service(TERM)).sent(), [(-10, TERM)]);
+    assert_eq!(
+        driver.actions[0],
+        Action::Reply(RequestId(7), done(&config, Ok(Success::Signalled(TERM))))
     );
     assert_eq!(driver.readiness(), Readiness::Ready);
     assert_eq!(
-        ask(driver.exit(10, DIED), request()),
-        Some(Reply::Refused(first(&config), "is not running"))
+        ask(driver.exit(10, DIED), signal_to_service(TERM)),
+        Some(Reply::Refused(Refusal::Objection(
+            Subject::of(&config.services[0]),
+            Objection::NotRunning
+        )))
     );
 }
 
@@ -213,8 +217,7 @@ fn a_signal_reaches_a_service_that_is_being_restarted() {
     let config = with_service(|_| {});
     let mut driver = Driver::new(&config);
     restart(&mut driver, "service");
-    let request = Order::Signal(vec![("service".into(), Signal::KILL)]).into();
-    assert_eq!(driver.tell(Event::Control(RequestId(7), request)).sent(), [(-10, Signal::KILL)]);
+    assert_eq!(driver.tell(signal_to_service(Signal::KILL)).sent(), [(-10, Signal::KILL)]);
 }
 
 #[test]

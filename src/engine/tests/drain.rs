@@ -128,7 +128,7 @@ fn a_crash_ends_that_services_drain_and_no_other() {
     driver.processes[1] = listening(catching(TERM, process(20, 1, 20)));
     driver.processes.push(server(11, 10));
     driver.connections = Some(vec![busy()]);
-    let restart = Event::Control(RequestId(1), Order::Restart(vec!["service".into()]).into());
+    let restart = rolling_restart("service");
     driver.tell(restart).wait(100).exit(10, ExitStatus::Exited(1));
     assert_eq!(
         driver.sent_within(25_000)[..3],

@@ -3,7 +3,7 @@
 use crate::config;
 pub use crate::config::TimeLimit;
 use crate::config::{Check, CheckId, CheckKind, Phase};
-pub use crate::control::protocol::Order;
+use crate::control::protocol::Command;
 use crate::engine::*;
 use crate::types::{
     Coverage, Details, Pgid, Process, Sender, SigInfo, SignalSet, Socket, Stdin, Target, Wchan,
@@ -17,10 +17,8 @@ pub const DIED: ExitStatus = ExitStatus::Killed(Signal::TERM);
 pub const KILLED: ExitStatus = ExitStatus::Killed(Signal::KILL);
 pub const TCP: Option<Check> = Some(Check::Tcp(crate::config::Endpoint::Addresses(Vec::new())));
 pub const READY: CheckId = CheckId { service: ServiceId(0), kind: CheckKind::Ready };
-pub const STATUS: Event = Event::Control(
-    RequestId(1),
-    ControlRequest { order: Order::Status(Vec::new()), as_json: false },
-);
+pub const STATUS: Event =
+    Event::Status { client: RequestId(1), names: Vec::new(), with_processes: true };
 pub const NEVER: [u64; 0] = [];
 pub const SURROUNDINGS: Host =
     Host { is_pid_1: false, adopts_orphans: true, max_concurrent: 3, is_interactive: false };
@@ -39,6 +37,10 @@ impl Config {
 fn config_of(services: Vec<config::ServiceSpec>) -> Config {
     let options = Options::default();
     Config { options, services }
+}
+
+pub fn rolling_restart(name: &str) -> Event {
+    Event::Command(RequestId(7), Command::Restart { names: vec![name.into()], rolling: true })
 }
 
 pub fn make_step(spec: &mut config::ServiceSpec) {

@@ -83,7 +83,7 @@ fn the_log_names_who_is_left_once() {
 fn the_stop_of_one_service_has_no_early_call() {
     let config = with_service(|_| {}).with(|it| it.platform_limit = PlatformLimit::Assumed);
     let mut driver = running(&config, [known(10, 1, "nginx"), process(20, 1, 20)]);
-    driver.tell(Event::Control(RequestId(1), Order::Restart(vec!["service".into()]).into()));
+    driver.tell(rolling_restart("service"));
     assert_eq!(driver.sent_within(20_000), [(0, 10, QUIT)]);
 }
 

@@ -42,7 +42,7 @@ fn a_service_that_is_stopped_alone_has_no_limit_to_fit_in() {
     let config = with_service(|_| {}).with(under_docker);
     let mut driver = running(&config, [server(10, 1), process(20, 1, 20)]);
     driver.connections = Some(vec![busy()]);
-    driver.tell(Event::Control(RequestId(1), Order::Restart(vec!["service".into()]).into()));
+    driver.tell(rolling_restart("service"));
     assert_eq!(driver.sent_within(20_000), [(3000, 10, TERM)]);
 }
 

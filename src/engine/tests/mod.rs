@@ -15,6 +15,7 @@ mod killing;
 mod notify;
 mod pgbouncer;
 mod properties;
+mod reloads;
 mod results;
 mod rule;
 mod scans;

@@ -2,7 +2,7 @@
 
 use super::kernel::Kernel;
 use super::scenario::{Happening, Scenario};
-use crate::control::protocol::Order;
+use crate::control::protocol::Command;
 use crate::engine::*;
 use crate::types::{Pgid, Sender, SigInfo, Target};
 
@@ -95,19 +95,21 @@ impl<'s> World<'s> {
                     kernel.fork(kernel.processes[parent].unit, Some(parent), program);
                 }
             }
-            Happening::Restart(who) => self.order(Order::Restart, who),
-            Happening::Start(who) => self.order(Order::Start, who),
-            Happening::Stop(who) => self.order(Order::Stop, who),
+            Happening::Restart(who) => {
+                self.order(|names| Command::Restart { names, rolling: true }, who)
+            }
+            Happening::Start(who) => self.order(|names| Command::Start { names }, who),
+            Happening::Stop(who) => self.order(|names| Command::Stop { names }, who),
             Happening::Health(who, is_healthy) => {
                 self.is_healthy[who % self.scenario.config.services.len()] = is_healthy;
             }
         }
     }
 
-    fn order(&mut self, order: fn(Vec<String>) -> Order, who: usize) {
+    fn order(&mut self, order: fn(Vec<String>) -> Command, who: usize) {
         let name = (who % self.scenario.config.services.len()).to_string();
         self.orders += 1;
-        self.tell(Event::Control(RequestId(0), order(vec![name]).into()));
+        self.tell(Event::Command(RequestId(0), order(vec![name])));
     }
 
     fn reap(&mut self) {
