@@ -101,6 +101,19 @@ impl Clock {
         }
     }
 
+    /// How long a service whose turn comes now may be held. A timeout that runs from the signal
+    /// must still fit after the hold.
+    pub fn longest_hold(&self, service: &ServiceToStop, now: Time) -> Option<Duration> {
+        let by_timeout = budget::longest_hold(self.timeout(service, now)?);
+        match service.spec.shutdown_timeout {
+            ShutdownTimeout::ByDefault(_) if service.spec.is_command() => Some(by_timeout),
+            ShutdownTimeout::After(_) | ShutdownTimeout::ByDefault(_) => {
+                Some(by_timeout.min(self.longest_postponement(service, now)))
+            }
+            ShutdownTimeout::Shared | ShutdownTimeout::Never => Some(by_timeout),
+        }
+    }
+
     /// How long the drain stage may take. Its default limit must not run into Docker's SIGKILL.
     pub fn drain_stage_limit(&self, limit: TimeLimit, now: Time) -> Duration {
         let cap = self.before_docker_kills(now).filter(|_| !limit.is_given);

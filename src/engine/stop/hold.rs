@@ -3,7 +3,6 @@
 use super::params::StopParams;
 use super::programs::Hold;
 use super::tree::{NodeId, ProcessTree};
-use crate::config::budget;
 use crate::engine::tracking::UnitView;
 use crate::engine::traffic::in_flight::{
     accepted_by, is_in_flight, is_likely_in_flight, may_be_streaming,
@@ -161,8 +160,8 @@ impl Holds {
     }
 }
 
-/// No hold lasts past the early call, or takes more than half of the timeout.
+/// No hold lasts past the early call, or longer than the timeout allows.
 pub fn latest_end(params: &StopParams) -> Time {
-    let by_timeout = params.timeout.map(|timeout| params.start + budget::longest_hold(timeout));
+    let by_timeout = params.longest_hold.map(|longest| params.start + longest);
     earliest([params.early_call, by_timeout]).unwrap_or(Time::MAX)
 }

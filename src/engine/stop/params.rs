@@ -1,5 +1,6 @@
 //! With which signal a unit is stopped, and by when.
 
+use crate::config::budget::MARGIN;
 use crate::config::{Kind, Options, ServiceId, Strategy};
 use crate::engine::shutdown::clock::{Clock, ServiceToStop};
 use crate::engine::tracking::UnitView;
@@ -8,8 +9,8 @@ use std::time::Duration;
 
 /// The last call comes a tenth of the timeout before SIGKILL, but no more than this.
 const MAX_LAST_CALL_LEAD: Duration = Duration::from_secs(2);
-/// A short hold takes a fifth of the platform's limit, but no more than this.
-const MAX_SHORT_HOLD: Duration = Duration::from_secs(3);
+/// Work is safe if it leaves a fifth of the platform's limit to spare, or this if it is less.
+const MAX_SPARE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct StopParams {
@@ -22,6 +23,8 @@ pub struct StopParams {
     pub may_hold: bool,
     /// The longest hold for a server that may need time after its signal.
     pub short_hold: Duration,
+    /// How long after `start` the timeout lets any hold last.
+    pub longest_hold: Option<Duration>,
     /// It is a scheduled run, and is treated as a cron job whose cron has ended.
     pub is_left_to_finish: bool,
     /// It is known to have no work to finish.
@@ -86,6 +89,7 @@ impl StopParams {
             // A drain has already waited for as long as the user allows.
             may_hold: by_rules && !(spec.drain.is_some() && clock.signal.is_some()),
             short_hold: short_hold(options, clock),
+            longest_hold: clock.longest_hold(service, now),
             is_left_to_finish: spec.kind == Kind::Scheduled,
             is_server: spec.is_server,
             service: Some(service.id),
@@ -111,6 +115,7 @@ impl StopParams {
             strategy: Strategy::Rules,
             may_hold: false,
             short_hold: Duration::ZERO,
+            longest_hold: Some(Duration::ZERO),
             is_left_to_finish: false,
             is_server: false,
             service: None,
@@ -159,10 +164,16 @@ impl StopParams {
     }
 }
 
+/// A short hold takes only the time that work is asked to leave to spare.
 fn short_hold(options: &Options, clock: Clock) -> Duration {
-    match options.grace.or(options.short_platform_limit) {
-        // The platform's limit has no bearing on a service that is stopped alone.
-        Some(limit) if clock.start.is_some() => (limit / 5).min(MAX_SHORT_HOLD),
-        _ => MAX_SHORT_HOLD,
+    // The platform's limit has no bearing on a service that is stopped alone.
+    if clock.start.is_none() {
+        return MAX_SPARE;
+    }
+    let spare = |limit: Duration| (limit / 5).min(MAX_SPARE);
+    match options.grace {
+        // lameduck's own SIGKILL comes a margin before the grace ends.
+        Some(grace) => spare(grace).saturating_sub(MARGIN),
+        None => options.short_platform_limit.map_or(MAX_SPARE, spare),
     }
 }

@@ -75,9 +75,22 @@ fn under_a_grace_it_moves_only_into_time_that_no_later_service_needs() {
     };
     assert_eq!(
         [11_000, 12_000, 30_000].map(|grace| killed_at(grace, false)),
-        [10_000, 11_000, 13_000]
+        [10_000, 11_000, 12_000]
     );
     assert_eq!([12_000, 13_000].map(|grace| killed_at(grace, true)), [10_000, 11_000]);
+}
+
+#[test]
+fn a_hold_ends_where_the_grace_would_have_no_room_for_all_of_it() {
+    for timeout in [TEN_SECONDS, ShutdownTimeout::ByDefault(ms(10_000))] {
+        for (grace, hold) in [(11_000, 0), (11_500, 500)] {
+            let config = service(timeout).with(|options| options.grace = Some(ms(grace)));
+            for process in [server(10, 1), listening(known(10, 1, "envoy"))] {
+                let sent = sent_when_busy(&config, process);
+                assert_eq!(sent, [(hold, 10, TERM), (hold + 10_000, -10, KILL)]);
+            }
+        }
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::driver::*;
 use super::shapes::*;
-use crate::config::ShutdownTimeout;
+use crate::config::{Phase, ShutdownTimeout};
 use crate::engine::*;
 use crate::types::{Process, Socket};
 
@@ -21,12 +21,26 @@ fn on_fly() -> Config {
 fn for_a_fifth_of_the_limit_and_three_seconds_at_most() {
     let held = |config: &Config| held_for(config, server(10, 1), busy());
     assert_eq!([held(&on_fly()), held(&in_docker()), held(&lone())], [1000, 2000, 3000]);
-    for (grace, expected) in [(5000, 1000), (12_000, 2400), (60_000, 3000)] {
-        let mut config = on_fly().with(|options| options.grace = Some(ms(grace)));
-        config.services[0].shutdown_timeout = ShutdownTimeout::Shared;
-        assert_eq!(held(&config), expected);
-    }
     assert_eq!(held_for(&in_docker(), listening(known(10, 1, "mariadbd")), busy()), 2000);
+}
+
+#[test]
+fn under_a_grace_the_margin_comes_out_of_the_hold_and_not_out_of_the_work() {
+    for (grace, hold, work) in [
+        (3000, 0, 2000),
+        (5000, 0, 4000),
+        (10_000, 1000, 8000),
+        (12_000, 1400, 9600),
+        (30_000, 2000, 27_000),
+    ] {
+        for phase in [Phase::Command, Phase::Numbered(0)] {
+            let mut config = on_fly().with(|options| options.grace = Some(ms(grace)));
+            config.services[0].shutdown_timeout = ShutdownTimeout::Shared;
+            config.services[0].phase = phase;
+            let sent = serving(&config, [busy()]).sent_within(grace);
+            assert_eq!(sent[..2], [(hold, 10, TERM), (hold + work, -10, KILL)]);
+        }
+    }
 }
 
 #[test]

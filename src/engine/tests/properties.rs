@@ -429,10 +429,9 @@ fn waits_out_the_delay(world: &World<'_>) {
     }
 }
 
-/// Only `--grace` may take from it.
 fn gives_a_written_timeout_from_the_signal(world: &World<'_>) {
     let config = &world.scenario.config;
-    let ([command], None) = (&config.services[..], config.options.grace) else {
+    let [command] = &config.services[..] else {
         return;
     };
     let ShutdownTimeout::After(timeout) = command.shutdown_timeout else {
