@@ -65,7 +65,7 @@ fn a_server_that_catches_the_signal_is_held_for_a_fifth_of_the_platforms_limit()
         ("FLY_MACHINE_ID=a", "1s"),
         ("NOMAD_ALLOC_ID=a", "1s"),
         ("KUBERNETES_SERVICE_HOST=a", "3s"),
-        ("FLY_MACHINE_ID=a LAMEDUCK_GRACE=12s", "2s 400ms"),
+        ("FLY_MACHINE_ID=a LAMEDUCK_GRACE=12s", "1s 400ms"),
         ("LAMEDUCK_SHUTDOWN_TIMEOUT=1m", "2s"),
     ] {
         for place in Place::available(&[Place::Pid1]) {
