@@ -126,10 +126,10 @@ impl Engine {
             Event::Childless => services.stops.trees.set_childless(true),
             Event::Scanned(snapshot) => self.on_scan(&snapshot),
             Event::Probed(id, result) => services.on_check(id, result, cx),
-            Event::Rechecked(id, socket) => services.stops.on_rechecked(id, socket.as_ref(), now),
+            Event::Rechecked(id, socket) => services.stops.on_rechecked(id, socket.as_ref(), cx),
             Event::Control(id, request) => self.on_control(id, request),
             Event::Reload(client, reload) => self.control.on_reload(client, reload),
-            Event::SocketClosed(info) => services.stops.traffic.dropped.on_closed(info, now),
+            Event::SocketClosed(info) => services.stops.traffic.dropped.on_closed(info, cx),
             Event::Notified(sender, message) => self.on_notified(&sender, &message),
         }
     }

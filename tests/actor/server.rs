@@ -1,6 +1,6 @@
 //! An HTTP server on loopback. `GET /N` answers after N milliseconds, and `GET /status/N` with N.
 //! `GET /gate` answers once there is a file named `gate`, and `GET /stream` sends a dot five times a
-//! second until then.
+//! second until then. `GET /tokens` and `GET /download` never end.
 
 use crate::say;
 use std::io::{BufRead, BufReader, Write};
@@ -45,6 +45,12 @@ fn answer(stream: TcpStream) -> Option<()> {
         if path == "/stream" {
             return send_stream(&stream);
         }
+        if path == "/tokens" {
+            return send_tokens(&stream);
+        }
+        if path == "/download" {
+            return send_download(&stream);
+        }
         if path == "/gate" {
             say(format_args!("request began"));
             while !is_gate_open() {
@@ -81,4 +87,22 @@ fn send_stream(mut stream: &TcpStream) -> Option<()> {
     let socket = std::os::fd::AsRawFd::as_raw_fd(stream);
     c!(send(socket, b"done".as_ptr().cast(), 4, libc::MSG_MORE));
     None
+}
+
+fn send_tokens(mut stream: &TcpStream) -> Option<()> {
+    loop {
+        stream.write_all(b".").ok()?;
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+fn send_download(mut stream: &TcpStream) -> Option<()> {
+    let block = vec![b'.'; 1 << 16];
+    stream.set_nonblocking(true).ok()?;
+    while stream.write_all(&block).is_ok() {}
+    say(format_args!("the queue is full"));
+    stream.set_nonblocking(false).ok()?;
+    loop {
+        stream.write_all(&block).ok()?;
+    }
 }

@@ -185,7 +185,9 @@ impl StopManager {
     }
 
     fn scan_due(&self) -> Option<Time> {
-        earliest([self.trees.scan_due(), self.drains.scan_due(), self.traffic.watch.scan_due()])
+        let watch = &self.traffic.watch;
+        let look = self.traffic.dropped.streams.next_look().map(|at| watch.after_rest(at));
+        earliest([self.trees.scan_due(), self.drains.scan_due(), watch.scan_due(), look])
     }
 
     pub fn next_wake(&self) -> Option<Time> {
@@ -233,16 +235,17 @@ impl StopManager {
         // The requests in flight are noted before any signal can cut them.
         if self.is_shutting_down() && by_unit.snapshot.coverage != Coverage::NoProc {
             for id in self.drains.services() {
-                let connections = self.trees.view(by_unit, Unit::Service(id)).connections();
-                self.traffic.dropped.on_draining(id, &connections, cx);
+                let view = self.trees.view(by_unit, Unit::Service(id));
+                self.traffic.dropped.on_draining(id, view, cx);
             }
             for unit in self.trees.units() {
                 if let Unit::Service(id) = unit {
-                    let connections = self.trees.view(by_unit, unit).connections();
-                    self.traffic.dropped.on_scan(id, &connections, &mut self.traffic.watch, cx);
+                    let view = self.trees.view(by_unit, unit);
+                    self.traffic.dropped.on_scan(id, view, &mut self.traffic.watch, cx);
                 }
             }
         }
+        self.traffic.dropped.streams.take_looks(by_unit.snapshot, cx);
         if cx.is_due(self.clock.early_call()) && !self.has_logged_early_call {
             let views = Vec::from_iter(self.trees.units().map(|it| self.trees.view(by_unit, it)));
             if !views.iter().all(|it| it.is_surely_empty()) {
@@ -255,8 +258,8 @@ impl StopManager {
         self.trees.on_scan(by_unit, &mut self.traffic, cx)
     }
 
-    pub fn on_rechecked(&mut self, id: SocketId, socket: Option<&Socket>, now: Time) {
+    pub fn on_rechecked(&mut self, id: SocketId, socket: Option<&Socket>, cx: &mut Context) {
         self.traffic.watch.on_rechecked(id, socket);
-        self.traffic.dropped.on_rechecked(socket, now);
+        self.traffic.dropped.on_rechecked(id, socket, cx);
     }
 }

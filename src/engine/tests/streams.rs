@@ -4,7 +4,7 @@ use super::driver::*;
 use super::shapes::*;
 use crate::engine::traffic::in_flight::may_be_streaming;
 use crate::engine::*;
-use crate::types::{Socket, SocketState};
+use crate::types::{Socket, SocketState, TcpInfo};
 
 const CLEAN: (Outcome, u8, usize) = (Outcome::Clean, 0, 0);
 const CUT: (Outcome, u8, usize) = (Outcome::Incomplete, 0, 1);
@@ -16,12 +16,22 @@ fn drained() -> Config {
 }
 
 /// The kernel's last word on a stream that the server closed `pause` after its last byte.
-fn closed(segments: u32, pause: u64) -> Event {
+fn last_word(segments: u32, pause: u64) -> TcpInfo {
     let mut last = streaming(segments).tcp_info.unwrap();
     last.round_trip = ms(80);
     last.since_acknowledged = ms(30);
     last.since_sent = ms(pause + 80 + 30);
-    Event::SocketClosed(last)
+    last.since_received = last.since_sent + ms(3000);
+    last
+}
+
+fn closed(segments: u32, pause: u64) -> Event {
+    Event::SocketClosed(last_word(segments, pause))
+}
+
+/// A download whose client has read nothing for two seconds.
+fn stalled(state: SocketState) -> Socket {
+    talking(Socket { state, ..connection(3000, 2000) }, |info| info.bytes_unsent = 100_000)
 }
 
 /// A server whose stream sends once more, half a second into the stop.
@@ -93,8 +103,85 @@ fn one_that_ends_before_the_signal_is_not_cut() {
 
 #[test]
 fn after_the_signal_it_is_cut_if_it_ends_in_a_pause() {
-    let ends = |pause| result(flowing(&in_docker()).wait(4000).tell(closed(12, pause)), DONE);
+    let ends =
+        |pause| result(flowing(&in_docker()).wait(4000).tell(closed(12, pause)).wait(1000), DONE);
     assert_eq!([ends(49), ends(50), ends(999), ends(1000)], [CLEAN, CUT, CUT, CLEAN]);
+}
+
+#[test]
+fn one_that_ends_with_its_server_is_cut_however_fast_it_was() {
+    let runs_on =
+        |time| result(flowing(&in_docker()).wait(4000).tell(closed(12, 0)).wait(time), DONE);
+    assert_eq!([runs_on(0), runs_on(249), runs_on(251)], [CUT, CUT, CLEAN]);
+}
+
+#[test]
+fn a_script_that_runs_on_does_not_stand_in_for_its_server() {
+    let mut driver = stopping(&in_docker(), [trap(10, 1), server(11, 10)]);
+    driver.connections = Some(vec![streaming(10)]);
+    driver.wait(500).connections = Some(vec![streaming(11)]);
+    driver.wait(4000).processes.pop();
+    driver.connections = Some(Vec::new());
+    assert_eq!(result(driver.tell(closed(12, 0)).wait(1000), DONE), CUT);
+}
+
+#[test]
+fn one_that_falls_silent_at_the_signal_is_cut_however_late_it_is_closed() {
+    assert_eq!(result(flowing(&in_docker()).wait(4000).tell(closed(12, 2300)), DONE), CUT);
+}
+
+#[test]
+fn a_client_that_hangs_up_first_has_lost_nothing() {
+    let ends = |left: Vec<Socket>| {
+        let mut last = last_word(12, 0);
+        last.bytes_received += 1;
+        let mut driver = flowing(&in_docker());
+        driver.wait(4000).connections = Some(left);
+        result(driver.tell(Event::SocketClosed(last)).wait(0), DONE)
+    };
+    let time_wait = Socket { state: SocketState::FinAcked, ..streaming(12) };
+    assert_eq!([ends(Vec::new()), ends(vec![time_wait])], [CLEAN, CUT]);
+}
+
+#[test]
+fn a_client_that_answers_the_close_has_not_asked_anew() {
+    // The kernel counts the segment of a TLS alert, but a closed socket does not take its bytes.
+    let mut last = last_word(12, 0);
+    last.segments_received += 1;
+    assert_eq!(result(flowing(&in_docker()).wait(4000).tell(Event::SocketClosed(last)), DONE), CUT);
+}
+
+#[test]
+fn a_download_with_data_still_unsent_at_the_end_is_cut() {
+    for config in [drained(), in_docker()] {
+        // Its server may have closed it before the signal.
+        for state in [SocketState::Established, SocketState::FinSent] {
+            let mut driver = serving(&config, [stalled(state)]);
+            driver.wait(6000).connections = Some(vec![stalled(SocketState::FinSent)]);
+            let (_, ending) = driver.exit(10, DIED).exit_within(100).unwrap();
+            assert_eq!((ending.outcome, ending.code, ending.dropped.count), CUT);
+        }
+    }
+}
+
+#[test]
+fn a_download_that_is_delivered_is_cut_only_if_the_signal_closed_it() {
+    let closed_at = |at| {
+        let mut driver = serving(&in_docker(), [stalled(SocketState::Established)]);
+        driver.wait(at).connections = Some(vec![stalled(SocketState::FinSent)]);
+        driver.wait(5000 - at).connections = Some(Vec::new());
+        result(driver.tell(closed(50, 0)).wait(1000), DONE)
+    };
+    assert_eq!([closed_at(1000), closed_at(2100), closed_at(3000)], [CLEAN, CUT, CLEAN]);
+}
+
+#[test]
+fn a_large_reply_that_is_soon_over_is_no_download() {
+    let mut driver = stopping(&in_docker(), [listening(known(10, 1, "nginx"))]);
+    driver.connections = Some(vec![talking(idle(), |info| info.bytes_unsent = 100_000)]);
+    let mut last = last_word(50, 0);
+    last.since_received = last.since_sent + ms(100);
+    assert_eq!(result(driver.wait(100).tell(Event::SocketClosed(last)), DONE), CLEAN);
 }
 
 #[test]

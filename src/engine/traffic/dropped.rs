@@ -4,9 +4,10 @@
 //! if the server has sent nothing more by then. `streams.rs` follows the replies that have begun.
 
 use super::in_flight::client_sent_last;
-use super::streams::Streams;
+use super::streams::{Server, Streams};
 use super::watch::ConnectionWatch;
 use crate::config::ServiceId;
+use crate::engine::tracking::UnitView;
 use crate::engine::{Action, Context};
 use crate::types::{Socket, SocketId, SocketState, TcpInfo, Time};
 use std::collections::{BTreeMap, BTreeSet};
@@ -53,24 +54,26 @@ impl DroppedRequests {
 
     /// Returns whether it had not been counted before.
     pub fn set_counted(&mut self, socket: &Socket) -> bool {
-        let Some(info) = socket.tcp_info else {
-            return true;
-        };
-        self.followed.remove(&info.id.cookie());
-        self.streams.forget(info.id);
-        self.counted.insert(info.id.cookie())
+        socket.tcp_info.is_none_or(|info| self.set_counted_by_id(info.id))
     }
 
-    /// Takes the connections of a server that a drain is waiting for.
-    pub fn on_draining(&mut self, id: ServiceId, sockets: &[&Socket], cx: &mut Context) {
-        self.follow_streams(id, sockets, cx);
-        self.streams.on_held(sockets);
+    fn set_counted_by_id(&mut self, id: SocketId) -> bool {
+        self.followed.remove(&id.cookie());
+        self.streams.forget(id);
+        self.counted.insert(id.cookie())
     }
 
-    fn follow_streams(&mut self, id: ServiceId, sockets: &[&Socket], cx: &mut Context) {
+    /// Takes a server that a drain is waiting for.
+    pub fn on_draining(&mut self, id: ServiceId, view: UnitView<'_>, cx: &mut Context) {
+        let sockets = view.connections();
+        self.follow_streams(&Server::of(id, view), &sockets, cx);
+        self.streams.on_held(&sockets);
+    }
+
+    fn follow_streams(&mut self, server: &Server, sockets: &[&Socket], cx: &mut Context) {
         for socket in sockets {
             if socket.tcp_info.is_some_and(|info| !self.counted.contains(&info.id.cookie())) {
-                self.streams.on_scan(id, socket, cx.now);
+                self.streams.on_scan(server, socket, cx);
             }
         }
         if self.streams.is_following_any() {
@@ -84,15 +87,16 @@ impl DroppedRequests {
         }
     }
 
-    /// Takes the connections of a server that is being stopped.
+    /// Takes a server that is being stopped.
     pub fn on_scan(
         &mut self,
         id: ServiceId,
-        sockets: &[&Socket],
+        view: UnitView<'_>,
         watch: &mut ConnectionWatch,
         cx: &mut Context,
     ) {
-        self.follow_streams(id, sockets, cx);
+        let sockets = view.connections();
+        self.follow_streams(&Server::of(id, view), &sockets, cx);
         for (socket, info) in sockets.iter().filter_map(|it| Some((it, it.tcp_info?))) {
             if awaits_reply(socket) && !self.counted.contains(&info.id.cookie()) {
                 self.followed.insert(info.id.cookie(), (info, id));
@@ -105,15 +109,15 @@ impl DroppedRequests {
         }
         if sockets.iter().any(|socket| awaits_reply(socket)) {
             // Scan again when these end, so as to see the requests that come after them.
-            watch.wait_for(sockets, awaits_reply, cx.now);
+            watch.wait_for(&sockets, awaits_reply, cx.now);
             self.watch_closed_sockets(cx);
         }
     }
 
     /// Takes a connection's final counters.
-    pub fn on_closed(&mut self, last: TcpInfo, now: Time) {
+    pub fn on_closed(&mut self, last: TcpInfo, cx: &mut Context) {
         self.count_if_unanswered(last);
-        self.streams.on_ended(last, SocketState::FinAcked, now);
+        self.streams.on_ended(last, SocketState::FinAcked, cx);
     }
 
     fn count_if_unanswered(&mut self, last: TcpInfo) {
@@ -121,23 +125,25 @@ impl DroppedRequests {
             && first.segments_sent == last.segments_sent
         {
             self.add(service, 1);
+            self.set_counted_by_id(last.id);
         }
     }
 
-    pub fn on_rechecked(&mut self, socket: Option<&Socket>, now: Time) {
+    pub fn on_rechecked(&mut self, id: SocketId, socket: Option<&Socket>, cx: &mut Context) {
         if let Some(&Socket { state, tcp_info: Some(info), .. }) = socket
             && self.give_up_at.is_some()
             && state != SocketState::Established
         {
             self.count_if_unanswered(info);
-            self.streams.on_ended(info, state, now);
         }
+        self.streams.on_rechecked(id, socket, cx);
     }
 
     /// Call this once every server has gone. Returns whether the count is final.
     pub fn settle(&mut self, cx: &mut Context) -> bool {
         if self.give_up_at.is_none() {
             self.give_up_at = Some(cx.now + CLOSE_REPORT_WAIT);
+            self.streams.on_servers_gone();
             for id in self.in_doubt() {
                 cx.push(Action::Recheck(id));
             }

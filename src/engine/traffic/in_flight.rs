@@ -45,7 +45,12 @@ pub fn may_be_streaming(socket: &Socket) -> bool {
     matches!(socket.state, SocketState::Established | SocketState::CloseWait)
         && info.segments_sent > 0
         && info.since_sent < MAX_STREAM_PAUSE
-        && info.since_received > info.since_sent + MAX_QUICK_REPLY
+        && is_slow_reply(info)
+}
+
+/// Whether the server last sent long after the client did.
+pub fn is_slow_reply(info: TcpInfo) -> bool {
+    info.since_received > info.since_sent + MAX_QUICK_REPLY
 }
 
 fn judge(socket: &Socket, break_tie: fn(TcpInfo) -> bool) -> bool {

@@ -56,6 +56,11 @@ impl ConnectionWatch {
         self.scan_due
     }
 
+    /// The first time from `at` on that keeps the rest between scans.
+    pub fn after_rest(&self, at: Time) -> Time {
+        at.max(self.rest_until)
+    }
+
     pub fn next_wake(&self) -> Option<Time> {
         earliest([self.watched.first().map(|_| self.next_recheck), self.scan_due])
     }
