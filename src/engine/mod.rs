@@ -127,7 +127,7 @@ impl Engine {
             Event::Childless => services.stops.trees.set_childless(true),
             Event::Scanned(snapshot) => self.on_scan(&snapshot),
             Event::Probed(id, result) => services.on_check(id, result, cx),
-            Event::Rechecked(id, socket) => services.stops.on_rechecked(id, socket.as_ref(), now),
+            Event::Rechecked(id, socket) => services.stops.on_rechecked(id, socket.as_ref(), cx),
             Event::Status { client, names, with_processes } => {
                 self.control.on_status(client, &names, with_processes, services, cx)
             }
@@ -136,7 +136,7 @@ impl Engine {
                 self.control.orders.add_reconfiguration(client, reconfiguration, services, cx)
             }
             Event::Preflight(faults) => self.control.orders.on_preflight(faults),
-            Event::SocketClosed(info) => services.stops.traffic.dropped.on_closed(info, now),
+            Event::SocketClosed(info) => services.stops.traffic.dropped.on_closed(info, cx),
             Event::Notified(sender, message) => self.on_notified(&sender, &message),
         }
     }

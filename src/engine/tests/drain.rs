@@ -124,12 +124,14 @@ fn a_crash_ends_that_services_drain_and_no_other() {
         (it.drain, it.restart) = (Some(TimeLimit::given(ms(3000))), Restart::Always)
     });
     config.services.insert(0, config.services[0].clone());
+    config.services[1].name = "other".into();
     let mut driver = Driver::new(&config);
     driver.processes[1] = listening(catching(TERM, process(20, 1, 20)));
     driver.processes.push(server(11, 10));
     driver.connections = Some(vec![busy()]);
-    let restart = rolling_restart("service");
-    driver.tell(restart).wait(100).exit(10, ExitStatus::Exited(1));
+    let names = vec!["service".into(), "other".into()];
+    let restart = crate::control::protocol::Command::Restart { names, rolling: true };
+    driver.tell(Event::Command(RequestId(1), restart)).wait(100).exit(10, ExitStatus::Exited(1));
     assert_eq!(
         driver.sent_within(25_000)[..3],
         [(100, 11, TERM), (3000, 20, TERM), (25_100, -10, Signal::KILL)]

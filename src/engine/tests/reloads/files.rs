@@ -151,8 +151,12 @@ pub fn specs(file: &File) -> Vec<ServiceSpec> {
         };
         let place =
             |index: usize| file[index].as_ref().map(|entry| (entry.phase, entry.weight, index));
-        let after: BTreeSet<usize> =
-            entry.after.iter().copied().filter(|&other| place(other) < place(index)).collect();
+        let after: BTreeSet<usize> = entry
+            .after
+            .iter()
+            .copied()
+            .filter(|&other| file[other].is_some() && place(other) < place(index))
+            .collect();
         for number in 0..entry.replicas.unwrap_or(1) {
             let mut spec = spec(index, entry, number);
             spec.after = after.iter().map(|&other| NAMES[other].into()).collect();
