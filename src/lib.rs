@@ -25,6 +25,7 @@ fn seeded(cases: u32) -> proptest::test_runner::Config {
         cases,
         rng_seed: proptest::test_runner::RngSeed::Fixed(1),
         failure_persistence: None,
+        max_global_rejects: cases,
         ..Default::default()
     }
 }

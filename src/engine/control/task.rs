@@ -3,7 +3,6 @@
 use crate::config::{Kind, ServiceId, ServiceSpec};
 use crate::control::reply::{Failure, PlannedAction, Setback, Subject, Success};
 use crate::engine::service::ServiceManager;
-use crate::engine::service::machine::Service;
 use crate::engine::service::obstacle::{self, Obstacle};
 use crate::engine::service::set::ServiceSet;
 use crate::engine::service::state::{Idle, Intent, State};
@@ -189,7 +188,7 @@ impl Task {
         };
         self.op = match service.action_for(new) {
             // A scheduled run finishes first.
-            PlannedAction::Restart if is_scheduled_run(service) => return,
+            PlannedAction::Restart if service.is_scheduled_run() => return,
             PlannedAction::Restart => Op::Restart(launch.clone()),
             PlannedAction::Start | PlannedAction::Add => Op::Start(launch.clone()),
             PlannedAction::Stop | PlannedAction::Remove | PlannedAction::Update => {
@@ -215,7 +214,10 @@ impl Task {
                 return Progress::Stopping { was_active: !is_down };
             }
             Op::Apply(_) => return Progress::Queued,
-            Op::Update(spec) if is_scheduled_run(service) && spec.kind == Kind::Scheduled => {
+            Op::Update(spec) if service.is_scheduled_run() => {
+                if spec.kind != Kind::Scheduled {
+                    return Progress::Queued;
+                }
                 tools.services.configure(id, spec.clone(), tools.cx);
                 return Progress::Over(Ok(Success::Updated));
             }
@@ -302,7 +304,8 @@ impl Task {
                 None => Failure::Setback(setback),
             }));
         }
-        if matches!(service.state(), State::Waiting(_)) {
+        // Until it is reconciled, the graph has the service's old place.
+        if matches!(service.state(), State::Waiting(_)) && !tools.services.needs_reconcile() {
             return Some(Err(Failure::Needs(tools.obstacles.lasting(self.id, set)?)));
         }
         None
@@ -329,8 +332,4 @@ fn start(id: ServiceId, launch: &Launch, was_active: bool, tools: &mut Tools<'_>
         services.configure(id, spec.clone(), cx);
     }
     services.start_by_order(id, launch.needs != Needs::Ignored, cx);
-}
-
-fn is_scheduled_run(service: &Service) -> bool {
-    service.spec().kind == Kind::Scheduled && service.state().is_active()
 }

@@ -393,7 +393,6 @@ impl Service {
     fn configure(&mut self, spec: Rc<ServiceSpec>) {
         let is_required_by_keys = spec.is_essential && spec.autostart;
         self.is_required = match self.state {
-            State::Waiting(Wait::Turn) => is_required_by_keys,
             State::Idle(Idle::Stopped) if self.intent == Intent::Stopped => {
                 is_required_by_keys && spec.is_daemon()
             }
@@ -476,14 +475,20 @@ impl Service {
     pub fn action_for(&self, new: &ServiceSpec) -> PlannedAction {
         let is_up = self.state.is_active() || self.follows_schedule();
         let keeps_schedule = new.kind == Kind::Scheduled && self.follows_schedule();
-        // Start-up, or the services that it waits for, will start it.
+        // Start-up is still waiting for it, and will start it.
         let starts_by_itself = match self.state {
-            State::Waiting(Wait::Turn | Wait::Needs) => true,
+            State::Waiting(Wait::Turn) => self.is_required,
             State::Waiting(Wait::Reload) => !self.has_had_turn,
             _ => false,
         };
         if !self.is_wanted_as(new) {
-            if is_up && self.is_wanted() { PlannedAction::Stop } else { PlannedAction::Update }
+            // A scheduled run finishes, by keys of its own kind.
+            let must_finish = self.is_scheduled_run() && new.kind != Kind::Scheduled;
+            if is_up && self.is_wanted() && !must_finish {
+                PlannedAction::Stop
+            } else {
+                PlannedAction::Update
+            }
         } else if keeps_schedule || starts_by_itself {
             PlannedAction::Update
         } else if is_up {
@@ -499,6 +504,10 @@ impl Service {
         self.spec.kind == Kind::Scheduled
             && self.is_wanted()
             && (is_between_runs || self.state.is_active())
+    }
+
+    pub fn is_scheduled_run(&self) -> bool {
+        self.spec.kind == Kind::Scheduled && self.state.is_active()
     }
 
     pub fn is_before_turn(&self) -> bool {

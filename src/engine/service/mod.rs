@@ -423,7 +423,11 @@ impl ServiceManager {
         cx.log(exit_event(id, status, exit.as_ref(), effect, was_sent_kill));
         match (effect, exit) {
             (Effect::WaitForDaemons, _) => return self.stops.trees.wait_for_all_of(id),
-            (Effect::RestartIn(_), None) if matches!(self.set.state(id), State::Cleaning(_)) => {
+            // What a crash leaves is not drained.
+            (Effect::RestartIn(_) | Effect::Stopped, None)
+                if !main_exit.is_shutting_down
+                    && matches!(self.set.state(id), State::Cleaning(_)) =>
+            {
                 if let Some(service) = self.to_stop(id) {
                     self.stops.stop_at_once(&service, cx.now);
                 }

@@ -1,11 +1,13 @@
 //! All the groups of a reload: whose turn it is, and whom a failure keeps from theirs.
 
 use super::group::{Group, Member, Stage};
+use super::plan::Change;
 use crate::config::{Graph, ServiceId};
 use crate::control::reply::{Failure, PlannedAction, Subject};
 use crate::engine::control::task::Tools;
 use crate::engine::service::obstacle::{self, Outlook};
 use crate::engine::service::set::ServiceSet;
+use crate::engine::service::state::State;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 #[derive(Debug)]
@@ -82,6 +84,15 @@ impl Groups {
         self.all.iter().any(|group| group.stage.has_failed())
     }
 
+    /// Whether a service that has not failed has the old port of `change`, or is to have it.
+    pub fn take_port_of(&self, change: &Change) -> bool {
+        let has_sockets = change.old.as_ref().is_some_and(|old| !old.listen.is_empty());
+        has_sockets
+            && self
+                .in_stage(|stage| !stage.has_failed())
+                .any(|(_, member)| change.holds_port_of(&member.change))
+    }
+
     pub fn cancel_starts(&mut self, ids: &[ServiceId]) {
         for group in &mut self.all {
             if let Stage::Moving(batch) | Stage::GoingBack(batch) = &mut group.stage {
@@ -115,6 +126,7 @@ impl Groups {
         set: &ServiceSet,
     ) -> bool {
         let obstacles = std::cell::LazyCell::new(|| obstacle::obstacles(set, graph));
+        let obstacles_now = std::cell::LazyCell::new(|| obstacle::obstacles(set, set.graph()));
         let mut has_moved = false;
         for group in &mut self.all {
             if !matches!(group.stage, Stage::Waiting(0))
@@ -130,9 +142,15 @@ impl Groups {
                 if !matches!(action, Some(PlannedAction::Start | PlannedAction::Restart)) {
                     continue;
                 }
-                let Some(obstacle) = obstacles.get(&id) else {
+                let Some(mut obstacle) = obstacles.get(&id) else {
                     continue;
                 };
+                // It may itself be waiting for a service that goes only at the reload's end.
+                if matches!(set.state(obstacle.service), State::Waiting(_))
+                    && let Some(earlier) = obstacles_now.get(&obstacle.service)
+                {
+                    obstacle = obstacle.max(earlier);
+                }
                 let was_down = action == Some(PlannedAction::Start) && !member.was_up;
                 match (obstacle.outlook, set.spec(obstacle.service)) {
                     (Outlook::Coming, _) | (_, None) => must_wait = true,

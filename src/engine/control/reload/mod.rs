@@ -15,7 +15,7 @@ pub use plan::{Change, Check, Plan};
 use super::batch::Batch;
 use super::task::{Op, Task, TaskResult, Tools};
 use crate::config::diff::ConfigDiff;
-use crate::config::{Graph, Kind, ServiceId, Walk};
+use crate::config::{Graph, ServiceId, Walk};
 use crate::control::reply::{Failure, ServiceOutcome, Subject, Success, Version};
 use crate::engine::Context;
 use crate::engine::service::ServiceManager;
@@ -67,7 +67,7 @@ impl Reload {
                 }
                 (Some(service), _) if member.change.is_withdrawal() => {
                     // A scheduled run finishes.
-                    if !(service.spec().kind == Kind::Scheduled && service.state().is_active()) {
+                    if !service.is_scheduled_run() {
                         member.was_up = service.is_wanted()
                             && service.state().idle().is_none_or(|idle| idle == Idle::Scheduled);
                         stops.push(Task::new(id, Op::Stop));
@@ -192,7 +192,9 @@ impl Reload {
             return false;
         }
         let mut lanes = Vec::new();
-        for (&id, member) in self.withdrawn.iter_mut().chain(self.groups.blocked_mut()) {
+        let mut withdrawn: Vec<(&ServiceId, &mut Member)> = self.withdrawn.iter_mut().collect();
+        withdrawn.retain(|(_, member)| member.was_up && !self.groups.take_port_of(&member.change));
+        for (&id, member) in withdrawn.into_iter().chain(self.groups.blocked_mut()) {
             lanes.extend(member.comeback(id, set).map(|task| vec![task]));
             member.was_up = false;
         }
@@ -205,7 +207,7 @@ impl Reload {
         let Tools { services, cx, .. } = tools;
         for (&id, member) in &mut self.withdrawn {
             member.result = Some(match &member.change.new {
-                _ if self.groups.has_failure() => {
+                _ if self.groups.has_failure() && !self.groups.take_port_of(&member.change) => {
                     services.give_up(id, cx);
                     Err(Failure::KeptBack)
                 }

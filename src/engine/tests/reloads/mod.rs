@@ -14,7 +14,7 @@ use proptest::prelude::*;
 use std::collections::{BTreeMap, BTreeSet};
 use world::World;
 
-const CASES: u32 = 400;
+const CASES: u32 = 6000;
 /// Longer than any chain of slow steps.
 const SETTLING_MS: u64 = 300_000;
 
@@ -125,6 +125,8 @@ proptest! {
     #[test]
     fn an_order_waits_only_for_orders_about_the_same_services(file in files::file(0.0), edit in files::edit(0.2), millis in 0..5000u64) {
         let mut world = started_world(&file);
+        // A failure in start-up ends the run.
+        prop_assume!(world.engine.services().has_started());
         let new = specs(&edit.apply_to(&file));
         let bystanders: Vec<String> = world
             .services()
@@ -209,6 +211,11 @@ proptest! {
         let after = world.services();
         let outcome_of = |name: &str| outcomes.iter().find(|outcome| outcome.service.name == name);
         for (name, (_, old)) in before.iter().filter(|(_, (state, _))| *state == ServiceState::Ready) {
+            // Its successor has its port.
+            let has_port = |service: &&crate::engine::Service| service.spec().listen.iter().any(|socket| old.listen.iter().any(|held| held.overlaps(socket)));
+            if outcome_of(name).is_some_and(|outcome| matches!(outcome.result, Ok(Success::Removed | Success::Stopped))) && after.values().any(has_port) {
+                continue;
+            }
             let service = after[name];
             let has_moved = outcome_of(name).is_some_and(|outcome| outcome.result.is_ok());
             prop_assert!(service.is_ready() || (has_moved && !service.spec().is_daemon()), "{name}: {service:?}");
