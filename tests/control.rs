@@ -155,7 +155,7 @@ fn stalled_and_garbled_clients_hold_nothing_up() {
     let (mut garbled, mut answer) = (wake(run.pid()), String::new());
     garbled.write_all(b"\xff nonsense\0").unwrap();
     garbled.read_to_string(&mut answer).unwrap();
-    assert!(answer.contains("does not know"), "{answer}");
+    assert!(answer.contains("UnknownRequest"), "{answer}");
     assert_eq!(status(&run, Place::Wrapper)["state"], "ready");
     run.stop_when_up("actor").ends("clean shutdown", 0);
 }

@@ -89,7 +89,7 @@ impl Obstacles {
         }
         if self.revision.is_none() {
             self.revision = Some(set.revision());
-            self.by_service = obstacle::obstacles(set, set.graph());
+            self.by_service = obstacle::obstacles(set);
         }
         Some(Subject::of(set.spec(self.find(id)?)?))
     }
@@ -330,6 +330,9 @@ fn start(id: ServiceId, launch: &Launch, was_active: bool, tools: &mut Tools<'_>
     services.set_intent(id, intent, cx);
     if let Some(spec) = &launch.spec {
         services.configure(id, spec.clone(), cx);
+        if launch.needs == Needs::Ignored {
+            services.give_turn(id, cx);
+        }
     }
     services.start_by_order(id, launch.needs != Needs::Ignored, cx);
 }

@@ -405,9 +405,6 @@ impl Service {
         } else if self.state == State::Idle(Idle::Done) {
             // What it has done was by other keys.
             self.state = State::Idle(Idle::Stopped);
-        } else if self.state == State::Waiting(Wait::Reload) && !self.has_had_turn {
-            self.state = State::Waiting(Wait::Turn);
-            self.is_required = is_required_by_keys;
         }
     }
 
@@ -476,11 +473,7 @@ impl Service {
         let is_up = self.state.is_active() || self.follows_schedule();
         let keeps_schedule = new.kind == Kind::Scheduled && self.follows_schedule();
         // Start-up is still waiting for it, and will start it.
-        let starts_by_itself = match self.state {
-            State::Waiting(Wait::Turn) => self.is_required,
-            State::Waiting(Wait::Reload) => !self.has_had_turn,
-            _ => false,
-        };
+        let starts_by_itself = self.state == State::Waiting(Wait::Turn) && self.is_required;
         if !self.is_wanted_as(new) {
             // A scheduled run finishes, by keys of its own kind.
             let must_finish = self.is_scheduled_run() && new.kind != Kind::Scheduled;

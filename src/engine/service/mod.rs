@@ -24,7 +24,7 @@ use health::Checks;
 use jiff::Timestamp;
 use machine::Effect;
 use set::{Progress, ServiceSet};
-use state::{Idle, Input, Intent, MainExit, State, StopReason, Wait};
+use state::{Idle, Input, Intent, MainExit, State, StopReason};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -183,6 +183,11 @@ impl ServiceManager {
         !self.set.state(id).has_process() && !self.stops.is_stopping(id)
     }
 
+    /// A reload has seen to what it comes after, so it need not wait for start-up to get to it.
+    pub fn give_turn(&mut self, id: ServiceId, cx: &mut Context) {
+        self.set.apply(id, Input::TurnCame, cx);
+    }
+
     /// It must be down.
     pub fn start_by_order(&mut self, id: ServiceId, waits_for_needs: bool, cx: &mut Context) {
         debug_assert!(self.is_down(id));
@@ -223,7 +228,7 @@ impl ServiceManager {
 
     pub fn configure(&mut self, id: ServiceId, new: Rc<ServiceSpec>, cx: &mut Context) {
         if let Some(old) = self.set.spec(id) {
-            if Rc::ptr_eq(old, &new) && self.set.state(id) != State::Waiting(Wait::Reload) {
+            if Rc::ptr_eq(old, &new) {
                 return;
             }
             // Any other key matters only from the service's next start, or the reload's end.

@@ -29,15 +29,24 @@ impl Obstacle {
     }
 }
 
-/// The worst obstacle of each service that has any, if the services are ordered as in `graph`.
-pub fn obstacles(set: &ServiceSet, graph: &Graph) -> BTreeMap<ServiceId, Obstacle> {
+/// The worst obstacle of each service that has any.
+pub fn obstacles(set: &ServiceSet) -> BTreeMap<ServiceId, Obstacle> {
+    find(set, set.graph(), Service::awaits_turn)
+}
+
+/// The same for a start from the files whose order is `graph`.
+pub fn obstacles_to_reload(set: &ServiceSet, graph: &Graph) -> BTreeMap<ServiceId, Obstacle> {
+    find(set, graph, Service::is_before_turn)
+}
+
+fn find(set: &ServiceSet, graph: &Graph, waits_for_phase: fn(&Service) -> bool) -> BTreeMap<ServiceId, Obstacle> {
     let mut obstacles = BTreeMap::new();
     graph.propagate(|id, reached: ByEdge<Option<Obstacle>>| {
         let Some(service) = set.get(id) else {
             return ByEdge::both(None);
         };
         // Phases count only in start-up.
-        let before = if service.awaits_turn() { reached.greatest() } else { reached.after };
+        let before = if waits_for_phase(service) { reached.greatest() } else { reached.after };
         if let Some(obstacle) = before {
             obstacles.insert(id, obstacle);
         }

@@ -125,8 +125,8 @@ impl Groups {
         claimed: &BTreeSet<ServiceId>,
         set: &ServiceSet,
     ) -> bool {
-        let obstacles = std::cell::LazyCell::new(|| obstacle::obstacles(set, graph));
-        let obstacles_now = std::cell::LazyCell::new(|| obstacle::obstacles(set, set.graph()));
+        let obstacles = std::cell::LazyCell::new(|| obstacle::obstacles_to_reload(set, graph));
+        let obstacles_now = std::cell::LazyCell::new(|| obstacle::obstacles(set));
         let mut has_moved = false;
         for group in &mut self.all {
             if !matches!(group.stage, Stage::Waiting(0))
