@@ -1,6 +1,7 @@
 //! Reading the files, and `--print-config`.
 
 use crate::support::{Place, Run, Scratch};
+use lameduck::config::ShutdownTimeout;
 
 fn print(scratch: &Scratch, name: &str) -> Run {
     scratch.run(Place::Wrapper, &format!("lameduck --config {name} --print-config"))
@@ -103,6 +104,10 @@ fn what_is_printed_reads_back_as_the_same_services() {
                 .iter()
                 .flat_map(|it| [0, 1].map(|number| format!("{it}.{number}")))
                 .collect();
+            // Printing writes a default timeout out.
+            if let ShutdownTimeout::ByDefault(timeout) = spec.shutdown_timeout {
+                spec.shutdown_timeout = ShutdownTimeout::After(timeout);
+            }
         }
         assert_eq!(first, second);
     }
