@@ -43,6 +43,8 @@ mod readiness;
 mod reaping;
 mod released;
 mod reload;
+mod reload_failures;
+mod reload_keys;
 mod report;
 mod restarts;
 mod schedules;

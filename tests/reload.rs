@@ -5,7 +5,7 @@ use crate::support::services::{await_state, order, service, start, status, statu
 use crate::support::{Place, Run, eventually, processes};
 
 /// It says "up" before it is ready, and so before whatever waits for it can.
-fn daemon(name: &str, phase: i32, keys: &str) -> String {
+pub fn daemon(name: &str, phase: i32, keys: &str) -> String {
     service(
         name,
         phase,
@@ -15,11 +15,11 @@ fn daemon(name: &str, phase: i32, keys: &str) -> String {
 }
 
 /// It is never ready, so its start fails however long it takes to exit.
-fn crashing(name: &str, code: i32, keys: &str) -> String {
+pub fn crashing(name: &str, code: i32, keys: &str) -> String {
     service(name, 0, &format!("exit:{code}"), &format!("ready-check = 'notify'\n{keys}"))
 }
 
-fn running(services: &[String], count: usize) -> Run {
+pub fn running(services: &[String], count: usize) -> Run {
     let mut run = start(Place::Wrapper, services, "");
     run.expect_times(" up ", count);
     eventually("all are ready", || status(&run, Place::Wrapper)["state"] == "ready");
@@ -27,7 +27,7 @@ fn running(services: &[String], count: usize) -> Run {
     run
 }
 
-fn reload(run: &Run, services: &[String]) -> Run {
+pub fn reload(run: &Run, services: &[String]) -> Run {
     run.scratch().write("services", services.concat());
     order(run, "--reload")
 }
@@ -201,4 +201,83 @@ fn a_replica_is_not_taken_for_ready_because_another_answers_on_their_socket() {
     let slow_crash = crate::support::services::script("w", "sleep 1.2; exit 1", &keys);
     reload(&run, &[slow_crash]).exits(1).expect("\"w.0\" failed");
     assert_eq!(status_of(&run, "w.1")["state"], "ready");
+}
+
+#[test]
+fn a_dry_run_names_the_keys_that_changed_and_changes_nothing() {
+    let run = running(&[daemon("web", 0, ""), daemon("gone", 0, "")], 2);
+    let before = status_of(&run, "web")["pid"].clone();
+    let new = [daemon("web", 0, "env.KEY = 'secret'\numask = '077'"), daemon("new", 0, "")];
+    run.scratch().write("services", new.concat());
+    let mut lines = order(&run, "--reload --explain").exits(0).lines.clone();
+    lines.sort();
+    let expected = [
+        "would add service \"new\"",
+        "would remove service \"gone\"",
+        "would restart service \"web\" (changed: umask, env)",
+    ];
+    assert_eq!(lines, expected);
+    assert_eq!(status_of(&run, "web")["pid"], before);
+    await_state(&run, "gone", "ready");
+}
+
+#[test]
+fn removing_an_essential_service_does_not_fail_readiness() {
+    let web = daemon("web", 0, "");
+    let mut run = running(&[web.clone(), daemon("gone", 0, "")], 2);
+    let _reply = reload(&run, &[web, service("slow", 0, "up hang", "once = true")]);
+    run.up("slow");
+    assert_eq!(status(&run, Place::Wrapper)["state"], "ready");
+}
+
+#[test]
+fn a_flag_that_an_order_would_ignore_is_refused_and_a_variable_is_not() {
+    let run = running(&[daemon("web", 0, "")], 1);
+    for (arguments, flag) in [
+        ("--stop web --explain", "--explain"),
+        ("--stop web --print-config", "--print-config"),
+        ("--stop web --shutdown-timeout 1", "--shutdown-timeout"),
+        ("--reload --config other.toml", "--config"),
+    ] {
+        order(&run, arguments).exits(125).expect(flag);
+    }
+    await_state(&run, "web", "ready");
+    let line = format!(
+        "env LAMEDUCK_CONFIG=other.toml LAMEDUCK_GRACE=9 lameduck --pid {} --stop web",
+        run.pid()
+    );
+    run.scratch().run(Place::Wrapper, &line).exits(0);
+}
+
+#[test]
+fn any_start_makes_a_deleted_socket_path_again() {
+    let scratch = crate::support::Scratch::new();
+    let path = scratch.path("socket");
+    let run = running(&[daemon("web", 0, &format!("listen = {path:?}\nrestart = 'always'"))], 1);
+    for arguments in ["--restart web", "--signal web:KILL"] {
+        std::fs::remove_file(&path).unwrap();
+        order(&run, arguments).exits(0);
+        eventually("it is back", || std::os::unix::net::UnixStream::connect(&path).is_ok());
+        await_state(&run, "web", "ready");
+    }
+}
+
+#[test]
+fn a_run_of_only_steps_still_ends_after_a_reload() {
+    let step = service("step", 0, "catch:USR1 up await:USR1", "once = true");
+    let mut run = start(Place::Wrapper, std::slice::from_ref(&step), "");
+    run.up("step");
+    reload(&run, &[step]).exits(0);
+    let _signal = order(&run, "--signal step:USR1");
+    run.exits(0);
+}
+
+#[test]
+fn a_new_listener_makes_quit_a_stop_request() {
+    let web = daemon("web", 0, "");
+    let mut run = running(std::slice::from_ref(&web), 1);
+    let listener = service("listener", 0, "catch:TERM await:TERM", "events = 'TICK_3600'");
+    reload(&run, &[web, listener]).exits(0);
+    run.signal("QUIT");
+    run.ends("clean shutdown", 0);
 }

@@ -21,6 +21,7 @@ mod many_writers;
 mod output;
 mod programs;
 mod promptness;
+mod reloads;
 mod same_file;
 mod services;
 mod stage;
@@ -37,6 +38,7 @@ fn main() {
         "output",
         "files",
         "writers",
+        "reloads",
     ];
     let sections = figures::Sections::among(&[&lone_command::SECTIONS[..], &others].concat());
     let programs = programs::Programs::new();
@@ -65,5 +67,8 @@ fn main() {
     }
     if sections.has("writers") {
         many_writers::report(&programs);
+    }
+    if sections.has("reloads") {
+        reloads::report();
     }
 }

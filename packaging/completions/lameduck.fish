@@ -33,7 +33,7 @@ complete -c lameduck -s g -l whole-group -d 'Send every signal to the command\'s
 complete -c lameduck -s c -l single-child -d 'Send every signal to the command alone, not to its process group'
 complete -c lameduck -l wait-all -d 'Keep running while the command has descendants, for programs that daemonise'
 complete -c lameduck -l batch -d 'Exit 128+N if the stop signal ends the command, even one that listens'
-complete -c lameduck -l reload -d 'Read the services files again, and apply what has changed'
+complete -c lameduck -l reload -d 'Read the services files again, and apply what has changed. What fails goes back to its old version. With --explain, it is a dry run'
 complete -c lameduck -l json -d 'Print the reply as JSON'
 complete -c lameduck -l explain -d 'Run nothing: draw the stop\'s timeline, and print the setting that covers it on each platform'
 complete -c lameduck -l print-config -d 'Run nothing: print the services of --config as TOML. It shows all values, secrets too'

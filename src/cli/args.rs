@@ -204,8 +204,9 @@ pub struct ControlArgs {
     /// Replicas go one at a time. Repeatable
     #[arg(long, verbatim_doc_comment, value_name = "NAME", value_parser = one(values::name))]
     pub restart: Vec<String>,
-    /// Read the services files again, and apply what has changed
-    #[arg(long)]
+    /// Read the services files again, and apply what has changed. What fails
+    /// goes back to its old version. With --explain, it is a dry run
+    #[arg(long, verbatim_doc_comment)]
     pub reload: bool,
     /// Send SIGNAL to this service, or to "command". Repeatable
     #[arg(long)]

@@ -10,7 +10,7 @@ pub mod events;
 mod formats;
 mod graph;
 mod interpolate;
-mod keys;
+pub mod keys;
 pub mod load;
 mod options;
 pub mod output;

@@ -123,6 +123,7 @@ impl Service {
                 self.intent = intent;
                 self.is_required &= intent != Intent::Deferred;
             }
+            Input::Withdraw => self.is_required = false,
             Input::GiveUp => self.give_up(),
             Input::Shutdown => return self.on_shutdown(),
         }

@@ -216,6 +216,10 @@ impl ServiceManager {
         self.set.apply(id, Input::SetIntent(intent), cx);
     }
 
+    pub fn withdraw(&mut self, id: ServiceId, cx: &mut Context) {
+        self.set.apply(id, Input::Withdraw, cx);
+    }
+
     /// A reload leaves the stopped service down, as one that has failed.
     pub fn give_up(&mut self, id: ServiceId, cx: &mut Context) {
         self.set.apply(id, Input::GiveUp, cx);

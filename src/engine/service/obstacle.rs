@@ -39,7 +39,11 @@ pub fn obstacles_to_reload(set: &ServiceSet, graph: &Graph) -> BTreeMap<ServiceI
     find(set, graph, Service::is_before_turn)
 }
 
-fn find(set: &ServiceSet, graph: &Graph, waits_for_phase: fn(&Service) -> bool) -> BTreeMap<ServiceId, Obstacle> {
+fn find(
+    set: &ServiceSet,
+    graph: &Graph,
+    waits_for_phase: fn(&Service) -> bool,
+) -> BTreeMap<ServiceId, Obstacle> {
     let mut obstacles = BTreeMap::new();
     graph.propagate(|id, reached: ByEdge<Option<Obstacle>>| {
         let Some(service) = set.get(id) else {

@@ -145,6 +145,8 @@ pub enum Input {
     Gone,
     Configure(Rc<ServiceSpec>),
     SetIntent(Intent),
+    /// A reload is to remove it, or to leave it down, so lameduck is ready without it.
+    Withdraw,
     /// A reload leaves it down, since it did not come up.
     GiveUp,
     Shutdown,

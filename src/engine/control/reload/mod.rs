@@ -79,6 +79,7 @@ impl Reload {
                 _ => {}
             }
             if member.change.is_withdrawal() {
+                services.withdraw(id, cx);
                 withdrawn.insert(id, member);
             } else {
                 moved.insert(id, member);

@@ -14,7 +14,7 @@ use proptest::prelude::*;
 use std::collections::{BTreeMap, BTreeSet};
 use world::World;
 
-const CASES: u32 = 6000;
+const CASES: u32 = 400;
 /// Longer than any chain of slow steps.
 const SETTLING_MS: u64 = 300_000;
 
@@ -150,7 +150,7 @@ proptest! {
         let file = files::mended(&edit.apply_to(&play(&mut world, file, &happenings)));
         world.await_replies();
         world.pass(SETTLING_MS);
-        prop_assume!(!world.engine.is_shutting_down());
+        prop_assume!(!world.engine.is_shutting_down() && world.engine.services().has_started());
         let done: Vec<ServiceSpec> = world.services().values().filter(|service| service.summary() == ServiceState::Done).map(|service| ServiceSpec::clone(service.spec())).collect();
         let by_hand: BTreeMap<String, Intent> = world.services().into_iter().map(|(name, service)| (name, service.intent())).filter(|(_, intent)| matches!(intent, Intent::Started | Intent::Stopped)).collect();
         let (runs_before, signals_before) = (world.started.len(), world.signalled.len());

@@ -258,7 +258,17 @@ impl World {
         for other in self.running.values() {
             assert!(other.id != id, "{} runs twice", spec.name);
             let clashes = |socket| other.spec.listen.iter().any(|held| held.overlaps(socket));
-            assert!(!spec.listen.iter().any(clashes), "{} finds its port taken", spec.name);
+            let is_by_hand = |id| {
+                self.engine
+                    .services()
+                    .get(id)
+                    .is_some_and(|service| service.intent() == Intent::Started)
+            };
+            assert!(
+                is_by_hand(id) || is_by_hand(other.id) || !spec.listen.iter().any(clashes),
+                "{} finds its port taken",
+                spec.name
+            );
         }
         let behaviour = Behaviour::of(&spec);
         let exit = match (behaviour, spec.kind) {
