@@ -192,10 +192,10 @@ impl Runtime {
             return;
         }
         let services = self.engine.services();
-        let _ = self
-            .launcher
-            .folder()
-            .visit(|| Ok(self.pid_file.reconcile(&self.supervisor, services)));
+        let _ = self.launcher.folder().visit(|| {
+            self.pid_file.reconcile(&self.supervisor, services);
+            Ok(())
+        });
         self.listeners.reconcile(&self.engine, self.supervisor.identifier.as_deref());
         let max_plain_pipes = self.fd_budget.max_plain_pipes(services.specs().map(|spec| &**spec));
         self.capture.reconcile(services, max_plain_pipes);

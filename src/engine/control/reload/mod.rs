@@ -65,13 +65,13 @@ impl Reload {
                     let added = services.add(new.clone());
                     debug_assert_eq!(added, id);
                 }
+                // A scheduled run finishes.
+                (Some(service), _)
+                    if member.change.is_withdrawal() && service.is_scheduled_run() => {}
                 (Some(service), _) if member.change.is_withdrawal() => {
-                    // A scheduled run finishes.
-                    if !service.is_scheduled_run() {
-                        member.was_up = service.is_wanted()
-                            && service.state().idle().is_none_or(|idle| idle == Idle::Scheduled);
-                        stops.push(Task::new(id, Op::Stop));
-                    }
+                    member.was_up = service.is_wanted()
+                        && service.state().idle().is_none_or(|idle| idle == Idle::Scheduled);
+                    stops.push(Task::new(id, Op::Stop));
                 }
                 (Some(service), _) if service.intent() == Intent::Removed => {
                     services.set_intent(id, Intent::AsConfigured, cx);
