@@ -144,3 +144,28 @@ fn going_back_is_tried_once_and_never_ends_the_run() {
     eventually("web is down", || status_of(&run, "web")["pid"].is_null());
     await_state(&run, "keeper", "ready");
 }
+
+#[test]
+fn only_what_was_running_comes_back() {
+    let keeper = daemon("keeper", 0, "");
+    let run = running(std::slice::from_ref(&keeper), 1);
+    let app = daemon("app", 0, "after = 'migrate'");
+    reload(&run, &[keeper.clone(), step("migrate", 0, 1), app]).exits(1);
+    reload(&run, &[keeper, crashing("other", 1, "")]).exits(1);
+    assert_eq!(status_of(&run, "app")["state"], "waiting");
+}
+
+#[test]
+fn a_removed_service_whose_successor_answers_its_check_does_not_end_the_run() {
+    let web = |name: &str| {
+        let play = "mkdir port && exec actor up hang; until [ -e checked ]; do :; done; exit 1";
+        let play = format!("rm -f checked; {play}")
+            .replace("up hang", "catch:TERM up await:TERM exec rmdir port");
+        script(name, &play, "ready-check = 'exec:touch checked'")
+    };
+    let run = running(&[web("old")], 1);
+    reload(&run, &[crashing("other", 1, ""), web("new")])
+        .exits(1)
+        .expect("\"old\" failed: it exited");
+    await_state(&run, "new", "ready");
+}

@@ -45,6 +45,7 @@ const CASES: &[Case] = &[
     ("listen", "listen = ':PORT'", "listen = '127.0.0.1:PORT'", true),
     ("listen", "listen = '127.0.0.1:PORT'", "listen = 'DIR/socket'", true),
     ("listen", "listen = 'DIR/socket'", "", true),
+    ("listen", "listen = './socket'", "listen = 'DIR/socket'", false),
     ("listen-mode", "listen = 'DIR/socket'", "listen = 'DIR/socket'\nlisten-mode = '600'", true),
     ("listen-mode", "listen = 'DIR/socket'\nlisten-mode = '600'", "listen = 'DIR/socket'", true),
     ("listen-owner", "listen = 'DIR/socket'", "listen = 'DIR/socket'\nlisten-owner = 'USER'", false),

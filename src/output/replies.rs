@@ -155,8 +155,9 @@ fn sentence(outcome: &ServiceOutcome, names_version: bool) -> String {
         Err(why) => failure(service, why),
     };
     let version = match outcome.version {
-        _ if !names_version || service.kind == Kind::Step => "",
+        _ if !names_version => "",
         Some(Version::Old) => "; it runs its old version",
+        _ if service.kind == Kind::Step => "",
         Some(Version::New) => "; it runs its new version",
         Some(Version::Neither) => "; it is not running",
         None => "",
@@ -178,8 +179,8 @@ fn failure(service: &Subject, failure: &Failure) -> String {
         Failure::ComesAfter(culprit) => {
             &format!("comes after {}, which has failed", title(culprit))
         }
-        Failure::OtherReplica => "was left as it is, since another replica failed",
-        Failure::TakenBack => "was taken back, since another replica failed",
+        Failure::OtherReplica => "was left as it is, since another replica did not come up",
+        Failure::TakenBack => "was taken back, since another replica did not come up",
         Failure::KeptBack => "is kept, since the reload has failed",
         Failure::Cancelled => "was stopped or removed meanwhile",
         Failure::Shutdown => "did not come back, and everything is stopping",

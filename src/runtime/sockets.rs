@@ -141,8 +141,13 @@ impl KeptSockets {
         Ok(())
     }
 
-    pub fn has(&self, address: &Listen) -> bool {
+    fn has(&self, address: &Listen) -> bool {
         self.kept.contains_key(address)
+    }
+
+    /// However its path is spelt.
+    pub fn has_file_at(&self, path: &Path) -> bool {
+        self.kept.values().filter_map(|kept| kept.path.as_ref()).any(|kept| kept.file.is_at(path))
     }
 
     pub fn has_port_of(&self, address: &Listen) -> bool {

@@ -7,6 +7,7 @@ use crate::control::reply::Objection;
 use crate::engine::service::machine::Service;
 use crate::engine::service::set::ServiceSet;
 use crate::engine::service::state::State;
+use crate::engine::service::trial::Trial;
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,7 +62,7 @@ impl Verb {
 }
 
 fn by_hand(needs: Needs) -> Launch {
-    Launch { spec: None, needs, is_awaited: true, is_by_hand: true }
+    Launch { spec: None, needs, is_awaited: true, is_by_hand: true, trial: Trial::default() }
 }
 
 /// A daemon that comes after another of the order is stopped first, and started last.

@@ -6,6 +6,7 @@ use crate::engine::service::ServiceManager;
 use crate::engine::service::obstacle::{self, Obstacle};
 use crate::engine::service::set::ServiceSet;
 use crate::engine::service::state::{Idle, Intent, State};
+use crate::engine::service::trial::Trial;
 use crate::engine::{Context, LogEvent};
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -37,6 +38,7 @@ pub struct Launch {
     pub is_awaited: bool,
     /// An operator has named the service, so it stays up whatever its `autostart`.
     pub is_by_hand: bool,
+    pub trial: Trial,
 }
 
 /// What becomes of a start if a service of its `after` is down.
@@ -334,5 +336,5 @@ fn start(id: ServiceId, launch: &Launch, was_active: bool, tools: &mut Tools<'_>
             services.give_turn(id, cx);
         }
     }
-    services.start_by_order(id, launch.needs != Needs::Ignored, cx);
+    services.start_by_order(id, launch.needs != Needs::Ignored, launch.trial, cx);
 }

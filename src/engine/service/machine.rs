@@ -102,7 +102,7 @@ impl Service {
                 self.end_wait(Wait::Turn, now);
             }
             Input::NeedsMet => self.end_wait(Wait::Needs, now),
-            Input::Start { waits_for_needs } => self.start(waits_for_needs, now),
+            Input::Start { waits_for_needs, trial } => self.start(waits_for_needs, trial, now),
             Input::RunDue => self.state = first_run(now),
             Input::Spawn => self.spawn(now),
             Input::Forked(pid) => self.history.pid = Some(pid),
@@ -143,14 +143,14 @@ impl Service {
         };
     }
 
-    fn start(&mut self, waits_for_needs: bool, now: Time) {
+    fn start(&mut self, waits_for_needs: bool, trial: Trial, now: Time) {
         if self.state.has_process() {
             return;
         }
         // A job that was stopped only takes its schedule up again.
         let only_resumes =
             self.spec.kind == Kind::Scheduled && self.summary() != ServiceState::Scheduled;
-        self.trial = if only_resumes { None } else { Some(Trial::default()) };
+        self.trial = if only_resumes { None } else { Some(trial) };
         self.backoff = Backoff::default();
         if self.awaits_turn() {
             self.state = State::Waiting(Wait::Turn);

@@ -9,7 +9,7 @@ mod restart;
 mod schedule;
 pub mod set;
 pub mod state;
-mod trial;
+pub mod trial;
 
 use super::exit::code::{Cause, Origin, StopResults};
 use super::exit::result::{Doubt, ExitKind, ProcessExit, Relation, ServiceResult};
@@ -27,6 +27,7 @@ use set::{Progress, ServiceSet};
 use state::{Idle, Input, Intent, MainExit, State, StopReason};
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use trial::Trial;
 
 #[derive(Debug)]
 pub struct ServiceManager {
@@ -189,9 +190,15 @@ impl ServiceManager {
     }
 
     /// It must be down.
-    pub fn start_by_order(&mut self, id: ServiceId, waits_for_needs: bool, cx: &mut Context) {
+    pub fn start_by_order(
+        &mut self,
+        id: ServiceId,
+        waits_for_needs: bool,
+        trial: Trial,
+        cx: &mut Context,
+    ) {
         debug_assert!(self.is_down(id));
-        self.set.apply(id, Input::Start { waits_for_needs }, cx);
+        self.set.apply(id, Input::Start { waits_for_needs, trial }, cx);
     }
 
     /// Stops the service, or what it has left, and keeps it down.

@@ -1,5 +1,6 @@
 //! The states that a service can be in, each with its timers, and what moves it between them.
 
+use super::trial::Trial;
 use crate::config::ServiceSpec;
 use crate::control::status::{RestartReason, ServiceState};
 use crate::engine::exit::code::Cause;
@@ -127,6 +128,7 @@ pub enum Input {
     /// An order starts it, once it is down.
     Start {
         waits_for_needs: bool,
+        trial: Trial,
     },
     /// Its schedule calls for a run.
     RunDue,

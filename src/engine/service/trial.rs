@@ -17,6 +17,8 @@ const UPTIME_ON_SHARED_SOCKET: Duration = Duration::from_secs(3);
 pub struct Trial {
     /// The first.
     pub setback: Option<Setback>,
+    /// An old version comes back after a failed reload. Its successor may answer its check.
+    pub is_comeback: bool,
 }
 
 /// How long a run that has become ready must last to end the trial.
@@ -28,6 +30,7 @@ pub fn uptime_needed(trial: Trial, spec: &ServiceSpec) -> Duration {
         _ if spec.replica.is_some() && !spec.listen.is_empty() => UPTIME_ON_SHARED_SOCKET,
         // A socket that lameduck keeps accepts connections with no server behind it.
         Some(Check::Tcp(_) | Check::Unix(_)) if !spec.listen.is_empty() => MIN_UPTIME,
+        Some(_) if trial.is_comeback => MIN_UPTIME,
         Some(_) => Duration::ZERO,
         None => MIN_UPTIME,
     }

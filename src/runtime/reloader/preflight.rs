@@ -72,11 +72,11 @@ impl<'a> Preflight<'a> {
                 }
                 result => result.map(drop),
             },
-            Listen::Unix(path) => self.check_socket_path(path, address),
+            Listen::Unix(path) => self.check_socket_path(path),
         }
     }
 
-    fn check_socket_path(&mut self, path: &Path, address: &Listen) -> io::Result<()> {
+    fn check_socket_path(&mut self, path: &Path) -> io::Result<()> {
         let file = SafePath::find(path, false)?;
         let Some(status) = file.status()? else {
             return file.check_folder();
@@ -84,7 +84,7 @@ impl<'a> Preflight<'a> {
         if !is_kind(&status, libc::S_IFSOCK) {
             return Err(nix::errno::Errno::EADDRINUSE.into());
         }
-        if self.kept.has(address) {
+        if self.kept.has_file_at(path) {
             return Ok(());
         }
         let listener = unix::address(path.as_os_str().as_encoded_bytes())

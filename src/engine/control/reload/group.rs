@@ -7,6 +7,7 @@ use crate::engine::control::batch::{Batch, Lane};
 use crate::engine::control::task::{Launch, Needs, Op, Task, TaskResult, Tools};
 use crate::engine::service::set::ServiceSet;
 use crate::engine::service::state::Intent;
+use crate::engine::service::trial::Trial;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -92,7 +93,8 @@ impl Member {
         if !self.was_up || set.get(id)?.intent() == Intent::Stopped {
             return None;
         }
-        Some(Task::new(id, Op::Start(launch(self.change.old.as_ref()?))))
+        let trial = Trial { is_comeback: true, ..Trial::default() };
+        Some(Task::new(id, Op::Start(Launch { trial, ..launch(self.change.old.as_ref()?) })))
     }
 
     fn has_failed(&self) -> bool {
@@ -113,7 +115,13 @@ impl Member {
 
 /// The reload itself has seen to what a service comes after.
 fn launch(spec: &Rc<ServiceSpec>) -> Launch {
-    Launch { spec: Some(spec.clone()), needs: Needs::Ignored, is_awaited: true, is_by_hand: false }
+    Launch {
+        spec: Some(spec.clone()),
+        needs: Needs::Ignored,
+        is_awaited: true,
+        is_by_hand: false,
+        trial: Trial::default(),
+    }
 }
 
 /// The tasks by which a group goes back.

@@ -80,6 +80,15 @@ impl Groups {
         self.all.iter().any(|group| matches!(group.stage, Stage::GoingBack(_)))
     }
 
+    pub fn is_any_daemon_being_added(&self) -> bool {
+        self.in_stage(|stage| matches!(stage, Stage::Preparing | Stage::Moving(_))).any(
+            |(_, member)| {
+                member.change.old.is_none()
+                    && member.change.spec().is_some_and(|spec| spec.is_daemon())
+            },
+        )
+    }
+
     pub fn has_failure(&self) -> bool {
         self.all.iter().any(|group| group.stage.has_failed())
     }

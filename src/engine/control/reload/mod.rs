@@ -19,9 +19,10 @@ use crate::config::{Graph, ServiceId, Walk};
 use crate::control::reply::{Failure, ServiceOutcome, Subject, Success, Version};
 use crate::engine::Context;
 use crate::engine::service::ServiceManager;
+use crate::engine::service::machine::Service;
 use crate::engine::service::obstacle::{self, Outlook};
 use crate::engine::service::set::ServiceSet;
-use crate::engine::service::state::{Idle, Intent};
+use crate::engine::service::state::{Idle, Intent, State, Wait};
 use group::Member;
 use groups::Groups;
 use std::collections::{BTreeMap, BTreeSet};
@@ -65,15 +66,12 @@ impl Reload {
                     let added = services.add(new.clone());
                     debug_assert_eq!(added, id);
                 }
-                // A scheduled run finishes.
-                (Some(service), _)
-                    if member.change.is_withdrawal() && service.is_scheduled_run() => {}
-                (Some(service), _) if member.change.is_withdrawal() => {
-                    member.was_up = service.is_wanted()
-                        && service.state().idle().is_none_or(|idle| idle == Idle::Scheduled);
+                (Some(service), _) if member.change.is_withdrawal() && needs_stop(service) => {
+                    let is_up = service.state().is_active() || service.follows_schedule();
+                    member.was_up = is_up && service.is_wanted();
                     stops.push(Task::new(id, Op::Stop));
                 }
-                (Some(service), _) if service.intent() == Intent::Removed => {
+                (Some(service), Some(_)) if service.intent() == Intent::Removed => {
                     services.set_intent(id, Intent::AsConfigured, cx);
                 }
                 _ => {}
@@ -183,14 +181,21 @@ impl Reload {
         }
     }
 
-    /// Returns whether it has begun one. It waits for the services that have failed to be back.
+    /// Returns whether it has begun one. It waits for the services that have failed to be back,
+    /// and for new daemons, since a renamed one binds the port of its old self.
     fn begin_comeback(&mut self, set: &ServiceSet) -> bool {
         if !self.groups.has_failure()
             || !self.comeback.is_over()
             || self.groups.is_any_going_back()
+            || self.groups.is_any_daemon_being_added()
             || self.wave.as_ref().is_some_and(Wave::is_making_way)
         {
             return false;
+        }
+        for task in self.comeback.tasks() {
+            if let Some(member) = self.withdrawn.get_mut(&task.id) {
+                member.result = task.result().cloned();
+            }
         }
         let mut lanes = Vec::new();
         let mut withdrawn: Vec<(&ServiceId, &mut Member)> = self.withdrawn.iter_mut().collect();
@@ -210,7 +215,7 @@ impl Reload {
             member.result = Some(match &member.change.new {
                 _ if self.groups.has_failure() && !self.groups.take_port_of(&member.change) => {
                     services.give_up(id, cx);
-                    Err(Failure::KeptBack)
+                    member.result.take().and_then(Result::err).map_or(Err(Failure::KeptBack), Err)
                 }
                 Some(new) => {
                     services.configure(id, new.clone(), cx);
@@ -237,6 +242,11 @@ impl Reload {
         };
         self.withdrawn.iter().rev().chain(self.groups.members()).filter_map(outcome).collect()
     }
+}
+
+/// A scheduled run finishes, and what waits for a reload cannot start meanwhile.
+fn needs_stop(service: &Service) -> bool {
+    !service.is_scheduled_run() && service.state() != State::Waiting(Wait::Reload)
 }
 
 fn version(id: ServiceId, member: &Member, set: &ServiceSet) -> Version {

@@ -8,6 +8,7 @@ use crate::engine::control::orders::Subjects;
 use crate::engine::control::task::{Launch, Needs, Op, Task};
 use crate::engine::service::ServiceManager;
 use crate::engine::service::state::Intent;
+use crate::engine::service::trial::Trial;
 use std::collections::HashSet;
 
 /// The services of `diff` begin anew as at start-up, whatever was done to them by hand.
@@ -44,6 +45,7 @@ pub fn plan(
                 needs: Needs::Awaited,
                 is_awaited: false,
                 is_by_hand: false,
+                trial: Trial::default(),
             };
             Op::Start(launch)
         } else {
