@@ -62,12 +62,13 @@ pub fn report() {
     heading(&["A reload of", "Takes", "A probe's longest wait", "Private memory"]);
     for case in CASES {
         let (scratch, port) = (Scratch::new(), http::free_port());
-        scratch.write("services", (case.file)(0));
-        let line = format!("lameduck --quiet --config services --health-listen 127.0.0.1:{port}");
+        let name = if (case.file)(0).starts_with("[program") { "file.conf" } else { "file.toml" };
+        scratch.write(name, (case.file)(0));
+        let line = format!("lameduck --quiet --config {name} --health-listen 127.0.0.1:{port}");
         let run = scratch.run(Place::Wrapper, &line);
         http::await_status(port, "/readyz", 200);
         let [time, wait] = medians((1..=ROUNDS).map(|version| {
-            scratch.write("services", (case.file)(version));
+            scratch.write(name, (case.file)(version));
             beside_probes(port, || _ = order(&run, "--reload").exits(0)).map(millis)
         }));
         let memory = processes::figure(run.pid(), "RssAnon");

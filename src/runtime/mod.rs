@@ -80,7 +80,7 @@ fn set_up(config: Config, parent: Pid) -> Result<Box<Runtime>, String> {
     if let Some(signal) = config.options.parent_death_signal {
         signals::on_parent_death(signal, parent);
     }
-    let scanner = Scanner::new(!config.runs_one_program(), config.options.health_port());
+    let mut scanner = Scanner::new(!config.runs_one_program(), config.options.health_port());
     let host = Host {
         is_pid_1: sys::own_pid() == Pid::INIT,
         adopts_orphans: scanner.adopts_orphans(),
@@ -93,6 +93,7 @@ fn set_up(config: Config, parent: Pid) -> Result<Box<Runtime>, String> {
     // The ports come first: if another lameduck has them, the files are probably that one's too.
     launcher.reconcile(&options, engine.services())?;
     let outputs = Outputs::open(&options, fd_budget.health_clients)?;
+    scanner.responder = outputs.responder.clone();
     let reloader = Reloader::new(&options);
     if has_no_command {
         launcher.release_inherited();
@@ -220,6 +221,7 @@ impl Runtime {
             let yields =
                 matches!(action, Action::Start(_) | Action::Reconcile | Action::Suspend { .. });
             self.perform(action, now);
+            self.outputs.responder.serve_if_overdue();
             self.dispatch(self.now());
             if yields {
                 return true;
@@ -388,6 +390,7 @@ impl Runtime {
             self.on_signal(info, signals_sent_at);
         }
         self.dispatch(now);
+        self.outputs.set_readiness(self.engine.readiness());
         if self.has_more_to_reap {
             self.has_more_to_reap = reaper::reap(
                 &mut self.engine,

@@ -1,6 +1,6 @@
 //! What the outside sees of the engine: the log, the report, the ready file and the endpoint.
 
-use super::health::Endpoint;
+use super::health::{Endpoint, Responder};
 use super::ready_file::ReadyFile;
 use super::report_file::ReportFile;
 use crate::config::Options;
@@ -18,7 +18,7 @@ pub struct Outputs {
     readiness: Readiness,
     report: Option<ReportFile>,
     ready_file: Option<ReadyFile>,
-    endpoint: Option<Endpoint>,
+    pub responder: Responder,
 }
 
 impl Outputs {
@@ -37,12 +37,12 @@ impl Outputs {
             readiness: Readiness::Starting,
             report,
             ready_file,
-            endpoint,
+            responder: endpoint.map(Responder::new).unwrap_or_default(),
         })
     }
 
     pub fn register(&self, poll_set: &mut PollSet) {
-        self.endpoint.iter().for_each(|it| it.register(poll_set));
+        self.responder.with_endpoint(|endpoint| endpoint.register(poll_set));
         self.ready_file.iter().for_each(|it| it.register(poll_set));
         backlog::register(poll_set);
     }
@@ -50,14 +50,13 @@ impl Outputs {
     pub fn next_wake(&self) -> Option<Time> {
         earliest([
             self.ready_file.as_ref().and_then(ReadyFile::next_wake),
-            self.endpoint.as_ref().and_then(Endpoint::next_wake),
+            self.responder.with_endpoint(|endpoint| endpoint.next_wake()).flatten(),
         ])
     }
 
     pub fn on_ready(&mut self, poll_set: &PollSet, readiness: Readiness, now: Time) {
-        if let Some(endpoint) = &mut self.endpoint {
-            endpoint.serve(poll_set, readiness, now);
-        }
+        self.set_readiness(readiness);
+        self.responder.serve(poll_set, now);
         if let Some(file) = &mut self.ready_file {
             file.on_ready(poll_set);
         }
@@ -70,6 +69,7 @@ impl Outputs {
             if let Some(file) = &mut self.ready_file {
                 file.set_wanted(readiness == Readiness::Ready);
             }
+            self.responder.with_endpoint(|endpoint| endpoint.readiness = readiness);
             log::debug!("state: {}", readiness.word());
         }
     }

@@ -22,6 +22,7 @@ pub fn reap(
 ) -> bool {
     let (mut suspended_by, mut last, mut events) = (None, None, Vec::new());
     for _ in 0..REAPS_PER_TURN {
+        scanner.responder.serve_if_overdue();
         match next_change(engine, scanner) {
             (Change::Exited(pid, status), process) => {
                 capture.on_reaped(pid, status);

@@ -16,6 +16,7 @@ const ACCEPTS_PER_TURN: usize = 16;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Endpoint {
+    pub readiness: Readiness,
     listener: TcpListener,
     paused_until: Option<Time>,
     max_clients: usize,
@@ -32,7 +33,13 @@ struct Client {
 impl Endpoint {
     pub fn open(addresses: &[SocketAddr], max_clients: usize) -> io::Result<Self> {
         let listener = tcp::listen(addresses)?;
-        Ok(Self { listener, max_clients, paused_until: None, clients: Vec::new() })
+        Ok(Self {
+            readiness: Readiness::Starting,
+            listener,
+            max_clients,
+            paused_until: None,
+            clients: Vec::new(),
+        })
     }
 
     pub fn register(&self, poll_set: &mut PollSet) {
@@ -49,7 +56,8 @@ impl Endpoint {
         oldest.into_iter().chain(self.paused_until).min()
     }
 
-    pub fn serve(&mut self, poll_set: &PollSet, readiness: Readiness, now: Time) {
+    pub fn serve(&mut self, poll_set: &PollSet, now: Time) {
+        let readiness = self.readiness;
         self.paused_until.take_if(|until| now >= *until);
         self.clients.retain_mut(|client| {
             let done = poll_set.is_ready(&client.stream) && client.answer(readiness);

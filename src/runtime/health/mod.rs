@@ -4,7 +4,9 @@ mod endpoint;
 mod head;
 mod probe;
 mod probes;
+mod responder;
 
 pub use endpoint::Endpoint;
 pub use probe::Probe;
 pub use probes::Probes;
+pub use responder::Responder;

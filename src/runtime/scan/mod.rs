@@ -7,6 +7,7 @@ pub mod memory;
 mod orphans;
 mod walk;
 
+use super::health::Responder;
 use crate::engine::{Depth, ProcessTracker, Scan, is_known_program};
 use crate::sys::proc::Proc;
 use crate::sys::{self, children, signals};
@@ -18,6 +19,7 @@ use walk::{Listing, Walk};
 const MAX_ANCESTORS: usize = 1000;
 
 pub struct Scanner {
+    pub responder: Responder,
     own_pid: Pid,
     adopts_orphans: bool,
     /// Opened at the first need. `None` while there is no usable `/proc`.
@@ -42,6 +44,7 @@ impl Scanner {
         // With SIGCHLD ignored the kernel would reap children itself, and their status be lost.
         signals::restore_default(Signal::CHLD);
         let mut scanner = Self {
+            responder: Responder::default(),
             own_pid,
             adopts_orphans: own_pid == Pid::INIT || children::become_subreaper(),
             proc: None,
@@ -68,6 +71,7 @@ impl Scanner {
     pub fn move_to_child(&mut self) {
         // The child has closed the descriptors that this holds.
         std::mem::forget(self.proc.take());
+        self.responder = Responder::default();
         self.proc = Proc::open().map(|proc| proc.on_behalf_of(self.own_pid));
         self.orphans = Default::default();
     }
@@ -165,7 +169,7 @@ impl Scanner {
         epoch: Instant,
     ) -> Snapshot {
         let start = Instant::now();
-        let mut walk = Walk::until(scan.until.map(|until| epoch + until));
+        let mut walk = Walk::until(scan.until.map(|until| epoch + until), self.responder.clone());
         let mut found = walk
             .memory
             .charge(memory::PER_PROCESS)

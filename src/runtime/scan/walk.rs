@@ -3,6 +3,7 @@
 use super::listeners::Listeners;
 use super::memory::{MemoryBudget, PER_PROCESS, UNCHECKED};
 use crate::engine::{Depth, is_shell_process};
+use crate::runtime::health::Responder;
 use crate::sys::proc::Proc;
 use crate::sys::proc_fd;
 use crate::types::{Pid, Process};
@@ -20,13 +21,14 @@ const CROWD: usize = 64;
 pub struct Walk {
     pub listeners: Listeners,
     pub memory: MemoryBudget,
+    responder: Responder,
     deadline: Option<Instant>,
     is_out_of_time: bool,
 }
 
 impl Walk {
-    pub fn until(deadline: Option<Instant>) -> Self {
-        Self { deadline, ..Self::default() }
+    pub fn until(deadline: Option<Instant>, responder: Responder) -> Self {
+        Self { deadline, responder, ..Self::default() }
     }
 
     pub fn is_out_of_time(&self) -> bool {
@@ -39,6 +41,7 @@ impl Walk {
     }
 
     fn has_time(&mut self) -> bool {
+        self.responder.serve_if_overdue();
         self.is_out_of_time |= self.deadline.is_some_and(|it| Instant::now() >= it);
         !self.is_out_of_time
     }
