@@ -270,7 +270,7 @@ impl Runtime {
             }
             Action::CancelProbe(id) => self.probes.cancel(id),
             Action::Reply(client, reply) => {
-                self.reloader.on_reply(client);
+                self.reloader.on_reply(client, &self.outputs.responder);
                 self.reply(client, reply, now);
             }
             Action::StateChanged(change) => {

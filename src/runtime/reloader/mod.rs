@@ -11,6 +11,7 @@ mod reader;
 pub use checks::Checks;
 
 use super::capture::Capture;
+use super::health::Responder;
 use super::launcher::Launcher;
 use super::scan::Scanner;
 use crate::config::diff::ConfigDiff;
@@ -41,6 +42,8 @@ pub struct Reloader {
     reading: Option<Reading>,
     /// The request that the engine is working on. The next to change anything waits for its reply.
     applying: Option<RequestId>,
+    /// The specs from before that request. The engine would free millions of words in one go.
+    old_specs: Vec<Rc<ServiceSpec>>,
 }
 
 /// What is wanted of the files.
@@ -120,9 +123,12 @@ impl Reloader {
     }
 
     /// The engine has answered this request.
-    pub fn on_reply(&mut self, client: RequestId) {
+    pub fn on_reply(&mut self, client: RequestId, responder: &Responder) {
         if self.applying == Some(client) {
             self.applying = None;
+            while self.old_specs.pop().is_some() {
+                responder.serve_if_overdue();
+            }
         }
     }
 
@@ -145,6 +151,7 @@ impl Reloader {
     }
 
     pub fn advance(&mut self, parts: Parts<'_>, now: Time) -> Option<Finding> {
+        let engine = parts.engine;
         let finding = match self.reading.take() {
             Some(reading) => self.go_on_reading(reading, parts, now)?,
             None => {
@@ -154,6 +161,7 @@ impl Reloader {
         };
         if let Finding::Apply { client, .. } = finding {
             self.applying = Some(client);
+            self.old_specs = engine.services().specs().cloned().collect();
         }
         Some(finding)
     }
