@@ -3,14 +3,11 @@
 // Rust's own start-up would run before signals are blocked, and abort where there is no /dev/null.
 #![no_main]
 
-use lameduck::cli::client::ClientTask;
+use lameduck::cli::ask::{ask, complain, print};
 use lameduck::cli::env::Env;
 use lameduck::cli::{self, OWN_ERROR, Task};
 use lameduck::config::budget::READER_WAIT;
-use lameduck::control::client;
-use lameduck::control::protocol::{Command, Request};
-use lameduck::control::reply::Reply;
-use lameduck::output::{backlog, explain, logger, replies};
+use lameduck::output::{backlog, explain, logger};
 use lameduck::sys::{self, descriptors, signals};
 use lameduck::types::{Pid, Signal};
 use lameduck::{runtime, supervisor};
@@ -46,11 +43,11 @@ extern "C" fn main(_: c_int, argv: *const *const c_char, envp: *const *const c_c
 
 fn run(task: Task, parent: Pid) -> Result<u8, String> {
     match task {
-        Task::Print(text) => print(&text),
-        Task::Explain(config) => print(&explain::explain(&config)),
+        Task::Print(text) => print(&text).map(|()| 0),
+        Task::Explain(config) => print(&explain::explain(&config)).map(|()| 0),
         Task::Probe(check) => match runtime::healthcheck(&check) {
             Ok(()) => Ok(0),
-            Err(why) => complain(&[], &[format!("probe failed: {why}")]),
+            Err(why) => Ok(complain(&[], &[format!("probe failed: {why}")])),
         },
         Task::Control(task) => ask(&task),
         Task::Supervise(config) => {
@@ -62,39 +59,4 @@ fn run(task: Task, parent: Pid) -> Result<u8, String> {
             Ok(result.code)
         }
     }
-}
-
-fn ask(task: &ClientTask) -> Result<u8, String> {
-    signals::unblock_all();
-    let reply = match client::send(task.server, &task.request) {
-        Ok(reply) => reply,
-        Err(why) => return complain(&[], &[why]),
-    };
-    let mut text = replies::text(&reply, task.as_json);
-    print(&text.output)?;
-    if matches!(
-        (&task.request, &reply),
-        (Request::Command(Command::Restart { .. }), Reply::Outcomes(_))
-    ) && client::have_files_changed(task.server)
-    {
-        text.warnings.push("the services file has changed; --reload applies that".into());
-    }
-    complain(&text.warnings, &text.errors)
-}
-
-fn complain(warnings: &[String], errors: &[String]) -> Result<u8, String> {
-    // The log expects signals to be blocked.
-    signals::block_all();
-    warnings.iter().for_each(|it| log::warn!("{it}"));
-    errors.iter().for_each(|it| log::error!("{it}"));
-    backlog::wait_for_reader(READER_WAIT);
-    Ok((!errors.is_empty()).into())
-}
-
-/// With nothing to supervise, lameduck is an ordinary program that a signal may end.
-fn print(text: &str) -> Result<u8, String> {
-    signals::unblock_all();
-    descriptors::print(text)
-        .map(|()| 0)
-        .map_err(|error| format!("cannot write to standard output: {}", sys::reason(error)))
 }

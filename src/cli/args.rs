@@ -84,7 +84,7 @@ pub struct CommonArgs {
     #[arg(long, verbatim_doc_comment)]
     #[arg(value_name = "DURATION", value_parser = one(values::duration))]
     pub pre_stop_delay: Option<Duration>,
-    /// Serve /readyz and /livez over HTTP. :PORT is every address
+    /// Serve /readyz, /livez and /metrics over HTTP. :PORT is every address
     #[arg(long, value_name = "[IP]:PORT", value_parser = one(values::listen))]
     pub health_listen: Option<Addresses>,
     /// After the delay, hold the stop signal until the command has no
@@ -99,8 +99,8 @@ pub struct CommonArgs {
     #[arg(long, verbatim_doc_comment)]
     #[arg(value_name = "FILE", value_parser = one(values::path))]
     pub config: Vec<PathBuf>,
-    /// Ask a running lameduck for each service's state, and what a stop
-    /// would do to each process. Names that follow choose the services
+    /// Ask a running lameduck for each service's state. With names after it,
+    /// or with -v, also for what a stop would do to each process
     #[arg(long, verbatim_doc_comment)]
     pub status: bool,
 }
@@ -194,6 +194,16 @@ pub struct HooksArgs {
 #[derive(Debug, Default, clap::Args)]
 #[group(skip)]
 pub struct ControlArgs {
+    /// Exit 0 if all that should be up is ready, and else 1 with the causes.
+    /// For a HEALTHCHECK. Names that follow choose the services
+    #[arg(long, verbatim_doc_comment)]
+    pub health: bool,
+    /// Print the services' recent output. Names that follow choose the services
+    #[arg(long)]
+    pub logs: bool,
+    /// With --logs, go on printing what comes
+    #[arg(long, short)]
+    pub follow: bool,
     /// Start this service, and wait until it is ready. Repeatable
     #[arg(long, value_name = "NAME", value_parser = one(values::name))]
     pub start: Vec<String>,
@@ -215,8 +225,9 @@ pub struct ControlArgs {
     /// Print the reply as JSON
     #[arg(long)]
     pub json: bool,
-    /// The lameduck to talk to. Default: 1
-    #[arg(long, value_name = "PID", value_parser = one(values::pid))]
+    /// The lameduck to talk to. Default: PID 1 if that is one, or else the
+    /// only one that is running, or the one that runs the file of --config
+    #[arg(long, verbatim_doc_comment, value_name = "PID", value_parser = one(values::pid))]
     pub pid: Option<Pid>,
 }
 
@@ -321,6 +332,13 @@ pub fn parse_usual(argv: &[&OsStr]) -> Option<Args> {
         output: options.output,
         ..Args::default()
     })
+}
+
+impl Args {
+    /// Whether the words after the options are names of services, and no command.
+    pub fn takes_names(&self) -> bool {
+        self.common.status || self.control.health || self.control.logs
+    }
 }
 
 /// `None` for a switch.

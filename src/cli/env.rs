@@ -9,13 +9,16 @@ use std::ffi::OsStr;
 pub const LOG_FILTER: &str = "LAMEDUCK_LOG";
 const PREFIXES: [&str; 3] = ["LAMEDUCK_", "TINI_", "DUMB_INIT_"];
 /// These do something other than supervise. A variable for one would take over every run.
-const WITHOUT_VARIABLE: [&str; 13] = [
+const WITHOUT_VARIABLE: [&str; 16] = [
     "probe",
     "explain",
     "print-config",
     "help",
     "version",
     "status",
+    "health",
+    "logs",
+    "follow",
     "json",
     "start",
     "stop",

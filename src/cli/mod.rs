@@ -1,6 +1,7 @@
 //! From flags and variables to what lameduck is to do.
 
 pub mod args;
+pub mod ask;
 pub mod client;
 mod config;
 pub mod env;
@@ -82,9 +83,9 @@ pub fn parse_with(argv: &[&OsStr], env: &Env<'_>, adjust: fn(&mut Args)) -> Resu
 
 /// `argv` with the names after `--status` moved to the end, if an option follows them.
 fn names_last<'a>(argv: &[&'a OsStr], args: &Args) -> Option<Vec<&'a OsStr>> {
-    let names = args.command.iter().position(|it| it.as_encoded_bytes().starts_with(b"--"));
+    let names = args.command.iter().position(|it| it.as_encoded_bytes().starts_with(b"-"));
     let (names, first) =
-        (names.filter(|&it| args.common.status && it > 0)?, argv.len() - args.command.len());
+        (names.filter(|&it| args.takes_names() && it > 0)?, argv.len() - args.command.len());
     let mut reordered = argv.to_vec();
     reordered[first..].rotate_left(names);
     (argv[first - 1] != "--" && !args.command.iter().any(|it| it == "--")).then_some(reordered)

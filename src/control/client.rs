@@ -1,7 +1,8 @@
 //! The side that sends a request. It has nothing else to do, so it blocks.
 
-use super::protocol::{self, Query, Request};
+use super::protocol::{self, Processes, Query, Request};
 use super::reply::{Refusal, Reply};
+use super::status::Status;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::unix::UnixSocket;
 use crate::sys::{self, signals};
@@ -32,6 +33,15 @@ pub fn have_files_changed(pid: Pid) -> bool {
     match exchange(pid, &Request::Query(Query::Changes), Some(CHANGES_TIMEOUT)) {
         Ok(Reply::Changes(changes)) => !changes.is_empty(),
         reply => matches!(reply, Ok(Reply::Refused(Refusal::BadFiles(_)))),
+    }
+}
+
+/// Without the processes. `None` if it does not answer.
+pub fn brief_status(pid: Pid) -> Option<Status> {
+    let query = Query::Status { names: Vec::new(), processes: Processes::No };
+    match send(pid, &Request::Query(query)) {
+        Ok(Reply::Status(status)) => Some(status),
+        _ => None,
     }
 }
 

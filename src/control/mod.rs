@@ -8,6 +8,8 @@
 //! sends one request, and lameduck one reply.
 
 pub mod client;
+pub mod find;
+pub mod logs;
 pub mod programs;
 pub mod protocol;
 pub mod reply;

@@ -1,5 +1,6 @@
 //! Requests, and the form of every message on the socket: JSON, and then a NUL.
 
+use super::logs::Cursor;
 use crate::sys::streams::Stream;
 use crate::types::Signal;
 use serde::de::DeserializeOwned;
@@ -16,14 +17,25 @@ pub enum Request {
 /// It changes nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Query {
-    /// With no name, of all. Listing the processes takes a scan.
-    Status { names: Vec<String>, with_processes: bool },
+    /// With no name, of all.
+    Status { names: Vec<String>, processes: Processes },
+    /// With no name, of all.
+    Logs { names: Vec<String>, from: Cursor },
     /// Where the end of a stream is to be had.
     Tail { name: String, stream: Stream },
     /// Which groups differ in the files.
     Changes,
     /// What a reload would do, after the checks that it would make.
     ReloadPlan,
+}
+
+/// Whether a status lists the processes, which takes a scan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Processes {
+    Yes,
+    No,
+    /// For a lone command, and during a stop.
+    IfOfInterest,
 }
 
 /// It starts, stops or signals services, and leaves their keys as they are.

@@ -1,5 +1,6 @@
 //! What a client is told. These are facts, and the client puts them into words.
 
+use super::logs::Logs;
 use super::status::Status;
 use crate::config::diff::GroupChange;
 use crate::config::{Kind, ServiceSpec};
@@ -12,6 +13,7 @@ use std::time::Duration;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Reply {
     Status(Status),
+    Logs(Logs),
     Tail(Tail),
     Changes(BTreeMap<String, GroupChange>),
     Plan {

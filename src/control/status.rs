@@ -1,5 +1,6 @@
 //! The state of a running lameduck, as its clients see it.
 
+use crate::config::{Kind, ServiceId};
 use crate::types::{ExitStatus, Pid, Signal};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
@@ -52,6 +53,22 @@ pub enum RestartReason {
 }
 
 impl ServiceState {
+    /// One for each word.
+    pub const ALL: [Self; 12] = [
+        Self::Waiting,
+        Self::Starting,
+        Self::Ready,
+        Self::Unready,
+        Self::Running,
+        Self::Restarting(RestartReason::Exited),
+        Self::Stopping,
+        Self::Stopped,
+        Self::Done,
+        Self::Scheduled,
+        Self::Ended,
+        Self::Failed,
+    ];
+
     pub fn word(self) -> &'static str {
         match self {
             Self::Waiting => "waiting",
@@ -80,12 +97,16 @@ pub struct Status {
     pub output_bytes_waiting: usize,
     /// Without `/proc`, no process is listed.
     pub has_proc: bool,
+    pub lists_processes: bool,
+    /// Some service has a phase other than 0.
+    pub has_phases: bool,
     /// By rising phase.
     pub services: Vec<ServiceStatus>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ServiceStatus {
+    pub id: ServiceId,
     pub name: String,
     pub group: String,
     /// `None` for the command.
@@ -93,7 +114,23 @@ pub struct ServiceStatus {
     pub state: ServiceState,
     pub pid: Option<Pid>,
     pub uptime: Option<Duration>,
+    pub kind: Kind,
+    /// It should be up, and is not.
+    pub is_at_fault: bool,
+    pub is_stopped_by_hand: bool,
+    pub awaits_reload: bool,
+    pub gave_up: Option<GaveUp>,
     pub restarts: u32,
+    /// The exits that were failures, and that nobody had asked for.
+    pub crashes: u32,
+    pub has_last_run_failed: bool,
+    /// What was wrong with the last run, if lameduck has stopped it for that.
+    pub stopped_for: Option<String>,
+    /// These two count from lameduck's own start.
+    pub started_at: Option<Duration>,
+    pub succeeded_at: Option<Duration>,
+    /// Its output that could not be written.
+    pub dropped_bytes: u64,
     pub last_exit: Option<PastExit>,
     /// Why its last start did not get as far as its program.
     pub cannot_run: Option<String>,
@@ -106,6 +143,19 @@ pub struct ServiceStatus {
     pub needs: Vec<String>,
     /// In depth-first order.
     pub processes: Vec<ProcessStatus>,
+}
+
+impl ServiceStatus {
+    pub fn is_scheduled(&self) -> bool {
+        self.kind == Kind::Scheduled
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum GaveUp {
+    MaxRestarts,
+    MaxFailures,
+    InReload,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use super::control::reload::{Preflight, Reconfiguration};
 use crate::config::{CheckId, ServiceId, Stage};
-use crate::control::protocol::Command;
+use crate::control::protocol::{Command, Processes};
 use crate::types::{
     ExitStatus, Pgid, Pid, Process, SigInfo, Signal, Snapshot, Socket, SocketId, Tag, TcpInfo, Time,
 };
@@ -117,10 +117,12 @@ pub enum Event {
     /// Answers `Action::Recheck`. There is no socket once it has gone.
     Rechecked(SocketId, Option<Socket>),
     /// With no name, of all the services.
+    /// The end of what an `exec:` check has printed. It comes just before its exit.
+    CheckOutput(CheckId, String),
     Status {
         client: RequestId,
         names: Vec<String>,
-        with_processes: bool,
+        processes: Processes,
     },
     Command(RequestId, Command),
     /// It comes only once the last one has been answered.

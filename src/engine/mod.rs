@@ -34,10 +34,11 @@ pub use tracking::ProcessTracker;
 
 use crate::config::{Config, DEFAULT_SHUTDOWN_TIMEOUT, Options, ServiceId, ShutdownTimeout};
 use crate::control::protocol::Command;
-use crate::control::status::Readiness;
+use crate::control::status::{Readiness, Status};
 use crate::types::{ExitStatus, Pid, Process, Sender, Signal, Snapshot, Time, earliest};
 use action::Context;
 use control::ControlRequests;
+pub use control::resolve_or_all;
 use exit::code::{Circumstances, Origin};
 use forward::{Forward, Forwarding};
 use jiff::Timestamp;
@@ -127,9 +128,10 @@ impl Engine {
             Event::Childless => services.stops.trees.set_childless(true),
             Event::Scanned(snapshot) => self.on_scan(&snapshot),
             Event::Probed(id, result) => services.on_check(id, result, cx),
+            Event::CheckOutput(id, text) => services.on_check_output(id, text),
             Event::Rechecked(id, socket) => services.stops.on_rechecked(id, socket.as_ref(), cx),
-            Event::Status { client, names, with_processes } => {
-                self.control.on_status(client, &names, with_processes, services, cx)
+            Event::Status { client, names, processes } => {
+                self.control.on_status(client, &names, processes, services, cx)
             }
             Event::Command(client, command) => self.on_command(client, command),
             Event::Reconfigure(client, reconfiguration) => {
@@ -178,6 +180,11 @@ impl Engine {
 
     pub fn readiness(&self) -> Readiness {
         self.services.readiness()
+    }
+
+    /// Of every service, without the processes.
+    pub fn status(&self, now: Time) -> Status {
+        control::status::status(self.services().ids(), None, &self.services, now)
     }
 
     pub fn is_shutting_down(&self) -> bool {

@@ -1,12 +1,14 @@
 //! The log's words: a line for each of the engine's events, and one for the outcome.
 
+use super::lifecycle::{self, Fields, Lifecycle, Line};
 use super::{cause_name, outcome_name, service_name};
 use crate::config::{CheckId, CheckKind, Kind, Options, Phase, ServiceId, ServiceSpec, Stage};
+use crate::control::status::Readiness;
 use crate::engine::{
     Cause, Decision, Doubt, Engine, LogEvent, Outcome, ProcessInfo, ProcessList, Reason, RunResult,
-    ServiceSet, Unit, Verdict,
+    ServiceSet, StateChanged, Unit, Verdict,
 };
-use crate::types::{ExitStatus, Limit, Pid, Seconds, Signal, Time};
+use crate::types::{ExitStatus, Limit, Pid, Seconds, Signal, Time, shorten};
 use log::Level::{self, Debug, Error, Info, Trace, Warn};
 use std::time::Duration;
 
@@ -14,18 +16,53 @@ use std::time::Duration;
 const MAX_NOTABLE_DECISIONS: usize = 20;
 
 const MAX_NAMED_LOSSES: usize = 3;
+const MAX_SERVICE_NAME: usize = 64;
 
-#[derive(Default)]
 pub struct Messages {
+    /// With a services file, each service's life is logged.
+    has_services: bool,
+    lifecycle: Lifecycle,
+    /// What the log has last said, or implied.
+    readiness: Readiness,
     /// When a signal came or a service failed. Without either, the shutdown is debug detail.
     shutdown_start: Option<Time>,
     notable_decisions: usize,
 }
 
 impl Messages {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            has_services: !options.files.is_empty(),
+            lifecycle: Lifecycle::default(),
+            readiness: Readiness::Starting,
+            shutdown_start: None,
+            notable_decisions: 0,
+        }
+    }
+
+    pub fn on_state_changed(&mut self, change: &StateChanged, now: Time) {
+        if self.has_services
+            && let Some(line) = self.lifecycle.on_state_changed(change)
+        {
+            self.write(Info, line, now);
+        }
+    }
+
+    pub fn on_readiness(&mut self, readiness: Readiness, now: Time) {
+        if std::mem::replace(&mut self.readiness, readiness) != readiness
+            && self.has_services
+            && let Some(line) = lifecycle::on_readiness(readiness)
+        {
+            self.write(Info, line, now);
+        }
+    }
+
     pub fn log(&mut self, event: &LogEvent, engine: &Engine, now: Time) {
         if matches!(event, LogEvent::ShutdownSignal(_) | LogEvent::GaveUpOn(..)) {
             self.shutdown_start.get_or_insert(now);
+        }
+        if matches!(event, LogEvent::Unready(_)) {
+            self.readiness = Readiness::Unready;
         }
         self.notable_decisions += usize::from(is_notable(event));
         let level = self.level(event, engine.services());
@@ -33,13 +70,20 @@ impl Messages {
             return;
         }
         let message = message(event, engine.options(), engine.services());
-        match self.shutdown_start.map(|start| now.saturating_sub(start)) {
-            Some(elapsed) => {
-                let elapsed_ms = elapsed.as_millis() as u64;
-                log::log!(level, elapsed_ms; "+{} {message}", Seconds(elapsed));
-            }
-            None => log::log!(level, "{message}"),
-        }
+        self.write(
+            level,
+            Line { message, fields: lifecycle::fields(event, engine.services()) },
+            now,
+        );
+    }
+
+    fn write(&self, level: Level, line: Line, now: Time) {
+        let Fields { event, mut service, pid, exit_code } = line.fields;
+        shorten(&mut service, MAX_SERVICE_NAME);
+        let elapsed = self.shutdown_start.map(|start| now.saturating_sub(start));
+        let elapsed_ms = elapsed.map(|elapsed| elapsed.as_millis() as u64);
+        let prefix = elapsed.map_or(String::new(), |elapsed| format!("+{} ", Seconds(elapsed)));
+        log::log!(level, elapsed_ms, event, service = service.as_str(), pid, exit_code; "{prefix}{}", line.message);
     }
 
     pub fn log_outcome(
@@ -83,8 +127,14 @@ impl Messages {
         let is = |id: ServiceId, test: fn(&ServiceSpec) -> bool| {
             services.spec(id).is_some_and(|it| test(it))
         };
-        match *event {
+        let is_routine =
+            |id: ServiceId| self.has_services && is(id, |spec| spec.kind != Kind::Scheduled);
+        let level = match *event {
             Killed(Unit::Check(_), _) => Trace,
+            Started(Unit::Service(id), _) if is_routine(id) => Info,
+            // The change of state has its own line.
+            ReadyAgain(_) if self.has_services => Trace,
+            Unready(_) if self.has_services => Info,
             Decided(..) if is_notable(event) && self.notable_decisions <= MAX_NOTABLE_DECISIONS => {
                 of_shutdown
             }
@@ -115,6 +165,10 @@ impl Messages {
             },
             GaveUpOn(..) | MissedStart(_) | CannotRun(_) => Error,
             _ => Warn,
+        };
+        match *event {
+            ServiceEnded { id, .. } if is_routine(id) => level.min(Info),
+            _ => level,
         }
     }
 }
@@ -202,6 +256,9 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
         CheckKind::Live => format!("{} {if_live}: {why}", title(id.service)),
     };
     match *event {
+        Started(Unit::Service(id), pid) if lifecycle::is_restart(id, services) => {
+            format!("restarted {} as pid {pid}", title(id))
+        }
         Started(unit, pid) => format!("started {} as pid {pid}", title_of(unit)),
         CannotRun(ref why) => why.clone(),
         NeverPassed(id, ref why) => {
@@ -239,7 +296,12 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
         Restarting(id) => format!("restarting {}, on request", title(id)),
         MissedStart(id) => {
             let limit = Limit(services.spec(id).and_then(|it| it.start_timeout));
-            format!("{} was not ready within its start-timeout of {limit}", title(id))
+            let what = if is(id, ServiceSpec::is_daemon) {
+                "was not ready within"
+            } else {
+                "ran for longer than"
+            };
+            format!("{} {what} its start-timeout of {limit}", title(id))
         }
         StageBegan(stage, limit) => {
             format!("{} (limit {})", stage_began(stage, options), Limit(limit))

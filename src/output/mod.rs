@@ -2,8 +2,12 @@
 
 pub mod backlog;
 pub mod explain;
+pub mod health;
+mod lifecycle;
 pub mod logger;
+pub mod logs;
 pub mod messages;
+pub mod metrics;
 pub mod print_config;
 pub mod replies;
 pub mod report;

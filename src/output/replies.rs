@@ -34,8 +34,8 @@ pub fn text(reply: &Reply, as_json: bool) -> ReplyText {
             };
             return ReplyText { output, errors: refusal(why), ..ReplyText::default() };
         }
-        // No option of lameduck's own asks for these.
-        Reply::Tail(_) | Reply::Changes(_) | Reply::Busy => String::new(),
+        // Whoever asks for these words them.
+        Reply::Logs(_) | Reply::Tail(_) | Reply::Changes(_) | Reply::Busy => String::new(),
     };
     ReplyText { output, ..ReplyText::default() }
 }
@@ -169,7 +169,12 @@ fn failure(service: &Subject, failure: &Failure) -> String {
     let what = match failure {
         Failure::Setback(Setback::Ended(status)) => &format!("failed: it {status}"),
         Failure::Setback(Setback::MissedStart) => {
-            &format!("was not ready within its start-timeout of {}", Limit(service.start_timeout))
+            let what = if service.kind == Kind::Daemon {
+                "was not ready within"
+            } else {
+                "ran for longer than"
+            };
+            &format!("{what} its start-timeout of {}", Limit(service.start_timeout))
         }
         Failure::CannotRun(why) => &format!("failed: {why}"),
         Failure::Needs(need) if need.kind == Kind::Step => {

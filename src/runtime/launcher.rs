@@ -1,6 +1,7 @@
 //! Starts the command, the services, the hooks and the `exec:` checks.
 
 use super::capture::Capture;
+use super::check_output::CheckOutputs;
 use super::healthcheck;
 use super::listeners::Listeners;
 use super::notify::NotifySocket;
@@ -22,6 +23,7 @@ const PID_VARIABLES: [&str; 2] = ["LISTEN_PID", "WATCHDOG_PID"];
 
 pub struct Launcher {
     pub sockets: KeptSockets,
+    pub check_outputs: CheckOutputs,
     folder: StartFolder,
     /// Something will be started, or written by a relative path, after the command has started.
     needs_folder: bool,
@@ -57,6 +59,7 @@ impl Launcher {
         let mut files = config.options.ready_file.iter().chain(&config.options.report);
         Self {
             sockets: KeptSockets::default(),
+            check_outputs: CheckOutputs::default(),
             notify: None,
             folder: StartFolder::default(),
             needs_folder: !config.runs_one_program() || files.any(|path| path.is_relative()),
@@ -148,6 +151,7 @@ impl Launcher {
         let program: Argv = launch.argv.iter().take(1).cloned().collect();
         let is_command = launch.streams == Streams::Everything;
 
+        let mut check_output = None;
         let spawned = match (unit, spec) {
             (Unit::Check(id), Some(spec)) if launch.argv.is_empty() => {
                 let workdir = launch.workdir.map(|it| &*it.path);
@@ -161,16 +165,23 @@ impl Launcher {
                 let input = input.as_ref().map(AsFd::as_fd).or(launch.input);
                 spawn::spawn(&Launch { input, outputs, ..launch }, &self.folder)
             }),
+            (Unit::Check(_), _) => descriptors::output_pipe().and_then(|pipe| {
+                let outputs = [Redirect::Pipe(pipe.write_end.as_fd()), Redirect::Joined];
+                let child = spawn::spawn(&Launch { outputs, ..launch }, &self.folder);
+                check_output = Some(pipe.read_end);
+                child
+            }),
             _ => {
-                if launch.streams != Streams::Nothing {
-                    capture.on_direct_writer();
-                }
+                capture.on_direct_writer();
                 spawn::spawn(&launch, &self.folder)
             }
         };
         let child = match spawned {
             Ok(child) => {
                 let pid = child.pid;
+                if let (Unit::Check(id), Some(pipe)) = (unit, check_output) {
+                    self.check_outputs.add(pid, id, pipe);
+                }
                 self.pending.push(Pending { unit, child, program });
                 Ok(pid)
             }
@@ -224,7 +235,7 @@ impl Launcher {
             (Unit::Hook(Hook::PreStop), _) => (options.pre_stop.as_ref(), Streams::Output),
             (Unit::Hook(Hook::PostStop), _) => (options.post_stop.as_ref(), Streams::Output),
             (Unit::Check(id), _) => {
-                (spec.and_then(|it| it.check(id.kind)?.argv()), Streams::Nothing)
+                (spec.and_then(|it| it.check(id.kind)?.argv()), Streams::Output)
             }
             (Unit::Service(_), Some(spec)) if spec.is_command() => {
                 (Some(&spec.argv), Streams::Everything)
@@ -288,6 +299,7 @@ impl Launcher {
 
     pub fn register(&self, poll_set: &mut PollSet) {
         self.pending.iter().for_each(|it| poll_set.add(&it.child, Interest::Read));
+        self.check_outputs.register(poll_set);
     }
 
     /// Reports the starts whose result is now known. Only children that `may_be_done` are read.
@@ -310,6 +322,9 @@ impl Launcher {
     /// Reports the result of the child's start, which the engine needs before its exit.
     pub fn on_reaped(&mut self, pid: Pid, status: ExitStatus, events: &mut Vec<Event>) {
         self.collect(|child| child.pid == pid, events);
+        if let Some(printed) = self.check_outputs.on_reaped(pid) {
+            events.push(Event::CheckOutput(printed.check, printed.text));
+        }
         if let Some((_, code, program)) = self.crlf_suspect.take_if(|it| it.0 == pid)
             && code == status.code()
         {

@@ -1,6 +1,7 @@
 //! The loop: it turns what happens into events, and the engine's actions into system calls.
 
 mod capture;
+mod check_output;
 mod control;
 mod fd_budget;
 mod final_flush;
@@ -29,7 +30,9 @@ pub use scan::memory::reserve as reserve_memory;
 use crate::config::{Config, ServiceSpec, SupervisorOptions};
 use crate::control::protocol::{Query, Reconfigure, Request};
 use crate::control::reply::Reply;
+use crate::control::status::Status;
 use crate::engine::{Action, Engine, Event, Host, Received, RequestId, RunResult};
+use crate::output::metrics;
 use crate::sys::diag::Diag;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::signals::{self, SignalFd};
@@ -100,6 +103,7 @@ fn set_up(config: Config, parent: Pid) -> Result<Box<Runtime>, String> {
     }
     let mut runtime = Box::new(Runtime {
         epoch: Instant::now(),
+        started: SystemTime::now(),
         woke_at: Time::ZERO,
         launcher,
         reloader,
@@ -130,6 +134,8 @@ fn set_up(config: Config, parent: Pid) -> Result<Box<Runtime>, String> {
 
 struct Runtime {
     epoch: Instant,
+    /// The same moment by the wall clock.
+    started: SystemTime,
     woke_at: Time,
     engine: Engine,
     /// The events that the engine has not been handed yet.
@@ -166,6 +172,7 @@ impl Runtime {
             let has_more_actions = self.run_actions();
             let now = self.now();
             self.launcher.on_output_passed(&self.capture);
+            self.serve_metrics(now);
             if self.engine.is_shutting_down() {
                 self.launcher.sockets.on_shutdown();
             }
@@ -216,6 +223,7 @@ impl Runtime {
             self.outputs.set_readiness(self.engine.readiness());
             self.listeners.observe(&self.engine, self.capture.take_tapped());
             let Some(action) = action else {
+                self.outputs.log_readiness(now);
                 return false;
             };
             let yields =
@@ -278,6 +286,7 @@ impl Runtime {
                     self.capture.on_run_ended(change.id);
                 }
                 self.listeners.on_state_changed(&change);
+                self.outputs.on_state_changed(&change, now);
             }
             Action::Reconcile => {
                 // A socket may not be free yet. The start that needs it tries again, and says why it fails.
@@ -370,6 +379,7 @@ impl Runtime {
         // A child that has sent a signal has started, even if the poll just missed that.
         let has_signals = self.signals.iter().any(|it| it.signal != Signal::CHLD);
         self.launcher.collect(|it| has_signals || poll_set.is_ready(it), events);
+        self.launcher.check_outputs.on_ready(poll_set);
         self.probes.on_ready(poll_set, now, events);
         for (client, request) in self.control.on_ready(poll_set, now) {
             self.on_request(client, request, now);
@@ -405,8 +415,8 @@ impl Runtime {
 
     fn on_request(&mut self, client: RequestId, request: Request, now: Time) {
         let reply = match request {
-            Request::Query(Query::Status { names, with_processes }) => {
-                return self.events.push(Event::Status { client, names, with_processes });
+            Request::Query(Query::Status { names, processes }) => {
+                return self.events.push(Event::Status { client, names, processes });
             }
             Request::Command(command) => return self.events.push(Event::Command(client, command)),
             Request::Query(Query::Tail { name, stream }) => {
@@ -419,6 +429,10 @@ impl Runtime {
                     self.launcher.folder(),
                 )))
             }
+            Request::Query(Query::Logs { names, from }) => {
+                self.capture.catch_up(now);
+                Some(tail::logs(&names, from, self.engine.services(), &self.capture))
+            }
             Request::Query(Query::Changes) => self.reloader.on_request(client, Wanted::Changes),
             Request::Query(Query::ReloadPlan) => self.reloader.on_request(client, Wanted::Plan),
             Request::Reconfigure(how) => self.reloader.on_request(client, Wanted::Reconfigure(how)),
@@ -430,11 +444,29 @@ impl Runtime {
 
     fn reply(&mut self, client: RequestId, mut reply: Reply, now: Time) {
         if let Reply::Status(status) = &mut reply {
-            let files = self.engine.options().files.iter();
-            status.files = files.map(|path| self.launcher.folder().absolute(path).into()).collect();
-            status.output_bytes_waiting = self.capture.bytes_waiting();
+            self.complete(status);
         }
         self.control.reply(client, &reply, now);
+    }
+
+    /// Adds what the engine does not know.
+    fn complete(&self, status: &mut Status) {
+        let files = self.engine.options().files.iter();
+        status.files = files.map(|path| self.launcher.folder().absolute(path).into()).collect();
+        status.output_bytes_waiting = self.capture.bytes_waiting();
+        for service in &mut status.services {
+            service.dropped_bytes = self.capture.recent.borrow().dropped(service.id);
+        }
+    }
+
+    fn serve_metrics(&self, now: Time) {
+        let responder = &self.outputs.responder;
+        if responder.with_endpoint(|endpoint| endpoint.wants_metrics()) == Some(true) {
+            let mut status = self.engine.status(now);
+            self.complete(&mut status);
+            let page = metrics::text(&status, self.started);
+            responder.with_endpoint(|endpoint| endpoint.serve_metrics(&page));
+        }
     }
 
     fn advance_reload(&mut self, now: Time) {

@@ -5,7 +5,7 @@ use super::ready_file::ReadyFile;
 use super::report_file::ReportFile;
 use crate::config::Options;
 use crate::control::status::Readiness;
-use crate::engine::{Engine, LogEvent, RunResult};
+use crate::engine::{Engine, LogEvent, RunResult, StateChanged};
 use crate::output::backlog;
 use crate::output::messages::Messages;
 use crate::sys::folder::StartFolder;
@@ -33,7 +33,7 @@ impl Outputs {
         let report = options.report.clone().map(ReportFile::open).transpose()?;
         ready_file.as_mut().map(ReadyFile::remove_stale).transpose()?;
         Ok(Self {
-            messages: Messages::default(),
+            messages: Messages::new(options),
             readiness: Readiness::Starting,
             report,
             ready_file,
@@ -72,6 +72,15 @@ impl Outputs {
             self.responder.with_endpoint(|endpoint| endpoint.readiness = readiness);
             log::debug!("state: {}", readiness.word());
         }
+    }
+
+    /// Call this once the lines about the cause have been written.
+    pub fn log_readiness(&mut self, now: Time) {
+        self.messages.on_readiness(self.readiness, now);
+    }
+
+    pub fn on_state_changed(&mut self, change: &StateChanged, now: Time) {
+        self.messages.on_state_changed(change, now);
     }
 
     pub fn log(&mut self, event: &LogEvent, engine: &Engine, now: Time) {

@@ -16,6 +16,7 @@ pub mod proc;
 pub mod proc_fd;
 pub mod program;
 pub mod safe_path;
+pub mod servers;
 pub mod shared;
 pub mod signals;
 pub mod socket_file;

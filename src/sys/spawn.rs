@@ -33,7 +33,6 @@ pub enum Streams {
     Everything,
     /// Standard output and error only.
     Output,
-    Nothing,
 }
 
 #[derive(Clone, Copy)]
@@ -306,19 +305,14 @@ fn set_streams(launch: &Launch<'_>, result_fd: RawFd) -> io::Result<()> {
         unistd::dup2_stdin(input)?;
         return descriptors::keep_only(&launch.sockets, result_fd);
     }
-    let streams = launch.streams;
-    match streams {
+    match launch.streams {
         Streams::Everything if !descriptors::input_is_null() => return Ok(()),
         Streams::Everything => {}
-        Streams::Output | Streams::Nothing => descriptors::keep_only(&launch.sockets, result_fd)?,
+        Streams::Output => descriptors::keep_only(&launch.sockets, result_fd)?,
     }
     // No shell opens it with O_APPEND, so the flag shows which of a shell's commands inherited it.
     let null = descriptors::null(OFlag::O_CLOEXEC | OFlag::O_APPEND)?;
     unistd::dup2_stdin(&null)?;
-    if streams == Streams::Nothing {
-        unistd::dup2_stdout(&null)?;
-        unistd::dup2_stderr(&null)?;
-    }
     Ok(())
 }
 

@@ -4,14 +4,14 @@ mod batch;
 mod command;
 pub mod orders;
 pub mod reload;
-mod status;
+pub mod status;
 mod task;
 
 use super::forward::Forward;
 use super::service::ServiceManager;
 use super::service::set::ServiceSet;
 use crate::config::ServiceId;
-use crate::control::protocol::{Command, NamedSignal, SignalScope};
+use crate::control::protocol::{Command, NamedSignal, Processes, SignalScope};
 use crate::control::reply::{Objection, Refusal, Reply, ServiceOutcome, Subject, Success};
 use crate::engine::{Action, Context, RequestId};
 use command::Verb;
@@ -30,16 +30,17 @@ impl ControlRequests {
         &mut self,
         client: RequestId,
         names: &[String],
-        with_processes: bool,
+        processes: Processes,
         services: &ServiceManager,
         cx: &mut Context,
     ) {
-        let ids = if names.is_empty() {
-            Ok(services.set().ids())
-        } else {
-            resolve(names, services.set())
+        let is_lone = services.set().specs().all(|spec| spec.is_command());
+        let with_processes = match processes {
+            Processes::Yes => true,
+            Processes::No => false,
+            Processes::IfOfInterest => is_lone || services.stops.is_shutting_down(),
         };
-        let reply = match ids {
+        let reply = match resolve_or_all(names, services.set()) {
             Ok(ids) if with_processes => return self.status.add(client, ids),
             Ok(ids) => Reply::Status(status::status(ids, None, services, cx.now)),
             Err(refusal) => Reply::Refused(refusal),
@@ -126,6 +127,11 @@ fn running(name: &String, set: &ServiceSet) -> Result<Vec<ServiceId>, Refusal> {
         }
         _ => Ok(running),
     }
+}
+
+/// With no name, every service.
+pub fn resolve_or_all(names: &[String], set: &ServiceSet) -> Result<Vec<ServiceId>, Refusal> {
+    if names.is_empty() { Ok(set.ids()) } else { resolve(names, set) }
 }
 
 /// In rising order.

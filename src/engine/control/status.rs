@@ -2,9 +2,11 @@
 
 use crate::config::{Kind, ServiceId};
 use crate::control::reply::Reply;
-use crate::control::status::{PastExit, ProcessStatus, ServiceStatus, Status, When};
+use crate::control::status::{GaveUp, PastExit, ProcessStatus, ServiceStatus, Status, When};
+use crate::engine::exit::code::Cause;
 use crate::engine::service::ServiceManager;
-use crate::engine::service::state::State;
+use crate::engine::service::readiness;
+use crate::engine::service::state::{Idle, Intent, State, Wait};
 use crate::engine::stop::decision::Verdict;
 use crate::engine::stop::forecast::Forecast;
 use crate::engine::tracking::ProcessesByUnit;
@@ -49,7 +51,7 @@ impl StatusRequests {
     }
 }
 
-/// The runtime adds what only it knows: the files, and the output that is held up.
+/// The runtime adds what only it knows: the files, and the output that is held up or lost.
 pub fn status(
     mut ids: Vec<ServiceId>,
     scan: Option<&ProcessesByUnit<'_>>,
@@ -63,6 +65,11 @@ pub fn status(
         files: Vec::new(),
         output_bytes_waiting: 0,
         has_proc: scan.is_none_or(|by_unit| by_unit.snapshot.coverage != Coverage::NoProc),
+        lists_processes: scan.is_some(),
+        has_phases: services
+            .set()
+            .specs()
+            .any(|spec| spec.phase.number().is_some_and(|phase| phase != 0)),
         services: ids.into_iter().filter_map(|id| of_service(id, scan, services, now)).collect(),
     }
 }
@@ -89,6 +96,23 @@ fn of_service(
     let needs = if matches!(state, State::Waiting(_)) { set.unmet_needs(id) } else { Vec::new() };
     let retry = state.next_run().filter(|next| next.reason.is_some());
     Some(ServiceStatus {
+        id,
+        kind: spec.kind,
+        is_at_fault: readiness::is_at_fault(service),
+        is_stopped_by_hand: service.intent() == Intent::Stopped,
+        awaits_reload: state == State::Waiting(Wait::Reload),
+        gave_up: match state.idle() {
+            Some(Idle::Failed(Some(Cause::MaxRestarts))) => Some(GaveUp::MaxRestarts),
+            Some(Idle::Failed(Some(Cause::MaxFailures))) => Some(GaveUp::MaxFailures),
+            Some(Idle::Failed(None)) => Some(GaveUp::InReload),
+            _ => None,
+        },
+        crashes: history.crashes,
+        has_last_run_failed: history.has_last_run_failed,
+        stopped_for: history.stopped_for.clone(),
+        started_at: (history.starts > 0).then_some(history.started_at),
+        succeeded_at: history.succeeded_at,
+        dropped_bytes: 0,
         name: spec.name.clone(),
         group: spec.group().into(),
         phase: spec.phase.number(),

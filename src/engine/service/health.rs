@@ -34,6 +34,8 @@ struct Monitor {
     timeout: Duration,
     max_failures: u32,
     last_failure: Option<String>,
+    /// The end of what the run that is ending has printed.
+    output: Option<String>,
     health: Health,
     /// The last time that it was due.
     could_run: bool,
@@ -61,10 +63,21 @@ impl Checks {
 
     /// Why the last run of one of its checks failed.
     pub fn last_failure(&self, service: ServiceId) -> Option<&str> {
-        let of = |kind: CheckKind| {
-            self.monitors.get(&CheckId { service, kind })?.last_failure.as_deref()
-        };
+        let of = |kind: CheckKind| self.last_failure_of(CheckId { service, kind });
         of(CheckKind::Ready).or(of(CheckKind::Live))
+    }
+
+    pub fn last_failure_of(&self, id: CheckId) -> Option<&str> {
+        self.monitors.get(&id)?.last_failure.as_deref()
+    }
+
+    /// Output of a run that has had its result already is of no use.
+    pub fn on_output(&mut self, id: CheckId, text: String) {
+        if self.due.get(id).is_none()
+            && let Some(monitor) = self.monitors.get_mut(&id)
+        {
+            monitor.output = Some(text);
+        }
     }
 
     /// If the service has a ready check, its live check waits until that has passed.
@@ -102,6 +115,7 @@ impl Checks {
             timeout: limits.timeout.unwrap_or(interval.max(MIN_TIMEOUT)),
             max_failures: limits.failures.unwrap_or(DEFAULT_FAILURES),
             last_failure: None,
+            output: None,
             health,
             could_run: true,
         };
@@ -183,7 +197,8 @@ impl Checks {
             }
             return None;
         }
-        let Err(CheckError::Failed(why)) = result else {
+        let output = monitor.output.take();
+        let Err(CheckError::Failed(mut why)) = result else {
             monitor.last_failure = None;
             let before = std::mem::replace(&mut monitor.health, Health::Passing { failures: 0 });
             if matches!(before, Health::Failing) {
@@ -191,6 +206,9 @@ impl Checks {
             }
             return (!matches!(before, Health::Passing { .. })).then_some(true);
         };
+        if let Some(output) = output {
+            why += &format!(": {output}");
+        }
         monitor.last_failure = Some(why.clone());
         if matches!(monitor.health, Health::NeverPassed { counts_from, .. } if cx.is_due(counts_from))
         {

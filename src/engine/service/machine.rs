@@ -5,7 +5,7 @@ use super::state::{
     AfterExit, Idle, Input, Intent, MainExit, NextRun, Startup, State, StopReason, Wait,
 };
 use super::trial::{self, Trial};
-use crate::config::{ByEdge, Kind, ServiceSpec};
+use crate::config::{ByEdge, Kind, Restart, ServiceSpec};
 use crate::control::reply::{PlannedAction, Setback};
 use crate::control::status::{RestartReason, ServiceState};
 use crate::engine::exit::code::Cause;
@@ -40,6 +40,13 @@ pub struct History {
     pub last_exit: Option<LastExit>,
     /// Why the last start did not get as far as its program.
     pub cannot_run: Option<String>,
+    /// What was wrong with the last run, if it was stopped for that.
+    pub stopped_for: Option<String>,
+    pub was_ready: bool,
+    pub crashes: u32,
+    pub has_last_run_failed: bool,
+    /// When a step or a scheduled run last ended well.
+    pub succeeded_at: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -108,6 +115,7 @@ impl Service {
             Input::Forked(pid) => self.history.pid = Some(pid),
             Input::Executed => self.on_executed(now),
             Input::CannotRun(why) => self.history.cannot_run = Some(why),
+            Input::Hung(why) => self.history.stopped_for = Some(why),
             Input::Health(is_healthy) => self.on_health(is_healthy),
             Input::Timer => return self.on_timer(now),
             Input::Stop(reason) => return self.stop(reason),
@@ -173,6 +181,8 @@ impl Service {
         self.history.starts = self.history.starts.saturating_add(1);
         self.history.started_at = now;
         self.history.pid = None;
+        self.history.cannot_run = None;
+        self.history.stopped_for = None;
     }
 
     fn on_executed(&mut self, now: Time) {
@@ -209,6 +219,7 @@ impl Service {
                 .trial
                 .map(|trial| self.history.started_at + trial::uptime_needed(trial, &self.spec));
             self.state = State::Up { is_healthy: true, trial_ends };
+            self.history.was_ready = true;
             self.is_required |= self.spec.is_essential && self.trial.is_none();
         }
     }
@@ -345,6 +356,13 @@ impl Service {
         let finished = self.finished(run);
         if finished.is_some() && !run.has_failed {
             self.trial = None;
+            self.history.succeeded_at = Some(now);
+        }
+        let is_crash_loop =
+            self.spec.is_daemon() && self.spec.restart == Restart::Always && !run.has_recycled();
+        self.history.has_last_run_failed = run.has_failed || !run.has_started || is_crash_loop;
+        if self.history.has_last_run_failed {
+            self.history.crashes = self.history.crashes.saturating_add(1);
         }
         self.on_setback(Setback::Ended(status));
         if let Some(idle) = finished {

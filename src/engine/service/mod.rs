@@ -5,6 +5,7 @@ pub mod health;
 pub mod machine;
 pub mod notify;
 pub mod obstacle;
+pub mod readiness;
 mod restart;
 mod schedule;
 pub mod set;
@@ -158,7 +159,9 @@ impl ServiceManager {
         cx.log(LogEvent::MissedStart(id));
         match self.set.get(id) {
             Some(service) if service.is_vital() => self.on_ended(id, Cause::StartTimeout, 1, cx),
-            Some(service) if !service.spec().is_daemon() => self.stop_one(id, StopReason::Hung, cx),
+            Some(service) if !service.spec().is_daemon() => {
+                self.stop_hung(id, "it ran for longer than its start-timeout".into(), cx);
+            }
             _ => {}
         }
     }
@@ -357,7 +360,10 @@ impl ServiceManager {
     pub fn on_check(&mut self, check: CheckId, result: CheckResult, cx: &mut Context) {
         match (self.checks.on_result(check, result, cx), check.kind) {
             (Some(passes), CheckKind::Ready) => self.on_health(check.service, passes, cx),
-            (Some(false), CheckKind::Live) => self.stop_one(check.service, StopReason::Hung, cx),
+            (Some(false), CheckKind::Live) => {
+                let why = self.checks.last_failure_of(check).unwrap_or_default();
+                self.stop_hung(check.service, format!("its live check failed: {why}"), cx);
+            }
             _ => {}
         }
         self.stops.kill_check(check, cx.now);
@@ -377,6 +383,15 @@ impl ServiceManager {
         for check in self.checks.remove(id, cx) {
             self.stops.kill_check(check, cx.now);
         }
+    }
+
+    fn stop_hung(&mut self, id: ServiceId, why: String, cx: &mut Context) {
+        self.set.apply(id, Input::Hung(why), cx);
+        self.stop_one(id, StopReason::Hung, cx);
+    }
+
+    pub fn on_check_output(&mut self, check: CheckId, text: String) {
+        self.checks.on_output(check, text);
     }
 
     /// Stops one service while the others run on.

@@ -1,6 +1,7 @@
 //! All the services, by ids that are never reused: which may start, and whether all are ready.
 
 use super::machine::{Effect, Service};
+use super::readiness::{ReadinessIndex, set_member};
 use super::schedule::Schedules;
 use super::state::{Idle, Input, Intent, State, Wait};
 use crate::config::{Graph, Kind, RankedSpecs, ServiceId, ServiceSpec, Walk};
@@ -40,7 +41,7 @@ pub struct ServiceSet {
     /// Counts the inputs, so that whoever waits for a change need not look until there was one.
     revision: u64,
     // Indexes that `reindex` keeps true, so that no event costs time for every service.
-    unready: BTreeSet<ServiceId>,
+    readiness: ReadinessIndex,
     spawning: BTreeSet<ServiceId>,
     waiting_for_needs: BTreeSet<ServiceId>,
     removed: BTreeSet<ServiceId>,
@@ -83,7 +84,7 @@ impl ServiceSet {
         debug_assert!(!self.state(id).is_active());
         self.revision += 1;
         self.services.remove(&id);
-        self.unready.remove(&id);
+        self.readiness.remove(id);
         self.removed.remove(&id);
         self.waiting_for_needs.remove(&id);
         self.schedules.set(id, None);
@@ -129,7 +130,10 @@ impl ServiceSet {
 
     /// A service that keeps lameduck from being ready.
     pub fn first_unready(&self) -> Option<ServiceId> {
-        self.unready.iter().copied().find(|&id| !self.get(id).is_some_and(Service::is_recycling))
+        let is_excused =
+            |service: &Service| service.is_recycling() || self.readiness.has_stand_in(service);
+        let essential = self.readiness.unready().find(|&id| !self.get(id).is_some_and(is_excused));
+        essential.or(self.readiness.failure_with_nothing_running())
     }
 
     pub fn get(&self, id: ServiceId) -> Option<&Service> {
@@ -215,11 +219,11 @@ impl ServiceSet {
     /// Whether start-up is over. Before that there can be no traffic to wait for.
     pub fn has_started(&self) -> bool {
         // Nothing waits for the command to be ready.
-        let is_running_command = |&id: &ServiceId| {
+        let is_running_command = |id: ServiceId| {
             self.command == Some(id)
                 && matches!(self.state(id), State::Starting { .. } | State::Up { .. })
         };
-        self.has_started || self.unready.iter().all(is_running_command)
+        self.has_started || self.readiness.unready().all(is_running_command)
     }
 
     pub fn readiness(&self) -> Readiness {
@@ -280,7 +284,7 @@ impl ServiceSet {
             return;
         };
         let state = service.state();
-        set_member(&mut self.unready, id, service.blocks_readiness());
+        self.readiness.update(id, service);
         set_member(&mut self.spawning, id, matches!(state, State::Spawning { .. }));
         set_member(&mut self.waiting_for_needs, id, state == State::Waiting(Wait::Needs));
         set_member(&mut self.removed, id, service.intent() == Intent::Removed);
@@ -363,13 +367,5 @@ impl ServiceSet {
             state => matches!(state, State::Idle(_)),
         };
         self.has_started && self.has_only_steps && self.services.values().all(is_over)
-    }
-}
-
-fn set_member(set: &mut BTreeSet<ServiceId>, id: ServiceId, is_member: bool) {
-    if is_member {
-        set.insert(id);
-    } else {
-        set.remove(&id);
     }
 }

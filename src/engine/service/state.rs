@@ -136,6 +136,8 @@ pub enum Input {
     Forked(Pid),
     Executed,
     CannotRun(String),
+    /// Why it is about to be stopped as hung.
+    Hung(String),
     Health(bool),
     /// One of its state's timers has run out.
     Timer,

@@ -17,8 +17,11 @@ pub const DIED: ExitStatus = ExitStatus::Killed(Signal::TERM);
 pub const KILLED: ExitStatus = ExitStatus::Killed(Signal::KILL);
 pub const TCP: Option<Check> = Some(Check::Tcp(crate::config::Endpoint::Addresses(Vec::new())));
 pub const READY: CheckId = CheckId { service: ServiceId(0), kind: CheckKind::Ready };
-pub const STATUS: Event =
-    Event::Status { client: RequestId(1), names: Vec::new(), with_processes: true };
+pub const STATUS: Event = Event::Status {
+    client: RequestId(1),
+    names: Vec::new(),
+    processes: crate::control::protocol::Processes::Yes,
+};
 pub const NEVER: [u64; 0] = [];
 pub const SURROUNDINGS: Host =
     Host { is_pid_1: false, adopts_orphans: true, max_concurrent: 3, is_interactive: false };

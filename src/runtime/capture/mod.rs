@@ -5,6 +5,7 @@
 
 mod log_files;
 mod own_streams;
+mod recent;
 
 pub use log_files::{RotatingFile, WriteError};
 
@@ -19,6 +20,7 @@ use crate::sys::streams::Stream;
 use crate::types::{ExitStatus, Pid, Time, earliest};
 use log_files::LogFiles;
 use own_streams::OwnStreams;
+use recent::SharedRecent;
 use std::io;
 use std::time::Duration;
 
@@ -36,7 +38,7 @@ pub struct ServiceStream {
 }
 
 impl ServiceStream {
-    fn both(service: ServiceId) -> [Self; 2] {
+    pub fn both(service: ServiceId) -> [Self; 2] {
         Stream::BOTH.map(|stream| Self { service, stream })
     }
 }
@@ -51,11 +53,13 @@ pub struct Capture {
     own_streams: OwnStreams,
     /// `None` until a service has a log file.
     log_files: Option<LogFiles>,
+    pub recent: SharedRecent,
 }
 
 impl Capture {
     pub fn new(log_format: LogFormat) -> Self {
-        Self { own_streams: OwnStreams::new(log_format), log_files: None }
+        let recent = SharedRecent::default();
+        Self { own_streams: OwnStreams::new(log_format, recent.clone()), log_files: None, recent }
     }
 
     pub fn plain_pipes(&self) -> usize {
@@ -76,12 +80,13 @@ impl Capture {
             log_files.retire_removed(services);
         }
         self.own_streams.reconcile(services, max_plain_pipes);
+        self.recent.borrow_mut().retain(|id| services.get(id).is_some());
     }
 
     fn open_log_files(&mut self, id: ServiceId, spec: &ServiceSpec) -> io::Result<()> {
         let has_file = spec.outputs.iter().any(|output| output.file().is_some());
         if has_file && self.log_files.is_none() {
-            self.log_files = Some(LogFiles::new()?);
+            self.log_files = Some(LogFiles::new(self.recent.clone())?);
         }
         match &mut self.log_files {
             Some(log_files) => log_files.open(id, spec),
@@ -89,9 +94,8 @@ impl Capture {
         }
     }
 
-    /// The last bytes of a prefixed stream, and how many it has had.
-    pub fn recent(&self, service: ServiceId, stream: Stream) -> Option<(&[u8], u64)> {
-        self.own_streams.recent(ServiceStream { service, stream })
+    pub fn has_pipe(&self, from: ServiceStream) -> bool {
+        self.own_streams.write_end(from).is_some()
     }
 
     pub fn take_tapped(&mut self) -> Vec<Tapped> {

@@ -1,4 +1,4 @@
-//! `--health-listen`: `/readyz` and `/livez`, one request for each connection.
+//! `--health-listen`: `/readyz`, `/livez` and `/metrics`, one request for each connection.
 
 use super::head::{MAX_HEAD, read_more};
 use crate::control::status::Readiness;
@@ -7,8 +7,10 @@ use crate::sys::tcp;
 use crate::types::Time;
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::rc::Rc;
 use std::time::Duration;
 
+const METRICS_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Few enough that a flood cannot keep signals waiting, or push out a client before it is read.
 const ACCEPTS_PER_TURN: usize = 16;
@@ -26,8 +28,17 @@ pub struct Endpoint {
 
 struct Client {
     stream: TcpStream,
-    request: Vec<u8>,
+    stage: Stage,
     deadline: Time,
+}
+
+enum Stage {
+    /// With the request so far.
+    Reading(Vec<u8>),
+    /// The loop has yet to hand them over.
+    AwaitingMetrics { wants_body: bool },
+    /// With how many bytes have been sent.
+    Writing { response: Rc<str>, sent: usize },
 }
 
 impl Endpoint {
@@ -47,7 +58,8 @@ impl Endpoint {
             poll_set.add(&self.listener, Interest::Read);
         }
         for client in &self.clients {
-            poll_set.add(&client.stream, Interest::Read);
+            let is_reading = matches!(client.stage, Stage::Reading(_));
+            poll_set.add(&client.stream, if is_reading { Interest::Read } else { Interest::Write });
         }
     }
 
@@ -68,6 +80,23 @@ impl Endpoint {
         }
     }
 
+    pub fn wants_metrics(&self) -> bool {
+        self.clients.iter().any(|client| matches!(client.stage, Stage::AwaitingMetrics { .. }))
+    }
+
+    pub fn serve_metrics(&mut self, page: &str) {
+        let head = head("200 OK", METRICS_TYPE, page.len());
+        let whole: Rc<str> = (head.clone() + page).into();
+        self.clients.retain_mut(|client| {
+            let Stage::AwaitingMetrics { wants_body } = client.stage else {
+                return true;
+            };
+            let response = if wants_body { whole.clone() } else { head.as_str().into() };
+            client.stage = Stage::Writing { response, sent: 0 };
+            !client.answer(self.readiness)
+        });
+    }
+
     fn accept(&mut self, readiness: Readiness, now: Time) {
         for _ in 0..ACCEPTS_PER_TURN {
             let stream = match self.listener.accept() {
@@ -80,7 +109,11 @@ impl Endpoint {
                 }
                 Err(_) => return self.paused_until = Some(now + ACCEPT_PAUSE),
             };
-            let mut client = Client { stream, request: Vec::new(), deadline: now + CLIENT_TIMEOUT };
+            let mut client = Client {
+                stream,
+                stage: Stage::Reading(Vec::new()),
+                deadline: now + CLIENT_TIMEOUT,
+            };
             if client.stream.set_nonblocking(true).is_ok() && !client.answer(readiness) {
                 if self.clients.len() == self.max_clients {
                     self.clients.remove(0);
@@ -94,20 +127,27 @@ impl Endpoint {
 impl Client {
     /// Reads, and replies if the request is whole. Returns whether the connection can be closed.
     fn answer(&mut self, readiness: Readiness) -> bool {
-        if !read_more(&mut self.stream, &mut self.request).unwrap_or(false) {
-            return true;
+        if let Stage::Reading(request) = &mut self.stage {
+            if !read_more(&mut self.stream, request).unwrap_or(false) {
+                return true;
+            }
+            if let Some(next) = respond(request, readiness) {
+                self.stage = next;
+            }
         }
-        let Some(response) = respond(&self.request, readiness) else {
+        let Stage::Writing { response, sent } = &mut self.stage else {
             return false;
         };
-        // The response is far smaller than the socket's buffer, so one write takes it all.
-        let _ = self.stream.write(response.as_bytes());
-        true
+        match self.stream.write(&response.as_bytes()[*sent..]) {
+            Ok(length) => *sent += length,
+            Err(error) => return error.kind() != io::ErrorKind::WouldBlock,
+        }
+        *sent == response.len()
     }
 }
 
 /// `None` while the request is incomplete.
-fn respond(bytes: &[u8], readiness: Readiness) -> Option<String> {
+fn respond(bytes: &[u8], readiness: Readiness) -> Option<Stage> {
     const TOO_LARGE: (&str, &str) = ("431 Request Header Fields Too Large", "too large");
     let mut headers = [httparse::EMPTY_HEADER; 100];
     let mut request = httparse::Request::new(&mut headers);
@@ -122,18 +162,24 @@ fn respond(bytes: &[u8], readiness: Readiness) -> Option<String> {
         Ok(_) if !matches!(request.method, Some("GET" | "HEAD" | "OPTIONS")) => {
             ("405 Method Not Allowed\r\nAllow: GET, HEAD, OPTIONS", "method not allowed")
         }
-        Ok(_) => route(request.path.unwrap_or_default(), readiness),
+        Ok(_) if path_of(request.path.unwrap_or_default()) == "/metrics" => {
+            return Some(Stage::AwaitingMetrics { wants_body: request.method != Some("HEAD") });
+        }
+        Ok(_) => route(path_of(request.path.unwrap_or_default()), readiness),
     };
-    let mut response = format!(
-        "HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {}\r\n\
-         Cache-Control: no-store\r\nConnection: close\r\n\r\n",
-        word.len() + 1
-    );
+    let mut response = head(status, "text/plain", word.len() + 1);
     if request.method != Some("HEAD") {
         response += word;
         response.push('\n');
     }
-    Some(response)
+    Some(Stage::Writing { response: response.into(), sent: 0 })
+}
+
+fn head(status: &str, content_type: &str, length: usize) -> String {
+    format!(
+        "HTTP/1.1 {status}\r\nContent-Type: {content_type}\r\nContent-Length: {length}\r\n\
+         Cache-Control: no-store\r\nConnection: close\r\n\r\n"
+    )
 }
 
 /// What follows a header of the PROXY protocol, which is nothing while that is incomplete.
@@ -151,13 +197,16 @@ fn after_proxy_header(bytes: &[u8]) -> &[u8] {
     length.and_then(|length| bytes.get(length..)).unwrap_or_default()
 }
 
-fn route(target: &str, readiness: Readiness) -> (&'static str, &'static str) {
+fn path_of(target: &str) -> &str {
     // A proxy sends the whole URL.
-    let after_host = target.strip_prefix("http://").and_then(|it| Some(&it[it.find('/')?..]));
-    let path = after_host.unwrap_or(target);
-    match (path.split('?').next(), readiness) {
-        (Some("/livez"), _) | (Some("/readyz"), Readiness::Ready) => ("200 OK", readiness.word()),
-        (Some("/readyz"), _) => ("503 Service Unavailable", readiness.word()),
+    let after_host = target.strip_prefix("http://").and_then(|rest| Some(&rest[rest.find('/')?..]));
+    after_host.unwrap_or(target).split('?').next().unwrap_or_default()
+}
+
+fn route(path: &str, readiness: Readiness) -> (&'static str, &'static str) {
+    match (path, readiness) {
+        ("/livez", _) | ("/readyz", Readiness::Ready) => ("200 OK", readiness.word()),
+        ("/readyz", _) => ("503 Service Unavailable", readiness.word()),
         _ => ("404 Not Found", "not found"),
     }
 }

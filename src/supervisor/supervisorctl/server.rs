@@ -3,15 +3,14 @@
 use super::program::{self, Program};
 use crate::config::ServerPlace;
 use crate::control::client;
-use crate::control::protocol::{Query, Request};
+use crate::control::protocol::{Processes, Query, Request};
 use crate::control::reply::Reply;
 use crate::control::status::Status;
 use crate::output::replies;
-use crate::sys::files;
 use crate::sys::unix::{self, UnixSocket};
+use crate::sys::{files, servers};
 use crate::types::Pid;
 use nix::errno::Errno;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 pub const UNEXPECTED: &str = "the server has answered another question";
@@ -53,20 +52,24 @@ impl Wanted {
         self.url.as_ref().is_some_and(|it| !is_of_file(&it))
     }
 
+    /// Whether the server runs the file of `-c`, or with no `-c` any file.
+    fn is_of_file(&self, status: &Status) -> bool {
+        let wanted = self.file.as_ref().map(|file| file.canonicalize().ok());
+        let is_wanted =
+            |file: &Path| wanted.as_ref().is_none_or(|wanted| *wanted == file.canonicalize().ok());
+        status.files.iter().any(|file| is_wanted(file.as_ref()))
+    }
+
     /// Whether a server that was not found by its socket is the one that `-c` means.
     fn accepts(&self, status: &Status) -> bool {
         let names_server = self.socket().is_some() || self.place.pid_file.is_some();
-        let file = self.file.as_ref().filter(|_| names_server).map(|it| it.canonicalize().ok());
         // PID 1 may be a lameduck that only stands in for tini.
-        status
-            .files
-            .iter()
-            .any(|it| file.as_ref().is_none_or(|file| *file == Path::new(it).canonicalize().ok()))
+        if names_server { self.is_of_file(status) } else { !status.files.is_empty() }
     }
 }
 
 impl Server {
-    /// By its socket, or else its pidfile, or else as PID 1. Also returns its programs.
+    /// By its socket, or else its pidfile, or else as PID 1, or else by a search. Also returns its programs.
     pub fn find(wanted: &Wanted) -> Result<(Self, Vec<Program>), Absent> {
         let refused = |why: String| Absent { why, has_refused: true };
         if let Some(url) =
@@ -90,6 +93,11 @@ impl Server {
                 return Ok((server, program::programs(status)));
             }
         }
+        if !wanted.has_foreign_url()
+            && let Some(found) = Self::search(wanted)?
+        {
+            return Ok(found);
+        }
         let place =
             socket.map_or(pid_file.display().to_string(), |it| format!("unix://{}", it.display()));
         Err(match connected {
@@ -103,9 +111,28 @@ impl Server {
         })
     }
 
+    /// Among all that are running. It takes none if several would do.
+    fn search(wanted: &Wanted) -> Result<Option<(Self, Vec<Program>)>, Absent> {
+        let mut found = Vec::new();
+        for server in servers::all() {
+            if let Some(status) = client::brief_status(server.pid)
+                && wanted.is_of_file(&status)
+            {
+                found.push((Self(server.pid), program::programs(status)));
+            }
+        }
+        if found.len() > 1 {
+            let pids = Vec::from_iter(found.iter().map(|(Self(pid), _)| pid.to_string()));
+            let why =
+                format!("several servers are running, with pids {}; give -c", pids.join(", "));
+            return Err(Absent { why, has_refused: true });
+        }
+        Ok(found.pop())
+    }
+
     fn status(self) -> Result<Status, String> {
         match self
-            .ask(Request::Query(Query::Status { names: Vec::new(), with_processes: false }))?
+            .ask(Request::Query(Query::Status { names: Vec::new(), processes: Processes::No }))?
         {
             Reply::Status(status) => Ok(status),
             _ => Err(UNEXPECTED.into()),
@@ -131,12 +158,5 @@ fn pid_in(file: &Path) -> Option<Pid> {
 
 /// A pidfile may be stale. Without `/proc`, only asking can tell.
 fn may_be_lameduck(pid: Pid) -> bool {
-    let program = |pid: &str| {
-        std::fs::metadata(format!("/proc/{pid}/exe")).map(|it| (it.dev(), it.ino())).ok()
-    };
-    let own = program("self");
-    let name = std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
-    own.is_none()
-        || own == program(&pid.to_string())
-        || ["supervisord", "lameduck"].contains(&name.trim())
+    !servers::can_see_processes() || servers::runs_lameduck(pid)
 }

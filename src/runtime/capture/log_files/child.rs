@@ -11,6 +11,9 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixDatagram;
 
+/// A flood of excerpts must not keep the loop from other work.
+const NOTICES_PER_TURN: usize = 16;
+
 pub struct Child {
     pub pid: Pid,
     socket: UnixDatagram,
@@ -69,8 +72,10 @@ impl Child {
 
     pub fn take_notices(&self) -> Vec<Notice> {
         let mut notices = Vec::new();
-        while let Some(message) = receive(&self.socket) {
-            notices.extend(serde_json::from_slice(&message));
+        while notices.len() < NOTICES_PER_TURN
+            && let Some(message) = receive(&self.socket)
+        {
+            notices.extend(postcard::from_bytes(&message));
         }
         notices
     }

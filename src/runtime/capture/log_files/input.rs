@@ -1,5 +1,6 @@
 //! One service's pipe, as the writer of the log files sees it.
 
+use super::excerpt::PendingExcerpt;
 use super::output::{Output, Stall};
 use super::protocol::MAX_READ;
 use crate::config::output::LogFile;
@@ -12,6 +13,7 @@ pub struct Input {
     pub file: LogFile,
     pub is_tapped: bool,
     pub is_retired: bool,
+    pub excerpt: PendingExcerpt,
     /// Why its file takes nothing for now. The pipe is not read meanwhile.
     pub stall: Option<Stall>,
     /// Taken from the pipe, and not yet written.
@@ -29,6 +31,7 @@ impl Input {
             file,
             is_tapped,
             is_retired: false,
+            excerpt: PendingExcerpt::default(),
             stall: None,
             unwritten: Vec::new(),
             before_end: None,
@@ -73,6 +76,7 @@ impl Input {
 
     /// Writes what has been waiting and then `bytes`, and keeps what must wait longer.
     pub fn write(&mut self, bytes: &[u8], output: &mut Output) {
+        self.excerpt.add(bytes);
         let mut waiting = std::mem::take(&mut self.unwritten);
         let text = if waiting.is_empty() {
             bytes
@@ -86,6 +90,7 @@ impl Input {
         self.stall = left.stall;
         if is_last && self.stall.is_none() {
             self.before_end = None;
+            self.excerpt.end_line();
         }
     }
 }

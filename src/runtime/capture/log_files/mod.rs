@@ -5,6 +5,7 @@
 //! nothing in them is lost if the child is killed and has to be replaced.
 
 mod child;
+mod excerpt;
 mod input;
 mod output;
 mod protocol;
@@ -13,6 +14,7 @@ mod writer;
 
 pub use rotation::{RotatingFile, WriteError};
 
+use super::recent::SharedRecent;
 use super::{ServiceStream, Tapped};
 use crate::config::output::LogFile;
 use crate::config::{ServiceId, ServiceSpec};
@@ -22,7 +24,7 @@ use crate::sys::poll::PollSet;
 use crate::sys::{descriptors, reason, shared};
 use crate::types::{ExitStatus, Pid, Time};
 use child::Child;
-use protocol::{Counters, Instruction, Notice, PipeId};
+use protocol::{Counters, Excerpt, Instruction, Notice, PipeId};
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -47,6 +49,7 @@ pub struct LogFiles {
     is_draining: bool,
     counters: Counters,
     tapped: Vec<Tapped>,
+    recent: SharedRecent,
 }
 
 struct Pipe {
@@ -68,7 +71,7 @@ enum WriterState {
 }
 
 impl LogFiles {
-    pub fn new() -> io::Result<Self> {
+    pub fn new(recent: SharedRecent) -> io::Result<Self> {
         let [taken, written, dropped] = shared::counters()?;
         Ok(Self {
             pipes: BTreeMap::new(),
@@ -80,6 +83,7 @@ impl LogFiles {
             is_draining: false,
             counters: Counters { taken, written, dropped },
             tapped: Vec::new(),
+            recent,
         })
     }
 
@@ -248,8 +252,21 @@ impl LogFiles {
             match notice {
                 Notice::Warning(text) => log::warn!("{text}"),
                 Notice::Closed(id) => drop(self.pipes.remove(&id)),
+                Notice::Excerpt(id, excerpt) => self.keep(id, &excerpt),
             }
         }
+    }
+
+    fn keep(&self, id: PipeId, excerpt: &Excerpt) {
+        let Some(Pipe { from, .. }) = self.pipes.get(&id) else {
+            return;
+        };
+        let mut recent = self.recent.borrow_mut();
+        if excerpt.follows_gap {
+            recent.add_gap(from.service);
+        }
+        recent.add(*from, &excerpt.bytes, excerpt.time);
+        recent.add_dropped(from.service, excerpt.dropped);
     }
 
     pub fn on_reaped(&mut self, pid: Pid, status: ExitStatus) {

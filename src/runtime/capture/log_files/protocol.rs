@@ -3,6 +3,7 @@
 use crate::config::output::LogFile;
 use serde::{Deserialize, Serialize};
 use std::sync::atomic::AtomicU64;
+use std::time::SystemTime;
 
 /// The most that the writer takes from a pipe at once.
 pub const MAX_READ: usize = 64 << 10;
@@ -28,12 +29,24 @@ pub enum Instruction {
     Drain,
 }
 
-/// From the writer, in JSON.
+/// From the writer, in postcard's format.
 #[derive(Serialize, Deserialize)]
 pub enum Notice {
     Warning(String),
     /// A retired pipe has reached its end.
     Closed(PipeId),
+    Excerpt(PipeId, Excerpt),
+}
+
+/// The end of what a pipe has had since its last excerpt.
+#[derive(Serialize, Deserialize)]
+pub struct Excerpt {
+    pub bytes: Vec<u8>,
+    pub time: SystemTime,
+    /// The pipe has had more than that.
+    pub follows_gap: bool,
+    /// How many bytes the file has not taken meanwhile.
+    pub dropped: u64,
 }
 
 /// Bytes of the services' output. The counts are in shared memory, and outlive a writer.

@@ -24,6 +24,8 @@ pub struct Writer<'a> {
     /// Takes copies for event listeners, as far as it has room.
     taps: &'a UnixDatagram,
     unsent: VecDeque<Notice>,
+    /// The pipe whose excerpt was taken last.
+    last_excerpt: PipeId,
     counters: Counters,
     is_draining: bool,
 }
@@ -36,6 +38,7 @@ impl<'a> Writer<'a> {
             socket,
             taps,
             unsent: VecDeque::new(),
+            last_excerpt: PipeId(0),
             counters,
             is_draining: false,
         }
@@ -53,6 +56,7 @@ impl<'a> Writer<'a> {
             let taken = self.copy(&poll_set, &mut buffer);
             self.close_finished();
             self.send_notices();
+            self.send_excerpts();
             if (1..MAX_LINE).contains(&taken) {
                 std::thread::sleep(PAUSE);
             }
@@ -68,9 +72,13 @@ impl<'a> Writer<'a> {
     fn wait(&self, poll_set: &mut PollSet) {
         poll_set.clear();
         poll_set.add(self.socket, Interest::Read);
-        let mut needs_retry = !self.unsent.is_empty();
+        if !self.unsent.is_empty() {
+            poll_set.add(self.socket, Interest::Write);
+        }
+        let mut needs_retry = false;
         let mut has_work = false;
         for input in self.inputs.values() {
+            needs_retry |= !input.excerpt.is_empty();
             match input.stall {
                 None => {
                     poll_set.add(&input.pipe, Interest::Read);
@@ -175,7 +183,9 @@ impl<'a> Writer<'a> {
             if input.is_tapped && !bytes.is_empty() {
                 let _ = self.taps.send(&protocol::encode_tapped(id, bytes));
             }
+            let dropped_before = self.counters.dropped.load(Relaxed);
             input.write(bytes, output);
+            input.excerpt.add_dropped(self.counters.dropped.load(Relaxed) - dropped_before);
             self.unsent.extend(output.warnings.drain(..).map(Notice::Warning));
         }
         taken
@@ -185,6 +195,7 @@ impl<'a> Writer<'a> {
         let before = self.inputs.len();
         self.inputs.retain(|&id, input| {
             if input.is_finished() {
+                self.unsent.push_back(Notice::Excerpt(id, input.excerpt.take()));
                 self.unsent.push_back(Notice::Closed(id));
             }
             !input.is_finished()
@@ -194,9 +205,26 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// One at a time, so that those for which there is no room stay bounded. The pipes take turns.
+    fn send_excerpts(&mut self) {
+        let due = self.inputs.iter().filter(|(_, input)| input.excerpt.is_due());
+        let mut due: Vec<PipeId> = due.map(|(&id, _)| id).collect();
+        let served = due.partition_point(|&id| id <= self.last_excerpt);
+        due.rotate_left(served);
+        for id in due {
+            if self.unsent.is_empty()
+                && let Some(input) = self.inputs.get_mut(&id)
+            {
+                self.unsent.push_back(Notice::Excerpt(id, input.excerpt.take()));
+                self.last_excerpt = id;
+                self.send_notices();
+            }
+        }
+    }
+
     fn send_notices(&mut self) {
         while let Some(notice) = self.unsent.front() {
-            if self.socket.send(&serde_json::to_vec(notice).unwrap_or_default()).is_err() {
+            if self.socket.send(&postcard::to_allocvec(notice).unwrap_or_default()).is_err() {
                 return;
             }
             self.unsent.pop_front();

@@ -8,6 +8,7 @@ mod format;
 mod sink;
 mod source;
 
+use super::recent::SharedRecent;
 use super::{ServiceStream, Tapped};
 use crate::config::output::Destination;
 use crate::config::{LogFormat, ServiceId, ServiceSpec};
@@ -25,6 +26,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 pub struct OwnStreams {
     log_format: LogFormat,
+    recent: SharedRecent,
     /// By [`Stream::index`]. If both streams lead to one file, only the first is used.
     sinks: [Option<Sink>; 2],
     /// A service's two streams may have the same route.
@@ -49,8 +51,9 @@ struct Route {
 }
 
 impl OwnStreams {
-    pub fn new(log_format: LogFormat) -> Self {
+    pub fn new(log_format: LogFormat, recent: SharedRecent) -> Self {
         Self {
+            recent,
             log_format,
             sinks: [None, None],
             routes: HashMap::new(),
@@ -209,11 +212,11 @@ impl OwnStreams {
             Some(sink) => sink,
             vacant => {
                 let same_file = Stream::BOTH.into_iter().filter(|&stream| sink_for(stream) == to);
-                vacant.insert(Sink::new(to, same_file.collect())?)
+                vacant.insert(Sink::new(to, same_file.collect(), self.recent.clone())?)
             }
         };
         self.last_source += 1;
-        sink.add(self.last_source, Source::new(format)?)?;
+        sink.add(self.last_source, Source::new(from, format)?)?;
         self.routes.insert(from, Route { sink: to, source: self.last_source });
         Ok(())
     }
@@ -247,11 +250,6 @@ impl OwnStreams {
 
     pub fn write_end(&self, from: ServiceStream) -> Option<BorrowedFd<'_>> {
         self.source(from)?.write_end()
-    }
-
-    pub fn recent(&self, from: ServiceStream) -> Option<(&[u8], u64)> {
-        let source = self.source(from)?;
-        Some((&source.recent, source.position))
     }
 
     pub fn take_tapped(&mut self) -> Vec<Tapped> {

@@ -5,8 +5,10 @@
 
 use super::batch::Batch;
 use super::source::{Found, Source};
+use crate::config::ServiceId;
 use crate::output::backlog;
 use crate::runtime::capture::PAUSE;
+use crate::runtime::capture::recent::SharedRecent;
 use crate::sys::poll::{Interest, PollSet, Watchlist};
 use crate::sys::streams::{MAX_LINE, Stream, Writer};
 use crate::types::{Time, earliest};
@@ -42,13 +44,21 @@ pub struct Sink {
     least_share: u64,
     paused_until: Option<Time>,
     batch: Batch,
+    /// Whose output the batch has, in order.
+    authors: Vec<Author>,
     buffer: Vec<u8>,
+    recent: SharedRecent,
     /// How many bytes the reader has taken.
     pub progress: u64,
     /// How many of the services' bytes could not be written.
     pub lost: usize,
     /// The reader has gone.
     pub is_broken: bool,
+}
+
+struct Author {
+    service: ServiceId,
+    bytes: usize,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -58,7 +68,7 @@ struct Turn {
 }
 
 impl Sink {
-    pub fn new(stream: Stream, own_streams: Vec<Stream>) -> io::Result<Self> {
+    pub fn new(stream: Stream, own_streams: Vec<Stream>, recent: SharedRecent) -> io::Result<Self> {
         Ok(Self {
             stream,
             own_streams,
@@ -72,7 +82,9 @@ impl Sink {
             least_share: 0,
             paused_until: None,
             batch: Batch::default(),
+            authors: Vec::new(),
             buffer: Vec::new(),
+            recent,
             progress: 0,
             lost: 0,
             is_broken: false,
@@ -225,6 +237,7 @@ impl Sink {
     }
 
     fn fill(&mut self, now: Time) {
+        self.authors.clear();
         let turns = self.turns(now);
         let quota = (BATCH_SIZE / turns.len().max(1)).max(MAX_LINE);
         let most_behind = turns.first().map_or(0, |turn| turn.share);
@@ -246,7 +259,16 @@ impl Sink {
         let Some(source) = self.sources.get_mut(&id) else {
             return;
         };
-        let found = source.read(quota, &mut self.buffer, &mut self.batch, now);
+        let passed_on = source.passed_on();
+        let found = source.read(
+            quota,
+            &mut self.buffer,
+            &mut self.batch,
+            &mut self.recent.borrow_mut(),
+            now,
+        );
+        let bytes = (source.passed_on() - passed_on) as usize;
+        self.authors.push(Author { service: source.from.service, bytes });
         if !source.has_end_ahead() {
             self.ended.remove(&id);
         }
@@ -292,8 +314,7 @@ impl Sink {
                     self.batch.on_written(length);
                 }
                 Err(errno) => {
-                    self.lost += self.batch.raw_length();
-                    self.batch.clear();
+                    self.drop_batch();
                     if errno == Errno::EPIPE {
                         self.on_reader_gone();
                     }
@@ -307,13 +328,29 @@ impl Sink {
         }
     }
 
+    fn drop_batch(&mut self) {
+        let mut unwritten = self.batch.raw_length();
+        self.lost += unwritten;
+        self.batch.clear();
+        for author in self.authors.drain(..).rev() {
+            let dropped = author.bytes.min(unwritten);
+            self.recent.borrow_mut().add_dropped(author.service, dropped as u64);
+            unwritten -= dropped;
+        }
+    }
+
     /// Closing the plain pipes gives their services the SIGPIPE that the stream itself would have.
     fn on_reader_gone(&mut self) {
         self.is_broken = true;
         let plain = self.sources.iter().filter(|(_, source)| source.format.is_plain());
         let ids: Vec<SourceId> = plain.map(|(&id, _)| id).collect();
         for id in ids {
-            self.lost += self.sources.get(&id).map_or(0, Source::unwritten);
+            if let Some(source) = self.sources.get(&id) {
+                self.lost += source.unwritten();
+                self.recent
+                    .borrow_mut()
+                    .add_dropped(source.from.service, source.unwritten() as u64);
+            }
             self.remove(id);
         }
     }

@@ -2,20 +2,22 @@
 
 use super::batch::Batch;
 use super::format::Format;
+use crate::runtime::capture::ServiceStream;
+use crate::runtime::capture::recent::RecentOutput;
 use crate::sys::descriptors::{self, Pipe};
 use crate::types::Time;
 use nix::errno::Errno;
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-const MAX_RECENT: usize = 4096;
 const MIN_READ: usize = 256;
 /// How long an unfinished plain line waits for its end. Many programs write a line in two parts.
 const LINE_TIMEOUT: Duration = Duration::from_millis(50);
 
 pub struct Source {
+    pub from: ServiceStream,
     pub format: Format,
     /// The bytes of output that it has been allowed. Whoever has had the least is read first.
     pub share: u64,
@@ -29,11 +31,9 @@ pub struct Source {
     /// When that is passed on as it is. Only plain output has such a time.
     pub line_deadline: Option<Time>,
     /// How many bytes have been read.
-    pub position: u64,
+    position: u64,
     /// The positions at which runs have ended. No line goes on past one.
     ends: VecDeque<u64>,
-    /// The last bytes that were read, for `supervisorctl tail`.
-    pub recent: Vec<u8>,
     /// What has been read and is still to be passed on to event listeners, if it is to be.
     pub tapped: Option<Vec<u8>>,
 }
@@ -54,11 +54,12 @@ impl AsFd for Source {
 }
 
 impl Source {
-    pub fn new(format: Format) -> io::Result<Self> {
+    pub fn new(from: ServiceStream, format: Format) -> io::Result<Self> {
         let Pipe { read_end, write_end } = descriptors::output_pipe()?;
         Ok(Self {
             // A prefix can make much of short lines.
             expansion: if format.is_plain() { 1 } else { 16 },
+            from,
             format,
             share: 0,
             read_end,
@@ -67,7 +68,6 @@ impl Source {
             line_deadline: None,
             position: 0,
             ends: VecDeque::new(),
-            recent: Vec::new(),
             tapped: None,
         })
     }
@@ -83,6 +83,11 @@ impl Source {
 
     pub fn unwritten(&self) -> usize {
         self.unfinished.len() + descriptors::unread(&self.read_end)
+    }
+
+    /// How many of its bytes have gone into a batch.
+    pub fn passed_on(&self) -> u64 {
+        self.position - self.unfinished.len() as u64
     }
 
     /// Notes that a run has ended after what is in the pipe now.
@@ -104,6 +109,7 @@ impl Source {
         quota: usize,
         buffer: &mut Vec<u8>,
         batch: &mut Batch,
+        recent: &mut RecentOutput,
         now: Time,
     ) -> Found {
         let to_end = self.ends.front().map_or(usize::MAX, |end| (end - self.position) as usize);
@@ -122,13 +128,17 @@ impl Source {
         };
         let length = result.unwrap_or(0);
         self.position += length as u64;
-        self.keep_copy(&buffer[kept..][..length]);
+        recent.add(self.from, &buffer[kept..][..length], SystemTime::now());
+        if let Some(tapped) = &mut self.tapped {
+            tapped.extend_from_slice(&buffer[kept..][..length]);
+        }
 
         // The service could have read its own pipe, so an end may never be reached.
         let has_run_ended =
             self.ends.front().is_some_and(|&end| end <= self.position || length == 0);
         if has_run_ended {
             self.ends.pop_front();
+            recent.end_line(self.from);
         }
         // Only an emptied pipe shows that the read has not stopped inside one write.
         let is_line_overdue = length < wanted
@@ -144,19 +154,6 @@ impl Source {
             self.expansion = (added / length).max(1);
         }
         found
-    }
-
-    fn keep_copy(&mut self, bytes: &[u8]) {
-        if self.format.is_plain() {
-            return;
-        }
-        if let Some(tapped) = &mut self.tapped {
-            tapped.extend_from_slice(bytes);
-        }
-        let newest = &bytes[bytes.len().saturating_sub(MAX_RECENT)..];
-        let excess = (self.recent.len() + newest.len()).saturating_sub(MAX_RECENT);
-        self.recent.drain(..excess);
-        self.recent.extend_from_slice(newest);
     }
 
     fn keep_unfinished(&mut self, line: &[u8], is_new_line: bool, now: Time) {

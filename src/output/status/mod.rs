@@ -1,6 +1,11 @@
 //! `--status`, in words and in JSON.
 
-use crate::control::status::{ProcessStatus, ServiceStatus, Status, When};
+mod notes;
+mod overview;
+
+pub use notes::note;
+
+use crate::control::status::{ProcessStatus, Readiness, ServiceStatus, Status, When};
 use crate::types::{Limit, printable};
 use serde_json::{Value, json};
 use std::fmt::Write;
@@ -36,10 +41,18 @@ pub fn text(status: &Status) -> String {
     let width =
         processes.map(|process| label(process).chars().count()).fold("PROCESS".len(), usize::max);
     let mut text = format!(
-        "lameduck is {}, and has been up for {}.\n",
+        "lameduck is {}, and has been up for {}.",
         status.readiness.word(),
         whole_seconds(status.uptime)
     );
+    let at_fault = status.services.iter().filter(|service| service.is_at_fault).count();
+    match at_fault {
+        _ if status.readiness != Readiness::Ready => {}
+        0 => {}
+        1 => text += " 1 service is down.",
+        count => text += &format!(" {count} services are down."),
+    }
+    text.push('\n');
     if status.output_bytes_waiting > 0 {
         let _ = writeln!(
             text,
@@ -47,13 +60,16 @@ pub fn text(status: &Status) -> String {
             status.output_bytes_waiting
         );
     }
+    if !status.lists_processes {
+        return text + "\n" + &overview::table(status);
+    }
     if status.has_proc {
         let _ = writeln!(text, "\n    PID  {:width$}  AT A STOP         WHY", "PROCESS");
     } else {
         text += "It cannot see the processes: there is no /proc, or too little memory.\n";
     }
     for service in &status.services {
-        let _ = writeln!(text, "\n{}", heading(service));
+        let _ = writeln!(text, "\n{}", heading(service, status.has_phases));
         for process in &service.processes {
             let plan = match process.when {
                 When::LastCall => "left alone".into(),
@@ -71,24 +87,25 @@ pub fn text(status: &Status) -> String {
     text
 }
 
-fn heading(service: &ServiceStatus) -> String {
+fn heading(service: &ServiceStatus, has_phases: bool) -> String {
     let mut heading = service.name.clone();
-    if let Some(phase) = service.phase {
+    if has_phases && let Some(phase) = service.phase {
         let _ = write!(heading, " (phase {phase})");
     }
-    let facts = [
-        Some(service.state.word().into()),
-        (!service.needs.is_empty()).then(|| format!("needs {}", service.needs.join(", "))),
-        service.is_suspended.then(|| "suspended".into()),
-        service.uptime.map(|uptime| format!("up for {}", whole_seconds(uptime))),
-        (service.restarts == 1).then(|| "restarted once".into()),
-        (service.restarts > 1).then(|| format!("restarted {} times", service.restarts)),
-        service.last_exit.map(|exit| format!("{}, {} ago", exit.status, whole_seconds(exit.ago))),
-        service.retry_in.map(|pause| format!("next try in {}", Limit(Some(pause)))),
-        service.next_run.as_ref().map(|time| format!("next run at {time}")),
-        service.check_failure.as_ref().map(|why| format!("its check fails: {why}")),
-    ];
-    printable(&format!("{heading}: {}", Vec::from_iter(facts.into_iter().flatten()).join(", ")))
+    let _ = write!(heading, ": {}", service.state.word());
+    if let Some(uptime) = service.uptime {
+        let _ = write!(heading, ", up for {}", whole_seconds(uptime));
+    }
+    match service.crashes {
+        0 => {}
+        1 => heading += ", 1 crash so far",
+        count => heading += &format!(", {count} crashes so far"),
+    }
+    let note = note(service);
+    if !note.is_empty() {
+        let _ = write!(heading, "; {note}");
+    }
+    printable(&heading)
 }
 
 fn millis(time: Duration) -> u64 {
@@ -112,6 +129,9 @@ fn service_json(service: &ServiceStatus) -> Value {
         "pid": service.pid,
         "uptime_ms": service.uptime.map(millis),
         "restarts": service.restarts,
+        "crashes": service.crashes,
+        "healthy": !service.is_at_fault,
+        "note": note(service),
         "last_exit": service.last_exit.map(|exit| exit.status.code()),
         "last_exit_ms_ago": service.last_exit.map(|exit| millis(exit.ago)),
         "retry_in_ms": service.retry_in.map(millis),

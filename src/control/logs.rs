@@ -1,0 +1,62 @@
+//! The services' recent output, as a client gets it.
+
+use crate::sys::streams::Stream;
+use serde::{Deserialize, Serialize};
+use std::time::SystemTime;
+
+/// A place in the output of all the services. Later output has a higher one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Cursor(pub u64);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Logs {
+    pub services: Vec<ServiceLog>,
+    /// Asking from here gives only what has come since.
+    pub next: Cursor,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServiceLog {
+    pub name: String,
+    /// Oldest first.
+    pub chunks: Vec<Chunk>,
+    /// By [`Stream::index`].
+    pub not_kept: [Option<NotKept>; 2],
+}
+
+/// Bytes that were read at one time. A line may span several chunks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Chunk {
+    pub cursor: Cursor,
+    pub time: SystemTime,
+    /// Two streams that share a pipe both count as the output.
+    pub stream: Stream,
+    #[serde(with = "latin_1")]
+    pub bytes: Vec<u8>,
+    /// What came just before it was not kept.
+    pub follows_gap: bool,
+}
+
+/// Why lameduck never sees a stream.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum NotKept {
+    Discarded,
+    Terminal,
+    /// It is lameduck's own stream, as the command's is.
+    Inherited,
+    /// A listener speaks its protocol there.
+    Protocol,
+}
+
+/// Each byte as one letter. JSON's list of numbers would be four times as long.
+mod latin_1 {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&String::from_iter(bytes.iter().copied().map(char::from)))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+        Ok(String::deserialize(deserializer)?.chars().map(|letter| letter as u8).collect())
+    }
+}
