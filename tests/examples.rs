@@ -42,26 +42,3 @@ fn the_manual_shows_the_stack() {
         .exits(0)
         .expect("worker.1 (after migrate");
 }
-
-#[test]
-fn both_pages_on_the_services_file_have_an_entry_for_every_key() {
-    let error = Scratch::new()
-        .write("services.toml", "[service.app]\ncommand = 'true'\nzzzzzz = 1")
-        .run(Place::Wrapper, "lameduck --config services.toml")
-        .exits(125)
-        .expect("unknown key");
-    let keys = Vec::from_iter(error.split_once("the keys are ").unwrap().1.split(", "));
-    assert!(keys.contains(&"command"), "{error}");
-
-    let (manual, man) = (page("docs/services.md"), page("man/lameduck-services.5"));
-    let rows = manual.split("\n## ").find(|it| it.starts_with("Keys")).unwrap().lines();
-    let first_cells = rows.filter_map(|row| row.strip_prefix('|')?.split('|').next());
-    let in_manual = Vec::from_iter(first_cells.flat_map(|cell| cell.split('`')));
-    let man = man.replace("\\-", "-");
-    let tags = man.split("\n.TP\n").skip(1).filter_map(|entry| entry.lines().next());
-    let in_man = Vec::from_iter(tags.flat_map(|tag| tag.split(' ')));
-    for key in keys {
-        assert!(in_manual.contains(&key), "docs/services.md lacks {key}");
-        assert!(in_man.contains(&key), "man/lameduck-services.5 lacks {key}");
-    }
-}

@@ -18,6 +18,7 @@ mod entrypoints;
 mod env_files;
 mod examples;
 mod exit_codes;
+mod file_faults;
 mod forwarding;
 mod generated_files;
 mod holding;

@@ -151,3 +151,17 @@ fn on_a_terminal_prefixes_are_aligned_and_coloured_unless_no_color_is_set() {
         assert_eq!(crate::support::pty::Pty::start(&line_to_run).read_to("\r\n"), line);
     }
 }
+
+#[test]
+fn errors_keep_a_default_prefix_when_the_output_goes_elsewhere() {
+    for (keys, line) in [
+        ("output = './w.log'", "w | oops"),
+        ("output = 'discard'", "w | oops"),
+        ("output = './w.log'\nerrors = 'plain'", "oops"),
+        ("output = 'plain'", "oops"),
+    ] {
+        let defaults = "[defaults]\noutput = 'prefixed'\nonce = true\n".into();
+        let mut run = start(Place::Wrapper, &[defaults, script("w", "echo oops >&2", keys)], "");
+        assert_eq!(run.exits(0).expect("oops"), line, "{keys}");
+    }
+}

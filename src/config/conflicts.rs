@@ -2,16 +2,15 @@
 
 use super::budget::Budget;
 use super::output::Destination;
-use super::{ByEdge, Check, Config, Graph, ServiceId, ServiceSpec};
-use crate::sys::safe_path::SafePath;
-use crate::sys::{reason, users};
-use crate::types::{User, program_name};
+use super::{ByEdge, Check, Config, Faults, Graph, ServiceId, ServiceSpec};
+use crate::sys::users;
+use crate::types::program_name;
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 const SHELL_OPERATORS: [&str; 5] = ["&&", "||", "|", ">", ">>"];
 
-pub fn check(config: &Config) -> Result<(), String> {
+pub fn check(config: &Config) -> Result<(), Faults> {
     let Config { options, services } = config;
     if options.report.is_some() && options.report == options.ready_file {
         return Err("--report and --ready-file name the same file".into());
@@ -27,7 +26,8 @@ pub fn check(config: &Config) -> Result<(), String> {
             let title = service.title();
             return Err(format!(
                 "a check of {title} would reach --health-listen; give it the server's port"
-            ));
+            )
+            .into());
         }
     }
     check_users_and_files(config)?;
@@ -38,35 +38,35 @@ pub fn check(config: &Config) -> Result<(), String> {
 }
 
 /// An unknown user or a missing folder is a mistake, unless a step that could create it runs first.
-fn check_users_and_files(Config { options, services }: &Config) -> Result<(), String> {
+fn check_users_and_files(Config { options, services }: &Config) -> Result<(), Faults> {
     let graph = Graph::of(services);
     let ranked = || (0..).map(|index| graph.rank(ServiceId(index))).zip(services);
-    let first_step = ranked().filter(|it| it.1.is_step()).map(|it| it.0).min();
-    let mut known = BTreeSet::new();
-    let mut check = |user: &Option<User>, owner: &dyn Fn() -> String| match user {
-        Some(user) if known.insert(user.clone()) => {
-            users::find(user).map(drop).map_err(|why| format!("{}: {why}", owner()))
-        }
-        _ => Ok(()),
-    };
-    if first_step.is_none() {
-        check(&options.user, &|| "bad value for --user".into())?;
+    let first_step = ranked().filter(|(_, service)| service.is_step()).map(|(rank, _)| rank).min();
+    let mut faults = Faults::default();
+    let mut seen_users = BTreeSet::new();
+    let mut seen_files = BTreeSet::new();
+    if first_step.is_none()
+        && let Some(user) = &options.user
+    {
+        seen_users.insert(user);
+        users::find(user).map_err(|why| format!("bad value for --user: {why}"))?;
     }
-    let mut before_any_step = ranked().filter(|it| first_step.is_none_or(|step| it.0 <= step));
-    before_any_step.try_for_each(|(_, service)| {
-        check(&service.user, &|| service.title())?;
-        service.outputs.iter().filter_map(Destination::file).try_for_each(|file| {
-            let checked = SafePath::check_writable_file(&file.path.path);
-            checked.map_err(|error| {
-                format!(
-                    "{}: cannot write the log file {}: {}",
-                    service.title(),
-                    file.path,
-                    reason(error)
-                )
-            })
-        })
-    })
+    for (_, service) in ranked().filter(|(rank, _)| first_step.is_none_or(|step| *rank <= step)) {
+        if let Some(user) = &service.user
+            && seen_users.insert(user)
+            && let Err(why) = users::find(user)
+        {
+            faults.add_text(format!("{}: {why}", service.title()));
+        }
+        for file in service.outputs.iter().filter_map(Destination::file) {
+            if seen_files.insert(&file.path.path)
+                && let Err(why) = file.check_writable()
+            {
+                faults.add_text(format!("{}: {why}", service.title()));
+            }
+        }
+    }
+    faults.into_result()
 }
 
 fn warn_of_waits(services: &[ServiceSpec]) {

@@ -3,16 +3,19 @@
 use std::fmt;
 
 /// An error, or a warning, with its place in a file.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ConfigError {
-    /// `FILE` or `FILE:LINE`.
-    pub location: String,
+    pub file: String,
+    pub line: Option<usize>,
     pub message: String,
 }
 
 impl fmt::Display for ConfigError {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}: {}", self.location, self.message)
+        match self.line {
+            Some(line) => write!(out, "{}:{line}: {}", self.file, self.message),
+            None => write!(out, "{}: {}", self.file, self.message),
+        }
     }
 }
 

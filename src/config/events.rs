@@ -7,7 +7,7 @@ pub const DEFAULT_BUFFER: u32 = 10;
 pub const MAX_BUFFER: u32 = 100_000;
 
 /// Each name also stands for the longer ones that start with it.
-const NAMES: [&str; 27] = [
+pub const NAMES: [&str; 27] = [
     "EVENT",
     "PROCESS_STATE",
     "PROCESS_STATE_STOPPED",

@@ -27,6 +27,10 @@ impl Variables {
         Self { values: values.collect(), expanded: Cell::new(0) }
     }
 
+    pub fn is_used_up(&self) -> bool {
+        self.expanded.get() > MAX_EXPANDED
+    }
+
     pub fn scope(&self, replica: Option<u32>) -> Scope<'_> {
         Scope { variables: self, replica, has_dollar_name: Cell::new(false) }
     }
@@ -53,7 +57,7 @@ impl Scope<'_> {
     pub fn charge(&self, bytes: usize) -> Result<(), ValueError> {
         let expanded = &self.variables.expanded;
         expanded.set(expanded.get() + bytes + size_of::<OsString>());
-        if expanded.get() > MAX_EXPANDED {
+        if self.variables.is_used_up() {
             let why = "variables and replicas expand to more than 128 MiB";
             return Err(ValueError::with_advice(why));
         }

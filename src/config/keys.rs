@@ -1,14 +1,15 @@
-//! The keys of a service: how each sets the spec, and which make no sense together.
+//! The keys of a service: what each means, how it sets the spec, and which make no sense together.
 
 use super::error::ValueError;
-use super::events::{EventType, MAX_BUFFER};
+use super::events::{self, EventType, MAX_BUFFER};
+use super::key_docs::{KeyDoc, Shape::*, Topic};
 use super::output::Destination;
 use super::schedule::Schedule;
 use super::value::Input;
 use super::zone::Zone;
 use super::{
     CheckKind, DEFAULT_DRAIN_TIMEOUT, InputSource, Kind, Phase, Restart, ServiceSpec, TimeLimit,
-    values,
+    spelling, values,
 };
 use crate::sys::streams::Stream;
 
@@ -21,10 +22,27 @@ pub struct Key {
     pub differs: fn(&ServiceSpec, &ServiceSpec) -> bool,
 }
 
-/// A row of [`KEYS`]: the name, an example, where a service has its value, and how that is set.
-macro_rules! key {
-    ($name:literal, $example:literal, $value:expr, |$spec:ident, $input:ident| $body:expr) => {
-        Key {
+/// A key that sets nothing in a spec, but tells the TOML reader how many specs to make.
+pub struct ReaderKey {
+    pub name: &'static str,
+    pub example: &'static str,
+}
+
+/// Makes [`KEYS`] and [`DOCS`] from one table. They are apart so that the binary holds no `DOCS`.
+///
+/// A row has the name, an example, the topic, the shape, the default and the meaning. A row of
+/// `KEYS` goes on with where a service has its value, and how that is set.
+macro_rules! keys {
+    (
+        [$($constant:ident = $reader_name:literal, $reader_example:literal, $reader_topic:ident,
+            $reader_shape:expr, default: $reader_default:literal, $reader_meaning:literal;)*]
+        [$($name:literal, $example:literal, $topic:ident, $shape:expr, default: $default:literal,
+            $meaning:literal, $value:expr, |$spec:ident, $input:ident| $body:expr;)*]
+    ) => {
+        $(pub const $constant: ReaderKey = ReaderKey { name: $reader_name, example: $reader_example };)*
+
+        /// Keys are applied in this order, so a row may build on those above it.
+        pub const KEYS: &[Key] = &[$(Key {
             name: $name,
             example: $example,
             set: |$spec, $input| {
@@ -38,67 +56,295 @@ macro_rules! key {
                 let $spec = new;
                 *old_value != $value
             },
-        }
+        }),*];
+
+        /// tests/generated_files.rs makes the manual's tables, the man page's and the schema of these.
+        pub const DOCS: &[KeyDoc] = &[
+            $(KeyDoc {
+                name: $reader_name,
+                example: $reader_example,
+                topic: Topic::$reader_topic,
+                shape: $reader_shape,
+                default: $reader_default,
+                meaning: $reader_meaning,
+            },)*
+            $(KeyDoc {
+                name: $name,
+                example: $example,
+                topic: Topic::$topic,
+                shape: $shape,
+                default: $default,
+                meaning: $meaning,
+            },)*
+        ];
     };
 }
 
-/// Keys are applied in this order, so a row may build on those above it.
-#[rustfmt::skip]
-pub const KEYS: &[Key] = &[
-    key!("command", r#""redis-server --port 6380""#, spec.argv, |spec, it| spec.argv = it.argv()?),
-    key!("phase", "-10", spec.phase, |spec, it| spec.phase = Phase::Numbered(it.scalar(values::integer)?)),
-    key!("after", r#"["db"]"#, spec.after, |spec, it| spec.after = it.list(|it| it.string(values::name))?),
-    key!("once", "true", spec.is_step(), |spec, it| if it.switch()? { spec.make(Kind::Step) }),
-    key!("timezone", r#""Europe/Berlin""#, spec.timezone, |spec, it| {
-        spec.timezone = Some(it.string(values::name)?);
-        spec.timezone.as_deref().map(Zone::named).transpose()?
-    }),
-    key!("schedule", r#""30 3 * * *""#, spec.schedule, |spec, it| {
-        spec.schedule = Some(Schedule::parse(&it.text()?, spec.timezone.as_deref())?);
-        spec.make(Kind::Scheduled)
-    }),
-    key!("essential", "false", spec.is_essential, |spec, it| spec.is_essential = it.switch()?),
-    key!("sets-exit-code", "true", spec.sets_exit_code, |spec, it| spec.sets_exit_code = it.switch()?),
-    key!("server", "false", spec.is_server, |spec, it| spec.is_server = it.switch()?),
-    key!("autostart", "false", spec.autostart, |spec, it| spec.autostart = it.switch()?),
-    key!("restart", r#""on-failure""#, spec.restart, |spec, it| spec.restart = it.string(values::restart)?),
-    key!("max-restarts", "5", spec.max_restarts, |spec, it| spec.max_restarts = Some(it.scalar(values::count)?)),
-    key!("max-failures", "5", spec.max_failures, |spec, it| spec.max_failures = Some(it.scalar(values::positive_count)?)),
-    key!("ok-exit", "[3]", spec.ok_exits, |spec, it| spec.ok_exits = it.list(|it| it.scalar(values::exit_code))?),
-    key!("expected-exit", "[0, 2]", spec.expected_exits, |spec, it| spec.expected_exits = Some(it.list(|it| it.scalar(values::exit_code))?)),
-    key!("min-uptime", r#""1s""#, spec.min_uptime, |spec, it| spec.min_uptime = Some(it.scalar(values::duration)?)),
-    key!("start-retries", "3", spec.start_retries, |spec, it| spec.start_retries = it.scalar(values::count)?),
-    key!("keep-leftovers", "true", spec.keeps_leftovers, |spec, it| spec.keeps_leftovers = it.switch()?),
-    key!("ready-check", r#""tcp:6380""#, spec.check_with_limits(CheckKind::Ready), |spec, it| spec.set_check(CheckKind::Ready, it.check(values::check)?)),
-    key!("live-check", r#""http://localhost:8000/health""#, spec.check_with_limits(CheckKind::Live),
-        |spec, it| spec.set_check(CheckKind::Live, it.check(values::active_check)?)),
-    key!("start-timeout", r#""60s""#, spec.start_timeout, |spec, it| spec.start_timeout = it.scalar(values::start_timeout)?),
-    key!("listen", r#""127.0.0.1:8000""#, spec.listen, |spec, it| spec.listen = it.list(|it| it.scalar(values::socket))?),
-    key!("listen-mode", r#""660""#, spec.listen_mode, |spec, it| spec.listen_mode = Some(it.umask()?)),
-    key!("listen-owner", r#""www-data""#, spec.listen_owner, |spec, it| spec.listen_owner = Some(it.scalar(values::user)?)),
-    key!("drain", "true", spec.drain.is_some(), |spec, it| spec.drain = it.switch()?.then_some(DEFAULT_DRAIN_TIMEOUT)),
-    key!("drain-timeout", r#""10s""#, spec.drain.filter(|limit| limit.is_given),
-        |spec, it| spec.drain = spec.drain.and(Some(TimeLimit::given(it.scalar(values::duration)?)))),
-    key!("stop-signal", r#""QUIT""#, spec.stop_signal, |spec, it| spec.stop_signal = Some(it.scalar(values::stop_signal)?)),
-    key!("whole-group", "true", spec.stops_whole_group, |spec, it| spec.stops_whole_group = it.switch()?),
-    key!("shutdown-timeout", r#""5s""#, spec.shutdown_timeout, |spec, it| spec.shutdown_timeout = it.scalar(values::shutdown_timeout)?),
-    key!("user", r#""www-data""#, spec.user, |spec, it| spec.user = Some(it.scalar(values::user)?)),
-    key!("keep-home", "true", spec.keeps_home, |spec, it| spec.keeps_home = it.switch()?),
-    key!("supervisor-env", "true", spec.has_supervisor_env, |spec, it| spec.has_supervisor_env = it.switch()?),
-    key!("input", r#""open""#, spec.input, |spec, it| spec.input = it.string(values::input)?),
-    key!("umask", r#""027""#, spec.umask, |spec, it| spec.umask = Some(it.umask()?)),
-    key!("output", r#""prefixed""#, spec.outputs[0], |spec, it| spec.outputs = match Destination::parse(it, Stream::Output)? {
+keys! {[
+    ENABLED = "enabled", r#""${{RUN_WORKER:-false}}""#, Start, Switch,
+    default: "`true`",
+    "If false, the service is left out, and its other values are not read.";
+
+    REPLICAS = "replicas", "2", Start, Count { least: 0 },
+    default: "none",
+    "Runs this many copies, which may be 0, named `NAME.0`, `NAME.1` and so on. Each has its number in `REPLICA`.";
+] [
+    "command", r#""redis-server --port 6380""#, Program, Command,
+    default: "required",
+    r#"Words, split as a shell would but run without one, or an array. `{ split = "${{NAME}}" }` takes all the words from one variable."#,
+    spec.argv, |spec, input| spec.argv = input.argv()?;
+
+    "user", r#""www-data""#, Program, User,
+    default: "`--user`",
+    "The [user](environment.md#users), as `USER[:GROUP]`, for it and its `exec:` checks. Those also get its folder, umask and variables.",
+    spec.user, |spec, input| spec.user = Some(input.scalar(values::user)?);
+
+    "keep-home", "true", Program, Switch,
+    default: "`false`",
+    "If true, `user` leaves `HOME` alone.",
+    spec.keeps_home, |spec, input| spec.keeps_home = input.switch()?;
+
+    "workdir", r#""/srv/app""#, Program, Text,
+    default: "lameduck's starting folder",
+    "The folder that it runs in.",
+    spec.workdir, |spec, input| spec.workdir = Some(input.path()?);
+
+    "umask", r#""027""#, Program, Mode,
+    default: "lameduck's",
+    "Its umask, in octal.",
+    spec.umask, |spec, input| spec.umask = Some(input.umask()?);
+
+    "env", r#"{ PORT = "8080" }"#, Program, Variables,
+    default: "none",
+    "A table of variables to add.",
+    spec.env, |spec, input| spec.env.extend(input.variables()?);
+
+    "env-file", r#""/run/app.env""#, Program, List(&Text),
+    default: "none",
+    "One [file of variables](#env-files), or an array. Each start reads them anew.",
+    spec.env_files, |spec, input| spec.env_files = input.list(Input::path)?;
+
+    "supervisor-env", "true", Program, Switch,
+    default: "`false`",
+    "If true, it gets `SUPERVISOR_ENABLED`, `SUPERVISOR_GROUP_NAME` and `SUPERVISOR_PROCESS_NAME`.",
+    spec.has_supervisor_env, |spec, input| spec.has_supervisor_env = input.switch()?;
+
+    "listen", r#""127.0.0.1:8000""#, Program, List(&Socket),
+    default: "none",
+    r#"One [socket to pass](#kept-sockets) as systemd does, `"[IP]:PORT"` or a path, or an array. It stays open during a restart, and replicas share it."#,
+    spec.listen, |spec, input| spec.listen = input.list(|item| item.scalar(values::socket))?;
+
+    "listen-mode", r#""660""#, Program, Mode,
+    default: r#"`"666"`"#,
+    "The mode of the paths in `listen`.",
+    spec.listen_mode, |spec, input| spec.listen_mode = Some(input.umask()?);
+
+    "listen-owner", r#""www-data""#, Program, User,
+    default: "lameduck's user",
+    "The owner of the paths in `listen`.",
+    spec.listen_owner, |spec, input| spec.listen_owner = Some(input.scalar(values::user)?);
+
+    "input", r#""open""#, Program, Word(&["null", "open", "socket"]),
+    default: r#"`"null"`"#,
+    r#"Its standard input: `"null"`, an `"open"` pipe that never ends, or its one `"socket"`, as for FastCGI."#,
+    spec.input, |spec, input| spec.input = input.string(values::input)?;
+
+    "output", r#""prefixed""#, Program, Outlet(Stream::Output),
+    default: r#"`"plain"`"#,
+    r#"[Where](#output) its standard output goes: `"plain"`, `"prefixed"`, `"stdout"`, `"stderr"`, `"discard"`, or a log file."#,
+    spec.outputs[0], |spec, input| spec.outputs = match Destination::parse(input, Stream::Output)? {
         Destination::Prefixed(_) => Stream::BOTH.map(Destination::Prefixed),
         output => [output, Destination::Plain(Stream::Error)],
-    }),
-    key!("errors", r#""joined""#, spec.outputs[1], |spec, it| spec.outputs[1] = Destination::parse(it, Stream::Error)?),
-    key!("log-events", r#"["stdout"]"#, spec.log_events, |spec, it| spec.log_events = it.list(|it| it.string(values::stream))?),
-    key!("events", r#"["PROCESS_STATE"]"#, spec.events, |spec, it| spec.events = it.list(|it| it.string(EventType::parse))?),
-    key!("event-buffer", "10", spec.event_buffer, |spec, it| spec.event_buffer = it.scalar(values::positive_count)?.min(MAX_BUFFER)),
-    key!("env", r#"{ PORT = "8080" }"#, spec.env, |spec, it| spec.env.extend(it.variables()?)),
-    key!("env-file", r#""/run/app.env""#, spec.env_files, |spec, it| spec.env_files = it.list(Input::path)?),
-    key!("workdir", r#""/srv/app""#, spec.workdir, |spec, it| spec.workdir = Some(it.path()?)),
-];
+    };
+
+    "errors", r#""joined""#, Program, Outlet(Stream::Error),
+    default: r#"`"plain"`, or `"prefixed"` if `output` is"#,
+    r#"The same for its standard error, or `"joined"`. If `[defaults]` has a prefixed `output`, errors keep the prefix when the service's own is a file or `"discard"`."#,
+    spec.outputs[1], |spec, input| spec.outputs[1] = Destination::parse(input, Stream::Error)?;
+
+    "after", r#"["db"]"#, Start, List(&Text),
+    default: "none",
+    "One service's name, or an array. It starts once those are ready or done, and stops before them.",
+    spec.after, |spec, input| spec.after = input.list(|item| item.string(values::name))?;
+
+    "phase", "-10", Start, Integer,
+    default: "`0`",
+    "A whole number. It comes after all of the lower phases, and the command after every phase.",
+    spec.phase, |spec, input| spec.phase = Phase::Numbered(input.scalar(values::integer)?);
+
+    "once", "true", Start, Switch,
+    default: "`false`",
+    "If true, it is a step, which is done when it exits 0.",
+    spec.is_step(), |spec, input| if input.switch()? { spec.make(Kind::Step) };
+
+    "timezone", r#""Europe/Berlin""#, Start, Text,
+    default: "`TZ`, or else `/etc/localtime`",
+    r#"The zone of its `schedule`, such as `"Europe/Berlin"`."#,
+    spec.timezone, |spec, input| {
+        let name = input.string(values::name)?;
+        Zone::named(&name)?;
+        spec.timezone = Some(name)
+    };
+
+    "schedule", r#""30 3 * * *""#, Start, Text,
+    default: "none",
+    "It runs [at set times](#schedules): a cron expression, a word such as `@daily`, or `@every DURATION`.",
+    spec.schedule, |spec, input| {
+        spec.schedule = Some(Schedule::parse(&input.text()?, spec.timezone.as_deref())?);
+        spec.make(Kind::Scheduled)
+    };
+
+    "autostart", "false", Start, Switch,
+    default: "`true`",
+    "If false, it is down until `--start`.",
+    spec.autostart, |spec, input| spec.autostart = input.switch()?;
+
+    "essential", "false", Start, Switch,
+    default: "`true`",
+    "If false, its end, failure or unreadiness neither ends the run, nor fails readiness, nor changes the exit code.",
+    spec.is_essential, |spec, input| spec.is_essential = input.switch()?;
+
+    "restart", r#""on-failure""#, Failures, Word(&["never", "on-failure", "always"]),
+    default: r#"`"never"`"#,
+    r#"When it is started again: `"never"`, `"on-failure"`, or `"always"`, which a step cannot have. The pause doubles from 100 ms to 10 s."#,
+    spec.restart, |spec, input| spec.restart = input.string(values::restart)?;
+
+    "max-restarts", "5", Failures, Count { least: 0 },
+    default: "no limit",
+    "After this many restarts in all, it is given up. Recycling and `--restart` do not count.",
+    spec.max_restarts, |spec, input| spec.max_restarts = Some(input.scalar(values::count)?);
+
+    "max-failures", "5", Failures, Count { least: 1 },
+    default: "no limit",
+    "After this many failures in a row, it is given up. A run of 10 s ends a row.",
+    spec.max_failures, |spec, input| spec.max_failures = Some(input.scalar(values::positive_count)?);
+
+    "ok-exit", "[3]", Failures, List(&ExitCode),
+    default: "none",
+    "One exit code that counts as 0, or an array.",
+    spec.ok_exits, |spec, input| spec.ok_exits = input.list(|item| item.scalar(values::exit_code))?;
+
+    "expected-exit", "[0, 2]", Failures, List(&ExitCode),
+    default: "0 and `ok-exit`",
+    "The only codes that are no failure to `restart`. A death by a signal is then always one.",
+    spec.expected_exits, |spec, input| spec.expected_exits = Some(input.list(|item| item.scalar(values::exit_code))?);
+
+    "min-uptime", r#""1s""#, Failures, Duration,
+    default: "none",
+    "It is starting until it has run this long. An earlier exit is a failed start, whatever its code and `restart`. After a later one, it restarts within a second.",
+    spec.min_uptime, |spec, input| spec.min_uptime = Some(input.scalar(values::duration)?);
+
+    "start-retries", "3", Failures, Count { least: 0 },
+    default: "`3`",
+    "How often a start that misses `min-uptime` is tried again, after 1 s, 2 s and so on.",
+    spec.start_retries, |spec, input| spec.start_retries = input.scalar(values::count)?;
+
+    "keep-leftovers", "true", Failures, Switch,
+    default: "`false`",
+    "If true, what a run leaves behind is not stopped before the next.",
+    spec.keeps_leftovers, |spec, input| spec.keeps_leftovers = input.switch()?;
+
+    "ready-check", r#""tcp:6380""#, Failures, Check,
+    default: "none",
+    "A [check](zero-downtime.md#readiness) as for `--ready-check`, or a table with limits of its own. Without one, a service is ready once started.",
+    spec.check_with_limits(CheckKind::Ready), |spec, input| spec.set_check(CheckKind::Ready, input.check(values::check)?);
+
+    "live-check", r#""http://localhost:8000/health""#, Failures, Check,
+    default: "none",
+    "A [check for a hang](zero-downtime.md#liveness) as for `--live-check`, or a table with limits of its own. A hung service is stopped, and `restart` applies.",
+    spec.check_with_limits(CheckKind::Live),
+    |spec, input| spec.set_check(CheckKind::Live, input.check(values::active_check)?);
+
+    "start-timeout", r#""60s""#, Failures, DurationOrNone,
+    default: r#"`"60s"`; none for a step or a schedule"#,
+    r#"How long it may take to become ready or to finish, restarts included. Or `"none"`."#,
+    spec.start_timeout, |spec, input| spec.start_timeout = input.scalar(values::start_timeout)?;
+
+    "drain", "true", Stop, Switch,
+    default: "`false`",
+    "If true, when its turn comes, wait for an instant with [no request in flight](zero-downtime.md#drain).",
+    spec.drain.is_some(), |spec, input| spec.drain = input.switch()?.then_some(DEFAULT_DRAIN_TIMEOUT);
+
+    "drain-timeout", r#""10s""#, Stop, Duration,
+    default: r#"`"10s"`"#,
+    "The longest that `drain` takes.",
+    spec.drain.filter(|limit| limit.is_given),
+    |spec, input| spec.drain = spec.drain.and(Some(TimeLimit::given(input.scalar(values::duration)?)));
+
+    "stop-signal", r#""QUIT""#, Stop, Signal,
+    default: r#"`"TERM"`, or a [known program's](stopping.md#known-programs) own"#,
+    "The signal that asks it to stop.",
+    spec.stop_signal, |spec, input| spec.stop_signal = Some(input.scalar(values::stop_signal)?);
+
+    "whole-group", "true", Stop, Switch,
+    default: "`false`",
+    "If true, its whole process group gets the signal at once, unless it is a known program with a better signal.",
+    spec.stops_whole_group, |spec, input| spec.stops_whole_group = input.switch()?;
+
+    "server", "false", Stop, Switch,
+    default: "`true`",
+    "If false, it may be a job, and dying of the signal is [judged as for the command](stopping.md#exit-codes).",
+    spec.is_server, |spec, input| spec.is_server = input.switch()?;
+
+    "sets-exit-code", "true", Stop, Switch,
+    default: "`false`",
+    "If true, how it stops counts in the exit code although it is not essential.",
+    spec.sets_exit_code, |spec, input| spec.sets_exit_code = input.switch()?;
+
+    "shutdown-timeout", r#""5s""#, Stop, DurationOrNone,
+    default: "[a shared deadline](#stopping), 25 s from the command's end or what `--grace` leaves",
+    r#"From the stop signal, [even a held one](stopping.md#a-timeout-that-you-wrote), to SIGKILL. Or `"none"`."#,
+    spec.shutdown_timeout, |spec, input| spec.shutdown_timeout = input.scalar(values::shutdown_timeout)?;
+
+    "events", r#"["PROCESS_STATE"]"#, Listeners, List(&Word(&events::NAMES)),
+    default: "none",
+    r#"It is a [listener](supervisord.md#event-listeners) for these, such as `["PROCESS_STATE"]`, in supervisord's protocol on its standard input and output."#,
+    spec.events, |spec, input| spec.events = input.list(|item| item.string(EventType::parse))?;
+
+    "event-buffer", "10", Listeners, Count { least: 1 },
+    default: "`10`",
+    "How many events may wait for it, up to 100,000.",
+    spec.event_buffer, |spec, input| spec.event_buffer = input.scalar(values::positive_count)?.min(MAX_BUFFER);
+
+    "log-events", r#"["stdout"]"#, Listeners, List(&Word(&["stdout", "stderr"])),
+    default: "none",
+    r#"Listeners are told of its `"stdout"` or `"stderr"`, if that is prefixed or goes to a file."#,
+    spec.log_events, |spec, input| spec.log_events = input.list(|item| item.string(values::stream))?;
+]}
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    let of_spec = KEYS.iter().map(|key| key.name);
+    [ENABLED.name, REPLICAS.name].into_iter().chain(of_spec)
+}
+
+/// The key that an unknown one was probably meant to be.
+pub fn meant_by(typed: &str) -> Option<&'static str> {
+    // Compose's and supervisord's words for the same thing.
+    match typed.to_ascii_lowercase().replace('_', "-").as_str() {
+        "cmd" => Some("command"),
+        "environment" => Some("env"),
+        "depends-on" => Some("after"),
+        "directory" | "working-dir" => Some("workdir"),
+        "autorestart" => Some("restart"),
+        "healthcheck" => Some("ready-check"),
+        "numprocs" => Some("replicas"),
+        _ => spelling::closest(typed, names()),
+    }
+}
+
+/// The keys whose absence can make [`conflict`] object to `key`.
+pub fn prerequisites(key: &str) -> &'static [&'static str] {
+    match key {
+        "timezone" => &["schedule"],
+        "max-restarts" | "max-failures" => &["restart"],
+        "start-retries" => &["min-uptime"],
+        "listen-mode" | "listen-owner" | "input" => &["listen"],
+        "event-buffer" => &["events"],
+        "log-events" => &["output", "errors"],
+        "drain-timeout" => &["drain"],
+        _ => &[],
+    }
+}
 
 /// Why `key` makes no sense beside the other keys of `spec`.
 pub fn conflict(
@@ -132,7 +378,7 @@ pub fn conflict(
         "input" if spec.is_listener() => "a listener reads its events there",
         "event-buffer" if !spec.is_listener() => "it is no listener; add events",
         "log-events"
-            if !spec.log_events.iter().all(|it| spec.outputs[it.index()].is_captured()) =>
+            if !spec.log_events.iter().all(|stream| spec.outputs[stream.index()].is_captured()) =>
         {
             "only a stream that is prefixed or goes to a file can be passed on"
         }

@@ -3,7 +3,7 @@
 use super::formats::{self, Collector};
 use super::interpolate::Variables;
 use super::source::{MAX_FILE_SIZE, Source};
-use super::{ServiceSpec, Settings};
+use super::{Faults, ServiceSpec, Settings};
 use crate::sys::{self, files};
 use crate::types::{User, invisible_hint, path_name};
 use std::io;
@@ -24,27 +24,44 @@ pub fn files(
     paths: &[PathBuf],
     user: Option<&User>,
     is_supervisord: bool,
-) -> Result<Files, String> {
+) -> Result<Files, Faults> {
     if paths.is_empty() {
         return Ok(Files::default());
     }
     let defaults = ServiceSpec { user: user.cloned(), ..ServiceSpec::named(String::new()) };
     let mut collector = Collector::new(defaults, Variables::new(std::env::vars_os()));
     for path in paths {
-        for file in files_at(path).map_err(|error| unreadable(path, error))? {
-            let source = source(&file)?;
-            let read = if is_supervisord
-                || (has_supervisords_name(&file) && !formats::toml::has_services(&source))
-            {
-                formats::supervisord::read(&file, source, is_supervisord, &mut collector)
-            } else {
-                formats::toml::read(&source, &mut collector)
-            };
-            read.map_err(|error| error.to_string())?;
+        match files_at(path) {
+            Ok(files) => {
+                for file in files {
+                    read_file(&file, is_supervisord, &mut collector);
+                }
+            }
+            Err(error) => collector.note_unreadable(unreadable(path, error)),
         }
     }
     let settings = collector.settings.take();
     Ok(Files { services: collector.into_services()?, settings })
+}
+
+fn read_file(file: &Path, is_supervisord: bool, collector: &mut Collector) {
+    if collector.has_given_up() {
+        return;
+    }
+    let source = match source(file) {
+        Ok(source) => source,
+        Err(why) => return collector.note_unreadable(why),
+    };
+    let is_toml =
+        !is_supervisord && (!has_supervisords_name(file) || formats::toml::has_services(&source));
+    let read = if is_toml {
+        formats::toml::read(&source, collector)
+    } else {
+        formats::supervisord::read(file, source, is_supervisord, collector)
+    };
+    if let Err(error) = read {
+        collector.note_unread_part(error);
+    }
 }
 
 fn has_supervisords_name(path: &Path) -> bool {

@@ -3,6 +3,8 @@
 use super::error::ValueError;
 use super::value::{Input, Value, field};
 use super::values::{self, Parsed};
+use crate::sys::reason;
+use crate::sys::safe_path::SafePath;
 use crate::sys::streams::Stream;
 use crate::types::FilePath;
 use serde::{Deserialize, Serialize};
@@ -32,6 +34,11 @@ pub struct LogFile {
 }
 
 impl LogFile {
+    pub fn check_writable(&self) -> Result<(), String> {
+        SafePath::check_writable_file(&self.path.path)
+            .map_err(|error| format!("cannot write the log file {}: {}", self.path, reason(error)))
+    }
+
     /// Each part of the path is opened by itself, for each service, before anything starts.
     pub fn check_path(path: &Path) -> Parsed<()> {
         let bytes = path.as_os_str().as_encoded_bytes();

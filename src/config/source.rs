@@ -14,7 +14,11 @@ pub struct Source {
 impl Source {
     pub fn new(name: String, contents: &[u8]) -> Result<Self, ConfigError> {
         if contents.len() > MAX_FILE_SIZE {
-            return Err(ConfigError { location: name, message: "larger than 1 MiB".into() });
+            return Err(ConfigError {
+                file: name,
+                line: None,
+                message: "larger than 1 MiB".into(),
+            });
         }
         match str::from_utf8(contents) {
             // toml would keep the CR inside a multi-line string.
@@ -45,7 +49,8 @@ impl Source {
         let (number, line) = self.line_at(offset);
         let line = &line.as_bytes()[..line.len().min(MAX_HINTED_LINE)];
         ConfigError {
-            location: format!("{}:{number}", self.name),
+            file: self.name.clone(),
+            line: Some(number),
             message: format!("{message}{}", invisible_hint(line)),
         }
     }

@@ -3,7 +3,7 @@
 use super::error::ValueError;
 use super::interpolate::{Scope, Template, Word};
 use super::values::{self, Parsed};
-use super::{Argv, Check, CheckLimits, shell_script};
+use super::{Argv, Check, CheckLimits, shell_script, spelling};
 use crate::types::FilePath;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -102,10 +102,11 @@ impl<'a> Input<'a> {
         for (name, value) in entries {
             let index = keys.iter().position(|it| it.eq_ignore_ascii_case(name));
             let unknown = || {
-                ValueError::with_advice(format!(
-                    "unknown key {name}; the keys are {}",
-                    keys.join(", ")
-                ))
+                let advice = match spelling::closest(name, keys.into_iter()) {
+                    Some(meant) => format!("did you mean {meant}?"),
+                    None => format!("the keys are {}", keys.join(", ")),
+                };
+                ValueError::with_advice(format!("unknown key {name}; {advice}"))
             };
             fields[index.ok_or_else(unknown)?] = Some(self.with(value));
         }

@@ -1,11 +1,12 @@
-//! One reader for each file format. Each turns text into `ServiceSpec`s, and returns its errors.
+//! One reader for each file format. Each turns text into `ServiceSpec`s, and notes its faults.
 
 mod nesting;
 pub mod supervisord;
 pub mod toml;
 
+use super::error::ConfigError;
 use super::interpolate::Variables;
-use super::{Conflict, Graph, ServiceId, ServiceSpec, Settings};
+use super::{Conflict, Faults, Graph, ServiceId, ServiceSpec, Settings};
 use std::collections::{HashMap, HashSet};
 
 pub const MAX_SERVICES: usize = 1000;
@@ -17,10 +18,18 @@ pub struct Collector {
     variables: Variables,
     services: Vec<ServiceSpec>,
     /// For each of those, how an error in its `after` begins.
-    places_of_after: Vec<Option<String>>,
+    places_of_after: Vec<Option<ConfigError>>,
     /// The file that took each name. Disabled services and the base names of replicas are here too.
     names: HashMap<String, String>,
     pub settings: Option<Settings>,
+    faults: Faults,
+    /// A fault has hidden some services, so a name in `after` that is not known may be right.
+    lacks_names: bool,
+    /// In lower case, the services whose replicas may not all be in `names`, because of a fault.
+    unfinished: HashSet<String>,
+    /// A fault has hidden a service's phase.
+    lacks_phases: bool,
+    has_too_many: bool,
 }
 
 impl Collector {
@@ -32,7 +41,28 @@ impl Collector {
             places_of_after: Vec::new(),
             names: HashMap::new(),
             settings: None,
+            faults: Faults::default(),
+            lacks_names: false,
+            unfinished: HashSet::new(),
+            lacks_phases: false,
+            has_too_many: false,
         }
+    }
+
+    pub fn note_unreadable(&mut self, why: String) {
+        self.faults.add_text(why);
+        self.lacks_names = true;
+    }
+
+    /// For a fault that keeps a file, or a part of one, from being read.
+    pub fn note_unread_part(&mut self, error: ConfigError) {
+        self.faults.add(error);
+        self.lacks_names = true;
+    }
+
+    /// Past a limit, all that follows would fail for the same reason.
+    pub fn has_given_up(&self) -> bool {
+        self.has_too_many || self.variables.is_used_up() || self.faults.is_full()
     }
 
     fn claim(&mut self, name: &str, file: &str) -> Result<(), String> {
@@ -40,6 +70,7 @@ impl Collector {
             return Err("the name is empty".into());
         }
         if self.names.len() > 2 * MAX_SERVICES {
+            self.has_too_many = true;
             return Err(too_many());
         }
         match self.names.insert(name.into(), file.into()) {
@@ -48,8 +79,13 @@ impl Collector {
         }
     }
 
-    fn add(&mut self, service: ServiceSpec, place_of_after: Option<String>) -> Result<(), String> {
+    fn add(
+        &mut self,
+        service: ServiceSpec,
+        place_of_after: Option<ConfigError>,
+    ) -> Result<(), String> {
         if self.services.len() == MAX_SERVICES {
+            self.has_too_many = true;
             return Err(too_many());
         }
         self.services.push(service);
@@ -58,43 +94,75 @@ impl Collector {
     }
 
     /// By rising phase, and within a phase in the order written.
-    pub fn into_services(mut self) -> Result<Vec<ServiceSpec>, String> {
-        if let Err((id, why)) = self.resolve_after() {
-            return Err(self.places_of_after[id.0 as usize].take().unwrap_or_default() + &why);
+    pub fn into_services(mut self) -> Result<Vec<ServiceSpec>, Faults> {
+        if !self.has_given_up() {
+            self.resolve_after();
+            self.check_order();
         }
+        self.faults.into_result()?;
         self.services.sort_by_key(|service| service.phase);
         Ok(self.services)
     }
 
-    /// Mends the letter case of the names in `after`, and checks that the order can be kept.
-    fn resolve_after(&mut self) -> Result<(), (ServiceId, String)> {
+    /// Mends the letter case of the names in `after`, and drops those that are not known.
+    fn resolve_after(&mut self) {
         let by_lower_case = std::cell::LazyCell::new(|| -> HashMap<String, &String> {
-            self.names.keys().map(|it| (it.to_ascii_lowercase(), it)).collect()
+            self.names.keys().map(|name| (name.to_ascii_lowercase(), name)).collect()
         });
-        for (id, service) in (0..).map(ServiceId).zip(&mut self.services) {
-            for name in service.after.iter_mut().filter(|it| !self.names.contains_key(*it)) {
-                let found = by_lower_case.get(&name.to_ascii_lowercase());
-                *name = found
-                    .ok_or_else(|| (id, format!("no service is named \"{name}\"")))?
-                    .to_string();
-            }
+        // Replicas and heirs of a default share one `after`, whose faults are worded only once.
+        let mut unknown = HashSet::new();
+        for (service, place) in self.services.iter_mut().zip(&self.places_of_after) {
             let mut seen = HashSet::new();
-            service.after.retain(|name| seen.insert(name.clone()));
-        }
-        let name = |id: ServiceId| self.services[id.0 as usize].name.as_str();
-        match Graph::of(&self.services).conflict() {
-            None => Ok(()),
-            Some(&Conflict::LaterPhase { service, need }) => Err((
-                service,
-                format!("\"{}\" is in a later phase than \"{}\"", name(need), name(service)),
-            )),
-            Some(Conflict::Cycle(cycle)) => {
-                let names: Vec<&str> =
-                    cycle.iter().chain(cycle.first()).map(|&id| name(id)).collect();
-                Err((cycle[0], format!("a cycle: {}", names.join(" after "))))
+            for mut name in std::mem::take(&mut service.after) {
+                if !self.names.contains_key(&name) {
+                    let Some(found) = by_lower_case.get(&name.to_ascii_lowercase()) else {
+                        let is_hidden = self.lacks_names || is_replica_of(&self.unfinished, &name);
+                        let is_wanted = !is_hidden && !self.faults.is_full();
+                        let line = place.as_ref().map(|place| (&place.file, place.line));
+                        if is_wanted && unknown.insert((line, name.clone())) {
+                            let why = format!("no service is named \"{name}\"");
+                            note_in_after(&mut self.faults, place, &why);
+                        }
+                        continue;
+                    };
+                    name = found.to_string();
+                }
+                if seen.insert(name.clone()) {
+                    service.after.push(name);
+                }
             }
         }
     }
+
+    fn check_order(&mut self) {
+        let index = |ServiceId(number): ServiceId| number as usize;
+        let name = |id: ServiceId| self.services[index(id)].name.as_str();
+        let (id, why) = match Graph::of(&self.services).conflict() {
+            None => return,
+            Some(Conflict::LaterPhase { .. }) if self.lacks_phases => return,
+            Some(&Conflict::LaterPhase { service, need }) => (
+                service,
+                format!("\"{}\" is in a later phase than \"{}\"", name(need), name(service)),
+            ),
+            Some(Conflict::Cycle(cycle)) => {
+                let names: Vec<&str> =
+                    cycle.iter().chain(cycle.first()).map(|&id| name(id)).collect();
+                (cycle[0], format!("a cycle: {}", names.join(" after ")))
+            }
+        };
+        note_in_after(&mut self.faults, &self.places_of_after[index(id)], &why);
+    }
+}
+
+fn note_in_after(faults: &mut Faults, place: &Option<ConfigError>, why: &str) {
+    match place.clone() {
+        Some(place) => faults.add(ConfigError { message: place.message + why, ..place }),
+        None => faults.add_text(why.into()),
+    }
+}
+
+fn is_replica_of(services: &HashSet<String>, name: &str) -> bool {
+    name.rsplit_once('.').is_some_and(|(base, _)| services.contains(&base.to_ascii_lowercase()))
 }
 
 fn too_many() -> String {

@@ -1,52 +1,91 @@
 //! lameduck's own format. It is read from toml's spanned tree, so each error has a line and a key.
 
 use super::{Collector, nesting};
-use crate::config::ServiceSpec;
 use crate::config::error::{ConfigError, ValueError};
 use crate::config::interpolate::Template;
-use crate::config::keys::{self, KEYS};
+use crate::config::keys::{self, ENABLED, KEYS, REPLICAS};
+use crate::config::output::Destination;
 use crate::config::source::Source;
 use crate::config::value::{Input, Value};
-use crate::config::values;
-use std::collections::HashMap;
+use crate::config::{Faults, ServiceSpec, spelling, values};
+use crate::sys::streams::Stream;
+use std::collections::{HashMap, HashSet};
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
 type TomlKey<'a> = Spanned<DeString<'a>>;
 
-const ENABLED: (&str, &str) = ("enabled", r#""${{RUN_WORKER:-false}}""#);
-const REPLICAS: (&str, &str) = ("replicas", "2");
-
+/// Returns a fault that keeps the whole file from being read. The others go to `collector`.
 pub fn read(source: &Source, collector: &mut Collector) -> Result<(), ConfigError> {
     if let Some((offset, why)) = nesting::find_excess(&source.text) {
         return Err(source.error(offset, why));
     }
     let document = DeTable::parse(&source.text).map_err(|error| syntax_error(source, &error))?;
-    let (mut entries, mut defaults) = (Vec::new(), None);
+    let mut services = Vec::new();
+    let mut defaults = None;
+    let mut may_lack_defaults = false;
     for (key, value) in document.get_ref() {
-        let is = |name: &str| key.get_ref().eq_ignore_ascii_case(name);
-        let Some(table) = value
-            .get_ref()
-            .as_table()
-            .filter(|_| is("service") || (is("defaults") && defaults.is_none()))
-        else {
-            let message =
-                format!("{key}: the file holds only [service.NAME] tables and one [defaults]");
-            return Err(source.error(key.span().start, &message));
-        };
-        if is("defaults") {
-            // A value remembers how it was filled in, which differs for services with replicas.
-            let new = || Table::new(source, key, "defaults".into(), value.get_ref());
-            defaults = Some([new()?, new()?]);
-            continue;
+        if collector.has_given_up() {
+            return Ok(());
         }
-        for (name, value) in table {
-            let entry = Table::new(source, name, format!("service.{name}"), value.get_ref())?;
-            collector.claim(name.get_ref(), &source.name).map_err(|why| entry.error(&why))?;
-            entries.push(entry);
+        let is = |name: &str| key.get_ref().eq_ignore_ascii_case(name);
+        match value.get_ref().as_table() {
+            Some(table) if is("service") => services.extend(claim_all(source, table, collector)),
+            Some(table) if is("defaults") && defaults.is_none() => {
+                // A value remembers how it was filled in, which differs for services with replicas.
+                let mut new =
+                    || Table::new(source, key, "defaults".into(), table, &mut collector.faults);
+                defaults = Some([new(), new()]);
+            }
+            _ => {
+                let meant = spelling::closest(key.get_ref(), ["service", "defaults"].into_iter());
+                let advice = match meant {
+                    Some(meant) if !is(meant) => format!("; did you mean {meant}?"),
+                    _ => String::new(),
+                };
+                let message = format!(
+                    "{key}: the file holds only [service.NAME] tables and one [defaults]{advice}"
+                );
+                collector.note_unread_part(source.error(key.span().start, &message));
+                may_lack_defaults |=
+                    meant == Some("defaults") || known_key(key.get_ref()).is_some();
+            }
         }
     }
-    entries.iter().try_for_each(|own| Entry { own, defaults: defaults.as_ref() }.add_to(collector))
+    for own in &services {
+        if collector.has_given_up() {
+            break;
+        }
+        let entry = Entry { own, defaults: defaults.as_ref(), may_lack_defaults };
+        entry.add_to(collector);
+    }
+    Ok(())
+}
+
+/// The tables in `[service]` whose names are free.
+fn claim_all<'a>(
+    source: &'a Source,
+    services: &'a DeTable<'a>,
+    collector: &mut Collector,
+) -> Vec<Table<'a>> {
+    let mut tables = Vec::new();
+    for (name, value) in services {
+        if collector.has_given_up() {
+            break;
+        }
+        let title = format!("service.{name}");
+        let Some(table) = value.get_ref().as_table() else {
+            let message = format!("{title}: not a table; a service starts with [service.NAME]");
+            collector.note_unread_part(source.error(name.span().start, &message));
+            continue;
+        };
+        let table = Table::new(source, name, title, table, &mut collector.faults);
+        match collector.claim(name.get_ref(), &source.name) {
+            Ok(()) => tables.push(table),
+            Err(why) => collector.faults.add(table.error(&why)),
+        }
+    }
+    tables
 }
 
 /// Whether `source` is in this format, whatever its name says.
@@ -57,13 +96,8 @@ pub fn has_services(source: &Source) -> bool {
         && DeTable::parse(&source.text).is_ok_and(|it| has_service(it.get_ref()))
 }
 
-fn key_names() -> impl Iterator<Item = &'static str> {
-    let of_spec = KEYS.iter().map(|key| key.name);
-    [ENABLED.0, REPLICAS.0].into_iter().chain(of_spec)
-}
-
 fn known_key(typed: &str) -> Option<&'static str> {
-    key_names().find(|name| name.eq_ignore_ascii_case(typed))
+    keys::names().find(|name| name.eq_ignore_ascii_case(typed))
 }
 
 /// A syntax error has no key of its own, so it takes the one that its line starts with.
@@ -103,6 +137,8 @@ struct Table<'a> {
     name: &'a TomlKey<'a>,
     title: String,
     keys: HashMap<&'static str, (&'a TomlKey<'a>, Value)>,
+    /// The keys that its unknown ones were probably meant to be.
+    misspelt: HashSet<&'static str>,
 }
 
 impl<'a> Table<'a> {
@@ -111,22 +147,29 @@ impl<'a> Table<'a> {
         source: &'a Source,
         name: &'a TomlKey<'a>,
         title: String,
-        value: &'a DeValue<'a>,
-    ) -> Result<Self, ConfigError> {
-        let mut this = Self { source, name, title, keys: HashMap::new() };
-        let Some(table) = value.as_table() else {
-            return Err(this.error("not a table; a service starts with [service.NAME]"));
-        };
+        table: &'a DeTable<'a>,
+        faults: &mut Faults,
+    ) -> Self {
+        let mut this = Self { source, name, title, keys: HashMap::new(), misspelt: HashSet::new() };
         for (key, value) in table {
+            if faults.is_full() {
+                break;
+            }
             let Some(known) = known_key(key.get_ref()) else {
-                let keys = Vec::from_iter(key_names()).join(", ");
-                return Err(this.error_at(key, &format!("unknown key; the keys are {keys}")));
+                let meant = keys::meant_by(key.get_ref());
+                let advice = match meant {
+                    Some(meant) => format!("did you mean {meant}?"),
+                    None => "see man lameduck-services".into(),
+                };
+                faults.add(this.error_at(key, &format!("unknown key; {advice}")));
+                this.misspelt.extend(meant);
+                continue;
             };
             if this.keys.insert(known, (key, convert(value.get_ref()))).is_some() {
-                return Err(this.error_at(key, "given twice"));
+                faults.add(this.error_at(key, "given twice"));
             }
         }
-        Ok(this)
+        this
     }
 
     fn error(&self, why: &str) -> ConfigError {
@@ -168,106 +211,205 @@ struct Entry<'a> {
     own: &'a Table<'a>,
     /// For a service without replicas, and for one with them.
     defaults: Option<&'a [Table<'a>; 2]>,
+    /// The file has something that was probably meant as its `[defaults]`.
+    may_lack_defaults: bool,
+}
+
+/// A service as far as it could be read.
+struct Draft {
+    spec: ServiceSpec,
+    faults: Vec<ConfigError>,
+    /// The keys whose values a fault hides. Nothing is concluded from their absence.
+    hidden: HashSet<&'static str>,
 }
 
 impl<'a> Entry<'a> {
     /// The table that gives `key`.
     fn table_of(&self, key: &str, replica: Option<u32>) -> &'a Table<'a> {
-        let defaults = self.defaults.filter(|_| !self.own.keys.contains_key(key));
-        defaults.map_or(self.own, |it| &it[usize::from(replica.is_some())])
+        match self.defaults_for(replica) {
+            Some(defaults) if !self.is_own(key) => defaults,
+            _ => self.own,
+        }
     }
 
-    fn add_to(&self, collector: &mut Collector) -> Result<(), ConfigError> {
+    fn defaults_for(&self, replica: Option<u32>) -> Option<&'a Table<'a>> {
+        self.defaults.map(|tables| &tables[usize::from(replica.is_some())])
+    }
+
+    fn is_own(&self, key: &str) -> bool {
+        self.own.keys.contains_key(key)
+    }
+
+    fn is_given(&self, key: &str) -> bool {
+        self.table_of(key, None).keys.contains_key(key)
+    }
+
+    /// Whether the value that was meant for `key` is probably under another name.
+    fn is_misspelt(&self, key: &str) -> bool {
+        if self.is_own(key) {
+            return false;
+        }
+        let in_defaults = self.table_of(key, None).misspelt.contains(key) && !self.is_given(key);
+        self.own.misspelt.contains(key) || in_defaults
+    }
+
+    fn add_to(&self, collector: &mut Collector) {
+        let is_whole = self.add_replicas(collector).unwrap_or_else(|error| {
+            collector.faults.add(error);
+            false
+        });
+        if !is_whole {
+            collector.unfinished.insert(self.own.name.get_ref().to_ascii_lowercase());
+        }
+    }
+
+    /// Returns whether all were added. After a faulty one, the others would only repeat its faults.
+    fn add_replicas(&self, collector: &mut Collector) -> Result<bool, ConfigError> {
         let own = self.own;
         // The other keys of a disabled service are not read, since their variables may be unset.
-        if self.table_of(ENABLED.0, None).read(ENABLED, collector, None, |it| it.switch())?
-            == Some(false)
-        {
-            return Ok(());
+        if self.is_misspelt(ENABLED.name) {
+            return Ok(false);
         }
-        let replicas = self
-            .table_of(REPLICAS.0, None)
-            .read(REPLICAS, collector, None, |it| it.scalar(values::count))?;
+        let table = self.table_of(ENABLED.name, None);
+        let key = (ENABLED.name, ENABLED.example);
+        if table.read(key, collector, None, |input| input.switch())? == Some(false) {
+            return Ok(true);
+        }
+        let table = self.table_of(REPLICAS.name, None);
+        let key = (REPLICAS.name, REPLICAS.example);
+        let mut is_count_known = !self.is_misspelt(REPLICAS.name);
+        let replicas = match table.read(key, collector, None, |input| input.scalar(values::count)) {
+            Ok(replicas) if is_count_known => replicas,
+            // One replica is enough to check the other keys, which may use its number.
+            Ok(_) => Some(1),
+            Err(error) => {
+                collector.faults.add(error);
+                is_count_known = false;
+                Some(1)
+            }
+        };
         let after = self.table_of("after", None);
-        let place_of_after = after.keys.get("after").map(|it| after.error_at(it.0, "").to_string());
+        let place_of_after = after.keys.get("after").map(|(key, _)| after.error_at(key, ""));
         let mut unsuited = Vec::new();
         for index in 0..replicas.unwrap_or(1) {
-            let spec = self.suited_spec(collector, replicas.map(|_| index), &mut unsuited)?;
+            let replica = replicas.and(Some(index));
+            let Draft { spec, faults, hidden } = self.suited(collector, replica, &mut unsuited)?;
+            let is_faulty = !faults.is_empty();
+            for fault in faults {
+                collector.faults.add(fault);
+            }
+            collector.lacks_phases |= hidden.contains("phase");
             if replicas.is_some() {
                 let claimed = collector.claim(&spec.name, &own.source.name);
                 claimed.map_err(|why| own.error(&format!("{}: {why}", spec.name)))?;
             }
+            // A faulty service is added too, so that its `after` is checked.
             collector.add(spec, place_of_after.clone()).map_err(|why| own.error(&why))?;
+            if is_faulty {
+                return Ok(false);
+            }
         }
-        Ok(())
+        Ok(is_count_known)
     }
 
     /// A default that makes no sense for this service is left out, and joins `unsuited`.
-    fn suited_spec(
+    fn suited(
         &self,
         collector: &Collector,
         replica: Option<u32>,
         unsuited: &mut Vec<&'static str>,
-    ) -> Result<ServiceSpec, ConfigError> {
+    ) -> Result<Draft, ConfigError> {
         loop {
-            let mut spec = self.spec(collector, replica, unsuited)?;
-            let is_own = |key: &str| self.own.keys.contains_key(key);
-            let is_given = |key: &str| {
-                self.table_of(key, None).keys.contains_key(key) && !unsuited.contains(&key)
-            };
-            let conflicts = key_names()
-                .filter(|it| is_given(it))
-                .filter_map(|it| Some((it, keys::conflict(&spec, it, is_given)?)));
-            match conflicts.min_by_key(|it| is_own(it.0)) {
-                Some((key, why)) if is_own(key) => {
-                    return Err(self.own.error_at(self.own.keys[key].0, why));
-                }
-                Some((key, _)) => unsuited.push(key),
-                None if spec.argv.is_empty() => {
-                    let message = format!("{}.command: missing", self.own.title);
-                    return Err(self.own.source.error(self.own.name.span().start, &message));
-                }
-                None => {
-                    spec.after.retain(|it| {
-                        is_own("after") || !it.eq_ignore_ascii_case(self.own.name.get_ref())
-                    });
-                    return Ok(spec);
-                }
+            let mut draft = self.draft(collector, replica, unsuited)?;
+            if collector.variables.is_used_up() {
+                return Ok(draft);
             }
+            let conflicts = self.conflicts(&draft, unsuited);
+            if let Some((key, _)) = conflicts.iter().find(|(key, _)| !self.is_own(key)) {
+                unsuited.push(key);
+                continue;
+            }
+            for (key, why) in conflicts {
+                let (written, _) = self.own.keys[key];
+                draft.faults.push(self.own.error_at(written, why));
+            }
+            if draft.spec.argv.is_empty() && !draft.hidden.contains("command") {
+                let message = format!("{}.command: missing", self.own.title);
+                draft.faults.push(self.own.source.error(self.own.name.span().start, &message));
+            }
+            if !self.is_own("after") {
+                let own_name = self.own.name.get_ref();
+                draft.spec.after.retain(|name| !name.eq_ignore_ascii_case(own_name));
+            }
+            return Ok(draft);
         }
     }
 
-    fn spec(
+    /// Each key that makes no sense beside the others, and why.
+    fn conflicts(&self, draft: &Draft, unsuited: &[&str]) -> Vec<(&'static str, &'static str)> {
+        let is_given = |key: &str| self.is_given(key) && !unsuited.contains(&key);
+        let is_hidden = |key: &&str| draft.hidden.contains(key);
+        keys::names()
+            .filter(|key| is_given(key) && !is_hidden(key))
+            .filter(|key| !keys::prerequisites(key).iter().any(is_hidden))
+            .filter_map(|key| Some((key, keys::conflict(&draft.spec, key, is_given)?)))
+            .collect()
+    }
+
+    fn draft(
         &self,
         collector: &Collector,
         replica: Option<u32>,
         unsuited: &[&str],
-    ) -> Result<ServiceSpec, ConfigError> {
+    ) -> Result<Draft, ConfigError> {
         let name = self.own.name;
         let mut spec = ServiceSpec {
             name: replica.map_or(name.to_string(), |index| format!("{name}.{index}")),
             replica,
             ..collector.defaults.clone()
         };
-        collector
-            .variables
-            .scope(replica)
-            .charge(spec.name.len())
-            .map_err(|error| self.own.error(&error.why))?;
-        for key in KEYS.iter().filter(|it| !unsuited.contains(&it.name)) {
+        let scope = collector.variables.scope(replica);
+        scope.charge(spec.name.len()).map_err(|error| self.own.error(&error.why))?;
+        let mut faults = Vec::new();
+        let mut hidden = HashSet::new();
+        for key in KEYS.iter().filter(|key| !unsuited.contains(&key.name)) {
+            if self.is_misspelt(key.name) || (self.may_lack_defaults && !self.is_given(key.name)) {
+                hidden.insert(key.name);
+                continue;
+            }
             // Its own variables add to the default ones.
-            let below =
-                self.defaults.filter(|_| key.name == "env" && self.own.keys.contains_key("env"));
-            for table in below
-                .map(|it| &it[usize::from(replica.is_some())])
-                .into_iter()
-                .chain([self.table_of(key.name, replica)])
-            {
-                table.read((key.name, key.example), collector, replica, |it| {
-                    (key.set)(&mut spec, it)
-                })?;
+            let adds_up = key.name == "env" && self.is_own("env");
+            let below = if adds_up { self.defaults_for(replica) } else { None };
+            for table in below.into_iter().chain([self.table_of(key.name, replica)]) {
+                let set = |input: Input<'_>| (key.set)(&mut spec, input);
+                if let Err(error) = table.read((key.name, key.example), collector, replica, set) {
+                    faults.push(error);
+                    hidden.insert(key.name);
+                    if collector.variables.is_used_up() {
+                        return Ok(Draft { spec, faults, hidden });
+                    }
+                }
             }
         }
-        Ok(spec)
+        if self.keeps_prefix_on_errors(&spec, collector) {
+            spec.outputs[Stream::Error.index()] = Destination::Prefixed(Stream::Error);
+        }
+        Ok(Draft { spec, faults, hidden })
+    }
+
+    /// Taking its output out of a prefixed log leaves a service's errors there, which need its name.
+    fn keeps_prefix_on_errors(&self, spec: &ServiceSpec, collector: &Collector) -> bool {
+        let output = &spec.outputs[Stream::Output.index()];
+        let is_elsewhere = matches!(output, Destination::File(_) | Destination::Discard);
+        if !is_elsewhere || !self.is_own("output") || self.is_given("errors") {
+            return false;
+        }
+        let defaults = self.defaults_for(spec.replica);
+        let Some((_, value)) = defaults.and_then(|table| table.keys.get("output")) else {
+            return false;
+        };
+        // A default that the service overrides need not be valid for it.
+        let input = Input { value, scope: &collector.variables.scope(spec.replica) };
+        matches!(Destination::parse(input, Stream::Output), Ok(Destination::Prefixed(_)))
     }
 }

@@ -36,9 +36,7 @@ impl<'a> Preflight<'a> {
 
     pub fn check(&mut self, spec: &ServiceSpec, env_files: EnvFiles) -> Result<(), String> {
         for file in spec.outputs.iter().filter_map(|output| output.file()) {
-            SafePath::check_writable_file(&file.path.path).map_err(|error| {
-                format!("cannot write the log file {}: {}", file.path, reason(error))
-            })?;
+            file.check_writable()?;
         }
         for address in &spec.listen {
             self.check_socket(address).map_err(|error| sockets::cannot_listen(address, error))?;

@@ -5,7 +5,7 @@
 use super::helper::Sender;
 use super::preflight::{EnvFiles, Preflight};
 use crate::config::diff::{self, ConfigDiff};
-use crate::config::{Config, ServiceSpec, SupervisorOptions, conflicts, load};
+use crate::config::{Config, Faults, ServiceSpec, SupervisorOptions, conflicts, load};
 use crate::control::reply::{Failure, PlannedChange, Refusal, Reply, ServiceOutcome, Subject};
 use crate::engine::{Engine, Plan, PlannedCheck};
 use crate::output::logger;
@@ -67,9 +67,9 @@ impl Reader<'_> {
         sender: &mut Sender,
     ) -> Result<Message<'static>, Refusal> {
         let old: Vec<&ServiceSpec> = self.engine.services().configured().collect();
-        let mut config = self.load().map_err(Refusal::BadFiles)?;
+        let mut config = self.load().map_err(bad_files)?;
         if *purpose != Purpose::Changes {
-            self.check_resources(&config).map_err(Refusal::BadFiles)?;
+            self.check_resources(&config).map_err(bad_files)?;
         }
         let owners = config.services.iter().chain(old.iter().copied());
         for user in owners.filter_map(|spec| spec.listen_owner.as_ref()) {
@@ -111,7 +111,7 @@ impl Reader<'_> {
     }
 
     /// What a start from the files would have, with the command that there is.
-    fn load(&self) -> Result<Config, String> {
+    fn load(&self) -> Result<Config, Faults> {
         let mut options = (**self.engine.options()).clone();
         let files =
             load::files(&options.files, options.user.as_ref(), options.supervisor.is_supervisord)?;
@@ -170,6 +170,11 @@ impl Reader<'_> {
         planned.sort_by_key(|(place, _)| *place);
         planned.into_iter().map(|(_, change)| change).collect()
     }
+}
+
+/// The text has one line for each fault.
+fn bad_files(faults: impl Into<Faults>) -> Refusal {
+    Refusal::BadFiles(faults.into().lines().join("\n"))
 }
 
 fn refuse_faults(changes: Vec<PlannedChange>) -> Result<(), Refusal> {

@@ -55,6 +55,10 @@ impl Allowance {
         self.spent.get()
     }
 
+    pub fn is_used_up(&self) -> bool {
+        self.spent().check().is_err()
+    }
+
     pub fn charge(&self, cost: Cost) -> Parsed<()> {
         self.spent.set(self.spent().plus(cost));
         self.spent().check()

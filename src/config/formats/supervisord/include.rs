@@ -67,7 +67,8 @@ impl Document {
         let section = self.section("include");
         let (patterns, start) = (section.required("files")?, section.error("files", ""));
         let error = |why: &str| ConfigError {
-            location: start.location.clone(),
+            file: start.file.clone(),
+            line: start.line,
             message: format!("[include] files: {why}"),
         };
         let mut search = Search::default();

@@ -15,8 +15,7 @@ use super::{Collector, MAX_SERVICES};
 use crate::config::error::ConfigError;
 use crate::config::source::Source;
 use crate::config::{Phase, ServiceSpec, values};
-use crate::sys::safe_path::SafePath;
-use crate::sys::{reason, users};
+use crate::sys::users;
 use include::Document;
 use program::Shared;
 use section::Section;
@@ -36,6 +35,8 @@ struct Group<'a> {
     members: Vec<&'a str>,
 }
 
+/// Returns a fault that ends the reading. The first fault of each program goes to `collector`.
+///
 /// With `is_supervisord`, lameduck itself becomes the `user` of `[supervisord]`.
 pub fn read(
     path: &Path,
@@ -56,7 +57,11 @@ pub fn read(
     top.environments.push(&environment);
     let mut events = Vec::new();
     for (listener, _) in sections(&top, "eventlistener") {
-        events.extend(program::events(&listener)?);
+        match program::events(&listener) {
+            Ok(own) => events.extend(own),
+            Err(error) if top.allowance.is_used_up() => return Err(error),
+            Err(error) => collector.note_unread_part(error),
+        }
     }
     let shared = Shared {
         defaults: ServiceSpec {
@@ -69,22 +74,45 @@ pub fn read(
     for group in groups(&top)? {
         let mut processes = Vec::new();
         for member in &group.members {
-            read_processes(&top.at(member), &group, &shared, collector, &mut processes)?;
+            if collector.has_given_up() {
+                return Ok(());
+            }
+            match read_processes(&top.at(member), &group, &shared, collector, &mut processes) {
+                Ok(()) => {}
+                Err(error) if top.allowance.is_used_up() => return Err(error),
+                Err(error) => collector.note_unread_part(error),
+            }
         }
         processes.sort_by(|a, b| (a.priority, &a.spec.name).cmp(&(b.priority, &b.spec.name)));
+        let mut faulty_sections = HashSet::new();
         for Process { section, spec, .. } in processes {
-            if is_supervisord {
-                check_existence(&top.at(section), &spec)?;
+            if collector.has_given_up() {
+                return Ok(());
             }
-            let error = |why: String| top.at(section).error("process_name", &why);
-            let file = top.ini.section(section).map_or("", |it| &it.place.file.source.name);
-            collector
-                .claim(&spec.name, file)
-                .and_then(|()| collector.add(spec, None))
-                .map_err(error)?;
+            if !faulty_sections.contains(section)
+                && let Err(error) = add(&top.at(section), spec, is_supervisord, collector)
+            {
+                collector.note_unread_part(error);
+                faulty_sections.insert(section);
+            }
         }
     }
     Ok(())
+}
+
+fn add(
+    section: &Section<'_>,
+    spec: ServiceSpec,
+    is_supervisord: bool,
+    collector: &mut Collector,
+) -> Result<(), ConfigError> {
+    if is_supervisord {
+        check_existence(section, &spec)?;
+    }
+    let error = |why: String| section.error("process_name", &why);
+    let file = section.ini.section(section.name).map_or("", |found| &found.place.file.source.name);
+    collector.claim(&spec.name, file).map_err(error)?;
+    collector.add(spec, None).map_err(error)
 }
 
 /// Each `[KIND:NAME]`, and its name.
@@ -206,11 +234,10 @@ fn read_processes<'a>(
 /// The check of the whole configuration would find these too, but could not give their lines.
 fn check_existence(section: &Section<'_>, spec: &ServiceSpec) -> Result<(), ConfigError> {
     spec.user.as_ref().map(users::find).transpose().map_err(|why| section.error("user", &why))?;
-    for (key, file) in ["stdout_logfile", "stderr_logfile"].into_iter().zip(&spec.outputs) {
-        let checked = file.file().map(|it| SafePath::check_writable_file(&it.path.path));
-        checked
-            .transpose()
-            .map_err(|it| section.error(key, &format!("cannot write it: {}", reason(it))))?;
+    for (key, output) in ["stdout_logfile", "stderr_logfile"].into_iter().zip(&spec.outputs) {
+        if let Some(file) = output.file() {
+            file.check_writable().map_err(|why| section.error(key, &why))?;
+        }
     }
     Ok(())
 }

@@ -35,7 +35,7 @@ impl<'a> Section<'a> {
         let message = format!("[{}] {key}: {why}", self.name);
         match entry.map(|it| &it.place).or(section.map(|it| &it.place)) {
             Some(place) => place.error(&message),
-            None => ConfigError { location: "supervisord".into(), message },
+            None => ConfigError { file: "supervisord".into(), line: None, message },
         }
     }
 
