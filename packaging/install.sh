@@ -16,6 +16,7 @@ put() {
 install -D -m 755 "$binary" "$usr/bin/lameduck"
 for page in man/*.[15]; do put "$page" "man/man${page##*.}/${page#man/}"; done
 for page in README.md CHANGELOG.md docs/*.md; do put "$page" "doc/lameduck/$page"; done
+put packaging/services.schema.json lameduck/services.schema.json
 put packaging/completions/lameduck.bash bash-completion/completions/lameduck
 put packaging/completions/_lameduck "zsh/$zsh_folder/_lameduck"
 put packaging/completions/lameduck.fish fish/vendor_completions.d/lameduck.fish

@@ -27,7 +27,8 @@ holds_everything() {
   local files wanted pages=(man/*.[15])
   files=$(cat)
   pages=("${pages[@]#man}")
-  for wanted in bin/lameduck "${pages[@]/%/\\(.gz\\)\\?}" completions/lameduck /_lameduck lameduck.fish "$@"; do
+  for wanted in bin/lameduck "${pages[@]/%/\\(.gz\\)\\?}" completions/lameduck /_lameduck lameduck.fish \
+    lameduck/services.schema.json "$@"; do
     grep -q "$wanted\$" <<<"$files" || fail "missing: $wanted"
   done
   ! grep 'bin/supervisor' <<<"$files" || fail "the supervisor package owns that name"

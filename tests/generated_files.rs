@@ -1,5 +1,8 @@
-//! The man page and the shell completions, which are made from the clap definition and committed.
+//! The files that are made from the clap definition and from the table of keys, and committed.
 //! `UPDATE=1 cargo test generated_files` writes them anew.
+
+mod key_pages;
+mod key_schema;
 
 use crate::support::programs::ROOT;
 use clap_complete::Shell;
@@ -29,6 +32,33 @@ fn the_man_page_is_current() {
     let page =
         written.replace("@VERSION@", env!("CARGO_PKG_VERSION")).replace("@OPTIONS@\n", &options);
     assert_current("man/lameduck.1", &page);
+}
+
+/// The file, with `generated` between the two lines that mark the keys.
+fn with_keys(path: &str, generated: &str) -> String {
+    let text = fs::read_to_string(format!("{ROOT}/{path}")).unwrap();
+    let first_mark = text.find("The keys are generated").unwrap();
+    let last_mark = text.find("End of the keys").unwrap();
+    let start = first_mark + text[first_mark..].find('\n').unwrap() + 1;
+    let end = text[..last_mark].rfind('\n').unwrap() + 1;
+    format!("{}{generated}{}", &text[..start], &text[end..])
+}
+
+#[test]
+fn the_keys_in_the_manual_are_current() {
+    let path = "docs/services.md";
+    assert_current(path, &with_keys(path, &key_pages::markdown()));
+}
+
+#[test]
+fn the_keys_in_the_man_page_are_current() {
+    let path = "man/lameduck-services.5";
+    assert_current(path, &with_keys(path, &key_pages::roff()));
+}
+
+#[test]
+fn the_schema_is_current() {
+    assert_current("packaging/services.schema.json", &format!("{:#}\n", key_schema::schema()));
 }
 
 #[test]

@@ -49,6 +49,7 @@ mod reload_keys;
 mod report;
 mod restarts;
 mod schedules;
+mod schema;
 mod secrets;
 mod service_keys;
 mod services;

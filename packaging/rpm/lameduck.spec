@@ -40,6 +40,7 @@ env -u CI TEST_BINARY=target/release/lameduck cargo test --frozen
 %doc %{_datadir}/doc/%{name}
 %{_bindir}/%{name}
 %{_mandir}/man?/%{name}*
+%{_datadir}/%{name}
 %{_datadir}/bash-completion/completions/%{name}
 %{_datadir}/fish/vendor_completions.d/%{name}.fish
 %{_datadir}/zsh/site-functions/_%{name}

@@ -24,6 +24,7 @@ cp -a %{staged}/. %{buildroot}
 %files
 /usr/bin/lameduck
 /usr/share/man/man?/lameduck*
+/usr/share/lameduck
 /usr/share/bash-completion/completions/lameduck
 /usr/share/fish/vendor_completions.d/lameduck.fish
 /usr/share/zsh/site-functions/_lameduck
