@@ -32,10 +32,13 @@ extern "C" fn main(_: c_int, argv: *const *const c_char, envp: *const *const c_c
     let env = Env::new(environ);
     let (result, error_code) = match supervisor::run(&argv, &env, parent) {
         Some(result) => (result, supervisor::OWN_ERROR),
-        None => (cli::parse(&argv, &env).and_then(|task| run(task, parent)), OWN_ERROR),
+        None => (cli::parse(&argv, &env).and_then(|task| Ok(run(task, parent)?)), OWN_ERROR),
     };
-    c_int::from(result.unwrap_or_else(|message| {
-        logger::log_fatal(cli::error_format(&argv, &env), &message);
+    c_int::from(result.unwrap_or_else(|faults| {
+        let format = cli::error_format(&argv, &env);
+        for line in faults.lines() {
+            logger::log_fatal(format, &line);
+        }
         backlog::wait_for_reader(READER_WAIT);
         error_code
     }))

@@ -1,5 +1,6 @@
 //! A services file with several faults: each is reported, and none causes another.
 
+use crate::reload::{daemon, reload, running};
 use crate::support::{Place, Scratch};
 use lameduck::config::load;
 
@@ -130,4 +131,32 @@ fn every_log_file_that_cannot_be_written_is_named_once() {
     for path in ["\"no/out\"", "\"no/err\""] {
         assert_eq!(log.matches(path).count(), 1, "{log}");
     }
+}
+
+/// The second has a newline in its key, which must not start a line.
+const TWO_FAULTS: &str = "[service.a]\ncommand = 'x'\numask = 9\n\"new\\nline\" = 1\n";
+
+#[test]
+fn each_is_a_record_of_its_own_in_both_log_formats() {
+    let scratch = Scratch::new();
+    scratch.write("a", TWO_FAULTS);
+    for task in ["", "--explain", "--print-config"] {
+        let mut text = scratch.run(Place::Wrapper, &format!("lameduck --config a {task}"));
+        assert_starts(&text.exits(125).lines, &["lameduck: a:3: ", "lameduck: a:4: "]);
+
+        let line = format!("lameduck --config a --log-format json {task}");
+        let mut messages = Vec::new();
+        for line in &scratch.run(Place::Wrapper, &line).exits(125).lines {
+            let record: serde_json::Value = serde_json::from_str(line).unwrap();
+            messages.push(record["message"].as_str().unwrap().to_owned());
+        }
+        assert_starts(&messages, &["a:3: ", "a:4: "]);
+    }
+}
+
+#[test]
+fn a_reload_is_refused_with_a_line_for_each() {
+    let run = running(&[daemon("a", 0, "")], 1);
+    let mut reply = reload(&run, &[TWO_FAULTS.into()]);
+    assert_starts(&reply.exits(1).lines, &["lameduck: services:3: ", "lameduck: services:4: "]);
 }

@@ -3,13 +3,13 @@
 use super::args::Args;
 use crate::config::load::Files;
 use crate::config::{
-    Config, DEFAULT_DRAIN_TIMEOUT, Options, PlatformLimit, ServiceSpec, ShutdownTimeout,
+    Config, DEFAULT_DRAIN_TIMEOUT, Faults, Options, PlatformLimit, ServiceSpec, ShutdownTimeout,
     SignalDefaults, Strategy, SupervisorOptions, TerminalUse, TimeLimit, conflicts, load, platform,
 };
 use crate::sys::{self, terminal::Terminal};
 use crate::types::{Pid, Signal};
 
-pub fn build(args: Args) -> Result<Config, String> {
+pub fn build(args: Args) -> Result<Config, Faults> {
     let defaults = Options::default();
     let default_stop_on = match args.stop.stop_signal {
         None | Some(Signal::KILL) => defaults.stop_on,
@@ -64,7 +64,7 @@ pub fn build(args: Args) -> Result<Config, String> {
 }
 
 /// The services of the files, and after them the command if there is one.
-fn services(args: &Args) -> Result<Files, String> {
+fn services(args: &Args) -> Result<Files, Faults> {
     let (has_command, file) = (!args.command.is_empty(), args.common.config.first());
     if args.other.pause && (has_command || file.is_some()) {
         return Err("--pause runs nothing, so it takes no command and no --config".into());
@@ -85,7 +85,7 @@ fn services(args: &Args) -> Result<Files, String> {
         return Err(format!(
             "{}: names no [service.NAME] that is enabled and no [program:NAME], and no command was given",
             file.display()
-        ));
+        ).into());
     }
     if !has_command && (args.other.pause || file.is_some()) {
         check_options_of_command(args)?;

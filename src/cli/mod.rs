@@ -7,7 +7,7 @@ mod config;
 pub mod env;
 pub mod error;
 
-use crate::config::{Check, Config, LogFormat, load, values};
+use crate::config::{Check, Config, Faults, LogFormat, load, values};
 use crate::output::logger::{self, LogSettings};
 use crate::output::print_config;
 use args::Args;
@@ -29,12 +29,12 @@ pub enum Task {
 }
 
 /// Also sets up the log, because reading a services file may log warnings.
-pub fn parse(argv: &[&OsStr], env: &Env<'_>) -> Result<Task, String> {
+pub fn parse(argv: &[&OsStr], env: &Env<'_>) -> Result<Task, Faults> {
     parse_with(argv, env, |_| {})
 }
 
 /// `adjust` has the last word on the options.
-pub fn parse_with(argv: &[&OsStr], env: &Env<'_>, adjust: fn(&mut Args)) -> Result<Task, String> {
+pub fn parse_with(argv: &[&OsStr], env: &Env<'_>, adjust: fn(&mut Args)) -> Result<Task, Faults> {
     let usual = env
         .is_empty()
         .then(|| args::parse_usual(argv))
@@ -51,7 +51,7 @@ pub fn parse_with(argv: &[&OsStr], env: &Env<'_>, adjust: fn(&mut Args)) -> Resu
                     env.apply(argv, &matches)?
                 }
                 Err(error) if !error.use_stderr() => return Ok(Task::Print(error.to_string())),
-                Err(error) => return Err(error::of_flag(&error, argv)),
+                Err(error) => return Err(error::of_flag(&error, argv).into()),
             }
         }
     };
@@ -64,7 +64,7 @@ pub fn parse_with(argv: &[&OsStr], env: &Env<'_>, adjust: fn(&mut Args)) -> Resu
     let filter = env.get(LOG_FILTER).filter(|_| !has_verbosity_flag);
     logger::install(&log_settings(&args, filter)?);
     if client::is_client(&args) {
-        return client_task(args, &given_flags);
+        return Ok(client_task(args, &given_flags)?);
     }
     for name in env.unknown() {
         log::warn!("{name} is not one of lameduck's variables, and is ignored");

@@ -80,9 +80,3 @@ impl From<&str> for Faults {
         String::from(text).into()
     }
 }
-
-impl From<Faults> for String {
-    fn from(faults: Faults) -> Self {
-        faults.lines().join("\n")
-    }
-}

@@ -57,7 +57,7 @@ pub fn refusal(refusal: &Refusal) -> Vec<String> {
         Refusal::Objection(service, why) => &format!("{} {}", title(service), objection(*why)),
         Refusal::NoFiles => "there is no services file that can be read again",
         Refusal::ShuttingDown => "there is no reload during a stop",
-        Refusal::BadFiles(why) => why,
+        Refusal::BadFiles(faults) => return faults.lines().map(String::from).collect(),
         Refusal::CannotStart(outcomes) => {
             let line = |outcome: &ServiceOutcome| match &outcome.result {
                 Err(Failure::CannotRun(why)) => would_not_start(&outcome.service, why),

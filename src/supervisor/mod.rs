@@ -4,6 +4,7 @@ mod supervisorctl;
 mod supervisord;
 
 use crate::cli::env::Env;
+use crate::config::Faults;
 use crate::sys::{self, descriptors, signals};
 use crate::types::Pid;
 use clap::Parser;
@@ -16,13 +17,13 @@ pub const OWN_ERROR: u8 = 2;
 const VERSION: &str = "4.2.5";
 
 /// `None` if lameduck was called by any other name.
-pub fn run(argv: &[&OsStr], env: &Env<'_>, parent: Pid) -> Option<Result<u8, String>> {
+pub fn run(argv: &[&OsStr], env: &Env<'_>, parent: Pid) -> Option<Result<u8, Faults>> {
     match Path::new(argv.first()?).file_name()?.to_str()? {
         "supervisord" => {
             Some(with_flags(argv, |flags| supervisord::run(flags, argv[0].as_ref(), env, parent)))
         }
         "supervisorctl" => {
-            Some(with_flags(argv, |flags| supervisorctl::run(flags, argv[0].as_ref())))
+            Some(with_flags(argv, |flags| Ok(supervisorctl::run(flags, argv[0].as_ref())?)))
         }
         _ => None,
     }
@@ -30,16 +31,16 @@ pub fn run(argv: &[&OsStr], env: &Env<'_>, parent: Pid) -> Option<Result<u8, Str
 
 fn with_flags<Flags: Parser>(
     argv: &[&OsStr],
-    run: impl FnOnce(Flags) -> Result<u8, String>,
-) -> Result<u8, String> {
+    run: impl FnOnce(Flags) -> Result<u8, Faults>,
+) -> Result<u8, Faults> {
     match Flags::try_parse_from(argv) {
         Ok(flags) => run(flags),
         Err(error) if error.use_stderr() => {
             let first_line =
                 error.to_string().lines().next().unwrap_or_default().replacen("error: ", "", 1);
-            Err(format!("{first_line}; try --help"))
+            Err(format!("{first_line}; try --help").into())
         }
-        Err(help) => print(&help.to_string()),
+        Err(help) => Ok(print(&help.to_string())?),
     }
 }
 

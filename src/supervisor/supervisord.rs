@@ -5,7 +5,7 @@ use crate::cli::args::{Args, one};
 use crate::cli::env::Env;
 use crate::cli::{self, Task};
 use crate::config::output::LogFile;
-use crate::config::{SecondSignal, Settings, values};
+use crate::config::{Faults, SecondSignal, Settings, values};
 use crate::runtime::{self, RotatingFile, WriteError};
 use crate::sys::{daemon, reason, users};
 use crate::types::{Pid, Signal, SignalSet, User, path_name};
@@ -82,9 +82,9 @@ pub struct Flags {
     strip_ansi: bool,
 }
 
-pub fn run(flags: Flags, program: &Path, env: &Env<'_>, parent: Pid) -> Result<u8, String> {
+pub fn run(flags: Flags, program: &Path, env: &Env<'_>, parent: Pid) -> Result<u8, Faults> {
     if flags.version {
-        return super::print(&format!("{VERSION}\n"));
+        return Ok(super::print(&format!("{VERSION}\n"))?);
     }
     let file = flags.configuration.clone().or_else(|| super::default_file(program));
     let file = file.ok_or(
