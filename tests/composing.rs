@@ -22,7 +22,7 @@ fn a_value_stays_one_word_and_is_never_parsed_again() {
         ("A=1", "'${{A}} ${{A:-2}}'", "1 1|"),
         ("A=1", "$${{A}} ${{1}} ${{a b}}", "${{A}}|${{1}}|${{a|b}}|"),
     ] {
-        assert_eq!(printing(variables, words).exits(0).lines, [printed]);
+        assert_eq!(printing(variables, words).exits(0).without_routine().lines, [printed]);
     }
     printing("B=1", "${{A:-${{B}}}}").refuses(&["a default cannot hold"]);
     printing("", "${{UNSET}}").refuses(&["a.toml:3", "UNSET is not set"]);
@@ -32,7 +32,10 @@ fn a_value_stays_one_word_and_is_never_parsed_again() {
 fn a_dollar_name_is_literal_with_a_warning_unless_a_shell_expands_it() {
     let mut literal = printing("A=1", "$A");
     literal.exits(0).assert_order(&["${{NAME}}", "$A|"]);
-    assert_eq!(run("A=1", &script("a", "echo $A", "once = true")).exits(0).lines, ["1"]);
+    assert_eq!(
+        run("A=1", &script("a", "echo $A", "once = true")).exits(0).without_routine().lines,
+        ["1"]
+    );
 }
 
 #[test]
@@ -52,7 +55,7 @@ fn a_variable_never_becomes_code() {
         .refuses(&["cannot make a command"]);
     let as_argument =
         "[service.a]\nonce = true\ncommand = ['sh', '-c', 'echo \"$1\"', 'sh', '${{A}}']";
-    assert_eq!(run("'A=$(id)'", as_argument).exits(0).lines, ["$(id)"]);
+    assert_eq!(run("'A=$(id)'", as_argument).exits(0).without_routine().lines, ["$(id)"]);
 }
 
 #[test]
@@ -67,7 +70,7 @@ fn files_and_folders_add_up_and_no_name_is_given_twice() {
         .write("extra", step("a", 1))
         .write("again", step("c", 1));
     let mut run = scratch.run(Place::Wrapper, "lameduck --config bin --config extra");
-    assert_eq!(run.exits(0).lines, ["a ran", "b ran", "c ran"]);
+    assert_eq!(run.exits(0).without_routine().lines, ["a ran", "b ran", "c ran"]);
     scratch
         .run(Place::Wrapper, "lameduck --config bin --config again")
         .refuses(&["again:1", "bin/1.toml"]);
@@ -78,8 +81,11 @@ fn a_disabled_service_neither_runs_nor_needs_its_variables() {
     let file = service("a", 0, "say:ran", "once = true")
         + &service("b", 1, "say:${{WORD}}", "once = true\nenabled = '${{RUN_B:-false}}'")
         + &service("c", 2, "say:ran", "enabled = false");
-    assert_eq!(run("", &file).exits(0).lines, ["a ran"]);
-    assert_eq!(run("'RUN_B= Yes\r' WORD=too", &file).exits(0).lines, ["a ran", "b too"]);
+    assert_eq!(run("", &file).exits(0).without_routine().lines, ["a ran"]);
+    assert_eq!(
+        run("'RUN_B= Yes\r' WORD=too", &file).exits(0).without_routine().lines,
+        ["a ran", "b too"]
+    );
     run("RUN_B=perhaps", &file).refuses(&["service.b.enabled"]);
 }
 
@@ -91,9 +97,9 @@ fn replicas_are_counted_from_zero() {
         "once = true\nreplicas = '${{COUNT}}'\nenv = { PORT = '800${{REPLICA}}' }",
     ) + &service("b", 1, "", "once = true");
     let mut three = run("COUNT=3 REPLICA=9", &file);
-    three.exits(0).lines.sort();
+    three.exits(0).without_routine().lines.sort();
     assert_eq!(three.lines, ["0 8000", "1 8001", "2 8002"]);
-    assert!(run("COUNT=0", &file).exits(0).lines.is_empty());
+    assert!(run("COUNT=0", &file).exits(0).without_routine().lines.is_empty());
     run("COUNT=-1", &file).refuses(&["service.a.replicas"]);
     run("COUNT=1001", &file).refuses(&["more than 1000"]);
 }

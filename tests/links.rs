@@ -111,5 +111,5 @@ fn links_in_a_read_only_volume_are_followed_as_kubernetes_mounts_secrets() {
     let mounts = "mkdir secret; mount -t tmpfs none secret; echo A=found >secret/..env; \
         ln -s ..env secret/env; mount -o remount,ro secret; exec lameduck --config services";
     let mut run = scratch.run(Place::Wrapper, &format!("unshare --mount sh -ec '{mounts}'"));
-    assert_eq!(run.exits(0).lines, ["found"]);
+    assert_eq!(run.exits(0).without_routine().lines, ["found"]);
 }

@@ -52,7 +52,7 @@ fn each_stream_goes_to_a_file_or_nowhere_or_with_the_other() {
         script("quiet", both, "once = true\noutput = 'discard'"),
     ];
     scratch.write("out", "before\n");
-    assert_eq!(run_in(&scratch, &services.concat()).exits(0).lines, ["err"]);
+    assert_eq!(run_in(&scratch, &services.concat()).exits(0).without_routine().lines, ["err"]);
     assert_eq!(
         ["out", "err", "both"].map(|it| scratch.read(it)),
         ["before\nout\nlast", "err\n", "out\nerr\nlast"]

@@ -117,7 +117,7 @@ fn a_link_to_standard_output_that_a_step_makes_is_followed() {
         script("step", "mkdir logs; ln -s /dev/stdout logs/log", "once = true"),
         script("a", "echo heard", "once = true\nafter = 'step'\noutput = 'logs/log'"),
     ];
-    assert_eq!(start(Place::Wrapper, &services, "").exits(0).lines, ["heard"]);
+    assert_eq!(start(Place::Wrapper, &services, "").exits(0).without_routine().lines, ["heard"]);
 }
 
 #[test]
@@ -175,7 +175,7 @@ fn logrotate_makes_each_new_file_and_no_line_is_lost() {
     scratch.write("rules", format!("{:?} {{\nrotate 300\ncreate 600\n}}\n", scratch.path("log")));
     eventually("there is a file", || scratch.path("log").exists());
     let rotates = "sh -ec 'for n in $(seq 300); do /usr/sbin/logrotate -f -s state rules; done; touch enough'";
-    assert_eq!(scratch.run(Place::Wrapper, rotates).exits(0).lines, [""; 0]);
+    assert_eq!(scratch.run(Place::Wrapper, rotates).exits(0).without_routine().lines, [""; 0]);
     run.exits(0);
     let names = (1..=300).rev().map(|number| format!("log.{number}")).chain(["log".into()]);
     let all: String = names.map(|name| scratch.read(&name)).collect();

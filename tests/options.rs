@@ -97,10 +97,10 @@ fn the_config_variable_is_a_list_and_the_flag_is_one_path() {
     scratch.write("a", step("a")).write("b", step("b")).write("a,b", step("c"));
     let line = "env LAMEDUCK_CONFIG=a,b lameduck";
     let mut run = scratch.run(Place::Wrapper, line);
-    run.exits(0).lines.sort();
+    run.exits(0).without_routine().lines.sort();
     assert_eq!(run.lines, ["a", "b"]);
     let mut run = scratch.run(Place::Wrapper, &format!("{line} --config a,b"));
-    assert_eq!(run.exits(0).lines, ["c"]);
+    assert_eq!(run.exits(0).without_routine().lines, ["c"]);
 }
 
 #[test]

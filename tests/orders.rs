@@ -62,7 +62,7 @@ fn replicas_restart_one_at_a_time() {
     let mut run = workers("");
     run.lines.clear();
     assert_eq!(order(&run, "--restart worker").exits(0).count("restarted"), 3);
-    run.expect("w2 ready");
+    run.expect("w2 got SIGTERM");
     run.assert_order(&["w0 stopped", "w0 up", "w1 got SIGTERM", "w1 up", "w2 got SIGTERM"]);
 }
 

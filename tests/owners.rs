@@ -13,7 +13,7 @@ fn wait_all_does_not_wait_for_the_orphans_of_services_hooks_or_checks() {
             scratch.write("services", format!("[service.a]\ncommand = \"{DAEMONISES}\""));
             let command = "sh -c 'until test -e left; do sleep 0.02; done'";
             let line = format!("lameduck --wait-all --shutdown-timeout none {other} {command}");
-            assert!(scratch.run(place, &line).exits(0).log().is_empty());
+            assert!(scratch.run(place, &line).exits(0).without_routine().log().is_empty());
         }
         let hook = "--pre-stop 'actor [ setsid as:left catch:TERM up await:TERM exit:4 ]'";
         let mut run = place

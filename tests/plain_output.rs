@@ -13,7 +13,10 @@ fn a_service_that_makes_its_output_nonblocking_changes_nobody_elses() {
         service("worker", 1, "nonblocking?", "once = true"),
     ];
     let mut run = start(Place::Wrapper, &services, "actor as:command nonblocking?");
-    assert_eq!(run.exits(0).lines, ["worker nonblocking false", "command nonblocking false"]);
+    assert_eq!(
+        run.exits(0).without_routine().lines,
+        ["worker nonblocking false", "command nonblocking false"]
+    );
 }
 
 #[test]
@@ -81,7 +84,7 @@ fn two_streams_that_lead_to_one_file_keep_their_order() {
     let mut run = start(Place::Wrapper, &[script("a", in_turn, "once = true")], "");
     let expected: Vec<String> =
         (1..=1000).flat_map(|n| [format!("{n} out"), format!("{n} err")]).collect();
-    assert!(run.exits(0).lines == expected);
+    assert!(run.exits(0).without_routine().lines == expected);
 }
 
 #[test]
@@ -101,7 +104,7 @@ fn two_files_each_get_their_own_stream_also_after_a_reload_has_swapped_them() {
 #[test]
 fn a_services_last_words_come_before_the_line_about_its_exit() {
     let mut run = start(Place::Wrapper, &[script("a", "seq 5000; exit 3", "")], "");
-    run.exits(3);
+    run.exits(3).without_routine();
     assert!(run.lines[..5000].iter().cloned().eq((1..=5000).map(|n| n.to_string())));
 }
 
@@ -109,7 +112,7 @@ fn a_services_last_words_come_before_the_line_about_its_exit() {
 fn the_command_inherits_and_on_a_terminal_so_do_the_services() {
     let scratch = Scratch::new();
     scratch.write("services", script("a", "test -t 1 && echo terminal", "once = true"));
-    let line = format!("lameduck --config {:?}", scratch.path("services"));
+    let line = format!("lameduck -q --config {:?}", scratch.path("services"));
     assert_eq!(crate::support::pty::Pty::start(&line).read_to("\r\n"), "terminal");
 
     scratch.write("services", script("a", "test -p /dev/stdout", "once = true"));
@@ -195,10 +198,12 @@ fn behind_a_slow_reader_a_finished_steps_output_still_comes_before_what_follows_
         eventually("the step has ended", || {
             let ask = format!("--pid {} --status first", child.id());
             scratch.path("written").exists()
-                && Place::Wrapper.run(&ask).exits(0).count("running") == 0
+                && Place::Wrapper.run(&ask).exits(0).count(": running") == 0
         });
         let output = std::io::read_to_string(reader).unwrap();
-        assert!(output.lines().nth(20000).unwrap().starts_with(next), "{next}");
+        let is_routine = |line: &&str| line.starts_with("lameduck: ") && !line.ends_with("code 3");
+        let mut lines = output.lines().filter(|line| !is_routine(line));
+        assert!(lines.nth(20000).unwrap().starts_with(next), "{next}");
         exit_code(&mut child);
     }
 }

@@ -21,7 +21,7 @@ fn lines_are_neither_mixed_nor_lost() {
         "for n in $(seq 2000); do printf $n; printf -- -; echo $REPLICA; done; printf last";
     let mut run =
         start(Place::Wrapper, &[script("a", in_pieces, &format!("{STEP}\nreplicas = 3"))], "");
-    run.exits(0);
+    run.exits(0).without_routine();
     for replica in 0..3 {
         let prefix = format!("a.{replica} | ");
         let lines = run.lines.iter().filter_map(|line| line.strip_prefix(&prefix));
@@ -34,7 +34,7 @@ fn lines_are_neither_mixed_nor_lost() {
 fn a_long_line_is_split_between_characters() {
     let mut run =
         start(Place::Wrapper, &[script("a", "yes € | head -n 5000 | tr -d '\\n'", STEP)], "");
-    run.exits(0);
+    run.exits(0).without_routine();
     assert!(run.lines.iter().all(|line| line.len() < libc::PIPE_BUF));
     let pieces = run.lines.iter().map(|line| line.strip_prefix("a | ").unwrap());
     assert_eq!(pieces.collect::<String>(), "€".repeat(5000));
@@ -43,7 +43,7 @@ fn a_long_line_is_split_between_characters() {
 #[test]
 fn a_slow_reader_gets_everything_and_each_stream_stays_its_own() {
     let scratch = Scratch::new();
-    let mut child = unread(&scratch, &script("a", "echo began >&2; seq 200000", STEP), "");
+    let mut child = unread(&scratch, &script("a", "echo began >&2; seq 200000", STEP), "--quiet");
     eventually("it has begun", || scratch.read("log") == "a | began\n");
     let output = std::io::read_to_string(child.stdout.take().unwrap()).unwrap();
     assert!(output.lines().eq((1..=200000).map(|n| format!("a | {n}"))));
@@ -74,7 +74,7 @@ fn a_services_user_can_reopen_its_output() {
             &format!("{STEP}\nuser = 4242"),
         )];
         let mut run = start(Place::Wrapper, &services, "");
-        assert_eq!(run.exits(0).lines, ["a | one", "a | two"]);
+        assert_eq!(run.exits(0).without_routine().lines, ["a | one", "a | two"]);
     }
 }
 
@@ -128,8 +128,9 @@ fn restarts_behind_a_stalled_reader_pile_up_no_pipes_and_lose_no_line() {
 #[test]
 fn in_a_json_log_each_line_is_an_object_and_its_bytes_stay_text() {
     let odd = r#"printf '{"level":"x"}\033[1m\377\n'; printf %09000d 7 >&2"#;
-    let mut run = start(Place::Wrapper, &[script("a", odd, STEP)], "--log-format json");
-    let lines = run.exits(0).lines.iter().map(|it| serde_json::from_str(it).unwrap());
+    let mut run = start(Place::Wrapper, &[script("a", odd, STEP)], "--quiet --log-format json");
+    let lines =
+        run.exits(0).without_routine().lines.iter().map(|it| serde_json::from_str(it).unwrap());
     let (output, errors): (Vec<serde_json::Value>, _) =
         lines.partition(|it: &serde_json::Value| it["stream"] == "stdout");
     assert_eq!((output.len(), &output[0]["service"]), (1, &"a".into()));
@@ -147,7 +148,7 @@ fn on_a_terminal_prefixes_are_aligned_and_coloured_unless_no_color_is_set() {
     scratch.write("services", script("a", "echo one", STEP) + &script("long", "true", STEP));
     for (no_color, line) in [("", "\x1b[36ma    |\x1b[0m one"), ("1", "a    | one")] {
         let line_to_run =
-            format!("env NO_COLOR={no_color} lameduck --config {:?}", scratch.path("services"));
+            format!("env NO_COLOR={no_color} lameduck -q --config {:?}", scratch.path("services"));
         assert_eq!(crate::support::pty::Pty::start(&line_to_run).read_to("\r\n"), line);
     }
 }

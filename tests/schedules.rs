@@ -50,7 +50,7 @@ fn the_next_run_is_shown_in_its_zone() {
     let mut run = run("actor up hang");
     run.up("actor");
     assert!(status_of(&run, "job")["next_run"].as_str().unwrap().ends_with("T03:30:00+09:00"));
-    order(&run, "--status own").exits(0).expect("scheduled, next run at");
+    order(&run, "--status own").exits(0).expect("scheduled; next run at");
 }
 
 #[test]

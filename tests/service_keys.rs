@@ -152,7 +152,7 @@ fn a_dollar_in_an_env_file_stays_unless_it_has_braces() {
         .write("s", services)
         .write("e", file)
         .run(Place::Wrapper, "lameduck --config s");
-    assert_eq!(run.exits(0).lines, ["pa$word", "$2b$MY_V", "ok/x", "${MY_V}"]);
+    assert_eq!(run.exits(0).without_routine().lines, ["pa$word", "$2b$MY_V", "ok/x", "${MY_V}"]);
 }
 
 #[test]

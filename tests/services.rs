@@ -106,7 +106,10 @@ fn when_the_command_ends_the_services_stop_and_the_code_is_its_own() {
     run.up("store");
     run.up("actor");
     run.signal("USR1");
-    assert_eq!(run.exits(4).log(), ["service \"store\" exited with code 9"]);
+    assert_eq!(
+        run.exits(4).without_routine().log(),
+        ["the command exited with code 4", "service \"store\" exited with code 9"]
+    );
     assert_eq!((run.count("got SIGUSR1"), run.count("store got SIGTERM")), (1, 1));
 }
 
@@ -258,7 +261,10 @@ fn a_request_during_start_up_stops_what_has_started_with_no_delay() {
 fn steps_alone_run_to_their_end() {
     let steps =
         [service("a", 0, "say:done", "once = true"), service("b", 1, "say:done", "once = true")];
-    assert_eq!(start(Place::Wrapper, &steps, "").exits(0).lines, ["a done", "b done"]);
+    assert_eq!(
+        start(Place::Wrapper, &steps, "").exits(0).without_routine().lines,
+        ["a done", "b done"]
+    );
 }
 
 #[test]
@@ -274,7 +280,7 @@ fn a_service_has_its_own_variables_and_folder_and_no_input() {
     scratch.write_program("bin/show", "#!/bin/sh\necho \"$WORD $NUMBER $KEPT ${PWD##*/}\" $(readlink /proc/$$/fd/0 /proc/$$/fd/7)\n");
     let line = r#"sh -c "echo | KEPT=yes WORD=old lameduck --config services sh -c 'echo \$WORD \$NUMBER >&7' 7>&1""#;
     assert_eq!(
-        scratch.write("services", file).run(Place::Wrapper, line).exits(0).lines,
+        scratch.write("services", file).run(Place::Wrapper, line).exits(0).without_routine().lines,
         ["a b 5 yes bin /dev/null", "old"]
     );
 }
@@ -318,13 +324,6 @@ fn under_batch_a_step_that_was_cut_off_is_not_done() {
 }
 
 #[test]
-fn services_that_stop_after_the_command_are_not_logged() {
-    assert!(
-        start(Place::Wrapper, &[service("store", 0, "hang", "")], "true").exits(0).lines.is_empty()
-    );
-}
-
-#[test]
 fn likely_mistakes_are_named() {
     for (mistake, hint) in [
         (service("step", 0, "exit:0", ""), "once = true"),
@@ -344,5 +343,5 @@ fn pwd_follows_workdir() {
         "",
     );
     let expected = run.scratch().path("bin");
-    assert_eq!(run.exits(0).lines, [expected.to_str().unwrap()]);
+    assert_eq!(run.exits(0).without_routine().lines, [expected.to_str().unwrap()]);
 }

@@ -25,7 +25,11 @@ fn it_reads_the_same_however_it_was_saved() {
         clean.replace("\"QUIT\"", "3"),
         clean.replace("QUIT", "sigquit").replace("once", "Once").replace("service", "Service"),
     ] {
-        assert_eq!(read(&contents, "").exits(0).lines, ["<x", "y>"], "{contents:?}");
+        assert_eq!(
+            read(&contents, "").exits(0).without_routine().lines,
+            ["<x", "y>"],
+            "{contents:?}"
+        );
         read(&contents, "--explain").exits(0).expect("| 10s 500ms, SIGQUIT to a");
     }
 }

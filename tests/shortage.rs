@@ -39,7 +39,10 @@ fn nor_can_many_starts_or_checks() {
     scratch.write("services", (0..100).map(service).collect::<String>());
     let mut run =
         scratch.run(Place::Wrapper, "actor limit-files:16 exec lameduck --config services true");
-    assert_eq!((run.exits(0).lines.len(), run.count("the limit on descriptors")), (1, 1));
+    assert_eq!(
+        (run.exits(0).without_routine().lines.len(), run.count("the limit on descriptors")),
+        (1, 1)
+    );
 }
 
 #[test]
@@ -103,7 +106,7 @@ fn a_fifos_writer_is_waited_for_until_a_signal_comes() {
     let mut writer = std::fs::File::create(scratch.path("fifo")).unwrap();
     writer.write_all(b"[service.a]\nonce = true\ncommand = 'actor say:first'").unwrap();
     drop(writer);
-    assert_eq!(run.exits(0).lines, ["actor first", "actor last"]);
+    assert_eq!(run.exits(0).without_routine().lines, ["actor first", "actor last"]);
 
     let mut run = waiting();
     run.signal("TERM");

@@ -14,7 +14,12 @@ fn unread(scratch: &Scratch, services: &str, options: &str) -> (Child, BufReader
     let mut command = scratch
         .write("services", services)
         .command(&format!("lameduck --config services {options}"));
-    let child = command.stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
+    let child = command
+        .env("LAMEDUCK_LOG", "warn")
+        .stdout(writer.try_clone().unwrap())
+        .stderr(writer)
+        .spawn()
+        .unwrap();
     (child, BufReader::with_capacity(4096, reader))
 }
 
@@ -68,7 +73,7 @@ fn every_line_of_lameducks_own_log_is_written_or_counted() {
         + &script(&name, "echo >> runs; exit 3", &format!("{crash}\nafter = 'wait'"));
     let (mut child, reader) = unread(&scratch, &services, "");
     eventually("all have crashed", || {
-        length(&scratch, "runs") == 100 && ask(&child, "--status").matches(": ended").count() == 100
+        length(&scratch, "runs") == 100 && ask(&child, "--status").matches(" ended ").count() == 100
     });
     let (mut lines, mut written, mut flooded) = (reader.lines().map(Result::unwrap), 0, 0);
     let dropped: usize = loop {

@@ -21,6 +21,7 @@ mod many_writers;
 mod output;
 mod programs;
 mod promptness;
+mod queries;
 mod reloads;
 mod same_file;
 mod services;
@@ -39,6 +40,7 @@ fn main() {
         "files",
         "writers",
         "reloads",
+        "queries",
     ];
     let sections = figures::Sections::among(&[&lone_command::SECTIONS[..], &others].concat());
     let programs = programs::Programs::new();
@@ -67,6 +69,9 @@ fn main() {
     }
     if sections.has("writers") {
         many_writers::report(&programs);
+    }
+    if sections.has("queries") {
+        queries::report();
     }
     if sections.has("reloads") {
         reloads::report();

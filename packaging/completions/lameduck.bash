@@ -23,7 +23,7 @@ _lameduck() {
 
     case "${cmd}" in
         lameduck)
-            opts="-g -c -v -q -h -V -e -r -p -w -P -s --grace --pre-stop-delay --health-listen --drain --user --config --status --shutdown-timeout --stop-on --stop-signal --second-signal --whole-group --single-child --wait-all --batch --ready-file --ready-check --live-check --ready-interval --probe --drain-port --drain-timeout --pre-stop --post-stop --hook-timeout --start --stop --restart --reload --signal --json --pid --explain --print-config --report --log-format --verbose --quiet --help --version --foreground --ok-exit --rewrite --parent-death-signal --warn-on-reap --pause --subreaper"
+            opts="-g -c -f -v -q -h -V -e -r -p -w -P -s --grace --pre-stop-delay --health-listen --drain --user --config --status --shutdown-timeout --stop-on --stop-signal --second-signal --whole-group --single-child --wait-all --batch --ready-file --ready-check --live-check --ready-interval --probe --drain-port --drain-timeout --pre-stop --post-stop --hook-timeout --health --logs --follow --start --stop --restart --reload --signal --json --pid --explain --print-config --report --log-format --verbose --quiet --help --version --foreground --ok-exit --rewrite --parent-death-signal --warn-on-reap --pause --subreaper"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0

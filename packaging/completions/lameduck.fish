@@ -1,6 +1,6 @@
 complete -c lameduck -l grace -d 'The platform\'s own limit, if it is not the default. Every stage must fit in it with 1s to spare. The shutdown timeout is what is left' -r -f
 complete -c lameduck -l pre-stop-delay -d 'Keep the command running, unsignalled, this long after the shutdown signal, so that load balancers can catch up. Default: 0s' -r -f
-complete -c lameduck -l health-listen -d 'Serve /readyz and /livez over HTTP. :PORT is every address' -r -f
+complete -c lameduck -l health-listen -d 'Serve /readyz, /livez and /metrics over HTTP. :PORT is every address' -r -f
 complete -c lameduck -l user -d 'Run the command, the hooks and by default the services as this user' -r -f
 complete -c lameduck -l config -d 'Run the services in this file, beside the command or without one: TOML, a folder\'s *.toml, or supervisord\'s .conf or .ini. Repeatable' -r -F
 complete -c lameduck -l shutdown-timeout -d 'Time from the stop signal to SIGKILL. 0 kills at once. Default: 25s' -r -f
@@ -21,18 +21,21 @@ complete -c lameduck -l start -d 'Start this service, and wait until it is ready
 complete -c lameduck -l stop -d 'Stop this service, and keep it down. Repeatable' -r -f
 complete -c lameduck -l restart -d 'Stop this service and start it again, and wait until it is ready. Replicas go one at a time. Repeatable' -r -f
 complete -c lameduck -l signal -d 'Send SIGNAL to this service, or to "command". Repeatable' -r -f
-complete -c lameduck -l pid -d 'The lameduck to talk to. Default: 1' -r -f
+complete -c lameduck -l pid -d 'The lameduck to talk to. Default: PID 1 if that is one, or else the only one that is running, or the one that runs the file of --config' -r -f
 complete -c lameduck -l report -d 'Keep a JSON account of the stop at PATH' -r -F
 complete -c lameduck -l log-format -d 'The form of the log on standard error. Default: text' -r -f
 complete -c lameduck -s e -l ok-exit -d 'Exit 0 when the command\'s code is CODE. Repeatable' -r -f
 complete -c lameduck -s r -l rewrite -d 'Send signal TO when FROM is received. A TO of 0 drops it. Repeatable' -r -f
 complete -c lameduck -s p -l parent-death-signal -d 'Have lameduck receive SIGNAL when its parent dies' -r -f
 complete -c lameduck -l drain -d 'After the delay, hold the stop signal until the command has no request in flight. Idle connections do not count'
-complete -c lameduck -l status -d 'Ask a running lameduck for each service\'s state, and what a stop would do to each process. Names that follow choose the services'
+complete -c lameduck -l status -d 'Ask a running lameduck for each service\'s state. With names after it, or with -v, also for what a stop would do to each process'
 complete -c lameduck -s g -l whole-group -d 'Send every signal to the command\'s whole process group at once'
 complete -c lameduck -s c -l single-child -d 'Send every signal to the command alone, not to its process group'
 complete -c lameduck -l wait-all -d 'Keep running while the command has descendants, for programs that daemonise'
 complete -c lameduck -l batch -d 'Exit 128+N if the stop signal ends the command, even one that listens'
+complete -c lameduck -l health -d 'Exit 0 if all that should be up is ready, and else 1 with the causes. For a HEALTHCHECK. Names that follow choose the services'
+complete -c lameduck -l logs -d 'Print the services\' recent output, with times. Names that follow choose the services'
+complete -c lameduck -s f -l follow -d 'With --logs, go on printing what comes'
 complete -c lameduck -l reload -d 'Read the services files again, and apply what has changed. What fails goes back to its old version. With --explain, it is a dry run'
 complete -c lameduck -l json -d 'Print the reply as JSON'
 complete -c lameduck -l explain -d 'Run nothing: draw the stop\'s timeline, and print the setting that covers it on each platform'

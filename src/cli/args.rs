@@ -99,8 +99,8 @@ pub struct CommonArgs {
     #[arg(long, verbatim_doc_comment)]
     #[arg(value_name = "FILE", value_parser = one(values::path))]
     pub config: Vec<PathBuf>,
-    /// Ask a running lameduck for each service's state. With names after it,
-    /// or with -v, also for what a stop would do to each process
+    /// Ask a running lameduck for each service's state. With names after
+    /// it, or with -v, also for what a stop would do to each process
     #[arg(long, verbatim_doc_comment)]
     pub status: bool,
 }
@@ -194,12 +194,13 @@ pub struct HooksArgs {
 #[derive(Debug, Default, clap::Args)]
 #[group(skip)]
 pub struct ControlArgs {
-    /// Exit 0 if all that should be up is ready, and else 1 with the causes.
-    /// For a HEALTHCHECK. Names that follow choose the services
+    /// Exit 0 if all that should be up is ready, and else 1 with the
+    /// causes. For a HEALTHCHECK. Names that follow choose the services
     #[arg(long, verbatim_doc_comment)]
     pub health: bool,
-    /// Print the services' recent output. Names that follow choose the services
-    #[arg(long)]
+    /// Print the services' recent output, with times. Names that follow
+    /// choose the services
+    #[arg(long, verbatim_doc_comment)]
     pub logs: bool,
     /// With --logs, go on printing what comes
     #[arg(long, short)]

@@ -13,11 +13,18 @@ struct Backlog {
     is_mid_line: bool,
     /// A service's line has been written in part, and must be finished first.
     is_paused: bool,
+    /// A service has left a line without its end, so lameduck's next one needs a newline first.
+    needs_newline: bool,
     dropped_lines: usize,
 }
 
-const EMPTY: Backlog =
-    Backlog { lines: Vec::new(), is_mid_line: false, is_paused: false, dropped_lines: 0 };
+const EMPTY: Backlog = Backlog {
+    lines: Vec::new(),
+    is_mid_line: false,
+    is_paused: false,
+    needs_newline: false,
+    dropped_lines: 0,
+};
 static BACKLOGS: Mutex<[Backlog; 2]> = Mutex::new([EMPTY, EMPTY]);
 
 fn with_backlog<T>(stream: Stream, action: impl FnOnce(&mut Backlog) -> T) -> T {
@@ -41,6 +48,9 @@ impl Backlog {
 
     /// Writes whole lines while there is room. After an error, as when the reader has gone, all are lost.
     fn write_to(&mut self, stream: Stream) {
+        if std::mem::take(&mut self.needs_newline) {
+            self.lines.insert(0, b'\n');
+        }
         let (mut writer, mut rest) = (Writer::new(stream), &self.lines[..]);
         while !rest.is_empty() {
             let most = &rest[..rest.len().min(MAX_LINE)];
@@ -71,10 +81,16 @@ pub fn set_paused(stream: Stream, is_paused: bool) {
     with_backlog(stream, |it| it.is_paused = is_paused);
 }
 
+/// A service's output has been written to the stream, and `last_byte` was the end of it.
+pub fn on_foreign_write(stream: Stream, last_byte: u8) {
+    with_backlog(stream, |backlog| backlog.needs_newline = last_byte != b'\n');
+}
+
 /// The rest of a service's line will never come.
 pub fn end_foreign_line(stream: Stream) {
     with_backlog(stream, |it| {
         it.is_paused = false;
+        it.needs_newline = false;
         if stream == Stream::Error {
             it.lines.insert(0, b'\n');
         }

@@ -3,6 +3,7 @@
 mod beside_tini;
 mod interactive;
 mod left_behind;
+mod operating;
 mod php;
 mod platform;
 mod postgres;

@@ -288,6 +288,19 @@ impl Run {
         assert!(positions.is_sorted(), "not in the order {texts:?}");
     }
 
+    /// Drops the log's lines about services that start, are ready, and end well.
+    pub fn without_routine(&mut self) -> &mut Self {
+        let is_routine = |line: &str| {
+            line.starts_with("started ")
+                || line == "ready"
+                || [" is ready", " exited with code 0", " was killed by SIGTERM"]
+                    .iter()
+                    .any(|end| line.ends_with(end))
+        };
+        self.lines.retain(|line| !line.strip_prefix("lameduck: ").is_some_and(is_routine));
+        self
+    }
+
     pub fn log(&self) -> Vec<&str> {
         self.lines.iter().filter_map(|line| line.strip_prefix("lameduck: ")).collect()
     }

@@ -310,6 +310,9 @@ impl Sink {
             match writer.write(piece) {
                 Ok(0) => break,
                 Ok(length) => {
+                    for &stream in &self.own_streams {
+                        backlog::on_foreign_write(stream, piece[length - 1]);
+                    }
                     self.progress += length as u64;
                     self.batch.on_written(length);
                 }
