@@ -41,7 +41,7 @@ fn several_are_listed_and_config_chooses() {
     if let Some(mut run) = scene(lines) {
         let listed = run.exits(1).expect("several are running");
         assert!(listed.contains("--config a)") && listed.contains("--config b)"), "{listed}");
-        run.assert_order(&["of-b  ready", "no lameduck that you may ask is running with scene"]);
+        run.assert_order(&["of-b  ready", "no lameduck is running with scene"]);
         assert_eq!(run.count("of-a  "), 0);
     }
 }
@@ -76,5 +76,15 @@ fn supervisorctl_searches_last_and_refuses_another_files_server() {
         ./supervisorctl -c two.conf status";
     if let Some(mut run) = scene(lines) {
         run.exits(4).expect("no such file");
+    }
+}
+
+#[test]
+fn a_daemon_is_found_and_has_no_row_for_a_command() {
+    let lines = "ln -s $(command -v lameduck) supervisord; printf '[program:a]\\ncommand=actor hang\\n' > d.conf
+        ./supervisord -c d.conf && lameduck --status";
+    if let Some(mut run) = scene(lines) {
+        run.exits(0).expect("a  ");
+        assert_eq!(run.count("command"), 0);
     }
 }

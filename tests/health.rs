@@ -144,3 +144,13 @@ fn a_failed_check_shows_the_end_of_what_it_printed() {
     assert!(why.len() < 300 && why.ends_with("100000\nno\x1b[2J\nroute"), "{why}");
     order(&run, "--health").exits(1).expect(r"100000\nno\u{1b}[2J\nroute");
 }
+
+#[test]
+fn a_schedule_does_not_make_up_for_dead_daemons() {
+    let port = free_port();
+    let services =
+        [service("web", 0, "exit:1", OPTIONAL), service("job", 0, "", "schedule = '@daily'")];
+    let mut run = start(Place::Wrapper, &services, &format!("--health-listen 127.0.0.1:{port}"));
+    run.expect("going on without");
+    assert_eq!(get(port, "/readyz").0, 503);
+}

@@ -2,7 +2,7 @@
 
 use super::client::{ClientTask, Job, Server};
 use crate::config::budget::READER_WAIT;
-use crate::control::logs::{Cursor, Logs};
+use crate::control::logs::Logs;
 use crate::control::protocol::{Command, Processes, Query, Request};
 use crate::control::reply::Reply;
 use crate::control::{client, find};
@@ -10,12 +10,11 @@ use crate::output::logs::{self, Lines};
 use crate::output::replies::{self, ReplyText};
 use crate::output::{backlog, health};
 use crate::sys::{self, descriptors, signals};
-use crate::types::Pid;
-use std::time::Duration;
+use crate::types::{Pid, shorten};
 
-const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
 /// How many the status of a named service shows.
 const LAST_LINES: usize = 10;
+const MAX_LAST_LINE: usize = 300;
 
 enum Error {
     /// The server could not be asked, or has refused.
@@ -54,7 +53,7 @@ fn carry_out(task: &ClientTask) -> Result<ReplyText, Error> {
         }
         Job::Logs { names, follows: true } => follow(server, names, task.as_json),
         Job::Logs { names, follows: false } => {
-            let recent = recent_output(server, names, Cursor::default())?;
+            let recent = recent_output(server, names)?;
             let output = logs::text(&Lines::of(&recent), &recent, task.as_json);
             Ok(ReplyText { output, warnings: logs::warnings(&recent), errors: Vec::new() })
         }
@@ -77,7 +76,7 @@ fn request_text(server: Pid, request: &Request, as_json: bool) -> Result<ReplyTe
         (Request::Query(Query::Status { names, .. }), Reply::Status(_))
             if !names.is_empty() && !as_json =>
         {
-            if let Ok(recent) = recent_output(server, names, Cursor::default()) {
+            if let Ok(recent) = recent_output(server, names) {
                 text.output += &last_lines(recent);
             }
         }
@@ -89,34 +88,48 @@ fn request_text(server: Pid, request: &Request, as_json: bool) -> Result<ReplyTe
 fn last_lines(all: Logs) -> String {
     let mut text = String::new();
     for service in all.services {
-        let of_service = Logs { services: vec![service], next: all.next };
-        let lines = Lines::of(&of_service);
-        let last = &lines[lines.len().saturating_sub(LAST_LINES)..];
+        let of_service = Logs { services: vec![service], ..all };
+        let mut lines = Lines::of(&of_service);
+        let mut last = lines.split_off(lines.len().saturating_sub(LAST_LINES));
+        for line in &mut last {
+            shorten(&mut line.text, MAX_LAST_LINE);
+        }
         if !last.is_empty() {
-            text += &format!("\n{}", logs::text(last, &of_service, false));
+            text += &format!("\n{}", logs::text(&last, &of_service, false));
         }
     }
     text
 }
 
-fn recent_output(server: Pid, names: &[String], from: Cursor) -> Result<Logs, Error> {
-    match send(server, &Request::Query(Query::Logs { names: names.into(), from }))? {
+fn recent_output(server: Pid, names: &[String]) -> Result<Logs, Error> {
+    ask_for_logs(server, Query::Logs { names: names.into() })
+}
+
+fn ask_for_logs(server: Pid, query: Query) -> Result<Logs, Error> {
+    match send(server, &Request::Query(query))? {
         Reply::Logs(logs) => Ok(logs),
         other => Err(Error::Failed(replies::text(&other, false).errors)),
     }
 }
 
-/// It asks again and again, so the server keeps nothing for it. It ends when the server does.
+/// It asks again and again, so one that stalls costs the server nothing. It ends when the server does.
 fn follow(server: Pid, names: &[String], as_json: bool) -> Result<ReplyText, Error> {
-    let mut recent = recent_output(server, names, Cursor::default())?;
+    let mut recent = recent_output(server, names)?;
     complain(&logs::warnings(&recent), &[]);
     let mut lines = Lines::default();
     loop {
         print(&logs::text(&lines.add(&recent), &recent, as_json)).map_err(Error::Output)?;
-        std::thread::sleep(FOLLOW_INTERVAL);
-        recent = match recent_output(server, names, recent.next) {
+        let query = Query::MoreLogs { names: names.into(), from: recent.next };
+        recent = match ask_for_logs(server, query) {
             Ok(more) => more,
-            Err(_) if !sys::servers::is_running(server) => return Ok(ReplyText::default()),
+            Err(_) if !sys::servers::is_running(server) => {
+                let output = logs::text(&lines.unfinished(), &recent, as_json);
+                return Ok(ReplyText {
+                    output,
+                    warnings: vec!["it has exited".into()],
+                    errors: Vec::new(),
+                });
+            }
             Err(error) => return Err(error),
         };
     }

@@ -49,9 +49,7 @@ fn why(pid: Pid, errno: Errno) -> String {
     match errno {
         Errno::EPERM => format!("pid {pid} takes requests only from root and from its own user"),
         Errno::ESRCH => format!("there is no pid {pid}"),
-        Errno::ETIMEDOUT => format!(
-            "pid {pid} does not answer; if it is not the lameduck that you mean, give --pid"
-        ),
+        Errno::ETIMEDOUT => format!("pid {pid} does not answer; it is stuck, or is no lameduck"),
         Errno::ECONNRESET => format!("pid {pid} hung up before it had answered"),
         Errno::EPROTO => format!("pid {pid} is another version of lameduck"),
         errno => format!("cannot reach pid {pid}: {}", sys::reason(errno)),

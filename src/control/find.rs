@@ -7,6 +7,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 const MAX_COMMAND_LINE: usize = 100;
+const WHOSE: &str = "as you or as root; for another user's, give --pid";
 
 #[derive(Debug)]
 pub enum NotFound {
@@ -55,10 +56,10 @@ fn has_files(pid: Pid, wanted: &[PathBuf]) -> bool {
 impl fmt::Display for NotFound {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::NoServer => out.write_str("no lameduck is running here as you or as root"),
+            Self::NoServer => write!(out, "no lameduck is running here {WHOSE}"),
             Self::NoServerWith(files) => {
                 let names = Vec::from_iter(files.iter().map(|file| path_name(file)));
-                write!(out, "no lameduck that you may ask is running with {}", names.join(" and "))
+                write!(out, "no lameduck is running with {} {WHOSE}", names.join(" and "))
             }
             Self::OfOtherUser(pid) => {
                 write!(out, "pid {pid} takes requests only from root and from its own user")

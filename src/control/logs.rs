@@ -13,6 +13,8 @@ pub struct Logs {
     pub services: Vec<ServiceLog>,
     /// Asking from here gives only what has come since.
     pub next: Cursor,
+    /// Output that a slow reader or volume holds up, and that lameduck has not read yet.
+    pub bytes_waiting: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

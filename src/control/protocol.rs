@@ -20,7 +20,9 @@ pub enum Query {
     /// With no name, of all.
     Status { names: Vec<String>, processes: Processes },
     /// With no name, of all.
-    Logs { names: Vec<String>, from: Cursor },
+    Logs { names: Vec<String> },
+    /// What has come since an earlier reply. It is answered after a short while, or as lameduck exits.
+    MoreLogs { names: Vec<String>, from: Cursor },
     /// Where the end of a stream is to be had.
     Tail { name: String, stream: Stream },
     /// Which groups differ in the files.
@@ -87,6 +89,7 @@ impl Request {
     pub fn may_wait(&self) -> bool {
         match self {
             Self::Command(Command::Start { .. } | Command::Restart { .. })
+            | Self::Query(Query::MoreLogs { .. })
             | Self::Reconfigure(_) => true,
             Self::Command(Command::Stop { .. } | Command::Signal { .. }) | Self::Query(_) => false,
         }

@@ -14,7 +14,7 @@ const MAX_UNFINISHED: usize = 64 << 10;
 pub struct Line {
     time: SystemTime,
     service: String,
-    text: String,
+    pub text: String,
 }
 
 /// Puts lines together, over as many replies as they take.
@@ -67,8 +67,12 @@ impl Lines {
     pub fn of(logs: &Logs) -> Vec<Line> {
         let mut assembler = Self::default();
         let mut lines = assembler.add(logs);
-        lines.extend(assembler.unfinished.iter().map(|(origin, start)| Line::new(origin, start)));
+        lines.extend(assembler.unfinished());
         lines
+    }
+
+    pub fn unfinished(&self) -> Vec<Line> {
+        self.unfinished.iter().map(|(origin, start)| Line::new(origin, start)).collect()
     }
 
     fn add_chunk(&mut self, origin: Origin, chunk: &Chunk, lines: &mut Vec<Line>) {
@@ -127,6 +131,12 @@ pub fn text(lines: &[Line], logs: &Logs, as_json: bool) -> String {
 /// One sentence for each service with a stream that lameduck never sees.
 pub fn warnings(logs: &Logs) -> Vec<String> {
     let mut warnings = Vec::new();
+    if logs.bytes_waiting > 0 {
+        warnings.push(format!(
+            "the newest lines may be missing: {} bytes are waiting for a reader or a log file",
+            logs.bytes_waiting
+        ));
+    }
     for ServiceLog { name, not_kept, .. } in &logs.services {
         let mut warn = |streams: &str, why: NotKept| {
             warnings.push(format!(

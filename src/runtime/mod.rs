@@ -5,6 +5,7 @@ mod check_output;
 mod control;
 mod fd_budget;
 mod final_flush;
+mod followers;
 mod health;
 mod healthcheck;
 mod launcher;
@@ -28,6 +29,7 @@ pub use healthcheck::healthcheck;
 pub use scan::memory::reserve as reserve_memory;
 
 use crate::config::{Config, ServiceSpec, SupervisorOptions};
+use crate::control::logs::Cursor;
 use crate::control::protocol::{Query, Reconfigure, Request};
 use crate::control::reply::Reply;
 use crate::control::status::Status;
@@ -43,6 +45,7 @@ use capture::Capture;
 use control::ControlServer;
 use fd_budget::FdBudget;
 use final_flush::FinalFlush;
+use followers::Followers;
 use health::Probes;
 use jiff::Timestamp;
 use launcher::Launcher;
@@ -123,6 +126,7 @@ fn set_up(config: Config, parent: Pid) -> Result<Box<Runtime>, String> {
         final_flush: None,
         closed_sockets: None,
         scanner,
+        followers: Followers::default(),
         probes: Probes::default(),
         outputs,
         listeners: Listeners::default(),
@@ -150,6 +154,7 @@ struct Runtime {
     capture: Capture,
     control: ControlServer,
     final_flush: Option<FinalFlush>,
+    followers: Followers,
     probes: Probes,
     reloader: Reloader,
     reload_checks: reloader::Checks,
@@ -173,6 +178,7 @@ impl Runtime {
             let now = self.now();
             self.launcher.on_output_passed(&self.capture);
             self.serve_metrics(now);
+            self.answer_followers(now, now);
             if self.engine.is_shutting_down() {
                 self.launcher.sockets.on_shutdown();
             }
@@ -182,7 +188,10 @@ impl Runtime {
             if let Some(flush) = &mut self.final_flush {
                 match flush.advance(&self.engine, &mut self.capture, &mut self.outputs, folder, now)
                 {
-                    ControlFlow::Break(result) => return result,
+                    ControlFlow::Break(result) => {
+                        self.answer_followers(Time::MAX, now);
+                        return result;
+                    }
                     ControlFlow::Continue(at) => wake_at = earliest([wake_at, at]),
                 }
             }
@@ -337,6 +346,7 @@ impl Runtime {
             was_long.then_some(now),
             self.engine.next_wake(),
             self.probes.next_wake(),
+            self.followers.next_wake(),
             self.control.next_wake(),
             self.capture.next_wake(),
             self.reloader.next_wake(),
@@ -429,9 +439,12 @@ impl Runtime {
                     self.launcher.folder(),
                 )))
             }
-            Request::Query(Query::Logs { names, from }) => {
+            Request::Query(Query::MoreLogs { names, from }) => {
+                return self.followers.add(client, names, from, now);
+            }
+            Request::Query(Query::Logs { names }) => {
                 self.capture.catch_up(now);
-                Some(tail::logs(&names, from, self.engine.services(), &self.capture))
+                Some(tail::logs(&names, Cursor::default(), self.engine.services(), &self.capture))
             }
             Request::Query(Query::Changes) => self.reloader.on_request(client, Wanted::Changes),
             Request::Query(Query::ReloadPlan) => self.reloader.on_request(client, Wanted::Plan),
@@ -456,6 +469,14 @@ impl Runtime {
         status.output_bytes_waiting = self.capture.bytes_waiting();
         for service in &mut status.services {
             service.dropped_bytes = self.capture.recent.borrow().dropped(service.id);
+        }
+    }
+
+    fn answer_followers(&mut self, due_by: Time, now: Time) {
+        for follower in self.followers.take_due(due_by) {
+            let reply =
+                tail::logs(&follower.names, follower.from, self.engine.services(), &self.capture);
+            self.reply(follower.client, reply, now);
         }
     }
 

@@ -37,7 +37,11 @@ pub fn logs(names: &[String], from: Cursor, services: &ServiceSet, capture: &Cap
         Err(refusal) => return Reply::Refused(refusal),
     };
     let mut recent = capture.recent.borrow_mut();
-    let mut logs = Logs { services: Vec::new(), next: recent.mark_seen() };
+    let mut logs = Logs {
+        services: Vec::new(),
+        next: recent.mark_seen(),
+        bytes_waiting: capture.bytes_waiting(),
+    };
     for id in ids {
         let Some(service) = services.get(id) else {
             continue;

@@ -51,7 +51,7 @@ fn server(pid: Pid) -> Option<Server> {
         && !is_nested
         && blocks_all_signals(&status) != Some(false)
         && has_signal_descriptor(pid) != Some(false)
-        && !is_forked_by_lameduck(pid);
+        && !is_forked_by_server(pid);
     is_server.then_some(Server { pid, uid })
 }
 
@@ -96,7 +96,6 @@ fn has_signal_descriptor(pid: Pid) -> Option<bool> {
 
 struct Stat {
     parent: Pid,
-    session: Pid,
     flags: u64,
 }
 
@@ -104,19 +103,15 @@ fn stat(pid: Pid) -> Option<Stat> {
     let text = read(pid, "stat");
     let (_, after_name) = text.rsplit_once(')')?;
     let fields: Vec<&str> = after_name.split_whitespace().collect();
-    Some(Stat {
-        parent: Pid(fields.get(1)?.parse().ok()?),
-        session: Pid(fields.get(3)?.parse().ok()?),
-        flags: fields.get(6)?.parse().ok()?,
-    })
+    Some(Stat { parent: Pid(fields.get(1)?.parse().ok()?), flags: fields.get(6)?.parse().ok()? })
 }
 
-/// A daemon is forked too, and a lameduck may have adopted it, but it has a session of its own.
-fn is_forked_by_lameduck(pid: Pid) -> bool {
+/// A daemon is forked too, but by the keeper of its log, which is no server.
+fn is_forked_by_server(pid: Pid) -> bool {
     stat(pid).is_some_and(|own| {
         own.flags & FORKED_WITHOUT_EXEC != 0
             && runs_lameduck(own.parent)
-            && stat(own.parent).is_some_and(|parent| parent.session == own.session)
+            && has_signal_descriptor(own.parent) != Some(false)
     })
 }
 

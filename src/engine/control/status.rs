@@ -58,6 +58,10 @@ pub fn status(
     services: &ServiceManager,
     now: Time,
 ) -> Status {
+    // Under `--pause` the command runs nothing, and is of interest only for the orphans that it owns.
+    if scan.is_none() {
+        ids.retain(|&id| services.set().spec(id).is_some_and(|spec| !spec.is_pause()));
+    }
     ids.sort_by_key(|&id| services.set().spec(id).map(|spec| spec.phase));
     Status {
         readiness: services.readiness(),

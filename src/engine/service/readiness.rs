@@ -12,6 +12,7 @@ pub struct ReadinessIndex {
     unready: BTreeSet<ServiceId>,
     /// By the name that the replicas share.
     ready_replicas: BTreeMap<String, BTreeSet<ServiceId>>,
+    /// The daemons that are up.
     running: BTreeSet<ServiceId>,
     /// The daemons that are down by a failure, or keep failing to start.
     failing: BTreeSet<ServiceId>,
@@ -22,9 +23,8 @@ impl ReadinessIndex {
         let spec = service.spec();
         let state = service.state();
         set_member(&mut self.unready, id, service.blocks_readiness());
-        let is_running =
-            matches!(state, State::Up { .. } | State::Daemonized { .. } | State::Running(_));
-        set_member(&mut self.running, id, is_running || service.follows_schedule());
+        let is_running = matches!(state, State::Up { .. } | State::Daemonized { .. });
+        set_member(&mut self.running, id, is_running);
         set_member(&mut self.failing, id, is_failing(service));
         if spec.replica.is_some() {
             let ready = self.ready_replicas.entry(spec.group().into()).or_default();
@@ -54,7 +54,7 @@ impl ReadinessIndex {
             && self.ready_replicas.get(spec.group()).is_some_and(|ready| !ready.is_empty())
     }
 
-    /// A failing service, if no service at all is running. None of them need be essential.
+    /// A failing service, if no daemon at all is up. None of them need be essential.
     pub fn failure_with_nothing_running(&self) -> Option<ServiceId> {
         if self.running.is_empty() { self.failing.first().copied() } else { None }
     }

@@ -47,7 +47,8 @@ pub fn text(status: &Status) -> String {
     );
     let at_fault = status.services.iter().filter(|service| service.is_at_fault).count();
     match at_fault {
-        _ if status.readiness != Readiness::Ready => {}
+        // Such a status may be of only some services.
+        _ if status.lists_processes || status.readiness == Readiness::Starting => {}
         0 => {}
         1 => text += " 1 service is down.",
         count => text += &format!(" {count} services are down."),

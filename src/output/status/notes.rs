@@ -20,7 +20,9 @@ pub fn note(service: &ServiceStatus) -> String {
         }
         ServiceState::Waiting => facts.push("an earlier phase is not ready".into()),
         ServiceState::Starting | ServiceState::Unready => {
-            if service.check_failure.is_none() {
+            if service.state == ServiceState::Starting && service.has_last_run_failed {
+                facts.extend(last_failure(service).map(|how| format!("the last run {how}")));
+            } else if service.check_failure.is_none() {
                 facts.push("it has not been seen to be ready".into());
             }
         }

@@ -244,17 +244,21 @@ impl LogFiles {
         }
     }
 
-    fn read_notices(&mut self) {
+    /// Returns whether there were any.
+    fn read_notices(&mut self) -> bool {
         let WriterState::Running(child) = &self.writer else {
-            return;
+            return false;
         };
-        for notice in child.take_notices() {
+        let notices = child.take_notices();
+        let has_any = !notices.is_empty();
+        for notice in notices {
             match notice {
                 Notice::Warning(text) => log::warn!("{text}"),
                 Notice::Closed(id) => drop(self.pipes.remove(&id)),
                 Notice::Excerpt(id, excerpt) => self.keep(id, &excerpt),
             }
         }
+        has_any
     }
 
     fn keep(&self, id: PipeId, excerpt: &Excerpt) {
@@ -273,7 +277,7 @@ impl LogFiles {
         if !matches!(&self.writer, WriterState::Running(child) if child.pid == pid) {
             return;
         }
-        self.read_notices();
+        while self.read_notices() {}
         if self.is_draining && status == ExitStatus::Exited(0) {
             self.writer = WriterState::Finished;
             return;

@@ -66,7 +66,7 @@ impl<'a> Writer<'a> {
     fn is_drained(&self) -> bool {
         self.is_draining
             && self.unsent.is_empty()
-            && !self.inputs.values().any(Input::has_end_ahead)
+            && self.inputs.values().all(|input| !input.has_end_ahead() && input.excerpt.is_empty())
     }
 
     fn wait(&self, poll_set: &mut PollSet) {
@@ -207,7 +207,11 @@ impl<'a> Writer<'a> {
 
     /// One at a time, so that those for which there is no room stay bounded. The pipes take turns.
     fn send_excerpts(&mut self) {
-        let due = self.inputs.iter().filter(|(_, input)| input.excerpt.is_due());
+        let is_due = |input: &Input| {
+            input.excerpt.is_due()
+                || (self.is_draining && !input.excerpt.is_empty() && !input.has_end_ahead())
+        };
+        let due = self.inputs.iter().filter(|(_, input)| is_due(input));
         let mut due: Vec<PipeId> = due.map(|(&id, _)| id).collect();
         let served = due.partition_point(|&id| id <= self.last_excerpt);
         due.rotate_left(served);
