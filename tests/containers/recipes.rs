@@ -122,7 +122,7 @@ fn gunicorn_and_celery_wait_for_the_broker_and_finish_their_work_in_turn() {
     let mut container =
         recipe.start(&format!("{} -e BROKER=127.0.0.1:{broker}", gates.mount()), "");
     container.run.expect("service \"broker\" exited with code 1");
-    assert!(container.exec("lameduck --status worker").contains("waiting, needs broker"));
+    assert!(container.exec("lameduck --status worker").contains("waiting; needs broker"));
     let _redis = Container::start(&format!(
         "{} redis-server --bind 127.0.0.1 --port {broker}",
         *DEBIAN_BASE

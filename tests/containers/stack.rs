@@ -41,9 +41,9 @@ fn every_accepted_request_finishes_and_is_written() {
     load.let_through(100);
     let owners = container.docker("top");
     assert_eq!(owners.lines().filter(|it| it.starts_with("root")).count(), 1, "{owners}");
-    let status = container.exec("lameduck --status");
+    let status = container.exec("lameduck --status -v");
     for text in
-        ["worker.1 (phase 0): ready", "next run at", &format!("nginx :{port}"), "SIGQUIT at once"]
+        ["worker.1: ready", "next run at", &format!("nginx :{port}"), "SIGQUIT at once"]
     {
         assert!(status.contains(text), "{status}");
     }

@@ -36,6 +36,7 @@ autostart=false
 command=false
 autostart=false
 startretries=1
+startsecs=30
 CONF
 ctl start job
 ctl start server
