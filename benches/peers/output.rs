@@ -14,7 +14,7 @@ const DIGITS: usize = 10;
 
 pub fn table(programs: &Programs) {
     let producer = programs.compile("lines");
-    let names = ["lameduck", "supervisord", "cat"];
+    let names = ["lameduck", "lameduck, plain", "supervisord", "cat"];
     heading(
         &[&["Thousands of lines a second"], &names[..], &["Ratio to supervisord", "Ratio to cat"]]
             .concat(),
@@ -28,12 +28,15 @@ pub fn table(programs: &Programs) {
             let prefixed = |_| "output = 'prefixed'".into();
             let (stage, prefix) = match name {
                 "lameduck" => (supervisor::lameduck(programs, &command, 1, prefixed), "s0 | "),
+                "lameduck, plain" => {
+                    (supervisor::lameduck(programs, &command, 1, |_| String::new()), "")
+                }
                 "supervisord" => (supervisor::supervisord(&command, 1), ""),
                 _ => (Stage::start(Scratch::new(), &format!("sh -c '{command} | cat'")), ""),
             };
             lines_a_second(stage, prefix, count) / 1e3
         });
-        table::row(title, &figures, &figures[1..]);
+        table::row(title, &figures, &figures[2..]);
     }
 }
 

@@ -15,9 +15,7 @@ struct Case {
 }
 
 fn daemon(name: &str, keys: &str) -> String {
-    format!(
-        "[service.{name}]\ncommand = 'actor notify:READY=1 hang'\nready-check = 'notify'\n{keys}\n"
-    )
+    format!("[service.{name}]\ncommand = 'sleep 1000'\nmin-uptime = '1ms'\n{keys}\n")
 }
 
 fn daemons(count: usize, version: usize) -> String {
@@ -34,7 +32,7 @@ fn many_words(version: usize) -> String {
     let words = " word".repeat(3900);
     format!(
         "[program:a]\nprocess_name=%(process_num)d\nnumprocs=999\nautostart=false\n\
-        command=true {version}{words}\n[program:b]\ncommand=actor hang\nstartsecs=0\n"
+        command=true {version}{words}\n[program:b]\ncommand=sleep 1000\nstartsecs=0\n"
     )
 }
 

@@ -42,9 +42,7 @@ fn every_accepted_request_finishes_and_is_written() {
     let owners = container.docker("top");
     assert_eq!(owners.lines().filter(|it| it.starts_with("root")).count(), 1, "{owners}");
     let status = container.exec("lameduck --status -v");
-    for text in
-        ["worker.1: ready", "next run at", &format!("nginx :{port}"), "SIGQUIT at once"]
-    {
+    for text in ["worker.1: ready", "next run at", &format!("nginx :{port}"), "SIGQUIT at once"] {
         assert!(status.contains(text), "{status}");
     }
     container.exec("lameduck --restart app");
