@@ -26,10 +26,14 @@ pub fn can_see_processes() -> bool {
     Proc::open().is_some() && Path::new("/proc/1/stat").exists()
 }
 
-/// It may be installed under any name, such as tini's. Other inits leave SIGSEGV unblocked.
+/// It may be installed under any name, such as tini's. Other inits leave SIGSEGV unblocked, and a
+/// shell that blocks every signal while it forks has no descriptor for them.
 pub fn is_pid_1_a_server() -> bool {
-    let blocks_all = blocks_all_signals(&read(Pid::INIT, "status"));
-    own_pid() != Pid::INIT && blocks_all.unwrap_or_else(|| runs_lameduck(Pid::INIT))
+    let acts_like_one = || {
+        blocks_all_signals(&read(Pid::INIT, "status")) == Some(true)
+            && has_signal_descriptor(Pid::INIT) != Some(false)
+    };
+    own_pid() != Pid::INIT && (runs_lameduck(Pid::INIT) || acts_like_one())
 }
 
 /// Those of this PID namespace that run as the caller or as root, by rising pid.

@@ -1,7 +1,7 @@
 //! Whether the services, taken together, can serve.
 
 use super::machine::Service;
-use super::state::{Idle, State};
+use super::state::{Idle, Intent, State};
 use crate::config::ServiceId;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -69,7 +69,8 @@ fn is_failing(service: &Service) -> bool {
         Some(Idle::Done | Idle::Scheduled | Idle::Stopped) => false,
         None => service.failed_starts() > 0 && service.state().is_active(),
     };
-    has_failed && spec.is_daemon()
+    // A reload that fails to add a service leaves lameduck as ready as it was.
+    has_failed && spec.is_daemon() && service.intent() != Intent::Deferred
 }
 
 pub fn set_member(set: &mut BTreeSet<ServiceId>, id: ServiceId, is_member: bool) {
