@@ -21,6 +21,8 @@ vendor_crates() {
     grep -qxF "${folder##*/}" <<<"$compiled" && continue
     find "$folder" -mindepth 1 -maxdepth 1 ! -name Cargo.toml ! -name .cargo-checksum.json \
       ! -iname '*licen[cs]e*' ! -iname 'copy*' ! -name AUTHORS -exec rm -r {} +
+    # An old manifest names no target, and Cargo then looks for this file.
+    grep -qx '\[lib\]' "$folder/Cargo.toml" || install -D -m 644 /dev/null "$folder/src/lib.rs"
     jq --compact-output '{files: {}, package}' "$folder/.cargo-checksum.json" >"$stage/checksum"
     mv "$stage/checksum" "$folder/.cargo-checksum.json"
   done
