@@ -156,16 +156,15 @@ fn only_what_was_running_comes_back() {
 }
 
 #[test]
-fn a_removed_service_whose_successor_answers_its_check_does_not_end_the_run() {
-    let web = |name: &str| {
-        let play = "mkdir port && exec actor up hang; until [ -e checked ]; do :; done; exit 1";
-        let play = format!("rm -f checked; {play}")
-            .replace("up hang", "catch:TERM up await:TERM exec rmdir port");
-        script(name, &play, "ready-check = 'exec:touch checked'")
-    };
-    let run = running(&[web("old")], 1);
-    reload(&run, &[crashing("other", 1, ""), web("new")])
-        .exits(1)
-        .expect("\"old\" failed: it exited");
-    await_state(&run, "new", "ready");
+fn a_removed_service_that_has_come_back_ends_the_run_only_once_the_file_has_it_again() {
+    let [old, keeper] = ["old", "keeper"].map(|name| daemon(name, 0, ""));
+    let failing = [keeper.clone(), crashing("other", 1, "")];
+    let mut run = running(&[old.clone(), keeper.clone()], 2);
+    reload(&run, &failing).exits(1);
+    order(&run, "--signal old:KILL").exits(0);
+    run.expect("going on without service \"old\"");
+    order(&run, "--start old").exits(0);
+    reload(&run, &[old, keeper]).exits(0);
+    order(&run, "--signal old:KILL").finish();
+    run.exits(137);
 }

@@ -27,6 +27,8 @@ pub struct Service {
     has_had_turn: bool,
     /// lameduck is ready only while this service is.
     is_required: bool,
+    /// The files no longer want it up. If a failed reload has brought it back, its end ends nothing.
+    is_withdrawn: bool,
     history: History,
 }
 
@@ -86,6 +88,7 @@ impl Service {
             trial: None,
             backoff: Backoff::default(),
             has_had_turn: false,
+            is_withdrawn: false,
             is_required: spec.is_essential && spec.autostart,
             history: History::default(),
             spec,
@@ -131,7 +134,15 @@ impl Service {
                 self.intent = intent;
                 self.is_required &= intent != Intent::Deferred;
             }
-            Input::Withdraw => self.is_required = false,
+            Input::Withdraw => {
+                self.is_withdrawn = true;
+                self.is_required = false;
+            }
+            Input::Reinstate => {
+                self.is_withdrawn = false;
+                self.is_required =
+                    self.spec.is_essential && self.spec.is_daemon() && self.is_ready();
+            }
             Input::GiveUp => self.give_up(),
             Input::Shutdown => return self.on_shutdown(),
         }
@@ -220,7 +231,7 @@ impl Service {
                 .map(|trial| self.history.started_at + trial::uptime_needed(trial, &self.spec));
             self.state = State::Up { is_healthy: true, trial_ends };
             self.history.was_ready = true;
-            self.is_required |= self.spec.is_essential && self.trial.is_none();
+            self.is_required |= self.is_essential() && self.trial.is_none();
         }
     }
 
@@ -238,7 +249,7 @@ impl Service {
         {
             *trial_ends = None;
             self.trial = None;
-            self.is_required = self.spec.is_essential;
+            self.is_required = self.is_essential();
         }
     }
 
@@ -418,6 +429,7 @@ impl Service {
             _ => self.is_required && is_required_by_keys,
         };
         self.spec = spec;
+        self.is_withdrawn = false;
         if matches!(self.state, State::Waiting(_) | State::Idle(_)) && !self.is_wanted() {
             self.state = State::Idle(Idle::Stopped);
             self.trial = None;
@@ -558,9 +570,17 @@ impl Service {
         self.state.startup().recycling_ends.is_some()
     }
 
+    pub fn is_withdrawn(&self) -> bool {
+        self.is_withdrawn
+    }
+
+    fn is_essential(&self) -> bool {
+        self.spec.is_essential && !self.is_withdrawn
+    }
+
     /// Whether its failure ends the run.
     pub fn is_vital(&self) -> bool {
-        self.spec.is_essential && self.trial.is_none() && self.intent != Intent::Deferred
+        self.is_essential() && self.trial.is_none() && self.intent != Intent::Deferred
     }
 
     /// Whether it lets those start that come after it by each kind of edge.

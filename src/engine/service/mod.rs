@@ -226,6 +226,15 @@ impl ServiceManager {
         self.set.apply(id, Input::SetIntent(intent), cx);
     }
 
+    /// Forgets which services earlier reloads have withdrawn.
+    pub fn reinstate_all(&mut self, cx: &mut Context) {
+        for id in self.set.ids() {
+            if self.set.get(id).is_some_and(machine::Service::is_withdrawn) {
+                self.set.apply(id, Input::Reinstate, cx);
+            }
+        }
+    }
+
     pub fn withdraw(&mut self, id: ServiceId, cx: &mut Context) {
         self.set.apply(id, Input::Withdraw, cx);
     }

@@ -151,6 +151,8 @@ pub enum Input {
     SetIntent(Intent),
     /// A reload is to remove it, or to leave it down, so lameduck is ready without it.
     Withdraw,
+    /// A later reload has it in its files again.
+    Reinstate,
     /// A reload leaves it down, since it did not come up.
     GiveUp,
     Shutdown,

@@ -56,6 +56,7 @@ impl Reload {
     /// Adds the new services, which wait for their turn.
     pub fn begin(diff: ConfigDiff, services: &mut ServiceManager, cx: &mut Context) -> Self {
         let Plan { changes, graph } = Plan::new(&diff, services.set());
+        services.reinstate_all(cx);
         let mut withdrawn = BTreeMap::new();
         let mut moved = BTreeMap::new();
         let mut stops = Vec::new();
