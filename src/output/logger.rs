@@ -7,7 +7,7 @@ use crate::types::{printable, shorten};
 use log::kv::{self, VisitSource};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use serde_json::{Value, json};
-use std::cell::RefCell;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 /// JSON's escapes can double a message, and the other fields need room too.
@@ -15,8 +15,10 @@ const MAX_MESSAGE: usize = (streams::MAX_LINE - 512) / 2;
 
 const MAX_HELD_WARNINGS: usize = 100;
 
-thread_local! {
-    static HELD_WARNINGS: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
+static HELD_WARNINGS: Mutex<Option<Vec<String>>> = Mutex::new(None);
+
+fn held_warnings() -> MutexGuard<'static, Option<Vec<String>>> {
+    HELD_WARNINGS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub struct LogSettings {
@@ -39,16 +41,13 @@ impl Log for Logger {
     }
 
     fn log(&self, record: &Record<'_>) {
-        let is_held = HELD_WARNINGS.with_borrow_mut(|held| {
-            if let Some(warnings) = held
-                && record.level() <= Level::Warn
-                && warnings.len() < MAX_HELD_WARNINGS
-            {
+        if let Some(warnings) = held_warnings().as_mut() {
+            if record.level() <= Level::Warn && warnings.len() < MAX_HELD_WARNINGS {
                 warnings.push(record.args().to_string());
             }
-            held.is_some()
-        });
-        if !is_held && self.filter.matches(record) {
+            return;
+        }
+        if self.filter.matches(record) {
             backlog::write(Stream::Error, line(self.format, record).as_bytes());
         }
     }
@@ -68,11 +67,11 @@ pub fn install(settings: &LogSettings) {
 /// For a forked child, whose lines would get mixed with lameduck's. It writes none from now on.
 pub fn hold_warnings() {
     log::set_max_level(LevelFilter::Warn);
-    HELD_WARNINGS.set(Some(Vec::new()));
+    *held_warnings() = Some(Vec::new());
 }
 
 pub fn take_warnings() -> Vec<String> {
-    HELD_WARNINGS.with_borrow_mut(|held| held.as_mut().map(std::mem::take).unwrap_or_default())
+    held_warnings().as_mut().map(std::mem::take).unwrap_or_default()
 }
 
 /// Says why lameduck is not starting. No filter hides it.

@@ -11,9 +11,9 @@ use crate::types::{Pid, Signal, User};
 use nix::sys::wait::waitpid;
 use nix::unistd::{self, ForkResult};
 use serde::{Deserialize, Serialize};
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io::{self, PipeReader, Read, Write};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 /// A signal that comes during a quicker answer is kept for the command.
@@ -21,8 +21,10 @@ const USUAL_WAIT: Duration = Duration::from_secs(1);
 
 type Answer = Result<Account, String>;
 
-thread_local! {
-    static KNOWN: RefCell<BTreeMap<User, Answer>> = const { RefCell::new(BTreeMap::new()) };
+static KNOWN: Mutex<BTreeMap<User, Answer>> = Mutex::new(BTreeMap::new());
+
+fn known() -> MutexGuard<'static, BTreeMap<User, Answer>> {
+    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// All that one process has found out.
@@ -32,20 +34,20 @@ pub struct Answers(Vec<(User, Answer)>);
 impl Answers {
     /// Leaves nothing known.
     pub fn take() -> Self {
-        Self(KNOWN.take().into_iter().collect())
+        Self(std::mem::take(&mut *known()).into_iter().collect())
     }
 
     /// These beat what was known of the same users.
     pub fn adopt(self) {
         let Self(answers) = self;
-        KNOWN.with_borrow_mut(|known| known.extend(answers));
+        known().extend(answers);
     }
 }
 
 /// Waits only for a user that is not yet known.
 pub fn find(user: &User) -> Result<Account, String> {
-    if let Some(answer) = KNOWN.with_borrow(|known| known.get(user).cloned()) {
-        return answer;
+    if let Some(answer) = known().get(user) {
+        return answer.clone();
     }
     let answer = if ASKS_C_LIBRARY {
         ask_child(user).unwrap_or_else(|error| {
@@ -54,7 +56,7 @@ pub fn find(user: &User) -> Result<Account, String> {
     } else {
         look_up(user)
     };
-    KNOWN.with_borrow_mut(|known| known.insert(user.clone(), answer.clone()));
+    known().insert(user.clone(), answer.clone());
     answer
 }
 
