@@ -24,6 +24,9 @@ pub fn build(args: Args) -> Result<Config, Faults> {
     };
     let is_limit_given = args.common.grace.is_some() || args.stop.shutdown_timeout.is_some();
     let mut options = Options {
+        signal_policy: defaults.signal_policy,
+        cut_off_policy: defaults.cut_off_policy,
+        logs_lifecycle: defaults.logs_lifecycle,
         strategy: strategy(&args)?,
         terminal: terminal_use(&args),
         files: args.common.config,

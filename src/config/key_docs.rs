@@ -20,7 +20,8 @@ pub enum Topic {
     Start,
     Failures,
     Stop,
-    Listeners,
+    /// The behaviours of another supervisor, one key for each.
+    Policies,
 }
 
 /// The values that a key takes.

@@ -8,8 +8,8 @@ use super::schedule::Schedule;
 use super::value::Input;
 use super::zone::Zone;
 use super::{
-    CheckKind, DEFAULT_DRAIN_TIMEOUT, InputSource, Kind, Phase, Restart, ServiceSpec, TimeLimit,
-    spelling, values,
+    CheckKind, DEFAULT_DRAIN_TIMEOUT, InputSource, Kind, Phase, Restart, RestartPolicy,
+    ServiceSpec, TimeLimit, spelling, values,
 };
 use crate::sys::streams::Stream;
 
@@ -99,7 +99,7 @@ keys! {[
     "The [user](environment.md#users), as `USER[:GROUP]`, for it and its `exec:` checks. Those also get its folder, umask and variables.",
     spec.user, |spec, input| spec.user = Some(input.scalar(values::user)?);
 
-    "keep-home", "true", Program, Switch,
+    "keep-home", "true", Policies, Switch,
     default: "`false`",
     "If true, `user` leaves `HOME` alone.",
     spec.keeps_home, |spec, input| spec.keeps_home = input.switch()?;
@@ -124,10 +124,18 @@ keys! {[
     "One [file of variables](#env-files), or an array. Each start reads them anew.",
     spec.env_files, |spec, input| spec.env_files = input.list(Input::path)?;
 
-    "supervisor-env", "true", Program, Switch,
+    "supervisor-env", "true", Policies, Switch,
     default: "`false`",
-    "If true, it gets `SUPERVISOR_ENABLED`, `SUPERVISOR_GROUP_NAME` and `SUPERVISOR_PROCESS_NAME`.",
-    spec.has_supervisor_env, |spec, input| spec.has_supervisor_env = input.switch()?;
+    "If true, it gets `SUPERVISOR_ENABLED`, `SUPERVISOR_GROUP_NAME`, `SUPERVISOR_PROCESS_NAME` and, where there is a server, `SUPERVISOR_SERVER_URL`.",
+    spec.has_identity_variables, |spec, input| {
+        spec.has_identity_variables = input.switch()?;
+        spec.has_separate_streams = spec.has_identity_variables
+    };
+
+    "separate-streams", "true", Policies, Switch,
+    default: "as `supervisor-env`",
+    "If true, its two prefixed streams can be told apart, and may lose their order.",
+    spec.has_separate_streams, |spec, input| spec.has_separate_streams = input.switch()?;
 
     "listen", r#""127.0.0.1:8000""#, Program, List(&Socket),
     default: "none",
@@ -144,7 +152,7 @@ keys! {[
     "The owner of the paths in `listen`.",
     spec.listen_owner, |spec, input| spec.listen_owner = Some(input.scalar(values::user)?);
 
-    "input", r#""open""#, Program, Word(&["null", "open", "socket"]),
+    "input", r#""open""#, Policies, Word(&["null", "open", "socket"]),
     default: r#"`"null"`"#,
     r#"Its standard input: `"null"`, an `"open"` pipe that never ends, or its one `"socket"`, as for FastCGI."#,
     spec.input, |spec, input| spec.input = input.string(values::input)?;
@@ -224,24 +232,32 @@ keys! {[
     "One exit code that counts as 0, or an array.",
     spec.ok_exits, |spec, input| spec.ok_exits = input.list(|item| item.scalar(values::exit_code))?;
 
-    "expected-exit", "[0, 2]", Failures, List(&ExitCode),
+    "expected-exit", "[0, 2]", Policies, List(&ExitCode),
     default: "0 and `ok-exit`",
     "The only codes that are no failure to `restart`. A death by a signal is then always one.",
     spec.expected_exits, |spec, input| spec.expected_exits = Some(input.list(|item| item.scalar(values::exit_code))?);
 
-    "min-uptime", r#""1s""#, Failures, Duration,
+    "min-uptime", r#""1s""#, Policies, Duration,
     default: "none",
     "It is starting until it has run this long. An earlier exit is a failed start, whatever its code and `restart`. After a later one, it restarts within a second.",
-    spec.min_uptime, |spec, input| spec.min_uptime = Some(input.scalar(values::duration)?);
+    spec.restart_policy.min_uptime(), |spec, input| {
+        let min_uptime = input.scalar(values::duration)?;
+        spec.restart_policy = RestartPolicy::Retries { min_uptime, retries: spec.restart_policy.retries() }
+    };
 
-    "start-retries", "3", Failures, Count { least: 0 },
+    "start-retries", "3", Policies, Count { least: 0 },
     default: "`3`",
     "How often a start that misses `min-uptime` is tried again, after 1 s, 2 s and so on.",
-    spec.start_retries, |spec, input| spec.start_retries = input.scalar(values::count)?;
+    spec.restart_policy.retries(), |spec, input| {
+        let count = input.scalar(values::count)?;
+        if let RestartPolicy::Retries { retries, .. } = &mut spec.restart_policy {
+            *retries = count;
+        }
+    };
 
-    "keep-leftovers", "true", Failures, Switch,
+    "keep-leftovers", "true", Policies, Switch,
     default: "`false`",
-    "If true, what a run leaves behind is not stopped before the next.",
+    "If true, what a run leaves behind is not stopped before the next. An order to stop it spares the orphans that have a session of their own, until the shutdown.",
     spec.keeps_leftovers, |spec, input| spec.keeps_leftovers = input.switch()?;
 
     "ready-check", r#""tcp:6380""#, Failures, Check,
@@ -286,7 +302,7 @@ keys! {[
     "If false, it may be a job, and dying of the signal is [judged as for the command](stopping.md#exit-codes).",
     spec.is_server, |spec, input| spec.is_server = input.switch()?;
 
-    "sets-exit-code", "true", Stop, Switch,
+    "sets-exit-code", "true", Policies, Switch,
     default: "`false`",
     "If true, how it stops counts in the exit code although it is not essential.",
     spec.sets_exit_code, |spec, input| spec.sets_exit_code = input.switch()?;
@@ -296,17 +312,22 @@ keys! {[
     r#"From the stop signal, [even a held one](stopping.md#a-timeout-that-you-wrote), to SIGKILL. Or `"none"`."#,
     spec.shutdown_timeout, |spec, input| spec.shutdown_timeout = input.scalar(values::shutdown_timeout)?;
 
-    "events", r#"["PROCESS_STATE"]"#, Listeners, List(&Word(&events::NAMES)),
+    "events", r#"["PROCESS_STATE"]"#, Policies, List(&Word(&events::NAMES)),
     default: "none",
     r#"It is a [listener](supervisord.md#event-listeners) for these, such as `["PROCESS_STATE"]`, in supervisord's protocol on its standard input and output."#,
     spec.events, |spec, input| spec.events = input.list(|item| item.string(EventType::parse))?;
 
-    "event-buffer", "10", Listeners, Count { least: 1 },
+    "event-buffer", "10", Policies, Count { least: 1 },
     default: "`10`",
     "How many events may wait for it, up to 100,000.",
     spec.event_buffer, |spec, input| spec.event_buffer = input.scalar(values::positive_count)?.min(MAX_BUFFER);
 
-    "log-events", r#"["stdout"]"#, Listeners, List(&Word(&["stdout", "stderr"])),
+    "print-results", "true", Policies, Switch,
+    default: "`false`",
+    "If true, what it answers to a log event is printed, as `NAME STREAM | LINE`.",
+    spec.prints_results, |spec, input| spec.prints_results = input.switch()?;
+
+    "log-events", r#"["stdout"]"#, Policies, List(&Word(&["stdout", "stderr"])),
     default: "none",
     r#"Listeners are told of its `"stdout"` or `"stderr"`, if that is prefixed or goes to a file."#,
     spec.log_events, |spec, input| spec.log_events = input.list(|item| item.string(values::stream))?;
@@ -339,7 +360,7 @@ pub fn prerequisites(key: &str) -> &'static [&'static str] {
         "max-restarts" | "max-failures" => &["restart"],
         "start-retries" => &["min-uptime"],
         "listen-mode" | "listen-owner" | "input" => &["listen"],
-        "event-buffer" => &["events"],
+        "event-buffer" | "print-results" => &["events"],
         "log-events" => &["output", "errors"],
         "drain-timeout" => &["drain"],
         _ => &[],
@@ -376,7 +397,7 @@ pub fn conflict(
             "it needs one socket in listen"
         }
         "input" if spec.is_listener() => "a listener reads its events there",
-        "event-buffer" if !spec.is_listener() => "it is no listener; add events",
+        "event-buffer" | "print-results" if !spec.is_listener() => "it is no listener; add events",
         "log-events"
             if !spec.log_events.iter().all(|stream| spec.outputs[stream.index()].is_captured()) =>
         {

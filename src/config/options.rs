@@ -49,6 +49,8 @@ pub struct Options {
     pub second_signal: SecondSignal,
     /// What `stop_on` and `second_signal` are worked out from, where the user has left them open.
     pub signal_defaults: SignalDefaults,
+    pub signal_policy: SignalPolicy,
+    pub cut_off_policy: CutOffPolicy,
     pub strategy: Strategy,
     pub pre_stop: Option<Argv>,
     pub pre_stop_delay: Duration,
@@ -71,6 +73,8 @@ pub struct Options {
     pub parent_death_signal: Option<Signal>,
     pub warn_on_reap: bool,
     pub log_format: LogFormat,
+    /// The log has lines for the services' starts and exits. Another part may write its own.
+    pub logs_lifecycle: bool,
     pub is_under_systemd: bool,
     /// Where systemd takes notifications.
     pub notify_socket: Option<Vec<u8>>,
@@ -115,6 +119,8 @@ impl Default for Options {
             rewrites: Vec::new(),
             second_signal: SecondSignal::Force,
             signal_defaults: SignalDefaults::default(),
+            signal_policy: SignalPolicy::Forward,
+            cut_off_policy: CutOffPolicy::Fail,
             strategy: Strategy::Rules,
             pre_stop: None,
             pre_stop_delay: Duration::ZERO,
@@ -135,6 +141,7 @@ impl Default for Options {
             parent_death_signal: None,
             warn_on_reap: false,
             log_format: LogFormat::Text,
+            logs_lifecycle: true,
             is_under_systemd: false,
             notify_socket: None,
             supervisor: SupervisorOptions::default(),
@@ -177,6 +184,24 @@ pub enum SecondSignal {
     /// The platform is known to repeat its own signal.
     ForceUnlessRepeated,
     Ignore,
+}
+
+/// What becomes of a signal that is no stop request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SignalPolicy {
+    Forward,
+    /// As in most daemons: HUP starts everything anew from the files, USR2 reopens the log files,
+    /// and no signal is forwarded.
+    Handle,
+}
+
+/// What it means for the run if a job dies of its stop signal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CutOffPolicy {
+    /// The shutdown has failed, and has the job's exit code.
+    Fail,
+    /// The shutdown is incomplete, and the exit code is 0.
+    Report,
 }
 
 /// Who gets the stop signal at first.

@@ -39,12 +39,11 @@ pub struct ServiceSpec {
     pub max_restarts: Option<u32>,
     /// In a row.
     pub max_failures: Option<u32>,
-    /// An earlier exit is a failed start, whatever its code and the restart rule.
-    pub min_uptime: Option<Duration>,
-    pub start_retries: u32,
+    pub restart_policy: RestartPolicy,
     /// To the restart rule, any other end is a failure.
     pub expected_exits: Option<Vec<u8>>,
-    /// What a run leaves behind is not stopped before the next.
+    /// What a run leaves behind is not stopped before the next. An order to stop it spares the
+    /// orphans that have a session of their own.
     pub keeps_leftovers: bool,
     pub ready_check: Option<Check>,
     pub live_check: Option<Check>,
@@ -71,16 +70,20 @@ pub struct ServiceSpec {
     pub env_files: Vec<FilePath>,
     pub user: Option<User>,
     pub keeps_home: bool,
-    /// It gets the variables that supervisord sets.
-    pub has_supervisor_env: bool,
+    /// Its environment names it, its group and the server that controls it.
+    pub has_identity_variables: bool,
     pub umask: Option<u32>,
     pub input: InputSource,
     /// By [`Stream::index`].
     pub outputs: [Destination; 2],
+    /// Two prefixed streams have a pipe each. They can then be told apart, but lose their order.
+    pub has_separate_streams: bool,
     pub workdir: Option<FilePath>,
     /// With any, it is an event listener.
     pub events: Vec<EventType>,
     pub event_buffer: u32,
+    /// What it answers to a log event goes to lameduck's standard output.
+    pub prints_results: bool,
     /// The streams that event listeners are told of.
     pub log_events: Vec<Stream>,
 }
@@ -127,6 +130,31 @@ pub enum Restart {
     Always,
 }
 
+/// How restarts are paced, and what counts as a failed start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RestartPolicy {
+    /// The pause doubles with each failure in a row.
+    Backoff,
+    /// An exit before `min_uptime` is a failed start, whatever its code and the restart rule.
+    Retries { min_uptime: Duration, retries: u32 },
+}
+
+impl RestartPolicy {
+    pub fn min_uptime(self) -> Option<Duration> {
+        match self {
+            Self::Backoff => None,
+            Self::Retries { min_uptime, .. } => Some(min_uptime),
+        }
+    }
+
+    pub fn retries(self) -> u32 {
+        match self {
+            Self::Backoff => DEFAULT_START_RETRIES,
+            Self::Retries { retries, .. } => retries,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ShutdownTimeout {
     /// The user wrote it.
@@ -162,8 +190,7 @@ impl ServiceSpec {
             is_essential: true,
             sets_exit_code: false,
             autostart: true,
-            min_uptime: None,
-            start_retries: DEFAULT_START_RETRIES,
+            restart_policy: RestartPolicy::Backoff,
             expected_exits: None,
             keeps_leftovers: false,
             restart: Restart::Never,
@@ -187,13 +214,15 @@ impl ServiceSpec {
             env_files: Vec::new(),
             user: None,
             keeps_home: false,
-            has_supervisor_env: false,
+            has_identity_variables: false,
             umask: None,
             input: InputSource::Null,
             outputs: Stream::BOTH.map(Destination::Plain),
+            has_separate_streams: false,
             workdir: None,
             events: Vec::new(),
             event_buffer: events::DEFAULT_BUFFER,
+            prints_results: false,
             log_events: Vec::new(),
         }
     }

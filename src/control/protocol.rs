@@ -46,7 +46,15 @@ pub enum Command {
     Start {
         names: Vec<String>,
     },
+    /// A start that is answered once it has been tried, and not once it has been seen to work.
+    Spawn {
+        names: Vec<String>,
+    },
     Stop {
+        names: Vec<String>,
+    },
+    /// A stop that is answered as soon as it has been accepted.
+    BeginStop {
         names: Vec<String>,
     },
     /// Unless it is `rolling`, all are stopped before any is started, be they up or down.
@@ -58,6 +66,8 @@ pub enum Command {
         signals: Vec<NamedSignal>,
         scope: SignalScope,
     },
+    /// As by a first SIGTERM. It is answered at once, and never forces a shutdown that is under way.
+    Shutdown,
 }
 
 /// It changes which services there are, or their keys. One is carried out at a time.
@@ -88,10 +98,18 @@ impl Request {
     /// Whether its reply may be long in coming.
     pub fn may_wait(&self) -> bool {
         match self {
-            Self::Command(Command::Start { .. } | Command::Restart { .. })
+            Self::Command(
+                Command::Start { .. } | Command::Spawn { .. } | Command::Restart { .. },
+            )
             | Self::Query(Query::MoreLogs { .. })
             | Self::Reconfigure(_) => true,
-            Self::Command(Command::Stop { .. } | Command::Signal { .. }) | Self::Query(_) => false,
+            Self::Command(
+                Command::Stop { .. }
+                | Command::BeginStop { .. }
+                | Command::Signal { .. }
+                | Command::Shutdown,
+            )
+            | Self::Query(_) => false,
         }
     }
 }

@@ -22,6 +22,8 @@ pub enum Reply {
     },
     /// What became of each service of an order.
     Outcomes(Vec<ServiceOutcome>),
+    /// The request has been carried out or accepted, and there is nothing more to say.
+    Done,
     /// Nothing was done.
     Refused(Refusal),
     /// lameduck has no room for the request yet, and has done nothing. The client tries again.

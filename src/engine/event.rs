@@ -4,8 +4,10 @@ use super::control::reload::{Preflight, Reconfiguration};
 use crate::config::{CheckId, ServiceId, Stage};
 use crate::control::protocol::{Command, Processes};
 use crate::types::{
-    ExitStatus, Pgid, Pid, Process, SigInfo, Signal, Snapshot, Socket, SocketId, Tag, TcpInfo, Time,
+    ExitStatus, Pgid, Pid, Process, Sid, SigInfo, Signal, Snapshot, Socket, SocketId, Tag, TcpInfo,
+    Time,
 };
+use std::collections::BTreeSet;
 
 /// Something that lameduck runs, together with all its descendants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,6 +78,8 @@ pub struct Host {
     pub max_concurrent: usize,
     /// Standard input is the terminal, and no standard stream is a pipe.
     pub is_interactive: bool,
+    /// lameduck's own, which its services start in.
+    pub session: Sid,
 }
 
 /// The controlling terminal at one moment.
@@ -116,9 +120,9 @@ pub enum Event {
     Probed(CheckId, CheckResult),
     /// Answers `Action::Recheck`. There is no socket once it has gone.
     Rechecked(SocketId, Option<Socket>),
-    /// With no name, of all the services.
     /// The end of what an `exec:` check has printed. It comes just before its exit.
     CheckOutput(CheckId, String),
+    /// With no name, of all the services.
     Status {
         client: RequestId,
         names: Vec<String>,
@@ -128,6 +132,8 @@ pub enum Event {
     /// It comes only once the last one has been answered.
     Reconfigure(RequestId, Reconfiguration),
     Preflight(Preflight),
+    /// During the shutdown: these services are still working through input that lameduck has for them.
+    InputPending(BTreeSet<ServiceId>),
     /// A connection has ended, with these as its final counters.
     SocketClosed(TcpInfo),
     /// An sd_notify message from this child of lameduck's, or from one of its descendants.

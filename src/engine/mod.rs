@@ -35,7 +35,7 @@ pub use tracking::ProcessTracker;
 use crate::config::{Config, DEFAULT_SHUTDOWN_TIMEOUT, Options, ServiceId, ShutdownTimeout};
 use crate::control::protocol::Command;
 use crate::control::status::{Readiness, Status};
-use crate::types::{ExitStatus, Pid, Process, Sender, Signal, Snapshot, Time, earliest};
+use crate::types::{ExitStatus, Pid, Process, Sender, SigInfo, Signal, Snapshot, Time, earliest};
 use action::Context;
 use control::ControlRequests;
 pub use control::resolve_or_all;
@@ -138,6 +138,7 @@ impl Engine {
                 self.control.orders.add_reconfiguration(client, reconfiguration, services, cx)
             }
             Event::Preflight(faults) => self.control.orders.on_preflight(faults),
+            Event::InputPending(ids) => services.with_input_pending = ids,
             Event::SocketClosed(info) => services.stops.traffic.dropped.on_closed(info, cx),
             Event::Notified(sender, message) => self.on_notified(&sender, &message),
         }
@@ -363,6 +364,10 @@ impl Engine {
     }
 
     fn on_command(&mut self, client: RequestId, command: Command) {
+        if command == Command::Shutdown && !self.trigger.was_signalled() {
+            let info = SigInfo { signal: Signal::TERM, sender: Sender::Other };
+            self.on_shutdown_signal(Received { info, sent_at: self.cx.now, tty: None });
+        }
         for forward in self.control.on_command(client, command, &mut self.services, &mut self.cx) {
             self.forward(forward);
         }

@@ -23,6 +23,7 @@ pub fn toml(specs: &[ServiceSpec]) -> String {
         {
             spec.env.push(("REPLICA".into(), number.to_string().into()));
         }
+        plain.has_separate_streams = spec.has_identity_variables;
         if spec.kind != Kind::Daemon {
             plain.make(spec.kind);
         }
@@ -43,11 +44,11 @@ fn keys(spec: &ServiceSpec) -> Map<String, Value> {
     #[rustfmt::skip]
     let ServiceSpec {
         name: _, replica: _, wait_all: _, argv, phase, after, kind, schedule, timezone, is_essential,
-        sets_exit_code, autostart, restart, max_restarts, max_failures, min_uptime, start_retries,
+        sets_exit_code, autostart, restart, max_restarts, max_failures, restart_policy,
         expected_exits, keeps_leftovers, ready_check, live_check, check_limits, listen, listen_mode,
         listen_owner, start_timeout, drain, stop_signal, stops_whole_group, shutdown_timeout,
-        ok_exits, is_server, env, env_files, user, keeps_home, has_supervisor_env, umask, input,
-        outputs, workdir, events, event_buffer, log_events,
+        ok_exits, is_server, env, env_files, user, keeps_home, has_identity_variables, umask, input,
+        outputs, has_separate_streams, workdir, events, event_buffer, prints_results, log_events,
     } = spec;
     let octal = |mode: &Option<u32>| mode.map(|it| format!("{it:03o}"));
     let usual_errors = match outputs[0] {
@@ -62,7 +63,8 @@ fn keys(spec: &ServiceSpec) -> Map<String, Value> {
         ("umask", json!(octal(umask))),
         ("env", Value::from_iter(env.iter().map(|it| (it.0.clone(), it.1.to_string_lossy())))),
         ("env-file", Value::from_iter(env_files.iter().map(path))),
-        ("supervisor-env", json!(has_supervisor_env)),
+        ("supervisor-env", json!(has_identity_variables)),
+        ("separate-streams", json!(has_separate_streams)),
         ("phase", json!(phase.number())),
         ("after", json!(after)),
         ("once", json!(*kind == Kind::Step)),
@@ -84,8 +86,8 @@ fn keys(spec: &ServiceSpec) -> Map<String, Value> {
         ("max-failures", json!(max_failures)),
         ("ok-exit", json!(ok_exits)),
         ("expected-exit", json!(expected_exits)),
-        ("min-uptime", json!(min_uptime.map(duration))),
-        ("start-retries", json!(start_retries)),
+        ("min-uptime", json!(restart_policy.min_uptime().map(duration))),
+        ("start-retries", json!(restart_policy.retries())),
         ("start-timeout", json!(start_timeout.map_or("none".into(), duration))),
         ("keep-leftovers", json!(keeps_leftovers)),
         ("ready-check", json!(ready_check.as_ref().map(|it| check(it, check_limits[0])))),
@@ -120,6 +122,7 @@ fn keys(spec: &ServiceSpec) -> Map<String, Value> {
         ("log-events", Value::from_iter(log_events.iter().map(|it| it.name()))),
         ("events", Value::from_iter(events.iter().map(|it| it.0))),
         ("event-buffer", json!(event_buffer)),
+        ("print-results", json!(prints_results)),
     ];
     all.into_iter().map(|it| (it.0.into(), it.1)).collect()
 }

@@ -35,7 +35,9 @@ pub fn text(reply: &Reply, as_json: bool) -> ReplyText {
             return ReplyText { output, errors: refusal(why), ..ReplyText::default() };
         }
         // Whoever asks for these words them.
-        Reply::Logs(_) | Reply::Tail(_) | Reply::Changes(_) | Reply::Busy => String::new(),
+        Reply::Logs(_) | Reply::Tail(_) | Reply::Changes(_) | Reply::Done | Reply::Busy => {
+            String::new()
+        }
     };
     ReplyText { output, ..ReplyText::default() }
 }

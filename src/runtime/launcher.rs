@@ -264,7 +264,7 @@ impl Launcher {
         }
         if let Some(spec) = spec {
             env.extend(spec.replica.map(|it| Variable::SetToNumber("REPLICA", it)));
-            if spec.has_supervisor_env {
+            if spec.has_identity_variables {
                 env.extend([
                     Variable::SetToNumber("SUPERVISOR_ENABLED", 1),
                     Variable::Set("SUPERVISOR_GROUP_NAME", spec.group().as_ref()),

@@ -92,6 +92,7 @@ fn set_up(config: Config, parent: Pid) -> Result<Box<Runtime>, String> {
         adopts_orphans: scanner.adopts_orphans(),
         max_concurrent: fd_budget.max_concurrent,
         is_interactive: Terminal::is_interactive(),
+        session: sys::own_session(),
     };
     let has_no_command = config.command().is_none_or(ServiceSpec::is_pause);
     let engine = Engine::new(config, host);

@@ -29,7 +29,7 @@ pub mod terminal;
 pub mod unix;
 pub mod users;
 
-use crate::types::{Pgid, Pid};
+use crate::types::{Pgid, Pid, Sid};
 use nix::unistd;
 use std::ffi::{CStr, c_char};
 
@@ -52,6 +52,10 @@ pub fn is_named_by(variable: &str) -> bool {
 
 pub fn own_group() -> Pgid {
     Pgid(unistd::getpgrp().as_raw())
+}
+
+pub fn own_session() -> Sid {
+    Sid(unistd::getsid(None).map_or(0, unistd::Pid::as_raw))
 }
 
 pub fn group_of(pid: Pid) -> Option<Pgid> {

@@ -9,7 +9,7 @@ fn heading(topic: Topic) -> &'static str {
         Topic::Start => "When it runs",
         Topic::Failures => "Failures",
         Topic::Stop => "Its stop",
-        Topic::Listeners => "Event listeners",
+        Topic::Policies => "Policies of supervisord",
     }
 }
 

@@ -13,6 +13,8 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verb {
     Start,
+    /// A start that is over once it has been tried.
+    Spawn,
     Stop,
     RollingRestart,
     /// All are stopped, and then all are started.
@@ -50,9 +52,9 @@ impl Verb {
         }
         match self {
             Self::Stop => {}
-            Self::Start | Self::StopAndStart => {
-                let start =
-                    |&id: &ServiceId| vec![Task::new(id, Op::Start(by_hand(Needs::Required)))];
+            Self::Start | Self::Spawn | Self::StopAndStart => {
+                let launch = Launch { is_awaited: self != Self::Spawn, ..by_hand(Needs::Required) };
+                let start = |&id: &ServiceId| vec![Task::new(id, Op::Start(launch.clone()))];
                 batch.add_starts(ids.iter().map(start), set.graph());
             }
             Self::RollingRestart => plan_rolling_restart(ids, set, &mut batch),

@@ -56,17 +56,27 @@ impl ControlRequests {
         services: &mut ServiceManager,
         cx: &mut Context,
     ) -> Vec<Forward> {
+        let is_answered_at_once = matches!(command, Command::BeginStop { .. });
         let (verb, names) = match command {
             Command::Signal { signals, scope } => {
                 return signal(client, &signals, scope, services.set(), cx);
             }
+            Command::Shutdown => {
+                cx.push(Action::Reply(client, Reply::Done));
+                return Vec::new();
+            }
             Command::Start { names } => (Verb::Start, names),
-            Command::Stop { names } => (Verb::Stop, names),
+            Command::Spawn { names } => (Verb::Spawn, names),
+            Command::Stop { names } | Command::BeginStop { names } => (Verb::Stop, names),
             Command::Restart { names, rolling: true } => (Verb::RollingRestart, names),
             Command::Restart { names, rolling: false } => (Verb::StopAndStart, names),
         };
         match subjects(verb, &names, services) {
-            Ok(subjects) => self.orders.add_command(client, verb, subjects, services, cx),
+            Ok(subjects) if is_answered_at_once => {
+                self.orders.add_command(None, verb, subjects, services, cx);
+                cx.push(Action::Reply(client, Reply::Done));
+            }
+            Ok(subjects) => self.orders.add_command(Some(client), verb, subjects, services, cx),
             Err(refusal) => cx.push(Action::Reply(client, Reply::Refused(refusal))),
         }
         Vec::new()

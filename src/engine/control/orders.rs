@@ -54,16 +54,20 @@ enum Work {
 pub type Subjects = BTreeMap<ServiceId, Rc<ServiceSpec>>;
 
 impl Orders {
+    /// With no `client`, nobody is told the outcome.
     pub fn add_command(
         &mut self,
-        client: RequestId,
+        client: Option<RequestId>,
         verb: Verb,
         subjects: Subjects,
         services: &mut ServiceManager,
         cx: &mut Context,
     ) {
         let waiting: usize = self.queue.iter().map(|order| order.clients.len()).sum();
-        if waiting >= MAX_WAITING && verb != Verb::Stop {
+        if let Some(client) = client
+            && waiting >= MAX_WAITING
+            && verb != Verb::Stop
+        {
             return cx.push(Action::Reply(client, Reply::Busy));
         }
         let ids: Vec<ServiceId> = subjects.keys().copied().collect();
@@ -83,10 +87,10 @@ impl Orders {
         } else if let Some(last) = self.queue.iter_mut().rfind(|order| order.work.claims_any(&ids))
             && last.work.is_queued_as(verb, &ids)
         {
-            return last.clients.push(client);
+            return last.clients.extend(client);
         }
         let work = Work::Queued { verb, subjects, stopped_since: Vec::new() };
-        self.push(Order { clients: vec![client], is_reconfiguration: false, work });
+        self.push(Order { clients: Vec::from_iter(client), is_reconfiguration: false, work });
     }
 
     /// There must be no other under way.

@@ -1,7 +1,7 @@
 //! From the services' results to the outcome and the exit code.
 
 use super::result::{Doubt, ExitKind, Exits, ProcessExit, Relation, ServiceResult};
-use crate::config::{ServiceId, ServiceSpec};
+use crate::config::{CutOffPolicy, Options, ServiceId, ServiceSpec};
 use crate::types::{ExitStatus, Pid, Signal, Time};
 use std::collections::BTreeMap;
 
@@ -81,7 +81,7 @@ pub enum Reason {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RunResult {
     pub outcome: Outcome,
-    /// Given if the outcome is `Failed`.
+    /// Given if the outcome is `Failed`, or if a job was cut off.
     pub reason: Option<Reason>,
     pub code: u8,
     /// A typed Ctrl-C ended the command, so lameduck ends by SIGINT too.
@@ -109,6 +109,7 @@ pub enum Outcome {
 #[derive(Debug)]
 pub struct StopResults {
     is_batch: bool,
+    cut_off_policy: CutOffPolicy,
     command: Option<ServiceId>,
     origin: Origin,
     exits: BTreeMap<ServiceId, Exits>,
@@ -155,17 +156,19 @@ const PRECEDENCE: &[fn(&Run<'_>) -> Option<Ending>] = &[
     |run| if run.results.is_batch { run.interruption() } else { None },
     |run| run.failure(|_, is_late| !is_late),
     |run| Some(Ending::of(Outcome::TimedOut, Signal::KILL.exit_code(), Some(run.find(ServiceResult::TimedOut)?))),
-    |run| run.interruption(),
+    |run| if run.results.cut_off_policy == CutOffPolicy::Fail { run.interruption() } else { None },
     |run| run.failure(|_, _| true),
     |run| run.failed_hook(),
+    |run| Some(Ending { outcome: Outcome::Incomplete, code: 0, ..run.interruption()? }),
     |run| Some(Ending::of(Outcome::Incomplete, 0, Some(run.find(ServiceResult::Incomplete)?))),
     |run| Some(Ending::of(Outcome::Incomplete, 0, Some(*run.circumstances.cut_streams.keys().next_back()?))),
 ];
 
 impl StopResults {
-    pub fn new(is_batch: bool, command: Option<ServiceId>) -> Self {
+    pub fn new(options: &Options, command: Option<ServiceId>) -> Self {
         Self {
-            is_batch,
+            is_batch: options.batch,
+            cut_off_policy: options.cut_off_policy,
             command,
             origin: Origin::default(),
             exits: BTreeMap::new(),

@@ -208,7 +208,11 @@ impl Service {
         self.state = State::Starting {
             startup,
             is_healthy: is_healthy || self.spec.ready_check.is_none(),
-            min_uptime_ends: self.spec.min_uptime.map(|uptime| self.history.started_at + uptime),
+            min_uptime_ends: self
+                .spec
+                .restart_policy
+                .min_uptime()
+                .map(|uptime| self.history.started_at + uptime),
         };
         self.judge_start(now);
     }
@@ -322,7 +326,11 @@ impl Service {
         }
         let uptime = now.saturating_sub(self.history.started_at);
         let run = Run {
-            has_started: self.spec.min_uptime.is_none_or(|least| has_executed && uptime >= least),
+            has_started: self
+                .spec
+                .restart_policy
+                .min_uptime()
+                .is_none_or(|least| has_executed && uptime >= least),
             has_failed: is_hung || !self.spec.is_expected(status),
             uptime,
         };

@@ -33,6 +33,8 @@ use trial::Trial;
 #[derive(Debug)]
 pub struct ServiceManager {
     pub stops: StopManager,
+    /// As [`crate::engine::Event::InputPending`] last had them.
+    pub with_input_pending: BTreeSet<ServiceId>,
     options: Rc<Options>,
     budget: Budget,
     set: ServiceSet,
@@ -50,9 +52,10 @@ impl ServiceManager {
         let set = ServiceSet::new(specs, host.max_concurrent);
         let sole_unit = set.command().filter(|_| is_lone).map(Unit::Service);
         Self {
-            stops: StopManager::new(options.clone(), sole_unit, host.adopts_orphans),
+            stops: StopManager::new(options.clone(), sole_unit, host),
             checks: Checks::new(options.ready_interval, host.max_concurrent),
-            results: StopResults::new(options.batch, set.command()),
+            results: StopResults::new(&options, set.command()),
+            with_input_pending: BTreeSet::new(),
             killed: BTreeSet::new(),
             needs_reconcile: false,
             options,

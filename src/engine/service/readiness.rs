@@ -85,7 +85,7 @@ pub fn set_member(set: &mut BTreeSet<ServiceId>, id: ServiceId, is_member: bool)
 pub fn is_at_fault(service: &Service) -> bool {
     let spec = service.spec();
     let last_exit = service.history().last_exit.map(|exit| exit.status);
-    // supervisord's files run one-off programs this way.
+    // Files with a `min-uptime` for every program run their one-off programs this way.
     let has_only_exited_too_soon =
         service.failed_starts() > 0 && last_exit.is_some_and(|status| status.code() == 0);
     if !service.is_wanted()

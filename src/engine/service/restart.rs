@@ -1,6 +1,6 @@
 //! Whether a service that has exited is restarted, and after what pause.
 
-use crate::config::{Restart, ServiceSpec};
+use crate::config::{Restart, RestartPolicy, ServiceSpec};
 use crate::engine::exit::code::Cause;
 use std::time::Duration;
 
@@ -42,7 +42,7 @@ impl Backoff {
         if !run.has_started {
             self.failed_starts = self.failed_starts.saturating_add(1);
             let pause = Duration::from_secs(self.failed_starts.into());
-            return (self.failed_starts <= spec.start_retries)
+            return (self.failed_starts <= spec.restart_policy.retries())
                 .then_some(pause)
                 .ok_or(Cause::MaxFailures);
         }
@@ -64,7 +64,10 @@ impl Backoff {
             self.crashes = self.crashes.saturating_add(1);
             self.pause = (self.pause * 2).clamp(MIN_BACKOFF, MAX_BACKOFF);
         }
-        // Its `min-uptime` has shown that it works, so it is only kept from spinning.
-        Ok(spec.min_uptime.map_or(self.pause, |_| MIN_UPTIME.saturating_sub(run.uptime)))
+        Ok(match spec.restart_policy {
+            RestartPolicy::Backoff => self.pause,
+            // Its `min-uptime` has shown that it works, so it is only kept from spinning.
+            RestartPolicy::Retries { .. } => MIN_UPTIME.saturating_sub(run.uptime),
+        })
     }
 }

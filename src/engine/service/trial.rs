@@ -26,7 +26,7 @@ pub fn uptime_needed(trial: Trial, spec: &ServiceSpec) -> Duration {
     match &spec.ready_check {
         _ if trial.setback.is_some() => STABLE_UPTIME,
         Some(Check::Notify) => Duration::ZERO,
-        _ if spec.min_uptime.is_some() => Duration::ZERO,
+        _ if spec.restart_policy.min_uptime().is_some() => Duration::ZERO,
         _ if spec.replica.is_some() && !spec.listen.is_empty() => UPTIME_ON_SHARED_SOCKET,
         // A socket that lameduck keeps accepts connections with no server behind it.
         Some(Check::Tcp(_) | Check::Unix(_)) if !spec.listen.is_empty() => MIN_UPTIME,

@@ -114,6 +114,12 @@ impl Clock {
         }
     }
 
+    /// Until when a service whose turn comes now may go on reading its input, unsignalled.
+    pub fn input_deadline(&self, service: &ServiceToStop, now: Time) -> Option<Time> {
+        let halfway = self.timeout(service, now).map(|timeout| now + timeout / 2);
+        earliest([halfway, self.early_call()])
+    }
+
     /// How long the drain stage may take. Its default limit must not run into Docker's SIGKILL.
     pub fn drain_stage_limit(&self, limit: TimeLimit, now: Time) -> Duration {
         let cap = self.before_docker_kills(now).filter(|_| !limit.is_given);

@@ -6,7 +6,7 @@ use crate::engine::service::ServiceManager;
 use crate::engine::service::state::State;
 use crate::engine::timers::Timers;
 use crate::engine::{Context, LogEvent};
-use crate::types::Time;
+use crate::types::{Time, earliest};
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Debug, Default)]
@@ -14,6 +14,8 @@ pub struct Teardown {
     order: Walk,
     /// The services whose turn has come and that are not gone yet, and when it came.
     stopping: BTreeMap<ServiceId, (ServiceToStop, Time)>,
+    /// Those among them that are not signalled while they have input pending, and for how long at most.
+    reading: BTreeMap<ServiceId, Option<Time>>,
     /// When the services after each of those stop waiting for it.
     overtakings: Timers<ServiceId>,
     /// Those that are no longer waited for, until the log has named one.
@@ -34,11 +36,12 @@ impl Teardown {
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        self.overtakings.next()
+        earliest(self.reading.values().copied().chain([self.overtakings.next()]))
     }
 
     pub fn on_stopped(&mut self, id: ServiceId) {
         self.stopping.remove(&id);
+        self.reading.remove(&id);
         self.overtaken.remove(&id);
         self.overtakings.set(id, None);
         self.order.finish(id);
@@ -46,6 +49,9 @@ impl Teardown {
 
     /// Stops the services whose turn has come. Returns whether there were any.
     pub fn advance(&mut self, services: &mut ServiceManager, cx: &mut Context) -> bool {
+        if self.stop_one_that_has_read_all(services, cx) {
+            return true;
+        }
         let clock = services.stops.clock();
         if std::mem::replace(&mut self.early_call, clock.early_call()) != clock.early_call() {
             for (id, (service, since)) in &self.stopping {
@@ -77,7 +83,30 @@ impl Teardown {
         for service in due {
             self.overtakings.set(service.id, clock.overtaken_at(&service, cx.now));
             self.stopping.insert(service.id, (service.clone(), cx.now));
-            services.stop_in_turn(service, cx);
+            if services.with_input_pending.contains(&service.id) {
+                self.reading.insert(service.id, clock.input_deadline(&service, cx.now));
+            } else {
+                services.stop_in_turn(service, cx);
+            }
+        }
+        true
+    }
+
+    /// Or one whose time for that is up. Returns whether there was one.
+    fn stop_one_that_has_read_all(
+        &mut self,
+        services: &mut ServiceManager,
+        cx: &mut Context,
+    ) -> bool {
+        let finished = self.reading.iter().find(|&(id, &deadline)| {
+            !services.with_input_pending.contains(id) || cx.is_due(deadline)
+        });
+        let Some((&id, _)) = finished else {
+            return false;
+        };
+        self.reading.remove(&id);
+        if let Some((service, _)) = self.stopping.get(&id) {
+            services.stop_in_turn(service.clone(), cx);
         }
         true
     }

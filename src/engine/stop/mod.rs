@@ -7,6 +7,7 @@ mod choice;
 mod cmdline;
 mod cut;
 pub mod decision;
+mod detached;
 pub mod escalation;
 mod facts;
 pub mod forecast;
@@ -31,7 +32,7 @@ use super::tracking::{ProcessTracker, ProcessesByUnit, UnitView};
 use super::traffic::Traffic;
 use super::traffic::drain::{Drains, Ports};
 use crate::config::{CheckId, Options, Phase, ServiceId, Stage};
-use crate::engine::{Action, Context, Depth, LogEvent, ProcessList, Scan, Unit};
+use crate::engine::{Action, Context, Depth, Host, LogEvent, ProcessList, Scan, Unit};
 use crate::types::{Coverage, Socket, SocketId, Time, earliest};
 use forecast::Forecast;
 use params::StopParams;
@@ -52,9 +53,9 @@ pub struct StopManager {
 }
 
 impl StopManager {
-    pub fn new(options: Rc<Options>, sole_unit: Option<Unit>, adopts_orphans: bool) -> Self {
+    pub fn new(options: Rc<Options>, sole_unit: Option<Unit>, host: Host) -> Self {
         Self {
-            trees: TreeStops::new(ProcessTracker::new(sole_unit), adopts_orphans),
+            trees: TreeStops::new(ProcessTracker::new(sole_unit), host),
             traffic: Traffic::default(),
             clock: Clock { limit: options.platform_limit, ..Clock::default() },
             has_logged_early_call: false,
@@ -116,8 +117,16 @@ impl StopManager {
         }
     }
 
+    /// A service that keeps its leftovers also keeps its detached jobs, until the shutdown.
+    fn spare_detached_jobs(&mut self, service: &ServiceToStop) {
+        if service.spec.keeps_leftovers && !self.is_shutting_down() {
+            self.trees.detached.spare(Unit::Service(service.id));
+        }
+    }
+
     /// With no drain, no hold, and no wait for a scheduled run.
     pub fn stop_at_once(&mut self, service: &ServiceToStop, now: Time) {
+        self.spare_detached_jobs(service);
         if self.draining.remove(&service.id).is_some() {
             self.drains.cancel(service.id);
         }
@@ -129,6 +138,7 @@ impl StopManager {
 
     /// The command's drain is a stage of the shutdown, so it is over by now.
     pub fn drain_and_stop(&mut self, service: ServiceToStop, cx: &mut Context) {
+        self.spare_detached_jobs(&service);
         let is_running = self.trees.is_running(Unit::Service(service.id));
         match self.clock.drain_limit(&service, cx.now).filter(|_| is_running) {
             Some(timeout) => {

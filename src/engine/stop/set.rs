@@ -1,5 +1,6 @@
 //! The units that are being stopped or waited for, and which of them each process counts under.
 
+use super::detached::DetachedJobs;
 use super::escalation::TreeStop;
 use super::params::StopParams;
 use crate::config::ServiceId;
@@ -7,7 +8,7 @@ use crate::engine::exit::result::{ProcessExit, Relation};
 use crate::engine::tracking::throttle::{Need, ScanThrottle};
 use crate::engine::tracking::{KillTargets, ProcessTracker, ProcessesByUnit, UnitView};
 use crate::engine::traffic::Traffic;
-use crate::engine::{Context, Depth, Hook, LogEvent, Scan, Unit};
+use crate::engine::{Context, Depth, Hook, Host, LogEvent, Scan, Unit};
 use crate::types::{ExitStatus, Process, Snapshot, Time, earliest};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -19,6 +20,7 @@ const PRE_STOP: Unit = Unit::Hook(Hook::PreStop);
 #[derive(Debug)]
 pub struct TreeStops {
     pub tracker: ProcessTracker,
+    pub detached: DetachedJobs,
     stops: BTreeMap<Unit, TreeStop>,
     /// Under `--wait-all`, the command whose descendants are waited for.
     awaited: Option<Unit>,
@@ -49,15 +51,16 @@ pub struct Reaped {
 }
 
 impl TreeStops {
-    pub fn new(tracker: ProcessTracker, adopts_orphans: bool) -> Self {
+    pub fn new(tracker: ProcessTracker, host: Host) -> Self {
         Self {
             tracker,
+            detached: DetachedJobs::new(host.session),
             stops: BTreeMap::new(),
             awaited: None,
             maybe_gone: Vec::new(),
             scanned: BTreeSet::new(),
             throttle: ScanThrottle::default(),
-            adopts_orphans,
+            adopts_orphans: host.adopts_orphans,
             is_childless: false,
         }
     }
@@ -97,6 +100,9 @@ impl TreeStops {
     }
 
     pub fn stop(&mut self, unit: Unit, params: StopParams) {
+        if params.is_for_shutdown {
+            self.detached.stop_sparing(unit);
+        }
         self.stops
             .entry(unit)
             .and_modify(|stop| stop.renew(params))
@@ -197,6 +203,7 @@ impl TreeStops {
 
     fn remove(&mut self, unit: Unit) -> Gone {
         self.awaited.take_if(|awaited| *awaited == unit);
+        self.detached.stop_sparing(unit);
         let stop = self.stops.remove(&unit);
         Gone {
             unit,
@@ -255,6 +262,7 @@ impl TreeStops {
         if let Some(unit) = self.hook_leftovers_go_to() {
             by_unit.merge(PRE_STOP, unit);
         }
+        self.detached.leave_out(&mut by_unit, &self.tracker);
         by_unit
     }
 

@@ -23,8 +23,13 @@ pub const STATUS: Event = Event::Status {
     processes: crate::control::protocol::Processes::Yes,
 };
 pub const NEVER: [u64; 0] = [];
-pub const SURROUNDINGS: Host =
-    Host { is_pid_1: false, adopts_orphans: true, max_concurrent: 3, is_interactive: false };
+pub const SURROUNDINGS: Host = Host {
+    is_pid_1: false,
+    adopts_orphans: true,
+    max_concurrent: 3,
+    is_interactive: false,
+    session: crate::types::Sid(0),
+};
 
 pub fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)

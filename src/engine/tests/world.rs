@@ -23,6 +23,7 @@ impl<'s> World<'s> {
     /// Plays until the engine exits, stalls, or has had more turns than any scenario needs.
     pub fn play(scenario: &'s Scenario) -> Self {
         let host = Host {
+            session: crate::types::Sid(0),
             is_pid_1: scenario.is_pid_1,
             adopts_orphans: true,
             max_concurrent: 3,

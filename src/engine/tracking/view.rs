@@ -37,12 +37,18 @@ impl<'s> ProcessesByUnit<'s> {
         self.processes.entry(into).or_default().extend(moved);
     }
 
-    pub fn view(&self, unit: Unit, targets: KillTargets) -> UnitView<'_> {
-        UnitView {
-            processes: self.processes.get(&unit).map_or(&[], Vec::as_slice),
-            targets,
-            snapshot: self.snapshot,
+    pub fn retain(&mut self, unit: Unit, mut is_kept: impl FnMut(&Process) -> bool) {
+        if let Some(processes) = self.processes.get_mut(&unit) {
+            processes.retain(|process| is_kept(process));
         }
+    }
+
+    pub fn of(&self, unit: Unit) -> &[&'s Process] {
+        self.processes.get(&unit).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn view(&self, unit: Unit, targets: KillTargets) -> UnitView<'_> {
+        UnitView { processes: self.of(unit), targets, snapshot: self.snapshot }
     }
 }
 

@@ -8,7 +8,8 @@ use crate::config::events::{self, EventType};
 use crate::config::output::{Destination, LogFile, MAX_BACKUPS};
 use crate::config::values::{self, Parsed};
 use crate::config::{
-    DEFAULT_START_RETRIES, InputSource, Listen, Restart, ServiceSpec, ShutdownTimeout,
+    DEFAULT_START_RETRIES, InputSource, Listen, Restart, RestartPolicy, ServiceSpec,
+    ShutdownTimeout,
 };
 use crate::sys::streams::Stream;
 use crate::types::FilePath;
@@ -65,7 +66,8 @@ pub fn read(
         user: section.get("user", values::user)?.or(shared.defaults.user.clone()),
         umask: section.get("umask", values::umask)?,
         keeps_home: true,
-        has_supervisor_env: true,
+        has_identity_variables: true,
+        has_separate_streams: true,
         input: InputSource::Open,
         ..shared.defaults.clone()
     };
@@ -94,9 +96,11 @@ fn read_life_cycle(section: &Section<'_>, spec: &mut ServiceSpec) -> Result<(), 
     };
     (spec.is_essential, spec.sets_exit_code, spec.keeps_leftovers) = (false, true, true);
     spec.autostart = section.get("autostart", values::switch)?.unwrap_or(true);
-    (spec.min_uptime, spec.start_timeout) = (Some(seconds("startsecs", 1)?), None);
-    spec.start_retries =
-        section.get("startretries", clamped_count)?.unwrap_or(DEFAULT_START_RETRIES);
+    spec.start_timeout = None;
+    spec.restart_policy = RestartPolicy::Retries {
+        min_uptime: seconds("startsecs", 1)?,
+        retries: section.get("startretries", clamped_count)?.unwrap_or(DEFAULT_START_RETRIES),
+    };
     spec.restart = section.get("autorestart", restart)?.unwrap_or(Restart::OnFailure);
     // One that is never restarted may well be a job, whose death by the stop signal is no clean stop.
     spec.is_server = spec.restart != Restart::Never;

@@ -137,12 +137,12 @@ impl OwnStreams {
             [Destination::Plain(first), Destination::Plain(second)] => {
                 sink_for(first) == sink_for(second)
             }
-            // JSON, events and `tail` have to say which stream is which.
+            // JSON and events have to say which stream is which.
             [Destination::Prefixed(first), Destination::Prefixed(second)] => {
                 sink_for(first) == sink_for(second)
                     && self.log_format == LogFormat::Text
                     && spec.log_events.is_empty()
-                    && !spec.has_supervisor_env
+                    && !spec.has_separate_streams
             }
             _ => false,
         }
