@@ -9,12 +9,12 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 pub mod cli;
+pub mod compat;
 pub mod config;
 pub mod control;
 pub mod engine;
 pub mod output;
 pub mod runtime;
-pub mod supervisor;
 pub mod sys;
 pub mod types;
 

@@ -6,11 +6,12 @@
 use lameduck::cli::ask::{ask, complain, print};
 use lameduck::cli::env::Env;
 use lameduck::cli::{self, OWN_ERROR, Task};
+use lameduck::compat::supervisord::{self, Facade};
 use lameduck::config::budget::READER_WAIT;
 use lameduck::output::{backlog, explain, logger};
+use lameduck::runtime;
 use lameduck::sys::{self, descriptors, signals};
 use lameduck::types::{Pid, Signal};
-use lameduck::{runtime, supervisor};
 use std::ffi::{OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 
@@ -30,8 +31,8 @@ extern "C" fn main(_: c_int, argv: *const *const c_char, envp: *const *const c_c
     let (argv, environ) = unsafe { (sys::c_strings(argv), sys::c_strings(envp)) };
     let argv: Vec<&OsStr> = argv.map(OsStr::from_bytes).collect();
     let env = Env::new(environ);
-    let (result, error_code) = match supervisor::run(&argv, &env, parent) {
-        Some(result) => (result, supervisor::OWN_ERROR),
+    let (result, error_code) = match supervisord::run(&argv, &env, parent) {
+        Some(result) => (result, supervisord::OWN_ERROR),
         None => (cli::parse(&argv, &env).and_then(|task| Ok(run(task, parent)?)), OWN_ERROR),
     };
     c_int::from(result.unwrap_or_else(|faults| {
@@ -53,8 +54,8 @@ fn run(task: Task, parent: Pid) -> Result<u8, String> {
             Err(why) => Ok(complain(&[], &[format!("probe failed: {why}")])),
         },
         Task::Control(task) => ask(&task),
-        Task::Supervise(config) => {
-            let result = runtime::supervise(config, parent, || {})?;
+        Task::Supervise(config, settings) => {
+            let result = runtime::supervise(config, Facade::new(settings), parent, || {})?;
             if result.interrupted {
                 // The calling shell then knows that Ctrl-C ended it, and stops its script too.
                 signals::die_of(Signal::INT);

@@ -52,9 +52,6 @@ pub struct Args {
     /// The program to run, and its arguments
     #[arg(trailing_var_arg = true, hide = true, value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
-    /// lameduck was called by that name.
-    #[arg(skip)]
-    pub is_supervisord: bool,
     #[command(flatten, next_help_heading = "Most used")]
     pub common: CommonArgs,
     #[command(flatten, next_help_heading = "Stopping")]

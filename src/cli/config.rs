@@ -4,12 +4,13 @@ use super::args::Args;
 use crate::config::load::Files;
 use crate::config::{
     Config, DEFAULT_DRAIN_TIMEOUT, Faults, Options, PlatformLimit, ServiceSpec, ShutdownTimeout,
-    SignalDefaults, Strategy, SupervisorOptions, TerminalUse, TimeLimit, conflicts, load, platform,
+    SignalDefaults, Strategy, TerminalUse, TimeLimit, conflicts, load, platform,
 };
 use crate::sys::{self, terminal::Terminal};
 use crate::types::{Pid, Signal};
 
-pub fn build(args: Args) -> Result<Config, Faults> {
+/// `services` are those of the files.
+pub fn build(args: Args, services: Vec<ServiceSpec>) -> Result<Config, Faults> {
     let defaults = Options::default();
     let default_stop_on = match args.stop.stop_signal {
         None | Some(Signal::KILL) => defaults.stop_on,
@@ -17,19 +18,20 @@ pub fn build(args: Args) -> Result<Config, Faults> {
         Some(Signal::WINCH) if Terminal::find().is_some() => defaults.stop_on,
         Some(signal) => defaults.stop_on.with(signal),
     };
-    let Files { services, settings } = services(&args)?;
+    let services = with_command(&args, services)?;
     let signal_defaults = SignalDefaults {
         stop_on: args.stop.stop_on.is_none().then_some(default_stop_on),
         second_signal: args.stop.second_signal.is_none().then(platform::second_signal),
     };
     let is_limit_given = args.common.grace.is_some() || args.stop.shutdown_timeout.is_some();
-    let mut options = Options {
+    let options = Options {
         signal_policy: defaults.signal_policy,
         cut_off_policy: defaults.cut_off_policy,
         logs_lifecycle: defaults.logs_lifecycle,
         strategy: strategy(&args)?,
         terminal: terminal_use(&args),
         files: args.common.config,
+        format: defaults.format,
         stop_on: args.stop.stop_on.unwrap_or(default_stop_on),
         stops_on_programs_signals: args.stop.stop_on.is_none(),
         rewrites: args.other.rewrite.concat(),
@@ -55,19 +57,13 @@ pub fn build(args: Args) -> Result<Config, Faults> {
         log_format: args.output.log_format.unwrap_or_default(),
         is_under_systemd: platform::is_systemds_main_process(),
         notify_socket: platform::notify_socket(),
-        supervisor: SupervisorOptions {
-            is_supervisord: args.is_supervisord,
-            ..SupervisorOptions::default()
-        },
     };
-    options.supervisor.take_from(settings);
     let config = Config::new(options, services);
     conflicts::check(&config)?;
     Ok(config)
 }
 
-/// The services of the files, and after them the command if there is one.
-fn services(args: &Args) -> Result<Files, Faults> {
+pub fn read_files(args: &Args) -> Result<Files, Faults> {
     let (has_command, file) = (!args.command.is_empty(), args.common.config.first());
     if args.other.pause && (has_command || file.is_some()) {
         return Err("--pause runs nothing, so it takes no command and no --config".into());
@@ -77,13 +73,13 @@ fn services(args: &Args) -> Result<Files, Faults> {
             "no command to run; try lameduck -- COMMAND [ARG]..., or lameduck --help".into()
         );
     }
+    load::files(&args.common.config, args.common.user.as_ref(), None)
+}
 
-    let Files { mut services, settings } =
-        load::files(&args.common.config, args.common.user.as_ref(), args.is_supervisord)?;
-    if args.is_supervisord {
-        // It keeps running with no program, as --pause does.
-        services.push(ServiceSpec::command(Vec::new()));
-    }
+/// The services of the files, and after them the command if there is one.
+fn with_command(args: &Args, mut services: Vec<ServiceSpec>) -> Result<Vec<ServiceSpec>, Faults> {
+    let has_command = !args.command.is_empty();
+    let file = args.common.config.first();
     if let Some(file) = file.filter(|_| services.is_empty() && !has_command) {
         return Err(format!(
             "{}: names no [service.NAME] that is enabled and no [program:NAME], and no command was given",
@@ -96,7 +92,7 @@ fn services(args: &Args) -> Result<Files, Faults> {
     if has_command || file.is_none() {
         services.push(command(args));
     }
-    Ok(Files { services, settings })
+    Ok(services)
 }
 
 fn command(args: &Args) -> ServiceSpec {

@@ -56,7 +56,23 @@ impl<'a> Env<'a> {
         self.0.iter().find(|it| it.0 == name).map(|it| it.1)
     }
 
-    pub fn unknown(&self) -> impl Iterator<Item = &str> {
+    pub fn warn_of_unknown(&self) {
+        for name in self.unknown() {
+            log::warn!("{name} is not one of lameduck's variables, and is ignored");
+        }
+    }
+
+    /// The options that the variables give by themselves.
+    pub fn args(&self) -> Result<Args, String> {
+        if self.is_empty() {
+            return Ok(Args::default());
+        }
+        let no_flags = [OsStr::new("lameduck")];
+        let matches = args::definition().try_get_matches_from(no_flags);
+        self.apply(&no_flags, &matches.map_err(|error| error::of_flag(&error, &no_flags))?)
+    }
+
+    fn unknown(&self) -> impl Iterator<Item = &str> {
         let known = std::cell::LazyCell::new(|| {
             Vec::from_iter(args::definition().get_arguments().filter_map(variable_name))
         });

@@ -3,7 +3,7 @@
 pub mod args;
 pub mod ask;
 pub mod client;
-mod config;
+pub mod config;
 pub mod env;
 pub mod error;
 
@@ -22,7 +22,7 @@ pub const OWN_ERROR: u8 = 125;
 pub enum Task {
     /// The help, the version or the services.
     Print(String),
-    Supervise(Config),
+    Supervise(Config, load::Settings),
     Explain(Config),
     Probe(Check),
     Control(ClientTask),
@@ -30,18 +30,13 @@ pub enum Task {
 
 /// Also sets up the log, because reading a services file may log warnings.
 pub fn parse(argv: &[&OsStr], env: &Env<'_>) -> Result<Task, Faults> {
-    parse_with(argv, env, |_| {})
-}
-
-/// `adjust` has the last word on the options.
-pub fn parse_with(argv: &[&OsStr], env: &Env<'_>, adjust: fn(&mut Args)) -> Result<Task, Faults> {
     let usual = env
         .is_empty()
         .then(|| args::parse_usual(argv))
         .flatten()
         .filter(|args| !args.common.status);
     let mut given_flags = Vec::new();
-    let mut args = match usual {
+    let args = match usual {
         Some(args) => args,
         None => {
             let mut definition = args::definition();
@@ -56,29 +51,27 @@ pub fn parse_with(argv: &[&OsStr], env: &Env<'_>, adjust: fn(&mut Args)) -> Resu
         }
     };
     let has_verbosity_flag = given_flags.iter().any(|flag| flag == "verbose" || flag == "quiet");
-    adjust(&mut args);
     // Options end at the first other word, but after `--status NAME` that would be a trap.
     if let Some(reordered) = names_last(argv, &args) {
         return parse(&reordered, env);
     }
-    let filter = env.get(LOG_FILTER).filter(|_| !has_verbosity_flag);
-    logger::install(&log_settings(&args, filter)?);
+    install_log(&args, if has_verbosity_flag { None } else { env.get(LOG_FILTER) })?;
     if client::is_client(&args) {
         return Ok(client_task(args, &given_flags)?);
     }
-    for name in env.unknown() {
-        log::warn!("{name} is not one of lameduck's variables, and is ignored");
-    }
+    env.warn_of_unknown();
     if args.output.print_config {
         let files = Some(&args.common.config)
             .filter(|it| !it.is_empty())
             .ok_or("--print-config needs --config")?;
         return Ok(Task::Print(print_config::toml(
-            &load::files(files, args.common.user.as_ref(), false)?.services,
+            &load::files(files, args.common.user.as_ref(), None)?.services,
         )));
     }
-    let task = if args.output.explain { Task::Explain } else { Task::Supervise };
-    config::build(args).map(task)
+    let load::Files { services, settings } = config::read_files(&args)?;
+    let only_explains = args.output.explain;
+    let config = config::build(args, services)?;
+    Ok(if only_explains { Task::Explain(config) } else { Task::Supervise(config, settings) })
 }
 
 /// `argv` with the names after `--status` moved to the end, if an option follows them.
@@ -106,7 +99,7 @@ pub fn error_format(argv: &[&OsStr], env: &Env<'_>) -> LogFormat {
         .unwrap_or_default()
 }
 
-fn log_settings(args: &Args, filter: Option<&[u8]>) -> Result<LogSettings, String> {
+pub fn install_log(args: &Args, filter: Option<&[u8]>) -> Result<(), String> {
     let filter = filter.map(|text| String::from_utf8_lossy(text).into_owned());
     if let Some(filter) = &filter {
         // env_logger would complain with `eprintln!`, which can block or panic.
@@ -114,7 +107,7 @@ fn log_settings(args: &Args, filter: Option<&[u8]>) -> Result<LogSettings, Strin
             format!("bad value for {LOG_FILTER}: not a filter; try {LOG_FILTER}=debug")
         })?;
     }
-    Ok(LogSettings {
+    logger::install(&LogSettings {
         format: args.output.log_format.unwrap_or_default(),
         level: match (args.output.quiet, args.output.verbose) {
             (true, _) => LevelFilter::Error,
@@ -123,7 +116,8 @@ fn log_settings(args: &Args, filter: Option<&[u8]>) -> Result<LogSettings, Strin
             (false, 2..) => LevelFilter::Trace,
         },
         filter,
-    })
+    });
+    Ok(())
 }
 
 fn client_task(mut args: Args, given_flags: &[String]) -> Result<Task, String> {

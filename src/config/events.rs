@@ -65,6 +65,6 @@ impl EventType {
     }
 
     pub fn is_ever_sent(self) -> bool {
-        !self.0.contains("COMMUNICATION")
+        !self.0.starts_with("PROCESS_COMMUNICATION")
     }
 }

@@ -1,75 +1,88 @@
-//! `--config`: finds the files and reads them.
+//! `--config`: finds the files, and chooses the reader for each.
 
-use super::formats::{self, Collector};
-use super::interpolate::Variables;
+use super::formats::{Collector, toml};
 use super::source::{MAX_FILE_SIZE, Source};
-use super::{Faults, ServiceSpec, Settings};
+use super::{Faults, ServiceSpec};
+use crate::compat::supervisord::file::{self, Document, Role};
 use crate::sys::{self, files};
 use crate::types::{User, invisible_hint, path_name};
 use std::io;
 use std::path::{Path, PathBuf};
+
+pub use crate::compat::supervisord::file::Settings;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    Toml,
+    Supervisord(Role),
+}
 
 /// What the files of `--config` hold.
 #[derive(Default)]
 pub struct Files {
     /// By rising phase.
     pub services: Vec<ServiceSpec>,
-    /// Of the last file in supervisord's format.
-    pub settings: Option<Settings>,
+    /// What they say beside the services, for the part that knows their format.
+    pub settings: Settings,
 }
 
-/// `user` is the default for the services' key. With `is_supervisord`, a file of any name has
-/// supervisord's format.
+/// `user` is the default for the services' key. With no `format`, each file has the one that its name says.
 pub fn files(
     paths: &[PathBuf],
     user: Option<&User>,
-    is_supervisord: bool,
+    format: Option<Format>,
 ) -> Result<Files, Faults> {
     if paths.is_empty() {
         return Ok(Files::default());
     }
-    let defaults = ServiceSpec { user: user.cloned(), ..ServiceSpec::named(String::new()) };
-    let mut collector = Collector::new(defaults, Variables::new(std::env::vars_os()));
+    let mut collector = Collector::new(user);
+    let mut settings = Settings::default();
     for path in paths {
         match files_at(path) {
             Ok(files) => {
                 for file in files {
-                    read_file(&file, is_supervisord, &mut collector);
+                    read_file(&file, format, &mut collector, &mut settings);
                 }
             }
             Err(error) => collector.note_unreadable(unreadable(path, error)),
         }
     }
-    let settings = collector.settings.take();
     Ok(Files { services: collector.into_services()?, settings })
 }
 
-fn read_file(file: &Path, is_supervisord: bool, collector: &mut Collector) {
+fn read_file(
+    path: &Path,
+    format: Option<Format>,
+    collector: &mut Collector,
+    settings: &mut Settings,
+) {
     if collector.has_given_up() {
         return;
     }
-    let source = match source(file) {
+    let source = match source(path) {
         Ok(source) => source,
         Err(why) => return collector.note_unreadable(why),
     };
-    let is_toml =
-        !is_supervisord && (!has_supervisords_name(file) || formats::toml::has_services(&source));
-    let read = if is_toml {
-        formats::toml::read(&source, collector)
-    } else {
-        formats::supervisord::read(file, source, is_supervisord, collector)
+    let read = match format.unwrap_or_else(|| format_of(path, &source)) {
+        Format::Toml => toml::read(&source, collector),
+        Format::Supervisord(role) => Document::read(path, source)
+            .and_then(|document| file::read(&document, role, collector, settings)),
     };
     if let Err(error) = read {
         collector.note_unread_part(error);
     }
 }
 
-fn has_supervisords_name(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|it| it.eq_ignore_ascii_case("conf") || it.eq_ignore_ascii_case("ini"))
+fn format_of(path: &Path, source: &Source) -> Format {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    if (extension == "conf" || extension == "ini") && !toml::has_services(source) {
+        Format::Supervisord(Role::Reader)
+    } else {
+        Format::Toml
+    }
 }
 
-pub(super) fn source(file: &Path) -> Result<Source, String> {
+pub fn source(file: &Path) -> Result<Source, String> {
     let contents =
         files::read_start(file, MAX_FILE_SIZE + 1).map_err(|error| unreadable(file, error))?;
     Source::new(file.to_string_lossy().into(), &contents).map_err(|error| error.to_string())

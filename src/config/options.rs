@@ -1,6 +1,7 @@
 //! The settings that hold for the whole run.
 
-use super::{Addresses, Argv, RankedSpecs, Settings, budget};
+use super::load::Format;
+use super::{Addresses, Argv, RankedSpecs, budget};
 use crate::types::{Signal, SignalSet, User};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -42,6 +43,8 @@ pub enum PlatformLimit {
 pub struct Options {
     /// The paths of `--config`.
     pub files: Vec<PathBuf>,
+    /// Of all those files. With none, each has the one that its name says.
+    pub format: Option<Format>,
     pub stop_on: SignalSet,
     /// A known program's own stop signal begins the shutdown too, while that program runs.
     pub stops_on_programs_signals: bool,
@@ -78,7 +81,6 @@ pub struct Options {
     pub is_under_systemd: bool,
     /// Where systemd takes notifications.
     pub notify_socket: Option<Vec<u8>>,
-    pub supervisor: SupervisorOptions,
 }
 
 /// What holds while there is no event listener. `None` for a setting that the user has given.
@@ -88,32 +90,11 @@ pub struct SignalDefaults {
     pub second_signal: Option<SecondSignal>,
 }
 
-/// What scripts and listeners that were written for supervisord rely on.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct SupervisorOptions {
-    /// lameduck was called by that name.
-    pub is_supervisord: bool,
-    pub pid_file: Option<PathBuf>,
-    /// Where supervisorctl looks for the server. No reload changes it.
-    #[serde(skip)]
-    pub socket: Option<PathBuf>,
-    pub identifier: Option<String>,
-}
-
-impl SupervisorOptions {
-    /// Under lameduck's own name, these follow the last file that has them.
-    pub fn take_from(&mut self, settings: Option<Settings>) {
-        if !self.is_supervisord {
-            self.pid_file = settings.as_ref().and_then(|settings| settings.pid_file.clone());
-            self.identifier = settings.and_then(|settings| settings.identifier);
-        }
-    }
-}
-
 impl Default for Options {
     fn default() -> Self {
         Self {
             files: Vec::new(),
+            format: None,
             stop_on: SignalSet::EMPTY.with(Signal::TERM).with(Signal::INT),
             stops_on_programs_signals: true,
             rewrites: Vec::new(),
@@ -144,7 +125,6 @@ impl Default for Options {
             logs_lifecycle: true,
             is_under_systemd: false,
             notify_socket: None,
-            supervisor: SupervisorOptions::default(),
         }
     }
 }

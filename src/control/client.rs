@@ -1,9 +1,11 @@
 //! The side that sends a request. It has nothing else to do, so it blocks.
 
+use super::channel::Connector;
 use super::protocol::{self, Processes, Query, Request};
 use super::reply::{Refusal, Reply};
 use super::status::Status;
 use crate::sys::poll::{Interest, PollSet};
+use crate::sys::stream_socket::StreamSocket;
 use crate::sys::unix::UnixSocket;
 use crate::sys::{self, signals};
 use crate::types::Pid;
@@ -17,20 +19,36 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// `--restart` does not wait longer to hear whether the files have changed.
 const CHANGES_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// How lameduck is reached.
+#[derive(Clone, Copy)]
+pub enum Route<'a> {
+    /// By a signal to this process.
+    Pid(Pid),
+    Inherited(&'a Connector),
+}
+
 /// Waits for as long as lameduck has no room for the request.
 pub fn send(pid: Pid, request: &Request) -> Result<Reply, String> {
+    send_by(Route::Pid(pid), request, None).map_err(|errno| why(pid, errno))
+}
+
+/// The same, but each try waits no longer than `timeout` for its reply.
+pub fn send_by(
+    route: Route<'_>,
+    request: &Request,
+    timeout: Option<Duration>,
+) -> nix::Result<Reply> {
     loop {
-        match exchange(pid, request, None) {
-            Ok(Reply::Busy) => std::thread::sleep(WAKE_INTERVAL),
-            Ok(reply) => return Ok(reply),
-            Err(errno) => return Err(why(pid, errno)),
+        match exchange(route, request, timeout)? {
+            Reply::Busy => std::thread::sleep(WAKE_INTERVAL),
+            reply => return Ok(reply),
         }
     }
 }
 
 /// False if that cannot be told soon.
 pub fn have_files_changed(pid: Pid) -> bool {
-    match exchange(pid, &Request::Query(Query::Changes), Some(CHANGES_TIMEOUT)) {
+    match exchange(Route::Pid(pid), &Request::Query(Query::Changes), Some(CHANGES_TIMEOUT)) {
         Ok(Reply::Changes(changes)) => !changes.is_empty(),
         reply => matches!(reply, Ok(Reply::Refused(Refusal::BadFiles(_)))),
     }
@@ -45,7 +63,7 @@ pub fn brief_status(pid: Pid) -> Option<Status> {
     }
 }
 
-fn why(pid: Pid, errno: Errno) -> String {
+pub fn why(pid: Pid, errno: Errno) -> String {
     match errno {
         Errno::EPERM => format!("pid {pid} takes requests only from root and from its own user"),
         Errno::ESRCH => format!("there is no pid {pid}"),
@@ -56,29 +74,23 @@ fn why(pid: Pid, errno: Errno) -> String {
     }
 }
 
-fn exchange(pid: Pid, request: &Request, timeout: Option<Duration>) -> nix::Result<Reply> {
-    let (socket, mut received) = connect(pid)?;
-    let mut unsent = protocol::encode(request);
-    while !unsent.is_empty() {
-        wait(&socket, Interest::Write, None);
-        match socket.send(&unsent) {
-            Ok(sent) => drop(unsent.drain(..sent)),
-            Err(Errno::EAGAIN) => {}
-            // It may have said why before it hung up.
-            Err(_) => break,
-        }
-    }
+fn exchange(route: Route<'_>, request: &Request, timeout: Option<Duration>) -> nix::Result<Reply> {
+    let (socket, mut received) = match route {
+        Route::Pid(pid) => connect(pid)?,
+        Route::Inherited(connector) => (connector.connect()?, Vec::new()),
+    };
+    let socket = StreamSocket::new(socket);
+    // If this fails, lameduck may still have said why before it hung up.
+    let _ = socket.write_all(&protocol::encode(request), None);
+    let deadline = timeout.map(|timeout| Instant::now() + timeout);
     loop {
         if let Some(reply) = protocol::decode(&received) {
             return reply.or(Err(Errno::EPROTO));
         }
-        if !wait(&socket, Interest::Read, timeout) {
-            return Err(Errno::ETIMEDOUT);
-        }
-        match socket.receive() {
-            Ok((_, piece)) if piece.is_empty() => return Err(Errno::ECONNRESET),
-            Ok((_, piece)) => received.extend(piece),
-            Err(Errno::EAGAIN) => {}
+        match socket.read_into(&mut received) {
+            Ok(0) => return Err(Errno::ECONNRESET),
+            Ok(_) => {}
+            Err(Errno::EAGAIN) => socket.wait(Interest::Read, deadline)?,
             Err(errno) => return Err(errno),
         }
     }
@@ -91,9 +103,9 @@ fn connect(pid: Pid) -> nix::Result<(UnixSocket, Vec<u8>)> {
     let number = u32::from_str_radix(&listener.name()?[1..], 16).or(Err(Errno::EPROTO))?;
     while start.elapsed() < CONNECT_TIMEOUT {
         signals::wake(pid, number)?;
-        wait(&listener, Interest::Read, Some(WAKE_INTERVAL));
+        await_input(&listener);
         if let Ok(socket) = listener.accept() {
-            wait(&socket, Interest::Read, Some(WAKE_INTERVAL));
+            await_input(&socket);
             if let Ok((peer, greeting)) = socket.receive()
                 && peer.pid == pid
                 && let [_, rest @ ..] = &greeting[..]
@@ -105,10 +117,9 @@ fn connect(pid: Pid) -> nix::Result<(UnixSocket, Vec<u8>)> {
     Err(Errno::ETIMEDOUT)
 }
 
-/// Returns false if the timeout has run out.
-fn wait(socket: &UnixSocket, interest: Interest, timeout: Option<Duration>) -> bool {
+/// Gives up when it is time to signal again.
+fn await_input(socket: &UnixSocket) {
     let mut poll_set = PollSet::default();
-    poll_set.add(socket, interest);
-    poll_set.wait(timeout);
-    timeout.is_none() || poll_set.is_ready(socket)
+    poll_set.add(socket, Interest::Read);
+    poll_set.wait(Some(WAKE_INTERVAL));
 }

@@ -1,6 +1,7 @@
 //! Finds the running lameduck that a client means.
 
 use super::client;
+use super::status::Status;
 use crate::sys::servers::{self, Server};
 use crate::types::{Pid, path_name, printable, shorten};
 use std::fmt;
@@ -45,12 +46,16 @@ pub fn server(files: &[PathBuf]) -> Result<Pid, NotFound> {
 }
 
 fn has_files(pid: Pid, wanted: &[PathBuf]) -> bool {
+    client::brief_status(pid)
+        .is_some_and(|status| wanted.iter().all(|file| has_file(&status, file)))
+}
+
+/// Whether the server was given `file`, however its path is spelt.
+pub fn has_file(status: &Status, file: &Path) -> bool {
     let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    let Some(status) = client::brief_status(pid) else {
-        return false;
-    };
-    let given = Vec::from_iter(status.files.iter().filter_map(|file| resolve(file.as_ref())));
-    wanted.iter().all(|file| resolve(file).is_some_and(|file| given.contains(&file)))
+    resolve(file).is_some_and(|file| {
+        status.files.iter().any(|given| resolve(given.as_ref()).as_ref() == Some(&file))
+    })
 }
 
 impl fmt::Display for NotFound {

@@ -1,4 +1,4 @@
-//! The services' recent output, as a client gets it.
+//! The services' recent output and their logs, as a client gets them.
 
 use crate::sys::streams::Stream;
 use serde::{Deserialize, Serialize};
@@ -48,6 +48,41 @@ pub enum NotKept {
     Inherited,
     /// A listener speaks its protocol there.
     Protocol,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LogName {
+    /// lameduck's own, if that goes to a file.
+    Own,
+    Service {
+        name: String,
+        stream: Stream,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogRange {
+    pub start: u64,
+    pub length: u64,
+}
+
+impl LogRange {
+    /// The most that one reply holds.
+    pub const MAX_LENGTH: u64 = 16 << 10;
+    /// For learning only a log's size.
+    pub const NOTHING: Self = Self { start: 0, length: 0 };
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogPiece {
+    /// Later than was asked for, if the bytes before it are not kept.
+    pub start: u64,
+    #[serde(with = "latin_1")]
+    pub bytes: Vec<u8>,
+    /// Of the whole log.
+    pub size: u64,
+    /// It changes when the log is rotated.
+    pub inode: Option<u64>,
 }
 
 /// Each byte as one letter. JSON's list of numbers would be four times as long.

@@ -7,10 +7,10 @@
 //! lameduck connects and sends a byte. Each side then checks the other's credentials. The client
 //! sends one request, and lameduck one reply.
 
+pub mod channel;
 pub mod client;
 pub mod find;
 pub mod logs;
-pub mod programs;
 pub mod protocol;
 pub mod reply;
 pub mod status;

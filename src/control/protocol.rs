@@ -1,7 +1,6 @@
 //! Requests, and the form of every message on the socket: JSON, and then a NUL.
 
-use super::logs::Cursor;
-use crate::sys::streams::Stream;
+use super::logs::{Cursor, LogName, LogRange};
 use crate::types::Signal;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -12,19 +11,34 @@ pub enum Request {
     Query(Query),
     Command(Command),
     Reconfigure(Reconfigure),
+    Write(Write),
 }
 
 /// It changes nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Query {
     /// With no name, of all.
-    Status { names: Vec<String>, processes: Processes },
+    Status {
+        names: Vec<String>,
+        processes: Processes,
+    },
     /// With no name, of all.
-    Logs { names: Vec<String> },
+    Logs {
+        names: Vec<String>,
+    },
     /// What has come since an earlier reply. It is answered after a short while, or as lameduck exits.
-    MoreLogs { names: Vec<String>, from: Cursor },
-    /// Where the end of a stream is to be had.
-    Tail { name: String, stream: Stream },
+    MoreLogs {
+        names: Vec<String>,
+        from: Cursor,
+    },
+    /// A piece of one log, be it a file or only what is kept of the recent output.
+    ReadLog {
+        log: LogName,
+        range: LogRange,
+    },
+    Readiness,
+    /// The services as the files had them when they were last read.
+    Definitions,
     /// Which groups differ in the files.
     Changes,
     /// What a reload would do, after the checks that it would make.
@@ -81,6 +95,22 @@ pub enum Reconfigure {
     Remove(String),
 }
 
+/// It writes to a stream or a log, and changes no service's state.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Write {
+    /// To a service that has `input = "open"`.
+    Input {
+        name: String,
+        text: String,
+    },
+    /// To the event listeners.
+    Event {
+        kind: String,
+        text: String,
+    },
+    ClearLog(LogName),
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NamedSignal {
     pub name: String,
@@ -109,7 +139,8 @@ impl Request {
                 | Command::Signal { .. }
                 | Command::Shutdown,
             )
-            | Self::Query(_) => false,
+            | Self::Query(_)
+            | Self::Write(_) => false,
         }
     }
 }

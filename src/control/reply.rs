@@ -1,20 +1,22 @@
 //! What a client is told. These are facts, and the client puts them into words.
 
-use super::logs::Logs;
-use super::status::Status;
+use super::logs::{LogPiece, Logs};
+use super::status::{Readiness, Status};
 use crate::config::diff::GroupChange;
 use crate::config::{Kind, ServiceSpec};
 use crate::types::{ExitStatus, Signal};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Reply {
     Status(Status),
     Logs(Logs),
-    Tail(Tail),
+    LogPiece(LogPiece),
+    Readiness(Readiness),
+    /// Each is a table of keys, in the words of its file's format.
+    Definitions(Vec<serde_json::Value>),
     Changes(BTreeMap<String, GroupChange>),
     Plan {
         changes: Vec<PlannedChange>,
@@ -68,6 +70,13 @@ pub enum Refusal {
     BadFiles(String),
     /// These services could not be started as the files have them.
     CannotStart(Vec<ServiceOutcome>),
+    /// The stream is discarded, or its file is missing or is no regular one.
+    NoLog,
+    BadLog(String),
+    /// The service has no open input, or has closed it.
+    InputClosed,
+    /// The service has not read what it was sent before.
+    InputFull,
 }
 
 /// Why an order cannot apply to a service.
@@ -160,16 +169,4 @@ pub enum PlannedAction {
     Restart,
     /// It only gets its new keys.
     Update,
-}
-
-/// Where the end of a stream is to be had.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Tail {
-    File(OsString),
-    /// The last bytes of prefixed output, and how many there have been in all.
-    Recent {
-        bytes: Vec<u8>,
-        total: u64,
-    },
-    Nowhere,
 }

@@ -4,7 +4,7 @@ use crate::config::{Kind, ServiceId};
 use crate::types::{ExitStatus, Pid, Signal};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Readiness {
@@ -91,6 +91,8 @@ impl ServiceState {
 pub struct Status {
     pub readiness: Readiness,
     pub uptime: Duration,
+    /// By the wall clock.
+    pub started: SystemTime,
     /// The server's `--config`, by which a client can tell it from another.
     pub files: Vec<OsString>,
     /// How many bytes of the services' output a slow reader or volume holds up.
@@ -131,6 +133,8 @@ pub struct ServiceStatus {
     pub succeeded_at: Option<Duration>,
     /// Its output that could not be written.
     pub dropped_bytes: u64,
+    /// Absolute, and by [`crate::sys::streams::Stream::index`].
+    pub log_files: [Option<String>; 2],
     pub last_exit: Option<PastExit>,
     /// Why its last start did not get as far as its program.
     pub cannot_run: Option<String>,

@@ -18,6 +18,15 @@ pub enum Unit {
 }
 
 impl Unit {
+    /// The service whose keys it runs by.
+    pub fn service(self) -> Option<ServiceId> {
+        match self {
+            Self::Service(id) => Some(id),
+            Self::Check(check) => Some(check.service),
+            Self::Hook(_) => None,
+        }
+    }
+
     pub fn tag(self) -> Tag {
         let (id, slot) = match self {
             Self::Hook(hook) => return Tag(hook as u32),

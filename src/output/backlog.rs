@@ -99,12 +99,14 @@ pub fn end_foreign_line(stream: Stream) {
 
 /// Says in the log how many lines were lost, once there is room for that or with `is_last`.
 pub fn log_dropped_lines(is_last: bool) {
-    let has_room = |it: &Backlog| is_last || it.lines.len() < MAX_SIZE / 2;
-    let count = with_backlog(Stream::Error, |it| {
-        if has_room(it) { std::mem::take(&mut it.dropped_lines) } else { 0 }
-    });
-    if count > 0 {
-        log::error!("dropped {count} lines of this log, which its reader did not take");
+    for stream in Stream::BOTH {
+        let count = with_backlog(stream, |backlog| {
+            let has_room = is_last || backlog.lines.len() < MAX_SIZE / 2;
+            if has_room { std::mem::take(&mut backlog.dropped_lines) } else { 0 }
+        });
+        if count > 0 {
+            log::error!("dropped {count} lines of this log, which its reader did not take");
+        }
     }
 }
 

@@ -21,6 +21,8 @@ const MAX_SERVICE_NAME: usize = 64;
 pub struct Messages {
     /// With a services file, each service's life is logged.
     has_services: bool,
+    /// Another part logs the starts and exits, so the lines for those are debug detail.
+    is_lifecycle_elsewhere: bool,
     lifecycle: Lifecycle,
     /// What the log has last said, or implied.
     readiness: Readiness,
@@ -32,7 +34,8 @@ pub struct Messages {
 impl Messages {
     pub fn new(options: &Options) -> Self {
         Self {
-            has_services: !options.files.is_empty(),
+            has_services: !options.files.is_empty() && options.logs_lifecycle,
+            is_lifecycle_elsewhere: !options.logs_lifecycle,
             lifecycle: Lifecycle::default(),
             readiness: Readiness::Starting,
             shutdown_start: None,
@@ -131,6 +134,7 @@ impl Messages {
             |id: ServiceId| self.has_services && is(id, |spec| spec.kind != Kind::Scheduled);
         let level = match *event {
             Killed(Unit::Check(_), _) => Trace,
+            _ if self.is_lifecycle_elsewhere && is_of_lifecycle(event) => Debug,
             Started(Unit::Service(id), _) if is_routine(id) => Info,
             // The change of state has its own line.
             ReadyAgain(_) if self.has_services => Trace,
@@ -170,6 +174,26 @@ impl Messages {
             ServiceEnded { id, .. } if is_routine(id) => level.min(Info),
             _ => level,
         }
+    }
+}
+
+fn is_of_lifecycle(event: &LogEvent) -> bool {
+    use LogEvent::*;
+    match *event {
+        // This line says that lameduck did not send the signal, which nothing else would.
+        ServiceEnded {
+            status: ExitStatus::Killed(Signal::KILL),
+            was_stopped: false,
+            was_sent_kill: false,
+            ..
+        } => false,
+        ServiceEnded { .. }
+        | Starting(_)
+        | Stopping(_)
+        | Restarting(_)
+        | LeftDown(..)
+        | Unready(_) => true,
+        _ => false,
     }
 }
 

@@ -35,9 +35,13 @@ pub fn text(reply: &Reply, as_json: bool) -> ReplyText {
             return ReplyText { output, errors: refusal(why), ..ReplyText::default() };
         }
         // Whoever asks for these words them.
-        Reply::Logs(_) | Reply::Tail(_) | Reply::Changes(_) | Reply::Done | Reply::Busy => {
-            String::new()
-        }
+        Reply::Logs(_)
+        | Reply::LogPiece(_)
+        | Reply::Readiness(_)
+        | Reply::Definitions(_)
+        | Reply::Changes(_)
+        | Reply::Done
+        | Reply::Busy => String::new(),
     };
     ReplyText { output, ..ReplyText::default() }
 }
@@ -59,6 +63,10 @@ pub fn refusal(refusal: &Refusal) -> Vec<String> {
         Refusal::Objection(service, why) => &format!("{} {}", title(service), objection(*why)),
         Refusal::NoFiles => "there is no services file that can be read again",
         Refusal::ShuttingDown => "there is no reload during a stop",
+        Refusal::NoLog => "there is no such log",
+        Refusal::BadLog(why) => why,
+        Refusal::InputClosed => "its input is closed",
+        Refusal::InputFull => "it has not read its earlier input",
         Refusal::BadFiles(faults) => return faults.lines().map(String::from).collect(),
         Refusal::CannotStart(outcomes) => {
             let line = |outcome: &ServiceOutcome| match &outcome.result {

@@ -20,8 +20,16 @@ pub struct ControlServer {
     last_id: u32,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Trust {
+    /// Only root and lameduck's own user may ask.
+    ByCredentials,
+    Inherited,
+}
+
 struct Client {
     socket: UnixSocket,
+    trust: Trust,
     id: RequestId,
     /// There is none while the engine works on its request.
     deadline: Option<Time>,
@@ -37,24 +45,46 @@ impl ControlServer {
     /// Connects to the client that listens on the socket with this number. With no room for it,
     /// the client calls again.
     pub fn on_wake(&mut self, number: u32, now: Time) {
-        if self.clients.len() >= self.max_clients {
-            let Some(silent) =
-                self.clients.iter().position(|it| it.deadline.is_some() && it.unsent.is_empty())
-            else {
-                return;
-            };
-            self.clients.remove(silent).reply(&Reply::Busy, now);
+        if !self.make_room(now) {
+            return;
         }
-        let Ok(socket) = unix::numbered(number).and_then(|it| UnixSocket::connect(&it)) else {
+        let Ok(socket) = unix::numbered(number).and_then(|address| UnixSocket::connect(&address))
+        else {
             return;
         };
         let _ = socket.send(b"?");
+        self.add(socket, Trust::ByCredentials, now);
+    }
+
+    /// For a connection that has come down an inherited channel.
+    pub fn adopt(&mut self, socket: UnixSocket, now: Time) {
+        if self.make_room(now) {
+            self.add(socket, Trust::Inherited, now);
+        } else {
+            let _ = socket.send(&protocol::encode(&Reply::Busy));
+        }
+    }
+
+    /// Sends away a client that has not made its request yet, if need be. Returns whether there is room.
+    fn make_room(&mut self, now: Time) -> bool {
+        if self.clients.len() < self.max_clients {
+            return true;
+        }
+        let is_silent = |client: &Client| client.deadline.is_some() && client.unsent.is_empty();
+        let Some(silent) = self.clients.iter().position(is_silent) else {
+            return false;
+        };
+        self.clients.remove(silent).reply(&Reply::Busy, now);
+        true
+    }
+
+    fn add(&mut self, socket: UnixSocket, trust: Trust, now: Time) {
         self.last_id = self.last_id.checked_add(1).unwrap_or(1);
-        let (id, deadline) = (RequestId(self.last_id), Some(now + CLIENT_TIMEOUT));
         self.clients.push(Client {
             socket,
-            id,
-            deadline,
+            trust,
+            id: RequestId(self.last_id),
+            deadline: Some(now + CLIENT_TIMEOUT),
             received: Vec::new(),
             unsent: Vec::new(),
         });
@@ -108,7 +138,9 @@ impl Client {
         self.received.extend(piece);
         let refusal = if peer.pid.0 == 0 {
             Refusal::OtherNamespace
-        } else if ![0, nix::unistd::geteuid().as_raw()].contains(&peer.uid) {
+        } else if self.trust == Trust::ByCredentials
+            && ![0, nix::unistd::geteuid().as_raw()].contains(&peer.uid)
+        {
             Refusal::OtherUser
         } else {
             match protocol::decode::<Request>(&self.received) {

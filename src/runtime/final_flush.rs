@@ -21,6 +21,8 @@ const LOG_RESERVE: Duration = Duration::from_millis(300);
 pub struct FinalFlush {
     result: RunResult,
     deadlines: Deadlines,
+    /// Bytes of the services' output that were lost on their way to a listener.
+    dropped_elsewhere: usize,
     /// How much the reader and the files had taken at the last look.
     progress: Option<u64>,
     progressed_at: Time,
@@ -31,10 +33,16 @@ pub struct FinalFlush {
 }
 
 impl FinalFlush {
-    pub fn new(result: RunResult, deadlines: Deadlines, now: Time) -> Self {
+    pub fn new(
+        result: RunResult,
+        deadlines: Deadlines,
+        dropped_elsewhere: usize,
+        now: Time,
+    ) -> Self {
         Self {
             result,
             deadlines,
+            dropped_elsewhere,
             progress: None,
             progressed_at: now,
             announce_at: Some(now + NOTABLE_WAIT),
@@ -64,7 +72,7 @@ impl FinalFlush {
                     earliest([Some(until), self.announce_at]).filter(|&it| it != Time::MAX),
                 );
             }
-            let dropped = capture.give_up();
+            let dropped = capture.give_up() + self.dropped_elsewhere;
             if dropped > 0 && self.result.outcome == Outcome::Clean {
                 self.result.outcome = Outcome::Incomplete;
             }

@@ -3,20 +3,20 @@
 use super::capture::Capture;
 use super::check_output::CheckOutputs;
 use super::healthcheck;
-use super::listeners::Listeners;
+use super::inputs::Inputs;
 use super::notify::NotifySocket;
 use super::sockets::KeptSockets;
-use crate::config::{Argv, Check, CheckId, Config, InputSource, Options, ServiceId, ServiceSpec};
+use crate::config::{Argv, Check, Config, InputSource, Options, ServiceId, ServiceSpec};
 use crate::engine::{CheckError, Engine, Event, Hook, ServiceSet, Start, Unit};
 use crate::sys::folder::StartFolder;
 use crate::sys::poll::{Interest, PollSet};
-use crate::sys::spawn::{self, Launch, Redirect, Spawned, Streams, Variable};
+use crate::sys::spawn::{self, Launch, Pipes, Redirect, Spawned, Streams, Variable};
 use crate::sys::terminal::Terminal;
 use crate::sys::{self, descriptors};
 use crate::types::{ExitStatus, Pid, cannot_run};
-use std::collections::BTreeMap;
 use std::io::{self, PipeWriter, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
+use std::rc::Rc;
 
 /// systemd sets these to the pid that its sockets and its watchdog are meant for.
 const PID_VARIABLES: [&str; 2] = ["LISTEN_PID", "WATCHDOG_PID"];
@@ -31,8 +31,7 @@ pub struct Launcher {
     uses_tags: bool,
     pub notify: Option<NotifySocket>,
     inherited_limit: Option<usize>,
-    /// The writing ends that keep `input = "open"` from its end.
-    open_inputs: BTreeMap<ServiceId, OwnedFd>,
+    pub inputs: Inputs,
     /// The children that have not yet said whether their program runs.
     pending: Vec<Pending>,
     /// The command waits on this for a slow reader to take what the steps before it wrote.
@@ -41,11 +40,12 @@ pub struct Launcher {
     crlf_suspect: Option<(Pid, u8, Argv)>,
 }
 
-/// The child's ends.
-#[derive(Default)]
-struct Pipes {
-    input: Option<OwnedFd>,
-    output: Option<OwnedFd>,
+/// What another part gives a child that is about to start.
+pub struct Extras {
+    /// In place of those that its keys would give it.
+    pub pipes: io::Result<Pipes>,
+    /// The service's own `env` beats these.
+    pub variables: Vec<(&'static str, String)>,
 }
 
 struct Pending {
@@ -66,7 +66,7 @@ impl Launcher {
             has_only_command: config.options.files.is_empty(),
             uses_tags: !config.runs_one_program(),
             inherited_limit,
-            open_inputs: BTreeMap::new(),
+            inputs: Inputs::default(),
             pending: Vec::new(),
             go_ahead: None,
             crlf_suspect: None,
@@ -75,7 +75,7 @@ impl Launcher {
 
     /// Opens what the services will be handed, and closes what none needs any longer.
     pub fn reconcile(&mut self, options: &Options, services: &ServiceSet) -> Result<(), String> {
-        self.open_inputs.retain(|&id, _| services.get(id).is_some());
+        self.inputs.close_removed(services);
         let sockets = self.folder.visit(|| Ok(self.sockets.reconcile(services)));
         self.open_notify_socket(options, services.specs().map(|spec| &**spec))?;
         sockets.map_err(sys::reason)?
@@ -119,18 +119,15 @@ impl Launcher {
         start: Start,
         engine: &Engine,
         capture: &mut Capture,
-        listeners: &mut Listeners,
+        extras: Extras,
         events: &mut Vec<Event>,
     ) {
         let unit = start.unit;
-        let spec = match unit {
-            Unit::Service(service) | Unit::Check(CheckId { service, .. }) => {
-                engine.services().spec(service).map(|it| &**it)
-            }
-            Unit::Hook(_) => None,
-        };
+        let spec = unit.service().and_then(|id| engine.services().spec(id)).map(Rc::as_ref);
         let pipes = match (unit, spec) {
-            (Unit::Service(id), Some(spec)) => self.open_pipes(id, spec, engine, listeners),
+            (Unit::Service(id), Some(spec)) => {
+                extras.pipes.and_then(|given| self.open_pipes(id, spec, engine, given))
+            }
             _ => Ok(Pipes::default()),
         };
         let terminal =
@@ -144,7 +141,7 @@ impl Launcher {
             go_ahead = Some(read_end);
             self.go_ahead = Some(write_end);
         }
-        let mut launch = self.launch(unit, spec, engine.options());
+        let mut launch = self.launch(unit, spec, engine.options(), &extras.variables);
         launch.terminal = terminal.as_ref();
         launch.go_ahead = go_ahead.as_ref();
         launch.env.extend(start.exit_code.map(|it| Variable::SetToNumber("EXIT_CODE", it.into())));
@@ -210,19 +207,13 @@ impl Launcher {
         id: ServiceId,
         spec: &ServiceSpec,
         engine: &Engine,
-        listeners: &mut Listeners,
+        mut given: Pipes,
     ) -> io::Result<Pipes> {
         self.prepare_sockets(spec, engine)?;
-        if spec.is_listener() {
-            let [input, output] = listeners.connect(id, spec)?.map(Some);
-            return Ok(Pipes { input, output });
+        if given.input.is_none() && spec.input == InputSource::Open {
+            given.input = Some(self.inputs.open(id)?);
         }
-        if spec.input != InputSource::Open {
-            return Ok(Pipes::default());
-        }
-        let pipe = descriptors::input_pipe()?;
-        self.open_inputs.insert(id, pipe.write_end);
-        Ok(Pipes { input: Some(pipe.read_end), output: None })
+        Ok(given)
     }
 
     fn launch<'a>(
@@ -230,6 +221,7 @@ impl Launcher {
         unit: Unit,
         spec: Option<&'a ServiceSpec>,
         options: &'a Options,
+        variables: &'a [(&'static str, String)],
     ) -> Launch<'a> {
         let (argv, streams) = match (unit, spec) {
             (Unit::Hook(Hook::PreStop), _) => (options.pre_stop.as_ref(), Streams::Output),
@@ -264,13 +256,7 @@ impl Launcher {
         }
         if let Some(spec) = spec {
             env.extend(spec.replica.map(|it| Variable::SetToNumber("REPLICA", it)));
-            if spec.has_identity_variables {
-                env.extend([
-                    Variable::SetToNumber("SUPERVISOR_ENABLED", 1),
-                    Variable::Set("SUPERVISOR_GROUP_NAME", spec.group().as_ref()),
-                    Variable::Set("SUPERVISOR_PROCESS_NAME", spec.name_in_group().as_ref()),
-                ]);
-            }
+            env.extend(variables.iter().map(|(name, value)| Variable::Set(name, value.as_ref())));
             launch.keeps_home = spec.keeps_home;
             env.extend(spec.env.iter().map(|(name, value)| Variable::Set(name, value)));
             (launch.workdir, launch.env_files, launch.umask) =
@@ -300,6 +286,7 @@ impl Launcher {
     pub fn register(&self, poll_set: &mut PollSet) {
         self.pending.iter().for_each(|it| poll_set.add(&it.child, Interest::Read));
         self.check_outputs.register(poll_set);
+        self.inputs.register(poll_set);
     }
 
     /// Reports the starts whose result is now known. Only children that `may_be_done` are read.

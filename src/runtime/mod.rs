@@ -8,11 +8,11 @@ mod final_flush;
 mod followers;
 mod health;
 mod healthcheck;
+mod inputs;
 mod launcher;
-mod listeners;
+mod logs;
 mod notify;
 mod outputs;
-mod pid_file;
 mod ready_file;
 mod reaper;
 mod reloader;
@@ -20,7 +20,6 @@ mod report_file;
 mod scan;
 mod signal_sender;
 mod sockets;
-mod tail;
 mod tty;
 mod users;
 
@@ -28,30 +27,31 @@ pub use capture::{RotatingFile, WriteError};
 pub use healthcheck::healthcheck;
 pub use scan::memory::reserve as reserve_memory;
 
-use crate::config::{Config, ServiceSpec, SupervisorOptions};
-use crate::control::logs::Cursor;
-use crate::control::protocol::{Query, Reconfigure, Request};
-use crate::control::reply::Reply;
+use crate::compat::supervisord::Facade;
+use crate::config::output::Destination;
+use crate::config::{Config, ServiceId, ServiceSpec, SignalPolicy};
+use crate::control::logs::{Cursor, LogName};
+use crate::control::protocol::{Query, Reconfigure, Request, Write};
+use crate::control::reply::{Objection, Refusal, Reply, Subject};
 use crate::control::status::Status;
-use crate::engine::{Action, Engine, Event, Host, Received, RequestId, RunResult};
+use crate::engine::{Action, Engine, Event, Host, Received, RequestId, RunResult, Start, Unit};
 use crate::output::metrics;
 use crate::sys::diag::Diag;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::signals::{self, SignalFd};
+use crate::sys::spawn::Pipes;
 use crate::sys::terminal::{self, Terminal};
 use crate::sys::{self, children};
 use crate::types::{Pid, Sender, SigInfo, Signal, SignalSet, Target, Time, earliest};
-use capture::Capture;
+use capture::{Capture, LogOperation, ServiceStream, Tapped, Taps};
 use control::ControlServer;
 use fd_budget::FdBudget;
 use final_flush::FinalFlush;
 use followers::Followers;
 use health::Probes;
 use jiff::Timestamp;
-use launcher::Launcher;
-use listeners::Listeners;
+use launcher::{Extras, Launcher};
 use outputs::Outputs;
-use pid_file::PidFile;
 use reloader::{Finding, Reloader, Wanted};
 use scan::Scanner;
 use signal_sender::SignalSender;
@@ -66,22 +66,24 @@ const LONG_TURN: Duration = Duration::from_millis(5);
 /// there can be no such error.
 pub fn supervise(
     config: Config,
+    facade: Facade,
     parent: Pid,
     on_set_up: impl FnOnce(),
 ) -> Result<RunResult, String> {
-    let mut runtime = set_up(config, parent)?;
+    let mut runtime = set_up(config, facade, parent)?;
     on_set_up();
+    runtime.facade.on_begun();
     Ok(runtime.run())
 }
 
 /// Inlined, its locals would stay on the stack for the whole run.
 #[inline(never)]
-fn set_up(config: Config, parent: Pid) -> Result<Box<Runtime>, String> {
+fn set_up(config: Config, mut facade: Facade, parent: Pid) -> Result<Box<Runtime>, String> {
     let signal_fd = SignalFd::open(SignalSet::FULL)
         .map_err(|error| format!("cannot read signals: {}", sys::reason(error)))?;
     users::verify(&config)?;
     let fd_budget = FdBudget::new(&config.options, &config.services)?;
-    let pid_file = PidFile::open(&config.options.supervisor)?;
+    facade.listen()?;
     let mut launcher = Launcher::new(&config, fd_budget.inherited_limit);
     if let Some(signal) = config.options.parent_death_signal {
         signals::on_parent_death(signal, parent);
@@ -102,6 +104,9 @@ fn set_up(config: Config, parent: Pid) -> Result<Box<Runtime>, String> {
     let outputs = Outputs::open(&options, fd_budget.health_clients)?;
     scanner.responder = outputs.responder.clone();
     let reloader = Reloader::new(&options);
+    let taps = if facade.wants_all_output() { Taps::All } else { Taps::OfLogEvents };
+    let mut capture = Capture::new(options.log_format, taps);
+    facade.open_log(|file| capture.open_own_log(file));
     if has_no_command {
         launcher.release_inherited();
     }
@@ -112,7 +117,6 @@ fn set_up(config: Config, parent: Pid) -> Result<Box<Runtime>, String> {
         launcher,
         reloader,
         reload_checks: reloader::Checks::default(),
-        supervisor: options.supervisor.clone(),
         fd_budget,
         engine,
         events: Vec::new(),
@@ -122,7 +126,7 @@ fn set_up(config: Config, parent: Pid) -> Result<Box<Runtime>, String> {
         // A child from before `exec lameduck` may be a zombie already.
         has_more_to_reap: children::any(),
         sender: SignalSender::new(host.adopts_orphans),
-        capture: Capture::new(options.log_format),
+        capture,
         control: ControlServer::new(fd_budget.control_clients),
         final_flush: None,
         closed_sockets: None,
@@ -130,8 +134,7 @@ fn set_up(config: Config, parent: Pid) -> Result<Box<Runtime>, String> {
         followers: Followers::default(),
         probes: Probes::default(),
         outputs,
-        listeners: Listeners::default(),
-        pid_file,
+        facade,
     });
     runtime.reconcile_files_and_pipes();
     Ok(runtime)
@@ -159,13 +162,10 @@ struct Runtime {
     probes: Probes,
     reloader: Reloader,
     reload_checks: reloader::Checks,
-    /// As the files last had them.
-    supervisor: SupervisorOptions,
     fd_budget: FdBudget,
     closed_sockets: Option<Diag>,
     outputs: Outputs,
-    listeners: Listeners,
-    pid_file: PidFile,
+    facade: Facade,
 }
 
 impl Runtime {
@@ -175,6 +175,9 @@ impl Runtime {
                 .set_clock(Timestamp::try_from(SystemTime::now()).unwrap_or_default(), self.now());
             // Before any start, which could take the last process that a limit allows.
             self.capture.ensure_writer(self.launcher.folder(), &mut self.scanner, self.woke_at);
+            if let Some(pid) = self.facade.ensure_server(self.launcher.folder(), self.woke_at) {
+                self.scanner.add_helper(pid);
+            }
             let has_more_actions = self.run_actions();
             let now = self.now();
             self.launcher.on_output_passed(&self.capture);
@@ -189,6 +192,7 @@ impl Runtime {
             if let Some(flush) = &mut self.final_flush {
                 match flush.advance(&self.engine, &mut self.capture, &mut self.outputs, folder, now)
                 {
+                    ControlFlow::Break(_) if self.facade.is_finishing(now) => {}
                     ControlFlow::Break(result) => {
                         self.answer_followers(Time::MAX, now);
                         return result;
@@ -210,11 +214,7 @@ impl Runtime {
             return;
         }
         let services = self.engine.services();
-        let _ = self.launcher.folder().visit(|| {
-            self.pid_file.reconcile(&self.supervisor, services);
-            Ok(())
-        });
-        self.listeners.reconcile(&self.engine, self.supervisor.identifier.as_deref());
+        self.facade.reconcile(&self.engine);
         let max_plain_pipes = self.fd_budget.max_plain_pipes(services.specs().map(|spec| &**spec));
         self.capture.reconcile(services, max_plain_pipes);
     }
@@ -228,10 +228,10 @@ impl Runtime {
     fn run_actions(&mut self) -> bool {
         loop {
             let now = self.now();
+            self.update_facade(now);
             let action = self.engine.next_action(now);
             // First, so that readiness fails before anything else of a shutdown happens.
             self.outputs.set_readiness(self.engine.readiness());
-            self.listeners.observe(&self.engine, self.capture.take_tapped());
             let Some(action) = action else {
                 self.outputs.log_readiness(now);
                 return false;
@@ -247,15 +247,41 @@ impl Runtime {
         }
     }
 
+    /// Before each decision, so that no listener is stopped with events still on their way to it.
+    fn update_facade(&mut self, now: Time) {
+        for Tapped { from, bytes } in self.capture.take_tapped() {
+            if let Some(service) = self.engine.services().get(from.service) {
+                self.facade.on_output(from.service, service, from.stream, &bytes);
+            }
+        }
+        let is_shutting_down = self.engine.is_shutting_down();
+        self.facade.advance(is_shutting_down);
+        if is_shutting_down
+            && let Some(busy) = self.facade.busy_listeners(|| self.capture.are_taps_behind(), now)
+        {
+            self.engine.handle(Event::InputPending(busy), now);
+        }
+    }
+
+    fn start(&mut self, start: Start, now: Time) {
+        self.capture.catch_up(now);
+        // A hook may read these files.
+        self.outputs.write_files(self.launcher.folder(), now);
+        let spec = start.unit.service().and_then(|id| self.engine.services().spec(id));
+        let extras = Extras {
+            pipes: match (start.unit, spec) {
+                (Unit::Service(id), Some(spec)) => self.facade.pipes_for(id, spec),
+                _ => Ok(Pipes::default()),
+            },
+            variables: spec.map(|spec| self.facade.variables_for(spec)).unwrap_or_default(),
+        };
+        self.launcher.start(start, &self.engine, &mut self.capture, extras, &mut self.events);
+    }
+
     fn perform(&mut self, action: Action, now: Time) {
         let Self { engine, events, .. } = self;
         match action {
-            Action::Start(start) => {
-                self.capture.catch_up(now);
-                // A hook may read these files.
-                self.outputs.write_files(self.launcher.folder(), now);
-                self.launcher.start(start, engine, &mut self.capture, &mut self.listeners, events);
-            }
+            Action::Start(start) => self.start(start, now),
             // It would kill the writer of the log files. Scans find the rest.
             Action::Send(Target::Everyone, Signal::KILL) if self.scanner.has_helpers_and_proc() => {
             }
@@ -294,8 +320,11 @@ impl Runtime {
             Action::StateChanged(change) => {
                 if change.exit.is_some() {
                     self.capture.on_run_ended(change.id);
+                    // The run's last words come before any line or event about its exit.
+                    self.capture.catch_up(now);
+                    self.update_facade(now);
                 }
-                self.listeners.on_state_changed(&change);
+                self.facade.on_state_changed(&change, &self.engine);
                 self.outputs.on_state_changed(&change, now);
             }
             Action::Reconcile => {
@@ -324,13 +353,15 @@ impl Runtime {
             }
             Action::Log(event) => {
                 self.capture.catch_up(now);
+                self.facade.on_log_event(&event, engine.services());
                 self.outputs.log(&event, engine, engine.decided_at());
             }
             Action::Exit(result) => {
                 self.outputs.record_result(&result, engine, now);
+                let dropped = self.facade.finish(now);
                 self.capture.drain();
                 let deadlines = engine.deadlines(result.outcome);
-                self.final_flush = Some(FinalFlush::new(result, deadlines, now));
+                self.final_flush = Some(FinalFlush::new(result, deadlines, dropped, now));
             }
         }
     }
@@ -352,7 +383,7 @@ impl Runtime {
             self.capture.next_wake(),
             self.reloader.next_wake(),
             self.reload_checks.next_wake(),
-            self.listeners.next_wake(now),
+            self.facade.next_wake(now),
             self.launcher.notify.as_ref().and_then(|it| it.next_wake(now)),
             self.outputs.next_wake(),
         ]);
@@ -364,8 +395,7 @@ impl Runtime {
         self.control.register(poll_set);
         self.reloader.register(poll_set);
         self.reload_checks.register(poll_set);
-        self.listeners.register(poll_set);
-        self.pid_file.register(poll_set);
+        self.facade.register(poll_set);
         self.outputs.register(poll_set);
         self.launcher.notify.iter().for_each(|it| it.register(poll_set));
         self.closed_sockets.iter().for_each(|it| poll_set.add(it, Interest::Read));
@@ -398,9 +428,14 @@ impl Runtime {
         self.advance_reload(now);
         let poll_set = &self.poll_set;
         let events = &mut self.events;
-        self.listeners.on_ready(poll_set, now);
-        self.pid_file.on_ready(poll_set);
+        for connection in self.facade.on_ready(poll_set, now) {
+            self.control.adopt(connection, now);
+        }
+        self.launcher.inputs.flush();
         self.capture.on_ready(poll_set, now);
+        for (client, reply) in self.capture.take_replies() {
+            self.control.reply(client, &reply, now);
+        }
         if let Some(notify) = &mut self.launcher.notify {
             notify.on_ready(poll_set, &mut self.scanner, events);
         }
@@ -430,22 +465,29 @@ impl Runtime {
                 return self.events.push(Event::Status { client, names, processes });
             }
             Request::Command(command) => return self.events.push(Event::Command(client, command)),
-            Request::Query(Query::Tail { name, stream }) => {
-                let services = self.engine.services();
-                Some(Reply::Tail(tail::tail(
-                    &name,
-                    stream,
-                    services,
-                    &self.capture,
-                    self.launcher.folder(),
-                )))
+            Request::Query(Query::Readiness) => Some(Reply::Readiness(self.engine.readiness())),
+            Request::Query(Query::Definitions) => {
+                Some(Reply::Definitions(self.facade.definitions(self.engine.services())))
+            }
+            Request::Query(Query::ReadLog { log, range }) => {
+                self.on_log_request(client, log, LogOperation::Read(range), now)
+            }
+            Request::Write(Write::ClearLog(log)) => {
+                self.on_log_request(client, log, LogOperation::Clear, now)
+            }
+            Request::Write(Write::Input { name, text }) => {
+                Some(self.write_input(&name, &text).map_or_else(Reply::Refused, |()| Reply::Done))
+            }
+            Request::Write(Write::Event { kind, text }) => {
+                self.facade.on_remote_event(&kind, &text);
+                Some(Reply::Done)
             }
             Request::Query(Query::MoreLogs { names, from }) => {
                 return self.followers.add(client, names, from, now);
             }
             Request::Query(Query::Logs { names }) => {
                 self.capture.catch_up(now);
-                Some(tail::logs(&names, Cursor::default(), self.engine.services(), &self.capture))
+                Some(logs::recent(&names, Cursor::default(), self.engine.services(), &self.capture))
             }
             Request::Query(Query::Changes) => self.reloader.on_request(client, Wanted::Changes),
             Request::Query(Query::ReloadPlan) => self.reloader.on_request(client, Wanted::Plan),
@@ -454,6 +496,55 @@ impl Runtime {
         if let Some(reply) = reply {
             self.reply(client, reply, now);
         }
+    }
+
+    fn on_log_request(
+        &mut self,
+        client: RequestId,
+        log: LogName,
+        operation: LogOperation,
+        now: Time,
+    ) -> Option<Reply> {
+        if self.final_flush.is_some() {
+            return Some(Reply::Refused(Refusal::ShuttingDown));
+        }
+        self.capture.catch_up(now);
+        match log {
+            LogName::Own => match self.facade.log_path() {
+                Some(path) => self.capture.ask_about_file(client, path, operation),
+                None => Some(Reply::Refused(Refusal::NoLog)),
+            },
+            LogName::Service { name, stream } => match self.service_named(&name) {
+                Ok(service) => {
+                    let from = ServiceStream { service, stream };
+                    logs::operate(
+                        client,
+                        from,
+                        operation,
+                        self.engine.services(),
+                        &mut self.capture,
+                    )
+                }
+                Err(refusal) => Some(Reply::Refused(refusal)),
+            },
+        }
+    }
+
+    fn write_input(&mut self, name: &str, text: &str) -> Result<(), Refusal> {
+        let id = self.service_named(name)?;
+        if let Some(service) = self.engine.services().get(id)
+            && !service.state().has_process()
+        {
+            return Err(Refusal::Objection(Subject::of(service.spec()), Objection::NotRunning));
+        }
+        self.launcher.inputs.write(id, text.as_bytes())
+    }
+
+    fn service_named(&self, name: &str) -> Result<ServiceId, Refusal> {
+        let found = self.engine.services().iter().find(|(_, service)| service.spec().name == name);
+        let (id, _) =
+            found.ok_or_else(|| Refusal::UnknownName { name: name.into(), known: Vec::new() })?;
+        Ok(id)
     }
 
     fn reply(&mut self, client: RequestId, mut reply: Reply, now: Time) {
@@ -465,18 +556,25 @@ impl Runtime {
 
     /// Adds what the engine does not know.
     fn complete(&self, status: &mut Status) {
-        let files = self.engine.options().files.iter();
-        status.files = files.map(|path| self.launcher.folder().absolute(path).into()).collect();
+        let folder = self.launcher.folder().path();
+        status.started = self.started;
+        status.files =
+            self.engine.options().files.iter().map(|path| folder.join(path).into()).collect();
         status.output_bytes_waiting = self.capture.bytes_waiting();
         for service in &mut status.services {
             service.dropped_bytes = self.capture.recent.borrow().dropped(service.id);
+            if let Some(spec) = self.engine.services().spec(service.id) {
+                let files = spec.outputs.each_ref().map(Destination::file);
+                service.log_files =
+                    files.map(|file| Some(folder.join(&file?.path.path).to_string_lossy().into()));
+            }
         }
     }
 
     fn answer_followers(&mut self, due_by: Time, now: Time) {
         for follower in self.followers.take_due(due_by) {
             let reply =
-                tail::logs(&follower.names, follower.from, self.engine.services(), &self.capture);
+                logs::recent(&follower.names, follower.from, self.engine.services(), &self.capture);
             self.reply(follower.client, reply, now);
         }
     }
@@ -494,13 +592,16 @@ impl Runtime {
     fn advance_reload(&mut self, now: Time) {
         self.events.extend(self.reload_checks.advance(&self.scanner, now).map(Event::Preflight));
         let Self { engine, launcher, capture, scanner, .. } = self;
-        match self.reloader.advance(reloader::Parts { engine, launcher, capture, scanner }, now) {
+        let finding =
+            self.reloader.advance(reloader::Parts { engine, launcher, capture, scanner }, now);
+        if let Some(settings) = self.reloader.settings.take() {
+            self.facade.on_read(settings);
+        }
+        match finding {
             Some(Finding::Reply(client, reply)) => self.reply(client, reply, now),
-            Some(Finding::Apply { client, reconfiguration, supervisor }) => {
-                if let Some(supervisor) = supervisor
-                    && !self.supervisor.is_supervisord
-                {
-                    self.supervisor = supervisor;
+            Some(Finding::Apply { client, reconfiguration, is_whole }) => {
+                if is_whole {
+                    self.facade.apply_last_read();
                 }
                 self.events.push(Event::Reconfigure(client, reconfiguration));
             }
@@ -518,29 +619,28 @@ impl Runtime {
             // From a failed write to the log.
             (Signal::PIPE | Signal::XFSZ, Sender::Itself, _) => {}
             (signal, ..)
-                if self.engine.options().supervisor.is_supervisord
+                if self.engine.options().signal_policy == SignalPolicy::Handle
                     && !self.engine.options().stop_on.contains(signal) =>
             {
-                match signal {
-                    Signal::HUP => {
-                        log::info!(
-                            "stopping every service, to start them as the file now has them"
-                        );
-                        self.reloader.on_request(
-                            RequestId::NONE,
-                            Wanted::Reconfigure(Reconfigure::Replace(None)),
-                        );
-                    }
-                    Signal::USR2 => self.capture.reopen_files(),
-                    // supervisord forwards none.
-                    _ => {}
-                }
+                self.handle_signal(signal)
             }
             (signal, ..) => {
                 let tty =
                     tty::may_send(signal).then(|| tty::state(self.engine.command_pid())).flatten();
                 self.events.push(Event::Signal(Received { info, sent_at, tty }));
             }
+        }
+    }
+
+    fn handle_signal(&mut self, signal: Signal) {
+        self.facade.on_signal(signal);
+        match signal {
+            Signal::HUP => {
+                self.reloader
+                    .on_request(RequestId::NONE, Wanted::Reconfigure(Reconfigure::Replace(None)));
+            }
+            Signal::USR2 => self.capture.reopen_files(),
+            _ => {}
         }
     }
 }

@@ -5,16 +5,15 @@ use crate::sys::reason;
 use crate::sys::users::{self, Account, Obstacle};
 use std::collections::BTreeSet;
 
-const NOBODY: u32 = 65534;
-
 pub fn verify(config: &Config) -> Result<(), String> {
     // One that a step has yet to create takes the same capabilities as any other.
-    let nobody = || Account { uid: NOBODY, gid: NOBODY, groups: Vec::new(), home: String::new() };
     let accounts = |is_wanted: fn(&ServiceSpec) -> bool| {
         let of_services =
             config.services.iter().filter(|it| is_wanted(it)).filter_map(|it| it.user.as_ref());
         let all = BTreeSet::from_iter(of_services.chain(&config.options.user));
-        BTreeSet::from_iter(all.into_iter().map(|it| users::find(it).unwrap_or_else(|_| nobody())))
+        BTreeSet::from_iter(
+            all.into_iter().map(|it| users::find(it).unwrap_or_else(|_| Account::nobody())),
+        )
     };
     let needed = accounts(|it| it.is_essential);
     for user in accounts(|_| true) {

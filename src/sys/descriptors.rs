@@ -65,8 +65,13 @@ pub struct Pipe {
 /// A pipe that lameduck reads without waiting.
 pub fn output_pipe() -> io::Result<Pipe> {
     let (read_end, write_end) = unistd::pipe2(OFlag::O_CLOEXEC)?;
-    fcntl::fcntl(&read_end, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    set_nonblocking(&read_end)?;
     Ok(Pipe { read_end, write_end })
+}
+
+pub fn set_nonblocking(fd: impl AsFd) -> io::Result<()> {
+    fcntl::fcntl(fd, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    Ok(())
 }
 
 /// A pipe that lameduck writes without waiting. No shell reads one with `O_APPEND`, so that flag
@@ -74,7 +79,7 @@ pub fn output_pipe() -> io::Result<Pipe> {
 pub fn input_pipe() -> io::Result<Pipe> {
     let (read_end, write_end) = unistd::pipe2(OFlag::O_CLOEXEC)?;
     fcntl::fcntl(&read_end, FcntlArg::F_SETFL(OFlag::O_APPEND))?;
-    fcntl::fcntl(&write_end, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    set_nonblocking(&write_end)?;
     Ok(Pipe { read_end, write_end })
 }
 

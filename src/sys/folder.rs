@@ -5,7 +5,7 @@ use nix::sys::stat::Mode;
 use nix::unistd;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// The folder that lameduck was started in. It moves to `/`, so as to keep no mount busy, and
 /// holds on to the folder only if it has something left to do there.
@@ -28,9 +28,9 @@ impl StartFolder {
         Ok(self.0.as_ref().map_or(Ok(()), unistd::fchdir)?)
     }
 
-    /// `path` as lameduck means it, for a process in another folder.
-    pub fn absolute(&self, path: &Path) -> PathBuf {
-        self.visit(|| std::path::absolute(path)).unwrap_or_else(|_| path.into())
+    /// Absolute, unless the folder has been removed.
+    pub fn path(&self) -> PathBuf {
+        self.visit(std::env::current_dir).unwrap_or_default()
     }
 
     /// Runs `action` in the folder.

@@ -4,6 +4,7 @@
 
 #![allow(unsafe_code)]
 
+pub mod ask_child;
 pub mod children;
 pub mod daemon;
 pub mod descriptors;
@@ -22,12 +23,14 @@ pub mod signals;
 pub mod socket_file;
 pub mod sockets;
 pub mod spawn;
+pub mod stream_socket;
 pub mod streams;
 pub mod tag;
 pub mod tcp;
 pub mod terminal;
 pub mod unix;
 pub mod users;
+pub mod write_queue;
 
 use crate::types::{Pgid, Pid, Sid};
 use nix::unistd;

@@ -11,7 +11,7 @@ const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/s
 const ELF_MAGIC: &[u8] = b"\x7fELF";
 
 /// Where `program` may be, in the order that a shell would try.
-pub(super) fn candidates(program: &OsStr, search_path: Option<&OsStr>) -> Vec<PathBuf> {
+pub fn candidates(program: &OsStr, search_path: Option<&OsStr>) -> Vec<PathBuf> {
     if program.is_empty() || has_slash(program) {
         return vec![program.into()];
     }
@@ -87,6 +87,7 @@ pub(super) fn is_bare_script(path: &Path) -> bool {
 
 pub const NOT_EXECUTABLE: &str =
     "permission denied; it needs execute permission, on a mount that allows it";
+pub const IS_FOLDER: &str = "it is a folder";
 pub const CRLF: &str = "its #! line ends in CRLF; save the script with Unix line endings";
 
 /// Some `#!` lines with a CR get past the kernel. Then `env bash` fails with 127, and `sh -e`
@@ -109,7 +110,7 @@ pub(super) fn diagnose(path: &Path, errno: Errno) -> String {
     });
     let executable = unistd::access(path, AccessFlags::X_OK).is_ok();
     match (errno, interpreter) {
-        _ if path.is_dir() => "it is a folder".into(),
+        _ if path.is_dir() => IS_FOLDER.into(),
         (Errno::EACCES, _) if !executable => NOT_EXECUTABLE.into(),
         (_, Some(_)) if line.ends_with(b"\r") => CRLF.into(),
         (Errno::ENOENT, Some(name)) => format!("its interpreter \"{name}\" was not found"),

@@ -9,6 +9,8 @@ use nix::fcntl::{self, FcntlArg, OFlag};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::ptr;
 
 const MASK_BYTES: usize = size_of::<u64>();
@@ -28,6 +30,21 @@ fn change_mask(how: libc::c_int, set: SignalSet) {
 
 pub fn block_all() {
     change_mask(libc::SIG_SETMASK, SignalSet::FULL);
+}
+
+pub fn block_only(set: SignalSet) {
+    change_mask(libc::SIG_SETMASK, set);
+}
+
+/// `command` would otherwise inherit the caller's mask.
+pub fn unblock_all_in(command: &mut Command) {
+    // SAFETY: the closure makes one system call, and touches no memory of the parent's.
+    unsafe {
+        command.pre_exec(|| {
+            unblock_all();
+            Ok(())
+        })
+    };
 }
 
 pub fn unblock_all() {

@@ -20,7 +20,7 @@ use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 
-pub use program::{CRLF, NOT_EXECUTABLE};
+pub use program::{CRLF, IS_FOLDER, NOT_EXECUTABLE};
 
 pub const CANNOT_RUN: u8 = 126;
 pub const NOT_FOUND: u8 = 127;
@@ -44,6 +44,13 @@ pub enum Redirect<'a> {
     Null,
     /// To wherever its standard output goes.
     Joined,
+}
+
+/// The child's ends of pipes that were made for one run.
+#[derive(Default)]
+pub struct Pipes {
+    pub input: Option<OwnedFd>,
+    pub output: Option<OwnedFd>,
 }
 
 /// A change to the child's environment.

@@ -70,7 +70,7 @@ pub fn receive_with_descriptor(socket: impl AsFd, buffer: &mut [u8]) -> nix::Res
     let socket = socket.as_fd().as_raw_fd();
     let mut pieces = [IoSliceMut::new(buffer)];
     let mut control = nix::cmsg_space!(RawFd);
-    let flags = MsgFlags::MSG_CMSG_CLOEXEC;
+    let flags = MsgFlags::MSG_CMSG_CLOEXEC | MsgFlags::MSG_DONTWAIT;
     let message = socket::recvmsg::<()>(socket, &mut pieces, Some(&mut control), flags)?;
     let descriptor = match message.cmsgs().ok().and_then(|mut messages| messages.next()) {
         Some(ControlMessageOwned::ScmRights(numbers)) => {
@@ -85,6 +85,12 @@ pub fn receive_with_descriptor(socket: impl AsFd, buffer: &mut [u8]) -> nix::Res
 impl AsFd for UnixSocket {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
+    }
+}
+
+impl From<UnixSocket> for OwnedFd {
+    fn from(UnixSocket(fd): UnixSocket) -> Self {
+        fd
     }
 }
 
@@ -106,7 +112,13 @@ impl UnixSocket {
         Err(Errno::EADDRINUSE)
     }
 
-    fn wrap(fd: OwnedFd) -> nix::Result<Self> {
+    pub fn pair() -> nix::Result<(Self, Self)> {
+        let (one, other) = socket::socketpair(AddressFamily::Unix, SockType::Stream, None, FLAGS)?;
+        Ok((Self::wrap(one)?, Self::wrap(other)?))
+    }
+
+    /// Fails if `fd` is no Unix socket.
+    pub fn wrap(fd: OwnedFd) -> nix::Result<Self> {
         socket::setsockopt(&fd, sockopt::PassCred, &true).map(|()| Self(fd))
     }
 
@@ -150,7 +162,7 @@ impl UnixSocket {
     }
 
     pub fn send(&self, bytes: &[u8]) -> nix::Result<usize> {
-        socket::send(self.0.as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL)
+        socket::send(self.0.as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT)
     }
 
     /// There is no room for descriptors that come with a message, so the kernel closes them.
@@ -168,7 +180,10 @@ impl UnixSocket {
             (header.msg_iov, header.msg_iovlen) = (&raw mut piece, 1);
             header.msg_control = (&raw mut control).cast();
             header.msg_controllen = size_of::<Control>() as _;
-            (Errno::result(libc::recvmsg(self.0.as_raw_fd(), &mut header, 0))?, control)
+            (
+                Errno::result(libc::recvmsg(self.0.as_raw_fd(), &mut header, libc::MSG_DONTWAIT))?,
+                control,
+            )
         };
         if control.0.cmsg_type != libc::SCM_CREDENTIALS && length > 0 {
             return Err(Errno::EPROTO);

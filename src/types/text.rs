@@ -132,3 +132,21 @@ fn is_invisible(letter: char) -> bool {
 pub fn cannot_use(option: &str, path: &Path, cause: &str) -> String {
     format!("cannot use {option} {}: {cause}", path_name(path))
 }
+
+/// Turns a stream of bytes into text, although a letter may be split between two pieces.
+#[derive(Default)]
+pub struct Utf8Decoder {
+    unfinished: Vec<u8>,
+}
+
+impl Utf8Decoder {
+    pub fn decode(&mut self, piece: &[u8]) -> String {
+        let mut bytes = std::mem::take(&mut self.unfinished);
+        bytes.extend_from_slice(piece);
+        let end = bytes.utf8_chunks().last().map(|chunk| chunk.invalid()).unwrap_or_default();
+        if str::from_utf8(end).is_err_and(|error| error.error_len().is_none()) {
+            self.unfinished = bytes.split_off(bytes.len() - end.len());
+        }
+        String::from_utf8_lossy(&bytes).into()
+    }
+}

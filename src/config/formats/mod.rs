@@ -1,12 +1,12 @@
-//! One reader for each file format. Each turns text into `ServiceSpec`s, and notes its faults.
+//! What every reader of a file shares, and the one for TOML. A reader turns text into `ServiceSpec`s, and notes its faults.
 
 mod nesting;
-pub mod supervisord;
 pub mod toml;
 
 use super::error::ConfigError;
 use super::interpolate::Variables;
-use super::{Conflict, Faults, Graph, ServiceId, ServiceSpec, Settings};
+use super::{Conflict, Faults, Graph, ServiceId, ServiceSpec};
+use crate::types::User;
 use std::collections::{HashMap, HashSet};
 
 pub const MAX_SERVICES: usize = 1000;
@@ -14,14 +14,13 @@ pub const MAX_SERVICES: usize = 1000;
 /// Collects the services of all the files.
 pub struct Collector {
     /// What a service has where it gives no key.
-    defaults: ServiceSpec,
+    pub defaults: ServiceSpec,
     variables: Variables,
     services: Vec<ServiceSpec>,
     /// For each of those, how an error in its `after` begins.
     places_of_after: Vec<Option<ConfigError>>,
     /// The file that took each name. Disabled services and the base names of replicas are here too.
     names: HashMap<String, String>,
-    pub settings: Option<Settings>,
     faults: Faults,
     /// A fault has hidden some services, so a name in `after` that is not known may be right.
     lacks_names: bool,
@@ -33,14 +32,14 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn new(defaults: ServiceSpec, variables: Variables) -> Self {
+    /// `user` is the default for the services' key.
+    pub fn new(user: Option<&User>) -> Self {
         Self {
-            defaults,
-            variables,
+            defaults: ServiceSpec { user: user.cloned(), ..ServiceSpec::named(String::new()) },
+            variables: Variables::new(std::env::vars_os()),
             services: Vec::new(),
             places_of_after: Vec::new(),
             names: HashMap::new(),
-            settings: None,
             faults: Faults::default(),
             lacks_names: false,
             unfinished: HashSet::new(),
@@ -65,7 +64,12 @@ impl Collector {
         self.has_too_many || self.variables.is_used_up() || self.faults.is_full()
     }
 
-    fn claim(&mut self, name: &str, file: &str) -> Result<(), String> {
+    /// Counts a value of a service against the limit for all the files.
+    pub fn charge(&self, bytes: usize) -> Result<(), String> {
+        self.variables.scope(None).charge(bytes).map_err(|error| error.why)
+    }
+
+    pub fn claim(&mut self, name: &str, file: &str) -> Result<(), String> {
         if name.is_empty() {
             return Err("the name is empty".into());
         }
@@ -79,7 +83,7 @@ impl Collector {
         }
     }
 
-    fn add(
+    pub fn add(
         &mut self,
         service: ServiceSpec,
         place_of_after: Option<ConfigError>,
@@ -165,6 +169,6 @@ fn is_replica_of(services: &HashSet<String>, name: &str) -> bool {
     name.rsplit_once('.').is_some_and(|(base, _)| services.contains(&base.to_ascii_lowercase()))
 }
 
-fn too_many() -> String {
+pub fn too_many() -> String {
     format!("more than {MAX_SERVICES} services")
 }

@@ -12,6 +12,7 @@ use crate::engine::stop::forecast::Forecast;
 use crate::engine::tracking::ProcessesByUnit;
 use crate::engine::{Action, Context, Depth, RequestId, Scan, Unit};
 use crate::types::{Coverage, Time};
+use std::time::SystemTime;
 
 #[derive(Debug, Default)]
 pub struct StatusRequests {
@@ -51,7 +52,7 @@ impl StatusRequests {
     }
 }
 
-/// The runtime adds what only it knows: the files, and the output that is held up or lost.
+/// The runtime adds what only it knows: the wall clock, the files, and the output that is held up or lost.
 pub fn status(
     mut ids: Vec<ServiceId>,
     scan: Option<&ProcessesByUnit<'_>>,
@@ -66,6 +67,7 @@ pub fn status(
     Status {
         readiness: services.readiness(),
         uptime: now,
+        started: SystemTime::UNIX_EPOCH,
         files: Vec::new(),
         output_bytes_waiting: 0,
         has_proc: scan.is_none_or(|by_unit| by_unit.snapshot.coverage != Coverage::NoProc),
@@ -117,6 +119,7 @@ fn of_service(
         started_at: (history.starts > 0).then_some(history.started_at),
         succeeded_at: history.succeeded_at,
         dropped_bytes: 0,
+        log_files: [None, None],
         name: spec.name.clone(),
         group: spec.group().into(),
         phase: spec.phase.number(),

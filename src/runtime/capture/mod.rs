@@ -7,21 +7,24 @@ mod log_files;
 mod own_streams;
 mod recent;
 
-pub use log_files::{RotatingFile, WriteError};
+pub use log_files::{LogOperation, RotatingFile, WriteError};
 
 use super::scan::Scanner;
-use crate::config::output::Destination;
+use crate::config::output::{Destination, LogFile};
 use crate::config::{LogFormat, ServiceId, ServiceSpec};
-use crate::engine::ServiceSet;
+use crate::control::reply::{Refusal, Reply};
+use crate::engine::{RequestId, ServiceSet};
 use crate::sys::folder::StartFolder;
 use crate::sys::poll::PollSet;
+use crate::sys::reason;
 use crate::sys::spawn::Redirect;
 use crate::sys::streams::Stream;
-use crate::types::{ExitStatus, Pid, Time, earliest};
+use crate::types::{ExitStatus, FilePath, Pid, Time, earliest};
 use log_files::LogFiles;
 use own_streams::OwnStreams;
 use recent::SharedRecent;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 /// The wait after a read of less than a page. Otherwise a service that writes line by line would
@@ -43,23 +46,42 @@ impl ServiceStream {
     }
 }
 
-/// A copy of some output, for event listeners.
+/// A copy of some output.
 pub struct Tapped {
     pub from: ServiceStream,
     pub bytes: Vec<u8>,
 }
 
+/// Which of the streams that are prefixed, or go to a file, are also copied.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Taps {
+    OfLogEvents,
+    All,
+}
+
+impl Taps {
+    fn cover(self, spec: &ServiceSpec, stream: Stream) -> bool {
+        self == Self::All || spec.log_events.contains(&stream)
+    }
+}
+
 pub struct Capture {
     own_streams: OwnStreams,
-    /// `None` until a service has a log file.
+    /// `None` until there is a log file.
     log_files: Option<LogFiles>,
+    taps: Taps,
     pub recent: SharedRecent,
 }
 
 impl Capture {
-    pub fn new(log_format: LogFormat) -> Self {
+    pub fn new(log_format: LogFormat, taps: Taps) -> Self {
         let recent = SharedRecent::default();
-        Self { own_streams: OwnStreams::new(log_format, recent.clone()), log_files: None, recent }
+        Self {
+            own_streams: OwnStreams::new(log_format, taps, recent.clone()),
+            log_files: None,
+            taps,
+            recent,
+        }
     }
 
     pub fn plain_pipes(&self) -> usize {
@@ -85,13 +107,49 @@ impl Capture {
 
     fn open_log_files(&mut self, id: ServiceId, spec: &ServiceSpec) -> io::Result<()> {
         let has_file = spec.outputs.iter().any(|output| output.file().is_some());
-        if has_file && self.log_files.is_none() {
-            self.log_files = Some(LogFiles::new(self.recent.clone())?);
+        if !has_file && self.log_files.is_none() {
+            return Ok(());
         }
+        let taps = self.taps;
+        self.log_files()?.open(id, spec, taps)
+    }
+
+    fn log_files(&mut self) -> io::Result<&mut LogFiles> {
         match &mut self.log_files {
-            Some(log_files) => log_files.open(id, spec),
-            None => Ok(()),
+            Some(log_files) => Ok(log_files),
+            vacant => Ok(vacant.insert(LogFiles::new(self.recent.clone())?)),
         }
+    }
+
+    /// Returns a pipe that leads to `file`, for lines of lameduck's own.
+    pub fn open_own_log(&mut self, file: LogFile) -> io::Result<OwnedFd> {
+        self.log_files()?.open_own(file)
+    }
+
+    /// Returns the reply if there is one at once. Otherwise [`Self::take_replies`] has it later.
+    pub fn ask_about_file(
+        &mut self,
+        client: RequestId,
+        path: FilePath,
+        operation: LogOperation,
+    ) -> Option<Reply> {
+        match self.log_files() {
+            Ok(log_files) => {
+                log_files.ask(client, path, operation);
+                None
+            }
+            Err(error) => Some(Reply::Refused(Refusal::BadLog(reason(error)))),
+        }
+    }
+
+    pub fn take_replies(&mut self) -> Vec<(RequestId, Reply)> {
+        self.log_files.as_mut().map(LogFiles::take_replies).unwrap_or_default()
+    }
+
+    /// Whether a run has ended whose last output has not been copied yet.
+    pub fn are_taps_behind(&self) -> bool {
+        self.own_streams.are_taps_behind()
+            || self.log_files.as_ref().is_some_and(LogFiles::are_taps_behind)
     }
 
     pub fn has_pipe(&self, from: ServiceStream) -> bool {

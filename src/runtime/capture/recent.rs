@@ -185,6 +185,20 @@ impl RecentOutput {
         self.next
     }
 
+    /// The stream begins anew, as an emptied file would.
+    pub fn clear(&mut self, from: ServiceStream) {
+        self.update(from.service, |kept| {
+            let mut chunks = std::mem::take(&mut kept.chunks);
+            chunks.retain(|chunk| chunk.stream != from.stream);
+            kept.bytes = 0;
+            kept.capacity = 0;
+            kept.totals[from.stream.index()] = 0;
+            for chunk in chunks {
+                kept.push(chunk);
+            }
+        });
+    }
+
     pub fn end_of(&self, from: ServiceStream) -> StreamEnd {
         let Some(kept) = self.services.get(&from.service) else {
             return StreamEnd::default();

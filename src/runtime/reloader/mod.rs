@@ -15,7 +15,8 @@ use super::health::Responder;
 use super::launcher::Launcher;
 use super::scan::Scanner;
 use crate::config::diff::ConfigDiff;
-use crate::config::{Options, ServiceSpec, SupervisorOptions};
+use crate::config::load::Settings;
+use crate::config::{Options, ServiceSpec};
 use crate::control::protocol::Reconfigure;
 use crate::control::reply::{Refusal, Reply};
 use crate::engine::{Engine, Reconfiguration, RequestId};
@@ -44,6 +45,8 @@ pub struct Reloader {
     applying: Option<RequestId>,
     /// The specs from before that request. The engine would free millions of words in one go.
     old_specs: Vec<Rc<ServiceSpec>>,
+    /// From the last reading, until they are taken.
+    pub settings: Option<Settings>,
 }
 
 /// What is wanted of the files.
@@ -80,8 +83,8 @@ pub enum Finding {
     Apply {
         client: RequestId,
         reconfiguration: Reconfiguration,
-        /// As the files now have them, if they were read.
-        supervisor: Option<SupervisorOptions>,
+        /// It applies all that the files say, and not just some of their services.
+        is_whole: bool,
     },
 }
 
@@ -90,10 +93,14 @@ impl Job {
         matches!(self.wanted, Wanted::Reconfigure(_))
     }
 
-    fn refuse(&self, refusal: Refusal) -> Finding {
+    fn warn_of(&self, refusal: &Refusal) {
         if self.changes_services() {
-            log::warn!("not reloading: {}", replies::refusal(&refusal).join("; "));
+            log::warn!("not reloading: {}", replies::refusal(refusal).join("; "));
         }
+    }
+
+    fn refuse(&self, refusal: Refusal) -> Finding {
+        self.warn_of(&refusal);
         Finding::Reply(self.client, Reply::Refused(refusal))
     }
 }
@@ -109,7 +116,9 @@ impl Reloader {
     /// Returns the reply, if there is one at once.
     pub fn on_request(&mut self, client: RequestId, wanted: Wanted) -> Option<Reply> {
         let job = Job { client, wanted };
-        if !self.can_read_again {
+        let needs_files = !matches!(job.wanted, Wanted::Reconfigure(Reconfigure::Remove(_)));
+        if needs_files && !self.can_read_again {
+            job.warn_of(&Refusal::NoFiles);
             return Some(Reply::Refused(Refusal::NoFiles));
         }
         if self.queue.len() >= MAX_QUEUED {
@@ -183,7 +192,7 @@ impl Reloader {
                 return Some(Finding::Apply {
                     client: job.client,
                     reconfiguration,
-                    supervisor: None,
+                    is_whole: false,
                 });
             }
         };
@@ -209,7 +218,7 @@ impl Reloader {
         parts: Parts<'_>,
         now: Time,
     ) -> Option<Finding> {
-        let last = match reading.receive(now) {
+        let last = match reading.receive(&mut self.settings, now) {
             _ if parts.engine.is_shutting_down() => Err(Reply::Refused(Refusal::ShuttingDown)),
             Ok(Some(last)) => last,
             Ok(None) => {
@@ -220,7 +229,7 @@ impl Reloader {
         };
         let Reading { job, helper, changed } = reading;
         helper.kill(parts.scanner);
-        let Rest { removed, supervisor, users, warnings } = match last {
+        let Rest { removed, users, warnings } = match last {
             Ok(rest) => rest,
             Err(Reply::Refused(refusal)) => return Some(job.refuse(refusal)),
             Err(reply) => return Some(Finding::Reply(job.client, reply)),
@@ -234,15 +243,24 @@ impl Reloader {
             Wanted::Reconfigure(Reconfigure::Reload) => Reconfiguration::Reload(diff),
             _ => Reconfiguration::Replace(diff),
         };
-        Some(Finding::Apply { client: job.client, reconfiguration, supervisor: Some(supervisor) })
+        let is_whole = matches!(
+            job.wanted,
+            Wanted::Reconfigure(Reconfigure::Reload | Reconfigure::Replace(None))
+        );
+        Some(Finding::Apply { client: job.client, reconfiguration, is_whole })
     }
 }
 
 impl Reading {
     /// Once the last message has come: what is to be applied, or else the reply.
-    fn receive(&mut self, now: Time) -> Result<Option<Result<Rest, Reply>>, Silent> {
+    fn receive(
+        &mut self,
+        settings: &mut Option<Settings>,
+        now: Time,
+    ) -> Result<Option<Result<Rest, Reply>>, Silent> {
         for message in self.helper.receive(now)? {
             match message {
+                Message::Settings(read) => *settings = Some(*read),
                 Message::Changed(spec) => self.changed.push(Rc::new(spec.into_owned())),
                 Message::Reply(reply) => return Ok(Some(Err(reply))),
                 Message::Apply(rest) => return Ok(Some(Ok(rest))),

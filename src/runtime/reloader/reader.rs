@@ -5,7 +5,8 @@
 use super::helper::Sender;
 use super::preflight::{EnvFiles, Preflight};
 use crate::config::diff::{self, ConfigDiff};
-use crate::config::{Config, Faults, ServiceSpec, SupervisorOptions, conflicts, load};
+use crate::config::load::{self, Files, Settings};
+use crate::config::{Config, Faults, ServiceSpec, conflicts};
 use crate::control::reply::{Failure, PlannedChange, Refusal, Reply, ServiceOutcome, Subject};
 use crate::engine::{Engine, Plan, PlannedCheck};
 use crate::output::logger;
@@ -27,6 +28,8 @@ pub enum Purpose {
 
 #[derive(Serialize, Deserialize)]
 pub enum Message<'a> {
+    /// The first message, unless the files have a fault.
+    Settings(Box<Settings>),
     Changed(Box<Cow<'a, ServiceSpec>>),
     /// The last message, if nothing is to be changed.
     Reply(Reply),
@@ -38,7 +41,6 @@ pub enum Message<'a> {
 #[derive(Serialize, Deserialize)]
 pub struct Rest {
     pub removed: Vec<String>,
-    pub supervisor: SupervisorOptions,
     pub users: Answers,
     pub warnings: Vec<String>,
 }
@@ -67,7 +69,8 @@ impl Reader<'_> {
         sender: &mut Sender,
     ) -> Result<Message<'static>, Refusal> {
         let old: Vec<&ServiceSpec> = self.engine.services().configured().collect();
-        let mut config = self.load().map_err(bad_files)?;
+        let (mut config, settings) = self.load().map_err(bad_files)?;
+        sender.send(&Message::Settings(Box::new(settings)));
         if *purpose != Purpose::Changes {
             self.check_resources(&config).map_err(bad_files)?;
         }
@@ -104,28 +107,25 @@ impl Reader<'_> {
         }
         Ok(Message::Apply(Rest {
             removed: diff.removed,
-            supervisor: config.options.supervisor,
             users: Answers::take(),
             warnings: logger::take_warnings(),
         }))
     }
 
     /// What a start from the files would have, with the command that there is.
-    fn load(&self) -> Result<Config, Faults> {
-        let mut options = (**self.engine.options()).clone();
-        let files =
-            load::files(&options.files, options.user.as_ref(), options.supervisor.is_supervisord)?;
-        let mut services = files.services;
+    fn load(&self) -> Result<(Config, Settings), Faults> {
+        let options = (**self.engine.options()).clone();
+        let Files { mut services, settings } =
+            load::files(&options.files, options.user.as_ref(), options.format)?;
         let set = self.engine.services();
         services
             .extend(set.command().and_then(|id| set.spec(id)).map(|spec| ServiceSpec::clone(spec)));
         if services.is_empty() {
             return Err("the files name no service that is enabled, and there is no command".into());
         }
-        options.supervisor.take_from(files.settings);
         let config = Config::new(options, services);
         conflicts::check(&config)?;
-        Ok(config)
+        Ok((config, settings))
     }
 
     fn check_resources(&self, config: &Config) -> Result<(), String> {

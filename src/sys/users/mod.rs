@@ -8,6 +8,7 @@ mod system;
 use super::signals;
 use crate::types::{Pid, Signal};
 use nix::errno::Errno;
+use nix::sys::prctl;
 use nix::unistd::{self, ForkResult, Gid, Uid};
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +24,11 @@ pub struct Account {
 }
 
 impl Account {
+    pub fn nobody() -> Self {
+        const NOBODY: u32 = 65534;
+        Self::new(NOBODY, NOBODY, "")
+    }
+
     /// With no other group.
     fn new(uid: u32, gid: u32, home: &str) -> Self {
         let home = if home.is_empty() { "/" } else { home };
@@ -44,6 +50,26 @@ pub fn assume(user: &Account) -> nix::Result<()> {
     if uid.is_root() {
         return Ok(());
     }
+    drop_capabilities()
+}
+
+/// For a child that reads what strangers send. Root becomes `nobody`, or where it may not, stays
+/// root with no capability.
+pub fn drop_privileges() -> nix::Result<()> {
+    let parent = super::parent_pid();
+    if unistd::geteuid().is_root() {
+        let _ = assume(&Account::nobody());
+    }
+    drop_capabilities()?;
+    // A sandbox may lack these two, which only add to the above.
+    let _ = prctl::set_no_new_privs();
+    let _ = prctl::set_dumpable(false);
+    // A change of user clears it.
+    signals::on_parent_death(Signal::KILL, parent);
+    Ok(())
+}
+
+fn drop_capabilities() -> nix::Result<()> {
     const VERSION_3: u32 = 0x2008_0522;
     let (header, no_capabilities) = ([VERSION_3, 0], [0u32; 6]);
     // SAFETY: the arrays have the layout of the header and of the two sets of three masks.

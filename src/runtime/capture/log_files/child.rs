@@ -17,8 +17,6 @@ const NOTICES_PER_TURN: usize = 16;
 pub struct Child {
     pub pid: Pid,
     socket: UnixDatagram,
-    /// Copies for event listeners have their own socket, so that they never crowd out a notice.
-    taps: UnixDatagram,
     /// These wait while the child is held up by a stalled volume.
     unsent: VecDeque<Instruction>,
 }
@@ -26,16 +24,13 @@ pub struct Child {
 impl Child {
     pub fn fork(folder: &StartFolder, counters: Counters) -> io::Result<Self> {
         let (socket, far_socket) = UnixDatagram::pair()?;
-        let (taps, far_taps) = UnixDatagram::pair()?;
-        for end in [&socket, &far_socket, &taps, &far_taps] {
-            end.set_nonblocking(true)?;
-        }
-        let kept = [far_socket.as_raw_fd(), far_taps.as_raw_fd()];
-        let child = spawn::fork(folder, None, &kept, || {
-            Writer::new(&far_socket, &far_taps, counters).run();
+        socket.set_nonblocking(true)?;
+        far_socket.set_nonblocking(true)?;
+        let child = spawn::fork(folder, None, &[far_socket.as_raw_fd()], || {
+            Writer::new(&far_socket, counters).run();
             (0, String::new())
         })?;
-        Ok(Self { pid: child.pid, socket, taps, unsent: VecDeque::new() })
+        Ok(Self { pid: child.pid, socket, unsent: VecDeque::new() })
     }
 
     pub fn queue(&mut self, instruction: Instruction) {
@@ -59,7 +54,6 @@ impl Child {
 
     pub fn register(&self, poll_set: &mut PollSet) {
         poll_set.add(&self.socket, Interest::Read);
-        poll_set.add(&self.taps, Interest::Read);
     }
 
     pub fn has_unsent(&self) -> bool {
@@ -78,10 +72,6 @@ impl Child {
             notices.extend(postcard::from_bytes(&message));
         }
         notices
-    }
-
-    pub fn take_tapped(&self, poll_set: &PollSet) -> Option<Vec<u8>> {
-        if poll_set.is_ready(&self.taps) { receive(&self.taps) } else { None }
     }
 }
 

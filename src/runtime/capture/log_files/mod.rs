@@ -9,23 +9,26 @@ mod excerpt;
 mod input;
 mod output;
 mod protocol;
+mod requests;
 mod rotation;
 mod writer;
 
+pub use protocol::LogOperation;
 pub use rotation::{RotatingFile, WriteError};
 
 use super::recent::SharedRecent;
-use super::{ServiceStream, Tapped};
+use super::{ServiceStream, Tapped, Taps};
 use crate::config::output::LogFile;
 use crate::config::{ServiceId, ServiceSpec};
-use crate::engine::ServiceSet;
+use crate::control::reply::Reply;
+use crate::engine::{RequestId, ServiceSet};
 use crate::sys::folder::StartFolder;
 use crate::sys::poll::PollSet;
 use crate::sys::{descriptors, reason, shared};
-use crate::types::{ExitStatus, Pid, Time};
+use crate::types::{ExitStatus, FilePath, Pid, Time};
 use child::Child;
-use protocol::{Counters, Excerpt, Instruction, Notice, PipeId};
-use std::collections::BTreeMap;
+use protocol::{Counters, Excerpt, FileRequest, Instruction, Notice, PipeId};
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::Ordering::Relaxed;
@@ -35,6 +38,7 @@ use std::time::Duration;
 const FORK_INTERVAL: Duration = Duration::from_millis(200);
 /// How often to try again to send what the writer has had no room for.
 const SEND_INTERVAL: Duration = Duration::from_millis(5);
+const MAX_REQUESTS: usize = 256;
 const HALF_A_PIPE: usize = 32 << 10;
 
 pub struct LogFiles {
@@ -49,11 +53,17 @@ pub struct LogFiles {
     is_draining: bool,
     counters: Counters,
     tapped: Vec<Tapped>,
+    /// The tapped pipes whose run has ended, until its last output has been copied here.
+    tapped_behind: BTreeSet<PipeId>,
+    /// Those that the writer has yet to answer.
+    requests: Vec<FileRequest>,
+    replies: Vec<(RequestId, Reply)>,
     recent: SharedRecent,
 }
 
 struct Pipe {
-    from: ServiceStream,
+    /// `None` for a log of lameduck's own.
+    from: Option<ServiceStream>,
     file: LogFile,
     is_tapped: bool,
     read_end: OwnedFd,
@@ -83,15 +93,18 @@ impl LogFiles {
             is_draining: false,
             counters: Counters { taken, written, dropped },
             tapped: Vec::new(),
+            tapped_behind: BTreeSet::new(),
+            requests: Vec::new(),
+            replies: Vec::new(),
             recent,
         })
     }
 
     /// Gives the service the pipes that its next run needs. It keeps those that still fit.
-    pub fn open(&mut self, id: ServiceId, spec: &ServiceSpec) -> io::Result<()> {
+    pub fn open(&mut self, id: ServiceId, spec: &ServiceSpec, taps: Taps) -> io::Result<()> {
         for from in ServiceStream::both(id) {
             let file = spec.outputs[from.stream.index()].file();
-            let is_tapped = spec.log_events.contains(&from.stream);
+            let is_tapped = taps.cover(spec, from.stream);
             let fits = |pipe: &Pipe| Some(&pipe.file) == file && pipe.is_tapped == is_tapped;
             if self.pipe(from).is_some_and(fits) {
                 continue;
@@ -109,13 +122,55 @@ impl LogFiles {
 
     fn add(&mut self, from: ServiceStream, file: &LogFile, is_tapped: bool) -> io::Result<()> {
         let descriptors::Pipe { read_end, write_end } = descriptors::output_pipe()?;
+        let pipe = Pipe {
+            from: Some(from),
+            file: file.clone(),
+            is_tapped,
+            read_end,
+            write_end: Some(write_end),
+        };
+        let id = self.insert(pipe);
+        self.in_use.insert(from, id);
+        Ok(())
+    }
+
+    /// Returns a pipe that leads to `file` for the whole run, and that never makes its writer wait.
+    pub fn open_own(&mut self, file: LogFile) -> io::Result<OwnedFd> {
+        let descriptors::Pipe { read_end, write_end } = descriptors::output_pipe()?;
+        descriptors::set_nonblocking(&write_end)?;
+        let copy = write_end.try_clone()?;
+        self.insert(Pipe {
+            from: None,
+            file,
+            is_tapped: false,
+            read_end,
+            write_end: Some(write_end),
+        });
+        Ok(copy)
+    }
+
+    fn insert(&mut self, pipe: Pipe) -> PipeId {
         let id = PipeId(self.last_id.0 + 1);
         self.last_id = id;
-        let write_end = Some(write_end);
-        self.pipes.insert(id, Pipe { from, file: file.clone(), is_tapped, read_end, write_end });
-        self.in_use.insert(from, id);
-        self.tell(Instruction::Add { pipe: id, file: file.clone(), is_tapped });
-        Ok(())
+        let instruction =
+            Instruction::Add { pipe: id, file: pipe.file.clone(), is_tapped: pipe.is_tapped };
+        self.pipes.insert(id, pipe);
+        self.tell(instruction);
+        id
+    }
+
+    /// The reply comes later, from [`Self::take_replies`].
+    pub fn ask(&mut self, client: RequestId, path: FilePath, operation: LogOperation) {
+        if self.requests.len() >= MAX_REQUESTS {
+            return self.replies.push((client, Reply::Busy));
+        }
+        let request = FileRequest { client: client.0, path, operation };
+        self.requests.push(request.clone());
+        self.tell(Instruction::Answer(request));
+    }
+
+    pub fn take_replies(&mut self) -> Vec<(RequestId, Reply)> {
+        std::mem::take(&mut self.replies)
     }
 
     /// The pipe stays open for as long as anything else can write to it.
@@ -155,6 +210,9 @@ impl LogFiles {
     pub fn on_run_ended(&mut self, id: ServiceId) {
         for from in ServiceStream::both(id) {
             if let Some(&pipe) = self.in_use.get(&from) {
+                if self.pipe(from).is_some_and(|pipe| pipe.is_tapped) {
+                    self.tapped_behind.insert(pipe);
+                }
                 self.tell(Instruction::RunEnded(pipe));
             }
         }
@@ -209,6 +267,10 @@ impl LogFiles {
         }
     }
 
+    pub fn are_taps_behind(&self) -> bool {
+        !self.tapped_behind.is_empty()
+    }
+
     pub fn take_tapped(&mut self) -> Vec<Tapped> {
         std::mem::take(&mut self.tapped)
     }
@@ -233,12 +295,6 @@ impl LogFiles {
         let WriterState::Running(child) = &self.writer else {
             return;
         };
-        if let Some(message) = child.take_tapped(poll_set)
-            && let Some((id, bytes)) = protocol::decode_tapped(&message)
-            && let Some(pipe) = self.pipes.get(&id)
-        {
-            self.tapped.push(Tapped { from: pipe.from, bytes: bytes.to_vec() });
-        }
         if child.has_notices(poll_set) {
             self.read_notices();
         }
@@ -254,7 +310,20 @@ impl LogFiles {
         for notice in notices {
             match notice {
                 Notice::Warning(text) => log::warn!("{text}"),
-                Notice::Closed(id) => drop(self.pipes.remove(&id)),
+                Notice::Closed(id) => {
+                    self.pipes.remove(&id);
+                    self.tapped_behind.remove(&id);
+                }
+                Notice::Tapped(id, bytes) => {
+                    if let Some(from) = self.pipes.get(&id).and_then(|pipe| pipe.from) {
+                        self.tapped.push(Tapped { from, bytes });
+                    }
+                }
+                Notice::TappedToEnd(id) => drop(self.tapped_behind.remove(&id)),
+                Notice::Reply { client, reply } => {
+                    self.requests.retain(|request| request.client != client);
+                    self.replies.push((RequestId(client), reply));
+                }
                 Notice::Excerpt(id, excerpt) => self.keep(id, &excerpt),
             }
         }
@@ -262,7 +331,7 @@ impl LogFiles {
     }
 
     fn keep(&self, id: PipeId, excerpt: &Excerpt) {
-        let Some(Pipe { from, .. }) = self.pipes.get(&id) else {
+        let Some(Pipe { from: Some(from), .. }) = self.pipes.get(&id) else {
             return;
         };
         let mut recent = self.recent.borrow_mut();
@@ -330,6 +399,12 @@ impl LogFiles {
             if pipe.write_end.is_none() {
                 child.queue(Instruction::Retire(id));
             }
+        }
+        for &pipe in &self.tapped_behind {
+            child.queue(Instruction::RunEnded(pipe));
+        }
+        for request in &self.requests {
+            child.queue(Instruction::Answer(request.clone()));
         }
         if self.is_draining {
             child.queue(Instruction::Drain);

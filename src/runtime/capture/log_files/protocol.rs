@@ -1,6 +1,9 @@
 //! What lameduck and the writer of its log files say to each other.
 
 use crate::config::output::LogFile;
+use crate::control::logs::LogRange;
+use crate::control::reply::Reply;
+use crate::types::FilePath;
 use serde::{Deserialize, Serialize};
 use std::sync::atomic::AtomicU64;
 use std::time::SystemTime;
@@ -18,7 +21,11 @@ pub struct PipeId(pub u64);
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Instruction {
     /// The pipe's read end comes with the message.
-    Add { pipe: PipeId, file: LogFile, is_tapped: bool },
+    Add {
+        pipe: PipeId,
+        file: LogFile,
+        is_tapped: bool,
+    },
     /// No further run will use the pipe.
     Retire(PipeId),
     /// The pipe's last line will get no newline.
@@ -27,6 +34,21 @@ pub enum Instruction {
     Reopen,
     /// Every service has ended: empty the pipes, and exit.
     Drain,
+    Answer(FileRequest),
+}
+
+/// What a control client wants of a log file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileRequest {
+    pub client: u32,
+    pub path: FilePath,
+    pub operation: LogOperation,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LogOperation {
+    Read(LogRange),
+    Clear,
 }
 
 /// From the writer, in postcard's format.
@@ -36,6 +58,14 @@ pub enum Notice {
     /// A retired pipe has reached its end.
     Closed(PipeId),
     Excerpt(PipeId, Excerpt),
+    /// A copy of all that a tapped pipe has had.
+    Tapped(PipeId, Vec<u8>),
+    /// The copies have reached the point at which the pipe's last run ended.
+    TappedToEnd(PipeId),
+    Reply {
+        client: u32,
+        reply: Reply,
+    },
 }
 
 /// The end of what a pipe has had since its last excerpt.
@@ -56,14 +86,4 @@ pub struct Counters {
     pub taken: &'static AtomicU64,
     pub written: &'static AtomicU64,
     pub dropped: &'static AtomicU64,
-}
-
-/// A copy of some output for event listeners: the pipe's number, and then the bytes.
-pub fn encode_tapped(pipe: PipeId, bytes: &[u8]) -> Vec<u8> {
-    [&pipe.0.to_ne_bytes(), bytes].concat()
-}
-
-pub fn decode_tapped(message: &[u8]) -> Option<(PipeId, &[u8])> {
-    let (number, bytes) = message.split_first_chunk()?;
-    Some((PipeId(u64::from_ne_bytes(*number)), bytes))
 }

@@ -2,7 +2,8 @@
 
 use super::input::Input;
 use super::output::{Output, Stall};
-use super::protocol::{self, Counters, Instruction, MAX_MESSAGE, Notice, PipeId};
+use super::protocol::{Counters, FileRequest, Instruction, MAX_MESSAGE, Notice, PipeId};
+use super::requests;
 use crate::runtime::capture::PAUSE;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::streams::MAX_LINE;
@@ -21,9 +22,9 @@ pub struct Writer<'a> {
     outputs: HashMap<PathBuf, Output>,
     /// To and from lameduck.
     socket: &'a UnixDatagram,
-    /// Takes copies for event listeners, as far as it has room.
-    taps: &'a UnixDatagram,
     unsent: VecDeque<Notice>,
+    /// They are answered after the next copy, and so see what the pipes hold by now.
+    requests: Vec<FileRequest>,
     /// The pipe whose excerpt was taken last.
     last_excerpt: PipeId,
     counters: Counters,
@@ -31,12 +32,12 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(socket: &'a UnixDatagram, taps: &'a UnixDatagram, counters: Counters) -> Self {
+    pub fn new(socket: &'a UnixDatagram, counters: Counters) -> Self {
         Self {
             inputs: BTreeMap::new(),
             outputs: HashMap::new(),
             socket,
-            taps,
+            requests: Vec::new(),
             unsent: VecDeque::new(),
             last_excerpt: PipeId(0),
             counters,
@@ -55,6 +56,10 @@ impl<'a> Writer<'a> {
             }
             let taken = self.copy(&poll_set, &mut buffer);
             self.close_finished();
+            for request in self.requests.drain(..) {
+                let reply = requests::answer(&request);
+                self.unsent.push_back(Notice::Reply { client: request.client, reply });
+            }
             self.send_notices();
             self.send_excerpts();
             if (1..MAX_LINE).contains(&taken) {
@@ -80,6 +85,7 @@ impl<'a> Writer<'a> {
         for input in self.inputs.values() {
             needs_retry |= !input.excerpt.is_empty();
             match input.stall {
+                None if input.is_tapped && !self.unsent.is_empty() => {}
                 None => {
                     poll_set.add(&input.pipe, Interest::Read);
                     has_work |= input.has_end_ahead();
@@ -138,6 +144,7 @@ impl<'a> Writer<'a> {
                     output.file.reopen();
                 }
             }
+            Instruction::Answer(request) => self.requests.push(request),
             Instruction::Drain => {
                 self.is_draining = true;
                 for input in self.inputs.values_mut() {
@@ -170,7 +177,12 @@ impl<'a> Writer<'a> {
     /// Gives each input that needs it one turn. Returns how many bytes were read.
     fn copy(&mut self, poll_set: &PollSet, buffer: &mut [u8]) -> usize {
         let mut taken = 0;
+        // No copy is dropped, so a tapped pipe waits until lameduck has taken the last ones.
+        let is_lameduck_behind = !self.unsent.is_empty();
         for (&id, input) in &mut self.inputs {
+            if input.is_tapped && is_lameduck_behind {
+                continue;
+            }
             if !(poll_set.is_ready(&input.pipe) || input.stall.is_some() || input.has_end_ahead()) {
                 continue;
             }
@@ -181,10 +193,14 @@ impl<'a> Writer<'a> {
             taken += bytes.len();
             self.counters.taken.fetch_add(bytes.len() as u64, Relaxed);
             if input.is_tapped && !bytes.is_empty() {
-                let _ = self.taps.send(&protocol::encode_tapped(id, bytes));
+                self.unsent.push_back(Notice::Tapped(id, bytes.to_vec()));
             }
             let dropped_before = self.counters.dropped.load(Relaxed);
+            let had_end_ahead = input.has_end_ahead();
             input.write(bytes, output);
+            if input.is_tapped && had_end_ahead && !input.has_end_ahead() {
+                self.unsent.push_back(Notice::TappedToEnd(id));
+            }
             input.excerpt.add_dropped(self.counters.dropped.load(Relaxed) - dropped_before);
             self.unsent.extend(output.warnings.drain(..).map(Notice::Warning));
         }

@@ -9,7 +9,7 @@ mod sink;
 mod source;
 
 use super::recent::SharedRecent;
-use super::{ServiceStream, Tapped};
+use super::{ServiceStream, Tapped, Taps};
 use crate::config::output::Destination;
 use crate::config::{LogFormat, ServiceId, ServiceSpec};
 use crate::engine::ServiceSet;
@@ -26,6 +26,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 pub struct OwnStreams {
     log_format: LogFormat,
+    taps: Taps,
     recent: SharedRecent,
     /// By [`Stream::index`]. If both streams lead to one file, only the first is used.
     sinks: [Option<Sink>; 2],
@@ -51,10 +52,11 @@ struct Route {
 }
 
 impl OwnStreams {
-    pub fn new(log_format: LogFormat, recent: SharedRecent) -> Self {
+    pub fn new(log_format: LogFormat, taps: Taps, recent: SharedRecent) -> Self {
         Self {
             recent,
             log_format,
+            taps,
             sinks: [None, None],
             routes: HashMap::new(),
             tapped: BTreeSet::new(),
@@ -165,7 +167,7 @@ impl OwnStreams {
             Destination::Prefixed(to) => {
                 let format = self.prefix_format(from, spec, services);
                 self.open_source(from, sink_for(to), format)?;
-                self.set_tapped(from, spec.log_events.contains(&from.stream));
+                self.set_tapped(from, self.taps.cover(spec, from.stream));
             }
             Destination::File(_) | Destination::Discard | Destination::Joined => self.retire(from),
         }
@@ -250,6 +252,10 @@ impl OwnStreams {
 
     pub fn write_end(&self, from: ServiceStream) -> Option<BorrowedFd<'_>> {
         self.source(from)?.write_end()
+    }
+
+    pub fn are_taps_behind(&self) -> bool {
+        self.tapped.iter().filter_map(|&from| self.source(from)).any(Source::has_end_ahead)
     }
 
     pub fn take_tapped(&mut self) -> Vec<Tapped> {

@@ -1,0 +1,76 @@
+//! Warnings for the sections and keys that have no effect.
+
+use super::ini::{DEFAULT, Ini, Section};
+use crate::config::error::ConfigError;
+
+const PROGRAM: &str = "command process_name numprocs numprocs_start priority autostart startsecs startretries \
+    autorestart exitcodes stopsignal stopwaitsecs stopasgroup killasgroup user redirect_stderr \
+    stdout_logfile stdout_logfile_maxbytes stdout_logfile_backups stdout_capture_maxbytes \
+    stdout_events_enabled stdout_syslog stderr_logfile stderr_logfile_maxbytes \
+    stderr_logfile_backups stderr_capture_maxbytes stderr_events_enabled stderr_syslog \
+    environment directory umask serverurl";
+const SUPERVISORD: &str = "logfile logfile_maxbytes logfile_backups loglevel pidfile umask nodaemon silent minfds \
+    minprocs nocleanup childlogdir user directory strip_ansi environment identifier";
+
+/// Each kind of section, and its keys. With none listed, any key is let through.
+const SECTIONS: [(&str, &[&str]); 12] = [
+    ("program:", &[PROGRAM]),
+    ("eventlistener:", &[PROGRAM, "events buffer_size result_handler"]),
+    ("fcgi-program:", &[PROGRAM, "socket socket_backlog socket_owner socket_mode"]),
+    ("group:", &["programs priority"]),
+    ("supervisord", &[SUPERVISORD]),
+    ("include", &["files"]),
+    ("unix_http_server", &["file chmod chown username password"]),
+    ("inet_http_server", &["port username password"]),
+    ("supervisorctl", &[]),
+    ("rpcinterface:", &[]),
+    ("ctlplugin:", &[]),
+    (DEFAULT, &[]),
+];
+const MAX_WARNINGS: usize = 100;
+const MAIN_INTERFACE: &str = "supervisor.rpcinterface:make_main_rpcinterface";
+
+pub fn warn(ini: &Ini) {
+    for warning in ini.sections.iter().flat_map(warnings).take(MAX_WARNINGS) {
+        log::warn!("{warning}");
+    }
+}
+
+fn warnings(section: &Section) -> Vec<ConfigError> {
+    let name = section.name.as_str();
+    let about_section = |why: &str| vec![section.place.error(&format!("[{name}]: {why}"))];
+    let kind = name.split_inclusive(':').next().unwrap_or(name);
+    // The sections of the servers may have a name, or none.
+    let kind = if kind.ends_with("_http_server:") { kind.trim_end_matches(':') } else { kind };
+    let Some((_, keys)) = SECTIONS.iter().find(|(known, _)| *known == kind) else {
+        let kinds = SECTIONS.iter().map(|(known, _)| *known);
+        return about_section(&format!("unknown section, ignored{}", suggestion(kind, kinds)));
+    };
+    let factory = section.entries.get("supervisor.rpcinterface_factory");
+    let is_main_interface = factory.is_none_or(|entry| entry.value == MAIN_INTERFACE);
+    if kind == "ctlplugin:" || (kind == "rpcinterface:" && !is_main_interface) {
+        return about_section("this extension is Python, and is not run");
+    }
+    let known = || keys.iter().flat_map(|keys| keys.split(' '));
+    let is_unknown = |key: &str| !keys.is_empty() && !known().any(|known| known == key);
+    let mut warnings = Vec::new();
+    for (key, entry) in section.entries.iter().filter(|(key, _)| is_unknown(key)).take(MAX_WARNINGS)
+    {
+        // A line that was meant to continue a value may hold a secret.
+        let mut words =
+            key.split(|letter: char| !letter.is_alphanumeric() && !"_-".contains(letter));
+        let shown = words.next().unwrap_or_default();
+        let message = format!("[{name}] {shown}: unknown key, ignored{}", suggestion(key, known()));
+        warnings.push(entry.place.error(&message));
+    }
+    warnings
+}
+
+fn suggestion<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let typed = String::from_iter(typed.chars().take(64)).to_lowercase();
+    let likeness = |name: &str| strsim::jaro(&typed, name);
+    let closest = known
+        .filter(|name| likeness(name) > 0.8)
+        .max_by(|one, other| likeness(one).total_cmp(&likeness(other)));
+    closest.map_or(String::new(), |name| format!("; did you mean {}?", name.trim_end_matches(':')))
+}

@@ -1,0 +1,69 @@
+//! A socket that the file asks for. lameduck binds it, and never accepts on it.
+
+use super::auth::Password;
+use crate::compat::supervisord::file::{HttpServer, ServerAddress};
+use crate::sys::safe_path::{SafePath, is_kind};
+use crate::sys::socket_file::SocketFile;
+use crate::sys::users::Account;
+use crate::sys::{reason, stream_socket, tcp};
+use crate::types::path_name;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+pub struct Socket {
+    pub listener: OwnedFd,
+    pub password: Option<Password>,
+    pub url: String,
+    _file: Option<SocketFile>,
+}
+
+impl Socket {
+    pub fn bind(server: &HttpServer, start_folder: &Path) -> io::Result<Self> {
+        let password = server.credentials.as_ref().map(Password::new);
+        match &server.address {
+            ServerAddress::Unix { file, mode, owner } => {
+                let path = start_folder.join(&file.path);
+                let (listener, file) = bind_path(&path, *mode, owner.as_ref())?;
+                Ok(Self {
+                    listener,
+                    password,
+                    url: format!("unix://{}", path.display()),
+                    _file: Some(file),
+                })
+            }
+            ServerAddress::Tcp { address, host } => {
+                let listener = tcp::listen(&[*address])?.into();
+                Ok(Self {
+                    listener,
+                    password,
+                    url: format!("http://{host}:{}", address.port()),
+                    _file: None,
+                })
+            }
+        }
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        stream_socket::stop_listening(&self.listener);
+    }
+}
+
+fn bind_path(path: &Path, mode: u32, owner: Option<&Account>) -> io::Result<(OwnedFd, SocketFile)> {
+    // A file that is no socket is left over too, as from a `touch` in a Dockerfile.
+    let stale = SafePath::find(path, false)?;
+    if stale.status()?.is_some_and(|status| is_kind(&status, libc::S_IFREG) && status.st_size == 0)
+    {
+        stale.remove()?;
+    }
+    let (listener, file) = SocketFile::bind(path, mode)?;
+    listener.set_nonblocking(true)?;
+    if let Some(owner) = owner
+        && let Err(error) = file.set_owner(owner.uid, owner.gid)
+    {
+        log::warn!("cannot change the owner of {}: {}", path_name(path), reason(error));
+    }
+    Ok((listener.into(), file))
+}

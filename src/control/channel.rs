@@ -1,0 +1,68 @@
+//! The way in for a child of lameduck's that has given up the right to signal it.
+//!
+//! For each request the child makes a pair of sockets, and sends one of them down the channel that
+//! it inherited. Holding the channel is all the proof that lameduck asks for.
+
+use crate::sys::poll::Interest;
+use crate::sys::stream_socket::StreamSocket;
+use crate::sys::unix::{self, UnixSocket};
+use nix::errno::Errno;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+
+/// lameduck's end.
+pub struct Acceptor(StreamSocket);
+
+/// The child's end. It becomes readable once lameduck wants the child to finish.
+pub struct Connector(StreamSocket);
+
+/// The child has ended.
+pub struct Closed;
+
+pub fn pair() -> io::Result<(Acceptor, Connector)> {
+    let (own_end, childs_end) = UnixStream::pair()?;
+    childs_end.set_nonblocking(true)?;
+    Ok((Acceptor(StreamSocket::new(own_end)), Connector(StreamSocket::new(childs_end))))
+}
+
+impl Acceptor {
+    /// Never waits.
+    pub fn accept(&self) -> Result<Option<UnixSocket>, Closed> {
+        match unix::receive_with_descriptor(self, &mut [0]) {
+            Ok(message) if message.length == 0 => Err(Closed),
+            Ok(message) => Ok(message.descriptor.and_then(|fd| UnixSocket::wrap(fd).ok())),
+            Err(Errno::EAGAIN) => Ok(None),
+            Err(_) => Err(Closed),
+        }
+    }
+
+    pub fn ask_to_finish(&self) {
+        self.0.end_writing();
+    }
+}
+
+impl Connector {
+    pub fn connect(&self) -> nix::Result<UnixSocket> {
+        let (own_end, far_end) = UnixSocket::pair()?;
+        loop {
+            match unix::send_with_descriptor(self, b"?", Some(far_end.as_fd())) {
+                Ok(()) => return Ok(own_end),
+                Err(Errno::EAGAIN) => self.0.wait(Interest::Write, None)?,
+                Err(errno) => return Err(errno),
+            }
+        }
+    }
+}
+
+impl AsFd for Acceptor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl AsFd for Connector {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
