@@ -2,7 +2,9 @@
 
 use crate::reload::{daemon, reload, running};
 use crate::support::{Place, Scratch};
+use lameduck::compat::supervisord::file::Role;
 use lameduck::config::load;
+use lameduck::config::load::Format;
 
 /// The faults of these files, without their folder.
 fn faults_of_files(files: &[(&str, &str)], is_supervisord: bool) -> Vec<String> {
@@ -11,7 +13,11 @@ fn faults_of_files(files: &[(&str, &str)], is_supervisord: bool) -> Vec<String> 
     for (name, text) in files {
         paths.push(scratch.write(name, text).path(name));
     }
-    let lines = load::files(&paths, None, is_supervisord).err().expect("no fault").lines();
+    let lines =
+        load::files(&paths, None, is_supervisord.then_some(Format::Supervisord(Role::Server)))
+            .err()
+            .expect("no fault")
+            .lines();
     lines.iter().map(|line| line.replace(scratch.path("").to_str().unwrap(), "")).collect()
 }
 

@@ -44,10 +44,10 @@ fn a_bad_file_gets_its_name_its_line_and_the_cause() {
 
 #[test]
 fn what_is_ignored_gets_one_warning_with_a_suggestion() {
-    let file = "\u{feff}[inet_http_server]\r\nport=9001\r\n[program:a]\r\ncommand=x\r\nautorestrat=true\r\n[programm:b]\r\n";
+    let file = "\u{feff}[rpcinterface:twiddler]\r\nsupervisor.rpcinterface_factory=twiddler:make\r\n[program:a]\r\ncommand=x\r\nautorestrat=true\r\n[programm:b]\r\n";
     let mut run = print(Scratch::new().write("A.INI", file), "A.INI");
     run.exits(0).assert_order(&[
-        "A.INI:1: [inet_http_server]",
+        "A.INI:1: [rpcinterface:twiddler]: this extension is Python",
         "did you mean autorestart?",
         "did you mean program?",
         "[service.a]",
@@ -95,7 +95,7 @@ fn what_is_printed_reads_back_as_the_same_services() {
     for name in ["a.toml", "a.conf"] {
         scratch.write("printed", print(&scratch, name).exits(0).lines.join("\n"));
         let [mut first, second] = [name, "printed"].map(|file| {
-            lameduck::config::load::files(&[scratch.path(file)], None, false).unwrap().services
+            lameduck::config::load::files(&[scratch.path(file)], None, None).unwrap().services
         });
         for spec in &mut first {
             spec.env

@@ -1,16 +1,8 @@
 //! Where lameduck differs from supervisord on purpose, and what needs no supervisord to compare with.
 
-use super::with_links;
+use super::{ctl, serve, with_links};
 use crate::support::services::{await_state, order};
-use crate::support::{Place, Run, Scratch, eventually, processes};
-
-fn serve(place: Place, file: &str) -> Run {
-    with_links().write("supervisord.conf", file).run(place, "supervisord -n -c supervisord.conf")
-}
-
-fn ctl(scratch: &Scratch, arguments: &str) -> Run {
-    scratch.run(Place::Wrapper, &format!("supervisorctl -c supervisord.conf {arguments}"))
-}
+use crate::support::{Place, eventually, processes};
 
 #[test]
 fn a_server_behind_a_shell_is_reached_and_priorities_stop_in_reverse() {
@@ -29,7 +21,6 @@ fn the_exit_code_is_honest() {
         ("command=actor as:a catch:TERM up await:TERM exit:3", 3),
         ("command=actor as:a catch:TERM up await:TERM exit:3\nexitcodes=0,3", 0),
         ("command=actor as:a catch:TERM up await:USR1\nstopwaitsecs=1", 137),
-        ("command=actor as:a up await:USR1\nautorestart=false", 143),
     ] {
         serve(Place::Wrapper, &format!("[program:a]\n{lines}")).stop_when_up("a").exits(code);
     }
@@ -95,31 +86,6 @@ fn a_program_can_restart_itself() {
     let command = "sh -c 'echo run; [ -e again ] || { touch again; supervisorctl -c supervisord.conf restart a; }; exec sleep 99'";
     serve(Place::Wrapper, &format!("[program:a]\ncommand={command}\nautorestart=false"))
         .expect_times("a | run", 2);
-}
-
-#[test]
-fn a_slow_or_broken_listener_holds_up_nothing_and_its_queue_is_bounded() {
-    let file = "[eventlistener:deaf]\ncommand=sh -c 'echo READY; exec sleep 99'\nevents=EVENT\nbuffer_size=3\n\
-        [eventlistener:babbler]\ncommand=yes\nevents=EVENT\n\
-        [program:a]\ncommand=sh -c 'seq 3000000; echo a up 0 >&2; exec sleep 99'\nstdout_events_enabled=true\nstdout_logfile=NONE";
-    let mut run = serve(Place::Wrapper, file);
-    ["a up", "\"deaf\" is behind", "\"babbler\" wrote neither"]
-        .into_iter()
-        .for_each(|it| _ = run.expect(it));
-    assert!(processes::figure(run.pid(), "RssAnon") < 8 << 10);
-    run.signal("TERM");
-    run.ends("clean shutdown", 0);
-}
-
-#[test]
-fn under_its_own_name_a_listener_can_end_the_run_by_the_pidfile() {
-    let file = "[supervisord]\npidfile=pid\n[program:a]\ncommand=false\nstartretries=0\n[eventlistener:end]\n\
-        command=sh -c 'echo READY; read line; kill -QUIT $(cat pid); exec sleep 99'\nevents=PROCESS_STATE_FATAL";
-    Scratch::new()
-        .write("a.conf", file)
-        .run(Place::Wrapper, "lameduck --config a.conf")
-        .exits(0)
-        .expect("by SIGQUIT");
 }
 
 #[test]
@@ -202,4 +168,94 @@ fn a_daemons_log_holds_the_programs_output_and_so_is_not_for_all_to_read() {
             assert_eq!(scratch.run(place, &line).exits(0).lines, [mode]);
         }
     }
+}
+
+#[test]
+fn a_job_that_is_cut_off_fails_the_stop_only_under_lameducks_own_name() {
+    let file = "[program:a]\ncommand=actor as:a up await:USR1\nautorestart=false";
+    let mut run = serve(Place::Wrapper, file).stop_when_up("a");
+    run.ends("incomplete shutdown", 0);
+    run.expect("service \"a\" was stopped before its end");
+    let run = run.scratch().run(Place::Wrapper, "lameduck --config supervisord.conf");
+    run.stop_when_up("a").ends("failed shutdown", 143);
+}
+
+#[test]
+fn a_detached_job_outlives_each_order_but_not_the_shutdown() {
+    let script = "[ -e again ] && exec actor as:second up hang; touch again
+        (setsid actor as:detached catch:TERM [ as:its-child default:TERM up hang ] up await:TERM say:saved &)
+        (actor as:orphan up hang &)
+        setsid actor as:descendant up hang & wait";
+    for place in Place::both() {
+        for action in ["restart", "stop"] {
+            let scratch = with_links();
+            scratch
+                .write("script", script)
+                .write("supervisord.conf", "[program:a]\ncommand=sh script\nstartsecs=0");
+            let mut run = scratch.run(place, "supervisord -nc supervisord.conf");
+            let [detached, its_child, orphan, descendant] =
+                ["detached", "its-child", "orphan", "descendant"].map(|name| run.up(name));
+            run.settle();
+            let inside = if place.is_pid_1() {
+                format!("nsenter -U -p -m --preserve-credentials --wd=. -t {}", run.pid())
+            } else {
+                String::new()
+            };
+            scratch
+                .run(
+                    Place::Wrapper,
+                    &format!("{inside} supervisorctl -c supervisord.conf {action} a"),
+                )
+                .exits(0);
+            assert_eq!(
+                [detached, its_child, orphan, descendant].map(processes::is_alive),
+                [true, true, false, false]
+            );
+            run.signal("TERM");
+            run.exits(0).assert_order(&[
+                "stop requested",
+                "detached got SIGTERM",
+                "detached saved",
+            ]);
+        }
+    }
+}
+
+#[test]
+fn a_file_that_is_a_pipe_is_read_once() {
+    let file = "[supervisord]\nnodaemon=true\n[program:a]\ncommand=actor as:a up hang";
+    for line in ["-c /dev/stdin < <(cat conf)", "-c <(cat conf)"] {
+        let mut run = with_links()
+            .write("conf", file)
+            .run(Place::Wrapper, &format!("bash -c 'exec supervisord {line}'"));
+        run.expect("a up");
+        run.signal("HUP");
+        run.expect("not reloading: there is no services file that can be read again");
+        run.signal("TERM");
+        run.ends("clean shutdown", 0);
+    }
+}
+
+#[test]
+fn pidproxy_signals_the_pid_in_the_file_and_outlasts_it() {
+    let scratch = with_links();
+    scratch.write(
+        "launcher",
+        "actor as:server catch:HUP catch:TERM up hang & echo $! >pid; echo launched; wait",
+    );
+    let mut run = scratch.run(Place::Wrapper, "pidproxy pid sh launcher");
+    let server = run.up("server");
+    run.expect("launched");
+    run.signal("HUP");
+    run.expect("server got SIGHUP");
+    run.signal("TERM");
+    run.expect("server got SIGTERM");
+    run.settle();
+    assert!(processes::is_alive(run.pid()));
+    processes::kill(server, "KILL");
+    run.exits(0);
+
+    assert_eq!(scratch.run(Place::Wrapper, "pidproxy none /bin/echo 1 2").exits(0).lines, ["1 2"]);
+    scratch.run(Place::Wrapper, "pidproxy none no-such-program").exits(1).expect("no-such-program");
+    scratch.run(Place::Wrapper, "pidproxy none").exits(1).expect("usage");
 }

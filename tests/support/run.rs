@@ -254,6 +254,13 @@ impl Run {
         true
     }
 
+    /// `None` at the end of the output.
+    #[track_caller]
+    pub fn next_line(&mut self) -> Option<&String> {
+        let has_line = self.read_line(Instant::now() + PATIENCE, "another line");
+        if has_line { self.lines.last() } else { None }
+    }
+
     /// Waits for a line that holds `text`, unless there has been one.
     #[track_caller]
     pub fn expect(&mut self, text: &str) -> String {

@@ -6,6 +6,7 @@ serve() {
   cat >programs.ini
   cat >supervisord.conf <<'CONF'
 [supervisord]
+childlogdir=%(here)s
 [unix_http_server]
 file=%(here)s/socket
 [supervisorctl]

@@ -9,14 +9,17 @@ const PROGRAM: &str = "command process_name numprocs numprocs_start priority aut
     stdout_events_enabled stdout_syslog stderr_logfile stderr_logfile_maxbytes \
     stderr_logfile_backups stderr_capture_maxbytes stderr_events_enabled stderr_syslog \
     environment directory umask serverurl";
+/// supervisord-dependent-startup reads these from the same file.
+const OF_PLUG_INS: &str =
+    "dependent_startup dependent_startup_wait_for dependent_startup_inherit_priority";
 const SUPERVISORD: &str = "logfile logfile_maxbytes logfile_backups loglevel pidfile umask nodaemon silent minfds \
     minprocs nocleanup childlogdir user directory strip_ansi environment identifier";
 
 /// Each kind of section, and its keys. With none listed, any key is let through.
 const SECTIONS: [(&str, &[&str]); 12] = [
-    ("program:", &[PROGRAM]),
-    ("eventlistener:", &[PROGRAM, "events buffer_size result_handler"]),
-    ("fcgi-program:", &[PROGRAM, "socket socket_backlog socket_owner socket_mode"]),
+    ("program:", &[PROGRAM, OF_PLUG_INS]),
+    ("eventlistener:", &[PROGRAM, OF_PLUG_INS, "events buffer_size result_handler"]),
+    ("fcgi-program:", &[PROGRAM, OF_PLUG_INS, "socket socket_backlog socket_owner socket_mode"]),
     ("group:", &["programs priority"]),
     ("supervisord", &[SUPERVISORD]),
     ("include", &["files"]),

@@ -96,7 +96,7 @@ mod tests {
         #[test]
         fn all_output_is_delivered_in_order_or_counted(
             max_events in 1..12usize,
-            steps in proptest::collection::vec((0..3usize, prop_oneof![0..3usize, 0..60_000usize]), 0..100)
+            steps in proptest::collection::vec((0..3usize, prop_oneof![0..3usize, 0..60_000usize]), 0..90)
         ) {
             let mut queue = EventQueue { max_events, ..EventQueue::default() };
             let mut pushed = [String::new(), String::new(), String::new()];

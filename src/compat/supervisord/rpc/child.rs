@@ -18,7 +18,6 @@ const MAX_CONNECTIONS: usize = 256;
 const MAX_CALLS: usize = 64;
 /// They have a limit of their own, since they never end.
 const MAX_FOLLOWERS: usize = 32;
-const STACK_SIZE: usize = 256 << 10;
 /// How soon to look again while there is no free thread or descriptor.
 const RETRY_INTERVAL: Duration = Duration::from_millis(5);
 
@@ -147,7 +146,7 @@ fn answer_in_thread<'scope>(
 ) {
     count.fetch_add(1, Relaxed);
     let shared = request.clone();
-    let spawned = thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, move || {
+    let spawned = thread::Builder::new().spawn_scoped(scope, move || {
         routes::answer(&shared, site);
         count.fetch_sub(1, Relaxed);
     });
