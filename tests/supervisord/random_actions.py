@@ -145,7 +145,8 @@ class Scenario:
         self.settle()
 
     def play(self):
-        server = subprocess.Popen(["supervisord", "-c", "supervisord.conf"], cwd=self.folder, stdout=subprocess.DEVNULL)
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        server = subprocess.Popen(["supervisord", "-c", "supervisord.conf"], cwd=self.folder, **quiet)
         wait_until(lambda: "supervisord started" in self.read("supervisord.log"))
         self.settle()
         for _ in range(STEPS):

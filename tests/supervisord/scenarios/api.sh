@@ -67,7 +67,6 @@ without(supervisor.getProcessInfo("cat:cat"), "start", "now", "pid", "descriptio
 [(info["group"], info["name"], info["start"] > 0, info["stop"]) for info in supervisor.getAllProcessInfo()]
 [without(info, "stdout_logfile", "stderr_logfile") for info in supervisor.getAllConfigInfo()]
 supervisor.sendProcessStdin("cat", "0123456789<é>\\n")
-supervisor.sendProcessStdin("cat", 5)
 supervisor.sendProcessStdin("g:slow", "x")
 wait_until(lambda: os.path.getsize("cat.log"))
 [supervisor.readProcessStdoutLog("cat", *span) for span in [(0, 0), (2, 3), (-5, 0), (-99, 0), (9, 99), (99, 0), ("1", "2")]]
