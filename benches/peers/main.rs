@@ -53,7 +53,9 @@ fn main() {
         [5, 100].into_iter().for_each(|count| services::under_each(&programs, count));
     }
     if sections.has("supervisord") {
-        same_file::table(&programs);
+        for count in [5, 100] {
+            same_file::table(&programs, count);
+        }
     }
     if sections.has("descendants") {
         descendants::table(&programs);

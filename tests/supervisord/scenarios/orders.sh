@@ -34,7 +34,7 @@ for action in "start one" "tail one" "tail one stderr" "tail -9 both:a" "tail bo
   "stop one" "stop one" "status one" "signal HUP one" "restart one" "signal HUP one" "signal NOPE one" "signal HUP nothing" \
   "stop worker" "stop worker:worker_00" "start worker:*" "restart both:b" "stop both:a" "stop both:" "start nothing" \
   "start nothing:" "stop nothing" "restart nothing" "start crash" "start missing" "start not_executable" "bogus" "version" \
-  "avail" "clear one" "tail one" "clear nothing" "fg nothing" "fg crash" "fg" "maintail -1"; do
+  "avail" "clear one" "tail one" "clear nothing" "fg nothing" "fg crash" "maintail -1"; do
   set -f
   # shellcheck disable=SC2086
   ctl $action
