@@ -81,11 +81,11 @@ fn exchange(route: Route<'_>, request: &Request, timeout: Option<Duration>) -> n
     };
     let socket = StreamSocket::new(socket);
     // If this fails, lameduck may still have said why before it hung up.
-    let _ = socket.write_all(&protocol::encode(request), None);
+    let _ = socket.write_all(&request.encode(), None);
     let deadline = timeout.map(|timeout| Instant::now() + timeout);
     loop {
-        if let Some(reply) = protocol::decode(&received) {
-            return reply.or(Err(Errno::EPROTO));
+        if let Some(reply) = protocol::decode_reply(&received).or(Err(Errno::EPROTO))? {
+            return Ok(reply);
         }
         match socket.read_into(&mut received) {
             Ok(0) => return Err(Errno::ECONNRESET),

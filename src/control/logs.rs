@@ -33,7 +33,6 @@ pub struct Chunk {
     pub time: SystemTime,
     /// Two streams that share a pipe both count as the output.
     pub stream: Stream,
-    #[serde(with = "latin_1")]
     pub bytes: Vec<u8>,
     /// What came just before it was not kept.
     pub follows_gap: bool,
@@ -68,7 +67,7 @@ pub struct LogRange {
 
 impl LogRange {
     /// The most that one reply holds.
-    pub const MAX_LENGTH: u64 = 16 << 10;
+    pub const MAX_LENGTH: u64 = 60 << 10;
     /// For learning only a log's size.
     pub const NOTHING: Self = Self { start: 0, length: 0 };
 }
@@ -77,23 +76,9 @@ impl LogRange {
 pub struct LogPiece {
     /// Later than was asked for, if the bytes before it are not kept.
     pub start: u64,
-    #[serde(with = "latin_1")]
     pub bytes: Vec<u8>,
     /// Of the whole log.
     pub size: u64,
     /// It changes when the log is rotated.
     pub inode: Option<u64>,
-}
-
-/// Each byte as one letter. JSON's list of numbers would be four times as long.
-mod latin_1 {
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&String::from_iter(bytes.iter().copied().map(char::from)))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-        Ok(String::deserialize(deserializer)?.chars().map(|letter| letter as u8).collect())
-    }
 }

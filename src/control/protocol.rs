@@ -1,8 +1,11 @@
-//! Requests, and the form of every message on the socket: JSON, and then a NUL.
+//! Requests, and the form of the messages on the socket.
+//!
+//! A request is JSON and then a NUL, so a lameduck of any version can tell whether it knows it. A
+//! reply may be large, so it is in postcard's format, which only the same version can read.
 
 use super::logs::{Cursor, LogName, LogRange};
+use super::reply::Reply;
 use crate::types::Signal;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// The `names` in a request are those of services, of replicas or of groups.
@@ -125,6 +128,17 @@ pub enum SignalScope {
 }
 
 impl Request {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = serde_json::to_vec(self).unwrap_or_default();
+        bytes.push(0);
+        bytes
+    }
+
+    /// `None` while the message is incomplete.
+    pub fn decode(bytes: &[u8]) -> Result<Option<Self>, Unreadable> {
+        bytes.strip_suffix(b"\0").map(serde_json::from_slice).transpose().or(Err(Unreadable))
+    }
+
     /// Whether its reply may be long in coming.
     pub fn may_wait(&self) -> bool {
         match self {
@@ -145,13 +159,26 @@ impl Request {
     }
 }
 
-pub fn encode(message: &impl Serialize) -> Vec<u8> {
-    let mut bytes = serde_json::to_vec(message).unwrap_or_default();
-    bytes.push(0);
-    bytes
+/// A reply begins with this, and then with its length.
+const REPLY_MARK: &str = concat!("lameduck ", env!("CARGO_PKG_VERSION"), "\n");
+
+/// The message is from another version of lameduck, or from something else.
+pub struct Unreadable;
+
+pub fn encode_reply(reply: &Reply) -> Vec<u8> {
+    let body = postcard::to_allocvec(reply).unwrap_or_default();
+    [REPLY_MARK.as_bytes(), &body.len().to_ne_bytes(), &body].concat()
 }
 
 /// `None` while the message is incomplete.
-pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<serde_json::Result<T>> {
-    bytes.strip_suffix(b"\0").map(serde_json::from_slice)
+pub fn decode_reply(bytes: &[u8]) -> Result<Option<Reply>, Unreadable> {
+    let Some(rest) = bytes.strip_prefix(REPLY_MARK.as_bytes()) else {
+        return if REPLY_MARK.as_bytes().starts_with(bytes) { Ok(None) } else { Err(Unreadable) };
+    };
+    match rest.split_first_chunk() {
+        Some((length, body)) if body.len() >= usize::from_ne_bytes(*length) => {
+            postcard::from_bytes(body).map(Some).or(Err(Unreadable))
+        }
+        _ => Ok(None),
+    }
 }

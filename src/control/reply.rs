@@ -15,8 +15,8 @@ pub enum Reply {
     Logs(Logs),
     LogPiece(LogPiece),
     Readiness(Readiness),
-    /// Each is a table of keys, in the words of its file's format.
-    Definitions(Vec<serde_json::Value>),
+    /// Each is a JSON object of keys, in the words of its file's format.
+    Definitions(Vec<String>),
     Changes(BTreeMap<String, GroupChange>),
     Plan {
         changes: Vec<PlannedChange>,

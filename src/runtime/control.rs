@@ -1,6 +1,6 @@
 //! Serves control clients. None of them can make lameduck wait.
 
-use crate::control::protocol::{self, Request};
+use crate::control::protocol::{self, Request, Unreadable};
 use crate::control::reply::{Refusal, Reply};
 use crate::engine::RequestId;
 use crate::sys::poll::{Interest, PollSet};
@@ -61,7 +61,7 @@ impl ControlServer {
         if self.make_room(now) {
             self.add(socket, Trust::Inherited, now);
         } else {
-            let _ = socket.send(&protocol::encode(&Reply::Busy));
+            let _ = socket.send(&protocol::encode_reply(&Reply::Busy));
         }
     }
 
@@ -143,14 +143,14 @@ impl Client {
         {
             Refusal::OtherUser
         } else {
-            match protocol::decode::<Request>(&self.received) {
-                None if self.received.len() < MAX_REQUEST => return true,
-                None => Refusal::TooLong,
-                Some(Err(_)) => Refusal::UnknownRequest,
-                Some(Ok(request)) if !has_room && request.may_wait() => {
+            match Request::decode(&self.received) {
+                Ok(None) if self.received.len() < MAX_REQUEST => return true,
+                Ok(None) => Refusal::TooLong,
+                Err(Unreadable) => Refusal::UnknownRequest,
+                Ok(Some(request)) if !has_room && request.may_wait() => {
                     return self.reply(&Reply::Busy, now);
                 }
-                Some(Ok(request)) => {
+                Ok(Some(request)) => {
                     (self.deadline, self.received) = (None, Vec::new());
                     requests.push((self.id, request));
                     return true;
@@ -161,7 +161,7 @@ impl Client {
     }
 
     fn reply(&mut self, reply: &Reply, now: Time) -> bool {
-        self.unsent = protocol::encode(reply);
+        self.unsent = protocol::encode_reply(reply);
         self.deadline = Some(now + CLIENT_TIMEOUT);
         self.write()
     }

@@ -151,7 +151,7 @@ impl Facade {
     }
 
     /// The programs of the last reading, and the services of files in another format.
-    pub fn definitions(&self, services: &ServiceSet) -> Vec<serde_json::Value> {
+    pub fn definitions(&self, services: &ServiceSet) -> Vec<String> {
         let definitions = &self.settings.definitions;
         let in_use: BTreeSet<&str> = services.configured().map(ServiceSpec::group).collect();
         let defined: BTreeSet<&str> =
@@ -163,7 +163,7 @@ impl Facade {
         let mut all: Vec<&Definition> = definitions.iter().chain(&others).collect();
         all.sort_by_key(|definition| &definition.name);
         all.iter()
-            .map(|definition| definition.to_table(in_use.contains(definition.group.as_str())))
+            .map(|definition| definition.to_json(in_use.contains(definition.group.as_str())))
             .collect()
     }
 

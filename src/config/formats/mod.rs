@@ -104,7 +104,8 @@ impl Collector {
             self.check_order();
         }
         self.faults.into_result()?;
-        self.services.sort_by_key(|service| service.phase);
+        // A plain sort would make a second copy of them all.
+        self.services.sort_by_cached_key(|service| service.phase);
         Ok(self.services)
     }
 

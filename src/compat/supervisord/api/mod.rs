@@ -100,7 +100,8 @@ impl Server {
         if members.is_empty() { Err(Code::BadName.with(name)) } else { Ok(members) }
     }
 
-    pub fn definitions(&self) -> Result<Vec<serde_json::Value>, Fault> {
+    /// Each is a JSON object.
+    pub fn definitions(&self) -> Result<Vec<String>, Fault> {
         match self.ask(Request::Query(Query::Definitions))? {
             Reply::Definitions(definitions) => Ok(definitions),
             _ => Err(unexpected_reply()),

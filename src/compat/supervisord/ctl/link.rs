@@ -25,7 +25,7 @@ pub enum Tail<'a> {
 impl Link {
     pub fn call<T: DeserializeOwned>(&self, method: &str, params: &[Value]) -> Result<T, Fault> {
         let result = match self {
-            Self::Control(server) => methods::call_at_any_time(server, method, params)?,
+            Self::Control(server) => methods::call_at_any_time(server, method, params)?.into(),
             Self::Http(client) => client.call(method, params)??,
         };
         serde_json::from_value(result).map_err(|_| client::Error::Malformed.into())

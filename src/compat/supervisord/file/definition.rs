@@ -110,7 +110,7 @@ impl Definition {
         }
     }
 
-    pub fn to_table(&self, is_in_use: bool) -> Value {
+    pub fn to_json(&self, is_in_use: bool) -> String {
         let mut table = json!({
             "name": self.name,
             "group": self.group,
@@ -141,7 +141,7 @@ impl Definition {
             set("capture_maxbytes", 0.into());
             set("syslog", false.into());
         }
-        table
+        table.to_string()
     }
 }
 

@@ -1,6 +1,7 @@
 //! The methods by name. Values are JSON's, which has the same types as XML-RPC.
 
 use super::params::Params;
+use super::xml::Returned;
 use crate::compat::supervisord::VERSION;
 use crate::compat::supervisord::api::processes::{self, Outcome, Selection};
 use crate::compat::supervisord::api::{Code, Fault, Name, ProcessInfo, Server, groups, logs};
@@ -20,7 +21,7 @@ const MAX_MULTICALL: usize = 4096;
 pub const RESTART: &str = "lameduck.restartProcesses";
 pub const REPLACE: &str = "lameduck.replaceProcessGroups";
 
-type Answer = Result<Value, Fault>;
+pub type Answer = Result<Returned, Fault>;
 
 struct Method {
     name: &'static str,
@@ -62,7 +63,7 @@ const METHODS: &[Method] = &[
         name: "supervisor.getState",
         signature: &["struct"],
         help: "The state of the server itself.",
-        call: |_, _| Ok(json!({ "statecode": 1, "statename": "RUNNING" })),
+        call: |_, _| value(json!({ "statecode": 1, "statename": "RUNNING" })),
     },
     Method {
         name: "supervisor.getPID",
@@ -118,7 +119,7 @@ const METHODS: &[Method] = &[
         name: "supervisor.getAllConfigInfo",
         signature: &["array"],
         help: "The keys of each program, as the file last had them.",
-        call: |server, _| server.definitions().map(Value::Array),
+        call: |server, _| list(server.definitions()?, |text| text.parse().unwrap_or_default()),
     },
     Method {
         name: "supervisor.getProcessInfo",
@@ -130,7 +131,7 @@ const METHODS: &[Method] = &[
         name: "supervisor.getAllProcessInfo",
         signature: &["array"],
         help: "The state of each program.",
-        call: |server, _| value(ProcessInfo::of_all(&server.programs()?)),
+        call: |server, _| list(ProcessInfo::of_all(&server.programs()?), |info| json!(info)),
     },
     Method {
         name: "supervisor.startProcess",
@@ -314,11 +315,15 @@ fn find(name: &str) -> Option<&'static Method> {
 }
 
 fn value(result: impl Serialize) -> Answer {
-    serde_json::to_value(result).map_err(|error| Code::Failed.with(error))
+    Ok(Returned::Value(json!(result)))
+}
+
+fn list<T: 'static>(items: Vec<T>, convert: fn(T) -> Value) -> Answer {
+    Ok(Returned::List(Box::new(items.into_iter().map(convert))))
 }
 
 fn done<T>(result: Result<T, Fault>) -> Answer {
-    result.map(|_| true.into())
+    result.and_then(|_| value(true))
 }
 
 fn all(server: &Server) -> Result<Selection, Fault> {
@@ -342,19 +347,20 @@ fn on_named(
     }
     match outcomes.into_iter().find(|outcome| !outcome.is(Code::Success)) {
         Some(failed) => Err(Fault { code: failed.status, text: failed.description }),
-        None => Ok(true.into()),
+        None => value(true),
     }
 }
 
 fn read_log(server: &Server, params: Params<'_>, stream: Stream) -> Answer {
     let log = logs::log_of(&server.program(params.text(0)?)?, stream);
-    logs::read(server, &log, params.integer(1)?, params.integer(2)?).map(Value::String)
+    logs::read(server, &log, params.integer(1)?, params.integer(2)?)
+        .map(|text| Returned::Value(text.into()))
 }
 
 fn tail_log(server: &Server, params: Params<'_>, stream: Stream) -> Answer {
     let log = logs::log_of(&server.program(params.text(0)?)?, stream);
     let tail = logs::tail(server, &log, params.integer(1)?, params.integer(2)?)?;
-    Ok(json!([tail.text, tail.size, tail.has_overflowed]))
+    value(json!([tail.text, tail.size, tail.has_overflowed]))
 }
 
 fn clear_all_logs(server: &Server, _: Params<'_>) -> Answer {
@@ -396,11 +402,11 @@ fn multicall(server: &Server, params: Params<'_>) -> Answer {
             }
             Some(name) => call(server, name, params),
         };
-        let result = answer.or_else(value)?;
+        let result = answer.map_or_else(|fault| json!(fault), Value::from);
         size += size_in_memory(&result) as u64;
         results.push(result);
     }
-    Ok(Value::Array(results))
+    Ok(Returned::Value(results.into()))
 }
 
 fn size_in_memory(value: &Value) -> usize {

@@ -63,11 +63,7 @@ fn respond(request: &Request, content_type: &str, body: &str) {
 
 fn call(request: &Request, server: &Server) -> Result<(), Status> {
     let call = xml::parse_call(&request.body).or(Err(Status::BadRequest))?;
-    respond(
-        request,
-        "text/xml",
-        &xml::response(&methods::call(server, &call.method, &call.params)),
-    );
+    respond(request, "text/xml", &xml::response(methods::call(server, &call.method, &call.params)));
     Ok(())
 }
 

@@ -7,6 +7,7 @@ use quick_xml::Reader;
 use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::Event;
 use serde_json::{Number, Value, json};
+use std::borrow::Borrow;
 use std::fmt::Write;
 
 /// Of elements. A multicall with arrays for parameters has 16 levels.
@@ -15,6 +16,22 @@ const MAX_DEPTH: usize = 64;
 pub struct Call {
     pub method: String,
     pub params: Vec<Value>,
+}
+
+/// The result of a call.
+pub enum Returned {
+    Value(Value),
+    /// An array whose items are made one at a time. All at once they would take far more memory.
+    List(Box<dyn Iterator<Item = Value>>),
+}
+
+impl From<Returned> for Value {
+    fn from(returned: Returned) -> Self {
+        match returned {
+            Returned::Value(value) => value,
+            Returned::List(items) => items.collect(),
+        }
+    }
 }
 
 /// It is no XML, or no XML-RPC, or has a DOCTYPE or too many levels.
@@ -127,14 +144,26 @@ pub fn call(method: &str, params: &[Value]) -> String {
     let mut xml = format!("{DECLARATION}<methodCall><methodName>");
     write_text(&mut xml, method);
     xml += "</methodName>";
-    write_params(&mut xml, params);
-    xml + "</methodCall>\n"
+    xml += "<params>";
+    for param in params {
+        xml += "<param>";
+        write_value(&mut xml, param);
+        xml += "</param>";
+    }
+    xml + "</params></methodCall>\n"
 }
 
-pub fn response(result: &Result<Value, Fault>) -> String {
+pub fn response(result: Result<Returned, Fault>) -> String {
     let mut xml = format!("{DECLARATION}<methodResponse>");
     match result {
-        Ok(value) => write_params(&mut xml, std::slice::from_ref(value)),
+        Ok(returned) => {
+            xml += "<params><param>";
+            match returned {
+                Returned::Value(value) => write_value(&mut xml, &value),
+                Returned::List(items) => write_array(&mut xml, items),
+            }
+            xml += "</param></params>";
+        }
         Err(fault) => {
             xml += "<fault>";
             write_value(&mut xml, &json!(fault));
@@ -144,40 +173,33 @@ pub fn response(result: &Result<Value, Fault>) -> String {
     xml + "</methodResponse>\n"
 }
 
-fn write_params(xml: &mut String, params: &[Value]) {
-    *xml += "<params>";
-    for param in params {
-        *xml += "<param>";
-        write_value(xml, param);
-        *xml += "</param>";
+fn write_array(xml: &mut String, items: impl Iterator<Item = impl Borrow<Value>>) {
+    *xml += "\n<value><array><data>";
+    for item in items {
+        write_value(xml, item.borrow());
     }
-    *xml += "</params>";
+    *xml += "</data></array></value>\n";
 }
 
 /// Scripts read replies with `grep`, so as under supervisord each name and each value has a line.
 fn write_value(xml: &mut String, value: &Value) {
-    *xml += "\n<value>";
     match value {
-        Value::Null => *xml += "<nil/>",
+        Value::Null => *xml += "\n<value><nil/></value>\n",
         Value::Bool(is_true) => {
-            *xml += if *is_true { "<boolean>1</boolean>" } else { "<boolean>0</boolean>" }
+            _ = write!(xml, "\n<value><boolean>{}</boolean></value>\n", u8::from(*is_true))
         }
-        Value::Number(number) if number.is_f64() => _ = write!(xml, "<double>{number}</double>"),
-        Value::Number(number) => _ = write!(xml, "<int>{number}</int>"),
+        Value::Number(number) if number.is_f64() => {
+            _ = write!(xml, "\n<value><double>{number}</double></value>\n")
+        }
+        Value::Number(number) => _ = write!(xml, "\n<value><int>{number}</int></value>\n"),
         Value::String(text) => {
-            *xml += "<string>";
+            *xml += "\n<value><string>";
             write_text(xml, text);
-            *xml += "</string>";
+            *xml += "</string></value>\n";
         }
-        Value::Array(items) => {
-            *xml += "<array><data>";
-            for item in items {
-                write_value(xml, item);
-            }
-            *xml += "</data></array>";
-        }
+        Value::Array(items) => write_array(xml, items.iter()),
         Value::Object(members) => {
-            *xml += "<struct>\n";
+            *xml += "\n<value><struct>\n";
             for (name, member) in members {
                 *xml += "<member>\n<name>";
                 write_text(xml, name);
@@ -185,10 +207,9 @@ fn write_value(xml: &mut String, value: &Value) {
                 write_value(xml, member);
                 *xml += "</member>\n";
             }
-            *xml += "</struct>";
+            *xml += "</struct></value>\n";
         }
     }
-    *xml += "</value>\n";
 }
 
 /// XML cannot hold most control characters, and one in a log would make a client refuse the whole reply.
@@ -270,8 +291,8 @@ mod tests {
         #[test]
         fn what_is_written_reads_back(params in prop::collection::vec(values(), 1..4)) {
             prop_assert_eq!(&parse_call(call("m", &params).as_bytes()).unwrap().params, &params);
-            let result = Ok(params[0].clone());
-            prop_assert_eq!(parse_response(response(&result).as_bytes()), Ok(result));
+            let list = Returned::List(Box::new(params.clone().into_iter()));
+            prop_assert_eq!(parse_response(response(Ok(list)).as_bytes()), Ok(Ok(params.into())));
         }
 
         #[test]
