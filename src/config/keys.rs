@@ -324,7 +324,7 @@ keys! {[
 
     "print-results", "true", Policies, Switch,
     default: "`false`",
-    "If true, what it answers to a log event is printed, as `NAME STREAM | LINE`.",
+    "If true, what it answers to a log event is printed, behind the program's name and stream.",
     spec.prints_results, |spec, input| spec.prints_results = input.switch()?;
 
     "log-events", r#"["stdout"]"#, Policies, List(&Word(&["stdout", "stderr"])),
