@@ -146,6 +146,15 @@ fn the_password_covers_every_path_and_a_reload_changes_it() {
 }
 
 #[test]
+fn a_hup_makes_a_deleted_socket_anew() {
+    let mut run = up(Place::Wrapper, &format!("{SOCKET}{CAT}"));
+    std::fs::remove_file(run.scratch().path("socket")).unwrap();
+    run.signal("HUP");
+    run.expect_times("entered RUNNING", 2);
+    assert_eq!(code(&exchange(connect(&run), &get("/", ""))), 200);
+}
+
+#[test]
 fn whoever_the_socket_admits_can_use_supervisorctl_from_another_container_too() {
     if !is_root() {
         return;

@@ -190,3 +190,20 @@ fn each_end_is_told_with_whether_it_wwas_stopped_for() {
         );
     }
 }
+
+#[test]
+fn pending_input_puts_a_stop_off_until_it_is_read_or_for_half_the_timeout() {
+    let config = with_service(|service| {
+        service.shutdown_timeout = crate::config::ShutdownTimeout::After(ms(6000));
+    });
+    for is_read in [true, false] {
+        let mut driver = Driver::new(&config);
+        driver.tell(Event::InputPending([ServiceId(0)].into())).signal(TERM).settle();
+        assert_eq!(driver.exit(20, DONE).sent_within(1000), []);
+        if is_read {
+            assert_eq!(driver.tell(Event::InputPending([].into())).sent(), [(10, TERM)]);
+        } else {
+            assert_eq!(driver.sent_within(2000), [(2000, 10, TERM)]);
+        }
+    }
+}

@@ -46,10 +46,8 @@ impl RpcServer {
         identifier: String,
         start_folder: &Path,
     ) -> Result<(), SocketInUse> {
-        if self.wanted == wanted
-            && self.identifier == identifier
-            && self.sockets.len() == wanted.len()
-        {
+        let reachable = self.sockets.iter().filter(|socket| socket.is_reachable()).count();
+        if self.wanted == wanted && self.identifier == identifier && reachable == wanted.len() {
             return Ok(());
         }
         *self = Self { wanted: wanted.into(), identifier, ..Self::default() };

@@ -9,13 +9,13 @@ use crate::sys::{reason, stream_socket, tcp};
 use crate::types::path_name;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub struct Socket {
     pub listener: OwnedFd,
     pub password: Option<Password>,
     pub url: String,
-    _file: Option<SocketFile>,
+    file: Option<(PathBuf, SocketFile)>,
 }
 
 impl Socket {
@@ -29,7 +29,7 @@ impl Socket {
                     listener,
                     password,
                     url: format!("unix://{}", path.display()),
-                    _file: Some(file),
+                    file: Some((path, file)),
                 })
             }
             ServerAddress::Tcp { address, host } => {
@@ -38,10 +38,15 @@ impl Socket {
                     listener,
                     password,
                     url: format!("http://{host}:{}", address.port()),
-                    _file: None,
+                    file: None,
                 })
             }
         }
+    }
+
+    /// False if its file has been deleted or replaced.
+    pub fn is_reachable(&self) -> bool {
+        self.file.as_ref().is_none_or(|(path, file)| file.is_at(path))
     }
 }
 
