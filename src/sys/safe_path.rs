@@ -33,6 +33,12 @@ pub fn is_kind(status: &FileStat, kind: libc::mode_t) -> bool {
     status.st_mode & libc::S_IFMT == kind
 }
 
+/// For a file that has another group than was meant. That group gets no more than everybody does.
+pub fn without_group(mode: u32) -> u32 {
+    let of_others = mode & 0o007;
+    mode & (0o707 | of_others << 3)
+}
+
 fn is_anothers(status: &FileStat) -> bool {
     ![0, unistd::geteuid().as_raw()].contains(&status.st_uid)
 }
@@ -94,9 +100,7 @@ impl Permissions {
     /// As far as lameduck may. The owner comes last, since only an owner can change the rest.
     fn give_to(mut self, file: &File) {
         if unistd::fchown(file, None, Some(self.gid)).is_err() {
-            // The file has another group, which gets no more than everybody does.
-            let of_others = self.mode.bits() & 0o007;
-            self.mode &= Mode::from_bits_truncate(0o707 | of_others << 3);
+            self.mode = Mode::from_bits_truncate(without_group(self.mode.bits()));
         }
         let _ = self.set_mode_of(file);
         let _ = unistd::fchown(file, Some(self.uid), None);

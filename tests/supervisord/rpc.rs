@@ -184,8 +184,41 @@ fn whoever_the_socket_admits_can_use_supervisorctl_from_another_container_too() 
     };
     as_user(65534, "restart a").exits(0).assert_order(&["a: stopped", "a: started"]);
     as_user(65534, "tail -f a").expect("actor secret");
-    as_user(65533, "stop a").exits(4).expect("Permission denied");
+    as_user(65533, "stop a").exits(4).expect("unix://socket: Permission denied");
     assert_eq!(run.count("stopped: a"), 0);
+}
+
+#[test]
+fn a_socket_that_cannot_be_given_to_its_group_admits_no_other_group() {
+    // The namespace has only one user and one group.
+    for place in Place::available(&[Place::Pid1]) {
+        for (keys, mode) in
+            [("chown=0:1\nchmod=770", 0o700), ("chown=root:no-such\nchmod=776", 0o766)]
+        {
+            let mut run = up(place, &format!("{SOCKET}{keys}\n{CAT}"));
+            run.expect("its group is shut out");
+            assert_eq!(run.scratch().path("socket").metadata().unwrap().mode() & 0o777, mode);
+        }
+    }
+}
+
+#[test]
+fn a_read_of_output_that_is_no_longer_kept_says_so() {
+    let mut run = up(
+        Place::Wrapper,
+        &format!("{SOCKET}[program:a]\ncommand=sh -c 'seq 50000; exec sleep 600'\nstartsecs=0"),
+    );
+    run.expect("a | 50000");
+    let ask = |method: &str, offset: &str, length: &str| {
+        exchange(connect(&run), &call(method, &["a", offset, length]))
+    };
+    assert!(
+        ask("supervisor.readProcessStdoutLog", "0", "1000")
+            .contains("only the last 64 KiB are kept")
+    );
+    assert!(ask("supervisor.readProcessStdoutLog", "0", "0").contains("49999\n50000\n</string>"));
+    assert!(ask("supervisor.tailProcessStdoutLog", "0", "1000000").contains("<boolean>1"));
+    assert!(ask("supervisor.tailProcessStdoutLog", "288000", "1000000").contains("<boolean>0"));
 }
 
 #[test]

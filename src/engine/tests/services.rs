@@ -203,7 +203,7 @@ fn pending_input_puts_a_stop_off_until_it_is_read_or_for_half_the_timeout() {
         if is_read {
             assert_eq!(driver.tell(Event::InputPending([].into())).sent(), [(10, TERM)]);
         } else {
-            assert_eq!(driver.sent_within(2000), [(2000, 10, TERM)]);
+            assert_eq!(driver.sent_within(2000), [(3000, 10, TERM)]);
         }
     }
 }

@@ -34,13 +34,21 @@ fn size(server: &Server, log: &LogName) -> Result<u64, Fault> {
     Ok(piece(server, log, LogRange::NOTHING)?.size)
 }
 
-fn text_between(server: &Server, log: &LogName, mut start: u64, end: u64) -> Result<String, Fault> {
+struct Excerpt {
+    text: String,
+    /// Its start is no longer kept, as happens with output that goes to no file.
+    is_cut: bool,
+}
+
+fn between(server: &Server, log: &LogName, mut start: u64, end: u64) -> Result<Excerpt, Fault> {
     if end.saturating_sub(start) > MAX_READ {
         return Err(Code::Failed.with("one call reads 64 MiB at most"));
     }
     let mut bytes = Vec::new();
+    let mut is_cut = false;
     while start < end {
         let mut piece = piece(server, log, LogRange { start, length: end - start })?;
+        is_cut |= piece.start > start;
         piece.bytes.truncate(end.saturating_sub(piece.start) as usize);
         if piece.bytes.is_empty() {
             break;
@@ -48,7 +56,7 @@ fn text_between(server: &Server, log: &LogName, mut start: u64, end: u64) -> Res
         start = piece.start + piece.bytes.len() as u64;
         bytes.extend(piece.bytes);
     }
-    Ok(String::from_utf8_lossy(&bytes).into())
+    Ok(Excerpt { text: String::from_utf8_lossy(&bytes).into(), is_cut })
 }
 
 /// A negative `offset` counts from the end, and a `length` of 0 means all the rest.
@@ -61,14 +69,19 @@ pub fn read(server: &Server, log: &LogName, offset: i64, length: i64) -> Result<
         if offset < 0 { size.saturating_sub(offset.unsigned_abs()) } else { offset.unsigned_abs() };
     let end =
         if length == 0 { size } else { size.min(start.saturating_add(length.unsigned_abs())) };
-    text_between(server, log, start, end)
+    let excerpt = between(server, log, start, end)?;
+    // A client that reads page by page would take the shorter text for the end of the log.
+    if excerpt.is_cut && length > 0 {
+        return Err(Code::Failed.with("with no log file, only the last 64 KiB are kept"));
+    }
+    Ok(excerpt.text)
 }
 
 #[derive(Default)]
 pub struct Tail {
     pub text: String,
     pub size: u64,
-    /// More than the given length has come since the given offset.
+    /// The text lacks some of what has come since the given offset.
     pub has_overflowed: bool,
 }
 
@@ -80,8 +93,13 @@ pub fn tail(server: &Server, log: &LogName, offset: i64, length: i64) -> Result<
     };
     let new_bytes = i128::from(size) - i128::from(offset);
     let shown = if new_bytes > 0 { length.max(0).unsigned_abs() } else { 0 };
-    let text = text_between(server, log, size.saturating_sub(shown), size)?;
-    Ok(Tail { text, size, has_overflowed: new_bytes > i128::from(length) })
+    let Excerpt { text, is_cut } = between(server, log, size.saturating_sub(shown), size)?;
+    let text_length = text.len() as i128;
+    Ok(Tail {
+        text,
+        size,
+        has_overflowed: new_bytes > i128::from(length) || (is_cut && new_bytes > text_length),
+    })
 }
 
 pub fn clear(server: &Server, log: LogName) -> Result<(), Fault> {

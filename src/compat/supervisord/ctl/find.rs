@@ -9,7 +9,7 @@ use crate::control::client::brief_status;
 use crate::control::find::has_file;
 use crate::control::status::Status;
 use crate::sys::unix::{self, UnixSocket};
-use crate::sys::{reason, servers};
+use crate::sys::{own_pid, reason, servers};
 use crate::types::Pid;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -19,13 +19,15 @@ pub enum Absent {
     NoSuchFile(String),
     /// Something may be there, but does not answer.
     Refused(String),
+    /// By the mode of its socket.
+    Denied(String),
     NeedsPassword,
 }
 
 impl Absent {
     pub fn message(&self) -> &str {
         match self {
-            Self::NoSuchFile(why) | Self::Refused(why) => why,
+            Self::NoSuchFile(why) | Self::Refused(why) | Self::Denied(why) => why,
             Self::NeedsPassword => NEEDS_PASSWORD,
         }
     }
@@ -113,7 +115,9 @@ pub fn find(wanted: &Wanted) -> Result<Link, Absent> {
     }
     match find_process(wanted) {
         Ok(Some(server)) => Ok(Link::Control(server)),
-        Err(why) if !needs_password => Err(Absent::Refused(why)),
+        Err(why) if !needs_password && !matches!(absent, Absent::Denied(_)) => {
+            Err(Absent::Refused(why))
+        }
         Ok(None) | Err(_) => Err(absent),
     }
 }
@@ -138,6 +142,7 @@ fn connect(client: Client) -> Result<Client, Absent> {
         Err(client::Error::Io(error)) => Err(match error.kind() {
             ErrorKind::NotFound => Absent::NoSuchFile(format!("{url} no such file")),
             ErrorKind::ConnectionRefused => Absent::Refused(format!("{url} refused connection")),
+            ErrorKind::PermissionDenied => Absent::Denied(format!("{url}: {}", reason(error))),
             _ => Absent::Refused(format!("{url}: {}", reason(error))),
         }),
         Err(other) => Err(Absent::Refused(format!("{url}: {}", Fault::from(other).text))),
@@ -162,5 +167,5 @@ fn find_process(wanted: &Wanted) -> Result<Option<Server>, String> {
 
 /// A pidfile may be stale. Without `/proc`, only asking can tell.
 fn may_be_lameduck(pid: Pid) -> bool {
-    !servers::can_see_processes() || servers::runs_lameduck(pid)
+    pid != own_pid() && (!servers::can_see_processes() || servers::runs_lameduck(pid))
 }

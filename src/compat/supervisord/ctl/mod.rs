@@ -164,7 +164,9 @@ fn perform(line: &str, wanted: &Wanted) -> u8 {
             say(absent.message());
             return match absent {
                 Absent::NeedsPassword => FAILED,
-                Absent::Refused(_) => action.code_without_server.unwrap_or(UNKNOWN),
+                Absent::Refused(_) | Absent::Denied(_) => {
+                    action.code_without_server.unwrap_or(UNKNOWN)
+                }
                 Absent::NoSuchFile(_) => action.code_without_server.unwrap_or(NOT_RUNNING),
             };
         }

@@ -4,6 +4,7 @@ use super::section::Section;
 use crate::config::error::ConfigError;
 use crate::config::values;
 use crate::sys::ask_child::ask_child;
+use crate::sys::safe_path::without_group;
 use crate::sys::users::{self, Account};
 use crate::types::FilePath;
 use serde::{Deserialize, Serialize};
@@ -85,10 +86,14 @@ fn unix_address(section: &Section<'_>) -> Result<Option<ServerAddress>, ConfigEr
         section.warn("file", "missing, so nothing listens");
         return Ok(None);
     };
-    let mode = section.get("chmod", socket_mode)?.unwrap_or(DEFAULT_MODE);
+    let mut mode = section.get("chmod", socket_mode)?.unwrap_or(DEFAULT_MODE);
     let owner = match section.get("chown", values::user)?.map(|user| users::find(&user)) {
         Some(Err(why)) => {
-            section.warn("chown", &format!("{why}, so the socket keeps its owner"));
+            section.warn(
+                "chown",
+                &format!("{why}, so the socket keeps its owner, and its group is shut out"),
+            );
+            mode = without_group(mode);
             None
         }
         found => found.and_then(Result::ok),

@@ -2,7 +2,7 @@
 
 use super::auth::Password;
 use crate::compat::supervisord::file::{HttpServer, ServerAddress};
-use crate::sys::safe_path::{SafePath, is_kind};
+use crate::sys::safe_path::{SafePath, is_kind, without_group};
 use crate::sys::socket_file::SocketFile;
 use crate::sys::users::Account;
 use crate::sys::{reason, stream_socket, tcp};
@@ -65,10 +65,18 @@ fn bind_path(path: &Path, mode: u32, owner: Option<&Account>) -> io::Result<(Own
     }
     let (listener, file) = SocketFile::bind(path, mode)?;
     listener.set_nonblocking(true)?;
-    if let Some(owner) = owner
-        && let Err(error) = file.set_owner(owner.uid, owner.gid)
-    {
-        log::warn!("cannot change the owner of {}: {}", path_name(path), reason(error));
+    if let Some(owner) = owner {
+        if let Err(error) = file.set_owner(owner.uid, owner.gid) {
+            log::warn!(
+                "cannot change the owner of {}, so its group is shut out: {}",
+                path_name(path),
+                reason(error)
+            );
+            drop((listener, file));
+            return bind_path(path, without_group(mode), None);
+        }
+        // Whoever has connected by now did so as a member of the wrong group.
+        while listener.accept().is_ok() {}
     }
     Ok((listener.into(), file))
 }
