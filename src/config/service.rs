@@ -323,7 +323,7 @@ impl ServiceSpec {
     pub fn is_expected(&self, status: ExitStatus) -> bool {
         match &self.expected_exits {
             Some(codes) => codes.iter().any(|&it| status == ExitStatus::Exited(it)),
-            None => self.forgive(status.code()) == 0,
+            None => self.effective_exit_code(status.code()) == 0,
         }
     }
 
@@ -336,7 +336,7 @@ impl ServiceSpec {
     }
 
     /// `code`, or 0 if it is one of the accepted codes.
-    pub fn forgive(&self, code: u8) -> u8 {
+    pub fn effective_exit_code(&self, code: u8) -> u8 {
         if self.ok_exits.contains(&code) { 0 } else { code }
     }
 }

@@ -1,7 +1,7 @@
 //! The state of a running lameduck, as its clients see it.
 
 use crate::config::{Kind, ServiceId};
-use crate::types::{ExitStatus, Pid, Signal};
+use crate::types::{ExitStatus, Pid, Signal, SpawnError};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::time::{Duration, SystemTime};
@@ -137,7 +137,7 @@ pub struct ServiceStatus {
     pub log_files: [Option<String>; 2],
     pub last_exit: Option<PastExit>,
     /// Why its last start did not get as far as its program.
-    pub cannot_run: Option<String>,
+    pub cannot_run: Option<SpawnError>,
     pub retry_in: Option<Duration>,
     /// In RFC 3339, with the offset of the schedule's zone.
     pub next_run: Option<String>,

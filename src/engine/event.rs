@@ -4,8 +4,8 @@ use super::control::reload::{Preflight, Reconfiguration};
 use crate::config::{CheckId, ServiceId, Stage};
 use crate::control::protocol::{Command, Processes};
 use crate::types::{
-    ExitStatus, Pgid, Pid, Process, Sid, SigInfo, Signal, Snapshot, Socket, SocketId, Tag, TcpInfo,
-    Time,
+    ExitStatus, Pgid, Pid, Process, Sid, SigInfo, Signal, Snapshot, Socket, SocketId, SpawnError,
+    Tag, TcpInfo, Time,
 };
 use std::collections::BTreeSet;
 
@@ -114,7 +114,7 @@ pub enum Event {
         took_terminal: bool,
     },
     /// The child has run `execve`, or says why it could not. This comes before its exit.
-    Started(Unit, Result<(), String>),
+    Started(Unit, Result<(), SpawnError>),
     Exited(Exit),
     Suspended(Suspension),
     /// The kernel discarded the signal of `Action::Suspend`.

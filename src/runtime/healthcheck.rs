@@ -116,8 +116,9 @@ fn run(check: &Check, signal_fd: &mut SignalFd) -> CheckResult {
     let result = loop {
         if let Change::Exited(_, status) = children::take(spawned.pid) {
             let failure = spawned.result().and_then(|it| it.failure);
-            break failure
-                .map_or(engine::result_of_exit(status), |cause| Err(cannot_run(cause).into()));
+            break failure.map_or(engine::result_of_exit(status), |cause| {
+                Err(cannot_run(cause.message).into())
+            });
         }
         let time_left = TIMEOUT.checked_sub(began.elapsed());
         let time_left = time_left.ok_or_else(|| format!("no answer in {}", Limit(Some(TIMEOUT))));

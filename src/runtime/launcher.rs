@@ -190,7 +190,7 @@ impl Launcher {
                 };
                 events.push(match unit {
                     Unit::Check(id) => Event::Probed(id, Err(CheckError::NotRun(why))),
-                    Unit::Service(_) | Unit::Hook(_) => Event::Started(unit, Err(why)),
+                    Unit::Service(_) | Unit::Hook(_) => Event::Started(unit, Err(why.into())),
                 });
                 Err(spawn::CANNOT_RUN)
             }
@@ -298,9 +298,12 @@ impl Launcher {
             if let Some(code) = result.code_of_crlf {
                 self.crlf_suspect = Some((child.pid, code, program.clone()));
             }
-            let failure = result
-                .failure
-                .map(|why| if program.is_empty() { why } else { cannot_run(program, &why) });
+            let mut failure = result.failure;
+            if let Some(error) = &mut failure
+                && !program.is_empty()
+            {
+                error.message = cannot_run(program, &error.message);
+            }
             events.push(Event::Started(*unit, failure.map_or(Ok(()), Err)));
             false
         });

@@ -85,9 +85,8 @@ pub(super) fn is_bare_script(path: &Path) -> bool {
     !marked.iter().any(|mark| head.starts_with(mark)) && !first_line(&head).contains(&0)
 }
 
-pub const NOT_EXECUTABLE: &str =
+const NOT_EXECUTABLE: &str =
     "permission denied; it needs execute permission, on a mount that allows it";
-pub const IS_FOLDER: &str = "it is a folder";
 pub const CRLF: &str = "its #! line ends in CRLF; save the script with Unix line endings";
 
 /// Some `#!` lines with a CR get past the kernel. Then `env bash` fails with 127, and `sh -e`
@@ -110,7 +109,7 @@ pub(super) fn diagnose(path: &Path, errno: Errno) -> String {
     });
     let executable = unistd::access(path, AccessFlags::X_OK).is_ok();
     match (errno, interpreter) {
-        _ if path.is_dir() => IS_FOLDER.into(),
+        _ if path.is_dir() => "it is a folder".into(),
         (Errno::EACCES, _) if !executable => NOT_EXECUTABLE.into(),
         (_, Some(_)) if line.ends_with(b"\r") => CRLF.into(),
         (Errno::ENOENT, Some(name)) => format!("its interpreter \"{name}\" was not found"),

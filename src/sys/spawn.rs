@@ -9,7 +9,7 @@ use super::streams::Stream;
 use super::terminal::Terminal;
 use super::users::Account;
 use super::{descriptors, env_file, own_pid, program, reason, signals, tag, users};
-use crate::types::{FilePath, Pid, Signal, Tag, User};
+use crate::types::{FilePath, Pid, Signal, SpawnError, SpawnErrorKind, Tag, User};
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::sys::stat::{self, Mode};
@@ -20,12 +20,15 @@ use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 
-pub use program::{CRLF, IS_FOLDER, NOT_EXECUTABLE};
+pub use program::CRLF;
 
 pub const CANNOT_RUN: u8 = 126;
-pub const NOT_FOUND: u8 = 127;
+const NOT_FOUND: u8 = 127;
 /// In the child's report, this byte comes before the exit code that a CRLF would cause.
 const CRLF_MARK: u8 = 0;
+/// These come before the text of a failure of that kind.
+const NOT_FOUND_MARK: u8 = 1;
+const NOT_EXECUTABLE_MARK: u8 = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Streams {
@@ -116,7 +119,7 @@ pub struct Spawned {
 
 pub struct ExecResult {
     /// Why the program cannot be run. The child then exits with 126 or 127.
-    pub failure: Option<String>,
+    pub failure: Option<SpawnError>,
     /// If it exits with this code, [`CRLF`] is why.
     pub code_of_crlf: Option<u8>,
 }
@@ -138,7 +141,15 @@ impl Spawned {
         while let [CRLF_MARK, code, rest @ ..] = cause {
             (cause, code_of_crlf) = (rest, Some(*code));
         }
-        let failure = (!cause.is_empty()).then(|| String::from_utf8_lossy(cause).into());
+        let error = |kind, text: &[u8]| {
+            Some(SpawnError { kind, message: String::from_utf8_lossy(text).into() })
+        };
+        let failure = match cause {
+            [] => None,
+            [NOT_FOUND_MARK, text @ ..] => error(SpawnErrorKind::NotFound, text),
+            [NOT_EXECUTABLE_MARK, text @ ..] => error(SpawnErrorKind::NotExecutable, text),
+            text => error(SpawnErrorKind::Other, text),
+        };
         Some(ExecResult { code_of_crlf: code_of_crlf.filter(|_| failure.is_none()), failure })
     }
 }
@@ -349,15 +360,18 @@ fn run(launch: &Launch<'_>, environment: Option<Environment>, result_fd: &OwnedF
             argv.extend_from_slice(&launch.argv[1..]);
             errno = execute(&argv[0], &argv, environment.as_ref());
         }
-        first_cause.get_or_insert(program::diagnose(&path, errno));
+        first_cause.get_or_insert((errno, program::diagnose(&path, errno)));
         // Like a shell, look further along PATH only past what may not be executed.
         if errno != Errno::EACCES {
             break;
         }
     }
     match first_cause {
-        Some(cause) => (CANNOT_RUN, cause),
-        None => (NOT_FOUND, program::not_found(name).into()),
+        Some((Errno::EACCES, cause)) => {
+            (CANNOT_RUN, format!("{}{cause}", char::from(NOT_EXECUTABLE_MARK)))
+        }
+        Some((_, cause)) => (CANNOT_RUN, cause),
+        None => (NOT_FOUND, format!("{}{}", char::from(NOT_FOUND_MARK), program::not_found(name))),
     }
 }
 

@@ -78,6 +78,26 @@ impl fmt::Display for ExitStatus {
     }
 }
 
+/// Why a start did not get as far as its program.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SpawnError {
+    pub kind: SpawnErrorKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum SpawnErrorKind {
+    NotFound,
+    NotExecutable,
+    Other,
+}
+
+impl<T: Into<String>> From<T> for SpawnError {
+    fn from(message: T) -> Self {
+        Self { kind: SpawnErrorKind::Other, message: message.into() }
+    }
+}
+
 /// One descendant of lameduck.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Process {

@@ -185,7 +185,9 @@ impl Log {
         let cannot_run =
             services.get(change.id).and_then(|service| service.history().cannot_run.as_ref());
         match (change.exit, cannot_run) {
-            (Some(_), Some(why)) => self.write(Level::Info, &format!("spawnerr: {why}")),
+            (Some(_), Some(error)) => {
+                self.write(Level::Info, &format!("spawnerr: {}", error.message))
+            }
             (Some(status), None) => self.on_exit(change, status, transitions.from),
             (None, _) => {}
         }

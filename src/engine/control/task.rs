@@ -302,7 +302,7 @@ impl Task {
         }
         if let Some(setback) = trial.setback {
             return Some(Err(match &service.history().cannot_run {
-                Some(why) => Failure::CannotRun(why.clone()),
+                Some(error) => Failure::CannotRun(error.message.clone()),
                 None => Failure::Setback(setback),
             }));
         }

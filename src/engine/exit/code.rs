@@ -185,7 +185,7 @@ impl StopResults {
     }
 
     pub fn add(&mut self, id: ServiceId, spec: &ServiceSpec, exit: ProcessExit, now: Time) {
-        let code = spec.forgive(exit.status.code());
+        let code = spec.effective_exit_code(exit.status.code());
         self.work_was_signalled |= (spec.is_command() || (spec.is_step() && spec.is_essential))
             && matches!(exit.relation, Relation::Main | Relation::Daemon)
             && code != 0

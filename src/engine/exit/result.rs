@@ -140,10 +140,10 @@ impl Exits {
         }
         match exit.kind {
             ExitKind::Killed => {}
-            ExitKind::Signalled(code) if spec.forgive(code) != 0 && is_own => {
+            ExitKind::Signalled(code) if spec.effective_exit_code(code) != 0 && is_own => {
                 self.add_signalled(spec, is_batch, exit.work, code);
             }
-            ExitKind::Signalled(code) if spec.forgive(code) != 0 => {
+            ExitKind::Signalled(code) if spec.effective_exit_code(code) != 0 => {
                 let is_the_server = spec.is_server && exit.relation == Relation::Foreground;
                 if matches!(exit.work, Work::Job | Work::Script | Work::MaybeRequest)
                     && !is_the_server
@@ -152,11 +152,12 @@ impl Exits {
                 }
             }
             ExitKind::Failed
-                if spec.forgive(exit.status.code()) != 0 && (is_own || spec.wait_all) =>
+                if spec.effective_exit_code(exit.status.code()) != 0
+                    && (is_own || spec.wait_all) =>
             {
                 self.failure.get_or_insert((exit, at));
             }
-            ExitKind::Failed if spec.forgive(exit.status.code()) != 0 => {
+            ExitKind::Failed if spec.effective_exit_code(exit.status.code()) != 0 => {
                 if exit.relation != Relation::Detached {
                     self.wrapped_failure.get_or_insert((exit.clone(), at));
                 }
@@ -176,7 +177,7 @@ impl Exits {
             ExitKind::Signalled(_) => is_server || !matches!(exit.work, Work::Job | Work::Script),
             ExitKind::Success | ExitKind::Failed | ExitKind::Killed => false,
         };
-        if !is_harmless && spec.forgive(exit.status.code()) != 0 {
+        if !is_harmless && spec.effective_exit_code(exit.status.code()) != 0 {
             self.lost.get_or_insert(exit);
         }
     }

@@ -9,7 +9,7 @@ use crate::config::{ByEdge, Kind, Restart, ServiceSpec};
 use crate::control::reply::{PlannedAction, Setback};
 use crate::control::status::{RestartReason, ServiceState};
 use crate::engine::exit::code::Cause;
-use crate::types::{ExitStatus, Pid, Time};
+use crate::types::{ExitStatus, Pid, SpawnError, Time};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -41,7 +41,7 @@ pub struct History {
     pub pid: Option<Pid>,
     pub last_exit: Option<LastExit>,
     /// Why the last start did not get as far as its program.
-    pub cannot_run: Option<String>,
+    pub cannot_run: Option<SpawnError>,
     /// What was wrong with the last run, if it was stopped for that.
     pub stopped_for: Option<String>,
     pub was_ready: bool,

@@ -20,7 +20,7 @@ use super::stop::set::{Gone, Reaped};
 use crate::config::{Budget, CheckId, CheckKind, Options, Rank, ServiceId, ServiceSpec};
 use crate::control::status::Readiness;
 use crate::engine::{Action, CheckResult, Context, Host, LogEvent, Start, Unit};
-use crate::types::{ExitStatus, Pid, Signal, SignalSet, Time, earliest};
+use crate::types::{ExitStatus, Pid, Signal, SignalSet, SpawnError, Time, earliest};
 use health::Checks;
 use jiff::Timestamp;
 use machine::Effect;
@@ -346,14 +346,14 @@ impl ServiceManager {
         self.set.apply(id, Input::Forked(pid), cx);
     }
 
-    pub fn on_started(&mut self, unit: Unit, result: Result<(), String>, cx: &mut Context) {
+    pub fn on_started(&mut self, unit: Unit, result: Result<(), SpawnError>, cx: &mut Context) {
         match (unit, result, self.stops.trees.tracker.main(unit)) {
-            (Unit::Check(id), Err(why), _) => self.on_check(id, Err(why.into()), cx),
-            (Unit::Service(id), Err(why), _) => {
-                self.set.apply(id, Input::CannotRun(why.clone()), cx);
-                cx.log(LogEvent::CannotRun(why));
+            (Unit::Check(id), Err(error), _) => self.on_check(id, Err(error.message.into()), cx),
+            (Unit::Service(id), Err(error), _) => {
+                self.set.apply(id, Input::CannotRun(error.clone()), cx);
+                cx.log(LogEvent::CannotRun(error.message));
             }
-            (_, Err(why), _) => cx.log(LogEvent::CannotRun(why)),
+            (_, Err(error), _) => cx.log(LogEvent::CannotRun(error.message)),
             (Unit::Check(_), Ok(()), _) | (_, Ok(()), None) => {}
             (Unit::Hook(_), Ok(()), Some(pid)) => cx.log(LogEvent::Started(unit, pid)),
             (Unit::Service(id), Ok(()), Some(pid)) => {
@@ -500,7 +500,7 @@ impl ServiceManager {
             return cx.log(LogEvent::LeftDown(id, cause));
         }
         let is_failure = !service.spec().is_command() || cause != Cause::Exited;
-        let code = service.spec().forgive(code).max(is_failure.into());
+        let code = service.spec().effective_exit_code(code).max(is_failure.into());
         let service = Some(id);
         self.begin_shutdown(Origin { cause, service, code, is_failure }, cx);
     }
@@ -550,7 +550,8 @@ impl ServiceManager {
             return self.on_exit_before_turn(id, Relation::Main, launcher, cx);
         }
         // A launcher's 0 says nothing of how its daemon ended. The last process to exit does.
-        let has_launched = self.set.spec(id).is_some_and(|it| it.forgive(launcher.code()) == 0);
+        let has_launched =
+            self.set.spec(id).is_some_and(|it| it.effective_exit_code(launcher.code()) == 0);
         let status = last.filter(|_| has_launched).unwrap_or(launcher);
         self.on_ended(id, Cause::Exited, status.code(), cx);
     }

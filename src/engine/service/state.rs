@@ -135,7 +135,7 @@ pub enum Input {
     Spawn,
     Forked(Pid),
     Executed,
-    CannotRun(String),
+    CannotRun(crate::types::SpawnError),
     /// Why it is about to be stopped as hung.
     Hung(String),
     Health(bool),

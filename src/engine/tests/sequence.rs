@@ -122,7 +122,7 @@ fn a_second_request_kills_everything_and_runs_no_more_steps() {
     assert_eq!(driver.signal(TERM).times_told(100, LogEvent::Forced(TERM)), NEVER);
     assert_eq!(driver.exit(20, KILLED).ending(), Some((Outcome::Forced, 2)));
     assert_eq!(driver.next_pid, 40);
-    let late = Event::Started(POST_STOP, Err(String::new()));
+    let late = Event::Started(POST_STOP, Err("no such program".into()));
     assert_eq!(driver.tell(late).settle(), []);
 }
 

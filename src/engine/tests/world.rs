@@ -170,6 +170,6 @@ impl<'s> World<'s> {
         }
         let child = self.kernel.processes.get(root).map(|it| it.process.pid).ok_or(126);
         self.tell(Event::Forked { unit, child, took_terminal: false });
-        self.tell(Event::Started(unit, child.map(drop).or(Err(String::new()))));
+        self.tell(Event::Started(unit, child.map(drop).or(Err("no such program".into()))));
     }
 }

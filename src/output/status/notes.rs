@@ -59,7 +59,7 @@ pub fn note(service: &ServiceStatus) -> String {
 fn last_failure(service: &ServiceStatus) -> Option<String> {
     let exit = service.last_exit?;
     let how = match (&service.cannot_run, &service.stopped_for) {
-        (Some(why), _) => format!("could not start ({why})"),
+        (Some(error), _) => format!("could not start ({})", error.message),
         (None, Some(why)) => format!("was stopped ({why})"),
         (None, None) => exit.status.to_string(),
     };

@@ -5,7 +5,7 @@ use crate::compat::supervisord::state::State;
 use crate::config::values;
 use crate::control::protocol::{Command, NamedSignal, Request, SignalScope, Write};
 use crate::control::reply::{Failure, Reply};
-use crate::sys::spawn::{IS_FOLDER, NOT_EXECUTABLE, NOT_FOUND};
+use crate::types::SpawnErrorKind;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 
@@ -140,13 +140,11 @@ fn order_starts(
 }
 
 fn why_it_cannot_run(program: &Program) -> Option<Fault> {
-    let why = program.service.cannot_run.as_ref()?;
-    Some(if program.service.last_exit.is_some_and(|exit| exit.status.code() == NOT_FOUND) {
-        Code::NoFile.with(why)
-    } else if why.contains(NOT_EXECUTABLE) || why.contains(IS_FOLDER) {
-        Code::NotExecutable.with(why)
-    } else {
-        Code::SpawnError.with(&program.service.name)
+    let error = program.service.cannot_run.as_ref()?;
+    Some(match error.kind {
+        SpawnErrorKind::NotFound => Code::NoFile.with(&error.message),
+        SpawnErrorKind::NotExecutable => Code::NotExecutable.with(&error.message),
+        SpawnErrorKind::Other => Code::SpawnError.with(&program.service.name),
     })
 }
 

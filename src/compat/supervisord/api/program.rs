@@ -139,7 +139,7 @@ impl Program {
 
     fn spawn_error(&self) -> String {
         match (self.state, &self.service.cannot_run) {
-            (State::Fatal | State::Backoff, Some(why)) => why.clone(),
+            (State::Fatal | State::Backoff, Some(error)) => error.message.clone(),
             (State::Fatal | State::Backoff, None) => {
                 "Exited too quickly (process log may have details)".into()
             }
