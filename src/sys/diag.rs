@@ -11,22 +11,36 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 const HEADER: usize = 16;
+const REQUEST: usize = 56;
 const MESSAGE: usize = 72;
+/// The kernel fills no more than this for one call, and fewer calls make a long dump cheaper.
+const DATAGRAM: usize = 32 << 10;
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const INET_DIAG_INFO: u16 = 2;
 const MAX_CLOSED_PER_TURN: usize = 512;
 
-/// A mask of the kernel's TCP states.
-pub const LISTENING: u32 = 1 << 10;
-/// All but those and the two in which nothing more can happen, `TIME_WAIT` and `CLOSE`.
-pub const CONNECTED: u32 = 0x1fff & !(LISTENING | 1 << 6 | 1 << 7);
+// The kernel's TCP states.
+const FIN_WAIT1: u8 = 4;
+const FIN_WAIT2: u8 = 5;
+const TIME_WAIT: u8 = 6;
+const CLOSE: u8 = 7;
+const CLOSE_WAIT: u8 = 8;
+const LAST_ACK: u8 = 9;
+const LISTEN: u8 = 10;
+const CLOSING: u8 = 11;
+const ALL_STATES: u32 = 0x1fff;
+
+/// A mask of states.
+pub const LISTENING: u32 = 1 << LISTEN;
+/// The mask of the states in which something can still happen on a connection.
+pub const CONNECTED: u32 = ALL_STATES & !(LISTENING | 1 << TIME_WAIT | 1 << CLOSE);
 
 pub(super) fn state(number: u8) -> SocketState {
     match number {
-        10 => SocketState::Listening,
-        8 => SocketState::CloseWait,
-        4 | 9 | 11 => SocketState::FinSent,
-        5..=7 => SocketState::FinAcked,
+        LISTEN => SocketState::Listening,
+        CLOSE_WAIT => SocketState::CloseWait,
+        FIN_WAIT1 | LAST_ACK | CLOSING => SocketState::FinSent,
+        FIN_WAIT2 | TIME_WAIT | CLOSE => SocketState::FinAcked,
         _ => SocketState::Established,
     }
 }
@@ -38,19 +52,23 @@ pub(super) fn address(ip: &[u8], port: u16) -> Address {
     Address::Tcp { ip, port }
 }
 
-pub struct Diag(OwnedFd);
+pub struct Diag {
+    fd: OwnedFd,
+}
 
 impl AsFd for Diag {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.fd.as_fd()
     }
 }
 
 impl Diag {
     pub fn open() -> Option<Self> {
-        let (flags, protocol) = (SockFlag::SOCK_CLOEXEC, SockProtocol::NetlinkSockDiag);
-        let fd = socket::socket(AddressFamily::Netlink, SockType::Datagram, flags, protocol);
-        fd.ok().map(Self)
+        let flags = SockFlag::SOCK_CLOEXEC;
+        let protocol = SockProtocol::NetlinkSockDiag;
+        let fd =
+            socket::socket(AddressFamily::Netlink, SockType::Datagram, flags, protocol).ok()?;
+        Some(Self { fd })
     }
 
     /// Subscribes to the final counters of each TCP socket in the network namespace.
@@ -58,8 +76,8 @@ impl Diag {
         const IPV4_AND_IPV6: u32 = 0b101;
         let diag = Self::open()?;
         // A server's death closes all its connections at once.
-        let _ = socket::setsockopt(&diag.0, sockopt::RcvBuf, &(4 << 20));
-        socket::bind(diag.0.as_raw_fd(), &NetlinkAddr::new(0, IPV4_AND_IPV6)).ok()?;
+        let _ = socket::setsockopt(&diag.fd, sockopt::RcvBuf, &(4 << 20));
+        socket::bind(diag.fd.as_raw_fd(), &NetlinkAddr::new(0, IPV4_AND_IPV6)).ok()?;
         Some(diag)
     }
 
@@ -71,8 +89,8 @@ impl Diag {
     /// Passes each socket in one of `states` to `each`. A machine may lack IPv6.
     pub fn list(&self, states: u32, mut each: impl FnMut(Socket)) -> Option<()> {
         let mut of_family = |family: libc::c_int| {
-            let (family, words) = (family as u8, [0; 12]);
-            self.request(SocketId { family, words }, states, libc::NLM_F_DUMP)?;
+            let any_socket = SocketId { family: family as u8, words: [0; 12] };
+            self.request(any_socket, states, libc::NLM_F_DUMP)?;
             self.receive(usize::MAX, &mut each).ok()
         };
         of_family(libc::AF_INET)?;
@@ -80,7 +98,7 @@ impl Diag {
         Some(())
     }
 
-    /// `None` once it has gone.
+    /// `None` once the connection has gone.
     pub fn find(&self, id: SocketId) -> Option<Socket> {
         self.request(id, CONNECTED, 0)?;
         let mut found = None;
@@ -89,8 +107,8 @@ impl Diag {
     }
 
     fn request(&self, id: SocketId, states: u32, flags: libc::c_int) -> Option<()> {
-        let mut request = Vec::with_capacity(HEADER + 56);
-        request.extend((HEADER as u32 + 56).to_ne_bytes());
+        let mut request = Vec::with_capacity(HEADER + REQUEST);
+        request.extend(((HEADER + REQUEST) as u32).to_ne_bytes());
         request.extend(SOCK_DIAG_BY_FAMILY.to_ne_bytes());
         request.extend(((libc::NLM_F_REQUEST | flags) as u16).to_ne_bytes());
         request.extend([0; 8]);
@@ -98,16 +116,16 @@ impl Diag {
         for word in [states].iter().chain(&id.words) {
             request.extend(word.to_ne_bytes());
         }
-        let sent = socket::send(self.0.as_raw_fd(), &request, MsgFlags::empty());
+        let sent = socket::send(self.fd.as_raw_fd(), &request, MsgFlags::empty());
         sent.ok().map(drop)
     }
 
     /// Reads to the end of a dump, or `limit` datagrams. The kernel produces each one during the
     /// call, so this never has to wait.
     fn receive(&self, limit: usize, mut each: impl FnMut(Socket)) -> nix::Result<()> {
-        let mut buffer = vec![0; 8 * 1024];
+        let mut buffer = vec![0; DATAGRAM];
         for _ in 0..limit {
-            let length = socket::recv(self.0.as_raw_fd(), &mut buffer, MsgFlags::MSG_DONTWAIT)?;
+            let length = socket::recv(self.fd.as_raw_fd(), &mut buffer, MsgFlags::MSG_DONTWAIT)?;
             let mut messages = &buffer[..length];
             while let Some(size) = u32_at(messages, 0) {
                 let body = messages.get(HEADER..size as usize).ok_or(Errno::EPROTO)?;

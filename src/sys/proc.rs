@@ -1,7 +1,8 @@
 //! The process table, from `/proc`.
 
 use super::folder::numbers_in;
-use super::{own_pid, proc_fd, tag};
+use super::proc_fd::{self, Owner};
+use super::{own_pid, tag};
 use crate::types::{Address, Details, Pgid, Pid, Process, Sid, SignalSet, Tag, Wchan};
 use nix::fcntl::{self, OFlag};
 use nix::sys::stat::Mode;
@@ -25,8 +26,13 @@ pub struct Proc {
     buffer: Vec<u8>,
     own_pid: Pid,
     ran_short: bool,
-    /// The files that were read last, by path, while files are being kept open.
-    kept: Option<Vec<(String, File)>>,
+    /// The files that were read last, newest first, while files are being kept open.
+    kept: Option<Vec<KeptFile>>,
+}
+
+struct KeptFile {
+    path: String,
+    file: File,
 }
 
 impl Proc {
@@ -37,7 +43,10 @@ impl Proc {
         // `NSpid` has a number for each namespace from the mount's own down to this one.
         let status = proc.read("self", "status")?;
         let pids = field(status, "NSpid:").or_else(|| field(status, "Pid:"))?;
-        (pids.parse().map(Pid) == Ok(proc.own_pid)).then_some(proc)
+        if pids.parse().map(Pid) != Ok(proc.own_pid) {
+            return None;
+        }
+        Some(proc)
     }
 
     /// For a forked child that looks at the descendants of its parent.
@@ -69,27 +78,39 @@ impl Proc {
 
     /// Opening a file costs several times as much as reading it again.
     pub fn keep_files_open(&mut self, keeps: bool) {
-        self.kept = keeps.then(|| self.kept.take().unwrap_or_default());
+        if keeps {
+            self.kept.get_or_insert_default();
+        } else {
+            self.kept = None;
+        }
     }
 
     fn read(&mut self, pid: impl Display, name: &str) -> Option<&[u8]> {
-        let (path, mut kept) = (format!("/proc/{pid}/{name}"), self.kept.take());
-        let earlier = kept
-            .as_mut()
-            .and_then(|kept| Some(kept.remove(kept.iter().position(|it| it.0 == path)?).1));
+        let path = format!("/proc/{pid}/{name}");
         // A file that was kept open fails once its process has gone. The pid may have been reused.
-        let again = earlier.and_then(|file| Some((self.fill(&file, name)?, file)));
-        let read = again.or_else(|| {
-            let file = self.check(open(&path))?;
-            Some((self.fill(&file, name)?, file))
-        });
-        self.kept = kept;
-        let (length, file) = read?;
+        if let Some(file) = self.take_kept(&path)
+            && let Some(length) = self.fill(&file, name)
+        {
+            self.keep(path, file);
+            return Some(&self.buffer[..length]);
+        }
+        let file = self.check(open(&path))?;
+        let length = self.fill(&file, name)?;
+        self.keep(path, file);
+        Some(&self.buffer[..length])
+    }
+
+    fn take_kept(&mut self, path: &str) -> Option<File> {
+        let kept = self.kept.as_mut()?;
+        let index = kept.iter().position(|kept| kept.path == path)?;
+        Some(kept.remove(index).file)
+    }
+
+    fn keep(&mut self, path: String, file: File) {
         if let Some(kept) = &mut self.kept {
             kept.truncate(MAX_KEPT - 1);
-            kept.insert(0, (path, file));
+            kept.insert(0, KeptFile { path, file });
         }
-        Some(&self.buffer[..length])
     }
 
     fn fill(&mut self, file: &File, name: &str) -> Option<usize> {
@@ -140,7 +161,9 @@ impl Proc {
     /// The last pid that the kernel has given out in this namespace.
     pub fn last_pid(&mut self) -> Option<Pid> {
         let text = str::from_utf8(self.read(".", "loadavg")?).ok()?;
-        text.split_ascii_whitespace().next_back()?.parse().ok().filter(|&it| it > 0).map(Pid)
+        let last: i32 = text.split_ascii_whitespace().next_back()?.parse().ok()?;
+        // Sandboxes that do not count give 0.
+        if last > 0 { Some(Pid(last)) } else { None }
     }
 
     pub fn tag(&mut self, pid: Pid) -> Option<Tag> {
@@ -149,74 +172,98 @@ impl Proc {
     }
 
     pub fn cmdline(&mut self, process: &Process) -> Vec<u8> {
-        // Reading them takes a lock that a process stuck in the kernel may never release.
-        let read = (process.state != 'D').then(|| self.read(process.pid, "cmdline"));
-        read.flatten().unwrap_or_default().into()
+        // Reading the arguments takes a lock that a process stuck in the kernel may never release.
+        if process.state == 'D' {
+            return Vec::new();
+        }
+        self.read(process.pid, "cmdline").unwrap_or_default().into()
     }
 
-    /// Its descriptors are read only if `listeners` is given, which runs with access to them.
-    /// `needs_mode` is asked, once its arguments are known, whether it matters how its input is open.
-    pub fn read_details(
-        &mut self,
-        process: &mut Process,
-        listeners: Option<impl FnOnce() -> Vec<Address>>,
-        needs_mode: impl FnOnce(&Process) -> bool,
-    ) {
-        let pid = process.pid;
-        let status = self.read(pid, "status").unwrap_or_default();
+    /// Fills in the details that anyone may read. The rest need the access of the returned owner.
+    pub fn read_signals_and_arguments(&mut self, process: &mut Process) -> Owner {
+        let status = self.read(process.pid, "status").unwrap_or_default();
         let mask = |name: &str| number(status, name, 16).map(SignalSet);
         let owner = owner(status);
         let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME).map_or(Duration::ZERO, Duration::from);
+        let started = Duration::from_millis(process.start_time * TICK.as_millis() as u64);
         process.details = Details {
             caught: mask("SigCgt:"),
             blocked: mask("SigBlk:").unwrap_or_default(),
             ignored: mask("SigIgn:").unwrap_or_default(),
             switches: number(status, "voluntary_ctxt_switches:", 10).unwrap_or(0),
-            age: uptime.saturating_sub(Duration::from_millis(
-                process.start_time * TICK.as_millis() as u64,
-            )),
+            age: uptime.saturating_sub(started),
             ..Details::default()
         };
         process.details.cmdline = self.cmdline(process);
-        let (needs_mode, details) = (needs_mode(process), &mut process.details);
-        let pipe = proc_fd::with_access(pid, owner, |link| {
-            let wchan = self.read(pid, "wchan").unwrap_or_default();
-            details.wchan = match wchan {
-                b"" | b"0" => Wchan::Unknown,
-                b"do_wait" | b"kernel_wait4" => Wchan::Wait,
-                name if name.starts_with(b"sigsuspend") => Wchan::Sigsuspend,
-                _ => Wchan::Other,
-            };
-            // While a program such as tini sleeps in `sigwait`, what it waits for shows as unblocked.
-            if wchan.starts_with(b"do_sigtimedwait") {
-                details.blocked.0 |= !details.ignored.0;
-            }
-            details.listeners = listeners?();
-            let flags =
-                || i32::from_str_radix(field(self.read(pid, "fdinfo/0")?, "flags:")?, 8).ok();
-            let (input, pipe) = proc_fd::input(pid, link, needs_mode, flags);
-            details.stdin = Some(input);
-            pipe
+        owner
+    }
+
+    pub fn read_wchan(&mut self, process: &mut Process, owner: Owner) {
+        proc_fd::with_access(process.pid, owner, |_| self.fill_in_wchan(process));
+    }
+
+    /// `listeners` runs with access to the descriptors. `needs_mode` says whether it matters how
+    /// standard input is open.
+    pub fn read_wchan_and_descriptors(
+        &mut self,
+        process: &mut Process,
+        owner: Owner,
+        needs_mode: bool,
+        listeners: impl FnOnce() -> Vec<Address>,
+    ) {
+        let pid = process.pid;
+        let input = proc_fd::with_access(pid, owner, |stdin_link| {
+            self.fill_in_wchan(process);
+            process.details.listeners = listeners();
+            proc_fd::Input::open(pid, stdin_link, needs_mode, || self.stdin_flags(pid))
         });
-        if let Some((input, pipe)) = details.stdin.as_mut().zip(pipe.flatten()) {
-            input.pipe = Some(proc_fd::state_of_pipe(&pipe));
+        process.details.stdin = input.map(proc_fd::Input::into_stdin);
+    }
+
+    fn stdin_flags(&mut self, pid: Pid) -> Option<i32> {
+        i32::from_str_radix(field(self.read(pid, "fdinfo/0")?, "flags:")?, 8).ok()
+    }
+
+    fn fill_in_wchan(&mut self, process: &mut Process) {
+        let wchan = self.read(process.pid, "wchan").unwrap_or_default();
+        let details = &mut process.details;
+        details.wchan = match wchan {
+            b"" | b"0" => Wchan::Unknown,
+            b"do_wait" | b"kernel_wait4" => Wchan::Wait,
+            name if name.starts_with(b"sigsuspend") => Wchan::Sigsuspend,
+            _ => Wchan::Other,
+        };
+        // While a program such as tini sleeps in `sigwait`, what it waits for shows as unblocked.
+        if wchan.starts_with(b"do_sigtimedwait") {
+            let SignalSet(ignored) = details.ignored;
+            let SignalSet(blocked) = details.blocked;
+            details.blocked = SignalSet(blocked | !ignored);
         }
     }
 
-    /// The inodes of all its sockets. `None` if its descriptors cannot be read.
+    /// The inodes of all the sockets of `pid`. `None` if its descriptors cannot be read.
     pub fn sockets(&mut self, pid: Pid) -> Option<Vec<u64>> {
         let owner = owner(self.read(pid, "status")?);
-        proc_fd::with_access(pid, owner, |_| proc_fd::sockets(pid).collect())
+        proc_fd::with_access(pid, owner, |_| {
+            proc_fd::sockets(pid).map(|socket| socket.inode).collect()
+        })
     }
 
     pub fn has_runnable_thread(&mut self, process: &Process) -> bool {
+        if process.state == 'R' {
+            return true;
+        }
+        if process.threads <= 1 {
+            return false;
+        }
         let pid = process.pid;
-        let mut is_runnable = |thread: i32| {
-            let stat = self.read(pid, &format!("task/{thread}/stat"));
-            stat.and_then(|it| parse_stat(pid, it)).is_some_and(|it| it.state == 'R')
-        };
-        let threads = || numbers_in(&format!("/proc/{pid}/task")).unwrap_or_default();
-        process.state == 'R' || (process.threads > 1 && threads().into_iter().any(&mut is_runnable))
+        for thread in numbers_in(&format!("/proc/{pid}/task")).unwrap_or_default() {
+            let stat = self.read(pid, &format!("task/{thread}/stat")).unwrap_or_default();
+            if stat_fields(stat).and_then(|mut fields| fields.next()) == Some("R") {
+                return true;
+            }
+        }
+        false
     }
 }
 
@@ -226,31 +273,39 @@ fn open(path: &str) -> io::Result<File> {
         .into())
 }
 
-/// Of all its threads. Unlike the ticks in `/proc`, this is exact.
+/// The CPU time of all the threads of `pid`. Unlike the ticks in `/proc`, this is exact.
 pub fn cpu_time(pid: Pid) -> Duration {
     let clock = ClockId::pid_cpu_clock_id(nix::unistd::Pid::from_raw(pid.0));
     clock.and_then(clock_gettime).map_or(Duration::ZERO, Duration::from)
 }
 
-fn owner(status: &[u8]) -> (u32, u32) {
-    ["Uid:", "Gid:"].map(|name| number(status, name, 10).unwrap_or(0) as u32).into()
+fn owner(status: &[u8]) -> Owner {
+    let id = |name: &str| number(status, name, 10).unwrap_or(0) as u32;
+    Owner { uid: id("Uid:"), gid: id("Gid:") }
 }
 
-fn number(status: &[u8], name: &str, radix: u32) -> Option<u64> {
+/// The first number in a field of `/proc/PID/status`.
+pub(super) fn number(status: &[u8], name: &str, radix: u32) -> Option<u64> {
     u64::from_str_radix(field(status, name)?.split_ascii_whitespace().next()?, radix).ok()
 }
 
-fn field<'a>(status: &'a [u8], name: &str) -> Option<&'a str> {
+pub(super) fn field<'a>(status: &'a [u8], name: &str) -> Option<&'a str> {
     let mut lines = status.split(|&byte| byte == b'\n');
     let value = lines.find_map(|line| line.strip_prefix(name.as_bytes()))?;
     str::from_utf8(value.trim_ascii()).ok()
 }
 
-/// The name may hold anything, `) ` included, so the fields are counted from the last `)`.
+/// The fields of `/proc/PID/stat` after the name, from the state on. The name may hold anything,
+/// `) ` included, so they are counted from the last `)`.
+pub(super) fn stat_fields(stat: &[u8]) -> Option<impl Iterator<Item = &str>> {
+    let close = stat.iter().rposition(|&byte| byte == b')')?;
+    Some(str::from_utf8(&stat[close + 1..]).ok()?.split_ascii_whitespace())
+}
+
 fn parse_stat(pid: Pid, stat: &[u8]) -> Option<Process> {
     let open = stat.iter().position(|&byte| byte == b'(')?;
     let close = stat.iter().rposition(|&byte| byte == b')')?;
-    let mut fields = str::from_utf8(&stat[close + 1..]).ok()?.split_ascii_whitespace();
+    let mut fields = stat_fields(stat)?;
     let state = fields.next()?.chars().next()?;
     let parent = Pid(fields.next()?.parse().ok()?);
     let group = Pgid(fields.next()?.parse().ok()?);

@@ -5,21 +5,24 @@ use crate::types::{Pid, Pipe, Signal, Stdin};
 use nix::fcntl::{self, OFlag};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::stat::Mode;
+use std::ffi::OsString;
 use std::fs;
 use std::io::ErrorKind;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
-use std::path::Path;
+
+/// The real user and group of a process.
+#[derive(Clone, Copy)]
+pub struct Owner {
+    pub uid: u32,
+    pub gid: u32,
+}
 
 /// Runs `read` with the right to look into `/proc/PID/fd`, if that can be had. Root lacks it in
 /// Docker, for want of `CAP_SYS_PTRACE`, but gains it by taking on the user's file identity.
 /// `None` where that fails too, as it does once a process has dropped root without an `execve`.
-/// `read` is given the link of its standard input, which is what shows whether there is access.
-pub fn with_access<T>(
-    pid: Pid,
-    (uid, gid): (u32, u32),
-    read: impl FnOnce(Vec<u8>) -> T,
-) -> Option<T> {
+/// `read` is given the link of the process's standard input, since reading that is the test.
+pub fn with_access<T>(pid: Pid, owner: Owner, read: impl FnOnce(Vec<u8>) -> T) -> Option<T> {
     let input = || match fs::read_link(format!("/proc/{pid}/fd/0")) {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => None,
         link => Some(link.unwrap_or_default().into_os_string().into_vec()),
@@ -27,69 +30,102 @@ pub fn with_access<T>(
     if let Some(link) = input() {
         return Some(read(link));
     }
-    let (parent, mut death_signal) = (parent_pid(), 0);
+    let parent = parent_pid();
+    let mut death_signal = 0;
     // SAFETY: the pointer is to a live local, and the other calls involve no memory.
     let result = unsafe {
         libc::prctl(libc::PR_GET_PDEATHSIG, &raw mut death_signal);
-        let (own_gid, own_uid) = (libc::setfsgid(gid), libc::setfsuid(uid));
+        let own_gid = libc::setfsgid(owner.gid);
+        let own_uid = libc::setfsuid(owner.uid);
         let result = input().map(read);
         libc::setfsuid(own_uid as u32);
         libc::setfsgid(own_gid as u32);
         result
     };
-    // A change of identity clears it.
+    // A change of identity clears the parent-death signal.
     if let Some(signal) = Signal::new(death_signal) {
         signals::on_parent_death(signal, parent);
     }
     result
 }
 
-/// Only the link's text is read, because `stat` could hang on a dead network mount.
-fn link(path: &Path) -> Option<Vec<u8>> {
-    Some(fs::read_link(path).ok()?.into_os_string().into_vec())
-}
-
-fn inode(link: &[u8], kind: &str) -> Option<u64> {
-    let number = link.strip_prefix(kind.as_bytes())?.strip_suffix(b"]")?;
+/// The inode in a link such as `pipe:[7]`. Only a link's text is ever read, because `stat` could
+/// hang on a dead network mount.
+fn inode(link: &[u8], prefix: &str) -> Option<u64> {
+    let number = link.strip_prefix(prefix.as_bytes())?.strip_suffix(b"]")?;
     str::from_utf8(number).ok()?.parse().ok()
 }
 
-/// The standard input of `pid`, whose link is `file`, and a handle on it if it is a pipe.
-pub fn input(
-    pid: Pid,
-    file: Vec<u8>,
-    needs_mode: bool,
-    flags: impl FnOnce() -> Option<i32>,
-) -> (Stdin, Option<OwnedFd>) {
-    let path = format!("/proc/{pid}/fd/0");
-    let flags = (needs_mode || file.starts_with(b"pipe:")).then(flags).flatten().unwrap_or(0);
-    let is_own =
-        |&pipe: &u64| descriptors::pipe_inode(descriptors::standard_streams()[0]) == Some(pipe);
-    let is_pipe =
-        inode(&file, "pipe:[").is_some_and(|pipe| flags & libc::O_APPEND == 0 && !is_own(&pipe));
-    let handle =
-        is_pipe.then(|| fcntl::open(&*path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()));
-    let input = Stdin {
-        file,
-        mode: flags & (libc::O_ACCMODE | libc::O_APPEND),
-        pipe: is_pipe.then_some(Pipe::Open),
-    };
-    (input, handle.and_then(Result::ok))
+/// A process's standard input, as far as it is read with that process's access.
+pub struct Input {
+    stdin: Stdin,
+    pipe: Option<OwnedFd>,
 }
 
-/// The pipe is reopened as lameduck's own user, because it may be root's although its reader is not.
-pub fn state_of_pipe(handle: &OwnedFd) -> Pipe {
+impl Input {
+    /// `link` is the target of the descriptor. `read_flags` is called only if the flags matter.
+    pub fn open(
+        pid: Pid,
+        link: Vec<u8>,
+        needs_mode: bool,
+        read_flags: impl FnOnce() -> Option<i32>,
+    ) -> Self {
+        let pipe_inode = inode(&link, "pipe:[");
+        let mut flags = 0;
+        if needs_mode || pipe_inode.is_some() {
+            flags = read_flags().unwrap_or(0);
+        }
+        let mode = flags & (libc::O_ACCMODE | libc::O_APPEND);
+        let mut stdin = Stdin { file: link, mode, pipe: None };
+
+        let [own_stdin, ..] = descriptors::standard_streams();
+        if pipe_inode.is_none()
+            || flags & libc::O_APPEND != 0
+            || pipe_inode == descriptors::pipe_inode(own_stdin)
+        {
+            return Self { stdin, pipe: None };
+        }
+        stdin.pipe = Some(Pipe::Open);
+        let path = format!("/proc/{pid}/fd/0");
+        let pipe = fcntl::open(path.as_str(), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty());
+        Self { stdin, pipe: pipe.ok() }
+    }
+
+    /// Call this as lameduck's own user, because a pipe may be root's although its reader is not.
+    pub fn into_stdin(mut self) -> Stdin {
+        if self.pipe.as_ref().is_some_and(has_hung_up) {
+            self.stdin.pipe = Some(Pipe::Closed);
+        }
+        self.stdin
+    }
+}
+
+fn has_hung_up(handle: &OwnedFd) -> bool {
     let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
     let path = format!("/proc/self/fd/{}", handle.as_raw_fd());
+    let Ok(pipe) = fcntl::open(path.as_str(), flags, Mode::empty()) else { return false };
     // With no events asked for, only a hang-up is reported.
-    let has_hung_up =
-        |pipe: OwnedFd| poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::empty())], 0u8) == Ok(1);
-    let is_closed = fcntl::open(&*path, flags, Mode::empty()).is_ok_and(has_hung_up);
-    if is_closed { Pipe::Closed } else { Pipe::Open }
+    poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::empty())], 0u8) == Ok(1)
 }
 
-/// The inodes of its sockets, lowest descriptor first.
-pub fn sockets(pid: Pid) -> impl Iterator<Item = u64> {
+pub struct OpenSocket {
+    pub fd: RawFd,
+    pub inode: u64,
+}
+
+impl OpenSocket {
+    fn from_link(fd: RawFd, link: OsString) -> Option<Self> {
+        Some(Self { fd, inode: inode(&link.into_vec(), "socket:[")? })
+    }
+}
+
+/// The socket that `pid` has open as `fd`, if it is one.
+pub fn socket(pid: Pid, fd: RawFd) -> Option<OpenSocket> {
+    OpenSocket::from_link(fd, fs::read_link(format!("/proc/{pid}/fd/{fd}")).ok()?.into())
+}
+
+/// The sockets of `pid`, lowest descriptor first. They are read as they are asked for.
+pub fn sockets(pid: Pid) -> impl Iterator<Item = OpenSocket> {
     let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten();
-    entries.filter_map(|entry| inode(&link(&entry.ok()?.path())?, "socket:["))
+    entries.filter_map(move |entry| socket(pid, entry.ok()?.file_name().to_str()?.parse().ok()?))
 }

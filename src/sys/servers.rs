@@ -1,10 +1,10 @@
 //! The lameducks in `/proc` that take requests.
 //!
-//! Its clients and the children that it forks run the same program. Only a server blocks every
+//! A server's clients and the children that it forks run the same program. Only a server blocks every
 //! signal and has a descriptor to read them from.
 
 use super::own_pid;
-use super::proc::Proc;
+use super::proc::{Proc, field, number, stat_fields};
 use crate::types::Pid;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -17,7 +17,7 @@ const FORKED_WITHOUT_EXEC: u64 = 0x40;
 #[derive(Clone, Copy, Debug)]
 pub struct Server {
     pub pid: Pid,
-    /// The effective one.
+    /// The effective user.
     pub uid: u32,
 }
 
@@ -26,7 +26,7 @@ pub fn can_see_processes() -> bool {
     Proc::open().is_some() && Path::new("/proc/1/stat").exists()
 }
 
-/// It may be installed under any name, such as tini's. Other inits leave SIGSEGV unblocked, and a
+/// lameduck may be installed under any name, such as tini's. Other inits leave SIGSEGV unblocked, and a
 /// shell that blocks every signal while it forks has no descriptor for them.
 pub fn is_pid_1_a_server() -> bool {
     let acts_like_one = || {
@@ -36,7 +36,7 @@ pub fn is_pid_1_a_server() -> bool {
     own_pid() != Pid::INIT && (runs_lameduck(Pid::INIT) || acts_like_one())
 }
 
-/// Those of this PID namespace that run as the caller or as root, by rising pid.
+/// The servers of this PID namespace that run as the caller or as root, by rising pid.
 pub fn all() -> Vec<Server> {
     let pids = Proc::open().and_then(|mut proc| proc.pids()).into_iter().flatten();
     let mut servers: Vec<Server> = pids.filter_map(server).collect();
@@ -56,37 +56,38 @@ fn server(pid: Pid) -> Option<Server> {
         && blocks_all_signals(&status) != Some(false)
         && has_signal_descriptor(pid) != Some(false)
         && !is_forked_by_server(pid);
-    is_server.then_some(Server { pid, uid })
+    if is_server { Some(Server { pid, uid }) } else { None }
 }
 
-/// By its program, or else by its name, since it may be another copy or another user's.
+/// The name counts as well as the file, which may be another copy or hidden from this user.
 pub fn runs_lameduck(pid: Pid) -> bool {
     let program = |pid: Pid| {
         let file = fs::metadata(format!("/proc/{pid}/exe")).ok()?;
         Some([file.dev(), file.ino()])
     };
-    NAMES.contains(&read(pid, "comm").trim_end())
-        || program(pid).is_some_and(|its| Some(its) == program(own_pid()))
+    let name = read(pid, "comm");
+    NAMES.iter().any(|known| known.as_bytes() == name.trim_ascii_end())
+        || program(pid).is_some_and(|file| Some(file) == program(own_pid()))
 }
 
-/// A zombie is not.
+/// A zombie does not count as running.
 pub fn is_running(pid: Pid) -> bool {
     let is_there = nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid.0), None).is_ok();
     is_there && !field(&read(pid, "status"), "State:").is_some_and(|state| state.starts_with('Z'))
 }
 
 pub fn command_line(pid: Pid) -> String {
-    read(pid, "cmdline").trim_end_matches('\0').replace('\0', " ")
+    String::from_utf8_lossy(&read(pid, "cmdline")).trim_end_matches('\0').replace('\0', " ")
 }
 
 /// `None` where the kernel does not say, as under gVisor.
-fn blocks_all_signals(status: &str) -> Option<bool> {
-    let mask = u64::from_str_radix(field(status, "SigBlk:")?, 16).ok()?;
+fn blocks_all_signals(status: &[u8]) -> Option<bool> {
+    let mask = number(status, "SigBlk:", 16)?;
     let is_blocked = |signal: i32| mask & (1 << (signal - 1)) != 0;
     Some([libc::SIGSEGV, libc::SIGURG, libc::SIGTERM].into_iter().all(is_blocked))
 }
 
-/// `None` if its descriptors may not be read.
+/// `None` if the descriptors of `pid` may not be read.
 fn has_signal_descriptor(pid: Pid) -> Option<bool> {
     for entry in fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten() {
         match fs::read_link(entry.path()) {
@@ -105,25 +106,21 @@ struct Stat {
 
 fn stat(pid: Pid) -> Option<Stat> {
     let text = read(pid, "stat");
-    let (_, after_name) = text.rsplit_once(')')?;
-    let fields: Vec<&str> = after_name.split_whitespace().collect();
-    Some(Stat { parent: Pid(fields.get(1)?.parse().ok()?), flags: fields.get(6)?.parse().ok()? })
+    let mut fields = stat_fields(&text)?;
+    let parent = Pid(fields.nth(1)?.parse().ok()?);
+    let flags = fields.nth(4)?.parse().ok()?;
+    Some(Stat { parent, flags })
 }
 
 /// A daemon is forked too, but by the keeper of its log, which is no server.
 fn is_forked_by_server(pid: Pid) -> bool {
-    stat(pid).is_some_and(|own| {
-        own.flags & FORKED_WITHOUT_EXEC != 0
-            && runs_lameduck(own.parent)
-            && has_signal_descriptor(own.parent) != Some(false)
-    })
+    let Some(Stat { parent, flags }) = stat(pid) else { return false };
+    flags & FORKED_WITHOUT_EXEC != 0
+        && runs_lameduck(parent)
+        && has_signal_descriptor(parent) != Some(false)
 }
 
 /// Empty if the process has gone.
-fn read(pid: Pid, file: &str) -> String {
-    String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default()).into()
-}
-
-fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
-    status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim)
+fn read(pid: Pid, file: &str) -> Vec<u8> {
+    fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default()
 }

@@ -23,45 +23,57 @@ pub fn tcp(which: Which, mut each: impl FnMut(Socket)) -> Option<()> {
 }
 
 fn tcp_from_proc(states: u32, mut each: impl FnMut(Socket)) -> Option<()> {
-    let parse = |line: &str| {
-        let mut fields = line.split_ascii_whitespace();
-        let (ip, port) = fields.nth(1)?.split_once(':')?;
-        let state = hex(fields.nth(1)?).filter(|state| states >> (state & 31) & 1 == 1)?;
-        let mut bytes = Vec::new();
-        for start in (0..ip.len()).step_by(8) {
-            bytes.extend(hex(ip.get(start..start + 8)?)?.to_ne_bytes());
-        }
-        Some(Socket {
-            address: diag::address(&bytes, hex(port)? as u16),
-            state: diag::state(state as u8),
-            unread: hex(fields.next()?.split_once(':')?.1)?,
-            inode: fields.nth(4)?.parse().ok()?,
-            tcp_info: None,
-        })
-    };
+    let parse = |line: &str| parse_tcp(line, states);
     read_table("/proc/net/tcp", parse, &mut each)?;
-    read_table("/proc/net/tcp6", parse, each).or(Some(()))
+    // A machine may lack IPv6.
+    read_table("/proc/net/tcp6", parse, each);
+    Some(())
 }
 
-/// The same for Unix stream sockets. An accepted one has the name of its listener.
+/// `None` for the heading, and for a socket in none of `states`.
+fn parse_tcp(line: &str, states: u32) -> Option<Socket> {
+    let mut fields = line.split_ascii_whitespace();
+    let (ip, port) = fields.nth(1)?.split_once(':')?;
+    let state = hex(fields.nth(1)?)?;
+    if states & 1u32.checked_shl(state)? == 0 {
+        return None;
+    }
+    let (_unsent, unread) = fields.next()?.split_once(':')?;
+    let inode = fields.nth(4)?.parse().ok()?;
+
+    let mut ip_bytes = Vec::new();
+    for start in (0..ip.len()).step_by(8) {
+        ip_bytes.extend(hex(ip.get(start..start + 8)?)?.to_ne_bytes());
+    }
+    Some(Socket {
+        address: diag::address(&ip_bytes, hex(port)? as u16),
+        state: diag::state(state as u8),
+        unread: hex(unread)?,
+        inode,
+        tcp_info: None,
+    })
+}
+
+/// Passes each named Unix stream socket to `each`. An accepted one has the name of its listener.
 pub fn unix(which: Which, each: impl FnMut(Socket)) -> Option<()> {
-    let listening = which == Which::Listeners;
+    read_table("/proc/net/unix", |line| parse_unix(line, which), each)
+}
+
+fn parse_unix(line: &str, which: Which) -> Option<Socket> {
     const ACCEPTS: u32 = 1 << 16;
-    let parse = |line: &str| {
-        let mut fields = line.split_ascii_whitespace();
-        let is_listener = hex(fields.nth(3)?)? & ACCEPTS != 0;
-        let is_wanted = hex(fields.next()?)? != libc::SOCK_DGRAM as u32 && is_listener == listening;
-        let inode = fields.nth(1).filter(|_| is_wanted)?.parse().ok()?;
-        let name: Vec<u8> = fields.flat_map(str::bytes).collect();
-        (!name.is_empty()).then_some(Socket {
-            address: Address::Unix(name),
-            state: if listening { SocketState::Listening } else { SocketState::Established },
-            inode,
-            unread: 0,
-            tcp_info: None,
-        })
-    };
-    read_table("/proc/net/unix", parse, each)
+    let mut fields = line.split_ascii_whitespace();
+    let is_listener = hex(fields.nth(3)?)? & ACCEPTS != 0;
+    let is_datagram = hex(fields.next()?)? == libc::SOCK_DGRAM as u32;
+    if is_datagram || is_listener != (which == Which::Listeners) {
+        return None;
+    }
+    let inode = fields.nth(1)?.parse().ok()?;
+    let name: Vec<u8> = fields.flat_map(str::bytes).collect();
+    if name.is_empty() {
+        return None;
+    }
+    let state = if is_listener { SocketState::Listening } else { SocketState::Established };
+    Some(Socket { address: Address::Unix(name), state, inode, unread: 0, tcp_info: None })
 }
 
 fn hex(text: &str) -> Option<u32> {
@@ -71,10 +83,14 @@ fn hex(text: &str) -> Option<u32> {
 fn read_table(
     path: &str,
     parse: impl Fn(&str) -> Option<Socket>,
-    each: impl FnMut(Socket),
+    mut each: impl FnMut(Socket),
 ) -> Option<()> {
     let lines = BufReader::new(File::open(path).ok()?).split(b'\n').map_while(Result::ok);
-    lines.filter_map(|line| parse(&String::from_utf8_lossy(&line))).for_each(each);
+    for line in lines {
+        if let Some(socket) = parse(&String::from_utf8_lossy(&line)) {
+            each(socket);
+        }
+    }
     Some(())
 }
 
@@ -94,12 +110,10 @@ mod tests {
         let assert_shows = |expected: (SocketState, bool, u32)| {
             let shows = |source: Source| {
                 let mut found = Vec::new();
-                source(&mut |it| {
-                    found.extend((it.address == near).then_some((
-                        it.state,
-                        it.inode != 0,
-                        it.unread,
-                    )))
+                source(&mut |socket| {
+                    if socket.address == near {
+                        found.push((socket.state, socket.inode != 0, socket.unread));
+                    }
                 });
                 found == [expected]
             };

@@ -9,31 +9,39 @@ const MAX_REQUEST_SEGMENTS: u32 = 4;
 
 /// Whether the near end of a connection is waiting for the far end.
 pub fn awaits_reply(socket: &Socket) -> bool {
-    socket.state == SocketState::Established
-        && socket.tcp_info.is_some_and(|it| {
-            match it.segments_received {
-                // Many segments and never an answer is a stream, such as of logs.
-                0 => (1..=MAX_REQUEST_SEGMENTS).contains(&it.segments_sent),
-                _ => it.segments_sent > 0 && it.since_sent < it.since_received,
-            }
-        })
+    let Some(info) = socket.tcp_info else { return false };
+    if socket.state != SocketState::Established || info.segments_sent == 0 {
+        return false;
+    }
+    if info.segments_received == 0 {
+        // Many segments and never an answer is a stream, such as of logs.
+        return info.segments_sent <= MAX_REQUEST_SEGMENTS;
+    }
+    info.since_sent < info.since_received
 }
 
+/// Fills in the activity of each listener and its descendants. Known servers need none.
 /// `awaiting` has the inodes of the outgoing connections that await a reply.
 pub fn read(proc: &mut Proc, processes: &mut [Process], awaiting: &HashSet<u64>) {
-    let (mut wanted, mut of_known_servers): (HashSet<Pid>, HashSet<Pid>) = Default::default();
-    for process in processes.iter_mut().filter(|it| !it.is_zombie) {
+    let mut watched: HashSet<Pid> = HashSet::new();
+    let mut known_servers: HashSet<Pid> = HashSet::new();
+    for process in processes.iter_mut().filter(|process| !process.is_zombie) {
         let listens = !process.details.listeners.is_empty();
-        if listens && (of_known_servers.contains(&process.parent) || is_known_program(process)) {
-            of_known_servers.insert(process.pid);
-        } else if listens || wanted.contains(&process.parent) {
-            wanted.insert(process.pid);
+        if listens && (known_servers.contains(&process.parent) || is_known_program(process)) {
+            known_servers.insert(process.pid);
+        } else if listens || watched.contains(&process.parent) {
+            watched.insert(process.pid);
             process.details.cpu_time = proc::cpu_time(process.pid);
             process.details.is_runnable = proc.has_runnable_thread(process);
-            process.details.awaits_reply = !awaiting.is_empty()
-                && proc
-                    .sockets(process.pid)
-                    .is_some_and(|all| all.iter().any(|it| awaiting.contains(it)));
+            process.details.awaits_reply = has_any_of(proc, process.pid, awaiting);
         }
     }
+}
+
+fn has_any_of(proc: &mut Proc, pid: Pid, inodes: &HashSet<u64>) -> bool {
+    if inodes.is_empty() {
+        return false;
+    }
+    let open = proc.sockets(pid).unwrap_or_default();
+    open.iter().any(|inode| inodes.contains(inode))
 }

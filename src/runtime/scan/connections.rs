@@ -1,6 +1,7 @@
 //! The connections that the scanned processes have accepted, and those on which they await a reply.
 
 use super::activity;
+use super::listeners::SharedWith;
 use super::memory::PER_SOCKET;
 use super::walk::Walk;
 use crate::sys::proc::Proc;
@@ -10,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 #[derive(Default)]
 pub struct Connections {
-    /// By the listeners of the processes. Every socket on the scan's ports is here too.
+    /// What the listeners of the processes have accepted, and every socket on the scan's ports.
     pub accepted: Vec<Socket>,
     /// The inodes of any process's outgoing connections that await a reply.
     pub awaiting: HashSet<u64>,
@@ -19,14 +20,20 @@ pub struct Connections {
 /// `None` if the kernel does not list sockets, or they do not fit in memory.
 pub fn read(processes: &[Process], ports: &[u16], walk: &mut Walk) -> Option<Connections> {
     let of_ports = ports.iter().map(|&port| Address::Tcp { ip: 0, port });
-    let of_processes = processes.iter().flat_map(|it| it.details.addresses().cloned());
+    let of_processes = processes.iter().flat_map(|process| process.details.addresses().cloned());
     let wanted: BTreeSet<Address> = of_ports.chain(of_processes).collect();
+
     let mut found = Connections::default();
     let mut keep = |socket: Socket| {
-        if wanted.iter().any(|it| it.covers(&socket.address)) {
-            found.accepted.extend(walk.memory.charge(PER_SOCKET).then_some(socket));
-        } else if activity::awaits_reply(&socket) && !walk.listeners.covers(&socket.address) {
-            found.awaiting.extend(walk.memory.charge(PER_SOCKET).then_some(socket.inode));
+        if wanted.iter().any(|address| address.covers(&socket.address)) {
+            if walk.memory.charge(PER_SOCKET) {
+                found.accepted.push(socket);
+            }
+        } else if activity::awaits_reply(&socket)
+            && !walk.listeners.covers(&socket.address)
+            && walk.memory.charge(PER_SOCKET)
+        {
+            found.awaiting.insert(socket.inode);
         }
     };
     if wanted.iter().any(|address| address.port().is_none()) {
@@ -39,7 +46,11 @@ pub fn read(processes: &[Process], ports: &[u16], walk: &mut Walk) -> Option<Con
     if wanted.iter().any(|address| address.port().is_some()) {
         sockets::tcp(Which::Connections, &mut keep)?;
     }
-    (!walk.memory.is_exhausted()).then_some(found)
+
+    if walk.memory.is_exhausted() {
+        return None;
+    }
+    Some(found)
 }
 
 impl Connections {
@@ -49,26 +60,26 @@ impl Connections {
         &mut self,
         proc: &mut Proc,
         processes: &[Process],
-        shared: &BTreeMap<Address, bool>,
+        shared: &BTreeMap<Address, SharedWith>,
     ) {
         if shared.is_empty() {
             return;
         }
         // A worker may have closed the listener and kept its connection.
         let mut own: HashSet<u64> = HashSet::new();
-        for process in processes.iter().filter(|it| !it.is_zombie) {
-            match proc.sockets(process.pid) {
-                Some(inodes) => own.extend(inodes),
-                None => return,
-            }
+        for process in processes.iter().filter(|process| !process.is_zombie) {
+            let Some(inodes) = proc.sockets(process.pid) else { return };
+            own.extend(inodes);
         }
         self.accepted.retain(|socket| {
-            match shared.iter().find(|it| it.0.covers(&socket.address)) {
-                Some((_, is_kept)) if socket.inode == 0 => {
-                    !is_kept || socket.state != SocketState::Established
-                }
-                Some(_) => own.contains(&socket.inode),
-                None => true,
+            let listener = shared.iter().find(|(address, _)| address.covers(&socket.address));
+            let Some((_, shared_with)) = listener else { return true };
+            if socket.inode != 0 {
+                return own.contains(&socket.inode);
+            }
+            match shared_with {
+                SharedWith::Stranger => true,
+                SharedWith::Lameduck => socket.state != SocketState::Established,
             }
         });
     }

@@ -10,15 +10,15 @@ const MAX_BYTES: usize = 512 << 20;
 /// What the scan and the engine together need for each, besides its strings.
 pub const PER_PROCESS: usize = 3 << 10;
 pub const PER_SOCKET: usize = 512;
-/// For all that is not counted, and for a stop that goes without a scan. glibc would hand a larger
-/// block back to the kernel.
+/// Room for all that is not counted, and for a stop that goes without a scan. glibc would hand a
+/// larger block back to the kernel.
 const SLACK: usize = 120 << 10;
 
-/// This much is taken from the slack, which spares the look at a childless command the trial allocation.
+/// A scan may take this much from the slack, so that a childless command needs no trial allocation.
 pub const UNCHECKED: usize = 16 << 10;
 
-/// Leaves the heap with room that a limit set later cannot take away. Its pages are not touched.
-/// Called first of all, it also keeps the heap in one piece.
+/// Leaves the heap with room that a limit set later cannot take away. The pages are not touched.
+/// Call this before any other allocation, so that the heap stays in one piece.
 pub fn reserve() {
     black_box(Vec::<u8>::with_capacity(SLACK));
 }

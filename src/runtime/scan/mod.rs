@@ -18,6 +18,14 @@ use walk::{Listing, Walk};
 
 const MAX_ANCESTORS: usize = 1000;
 
+#[derive(Default)]
+struct Found {
+    /// The processes that the scan asks for.
+    processes: Vec<Process>,
+    /// Whether lameduck has any child, asked for or not.
+    saw_child: bool,
+}
+
 pub struct Scanner {
     pub responder: Responder,
     own_pid: Pid,
@@ -28,7 +36,7 @@ pub struct Scanner {
     health_port: Option<u16>,
     /// The descendants from before `exec lameduck`, unless it is PID 1. They are left alone.
     inherited: HashSet<Identity>,
-    /// Their groups, which are all that tells their future orphans from the command's.
+    /// Only its group tells a future orphan of theirs from one of the command's.
     inherited_groups: HashSet<Pgid>,
     closed_listeners: listeners::ClosedListeners,
     /// Children that do lameduck's own work. They belong to no unit, and are never signalled.
@@ -53,7 +61,6 @@ impl Scanner {
             inherited: HashSet::new(),
             inherited_groups: HashSet::new(),
             closed_listeners: Default::default(),
-
             helpers: HashSet::new(),
             orphans: Default::default(),
             has_warned: false,
@@ -62,12 +69,12 @@ impl Scanner {
             let found = scanner.all_descendants();
             scanner.inherited = found.iter().map(Process::identity).collect();
             scanner.inherited_groups =
-                found.iter().map(|it| it.pgid).chain([sys::own_group()]).collect();
+                found.iter().map(|process| process.pgid).chain([sys::own_group()]).collect();
         }
         scanner
     }
 
-    /// In a forked child, it goes on seeing lameduck's descendants.
+    /// Call this in a forked child, so that the scanner goes on seeing lameduck's descendants.
     pub fn move_to_child(&mut self) {
         // The child has closed the descriptors that this holds.
         std::mem::forget(self.proc.take());
@@ -92,12 +99,12 @@ impl Scanner {
         !self.helpers.is_empty() && self.proc().is_some()
     }
 
-    /// It stays one until it is reaped.
+    /// A helper counts as one until it is reaped.
     pub fn is_helper(&self, pid: Pid) -> bool {
         self.helpers.contains(&pid)
     }
 
-    /// Returns whether it was a helper.
+    /// Returns whether `pid` was a helper.
     pub fn on_reaped(&mut self, pid: Pid) -> bool {
         self.orphans.on_reaped(pid);
         self.helpers.remove(&pid)
@@ -110,25 +117,27 @@ impl Scanner {
 
     pub fn all_descendants(&mut self) -> Vec<Process> {
         let found = self.find(&Scan::default(), &ProcessTracker::default(), &mut Walk::default());
-        found.unwrap_or_default().0
+        found.unwrap_or_default().processes
     }
 
     /// All that can be read of a child of lameduck's, which may be a zombie.
     pub fn child(&mut self, pid: Pid) -> Process {
-        let uses_tags = self.uses_tags;
-        let read = self.proc().and_then(|proc| {
-            let process = proc.process(pid)?;
-            let tag = uses_tags.then(|| proc.tag(pid)).flatten();
-            Some(Process { tag, ..process })
+        let process = self.read_with_tag(pid).unwrap_or_else(|| {
+            // `hidepid` hides a child that has changed user.
+            let pgid = sys::group_of(pid).unwrap_or_default();
+            Process { pid, pgid, state: '?', ..Process::default() }
         });
-        // `hidepid` hides a child that has changed user.
-        let hidden = || Process {
-            pid,
-            pgid: sys::group_of(pid).unwrap_or_default(),
-            state: '?',
-            ..Process::default()
-        };
-        Process { is_our_child: true, ..read.unwrap_or_else(hidden) }
+        Process { is_our_child: true, ..process }
+    }
+
+    fn read_with_tag(&mut self, pid: Pid) -> Option<Process> {
+        let uses_tags = self.uses_tags;
+        let proc = self.proc()?;
+        let mut process = proc.process(pid)?;
+        if uses_tags {
+            process.tag = proc.tag(pid);
+        }
+        Some(process)
     }
 
     /// The child of lameduck's that `pid` is, or descends from. Without `/proc`, the process itself
@@ -136,27 +145,27 @@ impl Scanner {
     pub fn our_child_above(&mut self, mut pid: Pid) -> Option<Process> {
         let own_pid = self.own_pid;
         let Some(proc) = self.proc() else {
-            let pgid = sys::group_of(pid).filter(|_| pid.0 > 0)?;
-            return Some(Process { pid, pgid, ..Process::default() });
+            // The kernel gives 0 for a process outside this namespace.
+            if pid <= Pid(0) {
+                return None;
+            }
+            return Some(Process { pid, pgid: sys::group_of(pid)?, ..Process::default() });
         };
         for _ in 0..MAX_ANCESTORS {
-            match proc.process(pid)?.parent {
-                parent if parent == own_pid => {
-                    return Some(self.child(pid)).filter(|it| !self.is_inherited(it));
-                }
-                parent => pid = parent,
+            let parent = proc.process(pid)?.parent;
+            if parent == own_pid {
+                return Some(self.child(pid)).filter(|child| !self.is_inherited(child));
             }
+            pid = parent;
         }
         None
     }
 
     pub fn catches(&mut self, pid: Pid, signal: Signal) -> bool {
-        self.proc().is_some_and(|proc| {
-            proc.process(pid).is_some_and(|mut process| {
-                proc.read_details(&mut process, None::<fn() -> _>, |_| false);
-                process.details.catches(signal)
-            })
-        })
+        let Some(proc) = self.proc() else { return false };
+        let Some(mut process) = proc.process(pid) else { return false };
+        proc.read_signals_and_arguments(&mut process);
+        process.details.catches(signal)
     }
 
     /// `kept` has the inodes of the listeners that lameduck keeps open. `epoch` is what the scan's
@@ -169,132 +178,143 @@ impl Scanner {
         epoch: Instant,
     ) -> Snapshot {
         let start = Instant::now();
-        let mut walk = Walk::until(scan.until.map(|until| epoch + until), self.responder.clone());
-        let mut found = walk
-            .memory
-            .charge(memory::PER_PROCESS)
-            .then(|| self.find(scan, tracker, &mut walk))
-            .flatten();
-        if let Some((processes, _)) =
-            found.as_mut().filter(|_| scan.depth >= Depth::Full && !walk.is_out_of_time())
-        {
-            self.guess_listeners(processes, &mut walk);
-            self.closed_listeners.fill_in(processes);
-        }
-        let ran_short =
-            self.proc.take_if(|it| it.ran_short()).is_some() || walk.memory.is_exhausted();
-        let coverage = match found {
-            Some(_) if !ran_short && walk.is_out_of_time() => Coverage::Partial,
-            Some(_) if !ran_short => Coverage::Complete,
-            _ => Coverage::NoProc,
-        };
-        let (mut processes, saw_child) = found.filter(|_| !ran_short).unwrap_or_default();
-        let mut ports = scan.ports.clone();
-        if ran_short {
+        let deadline = scan.until.map(|until| epoch + until);
+        let mut walk = Walk::until(deadline, self.responder.clone());
+        let mut found = self.find_with_listeners(scan, tracker, &mut walk);
+        if self.proc.take_if(|proc| proc.ran_short()).is_some() || walk.memory.is_exhausted() {
+            self.warn_of_shortage();
+            found = None;
             walk = Walk::default();
-            if !std::mem::replace(&mut self.has_warned, true) {
-                log::warn!(
-                    "too little memory or too few descriptors to list the processes; going by process groups"
-                );
-            }
         }
+        let coverage = match found {
+            None => Coverage::NoProc,
+            Some(_) if walk.is_out_of_time() => Coverage::Partial,
+            Some(_) => Coverage::Complete,
+        };
+        let Found { mut processes, saw_child } = found.unwrap_or_default();
+
+        let mut ports = scan.ports.clone();
         if scan.depth >= Depth::Full && coverage == Coverage::NoProc {
-            ports.extend(
-                listeners::all_ports().into_iter().filter(|&it| Some(it) != self.health_port),
-            );
+            let all_ports = listeners::all_ports().into_iter();
+            ports.extend(all_ports.filter(|&port| Some(port) != self.health_port));
         }
         let mut connections = connections::read(&processes, &ports, &mut walk);
-        if let Some((connections, proc)) = connections.as_mut().zip(self.proc.as_mut()) {
+        if let (Some(connections), Some(proc)) = (&mut connections, &mut self.proc) {
             connections.remove_foreign(proc, &processes, &walk.listeners.shared(&processes, kept));
             if scan.depth == Depth::Activity && !walk.is_out_of_time() {
                 activity::read(proc, &mut processes, &connections.awaiting);
             }
         }
+
         Snapshot {
             has_unlisted_child: !saw_child
                 && self.inherited_groups.is_empty()
                 && self.helpers.is_empty()
                 && children::any(),
-            connections: connections.map(|it| it.accepted),
+            connections: connections.map(|connections| connections.accepted),
             processes,
             coverage,
             cost: start.elapsed(),
         }
     }
 
-    /// Returns the wanted processes, and whether lameduck has any child, wanted or not.
-    fn find(
+    fn warn_of_shortage(&mut self) {
+        if !self.has_warned {
+            self.has_warned = true;
+            log::warn!(
+                "too little memory or too few descriptors to list the processes; going by process groups"
+            );
+        }
+    }
+
+    /// Adds to `find` the listeners that cannot be read from a process, or that it has closed.
+    fn find_with_listeners(
         &mut self,
         scan: &Scan,
         tracker: &ProcessTracker,
         walk: &mut Walk,
-    ) -> Option<(Vec<Process>, bool)> {
-        let adopts_orphans = self.adopts_orphans;
+    ) -> Option<Found> {
+        if !walk.memory.charge(memory::PER_PROCESS) {
+            return None;
+        }
+        let mut found = self.find(scan, tracker, walk)?;
+        if scan.depth >= Depth::Full && !walk.is_out_of_time() {
+            self.guess_listeners(&mut found.processes, walk);
+            self.closed_listeners.fill_in(&mut found.processes);
+        }
+        Some(found)
+    }
+
+    fn find(&mut self, scan: &Scan, tracker: &ProcessTracker, walk: &mut Walk) -> Option<Found> {
         self.proc()?.keep_files_open(scan.depth == Depth::Signals);
         let mains = scan.units.iter().filter_map(|&unit| tracker.main(unit));
-        let listed = self
-            .orphans
-            .children(self.proc.as_mut()?, mains, |pid| tracker.unit_of_main(pid).is_some());
-        let (children, listing) = match listed.filter(|_| adopts_orphans) {
-            Some(children) => (children, None),
-            None => {
-                let listing = walk.list_host(self.proc()?)?;
-                (self.children_in(&listing, tracker), Some(listing))
+        let is_main = |pid: Pid| tracker.unit_of_main(pid).is_some();
+        let mut listing = None;
+        let children = match self.orphans.children(self.proc.as_mut()?, mains, is_main) {
+            Some(children) if self.adopts_orphans => children,
+            _ => {
+                let host = listing.insert(walk.list_host(self.proc()?)?);
+                self.children_in(host, tracker)
             }
         };
-        let mut found = Vec::new();
-        let wanted = children
-            .iter()
-            .filter(|&&pid| !scan.skips(tracker.unit_of_main(pid)) && !self.is_helper(pid));
-        let wanted = Vec::from_iter(wanted);
-        for &pid in wanted.into_iter().take_while(|_| walk.may_read_another()) {
+
+        let mut processes = Vec::new();
+        for &pid in &children {
+            if scan.skips(tracker.unit_of_main(pid)) || self.is_helper(pid) {
+                continue;
+            }
+            if !walk.may_read_another() {
+                break;
+            }
             let child = self.child(pid);
-            if tracker.unit_of_main(pid).is_some()
-                || !(self.is_inherited(&child) || scan.skips(tracker.trace(&child)))
-            {
-                found.push(child);
+            if is_main(pid) || !(self.is_inherited(&child) || scan.skips(tracker.trace(&child))) {
+                processes.push(child);
             }
         }
+
         let proc = self.proc()?;
         // With one process there is nobody to spare from a signal, so its name is mostly enough.
-        if let ([only], Depth::Signals, None) = (&mut found[..], scan.depth, &listing)
-            && proc.children(only.pid, only.threads).is_some_and(|it| it.is_empty())
+        if let [only] = &mut processes[..]
+            && scan.depth == Depth::Signals
+            && listing.is_none()
+            && proc.children(only.pid, only.threads) == Some(Vec::new())
         {
             only.details.cmdline = proc.cmdline(only);
             if !is_known_program(only) {
-                return Some((found, true));
+                return Some(Found { processes, saw_child: true });
             }
         }
         proc.keep_files_open(false);
-        walk.descend(proc, &mut found, scan.depth, listing);
-        self.orphans.on_scan(&found);
-        Some((found, !children.is_empty() || self.orphans.has_listing()))
+        walk.descend(proc, &mut processes, scan.depth, listing);
+        self.orphans.on_scan(&processes);
+        Some(Found { processes, saw_child: !children.is_empty() || self.orphans.has_listing() })
     }
 
     /// Where the kernel refused to make lameduck a subreaper, only its group marks an orphan as ours.
     fn children_in(&self, listing: &Listing, tracker: &ProcessTracker) -> Vec<Pid> {
         let is_ours = |pgid: Pgid| tracker.unit_of_group(pgid).is_some();
-        let is_orphan = |it: &Process| {
+        let is_orphan = |process: &Process| {
             !self.adopts_orphans
-                && !it.is_zombie
-                && is_ours(it.pgid)
-                && !sys::group_of(it.parent).is_some_and(is_ours)
+                && !process.is_zombie
+                && is_ours(process.pgid)
+                && !sys::group_of(process.parent).is_some_and(is_ours)
         };
         let all = listing.values().flatten();
-        let children = all.filter(|it| it.parent == self.own_pid || is_orphan(it));
-        children.map(|it| it.pid).collect()
+        let children = all.filter(|process| process.parent == self.own_pid || is_orphan(process));
+        children.map(|child| child.pid).collect()
     }
 
     /// Root cannot read the descriptors of some processes. Each of those is given the listeners
     /// that nobody else has. A server's workers are not, since they only have what they inherited.
     fn guess_listeners(&mut self, processes: &mut [Process], walk: &mut Walk) {
-        let servers = processes.iter().filter(|it| !it.details.listeners.is_empty());
-        let servers: HashSet<Pid> = servers.map(|it| it.pid).collect();
-        let is_hidden = |it: &&mut Process| {
-            !it.is_zombie && it.details.stdin.is_none() && !servers.contains(&it.parent)
+        let servers = processes.iter().filter(|process| !process.details.listeners.is_empty());
+        let servers: HashSet<Pid> = servers.map(|server| server.pid).collect();
+        let is_hidden = |process: &Process| {
+            !process.is_zombie
+                && process.details.stdin.is_none()
+                && !servers.contains(&process.parent)
         };
-        let mut hidden = processes.iter_mut().filter(is_hidden).peekable();
-        if hidden.peek().is_none() || !nix::unistd::geteuid().is_root() {
+        if !processes.iter().any(is_hidden) || !nix::unistd::geteuid().is_root() {
             return;
         }
         if self.uses_tags {
@@ -305,9 +325,10 @@ impl Scanner {
             self.orphans = Default::default();
         }
         let unclaimed = walk.listeners.unclaimed(&mut walk.memory);
-        for process in
-            hidden.take_while(|_| walk.memory.charge(unclaimed.len() * memory::PER_SOCKET))
-        {
+        for process in processes.iter_mut().filter(|process| is_hidden(process)) {
+            if !walk.memory.charge(unclaimed.len() * memory::PER_SOCKET) {
+                return;
+            }
             process.details.listeners = unclaimed.clone();
         }
     }

@@ -1,7 +1,7 @@
 //! Spares the scans of a long chain of services from listing all of lameduck's children each time.
 //!
-//! The list is needed only for the orphans in it. It is reused for a moment while nothing can have
-//! changed those: no process has been created, and none that had children has been reaped.
+//! The list is needed only for the orphans in it. The list is reused for a moment while nothing can
+//! have changed those: no process has been created, and none that had children has been reaped.
 
 use crate::sys::proc::Proc;
 use crate::types::{Pid, Process};
@@ -14,7 +14,9 @@ const MIN_CHILDREN: usize = 32;
 const LIFE_FACTOR: u32 = 50;
 
 #[derive(Default)]
-pub struct KnownOrphans(Option<Listing>);
+pub struct KnownOrphans {
+    listing: Option<Listing>,
+}
 
 struct Listing {
     orphans: Vec<Pid>,
@@ -32,42 +34,45 @@ impl KnownOrphans {
         wanted: impl Iterator<Item = Pid>,
         is_main: impl Fn(Pid) -> bool,
     ) -> Option<Vec<Pid>> {
-        let (began, was_long) = (Instant::now(), self.0.is_some());
-        let last_pid = was_long.then(|| proc.last_pid()).flatten();
-        if let Some(known) =
-            self.0.as_ref().filter(|it| Some(it.last_pid) == last_pid && began < it.until)
-        {
-            return Some(wanted.chain(known.orphans.iter().copied()).collect());
+        let began = Instant::now();
+        let mut last_pid = None;
+        if let Some(listing) = &self.listing {
+            last_pid = proc.last_pid();
+            if last_pid == Some(listing.last_pid) && began < listing.until {
+                return Some(wanted.chain(listing.orphans.iter().copied()).collect());
+            }
         }
+
         let children = proc.children(proc.own_pid(), 1)?;
-        self.0 = (children.len() >= MIN_CHILDREN).then(|| Listing {
-            orphans: children.iter().copied().filter(|&it| !is_main(it)).collect(),
-            last_pid: last_pid.unwrap_or_default(),
-            until: began + began.elapsed() * LIFE_FACTOR,
-            childless: HashSet::new(),
-        });
+        self.listing = None;
+        if children.len() >= MIN_CHILDREN {
+            self.listing = Some(Listing {
+                orphans: children.iter().copied().filter(|&pid| !is_main(pid)).collect(),
+                last_pid: last_pid.unwrap_or_default(),
+                until: began + began.elapsed() * LIFE_FACTOR,
+                childless: HashSet::new(),
+            });
+        }
         Some(children)
     }
 
     /// Whether lameduck had many children a moment ago.
     pub fn has_listing(&self) -> bool {
-        self.0.is_some()
+        self.listing.is_some()
     }
 
     pub fn on_scan(&mut self, processes: &[Process]) {
-        if let Some(listing) = &mut self.0 {
-            let parents: HashSet<Pid> = processes.iter().map(|it| it.parent).collect();
-            let childless = processes
-                .iter()
-                .filter(|it| it.is_our_child && !it.is_zombie && !parents.contains(&it.pid));
-            listing.childless = childless.map(|it| it.pid).collect();
-        }
+        let Some(listing) = &mut self.listing else { return };
+        let parents: HashSet<Pid> = processes.iter().map(|process| process.parent).collect();
+        let childless = processes.iter().filter(|process| {
+            process.is_our_child && !process.is_zombie && !parents.contains(&process.pid)
+        });
+        listing.childless = childless.map(|process| process.pid).collect();
     }
 
     pub fn on_reaped(&mut self, pid: Pid) {
-        if let Some(listing) =
-            self.0.as_mut().filter(|it| !it.childless.contains(&pid) || it.orphans.contains(&pid))
-        {
+        let Some(listing) = &mut self.listing else { return };
+        if !listing.childless.contains(&pid) || listing.orphans.contains(&pid) {
             listing.until = Instant::now();
         }
     }

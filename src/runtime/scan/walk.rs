@@ -5,7 +5,6 @@ use super::memory::{MemoryBudget, PER_PROCESS, UNCHECKED};
 use crate::engine::{Depth, is_shell_process};
 use crate::runtime::health::Responder;
 use crate::sys::proc::Proc;
-use crate::sys::proc_fd;
 use crate::types::{Pid, Process};
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
@@ -13,8 +12,8 @@ use std::time::Instant;
 /// Every process on the host by its parent, for when the kernel keeps no lists of children.
 pub type Listing = HashMap<Pid, Vec<Process>>;
 
-/// For so many processes, it pays to ask once what would otherwise be asked of each: who its
-/// children are, if they are most of the host, and whether anything listens at all.
+/// Asking for children costs one file for each thread. From this many, it pays to see whether the
+/// whole host has so few processes that listing them costs less.
 const CROWD: usize = 64;
 
 #[derive(Default)]
@@ -42,7 +41,7 @@ impl Walk {
 
     fn has_time(&mut self) -> bool {
         self.responder.serve_if_overdue();
-        self.is_out_of_time |= self.deadline.is_some_and(|it| Instant::now() >= it);
+        self.is_out_of_time |= self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
         !self.is_out_of_time
     }
 
@@ -51,13 +50,22 @@ impl Walk {
     }
 
     fn list_host_up_to(&mut self, proc: &mut Proc, most: usize) -> Option<Listing> {
-        let (mut listing, pids) = (Listing::new(), proc.pids().filter(|it| it.len() <= most)?);
-        for pid in pids.take_while(|_| self.may_read_another()) {
+        let pids = proc.pids()?;
+        if pids.len() > most {
+            return None;
+        }
+        let mut listing = Listing::new();
+        for pid in pids {
+            if !self.may_read_another() {
+                break;
+            }
             if let Some(process) = proc.process(pid) {
                 listing.entry(process.parent).or_default().push(process);
             }
         }
-        listing.values_mut().for_each(|siblings| siblings.sort_by_key(|it| it.start_time));
+        for siblings in listing.values_mut() {
+            siblings.sort_by_key(|process| process.start_time);
+        }
         Some(listing)
     }
 
@@ -72,45 +80,87 @@ impl Walk {
         if !self.memory.charge(UNCHECKED) {
             return;
         }
-        let (mut visited, mut is_crowd, mut shells) = (0, false, HashSet::new());
-        while let Some(parent) = found.get_mut(visited).filter(|_| self.has_time()) {
+        let mut may_list_host = listing.is_none();
+        let mut shells: HashSet<Pid> = HashSet::new();
+        let mut visited = 0;
+        while visited < found.len() && self.has_time() {
+            let unvisited = found.len() - visited - 1;
+            let parent = &mut found[visited];
             visited += 1;
             if parent.is_zombie {
                 continue;
             }
-            let (pid, threads) = (parent.pid, parent.threads);
             if depth > Depth::Stat {
-                let lists_sockets = !is_crowd || self.listeners.any(&mut self.memory);
-                let sockets = || lists_sockets.then(|| proc_fd::sockets(pid)).into_iter().flatten();
-                let listeners = || self.listeners.among(sockets(), &mut self.memory);
-                // It shows which of a shell's commands is in the foreground.
-                let needs_mode = |it: &Process| {
-                    shells.extend(is_shell_process(it).then_some(pid));
-                    shells.contains(&pid) || shells.contains(&it.parent)
-                };
-                proc.read_details(parent, (depth >= Depth::Full).then_some(listeners), needs_mode);
+                self.read_details(proc, parent, depth, &mut shells);
                 if !self.memory.charge(parent.details.cmdline.len()) {
                     return;
                 }
             }
-            let children = if listing.is_none() {
-                proc.children(pid, threads).unwrap_or_default()
-            } else {
-                Vec::new()
-            };
-            let unread = found.len() - visited + children.len();
-            if unread >= CROWD && !std::mem::replace(&mut is_crowd, true) && listing.is_none() {
+
+            let pid = parent.pid;
+            let threads = parent.threads;
+            if may_list_host && threads as usize >= CROWD {
+                may_list_host = false;
+                listing = self.list_host_up_to(proc, threads as usize);
+            }
+            let mut children = Vec::new();
+            if listing.is_none() {
+                children = proc.children(pid, threads).unwrap_or_default();
+            }
+            let unread = unvisited + children.len();
+            if may_list_host && unread >= CROWD {
+                may_list_host = false;
                 listing = self.list_host_up_to(proc, 2 * unread + CROWD);
+                if depth >= Depth::Full {
+                    // If nothing listens, nobody's descriptors need to be listed.
+                    self.listeners.read(&mut self.memory);
+                }
             }
-            if let Some(listing) = &mut listing {
-                found.extend(listing.remove(&pid).unwrap_or_default());
-                continue;
+            match &mut listing {
+                Some(listing) => found.extend(listing.remove(&pid).unwrap_or_default()),
+                None => self.add_children(proc, pid, children, found),
             }
-            for child in children.into_iter().take_while(|_| self.may_read_another()) {
-                // Its parent may have exited meanwhile. With any other parent, the pid was reused.
-                let parents = [pid, proc.own_pid()];
-                let child = proc.process(child).filter(|it| parents.contains(&it.parent));
-                found.extend(child.map(|child| Process { parent: pid, ..child }));
+        }
+    }
+
+    /// `shells` has the shells that the walk has met so far.
+    fn read_details(
+        &mut self,
+        proc: &mut Proc,
+        process: &mut Process,
+        depth: Depth,
+        shells: &mut HashSet<Pid>,
+    ) {
+        let owner = proc.read_signals_and_arguments(process);
+        if is_shell_process(process) {
+            shells.insert(process.pid);
+        }
+        if depth < Depth::Full {
+            proc.read_wchan(process, owner);
+            return;
+        }
+        let pid = process.pid;
+        // How standard input is open shows which of a shell's commands is in the foreground.
+        let needs_mode = shells.contains(&pid) || shells.contains(&process.parent);
+        let listeners = || self.listeners.of_process(pid, &mut self.memory);
+        proc.read_wchan_and_descriptors(process, owner, needs_mode, listeners);
+    }
+
+    fn add_children(
+        &mut self,
+        proc: &mut Proc,
+        parent: Pid,
+        children: Vec<Pid>,
+        found: &mut Vec<Process>,
+    ) {
+        for pid in children {
+            if !self.may_read_another() {
+                return;
+            }
+            let Some(child) = proc.process(pid) else { continue };
+            // The parent may have exited meanwhile. With any other parent, the pid was reused.
+            if child.parent == parent || child.parent == proc.own_pid() {
+                found.push(Process { parent, ..child });
             }
         }
     }
