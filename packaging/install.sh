@@ -16,6 +16,10 @@ put() {
 install -D -m 755 "$binary" "$usr/bin/lameduck"
 for page in man/*.[15]; do put "$page" "man/man${page##*.}/${page#man/}"; done
 for page in README.md CHANGELOG.md docs/*.md; do put "$page" "doc/lameduck/$page"; done
+# The pages link to these by their paths in the source.
+for example in packaging/examples/*.* packaging/examples/stack/*.* packaging/examples/stack/Dockerfile; do
+  put "$example" "doc/lameduck/$example"
+done
 put packaging/services.schema.json lameduck/services.schema.json
 put packaging/completions/lameduck.bash bash-completion/completions/lameduck
 put packaging/completions/_lameduck "zsh/$zsh_folder/_lameduck"

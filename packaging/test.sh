@@ -28,7 +28,7 @@ holds_everything() {
   files=$(cat)
   pages=("${pages[@]#man}")
   for wanted in bin/lameduck "${pages[@]/%/\\(.gz\\)\\?}" completions/lameduck /_lameduck lameduck.fish \
-    lameduck/services.schema.json "$@"; do
+    lameduck/services.schema.json packaging/examples/stack/Dockerfile "$@"; do
     grep -q "$wanted\$" <<<"$files" || fail "missing: $wanted"
   done
   ! grep 'bin/supervisor' <<<"$files" || fail "the supervisor package owns that name"
