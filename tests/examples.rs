@@ -33,7 +33,7 @@ fn each_platform_example_has_valid_options_and_the_setting_that_explain_gives() 
 
 #[test]
 fn the_manual_shows_the_stack() {
-    assert!(page("docs/services.md").contains(&example("stack/services.toml")));
+    assert!(page("docs/several-services.md").contains(&example("stack/services.toml")));
     // Only the image has that user.
     let file = example("stack/services.toml").replace("user = \"redis\"", "");
     Scratch::new()

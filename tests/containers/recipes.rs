@@ -24,7 +24,7 @@ impl Recipe {
         let (files, port) = (Scratch::new(), free_port());
         let services = block(&section, "toml")
             .unwrap_or_default()
-            .replace("\":8080", "\"127.0.0.1:8080")
+            .replace("\"0.0.0.0:8080", "\"127.0.0.1:8080")
             .replace("8080", &port.to_string());
         files.write("services.toml", services);
         fs::copy(&*STATIC_LAMEDUCK, files.path("lameduck")).unwrap();
