@@ -3,8 +3,8 @@
 //!
 //!     packaging/build.sh static && cargo bench --bench peers [-- SECTION...]
 //!
-//! TEST_BINARY names another build. Needs root, musl-tools, tini, dumb-init, catatonit, s6, runit and
-//! supervisor.
+//! TEST_BINARY names another build. Needs root, iproute2, musl-tools, tini, dumb-init, catatonit, s6,
+//! runit and supervisor.
 
 #[allow(dead_code, reason = "the other benchmarks use the rest")]
 #[path = "../figures/mod.rs"]
@@ -13,7 +13,10 @@ mod figures;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod checks;
+mod crashes;
 mod descendants;
+mod idle_servers;
 mod init;
 mod log_file;
 mod lone_command;
@@ -32,8 +35,11 @@ mod table;
 fn main() {
     let others = [
         "promptness",
+        "servers",
         "descendants",
         "services",
+        "crashes",
+        "checks",
         "supervisord",
         "phases",
         "output",
@@ -50,12 +56,23 @@ fn main() {
         promptness::report(&inits[0]);
     }
     if sections.has("services") {
-        [5, 100].into_iter().for_each(|count| services::under_each(&programs, count));
+        for count in [5, 100] {
+            services::under_each(&programs, count);
+        }
+    }
+    if sections.has("crashes") {
+        crashes::table(&programs);
+    }
+    if sections.has("checks") {
+        checks::report(&programs);
     }
     if sections.has("supervisord") {
         for count in [5, 100] {
             same_file::table(&programs, count);
         }
+    }
+    if sections.has("servers") {
+        idle_servers::table(&programs);
     }
     if sections.has("descendants") {
         descendants::table(&programs);
