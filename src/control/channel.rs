@@ -12,10 +12,14 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 
 /// lameduck's end.
-pub struct Acceptor(StreamSocket);
+pub struct Acceptor {
+    socket: StreamSocket,
+}
 
-/// The child's end. It becomes readable once lameduck wants the child to finish.
-pub struct Connector(StreamSocket);
+/// The child's end, which becomes readable once lameduck wants the child to finish.
+pub struct Connector {
+    socket: StreamSocket,
+}
 
 /// The child has ended.
 pub struct Closed;
@@ -23,7 +27,9 @@ pub struct Closed;
 pub fn pair() -> io::Result<(Acceptor, Connector)> {
     let (own_end, childs_end) = UnixStream::pair()?;
     childs_end.set_nonblocking(true)?;
-    Ok((Acceptor(StreamSocket::new(own_end)), Connector(StreamSocket::new(childs_end))))
+    let acceptor = Acceptor { socket: StreamSocket::new(own_end) };
+    let connector = Connector { socket: StreamSocket::new(childs_end) };
+    Ok((acceptor, connector))
 }
 
 impl Acceptor {
@@ -38,7 +44,7 @@ impl Acceptor {
     }
 
     pub fn ask_to_finish(&self) {
-        self.0.end_writing();
+        self.socket.end_writing();
     }
 }
 
@@ -48,7 +54,7 @@ impl Connector {
         loop {
             match unix::send_with_descriptor(self, b"?", Some(far_end.as_fd())) {
                 Ok(()) => return Ok(own_end),
-                Err(Errno::EAGAIN) => self.0.wait(Interest::Write, None)?,
+                Err(Errno::EAGAIN) => self.socket.wait(Interest::Write, None)?,
                 Err(errno) => return Err(errno),
             }
         }
@@ -57,12 +63,12 @@ impl Connector {
 
 impl AsFd for Acceptor {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.socket.as_fd()
     }
 }
 
 impl AsFd for Connector {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.socket.as_fd()
     }
 }

@@ -1,4 +1,4 @@
-//! The side that sends a request. It has nothing else to do, so it blocks.
+//! The side that sends a request. A client has nothing else to do, so it blocks.
 
 use super::channel::Connector;
 use super::protocol::{self, Processes, Query, Request};
@@ -32,7 +32,7 @@ pub fn send(pid: Pid, request: &Request) -> Result<Reply, String> {
     send_by(Route::Pid(pid), request, None).map_err(|errno| why(pid, errno))
 }
 
-/// The same, but each try waits no longer than `timeout` for its reply.
+/// Like [`send`], but each try waits no longer than `timeout` for its reply.
 pub fn send_by(
     route: Route<'_>,
     request: &Request,
@@ -46,15 +46,16 @@ pub fn send_by(
     }
 }
 
-/// False if that cannot be told soon.
+/// False if lameduck does not answer soon.
 pub fn have_files_changed(pid: Pid) -> bool {
     match exchange(Route::Pid(pid), &Request::Query(Query::Changes), Some(CHANGES_TIMEOUT)) {
         Ok(Reply::Changes(changes)) => !changes.is_empty(),
-        reply => matches!(reply, Ok(Reply::Refused(Refusal::BadFiles(_)))),
+        Ok(Reply::Refused(Refusal::BadFiles(_))) => true,
+        _ => false,
     }
 }
 
-/// Without the processes. `None` if it does not answer.
+/// The status without the processes. `None` if lameduck does not answer.
 pub fn brief_status(pid: Pid) -> Option<Status> {
     let query = Query::Status { names: Vec::new(), processes: Processes::No };
     match send(pid, &Request::Query(query)) {
@@ -63,9 +64,13 @@ pub fn brief_status(pid: Pid) -> Option<Status> {
     }
 }
 
+pub fn refuses_other_users(server: &str) -> String {
+    format!("{server} takes requests only from root and from its own user")
+}
+
 pub fn why(pid: Pid, errno: Errno) -> String {
     match errno {
-        Errno::EPERM => format!("pid {pid} takes requests only from root and from its own user"),
+        Errno::EPERM => refuses_other_users(&format!("pid {pid}")),
         Errno::ESRCH => format!("there is no pid {pid}"),
         Errno::ETIMEDOUT => format!("pid {pid} does not answer; it is stuck, or is no lameduck"),
         Errno::ECONNRESET => format!("pid {pid} hung up before it had answered"),
@@ -74,14 +79,23 @@ pub fn why(pid: Pid, errno: Errno) -> String {
     }
 }
 
+struct Connection {
+    socket: UnixSocket,
+    /// The part of the reply that came along with the greeting.
+    received: Vec<u8>,
+}
+
 fn exchange(route: Route<'_>, request: &Request, timeout: Option<Duration>) -> nix::Result<Reply> {
-    let (socket, mut received) = match route {
+    let Connection { socket, mut received } = match route {
         Route::Pid(pid) => connect(pid)?,
-        Route::Inherited(connector) => (connector.connect()?, Vec::new()),
+        Route::Inherited(connector) => {
+            Connection { socket: connector.connect()?, received: Vec::new() }
+        }
     };
     let socket = StreamSocket::new(socket);
     // If this fails, lameduck may still have said why before it hung up.
     let _ = socket.write_all(&request.encode(), None);
+
     let deadline = timeout.map(|timeout| Instant::now() + timeout);
     loop {
         if let Some(reply) = protocol::decode_reply(&received).or(Err(Errno::EPROTO))? {
@@ -97,21 +111,27 @@ fn exchange(route: Route<'_>, request: &Request, timeout: Option<Duration>) -> n
 }
 
 /// Anyone in the network namespace could connect first, so the peer's pid is checked.
-/// Also returns what came after its greeting.
-fn connect(pid: Pid) -> nix::Result<(UnixSocket, Vec<u8>)> {
-    let (listener, start) = (UnixSocket::listen()?, Instant::now());
-    let number = u32::from_str_radix(&listener.name()?[1..], 16).or(Err(Errno::EPROTO))?;
+fn connect(pid: Pid) -> nix::Result<Connection> {
+    let listener = UnixSocket::listen()?;
+    let start = Instant::now();
+    let name = listener.name()?;
+    let number = u32::from_str_radix(name.trim_start_matches('@'), 16).or(Err(Errno::EPROTO))?;
+
     while start.elapsed() < CONNECT_TIMEOUT {
         signals::wake(pid, number)?;
         await_input(&listener);
-        if let Ok(socket) = listener.accept() {
-            await_input(&socket);
-            if let Ok((peer, greeting)) = socket.receive()
-                && peer.pid == pid
-                && let [_, rest @ ..] = &greeting[..]
-            {
-                return Ok((socket, rest.into()));
-            }
+        let Ok(socket) = listener.accept() else {
+            continue;
+        };
+        await_input(&socket);
+        let Ok((peer, message)) = socket.receive() else {
+            continue;
+        };
+        if peer.pid != pid {
+            continue;
+        }
+        if let [_greeting, rest @ ..] = &message[..] {
+            return Ok(Connection { socket, received: rest.into() });
         }
     }
     Err(Errno::ETIMEDOUT)

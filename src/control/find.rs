@@ -27,6 +27,7 @@ pub fn server(files: &[PathBuf]) -> Result<Pid, NotFound> {
     if files.is_empty() && servers::is_pid_1_a_server() {
         return Ok(Pid::INIT);
     }
+
     let mut found = servers::all();
     if !files.is_empty() {
         found.retain(|server| has_files(server.pid, files));
@@ -36,6 +37,7 @@ pub fn server(files: &[PathBuf]) -> Result<Pid, NotFound> {
     if found.iter().any(|server| server.uid == own_uid) {
         found.retain(|server| server.uid == own_uid);
     }
+
     match found.as_slice() {
         [] if files.is_empty() => Err(NotFound::NoServer),
         [] => Err(NotFound::NoServerWith(files.into())),
@@ -46,16 +48,22 @@ pub fn server(files: &[PathBuf]) -> Result<Pid, NotFound> {
 }
 
 fn has_files(pid: Pid, wanted: &[PathBuf]) -> bool {
-    client::brief_status(pid)
-        .is_some_and(|status| wanted.iter().all(|file| has_file(&status, file)))
+    let Some(status) = client::brief_status(pid) else {
+        return false;
+    };
+    wanted.iter().all(|file| has_file(&status, file))
 }
 
 /// Whether the server was given `file`, however its path is spelt.
 pub fn has_file(status: &Status, file: &Path) -> bool {
-    let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    resolve(file).is_some_and(|file| {
-        status.files.iter().any(|given| resolve(given.as_ref()).as_ref() == Some(&file))
-    })
+    let Some(file) = resolve(file) else {
+        return false;
+    };
+    status.files.iter().filter_map(|given| resolve(given.as_ref())).any(|given| given == file)
+}
+
+fn resolve(path: &Path) -> Option<PathBuf> {
+    path.canonicalize().or_else(|_| std::path::absolute(path)).ok()
 }
 
 impl fmt::Display for NotFound {
@@ -67,7 +75,7 @@ impl fmt::Display for NotFound {
                 write!(out, "no lameduck is running with {} {WHOSE}", names.join(" and "))
             }
             Self::OfOtherUser(pid) => {
-                write!(out, "pid {pid} takes requests only from root and from its own user")
+                out.write_str(&client::refuses_other_users(&format!("pid {pid}")))
             }
             Self::Several(servers) => {
                 let list = Vec::from_iter(servers.iter().map(describe)).join(", ");

@@ -4,7 +4,7 @@ use crate::sys::streams::Stream;
 use serde::{Deserialize, Serialize};
 use std::time::SystemTime;
 
-/// A place in the output of all the services. Later output has a higher one.
+/// A place in the output of all the services. Later output has a higher cursor.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Cursor(pub u64);
 
@@ -34,7 +34,7 @@ pub struct Chunk {
     /// Two streams that share a pipe both count as the output.
     pub stream: Stream,
     pub bytes: Vec<u8>,
-    /// What came just before it was not kept.
+    /// What came just before this chunk was not kept.
     pub follows_gap: bool,
 }
 
@@ -43,7 +43,7 @@ pub struct Chunk {
 pub enum NotKept {
     Discarded,
     Terminal,
-    /// It is lameduck's own stream, as the command's is.
+    /// The stream is lameduck's own, as the command's is.
     Inherited,
     /// A listener speaks its protocol there.
     Protocol,
@@ -79,6 +79,6 @@ pub struct LogPiece {
     pub bytes: Vec<u8>,
     /// Of the whole log.
     pub size: u64,
-    /// It changes when the log is rotated.
+    /// The inode changes when the log is rotated.
     pub inode: Option<u64>,
 }

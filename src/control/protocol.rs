@@ -17,19 +17,19 @@ pub enum Request {
     Write(Write),
 }
 
-/// It changes nothing.
+/// A request that changes nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Query {
-    /// With no name, of all.
+    /// With no name, the status of all services.
     Status {
         names: Vec<String>,
         processes: Processes,
     },
-    /// With no name, of all.
+    /// With no name, the output of all services.
     Logs {
         names: Vec<String>,
     },
-    /// What has come since an earlier reply. It is answered after a short while, or as lameduck exits.
+    /// What has come since an earlier reply. lameduck answers after a short while, or as it exits.
     MoreLogs {
         names: Vec<String>,
         from: Cursor,
@@ -57,7 +57,7 @@ pub enum Processes {
     IfOfInterest,
 }
 
-/// It starts, stops or signals services, and leaves their keys as they are.
+/// A request that starts, stops or signals services, and leaves their keys as they are.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Command {
     Start {
@@ -74,7 +74,7 @@ pub enum Command {
     BeginStop {
         names: Vec<String>,
     },
-    /// Unless it is `rolling`, all are stopped before any is started, be they up or down.
+    /// Without `rolling`, all the services are stopped before any is started, be they up or down.
     Restart {
         names: Vec<String>,
         rolling: bool,
@@ -83,11 +83,11 @@ pub enum Command {
         signals: Vec<NamedSignal>,
         scope: SignalScope,
     },
-    /// As by a first SIGTERM. It is answered at once, and never forces a shutdown that is under way.
+    /// As by a first SIGTERM. lameduck answers at once, and never forces a shutdown under way.
     Shutdown,
 }
 
-/// It changes which services there are, or their keys. One is carried out at a time.
+/// A request that changes which services there are, or their keys. One is carried out at a time.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reconfigure {
     /// Applies what has changed in the files, and goes back where that fails.
@@ -98,7 +98,7 @@ pub enum Reconfigure {
     Remove(String),
 }
 
-/// It writes to a stream or a log, and changes no service's state.
+/// A request that writes to a stream or a log, and changes no service's state.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Write {
     /// To a service that has `input = "open"`.
@@ -136,10 +136,13 @@ impl Request {
 
     /// `None` while the message is incomplete.
     pub fn decode(bytes: &[u8]) -> Result<Option<Self>, Unreadable> {
-        bytes.strip_suffix(b"\0").map(serde_json::from_slice).transpose().or(Err(Unreadable))
+        let Some(json) = bytes.strip_suffix(b"\0") else {
+            return Ok(None);
+        };
+        serde_json::from_slice(json).map(Some).or(Err(Unreadable))
     }
 
-    /// Whether its reply may be long in coming.
+    /// Whether the reply may be long in coming.
     pub fn may_wait(&self) -> bool {
         match self {
             Self::Command(
@@ -175,10 +178,11 @@ pub fn decode_reply(bytes: &[u8]) -> Result<Option<Reply>, Unreadable> {
     let Some(rest) = bytes.strip_prefix(REPLY_MARK.as_bytes()) else {
         return if REPLY_MARK.as_bytes().starts_with(bytes) { Ok(None) } else { Err(Unreadable) };
     };
-    match rest.split_first_chunk() {
-        Some((length, body)) if body.len() >= usize::from_ne_bytes(*length) => {
-            postcard::from_bytes(body).map(Some).or(Err(Unreadable))
-        }
-        _ => Ok(None),
+    let Some((length, body)) = rest.split_first_chunk() else {
+        return Ok(None);
+    };
+    if body.len() < usize::from_ne_bytes(*length) {
+        return Ok(None);
     }
+    postcard::from_bytes(body).map(Some).or(Err(Unreadable))
 }

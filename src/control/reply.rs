@@ -107,7 +107,7 @@ pub enum Success {
     Stopped,
     WasDown,
     Restarted,
-    /// It has its new keys, and did not have to be restarted.
+    /// The service has its new keys, and did not have to be restarted.
     Updated,
     Added,
     Removed,
@@ -118,17 +118,17 @@ pub enum Success {
 pub enum Failure {
     Setback(Setback),
     CannotRun(String),
-    /// This service comes before it, and is down or an unfinished step.
+    /// The named service comes first, and is down or an unfinished step.
     Needs(Subject),
-    /// This service comes before it, and has failed in the same reload.
+    /// The named service comes first, and has failed in the same reload.
     ComesAfter(Subject),
     /// Another replica has failed, so this one was not touched.
     OtherReplica,
     /// Another replica has failed, after this one had got its new version.
     TakenBack,
-    /// It was to be removed or left down, but the reload has failed.
+    /// The service was to be removed or left down, but the reload has failed.
     KeptBack,
-    /// A later order stopped or removed it.
+    /// A later order stopped or removed the service.
     Cancelled,
     Shutdown,
 }
@@ -144,7 +144,7 @@ pub enum Setback {
 pub enum Version {
     Old,
     New,
-    /// It is down, or waiting.
+    /// The service is down, or waiting.
     Neither,
 }
 
@@ -154,9 +154,9 @@ pub struct PlannedChange {
     pub action: PlannedAction,
     /// The names of the keys that differ.
     pub keys: Vec<String>,
-    /// A step of the reload comes before it, so it is checked only when its turn comes.
+    /// A step of the reload comes first, so the service is checked only when its turn comes.
     pub is_checked_later: bool,
-    /// Why it could not be started.
+    /// Why the service could not be started.
     pub fault: Option<String>,
 }
 
@@ -167,6 +167,6 @@ pub enum PlannedAction {
     Start,
     Stop,
     Restart,
-    /// It only gets its new keys.
+    /// The service only gets its new keys.
     Update,
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 pub enum Readiness {
     Starting,
     Ready,
-    /// It was ready, but a check fails or a service is restarting.
+    /// lameduck was ready, but a check fails or a service is restarting.
     Unready,
     Stopping,
 }
@@ -41,14 +41,14 @@ pub enum ServiceState {
     Done,
     Scheduled,
     Ended,
-    /// It has been given up.
+    /// lameduck has given up on the service.
     Failed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RestartReason {
     Exited,
-    /// It did not last for its `min-uptime`.
+    /// The run did not last for its `min-uptime`.
     FailedStart,
 }
 
@@ -117,7 +117,7 @@ pub struct ServiceStatus {
     pub pid: Option<Pid>,
     pub uptime: Option<Duration>,
     pub kind: Kind,
-    /// It should be up, and is not.
+    /// The service should be up, and is not.
     pub is_at_fault: bool,
     pub is_stopped_by_hand: bool,
     pub awaits_reload: bool,
@@ -131,19 +131,19 @@ pub struct ServiceStatus {
     /// These two count from lameduck's own start.
     pub started_at: Option<Duration>,
     pub succeeded_at: Option<Duration>,
-    /// Its output that could not be written.
+    /// How much of the service's output could not be written.
     pub dropped_bytes: u64,
     /// Absolute, and by [`crate::sys::streams::Stream::index`].
     pub log_files: [Option<String>; 2],
     pub last_exit: Option<PastExit>,
-    /// Why its last start did not get as far as its program.
+    /// Why the last start did not get as far as the program.
     pub cannot_run: Option<SpawnError>,
     pub retry_in: Option<Duration>,
     /// In RFC 3339, with the offset of the schedule's zone.
     pub next_run: Option<String>,
     pub check_failure: Option<String>,
     pub is_suspended: bool,
-    /// The services of its `after` that keep it from starting.
+    /// The services in `after` that keep this one from starting.
     pub needs: Vec<String>,
     /// In depth-first order.
     pub processes: Vec<ProcessStatus>,
@@ -175,13 +175,13 @@ pub struct ProcessStatus {
     pub parent: Pid,
     pub name: String,
     pub depth: usize,
-    /// The ports that it listens on and its parent does not.
+    /// The ports that the process listens on and its parent does not.
     pub ports: Vec<u16>,
     pub signal: Signal,
     pub when: When,
-    /// The name of the stop rule's row that matches it.
+    /// The name of the stop rule's row that matches the process.
     pub rule: String,
-    /// That row's sentence.
+    /// The sentence of the matching row.
     pub why: String,
     pub may_be_held: bool,
 }
