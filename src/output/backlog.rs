@@ -28,12 +28,28 @@ const EMPTY: Backlog = Backlog {
 static BACKLOGS: Mutex<[Backlog; 2]> = Mutex::new([EMPTY, EMPTY]);
 
 fn with_backlog<T>(stream: Stream, action: impl FnOnce(&mut Backlog) -> T) -> T {
-    action(&mut BACKLOGS.lock().unwrap_or_else(PoisonError::into_inner)[stream.index()])
+    let mut backlogs = BACKLOGS.lock().unwrap_or_else(PoisonError::into_inner);
+    action(&mut backlogs[stream.index()])
 }
 
 impl Backlog {
     fn line_end(&self, from: usize) -> usize {
-        memchr::memchr(b'\n', &self.lines[from..]).map_or(self.lines.len(), |at| from + at + 1)
+        match memchr::memchr(b'\n', &self.lines[from..]) {
+            Some(offset) => from + offset + 1,
+            None => self.lines.len(),
+        }
+    }
+
+    fn is_waiting(&self) -> bool {
+        !self.lines.is_empty() && !self.is_paused
+    }
+
+    /// Queues the newline that a service's line lacks, ahead of lameduck's own lines.
+    fn add_needed_newline(&mut self) {
+        if self.needs_newline {
+            self.lines.insert(0, b'\n');
+            self.needs_newline = false;
+        }
     }
 
     fn add(&mut self, line: &[u8]) {
@@ -48,18 +64,16 @@ impl Backlog {
 
     /// Writes whole lines while there is room. After an error, as when the reader has gone, all are lost.
     fn write_to(&mut self, stream: Stream) {
-        if std::mem::take(&mut self.needs_newline) {
-            self.lines.insert(0, b'\n');
-        }
-        let (mut writer, mut rest) = (Writer::new(stream), &self.lines[..]);
+        self.add_needed_newline();
+
+        let mut writer = Writer::new(stream);
+        let mut rest = &self.lines[..];
         while !rest.is_empty() {
-            let most = &rest[..rest.len().min(MAX_LINE)];
-            match writer
-                .write(&most[..memchr::memrchr(b'\n', most).map_or(most.len(), |at| at + 1)])
-            {
+            match writer.write(next_piece(rest)) {
                 Ok(0) => break,
                 Ok(length) => {
-                    (self.is_mid_line, rest) = (rest[length - 1] != b'\n', &rest[length..])
+                    self.is_mid_line = rest[length - 1] != b'\n';
+                    rest = &rest[length..];
                 }
                 Err(_) => rest = &[],
             }
@@ -68,17 +82,26 @@ impl Backlog {
     }
 }
 
+/// The whole lines that fit in one atomic write, or else as much of the first line as fits.
+fn next_piece(lines: &[u8]) -> &[u8] {
+    let most = &lines[..lines.len().min(MAX_LINE)];
+    match memchr::memrchr(b'\n', most) {
+        Some(newline) => &most[..=newline],
+        None => most,
+    }
+}
+
 pub fn write(stream: Stream, line: &[u8]) {
-    with_backlog(stream, |it| it.add(line));
+    with_backlog(stream, |backlog| backlog.add(line));
     flush();
 }
 
 pub fn has_lines(stream: Stream) -> bool {
-    with_backlog(stream, |it| !it.lines.is_empty())
+    with_backlog(stream, |backlog| !backlog.lines.is_empty())
 }
 
 pub fn set_paused(stream: Stream, is_paused: bool) {
-    with_backlog(stream, |it| it.is_paused = is_paused);
+    with_backlog(stream, |backlog| backlog.is_paused = is_paused);
 }
 
 /// A service's output has been written to the stream, and `last_byte` was the end of it.
@@ -86,14 +109,13 @@ pub fn on_foreign_write(stream: Stream, last_byte: u8) {
     with_backlog(stream, |backlog| backlog.needs_newline = last_byte != b'\n');
 }
 
-/// The rest of a service's line will never come.
+/// The rest of a service's line will never come. Standard error gets the newline at once, even if
+/// lameduck has no line to follow it. Standard output stays as the service left it.
 pub fn end_foreign_line(stream: Stream) {
-    with_backlog(stream, |it| {
-        it.is_paused = false;
-        it.needs_newline = false;
-        if stream == Stream::Error {
-            it.lines.insert(0, b'\n');
-        }
+    with_backlog(stream, |backlog| {
+        backlog.is_paused = false;
+        backlog.needs_newline = stream == Stream::Error;
+        backlog.add_needed_newline();
     });
 }
 
@@ -111,9 +133,7 @@ pub fn log_dropped_lines(is_last: bool) {
 }
 
 fn waiting() -> impl Iterator<Item = Stream> {
-    Stream::BOTH
-        .into_iter()
-        .filter(|&stream| with_backlog(stream, |it| !it.lines.is_empty() && !it.is_paused))
+    Stream::BOTH.into_iter().filter(|&stream| with_backlog(stream, |backlog| backlog.is_waiting()))
 }
 
 pub fn is_empty() -> bool {
@@ -121,17 +141,24 @@ pub fn is_empty() -> bool {
 }
 
 pub fn register(poll_set: &mut PollSet) {
-    waiting().for_each(|stream| poll_set.add(stream, Interest::Write));
+    for stream in waiting() {
+        poll_set.add(stream, Interest::Write);
+    }
 }
 
 pub fn flush() {
-    waiting().for_each(|stream| with_backlog(stream, |it| it.write_to(stream)));
+    for stream in waiting() {
+        with_backlog(stream, |backlog| backlog.write_to(stream));
+    }
 }
 
 /// For when there is nothing to supervise, and so no loop to wait in.
 pub fn wait_for_reader(limit: Duration) {
     let began = Instant::now();
-    while let Some(left) = limit.checked_sub(began.elapsed()).filter(|_| !is_empty()) {
+    while let Some(left) = limit.checked_sub(began.elapsed()) {
+        if is_empty() {
+            return;
+        }
         let mut poll_set = PollSet::default();
         register(&mut poll_set);
         poll_set.wait(Some(left));

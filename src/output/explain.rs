@@ -2,10 +2,13 @@
 
 use crate::config::budget::{self, Budget, MARGIN, Stage};
 use crate::config::schedule::Schedule;
-use crate::config::{Argv, Check, Config, Graph, Options, Phase, ServiceSpec, ShutdownTimeout};
+use crate::config::{
+    Argv, Check, Config, Graph, Options, Phase, ServiceId, ServiceSpec, ShutdownTimeout,
+};
 use crate::sys::program;
 use crate::types::{Limit, printable, program_name};
 use jiff::Timestamp;
+use std::ffi::OsStr;
 use std::fmt::Write;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -15,10 +18,10 @@ const FARGATE_MAX_SECONDS: u64 = 120;
 
 pub fn explain(config: &Config) -> String {
     let budget = Budget::new(&config.options, &config.services);
-    let platforms = config.options.grace.or(budget.total()).map_or(
-        "\nA stage has no limit, so no platform setting covers this stop.\n".into(),
-        platforms,
-    );
+    let platforms = match config.options.grace.or(budget.total()) {
+        Some(total) => platforms(total),
+        None => "\nA stage has no limit, so no platform setting covers this stop.\n".into(),
+    };
     start_order(&config.services)
         + &timeline(config, &budget)
         + &platforms
@@ -26,27 +29,43 @@ pub fn explain(config: &Config) -> String {
 }
 
 fn missing_programs(Config { options, services }: &Config) -> String {
-    let (inherited_path, mut lines) = (std::env::var_os("PATH"), String::new());
+    let inherited_path = std::env::var_os("PATH");
+    let mut lines = String::new();
     let mut look_for = |argv: &Argv, service: Option<&ServiceSpec>, purpose: &str| {
-        let own_path = service.and_then(|it| it.env.iter().rfind(|variable| variable.0 == "PATH"));
-        let search_path = own_path.map(|it| &*it.1).or(inherited_path.as_deref());
-        let workdir =
-            service.and_then(|it| it.workdir.as_ref()).map_or(Path::new(""), |it| &it.path);
+        let search_path = service.and_then(own_search_path).or(inherited_path.as_deref());
+        let workdir = match service.and_then(|service| service.workdir.as_ref()) {
+            Some(workdir) => &workdir.path,
+            None => Path::new(""),
+        };
         if argv.first().is_some_and(|name| !program::exists(name, search_path, workdir)) {
             let line = format!("\"{}\", for {purpose}", program_name(argv));
             let _ = writeln!(lines, "  {}", printable(&line));
         }
     };
+
     for service in services {
         look_for(&service.argv, Some(service), &service.title());
         for argv in service.checks().filter_map(Check::argv) {
             look_for(argv, Some(service), &format!("a check of {}", service.title()));
         }
     }
-    for (hook, flag) in [(&options.pre_stop, "--pre-stop"), (&options.post_stop, "--post-stop")] {
-        hook.iter().for_each(|argv| look_for(argv, None, flag));
+    if let Some(argv) = &options.pre_stop {
+        look_for(argv, None, "--pre-stop");
     }
+    if let Some(argv) = &options.post_stop {
+        look_for(argv, None, "--post-stop");
+    }
+
     if lines.is_empty() { lines } else { format!("\nNot found here:\n\n{lines}") }
+}
+
+fn own_search_path(service: &ServiceSpec) -> Option<&OsStr> {
+    let (_, search_path) = service.env.iter().rfind(|(name, _)| name == "PATH")?;
+    Some(search_path)
+}
+
+fn look_up<'a>(services: &'a [ServiceSpec], ids: &[ServiceId]) -> Vec<&'a ServiceSpec> {
+    ids.iter().map(|&ServiceId(index)| &services[index as usize]).collect()
 }
 
 fn start_order(services: &[ServiceSpec]) -> String {
@@ -55,8 +74,7 @@ fn start_order(services: &[ServiceSpec]) -> String {
     }
     let mut text = String::from("Start, each phase once the one before is ready:\n\n");
     for (rank, ids) in Graph::of(services).ranks() {
-        let names =
-            Vec::from_iter(ids.iter().map(|it| describe(&services[it.0 as usize]))).join(", ");
+        let names = Vec::from_iter(look_up(services, &ids).into_iter().map(describe)).join(", ");
         let _ = match rank.phase {
             Phase::Numbered(number) if rank.depth == 0 => {
                 writeln!(text, "  {:<16} {names}", format!("phase {number}"))
@@ -69,75 +87,114 @@ fn start_order(services: &[ServiceSpec]) -> String {
 }
 
 fn describe(service: &ServiceSpec) -> String {
-    let next_run = |schedule: &Schedule| match schedule {
+    let mut notes: Vec<String> = Vec::new();
+    if service.is_step() {
+        notes.push("once".into());
+    }
+    if !service.after.is_empty() {
+        notes.push(format!("after {}", service.after.join(" and ")));
+    }
+    if !service.autostart {
+        notes.push("only on request".into());
+    }
+    if !service.is_essential && service.schedule.is_none() {
+        notes.push("not essential".into());
+    }
+    if let Some(note) = next_run(service) {
+        notes.push(note);
+    }
+
+    if notes.is_empty() {
+        printable(&service.name)
+    } else {
+        printable(&format!("{} ({})", service.name, notes.join("; ")))
+    }
+}
+
+fn next_run(service: &ServiceSpec) -> Option<String> {
+    let schedule = service.schedule.as_ref()?;
+    match schedule {
         Schedule::Every(interval) => {
             Some(format!("{schedule}, next run {} after its start", Limit(Some(*interval))))
         }
         Schedule::Cron(cron) => {
-            let next = cron.next_after(Timestamp::try_from(SystemTime::now()).ok()?)?;
+            let now = Timestamp::try_from(SystemTime::now()).ok()?;
+            let next = cron.next_after(now)?;
             Some(format!("{schedule}, next run at {}", service.local_time(next.timestamp())))
         }
-    };
-    let notes = [
-        service.is_step().then(|| "once".into()),
-        (!service.after.is_empty()).then(|| format!("after {}", service.after.join(" and "))),
-        (!service.autostart).then(|| "only on request".into()),
-        (!service.is_essential && service.schedule.is_none()).then(|| "not essential".into()),
-        service.schedule.as_ref().and_then(next_run),
-    ];
-    let notes = Vec::from_iter(notes.into_iter().flatten()).join("; ");
-    printable(&if notes.is_empty() {
-        service.name.clone()
-    } else {
-        format!("{} ({notes})", service.name)
-    })
+    }
 }
 
 fn timeline(config: &Config, budget: &Budget) -> String {
-    let signals = Vec::from_iter(config.options.stop_on.iter().map(|it| it.to_string()));
-    let mut text = match signals.join(" or ").as_str() {
-        "" => "No signal requests a stop. The stages at their longest:\n\n".into(),
-        signals => format!("Stop, on {signals}. Readiness fails, then at the longest:\n\n"),
+    let signals = Vec::from_iter(config.options.stop_on.iter().map(|signal| signal.to_string()));
+    let heading = if signals.is_empty() {
+        "No signal requests a stop. The stages at their longest:\n\n".into()
+    } else {
+        format!("Stop, on {}. Readiness fails, then at the longest:\n\n", signals.join(" or "))
     };
-    let limited: Duration = budget.stages.iter().filter_map(|it| it.1).sum();
+    let limited: Duration = budget.stages.iter().filter_map(|&(_, limit)| limit).sum();
     let span = config.options.grace.unwrap_or(limited + MARGIN);
-    let column = |time: Duration| (time.div_duration_f64(span) * BAR_WIDTH as f64).round() as usize;
-    let mut elapsed = Duration::ZERO;
-    let mut row = |title: &str, limit: Option<Duration>, mark: &str, remark: &str| {
-        let start = column(elapsed).min(BAR_WIDTH - 1);
-        elapsed += limit.unwrap_or_default();
+    let mut chart = Chart { text: heading, span, elapsed: Duration::ZERO };
+
+    // Each stop stage is for one rank, from the highest down.
+    let mut ranks = Graph::of(&config.services).ranks().into_values().rev();
+    let mut previous_stage = None;
+    for &(stage, limit) in &budget.stages {
+        let ids = if matches!(stage, Stage::Stop(_)) {
+            ranks.next().unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        let services = look_up(&config.services, &ids);
+        let title = if previous_stage == Some(stage) { "  then".into() } else { stage.title() };
+        let remarks = remark(&services) + &remark_on_holds(&config.options, &services);
+        chart.add_row(&title, limit, "#", &remarks);
+        previous_stage = Some(stage);
+    }
+    chart.add_row("margin", Some(MARGIN), ".", "");
+    chart.text
+}
+
+/// Rows of bars, each of which starts where the one above it ends.
+struct Chart {
+    text: String,
+    /// The time that the full width stands for.
+    span: Duration,
+    elapsed: Duration,
+}
+
+impl Chart {
+    fn column(&self) -> usize {
+        (self.elapsed.div_duration_f64(self.span) * BAR_WIDTH as f64).round() as usize
+    }
+
+    fn add_row(&mut self, title: &str, limit: Option<Duration>, mark: &str, remark: &str) {
+        let start = self.column().min(BAR_WIDTH - 1);
+        self.elapsed += limit.unwrap_or_default();
         let marks = match limit {
-            Some(_) => mark.repeat(column(elapsed).clamp(start + 1, BAR_WIDTH) - start),
+            Some(_) => mark.repeat(self.column().clamp(start + 1, BAR_WIDTH) - start),
             None => ">".repeat(BAR_WIDTH - start),
         };
         let bar = " ".repeat(start) + &marks;
-        let _ = writeln!(text, "  {title:<16} |{bar:BAR_WIDTH$}| {}{remark}", Limit(limit));
-    };
-    let mut ranks = Graph::of(&config.services).ranks().into_values().rev();
-    for (index, &(stage, limit)) in budget.stages.iter().enumerate() {
-        let ids =
-            matches!(stage, Stage::Stop(_)).then(|| ranks.next()).flatten().unwrap_or_default();
-        let is_same_phase = budget.stages[..index].last().is_some_and(|it| it.0 == stage);
-        let title = if is_same_phase { "  then".into() } else { stage.title() };
-        let services = Vec::from_iter(ids.iter().map(|it| &config.services[it.0 as usize]));
-        let remarks = remark(&services) + &remark_on_holds(&config.options, &services);
-        row(&title, limit, "#", &remarks);
+        let _ = writeln!(self.text, "  {title:<16} |{bar:BAR_WIDTH$}| {}{remark}", Limit(limit));
     }
-    row("margin", Some(MARGIN), ".", "");
-    text
 }
 
 /// Who is sent what, for the stages that send the stop signal.
 fn remark(services: &[&ServiceSpec]) -> String {
-    let services = || services.iter().copied();
-    let each = services().map(|it| match (it.is_command(), it.stop_signal) {
-        (true, None) => String::new(),
-        (true, Some(signal)) => format!(", from {signal}"),
-        (false, None) => format!(", its stop signal to {}", printable(&it.name)),
-        (false, Some(signal)) => format!(", {signal} to {}", printable(&it.name)),
-    });
-    let is_shared = |it: &ServiceSpec| it.shutdown_timeout == ShutdownTimeout::Shared;
-    each.chain(services().any(is_shared).then(|| ", and any time left over".into())).collect()
+    let mut remark = String::new();
+    for service in services {
+        remark += &match (service.is_command(), service.stop_signal) {
+            (true, None) => String::new(),
+            (true, Some(signal)) => format!(", from {signal}"),
+            (false, None) => format!(", its stop signal to {}", printable(&service.name)),
+            (false, Some(signal)) => format!(", {signal} to {}", printable(&service.name)),
+        };
+    }
+    if services.iter().any(|service| service.shutdown_timeout == ShutdownTimeout::Shared) {
+        remark += ", and any time left over";
+    }
+    remark
 }
 
 /// Why a stage is longer than the timeout that was written.

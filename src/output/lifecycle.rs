@@ -1,6 +1,6 @@
 //! The log's lines for readiness and recovery, and the fields by which programs know a line.
 
-use crate::config::ServiceId;
+use crate::config::{Check, ServiceId};
 use crate::control::status::{Readiness, ServiceState};
 use crate::engine::{LogEvent, ServiceSet, StateChanged, Unit};
 use crate::types::Pid;
@@ -36,21 +36,24 @@ impl Lifecycle {
         };
         let title = change.spec.title();
         match change.to {
-            ServiceState::Ready if self.troubled.remove(&change.id) => Some(Line {
-                message: format!("{title} is ready again"),
-                fields: fields("recovered"),
-            }),
             ServiceState::Ready => {
-                Some(Line { message: format!("{title} is ready"), fields: fields("ready") })
+                let was_troubled = self.troubled.remove(&change.id);
+                Some(if was_troubled {
+                    Line { message: format!("{title} is ready again"), fields: fields("recovered") }
+                } else {
+                    Line { message: format!("{title} is ready"), fields: fields("ready") }
+                })
             }
             ServiceState::Unready | ServiceState::Restarting(_) => {
                 self.troubled.insert(change.id);
                 // A check logs its own failure, with the reason.
-                let has_said_so_itself = change.spec.ready_check
-                    == Some(crate::config::Check::Notify)
+                let has_said_so_itself = change.spec.ready_check == Some(Check::Notify)
                     && change.from == ServiceState::Ready
                     && change.to == ServiceState::Unready;
-                has_said_so_itself.then(|| Line {
+                if !has_said_so_itself {
+                    return None;
+                }
+                Some(Line {
                     message: format!("{title} says that it is no longer ready"),
                     fields: fields("unready"),
                 })
@@ -73,8 +76,13 @@ impl Lifecycle {
 
 /// The engine logs the other changes, since it knows their cause.
 pub fn on_readiness(readiness: Readiness) -> Option<Line> {
-    let fields = Fields { event: "lameduck-ready", ..Fields::default() };
-    (readiness == Readiness::Ready).then(|| Line { message: "ready".into(), fields })
+    match readiness {
+        Readiness::Ready => {
+            let fields = Fields { event: "lameduck-ready", ..Fields::default() };
+            Some(Line { message: "ready".into(), fields })
+        }
+        Readiness::Starting | Readiness::Unready | Readiness::Stopping => None,
+    }
 }
 
 /// Whether the run that has just begun is not the daemon's first.
@@ -103,9 +111,7 @@ pub fn fields(event: &LogEvent, services: &ServiceSet) -> Fields {
             Fields { exit_code: Some(status.code()), ..of_run("exited", id) }
         }
         LogEvent::GaveUpOn(id, _) | LogEvent::LeftDown(id, _) => {
-            let down = services.get(id).filter(|service| !service.state().has_process());
-            let last_exit = down.and_then(|service| service.history().last_exit);
-            Fields { exit_code: last_exit.map(|exit| exit.status.code()), ..of_run("gave-up", id) }
+            Fields { exit_code: final_exit_code(id, services), ..of_run("gave-up", id) }
         }
         LogEvent::CheckFailed(check, _) => of_run("check-failed", check.service),
         LogEvent::MissedStart(id) => of_run("start-timeout", id),
@@ -116,6 +122,17 @@ pub fn fields(event: &LogEvent, services: &ServiceSet) -> Fields {
     }
 }
 
+/// `None` while the service still has a process, since its last exit is then an earlier run's.
+fn final_exit_code(id: ServiceId, services: &ServiceSet) -> Option<u8> {
+    let service = services.get(id)?;
+    if service.state().has_process() {
+        return None;
+    }
+    let exit = service.history().last_exit?;
+    Some(exit.status.code())
+}
+
 fn number(pid: Option<Pid>) -> Option<u32> {
-    u32::try_from(pid?.0).ok()
+    let Pid(number) = pid?;
+    u32::try_from(number).ok()
 }

@@ -28,8 +28,8 @@ pub struct LogSettings {
     pub filter: Option<String>,
 }
 
-/// env_logger only filters. Its own writing would first allocate from the C heap, where no room is
-/// kept for a stop under a memory limit.
+/// env_logger only filters, because its own writing would first allocate from the C heap, where no
+/// room is kept for a stop under a memory limit.
 struct Logger {
     filter: env_logger::Logger,
     format: LogFormat,
@@ -64,7 +64,7 @@ pub fn install(settings: &LogSettings) {
     let _ = log::set_boxed_logger(Box::new(Logger { filter, format: settings.format }));
 }
 
-/// For a forked child, whose lines would get mixed with lameduck's. It writes none from now on.
+/// Keeps a forked child from writing any more lines, which would get mixed with lameduck's.
 pub fn hold_warnings() {
     log::set_max_level(LevelFilter::Warn);
     *held_warnings() = Some(Vec::new());
@@ -88,14 +88,17 @@ fn line(format: LogFormat, record: &Record<'_>) -> String {
     if format == LogFormat::Text {
         return format!("lameduck: {message}\n");
     }
-    let mut fields = Fields(json!({
-        "logger": "lameduck",
-        "time": timestamp().to_string(),
-        "level": record.level().as_str().to_ascii_lowercase(),
-        "message": message,
-    }));
+
+    let mut fields = Fields {
+        object: json!({
+            "logger": "lameduck",
+            "time": timestamp().to_string(),
+            "level": record.level().as_str().to_ascii_lowercase(),
+            "message": message,
+        }),
+    };
     let _ = record.key_values().visit(&mut fields);
-    json_line(&fields.0) + "\n"
+    json_line(&fields.object) + "\n"
 }
 
 pub fn timestamp() -> impl std::fmt::Display {
@@ -103,13 +106,16 @@ pub fn timestamp() -> impl std::fmt::Display {
 }
 
 /// Adds a record's numbers and non-empty strings to a JSON object.
-struct Fields(Value);
+struct Fields {
+    object: Value,
+}
 
 impl<'a> VisitSource<'a> for Fields {
     fn visit_pair(&mut self, key: kv::Key<'a>, value: kv::Value<'a>) -> Result<(), kv::Error> {
-        let text = value.to_borrowed_str().filter(|it| !it.is_empty());
-        if let Some(value) = value.to_u64().map(Value::from).or(text.map(Value::from)) {
-            self.0[key.as_str()] = value;
+        if let Some(number) = value.to_u64() {
+            self.object[key.as_str()] = number.into();
+        } else if let Some(text) = value.to_borrowed_str().filter(|text| !text.is_empty()) {
+            self.object[key.as_str()] = text.into();
         }
         Ok(())
     }

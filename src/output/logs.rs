@@ -32,7 +32,7 @@ struct Origin {
 struct Unfinished {
     time: SystemTime,
     bytes: Vec<u8>,
-    /// The last reply has added to it.
+    /// The last reply has added to the line.
     is_growing: bool,
 }
 
@@ -44,21 +44,21 @@ impl Lines {
             chunks.extend(service.chunks.iter().map(|chunk| (service, chunk)));
         }
         chunks.sort_by_key(|(_, chunk)| chunk.cursor);
+
         let mut lines = Vec::new();
         for (service, chunk) in chunks {
-            self.add_chunk(
-                Origin { service: service.name.clone(), stream: chunk.stream },
-                chunk,
-                &mut lines,
-            );
+            let origin = Origin { service: service.name.clone(), stream: chunk.stream };
+            self.add_chunk(origin, chunk, &mut lines);
         }
-        self.unfinished.retain(|origin, start| {
-            let waits = std::mem::take(&mut start.is_growing) && start.bytes.len() < MAX_UNFINISHED;
-            if !waits {
-                lines.push(Line::new(origin, start));
+
+        for (origin, mut start) in std::mem::take(&mut self.unfinished) {
+            if start.is_growing && start.bytes.len() < MAX_UNFINISHED {
+                start.is_growing = false;
+                self.unfinished.insert(origin, start);
+            } else {
+                lines.push(Line::new(&origin, &start));
             }
-            waits
-        });
+        }
         lines.sort_by_key(|line| line.time);
         lines
     }
@@ -80,9 +80,12 @@ impl Lines {
             |bytes: &[u8]| Unfinished { time: chunk.time, bytes: bytes.into(), is_growing: true };
         let mut start = self.unfinished.remove(&origin);
         if chunk.follows_gap {
-            lines.extend(start.map(|start| Line::new(&origin, &start)));
+            if let Some(before_gap) = &start {
+                lines.push(Line::new(&origin, before_gap));
+            }
             start = Some(begin(b"[...]"));
         }
+
         for piece in chunk.bytes.split_inclusive(|&byte| byte == b'\n') {
             let mut line = start.take().unwrap_or_else(|| begin(b""));
             line.bytes.extend(piece);
@@ -93,7 +96,10 @@ impl Lines {
                 start = Some(line);
             }
         }
-        self.unfinished.extend(start.map(|start| (origin, start)));
+
+        if let Some(start) = start {
+            self.unfinished.insert(origin, start);
+        }
     }
 }
 
@@ -114,8 +120,8 @@ impl Line {
 }
 
 pub fn text(lines: &[Line], logs: &Logs, as_json: bool) -> String {
-    let names = logs.services.iter().map(|service| printable(&service.name).chars().count());
-    let width = names.max().unwrap_or(0).min(32);
+    let name_widths = logs.services.iter().map(|service| printable(&service.name).chars().count());
+    let width = name_widths.max().unwrap_or(0).min(32);
     let show = |line: &Line| {
         if as_json {
             let fields =
@@ -147,10 +153,11 @@ pub fn warnings(logs: &Logs) -> Vec<String> {
         match *not_kept {
             [Some(output), Some(errors)] if output == errors => warn("output and errors", output),
             [output, errors] => {
-                for (streams, why) in [("output", output), ("errors", errors)] {
-                    if let Some(why) = why {
-                        warn(streams, why);
-                    }
+                if let Some(why) = output {
+                    warn("output", why);
+                }
+                if let Some(why) = errors {
+                    warn("errors", why);
                 }
             }
         }

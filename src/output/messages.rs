@@ -1,7 +1,7 @@
 //! The log's words: a line for each of the engine's events, and one for the outcome.
 
 use super::lifecycle::{self, Fields, Lifecycle, Line};
-use super::{cause_name, outcome_name, service_name};
+use super::{MAX_SERVICE_NAME, cause_name, outcome_name, service_name};
 use crate::config::{CheckId, CheckKind, Kind, Options, Phase, ServiceId, ServiceSpec, Stage};
 use crate::control::status::Readiness;
 use crate::engine::{
@@ -16,7 +16,6 @@ use std::time::Duration;
 const MAX_NOTABLE_DECISIONS: usize = 20;
 
 const MAX_NAMED_LOSSES: usize = 3;
-const MAX_SERVICE_NAME: usize = 64;
 
 pub struct Messages {
     /// With a services file, each service's life is logged.
@@ -44,18 +43,21 @@ impl Messages {
     }
 
     pub fn on_state_changed(&mut self, change: &StateChanged, now: Time) {
-        if self.has_services
-            && let Some(line) = self.lifecycle.on_state_changed(change)
-        {
+        if !self.has_services {
+            return;
+        }
+        if let Some(line) = self.lifecycle.on_state_changed(change) {
             self.write(Info, line, now);
         }
     }
 
     pub fn on_readiness(&mut self, readiness: Readiness, now: Time) {
-        if std::mem::replace(&mut self.readiness, readiness) != readiness
-            && self.has_services
-            && let Some(line) = lifecycle::on_readiness(readiness)
-        {
+        let has_changed = self.readiness != readiness;
+        self.readiness = readiness;
+        if !has_changed || !self.has_services {
+            return;
+        }
+        if let Some(line) = lifecycle::on_readiness(readiness) {
             self.write(Info, line, now);
         }
     }
@@ -67,17 +69,17 @@ impl Messages {
         if matches!(event, LogEvent::Unready(_)) {
             self.readiness = Readiness::Unready;
         }
-        self.notable_decisions += usize::from(is_notable(event));
+        if is_notable(event) {
+            self.notable_decisions += 1;
+        }
+
         let level = self.level(event, engine.services());
         if !log::log_enabled!(level) {
             return;
         }
         let message = message(event, engine.options(), engine.services());
-        self.write(
-            level,
-            Line { message, fields: lifecycle::fields(event, engine.services()) },
-            now,
-        );
+        let fields = lifecycle::fields(event, engine.services());
+        self.write(level, Line { message, fields }, now);
     }
 
     fn write(&self, level: Level, line: Line, now: Time) {
@@ -85,8 +87,15 @@ impl Messages {
         shorten(&mut service, MAX_SERVICE_NAME);
         let elapsed = self.shutdown_start.map(|start| now.saturating_sub(start));
         let elapsed_ms = elapsed.map(|elapsed| elapsed.as_millis() as u64);
-        let prefix = elapsed.map_or(String::new(), |elapsed| format!("+{} ", Seconds(elapsed)));
-        log::log!(level, elapsed_ms, event, service = service.as_str(), pid, exit_code; "{prefix}{}", line.message);
+        let prefix = match elapsed {
+            Some(elapsed) => format!("+{} ", Seconds(elapsed)),
+            None => String::new(),
+        };
+        log::log!(
+            level,
+            elapsed_ms, event, service = service.as_str(), pid, exit_code;
+            "{prefix}{}", line.message
+        );
     }
 
     pub fn log_outcome(
@@ -105,15 +114,19 @@ impl Messages {
             Outcome::Forced => (Warn, "forced shutdown after"),
             Outcome::TimedOut => (Warn, "shutdown timed out after"),
         };
+
         let mut faults = faults(result, services);
         if has_dropped_output && result.outcome != Outcome::Exited {
-            faults += if faults.is_empty() { ": " } else { "; " };
-            faults += "some output could not be written";
+            faults.push("some output could not be written".into());
         }
+        let level = if faults.is_empty() { level } else { Warn };
+        let faults =
+            if faults.is_empty() { String::new() } else { format!(": {}", faults.join("; ")) };
+
         let elapsed = now.saturating_sub(self.shutdown_start.unwrap_or_default());
         let service = service_name(services, result).unwrap_or_default();
         log::log!(
-            if faults.is_empty() { level } else { Warn },
+            level,
             elapsed_ms = elapsed.as_millis() as u64,
             outcome = outcome_name(result.outcome),
             exit_code = result.code,
@@ -127,11 +140,12 @@ impl Messages {
     fn level(&self, event: &LogEvent, services: &ServiceSet) -> Level {
         use LogEvent::*;
         let of_shutdown = if self.shutdown_start.is_some() { Info } else { Debug };
-        let is = |id: ServiceId, test: fn(&ServiceSpec) -> bool| {
-            services.spec(id).is_some_and(|it| test(it))
+        let is_command = |id| services.spec(id).is_some_and(|spec| spec.is_command());
+        let is_job = |id| services.spec(id).is_some_and(|spec| spec.kind != Kind::Daemon);
+        let is_routine = |id| {
+            self.has_services && services.spec(id).is_some_and(|spec| spec.kind != Kind::Scheduled)
         };
-        let is_routine =
-            |id: ServiceId| self.has_services && is(id, |spec| spec.kind != Kind::Scheduled);
+
         let level = match *event {
             Killed(Unit::Check(_), _) => Trace,
             _ if self.is_lifecycle_elsewhere && is_of_lifecycle(event) => Debug,
@@ -145,7 +159,7 @@ impl Messages {
             AllStarted | Started(..) | Decided(..) | WrapperEnded(_) => Debug,
             StageBegan(Stage::Stop(Phase::Command), _) => Debug,
             Starting(_) | Stopping(_) | Restarting(_) | ReadyAgain(_) | Untraced(..) => Info,
-            Unready(id) if is(id, ServiceSpec::is_command) => Debug,
+            Unready(id) if is_command(id) => Debug,
             Unready(_) => Info,
             ShutdownSignal(_) | RepeatIgnored(_) | StageBegan(..) | Draining(..)
             | Signalling(..) => of_shutdown,
@@ -160,16 +174,18 @@ impl Messages {
             ServiceEnded { id, status, .. } => match status {
                 // A shell would not remark on these either.
                 ExitStatus::Exited(_) | ExitStatus::Killed(Signal::INT | Signal::PIPE)
-                    if is(id, ServiceSpec::is_command) =>
+                    if is_command(id) =>
                 {
                     Debug
                 }
-                ExitStatus::Exited(0) if is(id, |it| it.kind != Kind::Daemon) => Debug,
+                ExitStatus::Exited(0) if is_job(id) => Debug,
                 _ => Warn,
             },
             GaveUpOn(..) | MissedStart(_) | CannotRun(_) => Error,
             _ => Warn,
         };
+
+        // The end of a routine service is never only debug detail.
         match *event {
             ServiceEnded { id, .. } if is_routine(id) => level.min(Info),
             _ => level,
@@ -197,20 +213,27 @@ fn is_of_lifecycle(event: &LogEvent) -> bool {
     }
 }
 
-/// The clause of the last line that says why the shutdown failed, and what was lost.
-fn faults(result: &RunResult, services: &ServiceSet) -> String {
+/// For the last line: why the shutdown failed, and what was lost.
+fn faults(result: &RunResult, services: &ServiceSet) -> Vec<String> {
     let mut faults = Vec::new();
-    faults.extend(result.reason.as_ref().and_then(|reason| why_it_failed(reason, services)));
-    faults.extend(dropped_requests(result, services));
-    if result.outcome != Outcome::Exited {
-        for lost in result.lost.iter().take(MAX_NAMED_LOSSES) {
-            let is_the_reason = matches!(&result.reason, Some(Reason::DescendantFailed(_, failed)) if failed == lost);
-            if !is_the_reason {
-                faults.push(format!("{} {}", quoted(lost.pid, &lost.name), lost.status));
-            }
+    if let Some(why) = result.reason.as_ref().and_then(|reason| why_it_failed(reason, services)) {
+        faults.push(why);
+    }
+    if let Some(dropped) = dropped_requests(result, services) {
+        faults.push(dropped);
+    }
+    if result.outcome == Outcome::Exited {
+        return faults;
+    }
+
+    for lost in result.lost.iter().take(MAX_NAMED_LOSSES) {
+        let is_the_reason =
+            matches!(&result.reason, Some(Reason::DescendantFailed(_, failed)) if failed == lost);
+        if !is_the_reason {
+            faults.push(format!("{} {}", quoted(lost.pid, &lost.name), lost.status));
         }
     }
-    if faults.is_empty() { String::new() } else { format!(": {}", faults.join("; ")) }
+    faults
 }
 
 /// `None` if the reason is what was lost, which the line names anyway.
@@ -266,10 +289,9 @@ fn dropped_requests(result: &RunResult, services: &ServiceSet) -> Option<String>
 
 fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String {
     use LogEvent::*;
-    let is = |id: ServiceId, test: fn(&ServiceSpec) -> bool| {
-        services.spec(id).is_some_and(|it| test(it))
-    };
-    let title = |id: ServiceId| services.spec(id).map(|it| it.title()).unwrap_or_default();
+    let is_command = |id| services.spec(id).is_some_and(|spec| spec.is_command());
+    let title = |id| services.spec(id).map(|spec| spec.title()).unwrap_or_default();
+    let must_keep_running = |id| services.spec(id).is_some_and(|spec| is_essential_daemon(spec));
     let title_of = |unit: Unit| match unit {
         Unit::Service(id) => title(id),
         Unit::Hook(hook) => format!("the {}", hook.stage().title()),
@@ -279,6 +301,7 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
         CheckKind::Ready => format!("{} {if_ready}: {why}", title(id.service)),
         CheckKind::Live => format!("{} {if_live}: {why}", title(id.service)),
     };
+
     match *event {
         Started(Unit::Service(id), pid) if lifecycle::is_restart(id, services) => {
             format!("restarted {} as pid {pid}", title(id))
@@ -319,8 +342,8 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
         }
         Restarting(id) => format!("restarting {}, on request", title(id)),
         MissedStart(id) => {
-            let limit = Limit(services.spec(id).and_then(|it| it.start_timeout));
-            let what = if is(id, ServiceSpec::is_daemon) {
+            let limit = Limit(services.spec(id).and_then(|spec| spec.start_timeout));
+            let what = if services.spec(id).is_some_and(|spec| spec.is_daemon()) {
                 "was not ready within"
             } else {
                 "ran for longer than"
@@ -333,7 +356,7 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
         Decided(ref process, decision, _) => decided(process, decision),
         WrapperEnded(id) => format!("{} has ended; what it ran gives the result", title(id)),
         Interrupted(id, code, Doubt::Script) => {
-            let remedy = if is(id, ServiceSpec::is_command) {
+            let remedy = if is_command(id) {
                 &format!("; if that is a clean stop for it, use -e {code}")
             } else {
                 ""
@@ -344,7 +367,7 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
             "{} had connections open whose requests cannot be seen; if they were idle, use -e {code}",
             title(id)
         ),
-        Interrupted(id, code, _) if is(id, ServiceSpec::is_command) => {
+        Interrupted(id, code, _) if is_command(id) => {
             format!(
                 "the command is no server, so it counts as cut off; if that is a clean stop for it, use -e {code}"
             )
@@ -368,20 +391,20 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
         Signalling(id, signal, limit) => {
             format!("sending {signal} to {} (limit {})", title(id), Limit(limit))
         }
-        Untraced(id, ref all) => {
-            format!("orphans of no known service will stop with {}{}", title(id), list(all))
+        Untraced(id, ref processes) => {
+            format!("orphans of no known service will stop with {}{}", title(id), list(processes))
         }
-        EarlyCall(ref all) => format!(
+        EarlyCall(ref processes) => format!(
             "early call, since Docker kills at 10s (if your limit is longer, give --grace or --shutdown-timeout); still running{}",
-            list(all)
+            list(processes)
         ),
         Overtaken(id) => format!("the next services no longer wait for {}", title(id)),
-        LastCall(ref all) => format!("last call, signalling{}", list(all)),
-        Killed(unit, ref all) => {
-            format!("sending SIGKILL to what is left of {}{}", title_of(unit), list(all))
+        LastCall(ref processes) => format!("last call, signalling{}", list(processes)),
+        Killed(unit, ref processes) => {
+            format!("sending SIGKILL to what is left of {}{}", title_of(unit), list(processes))
         }
-        Abandoned(ref all) => {
-            format!("no longer waiting for what SIGKILL has not ended{}", list(all))
+        Abandoned(ref processes) => {
+            format!("no longer waiting for what SIGKILL has not ended{}", list(processes))
         }
         ServiceEnded { id, status, was_stopped, was_sent_kill, restart_in, is_final } => {
             let was_killed =
@@ -391,12 +414,7 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
             let next = match restart_in {
                 Some(Duration::ZERO) => "; restarting it",
                 Some(_) => &format!("; restarting it in {}", Limit(restart_in)),
-                None if is_final
-                    && status.code() == 0
-                    && is(id, |it| {
-                        !it.is_command() && it.kind == Kind::Daemon && it.is_essential
-                    }) =>
-                {
+                None if is_final && status.code() == 0 && must_keep_running(id) => {
                     "; a step needs once = true, and a server must stay in the foreground"
                 }
                 None => "",
@@ -407,7 +425,8 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
         OrphanReaped(pid, status) => format!("reaped orphan {pid}, which {status}"),
         HookFailed(hook, Some(status)) => format!("{} failed: it {status}", hook.stage().title()),
         HookFailed(hook, None) => {
-            let (hook, limit) = (hook.stage().title(), Limit(Some(options.hook_timeout.value)));
+            let hook = hook.stage().title();
+            let limit = Limit(Some(options.hook_timeout.value));
             format!("{hook} failed: it was killed at its limit of {limit}")
         }
         HookCutShort => "pre-stop hook cut short, since the command has ended".into(),
@@ -419,11 +438,19 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
     }
 }
 
+fn is_essential_daemon(spec: &ServiceSpec) -> bool {
+    !spec.is_command() && spec.kind == Kind::Daemon && spec.is_essential
+}
+
 fn used_up(cause: Cause) -> &'static str {
     match cause {
         Cause::MaxRestarts => ", and has had its max-restarts",
         Cause::MaxFailures => ", and has failed too often in a row",
-        _ => "",
+        Cause::Signal
+        | Cause::Exited
+        | Cause::StartTimeout
+        | Cause::LiveCheck
+        | Cause::StepsDone => "",
     }
 }
 
@@ -440,12 +467,16 @@ fn stage_began(stage: Stage, options: &Options) -> String {
 
 /// A hold, or another signal than the usual one. A user would not expect either.
 fn is_notable(event: &LogEvent) -> bool {
-    matches!(*event, LogEvent::Decided(_, decision, usual)
-        if decision.verdict == Verdict::Hold || (decision.verdict.sends() && decision.signal != usual))
+    let LogEvent::Decided(_, decision, usual_signal) = *event else {
+        return false;
+    };
+    let sends_other_signal = decision.verdict.sends() && decision.signal != usual_signal;
+    decision.verdict == Verdict::Hold || sends_other_signal
 }
 
 fn decided(process: &ProcessInfo, decision: Decision) -> String {
-    let (process, signal) = (quoted(process.pid, &process.name), decision.signal);
+    let process = quoted(process.pid, &process.name);
+    let signal = decision.signal;
     match decision.verdict {
         Verdict::Hold => format!(
             "holding {signal} for {process} until no request is in flight (limit {})",
@@ -454,7 +485,12 @@ fn decided(process: &ProcessInfo, decision: Decision) -> String {
         Verdict::Now | Verdict::FollowUp => {
             format!("signalling {process} with {signal}: {}", decision.explanation())
         }
-        _ => format!("not signalling {process} now: {}", decision.explanation()),
+        Verdict::Sent
+        | Verdict::Soon
+        | Verdict::Next
+        | Verdict::Later
+        | Verdict::Bypass
+        | Verdict::LastCall => format!("not signalling {process} now: {}", decision.explanation()),
     }
 }
 
@@ -464,12 +500,15 @@ fn quoted(pid: Pid, name: &str) -> String {
 }
 
 fn list(processes: &ProcessList) -> String {
-    let named =
-        processes.first.iter().map(|it| format!("{} ({})", quoted(it.pid, &it.name), it.state));
-    let named = Vec::from_iter(named).join(", ");
-    match (processes.count, processes.count - processes.first.len()) {
-        (0, _) => String::new(),
-        (_, 0) => format!(": {named}"),
-        (_, more) => format!(": {named} and {more} more"),
+    if processes.count == 0 {
+        return String::new();
+    }
+    let describe = |process: &ProcessInfo| {
+        format!("{} ({})", quoted(process.pid, &process.name), process.state)
+    };
+    let named = Vec::from_iter(processes.first.iter().map(describe)).join(", ");
+    match processes.count - processes.first.len() {
+        0 => format!(": {named}"),
+        more => format!(": {named} and {more} more"),
     }
 }

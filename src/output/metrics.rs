@@ -4,7 +4,7 @@ use crate::control::status::{Readiness, ServiceState, ServiceStatus, Status};
 use std::fmt::{Display, Write};
 use std::time::{Duration, SystemTime};
 
-/// `started` is when lameduck did, which the services' times count from.
+/// The services' times count from `started`, which is when lameduck started.
 pub fn text(status: &Status, started: SystemTime) -> String {
     let timestamp = |after: Duration| {
         let since_epoch = (started + after).duration_since(SystemTime::UNIX_EPOCH);
@@ -12,8 +12,9 @@ pub fn text(status: &Status, started: SystemTime) -> String {
     };
     let mut page = Page { text: String::new(), services: &status.services };
     page.begin("lameduck_ready", "gauge", "Whether /readyz passes.");
-    let _ =
-        writeln!(page.text, "lameduck_ready {}", u8::from(status.readiness == Readiness::Ready));
+    let is_ready = status.readiness == Readiness::Ready;
+    let _ = writeln!(page.text, "lameduck_ready {}", u8::from(is_ready));
+
     page.add_states();
     page.add("healthy", "gauge", "0 if the service should be up and is not.", |service| {
         Some(u8::from(!service.is_at_fault))
@@ -35,7 +36,10 @@ pub fn text(status: &Status, started: SystemTime) -> String {
         "gauge",
         "When a scheduled run last succeeded, or 0 if none has.",
         |service| {
-            service.is_scheduled().then(|| service.succeeded_at.map_or("0".into(), timestamp))
+            if !service.is_scheduled() {
+                return None;
+            }
+            Some(service.succeeded_at.map_or("0".into(), timestamp))
         },
     );
     page.add(
@@ -80,14 +84,14 @@ impl Page<'_> {
         for service in self.services {
             let label = label(service);
             for state in ServiceState::ALL.map(ServiceState::word) {
-                let is_in_it = u8::from(state == service.state.word());
-                let _ = writeln!(self.text, "{name}{{{label},state=\"{state}\"}} {is_in_it}");
+                let is_current = u8::from(state == service.state.word());
+                let _ = writeln!(self.text, "{name}{{{label},state=\"{state}\"}} {is_current}");
             }
         }
     }
 }
 
-/// Not `service`, which Kubernetes' scrapers use for their own.
+/// The label is `name`, because Kubernetes' scrapers add a `service` label of their own.
 fn label(service: &ServiceStatus) -> String {
     let name = service.name.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
     format!("name=\"{name}\"")

@@ -16,6 +16,8 @@ mod status;
 use crate::engine::{Cause, Outcome, RunResult, ServiceSet};
 use crate::types::{is_unprintable, printable, shorten};
 
+const MAX_SERVICE_NAME: usize = 64;
+
 /// An outcome's name in JSON.
 fn outcome_name(outcome: Outcome) -> &'static str {
     match outcome {
@@ -42,21 +44,23 @@ fn cause_name(cause: Cause) -> &'static str {
 
 /// The service that ended the run or, after a signal, the one that gave the exit code.
 fn service_name(services: &ServiceSet, result: &RunResult) -> Option<String> {
-    let mut name = printable(&services.spec(result.service?)?.name);
-    shorten(&mut name, 64);
+    let spec = services.spec(result.service?)?;
+    let mut name = printable(&spec.name);
+    shorten(&mut name, MAX_SERVICE_NAME);
     Some(name)
 }
 
 /// `value` as one line of JSON.
 pub fn json_line(value: &impl serde::Serialize) -> String {
     // The structures are plain, so this cannot fail.
-    let (json, mut line) = (serde_json::to_string(value).unwrap_or_default(), String::new());
+    let json = serde_json::to_string(value).unwrap_or_default();
+    let mut line = String::new();
     // serde_json escapes only the controls that JSON requires.
     for letter in json.chars() {
         if is_unprintable(letter) {
-            line += &format!("\\u{:04x}", u32::from(letter))
+            line += &format!("\\u{:04x}", u32::from(letter));
         } else {
-            line.push(letter)
+            line.push(letter);
         }
     }
     line

@@ -2,6 +2,7 @@
 
 use super::{json_line, status};
 use crate::config::Kind;
+use crate::control::client;
 use crate::control::reply::{
     Failure, Objection, PlannedAction, PlannedChange, Refusal, Reply, ServiceOutcome, Setback,
     Subject, Success, Version,
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 
 const NOTHING_CHANGED: &str = "nothing has changed\n";
 
-/// What the client prints. It fails if there is any error.
+/// What the client prints. The client fails if there is any error.
 #[derive(Debug, Default, PartialEq)]
 pub struct ReplyText {
     pub output: String,
@@ -34,7 +35,7 @@ pub fn text(reply: &Reply, as_json: bool) -> ReplyText {
             };
             return ReplyText { output, errors: refusal(why), ..ReplyText::default() };
         }
-        // Whoever asks for these words them.
+        // The code that asks for one of these replies also puts it into words.
         Reply::Logs(_)
         | Reply::LogPiece(_)
         | Reply::Readiness(_)
@@ -54,7 +55,7 @@ fn title(service: &Subject) -> String {
 pub fn refusal(refusal: &Refusal) -> Vec<String> {
     let why = match refusal {
         Refusal::OtherNamespace => "lameduck takes requests only from inside its own PID namespace",
-        Refusal::OtherUser => "lameduck takes requests only from root and from its own user",
+        Refusal::OtherUser => &client::refuses_other_users("lameduck"),
         Refusal::TooLong => "the request is longer than 256 KiB",
         Refusal::UnknownRequest => "the running lameduck does not know this request",
         Refusal::UnknownName { name, known } => {
@@ -119,10 +120,11 @@ fn services_json(services: impl Iterator<Item = Value>) -> String {
 }
 
 fn outcome_json(outcome: &ServiceOutcome) -> Value {
-    let mut fields = json!({
-        "name": outcome.service.name,
-        "result": outcome.result.as_ref().map_or("failed", |&success| success_word(success)),
-    });
+    let result = match outcome.result {
+        Ok(success) => success_word(success),
+        Err(_) => "failed",
+    };
+    let mut fields = json!({ "name": outcome.service.name, "result": result });
     if let Err(why) = &outcome.result {
         fields["why"] = failure(&outcome.service, why).into();
     }
@@ -150,7 +152,7 @@ fn success_word(success: Success) -> &'static str {
     }
 }
 
-/// With `names_version`, it also says what the service runs after a reload.
+/// With `names_version`, the sentence also says what the service runs after a reload.
 fn sentence(outcome: &ServiceOutcome, names_version: bool) -> String {
     let service = &outcome.service;
     let title = title(service);
@@ -164,10 +166,13 @@ fn sentence(outcome: &ServiceOutcome, names_version: bool) -> String {
         Ok(success) => format!("{} {title}", success_word(*success)),
         Err(why) => failure(service, why),
     };
+    if !names_version {
+        return sentence;
+    }
+
     let version = match outcome.version {
-        _ if !names_version => "",
         Some(Version::Old) => "; it runs its old version",
-        _ if service.kind == Kind::Step => "",
+        Some(Version::New | Version::Neither) if service.kind == Kind::Step => "",
         Some(Version::New) => "; it runs its new version",
         Some(Version::Neither) => "; it is not running",
         None => "",
@@ -204,8 +209,6 @@ fn failure(service: &Subject, failure: &Failure) -> String {
 }
 
 fn of_plan(changes: &[PlannedChange], as_json: bool) -> ReplyText {
-    let fault =
-        |change: &PlannedChange| Some(would_not_start(&change.service, change.fault.as_ref()?));
     let output = if as_json {
         services_json(changes.iter().map(change_json))
     } else if changes.is_empty() {
@@ -213,7 +216,14 @@ fn of_plan(changes: &[PlannedChange], as_json: bool) -> ReplyText {
     } else {
         changes.iter().map(|change| printable(&change_sentence(change)) + "\n").collect()
     };
-    ReplyText { output, errors: changes.iter().filter_map(fault).collect(), ..ReplyText::default() }
+
+    let mut errors = Vec::new();
+    for change in changes {
+        if let Some(fault) = &change.fault {
+            errors.push(would_not_start(&change.service, fault));
+        }
+    }
+    ReplyText { output, errors, ..ReplyText::default() }
 }
 
 fn action_word(action: PlannedAction) -> &'static str {

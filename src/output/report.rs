@@ -1,4 +1,4 @@
-//! `--report`: one JSON object, rewritten as each stage begins. Its format calls a stage a step.
+//! `--report`: one JSON object, rewritten as each stage begins. The JSON calls a stage a step.
 
 use super::{cause_name, json_line, outcome_name, service_name};
 use crate::config::{Phase, Stage};
@@ -7,7 +7,7 @@ use crate::engine::{
 };
 use crate::types::{Time, printable, shorten};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// Kubernetes reads no more of a termination log.
 pub const MAX_SIZE: usize = 4096;
@@ -16,6 +16,7 @@ pub const MARKER: &[u8] = b"\"killed_count\":";
 /// Keeps the report small enough. Any further phases share one entry.
 const MAX_STAGES: usize = 24;
 const MAX_LOST: usize = 3;
+const MAX_PROCESS_NAME: usize = 32;
 
 #[derive(Serialize)]
 struct TimedStage {
@@ -31,6 +32,11 @@ struct TimedStage {
     incomplete: bool,
 }
 
+struct PendingStage {
+    stage: Stage,
+    began: Time,
+}
+
 #[derive(Default)]
 pub struct Report {
     /// `None` during start-up.
@@ -38,8 +44,8 @@ pub struct Report {
     shutdown_start: Option<Time>,
     elapsed_ms: u64,
     stages: Vec<TimedStage>,
-    /// A phase whose turn has come. It is listed only once there is something in it to stop.
-    pending: Option<(Stage, Time)>,
+    /// A phase whose turn has come, and which is listed only once there is something in it to stop.
+    pending: Option<PendingStage>,
     killed: ProcessList,
     was_signalled: bool,
     result: Option<RunResult>,
@@ -59,7 +65,7 @@ impl Report {
             }
             StageBegan(stage @ Stage::Stop(_), _) => {
                 self.end_stage(now);
-                self.pending = Some((stage, now));
+                self.pending = Some(PendingStage { stage, began: now });
                 return false;
             }
             StageBegan(stage, _) => self.begin_stage(stage, now),
@@ -87,24 +93,32 @@ impl Report {
     pub fn end(&mut self, result: &RunResult, services: &ServiceSet, now: Time) -> bool {
         self.end_stage(now);
         self.service = service_name(services, result);
-        (self.phase, self.result) = (Some("done"), Some(result.clone()));
+        self.phase = Some("done");
+        self.result = Some(result.clone());
         true
     }
 
-    /// Of the services' output. Dropping any may have changed the outcome.
+    /// Dropping some of the services' output may have changed the outcome.
     pub fn set_dropped_bytes(&mut self, bytes: usize, outcome: Outcome) -> bool {
-        self.result.iter_mut().for_each(|it| it.outcome = outcome);
-        std::mem::replace(&mut self.dropped_bytes, bytes) != bytes
+        if let Some(result) = &mut self.result {
+            result.outcome = outcome;
+        }
+        let has_changed = self.dropped_bytes != bytes;
+        self.dropped_bytes = bytes;
+        has_changed
     }
 
     fn begin_pending(&mut self) -> bool {
-        let pending = self.pending.take();
-        pending.map(|it| self.begin_stage(it.0, it.1)).is_some()
+        let Some(pending) = self.pending.take() else {
+            return false;
+        };
+        self.begin_stage(pending.stage, pending.began);
+        true
     }
 
     fn end_stage(&mut self, now: Time) {
-        let elapsed = now.saturating_sub(*self.shutdown_start.get_or_insert(now));
-        self.elapsed_ms = elapsed.as_millis() as u64;
+        let shutdown_start = *self.shutdown_start.get_or_insert(now);
+        self.elapsed_ms = now.saturating_sub(shutdown_start).as_millis() as u64;
         if let Some(last) = self.stages.last_mut() {
             last.took_ms.get_or_insert(self.elapsed_ms.saturating_sub(last.start_ms));
         }
@@ -120,9 +134,11 @@ impl Report {
             Stage::Stop(Phase::Numbered(phase)) => ("stop-services", Some(phase)),
             Stage::PostStopHook => ("post-stop-hook", None),
         };
-        (self.phase, self.pending) = (Some(name), None);
+        self.phase = Some(name);
+        self.pending = None;
+
         let is_full = self.stages.len() >= MAX_STAGES && service_phase.is_some();
-        let merged = self.stages.pop_if(|_| is_full);
+        let merged = if is_full { self.stages.pop() } else { None };
         let start_ms = merged.map_or(self.elapsed_ms, |last| last.start_ms);
         self.stages.push(TimedStage {
             name,
@@ -133,7 +149,7 @@ impl Report {
         });
     }
 
-    /// `message` is what the command wrote to the same file. It is cut to fit.
+    /// `message` is what the command wrote to the same file, and is cut to fit.
     pub fn to_json(&self, message: &str) -> String {
         let mut message = String::from(message);
         loop {
@@ -148,27 +164,22 @@ impl Report {
     }
 
     fn with_message(&self, message: &str) -> String {
-        let short = |name: &str| {
-            let mut name = printable(name);
-            shorten(&mut name, 32);
-            name
-        };
-        let killed = |it: &ProcessInfo| json!({ "pid": it.pid.0, "name": short(&it.name), "state": it.state });
+        let result = self.result.as_ref();
         let mut report = json!({
-            "outcome": self.result.as_ref().map(|it| outcome_name(it.outcome)),
-            "exit_code": self.result.as_ref().map(|it| it.code),
+            "outcome": result.map(|result| outcome_name(result.outcome)),
+            "exit_code": result.map(|result| result.code),
             "phase": self.phase.unwrap_or("starting"),
             "elapsed_ms": self.elapsed_ms,
             "steps": self.stages,
-            "killed": Vec::from_iter(self.killed.first.iter().map(killed)),
+            "killed": Vec::from_iter(self.killed.first.iter().map(killed_json)),
             "killed_count": self.killed.count,
-            "requests_cut": self.result.as_ref().map(|it| it.dropped.count),
-            "cause": self.result.as_ref().map(|it| cause_name(it.cause)),
+            "requests_cut": result.map(|result| result.dropped.count),
+            "cause": result.map(|result| cause_name(result.cause)),
             "service": self.service,
         });
-        if let Some(result) = self.result.as_ref().filter(|it| !it.lost.is_empty()) {
-            let lost = |it: &Lost| json!({ "pid": it.pid.0, "name": short(&it.name), "exit_code": it.status.code() });
-            report["lost"] = result.lost.iter().take(MAX_LOST).map(lost).collect();
+
+        if let Some(result) = result.filter(|result| !result.lost.is_empty()) {
+            report["lost"] = result.lost.iter().take(MAX_LOST).map(lost_json).collect();
         }
         if self.dropped_bytes > 0 {
             report["output_bytes_dropped"] = self.dropped_bytes.into();
@@ -178,6 +189,20 @@ impl Report {
         }
         json_line(&report)
     }
+}
+
+fn killed_json(process: &ProcessInfo) -> Value {
+    json!({ "pid": process.pid, "name": short_name(&process.name), "state": process.state })
+}
+
+fn lost_json(lost: &Lost) -> Value {
+    json!({ "pid": lost.pid, "name": short_name(&lost.name), "exit_code": lost.status.code() })
+}
+
+fn short_name(name: &str) -> String {
+    let mut name = printable(name);
+    shorten(&mut name, MAX_PROCESS_NAME);
+    name
 }
 
 #[cfg(test)]

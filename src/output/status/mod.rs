@@ -37,23 +37,30 @@ fn label(process: &ProcessStatus) -> String {
 }
 
 pub fn text(status: &Status) -> String {
-    let processes = status.services.iter().flat_map(|service| &service.processes);
-    let width =
-        processes.map(|process| label(process).chars().count()).fold("PROCESS".len(), usize::max);
+    let table = if status.lists_processes {
+        process_table(status)
+    } else {
+        format!("\n{}", overview::table(status))
+    };
+    summary(status) + &table
+}
+
+fn summary(status: &Status) -> String {
     let mut text = format!(
         "lameduck is {}, and has been up for {}.",
         status.readiness.word(),
         whole_seconds(status.uptime)
     );
-    let at_fault = status.services.iter().filter(|service| service.is_at_fault).count();
-    match at_fault {
-        // Such a status may be of only some services.
-        _ if status.lists_processes || status.readiness == Readiness::Starting => {}
-        0 => {}
-        1 => text += " 1 service is down.",
-        count => text += &format!(" {count} services are down."),
+    // A status that lists processes may be of only some services.
+    if !status.lists_processes && status.readiness != Readiness::Starting {
+        match status.services.iter().filter(|service| service.is_at_fault).count() {
+            0 => {}
+            1 => text += " 1 service is down.",
+            count => text += &format!(" {count} services are down."),
+        }
     }
     text.push('\n');
+
     if status.output_bytes_waiting > 0 {
         let _ = writeln!(
             text,
@@ -61,9 +68,15 @@ pub fn text(status: &Status) -> String {
             status.output_bytes_waiting
         );
     }
-    if !status.lists_processes {
-        return text + "\n" + &overview::table(status);
-    }
+    text
+}
+
+fn process_table(status: &Status) -> String {
+    let processes = status.services.iter().flat_map(|service| &service.processes);
+    let label_widths = processes.map(|process| label(process).chars().count());
+    let width = label_widths.fold("PROCESS".len(), usize::max);
+
+    let mut text = String::new();
     if status.has_proc {
         let _ = writeln!(text, "\n    PID  {:width$}  AT A STOP         WHY", "PROCESS");
     } else {
@@ -72,9 +85,10 @@ pub fn text(status: &Status) -> String {
     for service in &status.services {
         let _ = writeln!(text, "\n{}", heading(service, status.has_phases));
         for process in &service.processes {
-            let plan = match process.when {
-                When::LastCall => "left alone".into(),
-                when => format!("{} {}", process.signal, when_word(when)),
+            let plan = if process.when == When::LastCall {
+                "left alone".into()
+            } else {
+                format!("{} {}", process.signal, when_word(process.when))
             };
             let _ = writeln!(
                 text,
@@ -90,8 +104,9 @@ pub fn text(status: &Status) -> String {
 
 fn heading(service: &ServiceStatus, has_phases: bool) -> String {
     let mut heading = service.name.clone();
-    if has_phases && let Some(phase) = service.phase {
-        let _ = write!(heading, " (phase {phase})");
+    match service.phase {
+        Some(phase) if has_phases => heading += &format!(" (phase {phase})"),
+        _ => {}
     }
     let _ = write!(heading, ": {}", service.state.word());
     if let Some(uptime) = service.uptime {

@@ -6,40 +6,12 @@ use crate::types::Limit;
 
 /// Empty if there is nothing to say, as of a service that is ready.
 pub fn note(service: &ServiceStatus) -> String {
-    let mut facts: Vec<String> = Vec::new();
-    match service.state {
-        ServiceState::Ready
-        | ServiceState::Running
-        | ServiceState::Stopping
-        | ServiceState::Done => {}
-        ServiceState::Waiting if !service.needs.is_empty() => {
-            facts.push(format!("needs {}", service.needs.join(", ")));
-        }
-        ServiceState::Waiting if service.awaits_reload => {
-            facts.push("a reload has not got as far as it".into());
-        }
-        ServiceState::Waiting => facts.push("an earlier phase is not ready".into()),
-        ServiceState::Starting | ServiceState::Unready => {
-            if service.state == ServiceState::Starting && service.has_last_run_failed {
-                facts.extend(last_failure(service).map(|how| format!("the last run {how}")));
-            } else if service.check_failure.is_none() {
-                facts.push("it has not been seen to be ready".into());
-            }
-        }
-        ServiceState::Restarting(_) | ServiceState::Ended => facts.extend(last_failure(service)),
-        ServiceState::Failed => {
-            facts.extend(last_failure(service));
-            facts.extend(service.gave_up.map(|why| gave_up(why).into()));
-        }
-        ServiceState::Stopped if service.is_stopped_by_hand => facts.push("by an order".into()),
-        ServiceState::Stopped if service.is_at_fault => {
-            facts.push("an order has yet to start it".into())
-        }
-        ServiceState::Stopped => facts.push("it has autostart = false".into()),
-        ServiceState::Scheduled if service.has_last_run_failed => {
-            facts.extend(last_failure(service).map(|how| format!("the last run {how}")));
-        }
-        ServiceState::Scheduled => {}
+    let mut facts = Vec::new();
+    if let Some(why) = why_in_state(service) {
+        facts.push(why);
+    }
+    if let (ServiceState::Failed, Some(why)) = (service.state, service.gave_up) {
+        facts.push(gave_up(why).into());
     }
     if let Some(why) = &service.check_failure {
         facts.push(format!("its check fails: {why}"));
@@ -54,6 +26,35 @@ pub fn note(service: &ServiceStatus) -> String {
         facts.push(format!("next run at {time}"));
     }
     facts.join("; ")
+}
+
+fn why_in_state(service: &ServiceStatus) -> Option<String> {
+    match service.state {
+        ServiceState::Ready
+        | ServiceState::Running
+        | ServiceState::Stopping
+        | ServiceState::Done => None,
+        ServiceState::Waiting if !service.needs.is_empty() => {
+            Some(format!("needs {}", service.needs.join(", ")))
+        }
+        ServiceState::Waiting if service.awaits_reload => {
+            Some("a reload has not got as far as it".into())
+        }
+        ServiceState::Waiting => Some("an earlier phase is not ready".into()),
+        ServiceState::Starting | ServiceState::Scheduled if service.has_last_run_failed => {
+            last_failure(service).map(|how| format!("the last run {how}"))
+        }
+        ServiceState::Starting | ServiceState::Unready if service.check_failure.is_none() => {
+            Some("it has not been seen to be ready".into())
+        }
+        ServiceState::Starting | ServiceState::Unready | ServiceState::Scheduled => None,
+        ServiceState::Restarting(_) | ServiceState::Ended | ServiceState::Failed => {
+            last_failure(service)
+        }
+        ServiceState::Stopped if service.is_stopped_by_hand => Some("by an order".into()),
+        ServiceState::Stopped if service.is_at_fault => Some("an order has yet to start it".into()),
+        ServiceState::Stopped => Some("it has autostart = false".into()),
+    }
 }
 
 fn last_failure(service: &ServiceStatus) -> Option<String> {

@@ -16,8 +16,16 @@ pub fn table(status: &Status) -> String {
             row.remove(PHASE);
         }
     }
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: Vec<usize> = (0..rows[0].len() - 1).filter_map(width).chain([0]).collect();
+
+    // The last column is not padded, so its width stays 0.
+    let mut widths = vec![0; rows[0].len()];
+    let last_column = widths.len() - 1;
+    for row in &rows {
+        for (width, cell) in widths.iter_mut().zip(&row[..last_column]) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+
     let mut text = String::new();
     for row in &rows {
         let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}  "));
