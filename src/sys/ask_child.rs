@@ -24,6 +24,7 @@ pub fn ask_child<T: Serialize + DeserializeOwned>(question: impl FnOnce() -> T) 
         let _ = writer.write_all(&serde_json::to_vec(&question()).unwrap_or_default());
         exit(0)
     };
+
     drop(writer);
     let answer = await_answer(reader);
     if answer.is_ok() {

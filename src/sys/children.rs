@@ -19,21 +19,25 @@ pub fn become_subreaper() -> bool {
 
 fn wait(kind: libc::idtype_t, id: i32, extra_flags: libc::c_int) -> Change {
     let flags = libc::WEXITED | libc::WSTOPPED | libc::WNOHANG | libc::__WALL | extra_flags;
-    // SAFETY: all zeroes is a valid `siginfo_t`, which the call fills in as for SIGCHLD.
-    let found = unsafe {
-        let mut info: libc::siginfo_t = std::mem::zeroed();
-        Errno::result(libc::waitid(kind, id as libc::id_t, &mut info, flags))
-            .map(|_| (Pid(info.si_pid()), info.si_code, info.si_status()))
-    };
-    let signal = |number: i32| Signal::new(number).unwrap_or(Signal::KILL);
-    match found {
-        Err(_) => Change::NoChildren,
-        Ok((Pid(0), ..)) => Change::Nothing,
-        Ok((pid, libc::CLD_EXITED, code)) => Change::Exited(pid, ExitStatus::Exited(code as u8)),
-        Ok((pid, libc::CLD_KILLED | libc::CLD_DUMPED, number)) => {
-            Change::Exited(pid, ExitStatus::Killed(signal(number)))
-        }
-        Ok((pid, _, number)) => Change::Stopped(pid, signal(number)),
+    // SAFETY: all zeroes is a valid `siginfo_t`.
+    let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
+    // SAFETY: the pointer is to a live local.
+    if Errno::result(unsafe { libc::waitid(kind, id as libc::id_t, &mut info, flags) }).is_err() {
+        return Change::NoChildren;
+    }
+
+    // SAFETY: the call has filled the structure in as for SIGCHLD, or left it all zeroes.
+    let pid = Pid(unsafe { info.si_pid() });
+    if pid == Pid(0) {
+        return Change::Nothing;
+    }
+    // SAFETY: with a pid, the call has filled the structure in as for SIGCHLD.
+    let status = unsafe { info.si_status() };
+    let signal = || Signal::new(status).unwrap_or(Signal::KILL);
+    match info.si_code {
+        libc::CLD_EXITED => Change::Exited(pid, ExitStatus::Exited(status as u8)),
+        libc::CLD_KILLED | libc::CLD_DUMPED => Change::Exited(pid, ExitStatus::Killed(signal())),
+        _ => Change::Stopped(pid, signal()),
     }
 }
 
@@ -41,9 +45,11 @@ pub fn any() -> bool {
     !matches!(peek(), Change::NoChildren)
 }
 
-pub fn any_in_group(group: Pgid) -> bool {
-    let found = || wait(libc::P_PGID, group.0, libc::WNOWAIT);
-    group.0 > 0 && !matches!(found(), Change::NoChildren)
+pub fn any_in_group(Pgid(group): Pgid) -> bool {
+    if group <= 0 {
+        return false;
+    }
+    !matches!(wait(libc::P_PGID, group, libc::WNOWAIT), Change::NoChildren)
 }
 
 /// The next change, without reaping, so that the child can still be read in `/proc`.
@@ -56,6 +62,6 @@ pub fn take_any() -> Change {
     wait(libc::P_ALL, 0, 0)
 }
 
-pub fn take(pid: Pid) -> Change {
-    wait(libc::P_PID, pid.0, 0)
+pub fn take(Pid(pid): Pid) -> Change {
+    wait(libc::P_PID, pid, 0)
 }

@@ -15,17 +15,23 @@ pub struct Daemon {
 /// Returns only in the daemon. The caller exits 0 at [`Daemon::detach`], or with `error_code` if
 /// the daemon ends first. A process between the two passes the daemon's output to `keep_log`.
 pub fn fork(error_code: u8, keep_log: impl FnOnce(PipeReader)) -> io::Result<Daemon> {
-    let ((mut from_daemon, caller), (output, log)) = (io::pipe()?, io::pipe()?);
+    let (mut from_daemon, caller) = io::pipe()?;
+    let (output, log) = io::pipe()?;
+
     // SAFETY: there is only one thread.
     if let ForkResult::Parent { .. } = unsafe { unistd::fork() }? {
-        drop((caller, log));
+        drop(caller);
+        drop(log);
         signals::unblock_all();
-        exit(if from_daemon.read_exact(&mut [0]).is_ok() { 0 } else { error_code });
+        let has_detached = from_daemon.read_exact(&mut [0]).is_ok();
+        exit(if has_detached { 0 } else { error_code });
     }
+
     unistd::setsid()?;
-    // SAFETY: as above.
+    // SAFETY: there is still only one thread.
     if let ForkResult::Parent { .. } = unsafe { unistd::fork() }? {
-        drop((caller, log));
+        drop(caller);
+        drop(log);
         descriptors::redirect_streams_to_null();
         descriptors::close_inherited(false);
         keep_log(output);
@@ -40,17 +46,21 @@ pub fn fork(error_code: u8, keep_log: impl FnOnce(PipeReader)) -> io::Result<Dae
 impl Daemon {
     pub fn detach(mut self) {
         descriptors::redirect_streams_to_null();
-        let _ = [unistd::dup2_stdout(&self.log), unistd::dup2_stderr(&self.log)];
+        let _ = unistd::dup2_stdout(&self.log);
+        let _ = unistd::dup2_stderr(&self.log);
         let _ = self.caller.write(&[0]);
     }
 }
 
-/// Past the hard limit only if that is allowed. Returns whether it is now at least `least`.
+/// Goes past the hard limit only if that is allowed, and otherwise up to it. Returns whether the
+/// soft limit is now at least `least`.
 pub fn raise_limit(resource: Resource, least: u64) -> bool {
-    getrlimit(resource).is_ok_and(|(soft, hard)| {
-        soft >= least
-            || setrlimit(resource, least, hard.max(least))
-                .inspect_err(|_| _ = setrlimit(resource, hard, hard))
-                .is_ok()
-    })
+    let Ok((soft, hard)) = getrlimit(resource) else {
+        return false;
+    };
+    if soft >= least || setrlimit(resource, least, hard.max(least)).is_ok() {
+        return true;
+    }
+    let _ = setrlimit(resource, hard, hard);
+    false
 }

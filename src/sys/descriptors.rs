@@ -26,35 +26,42 @@ pub(super) fn standard_streams() -> [BorrowedFd<'static>; 3] {
 
 /// `/dev/null`, or in an image without one, a pipe that is at its end.
 pub(super) fn null(flags: OFlag) -> io::Result<OwnedFd> {
-    let device = fcntl::open(c"/dev/null", OFlag::O_RDWR | flags, Mode::empty());
-    Ok(device.or_else(|_| unistd::pipe2(flags & OFlag::O_CLOEXEC).map(|(reader, _)| reader))?)
+    if let Ok(device) = fcntl::open(c"/dev/null", OFlag::O_RDWR | flags, Mode::empty()) {
+        return Ok(device);
+    }
+    let (read_end, write_end) = unistd::pipe2(flags & OFlag::O_CLOEXEC)?;
+    drop(write_end);
+    Ok(read_end)
 }
 
 pub(super) fn input_is_null() -> bool {
-    let is_null = |status: stat::FileStat| {
-        is_kind(&status, libc::S_IFCHR) && status.st_rdev == libc::makedev(1, 3)
+    let [input, ..] = standard_streams();
+    let Ok(status) = stat::fstat(input) else {
+        return false;
     };
-    stat::fstat(standard_streams()[0]).is_ok_and(is_null)
+    is_kind(&status, libc::S_IFCHR) && status.st_rdev == libc::makedev(1, 3)
 }
 
-fn is_same_file(a: BorrowedFd<'_>, b: BorrowedFd<'_>) -> bool {
+fn is_same_file(one: BorrowedFd<'_>, other: BorrowedFd<'_>) -> bool {
     let identity = |status: stat::FileStat| (status.st_dev, status.st_ino);
-    stat::fstat(a).map(identity) == stat::fstat(b).map(identity)
+    stat::fstat(one).map(identity) == stat::fstat(other).map(identity)
 }
 
 /// Whether `file` is the one that standard output or error goes to.
 pub fn is_standard_output(file: &File) -> bool {
-    let mut outputs = standard_streams().into_iter().skip(1);
-    outputs.any(|output| is_same_file(output, file.as_fd()))
+    let [_, output, error] = standard_streams();
+    is_same_file(output, file.as_fd()) || is_same_file(error, file.as_fd())
 }
 
-/// Unbuffered, and waiting for its reader.
+/// Writes to standard output with no buffer, and waits for the reader.
 pub fn print(text: &str) -> io::Result<()> {
-    File::from(standard_streams()[1].try_clone_to_owned()?).write_all(text.as_bytes())
+    let [_, output, _] = standard_streams();
+    File::from(output.try_clone_to_owned()?).write_all(text.as_bytes())
 }
 
 pub fn are_outputs_one() -> bool {
-    is_same_file(standard_streams()[1], standard_streams()[2])
+    let [_, output, error] = standard_streams();
+    is_same_file(output, error)
 }
 
 pub struct Pipe {
@@ -97,7 +104,7 @@ pub(super) fn reopen_write_end(pipe: BorrowedFd<'_>) -> io::Result<OwnedFd> {
 
 /// Lets `user` reopen a pipe, as `/dev/stdout` does.
 pub(super) fn give_pipe(pipe: BorrowedFd<'_>, user: &Account) {
-    // Without CAP_CHOWN it can still be opened to all, who cannot reach it anyway.
+    // Without CAP_CHOWN the pipe can still be opened up to all. Others have no path to it anyway.
     if std::os::unix::fs::fchown(pipe, Some(user.uid), Some(user.gid)).is_err() {
         let _ = stat::fchmod(pipe, Mode::from_bits_truncate(0o666));
     }
@@ -111,12 +118,13 @@ pub fn unread(pipe: impl AsFd) -> usize {
     count as usize
 }
 
-/// `None` if it is no pipe.
+/// `None` if the descriptor is no pipe.
 pub fn free_in_pipe(pipe: impl AsFd) -> Option<usize> {
-    Some((fcntl::fcntl(&pipe, FcntlArg::F_GETPIPE_SZ).ok()? as usize).saturating_sub(unread(pipe)))
+    let capacity = fcntl::fcntl(&pipe, FcntlArg::F_GETPIPE_SZ).ok()? as usize;
+    Some(capacity.saturating_sub(unread(pipe)))
 }
 
-/// How many may be open.
+/// How many descriptors may be open.
 pub fn limit() -> usize {
     getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft as usize)
 }
@@ -128,12 +136,16 @@ pub fn set_limit(soft: usize) {
     }
 }
 
+fn is_open(fd: RawFd) -> bool {
+    // SAFETY: no memory is involved.
+    unsafe { libc::fcntl(fd, libc::F_GETFD) >= 0 }
+}
+
 /// Left closed, a stream's number would go to the next file or socket that anyone opens.
 pub fn fill_closed_streams() {
     for fd in STANDARD_STREAMS {
-        // SAFETY: no memory is involved.
-        if unsafe { libc::fcntl(fd, libc::F_GETFD) } < 0 {
-            // It takes the lowest free number, which is `fd`.
+        if !is_open(fd) {
+            // The new descriptor takes the lowest free number, which is `fd`.
             let _ = null(OFlag::empty()).map(IntoRawFd::into_raw_fd);
         }
     }
@@ -142,85 +154,121 @@ pub fn fill_closed_streams() {
 /// Points the standard streams at `/dev/null`.
 pub fn redirect_streams_to_null() {
     if let Ok(null) = null(OFlag::O_CLOEXEC) {
-        let _ = [unistd::dup2_stdin(&null), unistd::dup2_stdout(&null), unistd::dup2_stderr(&null)];
+        let _ = unistd::dup2_stdin(&null);
+        let _ = unistd::dup2_stdout(&null);
+        let _ = unistd::dup2_stderr(&null);
     }
 }
 
 /// The inode of the pipe that `fd` is, if it is one.
 pub(super) fn pipe_inode(fd: BorrowedFd<'_>) -> Option<u64> {
     let status = stat::fstat(fd).ok()?;
-    is_kind(&status, libc::S_IFIFO).then_some(status.st_ino)
+    if is_kind(&status, libc::S_IFIFO) { Some(status.st_ino) } else { None }
 }
 
-/// Closes the descriptors above 2 that lameduck inherited. They are told by their lack of
-/// `FD_CLOEXEC`, which all of lameduck's own have and which none can keep through an `execve`.
+/// Closes the descriptors above 2 that lameduck inherited. These lack `FD_CLOEXEC`, which all of
+/// lameduck's own have and which none can keep through an `execve`.
 ///
-/// With `has_opened_few`, lameduck's own descriptors all have low numbers, unless those were taken.
-/// The high ones can then be closed in one call, which is much quicker than listing `/proc`.
+/// With `has_opened_few`, the caller vouches that lameduck has opened only a few descriptors so far.
+/// These have low numbers, unless inherited ones took them all. So the high numbers can be
+/// closed in one call, which is much quicker than listing `/proc`.
 pub fn close_inherited(has_opened_few: bool) {
-    // SAFETY: no memory is involved.
-    let is_open = |&fd: &RawFd| unsafe { libc::fcntl(fd, libc::F_GETFD) } >= 0;
-    let low: Option<Vec<RawFd>> = has_opened_few.then(|| (3..FEW).filter(is_open).collect());
-    let low = low.filter(|low| low.len() < FEW as usize / 2 && close_range(FEW, RawFd::MAX));
-    for fd in low.unwrap_or_else(|| open_or_possible().collect()) {
-        // SAFETY: without the flag, nothing in this process owns the descriptor.
-        unsafe {
-            if libc::fcntl(fd, libc::F_GETFD) == 0 {
-                libc::close(fd);
+    if has_opened_few {
+        let low: Vec<RawFd> = (3..FEW).filter(|&fd| is_open(fd)).collect();
+        let has_low_numbers_to_spare = low.len() < FEW as usize / 2;
+        // SAFETY: the kernel gives out the lowest free number, and many below `FEW` are free. So
+        // nothing in lameduck owns a higher one. That rests on the caller's `has_opened_few`,
+        // which cannot be checked here.
+        if has_low_numbers_to_spare && unsafe { close_range(FEW, RawFd::MAX) } {
+            for fd in low {
+                close_if_inherited(fd);
             }
+            return;
+        }
+    }
+    for fd in open_or_possible() {
+        close_if_inherited(fd);
+    }
+}
+
+fn close_if_inherited(fd: RawFd) {
+    // SAFETY: without `FD_CLOEXEC`, nothing in this process owns the descriptor.
+    unsafe {
+        if libc::fcntl(fd, libc::F_GETFD) == 0 {
+            libc::close(fd);
         }
     }
 }
 
-/// The caller must not use any descriptor in the range again. Returns false on an old kernel.
-fn close_range(first: RawFd, last: RawFd) -> bool {
-    // SAFETY: the caller sees to that.
-    first > last || unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) } == 0
+/// Closes `first` to `last`, both included. Returns false on an old kernel.
+///
+/// # Safety
+/// Whatever owns or borrows a descriptor in the range must never use or drop it again. The number
+/// may by then belong to another file.
+unsafe fn close_range(first: RawFd, last: RawFd) -> bool {
+    if first > last {
+        return true;
+    }
+    // SAFETY: no memory is involved, and the caller vouches for the descriptors.
+    unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) == 0 }
 }
 
 /// A copy with a number of at least `lowest`.
 pub(super) fn copy_above(fd: impl AsFd, lowest: RawFd) -> io::Result<OwnedFd> {
+    let copy = fcntl::fcntl(fd, FcntlArg::F_DUPFD_CLOEXEC(lowest))?;
     // SAFETY: the call has just made the descriptor.
-    Ok(unsafe { OwnedFd::from_raw_fd(fcntl::fcntl(fd, FcntlArg::F_DUPFD_CLOEXEC(lowest))?) })
+    Ok(unsafe { OwnedFd::from_raw_fd(copy) })
 }
 
 /// Gives `sockets` the numbers from 3 up, and closes every higher descriptor but `kept`, which must
-/// not have one of those numbers. Only for a forked child.
-pub(super) fn keep_only(sockets: &[BorrowedFd<'_>], kept: RawFd) -> io::Result<()> {
+/// not have one of those numbers.
+///
+/// # Safety
+/// Whatever owns or borrows a descriptor above 2 other than `kept` must never use or drop it again.
+/// Only a forked child can promise that.
+pub(super) unsafe fn keep_only(sockets: &[BorrowedFd<'_>], kept: RawFd) -> io::Result<()> {
     let first_free = 3 + sockets.len() as RawFd;
-    // The numbers that they have now may be among those that they are to get.
+    // The numbers that the sockets have now may be among those that they are to get.
     let copies = sockets
         .iter()
-        .map(|it| copy_above(it, first_free))
+        .map(|socket| copy_above(socket, first_free))
         .collect::<io::Result<Vec<OwnedFd>>>()?;
     for (number, copy) in (3..).zip(copies) {
-        // SAFETY: the child does not use the descriptor that this replaces again.
+        // SAFETY: the caller has given up the descriptor that this replaces.
         Errno::result(unsafe { libc::dup2(copy.as_raw_fd(), number) })?;
     }
-    close_all_but(first_free, &[kept]);
+    // SAFETY: the copies have been dropped, and the caller has given up all the others.
+    unsafe { close_all_but(first_free, &[kept]) };
     Ok(())
 }
 
 /// Closes every descriptor from `first` up but the `kept`, which are in rising order.
-pub(super) fn close_all_but(first: RawFd, kept: &[RawFd]) {
-    let starts = [first].into_iter().chain(kept.iter().map(|it| it + 1));
-    let ends = kept.iter().map(|it| it - 1).chain([RawFd::MAX]);
-    if !starts.zip(ends).all(|(start, end)| close_range(start, end)) {
-        // Before Linux 5.9, and under seccomp profiles of that age.
+///
+/// # Safety
+/// Whatever owns or borrows one of the closed descriptors must never use or drop it again.
+pub(super) unsafe fn close_all_but(first: RawFd, kept: &[RawFd]) {
+    let gap_starts = [first].into_iter().chain(kept.iter().map(|fd| fd + 1));
+    let gap_ends = kept.iter().map(|fd| fd - 1).chain([RawFd::MAX]);
+    for (start, end) in gap_starts.zip(gap_ends) {
+        // SAFETY: no kept descriptor is in the gap, and the caller has given up the others.
+        if unsafe { close_range(start, end) } {
+            continue;
+        }
+
+        // The call is missing before Linux 5.9, and under seccomp profiles of that age.
         for fd in open_or_possible().filter(|fd| *fd >= first && !kept.contains(fd)) {
-            // SAFETY: as for the range.
+            // SAFETY: the caller has given up the descriptor.
             unsafe { libc::close(fd) };
         }
+        return;
     }
 }
 
 /// The open descriptors above 2 or, without `/proc`, every number that could be one.
 fn open_or_possible() -> impl Iterator<Item = RawFd> {
-    let listed = numbers_in("/proc/self/fd");
-    let last = match listed {
-        Ok(_) => 0,
-        Err(_) => limit().clamp(1024, MAX_SEARCHED) as RawFd,
+    let (listed, possible) = match numbers_in("/proc/self/fd") {
+        Ok(listed) => (listed, 0..0),
+        Err(_) => (Vec::new(), 0..limit().clamp(1024, MAX_SEARCHED) as RawFd),
     };
-    let all = listed.into_iter().flatten().chain(0..last);
-    all.filter(|&fd| fd > 2)
+    listed.into_iter().chain(possible).filter(|&fd| fd > 2)
 }

@@ -13,16 +13,19 @@ use std::path::Path;
 pub fn read_start(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
     let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
-    let (is_plain, mut contents) =
-        (file.metadata()?.is_file(), Vec::with_capacity(limit.min(4096)));
+    let is_plain = file.metadata()?.is_file();
+
+    let mut contents = Vec::with_capacity(limit.min(4096));
     loop {
         // Before its first writer has come, a FIFO reads as empty but does not poll as ready.
         if !is_plain {
             await_input(&file, "its writer")?;
         }
-        match (&file).take((limit - contents.len()) as u64).read_to_end(&mut contents) {
+        let room = limit - contents.len();
+        match (&file).take(room as u64).read_to_end(&mut contents) {
+            Ok(_) => return Ok(contents),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-            result => return result.map(|_| contents),
+            Err(error) => return Err(error),
         }
     }
 }
@@ -35,7 +38,9 @@ pub(super) fn await_input(file: &impl AsFd, awaited: &str) -> io::Result<()> {
         .with(Signal::HUP)
         .with(Signal::QUIT)
         .with(Signal::USR1);
-    let (signal_fd, mut poll_set) = (SignalFd::open(stop_signals)?, PollSet::default());
+    let signal_fd = SignalFd::open(stop_signals)?;
+
+    let mut poll_set = PollSet::default();
     poll_set.add(file, Interest::Read);
     poll_set.add(&signal_fd, Interest::Read);
     while !poll_set.is_ready(file) {

@@ -7,25 +7,30 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
-/// The folder that lameduck was started in. It moves to `/`, so as to keep no mount busy, and
-/// holds on to the folder only if it has something left to do there.
+/// The folder that lameduck was started in. lameduck moves to `/`, so as to keep no mount busy,
+/// and holds on to the folder only if it has something left to do there.
 #[derive(Default)]
-pub struct StartFolder(Option<OwnedFd>);
+pub struct StartFolder {
+    handle: Option<OwnedFd>,
+}
 
 impl StartFolder {
     pub fn leave(&mut self, will_return: bool) {
         if will_return {
             let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
-            self.0 = fcntl::open(c".", flags, Mode::empty()).ok();
+            self.handle = fcntl::open(c".", flags, Mode::empty()).ok();
         }
         // A folder that cannot be opened could not be come back to.
-        if !will_return || self.0.is_some() {
+        if !will_return || self.handle.is_some() {
             let _ = unistd::chdir(c"/");
         }
     }
 
     pub(super) fn enter(&self) -> io::Result<()> {
-        Ok(self.0.as_ref().map_or(Ok(()), unistd::fchdir)?)
+        if let Some(handle) = &self.handle {
+            unistd::fchdir(handle)?;
+        }
+        Ok(())
     }
 
     /// Absolute, unless the folder has been removed.
@@ -37,7 +42,7 @@ impl StartFolder {
     pub fn visit<T>(&self, action: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         self.enter()?;
         let result = action();
-        if self.0.is_some() {
+        if self.handle.is_some() {
             let _ = unistd::chdir(c"/");
         }
         result
@@ -50,7 +55,9 @@ pub(super) fn numbers_in(folder: &str) -> io::Result<Vec<i32>> {
     for entry in std::fs::read_dir(folder)? {
         let name = entry?.file_name();
         numbers.try_reserve(1)?;
-        numbers.extend(name.to_str().and_then(|name| name.parse::<i32>().ok()));
+        if let Some(number) = name.to_str().and_then(|name| name.parse().ok()) {
+            numbers.push(number);
+        }
     }
     Ok(numbers)
 }

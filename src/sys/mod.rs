@@ -1,4 +1,4 @@
-//! Every system call, and all `unsafe`. It reports facts and decides nothing.
+//! Every system call, and all `unsafe`. This module reports facts and decides nothing.
 //!
 //! lameduck has one thread and keeps every signal blocked. Much of this module relies on both.
 
@@ -50,7 +50,10 @@ pub fn parent_pid() -> Pid {
 
 /// Whether the environment's `variable` holds lameduck's pid.
 pub fn is_named_by(variable: &str) -> bool {
-    std::env::var(variable).is_ok_and(|value| value.trim().parse().map(Pid) == Ok(own_pid()))
+    let Ok(value) = std::env::var(variable) else {
+        return false;
+    };
+    value.trim().parse().map(Pid) == Ok(own_pid())
 }
 
 pub fn own_group() -> Pgid {
@@ -61,9 +64,9 @@ pub fn own_session() -> Sid {
     Sid(unistd::getsid(None).map_or(0, unistd::Pid::as_raw))
 }
 
-pub fn group_of(pid: Pid) -> Option<Pgid> {
-    let group = unistd::getpgid(Some(unistd::Pid::from_raw(pid.0)));
-    group.ok().map(|group| Pgid(group.as_raw()))
+pub fn group_of(Pid(pid): Pid) -> Option<Pgid> {
+    let group = unistd::getpgid(Some(unistd::Pid::from_raw(pid))).ok()?;
+    Some(Pgid(group.as_raw()))
 }
 
 /// Why a call failed, without the "(os error 2)" that `io::Error` appends.

@@ -15,7 +15,7 @@ pub enum Interest {
 #[derive(Default)]
 pub struct PollSet {
     entries: Vec<libc::pollfd>,
-    /// Sorted.
+    /// Sorted, for a binary search.
     ready: Vec<RawFd>,
 }
 
@@ -54,9 +54,10 @@ impl PollSet {
         let count = self.entries.len() as libc::nfds_t;
         // SAFETY: the array holds `count` entries, and the timeout is null or outlives the call.
         unsafe { libc::ppoll(self.entries.as_mut_ptr(), count, timeout, std::ptr::null()) };
+
         self.ready.clear();
-        let ready = self.entries.iter().filter(|it| it.revents != 0);
-        self.ready.extend(ready.map(|it| it.fd));
+        let ready = self.entries.iter().filter(|entry| entry.revents != 0);
+        self.ready.extend(ready.map(|entry| entry.fd));
         self.ready.sort_unstable();
     }
 }
@@ -69,7 +70,8 @@ pub struct Watchlist {
 
 impl AsFd for Watchlist {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.epoll.0.as_fd()
+        let Epoll(fd) = &self.epoll;
+        fd.as_fd()
     }
 }
 
@@ -82,12 +84,12 @@ impl Watchlist {
         Ok(self.epoll.add(fd, EpollEvent::new(EpollFlags::EPOLLIN, key))?)
     }
 
-    /// Closing it is not enough, since a child may have a copy.
+    /// Closing `fd` is not enough, since a child may have a copy.
     pub fn remove(&self, fd: impl AsFd) {
         let _ = self.epoll.delete(fd);
     }
 
-    /// The keys of up to `most` that have input now.
+    /// The keys of up to `most` descriptors that have input now.
     pub fn ready(&mut self, most: usize) -> impl Iterator<Item = u64> {
         self.events.resize(most.max(1), EpollEvent::empty());
         let count = self.epoll.wait(&mut self.events, 0u8).unwrap_or(0);

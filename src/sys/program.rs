@@ -69,9 +69,10 @@ pub(super) fn not_found(program: &OsStr) -> &'static str {
 }
 
 fn head(path: &Path) -> Vec<u8> {
-    let is_file = path.metadata().is_ok_and(|found| found.is_file());
-    let head = is_file.then(|| files::read_start(path, 4096).ok());
-    head.flatten().unwrap_or_default()
+    if !path.is_file() {
+        return Vec::new();
+    }
+    files::read_start(path, 4096).unwrap_or_default()
 }
 
 fn first_line(head: &[u8]) -> &[u8] {
@@ -95,31 +96,39 @@ pub(super) fn code_of_crlf(path: &Path) -> Option<u8> {
     let head = head(path);
     let line = first_line(&head).strip_prefix(b"#!")?.strip_suffix(b"\r")?;
     let holds = |telltale: &[u8; 4]| line.windows(4).any(|part| part == telltale);
-    holds(b"env ").then_some(127).or(holds(b"sh -").then_some(2))
+    if holds(b"env ") {
+        Some(127)
+    } else if holds(b"sh -") {
+        Some(2)
+    } else {
+        None
+    }
 }
 
 /// Why `path`, which exists, failed to run with `errno`.
 pub(super) fn diagnose(path: &Path, errno: Errno) -> String {
     let head = head(path);
     let line = first_line(&head);
-    let shown = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     let interpreter = line.strip_prefix(b"#!").map(|rest| {
         let mut words = rest.trim_ascii().split(u8::is_ascii_whitespace);
-        shown(words.next().unwrap_or_default())
+        String::from_utf8_lossy(words.next().unwrap_or_default())
     });
-    let executable = unistd::access(path, AccessFlags::X_OK).is_ok();
+    let is_executable = unistd::access(path, AccessFlags::X_OK).is_ok();
+
     match (errno, interpreter) {
         _ if path.is_dir() => "it is a folder".into(),
-        (Errno::EACCES, _) if !executable => NOT_EXECUTABLE.into(),
+        (Errno::EACCES, _) if !is_executable => NOT_EXECUTABLE.into(),
         (_, Some(_)) if line.ends_with(b"\r") => CRLF.into(),
         (Errno::ENOENT, Some(name)) => format!("its interpreter \"{name}\" was not found"),
         (Errno::EACCES | Errno::ENOEXEC, Some(name)) => {
             format!("its interpreter \"{name}\" cannot be run")
         }
         (Errno::ENOENT, None) if head.starts_with(ELF_MAGIC) => {
-            let is_loader = |text: &&[u8]| text.starts_with(b"/lib");
-            let loader = head.split(|&byte| byte == 0).find(is_loader).map(shown);
-            let loader = loader.map_or(String::new(), |name| format!(" \"{name}\""));
+            let mut strings = head.split(|&byte| byte == 0);
+            let loader = match strings.find(|string| string.starts_with(b"/lib")) {
+                Some(name) => format!(" \"{}\"", String::from_utf8_lossy(name)),
+                None => String::new(),
+            };
             format!("its dynamic loader{loader} was not found; it was linked for another system")
         }
         (Errno::ENOENT, None) => "it has no #! line, and /bin/sh was not found".into(),

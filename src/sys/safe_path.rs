@@ -25,7 +25,7 @@ const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 pub struct SafePath {
     folder: OwnedFd,
     name: Vec<u8>,
-    /// It is a link of `/proc`, which only the kernel can follow.
+    /// The name is a link of `/proc`, which only the kernel can follow.
     is_magic: bool,
 }
 
@@ -36,11 +36,12 @@ pub fn is_kind(status: &FileStat, kind: libc::mode_t) -> bool {
 /// For a file that has another group than was meant. That group gets no more than everybody does.
 pub fn without_group(mode: u32) -> u32 {
     let of_others = mode & 0o007;
-    mode & (0o707 | of_others << 3)
+    mode & (0o707 | (of_others << 3))
 }
 
 fn is_anothers(status: &FileStat) -> bool {
-    ![0, unistd::geteuid().as_raw()].contains(&status.st_uid)
+    let own_uid = unistd::geteuid().as_raw();
+    status.st_uid != 0 && status.st_uid != own_uid
 }
 
 /// Whether another user can add names to the folder, or change them.
@@ -97,7 +98,7 @@ impl Permissions {
         Ok(stat::fchmod(file, self.mode)?)
     }
 
-    /// As far as lameduck may. The owner comes last, since only an owner can change the rest.
+    /// Sets as much as lameduck may. The owner comes last, since only an owner can change the rest.
     fn give_to(mut self, file: &File) {
         if unistd::fchown(file, None, Some(self.gid)).is_err() {
             self.mode = Mode::from_bits_truncate(without_group(self.mode.bits()));
@@ -115,13 +116,14 @@ impl SafePath {
         if rest.len() > libc::PATH_MAX as usize {
             return Err(Errno::ENAMETOOLONG.into());
         }
+
         let mut folder =
             if path.is_absolute() { root()? } else { fcntl::open(c".", HANDLE, Mode::empty())? };
         let mut links = 0;
         loop {
             let slash = memchr::memchr(b'/', &rest);
             let is_last = slash.is_none();
-            // It is empty, or starts with the slash.
+            // `after` is empty, or starts with the slash.
             let after = rest.split_off(slash.unwrap_or(rest.len()));
             let name = rest;
             if name.is_empty() && is_last {
@@ -131,11 +133,13 @@ impl SafePath {
                 rest = after[1..].to_vec();
                 continue;
             }
+
             let mut entry = match open_handle(&folder, &name, OFlag::O_NOFOLLOW) {
                 Ok(entry) if follow || !is_last => entry,
                 Err(errno) if !is_last => return Err(errno.into()),
                 _ => return Ok(Self { folder, name, is_magic: false }),
             };
+
             let status = stat::fstat(&entry)?;
             let is_link = is_kind(&status, libc::S_IFLNK);
             if is_link {
@@ -159,6 +163,7 @@ impl SafePath {
                     continue;
                 }
             }
+
             if is_last {
                 return Ok(Self { folder, name, is_magic: is_link });
             }
@@ -214,7 +219,9 @@ impl SafePath {
     /// Whether this path still leads to `file`, which may have been moved or deleted.
     pub fn is_name_of(&self, file: &File) -> bool {
         let identity = |status: FileStat| (status.st_dev, status.st_ino);
-        self.status().ok().flatten().map(identity) == stat::fstat(file).ok().map(identity)
+        let at_path = self.status().ok().flatten().map(identity);
+        let of_file = stat::fstat(file).ok().map(identity);
+        at_path == of_file
     }
 
     /// Names whatever is there now, which is not followed and cannot be read or written.
@@ -237,17 +244,14 @@ impl SafePath {
             .is_ok()
     }
 
-    /// Renames it to the next number, over whatever has that.
+    /// Renames backup `number` to the next number, over whatever has that name.
     pub fn shift_backup(&self, number: u32) -> io::Result<()> {
-        Ok(fcntl::renameat(
-            &self.folder,
-            &self.backup(number)[..],
-            &self.folder,
-            &self.backup(number + 1)[..],
-        )?)
+        let old_name = self.backup(number);
+        let new_name = self.backup(number + 1);
+        Ok(fcntl::renameat(&self.folder, &old_name[..], &self.folder, &new_name[..])?)
     }
 
-    /// Whether the file could be written, or else made. It changes nothing.
+    /// Whether the file could be written, or else made. The check changes nothing.
     pub fn check_writable_file(path: &Path) -> io::Result<()> {
         let path = Self::find(path, true)?;
         match path.status()? {

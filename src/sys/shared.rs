@@ -5,18 +5,12 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::sync::atomic::AtomicU64;
 
-/// They start at 0, and are never freed.
+/// The counters start at 0, and are never freed.
 pub fn counters<const N: usize>() -> io::Result<&'static [AtomicU64; N]> {
     let size = NonZeroUsize::new(size_of::<[AtomicU64; N]>()).ok_or(io::ErrorKind::InvalidInput)?;
+    let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
+    // SAFETY: the kernel picks the address, so the mapping replaces nothing.
+    let mapping = unsafe { mman::mmap_anonymous(None, size, access, MapFlags::MAP_SHARED) }?;
     // SAFETY: a new mapping is aligned and all zeroes, which is a valid counter.
-    Ok(unsafe {
-        mman::mmap_anonymous(
-            None,
-            size,
-            ProtFlags::PROT_READ | ProtFlags::PROT_WRITE,
-            MapFlags::MAP_SHARED,
-        )?
-        .cast()
-        .as_ref()
-    })
+    Ok(unsafe { mapping.cast().as_ref() })
 }

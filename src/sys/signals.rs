@@ -20,11 +20,11 @@ const BATCH: usize = 16;
 /// The `si_code` of a signal that says that a descriptor can be read.
 const POLL_IN: i32 = 1;
 
-fn change_mask(how: libc::c_int, set: SignalSet) {
+fn change_mask(how: libc::c_int, SignalSet(mask): SignalSet) {
     let no_old_set = ptr::null_mut::<u64>();
     // SAFETY: the set is readable for the size given.
     unsafe {
-        libc::syscall(libc::SYS_rt_sigprocmask, how, &raw const set.0, no_old_set, MASK_BYTES)
+        libc::syscall(libc::SYS_rt_sigprocmask, how, &raw const mask, no_old_set, MASK_BYTES)
     };
 }
 
@@ -80,10 +80,10 @@ pub(super) fn is_ignored(signal: Signal) -> bool {
 }
 
 fn is_pending(signal: Signal) -> bool {
-    let mut pending = SignalSet::EMPTY;
+    let mut mask: u64 = 0;
     // SAFETY: the set is writable for the size given.
-    unsafe { libc::syscall(libc::SYS_rt_sigpending, &raw mut pending.0, MASK_BYTES) };
-    pending.contains(signal)
+    unsafe { libc::syscall(libc::SYS_rt_sigpending, &raw mut mask, MASK_BYTES) };
+    SignalSet(mask).contains(signal)
 }
 
 pub struct SignalFd {
@@ -99,11 +99,11 @@ impl AsFd for SignalFd {
 }
 
 impl SignalFd {
-    pub fn open(wanted: SignalSet) -> io::Result<Self> {
-        let (all, flags) = (wanted.0, libc::SFD_CLOEXEC);
+    pub fn open(SignalSet(wanted): SignalSet) -> io::Result<Self> {
+        let flags = libc::SFD_CLOEXEC;
         // SAFETY: the set is readable for the size given.
         let fd =
-            unsafe { libc::syscall(libc::SYS_signalfd4, -1, &raw const all, MASK_BYTES, flags) };
+            unsafe { libc::syscall(libc::SYS_signalfd4, -1, &raw const wanted, MASK_BYTES, flags) };
         let fd = Errno::result(fd)? as RawFd;
         // SAFETY: the descriptor is new, so nothing else owns it.
         let fd = unsafe { OwnedFd::from_raw_fd(fd) };
@@ -111,13 +111,15 @@ impl SignalFd {
         Ok(Self { fd, own_pid, is_blocking: true })
     }
 
-    /// Moves one batch of pending signals to `received`. With `wait`, it first is_blocking for one.
+    /// Moves one batch of pending signals to `received`. With `wait`, blocks until one arrives.
     /// Even a ready descriptor may yield none: the kernel drops some signals as they are read.
     pub fn read(&mut self, wait: bool, received: &mut Vec<SigInfo>) {
-        if std::mem::replace(&mut self.is_blocking, wait) != wait {
+        if self.is_blocking != wait {
+            self.is_blocking = wait;
             let mode = if wait { OFlag::empty() } else { OFlag::O_NONBLOCK };
             let _ = fcntl::fcntl(&self.fd, FcntlArg::F_SETFL(mode));
         }
+
         let mut batch = MaybeUninit::<[libc::signalfd_siginfo; BATCH]>::uninit();
         // SAFETY: the buffer is writable for the size given.
         let bytes = unsafe {
@@ -127,19 +129,21 @@ impl SignalFd {
         // SAFETY: the kernel has filled `count` whole records.
         let records: &[libc::signalfd_siginfo] =
             unsafe { std::slice::from_raw_parts(batch.as_ptr().cast(), count) };
+
         for record in records {
-            let sender = match (record.ssi_code, Pid(record.ssi_pid as i32)) {
-                (libc::SI_KERNEL, _) => Sender::Kernel,
-                (libc::SI_QUEUE, _) if is_wake(record) => {
-                    Sender::Client(value(record) & NUMBER_MASK)
-                }
-                (POLL_IN, _) => Sender::Relay,
-                (libc::SI_USER, pid) if pid == self.own_pid => Sender::Itself,
-                _ => Sender::Other,
-            };
             if let Some(signal) = Signal::new(record.ssi_signo as i32) {
-                received.push(SigInfo { signal, sender });
+                received.push(SigInfo { signal, sender: self.sender_of(record) });
             }
+        }
+    }
+
+    fn sender_of(&self, record: &libc::signalfd_siginfo) -> Sender {
+        match record.ssi_code {
+            libc::SI_KERNEL => Sender::Kernel,
+            libc::SI_QUEUE if is_wake(record) => Sender::Client(value(record) & NUMBER_MASK),
+            POLL_IN => Sender::Relay,
+            libc::SI_USER if Pid(record.ssi_pid as i32) == self.own_pid => Sender::Itself,
+            _ => Sender::Other,
         }
     }
 }
@@ -158,11 +162,11 @@ fn is_wake(record: &libc::signalfd_siginfo) -> bool {
     record.ssi_signo as i32 == libc::SIGURG && value(record) & !NUMBER_MASK == WAKE_MARK
 }
 
-/// It arrives from [`Sender::Knock`].
-pub fn wake(pid: Pid, number: u32) -> nix::Result<()> {
+/// The signal arrives from [`Sender::Client`].
+pub fn wake(Pid(pid): Pid, number: u32) -> nix::Result<()> {
     let sival_ptr = ptr::without_provenance_mut((WAKE_MARK | number) as usize);
     // SAFETY: the value is only a number.
-    Errno::result(unsafe { libc::sigqueue(pid.0, libc::SIGURG, libc::sigval { sival_ptr }) })
+    Errno::result(unsafe { libc::sigqueue(pid, libc::SIGURG, libc::sigval { sival_ptr }) })
         .map(drop)
 }
 
@@ -172,19 +176,19 @@ fn kill(pid: i32, signal_number: i32) -> nix::Result<()> {
 }
 
 /// To `kill`, group 1 means everyone and group 0 means lameduck's own.
-fn kill_group(group: Pgid, signal_number: i32) -> nix::Result<()> {
-    if group.0 <= 1 {
+fn kill_group(Pgid(group): Pgid, signal_number: i32) -> nix::Result<()> {
+    if group <= 1 {
         return Err(Errno::ESRCH);
     }
-    kill(-group.0, signal_number)
+    kill(-group, signal_number)
 }
 
 pub fn group_has_members(group: Pgid) -> bool {
     kill_group(group, 0) != Err(Errno::ESRCH)
 }
 
-pub fn send_to_process(pid: Pid, signal: Signal) -> nix::Result<()> {
-    kill(pid.0, signal.number())
+pub fn send_to_process(Pid(pid): Pid, signal: Signal) -> nix::Result<()> {
+    kill(pid, signal.number())
 }
 
 pub fn send_to_group(group: Pgid, signal: Signal) -> nix::Result<()> {
@@ -202,19 +206,21 @@ pub fn send_to_own_group(signal: Signal) {
 
 /// Sends `signal` to `group` so that it arrives from [`Sender::Relay`]. `kill` has no room for
 /// such a mark, and `sigqueue` cannot reach a group, but the signal of a ready descriptor has both.
-pub fn relay(group: Pgid, signal: Signal) -> nix::Result<()> {
+pub fn relay(Pgid(group): Pgid, signal: Signal) -> nix::Result<()> {
     const F_SETSIG: libc::c_int = 10;
-    if group.0 <= 1 {
+    if group <= 1 {
         return Err(Errno::ESRCH);
     }
+
     let (reader, writer) = nix::unistd::pipe2(OFlag::O_CLOEXEC)?;
     let set = |command: libc::c_int, value: libc::c_int| {
         // SAFETY: each of these commands takes a plain number.
         Errno::result(unsafe { libc::fcntl(reader.as_raw_fd(), command, value) })
     };
-    set(libc::F_SETOWN, -group.0)?;
+    set(libc::F_SETOWN, -group)?;
     set(F_SETSIG, signal.number())?;
     set(libc::F_SETFL, libc::O_ASYNC)?;
+
     let written = nix::unistd::write(&writer, b"!");
     // Closing the write end first would send the signal again.
     drop(reader);
@@ -237,7 +243,7 @@ pub fn suspend_self(signal: Signal, with_own_group: bool) -> bool {
     is_pending(Signal::CONT)
 }
 
-/// Dies of `signal`. It returns in PID 1, which cannot.
+/// Dies of `signal`. Returns only in PID 1, which cannot die that way.
 pub fn die_of(signal: Signal) {
     restore_default(signal);
     send_to_self(signal);

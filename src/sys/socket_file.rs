@@ -21,10 +21,11 @@ pub struct SocketFile {
 }
 
 impl SocketFile {
-    /// It replaces a stale socket.
+    /// Replaces a stale socket, which is one that nothing listens on.
     pub fn bind(name: &Path, mode: u32) -> io::Result<(UnixListener, Self)> {
         let path = SafePath::find(name, false)?;
-        if path.status()?.is_some_and(|status| is_kind(&status, libc::S_IFSOCK))
+        let is_socket = path.status()?.is_some_and(|status| is_kind(&status, libc::S_IFSOCK));
+        if is_socket
             && UnixSocket::connect(&UnixAddr::new(name)?).err() == Some(Errno::ECONNREFUSED)
         {
             path.remove()?;
@@ -39,7 +40,7 @@ impl SocketFile {
             && (status.st_dev, status.st_ino) == (self.status.st_dev, self.status.st_ino)
     }
 
-    /// Whether `name` still leads to it.
+    /// Whether `name` still leads to this file.
     pub fn is_at(&self, name: &Path) -> bool {
         let status = SafePath::find(name, false).and_then(|path| path.status());
         matches!(status, Ok(Some(status)) if self.is_same(&status))

@@ -19,6 +19,7 @@ use std::ffi::{CString, OsStr, OsString};
 use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 pub use program::CRLF;
 
@@ -45,7 +46,7 @@ pub enum Redirect<'a> {
     /// A pipe's write end. The pipe becomes the user's, who can then reopen it as `/dev/stdout`.
     Pipe(BorrowedFd<'a>),
     Null,
-    /// To wherever its standard output goes.
+    /// To wherever the child's standard output goes.
     Joined,
 }
 
@@ -71,14 +72,14 @@ pub struct Launch<'a> {
     pub env_files: &'a [FilePath],
     pub workdir: Option<&'a FilePath>,
     pub umask: Option<u32>,
-    /// They are passed as systemd passes them.
+    /// The sockets get the numbers from 3 up, as under systemd.
     pub sockets: Vec<BorrowedFd<'a>>,
     pub tag: Option<Tag>,
     pub user: Option<&'a User>,
     pub keeps_home: bool,
     /// In place of `/dev/null`.
     pub input: Option<BorrowedFd<'a>>,
-    /// Its standard output and error.
+    /// The child's standard output and error.
     pub outputs: [Redirect<'a>; 2],
     /// The limit on descriptors that lameduck had, if it has raised its own.
     pub file_limit: Option<usize>,
@@ -120,8 +121,25 @@ pub struct Spawned {
 pub struct ExecResult {
     /// Why the program cannot be run. The child then exits with 126 or 127.
     pub failure: Option<SpawnError>,
-    /// If it exits with this code, [`CRLF`] is why.
+    /// If the program exits with this code, [`CRLF`] is why.
     pub code_of_crlf: Option<u8>,
+}
+
+/// How a child ends that runs no program, or could not run one.
+struct Exit {
+    code: u8,
+    /// The text that goes down the pipe, with its mark if it has one.
+    cause: String,
+}
+
+impl Exit {
+    fn cannot_run(cause: String) -> Self {
+        Self { code: CANNOT_RUN, cause }
+    }
+
+    fn marked(code: u8, mark: u8, cause: &str) -> Self {
+        Self { code, cause: format!("{}{cause}", char::from(mark)) }
+    }
 }
 
 impl AsFd for Spawned {
@@ -134,40 +152,48 @@ impl Spawned {
     /// `None` until the child has run its program or ended, which closes the pipe.
     pub fn result(&mut self) -> Option<ExecResult> {
         let mut piece = [0; 256];
-        while let length @ 1.. = unistd::read(&self.pipe, &mut piece).ok()? {
+        loop {
+            let length = unistd::read(&self.pipe, &mut piece).ok()?;
+            if length == 0 {
+                return Some(parse_report(&self.received));
+            }
             self.received.extend_from_slice(&piece[..length]);
         }
-        let (mut cause, mut code_of_crlf) = (&self.received[..], None);
-        while let [CRLF_MARK, code, rest @ ..] = cause {
-            (cause, code_of_crlf) = (rest, Some(*code));
-        }
-        let error = |kind, text: &[u8]| {
-            Some(SpawnError { kind, message: String::from_utf8_lossy(text).into() })
-        };
-        let failure = match cause {
-            [] => None,
-            [NOT_FOUND_MARK, text @ ..] => error(SpawnErrorKind::NotFound, text),
-            [NOT_EXECUTABLE_MARK, text @ ..] => error(SpawnErrorKind::NotExecutable, text),
-            text => error(SpawnErrorKind::Other, text),
-        };
-        Some(ExecResult { code_of_crlf: code_of_crlf.filter(|_| failure.is_none()), failure })
     }
+}
+
+fn parse_report(mut report: &[u8]) -> ExecResult {
+    let mut code_of_crlf = None;
+    while let [CRLF_MARK, code, rest @ ..] = report {
+        code_of_crlf = Some(*code);
+        report = rest;
+    }
+
+    let (kind, text) = match report {
+        [] => return ExecResult { failure: None, code_of_crlf },
+        [NOT_FOUND_MARK, text @ ..] => (SpawnErrorKind::NotFound, text),
+        [NOT_EXECUTABLE_MARK, text @ ..] => (SpawnErrorKind::NotExecutable, text),
+        text => (SpawnErrorKind::Other, text),
+    };
+    let failure = SpawnError { kind, message: String::from_utf8_lossy(text).into() };
+    ExecResult { failure: Some(failure), code_of_crlf: None }
 }
 
 /// Returns as soon as there is a child.
 pub fn spawn(launch: &Launch<'_>, folder: &StartFolder) -> io::Result<Spawned> {
-    fork_reporting(
-        3 + launch.sockets.len() as RawFd,
-        launch.tag,
-        |parent, result_fd| match prepare(launch, folder, parent, result_fd.as_raw_fd()) {
+    let first_free_fd = 3 + launch.sockets.len() as RawFd;
+    fork_reporting(first_free_fd, launch.tag, |parent, result_fd| {
+        match prepare(launch, folder, parent, result_fd.as_raw_fd()) {
             Ok(environment) => run(launch, environment, result_fd),
-            Err(cause) => (CANNOT_RUN, cause),
-        },
-    )
+            Err(cause) => Exit::cannot_run(cause),
+        }
+    })
 }
 
-/// Runs `work` in a child that has only the `kept` of lameduck's descriptors, and runs no program. It gives
-/// the exit code, and the text that [`Spawned::result`] has as a failure.
+/// Runs `work` in a child that runs no program. `work` returns the exit code, and the text that
+/// [`Spawned::result`] has as a failure.
+///
+/// Above 2, the child has only the `kept` descriptors. `work` must not use or drop any other.
 pub fn fork(
     folder: &StartFolder,
     tag: Option<Tag>,
@@ -179,8 +205,12 @@ pub fn fork(
         let _ = folder.enter();
         let mut kept = [kept, &[result_fd.as_raw_fd()]].concat();
         kept.sort_unstable();
-        descriptors::close_all_but(3, &kept);
-        work()
+        // SAFETY: the child ends in `_exit`, so it never returns to the parent's owners of
+        // descriptors. Nothing checks `work`: the caller must list in `kept` all that it uses.
+        unsafe { descriptors::close_all_but(3, &kept) };
+
+        let (code, cause) = work();
+        Exit { code, cause }
     })
 }
 
@@ -188,52 +218,74 @@ pub fn fork(
 fn fork_reporting(
     lowest_fd: RawFd,
     tag: Option<Tag>,
-    work: impl FnOnce(Pid, &OwnedFd) -> (u8, String),
+    work: impl FnOnce(Pid, &OwnedFd) -> Exit,
 ) -> io::Result<Spawned> {
     let (pipe, mut result_fd) = unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
     if result_fd.as_raw_fd() < lowest_fd {
         result_fd = descriptors::copy_above(&result_fd, lowest_fd)?;
     }
+
     let parent = own_pid();
     // SAFETY: there is only one thread, so the child may do all that the parent could.
     let ForkResult::Parent { child } = (unsafe { unistd::fork() })? else {
         let this = unistd::Pid::from_raw(0);
         let _ = unistd::setpgid(this, this);
-        tag.into_iter().for_each(|it| tag::set(it, parent));
-        let (code, cause) = work(parent, &result_fd);
+        if let Some(tag) = tag {
+            tag::set(tag, parent);
+        }
+        let Exit { code, cause } = work(parent, &result_fd);
         // The text may be more than the pipe holds, so this end waits for the parent to read.
         let _ = nix::fcntl::fcntl(&result_fd, nix::fcntl::F_SETFL(OFlag::empty()));
         let _ = unistd::write(&result_fd, cause.as_bytes());
         super::exit(code)
     };
-    // The child does so too. Whichever comes first, the group is there before it is signalled.
+
+    // Parent and child both make the group, so that it is there before it is signalled.
     let _ = unistd::setpgid(child, child);
     Ok(Spawned { pid: Pid(child.as_raw()), pipe, received: Vec::new() })
 }
 
-type Environment = Vec<(OsString, OsString)>;
-
-/// lameduck's own with these changes, of which a later one wins. `None` if there are none. `setenv`
-/// would search all the variables for each.
-fn environment<'a>(changes: impl Iterator<Item = &'a Variable<'a>>) -> Option<Environment> {
-    let change = |variable: &Variable<'a>| match *variable {
-        Variable::Set(name, value) => (name, Some(value.to_owned())),
-        Variable::SetToNumber(name, number) => (name, Some(number.to_string().into())),
-        Variable::SetToOwnPid(name) => (name, Some(own_pid().to_string().into())),
-        Variable::Unset(name) => (name, None),
-    };
-    let mut changed: BTreeMap<&str, Option<OsString>> = BTreeMap::new();
-    changed.extend(changes.map(change));
-    (!changed.is_empty()).then(|| {
-        let mut all = Vec::from_iter(
-            std::env::vars_os()
-                .filter(|it| it.0.to_str().is_none_or(|it| !changed.contains_key(it))),
-        );
-        all.extend(changed.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
-        all
-    })
+struct Assignment {
+    name: OsString,
+    value: OsString,
 }
 
+type Environment = Vec<Assignment>;
+
+/// lameduck's own environment with these changes, of which a later one wins. `None` if there are
+/// none. `setenv` would search all the variables for each change.
+fn environment<'a>(changes: impl Iterator<Item = &'a Variable<'a>>) -> Option<Environment> {
+    let mut changed: BTreeMap<&str, Option<OsString>> = BTreeMap::new();
+    for change in changes {
+        match *change {
+            Variable::Set(name, value) => changed.insert(name, Some(value.to_owned())),
+            Variable::SetToNumber(name, number) => {
+                changed.insert(name, Some(number.to_string().into()))
+            }
+            Variable::SetToOwnPid(name) => changed.insert(name, Some(own_pid().to_string().into())),
+            Variable::Unset(name) => changed.insert(name, None),
+        };
+    }
+    if changed.is_empty() {
+        return None;
+    }
+
+    let mut environment = Environment::new();
+    for (name, value) in std::env::vars_os() {
+        let is_changed = name.to_str().is_some_and(|name| changed.contains_key(name));
+        if !is_changed {
+            environment.push(Assignment { name, value });
+        }
+    }
+    for (name, value) in changed {
+        if let Some(value) = value {
+            environment.push(Assignment { name: name.into(), value });
+        }
+    }
+    Some(environment)
+}
+
+/// Does all that comes before `execve`. Only for the child of [`spawn`].
 fn prepare(
     launch: &Launch<'_>,
     folder: &StartFolder,
@@ -245,22 +297,27 @@ fn prepare(
         terminal.take_from(parent, pid.as_pgid());
     }
 
-    // `nohup` ignores SIGHUP on purpose. Any other ignored signal is an accident.
-    let keeps = |signal: Signal| signal == Signal::HUP && signals::is_ignored(signal);
-    let reset = Signal::all().filter(|&signal| !keeps(signal));
-    reset.for_each(signals::restore_default);
-    // Before anything that can block, so that a stop can end the wait.
+    for signal in Signal::all() {
+        // `nohup` ignores SIGHUP on purpose. Any other ignored signal is an accident.
+        let stays_ignored = signal == Signal::HUP && signals::is_ignored(signal);
+        if !stays_ignored {
+            signals::restore_default(signal);
+        }
+    }
+    // Signals are unblocked before anything that can block, so that a stop can end the wait.
     signals::unblock_all();
     if let Some(mut pipe) = launch.go_ahead {
         signals::on_parent_death(Signal::KILL, parent);
         let _ = pipe.read(&mut [0]);
     }
+
     folder.enter().map_err(reason)?;
     let from_files = env_file::read(launch.env_files)?;
     if let Some(mask) = launch.umask {
         stat::umask(Mode::from_bits_truncate(mask));
     }
     let account = launch.user.map(users::look_up).transpose()?;
+
     set_streams(launch, result_fd).map_err(reason)?;
     if let Some(account) = &account {
         give_pipes(launch, account);
@@ -268,28 +325,41 @@ fn prepare(
     if let Some(limit) = launch.file_limit {
         descriptors::set_limit(limit);
     }
+
     if let Some(account) = &account {
         users::assume(account)
-            .map_err(|it| format!("cannot become user {}: {}", account.uid, reason(it)))?;
+            .map_err(|errno| format!("cannot become user {}: {}", account.uid, reason(errno)))?;
     }
-    // After the change of user, which would clear it.
+    // A change of user clears the parent-death signal, so this comes after that.
     if parent != Pid::INIT {
         signals::on_parent_death(Signal::TERM, parent);
     }
+
+    let pwd = match launch.workdir {
+        Some(workdir) => enter_workdir(workdir)?,
+        None => None,
+    };
+    let mut changes = Vec::new();
     // A shell would keep PWD true, and some programs trust it.
-    let pwd = launch.workdir.and_then(|it| Some(std::env::current_dir().ok()?.join(&it.path)));
-    let pwd = pwd.as_ref().map(|it| Variable::Set("PWD", it.as_os_str()));
-    let home = account
-        .as_ref()
-        .filter(|_| !launch.keeps_home)
-        .map(|it| Variable::Set("HOME", it.home.as_ref()));
-    let from_files =
-        Vec::from_iter(from_files.iter().map(|(name, value)| Variable::Set(name, value)));
-    if let Some(workdir) = launch.workdir {
-        unistd::chdir(&workdir.path)
-            .map_err(|errno| format!("workdir {workdir}: {}", reason(errno)))?;
+    if let Some(pwd) = &pwd {
+        changes.push(Variable::Set("PWD", pwd.as_os_str()));
     }
-    Ok(environment(pwd.iter().chain(&home).chain(&from_files).chain(&launch.env)))
+    match &account {
+        Some(account) if !launch.keeps_home => {
+            changes.push(Variable::Set("HOME", account.home.as_ref()));
+        }
+        _ => {}
+    }
+    changes.extend(from_files.iter().map(|(name, value)| Variable::Set(name, value)));
+    Ok(environment(changes.iter().chain(&launch.env)))
+}
+
+/// Returns the absolute path of `workdir`, if the folder that it starts from still has one.
+fn enter_workdir(workdir: &FilePath) -> Result<Option<PathBuf>, String> {
+    let absolute = std::env::current_dir().ok().map(|current| current.join(&workdir.path));
+    unistd::chdir(&workdir.path)
+        .map_err(|errno| format!("workdir {workdir}: {}", reason(errno)))?;
+    Ok(absolute)
 }
 
 /// Lets the user reopen those of its standard streams that are pipes made for it.
@@ -305,6 +375,7 @@ fn give_pipes(launch: &Launch<'_>, account: &Account) {
     }
 }
 
+/// Only for the child of [`spawn`], since this closes the descriptors that the program must not get.
 fn set_streams(launch: &Launch<'_>, result_fd: RawFd) -> io::Result<()> {
     // Both are opened before either is replaced, since they may be swapped.
     let [output, error] = Stream::BOTH.map(|stream| match launch.outputs[stream.index()] {
@@ -314,19 +385,27 @@ fn set_streams(launch: &Launch<'_>, result_fd: RawFd) -> io::Result<()> {
         Redirect::Null => Some(descriptors::null(OFlag::O_CLOEXEC)),
         Redirect::Joined => None,
     });
-    output.transpose()?.map(unistd::dup2_stdout).transpose()?;
-    error.transpose()?.map(unistd::dup2_stderr).transpose()?;
-    if matches!(launch.outputs[1], Redirect::Joined) {
+    if let Some(output) = output {
+        unistd::dup2_stdout(output?)?;
+    }
+    if let Some(error) = error {
+        unistd::dup2_stderr(error?)?;
+    }
+    if matches!(launch.outputs[Stream::Error.index()], Redirect::Joined) {
         unistd::dup2_stderr(Stream::Output)?;
     }
+
+    // SAFETY: from here to its `execve` or `_exit`, the child uses only the standard streams,
+    // `result_fd` and what it opens later. It drops none of the parent's owners of descriptors.
+    let close_others = || unsafe { descriptors::keep_only(&launch.sockets, result_fd) };
     if let Some(input) = launch.input {
         unistd::dup2_stdin(input)?;
-        return descriptors::keep_only(&launch.sockets, result_fd);
+        return close_others();
     }
     match launch.streams {
         Streams::Everything if !descriptors::input_is_null() => return Ok(()),
         Streams::Everything => {}
-        Streams::Output => descriptors::keep_only(&launch.sockets, result_fd)?,
+        Streams::Output => close_others()?,
     }
     // No shell opens it with O_APPEND, so the flag shows which of a shell's commands inherited it.
     let null = descriptors::null(OFlag::O_CLOEXEC | OFlag::O_APPEND)?;
@@ -334,58 +413,73 @@ fn set_streams(launch: &Launch<'_>, result_fd: RawFd) -> io::Result<()> {
     Ok(())
 }
 
-/// Runs the program as a shell would find it. It returns only a failure's code and cause.
-fn run(launch: &Launch<'_>, environment: Option<Environment>, result_fd: &OwnedFd) -> (u8, String) {
+/// Runs the program as a shell would find it. Returns only if that fails.
+fn run(launch: &Launch<'_>, environment: Option<Environment>, result_fd: &OwnedFd) -> Exit {
     let name = launch.argv.first().map_or(OsStr::new(""), AsRef::as_ref);
-    let mut first_cause = None;
-    let search_path = match &environment {
-        Some(variables) => variables.iter().find(|it| it.0 == "PATH").map(|it| it.1.clone()),
-        None => std::env::var_os("PATH"),
-    };
+    let search_path = search_path(environment.as_ref());
+
+    let mut first_failure = None;
     for path in program::candidates(name, search_path.as_deref()) {
         match unistd::access(&path, AccessFlags::F_OK) {
             Ok(()) => {}
             Err(Errno::ENOENT | Errno::ENOTDIR) => continue,
             Err(_) if path != name => continue,
-            Err(errno) => return (CANNOT_RUN, reason(errno)),
+            Err(errno) => return Exit::cannot_run(reason(errno)),
         }
-        if launch.streams == Streams::Everything
-            && let Some(code) = program::code_of_crlf(&path)
-        {
-            let _ = unistd::write(result_fd, &[CRLF_MARK, code]);
+        if launch.streams == Streams::Everything {
+            report_crlf(&path, result_fd);
         }
+
         let mut errno = execute(path.as_os_str(), launch.argv, environment.as_ref());
         if errno == Errno::ENOEXEC && program::is_bare_script(&path) {
             let mut argv = vec!["/bin/sh".into(), path.clone().into()];
             argv.extend_from_slice(&launch.argv[1..]);
             errno = execute(&argv[0], &argv, environment.as_ref());
         }
-        first_cause.get_or_insert((errno, program::diagnose(&path, errno)));
+
+        first_failure.get_or_insert((errno, program::diagnose(&path, errno)));
         // Like a shell, look further along PATH only past what may not be executed.
         if errno != Errno::EACCES {
             break;
         }
     }
-    match first_cause {
-        Some((Errno::EACCES, cause)) => {
-            (CANNOT_RUN, format!("{}{cause}", char::from(NOT_EXECUTABLE_MARK)))
-        }
-        Some((_, cause)) => (CANNOT_RUN, cause),
-        None => (NOT_FOUND, format!("{}{}", char::from(NOT_FOUND_MARK), program::not_found(name))),
+
+    match first_failure {
+        Some((Errno::EACCES, cause)) => Exit::marked(CANNOT_RUN, NOT_EXECUTABLE_MARK, &cause),
+        Some((_, cause)) => Exit::cannot_run(cause),
+        None => Exit::marked(NOT_FOUND, NOT_FOUND_MARK, program::not_found(name)),
     }
+}
+
+/// Tells the parent which exit code to expect of `path`, if its `#!` line ends in CRLF.
+fn report_crlf(path: &Path, result_fd: &OwnedFd) {
+    if let Some(code) = program::code_of_crlf(path) {
+        let _ = unistd::write(result_fd, &[CRLF_MARK, code]);
+    }
+}
+
+fn search_path(environment: Option<&Environment>) -> Option<OsString> {
+    let Some(environment) = environment else {
+        return std::env::var_os("PATH");
+    };
+    let assignment = environment.iter().find(|assignment| assignment.name == "PATH")?;
+    Some(assignment.value.clone())
 }
 
 fn execute(path: &OsStr, argv: &[OsString], environment: Option<&Environment>) -> Errno {
     let c_string = |text: &OsStr| CString::new(text.as_bytes()).unwrap_or_default();
-    let argv: Vec<CString> = argv.iter().map(|word| c_string(word)).collect();
-    let entry = |(name, value): &(OsString, OsString)| {
+    let entry = |Assignment { name, value }: &Assignment| {
         c_string(&[name.as_os_str(), value].join(OsStr::new("=")))
     };
+    let path = c_string(path);
+    let argv: Vec<CString> = argv.iter().map(|word| c_string(word)).collect();
+
     let Err(errno) = match environment {
-        Some(variables) => {
-            unistd::execve(&c_string(path), &argv, &Vec::from_iter(variables.iter().map(entry)))
+        Some(environment) => {
+            let entries: Vec<CString> = environment.iter().map(entry).collect();
+            unistd::execve(&path, &argv, &entries)
         }
-        None => unistd::execv(&c_string(path), &argv),
+        None => unistd::execv(&path, &argv),
     };
     errno
 }

@@ -6,27 +6,29 @@ use nix::sys::socket::{self, MsgFlags, Shutdown, SockFlag};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Instant;
 
-pub struct StreamSocket(OwnedFd);
+pub struct StreamSocket {
+    fd: OwnedFd,
+}
 
 impl AsFd for StreamSocket {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.fd.as_fd()
     }
 }
 
 impl StreamSocket {
     pub fn new(connected: impl Into<OwnedFd>) -> Self {
-        Self(connected.into())
+        Self { fd: connected.into() }
     }
 
     pub fn accept(listener: &OwnedFd) -> nix::Result<Self> {
-        socket::accept4(listener, SockFlag::SOCK_CLOEXEC).map(Self)
+        socket::accept4(listener, SockFlag::SOCK_CLOEXEC).map(Self::new)
     }
 
     /// Appends what has come, and never waits. Returns how much that was, which is 0 at the end.
     pub fn read_into(&self, received: &mut Vec<u8>) -> nix::Result<usize> {
         let mut piece = [0; 16 << 10];
-        let length = socket::recv(self.0.as_raw_fd(), &mut piece, MsgFlags::MSG_DONTWAIT)?;
+        let length = socket::recv(self.fd.as_raw_fd(), &mut piece, MsgFlags::MSG_DONTWAIT)?;
         received.extend_from_slice(&piece[..length]);
         Ok(length)
     }
@@ -35,7 +37,7 @@ impl StreamSocket {
     pub fn write_all(&self, mut bytes: &[u8], deadline: Option<Instant>) -> nix::Result<()> {
         let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL;
         while !bytes.is_empty() {
-            match socket::send(self.0.as_raw_fd(), bytes, flags) {
+            match socket::send(self.fd.as_raw_fd(), bytes, flags) {
                 Ok(sent) => bytes = &bytes[sent..],
                 Err(Errno::EAGAIN) => self.wait(Interest::Write, deadline)?,
                 Err(errno) => return Err(errno),
@@ -58,7 +60,7 @@ impl StreamSocket {
     }
 
     pub fn end_writing(&self) {
-        let _ = socket::shutdown(self.0.as_raw_fd(), Shutdown::Write);
+        let _ = socket::shutdown(self.fd.as_raw_fd(), Shutdown::Write);
     }
 }
 

@@ -31,7 +31,7 @@ pub enum Stream {
 
 impl AsFd for Stream {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        super::descriptors::standard_streams()[*self as usize]
+        descriptors::standard_streams()[*self as usize]
     }
 }
 
@@ -39,10 +39,13 @@ impl Stream {
     pub const BOTH: [Self; 2] = [Self::Output, Self::Error];
 
     pub fn name(self) -> &'static str {
-        if self == Self::Output { "stdout" } else { "stderr" }
+        match self {
+            Self::Output => "stdout",
+            Self::Error => "stderr",
+        }
     }
 
-    /// Its index in [`Self::BOTH`].
+    /// The stream's index in [`Self::BOTH`].
     pub fn index(self) -> usize {
         self as usize - 1
     }
@@ -57,13 +60,16 @@ impl Stream {
 }
 
 /// The whole lines at the start of `text` that a pipe takes in one piece. If the first line is
-/// longer than that, it alone.
+/// longer than that, the first line alone.
 pub fn first_lines(text: &[u8]) -> &[u8] {
     if text.len() <= MAX_LINE {
         return text;
     }
     let newline = memchr::memrchr(b'\n', &text[..MAX_LINE]).or_else(|| memchr::memchr(b'\n', text));
-    &text[..newline.map_or(text.len(), |at| at + 1)]
+    match newline {
+        Some(newline) => &text[..=newline],
+        None => text,
+    }
 }
 
 /// For a run of writes to one stream.
@@ -80,13 +86,16 @@ impl Writer {
         Self { stream, alarm: None, room: 0, is_pipe: false }
     }
 
-    /// It is 0 only if a write would have to wait.
+    /// The room is 0 only if a write would have to wait.
     pub fn room(&mut self) -> usize {
         if self.room < MAX_LINE {
-            // A pipe has room by pages, and its first and last may be only partly used.
-            let free = descriptors::free_in_pipe(self.stream);
-            self.is_pipe = free.is_some();
-            let free = free.map_or(MAX_OTHER_WRITE, |it| it.saturating_sub(2 * MAX_LINE));
+            let free_in_pipe = descriptors::free_in_pipe(self.stream);
+            self.is_pipe = free_in_pipe.is_some();
+            let free = match free_in_pipe {
+                // A pipe has room by pages, and its first and last may be only partly used.
+                Some(free) => free.saturating_sub(2 * MAX_LINE),
+                None => MAX_OTHER_WRITE,
+            };
             self.room = if self.stream.is_ready() { free.max(MAX_LINE) } else { 0 };
         }
         self.room
@@ -97,14 +106,7 @@ impl Writer {
         if self.room() == 0 {
             return Ok(0);
         }
-        let result = match self.is_pipe.then(|| write_without_waiting(self.stream, bytes)) {
-            Some(result @ (Ok(_) | Err(Errno::EAGAIN))) => result,
-            _ => {
-                self.alarm.get_or_insert_with(Alarm::start);
-                nix::unistd::write(self.stream, bytes)
-            }
-        };
-        let written = match result {
+        let written = match self.write_once(bytes) {
             Err(Errno::EINTR | Errno::EAGAIN) => 0,
             result => result?,
         };
@@ -112,17 +114,32 @@ impl Writer {
             if written < bytes.len() { 0 } else { self.room.saturating_sub(written.max(MAX_LINE)) };
         Ok(written)
     }
+
+    fn write_once(&mut self, bytes: &[u8]) -> nix::Result<usize> {
+        if self.is_pipe {
+            let result = write_without_waiting(self.stream, bytes);
+            if matches!(result, Ok(_) | Err(Errno::EAGAIN)) {
+                return result;
+            }
+        }
+        if self.alarm.is_none() {
+            self.alarm = Some(Alarm::start());
+        }
+        nix::unistd::write(self.stream, bytes)
+    }
 }
 
-/// A pipe can do so since Linux 6.4, which saves the alarm's five calls.
+/// A pipe takes `RWF_NOWAIT` since Linux 6.4, which saves the alarm's five calls.
 fn write_without_waiting(stream: Stream, bytes: &[u8]) -> nix::Result<usize> {
-    let (piece, at_end): (_, libc::c_long) = (std::io::IoSlice::new(bytes), -1);
-    let (fd, flags) = (stream as libc::c_int, libc::RWF_NOWAIT);
+    let fd = stream as libc::c_int;
+    let piece = std::io::IoSlice::new(bytes);
+    let at_end: libc::c_long = -1;
+    let flags = libc::RWF_NOWAIT;
     // SAFETY: an `IoSlice` has the layout of an `iovec`, and the bytes outlive the call.
     let written = unsafe {
         libc::syscall(libc::SYS_pwritev2, fd, &raw const piece, 1, at_end, at_end, flags)
     };
-    Errno::result(written).map(|it| it as usize)
+    Ok(Errno::result(written)? as usize)
 }
 
 extern "C" fn on_alarm(_: libc::c_int, info: *const libc::siginfo_t, _: *const libc::c_void) {
@@ -132,13 +149,16 @@ extern "C" fn on_alarm(_: libc::c_int, info: *const libc::siginfo_t, _: *const l
     }
 }
 
-/// Interrupts a blocked call every millisecond until it is dropped. It keeps any inherited alarm.
-struct Alarm(libc::itimerval);
+/// Interrupts a blocked call every millisecond until it is dropped.
+struct Alarm {
+    /// The timer that lameduck inherited, which is put back afterwards.
+    inherited: libc::itimerval,
+}
 
 impl Alarm {
     fn start() -> Self {
-        // SAFETY: all zeroes is a valid action, and the handler only stores to an atomic. It has
-        // no SA_RESTART, so it ends a blocked write.
+        // SAFETY: all zeroes is a valid action, and the handler only stores to an atomic. The
+        // action has no SA_RESTART, so it ends a blocked write.
         unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();
             action.sa_sigaction = on_alarm as *const () as libc::sighandler_t;
@@ -148,13 +168,13 @@ impl Alarm {
         let inherited =
             swap_alarm(libc::itimerval { it_interval: WRITE_TIMEOUT, it_value: WRITE_TIMEOUT });
         signals::unblock(Signal::ALRM);
-        Self(inherited)
+        Self { inherited }
     }
 }
 
 impl Drop for Alarm {
     fn drop(&mut self) {
-        swap_alarm(self.0);
+        swap_alarm(self.inherited);
         signals::block_all();
         // The handler took a SIGALRM that another process sent, which is still to be forwarded.
         if HAS_SWALLOWED_SIGNAL.swap(false, Ordering::Relaxed) {

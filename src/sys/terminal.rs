@@ -8,7 +8,9 @@ use nix::sys::stat::Mode;
 use nix::unistd;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
-pub struct Terminal(Handle);
+pub struct Terminal {
+    handle: Handle,
+}
 
 enum Handle {
     Stream(BorrowedFd<'static>),
@@ -23,20 +25,23 @@ fn open_device() -> Option<OwnedFd> {
 impl Terminal {
     pub fn find() -> Option<Self> {
         let mut streams = descriptors::standard_streams().into_iter();
-        let stream = streams.find(|&fd| unistd::tcgetpgrp(fd).is_ok());
-        let handle = stream.map(Handle::Stream);
-        handle.or_else(|| open_device().map(Handle::Opened)).map(Self)
+        let handle = match streams.find(|&fd| unistd::tcgetpgrp(fd).is_ok()) {
+            Some(stream) => Handle::Stream(stream),
+            None => Handle::Opened(open_device()?),
+        };
+        Some(Self { handle })
     }
 
     /// Whether standard input is the terminal, and lameduck is not part of a pipeline.
     pub fn is_interactive() -> bool {
         let streams = descriptors::standard_streams();
         let is_pipe = |&fd: &BorrowedFd<'_>| descriptors::pipe_inode(fd).is_some();
-        unistd::tcgetpgrp(streams[0]).is_ok() && !streams.iter().any(is_pipe)
+        let [input, ..] = streams;
+        unistd::tcgetpgrp(input).is_ok() && !streams.iter().any(is_pipe)
     }
 
     fn fd(&self) -> BorrowedFd<'_> {
-        match &self.0 {
+        match &self.handle {
             Handle::Stream(fd) => *fd,
             Handle::Opened(fd) => fd.as_fd(),
         }
@@ -47,7 +52,7 @@ impl Terminal {
         Some(Pgid(group.as_raw()))
     }
 
-    /// Whether it has a size, as it does once somebody's window shows it.
+    /// Whether the terminal has a size, as it does once somebody's window shows it.
     pub fn is_sized(&self) -> bool {
         // SAFETY: all zeroes is a valid size, which the call overwrites.
         unsafe {
@@ -60,10 +65,19 @@ impl Terminal {
     /// Whether lameduck's own group is in the foreground.
     pub fn is_ours(&self) -> bool {
         let group = own_group();
+        if self.foreground() != Some(group) {
+            return false;
+        }
+        if group != Pgid(0) {
+            return true;
+        }
+
         // Every group outside the PID namespace shows as 0. A read of no bytes tells them apart:
         // it fails in the background.
-        let can_read = |device: OwnedFd| unistd::read(device, &mut []) != Err(Errno::EIO);
-        self.foreground() == Some(group) && (group.0 != 0 || open_device().is_none_or(can_read))
+        let Some(device) = open_device() else {
+            return true;
+        };
+        unistd::read(device, &mut []) != Err(Errno::EIO)
     }
 
     /// Gives the terminal to `group` if `holder` still has it. A script that started lameduck with
@@ -75,20 +89,24 @@ impl Terminal {
     }
 
     /// Works from the background too, because SIGTTOU is blocked.
-    pub fn give_to(&self, group: Pgid) {
-        let _ = unistd::tcsetpgrp(self.fd(), unistd::Pid::from_raw(group.0));
+    pub fn give_to(&self, Pgid(group): Pgid) {
+        let _ = unistd::tcsetpgrp(self.fd(), unistd::Pid::from_raw(group));
     }
 }
 
 /// Leaves the session, and with it the terminal. A group leader cannot, so lameduck first
 /// moves to `via`, another group of the session.
-pub fn leave_session(via: Pgid) -> bool {
-    let (this, own) = (unistd::Pid::from_raw(0), unistd::getpgrp());
-    let left = unistd::setsid().is_ok()
-        || (unistd::setpgid(this, unistd::Pid::from_raw(via.0)).is_ok()
-            && unistd::setsid().is_ok());
-    if !left {
-        let _ = unistd::setpgid(this, own);
+pub fn leave_session(Pgid(via): Pgid) -> bool {
+    let this_process = unistd::Pid::from_raw(0);
+    let own_group = unistd::getpgrp();
+    if unistd::setsid().is_ok() {
+        return true;
     }
-    left
+
+    let has_moved = unistd::setpgid(this_process, unistd::Pid::from_raw(via)).is_ok();
+    if has_moved && unistd::setsid().is_ok() {
+        return true;
+    }
+    let _ = unistd::setpgid(this_process, own_group);
+    false
 }

@@ -17,7 +17,9 @@ const MAX_MESSAGE: usize = 4096;
 const MAX_NAMES_TRIED: u32 = 10_000;
 const FLAGS: SockFlag = SockFlag::SOCK_CLOEXEC.union(SockFlag::SOCK_NONBLOCK);
 
-pub struct UnixSocket(OwnedFd);
+pub struct UnixSocket {
+    fd: OwnedFd,
+}
 
 /// From the kernel, so the sender cannot forge it.
 #[derive(Clone, Copy)]
@@ -84,12 +86,12 @@ pub fn receive_with_descriptor(socket: impl AsFd, buffer: &mut [u8]) -> nix::Res
 
 impl AsFd for UnixSocket {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.fd.as_fd()
     }
 }
 
 impl From<UnixSocket> for OwnedFd {
-    fn from(UnixSocket(fd): UnixSocket) -> Self {
+    fn from(UnixSocket { fd }: UnixSocket) -> Self {
         fd
     }
 }
@@ -104,9 +106,10 @@ impl UnixSocket {
         let socket = Self::open(kind)?;
         let first = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_micros();
         for number in first..first + MAX_NAMES_TRIED {
-            match socket::bind(socket.0.as_raw_fd(), &numbered(number)?) {
+            match socket::bind(socket.fd.as_raw_fd(), &numbered(number)?) {
                 Err(Errno::EADDRINUSE) => {}
-                result => return result.map(|()| socket),
+                Err(errno) => return Err(errno),
+                Ok(()) => return Ok(socket),
             }
         }
         Err(Errno::EADDRINUSE)
@@ -119,77 +122,86 @@ impl UnixSocket {
 
     /// Fails if `fd` is no Unix socket.
     pub fn wrap(fd: OwnedFd) -> nix::Result<Self> {
-        socket::setsockopt(&fd, sockopt::PassCred, &true).map(|()| Self(fd))
+        socket::setsockopt(&fd, sockopt::PassCred, &true)?;
+        Ok(Self { fd })
     }
 
     pub fn for_datagrams() -> nix::Result<Self> {
         Self::named(SockType::Datagram)
     }
 
-    /// Any user may write to it. This fails if anything is at `path`, a link included.
+    /// Any user may write to the socket. This fails if anything is at `path`, a link included.
     pub fn for_datagrams_at(path: &Path) -> nix::Result<Self> {
-        let (socket, address) = (Self::open(SockType::Datagram)?, UnixAddr::new(path)?);
-        with_mode(0o666, || socket::bind(socket.0.as_raw_fd(), &address)).map(|()| socket)
+        let socket = Self::open(SockType::Datagram)?;
+        let address = UnixAddr::new(path)?;
+        with_mode(0o666, || socket::bind(socket.fd.as_raw_fd(), &address))?;
+        Ok(socket)
     }
 
     pub fn listen() -> nix::Result<Self> {
         let socket = Self::named(SockType::Stream)?;
-        socket::listen(&socket.0, Backlog::MAXALLOWABLE).map(|()| socket)
+        socket::listen(&socket.fd, Backlog::MAXALLOWABLE)?;
+        Ok(socket)
     }
 
     pub fn accept(&self) -> nix::Result<Self> {
-        Self::wrap(socket::accept4(&self.0, FLAGS)?)
+        Self::wrap(socket::accept4(&self.fd, FLAGS)?)
     }
 
     pub fn connect(to: &UnixAddr) -> nix::Result<Self> {
         let socket = Self::open(SockType::Stream)?;
-        socket::connect(socket.0.as_raw_fd(), to).map(|()| socket)
+        socket::connect(socket.fd.as_raw_fd(), to)?;
+        Ok(socket)
     }
 
     /// The process that listens at the other end. 0 if it is outside this PID namespace.
     pub fn peer_pid(&self) -> nix::Result<Pid> {
-        Ok(Pid(socket::getsockopt(&self.0, sockopt::PeerCredentials)?.pid()))
+        Ok(Pid(socket::getsockopt(&self.fd, sockopt::PeerCredentials)?.pid()))
     }
 
-    /// With its `@`.
+    /// The socket's abstract name, with its `@`.
     pub fn name(&self) -> nix::Result<String> {
-        let address: UnixAddr = socket::getsockname(self.0.as_raw_fd())?;
+        let address: UnixAddr = socket::getsockname(self.fd.as_raw_fd())?;
         Ok(format!("@{}", String::from_utf8_lossy(address.as_abstract().unwrap_or_default())))
     }
 
     pub fn send_to(&self, message: &[u8], to: &UnixAddr) -> nix::Result<()> {
-        socket::sendto(self.0.as_raw_fd(), message, to, MsgFlags::MSG_NOSIGNAL).map(drop)
+        socket::sendto(self.fd.as_raw_fd(), message, to, MsgFlags::MSG_NOSIGNAL).map(drop)
     }
 
     pub fn send(&self, bytes: &[u8]) -> nix::Result<usize> {
-        socket::send(self.0.as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT)
+        socket::send(self.fd.as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT)
     }
 
     /// There is no room for descriptors that come with a message, so the kernel closes them.
     pub fn receive(&self) -> nix::Result<(Credentials, Vec<u8>)> {
         #[repr(C)]
-        struct Control(libc::cmsghdr, libc::ucred);
+        struct Control {
+            header: libc::cmsghdr,
+            credentials: libc::ucred,
+        }
 
         let mut message = vec![0u8; MAX_MESSAGE];
         let mut piece =
             libc::iovec { iov_base: message.as_mut_ptr().cast(), iov_len: message.len() };
-        // SAFETY: all zeroes is valid for both structures, and the header points to live locals
-        // of the sizes given.
-        let (length, control) = unsafe {
-            let (mut header, mut control): (libc::msghdr, Control) = std::mem::zeroed();
-            (header.msg_iov, header.msg_iovlen) = (&raw mut piece, 1);
-            header.msg_control = (&raw mut control).cast();
-            header.msg_controllen = size_of::<Control>() as _;
-            (
-                Errno::result(libc::recvmsg(self.0.as_raw_fd(), &mut header, libc::MSG_DONTWAIT))?,
-                control,
-            )
-        };
-        if control.0.cmsg_type != libc::SCM_CREDENTIALS && length > 0 {
+        // SAFETY: all zeroes is valid for both of its fields.
+        let mut control: Control = unsafe { std::mem::zeroed() };
+        // SAFETY: all zeroes is a valid header.
+        let mut header: libc::msghdr = unsafe { std::mem::zeroed() };
+        header.msg_iov = &raw mut piece;
+        header.msg_iovlen = 1;
+        header.msg_control = (&raw mut control).cast();
+        header.msg_controllen = size_of::<Control>() as _;
+
+        // SAFETY: the header points to live locals of the sizes given.
+        let length = unsafe { libc::recvmsg(self.fd.as_raw_fd(), &mut header, libc::MSG_DONTWAIT) };
+        let length = Errno::result(length)?;
+        if control.header.cmsg_type != libc::SCM_CREDENTIALS && length > 0 {
             return Err(Errno::EPROTO);
         }
+
         message.truncate(length as usize);
-        let (pid, uid) = (Pid(control.1.pid), control.1.uid);
-        Ok((Credentials { pid, uid }, message))
+        let libc::ucred { pid, uid, .. } = control.credentials;
+        Ok((Credentials { pid: Pid(pid), uid }, message))
     }
 }

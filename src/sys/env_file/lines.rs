@@ -77,13 +77,11 @@ fn closing_quote(inside: &str, quote: u8) -> Result<usize, Fault> {
 
 /// `export` is itself the name unless another follows.
 fn skip_export(text: &str) -> &str {
-    if let Some(after) = text.strip_prefix("export")
-        && after.starts_with(is_blank)
-        && after.trim_start_matches(is_blank).starts_with(is_of_name)
-    {
-        return after.trim_start_matches(is_blank);
-    }
-    text
+    let Some(after) = text.strip_prefix("export") else {
+        return text;
+    };
+    let next_word = after.trim_start_matches(is_blank);
+    if after.starts_with(is_blank) && next_word.starts_with(is_of_name) { next_word } else { text }
 }
 
 /// The following lines, if only blanks and a comment are left of this one.

@@ -26,14 +26,14 @@ pub fn read(files: &[FilePath]) -> Result<HashMap<String, OsString>, String> {
     for file in files {
         let bytes =
             read_bytes(file).map_err(|error| format!("env-file {file}: {}", reason(error)))?;
-        decode(&bytes).and_then(|text| lines::read(&text, &mut variables)).map_err(
-            |LineFault { line, fault }| format!("env-file {file}, line {line}: {fault}"),
-        )?;
+        let describe = |LineFault { line, fault }| format!("env-file {file}, line {line}: {fault}");
+        let text = decode(&bytes).map_err(describe)?;
+        lines::read(&text, &mut variables).map_err(describe)?;
     }
     Ok(variables.into_assigned())
 }
 
-/// The kernel passes no longer `NAME=value` to a program.
+/// The length of the longest `NAME=value` that the kernel passes to a program.
 fn longest_variable() -> usize {
     // SAFETY: no memory is involved.
     let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };

@@ -65,9 +65,8 @@ impl<'a> Value<'a> {
         while let Some(start) = text.find(['$', '\\']) {
             let (plain, special) = text.split_at(start);
             self.push(plain.as_bytes())?;
-            if quoting == Quoting::Double
-                && let Some(byte) = escaped_byte(special)
-            {
+            let escaped = if quoting == Quoting::Double { escaped_byte(special) } else { None };
+            if let Some(byte) = escaped {
                 self.push(&[byte])?;
                 text = &special[2..];
             } else if let Some(reference) = Reference::at_start_of(special) {
@@ -97,6 +96,7 @@ impl<'a> Value<'a> {
             Some([]) if reference.takes_empty_for_unset => None,
             value => value,
         };
+
         match (reference.operator, value) {
             (Operator::Plain | Operator::Default | Operator::Required, Some(value)) => {
                 self.push(value)?;
@@ -124,6 +124,7 @@ impl<'a> Reference<'a> {
             let operator = Operator::Plain;
             return Some(Self { name, operator, takes_empty_for_unset: false, rest: after_name });
         }
+
         let takes_empty_for_unset = after_name.starts_with(':');
         let mut letters = after_name.strip_prefix(':').unwrap_or(after_name).chars();
         let operator = match letters.next()? {

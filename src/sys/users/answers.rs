@@ -1,4 +1,4 @@
-//! The users that lameduck's own process needs to know. It never asks a name service itself.
+//! The users that lameduck's own process needs to know, without asking a name service itself.
 //!
 //! At the start, a child looks each one up. At a reload, the child that reads the files hands over
 //! its answers, so the loop does not wait. A service's user is looked up anew at each start.
@@ -30,7 +30,7 @@ impl Answers {
         Self(std::mem::take(&mut *known()).into_iter().collect())
     }
 
-    /// These beat what was known of the same users.
+    /// These answers replace what was known of the same users.
     pub fn adopt(self) {
         let Self(answers) = self;
         known().extend(answers);

@@ -28,7 +28,8 @@ pub fn user(name_or_number: &str) -> Option<Entry> {
 
 pub fn group(name: &str) -> Option<u32> {
     let groups = read("/etc/group");
-    Some(lines(&groups).find(|line| line.name == name)?.id)
+    let line = lines(&groups).find(|line| line.name == name)?;
+    Some(line.id)
 }
 
 /// The groups that list `user` as a member.

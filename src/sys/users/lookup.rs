@@ -41,6 +41,7 @@ pub fn look_up(user: &User) -> Result<Account, String> {
         (None, Some(uid)) => Account::new(uid, uid, ""),
         (None, None) => return Err(format!("no such user \"{}\"", user.name)),
     };
+
     if let Some(group) = &user.group {
         return Ok(Account::new(account.uid, look_up_group(group)?, &account.home));
     }

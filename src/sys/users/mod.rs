@@ -38,13 +38,17 @@ impl Account {
 
 /// Makes the calling process `user`, with no capability. The bounding set stays.
 pub fn assume(user: &Account) -> nix::Result<()> {
-    let (uid, gid) = (Uid::from_raw(user.uid), Gid::from_raw(user.gid));
+    let uid = Uid::from_raw(user.uid);
+    let gid = Gid::from_raw(user.gid);
     // The platform may have started lameduck as this user, who is not allowed to call setgroups.
     let is_already = unistd::geteuid() == uid && unistd::getegid() == gid;
     // SAFETY: the array holds that many groups.
     let groups_set =
         Errno::result(unsafe { libc::setgroups(user.groups.len(), user.groups.as_ptr()) });
-    groups_set.or_else(|errno| if is_already { Ok(0) } else { Err(errno) })?;
+    if !is_already {
+        groups_set?;
+    }
+
     unistd::setgid(gid)?;
     unistd::setuid(uid)?;
     if uid.is_root() {
@@ -64,14 +68,15 @@ pub fn drop_privileges() -> nix::Result<()> {
     // A sandbox may lack these two, which only add to the above.
     let _ = prctl::set_no_new_privs();
     let _ = prctl::set_dumpable(false);
-    // A change of user clears it.
+    // A change of user clears the parent-death signal.
     signals::on_parent_death(Signal::KILL, parent);
     Ok(())
 }
 
 fn drop_capabilities() -> nix::Result<()> {
     const VERSION_3: u32 = 0x2008_0522;
-    let (header, no_capabilities) = ([VERSION_3, 0], [0u32; 6]);
+    let header = [VERSION_3, 0];
+    let no_capabilities = [0u32; 6];
     // SAFETY: the arrays have the layout of the header and of the two sets of three masks.
     Errno::result(unsafe {
         libc::syscall(libc::SYS_capset, header.as_ptr(), no_capabilities.as_ptr())
@@ -85,19 +90,26 @@ pub fn acting_as<T>(user: &Account, work: impl FnOnce() -> T) -> nix::Result<T> 
     let own_gid = unistd::getegid();
     let uid = Uid::from_raw(user.uid);
     let gid = Gid::from_raw(user.gid);
-    if (uid, gid) == (own_uid, own_gid) {
+    if uid == own_uid && gid == own_gid {
         return Ok(work());
     }
+
     let own_groups = unistd::getgroups()?;
     let groups: Vec<Gid> = user.groups.iter().copied().map(Gid::from_raw).collect();
-    let switched = unistd::setgroups(&groups)
-        .and_then(|()| unistd::setresgid(gid, gid, own_gid))
-        .and_then(|()| unistd::setresuid(uid, uid, own_uid));
-    let result = switched.map(|()| work());
+    let switch = || {
+        unistd::setgroups(&groups)?;
+        unistd::setresgid(gid, gid, own_gid)?;
+        unistd::setresuid(uid, uid, own_uid)
+    };
+    let result = match switch() {
+        Ok(()) => Ok(work()),
+        Err(errno) => Err(errno),
+    };
+
     let _ = unistd::setresuid(own_uid, own_uid, own_uid);
     let _ = unistd::setresgid(own_gid, own_gid, own_gid);
     let _ = unistd::setgroups(&own_groups);
-    // A change of user clears it.
+    // A change of user clears the parent-death signal.
     signals::on_parent_death(Signal::KILL, super::parent_pid());
     result
 }
@@ -112,20 +124,25 @@ pub enum Obstacle {
 pub fn try_as(user: &Account) -> Result<(), Obstacle> {
     signals::restore_default(Signal::CHLD);
     // SAFETY: there is only one thread.
-    let ForkResult::Parent { child } = unsafe { unistd::fork() }.map_err(Obstacle::Becoming)?
-    else {
-        super::exit(assume(user).err().map_or(0, |errno| errno as u8))
+    let forked = unsafe { unistd::fork() }.map_err(Obstacle::Becoming)?;
+    let ForkResult::Parent { child } = forked else {
+        match assume(user) {
+            Ok(()) => super::exit(0),
+            Err(errno) => super::exit(errno as u8),
+        }
     };
+
     // SAFETY: all zeroes is a valid `siginfo_t`, which the call fills in.
     let wait = |flags: libc::c_int| unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
         libc::waitid(libc::P_PID, child.as_raw() as libc::id_t, &mut info, libc::WEXITED | flags);
         info.si_status()
     };
-    // Until it is reaped it keeps its user, and the kernel checks a signal to it as to any other.
+    // A zombie keeps its user, and the kernel checks a signal to it as to any other process.
     wait(libc::WNOWAIT);
     let signalled = signals::send_to_process(Pid(child.as_raw()), Signal::TERM);
-    match (wait(0), signalled) {
+    let exit_code = wait(0);
+    match (exit_code, signalled) {
         (0, Err(Errno::EPERM)) => Err(Obstacle::Signalling),
         (0, _) => Ok(()),
         (errno, _) => Err(Obstacle::Becoming(Errno::from_raw(errno))),
