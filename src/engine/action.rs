@@ -29,11 +29,11 @@ pub enum Action {
     CancelProbe(CheckId),
     Reply(RequestId, Reply),
     StateChanged(StateChanged),
-    /// The services or the options are not as they were, so each resource is to be made to fit them.
+    /// The services or the options have changed, so the runtime must make its resources fit them.
     Reconcile,
     /// Checks that these services could be started.
     Preflight(BTreeMap<ServiceId, Rc<ServiceSpec>>),
-    /// With no group, to lameduck's own.
+    /// Gives the terminal to this group, or with `None` to lameduck's own.
     GiveTerminal(Option<Pgid>),
     /// Signals the shell job that lameduck is part of. SIGINT goes as a typed Ctrl-C.
     SignalOwnGroup(Signal),
@@ -54,20 +54,20 @@ pub struct StateChanged {
     pub spec: Rc<ServiceSpec>,
     pub from: ServiceState,
     pub to: ServiceState,
-    /// Of its last run, even if that has ended.
+    /// The pid of the last run, even if that run has ended.
     pub pid: Option<Pid>,
     /// Given if the change is an exit.
     pub exit: Option<ExitStatus>,
-    /// In a row.
+    /// How many starts in a row have failed.
     pub failed_starts: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Start {
     pub unit: Unit,
-    /// It gets the terminal, if lameduck is in the foreground.
+    /// The child gets the terminal, if lameduck is in the foreground.
     pub wants_terminal: bool,
-    /// For the post-stop hook.
+    /// lameduck's own exit code, which only the post-stop hook is told.
     pub exit_code: Option<u8>,
 }
 
@@ -93,7 +93,7 @@ pub enum Depth {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scan {
-    /// Whose processes are wanted. Untraced orphans always are.
+    /// The units whose processes are wanted. Untraced orphans always are.
     pub units: BTreeSet<Unit>,
     pub depth: Depth,
     /// The sockets on these ports are wanted, whoever owns them.

@@ -18,7 +18,7 @@ pub enum Unit {
 }
 
 impl Unit {
-    /// The service whose keys it runs by.
+    /// The service whose keys apply to this unit.
     pub fn service(self) -> Option<ServiceId> {
         match self {
             Self::Service(id) => Some(id),
@@ -27,13 +27,15 @@ impl Unit {
         }
     }
 
+    /// The two hooks have tags 0 and 1. Then each service has three: its own, and one per check.
     pub fn tag(self) -> Tag {
         let (id, slot) = match self {
             Self::Hook(hook) => return Tag(hook as u32),
             Self::Service(id) => (id, 0),
             Self::Check(check) => (check.service, 1 + check.kind as u32),
         };
-        Tag(id.0.wrapping_mul(3).wrapping_add(2 + slot))
+        let ServiceId(number) = id;
+        Tag(number.wrapping_mul(3).wrapping_add(2 + slot))
     }
 }
 
@@ -57,7 +59,7 @@ impl Hook {
 pub struct RequestId(pub u32);
 
 impl RequestId {
-    /// For what a signal asks for. No client is answered.
+    /// Stands for a request that a signal made. No client is answered.
     pub const NONE: Self = Self(0);
 }
 
@@ -67,7 +69,7 @@ pub type CheckResult = Result<(), CheckError>;
 #[derive(Clone, Debug, PartialEq)]
 pub enum CheckError {
     Failed(String),
-    /// lameduck was short of processes, descriptors or memory. That says nothing of the service.
+    /// lameduck was short of processes, descriptors or memory, which says nothing of the service.
     NotRun(String),
 }
 
@@ -87,7 +89,7 @@ pub struct Host {
     pub max_concurrent: usize,
     /// Standard input is the terminal, and no standard stream is a pipe.
     pub is_interactive: bool,
-    /// lameduck's own, which its services start in.
+    /// lameduck's own session, which its services start in.
     pub session: Sid,
 }
 
@@ -96,7 +98,7 @@ pub struct Host {
 pub struct Tty {
     /// lameduck's own group is in the foreground.
     pub is_ours: bool,
-    /// It has a window size, so somebody is looking at it.
+    /// The terminal has a window size, so somebody is looking at it.
     pub is_sized: bool,
     pub foreground: Pgid,
     pub foreground_is_empty: bool,
@@ -113,7 +115,7 @@ pub enum Event {
         child: Result<Pid, u8>,
         took_terminal: bool,
     },
-    /// The child has run `execve`, or says why it could not. This comes before its exit.
+    /// The child has run `execve`, or says why it could not. The event comes before its exit.
     Started(Unit, Result<(), SpawnError>),
     Exited(Exit),
     Suspended(Suspension),
@@ -129,16 +131,16 @@ pub enum Event {
     Probed(CheckId, CheckResult),
     /// Answers `Action::Recheck`. There is no socket once it has gone.
     Rechecked(SocketId, Option<Socket>),
-    /// The end of what an `exec:` check has printed. It comes just before its exit.
+    /// The end of what an `exec:` check has printed. The event comes just before its exit.
     CheckOutput(CheckId, String),
-    /// With no name, of all the services.
+    /// Asks for the status of the named services, or with no name of all.
     Status {
         client: RequestId,
         names: Vec<String>,
         processes: Processes,
     },
     Command(RequestId, Command),
-    /// It comes only once the last one has been answered.
+    /// A reconfiguration comes only once the last one has been answered.
     Reconfigure(RequestId, Reconfiguration),
     Preflight(Preflight),
     /// During the shutdown: these services are still working through input that lameduck has for them.
@@ -153,7 +155,7 @@ pub enum Event {
 #[derive(Clone, Copy, Debug)]
 pub struct Received {
     pub info: SigInfo,
-    /// The earliest time at which it may have been sent.
+    /// The earliest time at which the signal may have been sent.
     pub sent_at: Time,
     /// Given with the signals that a terminal can send.
     pub tty: Option<Tty>,

@@ -8,21 +8,21 @@ use crate::engine::{Context, Depth, Received, Scan, Unit};
 use crate::types::{Coverage, Pgid, Signal, Target};
 use std::collections::BTreeSet;
 
-/// Servers use these to reload, to reopen their logs and to change their number of workers. They
-/// would kill or suspend a process that does not handle them.
+/// Servers use these to reload, to reopen their logs and to change their number of workers. Each
+/// would kill or suspend a process that does not handle it.
 const SERVER_SIGNALS: [Signal; 6] =
     [Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2, Signal::TTIN, Signal::TTOU];
 
 /// A signal to pass on.
 #[derive(Clone, Debug)]
 pub struct Forward {
-    /// After `--rewrite`.
+    /// The signal as `--rewrite` has left it.
     pub signal: Signal,
     pub to: Vec<ServiceId>,
     /// Once the main process has exited, its orphans get the signal.
     pub reaches_orphans: bool,
     pub is_from_terminal: bool,
-    /// It is for the main process alone.
+    /// The signal is for the main process alone.
     pub is_for_main: bool,
     /// Given for a signal such as QUIT, which begins the shutdown if a program that it stops is running.
     pub as_shutdown_signal: Option<Received>,
@@ -65,33 +65,35 @@ impl Forwarding {
     }
 
     pub fn wanted_scan(&self) -> Option<Scan> {
-        let ids = self.awaiting_scan.iter().flat_map(|it| &it.to);
-        self.awaiting_scan.first().map(|_| Scan {
-            units: ids.map(|&id| Unit::Service(id)).collect(),
-            depth: Depth::Signals,
-            ..Scan::default()
-        })
+        if self.awaiting_scan.is_empty() {
+            return None;
+        }
+        let ids = self.awaiting_scan.iter().flat_map(|forward| &forward.to);
+        let units = ids.map(|&id| Unit::Service(id)).collect();
+        Some(Scan { units, depth: Depth::Signals, ..Scan::default() })
     }
 
     pub fn forward(&mut self, forward: Forward, trees: &TreeStops, cx: &mut Context) {
-        let main = |&id: &ServiceId| trees.tracker.main(Unit::Service(id));
+        let main_of = |&id: &ServiceId| trees.tracker.main(Unit::Service(id));
         if forward.is_for_main {
-            return forward
-                .to
-                .iter()
-                .filter_map(main)
-                .for_each(|it| cx.send(Target::Process(it), forward.signal));
+            for main in forward.to.iter().filter_map(main_of) {
+                cx.send(Target::Process(main), forward.signal);
+            }
+            return;
         }
+
         let has_only_orphans =
-            |id: &ServiceId| main(id).is_none() && trees.is_watching(Unit::Service(*id));
-        if !self.awaiting_scan.is_empty()
+            |id: &ServiceId| main_of(id).is_none() && trees.is_watching(Unit::Service(*id));
+        let needs_scan = !self.awaiting_scan.is_empty()
             || forward.as_shutdown_signal.is_some()
             || self.is_selective(&forward)
-            || (forward.reaches_orphans && forward.to.iter().any(has_only_orphans))
-        {
-            return self.awaiting_scan.push(forward);
+            || (forward.reaches_orphans && forward.to.iter().any(has_only_orphans));
+        if needs_scan {
+            self.awaiting_scan.push(forward);
+            return;
         }
-        for main in forward.to.iter().filter_map(main) {
+
+        for main in forward.to.iter().filter_map(main_of) {
             match self.strategy {
                 Strategy::SingleChild => cx.send(Target::Process(main), forward.signal),
                 Strategy::Rules | Strategy::WholeGroup => {
@@ -109,16 +111,18 @@ impl Forwarding {
     ) -> Vec<Received> {
         let mut shutdown_signals = Vec::new();
         for forward in std::mem::take(&mut self.awaiting_scan) {
-            let views = forward.to.iter().map(|&id| view(id));
-            let trees: Vec<_> =
-                views.map(|it| (it, ProcessTree::new(it.processes, it.targets.main))).collect();
+            let views: Vec<UnitView<'_>> = forward.to.iter().map(|&id| view(id)).collect();
+            let trees: Vec<ProcessTree<'_>> = views
+                .iter()
+                .map(|view| ProcessTree::new(view.processes, view.targets.main))
+                .collect();
             if let Some(received) = forward.as_shutdown_signal
-                && trees.iter().any(|it| is_stopped_by(forward.signal, &it.1))
+                && trees.iter().any(|tree| is_stopped_by(forward.signal, tree))
             {
                 shutdown_signals.push(received);
                 continue;
             }
-            for (view, tree) in &trees {
+            for (view, tree) in views.iter().zip(&trees) {
                 for target in self.targets(&forward, *view) {
                     self.send_sparing(&forward, target, tree, cx);
                 }
@@ -130,20 +134,24 @@ impl Forwarding {
     fn targets(&self, forward: &Forward, view: UnitView<'_>) -> Vec<Target> {
         let is_alone = self.strategy == Strategy::SingleChild;
         let is_unknown = view.snapshot.coverage != Coverage::Complete
-            || view.processes.iter().any(|it| !it.is_zombie && it.details.caught.is_none());
+            || view
+                .processes
+                .iter()
+                .any(|process| !process.is_zombie && process.details.caught.is_none());
         // If it is not known who handles the signal, the workers are kept safe.
         let protects_workers = is_unknown && self.is_selective(forward) && !forward.is_resize();
-        let orphans = view.processes.iter().filter(|it| it.is_our_child);
+        let orphans = view.processes.iter().filter(|process| process.is_our_child);
         match view.targets.main {
             Some(main) if is_alone || protects_workers => vec![Target::Process(main)],
             Some(main) => vec![Target::Leader(main)],
             None if !forward.reaches_orphans => Vec::new(),
-            None if view.snapshot.coverage == Coverage::NoProc => {
-                Vec::from_iter(view.targets.pgid.map(Target::Group))
-            }
-            None if is_alone => orphans.map(|it| Target::Process(it.pid)).collect(),
+            None if view.snapshot.coverage == Coverage::NoProc => match view.targets.pgid {
+                Some(pgid) => vec![Target::Group(pgid)],
+                None => Vec::new(),
+            },
+            None if is_alone => orphans.map(|orphan| Target::Process(orphan.pid)).collect(),
             None => {
-                let groups: BTreeSet<Pgid> = orphans.map(|it| it.pgid).collect();
+                let groups: BTreeSet<Pgid> = orphans.map(|orphan| orphan.pgid).collect();
                 groups.into_iter().map(Target::Group).collect()
             }
         }
@@ -158,24 +166,27 @@ impl Forwarding {
         cx: &mut Context,
     ) {
         let signal = forward.signal;
-        let is_member = |it: &&Node<'_>| match target {
-            Target::Leader(main) => it.is_main || it.process.pgid == main.as_pgid(),
-            Target::Group(pgid) => it.process.pgid == pgid,
+        let is_member = |node: &&Node<'_>| match target {
+            Target::Leader(main) => node.is_main || node.process.pgid == main.as_pgid(),
+            Target::Group(pgid) => node.process.pgid == pgid,
             Target::Process(_) | Target::Everyone => false,
         };
         let members = || tree.nodes().iter().filter(is_member);
-        let is_handled = members().any(|it| it.handles(signal));
-        let is_spared = |it: &Node<'_>| {
+        let is_handled = members().any(|member| member.handles(signal));
+        let is_spared = |member: &Node<'_>| {
             if forward.is_resize() {
-                it.own_signal() == Some(signal)
+                member.own_signal() == Some(signal)
             } else {
-                is_handled && !it.handles(signal)
+                is_handled && !member.handles(signal)
             }
         };
-        if !(self.is_selective(forward) && members().any(is_spared)) {
-            return cx.send(target, signal);
+
+        let spares_any = self.is_selective(forward) && members().any(is_spared);
+        if !spares_any {
+            cx.send(target, signal);
+            return;
         }
-        for member in members().filter(|it| !is_spared(it)) {
+        for member in members().filter(|member| !is_spared(member)) {
             cx.send(Target::Process(member.process.pid), signal);
         }
     }

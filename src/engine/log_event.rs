@@ -22,15 +22,16 @@ pub enum LogEvent {
     RepeatIgnored(Signal),
     /// The shutdown begins because this service is down for good, or never became ready.
     GaveUpOn(ServiceId, Cause),
-    /// It is down for good, and the run goes on without it.
+    /// The service is down for good, and the run goes on without it.
     LeftDown(ServiceId, Cause),
     /// lameduck is no longer ready because of this service.
     Unready(ServiceId),
-    // By order.
+    // An order causes the next three.
     Starting(ServiceId),
     Stopping(ServiceId),
     Restarting(ServiceId),
-    /// A service of its `after` is not ready, or else its last run has not ended.
+    /// A scheduled run is skipped, because the second service, which is in its `after`, is not
+    /// ready. With `None`, the last run has not ended.
     RunSkipped(ServiceId, Option<ServiceId>),
     MissedStart(ServiceId),
     StageBegan(Stage, Option<Duration>),
@@ -40,40 +41,40 @@ pub enum LogEvent {
     Decided(ProcessInfo, Decision, Signal),
     /// Orphans of no known unit, and the service that they will be stopped with.
     Untraced(ServiceId, ProcessList),
-    /// These are still running shortly before Docker's limit.
+    /// These processes are still running shortly before Docker's limit.
     EarlyCall(ProcessList),
     /// The services after this one no longer wait for it.
     Overtaken(ServiceId),
     LastCall(ProcessList),
     Killed(Unit, ProcessList),
-    /// SIGKILL has not ended these, and lameduck waits no longer.
+    /// SIGKILL has not ended these processes, and lameduck waits no longer.
     Abandoned(ProcessList),
     ServiceEnded {
         id: ServiceId,
         status: ExitStatus,
-        /// It was being stopped, and exited 0 or died of a signal that lameduck sent.
+        /// The service was being stopped, and exited 0 or died of a signal that lameduck sent.
         was_stopped: bool,
-        /// By `--signal`, or by a signal that was rewritten.
+        /// SIGKILL was asked for by `--signal`, or by a signal that was rewritten.
         was_sent_kill: bool,
         restart_in: Option<Duration>,
-        /// It was meant to run on, and its restart rule does not cover this exit.
+        /// The service was meant to run on, and its restart rule does not cover this exit.
         is_final: bool,
     },
     /// A wrapper died of the stop signal. What it ran has the real result.
     WrapperEnded(ServiceId),
-    /// Under systemd, it ended during the shutdown before lameduck had signalled it.
+    /// Under systemd, the service ended during the shutdown before lameduck had signalled it.
     EndedBeforeTurn(ServiceId),
     Interrupted(ServiceId, u8, Doubt),
     Draining(ServiceId, Duration),
-    /// In this service, or else on the drained ports.
+    /// Nothing listens in this service, or with `None` on the drained ports.
     NothingListens(Option<ServiceId>),
     WrappedFailed(Pid, ExitStatus),
     OrphanReaped(Pid, ExitStatus),
-    /// With no status, it ran out of time.
+    /// With no status, the hook ran out of time.
     HookFailed(Hook, Option<ExitStatus>),
     /// The pre-stop hook is no longer waited for, and will be stopped like any leftover.
     HookCutShort,
-    /// With the connections still open to drained ports, and the requests still in flight.
+    /// Counts the connections still open to drained ports, and the requests still in flight.
     DrainRanOut(Option<(usize, usize)>),
 }
 

@@ -61,7 +61,7 @@ pub struct Engine {
     terminal: Terminal,
     control: ControlRequests,
     notifier: Option<Notifier>,
-    /// As the log last knew it.
+    /// The readiness that the log last knew of.
     readiness: Readiness,
     cx: Context,
 }
@@ -71,7 +71,7 @@ pub struct Engine {
 pub struct Deadlines {
     /// When the shutdown's own limits are used up.
     pub shutdown: Option<Time>,
-    /// When `--grace` is.
+    /// When `--grace` is used up.
     pub grace: Option<Time>,
     /// How long a reader may take nothing.
     pub stall: Option<Duration>,
@@ -80,8 +80,11 @@ pub struct Deadlines {
 impl Engine {
     pub fn new(config: Config, host: Host) -> Self {
         let is_lone = config.runs_one_program();
-        let notifier =
-            config.options.notify_socket.as_ref().map(|_| Notifier::new(config.command()));
+        let notifier = if config.options.notify_socket.is_some() {
+            Some(Notifier::new(config.command()))
+        } else {
+            None
+        };
         let options = Rc::new(config.options);
         let services = ServiceManager::new(options.clone(), config.services, is_lone, host);
         Self {
@@ -105,6 +108,7 @@ impl Engine {
         if self.sequence.has_ended() && !is_answered {
             return;
         }
+
         self.cx.now = now;
         let is_shutting_down = self.is_shutting_down();
         let Self { services, terminal, cx, .. } = self;
@@ -153,19 +157,24 @@ impl Engine {
     pub fn next_action(&mut self, now: Time) -> Option<Action> {
         self.cx.now = now;
         while !self.cx.has_actions() && !self.sequence.has_ended() && self.advance() {}
-        if let Some(scan) = self
-            .control
-            .status
-            .wanted_scan()
-            .filter(|_| self.sequence.has_ended() && !self.cx.has_actions())
-        {
+
+        // `--status` may still need a scan after the shutdown has ended.
+        let is_finished = self.sequence.has_ended() && !self.cx.has_actions();
+        if is_finished {
+            self.scan_for_status();
+        }
+
+        let Some(action) = self.cx.pop() else {
+            self.services.stops.trees.set_childless(false);
+            return None;
+        };
+        Some(self.terminal.on_action(action))
+    }
+
+    fn scan_for_status(&mut self) {
+        if let Some(scan) = self.control.status.wanted_scan() {
             self.cx.push(Action::Scan(scan));
         }
-        let action = self.cx.pop();
-        if action.is_none() {
-            self.services.stops.trees.set_childless(false);
-        }
-        Some(self.terminal.on_action(action?))
     }
 
     /// When the last action was decided on. Limits count from then, however late it is carried out.
@@ -175,15 +184,17 @@ impl Engine {
 
     /// When there will be something to do without any event. `None` when idle.
     pub fn next_wake(&self) -> Option<Time> {
-        let timers = [self.sequence.next_wake(), self.services.next_wake()];
-        earliest(timers).filter(|_| !self.sequence.has_ended())
+        if self.sequence.has_ended() {
+            return None;
+        }
+        earliest([self.sequence.next_wake(), self.services.next_wake()])
     }
 
     pub fn readiness(&self) -> Readiness {
         self.services.readiness()
     }
 
-    /// Of every service, without the processes.
+    /// The status of every service, without the processes.
     pub fn status(&self, now: Time) -> Status {
         control::status::status(self.services().ids(), None, &self.services, now)
     }
@@ -194,36 +205,30 @@ impl Engine {
 
     /// A run that simply came to its end waits for as long as its reader makes progress.
     pub fn deadlines(&self, outcome: Outcome) -> Deadlines {
-        let after = |limit| {
-            self.services.stops.clock().give_up_at(limit).filter(|_| outcome != Outcome::Exited)
-        };
-        Deadlines {
-            shutdown: match outcome {
-                Outcome::Forced => Some(Time::ZERO),
-                _ => earliest([
-                    after(self.services.budget().total()),
-                    self.services
-                        .stops
-                        .clock()
-                        .docker_kills()
-                        .filter(|_| outcome != Outcome::Exited),
-                ]),
-            },
-            grace: after(self.options.grace),
-            stall: match self
-                .services()
-                .command()
-                .and_then(|id| self.services().spec(id))
-                .map(|it| it.shutdown_timeout)
-            {
-                Some(ShutdownTimeout::After(timeout) | ShutdownTimeout::ByDefault(timeout)) => {
-                    Some(timeout)
-                }
-                Some(ShutdownTimeout::Never) => None,
-                Some(ShutdownTimeout::Shared) | None => {
-                    Some(self.options.grace.unwrap_or(DEFAULT_SHUTDOWN_TIMEOUT))
-                }
-            },
+        let stall = self.stall_limit();
+        let clock = self.services.stops.clock();
+        let grace = clock.give_up_at(self.options.grace);
+        match outcome {
+            Outcome::Exited => Deadlines { shutdown: None, grace: None, stall },
+            Outcome::Forced => Deadlines { shutdown: Some(Time::ZERO), grace, stall },
+            Outcome::Clean | Outcome::Incomplete | Outcome::Failed | Outcome::TimedOut => {
+                let budget_ends = clock.give_up_at(self.services.budget().total());
+                Deadlines { shutdown: earliest([budget_ends, clock.docker_kills()]), grace, stall }
+            }
+        }
+    }
+
+    /// A reader of the last output may stall for as long as the command may take to stop.
+    fn stall_limit(&self) -> Option<Duration> {
+        let command = self.services().command().and_then(|id| self.services().spec(id));
+        match command.map(|spec| spec.shutdown_timeout) {
+            Some(ShutdownTimeout::After(timeout) | ShutdownTimeout::ByDefault(timeout)) => {
+                Some(timeout)
+            }
+            Some(ShutdownTimeout::Never) => None,
+            Some(ShutdownTimeout::Shared) | None => {
+                Some(self.options.grace.unwrap_or(DEFAULT_SHUTDOWN_TIMEOUT))
+            }
         }
     }
 
@@ -256,19 +261,24 @@ impl Engine {
     fn on_signal(&mut self, received: Received) {
         let Received { info, tty, .. } = received;
         let is_unhandled = self.terminal.on_signal(info, tty, &mut self.cx);
-        let Some(signal) = self.options.rewrite(info.signal).filter(|_| is_unhandled) else {
+        if !is_unhandled {
+            return;
+        }
+        let Some(signal) = self.options.rewrite(info.signal) else {
             return;
         };
         if self.options.stop_on.contains(info.signal) {
             return self.on_shutdown_signal(received);
         }
+
         self.terminal.note_ctrl_c(info);
-        self.forward(Forward {
-            is_from_terminal: info.sender == Sender::Kernel,
-            as_shutdown_signal: trigger::may_be_programs_own(&self.options, received)
-                .then_some(received),
-            ..self.to_principal(signal)
-        });
+        let mut forward = self.to_principal(signal);
+        forward.is_from_terminal = info.sender == Sender::Kernel;
+        if trigger::may_be_programs_own(&self.options, received) {
+            forward.as_shutdown_signal = Some(received);
+        }
+        self.forward(forward);
+
         let is_shutting_down = self.is_shutting_down();
         if self.terminal.after_forwarding(tty, is_shutting_down, &mut self.cx) {
             self.forward(self.to_principal(Signal::CONT));
@@ -312,6 +322,7 @@ impl Engine {
                 services.on_forked(id, pid, cx);
             }
         }
+
         let hooks = &mut self.sequence.hooks;
         match (unit, child.map_err(ExitStatus::Exited)) {
             (Unit::Service(id), Ok(pid)) if services.set().command() == Some(id) => {
@@ -327,12 +338,14 @@ impl Engine {
     }
 
     fn on_exit(&mut self, exit: &Exit) {
-        let (pid, status) = (exit.process.pid, exit.status);
+        let pid = exit.process.pid;
+        let status = exit.status;
         self.cx.forget(pid);
         if self.command_pid() == Some(pid) {
             self.terminal.on_command_exit(status, exit.tty, &mut self.cx);
         }
         self.sequence.hooks.on_exit(pid, status, &mut self.cx);
+
         let reaped = self.services.stops.trees.on_reaped(&exit.process, status);
         if self.options.warn_on_reap && !reaped.is_main {
             self.cx.log(LogEvent::OrphanReaped(pid, status));
@@ -351,15 +364,18 @@ impl Engine {
     }
 
     fn on_notified(&mut self, sender: &Process, message: &str) {
-        if let Some(Unit::Service(id)) = self.tracker().unit_of(sender)
-            && let Some(spec) = self.services.set().spec(id)
-        {
-            if let Some(notifier) = self.notifier.as_ref().filter(|_| spec.is_command()) {
-                notifier.relay(message, &mut self.cx);
-            }
-            if let Some(is_healthy) = notify::health(spec, message) {
-                self.services.on_health(id, is_healthy, &mut self.cx);
-            }
+        let Some(Unit::Service(id)) = self.tracker().unit_of(sender) else {
+            return;
+        };
+        let Some(spec) = self.services.set().spec(id) else {
+            return;
+        };
+        match &self.notifier {
+            Some(notifier) if spec.is_command() => notifier.relay(message, &mut self.cx),
+            Some(_) | None => {}
+        }
+        if let Some(is_healthy) = notify::health(spec, message) {
+            self.services.on_health(id, is_healthy, &mut self.cx);
         }
     }
 
@@ -388,6 +404,7 @@ impl Engine {
         if self.sequence.has_ended() {
             return;
         }
+
         if services.stops.finish_drains(&by_unit, cx) {
             // The stop signal must go out on this very scan, while no request is in flight.
             self.advance_shutdown();
@@ -406,17 +423,10 @@ impl Engine {
             self.reconcile();
             return true;
         }
-        let (readiness, is_shutting_down) = (self.readiness(), self.is_shutting_down());
-        let Self { services, cx, .. } = self;
-        if let Some(notifier) = &mut self.notifier {
-            notifier.on_readiness(readiness, cx);
-        }
-        if (std::mem::replace(&mut self.readiness, readiness), readiness)
-            == (Readiness::Ready, Readiness::Unready)
-        {
-            services.set().first_unready().into_iter().for_each(|id| cx.log(LogEvent::Unready(id)));
-        }
+        self.announce_readiness();
 
+        let is_shutting_down = self.is_shutting_down();
+        let Self { services, cx, .. } = self;
         if let Some(gone) = services.stops.trees.advance(cx) {
             self.on_gone(gone);
             return true;
@@ -432,6 +442,7 @@ impl Engine {
         if has_advanced || self.cx.has_actions() {
             return true;
         }
+
         let wanted = self.control.status.wanted_scan().or(self.forwarding.wanted_scan());
         if !self.services.stops.scan_if_due(wanted, &mut self.cx) {
             self.services.run_due_check(&mut self.cx);
@@ -439,14 +450,33 @@ impl Engine {
         false
     }
 
+    /// Tells systemd and the log of a change in readiness.
+    fn announce_readiness(&mut self) {
+        let readiness = self.readiness();
+        if let Some(notifier) = &mut self.notifier {
+            notifier.on_readiness(readiness, &mut self.cx);
+        }
+
+        let was_ready = self.readiness == Readiness::Ready;
+        self.readiness = readiness;
+        if !was_ready || readiness != Readiness::Unready {
+            return;
+        }
+        if let Some(id) = self.services().first_unready() {
+            self.cx.log(LogEvent::Unready(id));
+        }
+    }
+
     fn advance_shutdown(&mut self) -> bool {
         match self.sequence.advance(&mut self.services, &mut self.cx) {
             None => return false,
             Some(Progress::Advanced) => {}
             Some(Progress::StartHook(hook)) => {
-                let exit_code = (hook == Hook::PostStop).then(|| self.run_result().code);
-                let start = Unit::Hook(hook).into();
-                self.cx.push(Action::Start(Start { exit_code, ..start }));
+                let exit_code = match hook {
+                    Hook::PreStop => None,
+                    Hook::PostStop => Some(self.run_result().code),
+                };
+                self.cx.push(Action::Start(Start { exit_code, ..Start::from(Unit::Hook(hook)) }));
             }
             Some(Progress::Exit) => {
                 self.terminal.on_end(&mut self.cx);

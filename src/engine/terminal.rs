@@ -20,7 +20,7 @@ pub struct Terminal {
     suspended: Option<Suspended>,
     has_seen_sigstop: bool,
     has_sent_sigint: bool,
-    /// lameduck receives these too, and must not act on them.
+    /// lameduck receives these signals too, and must not act on them.
     sent_to_own_group: SignalSet,
     ctrl_c_was_typed: bool,
 }
@@ -62,25 +62,24 @@ impl Terminal {
         self.is_lent
     }
 
-    /// It does not matter whether lameduck or the command received it.
+    /// A Ctrl-C counts whether lameduck or the command received it.
     pub fn ctrl_c_was_typed(&self) -> bool {
         self.ctrl_c_was_typed
     }
 
     pub fn on_command_forked(&mut self, command: Pid, took_terminal: bool) {
-        (self.command, self.is_lent) = (Some(command), took_terminal);
+        self.command = Some(command);
+        self.is_lent = took_terminal;
     }
 
     /// Turns a SIGINT for a whole group into a relayed Ctrl-C, if it began as one.
     pub fn on_action(&mut self, action: Action) -> Action {
-        match action {
-            Action::Send(target, Signal::INT) => {
-                self.has_sent_sigint = true;
-                match target {
-                    Target::Leader(leader) if self.ctrl_c_was_typed => Action::RelayCtrlC(leader),
-                    _ => action,
-                }
-            }
+        let Action::Send(target, Signal::INT) = action else {
+            return action;
+        };
+        self.has_sent_sigint = true;
+        match target {
+            Target::Leader(leader) if self.ctrl_c_was_typed => Action::RelayCtrlC(leader),
             _ => action,
         }
     }
@@ -98,7 +97,8 @@ impl Terminal {
                 return false;
             }
             // Another member of lameduck's job, such as a pager, wants the terminal back.
-            (Signal::TTIN | Signal::TTOU, Sender::Kernel) if self.take_back(tty, cx) => {
+            (Signal::TTIN | Signal::TTOU, Sender::Kernel) if self.is_with_command(tty) => {
+                self.take_back(tty, cx);
                 self.is_wanted = false;
                 self.signal_own_group(Signal::CONT, cx);
                 return false;
@@ -110,12 +110,14 @@ impl Terminal {
                 self.received_suspension = None;
                 self.lend_if_wanted(tty, cx);
                 // The terminal stopped the whole group, so even under -c all of it is continued.
-                if self.suspended.take().is_some() && self.command.is_some() {
+                let was_suspended = self.suspended.take().is_some();
+                if was_suspended && self.command.is_some() {
                     self.resume(cx);
                     return false;
                 }
             }
-            // `fg` on a running job sends no SIGCONT, so this key is the first sign that the job is in the foreground.
+            // `fg` on a running job sends no SIGCONT, so this Ctrl-C is the first sign that the
+            // job is in the foreground.
             (Signal::INT, Sender::Kernel) if self.is_wanted && tty.is_some() => {
                 if let Some(command) = self.command {
                     self.lend_if_wanted(tty, cx);
@@ -137,8 +139,9 @@ impl Terminal {
         let received = self.received_suspension.take();
         let is_ours = tty.is_some_and(|tty| tty.is_ours);
         let was_lent = self.is_with_command(tty);
-        let is_first_sigstop =
-            signal == Signal::STOP && !std::mem::replace(&mut self.has_seen_sigstop, true);
+        let is_first_sigstop = signal == Signal::STOP && !self.has_seen_sigstop;
+        self.has_seen_sigstop |= signal == Signal::STOP;
+
         let signal = match (signal, received) {
             // Programs such as top answer Ctrl-Z by stopping themselves with SIGSTOP.
             (Signal::STOP, Some(received)) => received,
@@ -150,16 +153,17 @@ impl Terminal {
             (Signal::STOP, None) => return,
             _ => signal,
         };
+
         let asks_for_terminal = signal != Signal::TSTP && received.is_none() && tty.is_some();
         self.is_wanted |= asks_for_terminal;
         if asks_for_terminal && (is_ours || was_lent) {
             self.lend_if_wanted(tty, cx);
-            return self.resume(cx);
+            self.resume(cx);
+            return;
         }
-        self.suspended = Some(match asks_for_terminal {
-            true => Suspended::ForTerminal,
-            false => Suspended::WithCommand,
-        });
+
+        self.suspended =
+            Some(if asks_for_terminal { Suspended::ForTerminal } else { Suspended::WithCommand });
         if !self.may_suspend(signal, tty, is_shutting_down) {
             self.on_not_suspended(tty, is_shutting_down, cx);
             return;
@@ -180,15 +184,17 @@ impl Terminal {
         is_shutting_down: bool,
         cx: &mut Context,
     ) -> bool {
-        let Some(signal) = self.received_suspension.take_if(|_| self.command.is_none()) else {
+        if self.command.is_some() {
+            return false;
+        }
+        let Some(signal) = self.received_suspension.take() else {
             return false;
         };
         if !self.may_suspend(signal, tty, is_shutting_down) {
             return true;
         }
         self.suspended = Some(Suspended::Alone);
-        let with_own_group = false;
-        cx.push(Action::Suspend { signal, with_own_group });
+        cx.push(Action::Suspend { signal, with_own_group: false });
         false
     }
 
@@ -211,7 +217,7 @@ impl Terminal {
             (Some(Suspended::ForTerminal), Some(command)) if !is_shutting_down => {
                 cx.push(Action::LeaveSession(command.as_pgid()));
             }
-            _ => {}
+            (Some(Suspended::ForTerminal) | None, _) => {}
         }
         false
     }
@@ -223,15 +229,16 @@ impl Terminal {
     }
 
     pub fn on_command_exit(&mut self, status: ExitStatus, tty: Option<Tty>, cx: &mut Context) {
-        let seems_typed = self.take_back(tty, cx)
-            && status.code() == Signal::INT.exit_code()
-            && !self.has_sent_sigint;
-        // Not for an exit with 130, which a shell also gives long after a Ctrl-C in its last job.
+        let had_terminal = self.take_back(tty, cx);
+        let seems_typed =
+            had_terminal && status.code() == Signal::INT.exit_code() && !self.has_sent_sigint;
+        // An exit with 130 is not passed on: a shell also gives it long after a Ctrl-C in its last job.
         if seems_typed && status == ExitStatus::Killed(Signal::INT) && !self.is_pid_1 {
             self.signal_own_group(Signal::INT, cx);
         }
         self.ctrl_c_was_typed |= seems_typed;
-        (self.command, self.is_lent) = (None, false);
+        self.command = None;
+        self.is_lent = false;
     }
 
     /// Takes the terminal back from a command that SIGKILL did not end.
@@ -249,9 +256,12 @@ impl Terminal {
     /// Whether the terminal is with the command, or was last with a group that is now gone.
     /// Anyone else who has it, such as the calling shell, keeps it.
     fn is_with_command(&self, tty: Option<Tty>) -> bool {
-        let groups = |tty: Tty| [self.command.map(Pid::as_pgid), tty.command_group];
-        let has_it = |tty: Tty| groups(tty).contains(&Some(tty.foreground));
-        self.is_lent && tty.is_some_and(|tty| has_it(tty) || tty.foreground_is_empty)
+        let Some(tty) = tty else {
+            return false;
+        };
+        let command_groups = [self.command.map(Pid::as_pgid), tty.command_group];
+        let is_in_foreground = command_groups.contains(&Some(tty.foreground));
+        self.is_lent && (is_in_foreground || tty.foreground_is_empty)
     }
 
     /// Returns whether the terminal was the command's to take.
@@ -265,10 +275,10 @@ impl Terminal {
     }
 
     fn lend_if_wanted(&mut self, tty: Option<Tty>, cx: &mut Context) {
-        if let Some((tty, command)) = tty.zip(self.command)
-            && tty.is_ours
-            && self.is_wanted
-        {
+        let (Some(tty), Some(command)) = (tty, self.command) else {
+            return;
+        };
+        if tty.is_ours && self.is_wanted {
             self.is_lent = true;
             let group = tty.command_group.unwrap_or(command.as_pgid());
             cx.push(Action::GiveTerminal(Some(group)));

@@ -3,9 +3,16 @@
 use crate::types::Time;
 use std::collections::{BTreeMap, BTreeSet};
 
+/// Timers sort by their time first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Timer<K> {
+    pub at: Time,
+    pub key: K,
+}
+
 #[derive(Debug)]
 pub struct Timers<K> {
-    by_time: BTreeSet<(Time, K)>,
+    by_time: BTreeSet<Timer<K>>,
     by_key: BTreeMap<K, Time>,
 }
 
@@ -18,11 +25,11 @@ impl<K> Default for Timers<K> {
 impl<K: Copy + Ord> Timers<K> {
     pub fn set(&mut self, key: K, at: Option<Time>) {
         if let Some(old) = self.by_key.remove(&key) {
-            self.by_time.remove(&(old, key));
+            self.by_time.remove(&Timer { at: old, key });
         }
         if let Some(at) = at {
             self.by_key.insert(key, at);
-            self.by_time.insert((at, key));
+            self.by_time.insert(Timer { at, key });
         }
     }
 
@@ -31,16 +38,16 @@ impl<K: Copy + Ord> Timers<K> {
     }
 
     /// The earliest first.
-    pub fn iter(&self) -> impl Iterator<Item = (Time, K)> {
+    pub fn iter(&self) -> impl Iterator<Item = Timer<K>> {
         self.by_time.iter().copied()
     }
 
     pub fn next(&self) -> Option<Time> {
-        self.by_time.first().map(|it| it.0)
+        self.by_time.first().map(|timer| timer.at)
     }
 
     /// The timer stays set.
     pub fn first_due(&self, now: Time) -> Option<K> {
-        self.by_time.first().filter(|it| it.0 <= now).map(|it| it.1)
+        self.by_time.first().filter(|timer| timer.at <= now).map(|timer| timer.key)
     }
 }

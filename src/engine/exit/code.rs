@@ -59,7 +59,7 @@ pub struct Circumstances<'a> {
     pub post_stop_failed: bool,
     /// How many requests each service left unanswered.
     pub dropped: &'a BTreeMap<ServiceId, usize>,
-    /// How many streamed replies each cut. These are less certain, and so change no code.
+    /// How many streamed replies each service cut. The count is less certain, so it changes no code.
     pub cut_streams: &'a BTreeMap<ServiceId, usize>,
 }
 
@@ -71,9 +71,9 @@ pub enum Reason {
     Down(ServiceId, Cause),
     /// The service's main process failed while stopping.
     Failed(ServiceId, ExitStatus),
-    /// Another of its processes did.
+    /// Another process of the service failed while stopping.
     DescendantFailed(ServiceId, Lost),
-    /// It died of the stop signal, or never got to run.
+    /// The service died of the stop signal, or never got to run.
     CutOff(ServiceId, Doubt),
     PostStopHook,
 }
@@ -90,7 +90,7 @@ pub struct RunResult {
     /// The service that began the shutdown or, after a signal, the one that gave the code.
     pub service: Option<ServiceId>,
     pub dropped: Dropped,
-    /// The first of each service.
+    /// The first lost process of each service.
     pub lost: Vec<Lost>,
 }
 
@@ -117,14 +117,14 @@ pub struct StopResults {
     work_was_signalled: bool,
 }
 
-/// What a row of [`PRECEDENCE`] may look at.
+/// All that the ending depends on.
 struct Run<'a> {
     results: &'a StopResults,
     origin: Origin,
     circumstances: Circumstances<'a>,
 }
 
-/// What a row of [`PRECEDENCE`] makes of the run.
+/// How the run ended.
 struct Ending {
     outcome: Outcome,
     code: u8,
@@ -138,31 +138,15 @@ impl Ending {
         Self { outcome, code, service, reason: None }
     }
 
+    fn clean() -> Self {
+        Self::of(Outcome::Clean, 0, None)
+    }
+
     /// The only way to a failed shutdown, so that each has its reason.
     fn failed(code: u8, service: Option<ServiceId>, reason: Reason) -> Self {
         Self { outcome: Outcome::Failed, code, service, reason: Some(reason) }
     }
 }
-
-/// The first row that gives an ending decides. With none, the shutdown was clean.
-#[rustfmt::skip]
-const PRECEDENCE: &[fn(&Run<'_>) -> Option<Ending>] = &[
-    |run| run.circumstances.was_forced.then(|| Ending::of(Outcome::Forced, 2, None)),
-    |run| run.was_interrupted().then(|| Ending::failed(Signal::INT.exit_code(), None, Reason::CtrlC)),
-    |run| run.failed_origin(),
-    // If the command ended well by itself, what happens to its leftovers does not change the code.
-    |run| if run.ended_by_itself() { run.failed_hook().or(Some(Ending::of(Outcome::Clean, 0, None))) } else { None },
-    |run| run.failure(|id, is_late| !is_late && run.results.command == Some(id)),
-    |run| if run.results.is_batch { run.interruption() } else { None },
-    |run| run.failure(|_, is_late| !is_late),
-    |run| Some(Ending::of(Outcome::TimedOut, Signal::KILL.exit_code(), Some(run.find(ServiceResult::TimedOut)?))),
-    |run| if run.results.cut_off_policy == CutOffPolicy::Fail { run.interruption() } else { None },
-    |run| run.failure(|_, _| true),
-    |run| run.failed_hook(),
-    |run| Some(Ending { outcome: Outcome::Incomplete, code: 0, ..run.interruption()? }),
-    |run| Some(Ending::of(Outcome::Incomplete, 0, Some(run.find(ServiceResult::Incomplete)?))),
-    |run| Some(Ending::of(Outcome::Incomplete, 0, Some(*run.circumstances.cut_streams.keys().next_back()?))),
-];
 
 impl StopResults {
     pub fn new(options: &Options, command: Option<ServiceId>) -> Self {
@@ -186,10 +170,12 @@ impl StopResults {
 
     pub fn add(&mut self, id: ServiceId, spec: &ServiceSpec, exit: ProcessExit, now: Time) {
         let code = spec.effective_exit_code(exit.status.code());
-        self.work_was_signalled |= (spec.is_command() || (spec.is_step() && spec.is_essential))
-            && matches!(exit.relation, Relation::Main | Relation::Daemon)
-            && code != 0
-            && (matches!(exit.kind, ExitKind::Signalled(_)) || code == Signal::INT.exit_code());
+        let is_work = spec.is_command() || (spec.is_step() && spec.is_essential);
+        let was_signalled =
+            matches!(exit.kind, ExitKind::Signalled(_)) || code == Signal::INT.exit_code();
+        if is_work && exit.relation.is_main_or_daemon() && code != 0 && was_signalled {
+            self.work_was_signalled = true;
+        }
         self.exits.entry(id).or_default().add(spec, self.is_batch, exit, now);
     }
 
@@ -199,14 +185,13 @@ impl StopResults {
 
     /// Cut requests are left out, since they are counted only at the very end.
     pub fn of(&self, id: ServiceId) -> ServiceResult<'_> {
-        self.exits.get(&id).map_or(ServiceResult::Clean, |it| it.result(false))
+        self.exits.get(&id).map_or(ServiceResult::Clean, |exits| exits.result(false))
     }
 
     pub fn run_result(&self, circumstances: Circumstances<'_>) -> RunResult {
-        let (results, origin) = (self, self.origin);
-        let run = Run { results, origin, circumstances };
-        let ending = PRECEDENCE.iter().find_map(|row| row(&run));
-        let ending = ending.unwrap_or(Ending::of(Outcome::Clean, 0, None));
+        let origin = self.origin;
+        let run = Run { results: self, origin, circumstances };
+        let ending = run.ending();
         let is_reported = circumstances.was_signalled || origin.is_failure;
         let cut = || circumstances.cut_streams.iter().chain(circumstances.dropped);
         RunResult {
@@ -226,17 +211,65 @@ impl StopResults {
 }
 
 impl Run<'_> {
+    /// The first rule that applies decides. With none, the shutdown was clean.
+    fn ending(&self) -> Ending {
+        if self.circumstances.was_forced {
+            return Ending::of(Outcome::Forced, 2, None);
+        }
+        if self.was_interrupted() {
+            return Ending::failed(Signal::INT.exit_code(), None, Reason::CtrlC);
+        }
+        if let Some(ending) = self.failed_origin() {
+            return ending;
+        }
+        // If the command ended well by itself, what happens to its leftovers does not change the code.
+        if self.ended_by_itself() {
+            return self.failed_hook().unwrap_or_else(Ending::clean);
+        }
+
+        let StopResults { command, is_batch, cut_off_policy, .. } = *self.results;
+        self.failure(|id, exit| !exit.is_late && command == Some(id))
+            .or_else(|| if is_batch { self.interruption() } else { None })
+            .or_else(|| self.failure(|_, exit| !exit.is_late))
+            .or_else(|| self.timeout())
+            .or_else(
+                || if cut_off_policy == CutOffPolicy::Fail { self.interruption() } else { None },
+            )
+            .or_else(|| self.failure(|_, _| true))
+            .or_else(|| self.failed_hook())
+            .or_else(|| self.incomplete())
+            .unwrap_or_else(Ending::clean)
+    }
+
+    fn timeout(&self) -> Option<Ending> {
+        let id = self.find(ServiceResult::TimedOut)?;
+        Some(Ending::of(Outcome::TimedOut, Signal::KILL.exit_code(), Some(id)))
+    }
+
+    /// Something was cut or lost, but the code stays 0.
+    fn incomplete(&self) -> Option<Ending> {
+        if let Some(interruption) = self.interruption() {
+            return Some(Ending { outcome: Outcome::Incomplete, code: 0, ..interruption });
+        }
+        let last_to_cut_a_stream = self.circumstances.cut_streams.keys().next_back().copied();
+        let id = self.find(ServiceResult::Incomplete).or(last_to_cut_a_stream)?;
+        Some(Ending::of(Outcome::Incomplete, 0, Some(id)))
+    }
+
     fn ended_by_itself(&self) -> bool {
         self.origin.cause != Cause::Signal && !self.circumstances.was_signalled
     }
 
     /// Whether a typed Ctrl-C ended the command or a step, be it a job or a server.
     fn was_interrupted(&self) -> bool {
-        self.circumstances.ctrl_c_was_typed
-            && match self.origin.cause {
-                Cause::Signal => self.results.work_was_signalled,
-                _ => !self.origin.is_failure && self.origin.code == Signal::INT.exit_code(),
-            }
+        if !self.circumstances.ctrl_c_was_typed {
+            return false;
+        }
+        if self.origin.cause == Cause::Signal {
+            self.results.work_was_signalled
+        } else {
+            !self.origin.is_failure && self.origin.code == Signal::INT.exit_code()
+        }
     }
 
     /// The services that were started last come first, as they stop first.
@@ -259,11 +292,17 @@ impl Run<'_> {
         // A service that missed its start timeout says more by its own code than by 1.
         let own = self.failure(|id, _| cause == Cause::StartTimeout && id == service);
         let code = own.map_or(code, |failure| failure.code);
-        (code != 0).then(|| Ending::failed(code, Some(service), Reason::Down(service, cause)))
+        if code == 0 {
+            return None;
+        }
+        Some(Ending::failed(code, Some(service), Reason::Down(service, cause)))
     }
 
     fn failed_hook(&self) -> Option<Ending> {
-        self.circumstances.post_stop_failed.then(|| Ending::failed(1, None, Reason::PostStopHook))
+        if !self.circumstances.post_stop_failed {
+            return None;
+        }
+        Some(Ending::failed(1, None, Reason::PostStopHook))
     }
 
     fn interruption(&self) -> Option<Ending> {
@@ -275,10 +314,10 @@ impl Run<'_> {
         })
     }
 
-    /// The earliest failure that `counts`, given its service and whether it came after the last call.
-    fn failure(&self, counts: impl Fn(ServiceId, bool) -> bool) -> Option<Ending> {
+    /// The earliest failure that `counts`.
+    fn failure(&self, counts: impl Fn(ServiceId, &ProcessExit) -> bool) -> Option<Ending> {
         let failures = self.each().filter_map(|(id, result)| match result {
-            ServiceResult::Failed(exit, at) if counts(id, exit.is_late) => Some((at, id, exit)),
+            ServiceResult::Failed(exit, at) if counts(id, exit) => Some((at, id, exit)),
             _ => None,
         });
         let (_, id, exit) = failures.min_by_key(|(at, ..)| *at)?;

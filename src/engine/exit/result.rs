@@ -13,19 +13,27 @@ pub struct ProcessExit {
     pub name: String,
     pub relation: Relation,
     pub work: Work,
-    /// It only ran something else, as a shell does.
+    /// The process only ran something else, as a shell does.
     pub is_wrapper: bool,
     pub status: ExitStatus,
     pub kind: ExitKind,
-    /// It came after the last call.
+    /// The exit came after the last call.
     pub is_late: bool,
 }
 
 impl ProcessExit {
     /// An exit that no stop was watching, so nothing is known of what the process was doing.
     pub fn unobserved(relation: Relation, status: ExitStatus, kind: ExitKind) -> Self {
-        let (pid, name, work) = (Pid::default(), String::new(), Work::Job);
-        Self { pid, name, relation, work, is_wrapper: false, status, kind, is_late: false }
+        Self {
+            pid: Pid::default(),
+            name: String::new(),
+            relation,
+            work: Work::Job,
+            is_wrapper: false,
+            status,
+            kind,
+            is_late: false,
+        }
     }
 }
 
@@ -43,6 +51,13 @@ pub enum Relation {
     Detached,
 }
 
+impl Relation {
+    /// Whether the process stands for its service.
+    pub fn is_main_or_daemon(self) -> bool {
+        matches!(self, Self::Main | Self::Daemon)
+    }
+}
+
 /// What a process was doing when it was signalled.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Work {
@@ -57,17 +72,17 @@ pub enum Work {
     Wrapper,
     /// Running a script that may have more lines to go.
     Script,
-    /// It only sleeps between commands, or reads a pipeline, so nothing is lost if it dies.
+    /// Only sleeping between commands, or reading a pipeline, so nothing is lost if it dies.
     Nothing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ExitKind {
     Success,
-    /// It died of the stop signal, or exited with 128 plus its number. This is that code.
+    /// The process died of the stop signal, or exited with 128 plus its number, which is this code.
     Signalled(u8),
     Failed,
-    /// By lameduck's SIGKILL.
+    /// lameduck's SIGKILL ended the process.
     Killed,
 }
 
@@ -76,7 +91,9 @@ impl ExitKind {
     pub fn of(status: ExitStatus, stop_signals: SignalSet) -> Self {
         match status.code() {
             0 => Self::Success,
-            code if stop_signals.iter().any(|it| it.exit_code() == code) => Self::Signalled(code),
+            code if stop_signals.iter().any(|signal| signal.exit_code() == code) => {
+                Self::Signalled(code)
+            }
             _ => Self::Failed,
         }
     }
@@ -85,41 +102,48 @@ impl ExitKind {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ServiceResult<'a> {
     Clean,
-    /// Its own exit was good, but it cut a request, or a process beside it was lost.
+    /// The service's own exit was good, but it cut a request, or a process beside it was lost.
     Incomplete,
     Failed(&'a ProcessExit, Time),
-    /// It died of the stop signal, with this code, and that is not known to have been harmless.
+    /// The service died of the stop signal, with this code, which may have cut its work short.
     Interrupted(u8, Doubt),
-    /// It took the last call or SIGKILL to end something.
+    /// Some process ended only at the last call, or by SIGKILL.
     TimedOut,
 }
 
+/// Why a death by the stop signal does not count as clean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Doubt {
-    /// It was a job.
+    /// The service was a job.
     Job,
     /// Lines of a script may have been skipped.
     Script,
-    /// It may have cut a request.
+    /// The service may have cut a request.
     Request,
-    /// It cut a request, or a process beside it was lost.
+    /// The service cut a request, or a process beside it was lost.
     Loss,
 }
 
-/// What is kept of a service's exits. Its size is fixed, so a fork loop cannot fill the memory.
+#[derive(Debug)]
+struct FailedExit {
+    exit: ProcessExit,
+    at: Time,
+}
+
+/// What is kept of a service's exits. The size is fixed, so a fork loop cannot fill the memory.
 #[derive(Debug, Default)]
 pub struct Exits {
     /// The first failure of the main process or a daemon.
-    failure: Option<(ProcessExit, Time)>,
-    /// The code with which one of those died of the signal.
+    failure: Option<FailedExit>,
+    /// The code with which the main process or a daemon died of the signal.
     signalled: Option<u8>,
     doubt: Option<Doubt>,
-    /// One of those was a wrapper, and is clean only if what it was waiting for exited 0.
+    /// The process that died was a wrapper, and is clean only if what it waited for exited 0.
     needs_foreground: bool,
     foreground_succeeded: bool,
     /// The main process died at once, and so could not pass on the result of what it ran.
     inherits_failure: bool,
-    wrapped_failure: Option<(ProcessExit, Time)>,
+    wrapped_failure: Option<FailedExit>,
     /// The first other process that failed, or was a job that died of the signal.
     lost: Option<ProcessExit>,
     timed_out: bool,
@@ -128,42 +152,41 @@ pub struct Exits {
 impl Exits {
     /// Under `--batch`, a death by the stop signal is never clean.
     pub fn add(&mut self, spec: &ServiceSpec, is_batch: bool, exit: ProcessExit, at: Time) {
-        let is_own = matches!(exit.relation, Relation::Main | Relation::Daemon);
+        let is_own = exit.relation.is_main_or_daemon();
         if exit.relation == Relation::Main && matches!(exit.kind, ExitKind::Signalled(_)) {
             self.inherits_failure = exit.is_wrapper || matches!(exit.status, ExitStatus::Killed(_));
         }
+
         // Like a cron job, a scheduled run bears on the exit code only if the stop cuts it off.
         let sets_code = spec.bears_on_exit_code()
             || (spec.kind == Kind::Scheduled && exit.kind != ExitKind::Failed);
         if !sets_code {
             return self.add_without_code(spec, exit);
         }
+
+        let is_failure = |code| spec.effective_exit_code(code) != 0;
         match exit.kind {
             ExitKind::Killed => {}
-            ExitKind::Signalled(code) if spec.effective_exit_code(code) != 0 && is_own => {
+            ExitKind::Signalled(code) if is_failure(code) && is_own => {
                 self.add_signalled(spec, is_batch, exit.work, code);
             }
-            ExitKind::Signalled(code) if spec.effective_exit_code(code) != 0 => {
+            ExitKind::Signalled(code) if is_failure(code) => {
                 let is_the_server = spec.is_server && exit.relation == Relation::Foreground;
-                if matches!(exit.work, Work::Job | Work::Script | Work::MaybeRequest)
-                    && !is_the_server
-                {
+                let had_work = matches!(exit.work, Work::Job | Work::Script | Work::MaybeRequest);
+                if had_work && !is_the_server {
                     self.lost.get_or_insert(exit);
                 }
             }
-            ExitKind::Failed
-                if spec.effective_exit_code(exit.status.code()) != 0
-                    && (is_own || spec.wait_all) =>
-            {
-                self.failure.get_or_insert((exit, at));
+            ExitKind::Failed if is_failure(exit.status.code()) && (is_own || spec.wait_all) => {
+                self.failure.get_or_insert(FailedExit { exit, at });
             }
-            ExitKind::Failed if spec.effective_exit_code(exit.status.code()) != 0 => {
+            ExitKind::Failed if is_failure(exit.status.code()) => {
                 if exit.relation != Relation::Detached {
-                    self.wrapped_failure.get_or_insert((exit.clone(), at));
+                    self.wrapped_failure.get_or_insert(FailedExit { exit: exit.clone(), at });
                 }
                 self.lost.get_or_insert(exit);
             }
-            _ => {
+            ExitKind::Success | ExitKind::Signalled(_) | ExitKind::Failed => {
                 self.foreground_succeeded |=
                     exit.relation == Relation::Foreground && exit.work != Work::Nothing
             }
@@ -184,14 +207,19 @@ impl Exits {
 
     fn add_signalled(&mut self, spec: &ServiceSpec, is_batch: bool, work: Work, code: u8) {
         self.signalled.get_or_insert(code);
+        if spec.is_server {
+            return;
+        }
         let doubt = match work {
-            _ if spec.is_server => return,
             Work::Script => Doubt::Script,
             Work::MaybeRequest => Doubt::Request,
             // A step has work to finish even if it listens.
             Work::Server if spec.kind == Kind::Daemon && !is_batch => return,
-            Work::Wrapper if !is_batch => return self.needs_foreground = true,
-            _ => Doubt::Job,
+            Work::Wrapper if !is_batch => {
+                self.needs_foreground = true;
+                return;
+            }
+            Work::Job | Work::Server | Work::Wrapper | Work::Nothing => Doubt::Job,
         };
         self.doubt.get_or_insert(doubt);
     }
@@ -201,20 +229,44 @@ impl Exits {
     }
 
     pub fn result(&self, has_cut_requests: bool) -> ServiceResult<'_> {
-        let inherited = self.wrapped_failure.as_ref().filter(|_| self.inherits_failure);
-        let has_loss = self.lost.is_some() || has_cut_requests;
-        let doubt = self
-            .doubt
-            .or((self.needs_foreground && !self.foreground_succeeded).then_some(Doubt::Job))
-            .or(has_loss.then_some(Doubt::Loss));
-        match (self.failure.as_ref().or(inherited), self.signalled.zip(doubt)) {
-            (Some((exit, at)), _) if !(exit.is_late && self.timed_out) => {
-                ServiceResult::Failed(exit, *at)
+        match self.first_failure() {
+            // A failure after the last call is only a consequence of the timeout.
+            Some(failure) if failure.exit.is_late && self.timed_out => {
+                return ServiceResult::TimedOut;
             }
-            _ if self.timed_out => ServiceResult::TimedOut,
-            (_, Some((code, doubt))) => ServiceResult::Interrupted(code, doubt),
-            _ if has_loss => ServiceResult::Incomplete,
-            _ => ServiceResult::Clean,
+            Some(failure) => return ServiceResult::Failed(&failure.exit, failure.at),
+            None if self.timed_out => return ServiceResult::TimedOut,
+            None => {}
+        }
+
+        let has_loss = self.lost.is_some() || has_cut_requests;
+        if let (Some(code), Some(doubt)) = (self.signalled, self.doubt(has_loss)) {
+            ServiceResult::Interrupted(code, doubt)
+        } else if has_loss {
+            ServiceResult::Incomplete
+        } else {
+            ServiceResult::Clean
+        }
+    }
+
+    /// The service's own failure, or else the one that it inherits from what it ran.
+    fn first_failure(&self) -> Option<&FailedExit> {
+        if self.failure.is_none() && self.inherits_failure {
+            self.wrapped_failure.as_ref()
+        } else {
+            self.failure.as_ref()
+        }
+    }
+
+    fn doubt(&self, has_loss: bool) -> Option<Doubt> {
+        if self.doubt.is_some() {
+            self.doubt
+        } else if self.needs_foreground && !self.foreground_succeeded {
+            Some(Doubt::Job)
+        } else if has_loss {
+            Some(Doubt::Loss)
+        } else {
+            None
         }
     }
 
@@ -240,7 +292,7 @@ mod tests {
                 exits.add(&spec, false, exit, Time::ZERO);
             }
             assert!(
-                matches!(exits.result(false), ServiceResult::Failed(it, _) if it.status.code() == 7)
+                matches!(exits.result(false), ServiceResult::Failed(exit, _) if exit.status.code() == 7)
             );
         }
     }

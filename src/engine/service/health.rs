@@ -1,7 +1,7 @@
 //! Ready and live checks: when each runs, and what its results add up to.
 
 use crate::config::{Check, CheckId, CheckKind, DEFAULT_START_TIMEOUT, ServiceId, ServiceSpec};
-use crate::engine::timers::Timers;
+use crate::engine::timers::{Timer, Timers};
 use crate::engine::{Action, CheckError, CheckResult, Context, LogEvent, Unit};
 use crate::types::{ExitStatus, Limit, Time, earliest};
 use std::collections::BTreeMap;
@@ -37,7 +37,7 @@ struct Monitor {
     /// The end of what the run that is ending has printed.
     output: Option<String>,
     health: Health,
-    /// The last time that it was due.
+    /// Whether the check could be run the last time that it was due.
     could_run: bool,
 }
 
@@ -55,13 +55,25 @@ enum Health {
     Failing,
 }
 
+/// A run of a check that has taken too long, and the failure that stands for its result.
+pub struct Overdue {
+    pub id: CheckId,
+    pub error: CheckError,
+}
+
 impl Checks {
     pub fn new(default_interval: Duration, max_running: usize) -> Self {
-        let (monitors, due, deadlines) = Default::default();
-        Self { monitors, due, deadlines, running: 0, default_interval, max_running }
+        Self {
+            monitors: BTreeMap::new(),
+            due: Timers::default(),
+            deadlines: Timers::default(),
+            running: 0,
+            default_interval,
+            max_running,
+        }
     }
 
-    /// Why the last run of one of its checks failed.
+    /// Why the last run of one of the service's checks failed.
     pub fn last_failure(&self, service: ServiceId) -> Option<&str> {
         let of = |kind: CheckKind| self.last_failure_of(CheckId { service, kind });
         of(CheckKind::Ready).or(of(CheckKind::Live))
@@ -73,40 +85,45 @@ impl Checks {
 
     /// Output of a run that has had its result already is of no use.
     pub fn on_output(&mut self, id: CheckId, text: String) {
-        if self.due.get(id).is_none()
-            && let Some(monitor) = self.monitors.get_mut(&id)
-        {
+        if let Some(monitor) = self.running_monitor(id) {
             monitor.output = Some(text);
         }
+    }
+
+    /// A check that is not waiting to be due has a run under way.
+    fn running_monitor(&mut self, id: CheckId) -> Option<&mut Monitor> {
+        if self.due.get(id).is_some() { None } else { self.monitors.get_mut(&id) }
     }
 
     /// If the service has a ready check, its live check waits until that has passed.
     pub fn on_started(&mut self, service: ServiceId, spec: &ServiceSpec, now: Time) {
         let has_ready_check = spec.ready_check.is_some();
         let warn_after = spec.start_timeout.map_or(WARN_AFTER, |limit| WARN_AFTER.min(limit / 2));
-        let start_timeout =
-            spec.start_timeout.or(spec.is_command().then_some(DEFAULT_START_TIMEOUT));
-        let health = Health::NeverPassed {
-            retry: MIN_RETRY,
-            warn_at: Some(now + warn_after),
-            counts_from: start_timeout.filter(|_| !has_ready_check).map(|it| now + it),
+        let counts_from = match spec.start_timeout {
+            _ if has_ready_check => None,
+            Some(timeout) => Some(now + timeout),
+            None if spec.is_command() => Some(now + DEFAULT_START_TIMEOUT),
+            None => None,
         };
+        let health =
+            Health::NeverPassed { retry: MIN_RETRY, warn_at: Some(now + warn_after), counts_from };
         let kind = if has_ready_check { CheckKind::Ready } else { CheckKind::Live };
         self.add(CheckId { service, kind }, spec, health, now);
     }
 
     pub fn on_ready(&mut self, service: ServiceId, spec: &ServiceSpec, now: Time) {
-        let (kind, health) = (CheckKind::Live, Health::Passing { failures: 0 });
-        self.add(CheckId { service, kind }, spec, health, now);
+        let id = CheckId { service, kind: CheckKind::Live };
+        self.add(id, spec, Health::Passing { failures: 0 }, now);
     }
 
     fn add(&mut self, id: CheckId, spec: &ServiceSpec, health: Health, now: Time) {
-        let Some(check) = spec
-            .check(id.kind)
-            .filter(|it| **it != Check::Notify && !self.monitors.contains_key(&id))
-        else {
+        let Some(check) = spec.check(id.kind) else {
             return;
         };
+        if *check == Check::Notify || self.monitors.contains_key(&id) {
+            return;
+        }
+
         let limits = spec.check_limits[id.kind as usize];
         let interval = limits.interval.unwrap_or(self.default_interval);
         let monitor = Monitor {
@@ -126,54 +143,61 @@ impl Checks {
     /// Ends a service's checks. Returns those that have a process to kill.
     pub fn remove(&mut self, service: ServiceId, cx: &mut Context) -> Vec<CheckId> {
         let mut executing = Vec::new();
-        for id in [CheckKind::Ready, CheckKind::Live].map(|kind| CheckId { service, kind }) {
-            if let Some(monitor) = self.monitors.remove(&id).filter(|_| self.due.get(id).is_none())
-            {
-                self.running -= 1;
+        for kind in [CheckKind::Ready, CheckKind::Live] {
+            let id = CheckId { service, kind };
+            if let Some(monitor) = self.running_monitor(id) {
                 if monitor.needs_process {
-                    executing.push(id)
+                    executing.push(id);
                 } else {
-                    cx.push(Action::CancelProbe(id))
+                    cx.push(Action::CancelProbe(id));
                 }
+                self.running -= 1;
             }
+            self.monitors.remove(&id);
             self.due.set(id, None);
             self.deadlines.set(id, None);
         }
         executing
     }
 
-    /// The check that has been due the longest. One waits while its last run `is_being_killed`.
-    fn next_due(&self, is_being_killed: impl Fn(Unit) -> bool) -> Option<(Time, CheckId)> {
-        let mut due = self.due.iter().take_while(|_| self.running < self.max_running);
-        due.find(|it| !is_being_killed(Unit::Check(it.1)))
+    /// The check that has been due the longest. A check waits while its last run `is_being_killed`.
+    fn next_due(&self, is_being_killed: impl Fn(Unit) -> bool) -> Option<Timer<CheckId>> {
+        if self.running >= self.max_running {
+            return None;
+        }
+        self.due.iter().find(|timer| !is_being_killed(Unit::Check(timer.key)))
     }
 
     pub fn next_wake(&self, is_being_killed: impl Fn(Unit) -> bool) -> Option<Time> {
-        earliest([self.next_due(is_being_killed).map(|it| it.0), self.deadlines.next()])
+        earliest([self.next_due(is_being_killed).map(|timer| timer.at), self.deadlines.next()])
     }
 
     /// Runs one check, if any is due.
     pub fn advance(&mut self, is_being_killed: impl Fn(Unit) -> bool, cx: &mut Context) {
-        if let Some((_, id)) = self.next_due(is_being_killed).filter(|it| cx.now >= it.0)
-            && let Some(monitor) = self.monitors.get(&id)
-        {
-            self.due.set(id, None);
-            self.running += 1;
-            if monitor.needs_process {
-                self.deadlines.set(id, Some(cx.now + monitor.timeout));
-                cx.push(Action::Start(Unit::Check(id).into()));
-            } else {
-                cx.push(Action::Probe(id, monitor.timeout));
-            }
+        let Some(Timer { at, key: id }) = self.next_due(is_being_killed) else {
+            return;
+        };
+        if cx.now < at {
+            return;
+        }
+        let Some(monitor) = self.monitors.get(&id) else {
+            return;
+        };
+
+        self.due.set(id, None);
+        self.running += 1;
+        if monitor.needs_process {
+            self.deadlines.set(id, Some(cx.now + monitor.timeout));
+            cx.push(Action::Start(Unit::Check(id).into()));
+        } else {
+            cx.push(Action::Probe(id, monitor.timeout));
         }
     }
 
-    pub fn overdue(&self, now: Time) -> Option<(CheckId, CheckResult)> {
+    pub fn overdue(&self, now: Time) -> Option<Overdue> {
         let id = self.deadlines.first_due(now)?;
-        Some((
-            id,
-            Err(format!("no answer in {}", Limit(Some(self.monitors.get(&id)?.timeout))).into()),
-        ))
+        let timeout = Limit(Some(self.monitors.get(&id)?.timeout));
+        Some(Overdue { id, error: CheckError::Failed(format!("no answer in {timeout}")) })
     }
 
     /// Only a run's first result counts. Returns whether the check passes, when that has changed.
@@ -183,33 +207,52 @@ impl Checks {
         result: CheckResult,
         cx: &mut Context,
     ) -> Option<bool> {
-        let monitor = self.monitors.get_mut(&id).filter(|_| self.due.get(id).is_none())?;
+        let interval = self.running_monitor(id)?.interval;
         self.running -= 1;
         self.deadlines.set(id, None);
-        self.due.set(id, Some(cx.now + monitor.interval));
-        let could_run = std::mem::replace(
-            &mut monitor.could_run,
-            !matches!(result, Err(CheckError::NotRun(_))),
-        );
-        if let Err(CheckError::NotRun(why)) = result {
-            if could_run {
-                cx.log(LogEvent::CheckNotRun(id, why));
+        self.due.set(id, Some(cx.now + interval));
+
+        match result {
+            Ok(()) => self.on_pass(id, cx),
+            Err(CheckError::Failed(why)) => self.on_failure(id, why, cx),
+            Err(CheckError::NotRun(why)) => {
+                let monitor = self.monitors.get_mut(&id)?;
+                if monitor.could_run {
+                    cx.log(LogEvent::CheckNotRun(id, why));
+                }
+                monitor.could_run = false;
+                None
             }
-            return None;
         }
-        let output = monitor.output.take();
-        let Err(CheckError::Failed(mut why)) = result else {
-            monitor.last_failure = None;
-            let before = std::mem::replace(&mut monitor.health, Health::Passing { failures: 0 });
-            if matches!(before, Health::Failing) {
+    }
+
+    /// Returns `Some(true)` if the check was not passing before.
+    fn on_pass(&mut self, id: CheckId, cx: &mut Context) -> Option<bool> {
+        let monitor = self.monitors.get_mut(&id)?;
+        monitor.could_run = true;
+        monitor.output = None;
+        monitor.last_failure = None;
+
+        let before = std::mem::replace(&mut monitor.health, Health::Passing { failures: 0 });
+        match before {
+            Health::NeverPassed { .. } => Some(true),
+            Health::Passing { .. } => None,
+            Health::Failing => {
                 cx.log(LogEvent::ReadyAgain(id.service));
+                Some(true)
             }
-            return (!matches!(before, Health::Passing { .. })).then_some(true);
-        };
-        if let Some(output) = output {
+        }
+    }
+
+    /// Returns `Some(false)` if this failure is the one too many.
+    fn on_failure(&mut self, id: CheckId, mut why: String, cx: &mut Context) -> Option<bool> {
+        let monitor = self.monitors.get_mut(&id)?;
+        monitor.could_run = true;
+        if let Some(output) = monitor.output.take() {
             why += &format!(": {output}");
         }
         monitor.last_failure = Some(why.clone());
+
         if matches!(monitor.health, Health::NeverPassed { counts_from, .. } if cx.is_due(counts_from))
         {
             monitor.health = Health::Passing { failures: 0 };
@@ -218,7 +261,8 @@ impl Checks {
             Health::NeverPassed { retry, warn_at, .. } => {
                 self.due.set(id, Some(cx.now + monitor.interval.min(*retry)));
                 *retry = MAX_RETRY.min(*retry * 2);
-                if warn_at.take_if(|at| cx.now >= *at).is_some() {
+                if cx.is_due(*warn_at) {
+                    *warn_at = None;
                     cx.log(LogEvent::NeverPassed(id, why));
                 }
             }

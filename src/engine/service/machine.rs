@@ -13,7 +13,7 @@ use crate::types::{ExitStatus, Pid, SpawnError, Time};
 use std::rc::Rc;
 use std::time::Duration;
 
-/// After a worker recycles itself, the next one has this long to become ready before it is missed.
+/// After a worker recycles itself, the next one has this long to become ready before it counts as unready.
 const RECYCLE_GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
@@ -27,7 +27,7 @@ pub struct Service {
     has_had_turn: bool,
     /// lameduck is ready only while this service is.
     is_required: bool,
-    /// The files no longer want it up. If a failed reload has brought it back, its end ends nothing.
+    /// The files no longer want the service up. If a failed reload has brought it back, its end ends nothing.
     is_withdrawn: bool,
     history: History,
 }
@@ -37,7 +37,7 @@ pub struct Service {
 pub struct History {
     pub starts: u32,
     pub started_at: Time,
-    /// Of the last run, even if that has ended.
+    /// The pid of the last run, even if that run has ended.
     pub pid: Option<Pid>,
     pub last_exit: Option<LastExit>,
     /// Why the last start did not get as far as its program.
@@ -65,18 +65,30 @@ pub enum Effect {
     MissedStart,
     RestartIn(Duration),
     WaitForDaemons,
-    /// It has exited, and was meant to go down.
+    /// The service has exited, and was meant to go down.
     Stopped,
-    /// It has run to its end, and was meant to.
+    /// The service has run to its end, and was meant to.
     Finished,
-    /// It was meant to be up, and is not restarted.
+    /// The service was meant to be up, and is not restarted.
     Ended(Cause),
-    /// The shutdown keeps it from a run that was still to come, and that the whole run depends on.
+    /// The shutdown cancels a run that was still to come, and that the whole run depends on.
     RunCancelled,
 }
 
+/// What follows the exit of the main process.
+struct Aftermath {
+    after: AfterExit,
+    effect: Effect,
+}
+
+impl Aftermath {
+    fn stay(idle: Idle, effect: Effect) -> Self {
+        Self { after: AfterExit::Stay(idle), effect }
+    }
+}
+
 impl Service {
-    /// One that start-up starts in its turn.
+    /// A service that start-up starts in its turn.
     pub fn new(spec: Rc<ServiceSpec>) -> Self {
         Self {
             state: if spec.autostart {
@@ -95,7 +107,7 @@ impl Service {
         }
     }
 
-    /// One that a reload adds, and starts later.
+    /// A service that a reload adds, and starts later.
     pub fn deferred(spec: Rc<ServiceSpec>, has_had_turn: bool) -> Self {
         let mut service = Self::new(spec);
         if service.spec.autostart {
@@ -205,14 +217,12 @@ impl Service {
             self.state = State::Running(startup);
             return;
         }
+
+        let min_uptime = self.spec.restart_policy.min_uptime();
         self.state = State::Starting {
             startup,
             is_healthy: is_healthy || self.spec.ready_check.is_none(),
-            min_uptime_ends: self
-                .spec
-                .restart_policy
-                .min_uptime()
-                .map(|uptime| self.history.started_at + uptime),
+            min_uptime_ends: min_uptime.map(|uptime| self.history.started_at + uptime),
         };
         self.judge_start(now);
     }
@@ -289,31 +299,40 @@ impl Service {
             StopReason::Hung => Startup { recycling_ends: None, ..self.state.startup() },
             StopReason::Order | StopReason::Shutdown => Startup::default(),
         };
+
         match (&mut self.state, reason) {
             (State::Stopping { .. }, StopReason::Order) => {
                 self.state = State::Stopping { reason, startup };
             }
             (State::Stopping { .. }, StopReason::Hung | StopReason::Shutdown) => {}
             (State::Daemonized { is_stopping, .. }, StopReason::Shutdown) => *is_stopping = true,
-            (state, _) if state.has_process() => {
+            (
+                State::Spawning { .. }
+                | State::Starting { .. }
+                | State::Up { .. }
+                | State::Running(_)
+                | State::Daemonized { .. },
+                _,
+            ) => {
                 self.state = State::Stopping { reason, startup };
                 return Effect::BeginStop;
             }
+            // With no process, only an order changes anything.
             (_, StopReason::Hung | StopReason::Shutdown) | (State::Idle(Idle::Done), _) => {}
             (State::Cleaning(after), StopReason::Order) => *after = AfterExit::Stay(Idle::Stopped),
-            (_, StopReason::Order) => self.state = State::Idle(Idle::Stopped),
+            (State::Waiting(_) | State::Due(_) | State::Idle(_), StopReason::Order) => {
+                self.state = State::Idle(Idle::Stopped);
+            }
         }
         Effect::None
     }
 
     fn on_exit(&mut self, exit: MainExit, now: Time) -> Effect {
-        let MainExit { status, .. } = exit;
+        let status = exit.status;
         self.history.last_exit = Some(LastExit { status, at: now });
         let has_executed = self.state.is_up();
-        let stop_reason = match self.state {
-            State::Stopping { reason, .. } => Some(reason),
-            _ => None,
-        };
+        let stop_reason =
+            if let State::Stopping { reason, .. } = self.state { Some(reason) } else { None };
         let is_hung = stop_reason == Some(StopReason::Hung);
         if self.spec.wait_all && has_executed && !exit.was_stopped && !is_hung {
             self.state = State::Daemonized {
@@ -324,23 +343,22 @@ impl Service {
             };
             return Effect::WaitForDaemons;
         }
+
         let uptime = now.saturating_sub(self.history.started_at);
+        let min_uptime = self.spec.restart_policy.min_uptime();
         let run = Run {
-            has_started: self
-                .spec
-                .restart_policy
-                .min_uptime()
-                .is_none_or(|least| has_executed && uptime >= least),
+            has_started: min_uptime.is_none_or(|least| has_executed && uptime >= least),
             has_failed: is_hung || !self.spec.is_expected(status),
             uptime,
         };
-        let (after, effect) = if stop_reason == Some(StopReason::Order) {
-            (AfterExit::Stay(Idle::Stopped), Effect::Stopped)
+        let Aftermath { after, effect } = if stop_reason == Some(StopReason::Order) {
+            Aftermath::stay(Idle::Stopped, Effect::Stopped)
         } else if exit.is_shutting_down {
-            (AfterExit::Stay(self.finished(run).unwrap_or(Idle::Ended)), Effect::Stopped)
+            Aftermath::stay(self.finished(run).unwrap_or(Idle::Ended), Effect::Stopped)
         } else {
             self.after_own_exit(run, status, is_hung, now)
         };
+
         self.state = match after {
             AfterExit::Restart(next) if self.spec.keeps_leftovers && !exit.is_stop_pending => {
                 State::Due(next)
@@ -371,7 +389,7 @@ impl Service {
         status: ExitStatus,
         is_hung: bool,
         now: Time,
-    ) -> (AfterExit, Effect) {
+    ) -> Aftermath {
         let finished = self.finished(run);
         if finished.is_some() && !run.has_failed {
             self.trial = None;
@@ -384,16 +402,21 @@ impl Service {
             self.history.crashes = self.history.crashes.saturating_add(1);
         }
         self.on_setback(Setback::Ended(status));
+
         if let Some(idle) = finished {
             if self.spec.is_step() && matches!(self.intent, Intent::Started | Intent::Deferred) {
                 self.intent = Intent::AsConfigured;
             }
-            return (AfterExit::Stay(idle), Effect::Finished);
+            return Aftermath::stay(idle, Effect::Finished);
         }
+
         let cause = match self.backoff.after(&self.spec, run) {
             Ok(pause) => {
                 let next = self.restart_after(run, now + pause, now);
-                return (AfterExit::Restart(next), Effect::RestartIn(pause));
+                return Aftermath {
+                    after: AfterExit::Restart(next),
+                    effect: Effect::RestartIn(pause),
+                };
             }
             Err(Cause::Exited) if is_hung => Cause::LiveCheck,
             Err(cause) => cause,
@@ -403,13 +426,13 @@ impl Service {
             self.intent = Intent::AsConfigured;
         }
         let idle = if cause == Cause::Exited { Idle::Ended } else { Idle::Failed(Some(cause)) };
-        (AfterExit::Stay(idle), Effect::Ended(cause))
+        Aftermath::stay(idle, Effect::Ended(cause))
     }
 
     fn restart_after(&self, run: Run, at: Time, now: Time) -> NextRun {
         let is_recycling = run.has_recycled() && self.is_ready();
         let startup = Startup {
-            recycling_ends: is_recycling.then_some(now + RECYCLE_GRACE),
+            recycling_ends: if is_recycling { Some(now + RECYCLE_GRACE) } else { None },
             has_crashed: !matches!(self.state, State::Up { .. }),
             ..self.state.startup()
         };
@@ -422,27 +445,34 @@ impl Service {
         self.state = match self.state {
             State::Cleaning(AfterExit::Restart(next)) => State::Due(next),
             State::Cleaning(AfterExit::Stay(idle)) => State::Idle(idle),
-            state if state.has_process() => State::Idle(Idle::Ended),
-            state => state,
+            State::Spawning { .. }
+            | State::Starting { .. }
+            | State::Up { .. }
+            | State::Running(_)
+            | State::Daemonized { .. }
+            | State::Stopping { .. } => State::Idle(Idle::Ended),
+            State::Waiting(_) | State::Due(_) | State::Idle(_) => return,
         };
     }
 
-    /// It has a process only if it is a scheduled run, which is left to finish.
+    /// The service has a process only if it is a scheduled run, which is left to finish.
     fn configure(&mut self, spec: Rc<ServiceSpec>) {
         let is_required_by_keys = spec.is_essential && spec.autostart;
-        self.is_required = match self.state {
-            State::Idle(Idle::Stopped) if self.intent == Intent::Stopped => {
-                is_required_by_keys && spec.is_daemon()
-            }
-            _ => self.is_required && is_required_by_keys,
-        };
+        let is_stopped_by_hand =
+            self.state == State::Idle(Idle::Stopped) && self.intent == Intent::Stopped;
+        if is_stopped_by_hand {
+            self.is_required = is_required_by_keys && spec.is_daemon();
+        } else {
+            self.is_required &= is_required_by_keys;
+        }
+
         self.spec = spec;
         self.is_withdrawn = false;
         if matches!(self.state, State::Waiting(_) | State::Idle(_)) && !self.is_wanted() {
             self.state = State::Idle(Idle::Stopped);
             self.trial = None;
         } else if self.state == State::Idle(Idle::Done) {
-            // What it has done was by other keys.
+            // The finished run had the old keys, so it no longer counts.
             self.state = State::Idle(Idle::Stopped);
         }
     }
@@ -460,7 +490,14 @@ impl Service {
             State::Due(_) => self.state = State::Idle(Idle::Ended),
             State::Cleaning(after @ AfterExit::Restart(_)) => *after = AfterExit::Stay(Idle::Ended),
             State::Waiting(_) => {}
-            _ => return Effect::None,
+            State::Spawning { .. }
+            | State::Starting { .. }
+            | State::Up { .. }
+            | State::Running(_)
+            | State::Daemonized { .. }
+            | State::Stopping { .. }
+            | State::Cleaning(AfterExit::Stay(_))
+            | State::Idle(_) => return Effect::None,
         }
         if was_vital { Effect::RunCancelled } else { Effect::None }
     }
@@ -489,12 +526,17 @@ impl Service {
         &self.history
     }
 
-    /// In a row.
+    /// Whether the last exit had a status that the service's keys do not expect.
+    pub fn has_exited_unexpectedly(&self) -> bool {
+        self.history.last_exit.is_some_and(|exit| !self.spec.is_expected(exit.status))
+    }
+
+    /// How many starts in a row have failed.
     pub fn failed_starts(&self) -> u32 {
         self.backoff.failed_starts
     }
 
-    /// Whether it is meant to run, or to have run.
+    /// Whether the service is meant to run, or to have run.
     pub fn is_wanted(&self) -> bool {
         self.is_wanted_as(&self.spec)
     }
@@ -507,11 +549,11 @@ impl Service {
         }
     }
 
-    /// What has to be done now for it to have the `new` keys.
+    /// What has to be done now for the service to have the `new` keys.
     pub fn action_for(&self, new: &ServiceSpec) -> PlannedAction {
         let is_up = self.state.is_active() || self.follows_schedule();
         let keeps_schedule = new.kind == Kind::Scheduled && self.follows_schedule();
-        // Start-up is still waiting for it, and will start it.
+        // Start-up is still waiting for the service, and will start it.
         let starts_by_itself = self.state == State::Waiting(Wait::Turn) && self.is_required;
         if !self.is_wanted_as(new) {
             // A scheduled run finishes, by keys of its own kind.
@@ -530,7 +572,7 @@ impl Service {
         }
     }
 
-    /// Whether its schedule, if it has one, is to start runs.
+    /// Whether the service has a schedule that is to start runs.
     pub fn follows_schedule(&self) -> bool {
         let is_between_runs = self.state.idle() == Some(Idle::Scheduled);
         self.spec.kind == Kind::Scheduled
@@ -546,7 +588,7 @@ impl Service {
         !self.has_had_turn
     }
 
-    /// An order does not start it ahead of its turn in start-up.
+    /// An order does not start the service ahead of its turn in start-up.
     pub fn awaits_turn(&self) -> bool {
         self.spec.autostart && !self.has_had_turn
     }
@@ -556,7 +598,7 @@ impl Service {
         self.spec.kind != Kind::Scheduled && self.trial.is_some_and(|trial| trial.setback.is_some())
     }
 
-    /// It is ready, or will be once it has run for its `min-uptime`.
+    /// Whether the service is ready, or will be once it has run for its `min-uptime`.
     pub fn is_healthy(&self) -> bool {
         matches!(self.state, State::Starting { is_healthy: true, .. }) || self.is_ready()
     }
@@ -566,7 +608,13 @@ impl Service {
             State::Waiting(_) => false,
             _ if self.spec.kind == Kind::Scheduled => true,
             State::Up { is_healthy, .. } | State::Daemonized { is_healthy, .. } => is_healthy,
-            state => state.idle() == Some(Idle::Done),
+            State::Idle(idle) | State::Cleaning(AfterExit::Stay(idle)) => idle == Idle::Done,
+            State::Due(_)
+            | State::Spawning { .. }
+            | State::Starting { .. }
+            | State::Running(_)
+            | State::Stopping { .. }
+            | State::Cleaning(AfterExit::Restart(_)) => false,
         }
     }
 
@@ -586,28 +634,36 @@ impl Service {
         self.spec.is_essential && !self.is_withdrawn
     }
 
-    /// Whether its failure ends the run.
+    /// Whether the service's failure ends the run.
     pub fn is_vital(&self) -> bool {
         self.is_essential() && self.trial.is_none() && self.intent != Intent::Deferred
     }
 
-    /// Whether it lets those start that come after it by each kind of edge.
+    /// For each kind of edge, whether the services that come after this one may start.
     pub fn lets_others_start(&self) -> ByEdge<bool> {
         ByEdge { phase: self.lets_next_phase_start(), after: self.lets_dependents_start() }
     }
 
-    /// The next phase waits for no daemon that is not essential, nor for one that was never to start.
+    /// The next phase does not wait for a non-essential daemon, or for a service without `autostart`.
     fn lets_next_phase_start(&self) -> bool {
         let is_past_start = match self.state {
             State::Idle(_) | State::Cleaning(AfterExit::Stay(_)) => true,
             State::Waiting(_) => !self.spec.after.is_empty() && !self.spec.is_step(),
             State::Spawning { .. } => false,
-            _ => self.history.starts > 0 && !self.spec.is_step(),
+            State::Due(_)
+            | State::Starting { .. }
+            | State::Up { .. }
+            | State::Running(_)
+            | State::Daemonized { .. }
+            | State::Stopping { .. }
+            | State::Cleaning(AfterExit::Restart(_)) => {
+                self.history.starts > 0 && !self.spec.is_step()
+            }
         };
         self.is_ready() || !self.spec.autostart || (!self.spec.is_essential && is_past_start)
     }
 
-    /// Nothing waits for ever for one that is not essential and has failed.
+    /// Nothing waits for ever for a non-essential service that has failed.
     pub fn lets_dependents_start(&self) -> bool {
         let has_failed = self.state.startup().has_missed_deadline
             || matches!(self.state.idle(), Some(Idle::Ended | Idle::Failed(_)));

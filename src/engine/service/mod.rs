@@ -21,7 +21,7 @@ use crate::config::{Budget, CheckId, CheckKind, Options, Rank, ServiceId, Servic
 use crate::control::status::Readiness;
 use crate::engine::{Action, CheckResult, Context, Host, LogEvent, Start, Unit};
 use crate::types::{ExitStatus, Pid, Signal, SignalSet, SpawnError, Time, earliest};
-use health::Checks;
+use health::{Checks, Overdue};
 use jiff::Timestamp;
 use machine::Effect;
 use set::{Progress, ServiceSet};
@@ -33,7 +33,7 @@ use trial::Trial;
 #[derive(Debug)]
 pub struct ServiceManager {
     pub stops: StopManager,
-    /// As [`crate::engine::Event::InputPending`] last had them.
+    /// The services that the last [`crate::engine::Event::InputPending`] named.
     pub with_input_pending: BTreeSet<ServiceId>,
     options: Rc<Options>,
     budget: Budget,
@@ -50,7 +50,7 @@ impl ServiceManager {
     pub fn new(options: Rc<Options>, specs: Vec<ServiceSpec>, is_lone: bool, host: Host) -> Self {
         let budget = Budget::new(&options, &specs);
         let set = ServiceSet::new(specs, host.max_concurrent);
-        let sole_unit = set.command().filter(|_| is_lone).map(Unit::Service);
+        let sole_unit = if is_lone { set.command().map(Unit::Service) } else { None };
         Self {
             stops: StopManager::new(options.clone(), sole_unit, host),
             checks: Checks::new(options.ready_interval, host.max_concurrent),
@@ -90,33 +90,36 @@ impl ServiceManager {
 
     pub fn to_stop(&self, id: ServiceId) -> Option<ServiceToStop> {
         let spec = self.set.spec(id)?.clone();
-        let running_ranks = || -> BTreeSet<Rank> {
-            let may_run =
-                |id: ServiceId| self.stops.trees.tracker.may_have_processes(Unit::Service(id));
-            self.set
-                .iter()
-                .filter(|it| may_run(it.0))
-                .map(|it| self.set.graph().rank(it.0))
-                .collect()
-        };
+
         let rank = self.set.graph().rank(id);
         Some(ServiceToStop {
             id,
             spec,
-            latest_end: self.budget.latest_end(rank, running_ranks),
+            latest_end: self.budget.latest_end(rank, || self.running_ranks()),
             least_shared_after: self.budget.least_shared_after(rank),
         })
     }
 
+    /// The ranks in which some service may still have a process.
+    fn running_ranks(&self) -> BTreeSet<Rank> {
+        let ids = self.set.iter().map(|(id, _)| id);
+        ids.filter(|&id| self.stops.trees.tracker.may_have_processes(Unit::Service(id)))
+            .map(|id| self.set.graph().rank(id))
+            .collect()
+    }
+
     pub fn next_wake(&self) -> Option<Time> {
-        let of_checks = self.checks.next_wake(|it| self.stops.trees.is_stopping(it));
+        let of_checks = self.checks.next_wake(|unit| self.stops.trees.is_stopping(unit));
         earliest([self.set.next_wake(), self.stops.next_wake(), of_checks])
     }
 
     /// Returns whether a check had run out of time.
     pub fn fail_overdue_check(&mut self, cx: &mut Context) -> bool {
-        let overdue = self.checks.overdue(cx.now);
-        overdue.map(|(id, result)| self.on_check(id, result, cx)).is_some()
+        let Some(Overdue { id, error }) = self.checks.overdue(cx.now) else {
+            return false;
+        };
+        self.on_check(id, Err(error), cx);
+        true
     }
 
     /// Does the next thing that starting calls for. Returns whether there was any.
@@ -160,12 +163,13 @@ impl ServiceManager {
 
     fn on_missed_start(&mut self, id: ServiceId, cx: &mut Context) {
         cx.log(LogEvent::MissedStart(id));
-        match self.set.get(id) {
-            Some(service) if service.is_vital() => self.on_ended(id, Cause::StartTimeout, 1, cx),
-            Some(service) if !service.spec().is_daemon() => {
-                self.stop_hung(id, "it ran for longer than its start-timeout".into(), cx);
-            }
-            _ => {}
+        let Some(service) = self.set.get(id) else {
+            return;
+        };
+        if service.is_vital() {
+            self.on_ended(id, Cause::StartTimeout, 1, cx);
+        } else if !service.spec().is_daemon() {
+            self.stop_hung(id, "it ran for longer than its start-timeout".into(), cx);
         }
     }
 
@@ -185,17 +189,17 @@ impl ServiceManager {
             && !self.stops.is_stopping(id)
     }
 
-    /// Whether it has no main process, and nothing of it is being stopped.
+    /// Whether the service has no main process, and nothing of it is being stopped.
     pub fn is_down(&self, id: ServiceId) -> bool {
         !self.set.state(id).has_process() && !self.stops.is_stopping(id)
     }
 
-    /// A reload has seen to what it comes after, so it need not wait for start-up to get to it.
+    /// The service need not wait for start-up, because a reload has seen to what it comes after.
     pub fn give_turn(&mut self, id: ServiceId, cx: &mut Context) {
         self.set.apply(id, Input::TurnCame, cx);
     }
 
-    /// It must be down.
+    /// The service must be down.
     pub fn start_by_order(
         &mut self,
         id: ServiceId,
@@ -217,14 +221,14 @@ impl ServiceManager {
         }
     }
 
-    /// Its turn in the shutdown has come.
+    /// The service's turn in the shutdown has come.
     pub fn stop_in_turn(&mut self, service: ServiceToStop, cx: &mut Context) {
         self.set.apply(service.id, Input::Stop(StopReason::Shutdown), cx);
         self.stops.drain_and_stop(service, cx);
     }
 
     pub fn set_intent(&mut self, id: ServiceId, intent: Intent, cx: &mut Context) {
-        // Its sockets are closed.
+        // A deferred service's sockets have to be closed.
         self.needs_reconcile |= intent == Intent::Deferred;
         self.set.apply(id, Input::SetIntent(intent), cx);
     }
@@ -308,7 +312,7 @@ impl ServiceManager {
     }
 
     pub fn run_due_check(&mut self, cx: &mut Context) {
-        self.checks.advance(|it| self.stops.trees.is_stopping(it), cx);
+        self.checks.advance(|unit| self.stops.trees.is_stopping(unit), cx);
     }
 
     /// Only the first cause counts.
@@ -319,25 +323,18 @@ impl ServiceManager {
         self.stops.begin_shutdown(cx.now);
         self.set.begin_shutdown();
         self.results.set_origin(origin);
-        if let Some(id) = origin.service.filter(|_| origin.is_failure) {
-            cx.log(LogEvent::GaveUpOn(id, origin.cause));
+        if let Origin { is_failure: true, service: Some(id), cause, .. } = origin {
+            cx.log(LogEvent::GaveUpOn(id, cause));
         }
+
         for id in self.set.ids() {
             self.end_checks(id, cx);
+            let effect = self.set.apply(id, Input::Shutdown, cx);
             // A job that the signal keeps from running is as unfinished as one that it kills.
-            if self.set.apply(id, Input::Shutdown, cx) == Effect::RunCancelled
-                && origin.cause == Cause::Signal
-            {
+            if effect == Effect::RunCancelled && origin.cause == Cause::Signal {
                 let status = ExitStatus::Exited(origin.code);
-                self.add_exit(
-                    id,
-                    ProcessExit::unobserved(
-                        Relation::Main,
-                        status,
-                        ExitKind::Signalled(origin.code),
-                    ),
-                    cx.now,
-                );
+                let kind = ExitKind::Signalled(origin.code);
+                self.add_exit(id, ProcessExit::unobserved(Relation::Main, status, kind), cx.now);
             }
         }
     }
@@ -347,16 +344,20 @@ impl ServiceManager {
     }
 
     pub fn on_started(&mut self, unit: Unit, result: Result<(), SpawnError>, cx: &mut Context) {
-        match (unit, result, self.stops.trees.tracker.main(unit)) {
-            (Unit::Check(id), Err(error), _) => self.on_check(id, Err(error.message.into()), cx),
-            (Unit::Service(id), Err(error), _) => {
-                self.set.apply(id, Input::CannotRun(error.clone()), cx);
-                cx.log(LogEvent::CannotRun(error.message));
-            }
-            (_, Err(error), _) => cx.log(LogEvent::CannotRun(error.message)),
-            (Unit::Check(_), Ok(()), _) | (_, Ok(()), None) => {}
-            (Unit::Hook(_), Ok(()), Some(pid)) => cx.log(LogEvent::Started(unit, pid)),
-            (Unit::Service(id), Ok(()), Some(pid)) => {
+        match result {
+            Ok(()) => self.on_executed(unit, cx),
+            Err(error) => self.on_cannot_run(unit, error, cx),
+        }
+    }
+
+    fn on_executed(&mut self, unit: Unit, cx: &mut Context) {
+        let Some(pid) = self.stops.trees.tracker.main(unit) else {
+            return;
+        };
+        match unit {
+            Unit::Check(_) => {}
+            Unit::Hook(_) => cx.log(LogEvent::Started(unit, pid)),
+            Unit::Service(id) => {
                 cx.log(LogEvent::Started(unit, pid));
                 self.set.apply(id, Input::Executed, cx);
                 if let Some(service) = self.set.get(id)
@@ -369,6 +370,17 @@ impl ServiceManager {
         }
     }
 
+    fn on_cannot_run(&mut self, unit: Unit, error: SpawnError, cx: &mut Context) {
+        match unit {
+            Unit::Check(id) => self.on_check(id, Err(error.message.into()), cx),
+            Unit::Hook(_) => cx.log(LogEvent::CannotRun(error.message)),
+            Unit::Service(id) => {
+                self.set.apply(id, Input::CannotRun(error.clone()), cx);
+                cx.log(LogEvent::CannotRun(error.message));
+            }
+        }
+    }
+
     pub fn on_check(&mut self, check: CheckId, result: CheckResult, cx: &mut Context) {
         match (self.checks.on_result(check, result, cx), check.kind) {
             (Some(passes), CheckKind::Ready) => self.on_health(check.service, passes, cx),
@@ -376,7 +388,7 @@ impl ServiceManager {
                 let why = self.checks.last_failure_of(check).unwrap_or_default();
                 self.stop_hung(check.service, format!("its live check failed: {why}"), cx);
             }
-            _ => {}
+            (Some(true), CheckKind::Live) | (None, _) => {}
         }
         self.stops.kill_check(check, cx.now);
     }
@@ -413,7 +425,7 @@ impl ServiceManager {
         {
             self.end_checks(id, cx);
             match reason {
-                // It would never finish a request.
+                // A hung service would never finish a request.
                 StopReason::Hung => self.stops.stop_at_once(&service, cx.now),
                 StopReason::Order | StopReason::Shutdown => self.stops.drain_and_stop(service, cx),
             }
@@ -421,21 +433,30 @@ impl ServiceManager {
     }
 
     pub fn on_reaped(&mut self, reaped: Reaped, status: ExitStatus, cx: &mut Context) {
-        match (reaped.unit, reaped.is_main, reaped.exit) {
-            (Some(Unit::Check(id)), true, _) => {
+        match reaped.unit {
+            Some(Unit::Check(id)) if reaped.is_main => {
                 self.on_check(id, health::result_of_exit(status), cx)
             }
-            (Some(Unit::Service(id)), true, exit) => self.on_exit(id, status, exit, cx),
-            (Some(Unit::Service(id)), false, _) if !self.stops.is_shutting_down() => {
-                self.set.apply(id, Input::DaemonExited(status), cx);
-            }
-            (Some(Unit::Service(id)), false, Some(exit)) => self.add_exit(id, exit, cx.now),
-            (Some(Unit::Service(id)), false, None)
-                if matches!(self.set.state(id), State::Daemonized { .. }) =>
-            {
-                self.on_exit_before_turn(id, Relation::Daemon, status, cx);
-            }
-            _ => {}
+            Some(Unit::Service(id)) if reaped.is_main => self.on_exit(id, status, reaped.exit, cx),
+            Some(Unit::Service(id)) => self.on_descendant_exit(id, status, reaped.exit, cx),
+            Some(Unit::Check(_) | Unit::Hook(_)) | None => {}
+        }
+    }
+
+    /// There is an `exit` if the service was being stopped.
+    fn on_descendant_exit(
+        &mut self,
+        id: ServiceId,
+        status: ExitStatus,
+        exit: Option<ProcessExit>,
+        cx: &mut Context,
+    ) {
+        if !self.stops.is_shutting_down() {
+            self.set.apply(id, Input::DaemonExited(status), cx);
+        } else if let Some(exit) = exit {
+            self.add_exit(id, exit, cx.now);
+        } else if matches!(self.set.state(id), State::Daemonized { .. }) {
+            self.on_exit_before_turn(id, Relation::Daemon, status, cx);
         }
     }
 
@@ -447,14 +468,15 @@ impl ServiceManager {
         exit: Option<ProcessExit>,
         cx: &mut Context,
     ) {
-        let is_shutting_down = self.stops.is_shutting_down();
         // A run may have lasted long enough just before its exit.
-        if matches!(self.set.state(id), State::Starting { .. } | State::Up { .. })
-            && !is_shutting_down
-            && self.set.expire_timers(id, cx) == Effect::MissedStart
-        {
-            self.on_missed_start(id, cx);
+        let is_daemon_up = matches!(self.set.state(id), State::Starting { .. } | State::Up { .. });
+        if is_daemon_up && !self.stops.is_shutting_down() {
+            let effect = self.set.expire_timers(id, cx);
+            if effect == Effect::MissedStart {
+                self.on_missed_start(id, cx);
+            }
         }
+
         let main_exit = MainExit {
             status,
             was_stopped: exit.is_some(),
@@ -464,31 +486,41 @@ impl ServiceManager {
         let effect = self.set.apply(id, Input::Exited(main_exit), cx);
         let was_sent_kill = self.killed.remove(&id);
         cx.log(exit_event(id, status, exit.as_ref(), effect, was_sent_kill));
-        match (effect, exit) {
-            (Effect::WaitForDaemons, _) => return self.stops.trees.wait_for_all_of(id),
-            // What a crash leaves is not drained.
-            (Effect::RestartIn(_) | Effect::Stopped, None)
-                if !main_exit.is_shutting_down
-                    && matches!(self.set.state(id), State::Cleaning(_)) =>
-            {
-                if let Some(service) = self.to_stop(id) {
-                    self.stops.stop_at_once(&service, cx.now);
+
+        match effect {
+            Effect::WaitForDaemons => {
+                self.stops.trees.wait_for_all_of(id);
+                return;
+            }
+            Effect::Stopped if main_exit.is_shutting_down => match exit {
+                Some(exit) => self.add_exit(id, exit, cx.now),
+                None => self.on_exit_before_turn(id, Relation::Main, status, cx),
+            },
+            Effect::RestartIn(_) | Effect::Stopped => {
+                if !main_exit.was_stopped && !main_exit.is_shutting_down {
+                    self.clean_up_after_crash(id, cx.now);
                 }
             }
-            // The grace need not reserve time for a step that has left nothing running.
-            (Effect::Finished, _) if self.options.grace.is_some() => {
-                self.stops.trees.look_for_leftovers(id)
+            Effect::Finished => {
+                // The grace need not reserve time for a step that has left nothing running.
+                if self.options.grace.is_some() {
+                    self.stops.trees.look_for_leftovers(id);
+                }
             }
-            (Effect::Ended(cause), _) => self.on_ended(id, cause, status.code(), cx),
-            (Effect::Stopped, Some(exit)) if main_exit.is_shutting_down => {
-                self.add_exit(id, exit, cx.now)
-            }
-            (Effect::Stopped, None) if main_exit.is_shutting_down => {
-                self.on_exit_before_turn(id, Relation::Main, status, cx)
-            }
-            _ => {}
+            Effect::Ended(cause) => self.on_ended(id, cause, status.code(), cx),
+            Effect::None | Effect::BeginStop | Effect::MissedStart | Effect::RunCancelled => {}
         }
         self.end_checks(id, cx);
+    }
+
+    /// What a crash leaves is stopped without a drain.
+    fn clean_up_after_crash(&mut self, id: ServiceId, now: Time) {
+        if !matches!(self.set.state(id), State::Cleaning(_)) {
+            return;
+        }
+        if let Some(service) = self.to_stop(id) {
+            self.stops.stop_at_once(&service, now);
+        }
     }
 
     /// A service is not restarted. If it is vital, the shutdown begins.
@@ -497,12 +529,15 @@ impl ServiceManager {
             return;
         };
         if !service.is_vital() {
-            return cx.log(LogEvent::LeftDown(id, cause));
+            cx.log(LogEvent::LeftDown(id, cause));
+            return;
         }
         let is_failure = !service.spec().is_command() || cause != Cause::Exited;
-        let code = service.spec().effective_exit_code(code).max(is_failure.into());
-        let service = Some(id);
-        self.begin_shutdown(Origin { cause, service, code, is_failure }, cx);
+        let mut code = service.spec().effective_exit_code(code);
+        if is_failure && code == 0 {
+            code = 1;
+        }
+        self.begin_shutdown(Origin { cause, service: Some(id), code, is_failure }, cx);
     }
 
     /// A process has exited during the shutdown, before its service was signalled.
@@ -513,7 +548,8 @@ impl ServiceManager {
         status: ExitStatus,
         cx: &mut Context,
     ) {
-        let Some(service) = self.to_stop(id).filter(|it| it.spec.bears_on_exit_code()) else {
+        let Some(service) = self.to_stop(id).filter(|service| service.spec.bears_on_exit_code())
+        else {
             return;
         };
         let signal = self.stops.params(&service, cx.now).signal;
@@ -549,22 +585,22 @@ impl ServiceManager {
         if self.stops.is_shutting_down() {
             return self.on_exit_before_turn(id, Relation::Main, launcher, cx);
         }
+
         // A launcher's 0 says nothing of how its daemon ended. The last process to exit does.
         let has_launched =
-            self.set.spec(id).is_some_and(|it| it.effective_exit_code(launcher.code()) == 0);
-        let status = last.filter(|_| has_launched).unwrap_or(launcher);
+            self.set.spec(id).is_some_and(|spec| spec.effective_exit_code(launcher.code()) == 0);
+        let status = if has_launched { last.unwrap_or(launcher) } else { launcher };
         self.on_ended(id, Cause::Exited, status.code(), cx);
     }
 
     /// Records and logs how a service's stop went, when that was during the shutdown.
     pub fn on_stopped(&mut self, id: ServiceId, gone: Gone, cx: &mut Context) {
-        if let Some(spec) = self.set.spec(id).filter(|_| gone.timed_out) {
-            self.results.set_timed_out(id, spec);
+        match self.set.spec(id) {
+            Some(spec) if gone.timed_out => self.results.set_timed_out(id, spec),
+            Some(_) | None => {}
         }
         match self.results.of(id) {
-            ServiceResult::Failed(exit, _)
-                if !matches!(exit.relation, Relation::Main | Relation::Daemon) =>
-            {
+            ServiceResult::Failed(exit, _) if !exit.relation.is_main_or_daemon() => {
                 cx.log(LogEvent::WrappedFailed(exit.pid, exit.status));
             }
             // The last line says what was lost.
@@ -572,7 +608,10 @@ impl ServiceManager {
             ServiceResult::Interrupted(code, doubt) => {
                 cx.log(LogEvent::Interrupted(id, code, doubt))
             }
-            _ => {}
+            ServiceResult::Clean
+            | ServiceResult::Incomplete
+            | ServiceResult::Failed(..)
+            | ServiceResult::TimedOut => {}
         }
     }
 }
@@ -584,18 +623,15 @@ fn exit_event(
     effect: Effect,
     was_sent_kill: bool,
 ) -> LogEvent {
-    if exit.is_some_and(|it| it.is_wrapper && matches!(it.kind, ExitKind::Signalled(_))) {
+    if exit.is_some_and(|exit| exit.is_wrapper && matches!(exit.kind, ExitKind::Signalled(_))) {
         return LogEvent::WrapperEnded(id);
     }
     LogEvent::ServiceEnded {
         id,
         status,
-        was_stopped: exit.is_some_and(|it| it.kind != ExitKind::Failed),
+        was_stopped: exit.is_some_and(|exit| exit.kind != ExitKind::Failed),
         was_sent_kill,
         is_final: effect == Effect::Ended(Cause::Exited),
-        restart_in: match effect {
-            Effect::RestartIn(pause) => Some(pause),
-            _ => None,
-        },
+        restart_in: if let Effect::RestartIn(pause) = effect { Some(pause) } else { None },
     }
 }

@@ -15,15 +15,15 @@ pub struct Obstacle {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outlook {
-    /// It is on its way up, and needs no order to get there.
+    /// The service is on its way up, and needs no order to get there.
     Coming,
-    /// It is down by an order or by its keys.
+    /// The service is down by an order or by its keys.
     Stopped,
     Failing,
 }
 
 impl Obstacle {
-    /// An order that waited for it might never return.
+    /// An order that waited for a lasting obstacle might never return.
     pub fn is_lasting(self) -> bool {
         self.outlook != Outlook::Coming
     }
@@ -34,7 +34,7 @@ pub fn obstacles(set: &ServiceSet) -> BTreeMap<ServiceId, Obstacle> {
     find(set, set.graph(), Service::awaits_turn)
 }
 
-/// The same for a start from the files whose order is `graph`.
+/// As [`obstacles`], but for a start from the files whose order is `graph`.
 pub fn obstacles_to_reload(set: &ServiceSet, graph: &Graph) -> BTreeMap<ServiceId, Obstacle> {
     find(set, graph, Service::is_before_turn)
 }
@@ -54,6 +54,7 @@ fn find(
         if let Some(obstacle) = before {
             obstacles.insert(id, obstacle);
         }
+
         let is_waiting = matches!(service.state(), State::Waiting(_));
         let own = match before {
             Some(obstacle) if is_waiting && obstacle.is_lasting() => obstacle,
@@ -68,7 +69,7 @@ fn find(
     obstacles
 }
 
-/// For a service that is not ready.
+/// The outlook of a service that is not ready.
 pub fn outlook(service: &Service) -> Outlook {
     let startup = service.state().startup();
     match service.state() {

@@ -46,7 +46,7 @@ impl ReadinessIndex {
         self.unready.iter().copied()
     }
 
-    /// Whether it has been ready once, and another of its replicas serves in its place.
+    /// Whether the service has been ready once, and another of its replicas serves in its place.
     pub fn has_stand_in(&self, service: &Service) -> bool {
         let spec = service.spec();
         spec.replica.is_some()
@@ -61,16 +61,14 @@ impl ReadinessIndex {
 }
 
 fn is_failing(service: &Service) -> bool {
-    let spec = service.spec();
-    let last_exit = service.history().last_exit;
     let has_failed = match service.state().idle() {
         Some(Idle::Failed(_)) => true,
-        Some(Idle::Ended) => last_exit.is_some_and(|exit| !spec.is_expected(exit.status)),
+        Some(Idle::Ended) => service.has_exited_unexpectedly(),
         Some(Idle::Done | Idle::Scheduled | Idle::Stopped) => false,
         None => service.failed_starts() > 0 && service.state().is_active(),
     };
     // A reload that fails to add a service leaves lameduck as ready as it was.
-    has_failed && spec.is_daemon() && service.intent() != Intent::Deferred
+    has_failed && service.spec().is_daemon() && service.intent() != Intent::Deferred
 }
 
 pub fn set_member(set: &mut BTreeSet<ServiceId>, id: ServiceId, is_member: bool) {
@@ -81,7 +79,7 @@ pub fn set_member(set: &mut BTreeSet<ServiceId>, id: ServiceId, is_member: bool)
     }
 }
 
-/// Whether it should be up and is not, be it essential or not.
+/// Whether the service should be up and is not, be it essential or not.
 pub fn is_at_fault(service: &Service) -> bool {
     let spec = service.spec();
     let last_exit = service.history().last_exit.map(|exit| exit.status);
@@ -97,7 +95,7 @@ pub fn is_at_fault(service: &Service) -> bool {
     }
     match service.state().idle() {
         Some(Idle::Ended) if spec.is_daemon() && !spec.is_essential => {
-            last_exit.is_none_or(|status| !spec.is_expected(status))
+            last_exit.is_none() || service.has_exited_unexpectedly()
         }
         // A step that is under way is a fault only if lameduck's readiness waits for it.
         None if spec.is_step() && service.state().has_process() => {

@@ -14,7 +14,7 @@ const MIN_UPTIME: Duration = Duration::from_secs(1);
 /// One run of a service.
 #[derive(Clone, Copy)]
 pub struct Run {
-    /// It has lasted for its `min-uptime`, if it has one.
+    /// The run has lasted for the service's `min-uptime`, if there is one.
     pub has_started: bool,
     pub has_failed: bool,
     pub uptime: Duration,
@@ -32,7 +32,7 @@ pub struct Backoff {
     /// The restarts that count towards `max-restarts`.
     crashes: u32,
     failures_in_a_row: u32,
-    /// In a row.
+    /// How many starts in a row have failed.
     pub failed_starts: u32,
 }
 
@@ -41,17 +41,19 @@ impl Backoff {
     pub fn after(&mut self, spec: &ServiceSpec, run: Run) -> Result<Duration, Cause> {
         if !run.has_started {
             self.failed_starts = self.failed_starts.saturating_add(1);
-            let pause = Duration::from_secs(self.failed_starts.into());
-            return (self.failed_starts <= spec.restart_policy.retries())
-                .then_some(pause)
-                .ok_or(Cause::MaxFailures);
+            if self.failed_starts > spec.restart_policy.retries() {
+                return Err(Cause::MaxFailures);
+            }
+            return Ok(Duration::from_secs(self.failed_starts.into()));
         }
         if spec.restart == Restart::Never || (spec.restart == Restart::OnFailure && !run.has_failed)
         {
             return Err(Cause::Exited);
         }
+
         if run.has_recycled() || run.uptime >= STABLE_UPTIME {
-            (self.pause, self.failures_in_a_row) = (Duration::ZERO, 0);
+            self.pause = Duration::ZERO;
+            self.failures_in_a_row = 0;
         }
         if !run.has_recycled() {
             if Some(self.crashes) == spec.max_restarts {
@@ -64,9 +66,10 @@ impl Backoff {
             self.crashes = self.crashes.saturating_add(1);
             self.pause = (self.pause * 2).clamp(MIN_BACKOFF, MAX_BACKOFF);
         }
+
         Ok(match spec.restart_policy {
             RestartPolicy::Backoff => self.pause,
-            // Its `min-uptime` has shown that it works, so it is only kept from spinning.
+            // The `min-uptime` has shown that the service works, so it is only kept from spinning.
             RestartPolicy::Retries { .. } => MIN_UPTIME.saturating_sub(run.uptime),
         })
     }

@@ -15,31 +15,37 @@ const MAX_CORRECTION: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Debug, Default)]
 pub struct Schedules {
-    /// With when each is due by the wall clock.
-    entries: BTreeMap<ServiceId, (Schedule, Timestamp)>,
+    entries: BTreeMap<ServiceId, Entry>,
     timers: Timers<ServiceId>,
     now: Time,
     wall_clock: Timestamp,
 }
 
+#[derive(Clone, Debug)]
+struct Entry {
+    schedule: Schedule,
+    /// When a cron schedule is next due by the wall clock. An interval goes by its timer alone.
+    due: Timestamp,
+}
+
 impl Schedules {
     pub fn set_clock(&mut self, wall_clock: Timestamp, now: Time) {
         let jump = wall_clock.duration_since(self.wall_clock_at(now));
-        (self.now, self.wall_clock) = (now, wall_clock);
+        self.now = now;
+        self.wall_clock = wall_clock;
         if jump.abs() < SignedDuration::from_secs(1) {
             return;
         }
-        for (id, (schedule, due)) in self.entries.clone() {
-            match &schedule {
-                Schedule::Every(_) => {}
-                // A daily job must not run again, but one for every minute must not pause.
-                Schedule::Cron(cron)
-                    if jump < -MAX_CORRECTION
-                        || (jump.is_negative() && !cron.is_at_fixed_times()) =>
-                {
-                    self.plan(id, schedule, now);
-                }
-                Schedule::Cron(_) => self.wake_for(id, due, now),
+
+        for (id, Entry { schedule, due }) in self.entries.clone() {
+            let Schedule::Cron(cron) = &schedule else {
+                continue;
+            };
+            // A daily job must not run again, but one for every minute must not pause.
+            if jump < -MAX_CORRECTION || (jump.is_negative() && !cron.is_at_fixed_times()) {
+                self.plan(id, schedule, now);
+            } else {
+                self.wake_for(id, due, now);
             }
         }
     }
@@ -50,8 +56,10 @@ impl Schedules {
 
     /// With no schedule, the service runs no more.
     pub fn set(&mut self, id: ServiceId, schedule: Option<&Schedule>) {
+        if self.entries.get(&id).map(|entry| &entry.schedule) == schedule {
+            return;
+        }
         match schedule {
-            _ if self.entries.get(&id).map(|it| &it.0) == schedule => {}
             Some(schedule) => self.plan(id, schedule.clone(), self.now),
             None => {
                 self.entries.remove(&id);
@@ -61,19 +69,21 @@ impl Schedules {
     }
 
     fn plan(&mut self, id: ServiceId, schedule: Schedule, now: Time) {
-        let mut due = Timestamp::MAX;
-        match &schedule {
+        let due = match &schedule {
             Schedule::Every(interval) => {
                 // Counting from the last due time keeps the runs from drifting.
                 let on_time = self.timers.get(id).filter(|&at| at <= now && now < at + *interval);
                 self.timers.set(id, Some(on_time.unwrap_or(now) + *interval));
+                Timestamp::MAX
             }
             Schedule::Cron(cron) => {
-                due = cron.next_after(self.wall_clock_at(now)).map_or(due, |it| it.timestamp());
+                let next = cron.next_after(self.wall_clock_at(now));
+                let due = next.map_or(Timestamp::MAX, |next| next.timestamp());
                 self.wake_for(id, due, now);
+                due
             }
-        }
-        self.entries.insert(id, (schedule, due));
+        };
+        self.entries.insert(id, Entry { schedule, due });
     }
 
     fn wake_for(&mut self, id: ServiceId, due: Timestamp, now: Time) {
@@ -87,9 +97,10 @@ impl Schedules {
     }
 
     pub fn next_run(&self, id: ServiceId) -> Option<Timestamp> {
-        match self.entries.get(&id)? {
-            (Schedule::Every(_), _) => Some(self.wall_clock_at(self.timers.get(id)?)),
-            (Schedule::Cron(_), due) => Some(*due),
+        let entry = self.entries.get(&id)?;
+        match entry.schedule {
+            Schedule::Every(_) => Some(self.wall_clock_at(self.timers.get(id)?)),
+            Schedule::Cron(_) => Some(entry.due),
         }
     }
 
@@ -97,7 +108,7 @@ impl Schedules {
     pub fn take_due(&mut self, now: Time) -> Option<ServiceId> {
         loop {
             let id = self.timers.first_due(now)?;
-            let (schedule, due) = self.entries.get(&id)?.clone();
+            let Entry { schedule, due } = self.entries.get(&id)?.clone();
             if matches!(schedule, Schedule::Every(_)) || self.wall_clock_at(now) >= due {
                 self.plan(id, schedule, now);
                 return Some(id);
@@ -113,20 +124,20 @@ mod tests {
 
     /// The wall times of the runs in `hours`, if the clock is set by `jump` after two of them.
     fn runs(schedule: &str, start: &str, hours: u64, jump: i64) -> Vec<String> {
-        let (mut schedules, mut runs, start) =
-            (Schedules::default(), Vec::new(), start.parse::<Timestamp>().unwrap());
+        let start: Timestamp = start.parse().unwrap();
+        let schedule = Schedule::parse(schedule.as_bytes(), Some("Europe/Berlin")).unwrap();
+        let mut schedules = Schedules::default();
         schedules.set_clock(start, Time::ZERO);
-        schedules.set(
-            ServiceId(0),
-            Some(&Schedule::parse(schedule.as_bytes(), Some("Europe/Berlin")).unwrap()),
-        );
-        while let Some(now) = schedules.next_wake().filter(|it| it.as_secs() <= hours * 3600) {
+        schedules.set(ServiceId(0), Some(&schedule));
+
+        let mut runs = Vec::new();
+        while let Some(now) = schedules.next_wake().filter(|wake| wake.as_secs() <= hours * 3600) {
             let jump = SignedDuration::from_hours(if now.as_secs() > 7200 { jump } else { 0 });
             let wall_clock = start + now + jump;
             schedules.set_clock(wall_clock, now);
-            runs.extend(
-                schedules.take_due(now).map(|_| wall_clock.strftime("%d %H:%M").to_string()),
-            );
+            if schedules.take_due(now).is_some() {
+                runs.push(wall_clock.strftime("%d %H:%M").to_string());
+            }
         }
         runs
     }

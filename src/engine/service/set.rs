@@ -18,7 +18,7 @@ use std::rc::Rc;
 pub enum Progress {
     Start(ServiceId),
     MissedStart(ServiceId),
-    /// Its schedule calls for a run.
+    /// The service's schedule calls for a run.
     Due(ServiceId),
     TimerRanOut,
     AllStarted,
@@ -73,13 +73,13 @@ impl ServiceSet {
         ServiceId(self.next_id)
     }
 
-    /// It waits for a reload to start it. Call [`Self::reorder`] afterwards.
+    /// The new service waits for a reload to start it. Call [`Self::reorder`] afterwards.
     pub fn add(&mut self, spec: Rc<ServiceSpec>) -> ServiceId {
         self.revision += 1;
         self.insert(Service::deferred(spec, self.has_started))
     }
 
-    /// It must be idle. Call [`Self::reorder`] afterwards.
+    /// The service must be idle. Call [`Self::reorder`] afterwards.
     pub fn remove(&mut self, id: ServiceId) {
         debug_assert!(!self.state(id).is_active());
         self.revision += 1;
@@ -110,7 +110,7 @@ impl ServiceSet {
         self.revision
     }
 
-    /// The services of its `after` that keep it from starting.
+    /// The services in the `after` of `id` that keep it from starting.
     pub fn unmet_needs(&self, id: ServiceId) -> Vec<ServiceId> {
         if self.start_order.are_needs_done(id) {
             return Vec::new();
@@ -164,7 +164,7 @@ impl ServiceSet {
         self.services.values().filter(is_configured).map(|service| &**service.spec())
     }
 
-    /// Those that are dropped once their last run has ended.
+    /// The services that are dropped once their last run has ended.
     pub fn removed(&self) -> Vec<ServiceId> {
         self.removed.iter().copied().collect()
     }
@@ -252,10 +252,7 @@ impl ServiceSet {
             return Effect::None;
         };
         let from = service.summary();
-        let exit = match &input {
-            Input::Exited(exit) => Some(exit.status),
-            _ => None,
-        };
+        let exit = if let Input::Exited(exit) = &input { Some(exit.status) } else { None };
         let effect = service.apply(input, cx.now);
         if service.summary() != from || exit.is_some() {
             cx.push(Action::StateChanged(StateChanged {
@@ -268,6 +265,7 @@ impl ServiceSet {
                 failed_starts: service.failed_starts(),
             }));
         }
+
         self.revision += 1;
         self.reindex(id);
         self.was_ready |= self.readiness() == Readiness::Ready;
@@ -288,10 +286,8 @@ impl ServiceSet {
         set_member(&mut self.spawning, id, matches!(state, State::Spawning { .. }));
         set_member(&mut self.waiting_for_needs, id, state == State::Waiting(Wait::Needs));
         set_member(&mut self.removed, id, service.intent() == Intent::Removed);
-        let due = match state {
-            State::Due(next) => Some(next.at),
-            _ => None,
-        };
+
+        let due = if let State::Due(next) = state { Some(next.at) } else { None };
         self.starts.set(id, due);
         self.timers.set(id, state.timer());
         self.start_order.set_done(id, service.lets_others_start());
@@ -323,10 +319,10 @@ impl ServiceSet {
             return Some(Progress::Due(id));
         }
         if let Some(id) = self.timers.first_due(cx.now) {
-            return Some(match self.apply(id, Input::Timer, cx) {
-                Effect::MissedStart => Progress::MissedStart(id),
-                _ => Progress::TimerRanOut,
-            });
+            if self.apply(id, Input::Timer, cx) == Effect::MissedStart {
+                return Some(Progress::MissedStart(id));
+            }
+            return Some(Progress::TimerRanOut);
         }
         if self.may_spawn()
             && let Some(id) = self.starts.first_due(cx.now)

@@ -4,13 +4,13 @@ use super::trial::Trial;
 use crate::config::ServiceSpec;
 use crate::control::status::{RestartReason, ServiceState};
 use crate::engine::exit::code::Cause;
-use crate::types::{ExitStatus, Pid, Time, earliest};
+use crate::types::{ExitStatus, Pid, SpawnError, Time, earliest};
 use std::rc::Rc;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
     Waiting(Wait),
-    /// It is forked at this time.
+    /// The service is forked when the time of this run has come.
     Due(NextRun),
     /// Forked, but not yet past `execve`.
     Spawning {
@@ -21,7 +21,7 @@ pub enum State {
     Starting {
         startup: Startup,
         is_healthy: bool,
-        /// When it will have run for its `min-uptime`.
+        /// When the daemon will have run for its `min-uptime`.
         min_uptime_ends: Option<Time>,
     },
     /// A daemon that has been ready, and is so while it is healthy.
@@ -50,33 +50,33 @@ pub enum State {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Wait {
-    /// For start-up to get as far as this service.
+    /// Waiting for start-up to get as far as this service.
     Turn,
-    /// For the services of its `after`.
+    /// Waiting for the services of its `after`.
     Needs,
-    /// For the reload that adds it, or for the next one if that has failed.
+    /// Waiting for the reload that adds it, or for the next one if that has failed.
     Reload,
 }
 
 /// No run is under way, or about to be.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Idle {
-    /// It has run to its end, as it was meant to.
+    /// The service has run to its end, as it was meant to.
     Done,
-    /// It runs again when its schedule says.
+    /// The service runs again when its schedule says.
     Scheduled,
-    /// By an order, or by `autostart = false`.
+    /// The service is down by an order, or by `autostart = false`.
     Stopped,
-    /// Its restart rule does not cover its exit, or the shutdown has ended it.
+    /// The restart rule does not cover the last exit, or the shutdown has ended the service.
     Ended,
-    /// It has been given up. With no cause, by a reload in which it did not come up.
+    /// lameduck has given up on the service. With no cause, it did not come up in a reload.
     Failed(Option<Cause>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct NextRun {
     pub at: Time,
-    /// `None` unless it follows an exit.
+    /// `None` unless the run follows an exit.
     pub reason: Option<RestartReason>,
     pub startup: Startup,
 }
@@ -87,10 +87,10 @@ pub enum AfterExit {
     Stay(Idle),
 }
 
-/// The way to being ready or done. It can span several runs, so a crash loop buys no more time.
+/// The way to being ready or done, which can span several runs, so a crash loop buys no more time.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Startup {
-    /// When it will have missed its start timeout.
+    /// When the service will have missed its start timeout.
     pub deadline: Option<Time>,
     pub has_missed_deadline: bool,
     /// Until then, a worker that has recycled itself does not count as unready.
@@ -101,7 +101,7 @@ pub struct Startup {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StopReason {
-    /// Its live check has failed, or it has run for longer than a step may.
+    /// The live check has failed, or a step has run for longer than it may.
     Hung,
     Order,
     Shutdown,
@@ -113,9 +113,9 @@ pub enum Intent {
     AsConfigured,
     Started,
     Stopped,
-    /// A reload has not got it running. It has no socket, and its failure ends nothing.
+    /// A reload has not got the service running, so it has no socket and its failure ends nothing.
     Deferred,
-    /// It is dropped once its last run has ended.
+    /// The service is dropped once its last run has ended.
     Removed,
 }
 
@@ -125,35 +125,35 @@ pub enum Input {
     /// Start-up has got as far as this service.
     TurnCame,
     NeedsMet,
-    /// An order starts it, once it is down.
+    /// An order starts the service, once it is down.
     Start {
         waits_for_needs: bool,
         trial: Trial,
     },
-    /// Its schedule calls for a run.
+    /// The schedule calls for a run.
     RunDue,
     Spawn,
     Forked(Pid),
     Executed,
-    CannotRun(crate::types::SpawnError),
-    /// Why it is about to be stopped as hung.
+    CannotRun(SpawnError),
+    /// Why the service is about to be stopped as hung.
     Hung(String),
     Health(bool),
-    /// One of its state's timers has run out.
+    /// One of the state's timers has run out.
     Timer,
     Stop(StopReason),
     Exited(MainExit),
     /// Under `--wait-all`, a descendant has exited.
     DaemonExited(ExitStatus),
-    /// No process of it is left, or none is waited for any longer.
+    /// No process of the service is left, or none is waited for any longer.
     Gone,
     Configure(Rc<ServiceSpec>),
     SetIntent(Intent),
-    /// A reload is to remove it, or to leave it down, so lameduck is ready without it.
+    /// A reload is to remove the service, or to leave it down, so lameduck is ready without it.
     Withdraw,
-    /// A later reload has it in its files again.
+    /// A later reload has the service in its files again.
     Reinstate,
-    /// A reload leaves it down, since it did not come up.
+    /// A reload leaves the service down, since it did not come up.
     GiveUp,
     Shutdown,
 }
@@ -161,7 +161,7 @@ pub enum Input {
 #[derive(Clone, Copy, Debug)]
 pub struct MainExit {
     pub status: ExitStatus,
-    /// It had been signalled.
+    /// The main process had been signalled.
     pub was_stopped: bool,
     /// A stop is under way, and [`Input::Gone`] will follow.
     pub is_stop_pending: bool,
@@ -169,7 +169,7 @@ pub struct MainExit {
 }
 
 impl State {
-    /// Whether its program has been run, and has not ended.
+    /// Whether the service's program has been run, and has not ended.
     pub fn is_up(self) -> bool {
         self.has_process() && !matches!(self, Self::Spawning { .. })
     }
@@ -186,7 +186,7 @@ impl State {
         }
     }
 
-    /// Whether it runs or is about to, and nobody has told it to stop.
+    /// Whether the service runs or is about to, and nobody has told it to stop.
     pub fn is_active(self) -> bool {
         match self {
             Self::Due(_)
@@ -201,18 +201,34 @@ impl State {
         }
     }
 
-    /// The state that it is in, or will be in once its leftovers have gone.
+    /// The idle state that the service is in, or will be in once its leftovers have gone.
     pub fn idle(self) -> Option<Idle> {
         match self {
             Self::Idle(idle) | Self::Cleaning(AfterExit::Stay(idle)) => Some(idle),
-            _ => None,
+            Self::Waiting(_)
+            | Self::Due(_)
+            | Self::Spawning { .. }
+            | Self::Starting { .. }
+            | Self::Up { .. }
+            | Self::Running(_)
+            | Self::Daemonized { .. }
+            | Self::Stopping { .. }
+            | Self::Cleaning(AfterExit::Restart(_)) => None,
         }
     }
 
     pub fn next_run(self) -> Option<NextRun> {
         match self {
             Self::Due(next) | Self::Cleaning(AfterExit::Restart(next)) => Some(next),
-            _ => None,
+            Self::Waiting(_)
+            | Self::Spawning { .. }
+            | Self::Starting { .. }
+            | Self::Up { .. }
+            | Self::Running(_)
+            | Self::Daemonized { .. }
+            | Self::Stopping { .. }
+            | Self::Cleaning(AfterExit::Stay(_))
+            | Self::Idle(_) => None,
         }
     }
 
@@ -240,12 +256,20 @@ impl State {
         let own = match self {
             Self::Starting { min_uptime_ends, .. } => min_uptime_ends,
             Self::Up { trial_ends, .. } => trial_ends,
-            _ => None,
+            Self::Waiting(_)
+            | Self::Due(_)
+            | Self::Spawning { .. }
+            | Self::Running(_)
+            | Self::Daemonized { .. }
+            | Self::Stopping { .. }
+            | Self::Cleaning(_)
+            | Self::Idle(_) => None,
         };
-        earliest([own, self.startup().deadline, self.startup().recycling_ends])
+        let startup = self.startup();
+        earliest([own, startup.deadline, startup.recycling_ends])
     }
 
-    /// What the outside sees of it.
+    /// The state as the status shows it.
     pub fn summary(self, spec: &ServiceSpec) -> ServiceState {
         match self {
             Self::Waiting(_) => ServiceState::Waiting,

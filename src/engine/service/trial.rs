@@ -15,9 +15,9 @@ const UPTIME_ON_SHARED_SOCKET: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Trial {
-    /// The first.
+    /// The first thing that went wrong.
     pub setback: Option<Setback>,
-    /// An old version comes back after a failed reload. Its successor may answer its check.
+    /// An old version comes back after a failed reload. The new one may still answer its check.
     pub is_comeback: bool,
 }
 
