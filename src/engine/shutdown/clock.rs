@@ -21,7 +21,7 @@ pub struct ServiceToStop {
     pub spec: Rc<ServiceSpec>,
     /// Under `--grace`, how far into the shutdown it must be gone.
     pub latest_end: Option<Duration>,
-    /// The part of that which the later services that share a deadline need.
+    /// How much of `latest_end` is needed by the later services that share a deadline.
     pub least_shared_after: Duration,
 }
 
@@ -32,7 +32,7 @@ pub struct Clock {
     pub start: Option<Time>,
     /// A service's exit can begin a shutdown too, so there may be none.
     pub signal: Option<ShutdownSignal>,
-    /// When the first service's turn came, be that the command.
+    /// When the first service's turn came. The command counts as a service.
     pub first_stop: Option<Time>,
     /// When the first turn after the command's came.
     pub after_command: Option<Time>,
@@ -46,7 +46,10 @@ impl Clock {
 
     /// Shortly before Docker's SIGKILL, for a wait that begins at `since`.
     fn before_docker_kills(&self, since: Time) -> Option<Time> {
-        let signal = self.signal.filter(|_| self.limit == PlatformLimit::Assumed)?;
+        if self.limit != PlatformLimit::Assumed {
+            return None;
+        }
+        let signal = self.signal?;
         Some((signal.at + DOCKER_LIMIT - EARLY_CALL_LEAD).max(since + MIN_BEFORE_EARLY_CALL))
     }
 
@@ -62,9 +65,12 @@ impl Clock {
 
     /// By when a `sleep` must end to be waited for, if that is before the last call.
     pub fn sleep_limit(&self, now: Time) -> Option<Time> {
-        let since = self.signal.map_or(now, |it| it.at);
+        if self.limit == PlatformLimit::Known {
+            return None;
+        }
+        let since = self.signal.map_or(now, |signal| signal.at);
         let least = self.first_stop.unwrap_or(now) + MIN_BEFORE_EARLY_CALL + MARGIN;
-        (self.limit != PlatformLimit::Known).then(|| (since + DOCKER_LIMIT - MARGIN).max(least))
+        Some((since + DOCKER_LIMIT - MARGIN).max(least))
     }
 
     /// The deadline of the services that have no timeout of their own.
@@ -75,7 +81,7 @@ impl Clock {
         }
     }
 
-    /// From a stop signal that is sent now to SIGKILL.
+    /// The time from a stop signal that is sent now to SIGKILL.
     pub fn timeout(&self, service: &ServiceToStop, now: Time) -> Option<Duration> {
         let shared = self.shared_deadline(service, now).saturating_sub(now);
         let timeout = match (service.spec.shutdown_timeout, service.latest_end) {
@@ -120,23 +126,40 @@ impl Clock {
         earliest([halfway, self.early_call()])
     }
 
-    /// How long the drain stage may take. Its default limit must not run into Docker's SIGKILL.
+    /// How long the drain stage may take. The default limit must not run into Docker's SIGKILL.
     pub fn drain_stage_limit(&self, limit: TimeLimit, now: Time) -> Duration {
-        let cap = self.before_docker_kills(now).filter(|_| !limit.is_given);
-        cap.map_or(limit.value, |at| limit.value.min(at - now))
+        if limit.is_given {
+            return limit.value;
+        }
+        match self.before_docker_kills(now) {
+            Some(end) => limit.value.min(end - now),
+            None => limit.value,
+        }
     }
 
-    /// How long a service's own drain may take. Its default limit leaves time for the stop.
+    /// How long a service's own drain may take. The default limit leaves time for the stop.
     pub fn drain_limit(&self, service: &ServiceToStop, now: Time) -> Option<Duration> {
-        let limit = service.spec.drain.filter(|_| !service.spec.is_command())?;
+        if service.spec.is_command() {
+            return None;
+        }
+        let limit = service.spec.drain?;
+        if limit.is_given {
+            return Some(limit.value);
+        }
+
         let needed = match service.spec.shutdown_timeout {
             ShutdownTimeout::After(timeout) | ShutdownTimeout::ByDefault(timeout) => timeout,
             ShutdownTimeout::Shared | ShutdownTimeout::Never => MIN_SHARED,
         };
-        let by_grace =
-            service.latest_end.map(|_| self.shared_deadline(service, now).saturating_sub(needed));
-        let cap = earliest([by_grace, self.early_call()]).filter(|_| !limit.is_given);
-        Some(cap.map_or(limit.value, |at| limit.value.min(at.saturating_sub(now))))
+        let by_grace = if service.latest_end.is_some() {
+            Some(self.shared_deadline(service, now).saturating_sub(needed))
+        } else {
+            None
+        };
+        match earliest([by_grace, self.early_call()]) {
+            Some(end) => Some(limit.value.min(end.saturating_sub(now))),
+            None => Some(limit.value),
+        }
     }
 
     /// When the services after this one stop waiting for it, if its turn came at `since`. A timeout
@@ -147,9 +170,12 @@ impl Clock {
         }
         let deadline = self.shared_deadline(service, since);
         let quarter_left = budget::quarter_left(self.after_command.unwrap_or(since), deadline);
-        let ends =
-            [self.docker_kills(), Some(deadline), Some(since + self.timeout(service, since)?)];
+        let latest = self.early_call().map_or(quarter_left, |call| call.min(quarter_left));
+
+        // The service has at least half of its time to itself.
+        let timeout_ends = since + self.timeout(service, since)?;
+        let ends = [self.docker_kills(), Some(deadline), Some(timeout_ends)];
         let end = ends.into_iter().flatten().find(|&end| end > since).unwrap_or(since);
-        earliest([Some(quarter_left), self.early_call()]).max(Some(budget::halfway(since, end)))
+        Some(latest.max(budget::halfway(since, end)))
     }
 }

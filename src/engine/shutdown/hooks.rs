@@ -20,7 +20,7 @@ struct Running {
 
 impl Hooks {
     pub fn is_awaited(&self) -> bool {
-        self.running.as_ref().is_some_and(|it| it.is_awaited)
+        self.running.as_ref().is_some_and(|running| running.is_awaited)
     }
 
     pub fn deadline(&self) -> Option<Time> {
@@ -63,10 +63,10 @@ impl Hooks {
     pub fn kill(&mut self, cx: &mut Context) -> Option<Hook> {
         let running = self.running.take()?;
         cx.send(Target::Leader(running.pid), Signal::KILL);
-        running.is_awaited.then_some(running.hook)
+        if running.is_awaited { Some(running.hook) } else { None }
     }
 
-    /// With no status, it has run out of time.
+    /// With no status, the hook has run out of time.
     pub fn fail(&mut self, hook: Hook, status: Option<ExitStatus>, cx: &mut Context) {
         self.post_stop_failed |= hook == Hook::PostStop;
         cx.log(LogEvent::HookFailed(hook, status));

@@ -10,7 +10,7 @@ use crate::engine::{Context, Hook, LogEvent};
 use crate::types::{Time, earliest};
 use std::rc::Rc;
 
-/// In the order in which they come.
+/// The stages, in the order in which they come.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 enum State {
     NotBegun,
@@ -64,7 +64,13 @@ impl Sequence {
         match self.state {
             State::Delay(until) => earliest([Some(until), self.hooks.deadline()]),
             State::Services => earliest([self.teardown.next_wake(), self.hooks.deadline()]),
-            _ => self.hooks.deadline(),
+            State::NotBegun
+            | State::PreStopHook
+            | State::Drain
+            | State::PostStopHook
+            | State::Killing
+            | State::Finishing
+            | State::Ended => self.hooks.deadline(),
         }
     }
 
@@ -95,27 +101,22 @@ impl Sequence {
     /// `None` while the current stage goes on.
     pub fn advance(&mut self, services: &mut ServiceManager, cx: &mut Context) -> Option<Progress> {
         self.hooks.advance(cx);
-        // The first three stages let the traffic move away. They are skipped if there is none.
-        let has_traffic = || {
-            let set = services.set();
-            services.results().origin().cause == Cause::Signal
-                && set.has_started()
-                && set.may_serve()
-        };
-        if self.state < State::Services && !has_traffic() {
+        // The first three stages let the traffic move away, so they are skipped if there is none.
+        if self.state < State::Services && !may_have_traffic(services) {
             self.hooks.cut_short(cx);
             return Some(self.stop_services(services, cx));
         }
+
         let is_waiting = match self.state {
             State::NotBegun => false,
             State::PreStopHook | State::PostStopHook => self.hooks.is_awaited(),
             State::Delay(until) => cx.now < until,
             State::Drain => services.stops.is_draining(),
-            State::Services if self.teardown.advance(services, cx) => {
-                return Some(Progress::Advanced);
-            }
-            // The post-stop hook is told the exit code, which a cut request can change.
             State::Services => {
+                if self.teardown.advance(services, cx) {
+                    return Some(Progress::Advanced);
+                }
+                // The post-stop hook is told the exit code, which a cut request can change.
                 !self.teardown.is_finished() || !services.stops.traffic.dropped.settle(cx)
             }
             State::Killing | State::Finishing => {
@@ -124,12 +125,18 @@ impl Sequence {
             }
             State::Ended => true,
         };
-        (!is_waiting).then(|| self.begin_next(services, cx))
+        if is_waiting {
+            return None;
+        }
+        Some(self.begin_next(services, cx))
     }
 
     fn begin_next(&mut self, services: &mut ServiceManager, cx: &mut Context) -> Progress {
-        let (options, set) = (self.options.clone(), services.set());
-        let drained = set.command().filter(|&id| set.spec(id).is_some_and(|it| it.drain.is_some()));
+        let options = self.options.clone();
+        let set = services.set();
+        let drained =
+            set.command().filter(|&id| set.spec(id).is_some_and(|spec| spec.drain.is_some()));
+        let has_drain = drained.is_some() || !options.drain_ports.is_empty();
         let delay = options.pre_stop_delay;
         match self.state {
             State::NotBegun if options.pre_stop.is_some() => {
@@ -140,22 +147,21 @@ impl Sequence {
                 self.state = State::Delay(cx.now + delay);
                 cx.log(LogEvent::StageBegan(Stage::PreStopDelay, Some(delay)));
             }
-            state
-                if state < State::Drain
-                    && (drained.is_some() || !options.drain_ports.is_empty()) =>
-            {
+            State::NotBegun | State::PreStopHook | State::Delay(_) if has_drain => {
                 self.state = State::Drain;
                 let all = set.ids();
                 services.stops.begin_drain_stage(drained, all, cx);
             }
-            state if state < State::Services => return self.stop_services(services, cx),
+            State::NotBegun | State::PreStopHook | State::Delay(_) | State::Drain => {
+                return self.stop_services(services, cx);
+            }
             State::Services if options.post_stop.is_some() => {
                 self.state = State::PostStopHook;
                 return self.start_hook(Hook::PostStop, cx);
             }
             State::Services => self.state = State::Finishing,
             State::PostStopHook => self.kill_everything(services, cx),
-            _ => {
+            State::Killing | State::Finishing | State::Ended => {
                 self.hooks.kill(cx);
                 self.state = State::Ended;
                 return Progress::Exit;
@@ -173,8 +179,14 @@ impl Sequence {
 
     fn stop_services(&mut self, services: &mut ServiceManager, cx: &mut Context) -> Progress {
         services.stops.cancel_drains();
-        (self.state, self.teardown) = (State::Services, Teardown::new(services));
+        self.state = State::Services;
+        self.teardown = Teardown::new(services);
         self.teardown.advance(services, cx);
         Progress::Advanced
     }
+}
+
+fn may_have_traffic(services: &ServiceManager) -> bool {
+    let set = services.set();
+    services.results().origin().cause == Cause::Signal && set.has_started() && set.may_serve()
 }

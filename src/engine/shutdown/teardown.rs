@@ -1,6 +1,6 @@
 //! Stops the services in the reverse of their starting order.
 
-use super::clock::ServiceToStop;
+use super::clock::{Clock, ServiceToStop};
 use crate::config::{Phase, ServiceId, Stage, Walk, budget};
 use crate::engine::service::ServiceManager;
 use crate::engine::service::state::State;
@@ -8,22 +8,30 @@ use crate::engine::timers::Timers;
 use crate::engine::{Context, LogEvent};
 use crate::types::{Time, earliest};
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 #[derive(Debug, Default)]
 pub struct Teardown {
     order: Walk,
-    /// The services whose turn has come and that are not gone yet, and when it came.
-    stopping: BTreeMap<ServiceId, (ServiceToStop, Time)>,
-    /// Those among them that are not signalled while they have input pending, and for how long at most.
+    /// The services whose turn has come and that are not gone yet.
+    stopping: BTreeMap<ServiceId, Stopping>,
+    /// The stopping services that are not signalled while they have input pending, and until when.
     reading: BTreeMap<ServiceId, Option<Time>>,
-    /// When the services after each of those stop waiting for it.
+    /// When each stopping service is no longer waited for by the services after it.
     overtakings: Timers<ServiceId>,
-    /// Those that are no longer waited for, until the log has named one.
+    /// The services that are no longer waited for, until the log has named one.
     overtaken: BTreeSet<ServiceId>,
     /// The early call that the timers were set for. A late signal can still bring one.
     early_call: Option<Time>,
     /// The phase that the log last announced.
     phase: Option<Phase>,
+}
+
+#[derive(Debug)]
+struct Stopping {
+    service: ServiceToStop,
+    /// When the service's turn came.
+    since: Time,
 }
 
 impl Teardown {
@@ -52,37 +60,28 @@ impl Teardown {
         if self.stop_one_that_has_read_all(services, cx) {
             return true;
         }
-        let clock = services.stops.clock();
-        if std::mem::replace(&mut self.early_call, clock.early_call()) != clock.early_call() {
-            for (id, (service, since)) in &self.stopping {
-                self.overtakings.set(*id, clock.overtaken_at(service, *since));
-            }
-        }
-        while let Some(id) = self.overtakings.first_due(cx.now) {
-            self.overtakings.set(id, None);
-            self.order.finish(id);
-            self.overtaken.insert(id);
-        }
+        self.overtake_slow_services(services.stops.clock(), cx.now);
+
         let due = self.take_due(services);
-        let Some(phase) = due.first().map(|it| it.spec.phase) else {
+        let Some(phase) = due.first().map(|service| service.spec.phase) else {
             return false;
         };
-        std::mem::take(&mut self.overtaken)
-            .pop_first()
-            .into_iter()
-            .for_each(|id| cx.log(LogEvent::Overtaken(id)));
+        if let Some(&id) = self.overtaken.first() {
+            cx.log(LogEvent::Overtaken(id));
+        }
+        self.overtaken.clear();
+
         services.stops.on_turn(phase, cx.now);
         let clock = services.stops.clock();
-        if self.phase.replace(phase) != Some(phase) {
-            let limits = due.iter().map(|it| {
-                let drain = clock.drain_limit(it, cx.now).unwrap_or_default();
-                Some(drain + clock.timeout(it, cx.now + drain)?)
-            });
+        if self.phase != Some(phase) {
+            self.phase = Some(phase);
+            let limits = due.iter().map(|service| time_to_stop(service, clock, cx.now));
             cx.log(LogEvent::StageBegan(Stage::Stop(phase), budget::longest(limits)));
         }
+
         for service in due {
             self.overtakings.set(service.id, clock.overtaken_at(&service, cx.now));
-            self.stopping.insert(service.id, (service.clone(), cx.now));
+            self.stopping.insert(service.id, Stopping { service: service.clone(), since: cx.now });
             if services.with_input_pending.contains(&service.id) {
                 self.reading.insert(service.id, clock.input_deadline(&service, cx.now));
             } else {
@@ -92,7 +91,22 @@ impl Teardown {
         true
     }
 
-    /// Or one whose time for that is up. Returns whether there was one.
+    /// Stops waiting for each service that has held the later ones back for long enough.
+    fn overtake_slow_services(&mut self, clock: Clock, now: Time) {
+        if self.early_call != clock.early_call() {
+            self.early_call = clock.early_call();
+            for (&id, stopping) in &self.stopping {
+                self.overtakings.set(id, clock.overtaken_at(&stopping.service, stopping.since));
+            }
+        }
+        while let Some(id) = self.overtakings.first_due(now) {
+            self.overtakings.set(id, None);
+            self.order.finish(id);
+            self.overtaken.insert(id);
+        }
+    }
+
+    /// A service whose time for reading is up counts too. Returns whether there was one.
     fn stop_one_that_has_read_all(
         &mut self,
         services: &mut ServiceManager,
@@ -105,8 +119,8 @@ impl Teardown {
             return false;
         };
         self.reading.remove(&id);
-        if let Some((service, _)) = self.stopping.get(&id) {
-            services.stop_in_turn(service.clone(), cx);
+        if let Some(stopping) = self.stopping.get(&id) {
+            services.stop_in_turn(stopping.service.clone(), cx);
         }
         true
     }
@@ -114,15 +128,22 @@ impl Teardown {
     fn take_due(&mut self, services: &ServiceManager) -> Vec<ServiceToStop> {
         let mut due = Vec::new();
         while let Some(id) = self.order.next() {
-            // One that has exited is stopped too, since it may have left processes behind.
+            // A service that has exited is stopped too, since it may have left processes behind.
             let has_run = services.set().get(id).is_some_and(|service| {
                 service.history().starts > 0 || !matches!(service.state(), State::Waiting(_))
             });
-            match has_run.then(|| services.to_stop(id)).flatten() {
+            let to_stop = if has_run { services.to_stop(id) } else { None };
+            match to_stop {
                 Some(service) => due.push(service),
                 None => self.on_stopped(id),
             }
         }
         due
     }
+}
+
+/// How long the service's drain and stop may take together. `None` if there is no limit.
+fn time_to_stop(service: &ServiceToStop, clock: Clock, now: Time) -> Option<Duration> {
+    let drain = clock.drain_limit(service, now).unwrap_or_default();
+    Some(drain + clock.timeout(service, now + drain)?)
 }

@@ -14,7 +14,7 @@ pub struct ShutdownSignal {
     /// What the command gets in its place, after `--rewrite`.
     pub to_send: Signal,
     pub is_rewritten: bool,
-    /// It begins the shutdown only because it is a running program's own stop signal.
+    /// The signal begins the shutdown only because it is a running program's own stop signal.
     pub is_programs_own: bool,
     pub at: Time,
 }
@@ -46,19 +46,23 @@ impl ShutdownTrigger {
         received: Received,
         cx: &mut Context,
     ) -> Option<Effect> {
-        let (info, signal) = (received.info, received.info.signal);
+        let info = received.info;
+        let signal = info.signal;
         let Some(first) = self.first else {
             let is_listed = options.stop_on.contains(signal);
-            let rewritten = options.rewrite(signal).filter(|_| is_listed);
-            cx.log(LogEvent::ShutdownSignal(signal));
-            return Some(Effect::Begin(*self.first.insert(ShutdownSignal {
+            let rewritten = if is_listed { options.rewrite(signal) } else { None };
+            let first = ShutdownSignal {
                 info,
                 to_send: rewritten.unwrap_or(Signal::TERM),
-                is_rewritten: rewritten.is_some_and(|it| it != signal),
+                is_rewritten: rewritten.is_some_and(|rewritten| rewritten != signal),
                 is_programs_own: !is_listed,
                 at: cx.now,
-            })));
+            };
+            self.first = Some(first);
+            cx.log(LogEvent::ShutdownSignal(signal));
+            return Some(Effect::Begin(first));
         };
+
         if received.sent_at < first.at + DUPLICATE_WINDOW || self.was_forced {
             return None;
         }
@@ -68,12 +72,13 @@ impl ShutdownTrigger {
             SecondSignal::ForceUnlessRepeated => !is_repeat,
             SecondSignal::Ignore => false,
         };
-        cx.log(if self.was_forced {
-            LogEvent::Forced(signal)
+        if self.was_forced {
+            cx.log(LogEvent::Forced(signal));
+            Some(Effect::Force)
         } else {
-            LogEvent::RepeatIgnored(signal)
-        });
-        self.was_forced.then_some(Effect::Force)
+            cx.log(LogEvent::RepeatIgnored(signal));
+            None
+        }
     }
 }
 
