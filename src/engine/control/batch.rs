@@ -22,6 +22,12 @@ pub struct Batch {
     halts_at_failure: bool,
 }
 
+/// The result of the last task on a service.
+pub struct Finished {
+    pub id: ServiceId,
+    pub result: TaskResult,
+}
+
 impl Batch {
     pub fn halting_at_failure() -> Self {
         Self { halts_at_failure: true, ..Self::default() }
@@ -60,7 +66,7 @@ impl Batch {
     }
 
     /// What became of each service, in order. A stop that a start follows is left out.
-    pub fn results(&self) -> Vec<(ServiceId, TaskResult)> {
+    pub fn results(&self) -> Vec<Finished> {
         let last_task: BTreeMap<ServiceId, usize> =
             self.tasks().enumerate().map(|(index, task)| (task.id, index)).collect();
         let mut results = Vec::new();
@@ -68,7 +74,7 @@ impl Batch {
             if last_task[&task.id] == index
                 && let Some(result) = task.result()
             {
-                results.push((task.id, result.clone()));
+                results.push(Finished { id: task.id, result: result.clone() });
             }
         }
         results
@@ -101,6 +107,7 @@ impl Batch {
             for lane in round.iter_mut() {
                 advance_lane(lane, tools);
             }
+
             let is_over = round.iter().flatten().all(|task| task.result().is_some());
             let has_failed = |task: &Task| matches!(task.result(), Some(Err(_)));
             if is_over && self.halts_at_failure && round.iter().flatten().any(has_failed) {

@@ -25,16 +25,19 @@ impl Verb {
     pub fn objection(self, service: &Service, is_shutting_down: bool) -> Option<Objection> {
         let spec = service.spec();
         if self != Self::RollingRestart {
-            return if spec.is_command() {
-                Some(Objection::OrderForCommand)
-            } else if is_shutting_down {
-                Some(Objection::OrderDuringStop)
-            } else {
-                None
-            };
+            if spec.is_command() {
+                return Some(Objection::OrderForCommand);
+            }
+            if is_shutting_down {
+                return Some(Objection::OrderDuringStop);
+            }
+            return None;
+        }
+
+        if spec.is_command() {
+            return Some(Objection::RestartOfCommand);
         }
         match spec.kind {
-            _ if spec.is_command() => Some(Objection::RestartOfCommand),
             Kind::Step => Some(Objection::RestartOfStep),
             Kind::Scheduled => Some(Objection::RestartOfSchedule),
             Kind::Daemon if is_shutting_down => Some(Objection::RestartDuringStop),

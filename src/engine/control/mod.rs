@@ -41,7 +41,10 @@ impl ControlRequests {
             Processes::IfOfInterest => is_lone || services.stops.is_shutting_down(),
         };
         let reply = match resolve_or_all(names, services.set()) {
-            Ok(ids) if with_processes => return self.status.add(client, ids),
+            Ok(ids) if with_processes => {
+                self.status.add(client, ids);
+                return;
+            }
             Ok(ids) => Reply::Status(status::status(ids, None, services, cx.now)),
             Err(refusal) => Reply::Refused(refusal),
         };
@@ -114,11 +117,13 @@ fn signal(
                 return Vec::new();
             }
         };
-        outcomes.extend(ids.iter().filter_map(|&id| set.spec(id)).map(|spec| ServiceOutcome {
-            service: Subject::of(spec),
-            result: Ok(Success::Signalled(*signal)),
-            version: None,
-        }));
+        for spec in ids.iter().filter_map(|&id| set.spec(id)) {
+            outcomes.push(ServiceOutcome {
+                service: Subject::of(spec),
+                result: Ok(Success::Signalled(*signal)),
+                version: None,
+            });
+        }
         let is_for_main = scope == SignalScope::MainProcess;
         forwards.push(Forward { is_for_main, ..Forward::new(*signal, ids) });
     }
@@ -126,7 +131,7 @@ fn signal(
     forwards
 }
 
-/// Those of that name that are running. There must be at least one.
+/// The services of that name that are running. There must be at least one.
 fn running(name: &String, set: &ServiceSet) -> Result<Vec<ServiceId>, Refusal> {
     let named = resolve(std::slice::from_ref(name), set)?;
     let running: Vec<ServiceId> =
@@ -144,7 +149,7 @@ pub fn resolve_or_all(names: &[String], set: &ServiceSet) -> Result<Vec<ServiceI
     if names.is_empty() { Ok(set.ids()) } else { resolve(names, set) }
 }
 
-/// In rising order.
+/// The ids of the named services, in rising order.
 fn resolve(names: &[String], set: &ServiceSet) -> Result<Vec<ServiceId>, Refusal> {
     let mut ids = BTreeSet::new();
     for name in BTreeSet::from_iter(names) {

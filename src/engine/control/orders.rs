@@ -4,7 +4,7 @@
 //! those. No order waits for a later one, or for a service that needs an order to come up. So
 //! every order returns.
 
-use super::batch::Batch;
+use super::batch::{Batch, Finished};
 use super::command::Verb;
 use super::reload::{Preflight, Reconfiguration, Reload, replace};
 use super::task::{Obstacles, Op, Task, Tools};
@@ -16,7 +16,7 @@ use crate::engine::{Action, Context, RequestId};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-/// Clients that give up leave their orders behind, so these need a limit of their own.
+/// Clients that give up leave their orders behind, so the orders need a limit of their own.
 const MAX_WAITING: usize = 256;
 
 #[derive(Debug, Default)]
@@ -24,7 +24,7 @@ pub struct Orders {
     /// Oldest first.
     queue: Vec<Order>,
     obstacles: Obstacles,
-    /// The services' revision when no order could go any further. `None` after news of its own.
+    /// The services' revision when no order could go any further. `None` once an order has news.
     settled_at: Option<u64>,
 }
 
@@ -37,7 +37,7 @@ struct Order {
 
 #[derive(Debug)]
 enum Work {
-    /// Its tasks are worked out when its turn comes.
+    /// The tasks are worked out when the order's turn comes.
     Queued {
         verb: Verb,
         subjects: Subjects,
@@ -50,7 +50,7 @@ enum Work {
     Reload(Box<Reload>),
 }
 
-/// An order's services. They may be gone by the time of the reply.
+/// An order's services, which may be gone by the time of the reply.
 pub type Subjects = BTreeMap<ServiceId, Rc<ServiceSpec>>;
 
 impl Orders {
@@ -68,8 +68,10 @@ impl Orders {
             && waiting >= MAX_WAITING
             && verb != Verb::Stop
         {
-            return cx.push(Action::Reply(client, Reply::Busy));
+            cx.push(Action::Reply(client, Reply::Busy));
+            return;
         }
+
         let ids: Vec<ServiceId> = subjects.keys().copied().collect();
         if verb == Verb::Stop {
             self.cancel_starts(&ids);
@@ -80,20 +82,25 @@ impl Orders {
                 }
             }
         } else if verb == Verb::StopAndStart {
-            // It does not wait for an earlier start to be proved, only to undo it.
+            // Waiting for an earlier start to be proved is pointless, since this order undoes it.
             for order in self.queue.iter_mut().filter(|order| !order.is_reconfiguration) {
                 order.work.cancel_starts(&ids);
             }
         } else if let Some(last) = self.queue.iter_mut().rfind(|order| order.work.claims_any(&ids))
             && last.work.is_queued_as(verb, &ids)
         {
-            return last.clients.extend(client);
+            // The same order is already waiting, so this client shares its outcome.
+            if let Some(client) = client {
+                last.clients.push(client);
+            }
+            return;
         }
+
         let work = Work::Queued { verb, subjects, stopped_since: Vec::new() };
         self.push(Order { clients: Vec::from_iter(client), is_reconfiguration: false, work });
     }
 
-    /// There must be no other under way.
+    /// There must be no other reconfiguration under way.
     pub fn add_reconfiguration(
         &mut self,
         client: RequestId,
@@ -109,7 +116,7 @@ impl Orders {
                 Work::Reload(Box::new(reload))
             }
             Reconfiguration::Replace(diff) => {
-                let (batch, subjects) = replace::plan(diff, services, cx);
+                let replace::Replacement { batch, subjects } = replace::plan(diff, services, cx);
                 self.cancel_starts(&Vec::from_iter(subjects.keys().copied()));
                 Work::Begun { batch, subjects }
             }
@@ -145,7 +152,7 @@ impl Orders {
         }
     }
 
-    /// Returns whether anything may have come of it.
+    /// Returns whether any order may have made progress.
     pub fn advance(&mut self, services: &mut ServiceManager, cx: &mut Context) -> bool {
         let revision = services.set().revision();
         if self.settled_at == Some(revision) {
@@ -156,21 +163,13 @@ impl Orders {
         if self.queue.is_empty() {
             return false;
         }
+
         self.obstacles.expire(services.set());
         let mut tools = Tools { services, obstacles: &mut self.obstacles, cx };
         let mut claimed = BTreeSet::new();
         self.queue.retain_mut(|order| {
-            let Some(outcomes) = order.work.advance(&claimed, &mut tools) else {
-                order.work.add_claims(&mut claimed);
-                return true;
-            };
-            if order.is_reconfiguration {
-                tools.services.request_reconcile();
-            }
-            for &client in &order.clients {
-                tools.cx.push(Action::Reply(client, Reply::Outcomes(outcomes.clone())));
-            }
-            false
+            let is_over = order.advance(&mut claimed, &mut tools);
+            !is_over
         });
         true
     }
@@ -187,11 +186,31 @@ impl Orders {
             {
                 let mut batch = Batch::default();
                 batch.add_stops([Task::new(id, Op::Remove)], set.graph());
-                let subjects = set.spec(id).map(|spec| (id, spec.clone())).into_iter().collect();
+                let mut subjects = Subjects::new();
+                if let Some(spec) = set.spec(id) {
+                    subjects.insert(id, spec.clone());
+                }
                 let work = Work::Begun { batch, subjects };
                 self.queue.push(Order { clients: Vec::new(), is_reconfiguration: false, work });
             }
         }
+    }
+}
+
+impl Order {
+    /// Returns whether the order is over and answered. If not, its services are added to `claimed`.
+    fn advance(&mut self, claimed: &mut BTreeSet<ServiceId>, tools: &mut Tools<'_>) -> bool {
+        let Some(outcomes) = self.work.advance(claimed, tools) else {
+            self.work.add_claims(claimed);
+            return false;
+        };
+        if self.is_reconfiguration {
+            tools.services.request_reconcile();
+        }
+        for &client in &self.clients {
+            tools.cx.push(Action::Reply(client, Reply::Outcomes(outcomes.clone())));
+        }
+        true
     }
 }
 
@@ -210,8 +229,10 @@ impl Work {
     }
 
     fn is_queued_as(&self, wanted: Verb, ids: &[ServiceId]) -> bool {
-        matches!(self, Self::Queued { verb, subjects, stopped_since }
-            if *verb == wanted && subjects.keys().eq(ids) && stopped_since.is_empty())
+        let Self::Queued { verb, subjects, stopped_since } = self else {
+            return false;
+        };
+        *verb == wanted && subjects.keys().eq(ids) && stopped_since.is_empty()
     }
 
     fn claims_any(&self, ids: &[ServiceId]) -> bool {
@@ -229,7 +250,7 @@ impl Work {
         }
     }
 
-    /// Returns the outcomes once it is over. `claimed` has the services of the earlier orders.
+    /// Returns the outcomes once the work is over. `claimed` has the services of the earlier orders.
     fn advance(
         &mut self,
         claimed: &BTreeSet<ServiceId>,
@@ -253,7 +274,7 @@ impl Work {
                     batch.abort(&Failure::Shutdown);
                 }
                 batch.advance(tools);
-                batch.is_over().then(|| outcomes(batch, subjects))
+                if batch.is_over() { Some(outcomes(batch, subjects)) } else { None }
             }
             Self::Reload(reload) if is_shutting_down => Some(reload.abort(tools.services)),
             Self::Reload(reload) => reload.advance(claimed, tools),
@@ -262,7 +283,7 @@ impl Work {
 }
 
 fn outcomes(batch: &Batch, subjects: &Subjects) -> Vec<ServiceOutcome> {
-    let outcome = |(id, result): (ServiceId, Result<_, Failure>)| {
+    let outcome = |Finished { id, result }| {
         Some(ServiceOutcome { service: Subject::of(subjects.get(&id)?), result, version: None })
     };
     batch.results().into_iter().filter_map(outcome).collect()

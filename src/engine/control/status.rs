@@ -1,4 +1,4 @@
-//! The status. One that lists the processes is answered after the next scan.
+//! The status. A request that lists the processes is answered after the next scan.
 
 use crate::config::{Kind, ServiceId};
 use crate::control::reply::Reply;
@@ -64,6 +64,8 @@ pub fn status(
         ids.retain(|&id| services.set().spec(id).is_some_and(|spec| !spec.is_pause()));
     }
     ids.sort_by_key(|&id| services.set().spec(id).map(|spec| spec.phase));
+    let has_phases =
+        services.set().specs().any(|spec| spec.phase.number().is_some_and(|phase| phase != 0));
     Status {
         readiness: services.readiness(),
         uptime: now,
@@ -72,10 +74,7 @@ pub fn status(
         output_bytes_waiting: 0,
         has_proc: scan.is_none_or(|by_unit| by_unit.snapshot.coverage != Coverage::NoProc),
         lists_processes: scan.is_some(),
-        has_phases: services
-            .set()
-            .specs()
-            .any(|spec| spec.phase.number().is_some_and(|phase| phase != 0)),
+        has_phases,
         services: ids.into_iter().filter_map(|id| of_service(id, scan, services, now)).collect(),
     }
 }
@@ -101,6 +100,10 @@ fn of_service(
     };
     let needs = if matches!(state, State::Waiting(_)) { set.unmet_needs(id) } else { Vec::new() };
     let retry = state.next_run().filter(|next| next.reason.is_some());
+    let is_suspended = forecasts
+        .iter()
+        .any(|forecast| Some(forecast.process.pid) == pid && forecast.process.state == 'T');
+
     Some(ServiceStatus {
         id,
         kind: spec.kind,
@@ -116,7 +119,7 @@ fn of_service(
         crashes: history.crashes,
         has_last_run_failed: history.has_last_run_failed,
         stopped_for: history.stopped_for.clone(),
-        started_at: (history.starts > 0).then_some(history.started_at),
+        started_at: if history.starts > 0 { Some(history.started_at) } else { None },
         succeeded_at: history.succeeded_at,
         dropped_bytes: 0,
         log_files: [None, None],
@@ -125,7 +128,7 @@ fn of_service(
         phase: spec.phase.number(),
         state: service.summary(),
         pid,
-        uptime: state.is_up().then(|| now.saturating_sub(history.started_at)),
+        uptime: if state.is_up() { Some(now.saturating_sub(history.started_at)) } else { None },
         restarts: if spec.kind == Kind::Scheduled { 0 } else { history.starts.saturating_sub(1) },
         last_exit: history
             .last_exit
@@ -134,9 +137,7 @@ fn of_service(
         retry_in: retry.map(|next| next.at.saturating_sub(now)),
         next_run: set.next_run(id).map(|time| spec.local_time(time)),
         check_failure: services.checks().last_failure(id).map(String::from),
-        is_suspended: forecasts
-            .iter()
-            .any(|forecast| Some(forecast.process.pid) == pid && forecast.process.state == 'T'),
+        is_suspended,
         needs: needs.into_iter().filter_map(|need| Some(set.spec(need)?.name.clone())).collect(),
         processes: forecasts.into_iter().map(of_process).collect(),
     })

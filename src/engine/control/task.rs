@@ -16,22 +16,22 @@ pub type TaskResult = Result<Success, Failure>;
 #[derive(Clone, Debug)]
 pub enum Op {
     Stop,
-    /// Stops it, and drops it if it is still to be removed.
+    /// Stops the service, and drops it if it is still to be removed.
     Remove,
-    /// Gives it these keys, and neither starts nor stops it.
+    /// Gives the service these keys, and neither starts nor stops it.
     Update(Rc<ServiceSpec>),
-    /// Starts it, unless it runs.
+    /// Starts the service, unless it runs.
     Start(Launch),
-    /// Stops it, and starts it.
+    /// Stops the service, and starts it.
     Restart(Launch),
-    /// Becomes whichever of the others gets it to the new keys, when its turn comes.
+    /// Becomes whichever of the others gets the service to the new keys, when its turn comes.
     Apply(Launch),
 }
 
 /// How a service is started.
 #[derive(Clone, Debug)]
 pub struct Launch {
-    /// With none, it keeps its keys.
+    /// The new keys. With `None`, the service keeps those that it has.
     pub spec: Option<Rc<ServiceSpec>>,
     pub needs: Needs,
     /// The task is over only once the start has been seen to work, and not as soon as it is tried.
@@ -44,11 +44,11 @@ pub struct Launch {
 /// What becomes of a start if a service of its `after` is down.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Needs {
-    /// It goes ahead.
+    /// The start goes ahead.
     Ignored,
-    /// It fails, and the service stays down.
+    /// The start fails, and the service stays down.
     Required,
-    /// It fails, but the service starts once that one is up, since nobody chose to have it down.
+    /// The start fails, but the service starts once the other is up, since nobody wants it down.
     Awaited,
 }
 
@@ -98,7 +98,7 @@ impl Obstacles {
 
     fn find(&self, id: ServiceId) -> Option<ServiceId> {
         let obstacle = self.by_service.get(&id)?;
-        obstacle.is_lasting().then_some(obstacle.service)
+        if obstacle.is_lasting() { Some(obstacle.service) } else { None }
     }
 }
 
@@ -136,7 +136,7 @@ impl Task {
                     !spec.is_essential && spec.is_daemon() && service.state().is_up()
                 })
             }
-            _ => false,
+            (Progress::Queued | Progress::Stopping { .. } | Progress::Starting, _) => false,
         }
     }
 
@@ -156,11 +156,13 @@ impl Task {
                 self.op = Op::Update(spec.clone());
                 self.progress = Progress::Queued;
             }
-            _ => self.fail(Failure::Cancelled),
+            (Progress::Starting | Progress::Over(_), _) | (_, None) => {
+                self.fail(Failure::Cancelled)
+            }
         }
     }
 
-    /// Goes as far as it can now.
+    /// Takes the task as far as it can go now.
     pub fn advance(&mut self, tools: &mut Tools<'_>) {
         if tools.services.set().get(self.id).is_none() {
             self.fail(Failure::Cancelled);
@@ -245,7 +247,7 @@ impl Task {
             Op::Restart(launch) => {
                 self.has_stopped_a_run = state.is_active() || service.follows_schedule();
                 if state.is_active() {
-                    // What it comes after has not kept it from running so far.
+                    // The service has run so far, whatever the state of those in its `after`.
                     launch.needs = Needs::Ignored;
                 }
                 let event =
@@ -263,12 +265,8 @@ impl Task {
             Op::Stop if was_active => Success::Stopped,
             Op::Stop => Success::WasDown,
             Op::Remove => {
-                if tools
-                    .services
-                    .set()
-                    .get(id)
-                    .is_some_and(|service| service.intent() == Intent::Removed)
-                {
+                let service = tools.services.set().get(id);
+                if service.is_some_and(|service| service.intent() == Intent::Removed) {
                     tools.services.remove(id);
                 }
                 Success::Removed
@@ -306,7 +304,7 @@ impl Task {
                 None => Failure::Setback(setback),
             }));
         }
-        // Until it is reconciled, the graph has the service's old place.
+        // Until the next reconcile, the graph has the service in its old place.
         if matches!(service.state(), State::Waiting(_)) && !tools.services.needs_reconcile() {
             return Some(Err(Failure::Needs(tools.obstacles.lasting(self.id, set)?)));
         }
@@ -323,7 +321,7 @@ fn start(id: ServiceId, launch: &Launch, was_active: bool, tools: &mut Tools<'_>
     let intent = match service.intent() {
         Intent::Started => Intent::Started,
         _ if !launch.is_by_hand => Intent::AsConfigured,
-        // These only run once more, and are otherwise as they were.
+        // Such a service only runs once more, and keeps its intent.
         intent if was_active || service.follows_schedule() => intent,
         Intent::Deferred if spec.is_step() => Intent::Deferred,
         Intent::Removed => Intent::Removed,

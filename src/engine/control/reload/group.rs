@@ -15,9 +15,9 @@ use std::rc::Rc;
 #[derive(Debug)]
 pub struct Member {
     pub change: Change,
-    /// It was running, or following its schedule, when the reload stopped it.
+    /// The service was running, or following its schedule, when the reload stopped it.
     pub was_up: bool,
-    /// It comes after a service that is meant to be down, so it is no failure that it waits.
+    /// The service comes after one that is meant to be down, so waiting is no failure.
     pub may_stay_waiting: bool,
     pub result: Option<TaskResult>,
 }
@@ -30,21 +30,21 @@ pub struct Group {
 
 #[derive(Debug)]
 pub enum Stage {
-    /// For the services before this many of its members.
+    /// This many members still wait for the services before them.
     Waiting(usize),
-    /// It has been admitted, and a wave is making way for it.
+    /// The group has been admitted, and a wave is making way for it.
     Preparing,
     Moving(Batch),
-    /// Those after it may go on.
+    /// The services after the group may go on.
     Passed,
     GoingBack(Batch),
     Failed,
-    /// It comes after a failure, and keeps its old keys.
+    /// The group comes after a failure, and keeps its old keys.
     Blocked,
 }
 
 impl Stage {
-    /// Whether the reload may still change its services.
+    /// Whether the reload may still change the group's services.
     pub fn is_open(&self) -> bool {
         match self {
             Self::Waiting(_) | Self::Preparing | Self::Moving(_) | Self::GoingBack(_) => true,
@@ -85,19 +85,20 @@ impl Member {
     fn way_back(&self) -> Option<&Rc<ServiceSpec>> {
         let old = self.change.old.as_ref()?;
         let is_retry = self.change.new.as_ref().is_some_and(|new| Rc::ptr_eq(old, new));
-        (!old.is_step() && !is_retry).then_some(old)
+        if old.is_step() || is_retry { None } else { Some(old) }
     }
 
-    /// The task that starts its old version again, if that was up and nobody has stopped it since.
+    /// The task that starts the old version again, if that was up and nobody has stopped it since.
     pub fn comeback(&self, id: ServiceId, set: &ServiceSet) -> Option<Task> {
         if !self.was_up || set.get(id)?.intent() == Intent::Stopped {
             return None;
         }
         let trial = Trial { is_comeback: true, ..Trial::default() };
-        Some(Task::new(id, Op::Start(Launch { trial, ..launch(self.change.old.as_ref()?) })))
+        let old = self.change.old.as_ref()?;
+        Some(Task::new(id, Op::Start(Launch { trial, ..launch(old) })))
     }
 
-    fn has_failed(&self) -> bool {
+    pub fn has_failed(&self) -> bool {
         matches!(self.result, Some(Err(_)))
     }
 
@@ -128,9 +129,9 @@ fn launch(spec: &Rc<ServiceSpec>) -> Launch {
 #[derive(Default)]
 struct WayBack {
     stops: Vec<Task>,
-    /// For the replicas that are down by then.
+    /// The tasks for the replicas that are down by then.
     first: Vec<Lane>,
-    /// For those that serve the new version meanwhile.
+    /// The tasks for the replicas that serve the new version meanwhile.
     rolling: Lane,
 }
 
@@ -169,7 +170,7 @@ impl Group {
         self.stage = Stage::Moving(batch);
     }
 
-    /// Returns whether it has passed just now.
+    /// Returns whether the group has passed just now.
     pub fn advance(&mut self, tools: &mut Tools<'_>) -> bool {
         if let Stage::Moving(batch) = &mut self.stage {
             batch.advance(tools);
@@ -206,13 +207,13 @@ impl Group {
         self.stage = Stage::Passed;
     }
 
-    /// Fails before any of its services has been given its new keys.
+    /// Fails before any of the group's services has been given its new keys.
     pub fn fail(&mut self, failures: &BTreeMap<ServiceId, Failure>, set: &ServiceSet) {
         for (id, member) in &mut self.members {
             member.result = Some(Err(failures.get(id).cloned().unwrap_or(Failure::OtherReplica)));
         }
         if self.members.values().all(|member| member.change.is_optional) {
-            // With nothing to do, it passes at its next advance.
+            // With nothing to do, the group passes at its next advance.
             self.stage = Stage::Moving(Batch::default());
         } else {
             self.go_back(set);
@@ -232,7 +233,8 @@ impl Group {
             !self.members.values().any(|member| member.change.holds_port_of(&member.change));
         let mut way_back = WayBack::default();
         for (&id, member) in &mut self.members {
-            if way_back.add(id, member, can_roll, set) && !member.has_failed() {
+            let is_taken_back = way_back.add(id, member, can_roll, set);
+            if is_taken_back && !member.has_failed() {
                 member.result = Some(Err(Failure::TakenBack));
             }
         }
@@ -266,21 +268,27 @@ impl WayBack {
     /// Returns whether the member has to be taken back.
     fn add(&mut self, id: ServiceId, member: &Member, can_roll: bool, set: &ServiceSet) -> bool {
         let is_active = set.state(id).is_active();
-        if !member.has_moved(id, set) || (member.way_back().is_none() && member.was_up) {
-            // It may have been stopped to make way.
-            if !is_active && !member.has_moved(id, set) {
-                self.first.extend(member.comeback(id, set).map(|task| vec![task]));
+        if !member.has_moved(id, set) {
+            // The service may have been stopped to make way.
+            match member.comeback(id, set) {
+                Some(start) if !is_active => self.first.push(vec![start]),
+                Some(_) | None => {}
             }
             return false;
         }
+
         let Some(old) = member.way_back() else {
-            // It could hold the port of a service that comes back. A step follows its restart rule.
+            if member.was_up {
+                return false;
+            }
+            // A daemon could hold the port of one that comes back. A step follows its restart rule.
             let is_stopped = is_active && set.spec(id).is_some_and(|spec| spec.is_daemon());
             if is_stopped {
                 self.stops.push(Task::new(id, Op::Stop));
             }
             return is_stopped;
         };
+
         match member.comeback(id, set) {
             Some(_) if can_roll && is_active && !member.has_failed() => {
                 self.rolling.push(Task::new(id, Op::Restart(launch(old))));

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 #[derive(Debug)]
 pub struct Groups {
-    /// By rising rank.
+    /// The groups, by rising rank.
     all: Vec<Group>,
     index_of: HashMap<ServiceId, usize>,
     /// The services that let nothing after them go on, and what those are told.
@@ -81,12 +81,12 @@ impl Groups {
     }
 
     pub fn is_any_daemon_being_added(&self) -> bool {
-        self.in_stage(|stage| matches!(stage, Stage::Preparing | Stage::Moving(_))).any(
-            |(_, member)| {
-                member.change.old.is_none()
-                    && member.change.spec().is_some_and(|spec| spec.is_daemon())
-            },
-        )
+        let mut moving =
+            self.in_stage(|stage| matches!(stage, Stage::Preparing | Stage::Moving(_)));
+        moving.any(|(_, member)| {
+            let change = &member.change;
+            change.old.is_none() && change.spec().is_some_and(|spec| spec.is_daemon())
+        })
     }
 
     pub fn has_failure(&self) -> bool {
@@ -110,7 +110,7 @@ impl Groups {
         }
     }
 
-    /// All before the service are done. Returns whether it is in a group.
+    /// Everything before the service is done. Returns whether the service is in a group.
     pub fn on_turn(&mut self, id: ServiceId) -> bool {
         let Some(&index) = self.index_of.get(&id) else {
             return false;
@@ -127,7 +127,8 @@ impl Groups {
     }
 
     /// Admits each group whose turn has come to the next wave, once no earlier order is about it
-    /// and what it needs is ready. It fails if that is not on its way. Returns whether any left off waiting.
+    /// and what it needs is ready. A group fails if what it needs is not on its way.
+    /// Returns whether any group has stopped waiting.
     pub fn admit(
         &mut self,
         graph: &Graph,
@@ -143,6 +144,7 @@ impl Groups {
             {
                 continue;
             }
+
             let mut failures = BTreeMap::new();
             let mut must_wait = false;
             for (&id, member) in &mut group.members {
@@ -154,7 +156,7 @@ impl Groups {
                 let Some(mut obstacle) = obstacles.get(&id) else {
                     continue;
                 };
-                // It may itself be waiting for a service that goes only at the reload's end.
+                // The obstacle may itself be waiting for a service that goes only at the reload's end.
                 if matches!(set.state(obstacle.service), State::Waiting(_))
                     && let Some(earlier) = obstacles_now.get(&obstacle.service)
                 {
@@ -170,6 +172,7 @@ impl Groups {
                     }
                 }
             }
+
             if !failures.is_empty() {
                 group.fail(&failures, set);
             } else if !must_wait {
@@ -215,11 +218,14 @@ impl Groups {
         for group in &self.all {
             if let Some(culprit) = group.culprit() {
                 for &id in group.members.keys() {
-                    self.has_new_bars |= self.barring.insert(id, Bar::Failure(culprit)).is_none();
+                    let earlier = self.barring.insert(id, Bar::Failure(culprit));
+                    self.has_new_bars |= earlier.is_none();
                 }
             }
         }
-        while std::mem::take(&mut self.has_new_bars) {
+
+        while self.has_new_bars {
+            self.has_new_bars = false;
             let downstream = graph.downstream_of(|id| self.barring.contains_key(&id));
             for group in &mut self.all {
                 let origin = group.members.keys().find_map(|id| downstream.get(id));

@@ -45,7 +45,7 @@ pub struct Reload {
     groups: Groups,
     /// The services that are to be removed, or left down.
     withdrawn: BTreeMap<ServiceId, Member>,
-    /// Stops those. Nothing else begins until it is over.
+    /// Stops the withdrawn services. Nothing else begins until it is over.
     withdrawal: Batch,
     wave: Option<Wave>,
     /// Starts again what was stopped for a change that will not be made.
@@ -84,6 +84,7 @@ impl Reload {
                 moved.insert(id, member);
             }
         }
+
         let mut withdrawal = Batch::default();
         withdrawal.add_stops(stops, services.set().graph());
         Self {
@@ -97,12 +98,12 @@ impl Reload {
         }
     }
 
-    /// In rising order.
+    /// The ids of the withdrawn services, in rising order.
     pub fn withdrawn(&self) -> Vec<ServiceId> {
         self.withdrawn.keys().copied().collect()
     }
 
-    /// The services that it may still change.
+    /// The services that the reload may still change.
     pub fn claims(&self) -> impl Iterator<Item = ServiceId> {
         let coming_back = self.comeback.tasks().filter(|task| task.result().is_none());
         self.groups
@@ -111,7 +112,7 @@ impl Reload {
             .chain(coming_back.map(|task| task.id))
     }
 
-    /// An operator has stopped these.
+    /// An operator has stopped these services.
     pub fn on_stopped(&mut self, ids: &[ServiceId]) {
         self.comeback.cancel_starts(ids);
         self.groups.cancel_starts(ids);
@@ -123,7 +124,7 @@ impl Reload {
         }
     }
 
-    /// Returns the outcomes once it is over. `claimed` has the services of the earlier orders.
+    /// Returns the outcomes once the reload is over. `claimed` has the services of the earlier orders.
     pub fn advance(
         &mut self,
         claimed: &BTreeSet<ServiceId>,
@@ -150,6 +151,7 @@ impl Reload {
             self.wave = None;
             has_moved = true;
         }
+
         for id in self.groups.advance(tools) {
             self.pass(id, tools.services.set());
             has_moved = true;
@@ -159,16 +161,19 @@ impl Reload {
                 self.pass(id, tools.services.set());
             }
         }
+
         self.groups.block_after_failures(&self.graph, tools.services.set());
         if self.wave.is_none() {
             has_moved |= self.groups.admit(&self.graph, claimed, tools.services.set());
             self.wave = Wave::begin(&mut self.groups, &self.graph, claimed, tools);
         }
+
         self.comeback.advance(tools);
-        has_moved | self.begin_comeback(tools.services.set())
+        let has_begun_comeback = self.begin_comeback(tools.services.set());
+        has_moved || has_begun_comeback
     }
 
-    /// Lets those after the service go on, unless it is a step that they cannot do without.
+    /// Lets the services after `id` go on, unless it is a step that they cannot do without.
     fn pass(&mut self, id: ServiceId, set: &ServiceSet) {
         let is_unfinished_step = set.get(id).is_some_and(|service| {
             service.spec().is_step()
@@ -182,7 +187,7 @@ impl Reload {
         }
     }
 
-    /// Returns whether it has begun one. It waits for the services that have failed to be back,
+    /// Returns whether a comeback has begun. A comeback waits until the failed services are back,
     /// and for new daemons, since a renamed one binds the port of its old self.
     fn begin_comeback(&mut self, set: &ServiceSet) -> bool {
         if !self.groups.has_failure()
@@ -198,11 +203,14 @@ impl Reload {
                 member.result = task.result().cloned();
             }
         }
+
         let mut lanes = Vec::new();
         let mut withdrawn: Vec<(&ServiceId, &mut Member)> = self.withdrawn.iter_mut().collect();
         withdrawn.retain(|(_, member)| member.was_up && !self.groups.take_port_of(&member.change));
         for (&id, member) in withdrawn.into_iter().chain(self.groups.blocked_mut()) {
-            lanes.extend(member.comeback(id, set).map(|task| vec![task]));
+            if let Some(task) = member.comeback(id, set) {
+                lanes.push(vec![task]);
+            }
             member.was_up = false;
         }
         self.comeback = Batch::default();
@@ -213,20 +221,21 @@ impl Reload {
     fn finish_withdrawals(&mut self, tools: &mut Tools<'_>) {
         let Tools { services, cx, .. } = tools;
         for (&id, member) in &mut self.withdrawn {
-            member.result = Some(match &member.change.new {
-                _ if self.groups.has_failure() && !self.groups.take_port_of(&member.change) => {
-                    services.give_up(id, cx);
-                    member.result.take().and_then(Result::err).map_or(Err(Failure::KeptBack), Err)
+            let is_kept_back =
+                self.groups.has_failure() && !self.groups.take_port_of(&member.change);
+            if is_kept_back {
+                services.give_up(id, cx);
+                // A failed comeback says more than that the service was kept back.
+                if !member.has_failed() {
+                    member.result = Some(Err(Failure::KeptBack));
                 }
-                Some(new) => {
-                    services.configure(id, new.clone(), cx);
-                    Ok(Success::Stopped)
-                }
-                None => {
-                    services.retire(id, cx);
-                    Ok(Success::Removed)
-                }
-            });
+            } else if let Some(new) = &member.change.new {
+                services.configure(id, new.clone(), cx);
+                member.result = Some(Ok(Success::Stopped));
+            } else {
+                services.retire(id, cx);
+                member.result = Some(Ok(Success::Removed));
+            }
         }
     }
 

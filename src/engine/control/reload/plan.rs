@@ -20,21 +20,21 @@ pub struct Plan {
 pub struct Change {
     /// `None` for a service that is added.
     pub old: Option<Rc<ServiceSpec>>,
-    /// `None` for one that is removed. It is the old one for a service that is only tried again.
+    /// `None` for a service that is removed. One that is only tried again has its old keys here.
     pub new: Option<Rc<ServiceSpec>>,
-    /// As things stand now. Other orders may change that before its turn.
+    /// What has to be done as things stand now. Other orders may change that before its turn.
     pub action: PlannedAction,
-    /// Its keys are as they were, and the run had gone on without it. Its failure stops nothing.
+    /// The keys are unchanged and the run had gone on without the service, so its failure stops nothing.
     pub is_optional: bool,
     pub check: Check,
 }
 
-/// When it is checked that the service could be started.
+/// When the reload checks that the service could be started.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Check {
     Never,
     BeforeAnything,
-    /// A step of this reload comes before it, and may create what it needs.
+    /// A step of this reload comes before the service, and may create what it needs.
     InTurn,
 }
 
@@ -44,17 +44,16 @@ impl Change {
         self.new.as_ref().or(self.old.as_ref())
     }
 
-    /// It is to be down afterwards, and so has no turn.
+    /// Whether the service is to be down afterwards, and so has no turn.
     pub fn is_withdrawal(&self) -> bool {
         matches!(self.action, PlannedAction::Remove | PlannedAction::Stop)
     }
 
     pub fn changes_sockets(&self) -> bool {
-        self.old.as_ref().map_or(&[][..], |old| &old.listen)
-            != self.new.as_ref().map_or(&[][..], |new| &new.listen)
+        sockets(self.old.as_deref()) != sockets(self.new.as_deref())
     }
 
-    /// Whether its old sockets have to be closed before the new ones of `other` can be bound.
+    /// Whether the old sockets have to be closed before the new ones of `other` can be bound.
     pub fn holds_port_of(&self, other: &Self) -> bool {
         let (Some(old), Some(new)) = (&self.old, &other.new) else {
             return false;
@@ -64,16 +63,17 @@ impl Change {
     }
 }
 
+fn sockets(spec: Option<&ServiceSpec>) -> &[Listen] {
+    match spec {
+        Some(spec) => &spec.listen,
+        None => &[],
+    }
+}
+
 impl Plan {
     pub fn new(diff: &ConfigDiff, set: &ServiceSet) -> Self {
         let mut changes = changes(diff, set);
-        let kept = set.iter().filter(|(id, service)| {
-            !changes.contains_key(id) && service.intent() != Intent::Removed
-        });
-        let kept = kept.map(|(id, service)| (id, &**service.spec()));
-        let changed =
-            changes.iter().filter_map(|(&id, change)| Some((id, &**change.new.as_ref()?)));
-        let graph = Graph::new(BTreeMap::from_iter(kept.chain(changed)).into_iter());
+        let graph = graph_after(&changes, set);
 
         let starting: BTreeSet<ServiceId> = changes
             .iter()
@@ -95,6 +95,22 @@ impl Plan {
     }
 }
 
+/// The order that the services will have once the changes are made.
+fn graph_after(changes: &BTreeMap<ServiceId, Change>, set: &ServiceSet) -> Graph {
+    let mut specs: BTreeMap<ServiceId, &ServiceSpec> = BTreeMap::new();
+    for (id, service) in set.iter() {
+        if !changes.contains_key(&id) && service.intent() != Intent::Removed {
+            specs.insert(id, service.spec());
+        }
+    }
+    for (&id, change) in changes {
+        if let Some(new) = &change.new {
+            specs.insert(id, new);
+        }
+    }
+    Graph::new(specs.into_iter())
+}
+
 fn changes(diff: &ConfigDiff, set: &ServiceSet) -> BTreeMap<ServiceId, Change> {
     let mut unchanged: HashMap<&str, (ServiceId, &Service)> = set
         .iter()
@@ -108,14 +124,15 @@ fn changes(diff: &ConfigDiff, set: &ServiceSet) -> BTreeMap<ServiceId, Change> {
         is_optional: false,
         check: Check::Never,
     };
+
     let mut changes = BTreeMap::new();
-    let mut next_id = set.next_id();
+    let ServiceId(mut next_id) = set.next_id();
     for spec in &diff.changed {
         if let Some((id, service)) = unchanged.remove(spec.name.as_str()) {
             changes.insert(id, change(Some(service), Some(spec), service.action_for(spec)));
         } else {
-            changes.insert(next_id, change(None, Some(spec), PlannedAction::Add));
-            next_id.0 += 1;
+            changes.insert(ServiceId(next_id), change(None, Some(spec), PlannedAction::Add));
+            next_id += 1;
         }
     }
     for name in &diff.removed {
@@ -134,7 +151,7 @@ fn changes(diff: &ConfigDiff, set: &ServiceSet) -> BTreeMap<ServiceId, Change> {
     changes
 }
 
-/// A start from the same files would have it running, or at least would try.
+/// A start from the same files would have the service running, or at least would try.
 fn needs_another_try(service: &Service) -> bool {
     if service.intent() == Intent::Deferred {
         return true;
@@ -142,11 +159,7 @@ fn needs_another_try(service: &Service) -> bool {
     let has_failed = match service.state().idle() {
         Some(Idle::Failed(_) | Idle::Stopped) => true,
         // A daemon that exits as expected has done its work, as a step has.
-        Some(Idle::Ended) => {
-            let last_exit = service.history().last_exit;
-            service.spec().is_essential
-                || last_exit.is_some_and(|exit| !service.spec().is_expected(exit.status))
-        }
+        Some(Idle::Ended) => service.spec().is_essential || service.has_exited_unexpectedly(),
         Some(Idle::Done | Idle::Scheduled) => false,
         None => service.has_failed_trial() && !service.is_ready(),
     };

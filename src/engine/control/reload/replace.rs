@@ -11,12 +11,14 @@ use crate::engine::service::state::Intent;
 use crate::engine::service::trial::Trial;
 use std::collections::HashSet;
 
+/// The tasks of a replacement, and the services that they are about.
+pub struct Replacement {
+    pub batch: Batch,
+    pub subjects: Subjects,
+}
+
 /// The services of `diff` begin anew as at start-up, whatever was done to them by hand.
-pub fn plan(
-    diff: ConfigDiff,
-    services: &mut ServiceManager,
-    cx: &mut Context,
-) -> (Batch, Subjects) {
+pub fn plan(diff: ConfigDiff, services: &mut ServiceManager, cx: &mut Context) -> Replacement {
     let named: HashSet<&String> =
         diff.changed.iter().map(|spec| &spec.name).chain(&diff.removed).collect();
     let Plan { changes, graph } = Plan::new(&diff, services.set());
@@ -53,8 +55,9 @@ pub fn plan(
         };
         starts.push(vec![Task::new(id, op)]);
     }
+
     let mut batch = Batch::default();
     batch.add_stops(stops, services.set().graph());
     batch.add_starts(starts, &graph);
-    (batch, subjects)
+    Replacement { batch, subjects }
 }

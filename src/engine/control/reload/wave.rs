@@ -34,6 +34,7 @@ impl Wave {
             return None;
         }
         ids.extend(in_the_way(groups, graph, claimed, tools.services.set()).dependents);
+
         let mut unchecked = BTreeMap::new();
         for id in ids {
             if let Some(member) = groups.member_mut(id)
@@ -61,7 +62,7 @@ impl Wave {
         matches!(self, Self::MakingWay(_))
     }
 
-    /// Returns whether it is over, and its groups are moving.
+    /// Returns whether the wave is over, and its groups are moving.
     pub fn advance(
         &mut self,
         groups: &mut Groups,
@@ -74,10 +75,11 @@ impl Wave {
             let faults = std::mem::take(faults).into_iter();
             groups.fail(faults.map(|(id, why)| (id, Failure::CannotRun(why))).collect(), set);
             groups.block_after_failures(graph, set);
+
             let mut stops = Vec::new();
             let InTheWay { dependents, port_holders } = in_the_way(groups, graph, claimed, set);
             for &id in dependents.union(&port_holders) {
-                // One that has not been checked yet waits for its own turn, if it can.
+                // A service that has not been checked yet waits for its own turn, if it can.
                 if let Some(member) = groups.member_mut(id)
                     && (member.change.check != Check::InTurn || port_holders.contains(&id))
                 {
@@ -89,6 +91,7 @@ impl Wave {
             batch.add_stops(stops, set.graph());
             *self = Self::MakingWay(batch);
         }
+
         let Self::MakingWay(batch) = self else {
             return false;
         };
@@ -103,9 +106,9 @@ impl Wave {
 /// The running daemons that have to stop before the admitted groups move.
 #[derive(Default)]
 struct InTheWay {
-    /// They come after a daemon that restarts, and after no step that is still to run and may fail.
+    /// The daemons that come after one that restarts, and after no step that may still fail.
     dependents: BTreeSet<ServiceId>,
-    /// They hold the port of a new socket.
+    /// The daemons that hold the port of a new socket.
     port_holders: BTreeSet<ServiceId>,
 }
 
