@@ -1,30 +1,19 @@
-//! Stopping one unit's process tree. `rules.rs` has the stop rule.
+//! Stopping one unit's process tree.
+//!
+//! `observe/` reads the scans, `decide/` applies the stop rule, and `act/` sends the signals.
 //!
 //! This file takes a service from its drain to its stop, and orders the scans that both need.
 
-mod busy;
-mod choice;
-mod cmdline;
-mod cut;
-pub mod decision;
-mod detached;
-pub mod escalation;
-mod facts;
-pub mod forecast;
-mod history;
-mod hold;
-pub mod identify;
-mod no_proc;
+mod act;
+mod decide;
+mod observe;
 pub mod params;
-mod programs;
-mod rules;
-mod sent;
 pub mod set;
-mod shell;
-mod signaller;
-mod strategy;
-pub mod tree;
-mod work;
+
+#[cfg(test)]
+pub use act::escalation;
+pub use decide::{decision, forecast};
+pub use observe::{identify, tree};
 
 use super::shutdown::clock::{Clock, ServiceToStop};
 use super::shutdown::trigger::ShutdownSignal;

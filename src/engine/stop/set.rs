@@ -1,7 +1,7 @@
 //! The units that are being stopped or waited for, and which of them each process counts under.
 
-use super::detached::DetachedJobs;
-use super::escalation::TreeStop;
+use super::act::escalation::TreeStop;
+use super::observe::detached::DetachedJobs;
 use super::params::StopParams;
 use crate::config::ServiceId;
 use crate::engine::exit::result::{ProcessExit, Relation};

@@ -2,11 +2,12 @@
 //!
 //! Following the connections would not show it: a stream looks answered, and a database says goodbye.
 
-use super::facts::IDLE_CLIENT_WAIT;
-use super::programs::Program;
-use super::tree::{NodeId, ProcessTree};
-use super::{hold, identify};
+use super::hold;
 use crate::config::ServiceId;
+use crate::engine::stop::decide::facts::IDLE_CLIENT_WAIT;
+use crate::engine::stop::decide::programs::Program;
+use crate::engine::stop::observe::identify;
+use crate::engine::stop::observe::tree::{NodeId, ProcessTree};
 use crate::engine::tracking::UnitView;
 use crate::engine::traffic::dropped::DroppedRequests;
 use crate::engine::traffic::in_flight::is_likely_in_flight;

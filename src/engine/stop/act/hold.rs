@@ -1,8 +1,8 @@
 //! Holding back a signal that would cut a request in flight.
 
-use super::params::StopParams;
-use super::programs::Hold;
-use super::tree::{NodeId, ProcessTree};
+use crate::engine::stop::decide::programs::Hold;
+use crate::engine::stop::observe::tree::{NodeId, ProcessTree};
+use crate::engine::stop::params::StopParams;
 use crate::engine::tracking::UnitView;
 use crate::engine::traffic::in_flight::{
     accepted_by, is_in_flight, is_likely_in_flight, may_be_streaming,

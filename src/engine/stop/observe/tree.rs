@@ -2,8 +2,8 @@
 
 use super::cmdline;
 use super::identify::{self, ProcessKind};
-use super::programs::Role;
 use super::shell::{self, Foreground};
+use crate::engine::stop::decide::programs::Role;
 use crate::types::{Address, Details, Pid, Pipe, Process, Signal, Wchan};
 use std::collections::HashMap;
 use std::ops::{Index, Range};

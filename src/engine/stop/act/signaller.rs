@@ -1,19 +1,20 @@
 //! Carries out the stop rule's decisions for one unit, up to and including the last call.
 
-use super::busy::BusyListeners;
-use super::choice::When;
-use super::decision::{Decision, Verdict};
-use super::facts::Evidence;
-use super::history::History;
 use super::hold::Holds;
 use super::no_proc::{self, NoProc};
-use super::params::StopParams;
 use super::sent::Sent;
-use super::tree::{Node, NodeId, ProcessTree};
-use super::work::WorkByProcess;
-use super::{choice, cut, hold, strategy};
+use super::{cut, hold};
 use crate::config::Strategy;
 use crate::engine::exit::result::{ExitKind, ProcessExit, Relation};
+use crate::engine::stop::decide::choice::When;
+use crate::engine::stop::decide::decision::{Decision, Verdict};
+use crate::engine::stop::decide::facts::Evidence;
+use crate::engine::stop::decide::{choice, strategy};
+use crate::engine::stop::observe::busy::BusyListeners;
+use crate::engine::stop::observe::history::History;
+use crate::engine::stop::observe::tree::{Node, NodeId, ProcessTree};
+use crate::engine::stop::observe::work::WorkByProcess;
+use crate::engine::stop::params::StopParams;
 use crate::engine::tracking::UnitView;
 use crate::engine::traffic::Traffic;
 use crate::engine::{Context, LogEvent, ProcessList};

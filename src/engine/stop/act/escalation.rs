@@ -1,9 +1,9 @@
 //! One unit's stop over time: the stop rule, the last call, SIGKILL, and a bounded wait.
 
-use super::forecast::{self, Forecast};
-use super::params::StopParams;
 use super::signaller::Signaller;
 use crate::engine::exit::result::{ExitKind, ProcessExit, Relation};
+use crate::engine::stop::decide::forecast::{self, Forecast};
+use crate::engine::stop::params::StopParams;
 use crate::engine::tracking::{KillTargets, UnitView};
 use crate::engine::traffic::Traffic;
 use crate::engine::{Context, Depth, LogEvent, ProcessList, Unit};

@@ -4,9 +4,9 @@
 //! a reply or a child of its own, is a job.
 
 use super::history::History;
-use super::hold;
-use super::params::StopParams;
 use super::tree::{Node, NodeId, ProcessTree};
+use crate::engine::stop::act::hold;
+use crate::engine::stop::params::StopParams;
 use crate::engine::tracking::UnitView;
 use crate::engine::traffic::in_flight::likely_has_request;
 use crate::types::{Identity, Socket, Time, Wchan};

@@ -1,9 +1,9 @@
 //! Which signal a process gets, and which one follows it.
 
-use super::history::Record;
-use super::params::StopParams;
 use super::programs::Role;
-use super::tree::Node;
+use crate::engine::stop::observe::history::Record;
+use crate::engine::stop::observe::tree::Node;
+use crate::engine::stop::params::StopParams;
 use crate::types::Signal;
 
 /// A known program's own signal, if the user has not chosen another.

@@ -2,13 +2,13 @@
 
 use super::choice::{self, When};
 use super::decision::{Decision, Exemption, Verdict};
-use super::history::{History, Record, Signalled};
-use super::hold::{self, Holds};
-use super::identify::ProcessKind;
-use super::params::StopParams;
 use super::programs::{Hold, Role};
-use super::shell::Confidence;
-use super::tree::{Node, NodeId, ProcessTree};
+use crate::engine::stop::act::hold::{self, Holds};
+use crate::engine::stop::observe::history::{History, Record, Signalled};
+use crate::engine::stop::observe::identify::ProcessKind;
+use crate::engine::stop::observe::shell::Confidence;
+use crate::engine::stop::observe::tree::{Node, NodeId, ProcessTree};
+use crate::engine::stop::params::StopParams;
 use crate::engine::tracking::UnitView;
 use crate::types::{Pipe, Signal, Time, Wchan, earliest};
 use std::time::Duration;

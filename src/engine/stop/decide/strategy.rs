@@ -3,13 +3,14 @@
 //! `-g` signals the whole group first, and then uses the stop rule for what is left. The stop
 //! without `/proc` has no facts to go by, and is in `no_proc.rs`.
 
+use super::choice;
 use super::decision::Decision;
 use super::decision::Verdict::{FollowUp, LastCall, Later, Now, Sent};
 use super::facts::Position::{Main, Orphan, Signalled};
 use super::facts::{Evidence, Facts};
 use super::rules::{ANY, ORPHAN, RULES, Rule, rule};
-use super::{choice, hold};
 use crate::config::Strategy;
+use crate::engine::stop::act::hold;
 use crate::types::Time;
 
 #[rustfmt::skip]

@@ -1,6 +1,6 @@
 //! Tells what a process is from its name and arguments.
 
-use super::programs::{PROGRAMS, Program, Role, Runtime};
+use crate::engine::stop::decide::programs::{PROGRAMS, Program, Role, Runtime};
 use crate::types::{Process, Signal, bare_name, is_shell};
 use std::time::Duration;
 

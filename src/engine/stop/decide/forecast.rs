@@ -2,14 +2,15 @@
 
 use super::decision::{Decision, Verdict};
 use super::facts::Evidence;
-use super::history::History;
-use super::hold::Holds;
-use super::params::StopParams;
 use super::programs::Hold;
-use super::tree::{NodeId, ProcessTree};
-use super::{hold, strategy};
+use super::strategy;
 use crate::config::Strategy;
 use crate::engine::ProcessInfo;
+use crate::engine::stop::act::hold;
+use crate::engine::stop::act::hold::Holds;
+use crate::engine::stop::observe::history::History;
+use crate::engine::stop::observe::tree::{NodeId, ProcessTree};
+use crate::engine::stop::params::StopParams;
 use crate::engine::tracking::UnitView;
 use crate::types::{Pid, Time};
 use std::collections::BTreeSet;

@@ -1,12 +1,12 @@
 //! What each process was doing when it was signalled. Only the exit code needs this.
 
 use super::cmdline;
-use super::decision::Exemption;
 use super::history::{History, Record};
 use super::identify::ProcessKind;
-use super::programs::Role;
 use super::tree::{Node, NodeId, ProcessTree};
 use crate::engine::exit::result::{Relation, Work};
+use crate::engine::stop::decide::decision::Exemption;
+use crate::engine::stop::decide::programs::Role;
 use crate::types::{ExitStatus, Identity, Pipe, Process, Sid, Signal, Stdin, Wchan};
 use std::collections::HashMap;
 use std::time::Duration;

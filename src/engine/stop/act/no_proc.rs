@@ -1,11 +1,11 @@
 //! The stop for when processes cannot be listed: the main process, as any init would; once that
 //! has exited, its group; and last whatever else PID 1 can reach.
 
-use super::facts::FORWARD_WAIT;
-use super::params::StopParams;
 use super::sent::Sent;
 use crate::config::Strategy;
 use crate::engine::Context;
+use crate::engine::stop::decide::facts::FORWARD_WAIT;
+use crate::engine::stop::params::StopParams;
 use crate::engine::tracking::KillTargets;
 use crate::types::{Signal, Target, Time};
 

@@ -1,6 +1,6 @@
 //! Sends one unit's stop signals, and remembers those that went to more than one process.
 
-use super::params::StopParams;
+use crate::engine::stop::params::StopParams;
 use crate::engine::{Context, LogEvent};
 use crate::types::{Pgid, Signal, SignalSet, Target};
 

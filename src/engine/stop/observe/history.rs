@@ -1,11 +1,11 @@
 //! What a stop has seen of each process, and which signals it has sent.
 
-use super::decision::Exemption;
 use super::identify;
-use super::params::StopParams;
-use super::programs::{Program, Role};
 use super::shell::Confidence;
 use super::tree::{Node, NodeId, ProcessTree};
+use crate::engine::stop::decide::decision::Exemption;
+use crate::engine::stop::decide::programs::{Program, Role};
+use crate::engine::stop::params::StopParams;
 use crate::engine::tracking::UnitView;
 use crate::types::{Identity, Pipe, Process, Signal, Time};
 use std::collections::HashMap;
