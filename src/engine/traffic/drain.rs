@@ -8,13 +8,15 @@ use crate::engine::{Context, LogEvent};
 use crate::types::{Coverage, Snapshot, Socket, SocketState, Time};
 
 #[derive(Debug, Default)]
-pub struct Drains(Vec<Drain>);
+pub struct Drains {
+    drains: Vec<Drain>,
+}
 
 #[derive(Debug)]
 struct Drain {
-    /// It waits until this service has no request in flight,
+    /// The drain waits until this service has no request in flight.
     service: Option<ServiceId>,
-    /// and until no connection at all to these ports is open.
+    /// The drain also waits until no connection at all to these ports is open.
     ports: Ports,
     deadline: Time,
     has_scanned: bool,
@@ -29,35 +31,32 @@ pub struct Ports {
 
 impl Drains {
     pub fn begin(&mut self, service: Option<ServiceId>, ports: Ports, deadline: Time) {
-        self.0.push(Drain { service, ports, deadline, has_scanned: false });
+        self.drains.push(Drain { service, ports, deadline, has_scanned: false });
     }
 
     pub fn cancel(&mut self, id: ServiceId) {
-        self.0.retain(|drain| drain.service != Some(id));
+        self.drains.retain(|drain| drain.service != Some(id));
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.drains.is_empty()
     }
 
     pub fn services(&self) -> impl Iterator<Item = ServiceId> {
-        let of_ports = self
-            .0
-            .iter()
-            .filter(|it| !it.ports.numbers.is_empty())
-            .flat_map(|it| &it.ports.services);
-        self.0.iter().filter_map(|drain| drain.service).chain(of_ports.copied())
+        let with_ports = self.drains.iter().filter(|drain| !drain.ports.numbers.is_empty());
+        let of_ports = with_ports.flat_map(|drain| &drain.ports.services);
+        self.drains.iter().filter_map(|drain| drain.service).chain(of_ports.copied())
     }
 
     pub fn ports(&self) -> Vec<u16> {
-        self.0.iter().flat_map(|it| &it.ports.numbers).copied().collect()
+        self.drains.iter().flat_map(|drain| &drain.ports.numbers).copied().collect()
     }
 
     pub fn scan_due(&self) -> Option<Time> {
-        let due = |it: &Drain| {
-            if it.has_scanned { it.deadline } else { Time::ZERO }
+        let due = |drain: &Drain| {
+            if drain.has_scanned { drain.deadline } else { Time::ZERO }
         };
-        self.0.iter().map(due).min()
+        self.drains.iter().map(due).min()
     }
 
     /// Returns the services whose drain is over.
@@ -68,9 +67,17 @@ impl Drains {
         watch: &mut ConnectionWatch,
         cx: &mut Context,
     ) -> Vec<ServiceId> {
-        let over =
-            self.0.extract_if(.., |it| it.is_over(snapshot, it.service.map(&view), watch, cx));
-        over.filter_map(|drain| drain.service).collect()
+        let mut drained = Vec::new();
+        self.drains.retain_mut(|drain| {
+            if !drain.is_over(snapshot, drain.service.map(&view), watch, cx) {
+                return true;
+            }
+            if let Some(id) = drain.service {
+                drained.push(id);
+            }
+            false
+        });
+        drained
     }
 }
 
@@ -83,13 +90,16 @@ impl Drain {
         cx: &mut Context,
     ) -> bool {
         let is_known = snapshot.connections.is_some() && snapshot.coverage != Coverage::Partial;
-        let is_on_port =
-            |it: &&Socket| it.address.port().is_some_and(|port| self.ports.numbers.contains(&port));
+        let is_on_port = |socket: &&Socket| {
+            socket.address.port().is_some_and(|port| self.ports.numbers.contains(&port))
+        };
         let on_ports: Vec<&Socket> =
             snapshot.connections.iter().flatten().filter(is_on_port).collect();
-        if !std::mem::replace(&mut self.has_scanned, true) && is_known {
+        let is_first_scan = !self.has_scanned;
+        self.has_scanned = true;
+        if is_first_scan && is_known {
             if snapshot.coverage == Coverage::Complete
-                && view.is_some_and(|it| it.listeners().is_empty())
+                && view.is_some_and(|view| view.listeners().is_empty())
             {
                 cx.log(LogEvent::NothingListens(self.service));
             } else if !self.ports.numbers.is_empty() && on_ports.is_empty() {
@@ -97,13 +107,14 @@ impl Drain {
             }
         }
         let accepted = view.map(UnitView::connections).unwrap_or_default();
-        let open = on_ports.iter().filter(|it| is_open(it)).count();
-        let in_flight = accepted.iter().filter(|it| is_in_flight(it)).count();
+        let open = on_ports.iter().filter(|socket| is_open(socket)).count();
+        let in_flight = accepted.iter().filter(|socket| is_in_flight(socket)).count();
         if is_known && open + in_flight == 0 {
             return true;
         }
         if cx.now >= self.deadline {
-            cx.log(LogEvent::DrainRanOut(is_known.then_some((open, in_flight))));
+            let counts = if is_known { Some((open, in_flight)) } else { None };
+            cx.log(LogEvent::DrainRanOut(counts));
             return true;
         }
         let awaited = if open == 0 { &accepted } else { &on_ports };

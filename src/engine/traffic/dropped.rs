@@ -1,7 +1,8 @@
 //! Counts the requests that a shutdown leaves unanswered.
 //!
-//! Each request that a scan finds in flight is followed until its connection ends. It was dropped
-//! if the server has sent nothing more by then. `streams.rs` follows the replies that have begun.
+//! Each request that a scan finds in flight is followed until its connection ends. The request was
+//! dropped if the server has sent nothing more by then. `streams.rs` follows the replies that have
+//! begun.
 
 use super::in_flight::client_sent_last;
 use super::streams::{Server, Streams};
@@ -20,8 +21,8 @@ const CLOSE_REPORT_WAIT: Duration = Duration::from_millis(50);
 pub struct DroppedRequests {
     pub streams: Streams,
     /// By the socket's cookie.
-    followed: BTreeMap<u64, (TcpInfo, ServiceId)>,
-    /// The cookies of those that have been counted by other means.
+    followed: BTreeMap<u64, Request>,
+    /// The cookies of the connections that have been counted by other means.
     counted: BTreeSet<u64>,
     by_service: BTreeMap<ServiceId, usize>,
     watches_closed_sockets: bool,
@@ -29,10 +30,19 @@ pub struct DroppedRequests {
     give_up_at: Option<Time>,
 }
 
+/// A request that a scan found in flight.
+#[derive(Debug)]
+struct Request {
+    /// The connection's counters at that scan.
+    info: TcpInfo,
+    service: ServiceId,
+}
+
 /// Stricter than a drain's test, because here a doubt must not raise a false alarm.
 fn awaits_reply(socket: &Socket) -> bool {
     let is_unanswered = |info: TcpInfo| {
-        let (requests, replies) = (info.segments_received, info.segments_sent);
+        let requests = info.segments_received;
+        let replies = info.segments_sent;
         // Where the clock cannot tell, assume that every reply takes as many segments.
         let lacks_one =
             || replies.is_multiple_of(requests - 1) && !replies.is_multiple_of(requests);
@@ -52,9 +62,12 @@ impl DroppedRequests {
         }
     }
 
-    /// Returns whether it had not been counted before.
+    /// Returns whether the connection had not been counted before.
     pub fn set_counted(&mut self, socket: &Socket) -> bool {
-        socket.tcp_info.is_none_or(|info| self.set_counted_by_id(info.id))
+        match socket.tcp_info {
+            Some(info) => self.set_counted_by_id(info.id),
+            None => true,
+        }
     }
 
     fn set_counted_by_id(&mut self, id: SocketId) -> bool {
@@ -82,7 +95,8 @@ impl DroppedRequests {
     }
 
     fn watch_closed_sockets(&mut self, cx: &mut Context) {
-        if !std::mem::replace(&mut self.watches_closed_sockets, true) {
+        if !self.watches_closed_sockets {
+            self.watches_closed_sockets = true;
             cx.push(Action::WatchClosedSockets);
         }
     }
@@ -97,11 +111,14 @@ impl DroppedRequests {
     ) {
         let sockets = view.connections();
         self.follow_streams(&Server::of(id, view), &sockets, cx);
-        for (socket, info) in sockets.iter().filter_map(|it| Some((it, it.tcp_info?))) {
+        for socket in &sockets {
+            let Some(info) = socket.tcp_info else {
+                continue;
+            };
             if awaits_reply(socket) && !self.counted.contains(&info.id.cookie()) {
-                self.followed.insert(info.id.cookie(), (info, id));
+                self.followed.insert(info.id.cookie(), Request { info, service: id });
             } else if matches!(socket.state, SocketState::Established | SocketState::CloseWait) {
-                // It was answered, or the client gave up.
+                // The request was answered, or the client gave up.
                 self.followed.remove(&info.id.cookie());
             } else {
                 self.count_if_unanswered(info);
@@ -121,10 +138,11 @@ impl DroppedRequests {
     }
 
     fn count_if_unanswered(&mut self, last: TcpInfo) {
-        if let Some((first, service)) = self.followed.remove(&last.id.cookie())
-            && first.segments_sent == last.segments_sent
-        {
-            self.add(service, 1);
+        let Some(request) = self.followed.remove(&last.id.cookie()) else {
+            return;
+        };
+        if request.info.segments_sent == last.segments_sent {
+            self.add(request.service, 1);
             self.set_counted_by_id(last.id);
         }
     }
@@ -156,11 +174,11 @@ impl DroppedRequests {
     }
 
     fn in_doubt(&self) -> impl Iterator<Item = SocketId> {
-        self.followed.values().map(|(info, _)| info.id).chain(self.streams.in_doubt())
+        self.followed.values().map(|request| request.info.id).chain(self.streams.in_doubt())
     }
 
     pub fn next_wake(&self) -> Option<Time> {
         let give_up_at = self.give_up_at?;
-        self.in_doubt().next().map(|_| give_up_at)
+        if self.in_doubt().next().is_some() { Some(give_up_at) } else { None }
     }
 }

@@ -21,17 +21,18 @@ pub fn is_in_flight(socket: &Socket) -> bool {
     has_request(socket) || may_be_streaming(socket)
 }
 
-/// The same, but where the clock cannot tell, every reply is assumed to take as many segments.
+/// Like [`is_in_flight`], but where the clock cannot tell, every reply is assumed to take the same
+/// number of segments.
 pub fn is_likely_in_flight(socket: &Socket) -> bool {
     likely_has_request(socket) || may_be_streaming(socket)
 }
 
-/// [`is_in_flight`], but for the pauses of a stream.
+/// Like [`is_in_flight`], but a stream that is pausing does not count.
 pub fn has_request(socket: &Socket) -> bool {
     judge(socket, |_| true)
 }
 
-/// [`is_likely_in_flight`], but for the pauses of a stream.
+/// Like [`is_likely_in_flight`], but a stream that is pausing does not count.
 pub fn likely_has_request(socket: &Socket) -> bool {
     judge(socket, |info| !info.segments_sent.is_multiple_of(info.segments_received))
 }
@@ -81,7 +82,7 @@ pub fn client_sent_last(info: TcpInfo) -> Option<bool> {
     // A new request would have carried the ACK for the reply before it. A later, bare ACK means
     // that the reply came last.
     let has_bare_ack = info.since_acknowledged < info.since_received;
-    (has_bare_ack || info.segments_received == 1).then_some(false)
+    if has_bare_ack || info.segments_received == 1 { Some(false) } else { None }
 }
 
 /// A TLS 1.3 server sends its session tickets just after the first request has come, and so seems
@@ -96,6 +97,7 @@ fn may_be_after_tickets(info: TcpInfo) -> bool {
 
 /// The connections in `sockets` that came in through one of `listeners`.
 pub fn accepted_by<'s>(listeners: &BTreeSet<&Address>, sockets: &'s [Socket]) -> Vec<&'s Socket> {
-    let is_accepted = |socket: &&Socket| listeners.iter().any(|it| it.covers(&socket.address));
+    let is_accepted =
+        |socket: &&Socket| listeners.iter().any(|listener| listener.covers(&socket.address));
     sockets.iter().filter(is_accepted).collect()
 }

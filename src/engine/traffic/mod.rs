@@ -1,4 +1,4 @@
-//! The requests that a server has in flight: spotting them, waiting for them, and counting the lost.
+//! A server's requests in flight: spotting them, waiting for them, and counting the lost.
 
 pub mod drain;
 pub mod dropped;

@@ -45,29 +45,29 @@ pub struct Server {
 #[derive(Debug)]
 struct Stream {
     server: Server,
-    /// Its counters when it first looked like a stream.
+    /// The connection's counters when it first looked like a stream.
     first: TcpInfo,
-    /// When last seen it had a backlog, or had sent again and not fallen silent.
+    /// When last seen the stream had a backlog, or had sent again and not fallen silent.
     is_flowing: bool,
-    /// When its server was signalled, if that was while it flowed and after a wait for it.
+    /// When the server was signalled, if the stream had outlasted a wait and was still flowing.
     outlasted_at: Option<Time>,
     state: State,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum State {
-    /// A drain or a hold keeps the signal from its server, so its end is none of the stop's doing.
+    /// A drain or a hold keeps the signal from the server, so the stop did not cause any end.
     Held,
-    /// Its server closed it before the signal, and the kernel has the rest to send.
+    /// The server closed the connection before the signal, and the kernel has the rest to send.
     Written,
-    /// It outlasted the wait, and has yet to be seen open a moment after the signal.
+    /// The stream outlasted the wait, and has yet to be seen open a moment after the signal.
     JustSignalled,
     Signalled,
-    /// Both sides have closed it. This is its ending unless the client was first.
+    /// Both sides have closed the connection. The ending holds unless the client was first.
     BothClosed(Ending),
-    /// It ended at this time, and is whole if its server runs on.
+    /// The stream ended at this time, and is whole if its server runs on.
     Ended(Time),
-    /// It was cut, and scans may still list it.
+    /// The stream was cut, and scans may still list it.
     Counted,
 }
 
@@ -75,7 +75,7 @@ enum State {
 enum Ending {
     Whole,
     Cut,
-    /// It was closed straight after its last byte. So is a fast stream whose server exits.
+    /// The close came straight after the last byte, as it also does when a fast stream's server exits.
     Prompt,
 }
 
@@ -92,7 +92,8 @@ impl Streams {
         &self.cut_by_service
     }
 
-    /// Takes one connection of a server. That counts as signalled, unless [`Self::on_held`] follows.
+    /// Takes one connection of a server. The server counts as signalled, unless
+    /// [`Self::on_held`] follows.
     pub fn on_scan(&mut self, server: &Server, socket: &Socket, cx: &mut Context) {
         let Some(info) = socket.tcp_info else {
             return;
@@ -102,7 +103,8 @@ impl Streams {
         if !is_closed && !has_backlog(info) {
             // The client has all of it, or gave up.
             if socket.state != SocketState::Established {
-                return self.forget(info.id);
+                self.forget(info.id);
+                return;
             }
             if self.followed.get(&cookie).is_some_and(|stream| stream.has_client_spoken(info)) {
                 self.forget(info.id);
@@ -118,7 +120,8 @@ impl Streams {
             });
         }
         if is_closed {
-            return self.on_seen_closed(info, socket.state, cx);
+            self.on_seen_closed(info, socket.state, cx);
+            return;
         }
         let Some(stream) = self.followed.get_mut(&cookie) else {
             return;
@@ -167,7 +170,8 @@ impl Streams {
     /// The server has closed the connection, but the kernel may have more of the reply to send.
     fn on_seen_closed(&mut self, info: TcpInfo, state: SocketState, cx: &mut Context) {
         if !has_backlog(info) {
-            return self.on_ended(info, state, cx);
+            self.on_ended(info, state, cx);
+            return;
         }
         let Some(stream) = self.followed.get_mut(&info.id.cookie()) else {
             return;
@@ -309,7 +313,7 @@ impl Stream {
         info.segments_sent != self.first.segments_sent
     }
 
-    /// The kernel counts a FIN as a byte. It counts no bytes that come after the server's close.
+    /// The kernel counts a FIN as a byte, and counts no bytes that come after the server's close.
     fn has_client_spoken(&self, info: TcpInfo) -> bool {
         info.bytes_received > self.first.bytes_received + 1
     }
@@ -341,7 +345,7 @@ impl Stream {
     }
 }
 
-/// Whether the kernel has data that it could not send yet. It counts a FIN as a byte.
+/// Whether the kernel has data that it could not send yet. A FIN counts as a byte.
 fn has_backlog(info: TcpInfo) -> bool {
     info.bytes_unsent > 1
 }

@@ -17,10 +17,17 @@ const REST_FACTOR: u32 = 32;
 
 type IsBusy = fn(&Socket) -> bool;
 
+/// A busy connection, and the test of whether it still is.
+#[derive(Debug)]
+struct Watched {
+    id: SocketId,
+    is_busy: IsBusy,
+}
+
 #[derive(Debug, Default)]
 pub struct ConnectionWatch {
-    /// One busy connection for each waiter, and the test of whether it still is.
-    watched: Vec<(SocketId, IsBusy)>,
+    /// One busy connection for each waiter.
+    watched: Vec<Watched>,
     next_recheck: Time,
     scanned_at: Time,
     rest_until: Time,
@@ -44,10 +51,10 @@ impl ConnectionWatch {
 
     /// Asks for a scan at the first moment when none of `sockets` may be busy any longer.
     pub fn wait_for(&mut self, sockets: &[&Socket], is_busy: IsBusy, now: Time) {
-        let busy = sockets.iter().filter(|it| is_busy(it));
+        let busy = sockets.iter().filter(|socket| is_busy(socket));
         // The youngest request is likely to end last.
-        match busy.filter_map(|it| it.tcp_info).min_by_key(|info| info.since_received) {
-            Some(info) => self.watched.push((info.id, is_busy)),
+        match busy.filter_map(|socket| socket.tcp_info).min_by_key(|info| info.since_received) {
+            Some(info) => self.watched.push(Watched { id: info.id, is_busy }),
             None => self.scan_due = Some(self.rest_until.max(now + SCAN_INTERVAL)),
         }
     }
@@ -62,7 +69,8 @@ impl ConnectionWatch {
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        earliest([self.watched.first().map(|_| self.next_recheck), self.scan_due])
+        let recheck = if self.watched.is_empty() { None } else { Some(self.next_recheck) };
+        earliest([recheck, self.scan_due])
     }
 
     pub fn advance(&mut self, cx: &mut Context) {
@@ -70,20 +78,24 @@ impl ConnectionWatch {
             let waited = cx.now.saturating_sub(self.scanned_at);
             self.next_recheck =
                 cx.now + (waited / 20).clamp(MIN_RECHECK_INTERVAL, MAX_RECHECK_INTERVAL);
-            for &(id, _) in &self.watched {
-                cx.push(Action::Recheck(id));
+            for watched in &self.watched {
+                cx.push(Action::Recheck(watched.id));
             }
         }
     }
 
     pub fn on_rechecked(&mut self, id: SocketId, socket: Option<&Socket>) {
         let before = self.watched.len();
-        self.watched.retain(|&(watched, is_busy)| watched != id || socket.is_some_and(is_busy));
+        self.watched.retain(|watched| watched.id != id || socket.is_some_and(watched.is_busy));
         if self.watched.len() < before {
             let rest = self.rest_until - self.scanned_at;
             let was_slow = !rest.is_zero() && self.next_recheck > self.scanned_at + rest / 4;
-            let skips_rest = was_slow && !std::mem::replace(&mut self.has_skipped_rest, true);
-            self.scan_due = Some(if skips_rest { self.scanned_at } else { self.rest_until });
+            if was_slow && !self.has_skipped_rest {
+                self.has_skipped_rest = true;
+                self.scan_due = Some(self.scanned_at);
+            } else {
+                self.scan_due = Some(self.rest_until);
+            }
         }
     }
 }
