@@ -129,13 +129,15 @@ impl StopManager {
     pub fn drain_and_stop(&mut self, service: ServiceToStop, cx: &mut Context) {
         self.spare_detached_jobs(&service);
         let is_running = self.trees.is_running(Unit::Service(service.id));
-        match self.clock.drain_limit(&service, cx.now).filter(|_| is_running) {
-            Some(timeout) => {
+        match self.clock.drain_limit(&service, cx.now) {
+            Some(timeout) if is_running => {
                 cx.log(LogEvent::Draining(service.id, timeout));
                 self.drains.begin(Some(service.id), Ports::default(), cx.now + timeout);
                 self.draining.insert(service.id, service);
             }
-            None => self.trees.stop(Unit::Service(service.id), self.params(&service, cx.now)),
+            Some(_) | None => {
+                self.trees.stop(Unit::Service(service.id), self.params(&service, cx.now))
+            }
         }
     }
 
@@ -203,12 +205,14 @@ impl StopManager {
     }
 
     /// Starts a scan if one is due or another part has `wanted` one, and returns whether it did.
-    /// Between scans it rechecks single connections.
+    /// Between scans, single connections are rechecked.
     pub fn scan_if_due(&mut self, wanted: Option<Scan>, cx: &mut Context) -> bool {
-        let Some(mut scan) = wanted.or(cx.is_due(self.scan_due()).then(Scan::default)) else {
+        if wanted.is_none() && !cx.is_due(self.scan_due()) {
             self.traffic.watch.advance(cx);
             return false;
-        };
+        }
+
+        let mut scan = wanted.unwrap_or_default();
         for id in self.drains.services() {
             scan.units.insert(Unit::Service(id));
             scan.depth = Depth::Full;
@@ -250,15 +254,24 @@ impl StopManager {
         }
         self.traffic.dropped.streams.take_looks(by_unit.snapshot, cx);
         if cx.is_due(self.clock.early_call()) && !self.has_logged_early_call {
-            let views = Vec::from_iter(self.trees.units().map(|it| self.trees.view(by_unit, it)));
-            if !views.iter().all(|it| it.is_surely_empty()) {
-                let mut running = ProcessList::default();
-                views.iter().for_each(|it| running.append(&ProcessList::of_living(it.processes)));
-                cx.log(LogEvent::EarlyCall(running));
-                self.has_logged_early_call = true;
-            }
+            self.log_early_call(by_unit, cx);
         }
         self.trees.on_scan(by_unit, &mut self.traffic, cx)
+    }
+
+    /// Logs who is still running at the early call, if anyone may be.
+    fn log_early_call(&mut self, by_unit: &ProcessesByUnit<'_>, cx: &mut Context) {
+        let views = Vec::from_iter(self.trees.units().map(|unit| self.trees.view(by_unit, unit)));
+        if views.iter().all(|view| view.is_surely_empty()) {
+            return;
+        }
+
+        let mut running = ProcessList::default();
+        for view in views {
+            running.append(&ProcessList::of_living(view.processes));
+        }
+        cx.log(LogEvent::EarlyCall(running));
+        self.has_logged_early_call = true;
     }
 
     pub fn on_rechecked(&mut self, id: SocketId, socket: Option<&Socket>, cx: &mut Context) {

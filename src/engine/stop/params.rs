@@ -25,9 +25,9 @@ pub struct StopParams {
     pub short_hold: Duration,
     /// How long after `start` the timeout lets any hold last.
     pub longest_hold: Option<Duration>,
-    /// It is a scheduled run, and is treated as a cron job whose cron has ended.
+    /// The unit is a scheduled run, and is treated as a cron job whose cron has ended.
     pub is_left_to_finish: bool,
-    /// It is known to have no work to finish.
+    /// The unit is known to have no work to finish.
     pub is_server: bool,
     pub service: Option<ServiceId>,
     /// The log says when the first signal goes out.
@@ -46,7 +46,7 @@ pub struct StopParams {
     pub assumed_limit: Option<Time>,
     /// When to stop waiting for SIGKILL to work, so as to stay within the grace.
     pub give_up_at: Option<Time>,
-    /// It is this unit's turn in the shutdown. Its stop then takes in the untraced orphans.
+    /// This unit's turn in the shutdown has come, so its stop takes in the untraced orphans.
     pub is_for_shutdown: bool,
 }
 
@@ -61,10 +61,16 @@ impl StopParams {
     ) -> Self {
         let spec = &service.spec;
         // Only the command inherits the shutdown signal.
-        let inherited = clock.signal.filter(|_| spec.is_command());
+        let inherited = if spec.is_command() { clock.signal } else { None };
         // `--stop-signal` was chosen for the command, and not for what it leaves when it exits.
-        let chosen =
-            spec.stop_signal.filter(|_| is_running || !spec.is_command() || inherited.is_some());
+        let has_command_exited = spec.is_command() && !is_running && inherited.is_none();
+        let chosen = if has_command_exited { None } else { spec.stop_signal };
+        let image_signal = match clock.signal {
+            Some(signal) if signal.is_programs_own && spec.stop_signal.is_none() => {
+                Some(signal.info.signal)
+            }
+            Some(_) | None => None,
+        };
         let strategy = match spec.kind {
             Kind::Scheduled => Strategy::Rules,
             _ if spec.stops_whole_group => Strategy::WholeGroup,
@@ -73,14 +79,11 @@ impl StopParams {
         let by_rules = strategy == Strategy::Rules;
 
         Self {
-            signal: chosen.or(inherited.map(|it| it.to_send)).unwrap_or(Signal::TERM),
+            signal: chosen.or(inherited.map(|signal| signal.to_send)).unwrap_or(Signal::TERM),
             uses_own_signals: (by_rules || spec.stops_whole_group)
                 && spec.stop_signal.is_none()
-                && !inherited.is_some_and(|it| it.is_rewritten),
-            image_signal: clock
-                .signal
-                .filter(|it| it.is_programs_own && spec.stop_signal.is_none())
-                .map(|it| it.info.signal),
+                && !inherited.is_some_and(|signal| signal.is_rewritten),
+            image_signal,
             strategy: match inherited {
                 // The terminal would have sent it to the whole group.
                 Some(signal) if by_rules && signal.info.is_ctrl_c() => Strategy::WholeGroup,
@@ -148,9 +151,9 @@ impl StopParams {
 
     /// `view` as the stop rule is to see it.
     pub fn view<'a>(&self, mut view: UnitView<'a>) -> UnitView<'a> {
-        view.targets
-            .main
-            .take_if(|_| self.is_left_to_finish && view.snapshot.coverage != Coverage::NoProc);
+        if self.is_left_to_finish && view.snapshot.coverage != Coverage::NoProc {
+            view.targets.main = None;
+        }
         view
     }
 

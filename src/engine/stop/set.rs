@@ -6,7 +6,9 @@ use super::params::StopParams;
 use crate::config::ServiceId;
 use crate::engine::exit::result::{ProcessExit, Relation};
 use crate::engine::tracking::throttle::{Need, ScanThrottle};
-use crate::engine::tracking::{KillTargets, ProcessTracker, ProcessesByUnit, UnitView};
+use crate::engine::tracking::{
+    GroupedScan, KillTargets, ProcessTracker, ProcessesByUnit, UnitView,
+};
 use crate::engine::traffic::Traffic;
 use crate::engine::{Context, Depth, Hook, Host, LogEvent, Scan, Unit};
 use crate::types::{ExitStatus, Process, Snapshot, Time, earliest};
@@ -77,12 +79,12 @@ impl TreeStops {
         self.stops.contains_key(&unit)
     }
 
-    /// Whether its main process runs, or its descendants stand in for that.
+    /// Whether the unit's main process runs, or its descendants stand in for that.
     pub fn is_running(&self, unit: Unit) -> bool {
         self.tracker.main(unit).is_some() || self.awaited == Some(unit)
     }
 
-    /// Whether the exit of its last process is waited for.
+    /// Whether the exit of the unit's last process is waited for.
     pub fn is_watching(&self, unit: Unit) -> bool {
         self.is_stopping(unit) || self.awaited == Some(unit)
     }
@@ -103,44 +105,54 @@ impl TreeStops {
         if params.is_for_shutdown {
             self.detached.stop_sparing(unit);
         }
-        self.stops
-            .entry(unit)
-            .and_modify(|stop| stop.renew(params))
-            .or_insert_with(|| TreeStop::new(unit, params));
+        if let Some(stop) = self.stops.get_mut(&unit) {
+            stop.renew(params);
+        } else {
+            self.stops.insert(unit, TreeStop::new(unit, params));
+        }
     }
 
     /// With no unit left, `fallback` is stopped, so that untraced orphans have a stop to join.
     pub fn stop_all(&mut self, params: StopParams, fallback: Unit) {
         let all = self.tracker.units().chain(self.units());
         // Checks are being killed already.
-        let mut all: Vec<Unit> = all.filter(|it| !matches!(it, Unit::Check(_))).collect();
-        all.extend(all.is_empty().then_some(fallback));
-        all.into_iter().for_each(|unit| self.stop(unit, params));
+        let mut all: Vec<Unit> = all.filter(|unit| !matches!(unit, Unit::Check(_))).collect();
+        if all.is_empty() {
+            all.push(fallback);
+        }
+        for unit in all {
+            self.stop(unit, params);
+        }
     }
 
     /// Bounds the stops that began before the shutdown did.
     pub fn give_up_at(&mut self, at: Option<Time>) {
-        self.stops.values_mut().for_each(|stop| stop.give_up_at(at));
+        for stop in self.stops.values_mut() {
+            stop.give_up_at(at);
+        }
     }
 
     pub fn set_early_call(&mut self, at: Option<Time>) {
-        self.stops.values_mut().for_each(|stop| stop.set_early_call(at));
+        for stop in self.stops.values_mut() {
+            stop.set_early_call(at);
+        }
     }
 
     /// The unit that untraced orphans count under: of those whose turn it is, the one with the
     /// most time.
     fn fallback_unit(&self) -> Option<Unit> {
-        let time_left =
-            |stop: &TreeStop| (!stop.is_killing()).then(|| stop.kill_at().unwrap_or(Time::MAX));
-        let in_turn = self.stops.iter().filter(|it| it.1.is_for_shutdown());
-        let longest = in_turn.max_by_key(|it| time_left(it.1)).map(|it| *it.0);
+        let time_left = |stop: &TreeStop| {
+            if stop.is_killing() { None } else { Some(stop.kill_at().unwrap_or(Time::MAX)) }
+        };
+        let in_turn = self.stops.iter().filter(|(_, stop)| stop.is_for_shutdown());
+        let longest = in_turn.max_by_key(|(_, stop)| time_left(stop)).map(|(&unit, _)| unit);
         longest.or(self.awaited).or(self.tracker.sole_unit())
     }
 
     /// What the pre-stop hook leaves is stopped with the untraced orphans, but never waited for.
     fn hook_leftovers_go_to(&self) -> Option<Unit> {
-        let unit = self.fallback_unit().filter(|&it| self.is_stopping(it));
-        unit.filter(|_| !self.is_stopping(PRE_STOP))
+        let unit = self.fallback_unit()?;
+        if self.is_stopping(unit) && !self.is_stopping(PRE_STOP) { Some(unit) } else { None }
     }
 
     /// Only a stop that takes in untraced orphans may signal the whole PID namespace.
@@ -152,22 +164,30 @@ impl TreeStops {
 
     pub fn on_reaped(&mut self, process: &Process, status: ExitStatus) -> Reaped {
         self.throttle.on_exit();
-        let traced = self
-            .is_watching_any()
-            .then(|| self.tracker.trace(process).or_else(|| self.fallback_unit()));
+        let traced = if self.is_watching_any() {
+            self.tracker.trace(process).or_else(|| self.fallback_unit())
+        } else {
+            None
+        };
         let main_of = self.tracker.on_reaped(process);
-        let (unit, is_main) = (main_of.or(traced.flatten()), main_of.is_some());
-        // With every main process gone, only a scan stands between this phase and the next. So it
-        // does between a shell that has died of its signal and its commands.
-        let ends_phase = is_main && self.units().all(|it| self.tracker.main(it).is_none());
-        if ends_phase
-            || unit.and_then(|it| self.get(it)).is_some_and(|it| it.awaits_end_of(process))
-        {
+        let is_main = main_of.is_some();
+        let unit = main_of.or(traced);
+
+        // With every main process gone, the next phase waits only for a scan. So do the commands
+        // of a shell that has died of its signal.
+        let ends_phase = is_main && self.units().all(|unit| self.tracker.main(unit).is_none());
+        let stop = unit.and_then(|unit| self.get(unit));
+        if ends_phase || stop.is_some_and(|stop| stop.awaits_end_of(process)) {
             self.throttle.skip_rest();
         }
-        let relation = is_main
-            .then_some(Relation::Main)
-            .or((unit == self.awaited).then_some(Relation::Daemon));
+
+        let relation = if is_main {
+            Some(Relation::Main)
+        } else if unit == self.awaited {
+            Some(Relation::Daemon)
+        } else {
+            None
+        };
         let stop = unit.and_then(|unit| self.stops.get_mut(&unit));
         let exit = stop.and_then(|stop| stop.on_reaped(process, status, relation));
         Reaped { unit, is_main, exit }
@@ -191,8 +211,8 @@ impl TreeStops {
             let unit = self.stops.keys().next_back().copied().or(self.awaited)?;
             return Some(self.remove(unit));
         }
-        let due = self.stops.iter().filter(|it| cx.is_due(it.1.timer()));
-        for unit in Vec::from_iter(due.map(|it| *it.0)) {
+        let due = self.stops.iter().filter(|(_, stop)| cx.is_due(stop.timer()));
+        for unit in Vec::from_iter(due.map(|(&unit, _)| unit)) {
             let targets = self.targets(unit);
             if self.stops.get_mut(&unit)?.on_timer(targets, cx) {
                 return Some(self.remove(unit));
@@ -202,7 +222,9 @@ impl TreeStops {
     }
 
     fn remove(&mut self, unit: Unit) -> Gone {
-        self.awaited.take_if(|awaited| *awaited == unit);
+        if self.awaited == Some(unit) {
+            self.awaited = None;
+        }
         self.detached.stop_sparing(unit);
         let stop = self.stops.remove(&unit);
         Gone {
@@ -229,14 +251,17 @@ impl TreeStops {
             Need::None
         };
         let of_stops = self.stops.values().filter_map(TreeStop::scan_due).min();
-        earliest([of_stops, self.throttle.due(need), self.maybe_gone.first().map(|_| Time::ZERO)])
+        let of_leftovers = if self.maybe_gone.is_empty() { None } else { Some(Time::ZERO) };
+        earliest([of_stops, self.throttle.due(need), of_leftovers])
     }
 
     /// Widens `scan` to the units that are watched.
     pub fn plan_scan(&mut self, scan: &mut Scan, now: Time) {
         scan.units.extend(self.units().chain(self.awaited));
         scan.units.extend(&self.maybe_gone);
-        scan.units.extend(self.hook_leftovers_go_to().map(|_| PRE_STOP));
+        if self.hook_leftovers_go_to().is_some() {
+            scan.units.insert(PRE_STOP);
+        }
         self.scanned = scan.units.clone();
         scan.depth = self.stops.values().map(TreeStop::depth).fold(scan.depth, Depth::max);
         // A scan that looks for survivors of SIGKILL must not be cut short.
@@ -252,7 +277,8 @@ impl TreeStops {
         cx: &mut Context,
     ) -> ProcessesByUnit<'s> {
         let fallback = self.fallback_unit();
-        let (mut by_unit, untraced) = self.tracker.on_scan(snapshot, &self.scanned, fallback);
+        let GroupedScan { mut by_unit, untraced } =
+            self.tracker.on_scan(snapshot, &self.scanned, fallback);
         if let Some(Unit::Service(id)) = fallback
             && untraced.count > 0
             && self.tracker.sole_unit().is_none()

@@ -19,9 +19,16 @@ struct Entry {
     main: Option<Pid>,
 }
 
+/// A scan, grouped by unit.
+pub struct GroupedScan<'s> {
+    pub by_unit: ProcessesByUnit<'s>,
+    /// The living orphans whose unit is not known.
+    pub untraced: ProcessList,
+}
+
 #[derive(Debug, Default)]
 pub struct ProcessTracker {
-    /// The command, if nothing else is ever run. Every process is then its.
+    /// The command, if nothing else is ever run. Every process then belongs to it.
     sole_unit: Option<Unit>,
     /// Each unit that may have a process.
     entries: BTreeMap<Tag, Entry>,
@@ -54,7 +61,8 @@ impl ProcessTracker {
     }
 
     pub fn unit_of_group(&self, pgid: Pgid) -> Option<Unit> {
-        self.unit_of_main(Pid(pgid.0)).or(self.leaderless.get(&pgid).copied())
+        let Pgid(leader) = pgid;
+        self.unit_of_main(Pid(leader)).or(self.leaderless.get(&pgid).copied())
     }
 
     pub fn may_have_processes(&self, unit: Unit) -> bool {
@@ -71,7 +79,8 @@ impl ProcessTracker {
 
     pub fn targets(&self, unit: Unit) -> KillTargets {
         let main = self.main(unit);
-        let leaderless = || self.leaderless.iter().find(|it| *it.1 == unit).map(|it| *it.0);
+        let leaderless =
+            || self.leaderless.iter().find(|&(_, &owner)| owner == unit).map(|(&pgid, _)| pgid);
         let is_counted = matches!(unit, Unit::Service(_)) && self.may_have_processes(unit);
         KillTargets {
             main,
@@ -112,22 +121,29 @@ impl ProcessTracker {
         if let Some(main) = entry.main {
             self.mains.remove(&main);
         }
-        self.leaderless.retain(|_, it| *it != unit);
-        self.seen.retain(|_, it| *it != unit);
+        self.leaderless.retain(|_, owner| *owner != unit);
+        self.seen.retain(|_, owner| *owner != unit);
     }
 
     /// The unit of one of lameduck's own children.
     pub fn trace(&self, child: &Process) -> Option<Unit> {
-        self.unit_of_main(child.pid)
-            .or_else(|| self.seen.get(&child.identity()).copied())
-            .or_else(|| Some(self.entries.get(&child.tag?)?.unit))
-            // If it leads a group with a remembered id, then that id has been reused.
-            .or_else(|| self.unit_of_group(child.pgid).filter(|_| !child.is_group_leader()))
+        if let Some(unit) = self.unit_of_main(child.pid) {
+            return Some(unit);
+        }
+        if let Some(&unit) = self.seen.get(&child.identity()) {
+            return Some(unit);
+        }
+        if let Some(entry) = child.tag.and_then(|tag| self.entries.get(&tag)) {
+            return Some(entry.unit);
+        }
+        // If the child leads a group with a remembered id, then that id has been reused.
+        if child.is_group_leader() { None } else { self.unit_of_group(child.pgid) }
     }
 
-    /// The same, but with a lone command every child is the command's.
+    /// Like [`Self::trace`], but with a lone command every child is the command's.
     pub fn unit_of(&self, process: &Process) -> Option<Unit> {
-        self.trace(process).or(self.sole_unit.filter(|_| process.is_our_child))
+        let traced = self.trace(process);
+        if process.is_our_child { traced.or(self.sole_unit) } else { traced }
     }
 
     /// Groups a scan of the units `scanned`, and remembers each process for when its parent has
@@ -137,14 +153,15 @@ impl ProcessTracker {
         snapshot: &'s Snapshot,
         scanned: &BTreeSet<Unit>,
         fallback: Option<Unit>,
-    ) -> (ProcessesByUnit<'s>, ProcessList) {
-        let (mut by_unit, mut untraced) = (ProcessesByUnit::new(snapshot), ProcessList::default());
+    ) -> GroupedScan<'s> {
+        let mut by_unit = ProcessesByUnit::new(snapshot);
+        let mut untraced = ProcessList::default();
         let mut by_pid: HashMap<Pid, (Identity, Unit)> = HashMap::new();
         for process in &snapshot.processes {
             let traced = if process.is_our_child {
                 self.trace(process)
             } else {
-                by_pid.get(&process.parent).map(|it| it.1)
+                by_pid.get(&process.parent).map(|&(_, unit)| unit)
             };
             if traced.is_none() && process.is_our_child && !process.is_zombie {
                 untraced.add(process);
@@ -158,6 +175,6 @@ impl ProcessTracker {
             self.seen.retain(|_, unit| !scanned.contains(unit));
         }
         self.seen.extend(by_pid.into_values());
-        (by_unit, untraced)
+        GroupedScan { by_unit, untraced }
     }
 }

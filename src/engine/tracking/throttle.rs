@@ -31,7 +31,7 @@ impl ScanThrottle {
     pub fn due(&self, need: Need) -> Option<Time> {
         match need {
             Need::None => None,
-            _ if self.is_stale => Some(self.last + self.rest),
+            Need::AfterExits | Need::Polling if self.is_stale => Some(self.last + self.rest),
             Need::AfterExits => None,
             Need::Polling => Some(self.last + self.rest.max(POLL_INTERVAL)),
         }
@@ -46,7 +46,8 @@ impl ScanThrottle {
     }
 
     pub fn on_scan(&mut self, cost: Duration, now: Time) {
-        *self =
-            Self { last: now, rest: (cost * REST_FACTOR).min(MAX_REST.max(cost)), is_stale: false };
+        self.last = now;
+        self.rest = (cost * REST_FACTOR).min(MAX_REST.max(cost));
+        self.is_stale = false;
     }
 }

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct KillTargets {
     /// The process that lameduck started, until it is reaped.
     pub main: Option<Pid>,
-    /// That process's group, until it is empty.
+    /// The main process's group, until it is empty.
     pub pgid: Option<Pgid>,
     /// No other service has a process, so the whole PID namespace may be signalled.
     pub is_last: bool,
@@ -61,18 +61,19 @@ pub struct UnitView<'a> {
 
 impl<'a> UnitView<'a> {
     pub fn listeners(self) -> BTreeSet<&'a Address> {
-        self.processes.iter().flat_map(|it| &it.details.listeners).collect()
+        self.processes.iter().flat_map(|process| &process.details.listeners).collect()
     }
 
-    /// The connections that its listeners accepted. Without `/proc`, any connection may be its.
+    /// The connections that the unit's listeners accepted. Without `/proc`, every connection.
     pub fn connections(self) -> Vec<&'a Socket> {
         let all = self.snapshot.connections.as_deref().unwrap_or_default();
         match self.snapshot.coverage {
             Coverage::NoProc => all.iter().collect(),
-            _ => accepted_by(
-                &self.processes.iter().flat_map(|it| it.details.addresses()).collect(),
-                all,
-            ),
+            Coverage::Complete | Coverage::Partial => {
+                let addresses =
+                    self.processes.iter().flat_map(|process| process.details.addresses());
+                accepted_by(&addresses.collect(), all)
+            }
         }
     }
 

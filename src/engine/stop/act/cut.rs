@@ -1,10 +1,11 @@
 //! What a known program's follow-up signal, or its fast one, cuts off.
 //!
-//! Following the connections would not show it: a stream looks answered, and a database says goodbye.
+//! Following the connections would not show the cut: a stream looks answered, and a database says
+//! goodbye.
 
 use super::hold;
 use crate::config::ServiceId;
-use crate::engine::stop::decide::facts::IDLE_CLIENT_WAIT;
+use crate::engine::stop::decide::evidence::IDLE_CLIENT_WAIT;
 use crate::engine::stop::decide::programs::Program;
 use crate::engine::stop::observe::identify;
 use crate::engine::stop::observe::tree::{NodeId, ProcessTree};
@@ -26,15 +27,16 @@ pub fn count(
         for socket in connections {
             dropped.set_counted(socket);
         }
-        let is_busy =
-            |&&child: &&NodeId| identify::is_idle_client(tree[child].process) == Some(false);
-        return dropped.add(service, tree[id].children.iter().filter(is_busy).count());
+        let children = tree[id].children.iter().map(|&child| tree[child].process);
+        let busy = children.filter(|backend| identify::is_idle_client(backend) == Some(false));
+        dropped.add(service, busy.count());
+        return;
     }
     let is_in_use = |info: TcpInfo| {
         info.segments_received > 0
             && (!program.keeps_idle_clients || info.since_sent < IDLE_CLIENT_WAIT)
     };
-    for socket in connections.filter(|it| it.state == SocketState::Established) {
+    for socket in connections.filter(|socket| socket.state == SocketState::Established) {
         let is_cut = is_likely_in_flight(socket) || socket.tcp_info.is_some_and(is_in_use);
         if is_cut && dropped.set_counted(socket) {
             dropped.add(service, 1);

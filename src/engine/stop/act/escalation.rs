@@ -26,7 +26,7 @@ enum State {
     AfterLastCall {
         last_scan_at: Time,
     },
-    /// These are left. Listing them for the log ahead of the deadline keeps SIGKILL on time.
+    /// The processes that are left. Listing them for the log in advance keeps SIGKILL on time.
     AboutToKill(ProcessList),
     Killing(Killing),
 }
@@ -77,7 +77,7 @@ impl TreeStop {
     }
 
     pub fn set_early_call(&mut self, at: Option<Time>) {
-        self.params.early_call = at.filter(|_| self.params.is_for_shutdown);
+        self.params.early_call = if self.params.is_for_shutdown { at } else { None };
     }
 
     pub fn is_for_shutdown(&self) -> bool {
@@ -90,7 +90,10 @@ impl TreeStop {
     }
 
     fn is_past_last_call(&self) -> bool {
-        !matches!(self.state, State::New | State::Signalling)
+        match self.state {
+            State::New | State::Signalling => false,
+            State::AfterLastCall { .. } | State::AboutToKill(_) | State::Killing(_) => true,
+        }
     }
 
     /// Hooks and checks are only ever killed, which needs no details.
@@ -116,21 +119,22 @@ impl TreeStop {
 
     /// When SIGKILL is due, if it has not been sent yet.
     pub fn kill_at(&self) -> Option<Time> {
-        self.params.deadline().filter(|_| !self.is_killing())
+        if self.is_killing() { None } else { self.params.deadline() }
     }
 
-    /// When it needs a scan to go on.
+    /// When the stop needs a scan to go on.
     pub fn scan_due(&self) -> Option<Time> {
         match &self.state {
             State::New => Some(Time::ZERO),
             State::Signalling => earliest([self.params.last_call(), self.signaller.next_change()]),
             State::AfterLastCall { last_scan_at } => Some(*last_scan_at),
             State::AboutToKill(_) => None,
-            State::Killing(killing) => (!killing.has_reached_all).then_some(Time::ZERO),
+            State::Killing(killing) if killing.has_reached_all => None,
+            State::Killing(_) => Some(Time::ZERO),
         }
     }
 
-    /// When it acts without a scan.
+    /// When the stop acts without a scan.
     pub fn timer(&self) -> Option<Time> {
         match &self.state {
             State::AboutToKill(_) => self.params.deadline(),
@@ -141,13 +145,17 @@ impl TreeStop {
         }
     }
 
-    /// Returns whether it gives up on the processes that SIGKILL has not ended.
+    /// Returns whether the stop gives up on the processes that SIGKILL has not ended.
     pub fn on_timer(&mut self, targets: KillTargets, cx: &mut Context) -> bool {
         match &mut self.state {
             State::AboutToKill(left) => {
-                let group = targets.main.map(Target::Leader).or(targets.pgid.map(Target::Group));
-                for target in group.into_iter().chain(targets.is_last.then_some(Target::Everyone)) {
-                    cx.send(target, Signal::KILL);
+                if let Some(main) = targets.main {
+                    cx.send(Target::Leader(main), Signal::KILL);
+                } else if let Some(pgid) = targets.pgid {
+                    cx.send(Target::Group(pgid), Signal::KILL);
+                }
+                if targets.is_last {
+                    cx.send(Target::Everyone, Signal::KILL);
                 }
                 cx.log(LogEvent::Killed(self.unit, std::mem::take(left)));
                 self.timed_out = true;
@@ -160,13 +168,16 @@ impl TreeStop {
                 cx.log(LogEvent::Abandoned(std::mem::take(&mut killing.left)));
                 true
             }
-            _ => false,
+            State::New | State::Signalling | State::AfterLastCall { .. } | State::Killing(_) => {
+                false
+            }
         }
     }
 
     pub fn on_scan(&mut self, view: UnitView<'_>, traffic: &mut Traffic, cx: &mut Context) {
         if let State::Killing(killing) = &mut self.state {
-            return killing.on_scan(view, cx);
+            killing.on_scan(view, cx);
+            return;
         }
         if self.signaller.is_holding() && !self.is_past_last_call() {
             self.params.postpone(cx.now);
@@ -179,15 +190,14 @@ impl TreeStop {
         {
             self.signaller.advance(&self.params, view, traffic, cx);
             self.state = State::Signalling;
-            if let Some(deadline) = deadline.filter(|_| cx.is_due(self.params.last_call())) {
-                self.timed_out |= self.signaller.last_call(&self.params, view, traffic, cx);
-                let last_scan_at = deadline.saturating_sub(2 * view.snapshot.cost + LAST_SCAN_LEAD);
-                self.state = State::AfterLastCall { last_scan_at };
+            if cx.is_due(self.params.last_call()) {
+                self.last_call(view, traffic, cx);
             }
         }
+
         let last_scan_at = match self.state {
             State::AfterLastCall { last_scan_at } => Some(last_scan_at),
-            _ => deadline,
+            State::New | State::Signalling | State::AboutToKill(_) | State::Killing(_) => deadline,
         };
         if view.snapshot.coverage != Coverage::Partial || self.last_seen.count == 0 {
             self.last_seen = ProcessList::of_living(view.processes);
@@ -197,13 +207,19 @@ impl TreeStop {
         }
     }
 
+    fn last_call(&mut self, view: UnitView<'_>, traffic: &mut Traffic, cx: &mut Context) {
+        let Some(deadline) = self.params.deadline() else {
+            return;
+        };
+        self.timed_out |= self.signaller.last_call(&self.params, view, traffic, cx);
+        let last_scan_at = deadline.saturating_sub(2 * view.snapshot.cost + LAST_SCAN_LEAD);
+        self.state = State::AfterLastCall { last_scan_at };
+    }
+
     /// Whether the end of `process` may bring the turn of what it ran.
     pub fn awaits_end_of(&self, process: &Process) -> bool {
-        self.signaller
-            .history()
-            .of(process)
-            .signalled
-            .is_some_and(|it| it.had_children && !it.was_handled)
+        let record = self.signaller.history().of(process);
+        record.signalled.is_some_and(|first| first.had_children && !first.was_handled)
     }
 
     pub fn forecast(&self, view: UnitView<'_>, now: Time) -> Vec<Forecast> {
@@ -217,8 +233,7 @@ impl TreeStop {
         status: ExitStatus,
         relation: Option<Relation>,
     ) -> Option<ProcessExit> {
-        let exit = self.signaller.on_reaped(&self.params, process, status, relation);
-        let mut exit = exit?;
+        let mut exit = self.signaller.on_reaped(&self.params, process, status, relation)?;
         exit.is_late = self.is_past_last_call();
         if self.is_killing() && status == ExitStatus::Killed(Signal::KILL) {
             exit.kind = ExitKind::Killed;
@@ -228,14 +243,14 @@ impl TreeStop {
 }
 
 impl Killing {
-    /// Kills those that the first SIGKILL could not reach, or that were forked just before it.
+    /// Kills the processes that the first SIGKILL could not reach, or that were forked just before it.
     fn on_scan(&mut self, view: UnitView<'_>, cx: &mut Context) {
         if view.targets.is_last && view.snapshot.coverage == Coverage::NoProc {
-            // It may have become the last service only now.
+            // The unit may have become the last service only now.
             cx.send(Target::Everyone, Signal::KILL);
         }
         self.has_reached_all = true;
-        for process in view.processes.iter().filter(|it| !it.is_zombie) {
+        for process in view.processes.iter().filter(|process| !process.is_zombie) {
             if self.killed.insert(process.identity()) {
                 self.has_reached_all = false;
                 // The kernel signals a whole group at once, so no fork can slip past.

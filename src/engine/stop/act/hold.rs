@@ -1,7 +1,7 @@
 //! Holding back a signal that would cut a request in flight.
 
 use crate::engine::stop::decide::programs::Hold;
-use crate::engine::stop::observe::tree::{NodeId, ProcessTree};
+use crate::engine::stop::observe::tree::{Node, NodeId, ProcessTree};
 use crate::engine::stop::params::StopParams;
 use crate::engine::tracking::UnitView;
 use crate::engine::traffic::in_flight::{
@@ -20,21 +20,25 @@ const MAX_REQUEST_AGE: Duration = Duration::from_secs(10);
 /// Node.js, Go, the JVM and Ruby catch TERM whether or not the program does. So a handler is no
 /// sign that a server drains, and every listener is held but the known ones that do.
 pub fn kind(params: &StopParams, tree: &ProcessTree<'_>, id: NodeId, signal: Signal) -> Hold {
-    let own = |id: NodeId| match (&tree[id], tree[id].kind.program()) {
-        (node, Some(program)) if node.is_known_server() => program.hold,
-        (node, _) if node.listeners().is_empty() || node.ignores(signal) => Hold::None,
-        (node, _) if node.handles(signal) => Hold::Short,
-        _ => Hold::Long,
-    };
     let node = &tree[id];
     if !params.may_hold {
         Hold::None
     } else if node.is_plain_wrapper() && node.serves && node.handles(signal) {
-        // It would pass the signal straight on.
-        let is_needed = tree.subtree(id).into_iter().any(|it| own(it) != Hold::None);
+        // The wrapper would pass the signal straight on.
+        let is_needed = tree.any(&tree.subtree(id), |below| own_kind(below, signal) != Hold::None);
         if is_needed { Hold::Short } else { Hold::None }
     } else {
-        own(id)
+        own_kind(node, signal)
+    }
+}
+
+/// The hold that a process needs for its own sake, whatever it runs.
+fn own_kind(node: &Node<'_>, signal: Signal) -> Hold {
+    match node.kind.program() {
+        Some(program) if node.is_known_server() => program.hold,
+        _ if node.listeners().is_empty() || node.ignores(signal) => Hold::None,
+        _ if node.handles(signal) => Hold::Short,
+        _ => Hold::Long,
     }
 }
 
@@ -45,15 +49,21 @@ pub fn test(hold: Hold) -> fn(&Socket) -> bool {
 
 /// The connections that the process has accepted or, if it has no listener, anything below it.
 pub fn connections<'a>(view: UnitView<'a>, tree: &ProcessTree<'_>, id: NodeId) -> Vec<&'a Socket> {
-    let of = |id: NodeId| tree[id].details().addresses().filter(move |_| !tree[id].is_bypassed());
-    let mut listeners = BTreeSet::from_iter(of(id));
+    let mut listeners = BTreeSet::new();
+    if !tree[id].is_bypassed() {
+        listeners.extend(tree[id].details().addresses());
+    }
     if listeners.is_empty() {
-        listeners.extend(tree.subtree(id).into_iter().flat_map(of));
+        for below in tree.subtree(id) {
+            if !tree[below].is_bypassed() {
+                listeners.extend(tree[below].details().addresses());
+            }
+        }
     }
     accepted_by(&listeners, view.snapshot.connections.as_deref().unwrap_or_default())
 }
 
-/// Whether it has a request in flight, or the kernel does not tell.
+/// Whether the process has a request in flight, or the kernel does not tell.
 pub fn is_busy(view: UnitView<'_>, tree: &ProcessTree<'_>, id: NodeId) -> bool {
     view.snapshot.connections.is_none()
         || connections(view, tree, id).into_iter().any(is_likely_in_flight)
@@ -137,10 +147,10 @@ impl Holds {
             return Some(request.awaited_since);
         }
         let Some(info) = socket.tcp_info else {
-            return (now == turn).then_some(turn);
+            return if now == turn { Some(turn) } else { None };
         };
         let age_at_turn = info.since_received.checked_sub(now - turn)?;
-        (age_at_turn <= MAX_REQUEST_AGE || may_be_streaming(socket)).then_some(turn)
+        if age_at_turn <= MAX_REQUEST_AGE || may_be_streaming(socket) { Some(turn) } else { None }
     }
 
     fn request_on(&self, socket: &Socket) -> Option<&Request> {

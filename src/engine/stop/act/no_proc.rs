@@ -4,7 +4,7 @@
 use super::sent::Sent;
 use crate::config::Strategy;
 use crate::engine::Context;
-use crate::engine::stop::decide::facts::FORWARD_WAIT;
+use crate::engine::stop::decide::evidence::FORWARD_WAIT;
 use crate::engine::stop::params::StopParams;
 use crate::engine::tracking::KillTargets;
 use crate::types::{Signal, Target, Time};
@@ -59,9 +59,12 @@ pub fn last_call(
     sent: &mut Sent,
     cx: &mut Context,
 ) -> bool {
-    let pgid = targets.pgid.filter(|_| sent.to_group.is_none());
-    if let Some(pgid) = pgid {
-        sent.send(params, Target::Group(pgid), Signal::TERM, cx);
+    let Some(pgid) = targets.pgid else {
+        return false;
+    };
+    if sent.to_group.is_some() {
+        return false;
     }
-    pgid.is_some()
+    sent.send(params, Target::Group(pgid), Signal::TERM, cx);
+    true
 }

@@ -16,9 +16,8 @@ pub struct Sent {
 
 impl Sent {
     pub fn send(&mut self, params: &StopParams, target: Target, signal: Signal, cx: &mut Context) {
-        if let Some(id) =
-            params.service.filter(|_| params.is_logged && self.signals == SignalSet::EMPTY)
-        {
+        let is_logged = params.is_logged && self.signals == SignalSet::EMPTY;
+        if is_logged && let Some(id) = params.service {
             cx.log(LogEvent::Signalling(id, signal, params.timeout));
         }
         self.signals = self.signals.with(signal);

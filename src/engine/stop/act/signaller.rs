@@ -6,9 +6,9 @@ use super::sent::Sent;
 use super::{cut, hold};
 use crate::config::Strategy;
 use crate::engine::exit::result::{ExitKind, ProcessExit, Relation};
-use crate::engine::stop::decide::choice::When;
+use crate::engine::stop::decide::choice::{NextSignal, When};
 use crate::engine::stop::decide::decision::{Decision, Verdict};
-use crate::engine::stop::decide::facts::Evidence;
+use crate::engine::stop::decide::evidence::Evidence;
 use crate::engine::stop::decide::{choice, strategy};
 use crate::engine::stop::observe::busy::BusyListeners;
 use crate::engine::stop::observe::history::History;
@@ -79,26 +79,32 @@ impl Signaller {
         }
         let mut tree = ProcessTree::new(view.processes, view.targets.main);
         self.history.observe(&tree, view, params, cx.now);
-        tree.mark_jobs(&self.busy.observe(params, &tree, view, &self.history, cx.now));
+        let jobs = self.busy.observe(params, &tree, view, &self.history, cx.now);
+        tree.mark_jobs(&jobs);
         self.work.observe(&tree, &self.history);
-        self.next_change = self.busy.pending_look().filter(|_| !cx.is_due(params.last_call()));
-        if self.next_change.is_some() {
+
+        // Nobody is signalled while it is in doubt whether a listener is a job.
+        let pending_look = self.busy.pending_look();
+        if pending_look.is_some() && !cx.is_due(params.last_call()) {
+            self.next_change = pending_look;
             return;
         }
+
         let scanned = Scanned { params, view, tree: &tree };
         self.signal_group(scanned, cx);
-        let (history, holds, now) = (&self.history, &self.holds, cx.now);
         let decisions = strategy::decide(&Evidence {
             params,
             view,
             tree: &tree,
-            history,
-            holds,
-            now,
+            history: &self.history,
+            holds: &self.holds,
+            now: cx.now,
             is_forecast: false,
         });
-        self.next_change = earliest(decisions.iter().map(|it| it.until).chain([early_call]));
+        self.next_change =
+            earliest(decisions.iter().map(|decision| decision.until).chain([early_call]));
         self.is_holding = decisions.iter().any(|decision| decision.verdict == Verdict::Hold);
+
         let earlier_rules = std::mem::take(&mut self.rules);
         for (id, decision) in decisions.into_iter().enumerate() {
             let process = tree[id].process;
@@ -136,7 +142,7 @@ impl Signaller {
                 traffic.watch.wait_for(&awaited, hold::test(hold), cx.now);
             }
             Verdict::Bypass => self.work.on_bypassed(&tree[id]),
-            _ => {}
+            Verdict::Sent | Verdict::Soon | Verdict::Next | Verdict::Later | Verdict::LastCall => {}
         }
     }
 
@@ -144,16 +150,17 @@ impl Signaller {
     /// decision for each process.
     fn signal_group(&mut self, Scanned { params, view, tree }: Scanned<'_>, cx: &mut Context) {
         // A known server sees to its own group, unless a typed Ctrl-C is being passed on.
-        let has_better_signal = |it: &Node<'_>| {
-            it.is_main
+        let has_better_signal = |node: &Node<'_>| {
+            node.is_main
                 && params.signal == Signal::TERM
-                && choice::own_signal(params, it).is_some_and(|it| it != Signal::TERM)
+                && choice::own_signal(params, node).is_some_and(|own| own != Signal::TERM)
         };
         if let Some(main) = view.targets.main
             && params.strategy == Strategy::WholeGroup
             && !tree.nodes().iter().any(has_better_signal)
-            && !std::mem::replace(&mut self.sent.to_main, true)
+            && !self.sent.to_main
         {
+            self.sent.to_main = true;
             self.sent.send(params, Target::Leader(main), params.signal, cx);
         }
         let pgid = self.sent.to_group.take();
@@ -176,7 +183,8 @@ impl Signaller {
         cx: &mut Context,
     ) {
         let Scanned { params, view, tree } = scanned;
-        let (node, is_follow_up) = (&tree[id], self.history.of(tree[id].process).got_signal());
+        let node = &tree[id];
+        let is_follow_up = self.history.of(node.process).got_signal();
         if let Some((program, service)) = node.kind.program().zip(params.service)
             && params.is_for_shutdown
             && (is_follow_up || program.fast_signal == Some(signal))
@@ -185,7 +193,7 @@ impl Signaller {
         }
         let is_unknown = || {
             view.snapshot.connections.is_none()
-                || hold::connections(view, tree, id).iter().any(|it| it.tcp_info.is_none())
+                || hold::connections(view, tree, id).iter().any(|socket| socket.tcp_info.is_none())
         };
         if !is_follow_up && node.is_server() && !node.is_known_server() && is_unknown() {
             self.work.on_unknown_traffic(node);
@@ -215,12 +223,10 @@ impl Signaller {
             let next = if record.got_signal() {
                 choice::follow_up(params, node, record)
             } else {
-                Some((
-                    choice::stop_signal(params, node, || hold::is_busy(view, tree, id)),
-                    When::Timeout,
-                ))
+                let signal = choice::stop_signal(params, node, || hold::is_busy(view, tree, id));
+                Some(NextSignal { signal, when: When::Timeout })
             };
-            if let Some((signal, when)) = next {
+            if let Some(NextSignal { signal, when }) = next {
                 self.signal(Scanned { params, view, tree }, id, signal, traffic, cx);
                 if !node.ignores(signal) {
                     signalled.add(node.process);
@@ -234,7 +240,7 @@ impl Signaller {
         timed_out
     }
 
-    /// With no `relation`, an exit counts only if the process was stopped as one that the main one ran.
+    /// With no `relation`, an exit counts only if the process was stopped or waited for.
     pub fn on_reaped(
         &mut self,
         params: &StopParams,
@@ -243,14 +249,19 @@ impl Signaller {
         relation: Option<Relation>,
     ) -> Option<ProcessExit> {
         let record = self.history.on_reaped(process);
-        let (entry, wrapped) = self.work.on_reaped(process, &record, status);
-        let in_group = (self.sent.to_group == Some(process.pgid)).then_some(Relation::Background);
+        let entry = self.work.on_reaped(process);
+        let relation = match relation.or(self.work.relation(process, &entry, &record, status)) {
+            Some(relation) => relation,
+            None if self.sent.to_group == Some(process.pgid) => Relation::Background,
+            None => return None,
+        };
+
         let has_obeyed =
             record.got_signal() && entry.exit_on_signal.map(ExitStatus::Exited) == Some(status);
         Some(ProcessExit {
             pid: process.pid,
             name: process.name.clone(),
-            relation: relation.or(wrapped).or(in_group)?,
+            relation,
             work: entry.work,
             is_wrapper: entry.is_wrapper,
             status,

@@ -11,13 +11,13 @@ pub struct Decision {
     /// The rule's sentence, for the log and `--status`.
     pub reason: &'static str,
     pub exemption: Option<Exemption>,
-    /// What it gets, whenever it is signalled.
+    /// The signal that the process gets, whenever its turn comes.
     pub signal: Signal,
-    /// The known program whose own signal that is.
+    /// The known program whose own stop signal `signal` is.
     pub program: Option<&'static str>,
     /// When the decision may change by time alone.
     pub until: Option<Time>,
-    /// How much longer its signal may be held, if it is and that has a limit.
+    /// How much longer the signal may be held. `None` if it is not held, or the hold has no limit.
     pub hold_limit: Option<Duration>,
 }
 
@@ -44,7 +44,7 @@ impl Decision {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
     Now,
-    /// It has had its signal, and now gets the follow-up.
+    /// The process has had its signal, and now gets the follow-up.
     FollowUp,
     Sent,
     /// In a moment, so the wait is not worth a line in the log.
@@ -55,7 +55,7 @@ pub enum Verdict {
     Next,
     /// Once other processes have exited.
     Later,
-    /// Its children are signalled in its place.
+    /// The process's children are signalled in its place.
     Bypass,
     LastCall,
 }
@@ -71,6 +71,6 @@ impl Verdict {
 pub enum Exemption {
     StartedByTrap,
     CronJob,
-    /// Its parent forwarded the signal.
+    /// The process's parent forwarded the signal.
     AlreadyStopping,
 }

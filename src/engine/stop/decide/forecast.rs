@@ -1,7 +1,7 @@
 //! What a stop would do to each process, for `--status`.
 
 use super::decision::{Decision, Verdict};
-use super::facts::Evidence;
+use super::evidence::Evidence;
 use super::programs::Hold;
 use super::strategy;
 use crate::config::Strategy;
@@ -9,7 +9,7 @@ use crate::engine::ProcessInfo;
 use crate::engine::stop::act::hold;
 use crate::engine::stop::act::hold::Holds;
 use crate::engine::stop::observe::history::History;
-use crate::engine::stop::observe::tree::{NodeId, ProcessTree};
+use crate::engine::stop::observe::tree::{Node, NodeId, ProcessTree};
 use crate::engine::stop::params::StopParams;
 use crate::engine::tracking::UnitView;
 use crate::types::{Pid, Time};
@@ -20,7 +20,7 @@ pub struct Forecast {
     pub process: ProcessInfo,
     pub parent: Pid,
     pub depth: usize,
-    /// The ports that it listens on and its parent does not.
+    /// The ports that the process listens on and its parent does not.
     pub ports: BTreeSet<u16>,
     pub decision: Decision,
     pub may_be_held: bool,
@@ -35,21 +35,24 @@ pub fn forecast(
 ) -> Vec<Forecast> {
     let view = params.view(view);
     let tree = &ProcessTree::new(view.processes, view.targets.main);
-    let (has_begun, mut fresh) = (history.is_some(), History::default());
+    let has_begun = history.is_some();
+    let mut fresh = History::default();
     fresh.observe(tree, view, params, now);
     let history = history.unwrap_or(&fresh);
     let holds = &Holds::default();
     let decisions =
         strategy::decide(&Evidence { params, view, tree, history, holds, now, is_forecast: true });
-    let whole_group =
-        view.targets.pgid.filter(|_| params.strategy == Strategy::WholeGroup && !has_begun);
+    let signals_group = params.strategy == Strategy::WholeGroup && !has_begun;
+
     let tops = tree.ids().rev().filter(|&id| tree[id].parent.is_none());
     let mut to_visit: Vec<(NodeId, usize)> = tops.map(|id| (id, 0)).collect();
     let mut forecasts = Vec::new();
     while let Some((id, depth)) = to_visit.pop() {
-        let (node, mut decision) = (&tree[id], decisions[id]);
+        let node = &tree[id];
         to_visit.extend(node.children.iter().rev().map(|&child| (child, depth + 1)));
-        if whole_group == Some(node.process.pgid) {
+        // The signal of `-g` goes out before the stop rule is asked.
+        let mut decision = decisions[id];
+        if signals_group && view.targets.pgid == Some(node.process.pgid) {
             decision = Decision {
                 rule: "whole-group",
                 verdict: Verdict::Now,
@@ -59,13 +62,13 @@ pub fn forecast(
                 ..decision
             };
         }
-        let inherited = tree.parent(node).map_or(&[][..], |it| it.listeners());
-        let own = node.listeners().iter().filter(|it| !inherited.contains(it));
+        let inherited = tree.parent(node).map(Node::listeners).unwrap_or_default();
+        let own = node.listeners().iter().filter(|address| !inherited.contains(address));
         forecasts.push(Forecast {
             process: node.process.into(),
             parent: node.process.parent,
             depth,
-            ports: own.filter_map(|it| it.port()).collect(),
+            ports: own.filter_map(|address| address.port()).collect(),
             decision,
             may_be_held: hold::kind(params, tree, id, decision.signal) != Hold::None,
         });

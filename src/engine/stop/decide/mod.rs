@@ -2,7 +2,8 @@
 
 pub mod choice;
 pub mod decision;
-pub mod facts;
+pub mod evidence;
+mod facts;
 pub mod forecast;
 pub mod programs;
 mod rules;

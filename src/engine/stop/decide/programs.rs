@@ -7,56 +7,56 @@ pub struct Program {
     pub title: &'static str,
     /// Without any version number.
     pub names: &'static [&'static str],
-    /// The runtime that it needs. Under any other, something of this name is not this program.
+    /// The runtime that the program needs. Under any other, a namesake is not this program.
     pub runtime: Option<Runtime>,
     /// If not empty, one of these must be among its arguments.
     pub required_words: &'static [&'static str],
-    /// It must be seen to catch this signal, which tells its version from the one in a later row.
+    /// A signal that the process must be seen to catch. This tells its version from a later row's.
     pub required_handler: Option<Signal>,
     pub role: Role,
-    /// The signal on which it finishes its work. `None` is the one that everyone gets.
+    /// The signal on which the program finishes its work. `None` means the common stop signal.
     pub signal: Option<Signal>,
-    /// A signal that also stops it safely, but sooner. It gets this one if that was received, and
-    /// otherwise as the follow-up.
+    /// A signal that also stops the program safely, but sooner. The program gets this signal first
+    /// if lameduck received it, and otherwise as the follow-up.
     pub fast_signal: Option<Signal>,
     pub hold: Hold,
-    /// Its own signal ends it at once, while the signal received may be set up to let it drain.
+    /// The program exits at once on its own signal, but may be set up to drain on the one received.
     pub is_abrupt: bool,
-    /// Its own signal does not close idle connections, so an open one may well be idle.
+    /// The program's own signal does not close idle connections, so an open one may well be idle.
     pub keeps_idle_clients: bool,
-    /// Each child serves one client, and its title says whether that is idle.
+    /// Each child serves one client, and its title says whether the client is idle.
     pub shows_idle_clients: bool,
-    /// It reopens its standard input, and so looks like a shell's background command.
+    /// The program reopens its standard input, and so looks like a shell's background command.
     pub reopens_stdin: bool,
     /// A wrapper that passes signals on to more than its direct child.
     pub forwards_to_group: bool,
-    /// The code that it exits with when it obeys the signal, if that is neither 0 nor 128+N.
+    /// The code that the program exits with when it obeys the signal, if that is neither 0 nor 128+N.
     pub exit_on_signal: Option<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
-    /// It never exits by itself.
+    /// A program that never exits by itself.
     Server,
-    /// A server whose follow-up signal would abort a long job, so that waits for the last call.
+    /// A server whose follow-up signal would abort a long job, and so waits for the last call.
     JobRunner,
     /// A server whose children are jobs, which are left to finish.
     Scheduler,
-    /// It only runs another program, whose result is the one that counts.
+    /// A program that only runs another, whose result is the one that counts.
     Wrapper,
     /// A wrapper whose child is signalled in its place. `su` and `doas` would kill the child two
     /// seconds later, `sudo` would pass on the wrong signal, and the others would not pass it on.
     BypassedWrapper,
 }
 
-/// How long its signal is held while a request is in flight.
+/// How long a server's signal is held while a request is in flight.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Hold {
-    /// It drains by itself.
+    /// The server drains by itself.
     None,
-    /// It needs time after the signal too.
+    /// The server needs time after the signal too.
     Short,
-    /// It exits at once on the signal.
+    /// The server exits at once on the signal.
     Long,
 }
 
@@ -69,7 +69,7 @@ pub enum Runtime {
     Node,
     Python,
     Ruby,
-    /// One that runs no known program.
+    /// An interpreter that runs no known program.
     Other,
 }
 

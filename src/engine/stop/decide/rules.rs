@@ -4,28 +4,41 @@
 //! the last call reaches everyone who is left.
 
 use super::decision::Verdict::{self, *};
-use super::facts::Facts;
-use super::facts::Position::{self, *};
+use super::facts::{
+    Facts, ForegroundFacts, OrphanFacts, ParentFacts, Position, ShellChildFacts, SignalledFacts,
+};
 use crate::types::Time;
+use Test::*;
 
 pub struct Rule {
     pub name: &'static str,
     pub verdict: Verdict,
     pub reason: &'static str,
-    positions: &'static [Position],
-    test: fn(&Facts) -> bool,
+    test: Test,
     /// When the row may stop matching by time alone.
     pub until: fn(&Facts) -> Option<Time>,
 }
 
-pub const fn rule(
-    name: &'static str,
-    positions: &'static [Position],
-    verdict: Verdict,
-    test: fn(&Facts) -> bool,
-    reason: &'static str,
-) -> Rule {
-    Rule { name, verdict, reason, positions, test, until: |_| None }
+/// The positions that a row applies to, and its condition on the facts that they have.
+#[derive(Clone, Copy)]
+pub enum Test {
+    Any(fn(&Facts) -> bool),
+    Signalled(fn(&SignalledFacts) -> bool),
+    Main,
+    /// Every position but `Signalled` and `Main`.
+    BelowMain(fn(&Facts) -> bool),
+    /// Both `Child` and `ShellChild`.
+    AnyChild(fn(&Facts, &ParentFacts) -> bool),
+    Child(fn(&ParentFacts) -> bool),
+    ShellChild(fn(&ShellChildFacts) -> bool),
+    /// A `ShellChild` in the foreground.
+    Foreground(fn(&ShellChildFacts, &ForegroundFacts) -> bool),
+    BelowWrapper,
+    Orphan(fn(&Facts, &OrphanFacts) -> bool),
+}
+
+pub const fn rule(name: &'static str, verdict: Verdict, reason: &'static str, test: Test) -> Rule {
+    Rule { name, verdict, reason, test, until: |_| None }
 }
 
 impl Rule {
@@ -34,72 +47,102 @@ impl Rule {
     }
 
     pub fn matches(&self, facts: &Facts) -> bool {
-        self.positions.contains(&facts.position) && (self.test)(facts)
+        match (self.test, &facts.position) {
+            (Any(test), _) => test(facts),
+            (Signalled(test), Position::Signalled(signalled)) => test(signalled),
+            (Main, Position::Main) => true,
+            (
+                BelowMain(test),
+                Position::Child(_)
+                | Position::ShellChild(_)
+                | Position::BelowWrapper { .. }
+                | Position::Orphan(_),
+            ) => test(facts),
+            (AnyChild(test), Position::Child(parent)) => test(facts, parent),
+            (AnyChild(test), Position::ShellChild(child)) => test(facts, &child.shell),
+            (Child(test), Position::Child(parent)) => test(parent),
+            (ShellChild(test), Position::ShellChild(child)) => test(child),
+            (Foreground(test), Position::ShellChild(child)) => {
+                child.foreground.as_ref().is_some_and(|command| test(child, command))
+            }
+            (BelowWrapper, Position::BelowWrapper { .. }) => true,
+            (Orphan(test), Position::Orphan(orphan)) => test(facts, orphan),
+            // The row is about another position.
+            _ => false,
+        }
     }
 }
 
-pub const ANY: &[Position] = &[Signalled, Main, Child, ShellChild, BelowWrapper, Orphan];
-const CHILD: &[Position] = &[Child, ShellChild];
-const BELOW_MAIN: &[Position] = &[Child, ShellChild, BelowWrapper, Orphan];
-
 #[rustfmt::skip]
 pub static RULES: &[Rule] = &[
-    // It has had its signal.
-    rule("idle-clients", &[Signalled], FollowUp, |p| p.has_only_idle_clients,
-        "only idle clients are left"),
-    rule("follow-up", &[Signalled], FollowUp, |p| p.follow_up_is_due,
-        "its first signal has not ended it"),
-    rule("signalled", &[Signalled], Sent, |p| !p.server_replaced_shell,
-        "it has been signalled").until(|p| p.follow_up_timer),
+    // The process has had its signal.
+    rule("idle-clients", FollowUp, "only idle clients are left",
+        Signalled(|process| process.has_only_idle_clients)),
+    rule("follow-up", FollowUp, "its first signal has not ended it",
+        Signalled(|process| process.follow_up_is_due)),
+    rule("signalled", Sent, "it has been signalled",
+        Signalled(|process| !process.server_replaced_shell))
+        .until(|facts| facts.position.timer()),
 
-    // It does not wait for its turn.
-    rule("trap-timer", &[Orphan], Now, |p| p.started_by_trap && p.main_is_gone && p.is_idling,
-        "it is a timer that a trap left behind"),
-    rule("early-call", BELOW_MAIN, Now, |p| p.is_past_early_call && p.main_is_gone && p.is_graceful && !p.is_managed && !p.is_stopping && !p.reads_pipe,
-        "time is nearly up, and it handles the signal"),
+    // The process does not wait for its turn.
+    rule("trap-timer", Now, "it is a timer that a trap left behind",
+        Orphan(|facts, orphan| orphan.started_by_trap && facts.main_is_gone && orphan.is_idling)),
+    rule("early-call", Now, "time is nearly up, and it handles the signal",
+        BelowMain(|facts| facts.is_past_early_call && facts.main_is_gone && facts.is_graceful
+            && !facts.position.is_managed() && !facts.is_stopping && !facts.reads_pipe)),
 
-    // Its turn has not come.
-    rule("exempt", BELOW_MAIN, LastCall, |p| p.exemption.is_some(),
-        "it is left to finish"),
-    rule("parent-first", CHILD, LastCall, |p| !p.parent_is_signalled,
-        "its parent comes first"),
-    rule("parent-handles-it", &[Child], LastCall, |p| p.parent_survives,
-        "its parent sees to it"),
-    rule("parent-dies-first", CHILD, Next, |p| p.parent_must_go_first && !p.parent_survives && !p.reads_pipe,
-        "it is next, once its parent has gone"),
-    rule("background-later", &[ShellChild], Later, |p| !p.foreground && (!p.parent_survives || p.shell_defers_int),
-        "others may need it, and stop first"),
-    rule("job-may-finish", &[ShellChild], LastCall, |p| p.foreground && !p.never_exits && p.parent_survives && !(p.shell_defers_int && p.handles_term),
-        "it is left to finish, and its shell's trap runs after it"),
-    rule("trap-may-begin", &[ShellChild], Soon, |p| p.blocks_trap && p.trap_timer.is_some() && p.parent_survives && !p.shell_defers_int,
-        "its shell's trap may see to it").until(|p| p.trap_timer),
-    rule("trap-handles-it", &[ShellChild], LastCall, |p| !p.blocks_trap && p.parent_survives && !p.shell_defers_int,
-        "its shell's trap sees to it"),
-    rule("others-first", &[Orphan], Later, |p| p.others_go_first,
-        "others may need it, and stop first"),
-    rule("maybe-forwarded", &[Orphan], Later, |p| p.forward_timer.is_some() && !p.is_sleep,
-        "its parent may have passed the signal on").until(|p| p.forward_timer),
+    // The process's turn has not come.
+    rule("exempt", LastCall, "it is left to finish",
+        BelowMain(|facts| facts.exemption.is_some())),
+    rule("parent-first", LastCall, "its parent comes first",
+        AnyChild(|_, parent| !parent.is_signalled)),
+    rule("parent-handles-it", LastCall, "its parent sees to it",
+        Child(|parent| parent.survives)),
+    rule("parent-dies-first", Next, "it is next, once its parent has gone",
+        AnyChild(|facts, parent| parent.must_go_first && !parent.survives && !facts.reads_pipe)),
+    rule("background-later", Later, "others may need it, and stop first",
+        ShellChild(|child| child.foreground.is_none() && !child.has_trap())),
+    rule("job-may-finish", LastCall, "it is left to finish, and its shell's trap runs after it",
+        Foreground(|child, command| !command.never_exits && child.shell.survives
+            && !(child.shell_defers_int && command.handles_term))),
+    rule("trap-may-begin", Soon, "its shell's trap may see to it",
+        Foreground(|child, command| command.blocks_trap && command.trap_timer.is_some() && child.has_trap()))
+        .until(|facts| facts.position.timer()),
+    rule("trap-handles-it", LastCall, "its shell's trap sees to it",
+        ShellChild(|child| !child.blocks_trap() && child.has_trap())),
+    rule("others-first", Later, "others may need it, and stop first",
+        Orphan(|_, orphan| orphan.others_go_first)),
+    rule("maybe-forwarded", Later, "its parent may have passed the signal on",
+        Orphan(|_, orphan| orphan.forward_timer.is_some() && !orphan.is_sleep))
+        .until(|facts| facts.position.timer()),
 
-    // Its turn has come, but this is a bad moment.
-    rule("reads-a-pipe", ANY, Later, |p| p.reads_pipe,
-        "it reads a pipe, and may finish at the end of its input").until(|p| p.pipe_timer),
+    // The process's turn has come, but this is a bad moment.
+    rule("reads-a-pipe", Later, "it reads a pipe, and may finish at the end of its input",
+        Any(|facts| facts.reads_pipe))
+        .until(|facts| facts.pipe_timer),
     // Whatever the shell starts after this scan would be mistaken for its trap's.
-    rule("between-commands", ANY, Soon, |p| p.settle_timer.is_some(),
-        "it is between two commands").until(|p| p.settle_timer),
-    rule("wrapper", ANY, Bypass, |p| p.is_bypassed,
-        "what it runs is signalled in its place"),
-    rule("request-in-flight", ANY, Hold, |p| p.hold_timer.is_some(),
-        "the signal would cut a request that is in flight").until(|p| p.hold_timer),
+    rule("between-commands", Soon, "it is between two commands",
+        Any(|facts| facts.settle_timer.is_some()))
+        .until(|facts| facts.settle_timer),
+    rule("wrapper", Bypass, "what it runs is signalled in its place",
+        Any(|facts| facts.is_bypassed)),
+    rule("request-in-flight", Hold, "the signal would cut a request that is in flight",
+        Any(|facts| facts.hold_timer.is_some()))
+        .until(|facts| facts.hold_timer),
 
-    // It is signalled. These rows differ only in their reason.
-    rule("exec-into-server", &[Signalled], Now, |_| true, "it has replaced the shell that was signalled"),
-    rule("main", &[Main], Now, |_| true, "lameduck started it"),
-    rule("below-wrapper", &[BelowWrapper], Now, |_| true, "it is signalled in the place of its parent"),
-    rule("blocks-the-trap", &[ShellChild], Now, |p| !p.shell_defers_int,
-        "it never ends by itself, and its shell's trap waits for it"),
-    rule("parent-will-die", CHILD, Now, |_| true, "its parent does not handle the signal"),
+    // The process is signalled. These rows differ only in their reason.
+    rule("exec-into-server", Now, "it has replaced the shell that was signalled",
+        Signalled(|_| true)),
+    rule("main", Now, "lameduck started it",
+        Main),
+    rule("below-wrapper", Now, "it is signalled in the place of its parent",
+        BelowWrapper),
+    rule("blocks-the-trap", Now, "it never ends by itself, and its shell's trap waits for it",
+        ShellChild(|child| !child.shell_defers_int)),
+    rule("parent-will-die", Now, "its parent does not handle the signal",
+        AnyChild(|_, _| true)),
     ORPHAN,
 ];
 
 /// The last row of every table.
-pub const ORPHAN: Rule = rule("orphan", ANY, Now, |_| true, "it was left behind");
+pub const ORPHAN: Rule = rule("orphan", Now, "it was left behind", Any(|_| true));

@@ -13,16 +13,17 @@ use crate::types::{Identity, Socket, Time, Wchan};
 use std::collections::HashMap;
 use std::time::Duration;
 
-/// This shows an idle server to be idle.
+/// Long enough to show that an idle server is idle.
 const SHORT_LOOK: Duration = Duration::from_millis(20);
-/// This tells work from a burst, such as a collection of garbage or a quick request.
+/// Long enough to tell work from a burst, such as a collection of garbage or a quick request.
 const LONG_LOOK: Duration = Duration::from_millis(120);
 /// A job may pause for this long, and a server may be this long in clearing up after a reply.
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 /// Before this age, a program's average is mostly its start-up.
 const MIN_AGE: Duration = Duration::from_secs(2);
-/// An idle runtime takes less than one part in the first of a core, and a job more than one in the second.
+/// An idle runtime takes under a twentieth of a core.
 const IDLE_SHARE: u32 = 20;
+/// A job takes over a quarter of a core.
 const BUSY_SHARE: u32 = 4;
 
 /// A stretch of time over which one listener is watched.
@@ -30,10 +31,10 @@ const BUSY_SHARE: u32 = 4;
 struct Look {
     since: Time,
     cpu_time: Duration,
-    /// On a busy machine, such a thread may get no CPU at all.
+    /// On a busy machine, a runnable thread may get no CPU at all.
     was_always_runnable: bool,
     has_served: bool,
-    /// Nobody is signalled before it is looked at again, at this time.
+    /// Nobody is signalled before the listener is looked at again, at this time.
     in_doubt_until: Option<Time>,
     last_worked: Option<Time>,
 }
@@ -42,7 +43,7 @@ struct Look {
 struct Activity {
     cpu_time: Duration,
     is_runnable: bool,
-    /// It has been busy for most of its life.
+    /// The listener has been busy for most of its life.
     is_usually_busy: bool,
     waits_for_own_work: bool,
 }
@@ -56,7 +57,7 @@ pub struct BusyListeners {
 impl BusyListeners {
     /// Whether scans must show what the listeners are doing.
     pub fn needs_activity(&self) -> bool {
-        !self.has_looked || self.looks.values().any(|it| !it.has_served)
+        !self.has_looked || self.looks.values().any(|look| !look.has_served)
     }
 
     /// Returns the listeners that are jobs, with all that they run.
@@ -68,9 +69,11 @@ impl BusyListeners {
         history: &History,
         now: Time,
     ) -> Vec<NodeId> {
-        let (mut earlier, mut jobs) = (std::mem::take(&mut self.looks), Vec::new());
+        let mut earlier = std::mem::take(&mut self.looks);
+        let mut jobs = Vec::new();
         for (id, node) in tree.nodes().iter().enumerate() {
-            let has_inherited = tree.parent(node).is_some_and(|it| !it.listeners().is_empty());
+            let has_inherited =
+                tree.parent(node).is_some_and(|parent| !parent.listeners().is_empty());
             let is_known = node.is_known_server() || (node.is_main && params.is_server);
             if node.listeners().is_empty()
                 || has_inherited
@@ -79,14 +82,16 @@ impl BusyListeners {
             {
                 continue;
             }
-            let (subtree, connections) = (tree.subtree(id), hold::connections(view, tree, id));
+            let subtree = tree.subtree(id);
+            let connections = hold::connections(view, tree, id);
             let activity = Activity::of(tree, node, &subtree);
-            let look = earlier.remove(&node.process.identity());
-            let mut look = look
-                .unwrap_or_else(|| Look::new(&activity, node.details().age, !self.has_looked, now));
+            let mut look = match earlier.remove(&node.process.identity()) {
+                Some(look) => look,
+                None => Look::new(&activity, node.details().age, !self.has_looked, now),
+            };
             // A job may just have been asked for its metrics.
             let recently = if activity.is_usually_busy { now - look.since } else { MAX_PAUSE };
-            look.has_served |= connections.into_iter().any(|it| has_request(it, recently));
+            look.has_served |= connections.into_iter().any(|socket| has_request(socket, recently));
             look.update(&activity, now);
             if !look.has_served && look.last_worked.is_some_and(|at| now < at + MAX_PAUSE) {
                 jobs.extend(subtree);
@@ -99,25 +104,26 @@ impl BusyListeners {
 
     /// When the next look is due, while the first has left doubt.
     pub fn pending_look(&self) -> Option<Time> {
-        self.looks.values().filter(|it| !it.has_served).filter_map(|it| it.in_doubt_until).min()
+        let unserved = self.looks.values().filter(|look| !look.has_served);
+        unserved.filter_map(|look| look.in_doubt_until).min()
     }
 }
 
 impl Activity {
     fn of(tree: &ProcessTree<'_>, node: &Node<'_>, subtree: &[NodeId]) -> Self {
-        let (cpu_time, age) =
-            (subtree.iter().map(|&it| tree[it].details().cpu_time).sum(), node.details().age);
+        let cpu_time = subtree.iter().map(|&id| tree[id].details().cpu_time).sum();
+        let age = node.details().age;
         // A server's workers have its listener too.
         let waits_for_child = node.details().wchan == Wchan::Wait
             && subtree.len() > 1
-            && !tree.any(&subtree[1..], |it| it.is_server());
+            && !tree.any(&subtree[1..], Node::is_server);
         Self {
             cpu_time,
-            is_runnable: tree.any(subtree, |it| it.details().is_runnable),
+            is_runnable: tree.any(subtree, |node| node.details().is_runnable),
             is_usually_busy: cpu_time > age / BUSY_SHARE
                 && (age > MIN_AGE || cpu_time > MAX_PAUSE / 2),
             waits_for_own_work: waits_for_child
-                || tree.any(subtree, |it| it.details().awaits_reply),
+                || tree.any(subtree, |node| node.details().awaits_reply),
         }
     }
 }
@@ -131,30 +137,32 @@ impl Look {
             cpu_time: activity.cpu_time,
             was_always_runnable: true,
             has_served: false,
-            in_doubt_until: (may_compute && is_before_stop).then_some(now + length),
+            in_doubt_until: if may_compute && is_before_stop { Some(now + length) } else { None },
             last_worked: None,
         }
     }
 
     fn update(&mut self, activity: &Activity, now: Time) {
         self.was_always_runnable &= activity.is_runnable;
-        let (elapsed, used) = (now - self.since, activity.cpu_time.saturating_sub(self.cpu_time));
+        let elapsed = now - self.since;
+        let used = activity.cpu_time.saturating_sub(self.cpu_time);
         let is_busy = used > elapsed / BUSY_SHARE || self.was_always_runnable;
         if activity.waits_for_own_work || (is_busy && elapsed >= LONG_LOOK) {
             self.last_worked = Some(now);
         }
         if self.in_doubt_until.is_some_and(|at| now >= at) {
-            self.in_doubt_until =
-                (is_busy && elapsed < LONG_LOOK).then_some(self.since + LONG_LOOK);
+            let needs_long_look = is_busy && elapsed < LONG_LOOK;
+            self.in_doubt_until = if needs_long_look { Some(self.since + LONG_LOOK) } else { None };
         }
         if elapsed >= LONG_LOOK {
-            (self.since, self.cpu_time, self.was_always_runnable) =
-                (now, activity.cpu_time, activity.is_runnable);
+            self.since = now;
+            self.cpu_time = activity.cpu_time;
+            self.was_always_runnable = activity.is_runnable;
         }
     }
 }
 
 fn has_request(socket: &Socket, recently: Duration) -> bool {
     likely_has_request(socket)
-        || socket.tcp_info.is_some_and(|it| it.segments_sent > 0 && it.since_sent < recently)
+        || socket.tcp_info.is_some_and(|info| info.segments_sent > 0 && info.since_sent < recently)
 }

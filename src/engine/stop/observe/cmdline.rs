@@ -18,13 +18,16 @@ fn would_run(typed: &[&[u8]], actual: &[&[u8]]) -> bool {
     let Some((program, arguments)) = typed.split_first() else {
         return false;
     };
-    let before = actual.strip_suffix(arguments).filter(|it| it.len() <= 3);
-    before.and_then(<[_]>::last).is_some_and(|it| file_name(it) == file_name(program))
+    let Some(before) = actual.strip_suffix(arguments) else {
+        return false;
+    };
+    before.len() <= 3 && before.last().is_some_and(|path| file_name(path) == file_name(program))
 }
 
 /// Whether the parent's command line ends with the child's, as in `nice -n 5 COMMAND`.
 pub fn is_wrapping(parent: &Process, child: &Process) -> bool {
-    let (parent, child) = (words(parent), words(child));
+    let parent = words(parent);
+    let child = words(child);
     // A fork that has not run `exec` has its parent's words.
     let starts = parent.len().saturating_sub(child.len()).max(1)..parent.len();
     parent != child && starts.take(3).any(|start| would_run(&parent[start..], &child))
@@ -34,8 +37,8 @@ pub fn is_wrapping(parent: &Process, child: &Process) -> bool {
 pub fn is_last_command(shell: &Process, command: &Process) -> bool {
     let words = words(shell);
     let mut after_options =
-        words.iter().skip(1).skip_while(|it| !(it.starts_with(b"-") && it.contains(&b'c')));
-    let Some(script) = after_options.nth(1).map(|it| String::from_utf8_lossy(it)) else {
+        words.iter().skip(1).skip_while(|word| !(word.starts_with(b"-") && word.contains(&b'c')));
+    let Some(script) = after_options.nth(1).map(|word| String::from_utf8_lossy(word)) else {
         return false;
     };
     let script =
@@ -44,14 +47,17 @@ pub fn is_last_command(shell: &Process, command: &Process) -> bool {
     if script.contains(['(', '`']) {
         return false;
     }
-    let mut commands = script.split([';', '&', '\n']).filter(|it| !it.trim().is_empty()).rev();
-    let is_it = |text: &str| {
-        let typed =
-            shlex::split(text.split(['|', '>', '<']).next().unwrap_or(text)).unwrap_or_default();
+    let is_command = |text: &str| {
+        let before_redirection = text.split(['|', '>', '<']).next().unwrap_or(text);
+        let typed = shlex::split(before_redirection).unwrap_or_default();
         would_run(&Vec::from_iter(typed.iter().map(String::as_bytes)), &self::words(command))
     };
-    let (last, mut earlier) = (commands.next(), commands.peekable());
-    earlier.peek().is_none() || (last.is_some_and(is_it) && !earlier.any(is_it))
+    let commands: Vec<&str> =
+        script.split([';', '&', '\n']).filter(|text| !text.trim().is_empty()).collect();
+    match commands.as_slice() {
+        [] | [_] => true,
+        [earlier @ .., last] => is_command(last) && !earlier.iter().copied().any(is_command),
+    }
 }
 
 #[cfg(test)]

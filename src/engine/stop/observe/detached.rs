@@ -1,7 +1,7 @@
 //! The jobs that a service has detached on purpose, which an order to stop it leaves alone.
 //!
 //! A job is detached if it is an orphan in a session where nothing descends from the main process.
-//! That is judged once, before the first signal, since the stop itself makes orphans.
+//! Each job is judged once, before the first signal, since the stop itself makes orphans.
 
 use crate::engine::Unit;
 use crate::engine::tracking::{ProcessTracker, ProcessesByUnit};

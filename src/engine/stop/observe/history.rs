@@ -20,18 +20,18 @@ const MAX_MISSES: u8 = 3;
 pub struct Record {
     pub signalled: Option<Signalled>,
     pub exemption: Option<Exemption>,
-    /// It was its shell's foreground command when the shell was signalled.
+    /// The process was its shell's foreground command when the shell was signalled.
     pub was_foreground: bool,
     /// An ancestor handled the signal, and may have forwarded it.
     pub may_be_forwarded: bool,
-    /// When it became an orphan with nothing of a higher rank left.
+    /// When the process became an orphan with nothing of a higher rank left.
     pub due_since: Option<Time>,
 
     pub pipe_deadline: Option<Time>,
     /// Since when a database that has been signalled has had clients, and all of them idle.
     pub clients_idle_since: Option<Time>,
     client_activity: Option<u64>,
-    /// Its context switches when an ancestor was first signalled.
+    /// The process's context switches when an ancestor was first signalled.
     switches: Option<u64>,
     /// Foreground commands outrank background ones, which outrank daemons. Orphans are signalled
     /// from the highest rank down, because those above may need those below.
@@ -53,7 +53,7 @@ pub struct Signalled {
     pub was_handled: bool,
     pub was_ignored: bool,
     pub has_follow_up: bool,
-    /// It is a shell that handles the signal.
+    /// The process is a shell that handles the signal.
     pub has_trap: bool,
     pub trap_has_begun: bool,
     pub had_children: bool,
@@ -65,7 +65,7 @@ pub struct Signalled {
 
 impl Record {
     pub fn got_signal(&self) -> bool {
-        self.signalled.is_some_and(|it| !it.was_ignored)
+        self.signalled.is_some_and(|first| !first.was_ignored)
     }
 }
 
@@ -111,11 +111,12 @@ impl History {
         self.records.contains_key(identity)
     }
 
-    /// Whether it may have run since an ancestor was signalled. One that has not was sent no signal,
-    /// unless it leaves those to another thread.
+    /// Whether the process may have run since an ancestor was signalled. A process that has not run
+    /// was sent no signal, unless it leaves signals to another thread.
     pub fn has_woken(&self, node: &Node<'_>) -> bool {
         let details = node.details();
-        let blocks = [Signal::TERM, Signal::INT].into_iter().any(|it| details.blocked.contains(it));
+        let blocks =
+            details.blocked.contains(Signal::TERM) || details.blocked.contains(Signal::INT);
         node.process.state != 'S'
             || Some(details.switches) != self.of(node.process).switches
             || (blocks && node.process.threads > 1)
@@ -133,12 +134,8 @@ impl History {
         params: &StopParams,
         now: Time,
     ) {
-        self.records.values_mut().for_each(|it| it.misses += 1);
-        // Zombies are not in the tree, but their records are needed when they are reaped.
-        for process in view.processes {
-            self.records.entry(process.identity()).and_modify(|it| it.misses = 0);
-        }
-        self.records.retain(|_, it| it.misses <= MAX_MISSES);
+        self.forget_missing(view);
+
         // A pipe that was closed before the stop, such as a here-document, has no more lines coming.
         let is_before_stop = !self.has_scanned && view.targets.main.is_some();
         let pipe_deadline = if is_before_stop { now } else { now + PIPE_WAIT };
@@ -166,11 +163,13 @@ impl History {
                 // The trap's first command may have come and gone between two scans.
                 signalled.trap_has_begun |= node.process.reaped_faults != signalled.reaped_faults;
                 let activity = client_activity(tree, node);
-                if std::mem::replace(&mut record.client_activity, activity) != activity {
-                    record.clients_idle_since = activity.map(|_| now);
+                if record.client_activity != activity {
+                    record.client_activity = activity;
+                    record.clients_idle_since = if activity.is_some() { Some(now) } else { None };
                 }
             }
-            if let Some(parent) = tree.parent(node).filter(|_| is_new || is_stopping)
+            if (is_new || is_stopping)
+                && let Some(parent) = tree.parent(node)
                 && let Some(signalled) = &mut self.record(parent).signalled
             {
                 signalled.trap_has_begun = true;
@@ -178,6 +177,20 @@ impl History {
         }
         self.has_scanned = true;
         self.give_orphans_their_turn(tree, view, now);
+    }
+
+    /// Drops the records of the processes that several scans in a row have not listed.
+    fn forget_missing(&mut self, view: UnitView<'_>) {
+        for record in self.records.values_mut() {
+            record.misses += 1;
+        }
+        // Zombies are not in the tree, but their records are needed when they are reaped.
+        for process in view.processes {
+            if let Some(record) = self.records.get_mut(&process.identity()) {
+                record.misses = 0;
+            }
+        }
+        self.records.retain(|_, record| record.misses <= MAX_MISSES);
     }
 
     fn first_record(
@@ -189,7 +202,7 @@ impl History {
         let mut record = Record { first_seen, ..Record::default() };
         if let Some(parent) = tree.parent(node) {
             let above = self.of(parent.process);
-            let has_trap = above.signalled.is_some_and(|it| it.has_trap);
+            let has_trap = above.signalled.is_some_and(|first| first.has_trap);
             record.rank = above.rank.saturating_add(has_trap.into());
             record.has_signalled_ancestor = above.has_signalled_ancestor;
             record.may_be_forwarded = above.may_be_forwarded || above.got_signal();
@@ -198,14 +211,17 @@ impl History {
             } else if parent.kind.role() == Some(Role::Scheduler) {
                 Some(Exemption::CronJob)
             } else {
-                above.exemption.filter(|&it| it != Exemption::AlreadyStopping)
+                above.exemption.filter(|&exemption| exemption != Exemption::AlreadyStopping)
             };
         } else if node.is_main {
             record.rank = 1;
         } else if self.has_scanned {
-            // It was born and orphaned between two scans, so any signalled process may be its parent.
+            // The process was born and orphaned between two scans, so any signalled process may
+            // be its parent.
             record.rank = 1 + u16::from(self.has_signalled_trap);
-            record.exemption = self.has_signalled_trap.then_some(Exemption::StartedByTrap);
+            if self.has_signalled_trap {
+                record.exemption = Some(Exemption::StartedByTrap);
+            }
             record.may_be_forwarded = self.has_signalled_handler;
         }
         record
@@ -213,9 +229,9 @@ impl History {
 
     fn give_orphans_their_turn(&mut self, tree: &ProcessTree<'_>, view: UnitView<'_>, now: Time) {
         // A pipe's reader ends after its writer, so it must not make the writer wait.
-        let awaited = tree.nodes().iter().filter(|it| !it.is_pipe_reader());
-        let highest = awaited.map(|it| self.of(it.process).rank).max();
-        for orphan in tree.nodes().iter().filter(|it| it.parent.is_none()) {
+        let awaited = tree.nodes().iter().filter(|node| !node.is_pipe_reader());
+        let highest = awaited.map(|node| self.of(node.process).rank).max();
+        for orphan in tree.nodes().iter().filter(|node| node.parent.is_none()) {
             let record = self.record(orphan);
             if (view.targets.main.is_none() || record.has_signalled_ancestor)
                 && Some(record.rank) >= highest
@@ -228,12 +244,13 @@ impl History {
     /// The process has been sent `signal`, or would have been if it did not ignore it.
     pub fn on_signalled(&mut self, tree: &ProcessTree<'_>, id: NodeId, signal: Signal, now: Time) {
         let node = &tree[id];
-        let (handles, was_ignored) = (node.handles(signal), node.ignores(signal));
+        let handles = node.handles(signal);
+        let was_ignored = node.ignores(signal);
         let has_trap = node.kind.is_shell() && handles;
         self.has_signalled_trap |= has_trap;
         self.has_signalled_handler |= handles;
         let signalled = &mut self.record(node).signalled;
-        if let Some(first) = signalled.as_mut().filter(|it| !it.was_ignored) {
+        if let Some(first) = signalled.as_mut().filter(|first| !first.was_ignored) {
             first.has_follow_up = true;
             return;
         }
@@ -254,7 +271,7 @@ impl History {
         if signalled.replace(new).is_some() {
             return;
         }
-        // What it runs was left to finish only for its sake.
+        // What the process runs was left to finish only for its sake.
         let exemption = self.record(node).exemption;
         // The main process may forward the signal to a daemon too, which is not below it.
         let reachable = if node.is_main { tree.ids().collect() } else { tree.subtree(id) };
@@ -263,7 +280,9 @@ impl History {
             record.may_be_forwarded |= handles;
             record.switches.get_or_insert(tree[other].details().switches);
             record.has_signalled_ancestor |= !node.is_main;
-            record.exemption.take_if(|it| Some(*it) == exemption);
+            if record.exemption == exemption {
+                record.exemption = None;
+            }
         }
         for &command in &node.foreground.pipeline {
             self.record(&tree[command]).was_foreground = true;
@@ -282,9 +301,18 @@ impl History {
 /// A number that changes when a database's client does anything. `None` while one is busy, and when
 /// there is none.
 fn client_activity(tree: &ProcessTree<'_>, node: &Node<'_>) -> Option<u64> {
-    node.kind.program().filter(|it| it.shows_idle_clients)?;
-    let clients = node.children.iter().map(|&child| &tree[child]).filter_map(|it| {
-        Some(identify::is_idle_client(it.process)?.then_some(1 + it.details().switches))
-    });
-    clients.sum::<Option<u64>>().filter(|&sum| sum > 0)
+    if !node.kind.has(|program| program.shows_idle_clients) {
+        return None;
+    }
+
+    let mut activity = 0;
+    for &child in &node.children {
+        let backend = &tree[child];
+        match identify::is_idle_client(backend.process) {
+            Some(true) => activity += 1 + backend.details().switches,
+            Some(false) => return None,
+            None => {}
+        }
+    }
+    if activity > 0 { Some(activity) } else { None }
 }

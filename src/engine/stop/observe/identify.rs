@@ -1,7 +1,7 @@
 //! Tells what a process is from its name and arguments.
 
 use crate::engine::stop::decide::programs::{PROGRAMS, Program, Role, Runtime};
-use crate::types::{Process, Signal, bare_name, is_shell};
+use crate::types::{Details, Process, Signal, SignalSet, bare_name, is_shell};
 use std::time::Duration;
 
 /// The Go runtime catches nearly every signal, and nothing else catches this many.
@@ -11,13 +11,13 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ProcessKind {
     Shell {
-        /// Its `wait` builtin sleeps in `sigsuspend`, which waiting for a foreground command never does.
+        /// The shell sleeps in `sigsuspend` in its `wait` builtin, but never for a foreground command.
         waits_in_sigsuspend: bool,
     },
     Known(&'static Program),
     /// `sleep`, with its whole duration.
     Sleep(Duration),
-    /// It only keeps a container alive: `tail -f`, or a `sleep` of a day or more.
+    /// A command that only keeps a container alive: `tail -f`, or a `sleep` of a day or more.
     Idler,
     /// `head`, `grep -q` or the like, which ends its pipeline once it has read enough.
     EndsPipeline,
@@ -29,37 +29,31 @@ impl ProcessKind {
         let text = String::from_utf8_lossy(&process.details.cmdline);
         // A program that has set its own title has spaces between the words.
         let is_title = !text.trim_end_matches('\0').contains('\0');
-        let words = text.trim_end_matches('\0').split(|c| c == '\0' || (is_title && c == ' '));
+        let words = text
+            .trim_end_matches('\0')
+            .split(|letter| letter == '\0' || (is_title && letter == ' '));
         let words: Vec<&str> = words.filter(|word| !(is_title && word.is_empty())).collect();
         let first = bare_name(words.first().copied().unwrap_or(&process.name));
         let interpreter = interpreter(first);
-        let name = interpreter.map_or(first, |it| bare_name(script(it, &words)));
+        let name = interpreter.map_or(first, |runtime| bare_name(script(runtime, &words)));
         // A title may not name the program, but the kernel's name for the process still does.
         let names = [name, bare_name(&process.name)];
-        if interpreter.is_none_or(|it| it == Runtime::Busybox)
+        if matches!(interpreter, None | Some(Runtime::Busybox))
             && let Some(kind) = utility(names, &words)
         {
             return kind;
         }
-        let details = &process.details;
-        let is_go = details.caught.is_some_and(|it| it.0.count_ones() >= MIN_CAUGHT_BY_GO);
-        let runtime = interpreter.or(is_go.then_some(Runtime::Go));
-        let takes = |own: Signal| {
-            own == Signal::TERM || details.catches(own) || details.blocked.contains(own)
+        let runtime = match interpreter {
+            None if is_go(&process.details) => Some(Runtime::Go),
+            other => other,
         };
-        let surely_catches = |signal| details.caught.is_some_and(|caught| caught.contains(signal));
-        let is_it = |program: &&Program| {
-            let is_required = |word: &&str| {
-                let mut required = program.required_words.iter();
-                required.any(|it| bare_name(word) == *it || word.starts_with(&format!("{it}:")))
-            };
+        let known = PROGRAMS.iter().find(|program| {
             names.iter().any(|name| program.names.contains(name))
-                && runtime.is_none_or(|_| runtime == program.runtime)
-                && program.signal.is_none_or(takes)
-                && program.required_handler.is_none_or(surely_catches)
-                && (program.required_words.is_empty() || words.iter().any(is_required))
-        };
-        PROGRAMS.iter().find(is_it).map_or(Self::Other, Self::Known)
+                && (runtime.is_none() || runtime == program.runtime)
+                && has_handlers_of(program, &process.details)
+                && has_words_of(program, &words)
+        });
+        known.map_or(Self::Other, Self::Known)
     }
 
     pub fn is_shell(self) -> bool {
@@ -89,6 +83,28 @@ pub fn is_known_program(process: &Process) -> bool {
 
 pub fn is_shell_process(process: &Process) -> bool {
     ProcessKind::of(process).is_shell()
+}
+
+fn is_go(details: &Details) -> bool {
+    details.caught.is_some_and(|SignalSet(bits)| bits.count_ones() >= MIN_CAUGHT_BY_GO)
+}
+
+/// Whether a process takes the signals that `program` would.
+fn has_handlers_of(program: &Program, details: &Details) -> bool {
+    let takes =
+        |own: Signal| own == Signal::TERM || details.catches(own) || details.blocked.contains(own);
+    let surely_catches = |signal| details.caught.is_some_and(|caught| caught.contains(signal));
+    program.signal.is_none_or(takes) && program.required_handler.is_none_or(surely_catches)
+}
+
+/// Whether `words` has one of the words that `program` requires, if it requires any.
+fn has_words_of(program: &Program, words: &[&str]) -> bool {
+    let has_word = |required: &str| {
+        words
+            .iter()
+            .any(|word| bare_name(word) == required || word.starts_with(&format!("{required}:")))
+    };
+    program.required_words.is_empty() || program.required_words.iter().copied().any(has_word)
 }
 
 fn interpreter(name: &str) -> Option<Runtime> {
@@ -127,18 +143,19 @@ fn script<'a>(interpreter: Runtime, words: &[&'a str]) -> &'a str {
     let mut words = words.iter().skip(1);
     while let Some(word) = words.next() {
         // Switches may be clustered before an option, as in `ruby -wr time`.
-        let clustered =
-            word.strip_prefix('-').map(|it| it.trim_start_matches(|c| switches.contains(c)));
-        let is = |option: &str| {
+        let clustered = word
+            .strip_prefix('-')
+            .map(|letters| letters.trim_start_matches(|letter| switches.contains(letter)));
+        let is_option = |option: &str| {
             *word == option || (option.len() == 2 && clustered == Some(&option[1..]))
         };
         if !word.starts_with('-') {
             return word;
-        } else if with_code.split_whitespace().any(is) {
+        } else if with_code.split_whitespace().any(is_option) {
             break;
-        } else if with_value.split_whitespace().any(is) {
+        } else if with_value.split_whitespace().any(is_option) {
             words.next();
-        } else if let Some(module) = word.strip_prefix("-m").filter(|it| !it.is_empty())
+        } else if let Some(module) = word.strip_prefix("-m").filter(|name| !name.is_empty())
             && interpreter == Runtime::Python
         {
             return module;
@@ -149,20 +166,23 @@ fn script<'a>(interpreter: Runtime, words: &[&'a str]) -> &'a str {
 
 /// Bun runs a file by itself, and a package's script as a child.
 fn runs_package_script(words: &[&str]) -> bool {
-    let is_source = |extension: &str| {
-        ["js", "ts", "mjs", "mts", "cjs", "cts", "jsx", "tsx"].contains(&extension)
+    let is_code = |word: &&str| match word.rsplit_once('.') {
+        Some((_, extension)) => {
+            ["js", "ts", "mjs", "mts", "cjs", "cts", "jsx", "tsx"].contains(&extension)
+        }
+        None => ["-e", "--eval"].contains(word),
     };
-    words.len() > 1
-        && !words.iter().any(|it| {
-            it.rsplit_once('.').is_some_and(|it| is_source(it.1)) || ["-e", "--eval"].contains(it)
-        })
+    words.len() > 1 && !words.iter().any(is_code)
 }
 
 /// The limit that `timeout` was given.
 pub fn timeout_of(process: &Process) -> Option<Duration> {
-    let words =
-        (process.name == "timeout").then(|| String::from_utf8_lossy(&process.details.cmdline))?;
-    let words = Vec::from_iter(words.split('\0'));
+    if process.name != "timeout" {
+        return None;
+    }
+    let text = String::from_utf8_lossy(&process.details.cmdline);
+    let words = Vec::from_iter(text.split('\0'));
+    // The limit is the first word that is neither an option nor an option's value.
     let is_operand = |pair: &&[&str]| {
         !pair[1].starts_with('-') && !["-s", "-k", "--signal", "--kill-after"].contains(&pair[0])
     };
@@ -193,11 +213,11 @@ fn utility(names: [&str; 2], words: &[&str]) -> Option<ProcessKind> {
         ["sed", _]
             if words
                 .iter()
-                .any(|it| it.trim_end_matches(['}', ';', ' ']).ends_with(['q', 'Q'])) =>
+                .any(|word| word.trim_end_matches(['}', ';', ' ']).ends_with(['q', 'Q'])) =>
         {
             ProcessKind::EndsPipeline
         }
-        ["awk" | "gawk" | "mawk", _] if words.iter().any(|it| it.contains("exit")) => {
+        ["awk" | "gawk" | "mawk", _] if words.iter().any(|word| word.contains("exit")) => {
             ProcessKind::EndsPipeline
         }
         ["head", _] => ProcessKind::EndsPipeline,
@@ -208,18 +228,24 @@ fn utility(names: [&str; 2], words: &[&str]) -> Option<ProcessKind> {
     })
 }
 
-/// `sleep` adds up its arguments. Each is a floating-point number with an optional unit.
-fn sleep(words: &[&str]) -> ProcessKind {
-    let seconds = |word: &&str| {
-        let units = [('s', 1.0), ('m', 60.0), ('h', 3600.0), ('d', DAY.as_secs_f64())];
-        let with_unit =
-            units.into_iter().find_map(|(suffix, unit)| Some((word.strip_suffix(suffix)?, unit)));
-        let (number, unit) = with_unit.unwrap_or((word, 1.0));
-        let hex = number.strip_prefix("0x").and_then(|it| u32::from_str_radix(it, 16).ok());
-        let decimal = || number.trim_start().replace(',', ".").parse::<f64>().ok();
-        hex.map(f64::from).or_else(decimal).map_or(0.0, |it| it.max(0.0) * unit)
+/// One argument of `sleep`: a floating-point number with an optional unit. Any other word is zero.
+fn seconds(word: &str) -> f64 {
+    let units = [('s', 1.0), ('m', 60.0), ('h', 3600.0), ('d', DAY.as_secs_f64())];
+    let with_unit =
+        units.into_iter().find_map(|(suffix, unit)| Some((word.strip_suffix(suffix)?, unit)));
+    let (number, unit) = with_unit.unwrap_or((word, 1.0));
+
+    let hex = number.strip_prefix("0x").and_then(|digits| u32::from_str_radix(digits, 16).ok());
+    let count = match hex {
+        Some(count) => f64::from(count),
+        None => number.trim_start().replace(',', ".").parse().unwrap_or(0.0),
     };
-    match Duration::try_from_secs_f64(words.iter().map(seconds).sum()) {
+    count.max(0.0) * unit
+}
+
+/// `sleep` adds up its arguments.
+fn sleep(words: &[&str]) -> ProcessKind {
+    match Duration::try_from_secs_f64(words.iter().copied().map(seconds).sum()) {
         Ok(length) if length < DAY => ProcessKind::Sleep(length),
         _ => ProcessKind::Idler,
     }
@@ -232,7 +258,8 @@ pub fn is_idle_client(backend: &Process) -> Option<bool> {
     let has_peer = title.contains(" [local]") || title.split(' ').any(|word| word.ends_with(')'));
     let is_replica = title.contains(" walsender ") && !title.contains(" sending backup");
     // The title of a process that is waiting for the disk is not read, so it counts as busy.
-    (title.is_empty() || (has_peer && !is_replica)).then(|| title.ends_with(" idle"))
+    let serves_client = title.is_empty() || (has_peer && !is_replica);
+    if serves_client { Some(title.ends_with(" idle")) } else { None }
 }
 
 #[cfg(test)]
@@ -303,9 +330,9 @@ mod tests {
             process.details.caught = Some(caught);
             ProcessKind::of(&process)
         };
-        let term = crate::types::SignalSet::EMPTY.with(Signal::TERM);
+        let term = SignalSet::EMPTY.with(Signal::TERM);
         assert_eq!(kind(term), ProcessKind::Other);
-        assert_eq!(kind(crate::types::SignalSet(0xffff_fffd_7fc1_feff)), ProcessKind::Other);
+        assert_eq!(kind(SignalSet(0xffff_fffd_7fc1_feff)), ProcessKind::Other);
         assert!(kind(term.with(Signal::WINCH)).program().is_some());
     }
 

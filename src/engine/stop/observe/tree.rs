@@ -14,19 +14,19 @@ pub type NodeId = usize;
 pub struct Node<'a> {
     pub process: &'a Process,
     pub kind: ProcessKind,
-    /// lameduck started it.
+    /// lameduck started this process.
     pub is_main: bool,
     pub parent: Option<NodeId>,
     /// Oldest first.
     pub children: Vec<NodeId>,
-    /// Empty unless it is a shell.
+    /// Empty unless the process is a shell.
     pub foreground: Foreground,
-    /// It listens or is a known server, itself or through nothing but wrappers.
+    /// The process listens or is a known server, itself or through nothing but wrappers.
     pub serves: bool,
     pub never_exits: bool,
-    /// Whatever it listens for, it has work of its own under way.
+    /// Whatever the process listens for, it has work of its own under way.
     is_job: bool,
-    /// It is no known program, but its command line ends with its child's.
+    /// The process is no known program, but its command line ends with its child's.
     is_wrapping: bool,
 }
 
@@ -44,7 +44,7 @@ impl Node<'_> {
     /// A `timeout` that will end what it runs within `time`.
     pub fn times_out_within(&self, time: Duration) -> bool {
         identify::timeout_of(self.process)
-            .is_some_and(|it| it <= self.details().age.saturating_add(time))
+            .is_some_and(|limit| limit <= self.details().age.saturating_add(time))
     }
 
     pub fn is_sleep_of_over(&self, time: Duration) -> bool {
@@ -87,7 +87,7 @@ impl Node<'_> {
         self.details().ignores(signal)
     }
 
-    /// Whether `signal` would come to nothing: it ignores it, or has it blocked until its child ends.
+    /// Whether the process ignores `signal`, or has it blocked until its child ends.
     pub fn discards(&self, signal: Signal) -> bool {
         self.ignores(signal)
             || (self.details().blocked.contains(signal) && self.details().wchan == Wchan::Wait)
@@ -98,39 +98,42 @@ impl Node<'_> {
         self.kind.program()?.signal
     }
 
-    /// The pipe that is its standard input.
+    /// The pipe that is the process's standard input.
     pub fn pipe(&self) -> Option<Pipe> {
         self.details().stdin.as_ref()?.pipe
     }
 
-    /// It will end when its pipe's writer does, as `tee` would.
+    /// Whether the process will end when its pipe's writer does, as `tee` would.
     pub fn is_pipe_reader(&self) -> bool {
         self.pipe() == Some(Pipe::Open) && !self.serves
     }
 }
 
 /// Parents come before their children.
-pub struct ProcessTree<'a>(Vec<Node<'a>>);
+pub struct ProcessTree<'a> {
+    nodes: Vec<Node<'a>>,
+}
 
 impl<'a> Index<NodeId> for ProcessTree<'a> {
     type Output = Node<'a>;
 
     fn index(&self, id: NodeId) -> &Node<'a> {
-        &self.0[id]
+        &self.nodes[id]
     }
 }
 
 impl<'a> ProcessTree<'a> {
     pub fn new(processes: &[&'a Process], main: Option<Pid>) -> Self {
         let mut ids: HashMap<Pid, NodeId> = HashMap::new();
-        let mut tree = Self(Vec::new());
+        let mut tree = Self { nodes: Vec::new() };
         for &process in processes.iter().filter(|process| !process.is_zombie) {
-            let (id, parent) = (tree.0.len(), ids.get(&process.parent).copied());
+            let id = tree.nodes.len();
+            let parent = ids.get(&process.parent).copied();
             ids.insert(process.pid, id);
             if let Some(parent) = parent {
-                tree.0[parent].children.push(id);
+                tree.nodes[parent].children.push(id);
             }
-            tree.0.push(Node {
+            tree.nodes.push(Node {
                 process,
                 kind: ProcessKind::of(process),
                 is_main: main == Some(process.pid),
@@ -146,30 +149,33 @@ impl<'a> ProcessTree<'a> {
         // Children first, because what a process is depends on what it runs.
         for id in tree.ids().rev() {
             let node = &tree[id];
-            let is_wrapping = node.kind == ProcessKind::Other
-                && node.listeners().is_empty()
-                && matches!(node.children[..], [only] if cmdline::is_wrapping(node.process, tree[only].process));
-            tree.0[id].foreground = tree.foreground_of(node).unwrap_or_default();
-            tree.0[id].is_wrapping = is_wrapping;
+            let is_wrapping = tree.is_wrapping(node);
+            tree.nodes[id].foreground = shell::foreground(&tree, node).unwrap_or_default();
+            tree.nodes[id].is_wrapping = is_wrapping;
             tree.classify(id);
         }
         tree
     }
 
-    /// These listen, but are no servers.
+    /// Marks the processes that listen but are no servers.
     pub fn mark_jobs(&mut self, jobs: &[NodeId]) {
-        jobs.iter().for_each(|&id| self.0[id].is_job = true);
-        if !jobs.is_empty() {
-            self.ids().rev().for_each(|id| self.classify(id));
+        if jobs.is_empty() {
+            return;
+        }
+        for &id in jobs {
+            self.nodes[id].is_job = true;
+        }
+        for id in self.ids().rev() {
+            self.classify(id);
         }
     }
 
     pub fn ids(&self) -> Range<NodeId> {
-        0..self.0.len()
+        0..self.nodes.len()
     }
 
     pub fn nodes(&self) -> &[Node<'a>] {
-        &self.0
+        &self.nodes
     }
 
     pub fn parent(&self, node: &Node<'_>) -> Option<&Node<'a>> {
@@ -178,8 +184,11 @@ impl<'a> ProcessTree<'a> {
 
     /// What a chain of wrappers such as `timeout` runs, or else `node` itself.
     pub fn unwrapped<'t>(&'t self, mut node: &'t Node<'a>) -> &'t Node<'a> {
-        while let ([only], true) = (&node.children[..], node.is_plain_wrapper()) {
-            node = &self[*only];
+        while node.is_plain_wrapper() {
+            let [only] = node.children[..] else {
+                break;
+            };
+            node = &self[only];
         }
         node
     }
@@ -198,42 +207,51 @@ impl<'a> ProcessTree<'a> {
         subtree
     }
 
-    /// Whether some member of a pipeline passes `test`, and none ends the pipeline early as `head` does.
+    /// Whether some member of a pipeline passes `test`, and none ends it early as `head` does.
     pub fn keeps_running(&self, pipeline: &[NodeId], test: impl Fn(&Node<'a>) -> bool) -> bool {
-        self.any(pipeline, test) && !self.any(pipeline, |it| it.kind == ProcessKind::EndsPipeline)
+        self.any(pipeline, test)
+            && !self.any(pipeline, |command| command.kind == ProcessKind::EndsPipeline)
     }
 
     /// The youngest command of a shell that is waiting for nothing but commands that never exit.
     pub fn awaited_server(&self, shell: NodeId) -> Option<NodeId> {
         let shell = &self[shell];
-        let commands = || shell.children.iter().copied().filter(|&it| !self[it].is_pipe_reader());
+        let commands =
+            || shell.children.iter().copied().filter(|&child| !self[child].is_pipe_reader());
         let is_waiting = shell.kind.is_shell()
             && shell.process.state == 'S'
-            && commands().all(|it| self[it].never_exits);
-        commands().next_back().filter(|_| is_waiting)
+            && commands().all(|command| self[command].never_exits);
+        if is_waiting { commands().next_back() } else { None }
     }
 
-    fn foreground_of(&self, node: &Node<'_>) -> Option<Foreground> {
-        let children = node.children.iter().map(|&id| (id, self[id].process, self[id].kind));
-        shell::foreground(node.process, node.kind, children)
+    fn is_wrapping(&self, node: &Node<'_>) -> bool {
+        let [only] = node.children[..] else {
+            return false;
+        };
+        node.kind == ProcessKind::Other
+            && node.listeners().is_empty()
+            && cmdline::is_wrapping(node.process, self[only].process)
     }
 
     fn classify(&mut self, id: NodeId) {
         let node = &self[id];
-        let (children, foreground) = (&node.children, &node.foreground.pipeline);
-        let serves = node.is_server() || (node.is_wrapper() && self.any(children, |it| it.serves));
+        let children = &node.children;
+        let foreground = &node.foreground.pipeline;
+        let serves =
+            node.is_server() || (node.is_wrapper() && self.any(children, |child| child.serves));
         let never_exits = if !foreground.is_empty() {
             // A script with a server in its background ends when its foreground does.
-            self.keeps_running(foreground, |it| it.never_exits)
+            self.keeps_running(foreground, |command| command.never_exits)
         } else if node.is_plain_wrapper() {
-            node.is_server() || self.any(children, |it| it.never_exits)
+            node.is_server() || self.any(children, |child| child.never_exits)
         } else if node.kind.is_shell() && !serves {
             // As in `sleep infinity & wait`.
-            !children.is_empty() && !self.any(children, |it| it.kind != ProcessKind::Idler)
+            !children.is_empty() && !self.any(children, |child| child.kind != ProcessKind::Idler)
         } else {
             serves || node.kind == ProcessKind::Idler
         };
-        let node = &mut self.0[id];
-        (node.serves, node.never_exits) = (serves, never_exits);
+        let node = &mut self.nodes[id];
+        node.serves = serves;
+        node.never_exits = never_exits;
     }
 }

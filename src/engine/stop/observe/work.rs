@@ -19,7 +19,7 @@ pub struct Entry {
     pub work: Work,
     pub is_wrapper: bool,
     pub exit_on_signal: Option<u8>,
-    /// The main process is waiting for it, through nothing but wrappers.
+    /// The main process is waiting for this one, through nothing but wrappers.
     is_awaited: bool,
     was_bypassed: bool,
 }
@@ -39,7 +39,8 @@ impl WorkByProcess {
             works[id] = work(tree, &tree[id], &works);
         }
         for (id, node) in tree.nodes().iter().enumerate() {
-            let (identity, record) = (node.process.identity(), history.of(node.process));
+            let identity = node.process.identity();
+            let record = history.of(node.process);
             // A process that is stopping closes its listeners, and would then look like a job.
             let is_stopping = record.signalled.is_some()
                 || record.exemption == Some(Exemption::AlreadyStopping)
@@ -49,77 +50,81 @@ impl WorkByProcess {
                 continue;
             }
             let is_awaited = node.is_main
-                || known.is_some_and(|it| it.is_awaited)
+                || known.is_some_and(|entry| entry.is_awaited)
                 || self.is_awaited(tree, history, id);
             let entry = Entry {
                 work: works[id],
                 is_wrapper: node.is_wrapper(),
-                exit_on_signal: node.kind.program().and_then(|it| it.exit_on_signal),
+                exit_on_signal: node.kind.program().and_then(|program| program.exit_on_signal),
                 is_awaited,
-                was_bypassed: known.is_some_and(|it| it.was_bypassed),
+                was_bypassed: known.is_some_and(|entry| entry.was_bypassed),
             };
             self.entries.insert(identity, entry);
-            self.sid = self.sid.or(node.is_main.then_some(node.process.sid));
+            if node.is_main && self.sid.is_none() {
+                self.sid = Some(node.process.sid);
+            }
         }
     }
 
     /// A shell with no foreground command is waiting for its background ones.
     fn is_awaited(&self, tree: &ProcessTree<'_>, history: &History, id: NodeId) -> bool {
-        tree.parent(&tree[id]).is_some_and(|parent| {
-            let foreground = &parent.foreground.pipeline;
-            self.entries.get(&parent.process.identity()).is_some_and(|it| it.is_awaited)
-                && parent.is_wrapper()
-                && history.of(parent.process).signalled.is_none()
-                && (foreground.is_empty() || foreground.contains(&id))
-        })
+        let Some(parent) = tree.parent(&tree[id]) else {
+            return false;
+        };
+        let foreground = &parent.foreground.pipeline;
+        self.entries.get(&parent.process.identity()).is_some_and(|entry| entry.is_awaited)
+            && parent.is_wrapper()
+            && history.of(parent.process).signalled.is_none()
+            && (foreground.is_empty() || foreground.contains(&id))
     }
 
     pub fn on_bypassed(&mut self, node: &Node<'_>) {
         self.entries.entry(node.process.identity()).or_default().was_bypassed = true;
     }
 
-    /// It is signalled with connections open that may or may not have requests in flight.
+    /// The process is signalled with open connections that may or may not have requests in flight.
     pub fn on_unknown_traffic(&mut self, node: &Node<'_>) {
         self.entries.entry(node.process.identity()).or_default().work = Work::MaybeRequest;
     }
 
-    /// It has a relation if the process was stopped, by lameduck or by its parent.
-    pub fn on_reaped(
-        &mut self,
+    pub fn on_reaped(&mut self, process: &Process) -> Entry {
+        self.entries.remove(&process.identity()).unwrap_or_default()
+    }
+
+    /// `None` unless the main process waited for `process`, or lameduck or a parent stopped it.
+    pub fn relation(
+        &self,
         process: &Process,
+        entry: &Entry,
         record: &Record,
         status: ExitStatus,
-    ) -> (Entry, Option<Relation>) {
-        let entry = self.entries.remove(&process.identity()).unwrap_or_default();
+    ) -> Option<Relation> {
         let was_stopped = record.got_signal()
             || (record.may_be_forwarded && status == ExitStatus::Killed(Signal::TERM))
             || entry.was_bypassed
             || record.exemption == Some(Exemption::AlreadyStopping);
-        let relation = match (entry.is_awaited, self.sid == Some(process.sid)) {
-            (true, _) => Relation::Foreground,
-            (false, true) => Relation::Background,
-            (false, false) => Relation::Detached,
-        };
-        (entry, (was_stopped || entry.is_awaited).then_some(relation))
+        if entry.is_awaited {
+            Some(Relation::Foreground)
+        } else if !was_stopped {
+            None
+        } else if self.sid == Some(process.sid) {
+            Some(Relation::Background)
+        } else {
+            Some(Relation::Detached)
+        }
     }
 }
 
-/// `works` has that of each of its children.
+/// What `node` is doing. `works` already has the answer for each of its children.
 fn work(tree: &ProcessTree<'_>, node: &Node<'_>, works: &[Work]) -> Work {
-    let of_wrapper = |wrapped: &[NodeId]| match Vec::from_iter(wrapped.iter().map(|&it| works[it]))
-    {
-        all if all.contains(&Work::Script) => Work::Script,
-        all if all.contains(&Work::Server) => Work::Server,
-        _ => Work::Wrapper,
-    };
+    let parent = tree.parent(node);
     // A forking server's child has closed the listener, but runs the same program.
-    let is_servers_fork = tree
-        .parent(node)
-        .is_some_and(|it| it.is_server() && it.details().cmdline == node.details().cmdline);
-    // Such as Squid's logger, which takes its orders on a socket.
-    let is_servers_helper =
-        tree.parent(node).is_some_and(|it| it.kind.role() == Some(Role::Server))
-            && node.details().stdin.as_ref().is_some_and(Stdin::is_socket);
+    let is_servers_fork = parent.is_some_and(|parent| {
+        parent.is_server() && parent.details().cmdline == node.details().cmdline
+    });
+    // A helper, such as Squid's logger, takes its orders on a socket.
+    let is_servers_helper = parent.is_some_and(|parent| parent.kind.role() == Some(Role::Server))
+        && node.details().stdin.as_ref().is_some_and(Stdin::is_socket);
     if is_servers_fork
         || is_servers_helper
         || node.is_server()
@@ -128,14 +133,15 @@ fn work(tree: &ProcessTree<'_>, node: &Node<'_>, works: &[Work]) -> Work {
     {
         Work::Server
     } else if node.is_plain_wrapper() {
-        of_wrapper(&node.children)
+        work_of_wrapper(node, works)
     } else if node.kind.is_shell() && runs_for_ever(tree, node, works) {
         Work::Server
     } else if node.kind.is_shell() {
-        let first = node.foreground.pipeline.first();
-        let is_last =
-            first.is_some_and(|&it| cmdline::is_last_command(node.process, tree[it].process));
-        let has_script = node.foreground.pipeline.iter().any(|&it| works[it] == Work::Script);
+        let pipeline = &node.foreground.pipeline;
+        let is_last = pipeline
+            .first()
+            .is_some_and(|&first| cmdline::is_last_command(node.process, tree[first].process));
+        let has_script = pipeline.iter().any(|&command| works[command] == Work::Script);
         if is_last && !has_script { Work::Wrapper } else { Work::Script }
     } else if !node.is_main
         && (matches!(node.kind, ProcessKind::Sleep(_)) || node.pipe() == Some(Pipe::Open))
@@ -146,23 +152,34 @@ fn work(tree: &ProcessTree<'_>, node: &Node<'_>, works: &[Work]) -> Work {
     }
 }
 
+fn work_of_wrapper(wrapper: &Node<'_>, works: &[Work]) -> Work {
+    let wraps = |work: Work| wrapper.children.iter().any(|&child| works[child] == work);
+    if wraps(Work::Script) {
+        Work::Script
+    } else if wraps(Work::Server) {
+        Work::Server
+    } else {
+        Work::Wrapper
+    }
+}
+
 /// Whether a script would never have got to its next line.
 fn runs_for_ever(tree: &ProcessTree<'_>, shell: &Node<'_>, works: &[Work]) -> bool {
     let is_server = |id: &NodeId| works[*id] == Work::Server;
-    // A trap reaps what it stops, so it is never learnt how a job among those ended.
+    // A trap reaps what it stops, so lameduck never learns how a job among them ended.
     if shell.handles(Signal::TERM)
-        && !shell.children.iter().all(|it| is_server(it) || works[*it] == Work::Nothing)
+        && !shell.children.iter().all(|child| is_server(child) || works[*child] == Work::Nothing)
     {
         return false;
     }
     let foreground = &shell.foreground.pipeline;
     if !foreground.is_empty() {
         return foreground.iter().any(is_server)
-            && !tree.any(foreground, |it| it.kind == ProcessKind::EndsPipeline);
+            && !tree.any(foreground, |command| command.kind == ProcessKind::EndsPipeline);
     }
-    // With `sleep 5 & wait $!` it is only pausing.
+    // With `sleep 5 & wait $!` the shell is only pausing.
     shell.children.iter().any(is_server)
         && shell.process.state == 'S'
         && shell.details().wchan != Wchan::Other
-        && !tree.any(&shell.children, |it| matches!(it.kind, ProcessKind::Sleep(_)))
+        && !tree.any(&shell.children, |child| matches!(child.kind, ProcessKind::Sleep(_)))
 }
