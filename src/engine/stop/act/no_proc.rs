@@ -1,11 +1,11 @@
 //! The stop for when processes cannot be listed: the main process, as any init would; once that
 //! has exited, its group; and last whatever else PID 1 can reach.
 
-use super::facts::FORWARD_WAIT;
-use super::params::StopParams;
 use super::sent::Sent;
 use crate::config::Strategy;
 use crate::engine::Context;
+use crate::engine::stop::decide::evidence::FORWARD_WAIT;
+use crate::engine::stop::params::StopParams;
 use crate::engine::tracking::KillTargets;
 use crate::types::{Signal, Target, Time};
 
@@ -59,9 +59,12 @@ pub fn last_call(
     sent: &mut Sent,
     cx: &mut Context,
 ) -> bool {
-    let pgid = targets.pgid.filter(|_| sent.to_group.is_none());
-    if let Some(pgid) = pgid {
-        sent.send(params, Target::Group(pgid), Signal::TERM, cx);
+    let Some(pgid) = targets.pgid else {
+        return false;
+    };
+    if sent.to_group.is_some() {
+        return false;
     }
-    pgid.is_some()
+    sent.send(params, Target::Group(pgid), Signal::TERM, cx);
+    true
 }
