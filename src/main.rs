@@ -7,6 +7,7 @@ use lameduck::cli::ask::{ask, complain, print};
 use lameduck::cli::env::Env;
 use lameduck::cli::{self, OWN_ERROR, Task};
 use lameduck::compat::supervisord::{self, Facade};
+use lameduck::config::Faults;
 use lameduck::config::budget::READER_WAIT;
 use lameduck::output::{backlog, explain, logger};
 use lameduck::runtime;
@@ -27,28 +28,54 @@ extern "C" fn main(_: c_int, argv: *const *const c_char, envp: *const *const c_c
     descriptors::fill_closed_streams();
     runtime::reserve_memory();
     let parent = sys::parent_pid();
-    // SAFETY: the C runtime passes two such lists, and they last as long as the process.
-    let (argv, environ) = unsafe { (sys::c_strings(argv), sys::c_strings(envp)) };
+
+    // SAFETY: the C runtime passes a list that ends in null and lasts as long as the process.
+    let argv = unsafe { sys::c_strings(argv) };
+    // SAFETY: the same holds for the environment.
+    let environ = unsafe { sys::c_strings(envp) };
     let argv: Vec<&OsStr> = argv.map(OsStr::from_bytes).collect();
     let env = Env::new(environ);
-    let (result, error_code) = match supervisord::run(&argv, &env, parent) {
-        Some(result) => (result, supervisord::OWN_ERROR),
-        None => (cli::parse(&argv, &env).and_then(|task| Ok(run(task, parent)?)), OWN_ERROR),
-    };
-    c_int::from(result.unwrap_or_else(|faults| {
-        let format = cli::error_format(&argv, &env);
-        for line in faults.lines() {
-            logger::log_fatal(format, &line);
+
+    let exit_code = match supervisord::run(&argv, &env, parent) {
+        Some(Ok(code)) => code,
+        Some(Err(faults)) => {
+            report(&faults, &argv, &env);
+            supervisord::OWN_ERROR
         }
-        backlog::wait_for_reader(READER_WAIT);
-        error_code
-    }))
+        None => match parse_and_run(&argv, &env, parent) {
+            Ok(code) => code,
+            Err(faults) => {
+                report(&faults, &argv, &env);
+                OWN_ERROR
+            }
+        },
+    };
+    c_int::from(exit_code)
+}
+
+fn report(faults: &Faults, argv: &[&OsStr], env: &Env<'_>) {
+    let format = cli::error_format(argv, env);
+    for line in faults.lines() {
+        logger::log_fatal(format, &line);
+    }
+    backlog::wait_for_reader(READER_WAIT);
+}
+
+fn parse_and_run(argv: &[&OsStr], env: &Env<'_>, parent: Pid) -> Result<u8, Faults> {
+    let task = cli::parse(argv, env)?;
+    Ok(run(task, parent)?)
 }
 
 fn run(task: Task, parent: Pid) -> Result<u8, String> {
     match task {
-        Task::Print(text) => print(&text).map(|()| 0),
-        Task::Explain(config) => print(&explain::explain(&config)).map(|()| 0),
+        Task::Print(text) => {
+            print(&text)?;
+            Ok(0)
+        }
+        Task::Explain(config) => {
+            print(&explain::explain(&config))?;
+            Ok(0)
+        }
         Task::Probe(check) => match runtime::healthcheck(&check) {
             Ok(()) => Ok(0),
             Err(why) => Ok(complain(&[], &[format!("probe failed: {why}")])),

@@ -11,7 +11,7 @@ pub fn bare_name(word: &str) -> &str {
     let title = word.split(':').next().unwrap_or(word);
     let base = title.rsplit('/').next().unwrap_or(title);
     base.trim_start_matches(['-', '['])
-        .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.' || c == '-')
+        .trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.' || letter == '-')
 }
 
 pub fn is_shell(program: &str) -> bool {

@@ -11,7 +11,7 @@ use std::time::Duration;
 )]
 pub struct Pid(pub i32);
 
-/// A process group. It reads as 0 if its leader is outside this PID namespace.
+/// A process group's id, which reads as 0 if the leader is outside this PID namespace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Pgid(pub i32);
 
@@ -44,12 +44,12 @@ pub struct Identity {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tag(pub u32);
 
-/// A user as it was typed, by name or number. It is looked up each time that something starts,
+/// A user as it was typed, by name or number. The name is looked up at every start,
 /// because a step may create or change it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct User {
     pub name: String,
-    /// With a group, that is its only one.
+    /// If a group is given, the process gets no other.
     pub group: Option<String>,
 }
 
@@ -111,7 +111,7 @@ pub struct Process {
     /// The letter that `ps` shows.
     pub state: char,
     pub threads: u32,
-    /// The page faults of its reaped children. It grows whenever the process reaps one.
+    /// The page faults of its reaped children. The count grows whenever the process reaps one.
     pub reaped_faults: u64,
     pub is_zombie: bool,
     /// lameduck started it or adopted it.
@@ -149,30 +149,30 @@ pub struct Details {
     pub stdin: Option<Stdin>,
     /// If its descriptors cannot be read, every listener that no other process is known to own.
     pub listeners: Vec<Address>,
-    /// Those that an earlier scan found it to have. Their connections may still be open.
+    /// Listeners that an earlier scan found and that are gone. Their connections may still be open.
     pub closed_listeners: Vec<Address>,
     // These three are read only for a listener and what it runs.
     pub cpu_time: Duration,
-    /// One of its threads is.
+    /// At least one thread is runnable.
     pub is_runnable: bool,
-    /// It has sent something on a connection that it opened, and nothing has come back.
+    /// The process has sent something on a connection that it opened, and nothing has come back.
     pub awaits_reply: bool,
 }
 
 /// Where in the kernel a process sleeps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Wchan {
-    /// It is running, or the kernel does not say.
+    /// The process is running, or the kernel does not say.
     #[default]
     Unknown,
-    /// It waits for a child.
+    /// The process waits for a child.
     Wait,
     Sigsuspend,
     Other,
 }
 
 impl Details {
-    /// Where its connections may have come in.
+    /// The addresses on which the process may have accepted connections.
     pub fn addresses(&self) -> impl Iterator<Item = &Address> {
         self.listeners.iter().chain(&self.closed_listeners)
     }
@@ -184,9 +184,8 @@ impl Details {
 
     /// Whether the kernel would discard `signal`.
     pub fn ignores(&self, signal: Signal) -> bool {
-        (self.ignored.contains(signal) || signal.ignored_by_default())
-            && !self.catches(signal)
-            && !self.blocked.contains(signal)
+        let is_ignored = self.ignored.contains(signal) || signal.ignored_by_default();
+        is_ignored && !self.catches(signal) && !self.blocked.contains(signal)
     }
 }
 
@@ -194,9 +193,9 @@ impl Details {
 pub struct Stdin {
     /// The target of the link `/proc/PID/fd/0`.
     pub file: Vec<u8>,
-    /// The access mode and `O_APPEND`. They tell one opening of `/dev/null` from another.
+    /// The access mode and `O_APPEND`, which tell one opening of `/dev/null` from another.
     pub mode: i32,
-    /// `None` if it is no pipe, or is lameduck's own standard input or a pipe from it.
+    /// `None` if the file is no pipe, or is lameduck's own standard input or a pipe from it.
     pub pipe: Option<Pipe>,
 }
 
@@ -205,7 +204,7 @@ impl Stdin {
         self.file.starts_with(b"socket:")
     }
 
-    /// This is what a shell gives to a background command.
+    /// A shell gives a background command `/dev/null`, opened read-only.
     pub fn is_read_only_null(&self) -> bool {
         self.file == b"/dev/null" && self.mode == libc::O_RDONLY
     }
@@ -277,7 +276,7 @@ pub enum Sender {
     Kernel,
     /// A lameduck that passes on a typed key.
     Relay,
-    /// lameduck itself. That includes the SIGPIPE of its own failed write.
+    /// lameduck itself, as with the SIGPIPE of its own failed write.
     Itself,
     /// A control client, with the number of the socket that it listens on.
     Client(u32),

@@ -53,7 +53,7 @@ impl Signal {
     pub const WINCH: Self = Self(libc::SIGWINCH as u8);
 
     pub fn new(number: i32) -> Option<Self> {
-        (1..=RTMAX).contains(&number).then_some(Self(number as u8))
+        if (1..=RTMAX).contains(&number) { Some(Self(number as u8)) } else { None }
     }
 
     pub fn all() -> impl Iterator<Item = Self> {
@@ -62,22 +62,25 @@ impl Signal {
 
     /// Looks up an upper-case name without its `SIG`: `TERM`, `RTMIN+3`.
     pub fn named(name: &str) -> Option<Self> {
-        let offset = |rest: &str, sign: char| match rest {
-            "" => Some(0),
-            _ => rest.strip_prefix(sign)?.parse::<u8>().ok().map(i32::from),
-        };
-        if let Some(rest) = name.strip_prefix("RTMIN") {
-            return Self::new(RTMIN + offset(rest, '+')?);
+        if let Some(suffix) = name.strip_prefix("RTMIN") {
+            return Self::new(RTMIN + real_time_offset(suffix, '+')?);
         }
-        if let Some(rest) = name.strip_prefix("RTMAX") {
-            return Self::new(RTMAX - offset(rest, '-')?).filter(|found| found.number() >= RTMIN);
+        if let Some(suffix) = name.strip_prefix("RTMAX") {
+            let number = RTMAX - real_time_offset(suffix, '-')?;
+            return if number >= RTMIN { Self::new(number) } else { None };
         }
-        Self::all().find(|signal| signal.names().any(|known| known.get(3..) == Some(name)))
+        Self::all()
+            .find(|signal| signal.names().any(|known| known.strip_prefix("SIG") == Some(name)))
     }
 
+    /// The usual name comes first.
     fn names(self) -> impl Iterator<Item = &'static str> {
-        let extra = EXTRA_NAMES.iter().filter(move |row| row.0 == self.number());
-        signal_hook::low_level::signal_name(self.number()).into_iter().chain(extra.map(|row| row.1))
+        let usual = signal_hook::low_level::signal_name(self.number());
+        let extra = EXTRA_NAMES
+            .iter()
+            .filter(move |&&(number, _)| number == self.number())
+            .map(|&(_, name)| name);
+        usual.into_iter().chain(extra)
     }
 
     pub fn number(self) -> i32 {
@@ -106,6 +109,15 @@ impl Signal {
     }
 }
 
+/// Parses what follows `RTMIN` or `RTMAX`: nothing, or `sign` and a number.
+fn real_time_offset(suffix: &str, sign: char) -> Option<i32> {
+    if suffix.is_empty() {
+        return Some(0);
+    }
+    let offset: u8 = suffix.strip_prefix(sign)?.parse().ok()?;
+    Some(offset.into())
+}
+
 impl fmt::Display for Signal {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.names().next(), self.number()) {
@@ -125,18 +137,22 @@ impl SignalSet {
     pub const EMPTY: Self = Self(0);
     pub const FULL: Self = Self(u64::MAX);
 
+    fn bit(signal: Signal) -> u64 {
+        1 << (signal.number() - 1)
+    }
+
     #[must_use]
     pub fn with(self, signal: Signal) -> Self {
-        Self(self.0 | 1 << (signal.0 - 1))
+        Self(self.0 | Self::bit(signal))
     }
 
     #[must_use]
     pub fn without(self, signal: Signal) -> Self {
-        Self(self.0 & !Self::EMPTY.with(signal).0)
+        Self(self.0 & !Self::bit(signal))
     }
 
     pub fn contains(self, signal: Signal) -> bool {
-        self.with(signal) == self
+        self.0 & Self::bit(signal) != 0
     }
 
     pub fn iter(self) -> impl Iterator<Item = Signal> {

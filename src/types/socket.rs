@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-/// Where a server listens. Its connections have the same local address.
+/// Where a server listens. The connections that it accepts have the same local address.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Address {
-    /// An IPv4 address is in the last four bytes of `ip`. All zeroes is every address.
+    /// An IPv4 address is in the last four bytes of `ip`. An `ip` of 0 means every address.
     Tcp {
         ip: u128,
         port: u16,
@@ -23,7 +23,10 @@ impl Address {
 
     /// Whether a listener on this address accepts connections whose local address is `local`.
     pub fn covers(&self, local: &Self) -> bool {
-        self == local || matches!(self, Self::Tcp { ip: 0, port } if local.port() == Some(*port))
+        match self {
+            Self::Tcp { ip: 0, port } => local.port() == Some(*port),
+            Self::Tcp { .. } | Self::Unix(_) => self == local,
+        }
     }
 }
 
@@ -51,14 +54,14 @@ pub enum SocketState {
     FinAcked,
 }
 
-/// Part of the kernel's `tcp_info`. Its clock ticks every 1 to 10 ms.
+/// Part of the kernel's `tcp_info`. The times come from a clock that ticks every 1 to 10 ms.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TcpInfo {
     pub id: SocketId,
     pub since_received: Duration,
     pub since_sent: Duration,
     pub since_acknowledged: Duration,
-    /// The shortest that was measured.
+    /// The shortest round trip that was measured.
     pub round_trip: Duration,
     pub segments_received: u32,
     pub segments_sent: u32,
@@ -77,6 +80,7 @@ pub struct SocketId {
 
 impl SocketId {
     pub fn cookie(&self) -> u64 {
-        u64::from(self.words[11]) << 32 | u64::from(self.words[10])
+        let [.., low, high] = self.words;
+        (u64::from(high) << 32) | u64::from(low)
     }
 }

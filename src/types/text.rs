@@ -10,7 +10,7 @@ pub struct Limit(pub Option<Duration>);
 
 impl fmt::Display for Limit {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(limit) = self.0 else {
+        let Self(Some(limit)) = self else {
             return out.write_str("none");
         };
         let whole_millis = Duration::from_millis(limit.as_millis() as u64);
@@ -23,7 +23,8 @@ pub struct Seconds(pub Duration);
 
 impl fmt::Display for Seconds {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}.{:03}s", self.0.as_secs(), self.0.subsec_millis())
+        let Self(time) = self;
+        write!(out, "{}.{:03}s", time.as_secs(), time.subsec_millis())
     }
 }
 
@@ -41,17 +42,22 @@ pub fn printable(text: &str) -> String {
 }
 
 pub fn is_unprintable(letter: char) -> bool {
-    let steers = matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    steers || letter.is_control() || is_invisible(letter)
+    let breaks_or_reorders = matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    breaks_or_reorders || letter.is_control() || is_invisible(letter)
 }
 
 /// Cuts `text` to at most `bytes` bytes, and marks the cut.
 pub fn shorten(text: &mut String, bytes: usize) {
-    if text.len() > bytes {
-        let fits = |&end: &usize| text.is_char_boundary(end);
-        text.truncate((0..=bytes.saturating_sub(3)).rfind(fits).unwrap_or(0));
-        text.push_str("...");
+    const MARK: &str = "...";
+    if text.len() <= bytes {
+        return;
     }
+    let mut end = bytes.saturating_sub(MARK.len());
+    while !text.is_char_boundary(end) {
+        end -= 1;
+    }
+    text.truncate(end);
+    text.push_str(MARK);
 }
 
 /// The program that `argv` runs. By mistake the first word may be a whole command line or
@@ -94,19 +100,24 @@ impl fmt::Display for FilePath {
     }
 }
 
+/// Cuts `word` after its first `=` or white space, where a secret could begin.
 pub fn up_to_value(word: &str) -> String {
     up_to(word, |letter| letter == '=' || letter.is_whitespace())
 }
 
-/// A path for a message. It is cut if a URL or a file's contents were given by mistake.
+/// A path for a message, cut short if a URL or a file's contents were given by mistake.
 pub fn path_name(path: &Path) -> String {
     up_to(&path.to_string_lossy(), |letter| letter == '\n')
 }
 
+/// Cuts `word` after the first letter that `ends_name`, or after a URL's `://`, and marks the cut.
 fn up_to(word: &str, ends_name: impl Fn(char) -> bool) -> String {
-    let name = word.split_inclusive(ends_name).next().unwrap_or_default();
-    let name = name.split_once("://").map_or(name, |(scheme, _)| &name[..scheme.len() + 3]);
-    format!("{name}{}", if name.len() < word.len() { "..." } else { "" })
+    let mut name = word.split_inclusive(ends_name).next().unwrap_or_default();
+    if let Some(scheme_end) = name.find("://") {
+        name = &name[..scheme_end + "://".len()];
+    }
+    let mark = if name.len() < word.len() { "..." } else { "" };
+    format!("{name}{mark}")
 }
 
 pub fn cannot_run(argv: &[OsString], cause: &str) -> String {
@@ -143,9 +154,16 @@ impl Utf8Decoder {
     pub fn decode(&mut self, piece: &[u8]) -> String {
         let mut bytes = std::mem::take(&mut self.unfinished);
         bytes.extend_from_slice(piece);
-        let end = bytes.utf8_chunks().last().map(|chunk| chunk.invalid()).unwrap_or_default();
-        if str::from_utf8(end).is_err_and(|error| error.error_len().is_none()) {
-            self.unfinished = bytes.split_off(bytes.len() - end.len());
+
+        let invalid_tail = match bytes.utf8_chunks().last() {
+            Some(chunk) => chunk.invalid(),
+            None => &[],
+        };
+        // An error with no length means that the input ended in the middle of a letter.
+        let is_unfinished =
+            str::from_utf8(invalid_tail).is_err_and(|error| error.error_len().is_none());
+        if is_unfinished {
+            self.unfinished = bytes.split_off(bytes.len() - invalid_tail.len());
         }
         String::from_utf8_lossy(&bytes).into()
     }
