@@ -55,7 +55,7 @@ fn an_orphan_goes_with_the_owner_that_it_was_seen_under() {
     driver.processes[0] = catching(TERM, process(10, 1, 10));
     driver.processes.push(catching(TERM, process(11, 10, 11)));
     driver.signal(TERM).settle();
-    // As a stray it would have the other service's 25 s.
+    // As a stray the orphan would have the other service's 25 s.
     let sent = driver.exit(10, DONE).sent_within(1000);
     assert_eq!(sent.last(), Some(&(1000, -11, Signal::KILL)));
 }
@@ -69,7 +69,8 @@ fn an_orphan_goes_with_its_tag_or_its_group() {
         driver.processes.push(orphan);
         assert_eq!(driver.signal(TERM).sent(), [(20, TERM)]);
         assert_eq!(driver.exit(20, DONE).sent(), [(10, TERM)]);
-        assert_eq!(driver.exit(10, DONE).sent_within(300)[0].1, 11);
+        let (_, pid, _) = driver.exit(10, DONE).sent_within(300)[0];
+        assert_eq!(pid, 11);
     }
 }
 
@@ -79,26 +80,24 @@ fn a_partial_table_shows_neither_whom_to_ask_nor_that_all_are_gone() {
     let mut driver = Driver::new(&config);
     driver.coverage = Coverage::Partial;
     let scans = driver.exit(10, DONE).settle().iter();
-    assert_eq!(scans.filter(|it| matches!(it, Action::Scan(_))).count(), 2);
+    assert_eq!(scans.filter(|action| matches!(action, Action::Scan(_))).count(), 2);
 
     let mut driver = Driver::new(&config);
     driver.coverage = Coverage::Partial;
     let actions = driver.signal(TERM).settle();
-    let asked = actions.iter().position(|it| matches!(it, Action::Send(..)));
-    assert!(asked > actions.iter().rposition(|it| matches!(it, Action::Scan(_))));
+    let asked = actions.iter().position(|action| matches!(action, Action::Send(..)));
+    assert!(asked > actions.iter().rposition(|action| matches!(action, Action::Scan(_))));
 }
 
 #[test]
 fn a_request_that_waited_behind_a_long_turn_is_still_a_duplicate() {
     let config = lone();
-    let received = SigInfo { signal: TERM, sender: Sender::Other };
+    let info = SigInfo { signal: TERM, sender: Sender::Other };
     for (came_at, is_forced) in [(99, false), (100, true)] {
         let mut driver = Driver::new(&config);
         driver.signal(TERM).sent_within(500);
-        let came_at = Duration::from_millis(came_at);
-        let notes = driver
-            .tell(Event::Signal(Received { info: received, sent_at: came_at, tty: None }))
-            .notes();
+        let sent_at = ms(came_at);
+        let notes = driver.tell(Event::Signal(Received { info, sent_at, tty: None })).notes();
         assert_eq!(notes.contains(&LogEvent::Forced(TERM)), is_forced);
     }
 }
@@ -119,7 +118,7 @@ fn an_owner_is_remembered_through_scans_that_could_not_have_shown_it() {
         let mut driver = Driver::new(&config);
         driver.processes.push(process(11, 10, 11));
         driver.tell(STATUS);
-        driver.wait(0).processes.retain(|it| it.pid == Pid(20));
+        driver.wait(0).processes.retain(|process| process.pid == Pid(20));
         driver.signal(Signal::HUP).wait(0);
         driver.coverage = coverage;
         if coverage == Coverage::Partial {

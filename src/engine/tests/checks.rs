@@ -9,16 +9,17 @@ use std::time::Duration;
 const EXEC: Option<Check> = Some(Check::Exec(Vec::new()));
 const LIVE: CheckId = CheckId { service: ServiceId(0), kind: CheckKind::Live };
 
-/// Fails each try of `check` until an action `is_wanted`, and returns when that was.
+/// Fails each try of `check` until `is_wanted` accepts an action, and returns when that was.
 fn fail_until(driver: &mut Driver, check: CheckId, is_wanted: fn(&Action) -> bool) -> u128 {
-    while !(driver.tell(Event::Probed(check, Err(CheckError::Failed("no".into())))).settle().iter())
-        .any(is_wanted)
-    {
+    loop {
+        driver.tell(Event::Probed(check, Err(CheckError::Failed("no".into()))));
+        if driver.settle().iter().any(is_wanted) {
+            return driver.now.as_millis();
+        }
         driver.now = driver.engine.next_wake().unwrap();
-        assert!(driver.now < ms(100_000), "it never came");
+        assert!(driver.now < ms(100_000), "the action never came");
         driver.settle();
     }
-    driver.now.as_millis()
 }
 
 fn is_signal(action: &Action) -> bool {
@@ -30,25 +31,28 @@ fn dials(driver: &mut Driver) -> Vec<CheckId> {
         Action::Probe(check, _) => Some(check),
         _ => None,
     });
-    dials.into_iter().map(|it| it.1).collect()
+    dials.into_iter().map(|(_, check)| check).collect()
 }
 
 #[test]
 fn a_check_is_tried_quickly_until_it_passes_and_fails_after_three_tries() {
     let mut config = lone();
-    config.services[0].ready_check =
-        Some(Check::Tcp(crate::config::Endpoint::Addresses(Vec::new())));
+    config.services[0].ready_check = TCP;
     let mut driver = Driver::new(&config);
     let mut answer = |passes: bool| {
-        driver.tell(Event::Probed(READY, passes.then_some(()).ok_or(String::new().into())));
+        let result = if passes { Ok(()) } else { Err(String::new().into()) };
+        driver.tell(Event::Probed(READY, result));
         let before = std::mem::replace(&mut driver.now, driver.engine.next_wake().unwrap());
         assert!(driver.settle().contains(&Action::Probe(READY, Duration::from_secs(2))));
         ((driver.now - before).as_millis(), driver.engine.readiness().word())
     };
-    assert_eq!([false; 7].map(&mut answer).map(|it| it.0), [5, 10, 20, 40, 80, 100, 100]);
+    assert_eq!([false; 7].map(&mut answer).map(|(pause, _)| pause), [5, 10, 20, 40, 80, 100, 100]);
     let seen = [true, false, false, false, true].map(&mut answer);
-    assert_eq!(seen.map(|it| it.1), ["ready", "ready", "ready", "unready", "ready"]);
-    assert_eq!(seen.map(|it| it.0), [1000; 5]);
+    assert_eq!(
+        seen.map(|(_, readiness)| readiness),
+        ["ready", "ready", "ready", "unready", "ready"]
+    );
+    assert_eq!(seen.map(|(pause, _)| pause), [1000; 5]);
     assert!(driver.signal(TERM).settle().contains(&Action::CancelProbe(READY)));
 }
 
@@ -86,17 +90,23 @@ fn a_checks_leftovers_are_killed_and_nobody_elses() {
 #[test]
 fn a_check_that_never_passes_is_reported_after_five_seconds_or_half_its_time() {
     for (timeout, reported) in [(None, 5000..5100), (Some(ms(4000)), 2000..2100)] {
-        let config = with_service(|it| (it.ready_check, it.start_timeout) = (TCP, timeout));
-        let is_report = |it: &Action| matches!(it, Action::Log(LogEvent::NeverPassed(READY, _)));
+        let config = with_service(|service| {
+            service.ready_check = TCP;
+            service.start_timeout = timeout;
+        });
+        let is_report =
+            |action: &Action| matches!(action, Action::Log(LogEvent::NeverPassed(READY, _)));
         assert!(reported.contains(&fail_until(&mut Driver::new(&config), READY, is_report)));
     }
 }
 
 #[test]
 fn a_live_check_waits_for_the_ready_check_and_three_failures_restart_the_service() {
-    let config = with_service(|it| {
-        (it.ready_check, it.live_check, it.restart) = (TCP, TCP, Restart::OnFailure);
-        it.drain = Some(TimeLimit::given(ms(3000)));
+    let config = with_service(|service| {
+        service.ready_check = TCP;
+        service.live_check = TCP;
+        service.restart = Restart::OnFailure;
+        service.drain = Some(TimeLimit::given(ms(3000)));
     });
     let mut driver = Driver::unstarted(&config, SURROUNDINGS);
     assert_eq!(dials(&mut driver), [READY]);
@@ -115,20 +125,20 @@ fn a_command_that_never_comes_alive_has_a_minute_and_then_fails_the_run() {
     assert!((62_000..62_100).contains(&fail_until(&mut driver, LIVE, is_signal)));
     let notes = driver.exit(10, DONE).notes();
     assert!(notes.contains(&LogEvent::GaveUpOn(ServiceId(0), Cause::LiveCheck)));
-    assert!(
-        matches!(driver.actions.last(), Some(Action::Exit(it)) if (it.outcome, it.code) == (Outcome::Failed, 1))
-    );
+    let Some(Action::Exit(result)) = driver.actions.last() else { panic!("the run goes on") };
+    assert_eq!((result.outcome, result.code), (Outcome::Failed, 1));
 }
 
 #[test]
 fn a_hung_service_that_sigkill_does_not_end_is_replaced_all_the_same() {
-    let config = with_service(|it| {
-        (it.live_check, it.start_timeout, it.restart) =
-            (TCP, Some(Duration::from_secs(1)), Restart::Always);
+    let config = with_service(|service| {
+        service.live_check = TCP;
+        service.start_timeout = Some(Duration::from_secs(1));
+        service.restart = Restart::Always;
     });
     let mut driver = Driver::new(&config);
     let asked_at = fail_until(&mut driver, LIVE, is_signal) as u64;
-    // It has its 27 s twice: as the service, and then as its own leftover.
+    // The process has its 27 s twice: as the service, and then as its own leftover.
     let restarts = driver.starts_within(54_000);
     assert_eq!(restarts, [(asked_at + 54_000, Unit::Service(ServiceId(0)))]);
 }
@@ -136,11 +146,11 @@ fn a_hung_service_that_sigkill_does_not_end_is_replaced_all_the_same() {
 #[test]
 fn one_services_end_ends_its_own_checks_alone() {
     for check in [TCP, EXEC] {
-        let mut config = with_service(|it| it.restart = Restart::Always);
+        let mut config = with_service(|service| service.restart = Restart::Always);
         config.services[1].ready_check = check;
         let mut driver = Driver::new(&config);
         assert_eq!(driver.exit(10, DONE).sent(), []);
-        assert!(!driver.actions.iter().any(|it| matches!(it, Action::CancelProbe(_))));
+        assert!(!driver.actions.iter().any(|action| matches!(action, Action::CancelProbe(_))));
         driver.tell(Event::Probed(CheckId { service: ServiceId(1), ..READY }, Ok(())));
         assert_eq!(driver.wait(100).readiness(), Readiness::Ready);
     }
@@ -148,7 +158,7 @@ fn one_services_end_ends_its_own_checks_alone() {
 
 #[test]
 fn only_so_many_tries_run_at_once() {
-    let config = four_services(|it| it.ready_check = TCP);
+    let config = four_services(|service| service.ready_check = TCP);
     let mut driver = Driver::unstarted(&config, SURROUNDINGS);
     assert_eq!(dials(&mut driver).len(), 3);
     assert_eq!(driver.engine.next_wake(), None);
@@ -160,11 +170,14 @@ fn only_so_many_tries_run_at_once() {
 
 #[test]
 fn no_check_begins_once_a_stop_has() {
-    let config = with_service(|it| (it.ready_check, it.live_check) = (Some(Check::Notify), TCP));
+    let config = with_service(|service| {
+        service.ready_check = Some(Check::Notify);
+        service.live_check = TCP;
+    });
     let ready = Event::Notified(process(10, 1, 10), "READY=1".into());
     assert_eq!(dials(Driver::new(&config).signal(TERM).tell(ready)), []);
 
-    let config = with_service(|it| it.ready_check = TCP);
+    let config = with_service(|service| service.ready_check = TCP);
     let mut driver = Driver::unstarted(&config, SURROUNDINGS);
     driver.children_start = false;
     let started = Event::Started(Unit::Service(ServiceId(0)), Ok(()));

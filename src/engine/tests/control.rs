@@ -23,7 +23,8 @@ fn answers(driver: &mut Driver, millis: u64) -> Vec<(u64, Reply)> {
 }
 
 fn ask(driver: &mut Driver, request: Event) -> Option<Reply> {
-    Some(answers(driver.tell(request), 0).pop()?.1)
+    let (_, reply) = answers(driver.tell(request), 0).pop()?;
+    Some(reply)
 }
 
 fn restart(driver: &mut Driver, name: &str) -> Option<Reply> {
@@ -48,13 +49,15 @@ fn words(driver: &mut Driver) -> Vec<&'static str> {
 
 fn reasons(driver: &mut Driver) -> Vec<(i32, &'static str)> {
     let forecasts = &status(driver).services[0].processes;
-    forecasts.iter().map(|it| (it.pid.0, &*it.rule.clone().leak())).collect()
+    forecasts.iter().map(|forecast| (forecast.pid.0, &*forecast.rule.clone().leak())).collect()
 }
 
 #[test]
 fn the_status_follows_a_service_through_its_life() {
-    let config = with_service(|it| {
-        (it.ready_check, it.start_timeout, it.restart) = (TCP, Some(ms(9000)), Restart::Always)
+    let config = with_service(|service| {
+        service.ready_check = TCP;
+        service.start_timeout = Some(ms(9000));
+        service.restart = Restart::Always;
     });
     let mut driver = Driver::new(&config);
     assert_eq!(words(&mut driver), ["starting", "waiting"]);
@@ -94,7 +97,10 @@ fn the_status_shows_the_tree_with_each_port_once_and_signals_nobody() {
     let processes = [named(10, 1, "sh"), listening(server(11, 10)), job(12, 10), server(13, 11)];
     let mut driver = running(&config, processes);
     let forecasts = &status(&mut driver).services[0].processes;
-    let rows: Vec<_> = forecasts.iter().map(|it| (it.pid.0, it.depth, it.ports.clone())).collect();
+    let rows: Vec<_> = forecasts
+        .iter()
+        .map(|forecast| (forecast.pid.0, forecast.depth, forecast.ports.clone()))
+        .collect();
     assert_eq!(rows, [(10, 0, vec![]), (11, 1, vec![80]), (13, 2, vec![]), (12, 1, vec![])]);
     assert!(matches!(driver.actions[..], [Action::Scan(_), Action::Reply(..)]));
 }
@@ -109,7 +115,8 @@ fn the_status_gives_the_reasons_that_a_stop_would_have_or_has() {
         piped(job(13, 10)),
         piped(server(14, 10)),
     ];
-    let (next, with_group) = ("parent-dies-first", "whole-group");
+    let next = "parent-dies-first";
+    let with_group = "whole-group";
     assert_eq!(
         reasons(&mut running(&config, processes.clone())),
         [(10, "main"), (11, "background-later"), (12, next), (13, "reads-a-pipe"), (14, next)]
@@ -136,11 +143,14 @@ fn the_status_gives_the_reasons_that_a_stop_would_have_or_has() {
 
 #[test]
 fn a_restart_is_answered_once_the_new_instance_is_ready() {
-    let config =
-        with_service(|it| (it.ready_check, it.drain) = (TCP, Some(TimeLimit::given(ms(500)))));
+    let config = with_service(|service| {
+        service.ready_check = TCP;
+        service.drain = Some(TimeLimit::given(ms(500)));
+    });
     let mut driver = Driver::new(&config);
     driver.tell(Event::Probed(READY, Ok(()))).wait(0);
-    (driver.processes[0], driver.connections) = (server(10, 1), Some(vec![busy()]));
+    driver.processes[0] = server(10, 1);
+    driver.connections = Some(vec![busy()]);
     assert_eq!(restart(&mut driver, "service"), None);
     assert_eq!(words(&mut driver), ["stopping", "ready"]);
     assert_eq!(driver.sent_within(1000), [(500, 10, TERM)]);
@@ -152,7 +162,7 @@ fn a_restart_is_answered_once_the_new_instance_is_ready() {
 
 #[test]
 fn a_second_restart_waits_for_the_first_and_one_in_a_pause_ends_the_pause() {
-    let config = with_service(|it| it.restart = Restart::Always);
+    let config = with_service(|service| service.restart = Restart::Always);
     let mut driver = Driver::new(&config);
     restart(&mut driver, "service");
     restart(driver.wait(10_000), "service");
@@ -181,12 +191,12 @@ fn a_restart_that_cannot_be_is_refused_with_the_reason() {
     );
     assert_eq!(reason(restart(&mut driver, "service")), Objection::RestartOfStep);
     assert_eq!(reason(restart(&mut driver, "command")), Objection::RestartOfCommand);
-    (config.services[1].name, config.services[1].phase) =
-        ("later".into(), crate::config::Phase::Numbered(1));
+    config.services[1].name = "later".into();
+    config.services[1].phase = crate::config::Phase::Numbered(1);
     let mut driver = Driver::new(&config);
     assert_eq!(reason(restart(&mut driver, "later")), Objection::NotStartedYet);
     assert_eq!(restart(driver.exit(10, DONE).wait(0), "later"), None);
-    let unanswered = answers(driver.signal(TERM), 0).pop().map(|it| it.1);
+    let unanswered = answers(driver.signal(TERM), 0).pop().map(|(_, reply)| reply);
     assert!(
         matches!(unanswered, Some(Reply::Outcomes(all)) if all[0].result == Err(Failure::Shutdown))
     );
@@ -195,7 +205,7 @@ fn a_restart_that_cannot_be_is_refused_with_the_reason() {
 
 #[test]
 fn a_signal_goes_to_the_named_service_alone_if_that_runs() {
-    let config = with_service(|it| it.restart = Restart::Always);
+    let config = with_service(|service| service.restart = Restart::Always);
     let mut driver = Driver::new(&config);
     assert_eq!(driver.tell(signal_to_service(TERM)).sent(), [(-10, TERM)]);
     assert_eq!(
@@ -222,8 +232,9 @@ fn a_signal_reaches_a_service_that_is_being_restarted() {
 
 #[test]
 fn a_restart_that_overruns_in_a_stop_times_that_out_even_before_its_turn() {
-    let config = with_service(|it| it.shutdown_timeout = ShutdownTimeout::After(ms(1000)));
-    // It takes SIGKILL, or the last call, and has gone before its turn or only in it.
+    let config =
+        with_service(|service| service.shutdown_timeout = ShutdownTimeout::After(ms(1000)));
+    // The service takes SIGKILL, or the last call, and has gone before its turn or only in it.
     for (ended_at, status) in [(1000, KILLED), (950, DONE)] {
         for order in [[10, 20], [20, 10]] {
             let mut driver = Driver::new(&config);
@@ -241,10 +252,11 @@ fn a_restart_that_overruns_in_a_stop_times_that_out_even_before_its_turn() {
 
 #[test]
 fn a_restart_that_is_still_draining_leaves_the_service_to_its_turn_in_a_stop() {
-    let mut config = with_service(|it| it.drain = Some(TimeLimit::given(ms(500))));
+    let mut config = with_service(|service| service.drain = Some(TimeLimit::given(ms(500))));
     config.options.pre_stop_delay = ms(5000);
     let mut driver = Driver::new(&config);
-    (driver.processes[0], driver.connections) = (server(10, 1), Some(vec![busy()]));
+    driver.processes[0] = server(10, 1);
+    driver.connections = Some(vec![busy()]);
     driver.processes.push(process(50, 1, 50));
     restart(&mut driver, "service");
     assert_eq!(driver.signal(TERM).sent_within(5000), [(5000, 20, TERM)]);

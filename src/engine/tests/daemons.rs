@@ -35,12 +35,12 @@ fn the_code_is_the_launchers_if_that_failed_and_else_the_last_daemons() {
 
 #[test]
 fn in_a_stop_any_failure_counts_even_before_the_signal() {
-    let config = waiting(lone()).with(|it| it.pre_stop_delay = ms(500));
+    let config = waiting(lone()).with(|options| options.pre_stop_delay = ms(500));
     for (launcher, early, late, code) in [(0, 0, 0, 0), (0, 4, 0, 4), (0, 0, 5, 5), (3, 0, 0, 3)] {
         let mut driver = launched(&config, ExitStatus::Exited(launcher));
         driver.signal(TERM).wait(100).exit(11, ExitStatus::Exited(early));
         assert_eq!(driver.sent_within(400), [(1500, 12, TERM)]);
-        assert_eq!(driver.exit(12, ExitStatus::Exited(late)).ending().unwrap().1, code);
+        assert_eq!(driver.exit(12, ExitStatus::Exited(late)).exit_code(), code);
     }
 }
 

@@ -13,7 +13,7 @@ fn drained() -> Config {
 }
 
 fn with_port() -> Config {
-    lone().with(|it| it.drain_ports = vec![80])
+    lone().with(|options| options.drain_ports = vec![80])
 }
 
 #[test]
@@ -24,7 +24,8 @@ fn the_signal_goes_out_on_the_first_table_with_no_request_in_flight() {
     let scans = driver.scans_within(30);
     assert!(matches!(scans[..], [(0, Scan { depth: Depth::Full, .. })]), "{scans:?}");
     driver.connections.as_mut().unwrap()[0] = numbered(1, idle());
-    let is_scan_or_signal = |it: &Action| matches!(it, Action::Scan(_) | Action::Send(_, TERM));
+    let is_scan_or_signal =
+        |action: &Action| matches!(action, Action::Scan(_) | Action::Send(_, TERM));
     let times = driver.times(20, is_scan_or_signal);
     assert!(matches!(times[..], [scan @ 30..=50, signal] if scan == signal), "{times:?}");
 }
@@ -55,7 +56,8 @@ fn a_drained_port_waits_for_every_client_that_may_expect_something() {
         assert_eq!(driver.sent_within(10_000), [(asked_at, 10, TERM)], "{state:?}");
     }
     let mut driver = serving(&config, [idle()]);
-    assert_eq!(driver.scans_within(30)[0].1.ports, [80]);
+    let (_, scan) = driver.scans_within(30).remove(0);
+    assert_eq!(scan.ports, [80]);
     driver.connections = Some(Vec::new());
     assert_sent(driver.sent_within(20), &[(30..=50, 10, TERM)]);
 }
@@ -72,7 +74,8 @@ fn what_cannot_be_seen_is_not_taken_for_quiet() {
     assert_eq!(driver.sent_within(100), [(20, 10, TERM)]);
 
     let mut driver = serving(&config, [busy()]);
-    (driver.coverage, driver.processes) = (Coverage::NoProc, Vec::new());
+    driver.coverage = Coverage::NoProc;
+    driver.processes = Vec::new();
     assert_eq!(driver.sent_within(10_000), [(10_000, 10, TERM)]);
 }
 
@@ -84,7 +87,8 @@ fn a_drain_with_nothing_to_watch_says_so_once() {
             _ => None,
         })
     };
-    let (drained, with_port) = (drained(), with_port());
+    let drained = drained();
+    let with_port = with_port();
     assert_eq!(warnings(&mut stopping(&drained, [job(10, 1)])), [(0, Some(ServiceId(0)))]);
     assert_eq!(warnings(&mut serving(&drained, [])), []);
     assert_eq!(warnings(&mut serving(&with_port, [])), [(0, None)]);
@@ -95,7 +99,7 @@ fn a_drain_with_nothing_to_watch_says_so_once() {
     let mut blind = stopping(&drained, []);
     blind.coverage = Coverage::NoProc;
     assert_eq!(warnings(&mut blind), []);
-    let both = drained.clone().with(|it| it.drain_ports = vec![81]);
+    let both = drained.clone().with(|options| options.drain_ports = vec![81]);
     assert_eq!(warnings(&mut serving(&both, [busy()])), [(0, None)]);
 }
 
@@ -114,14 +118,15 @@ fn a_service_is_drained_in_its_own_turn_unless_it_has_ended() {
 
     let mut driver = in_turn();
     driver.exit(20, DONE).wait(2000).signal(TERM);
-    let is_run_out = |it: &Action| matches!(it, Action::Log(LogEvent::DrainRanOut(_)));
+    let is_run_out = |action: &Action| matches!(action, Action::Log(LogEvent::DrainRanOut(_)));
     assert_eq!(driver.times(1500, is_run_out), NEVER);
 }
 
 #[test]
 fn a_crash_ends_that_services_drain_and_no_other() {
-    let mut config = with_service(|it| {
-        (it.drain, it.restart) = (Some(TimeLimit::given(ms(3000))), Restart::Always)
+    let mut config = with_service(|service| {
+        service.drain = Some(TimeLimit::given(ms(3000)));
+        service.restart = Restart::Always;
     });
     config.services.insert(0, config.services[0].clone());
     config.services[1].name = "other".into();
@@ -145,6 +150,15 @@ fn the_commands_end_cuts_its_drain_short() {
     assert_eq!(driver.wait(100).exit(10, DONE).ending(), Some((Outcome::Clean, 0)));
 }
 
+fn next_scan_at(driver: &mut Driver) -> u64 {
+    for _ in 0..1000 {
+        if let Some(&(at, _)) = driver.scans_within(1).first() {
+            return at;
+        }
+    }
+    panic!("no scan in a second");
+}
+
 #[test]
 fn a_costly_scan_is_followed_by_a_rest_that_only_one_slow_request_cuts_short() {
     let config = drained();
@@ -152,14 +166,15 @@ fn a_costly_scan_is_followed_by_a_rest_that_only_one_slow_request_cuts_short() {
     let gaps = |lengths: &[u64]| {
         let mut driver = serving(&config, [numbered(0, busy())]);
         driver.scan_cost = ms(12);
-        let mut last = 0;
-        let gap = |(count, &length): (usize, &u64)| {
-            driver.wait(length).connections = Some(vec![numbered(count as u32 + 1, busy())]);
-            let mut scans = std::iter::repeat_with(|| driver.scans_within(1)).take(1000).flatten();
-            let at = scans.next().unwrap().0;
-            at - std::mem::replace(&mut last, at)
-        };
-        Vec::from_iter(lengths.iter().enumerate().map(gap))
+        let mut last_scan_at = 0;
+        let mut gaps = Vec::new();
+        for (cookie, &length) in (1..).zip(lengths) {
+            driver.wait(length).connections = Some(vec![numbered(cookie, busy())]);
+            let at = next_scan_at(&mut driver);
+            gaps.push(at - last_scan_at);
+            last_scan_at = at;
+        }
+        gaps
     };
     assert_eq!(gaps(&[10, 60]), [320, 320]);
     let slow = gaps(&[10, 100, 100]);

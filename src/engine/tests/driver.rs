@@ -1,4 +1,7 @@
 //! Feeds the engine events written out by hand, and collects its actions.
+//!
+//! What the driver collects comes back as rows, such as `(millisecond, pid, signal)`, so that a
+//! test can compare it with a table of literals.
 
 use crate::config;
 pub use crate::config::TimeLimit;
@@ -6,7 +9,8 @@ use crate::config::{Check, CheckId, CheckKind, Phase};
 use crate::control::protocol::Command;
 use crate::engine::*;
 use crate::types::{
-    Coverage, Details, Pgid, Process, Sender, SigInfo, SignalSet, Socket, Stdin, Target, Wchan,
+    Coverage, Details, Pgid, Process, Sender, SigInfo, SignalSet, Socket, SocketId, Stdin, Target,
+    Wchan,
 };
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -52,7 +56,8 @@ pub fn rolling_restart(name: &str) -> Event {
 }
 
 pub fn make_step(spec: &mut config::ServiceSpec) {
-    (spec.kind, spec.is_server) = (config::Kind::Step, false);
+    spec.kind = config::Kind::Step;
+    spec.is_server = false;
 }
 
 pub fn lone() -> Config {
@@ -82,12 +87,12 @@ pub fn with_service(change: impl FnOnce(&mut config::ServiceSpec)) -> Config {
     config
 }
 
-/// One more than may start at once, in one phase and with no command.
+/// One more service than may start at once, in one phase and with no command.
 pub fn four_services(change: impl FnOnce(&mut config::ServiceSpec)) -> Config {
     config_of(vec![with_service(change).services.remove(0); 4])
 }
 
-/// A process in the group `group`. With a parent of 1 it is lameduck's child.
+/// A process in the group `group`. A parent of 1 makes it lameduck's child.
 pub fn process(pid: i32, parent: i32, group: i32) -> Process {
     Process {
         pid: Pid(pid),
@@ -107,8 +112,17 @@ pub fn process(pid: i32, parent: i32, group: i32) -> Process {
 }
 
 pub fn catching(signal: Signal, mut process: Process) -> Process {
-    process.details.caught = process.details.caught.map(|it| it.with(signal));
+    if let Some(caught) = &mut process.details.caught {
+        *caught = caught.with(signal);
+    }
     process
+}
+
+/// The end of the run, and the millisecond at which it came.
+#[derive(Debug, PartialEq)]
+pub struct TimedExit {
+    pub at: u64,
+    pub result: RunResult,
 }
 
 pub struct Driver {
@@ -122,20 +136,20 @@ pub struct Driver {
     /// Children get pids from 10 up, in steps of 10.
     pub next_pid: i32,
     pub takes_terminal: bool,
-    /// Otherwise a child is stuck before its `execve`.
+    /// If false, each child is stuck before its `execve`.
     pub children_start: bool,
     pub scan_cost: Duration,
     pub actions: Vec<Action>,
 }
 
 impl Driver {
-    /// With all that is due at once started.
+    /// Makes an engine, and starts all that is due at once.
     pub fn new(config: &Config) -> Self {
-        Self::start(config, false, false)
+        Self::start(config, SURROUNDINGS)
     }
 
-    pub fn start(config: &Config, is_pid_1: bool, is_interactive: bool) -> Self {
-        let mut driver = Self::unstarted(config, Host { is_pid_1, is_interactive, ..SURROUNDINGS });
+    pub fn start(config: &Config, host: Host) -> Self {
+        let mut driver = Self::unstarted(config, host);
         driver.settle();
         driver
     }
@@ -162,8 +176,8 @@ impl Driver {
     }
 
     pub fn signal_from(&mut self, sender: Sender, signal: Signal, tty: Option<Tty>) -> &mut Self {
-        let (received, came_at) = (SigInfo { signal, sender }, self.now);
-        self.tell(Event::Signal(Received { info: received, sent_at: came_at, tty }))
+        let info = SigInfo { signal, sender };
+        self.tell(Event::Signal(Received { info, sent_at: self.now, tty }))
     }
 
     pub fn signal(&mut self, signal: Signal) -> &mut Self {
@@ -174,18 +188,19 @@ impl Driver {
         self.signal_from(Sender::Kernel, Signal::INT, None)
     }
 
-    /// Its children become lameduck's.
+    /// Ends a process. lameduck adopts its children.
     pub fn exit(&mut self, pid: i32, status: ExitStatus) -> &mut Self {
-        let place = self.processes.iter().position(|it| it.pid == Pid(pid));
+        let place = self.processes.iter().position(|process| process.pid == Pid(pid));
         let process = self.processes.remove(place.unwrap());
-        for orphan in self.processes.iter_mut().filter(|it| it.parent == Pid(pid)) {
-            (orphan.parent, orphan.is_our_child) = (Pid::INIT, true);
+        for orphan in self.processes.iter_mut().filter(|process| process.parent == Pid(pid)) {
+            orphan.parent = Pid::INIT;
+            orphan.is_our_child = true;
         }
         self.tell(Event::Exited(Exit { process, status, tty: None }))
     }
 
     pub fn answer_scan(&mut self) {
-        let table = Snapshot {
+        let snapshot = Snapshot {
             processes: self.processes.clone(),
             coverage: self.coverage,
             connections: self.connections.clone(),
@@ -196,32 +211,38 @@ impl Driver {
         if self.coverage == Coverage::Partial {
             self.coverage = Coverage::Complete;
         }
-        self.tell(Event::Scanned(table));
+        self.tell(Event::Scanned(snapshot));
+    }
+
+    fn spawn(&mut self, unit: Unit, wants_terminal: bool) {
+        let pid = self.next_pid;
+        self.next_pid += 10;
+        self.processes.push(process(pid, 1, pid));
+
+        let took_terminal = wants_terminal && self.takes_terminal;
+        self.tell(Event::Forked { unit, child: Ok(Pid(pid)), took_terminal });
+        if self.children_start {
+            self.tell(Event::Started(unit, Ok(())));
+        }
+    }
+
+    fn recheck(&mut self, id: SocketId) {
+        let has_id = |socket: &&Socket| socket.tcp_info.is_some_and(|tcp_info| tcp_info.id == id);
+        let socket = self.connections.iter().flatten().find(has_id).cloned();
+        self.tell(Event::Rechecked(id, socket));
     }
 
     /// Carries out all that is due, and returns it.
     pub fn settle(&mut self) -> &[Action] {
         self.actions.clear();
         while let Some(action) = self.engine.next_action(self.now) {
-            assert!(self.actions.len() < 1000, "it spins");
+            assert!(self.actions.len() < 1000, "the engine spins");
             match action {
                 Action::Start(Start { unit, wants_terminal, .. }) => {
-                    let (child, took_terminal) =
-                        (Ok(Pid(self.next_pid)), wants_terminal && self.takes_terminal);
-                    self.processes.push(process(self.next_pid, 1, self.next_pid));
-                    self.next_pid += 10;
-                    self.tell(Event::Forked { unit, child, took_terminal });
-                    if self.children_start {
-                        self.tell(Event::Started(unit, Ok(())));
-                    }
+                    self.spawn(unit, wants_terminal)
                 }
                 Action::Scan(_) => self.answer_scan(),
-                Action::Recheck(key) => {
-                    let is_it =
-                        |it: &&Socket| it.tcp_info.is_some_and(|tcp_info| tcp_info.id == key);
-                    let socket = self.connections.iter().flatten().find(is_it).cloned();
-                    self.tell(Event::Rechecked(key, socket));
-                }
+                Action::Recheck(id) => self.recheck(id),
                 _ => {}
             }
             self.actions.push(action);
@@ -231,21 +252,22 @@ impl Driver {
 
     /// The signals that go out now, but for the SIGCONT after each.
     pub fn sent(&mut self) -> Vec<(i32, Signal)> {
-        self.sent_within(0).into_iter().map(|it| (it.1, it.2)).collect()
+        self.sent_within(0).into_iter().map(|(_, pid, signal)| (pid, signal)).collect()
     }
 
     /// What `pick` finds in the actions of the next `millis`, each with its time.
     pub fn within<T>(&mut self, millis: u64, pick: impl Fn(&Action) -> Option<T>) -> Vec<(u64, T)> {
-        let (mut picked, end) = (Vec::new(), self.now + ms(millis));
+        let mut picked = Vec::new();
+        let end = self.now + ms(millis);
         loop {
             let now = self.now.as_millis() as u64;
-            picked.extend(self.settle().iter().filter_map(&pick).map(|it| (now, it)));
-            match self.engine.next_wake().filter(|&wake| wake <= end) {
-                Some(wake) => {
-                    assert!(wake > self.now, "it spins");
+            picked.extend(self.settle().iter().filter_map(&pick).map(|found| (now, found)));
+            match self.engine.next_wake() {
+                Some(wake) if wake <= end => {
+                    assert!(wake > self.now, "the engine spins");
                     self.now = wake;
                 }
-                None => break,
+                _ => break,
             }
         }
         self.now = end;
@@ -257,21 +279,22 @@ impl Driver {
         self
     }
 
-    /// When the actions that `are_wanted` come.
-    pub fn times(&mut self, millis: u64, are_wanted: impl Fn(&Action) -> bool) -> Vec<u64> {
-        let found = self.within(millis, |action| are_wanted(action).then_some(()));
-        found.into_iter().map(|it| it.0).collect()
+    /// The times, in the next `millis`, of the actions that `is_wanted` accepts.
+    pub fn times(&mut self, millis: u64, is_wanted: impl Fn(&Action) -> bool) -> Vec<u64> {
+        let actions = self.within(millis, |action| Some(action.clone()));
+        actions.into_iter().filter(|(_, action)| is_wanted(action)).map(|(at, _)| at).collect()
     }
 
     pub fn times_told(&mut self, millis: u64, note: LogEvent) -> Vec<u64> {
-        self.times(millis, |action| matches!(action, Action::Log(it) if *it == note))
+        self.times(millis, |action| matches!(action, Action::Log(logged) if *logged == note))
     }
 
-    /// A group is negative, and everyone is 0.
+    /// The signals of the next `millis`, each with its time and its target. A group's id is
+    /// negative, and 0 stands for every process.
     pub fn sent_within(&mut self, millis: u64) -> Vec<(u64, i32, Signal)> {
         let sent = self.within(millis, |action| match *action {
             Action::Send(_, Signal::CONT) => None,
-            Action::Send(Target::Process(pid), signal) => Some((pid.0, signal)),
+            Action::Send(Target::Process(Pid(pid)), signal) => Some((pid, signal)),
             Action::Send(Target::Leader(Pid(id)) | Target::Group(Pgid(id)), signal) => {
                 Some((-id, signal))
             }
@@ -279,6 +302,12 @@ impl Driver {
             _ => None,
         });
         sent.into_iter().map(|(at, (whom, signal))| (at, whom, signal)).collect()
+    }
+
+    /// When the first signal of the next `millis` goes out.
+    pub fn first_signal_at(&mut self, millis: u64) -> u64 {
+        let (at, _, _) = self.sent_within(millis)[0];
+        at
     }
 
     pub fn starts_within(&mut self, millis: u64) -> Vec<(u64, Unit)> {
@@ -295,12 +324,26 @@ impl Driver {
         })
     }
 
-    pub fn exit_within(&mut self, millis: u64) -> Option<(u64, RunResult)> {
+    pub fn exit_within(&mut self, millis: u64) -> Option<TimedExit> {
         let mut exits = self.within(millis, |action| match action {
-            Action::Exit(ending) => Some(ending.clone()),
+            Action::Exit(result) => Some(result.clone()),
             _ => None,
         });
-        exits.pop()
+        let (at, result) = exits.pop()?;
+        Some(TimedExit { at, result })
+    }
+
+    /// The result of a run that must end in the next `millis`.
+    #[track_caller]
+    pub fn result_within(&mut self, millis: u64) -> RunResult {
+        self.exit_within(millis).expect("the run goes on").result
+    }
+
+    /// The code of a run that must end now.
+    #[track_caller]
+    pub fn exit_code(&mut self) -> u8 {
+        let (_, code) = self.ending().expect("the run goes on");
+        code
     }
 
     pub fn readiness(&mut self) -> Readiness {
@@ -316,7 +359,7 @@ impl Driver {
         told.collect()
     }
 
-    /// The outcome and the code, if it exits now.
+    /// The outcome and the code, if the run ends now.
     pub fn ending(&mut self) -> Option<(Outcome, u8)> {
         match self.settle().last() {
             Some(Action::Exit(ending)) => Some((ending.outcome, ending.code)),
@@ -328,9 +371,11 @@ impl Driver {
 /// Exactly these signals were sent, in this order, each within its bounds.
 #[track_caller]
 pub fn assert_sent(sent: Vec<(u64, i32, Signal)>, expected: &[(RangeInclusive<u64>, i32, Signal)]) {
-    let mut pairs = sent.iter().zip(expected);
-    let fits =
-        pairs.all(|(it, wanted)| wanted.0.contains(&it.0) && (it.1, it.2) == (wanted.1, wanted.2));
+    let fits = sent.iter().zip(expected).all(
+        |((at, pid, signal), (bounds, wanted_pid, wanted_signal))| {
+            bounds.contains(at) && pid == wanted_pid && signal == wanted_signal
+        },
+    );
     assert!(fits && sent.len() == expected.len(), "{sent:?} is not {expected:?}");
 }
 

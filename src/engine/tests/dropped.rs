@@ -11,7 +11,7 @@ fn closed(socket: &Socket) -> Event {
 
 fn count(driver: &mut Driver) -> usize {
     driver.connections = Some(Vec::new());
-    driver.exit(10, DONE).exit_within(50).unwrap().1.dropped.count
+    driver.exit(10, DONE).result_within(50).dropped.count
 }
 
 #[test]
@@ -21,8 +21,9 @@ fn only_what_is_surely_a_request_can_be_cut() {
         |socket: Socket| count(serving(&config, [socket.clone()]).wait(0).tell(closed(&socket)));
     // In one tick of the clock, so that only the numbers of segments can tell.
     let tie = |requests, replies| {
-        talking(connection(5, 5), |it| {
-            (it.segments_received, it.segments_sent) = (requests, replies)
+        talking(connection(5, 5), |info| {
+            info.segments_received = requests;
+            info.segments_sent = replies;
         })
     };
     for request in [busy(), Socket { unread: 1, ..idle() }, tie(4, 3), tie(4, 6)] {
@@ -37,13 +38,13 @@ fn only_what_is_surely_a_request_can_be_cut() {
 #[test]
 fn a_request_is_cut_if_its_connection_ends_with_nothing_more_sent() {
     let config = lone();
-    let [first, second, third, fourth] = [1, 2, 3, 4].map(|it| numbered(it, busy()));
+    let [first, second, third, fourth] = [1, 2, 3, 4].map(|cookie| numbered(cookie, busy()));
     let mut driver = serving(&config, [fourth.clone(), first.clone(), third.clone()]);
-    assert_eq!(driver.times(0, |it| *it == Action::WatchClosedSockets), [0]);
+    assert_eq!(driver.times(0, |action| *action == Action::WatchClosedSockets), [0]);
     let dropped = Socket { state: SocketState::FinSent, ..third };
     driver.connections = Some(vec![numbered(4, idle()), first.clone(), second.clone(), dropped]);
-    assert_eq!(driver.times(100, |it| *it == Action::WatchClosedSockets), NEVER);
-    let answered = talking(first, |it| it.segments_sent += 1);
+    assert_eq!(driver.times(100, |action| *action == Action::WatchClosedSockets), NEVER);
+    let answered = talking(first, |info| info.segments_sent += 1);
     driver.tell(closed(&answered)).tell(closed(&second)).tell(closed(&fourth));
     assert_eq!(count(&mut driver), 2);
 }
@@ -56,8 +57,8 @@ fn the_exit_waits_a_moment_for_the_last_word_on_a_request() {
     {
         let mut driver = serving(&config, [busy()]);
         driver.wait(0).connections = Some(vec![Socket { state: last_state, ..busy() }]);
-        let (at, ending) = driver.exit(10, DONE).exit_within(100).unwrap();
-        assert_eq!((at, ending.dropped.count), expected);
+        let exit = driver.exit(10, DONE).exit_within(100).unwrap();
+        assert_eq!((exit.at, exit.result.dropped.count), expected);
     }
 }
 
@@ -66,5 +67,5 @@ fn with_no_table_no_connection_is_known_to_be_the_servers() {
     let config = lone();
     let mut driver = serving(&config, [busy()]);
     driver.coverage = Coverage::NoProc;
-    assert_eq!(driver.times(100, |it| *it == Action::WatchClosedSockets), NEVER);
+    assert_eq!(driver.times(100, |action| *action == Action::WatchClosedSockets), NEVER);
 }

@@ -12,10 +12,10 @@ fn a_held_signal_goes_out_at_the_early_call_unless_the_limit_is_known() {
     let held_until = |config: &Config| {
         let mut driver = stopping(config, [listening(job(10, 1))]);
         driver.connections = Some(vec![busy()]);
-        driver.sent_within(20_000)[0].0
+        driver.first_signal_at(20_000)
     };
     assert_eq!([held_until(&in_docker()), held_until(&lone())], [8000, 12_500]);
-    assert_eq!(held_until(&in_docker().with(|it| it.pre_stop_delay = ms(7000))), 10_000);
+    assert_eq!(held_until(&in_docker().with(|options| options.pre_stop_delay = ms(7000))), 10_000);
 }
 
 #[test]
@@ -24,7 +24,7 @@ fn the_follow_up_waits_a_second_at_most_for_an_instant_with_no_request() {
         let mut driver = stopping(&in_docker(), [listening(known(10, 1, line))]);
         driver.connections = Some(vec![connection]);
         let (at, _, signal) = driver.sent_within(20_000)[1];
-        let ending = driver.exit(10, DONE).exit_within(100).unwrap().1;
+        let ending = driver.exit(10, DONE).result_within(100);
         (at / 100, signal, ending.outcome, ending.dropped.count)
     };
     assert_eq!(after("nginx", busy()), (90, TERM, Outcome::Incomplete, 1));
@@ -74,14 +74,18 @@ fn what_waits_its_turn_is_signalled_if_it_handles_the_signal_and_the_main_proces
 
 #[test]
 fn the_log_names_who_is_left_once() {
-    let is_it = |action: &Action| matches!(action, Action::Log(LogEvent::EarlyCall(left)) if left.count == 1);
-    assert_eq!(stopping(&in_docker(), [server(10, 1)]).times(20_000, is_it), [8000]);
-    assert_eq!(stopping(&lone(), [server(10, 1)]).times(24_000, is_it), NEVER);
+    let is_early_call = |action: &Action| match action {
+        Action::Log(LogEvent::EarlyCall(left)) => left.count == 1,
+        _ => false,
+    };
+    assert_eq!(stopping(&in_docker(), [server(10, 1)]).times(20_000, is_early_call), [8000]);
+    assert_eq!(stopping(&lone(), [server(10, 1)]).times(24_000, is_early_call), NEVER);
 }
 
 #[test]
 fn the_stop_of_one_service_has_no_early_call() {
-    let config = with_service(|_| {}).with(|it| it.platform_limit = PlatformLimit::Assumed);
+    let config =
+        with_service(|_| {}).with(|options| options.platform_limit = PlatformLimit::Assumed);
     let mut driver = running(&config, [known(10, 1, "nginx"), process(20, 1, 20)]);
     driver.tell(rolling_restart("service"));
     assert_eq!(driver.sent_within(20_000), [(0, 10, QUIT)]);
@@ -98,7 +102,7 @@ fn sent_to_two_phases(change: impl FnOnce(&mut Config)) -> Vec<(u64, i32, Signal
     change(&mut config);
     let hung = |pid| catching(TERM, process(pid, 1, pid));
     let sent = stopping(&config, [hung(10), hung(20)]).sent_within(40_000);
-    sent.into_iter().filter(|it| it.1 > 0 || it.1 == -10).take(3).collect()
+    sent.into_iter().filter(|&(_, target, _)| target > 0 || target == -10).take(3).collect()
 }
 
 #[test]
@@ -106,15 +110,18 @@ fn a_hung_service_costs_the_next_neither_its_turn_nor_its_time() {
     let expect = |turn, kill| [(0, 20, TERM), (turn, 10, TERM), (kill, -10, KILL)];
     assert_eq!(sent_to_two_phases(|_| {}), expect(18_750, 25_000));
     assert_eq!(
-        sent_to_two_phases(|it| it.options.platform_limit = PlatformLimit::Assumed),
+        sent_to_two_phases(|config| config.options.platform_limit = PlatformLimit::Assumed),
         expect(8000, 25_000)
     );
-    assert_eq!(sent_to_two_phases(|it| it.options.grace = Some(ms(10_000)))[1], (6750, 10, TERM));
+    assert_eq!(
+        sent_to_two_phases(|config| config.options.grace = Some(ms(10_000)))[1],
+        (6750, 10, TERM)
+    );
 }
 
 #[test]
 fn a_services_own_timeout_holds_the_next_back_and_that_still_has_five_seconds() {
-    let mut config = with_service(|it| it.shutdown_timeout = ShutdownTimeout::Shared);
+    let mut config = with_service(|service| service.shutdown_timeout = ShutdownTimeout::Shared);
     config.options.platform_limit = PlatformLimit::Assumed;
     config.services.insert(
         1,

@@ -23,7 +23,7 @@ fn sent_when_busy(config: &Config, process: Process) -> Vec<(u64, i32, Signal)> 
 }
 
 #[test]
-fn it_begins_when_the_held_signal_goes_out() {
+fn a_timeout_begins_when_the_held_signal_goes_out() {
     for timeout in [TEN_SECONDS, ShutdownTimeout::ByDefault(ms(10_000))] {
         let sent = sent_when_busy(&service(timeout), server(10, 1));
         assert_eq!(sent, [(2000, 10, TERM), (12_000, -10, KILL)]);
@@ -37,7 +37,7 @@ fn it_begins_when_the_held_signal_goes_out() {
 }
 
 #[test]
-fn so_it_does_behind_a_shell_that_was_signalled_first() {
+fn a_timeout_begins_with_the_held_signal_behind_a_shell_that_was_signalled_first() {
     let mut driver = stopping(&service(TEN_SECONDS), [named(10, 1, "sh"), server(11, 10)]);
     driver.connections = Some(vec![busy()]);
     let sent = driver.wait(0).exit(10, DIED).sent_within(20_000);
@@ -60,7 +60,7 @@ fn the_budget_has_room_for_the_longest_hold() {
 }
 
 #[test]
-fn under_a_grace_it_moves_only_into_time_that_no_later_service_needs() {
+fn under_a_grace_a_timeout_moves_only_into_time_that_no_later_service_needs() {
     let killed_at = |grace, has_later_service: bool| {
         let mut config = service(TEN_SECONDS).with(|options| options.grace = Some(ms(grace)));
         let mut processes = vec![server(10, 1)];

@@ -9,8 +9,7 @@ use crate::types::{Process, Socket};
 fn held_for(config: &Config, server: Process, connection: Socket) -> u64 {
     let mut driver = stopping(config, [server]);
     driver.connections = Some(vec![connection]);
-    let (at, ..) = driver.sent_within(20_000)[0];
-    at
+    driver.first_signal_at(20_000)
 }
 
 fn on_fly() -> Config {
@@ -18,7 +17,7 @@ fn on_fly() -> Config {
 }
 
 #[test]
-fn for_a_fifth_of_the_limit_and_three_seconds_at_most() {
+fn a_hold_lasts_for_a_fifth_of_the_limit_and_three_seconds_at_most() {
     let held = |config: &Config| held_for(config, server(10, 1), busy());
     assert_eq!([held(&on_fly()), held(&in_docker()), held(&lone())], [1000, 2000, 3000]);
     assert_eq!(held_for(&in_docker(), listening(known(10, 1, "mariadbd")), busy()), 2000);
@@ -44,7 +43,7 @@ fn under_a_grace_the_margin_comes_out_of_the_hold_and_not_out_of_the_work() {
 }
 
 #[test]
-fn a_written_timeout_does_not_lengthen_it() {
+fn a_written_timeout_does_not_lengthen_the_hold() {
     let mut config = in_docker();
     config.services[0].shutdown_timeout = ShutdownTimeout::After(ms(60_000));
     assert_eq!(held_for(&config, server(10, 1), busy()), 2000);
@@ -61,10 +60,10 @@ fn a_service_that_is_stopped_alone_has_no_limit_to_fit_in() {
 }
 
 #[test]
-fn not_for_a_request_that_is_over_ten_seconds_old() {
+fn there_is_no_hold_for_a_request_that_is_over_ten_seconds_old() {
     let held = |server: Process, age| held_for(&in_docker(), server, connection(age, 60_000));
     assert_eq!([held(server(10, 1), 10_000), held(server(10, 1), 10_001)], [2000, 0]);
-    // These lose nothing by waiting.
+    // These two servers lose nothing by waiting.
     assert_eq!(held(listening(job(10, 1)), 50_000), 8000);
     assert_eq!(held(listening(known(10, 1, "php-fpm")), 50_000), 8000);
 }

@@ -1,30 +1,39 @@
-//! A model kernel. It reuses pids as soon as it may, and cuts some scans short.
+//! A model kernel, which reuses pids as soon as it may and cuts some scans short.
 
 use super::scenario::{PORT, Program, Scenario};
 use crate::engine::*;
 use crate::types::{
-    Coverage, Details, ExitStatus, Pgid, Pid, Process, Signal, Snapshot, Socket, Target,
+    Coverage, Details, ExitStatus, Pgid, Pid, Process, Signal, Snapshot, Socket, SocketState,
+    Target,
 };
 
+/// A signal that lameduck sent to a process, and that the process did not ignore.
+#[derive(Clone, Copy, Debug)]
+pub struct Delivery {
+    pub signal: Signal,
+    /// The length of `World::record` at the time.
+    pub place: usize,
+}
+
+/// A process, with all that has happened to it.
 pub struct Modelled {
     pub process: Process,
     pub program: Program,
     pub unit: Unit,
-    /// Whatever becomes of its parent, its tag or its group tells its owner.
+    /// The tag or the group shows who owns this process, whatever becomes of its parent.
     pub traceable: bool,
     pub in_roots_group: bool,
     pub is_root: bool,
     /// The index of the process that forked it.
     pub forked_by: Option<usize>,
     pub ended_at: Option<Time>,
-    /// This and the like are places in `World::record`.
+    /// `born` and `ended` are places in `World::record`.
     pub born: usize,
     pub exits_at: Option<Time>,
     pub status: Option<ExitStatus>,
     pub ended: Option<usize>,
     pub reaped: bool,
-    /// Each signal that lameduck sent it and that it did not ignore.
-    pub heard: Vec<(Signal, usize)>,
+    pub heard: Vec<Delivery>,
 }
 
 pub struct Kernel<'s> {
@@ -32,6 +41,7 @@ pub struct Kernel<'s> {
     /// In order of birth, the dead included.
     pub processes: Vec<Modelled>,
     pub now: Time,
+    /// The length of `World::record`.
     pub place: usize,
     scans: usize,
 }
@@ -42,42 +52,59 @@ impl<'s> Kernel<'s> {
     }
 
     pub fn living(&self) -> impl Iterator<Item = &Modelled> {
-        self.processes.iter().filter(|it| it.status.is_none())
+        self.processes.iter().filter(|modelled| modelled.status.is_none())
     }
 
     fn present(&self) -> impl Iterator<Item = &Modelled> {
-        self.processes.iter().filter(|it| !it.reaped)
+        self.processes.iter().filter(|modelled| !modelled.reaped)
     }
 
     pub fn has_members(&self, group: Pgid) -> bool {
-        self.present().any(|it| it.process.pgid == group)
+        self.present().any(|modelled| modelled.process.pgid == group)
     }
 
     pub fn has_children(&self) -> bool {
         self.present().next().is_some()
     }
 
+    /// The index of the living process that the random number `who` stands for.
     pub fn pick(&self, who: usize) -> Option<usize> {
-        let living = (0..self.processes.len()).filter(|&it| self.processes[it].status.is_none());
-        let living: Vec<usize> = living.collect();
-        living.get(who % living.len().max(1)).copied()
+        let living: Vec<usize> = (0..self.processes.len())
+            .filter(|&index| self.processes[index].status.is_none())
+            .collect();
+        if living.is_empty() {
+            return None;
+        }
+        Some(living[who % living.len()])
     }
 
-    pub fn fork(&mut self, unit: Unit, parent: Option<usize>, program: &Program) -> usize {
+    fn lowest_free_pid(&self) -> Pid {
         let is_taken = |pid: Pid| {
-            self.present().any(|it| it.process.pid == pid) || self.has_members(pid.as_pgid())
+            self.present().any(|modelled| modelled.process.pid == pid)
+                || self.has_members(pid.as_pgid())
         };
-        let pid = (2..).map(Pid).find(|&pid| !is_taken(pid)).unwrap();
-        let forked_by = parent;
-        let parent = parent.map(|parent| &self.processes[parent]);
-        let joined = parent.filter(|_| !program.own_group);
-        let tag = parent.map_or(Some(unit.tag()), |parent| parent.process.tag);
-        let tag = tag.filter(|_| !program.drops_tag);
-        let in_roots_group = parent.is_none() || joined.is_some_and(|it| it.in_roots_group);
+        (2..).map(Pid).find(|&pid| !is_taken(pid)).unwrap()
+    }
+
+    pub fn fork(&mut self, unit: Unit, forked_by: Option<usize>, program: &Program) {
+        let pid = self.lowest_free_pid();
+        let parent = forked_by.map(|index| &self.processes[index]);
+        let pgid = match parent {
+            Some(parent) if !program.own_group => parent.process.pgid,
+            _ => pid.as_pgid(),
+        };
+        let in_roots_group =
+            parent.is_none_or(|parent| parent.in_roots_group && !program.own_group);
+        let tag = match parent {
+            _ if program.drops_tag => None,
+            Some(parent) => parent.process.tag,
+            None => Some(unit.tag()),
+        };
+
         let process = Process {
             pid,
             parent: parent.map_or(Pid::INIT, |parent| parent.process.pid),
-            pgid: joined.map_or(pid.as_pgid(), |parent| parent.process.pgid),
+            pgid,
             start_time: self.processes.len() as u64 + 1,
             state: 'S',
             tag,
@@ -89,7 +116,8 @@ impl<'s> Kernel<'s> {
             process,
             program: program.clone(),
             unit,
-            traceable: parent.is_none_or(|it| it.traceable) && (in_roots_group || has_readable_tag),
+            traceable: parent.is_none_or(|parent| parent.traceable)
+                && (in_roots_group || has_readable_tag),
             in_roots_group,
             is_root: parent.is_none(),
             forked_by,
@@ -101,16 +129,16 @@ impl<'s> Kernel<'s> {
             reaped: false,
             heard: Vec::new(),
         });
-        self.processes.len() - 1
     }
 
     pub fn end(&mut self, who: usize, status: ExitStatus) {
         let ended = &mut self.processes[who];
-        (ended.status, ended.ended) = (Some(status), Some(self.place));
+        ended.status = Some(status);
+        ended.ended = Some(self.place);
         ended.ended_at = Some(self.now);
         ended.reaped = ended.process.parent != Pid::INIT;
         let pid = ended.process.pid;
-        for orphan in self.processes.iter_mut().filter(|it| it.process.parent == pid) {
+        for orphan in self.processes.iter_mut().filter(|modelled| modelled.process.parent == pid) {
             orphan.process.parent = Pid::INIT;
         }
     }
@@ -125,16 +153,19 @@ impl<'s> Kernel<'s> {
     }
 
     pub fn has_zombie(&self) -> bool {
-        self.present().any(|it| it.status.is_some())
+        self.present().any(|modelled| modelled.status.is_some())
     }
 
     pub fn reap(&mut self, is_traced: bool) -> Option<Exit> {
-        let zombie = self.processes.iter_mut().find(|it| it.status.is_some() && !it.reaped)?;
+        let zombie = self
+            .processes
+            .iter_mut()
+            .find(|modelled| modelled.status.is_some() && !modelled.reaped)?;
         zombie.reaped = true;
-        let Process { pid, pgid: group, .. } = zombie.process;
+        let Process { pid, pgid, .. } = zombie.process;
         let process = match (is_traced, self.scenario.blind) {
             (true, false) => zombie.process.clone(),
-            (true, true) => Process { pid, pgid: group, ..Process::default() },
+            (true, true) => Process { pid, pgid, ..Process::default() },
             (false, _) => Process { pid, ..Process::default() },
         };
         Some(Exit { process, status: zombie.status?, tty: None })
@@ -142,7 +173,8 @@ impl<'s> Kernel<'s> {
 
     pub fn send(&mut self, target: Target, signal: Signal) {
         if let Target::Process(pid) | Target::Leader(pid) = target {
-            let holder = self.processes.iter().rfind(|it| it.process.pid == pid).unwrap();
+            let holder =
+                self.processes.iter().rfind(|modelled| modelled.process.pid == pid).unwrap();
             let was_told = holder.reaped && holder.process.parent == Pid::INIT && holder.is_root;
             assert!(!was_told, "signalled pid {pid}, which is free for reuse");
         }
@@ -158,7 +190,7 @@ impl<'s> Kernel<'s> {
             if !is_target || status.is_some() || process.details.ignores(signal) {
                 continue;
             }
-            heard.push((signal, self.place));
+            heard.push(Delivery { signal, place: self.place });
             if process.details.catches(signal) {
                 *exits_at = exits_at.or(program.drains_in.map(|time| self.now + time));
             } else if !program.unkillable && signal != Signal::HUP {
@@ -167,19 +199,20 @@ impl<'s> Kernel<'s> {
         }
     }
 
-    pub fn scan(&mut self, scan: &Scan, wanted: &ProcessTracker) -> Snapshot {
-        self.scans += 1;
+    /// The processes that a complete scan would list.
+    fn list(&self, scan: &Scan, tracker: &ProcessTracker) -> Vec<Process> {
         let mut processes: Vec<Process> = Vec::new();
-        for Modelled { process, status, .. } in self.present().filter(|_| !self.scenario.blind) {
+        for Modelled { process, status, .. } in self.present() {
             let is_our_child = process.parent == Pid::INIT;
-            let is_listed = match is_our_child {
-                true => !scan.skips(wanted.trace(process)),
-                false => processes.iter().any(|parent| parent.pid == process.parent),
+            let is_listed = if is_our_child {
+                !scan.skips(tracker.trace(process))
+            } else {
+                processes.iter().any(|parent| parent.pid == process.parent)
             };
             let details =
                 if scan.depth > Depth::Stat { process.details.clone() } else { Details::default() };
             if is_listed {
-                let tag = process.tag.filter(|_| is_our_child);
+                let tag = if is_our_child { process.tag } else { None };
                 processes.push(Process {
                     is_our_child,
                     is_zombie: status.is_some(),
@@ -189,6 +222,25 @@ impl<'s> Kernel<'s> {
                 });
             }
         }
+        processes
+    }
+
+    fn connections(&self) -> Vec<Socket> {
+        if self.now >= self.scenario.connections_close_at {
+            return Vec::new();
+        }
+        vec![Socket {
+            address: PORT,
+            state: SocketState::Established,
+            inode: 1,
+            unread: 0,
+            tcp_info: None,
+        }]
+    }
+
+    pub fn scan(&mut self, scan: &Scan, tracker: &ProcessTracker) -> Snapshot {
+        self.scans += 1;
+        let mut processes = if self.scenario.blind { Vec::new() } else { self.list(scan, tracker) };
         let is_cut_short =
             scan.until.is_some() && self.scenario.cuts_scans && self.scans.is_multiple_of(3);
         let coverage = match (self.scenario.blind, is_cut_short) {
@@ -202,15 +254,7 @@ impl<'s> Kernel<'s> {
         Snapshot {
             processes,
             coverage,
-            connections: Some(Vec::from_iter(
-                (self.now < self.scenario.connections_close_at).then_some(Socket {
-                    address: PORT,
-                    state: crate::types::SocketState::Established,
-                    inode: 1,
-                    unread: 0,
-                    tcp_info: None,
-                }),
-            )),
+            connections: Some(self.connections()),
             has_unlisted_child: self.scenario.blind && self.has_children(),
             cost: Time::ZERO,
         }

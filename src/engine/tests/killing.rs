@@ -38,16 +38,18 @@ fn the_log_names_ten_of_the_living_and_counts_them_all() {
     let mut driver = stopping(&config, [server(10, 1), Process { is_zombie: true, ..job(11, 10) }]);
     driver.processes.extend((12..24).map(|pid| job(pid, 10)));
     let named = driver.within(27_000, |action| match action {
-        Action::Log(LogEvent::LastCall(it) | LogEvent::Killed(_, it) | LogEvent::Abandoned(it)) => {
-            Some(it.clone())
-        }
+        Action::Log(
+            LogEvent::LastCall(list) | LogEvent::Killed(_, list) | LogEvent::Abandoned(list),
+        ) => Some(list.clone()),
         _ => None,
     });
-    let sizes: Vec<_> = named.iter().map(|(at, it)| (*at, it.first.len(), it.count)).collect();
+    let sizes: Vec<_> =
+        named.iter().map(|(at, list)| (*at, list.first.len(), list.count)).collect();
     assert_eq!(sizes, [(23_000, 10, 12), (25_000, 10, 13), (27_000, 10, 13)]);
 
     let mut all = ProcessList::of_living(&[&job(5, 1), &job(6, 1)]);
-    all.append(&named[0].1);
+    let (_, last_call) = &named[0];
+    all.append(last_call);
     assert_eq!((all.first.len(), all.count), (10, 14));
 }
 
@@ -58,7 +60,7 @@ fn the_whole_namespace_is_killed_only_with_the_last_service() {
     assert!(!driver.signal(TERM).sent_within(25_000).contains(&(25_000, 0, KILL)));
     assert!(driver.exit(20, KILLED).sent_within(25_000).contains(&(50_000, 0, KILL)));
 
-    let mut config = with_service(|it| it.restart = Restart::Always);
+    let mut config = with_service(|service| service.restart = Restart::Always);
     config.services.pop();
     let mut driver = Driver::new(&config);
     driver.processes.push(process(11, 1, 10));
@@ -74,16 +76,19 @@ fn each_is_killed_once_and_what_forks_after_sigkill_is_chased() {
     let sent = driver.exit(10, KILLED).sent_within(1000);
     assert_eq!(sent, [(25_000, 11, KILL), (25_000, -12, KILL)]);
     assert_eq!(driver.signal(TERM).sent(), []);
-    assert_eq!(driver.exit_within(5000).map(|it| it.0), Some(27_000));
+    assert_eq!(driver.exit_within(5000).map(|exit| exit.at), Some(27_000));
 }
 
 #[test]
 fn the_chase_goes_on_past_the_grace_but_only_for_a_few_scans() {
-    let mut config = lone().with(|it| it.grace = Some(ms(100)));
+    let mut config = lone().with(|options| options.grace = Some(ms(100)));
     config.services[0].shutdown_timeout = ShutdownTimeout::After(Duration::ZERO);
     let mut driver = stopping(&config, [job(10, 1)]);
     let mut forks = 0;
-    while let Some(action) = driver.engine.next_action(Time::ZERO).filter(|_| forks < 100) {
+    while let Some(action) = driver.engine.next_action(Time::ZERO) {
+        if forks >= 100 {
+            break;
+        }
         if let Action::Scan(_) = action {
             forks += 1;
             driver.processes.push(job(10 + forks, 10));
@@ -118,7 +123,8 @@ fn with_no_table_all_that_is_left_is_asked_once_by_the_last_service() {
     let mut config = with_service(|_| {});
     config.options.strategy = Strategy::WholeGroup;
     let mut driver = Driver::new(&config);
-    (driver.coverage, driver.has_unlisted_child) = (Coverage::NoProc, true);
+    driver.coverage = Coverage::NoProc;
+    driver.has_unlisted_child = true;
     driver.processes.clear();
     let end = |driver: &mut Driver, pid| {
         driver.processes.push(process(pid, 1, pid));
@@ -142,29 +148,32 @@ fn a_death_by_lameducks_own_sigkill_is_no_crash() {
 
 #[test]
 fn a_phase_that_had_no_time_kept_for_it_does_not_outlast_the_grace() {
-    let mut config = with_service(|it| it.shutdown_timeout = ShutdownTimeout::After(ms(5000)));
+    let mut config =
+        with_service(|service| service.shutdown_timeout = ShutdownTimeout::After(ms(5000)));
     config.services[1].shutdown_timeout = ShutdownTimeout::Shared;
-    (config.options.grace, config.options.pre_stop) = (Some(ms(30_000)), Some(Vec::new()));
+    config.options.grace = Some(ms(30_000));
+    config.options.pre_stop = Some(Vec::new());
     make_step(&mut config.services[0]);
     let mut driver = Driver::new(&config);
     // The hook is stuck in the kernel, and so is there for each phase to find.
     driver.exit(10, DONE).wait(0).signal(TERM).wait(6000).exit(20, DONE);
-    assert_eq!(driver.exit_within(60_000).map(|it| it.0), Some(29_700));
+    assert_eq!(driver.exit_within(60_000).map(|exit| exit.at), Some(29_700));
 }
 
 #[test]
 fn a_wait_for_sigkill_that_began_before_the_stop_ends_with_the_grace() {
-    let mut config = with_service(|it| {
-        (it.restart, it.shutdown_timeout) = (Restart::Always, ShutdownTimeout::After(ms(100)));
+    let mut config = with_service(|service| {
+        service.restart = Restart::Always;
+        service.shutdown_timeout = ShutdownTimeout::After(ms(100));
     });
     config.services.pop();
     config.options.grace = Some(ms(1100));
     let mut driver = running(&config, [job(10, 1), job(11, 10)]);
     driver.exit(10, KILLED).wait(100).signal(TERM);
-    assert_eq!(driver.exit_within(5000).map(|it| it.0), Some(900));
+    assert_eq!(driver.exit_within(5000).map(|exit| exit.at), Some(900));
 
     config.services[0].ready_check = Some(Check::Exec(Vec::new()));
     let mut driver = Driver::new(&config);
     driver.wait(2000).signal(TERM).wait(0).exit(10, DONE);
-    assert_eq!(driver.exit_within(5000).map(|it| it.0), Some(2800));
+    assert_eq!(driver.exit_within(5000).map(|exit| exit.at), Some(2800));
 }

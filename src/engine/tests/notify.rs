@@ -6,7 +6,7 @@ use crate::config::Check;
 use crate::engine::*;
 
 fn under_systemd(config: Config) -> Config {
-    config.with(|it| it.notify_socket = Some(b"socket".into()))
+    config.with(|options| options.notify_socket = Some(b"socket".into()))
 }
 
 fn told(driver: &mut Driver) -> Vec<String> {
@@ -14,7 +14,7 @@ fn told(driver: &mut Driver) -> Vec<String> {
         Action::Notify(message) => Some(message.clone()),
         _ => None,
     });
-    messages.into_iter().map(|it| it.1).collect()
+    messages.into_iter().map(|(_, message)| message).collect()
 }
 
 fn relayed(driver: &mut Driver, sender: i32, message: &str) -> Vec<String> {
@@ -53,7 +53,7 @@ fn with_a_check_or_no_command_lameduck_says_so_once() {
 
 #[test]
 fn a_notify_check_takes_the_last_word_of_that_service_alone() {
-    let mut config = with_service(|it| it.ready_check = Some(Check::Notify));
+    let mut config = with_service(|service| service.ready_check = Some(Check::Notify));
     config.services[0].live_check = Some(Check::Exec(Vec::new()));
     let mut driver = Driver::new(&config);
     let mut say = |sender, message| {

@@ -29,7 +29,7 @@ fn int_follows_at_the_early_call_since_a_silent_client_may_be_in_a_transaction()
         let mut driver = stopping(&in_docker(), [new()]);
         driver.connections = Some(vec![client]);
         let (at, _, signal) = driver.sent_within(20_000)[1];
-        let (_, ending) = driver.exit(10, DONE).exit_within(100).unwrap();
+        let ending = driver.exit(10, DONE).result_within(100);
         (at / 100, signal, ending.outcome)
     };
     assert_eq!(after(connection(9001, 9000)), (80, INT, Outcome::Clean));
@@ -42,6 +42,6 @@ fn a_received_int_stands_and_what_it_drops_is_counted_once() {
     let mut driver = running(&lone(), [new()]);
     driver.connections = Some(vec![connection(1001, 1000)]);
     assert_eq!(driver.signal(INT).sent_within(24_000), [(0, 10, INT), (23_000, 10, TERM)]);
-    let (_, ending) = driver.exit(10, DONE).exit_within(100).unwrap();
+    let ending = driver.exit(10, DONE).result_within(100);
     assert_eq!((ending.outcome, ending.dropped.count), (Outcome::Incomplete, 1));
 }

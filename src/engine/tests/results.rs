@@ -12,11 +12,11 @@ fn code(config: &Config, processes: impl Into<Vec<Process>>, ends: &[(i32, ExitS
         driver.sent_within(2000);
         driver.exit(pid, status);
     }
-    driver.ending().unwrap().1
+    driver.exit_code()
 }
 
 #[test]
-fn only_a_service_dies_of_it_cleanly() {
+fn only_a_service_dies_of_the_signal_cleanly() {
     let alone = |config: &Config, root: Process| code(config, [root], &[(10, DIED)]);
     let mut config = lone();
     for service in
@@ -32,7 +32,8 @@ fn only_a_service_dies_of_it_cleanly() {
     config = lone();
     config.services.last_mut().unwrap().is_server = true;
     assert_eq!((alone(&config, job(10, 1)), alone(&config, trap(10, 1))), (0, 0));
-    (config.options.batch, config.services[0].is_server) = (true, false);
+    config.options.batch = true;
+    config.services[0].is_server = false;
     assert_eq!((alone(&config, server(10, 1)), alone(&config, trap(10, 1))), (143, 143));
 }
 
@@ -41,10 +42,13 @@ fn a_wrapper_takes_the_result_of_what_it_ran() {
     let config = lone();
     let behind = |below: &[Process], statuses: &[ExitStatus]| {
         let mut ends = vec![(10, DIED)];
-        ends.extend(below.iter().rev().map(|it| it.pid.0).zip(statuses.iter().copied()));
+        for (process, &status) in below.iter().rev().zip(statuses) {
+            ends.push((process.pid.0, status));
+        }
         code(&config, [&[named(10, 1, "sh -c job")], below].concat(), &ends)
     };
-    let (sleep, idler) = (named(12, 10, "sleep 600"), named(12, 10, "sleep inf"));
+    let sleep = named(12, 10, "sleep 600");
+    let idler = named(12, 10, "sleep inf");
     assert_eq!(behind(&[job(11, 10)], &[DONE]), 0);
     assert_eq!(behind(&[job(11, 10)], &[DIED]), 143);
     assert_eq!(behind(&[job(11, 10)], &[ExitStatus::Exited(4)]), 4);
@@ -98,16 +102,19 @@ fn a_listener_that_computes_or_awaits_a_reply_is_a_job_unless_it_has_a_request()
         let mut driver = stopping(&lone(), [listening(job(10, 1))]);
         change(&mut driver.processes[0].details);
         driver.connections = Some(connections);
-        let sent_at = driver.sent_within(1000)[0].0;
-        (sent_at, driver.exit(10, DIED).ending().unwrap().1)
+        let sent_at = driver.first_signal_at(1000);
+        (sent_at, driver.exit(10, DIED).exit_code())
     };
     assert_eq!(after(|_| {}, vec![]), (0, 0));
-    assert_eq!(after(|it| it.cpu_time = ms(90), vec![]), (20, 0));
-    assert_eq!(after(|it| it.is_runnable = true, vec![]), (120, 143));
-    assert_eq!(after(|it| it.awaits_reply = true, vec![]), (0, 143));
-    assert_eq!(after(|it| it.is_runnable = true, vec![idle()]), (0, 0));
-    let is_scraped =
-        |it: &mut Details| (it.is_runnable, it.age, it.cpu_time) = (true, ms(9000), ms(8000));
+    assert_eq!(after(|details| details.cpu_time = ms(90), vec![]), (20, 0));
+    assert_eq!(after(|details| details.is_runnable = true, vec![]), (120, 143));
+    assert_eq!(after(|details| details.awaits_reply = true, vec![]), (0, 143));
+    assert_eq!(after(|details| details.is_runnable = true, vec![idle()]), (0, 0));
+    let is_scraped = |details: &mut Details| {
+        details.is_runnable = true;
+        details.age = ms(9000);
+        details.cpu_time = ms(8000);
+    };
     assert_eq!(after(is_scraped, vec![connection(509, 500)]), (120, 143));
 }
 
@@ -116,7 +123,7 @@ fn an_exit_with_0_is_incomplete_if_a_job_beside_it_died_or_failed() {
     let after = |worker: Process, status| {
         let mut driver = stopping(&lone(), [server(10, 1), background(worker)]);
         driver.wait(0).exit(10, DONE).wait(1000).exit(11, status);
-        let ending = driver.exit_within(0).unwrap().1;
+        let ending = driver.result_within(0);
         assert_eq!(ending.lost.is_empty(), ending.outcome == Outcome::Clean);
         (ending.outcome, ending.code)
     };
@@ -133,7 +140,7 @@ fn a_wrapper_takes_no_code_from_a_pipelines_reader_or_a_daemon() {
     let mut driver = stopping(&config, pipeline);
     driver.wait(0).exit(10, DIED).wait(0).exit(11, DONE);
     driver.processes[0] = reading("pipe", Some(Pipe::Closed), job(12, 1));
-    assert_eq!(driver.wait(2000).exit(12, DIED).ending().unwrap().1, 0);
+    assert_eq!(driver.wait(2000).exit(12, DIED).exit_code(), 0);
 
     for (session, expected) in [(0, 4), (9, 143)] {
         let daemon = Process { sid: Sid(session), ..job(9, 1) };
@@ -190,7 +197,7 @@ fn a_trap_that_exits_143_is_clean_if_it_ran_a_server_or_an_idler() {
     let after = |child: Process| {
         let mut driver = stopping(&config, [trap(10, 1), background(child)]);
         driver.wait(0).processes.pop();
-        driver.exit(10, ExitStatus::Exited(143)).ending().unwrap().1
+        driver.exit(10, ExitStatus::Exited(143)).exit_code()
     };
     assert_eq!([server(11, 10), named(11, 10, "sleep inf"), job(11, 10)].map(after), [0, 0, 143]);
 }
@@ -202,7 +209,8 @@ fn the_log_says_what_was_cut_off_and_what_failed_behind_a_wrapper() {
         assert_eq!(driver.wait(0).exit(10, DIED).notes()[0], LogEvent::WrapperEnded(ServiceId(0)));
         driver.exit(11, status).notes()
     };
-    let (mut config, failed) = (lone(), ExitStatus::Exited(4));
+    let mut config = lone();
+    let failed = ExitStatus::Exited(4);
     assert_eq!(notes(&config, DIED), [LogEvent::Interrupted(ServiceId(0), 143, Doubt::Job)]);
     assert_eq!(notes(&config, failed), [LogEvent::WrappedFailed(Pid(11), failed)]);
     assert_eq!(notes(&config, DONE), []);
@@ -216,7 +224,7 @@ fn a_services_failure_outranks_a_cut_off_job_unless_that_is_a_batch() {
     let ending = |config: &Config| {
         let mut driver = Driver::new(config);
         driver.signal(TERM).wait(0).exit(20, DIED).wait(0).exit(10, ExitStatus::Exited(4));
-        let ending = driver.exit_within(0).unwrap().1;
+        let ending = driver.result_within(0);
         (ending.code, ending.service)
     };
     assert_eq!(ending(&config), (4, Some(ServiceId(0))));
@@ -233,10 +241,11 @@ fn a_typed_ctrl_c_interrupts_the_run_if_it_ends_work() {
         for &(pid, status) in ends {
             driver.wait(0).exit(pid, status);
         }
-        let ending = driver.exit_within(0).unwrap().1;
+        let ending = driver.result_within(0);
         (ending.interrupted, ending.code)
     };
-    let (mut config, alone) = (lone(), [server(10, 1)]);
+    let mut config = lone();
+    let alone = [server(10, 1)];
     assert_eq!(ending(&config, &alone, &[(10, by_int)]), (true, 130));
     assert_eq!(ending(&config, &alone, &[(10, DONE)]), (false, 0));
     assert_eq!(ending(&config, &alone, &[(10, ExitStatus::Exited(3))]), (false, 3));

@@ -12,7 +12,7 @@ const INT: Signal = Signal::INT;
 /// Who has been asked, and when, shortly before the last call, if nobody ends.
 fn asked(processes: impl Into<Vec<Process>>) -> Vec<(u64, i32)> {
     let sent = stopping(&lone(), processes).sent_within(20_000);
-    sent.into_iter().map(|it| (it.0, it.1)).collect()
+    sent.into_iter().map(|(at, pid, _)| (at, pid)).collect()
 }
 
 #[test]
@@ -180,7 +180,9 @@ fn a_handlers_orphans_have_a_moment_to_show_that_they_were_told() {
     let mut driver = stopping(&config, [&[server(10, 1)], &orphans[..]].concat());
     driver.settle();
     driver.processes.push(server(16, 10));
-    driver.processes.iter_mut().for_each(|it| it.details.switches += 1);
+    for process in &mut driver.processes {
+        process.details.switches += 1;
+    }
     assert_eq!(driver.exit(10, DONE).sent(), [(15, TERM)]);
     driver.processes.pop();
     driver.processes[0] = catching(TERM, job(11, 1));
@@ -200,7 +202,8 @@ fn an_orphan_is_the_roots_business_while_that_lives() {
     let mut driver = stopping(&config, [trap(10, 1), named(11, 10, "sh"), server(12, 11)]);
     assert_eq!(driver.sent(), [(10, TERM), (11, TERM)]);
     driver.processes.remove(1);
-    (driver.processes[1].parent, driver.processes[1].is_our_child) = (Pid::INIT, true);
+    driver.processes[1].parent = Pid::INIT;
+    driver.processes[1].is_our_child = true;
     assert_sent(driver.sent_within(1000), &[(soon_after(0), 12, TERM)]);
 }
 
@@ -241,7 +244,8 @@ fn a_signal_that_would_cut_a_request_is_held_until_that_ends_or_time_is_up() {
         let mut sent = driver.sent_within(ends_at);
         driver.connections = Some(vec![connection(9, 1)]);
         sent.extend(driver.sent_within(30));
-        sent[0].0
+        let (at, _, _) = sent[0];
+        at
     };
     assert!((30..60).contains(&held(&config, listening(job(10, 1)), 30)));
     assert_eq!(held(&config, listening(job(10, 1)), 20_000), 12_500);
@@ -359,7 +363,10 @@ fn one_that_ignores_the_signal_is_asked_once_it_stops_doing_so_but_the_root_only
 
 #[test]
 fn a_chosen_signal_goes_only_to_the_root_and_to_those_whom_it_suits() {
-    let (quit, winch, tstp, hup) = (Signal::QUIT, Signal::WINCH, Signal::TSTP, Signal::HUP);
+    let quit = Signal::QUIT;
+    let winch = Signal::WINCH;
+    let tstp = Signal::TSTP;
+    let hup = Signal::HUP;
     let unknown = |mut process: Process| {
         process.details.caught = None;
         process
@@ -372,7 +379,8 @@ fn a_chosen_signal_goes_only_to_the_root_and_to_those_whom_it_suits() {
             driver.processes.push(job(10, 1));
             driver.exit(10, DONE);
         }
-        driver.sent()[0].1
+        let (_, signal) = driver.sent()[0];
+        signal
     };
     let shell = || named(10, 1, "bash");
     for (chosen, process, expected) in [
@@ -411,7 +419,7 @@ fn what_a_command_leaves_when_it_ends_unasked_gets_term() {
 
 #[test]
 fn the_whole_group_is_asked_once_and_a_single_child_alone() {
-    let mut config = lone().with(|it| it.strategy = Strategy::WholeGroup);
+    let mut config = lone().with(|options| options.strategy = Strategy::WholeGroup);
     let mut driver = stopping(&config, [server(10, 1), job(11, 10), process(12, 10, 12)]);
     assert_eq!(driver.sent_within(24_000), [(0, -10, TERM), (23_000, 12, TERM)]);
 

@@ -19,7 +19,7 @@ fn no_two_owners_share_a_tag() {
     };
     let hooks = [Hook::PreStop, Hook::PostStop].map(Unit::Hook);
     let units: Vec<Unit> = (0..1000).map(ServiceId).flat_map(of_service).chain(hooks).collect();
-    assert_eq!(HashSet::<u32>::from_iter(units.iter().map(|it| it.tag().0)).len(), units.len());
+    assert_eq!(HashSet::<u32>::from_iter(units.iter().map(|unit| unit.tag().0)).len(), units.len());
 }
 
 #[test]
@@ -39,7 +39,8 @@ fn a_scan_leaves_out_the_owners_that_nobody_waits_for() {
     let mut driver = Driver::new(&config);
     let scanned = |driver: &mut Driver| {
         let (_, scan) = driver.scans_within(0).pop().unwrap();
-        [Some(0), Some(1), None].map(|id| !scan.skips(id.map(|it| Unit::Service(ServiceId(it)))))
+        let service = |id| Unit::Service(ServiceId(id));
+        [Some(service(0)), Some(service(1)), None].map(|owner| !scan.skips(owner))
     };
     assert_eq!(scanned(driver.signal(Signal::HUP)), [false, true, true]);
     assert_eq!(scanned(driver.signal(TERM)), [false, true, true]);
@@ -62,17 +63,16 @@ fn a_scan_yields_to_a_deadline_but_one_that_follows_sigkill_is_whole_and_shallow
     let mut config = lone();
     config.services[0].shutdown_timeout = ShutdownTimeout::After(ms(150));
     let scans = Driver::new(&config).signal(TERM).scans_within(150);
-    let limits: Vec<_> = scans.iter().map(|(at, it)| (*at, it.depth, it.until)).collect();
-    let (full, outline) = (Depth::Full, Depth::Stat);
+    let limits: Vec<_> = scans.iter().map(|(at, scan)| (*at, scan.depth, scan.until)).collect();
     assert_eq!(
         limits,
         [
             (0, Depth::Activity, Some(ms(150))),
-            (100, full, Some(ms(150))),
-            (135, full, Some(ms(155))),
-            (148, full, Some(ms(168))),
-            (150, outline, None),
-            (150, outline, None)
+            (100, Depth::Full, Some(ms(150))),
+            (135, Depth::Full, Some(ms(155))),
+            (148, Depth::Full, Some(ms(168))),
+            (150, Depth::Stat, None),
+            (150, Depth::Stat, None)
         ]
     );
 }
@@ -87,7 +87,8 @@ fn no_scan_comes_between_the_naming_and_sigkill() {
 
 #[test]
 fn strays_are_named_once_and_go_with_the_service_that_has_most_time() {
-    let mut config = with_service(|it| it.shutdown_timeout = ShutdownTimeout::After(ms(60_000)));
+    let mut config =
+        with_service(|service| service.shutdown_timeout = ShutdownTimeout::After(ms(60_000)));
     config.services[1].phase = config.services[0].phase;
     let mut driver = Driver::new(&config);
     let dead = Process { is_zombie: true, ..process(52, 1, 52) };
@@ -100,5 +101,5 @@ fn strays_are_named_once_and_go_with_the_service_that_has_most_time() {
 
     let config = lone();
     let notes = stopping(&config, [job(10, 1), process(50, 1, 50)]).notes();
-    assert!(!notes.iter().any(|it| matches!(it, LogEvent::Untraced(..))));
+    assert!(!notes.iter().any(|note| matches!(note, LogEvent::Untraced(..))));
 }

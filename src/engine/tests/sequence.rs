@@ -2,7 +2,7 @@
 
 use super::driver::*;
 use super::shapes::*;
-use crate::config::{Check, Phase, SecondSignal, ShutdownTimeout, Stage};
+use crate::config::{Phase, SecondSignal, ShutdownTimeout, Stage};
 use crate::engine::*;
 use crate::types::Sender;
 
@@ -10,10 +10,10 @@ const PRE_STOP: Unit = Unit::Hook(Hook::PreStop);
 const POST_STOP: Unit = Unit::Hook(Hook::PostStop);
 
 fn with_steps(config: Config) -> Config {
-    config.with(|it| {
-        it.pre_stop = Some(Vec::new());
-        it.pre_stop_delay = ms(2000);
-        it.post_stop = Some(Vec::new());
+    config.with(|options| {
+        options.pre_stop = Some(Vec::new());
+        options.pre_stop_delay = ms(2000);
+        options.post_stop = Some(Vec::new());
     })
 }
 
@@ -40,7 +40,7 @@ fn each_step_waits_for_the_one_before_and_only_the_last_hook_gets_the_code() {
 
 #[test]
 fn a_pre_stop_hook_that_fails_or_hangs_is_logged_and_changes_no_code() {
-    let config = lone().with(|it| it.pre_stop = Some(Vec::new()));
+    let config = lone().with(|options| options.pre_stop = Some(Vec::new()));
     let mut driver = stopping(&config, [job(10, 1)]);
     let notes = driver.wait(0).exit(20, ExitStatus::Exited(4)).notes();
     assert_eq!(notes[0], LogEvent::HookFailed(Hook::PreStop, Some(ExitStatus::Exited(4))));
@@ -54,7 +54,7 @@ fn a_pre_stop_hook_that_fails_or_hangs_is_logged_and_changes_no_code() {
 
 #[test]
 fn a_post_stop_hook_that_fails_or_hangs_fails_the_stop_but_its_leftovers_do_not() {
-    let config = lone().with(|it| it.post_stop = Some(Vec::new()));
+    let config = lone().with(|options| options.post_stop = Some(Vec::new()));
     let in_hook = || {
         let mut driver = stopping(&config, [job(10, 1)]);
         driver.wait(0).exit(10, DONE).settle();
@@ -84,13 +84,15 @@ fn the_waits_end_with_the_command_and_its_hook_is_then_asked() {
 
 #[test]
 fn the_waits_are_only_for_a_request_that_comes_after_start_up() {
-    let first_step = |driver: &mut Driver| steps(driver, 0)[0].1;
-    let unready = Some(Check::Tcp(crate::config::Endpoint::Addresses(Vec::new())));
+    let first_step = |driver: &mut Driver| {
+        let (_, stage) = steps(driver, 0)[0];
+        stage
+    };
     let mut config = with_steps(with_service(|_| {}));
     assert_eq!(first_step(Driver::new(&config).exit(10, DONE)), Stage::Stop(Phase::Command));
-    config.services[1].ready_check = unready.clone();
+    config.services[1].ready_check = TCP;
     assert_eq!(first_step(Driver::new(&config).signal(TERM)), Stage::PreStopHook);
-    config.services[0].ready_check = unready;
+    config.services[0].ready_check = TCP;
     let phase_0 = Stage::Stop(Phase::Numbered(0));
     assert_eq!(first_step(Driver::new(&config).signal(TERM)), phase_0);
     config.services.pop();
@@ -104,10 +106,10 @@ fn the_waits_are_only_for_a_request_that_comes_after_start_up() {
 
 #[test]
 fn a_pause_has_its_delay_though_it_runs_nothing() {
-    let mut config = lone().with(|it| it.pre_stop_delay = ms(2000));
+    let mut config = lone().with(|options| options.pre_stop_delay = ms(2000));
     config.services[0].argv.clear();
     let exit = Driver::new(&config).signal(TERM).exit_within(3000);
-    assert_eq!(exit.map(|it| (it.0, it.1.code)), Some((2000, 0)));
+    assert_eq!(exit.map(|exit| (exit.at, exit.result.code)), Some((2000, 0)));
 }
 
 #[test]
@@ -129,7 +131,7 @@ fn a_second_request_kills_everything_and_runs_no_more_steps() {
 #[test]
 fn a_platforms_repeat_is_ignored_but_another_signal_or_a_key_forces() {
     let is_forced = |second_signal, first, sender, second| {
-        let config = lone().with(|it| it.second_signal = second_signal);
+        let config = lone().with(|options| options.second_signal = second_signal);
         let mut driver = Driver::new(&config);
         let notes = driver.signal(first).wait(100).signal_from(sender, second, None).notes();
         assert_ne!(
@@ -138,7 +140,8 @@ fn a_platforms_repeat_is_ignored_but_another_signal_or_a_key_forces() {
         );
         notes.contains(&LogEvent::Forced(second))
     };
-    let (int, unless_repeated) = (Signal::INT, SecondSignal::ForceUnlessRepeated);
+    let int = Signal::INT;
+    let unless_repeated = SecondSignal::ForceUnlessRepeated;
     assert!(!is_forced(unless_repeated, int, Sender::Other, int));
     assert!(!is_forced(unless_repeated, int, Sender::Other, TERM));
     assert!(is_forced(unless_repeated, TERM, Sender::Other, int));
@@ -153,10 +156,13 @@ fn the_grace_is_counted_from_the_request_and_keeps_no_time_for_a_finished_step()
             make_step(step);
             step.shutdown_timeout = ShutdownTimeout::After(ms(5000));
         });
-        (config.options.grace, config.options.pre_stop_delay) = (Some(ms(30_000)), ms(2000));
+        config.options.grace = Some(ms(30_000));
+        config.options.pre_stop_delay = ms(2000);
         config.services[1].shutdown_timeout = ShutdownTimeout::Shared;
         let mut driver = Driver::new(&config);
-        driver.processes.extend(leaves_daemon.then(|| process(11, 1, 10)));
+        if leaves_daemon {
+            driver.processes.push(process(11, 1, 10));
+        }
         driver.exit(10, DONE).wait(1000).signal(TERM);
         let began = LogEvent::StageBegan(Stage::Stop(Phase::Command), Some(ms(limit)));
         assert_eq!(driver.times_told(2000, began), [3000]);
@@ -165,7 +171,7 @@ fn the_grace_is_counted_from_the_request_and_keeps_no_time_for_a_finished_step()
 
 #[test]
 fn the_last_output_may_take_what_the_stop_has_left() {
-    let config = lone().with(|it| it.grace = Some(ms(60_000)));
+    let config = lone().with(|options| options.grace = Some(ms(60_000)));
     let mut driver = Driver::new(&config);
     driver.wait(1000).signal(TERM);
     let deadlines = |outcome| {

@@ -35,7 +35,7 @@ fn a_service_that_is_not_restarted_stops_everything_and_never_cleanly() {
     for (restart, status, code) in
         [(Restart::Never, CRASHED, 7), (Restart::Never, DONE, 1), (Restart::OnFailure, DONE, 1)]
     {
-        let config = with_service(|it| it.restart = restart);
+        let config = with_service(|service| service.restart = restart);
         let mut driver = Driver::new(&config);
         assert_eq!(driver.exit(10, status).sent(), [(20, TERM)]);
         assert!(
@@ -65,7 +65,10 @@ fn the_commands_own_end_gives_its_code_whatever_follows_unless_a_request_does() 
 
 #[test]
 fn max_restarts_counts_crashes_and_not_recycling() {
-    let config = with_service(|it| (it.restart, it.max_restarts) = (Restart::Always, Some(1)));
+    let config = with_service(|service| {
+        service.restart = Restart::Always;
+        service.max_restarts = Some(1);
+    });
     let mut driver = Driver::new(&config);
     assert_eq!(driver.wait(1000).exit(10, DONE).starts_within(0), [(1000, SERVICE)]);
     assert_eq!(driver.wait(999).exit(30, DONE).starts_within(100), [(2099, SERVICE)]);
@@ -80,9 +83,9 @@ fn max_restarts_counts_crashes_and_not_recycling() {
 
 #[test]
 fn a_recycled_worker_passes_for_ready_for_three_seconds() {
-    let config = with_service(|it| {
-        (it.restart, it.ready_check) =
-            (Restart::Always, Some(Check::Tcp(crate::config::Endpoint::Addresses(Vec::new()))))
+    let config = with_service(|service| {
+        service.restart = Restart::Always;
+        service.ready_check = TCP;
     });
     let mut driver = Driver::new(&config);
     assert_eq!(driver.readiness(), Readiness::Starting);
@@ -93,8 +96,10 @@ fn a_recycled_worker_passes_for_ready_for_three_seconds() {
 
 #[test]
 fn a_restart_waits_for_the_leftovers_and_never_comes_in_a_stop() {
-    let config =
-        with_service(|it| (it.restart, it.stop_signal) = (Restart::OnFailure, Some(Signal::HUP)));
+    let config = with_service(|service| {
+        service.restart = Restart::OnFailure;
+        service.stop_signal = Some(Signal::HUP);
+    });
     let mut driver = Driver::new(&config);
     driver.processes.push(process(11, 10, 10));
     assert_eq!(driver.exit(10, CRASHED).sent(), [(11, Signal::HUP)]);
@@ -107,9 +112,10 @@ fn a_restart_waits_for_the_leftovers_and_never_comes_in_a_stop() {
 #[test]
 fn a_crash_loop_buys_no_time_to_start() {
     for (status, code) in [(DIED, 1), (CRASHED, 7)] {
-        let config = with_service(|it| {
-            (it.restart, it.start_timeout) = (Restart::Always, Some(ms(3000)));
-            it.ready_check = Some(Check::Notify);
+        let config = with_service(|service| {
+            service.restart = Restart::Always;
+            service.start_timeout = Some(ms(3000));
+            service.ready_check = Some(Check::Notify);
         });
         let mut driver = Driver::new(&config);
         driver.wait(1000).exit(10, CRASHED);
@@ -120,8 +126,9 @@ fn a_crash_loop_buys_no_time_to_start() {
 
 #[test]
 fn a_missed_start_outranks_the_failure_of_another_service() {
-    let mut config = with_service(|it| {
-        (it.ready_check, it.start_timeout) = (Some(Check::Notify), Some(ms(3000)))
+    let mut config = with_service(|service| {
+        service.ready_check = Some(Check::Notify);
+        service.start_timeout = Some(ms(3000));
     });
     config.services[1].phase = config.services[0].phase;
     let mut driver = Driver::new(&config);
@@ -153,10 +160,11 @@ fn steps_alone_end_the_run_once_all_are_done() {
 fn systemd_is_blamed_only_for_a_server_that_obeyed_a_signal_that_was_not_lameducks() {
     let is_blamed = |config: &Config, is_requested: bool, status| {
         let mut driver = Driver::new(config);
-        match is_requested {
-            true => driver.signal(TERM),
-            false => driver.exit(20, DONE),
-        };
+        if is_requested {
+            driver.signal(TERM);
+        } else {
+            driver.exit(20, DONE);
+        }
         driver.exit(10, status).notes().contains(&LogEvent::EndedBeforeTurn(ServiceId(0)))
     };
     let mut config = with_service(|_| {});
@@ -170,8 +178,8 @@ fn systemd_is_blamed_only_for_a_server_that_obeyed_a_signal_that_was_not_lameduc
 }
 
 #[test]
-fn each_end_is_told_with_whether_it_wwas_stopped_for() {
-    let config = lone().with(|it| it.warn_on_reap = true);
+fn each_end_is_told_with_whether_it_was_stopped() {
+    let config = lone().with(|options| options.warn_on_reap = true);
     for (status, was_stopped) in [(DIED, true), (CRASHED, false)] {
         let mut driver = Driver::new(&config);
         driver.processes.push(process(11, 1, 10));

@@ -33,7 +33,7 @@ pub fn trap(pid: i32, parent: i32) -> Process {
 /// A known program, with a handler for every signal that any of them uses.
 pub fn known(pid: i32, parent: i32, line: &str) -> Process {
     let signals = [TERM, Signal::INT, Signal::QUIT, Signal::USR1];
-    signals.into_iter().fold(named(pid, parent, line), |process, it| catching(it, process))
+    signals.into_iter().fold(named(pid, parent, line), |process, signal| catching(signal, process))
 }
 
 pub fn listening(mut process: Process) -> Process {
@@ -109,7 +109,7 @@ pub fn running(config: &Config, processes: impl Into<Vec<Process>>) -> Driver {
     driver
 }
 
-/// With SIGTERM received, and not yet acted on.
+/// A driver that has received SIGTERM, and has not yet acted on it.
 pub fn stopping(config: &Config, processes: impl Into<Vec<Process>>) -> Driver {
     let mut driver = running(config, processes);
     driver.signal(TERM);

@@ -77,7 +77,7 @@ fn a_resize_is_no_request_and_does_not_stop_httpd() {
 
 #[test]
 fn a_services_leftovers_get_no_reload_but_the_commands_do() {
-    let mut config = with_service(|it| it.restart = Restart::Always);
+    let mut config = with_service(|service| service.restart = Restart::Always);
     config.services.pop();
     let mut driver = running(&config, [job(10, 1), server(11, 10)]);
     assert_eq!(driver.exit(10, KILLED).wait(0).signal(HUP).sent(), []);

@@ -6,8 +6,22 @@ use crate::engine::traffic::in_flight::may_be_streaming;
 use crate::engine::*;
 use crate::types::{Socket, SocketState, TcpInfo};
 
-const CLEAN: (Outcome, u8, usize) = (Outcome::Clean, 0, 0);
-const CUT: (Outcome, u8, usize) = (Outcome::Incomplete, 0, 1);
+/// What these tests compare of a run's result.
+#[derive(Debug, PartialEq)]
+struct Summary {
+    outcome: Outcome,
+    code: u8,
+    dropped: usize,
+}
+
+impl Summary {
+    fn of(result: &RunResult) -> Self {
+        Self { outcome: result.outcome, code: result.code, dropped: result.dropped.count }
+    }
+}
+
+const CLEAN: Summary = Summary { outcome: Outcome::Clean, code: 0, dropped: 0 };
+const CUT: Summary = Summary { outcome: Outcome::Incomplete, code: 0, dropped: 1 };
 
 fn drained() -> Config {
     let mut config = in_docker().with(|options| options.drain_timeout = TimeLimit::given(ms(5000)));
@@ -41,10 +55,10 @@ fn flowing(config: &Config) -> Driver {
     driver
 }
 
-fn result(driver: &mut Driver, status: ExitStatus) -> (Outcome, u8, usize) {
+fn result(driver: &mut Driver, status: ExitStatus) -> Summary {
     driver.connections = Some(Vec::new());
-    let (_, ending) = driver.exit(10, status).exit_within(100).unwrap();
-    (ending.outcome, ending.code, ending.dropped.count)
+    let ending = driver.exit(10, status).result_within(100);
+    Summary::of(&ending)
 }
 
 #[test]
@@ -57,13 +71,13 @@ fn the_server_sent_within_a_second_and_over_half_a_second_after_the_client() {
 }
 
 #[test]
-fn drains_and_holds_wait_until_it_falls_silent() {
+fn drains_and_holds_wait_until_a_stream_falls_silent() {
     for (config, server) in [
         (drained(), server(10, 1)),
         (in_docker(), server(10, 1)),
         (in_docker(), listening(job(10, 1))),
     ] {
-        // However long ago it was asked for.
+        // The age of a stream's request does not matter.
         let mut driver = stopping(&config, [server]);
         driver.connections = Some(vec![connection(60_000, 100)]);
         assert_eq!(driver.sent_within(1500), []);
@@ -74,7 +88,7 @@ fn drains_and_holds_wait_until_it_falls_silent() {
 }
 
 #[test]
-fn one_that_outlasts_the_wait_is_cut_and_the_code_stays() {
+fn a_stream_that_outlasts_the_wait_is_cut_and_the_code_stays() {
     for (config, signal_at) in [(drained(), 5000), (in_docker(), 2000)] {
         for status in [DONE, DIED] {
             let mut driver = flowing(&config);
@@ -86,14 +100,14 @@ fn one_that_outlasts_the_wait_is_cut_and_the_code_stays() {
 }
 
 #[test]
-fn one_that_has_not_sent_again_was_a_slow_reply() {
+fn a_stream_that_has_not_sent_again_was_a_slow_reply() {
     let mut driver = serving(&in_docker(), [streaming(10)]);
     assert_eq!(result(driver.wait(2000).tell(closed(10, 300)), DIED), CLEAN);
     assert_eq!(result(serving(&in_docker(), [streaming(10)]).wait(2000), DIED), CLEAN);
 }
 
 #[test]
-fn one_that_ends_before_the_signal_is_not_cut() {
+fn a_stream_that_ends_before_the_signal_is_not_cut() {
     for config in [drained(), in_docker()] {
         let mut driver = flowing(&config);
         driver.wait(500).tell(closed(12, 300)).connections = Some(Vec::new());
@@ -102,14 +116,14 @@ fn one_that_ends_before_the_signal_is_not_cut() {
 }
 
 #[test]
-fn after_the_signal_it_is_cut_if_it_ends_in_a_pause() {
+fn after_the_signal_a_stream_is_cut_if_it_ends_in_a_pause() {
     let ends =
         |pause| result(flowing(&in_docker()).wait(4000).tell(closed(12, pause)).wait(1000), DONE);
     assert_eq!([ends(49), ends(50), ends(999), ends(1000)], [CLEAN, CUT, CUT, CLEAN]);
 }
 
 #[test]
-fn one_that_ends_with_its_server_is_cut_however_fast_it_was() {
+fn a_stream_that_ends_with_its_server_is_cut_however_fast_it_was() {
     let runs_on =
         |time| result(flowing(&in_docker()).wait(4000).tell(closed(12, 0)).wait(time), DONE);
     assert_eq!([runs_on(0), runs_on(249), runs_on(251)], [CUT, CUT, CLEAN]);
@@ -126,7 +140,7 @@ fn a_script_that_runs_on_does_not_stand_in_for_its_server() {
 }
 
 #[test]
-fn one_that_falls_silent_at_the_signal_is_cut_however_late_it_is_closed() {
+fn a_stream_that_falls_silent_at_the_signal_is_cut_however_late_it_is_closed() {
     assert_eq!(result(flowing(&in_docker()).wait(4000).tell(closed(12, 2300)), DONE), CUT);
 }
 
@@ -154,12 +168,12 @@ fn a_client_that_answers_the_close_has_not_asked_anew() {
 #[test]
 fn a_download_with_data_still_unsent_at_the_end_is_cut() {
     for config in [drained(), in_docker()] {
-        // Its server may have closed it before the signal.
+        // The server may have closed the connection before the signal.
         for state in [SocketState::Established, SocketState::FinSent] {
             let mut driver = serving(&config, [stalled(state)]);
             driver.wait(6000).connections = Some(vec![stalled(SocketState::FinSent)]);
-            let (_, ending) = driver.exit(10, DIED).exit_within(100).unwrap();
-            assert_eq!((ending.outcome, ending.code, ending.dropped.count), CUT);
+            let ending = driver.exit(10, DIED).result_within(100);
+            assert_eq!(Summary::of(&ending), CUT);
         }
     }
 }
@@ -206,7 +220,7 @@ fn a_drain_sees_a_request_become_a_stream() {
 }
 
 #[test]
-fn a_follow_up_does_not_count_it_twice() {
+fn a_follow_up_does_not_count_a_stream_twice() {
     let mut driver = stopping(&in_docker(), [listening(known(10, 1, "nginx"))]);
     driver.connections = Some(vec![streaming(10)]);
     driver.wait(500).connections = Some(vec![streaming(11)]);

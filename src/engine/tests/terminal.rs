@@ -4,6 +4,7 @@ use super::driver::*;
 use crate::engine::*;
 use crate::types::{Pgid, Process, Sender, Target};
 
+const INTERACTIVE: Host = Host { is_interactive: true, ..SURROUNDINGS };
 const OURS: Option<Tty> = tty(5, true);
 const COMMANDS: Option<Tty> = tty(10, false);
 const SHELLS: Option<Tty> = tty(3, false);
@@ -33,7 +34,7 @@ fn suspended(signal: Signal, tty: Option<Tty>) -> Event {
 fn a_ctrl_z_that_only_the_command_heard_suspends_the_whole_job_until_fg() {
     let config = lone();
     for signal in [Signal::TSTP, Signal::STOP] {
-        let mut driver = Driver::start(&config, false, true);
+        let mut driver = Driver::start(&config, INTERACTIVE);
         assert_eq!(
             driver.tell(suspended(signal, COMMANDS)).settle(),
             [TAKE_BACK, suspend(Signal::TSTP, true)]
@@ -54,7 +55,7 @@ fn a_ctrl_z_that_lameduck_heard_suspends_it_alone() {
 #[test]
 fn pid_1_never_suspends_and_a_stop_yields_only_to_ctrl_z() {
     let config = lone();
-    let mut driver = Driver::start(&config, true, true);
+    let mut driver = Driver::start(&config, Host { is_pid_1: true, ..INTERACTIVE });
     assert_eq!(driver.tell(suspended(Signal::TSTP, COMMANDS)).settle(), [RESUME]);
     for (signal, tty, expected) in [
         (Signal::TSTP, OURS, vec![suspend(Signal::TSTP, false)]),
@@ -88,7 +89,7 @@ fn a_command_that_asks_gets_the_terminal_or_waits_for_the_foreground() {
 #[test]
 fn a_pager_gets_the_terminal_back_and_the_echo_is_dropped() {
     let config = lone();
-    let mut driver = Driver::start(&config, false, true);
+    let mut driver = Driver::start(&config, INTERACTIVE);
     driver.signal_from(Sender::Kernel, Signal::TTIN, COMMANDS);
     assert_eq!(driver.settle(), [TAKE_BACK, Action::SignalOwnGroup(Signal::CONT)]);
     assert_eq!(driver.signal_from(Sender::Itself, Signal::CONT, OURS).settle(), []);
@@ -104,14 +105,15 @@ fn a_death_by_sigint_is_a_ctrl_c_only_if_the_command_had_the_terminal() {
         (ExitStatus::Killed(Signal::INT), SHELLS, false, false),
         (ExitStatus::Exited(1), COMMANDS, false, false),
     ] {
-        let mut driver = Driver::start(&config, false, true);
+        let mut driver = Driver::start(&config, INTERACTIVE);
         let process = Process { pid: COMMAND, ..Process::default() };
         let actions = driver
             .tell(Event::Exited(Exit { process, status, tty }))
             .tell(Event::Childless)
             .settle();
         assert_eq!(actions.contains(&Action::SignalOwnGroup(Signal::INT)), is_passed_on);
-        assert!(matches!(actions.last(), Some(Action::Exit(it)) if it.interrupted == interrupted));
+        let Some(Action::Exit(result)) = actions.last() else { panic!("the run goes on") };
+        assert_eq!(result.interrupted, interrupted);
     }
 }
 
@@ -125,7 +127,10 @@ fn with_no_command_lameduck_answers_ctrl_z_itself() {
     driver.signal(Signal::TSTP).settle();
     assert_eq!(driver.signal(Signal::CONT).settle(), [RESUME]);
     assert_eq!(
-        Driver::start(&config, true, false).signal(Signal::TSTP).settle().last(),
+        Driver::start(&config, Host { is_pid_1: true, ..SURROUNDINGS })
+            .signal(Signal::TSTP)
+            .settle()
+            .last(),
         Some(&RESUME)
     );
 }
@@ -141,19 +146,20 @@ fn only_the_command_is_started_with_the_terminal_and_it_is_taken_back_at_the_end
         });
         assert_eq!(wishes, [(0, false), (0, is_interactive)]);
         assert_eq!(driver.engine.has_lent_terminal(), is_interactive);
-        let taken_back = driver.signal(Signal::TERM).times(60_000, |it| *it == TAKE_BACK);
+        let taken_back = driver.signal(Signal::TERM).times(60_000, |action| *action == TAKE_BACK);
         assert_eq!(taken_back.len(), usize::from(is_interactive));
     }
 }
 
 #[test]
 fn a_ctrl_c_stops_the_whole_group_unless_the_command_should_have_heard_it() {
-    let (config, relay) = (lone(), Action::RelayCtrlC(COMMAND));
+    let config = lone();
+    let relay = Action::RelayCtrlC(COMMAND);
     let mut driver = Driver::new(&config);
     assert!(driver.signal_from(Sender::Kernel, Signal::INT, OURS).settle().contains(&relay));
     assert!(driver.engine.is_shutting_down());
 
-    let mut driver = Driver::start(&config, false, true);
+    let mut driver = Driver::start(&config, INTERACTIVE);
     assert_eq!(driver.signal_from(Sender::Kernel, Signal::INT, OURS).settle(), [LEND, relay]);
     assert!(!driver.engine.is_shutting_down());
     driver.signal_from(Sender::Kernel, Signal::INT, OURS).exit(10, DONE);
@@ -164,11 +170,12 @@ fn a_ctrl_c_stops_the_whole_group_unless_the_command_should_have_heard_it() {
 fn a_sigint_that_lameduck_passed_on_is_not_taken_for_a_key() {
     let mut config = lone();
     config.options.stop_on = config.options.stop_on.without(Signal::INT);
-    let mut driver = Driver::start(&config, false, true);
+    let mut driver = Driver::start(&config, INTERACTIVE);
     assert_eq!(driver.signal(Signal::INT).sent(), [(-10, Signal::INT)]);
-    let (process, status) = (driver.processes.remove(0), ExitStatus::Killed(Signal::INT));
+    let process = driver.processes.remove(0);
+    let status = ExitStatus::Killed(Signal::INT);
     driver.tell(Event::Exited(Exit { process, status, tty: COMMANDS }));
-    assert!(!driver.exit_within(0).unwrap().1.interrupted);
+    assert!(!driver.result_within(0).interrupted);
 }
 
 #[test]

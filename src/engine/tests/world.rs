@@ -1,27 +1,61 @@
 //! Plays a scenario between the engine and the model kernel, and keeps a record.
 
 use super::kernel::Kernel;
-use super::scenario::{Happening, Scenario};
+use super::scenario::{Happening, Scenario, TimedHappening};
 use crate::control::protocol::Command;
 use crate::engine::*;
-use crate::types::{Pgid, Sender, SigInfo, Target};
+use crate::types::{Sender, SigInfo, Target};
+use std::collections::VecDeque;
+
+/// One action of the engine's.
+pub struct Entry {
+    pub at: Time,
+    pub action: Action,
+    pub readiness: Readiness,
+}
+
+/// A stop signal that lameduck received.
+#[derive(Clone, Copy)]
+pub struct StopRequest {
+    pub at: Time,
+    /// The length of the record at the time.
+    pub place: usize,
+}
+
+/// A service's check passed.
+pub struct PassedCheck {
+    pub service: ServiceId,
+    /// The length of the record at the time.
+    pub place: usize,
+}
+
+struct Upcoming<'s> {
+    at: Time,
+    happening: &'s Happening,
+}
 
 pub struct World<'s> {
     pub scenario: &'s Scenario,
     pub kernel: Kernel<'s>,
     engine: Engine,
     is_healthy: Vec<bool>,
-    pub record: Vec<(Time, Action, Readiness)>,
-    pub requests: Vec<(Time, usize)>,
-    /// When each service's check passed, as a place in the record.
-    pub passed: Vec<(ServiceId, usize)>,
+    upcoming: VecDeque<Upcoming<'s>>,
+    pub record: Vec<Entry>,
+    pub requests: Vec<StopRequest>,
+    pub passed: Vec<PassedCheck>,
     pub orders: usize,
     pub ending: Option<RunResult>,
 }
 
 impl<'s> World<'s> {
-    /// Plays until the engine exits, stalls, or has had more turns than any scenario needs.
-    pub fn play(scenario: &'s Scenario) -> Self {
+    fn new(scenario: &'s Scenario) -> Self {
+        let mut upcoming = VecDeque::new();
+        let mut at = Time::ZERO;
+        for TimedHappening { delay, happening } in &scenario.happenings {
+            at += *delay;
+            upcoming.push_back(Upcoming { at, happening });
+        }
+
         let host = Host {
             session: crate::types::Sid(0),
             is_pid_1: scenario.is_pid_1,
@@ -29,46 +63,51 @@ impl<'s> World<'s> {
             max_concurrent: 3,
             is_interactive: false,
         };
-        let mut world = Self {
+        Self {
             scenario,
             kernel: Kernel::new(scenario),
             engine: Engine::new(scenario.config.clone(), host),
             is_healthy: vec![false; scenario.config.services.len()],
+            upcoming,
             record: Vec::new(),
             requests: Vec::new(),
             passed: Vec::new(),
             orders: 0,
             ending: None,
-        };
-        let mut at = Time::ZERO;
-        let timed = scenario.happenings.iter().map(|(gap, happening)| {
-            at += *gap;
-            (at, happening)
-        });
-        let mut happenings = timed.peekable();
+        }
+    }
+
+    /// Plays until the engine exits, stalls, or has had more turns than any scenario needs.
+    pub fn play(scenario: &'s Scenario) -> Self {
+        let mut world = Self::new(scenario);
         for _ in 0..100_000 {
             let now = world.kernel.now;
             if let Some(action) = world.engine.next_action(now) {
                 world.carry_out(action);
                 continue;
             }
-            let exits = world.kernel.living().filter_map(|it| it.exits_at);
-            let wakes = [
-                world.engine.next_wake(),
-                happenings.peek().map(|next| next.0),
-                world.kernel.has_zombie().then_some(now),
-            ];
-            let next = exits.chain(wakes.into_iter().flatten()).min();
-            let Some(next) = next.filter(|_| world.ending.is_none()) else {
+            if world.ending.is_some() {
+                break;
+            }
+            let Some(next) = world.next_event_at() else {
                 break;
             };
+
             world.kernel.now = now.max(next);
-            if let Some((_, happening)) = happenings.next_if(|next| next.0 <= world.kernel.now) {
-                world.happen(happening);
+            if world.upcoming.front().is_some_and(|due| due.at <= world.kernel.now) {
+                let due = world.upcoming.pop_front().unwrap();
+                world.happen(due.happening);
             }
             world.reap();
         }
         world
+    }
+
+    fn next_event_at(&self) -> Option<Time> {
+        let exit = self.kernel.living().filter_map(|modelled| modelled.exits_at).min();
+        let happening = self.upcoming.front().map(|upcoming| upcoming.at);
+        let reaping = if self.kernel.has_zombie() { Some(self.kernel.now) } else { None };
+        crate::types::earliest([exit, self.engine.next_wake(), happening, reaping])
     }
 
     fn tell(&mut self, event: Event) {
@@ -76,15 +115,16 @@ impl<'s> World<'s> {
     }
 
     fn happen(&mut self, happening: &Happening) {
-        let (came_at, kernel) = (self.kernel.now, &mut self.kernel);
+        let now = self.kernel.now;
+        let kernel = &mut self.kernel;
         match *happening {
-            Happening::Signal(signal, typed) => {
+            Happening::Signal { signal, is_typed } => {
                 if self.scenario.config.options.stop_on.contains(signal) {
-                    self.requests.push((came_at, self.record.len()));
+                    self.requests.push(StopRequest { at: now, place: self.record.len() });
                 }
-                let sender = if typed { Sender::Kernel } else { Sender::Other };
-                let received = SigInfo { signal, sender };
-                self.tell(Event::Signal(Received { info: received, sent_at: came_at, tty: None }));
+                let sender = if is_typed { Sender::Kernel } else { Sender::Other };
+                let info = SigInfo { signal, sender };
+                self.tell(Event::Signal(Received { info, sent_at: now, tty: None }));
             }
             Happening::Crash(who, status) => {
                 if let Some(who) = kernel.pick(who) {
@@ -128,28 +168,32 @@ impl<'s> World<'s> {
     }
 
     fn find_emptied_groups(&mut self) {
-        let groups = self.engine.tracker().leaderless_groups();
-        let emptied: Vec<Pgid> =
-            groups.into_iter().filter(|&it| !self.kernel.has_members(it)).collect();
-        emptied.into_iter().for_each(|group| self.tell(Event::GroupEmptied(group)));
+        for group in self.engine.tracker().leaderless_groups() {
+            if !self.kernel.has_members(group) {
+                self.tell(Event::GroupEmptied(group));
+            }
+        }
     }
 
     fn carry_out(&mut self, action: Action) {
-        let now = self.kernel.now;
-        self.record.push((now, action.clone(), self.engine.readiness()));
+        let readiness = self.engine.readiness();
+        self.record.push(Entry { at: self.kernel.now, action: action.clone(), readiness });
         self.kernel.place = self.record.len();
         match action {
             Action::Start(start) => self.start(start.unit),
             Action::Scan(scan) => {
                 self.find_emptied_groups();
-                let table = self.kernel.scan(&scan, self.engine.tracker());
-                self.tell(Event::Scanned(table));
+                let snapshot = self.kernel.scan(&scan, self.engine.tracker());
+                self.tell(Event::Scanned(snapshot));
             }
             Action::Probe(check, _) => {
-                let id = check.service;
-                let passes = self.is_healthy[id.0 as usize];
-                self.passed.extend(passes.then_some((id, self.record.len())));
-                self.tell(Event::Probed(check, passes.then_some(()).ok_or(String::new().into())));
+                let service = check.service;
+                if self.is_healthy[service.0 as usize] {
+                    self.passed.push(PassedCheck { service, place: self.record.len() });
+                    self.tell(Event::Probed(check, Ok(())));
+                } else {
+                    self.tell(Event::Probed(check, Err(String::new().into())));
+                }
             }
             Action::Send(target, signal) => self.kernel.send(target, signal),
             Action::RelayCtrlC(leader) => self.kernel.send(Target::Leader(leader), Signal::INT),
@@ -165,11 +209,16 @@ impl<'s> World<'s> {
         };
         let root = self.kernel.processes.len();
         for (count, program) in tree.iter().enumerate() {
-            let parent = (count > 0).then(|| root + program.parent_index % count);
+            let parent = if count == 0 { None } else { Some(root + program.parent_index % count) };
             self.kernel.fork(unit, parent, program);
         }
-        let child = self.kernel.processes.get(root).map(|it| it.process.pid).ok_or(126);
+
+        let child = match self.kernel.processes.get(root) {
+            Some(modelled) => Ok(modelled.process.pid),
+            None => Err(126),
+        };
         self.tell(Event::Forked { unit, child, took_terminal: false });
-        self.tell(Event::Started(unit, child.map(drop).or(Err("no such program".into()))));
+        let result = if child.is_ok() { Ok(()) } else { Err("no such program".into()) };
+        self.tell(Event::Started(unit, result));
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::config::schedule::Schedule;
 use crate::config::{Check, Endpoint, Kind, Listen, Phase, Restart, ServiceSpec};
+use proptest::bool::weighted;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -16,10 +17,10 @@ pub enum Behaviour {
     /// A step or a job takes long, and a daemon takes long to stop.
     IsSlow,
     Crashes,
-    /// Only its last replica crashes.
+    /// Only the last replica crashes.
     CrashesLast,
     NeverReady,
-    /// Its program is not there.
+    /// The program is not there.
     IsMissing,
 }
 
@@ -59,53 +60,61 @@ pub struct Entry {
     listens_everywhere: Option<bool>,
 }
 
-/// By the index of the name. `None` is a service that the file does not have.
+/// A file's entries, in the order of `NAMES`. `None` is a service that the file does not have.
 pub type File = Vec<Option<Entry>>;
 
-fn entry(faults: f64) -> impl Strategy<Value = Entry> {
-    use proptest::bool::weighted;
-    let kind = select(vec![
-        Kind::Daemon,
-        Kind::Daemon,
-        Kind::Daemon,
-        Kind::Step,
-        Kind::Step,
-        Kind::Scheduled,
-    ]);
-    let behaviour = (weighted(faults), select(&Behaviour::ALL[2..]), weighted(0.25)).prop_map(
-        |(is_faulty, fault, is_slow)| match (is_faulty, is_slow) {
+fn kind() -> impl Strategy<Value = Kind> {
+    use Kind::{Daemon, Scheduled, Step};
+    select(vec![Daemon, Daemon, Daemon, Step, Step, Scheduled])
+}
+
+prop_compose! {
+    fn behaviour(faults: f64)(
+        is_faulty in weighted(faults),
+        fault in select(&Behaviour::ALL[2..]),
+        is_slow in weighted(0.25),
+    ) -> Behaviour {
+        match (is_faulty, is_slow) {
             (true, _) => fault,
             (false, true) => Behaviour::IsSlow,
             (false, false) => Behaviour::Works,
-        },
-    );
-    let replicas = select(vec![None, None, Some(2), Some(3)]);
-    let order = (select(vec![0, 0, 0, 1, 2]), 0..4u8, vec(0..NAMES.len(), 0..3));
-    let switches = (weighted(0.75), weighted(0.9), weighted(0.5), weighted(0.3));
-    let listens = proptest::option::weighted(0.2, any::<bool>());
-    (kind, behaviour, 0..2u8, replicas, order, switches, listens).prop_map(
-        |(kind, behaviour, version, replicas, order, switches, listens_everywhere)| {
-            let (phase, weight, after) = order;
-            let (is_essential, autostart, restarts, has_check) = switches;
-            Entry {
-                kind,
-                behaviour,
-                version,
-                replicas,
-                phase,
-                weight,
-                after,
-                is_essential,
-                autostart,
-                restarts,
-                has_check,
-                listens_everywhere,
-            }
-        },
-    )
+        }
+    }
 }
 
-/// With `faults` as the share of services that do not come up.
+prop_compose! {
+    fn entry(faults: f64)(
+        kind in kind(),
+        behaviour in behaviour(faults),
+        version in 0..2u8,
+        replicas in select(vec![None, None, Some(2), Some(3)]),
+        phase in select(vec![0, 0, 0, 1, 2]),
+        weight in 0..4u8,
+        after in vec(0..NAMES.len(), 0..3),
+        is_essential in weighted(0.75),
+        autostart in weighted(0.9),
+        restarts in weighted(0.5),
+        has_check in weighted(0.3),
+        listens_everywhere in proptest::option::weighted(0.2, any::<bool>()),
+    ) -> Entry {
+        Entry {
+            kind,
+            behaviour,
+            version,
+            replicas,
+            phase,
+            weight,
+            after,
+            is_essential,
+            autostart,
+            restarts,
+            has_check,
+            listens_everywhere,
+        }
+    }
+}
+
+/// A file in which `faults` is the share of services that do not come up.
 pub fn file(faults: f64) -> impl Strategy<Value = File> {
     vec(proptest::option::weighted(0.85, entry(faults)), NAMES.len())
 }
@@ -114,21 +123,33 @@ pub fn file(faults: f64) -> impl Strategy<Value = File> {
 #[derive(Clone, Debug)]
 pub struct Edit {
     file: File,
-    choices: Vec<u8>,
+    choices: Vec<Choice>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Choice {
+    Keep,
+    NewVersion,
+    Replace,
+}
+
+fn choice() -> impl Strategy<Value = Choice> {
+    (0..3u8)
+        .prop_map(|index| [Choice::Keep, Choice::NewVersion, Choice::Replace][usize::from(index)])
 }
 
 pub fn edit(faults: f64) -> impl Strategy<Value = Edit> {
-    (file(faults), vec(0..3u8, NAMES.len())).prop_map(|(file, choices)| Edit { file, choices })
+    (file(faults), vec(choice(), NAMES.len())).prop_map(|(file, choices)| Edit { file, choices })
 }
 
 impl Edit {
     pub fn apply_to(&self, last: &File) -> File {
         let edited = |index: usize| match (self.choices[index], &last[index], &self.file[index]) {
-            (0, old, _) => old.clone(),
-            (1, Some(old), Some(new)) => {
+            (Choice::Keep, old, _) => old.clone(),
+            (Choice::NewVersion, Some(old), Some(new)) => {
                 Some(Entry { version: old.version + 1, behaviour: new.behaviour, ..old.clone() })
             }
-            (_, _, new) => new.clone(),
+            (Choice::NewVersion | Choice::Replace, _, new) => new.clone(),
         };
         (0..NAMES.len()).map(edited).collect()
     }
@@ -168,7 +189,8 @@ pub fn specs(file: &File) -> Vec<ServiceSpec> {
 }
 
 fn spec(index: usize, entry: &Entry, number: u32) -> ServiceSpec {
-    let name = NAMES[index];
+    let group = NAMES[index];
+    let name = if entry.replicas.is_some() { format!("{group}.{number}") } else { group.into() };
     let is_last = number + 1 == entry.replicas.unwrap_or(1);
     let behaviour = match entry.behaviour {
         Behaviour::CrashesLast if is_last => Behaviour::Crashes,
@@ -176,12 +198,12 @@ fn spec(index: usize, entry: &Entry, number: u32) -> ServiceSpec {
         behaviour => behaviour,
     };
     let mut spec = ServiceSpec {
-        replica: entry.replicas.map(|_| number),
+        replica: if entry.replicas.is_some() { Some(number) } else { None },
         argv: vec![format!("{behaviour:?}").into(), entry.version.to_string().into()],
         phase: Phase::Numbered(entry.phase),
         is_essential: entry.is_essential,
         autostart: entry.autostart,
-        ..ServiceSpec::named(entry.replicas.map_or(name.into(), |_| format!("{name}.{number}")))
+        ..ServiceSpec::named(name)
     };
     if entry.kind != Kind::Daemon {
         spec.make(entry.kind);
@@ -206,7 +228,7 @@ fn spec(index: usize, entry: &Entry, number: u32) -> ServiceSpec {
     spec
 }
 
-/// Whether `later` comes after `earlier` at any distance. It is worked out without the engine's graph.
+/// Whether `later` comes after `earlier` at any distance, without using the engine's graph.
 pub fn comes_after(later: &ServiceSpec, earlier: &ServiceSpec, all: &[ServiceSpec]) -> bool {
     let is_need = |spec: &&ServiceSpec| later.after.iter().any(|name| name == spec.group());
     later.phase > earlier.phase

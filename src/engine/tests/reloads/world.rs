@@ -8,13 +8,24 @@ use crate::control::reply::Reply;
 use crate::control::status::ServiceState;
 use crate::engine::tests::driver::{DIED, DONE, SURROUNDINGS, ms, process};
 use crate::engine::*;
-use crate::types::{Coverage, Sender, SigInfo, Target};
+use crate::types::{Coverage, Sender, SigInfo, Target, earliest};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 struct Running {
     spec: Rc<ServiceSpec>,
     id: ServiceId,
-    exit: Option<(Time, ExitStatus)>,
+    exit: Option<PlannedExit>,
+}
+
+#[derive(Clone, Copy)]
+struct PlannedExit {
+    at: Time,
+    status: ExitStatus,
+}
+
+struct QueuedReload {
+    client: RequestId,
+    specs: Vec<ServiceSpec>,
 }
 
 pub struct World {
@@ -24,8 +35,8 @@ pub struct World {
     next_pid: i32,
     states: BTreeMap<ServiceId, ServiceState>,
     last_client: u32,
-    /// The files of the reloads that wait for the one under way, as in the runtime.
-    reloads: VecDeque<(RequestId, Vec<ServiceSpec>)>,
+    /// The reloads that wait for the one under way, as in the runtime.
+    reloads: VecDeque<QueuedReload>,
     reloading: Option<RequestId>,
     pub unanswered: BTreeSet<u32>,
     pub replies: BTreeMap<u32, Reply>,
@@ -57,7 +68,7 @@ fn follows(from: ServiceState, to: ServiceState) -> bool {
 }
 
 impl World {
-    /// It has a command, so that the run does not end with its steps.
+    /// Adds a command, so that the run does not end with its steps.
     pub fn start(mut services: Vec<ServiceSpec>) -> Self {
         services.push(ServiceSpec::command(Vec::new()));
         let mut world = Self {
@@ -98,7 +109,7 @@ impl World {
 
     pub fn reload(&mut self, specs: Vec<ServiceSpec>) -> u32 {
         let client = self.client();
-        self.reloads.push_back((client, specs));
+        self.reloads.push_back(QueuedReload { client, specs });
         self.settle();
         client.0
     }
@@ -108,9 +119,9 @@ impl World {
     }
 
     pub fn crash(&mut self, name: &str) {
-        let is_it = |run: &&mut Running| run.spec.name == name && run.exit.is_none();
-        if let Some(run) = self.running.values_mut().find(is_it) {
-            run.exit = Some((self.now, ExitStatus::Exited(1)));
+        let is_victim = |run: &&mut Running| run.spec.name == name && run.exit.is_none();
+        if let Some(run) = self.running.values_mut().find(is_victim) {
+            run.exit = Some(PlannedExit { at: self.now, status: ExitStatus::Exited(1) });
         }
         self.pass(0);
     }
@@ -126,7 +137,7 @@ impl World {
         of_files.map(|service| (service.spec().name.clone(), service)).collect()
     }
 
-    /// Until every order has had its reply.
+    /// Lets time pass until every order has had its reply.
     pub fn await_replies(&mut self) {
         for _ in 0..3600 {
             if self.unanswered.is_empty() {
@@ -141,14 +152,12 @@ impl World {
         let end = self.now + ms(millis);
         loop {
             self.settle();
-            let exits = self.running.values().filter_map(|run| Some(run.exit?.0));
-            let Some(next) = exits.chain(self.engine.next_wake()).min().filter(|&at| at <= end)
-            else {
-                break;
+            let exit = self.running.values().filter_map(|run| run.exit).map(|exit| exit.at).min();
+            let next = match earliest([exit, self.engine.next_wake()]) {
+                Some(next) if next <= end => next,
+                _ => break,
             };
-            let has_exit =
-                self.running.values().any(|run| run.exit.is_some_and(|(at, _)| at <= next));
-            assert!(next > self.now || has_exit, "it spins");
+            assert!(next > self.now || exit == Some(next), "the engine spins");
             self.now = self.now.max(next);
             self.engine.set_clock(jiff::Timestamp::UNIX_EPOCH + self.now, self.now);
             self.reap();
@@ -159,9 +168,10 @@ impl World {
 
     fn reap(&mut self) {
         for pid in Vec::from_iter(self.running.keys().copied()) {
-            if let Some((at, status)) = self.running[&pid].exit
-                && at <= self.now
-            {
+            let Some(PlannedExit { at, status }) = self.running[&pid].exit else {
+                continue;
+            };
+            if at <= self.now {
                 self.running.remove(&pid);
                 self.tell(Event::Exited(Exit { process: process(pid, 1, pid), status, tty: None }));
                 self.tell(Event::GroupEmptied(Pid(pid).as_pgid()));
@@ -177,14 +187,14 @@ impl World {
                 return;
             }
         }
-        panic!("it spins");
+        panic!("the engine spins");
     }
 
     fn begin_reload(&mut self) -> bool {
         if self.reloading.is_some() {
             return false;
         }
-        let Some((client, specs)) = self.reloads.pop_front() else {
+        let Some(QueuedReload { client, specs }) = self.reloads.pop_front() else {
             return false;
         };
         let diff = ConfigDiff::between(&Vec::from_iter(self.engine.services().configured()), specs);
@@ -221,11 +231,9 @@ impl World {
             }
             Action::Probe(check, _) => {
                 let spec = self.engine.services().spec(check.service).unwrap();
-                let passes = Behaviour::of(spec).is_good();
-                self.tell(Event::Probed(
-                    check,
-                    if passes { Ok(()) } else { Err(String::new().into()) },
-                ));
+                let result =
+                    if Behaviour::of(spec).is_good() { Ok(()) } else { Err(String::new().into()) };
+                self.tell(Event::Probed(check, result));
             }
             Action::Preflight(mut specs) => {
                 specs.retain(|_, spec| Behaviour::of(spec) == Behaviour::IsMissing);
@@ -245,7 +253,9 @@ impl World {
             }
             Action::Reply(client, reply) => {
                 assert!(self.unanswered.remove(&client.0), "a second reply");
-                self.reloading.take_if(|reloading| *reloading == client);
+                if self.reloading == Some(client) {
+                    self.reloading = None;
+                }
                 self.replies.insert(client.0, reply);
             }
             Action::Exit(result) => self.result = Some(result),
@@ -253,36 +263,42 @@ impl World {
         }
     }
 
-    fn spawn(&mut self, id: ServiceId) {
-        let spec = self.engine.services().spec(id).unwrap().clone();
+    fn assert_may_start(&self, id: ServiceId, spec: &ServiceSpec) {
+        let is_by_hand = |id| {
+            self.engine
+                .services()
+                .get(id)
+                .is_some_and(|service| service.intent() == Intent::Started)
+        };
         for other in self.running.values() {
             assert!(other.id != id, "{} runs twice", spec.name);
             let clashes = |socket| other.spec.listen.iter().any(|held| held.overlaps(socket));
-            let is_by_hand = |id| {
-                self.engine
-                    .services()
-                    .get(id)
-                    .is_some_and(|service| service.intent() == Intent::Started)
-            };
             assert!(
                 is_by_hand(id) || is_by_hand(other.id) || !spec.listen.iter().any(clashes),
                 "{} finds its port taken",
                 spec.name
             );
         }
+    }
+
+    fn spawn(&mut self, id: ServiceId) {
+        let spec = self.engine.services().spec(id).unwrap().clone();
+        self.assert_may_start(id, &spec);
+
         let behaviour = Behaviour::of(&spec);
+        let after = |millis, status| PlannedExit { at: self.now + ms(millis), status };
         let exit = match (behaviour, spec.kind) {
-            (Behaviour::IsMissing, _) => Some((0, ExitStatus::Exited(127))),
-            (Behaviour::Crashes, _) => Some((300, ExitStatus::Exited(1))),
+            (Behaviour::IsMissing, _) => Some(after(0, ExitStatus::Exited(127))),
+            (Behaviour::Crashes, _) => Some(after(300, ExitStatus::Exited(1))),
             (Behaviour::NeverReady, _) | (_, Kind::Daemon) => None,
-            (Behaviour::IsSlow, _) => Some((40_000, DONE)),
-            _ => Some((200, DONE)),
+            (Behaviour::IsSlow, _) => Some(after(40_000, DONE)),
+            (Behaviour::Works | Behaviour::CrashesLast, _) => Some(after(200, DONE)),
         };
         let pid = self.next_pid;
         self.next_pid += 1;
-        let exit = exit.map(|(millis, status)| (self.now + ms(millis), status));
         self.running.insert(pid, Running { spec: spec.clone(), id, exit });
         self.started.push(spec);
+
         let unit = Unit::Service(id);
         self.tell(Event::Forked { unit, child: Ok(Pid(pid)), took_terminal: false });
         let result = if behaviour == Behaviour::IsMissing { Err("missing".into()) } else { Ok(()) };
@@ -290,14 +306,17 @@ impl World {
     }
 
     fn signal(&mut self, pid: Pid, signal: Signal) {
-        let Some(run) = self.running.get_mut(&pid.0).filter(|_| signal != Signal::CONT) else {
+        if signal == Signal::CONT {
+            return;
+        }
+        let Some(run) = self.running.get_mut(&pid.0) else {
             return;
         };
         self.signalled.push(run.spec.clone());
         let is_slow = Behaviour::of(&run.spec) == Behaviour::IsSlow && signal != Signal::KILL;
         let at = self.now + ms(if is_slow { 3000 } else { 0 });
-        if run.exit.is_none_or(|(own, _)| at < own) {
-            run.exit = Some((at, DIED));
+        if run.exit.is_none_or(|planned| at < planned.at) {
+            run.exit = Some(PlannedExit { at, status: DIED });
         }
     }
 }
