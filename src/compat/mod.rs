@@ -1,3 +1,3 @@
-//! What lameduck does in the place of another program. The rest knows only the policies that these set.
+//! What lameduck does in the place of another program. The core knows only the policies that are set here.
 
 pub mod supervisord;

@@ -23,13 +23,13 @@ use std::path::PathBuf;
 
 #[derive(Default)]
 pub struct Facade {
-    /// Those that are in force, but with the definitions of the last reading.
+    /// The settings that are in force, but with the definitions of the last reading.
     settings: Settings,
-    /// From a reading that has not been applied as a whole.
+    /// The settings of a reading that has not been applied as a whole.
     last_read: Option<Settings>,
     /// What relative paths start from.
     start_folder: PathBuf,
-    /// There is one only under supervisord's name.
+    /// There is a log only under supervisord's name.
     log: Option<Log>,
     states: States,
     decoders: BTreeMap<(ServiceId, Stream), Utf8Decoder>,
@@ -39,7 +39,7 @@ pub struct Facade {
 }
 
 impl Facade {
-    /// Under lameduck's own name.
+    /// The facade for a run under lameduck's own name.
     pub fn new(settings: Settings) -> Self {
         Self {
             settings,
@@ -48,11 +48,11 @@ impl Facade {
         }
     }
 
-    pub(super) fn under_its_name(settings: Settings, start_folder: PathBuf, log: Log) -> Self {
+    pub(super) fn as_supervisord(settings: Settings, start_folder: PathBuf, log: Log) -> Self {
         Self { settings, start_folder, log: Some(log), ..Self::default() }
     }
 
-    fn is_under_its_name(&self) -> bool {
+    fn is_supervisord(&self) -> bool {
         self.log.is_some()
     }
 
@@ -68,7 +68,7 @@ impl Facade {
             return Ok(());
         };
         let why = format!("another program is already listening on {}", path_name(&path));
-        if self.is_under_its_name() {
+        if self.is_supervisord() {
             return Err(why);
         }
         log::warn!("{why}");
@@ -107,7 +107,7 @@ impl Facade {
         };
         self.settings.servers = read.servers;
         // Under supervisord's name, flags may have given these.
-        if !self.is_under_its_name() {
+        if !self.is_supervisord() {
             self.settings.pid_file = read.pid_file;
             self.settings.identifier = read.identifier;
         }
@@ -119,8 +119,7 @@ impl Facade {
     pub fn reconcile(&mut self, engine: &Engine) {
         let services = engine.services();
         // Under lameduck's own name, the pidfile is there only for event listeners.
-        let has_pid_file =
-            self.is_under_its_name() || services.specs().any(|spec| spec.is_listener());
+        let has_pid_file = self.is_supervisord() || services.specs().any(|spec| spec.is_listener());
         let pid_file = if has_pid_file { self.settings.pid_file.as_ref() } else { None };
         self.pid_file.reconcile(pid_file.map(|path| self.start_folder.join(path)));
         self.states.forget_removed(services);
@@ -146,7 +145,9 @@ impl Facade {
             ("SUPERVISOR_GROUP_NAME", spec.group().into()),
             ("SUPERVISOR_PROCESS_NAME", spec.name_in_group().into()),
         ];
-        variables.extend(self.server.url().map(|url| (SERVER_URL, url)));
+        if let Some(url) = self.server.url() {
+            variables.push((SERVER_URL, url));
+        }
         variables
     }
 
@@ -160,6 +161,7 @@ impl Facade {
             |spec: &&ServiceSpec| !spec.has_identity_variables && !defined.contains(spec.group());
         let others: Vec<Definition> =
             services.configured().filter(is_of_other_format).map(Definition::of).collect();
+
         let mut all: Vec<&Definition> = definitions.iter().chain(&others).collect();
         all.sort_by_key(|definition| &definition.name);
         all.iter()
@@ -211,7 +213,7 @@ impl Facade {
         self.listeners.advance(is_shutting_down);
     }
 
-    /// The listeners that are working through their events, if those are others than at the last call.
+    /// The listeners that are working through their events. `None` if the set has not changed.
     pub fn busy_listeners(
         &mut self,
         is_output_coming: impl FnOnce() -> bool,

@@ -5,7 +5,7 @@ use crate::config::output::LogFile;
 use crate::config::values::{self, Parsed};
 use crate::config::zone::Zone;
 use crate::control::status::ServiceState;
-use crate::engine::{LogEvent, ServiceSet, StateChanged, Unit};
+use crate::engine::{LogEvent, Service, ServiceSet, StateChanged, Unit};
 use crate::output::backlog;
 use crate::sys::poll::PollSet;
 use crate::sys::streams::{MAX_LINE, Stream};
@@ -59,7 +59,7 @@ pub struct Log {
     zone: TimeZone,
     streams: Vec<Stream>,
     file: File,
-    /// Where a client can read it.
+    /// Where a client can read the log.
     path: Option<FilePath>,
     has_warned_of_loss: bool,
 }
@@ -97,7 +97,7 @@ impl Log {
         }
     }
 
-    /// For a daemon, whose standard output goes there.
+    /// Names the file that a daemon's standard output goes to.
     pub fn set_readable_at(&mut self, path: FilePath) {
         self.path = Some(path);
     }
@@ -108,16 +108,16 @@ impl Log {
             return;
         };
         let path = file.path.clone();
-        let opened = file.check_writable().and_then(|()| {
-            open_pipe(file)
-                .map_err(|error| format!("cannot write the log file {path}: {}", reason(error)))
-        });
-        match opened {
+        if let Err(why) = file.check_writable() {
+            log::warn!("{why}");
+            return;
+        }
+        match open_pipe(file) {
             Ok(pipe) => {
                 self.file = File::Open(WriteQueue::new(pipe));
                 self.path = Some(path);
             }
-            Err(why) => log::warn!("{why}"),
+            Err(error) => log::warn!("cannot write the log file {path}: {}", reason(error)),
         }
     }
 
@@ -143,7 +143,7 @@ impl Log {
         }
     }
 
-    /// For what is no change of state.
+    /// Logs the events that are not changes of state.
     pub fn on_log_event(&mut self, event: &LogEvent, services: &ServiceSet) {
         match *event {
             LogEvent::Started(Unit::Service(id), pid) => {
@@ -155,18 +155,24 @@ impl Log {
                 }
             }
             LogEvent::Killed(Unit::Service(id), _) => {
-                if let Some(service) = services.get(id)
-                    && service.state().has_process()
-                    && let Some(pid) = service.history().pid
-                {
-                    let name = service.spec().name_in_group();
-                    self.write(Level::Warn, &format!("killing '{name}' ({pid}) with SIGKILL"));
+                if let Some(service) = services.get(id) {
+                    self.on_killed(service);
                 }
             }
             LogEvent::ShutdownSignal(signal) => {
                 self.write(Level::Warn, &format!("received {signal} indicating exit request"));
             }
             _ => {}
+        }
+    }
+
+    fn on_killed(&mut self, service: &Service) {
+        let Some(pid) = service.history().pid else {
+            return;
+        };
+        if service.state().has_process() {
+            let name = service.spec().name_in_group();
+            self.write(Level::Warn, &format!("killing '{name}' ({pid}) with SIGKILL"));
         }
     }
 
@@ -205,10 +211,12 @@ impl Log {
         };
         let is_expected = change.spec.is_expected(status) && from != State::Starting;
         let level = if is_expected { Level::Info } else { Level::Warn };
-        let message = match from {
-            State::Stopping => format!("stopped: {name} ({how})"),
-            _ if is_expected => format!("exited: {name} ({how}; expected)"),
-            _ => format!("exited: {name} ({how}; not expected)"),
+        let message = if from == State::Stopping {
+            format!("stopped: {name} ({how})")
+        } else if is_expected {
+            format!("exited: {name} ({how}; expected)")
+        } else {
+            format!("exited: {name} ({how}; not expected)")
         };
         self.write(level, &message);
     }

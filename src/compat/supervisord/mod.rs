@@ -34,12 +34,12 @@ const VERSION: &str = "4.2.5";
 
 /// `None` if lameduck was called by any other name.
 pub fn run(argv: &[&OsStr], env: &Env<'_>, parent: Pid) -> Option<Result<u8, Faults>> {
-    match Path::new(argv.first()?).file_name()?.to_str()? {
-        "supervisord" => {
-            Some(with_flags(argv, |flags| server::run(flags, argv[0].as_ref(), env, parent)))
-        }
-        "supervisorctl" => Some(with_flags(argv, |flags| Ok(ctl::run(flags, argv[0].as_ref())?))),
-        "pidproxy" => Some(Ok(pidproxy::run(&argv[1..]))),
+    let (program, arguments) = argv.split_first()?;
+    let program = Path::new(program);
+    match program.file_name()?.to_str()? {
+        "supervisord" => Some(with_flags(argv, |flags| server::run(flags, program, env, parent))),
+        "supervisorctl" => Some(with_flags(argv, |flags| Ok(ctl::run(flags, program)?))),
+        "pidproxy" => Some(Ok(pidproxy::run(arguments))),
         _ => None,
     }
 }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 pub struct PidFile {
     /// The path that was last wanted, whether or not it could be written.
     wanted: Option<PathBuf>,
-    /// `None` for one such as `/dev/null`, which must not be removed.
+    /// `None` for a file such as `/dev/null`, which must not be removed.
     file: Option<SafePath>,
 }
 

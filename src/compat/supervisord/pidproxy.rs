@@ -25,8 +25,8 @@ pub fn run(arguments: &[&OsStr]) -> u8 {
     };
     let program = Path::new(program);
     // A bare name means a file in this folder, if there is one.
-    let mut command =
-        Command::new(if program.is_file() { Path::new(".").join(program) } else { program.into() });
+    let path = if program.is_file() { Path::new(".").join(program) } else { program.into() };
+    let mut command = Command::new(path);
     match proxy(pid_file.as_ref(), command.args(arguments)) {
         Ok(()) => 0,
         Err(error) => {
@@ -44,16 +44,19 @@ fn proxy(pid_file: &Path, launcher: &mut Command) -> io::Result<()> {
     let mut signal_fd = SignalFd::open(handled)?;
     signals::unblock_all_in(launcher);
     launcher.spawn()?;
+
     let mut stopping: Option<Pid> = None;
     loop {
         let mut poll_set = PollSet::default();
         poll_set.add(&signal_fd, Interest::Read);
-        poll_set.wait(stopping.and(Some(POLL_INTERVAL)));
+        poll_set.wait(if stopping.is_some() { Some(POLL_INTERVAL) } else { None });
+
         let mut received = Vec::new();
         signal_fd.read(false, &mut received);
-        for signal in
-            received.iter().map(|info| info.signal).filter(|&signal| signal != Signal::CHLD)
-        {
+        for signal in received.iter().map(|info| info.signal) {
+            if signal == Signal::CHLD {
+                continue;
+            }
             let Some(pid) = pid_in(pid_file) else {
                 say(&format!("pidproxy: cannot read a pid from {}", path_name(pid_file)));
                 continue;
@@ -63,8 +66,13 @@ fn proxy(pid_file: &Path, launcher: &mut Command) -> io::Result<()> {
                 stopping = Some(pid);
             }
         }
+
         let has_launcher_exited = matches!(children::take_any(), Change::Exited(..));
-        if stopping.map_or(has_launcher_exited, |pid| !servers::is_running(pid)) {
+        let is_over = match stopping {
+            Some(pid) => !servers::is_running(pid),
+            None => has_launcher_exited,
+        };
+        if is_over {
             return Ok(());
         }
     }

@@ -102,11 +102,13 @@ pub fn run(flags: Flags, program: &Path, env: &Env<'_>, parent: Pid) -> Result<u
     let document =
         Document::read(&file, load::source(&file)?).map_err(|error| error.to_string())?;
     let mut startup = flags.apply_to(Startup::of(&document).map_err(|error| error.to_string())?);
+
     // A daemon may change its folder.
     let start_folder = std::env::current_dir().unwrap_or_default();
     startup.log.path.path = start_folder.join(&startup.log.path.path);
     let unmet_limits = apply_to_process(&startup)?;
-    let (config, mut settings) = configure(document, start_folder.join(file), &startup, env)?;
+    let mut settings = Settings::default();
+    let config = configure(document, start_folder.join(file), &startup, env, &mut settings)?;
     for key in unmet_limits {
         log::warn!("the limit cannot be raised to {key}");
     }
@@ -128,8 +130,12 @@ pub fn run(flags: Flags, program: &Path, env: &Env<'_>, parent: Pid) -> Result<u
         log.set_readable_at(startup.log.path.clone());
         daemon = Some(daemonise(startup.log)?);
     }
-    let facade = Facade::under_its_name(settings, start_folder, log);
-    let detach = || daemon.into_iter().for_each(Daemon::detach);
+    let facade = Facade::as_supervisord(settings, start_folder, log);
+    let detach = || {
+        if let Some(daemon) = daemon {
+            daemon.detach();
+        }
+    };
     Ok(runtime::supervise(config, facade, parent, detach)?.code)
 }
 
@@ -159,7 +165,8 @@ fn configure(
     path: PathBuf,
     startup: &Startup,
     env: &Env<'_>,
-) -> Result<(Config, Settings), Faults> {
+    settings: &mut Settings,
+) -> Result<Config, Faults> {
     let mut args = env.args()?;
     let mut filter = env.get(LOG_FILTER);
     let is_quiet =
@@ -176,13 +183,12 @@ fn configure(
     env.warn_of_unknown();
 
     let mut collector = Collector::new(args.common.user.as_ref());
-    let mut settings = Settings::default();
-    if let Err(error) = file::read(&document, Role::Server, &mut collector, &mut settings) {
+    if let Err(error) = file::read(&document, Role::Server, &mut collector, settings) {
         collector.note_unread_part(error);
     }
     drop(document);
     let mut services = collector.into_services()?;
-    // It keeps running with no program, as --pause does.
+    // supervisord keeps running with no program, as lameduck does with --pause.
     services.push(ServiceSpec::command(Vec::new()));
 
     args.common.config = vec![path];
@@ -194,10 +200,11 @@ fn configure(
     config.options.signal_policy = SignalPolicy::Handle;
     config.options.cut_off_policy = CutOffPolicy::Report;
     config.options.logs_lifecycle = config.options.log_format == LogFormat::Json;
-    Ok((config, settings))
+    Ok(config)
 }
 
-/// The limits, the user, and a daemon's folder and umask. Returns the keys of the limits that are too high.
+/// Sets the limits, the user, and a daemon's folder and umask. Returns the keys of the limits that
+/// are too high.
 fn apply_to_process(startup: &Startup) -> Result<Vec<&'static str>, String> {
     let limits = [
         ("minfds", Resource::RLIMIT_NOFILE, startup.min_descriptors),
@@ -205,16 +212,23 @@ fn apply_to_process(startup: &Startup) -> Result<Vec<&'static str>, String> {
     ];
     let mut unmet = Vec::new();
     for (key, resource, least) in limits {
-        if least.is_some_and(|least| !daemon::raise_limit(resource, least.into())) {
+        let Some(least) = least else {
+            continue;
+        };
+        if !daemon::raise_limit(resource, least.into()) {
             unmet.push(key);
         }
     }
-    if let Some(account) = startup.user.as_ref().map(users::find).transpose()?
-        && account.uid != nix::unistd::geteuid().as_raw()
-    {
-        users::assume(&account)
-            .map_err(|errno| format!("cannot become user {}: {}", account.uid, reason(errno)))?;
+
+    if let Some(user) = &startup.user {
+        let account = users::find(user)?;
+        if account.uid != nix::unistd::geteuid().as_raw() {
+            users::assume(&account).map_err(|errno| {
+                format!("cannot become user {}: {}", account.uid, reason(errno))
+            })?;
+        }
     }
+
     if !startup.stays_in_foreground {
         stat::umask(Mode::from_bits_truncate(startup.umask.unwrap_or(0o022)));
         if let Some(folder) = &startup.directory {
@@ -227,7 +241,7 @@ fn apply_to_process(startup: &Startup) -> Result<Vec<&'static str>, String> {
 
 fn daemonise(log: LogFile) -> Result<Daemon, String> {
     let mut file = RotatingFile::new(log);
-    // It also gets the output of programs with no log file, which supervisord keeps private.
+    // The file also gets the output of programs with no log file, which supervisord keeps private.
     let forked = if let Err(WriteError::Failed(error)) = file.open_privately() {
         log::warn!("cannot write the log file {}: {}", file.spec.path, reason(error));
         daemon::fork(OWN_ERROR, |mut output| _ = io::copy(&mut output, &mut io::sink()))

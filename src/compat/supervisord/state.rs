@@ -45,7 +45,7 @@ impl State {
         }
     }
 
-    /// It runs, or is about to.
+    /// Whether the program runs, or is about to.
     pub fn is_started(self) -> bool {
         matches!(self, Self::Starting | Self::Running | Self::Backoff)
     }
@@ -54,13 +54,15 @@ impl State {
 /// What one of lameduck's changes of state is to supervisord, whose state machine has other edges.
 pub struct Transitions {
     pub from: State,
-    /// The states that it enters, in order. There may be none.
+    /// The states that the program enters, in order. There may be none.
     pub entered: Vec<State>,
 }
 
 /// Each service's state, as the log and the listeners were last told it.
 #[derive(Default)]
-pub struct States(BTreeMap<ServiceId, State>);
+pub struct States {
+    by_service: BTreeMap<ServiceId, State>,
+}
 
 impl States {
     pub fn on_state_changed(
@@ -69,23 +71,23 @@ impl States {
         is_shutting_down: bool,
     ) -> Transitions {
         use State::*;
-        let state = self.0.entry(change.id).or_insert(Stopped);
+        let state = self.by_service.entry(change.id).or_insert(Stopped);
         let from = *state;
         let entered = match (from, State::of(change.to)) {
             (_, to) if to == from => vec![],
-            // It tells no kind of being down from another, once a program is down.
+            // Once a program is down, supervisord keeps its state until the next start.
             (Stopped | Exited | Fatal, Stopped | Stopping | Exited | Fatal) => vec![],
             (Stopping, _) | (Backoff, Stopping) => vec![Stopped],
             (Backoff, Exited) if is_shutting_down => vec![Fatal],
             // Even the last failed start backs off.
             (Starting, Fatal) => vec![Backoff, Fatal],
-            (_, to) => vec![to],
+            (Stopped | Starting | Running | Backoff | Exited | Fatal, to) => vec![to],
         };
         *state = entered.last().copied().unwrap_or(from);
         Transitions { from, entered }
     }
 
     pub fn forget_removed(&mut self, services: &ServiceSet) {
-        self.0.retain(|&id, _| services.get(id).is_some());
+        self.by_service.retain(|&id, _| services.get(id).is_some());
     }
 }

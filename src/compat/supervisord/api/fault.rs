@@ -54,7 +54,7 @@ impl Code {
     }
 }
 
-/// It may come from another server, which may have other codes.
+/// The code is a plain number, since a fault may come from another server with other codes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
     #[serde(rename = "faultCode")]

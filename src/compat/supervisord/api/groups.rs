@@ -21,7 +21,7 @@ pub fn changes(server: &Server) -> Result<[Vec<String>; 3], Fault> {
 }
 
 /// Stops these groups, or with `None` all, and starts them as the file now has them. Returns
-/// whether that was about any program.
+/// whether any program was affected.
 pub fn replace(server: &Server, groups: Option<Vec<String>>) -> Result<bool, Fault> {
     match server.ask(Request::Reconfigure(Reconfigure::Replace(groups)))? {
         Reply::Outcomes(outcomes) => Ok(!outcomes.is_empty()),
@@ -33,7 +33,8 @@ pub fn add(server: &Server, group: &str) -> Result<(), Fault> {
     if server.programs()?.iter().any(|program| program.group == group) {
         return Err(Code::AlreadyAdded.with(group));
     }
-    if replace(server, Some(vec![group.into()]))? { Ok(()) } else { Err(Code::BadName.with(group)) }
+    let has_programs = replace(server, Some(vec![group.into()]))?;
+    if has_programs { Ok(()) } else { Err(Code::BadName.with(group)) }
 }
 
 pub fn remove(server: &Server, group: &str) -> Result<(), Fault> {

@@ -36,7 +36,7 @@ fn size(server: &Server, log: &LogName) -> Result<u64, Fault> {
 
 struct Excerpt {
     text: String,
-    /// Its start is no longer kept, as happens with output that goes to no file.
+    /// The start of the range is no longer kept, as happens with output that goes to no file.
     is_cut: bool,
 }
 
@@ -135,11 +135,11 @@ impl Follower {
         })
     }
 
-    /// Some of what has come since the last call. It is empty if nothing has.
+    /// Some of what has come since the last call. The text is empty if nothing has.
     pub fn read(&mut self, server: &Server) -> Result<String, Fault> {
         let range = LogRange { start: self.position, length: LogRange::MAX_LENGTH };
         let piece = match piece(server, &self.log, range) {
-            // It is being rotated.
+            // The file is being rotated.
             Err(fault) if fault.is(Code::NoFile) => return Ok(String::new()),
             piece => piece?,
         };

@@ -25,7 +25,7 @@ const LOG_TIMEOUT: Duration = Duration::from_secs(10);
 /// A running lameduck, as its client sees it.
 pub struct Server {
     pub pid: Pid,
-    /// With none, it is reached by a signal.
+    /// With no connector, the server is reached by a signal.
     connector: Option<Connector>,
     pub identifier: String,
 }
@@ -45,7 +45,10 @@ impl Server {
 
     /// A refusal is a reply too, for the caller to judge.
     fn exchange(&self, request: &Request, timeout: Option<Duration>) -> Result<Reply, Fault> {
-        let route = self.connector.as_ref().map_or(Route::Pid(self.pid), Route::Inherited);
+        let route = match &self.connector {
+            Some(connector) => Route::Inherited(connector),
+            None => Route::Pid(self.pid),
+        };
         client::send_by(route, request, timeout).map_err(|errno| match errno {
             Errno::EPIPE | Errno::ECONNRESET if self.connector.is_some() => {
                 Code::ShutdownState.into()
@@ -70,7 +73,7 @@ impl Server {
         if self.is_shutting_down()? { Err(Code::ShutdownState.into()) } else { Ok(()) }
     }
 
-    /// With no name, of all the services.
+    /// With no name, the status is of all the services.
     pub fn status(&self, names: Vec<String>) -> Result<Status, Fault> {
         match self.ask(Request::Query(Query::Status { names, processes: Processes::No }))? {
             Reply::Status(status) => Ok(status),
@@ -78,7 +81,7 @@ impl Server {
         }
     }
 
-    /// In the order that they start.
+    /// The programs, in the order that they start.
     pub fn programs(&self) -> Result<Vec<Program>, Fault> {
         self.status(Vec::new()).map(Program::all_of)
     }
@@ -100,7 +103,7 @@ impl Server {
         if members.is_empty() { Err(Code::BadName.with(name)) } else { Ok(members) }
     }
 
-    /// Each is a JSON object.
+    /// Each definition is a JSON object.
     pub fn definitions(&self) -> Result<Vec<String>, Fault> {
         match self.ask(Request::Query(Query::Definitions))? {
             Reply::Definitions(definitions) => Ok(definitions),

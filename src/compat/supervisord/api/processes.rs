@@ -14,9 +14,9 @@ const MAX_INPUT_PER_REQUEST: usize = 32 << 10;
 
 /// The programs that a call is about.
 pub enum Selection {
-    /// It is a fault if the operation does not apply to it.
+    /// The call fails if the operation does not apply to this program.
     One(Box<Program>),
-    /// Those that the operation does not apply to are passed over.
+    /// Programs that the operation does not apply to are passed over.
     Many(Vec<Program>),
 }
 
@@ -38,8 +38,10 @@ pub struct Restarts {
 
 impl Outcome {
     pub fn new(group: &str, name: &str, result: Result<(), Fault>) -> Self {
-        let Fault { code, text } =
-            result.err().unwrap_or(Fault { code: Code::Success as i32, text: "OK".into() });
+        let Fault { code, text } = match result {
+            Ok(()) => Fault { code: Code::Success as i32, text: "OK".into() },
+            Err(fault) => fault,
+        };
         Self { name: name.into(), group: group.into(), status: code, description: text }
     }
 
@@ -47,7 +49,7 @@ impl Outcome {
         Self::new(&program.group, program.name_in_group(), result)
     }
 
-    /// For a call about `name`. A whole group has the name `*`.
+    /// The outcome of a call about `name`. A whole group has the name `*`.
     pub fn of_name(name: &str, result: Result<(), Fault>) -> Self {
         match Name::parse(name) {
             Name::Process { group, process } => Self::new(group, process, result),
@@ -96,15 +98,12 @@ fn successes(programs: &[&Program]) -> Vec<Outcome> {
     programs.iter().map(|program| Outcome::of(program, Ok(()))).collect()
 }
 
-/// With `waits`, it returns once each is RUNNING or has failed.
+/// With `waits`, returns once each program is RUNNING or has failed.
 pub fn start(server: &Server, selection: &Selection, waits: bool) -> Result<Vec<Outcome>, Fault> {
     let programs = selection.filter(|program| !program.state.is_started(), Code::AlreadyStarted)?;
     let names = names_of(programs.iter().copied());
-    order_starts(
-        server,
-        &programs,
-        if waits { Command::Start { names } } else { Command::Spawn { names } },
-    )
+    let command = if waits { Command::Start { names } } else { Command::Spawn { names } };
+    order_starts(server, &programs, command)
 }
 
 fn order_starts(
@@ -120,21 +119,24 @@ fn order_starts(
     };
     let mut failures = HashMap::new();
     for outcome in outcomes {
-        failures.extend(outcome.result.err().map(|failure| (outcome.service.name, failure)));
+        if let Err(failure) = outcome.result {
+            failures.insert(outcome.service.name, failure);
+        }
     }
+
     let afterwards = server.programs()?;
     let outcome = |program: &&Program| {
         let name = &program.service.name;
         let now = afterwards.iter().find(|now| now.service.name == *name);
-        let fault = match (failures.get(name), now.and_then(why_it_cannot_run)) {
+        let result = match (failures.get(name), now.and_then(why_it_cannot_run)) {
             (Some(Failure::Shutdown | Failure::Cancelled), _) => {
-                Some(Code::AbnormalTermination.with(name))
+                Err(Code::AbnormalTermination.with(name))
             }
-            (_, Some(fault)) => Some(fault),
-            (Some(_), None) => Some(Code::SpawnError.with(name)),
-            (None, None) => None,
+            (_, Some(fault)) => Err(fault),
+            (Some(_), None) => Err(Code::SpawnError.with(name)),
+            (None, None) => Ok(()),
         };
-        Outcome::of(program, fault.map_or(Ok(()), Err))
+        Outcome::of(program, result)
     };
     Ok(programs.iter().map(outcome).collect())
 }
@@ -148,22 +150,20 @@ fn why_it_cannot_run(program: &Program) -> Option<Fault> {
     })
 }
 
-/// With `waits`, it returns once each has exited.
+/// With `waits`, returns once each program has exited.
 pub fn stop(server: &Server, selection: &Selection, waits: bool) -> Result<Vec<Outcome>, Fault> {
-    // One that has exited is not running, but must not come back either.
+    // A program that has exited is not running, but must not come back either.
     let needs_stop = |program: &&Program| program.state.is_started() || program.will_restart();
     let names = names_of(selection.programs().iter().filter(needs_stop));
     if !names.is_empty() {
-        server.ask(Request::Command(if waits {
-            Command::Stop { names }
-        } else {
-            Command::BeginStop { names }
-        }))?;
+        let command = if waits { Command::Stop { names } } else { Command::BeginStop { names } };
+        server.ask(Request::Command(command))?;
     }
-    Ok(successes(&selection.filter(|program| program.state.is_started(), Code::NotRunning)?))
+    let stopped = selection.filter(|program| program.state.is_started(), Code::NotRunning)?;
+    Ok(successes(&stopped))
 }
 
-/// It is one order, so that a program can restart itself although its client is stopped with it.
+/// A restart is one order, so that a program can restart itself although its client stops with it.
 pub fn restart(server: &Server, names: &[String]) -> Result<Restarts, Fault> {
     let mut restarts = Restarts::default();
     let mut selections = Vec::new();
@@ -189,9 +189,12 @@ pub fn restart(server: &Server, names: &[String]) -> Result<Restarts, Fault> {
             Err(fault) => return Err(fault),
         }
     }
+
     let programs: Vec<&Program> = selections.iter().flat_map(Selection::programs).collect();
     let command = Command::Restart { names: names_of(programs.iter().copied()), rolling: false };
-    restarts.starts.splice(..0, order_starts(server, &programs, command)?);
+    let unknown_names = restarts.starts;
+    restarts.starts = order_starts(server, &programs, command)?;
+    restarts.starts.extend(unknown_names);
     Ok(restarts)
 }
 
@@ -211,14 +214,16 @@ pub fn signal(
                 .collect()),
         };
     };
-    // One order for each, since a program that has just exited would have a joint one refused.
-    let send = |program: &&Program| {
+
+    // Each program gets its own order, since one that has just exited would have a joint one refused.
+    let mut outcomes = Vec::new();
+    for program in programs? {
         let signals = vec![NamedSignal { name: program.service.name.clone(), signal }];
-        let sent = server
-            .ask(Request::Command(Command::Signal { signals, scope: SignalScope::MainProcess }));
-        Outcome::of(program, sent.map(drop))
-    };
-    Ok(programs?.iter().map(send).collect())
+        let command = Command::Signal { signals, scope: SignalScope::MainProcess };
+        let sent = server.ask(Request::Command(command));
+        outcomes.push(Outcome::of(program, sent.map(drop)));
+    }
+    Ok(outcomes)
 }
 
 pub fn write_input(server: &Server, name: &str, mut text: &str) -> Result<(), Fault> {

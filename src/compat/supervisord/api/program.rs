@@ -40,7 +40,7 @@ pub struct Program {
     pub group: String,
     pub state: State,
     pub service: ServiceStatus,
-    /// By the wall clock.
+    /// This time and the next are by the wall clock.
     pub last_start: Option<SystemTime>,
     pub last_exit: Option<SystemTime>,
 }
@@ -60,16 +60,17 @@ pub struct ProcessInfo {
     logfile: String,
     stdout_logfile: String,
     stderr_logfile: String,
-    /// 0 while it has no process.
+    /// 0 while the program has no process.
     pub pid: i32,
     pub description: String,
 }
 
 impl Program {
-    /// In the order that they start.
+    /// The programs, in the order that they start.
     pub fn all_of(status: Status) -> Vec<Self> {
         let of_service = |mut service: ServiceStatus| {
-            // A script that has just started lameduck must not see it as down for the moment that its turn takes.
+            // A script that has just started lameduck must not see a program as down while it
+            // waits for its turn.
             let is_about_to_start =
                 service.state == ServiceState::Waiting && status.readiness != Readiness::Stopping;
             Self {
@@ -128,12 +129,17 @@ impl Program {
         }
     }
 
-    /// supervisord forgets it at each start, and keeps none of a failed start.
+    /// supervisord forgets the status at each start, and keeps none of a failed start.
     fn exit_status(&self) -> i32 {
-        match (self.state, self.service.last_exit.map(|exit| exit.status)) {
-            (State::Stopped | State::Exited, Some(ExitStatus::Exited(code))) => code.into(),
-            (State::Stopped | State::Exited, Some(ExitStatus::Killed(_))) => -1,
-            _ => 0,
+        let Some(exit) = self.service.last_exit else {
+            return 0;
+        };
+        match self.state {
+            State::Stopped | State::Exited => match exit.status {
+                ExitStatus::Exited(code) => code.into(),
+                ExitStatus::Killed(_) => -1,
+            },
+            State::Starting | State::Running | State::Backoff | State::Stopping | State::Fatal => 0,
         }
     }
 
@@ -146,7 +152,10 @@ impl Program {
             (State::Exited, _) if self.service.has_last_run_failed => {
                 format!("Bad exit code {}", self.exit_status())
             }
-            _ => String::new(),
+            (
+                State::Exited | State::Stopped | State::Starting | State::Running | State::Stopping,
+                _,
+            ) => String::new(),
         }
     }
 
@@ -172,7 +181,7 @@ impl ProcessInfo {
         Name::join(&self.group, &self.name)
     }
 
-    /// By group and then by name, as `getAllProcessInfo` has them.
+    /// Sorted by group and then by name, as `getAllProcessInfo` has them.
     pub fn of_all(programs: &[Program]) -> Vec<Self> {
         let mut infos: Vec<Self> = programs.iter().map(Program::info).collect();
         infos.sort_by(|one, other| {
@@ -183,8 +192,8 @@ impl ProcessInfo {
 
     /// The lines of `supervisorctl status`.
     pub fn table(infos: &[Self]) -> Vec<String> {
-        let width =
-            infos.iter().map(|info| info.full_name().chars().count()).fold(30, usize::max) + 3;
+        let longest = infos.iter().map(|info| info.full_name().chars().count()).max();
+        let width = longest.unwrap_or(0).max(30) + 3;
         let line = |info: &Self| {
             format!("{:width$}{:10}{}", info.full_name(), info.statename, info.description)
         };

@@ -47,7 +47,9 @@ pub fn reread(session: &mut Session, _: &[&str]) -> Result<(), Fault> {
     let Changes { added, changed, removed } = changes(session)?;
     let mut words = BTreeMap::new();
     for (groups, word) in [(added, "available"), (changed, "changed"), (removed, "disappeared")] {
-        words.extend(groups.into_iter().map(|group| (group, word)));
+        for group in groups {
+            words.insert(group, word);
+        }
     }
     if words.is_empty() {
         say("No config updates to processes");
@@ -72,6 +74,7 @@ pub fn update(session: &mut Session, groups: &[&str]) -> Result<(), Fault> {
             list.retain(|group| groups.contains(&group.as_str()));
         }
     }
+
     apply(session, &changes)?;
     for group in &changes.removed {
         say(&format!("{group}: stopped"));

@@ -19,7 +19,7 @@ pub enum Absent {
     NoSuchFile(String),
     /// Something may be there, but does not answer.
     Refused(String),
-    /// By the mode of its socket.
+    /// The mode of the socket shuts this user out.
     Denied(String),
     NeedsPassword,
 }
@@ -35,21 +35,23 @@ impl Absent {
 
 /// What the flags and the file say of the server.
 pub struct Wanted {
-    /// Of `-s`.
+    /// The value of `-s`.
     pub url: Option<String>,
-    /// Of `-c`.
+    /// The value of `-c`.
     pub file: Option<PathBuf>,
     pub place: ServerPlace,
 }
 
 impl Wanted {
     fn address(&self) -> Option<Address> {
-        let on_loopback =
-            || Some(Address::Tcp(format!("localhost:{}", port_of(self.place.port.as_ref()?))));
-        match self.url.as_ref().or(self.place.url.as_ref()) {
-            Some(url) => Address::of_url(url),
-            None => self.place.socket.clone().map(Address::Unix).or_else(on_loopback),
+        if let Some(url) = self.url.as_ref().or(self.place.url.as_ref()) {
+            return Address::of_url(url);
         }
+        if let Some(socket) = &self.place.socket {
+            return Some(Address::Unix(socket.clone()));
+        }
+        let port = port_of(self.place.port.as_ref()?);
+        Some(Address::Tcp(format!("localhost:{port}")))
     }
 
     fn pid_file(&self) -> &Path {
@@ -58,15 +60,20 @@ impl Wanted {
 
     /// No other server may be taken for one that `-s` names.
     fn has_foreign_url(&self) -> bool {
-        self.url.as_ref().is_some_and(|url| {
-            self.place.url.as_ref() != Some(url)
-                && self.place.port.as_deref().map(port_of) != Some(port_of(url))
-        })
+        let Some(url) = &self.url else {
+            return false;
+        };
+        let is_url_of_file = self.place.url.as_ref() == Some(url);
+        let is_port_of_file = self.place.port.as_deref().map(port_of) == Some(port_of(url));
+        !is_url_of_file && !is_port_of_file
     }
 
     /// Whether the server runs the file of `-c`, or with no `-c` any file.
     fn is_of_file(&self, status: &Status) -> bool {
-        self.file.as_ref().map_or(!status.files.is_empty(), |file| has_file(status, file))
+        match &self.file {
+            Some(file) => has_file(status, file),
+            None => !status.files.is_empty(),
+        }
     }
 
     /// Whether a server that was not found by its socket is the one that `-c` means.
@@ -86,15 +93,16 @@ fn port_of(address: &str) -> &str {
     address.trim_end_matches('/').rsplit(':').next().unwrap_or(address)
 }
 
-/// By its socket or port, or else its pidfile, or else as PID 1, or else by a search.
+/// Finds the server by its socket or port, or else by its pidfile, as PID 1, or by a search.
 ///
-/// Root and the server's own user need no password. One that is given must be right, for them too.
+/// Root and the server's own user need no password. If they give one, it must be right.
 pub fn find(wanted: &Wanted) -> Result<Link, Absent> {
     let credentials = wanted.place.credentials();
     let has_credentials = credentials.is_some();
     let absent = match wanted.address() {
         Some(address) => {
-            if !has_credentials && let Some(server) = lameduck_behind(&address) {
+            let server = if has_credentials { None } else { lameduck_behind(&address) };
+            if let Some(server) = server {
                 return Ok(Link::Control(server));
             }
             match connect(Client { address, credentials }) {
@@ -109,16 +117,18 @@ pub fn find(wanted: &Wanted) -> Result<Link, Absent> {
             None => Absent::NoSuchFile(format!("{} no such file", wanted.pid_file().display())),
         },
     };
+
     let needs_password = matches!(absent, Absent::NeedsPassword);
     if wanted.has_foreign_url() || (needs_password && has_credentials) {
         return Err(absent);
     }
     match find_process(wanted) {
         Ok(Some(server)) => Ok(Link::Control(server)),
-        Err(why) if !needs_password && !matches!(absent, Absent::Denied(_)) => {
-            Err(Absent::Refused(why))
-        }
-        Ok(None) | Err(_) => Err(absent),
+        Ok(None) => Err(absent),
+        Err(why) => match absent {
+            Absent::NeedsPassword | Absent::Denied(_) => Err(absent),
+            Absent::NoSuchFile(_) | Absent::Refused(_) => Err(Absent::Refused(why)),
+        },
     }
 }
 
@@ -127,11 +137,17 @@ fn lameduck_behind(address: &Address) -> Option<Server> {
     let Address::Unix(path) = address else {
         return None;
     };
-    let socket =
-        UnixSocket::connect(&unix::address(path.as_os_str().as_encoded_bytes()).ok()?).ok()?;
+    let address = unix::address(path.as_os_str().as_encoded_bytes()).ok()?;
+    let socket = UnixSocket::connect(&address).ok()?;
     let pid = socket.peer_pid().ok()?;
+    // A peer outside this PID namespace has the pid 0.
+    if pid <= Pid(0) || !may_be_lameduck(pid) {
+        return None;
+    }
+
     let server = Server::with_pid(pid);
-    (pid.0 > 0 && may_be_lameduck(pid) && server.is_shutting_down().is_ok()).then_some(server)
+    let answers = server.is_shutting_down().is_ok();
+    if answers { Some(server) } else { None }
 }
 
 fn connect(client: Client) -> Result<Client, Absent> {
@@ -150,12 +166,17 @@ fn connect(client: Client) -> Result<Client, Absent> {
 }
 
 fn find_process(wanted: &Wanted) -> Result<Option<Server>, String> {
-    let likely = pid_in(wanted.pid_file()).into_iter().chain([Pid::INIT]);
-    for server in likely.filter(|&pid| may_be_lameduck(pid)).map(Server::with_pid) {
-        if wanted.accepts(&server.status(Vec::new()).map_err(|fault| fault.text)?) {
+    for pid in [pid_in(wanted.pid_file()), Some(Pid::INIT)].into_iter().flatten() {
+        if !may_be_lameduck(pid) {
+            continue;
+        }
+        let server = Server::with_pid(pid);
+        let status = server.status(Vec::new()).map_err(|fault| fault.text)?;
+        if wanted.accepts(&status) {
             return Ok(Some(server));
         }
     }
+
     let mut pids: Vec<Pid> = servers::all().iter().map(|server| server.pid).collect();
     pids.retain(|&pid| brief_status(pid).is_some_and(|status| wanted.is_of_file(&status)));
     if pids.len() > 1 {

@@ -31,7 +31,7 @@ impl Link {
         serde_json::from_value(result).map_err(|_| client::Error::Malformed.into())
     }
 
-    /// For a method whose result says nothing.
+    /// Calls a method whose result says nothing.
     pub fn order(&self, method: &str, params: &[Value]) -> Result<(), Fault> {
         self.call::<Value>(method, params).map(drop)
     }
@@ -46,7 +46,7 @@ impl Link {
 }
 
 impl Tail<'_> {
-    /// It never waits, and is empty if nothing has come.
+    /// Never waits. The text is empty if nothing has come.
     pub fn read(&mut self) -> Result<String, Fault> {
         match self {
             Self::Control(server, follower) => follower.read(server),

@@ -24,7 +24,7 @@ const NOT_RUNNING: u8 = 7;
 
 struct Action {
     name: &'static str,
-    /// Empty if it takes no arguments.
+    /// Empty if the action takes no arguments.
     usage: &'static str,
     /// With none, the exit code tells why there is no server.
     code_without_server: Option<u8>,
@@ -112,6 +112,7 @@ pub fn run(flags: Flags, program: &Path) -> Result<u8, String> {
     place.username = flags.username.or(place.username);
     place.password = flags.password.or(place.password);
     let wanted = Wanted { url: flags.serverurl, file: flags.configuration, place };
+
     signals::unblock_all();
     if flags.action.is_empty() {
         perform("status", &wanted);
@@ -121,12 +122,16 @@ pub fn run(flags: Flags, program: &Path) -> Result<u8, String> {
             return Ok(code);
         }
     }
+
     loop {
         let _ = descriptors::print("supervisor> ");
-        match read_line() {
-            Some(line) if !matches!(line.trim(), "quit" | "exit") => perform(&line, &wanted),
-            Some(_) | None => break,
+        let Some(line) = read_line() else {
+            break;
         };
+        if matches!(line.trim(), "quit" | "exit") {
+            break;
+        }
+        perform(&line, &wanted);
     }
     say("");
     Ok(0)
@@ -150,6 +155,7 @@ fn perform(line: &str, wanted: &Wanted) -> u8 {
         say("A NAME is NAME, GROUP:NAME, GROUP:* or all.");
         return 0;
     }
+
     let Some(action) = ACTIONS.iter().find(|action| action.name == name) else {
         say(&format!("*** Unknown syntax: {line}"));
         return FAILED;
@@ -158,6 +164,7 @@ fn perform(line: &str, wanted: &Wanted) -> u8 {
         say(&format!("Error: {name} accepts no arguments"));
         return FAILED;
     }
+
     let mut session = match find::find(wanted) {
         Ok(link) => Session { link, code: 0 },
         Err(absent) => {

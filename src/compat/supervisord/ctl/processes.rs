@@ -51,16 +51,23 @@ const CLEAR: Verb = Verb {
     usage_code: FAILED,
 };
 
-/// What is said of each fault, and its exit code.
-const FAULTS: [(Code, &str, u8); 8] = [
-    (Code::BadName, "no such process", FAILED),
-    (Code::NoFile, "no such file", FAILED),
-    (Code::NotExecutable, "file is not executable", FAILED),
-    (Code::AlreadyStarted, "already started", FAILED),
-    (Code::BadSignal, "bad signal name", FAILED),
-    (Code::SpawnError, "spawn error", NOT_RUNNING),
-    (Code::AbnormalTermination, "abnormal termination", NOT_RUNNING),
-    (Code::NotRunning, "not running", NOT_RUNNING),
+/// What is said of a fault, and the exit code that it causes.
+struct KnownFault {
+    code: Code,
+    words: &'static str,
+    exit_code: u8,
+}
+
+#[rustfmt::skip]
+const FAULTS: [KnownFault; 8] = [
+    KnownFault { code: Code::BadName, words: "no such process", exit_code: FAILED },
+    KnownFault { code: Code::NoFile, words: "no such file", exit_code: FAILED },
+    KnownFault { code: Code::NotExecutable, words: "file is not executable", exit_code: FAILED },
+    KnownFault { code: Code::AlreadyStarted, words: "already started", exit_code: FAILED },
+    KnownFault { code: Code::BadSignal, words: "bad signal name", exit_code: FAILED },
+    KnownFault { code: Code::SpawnError, words: "spawn error", exit_code: NOT_RUNNING },
+    KnownFault { code: Code::AbnormalTermination, words: "abnormal termination", exit_code: NOT_RUNNING },
+    KnownFault { code: Code::NotRunning, words: "not running", exit_code: NOT_RUNNING },
 ];
 
 impl Verb {
@@ -93,23 +100,30 @@ impl Verb {
 
     fn report(&self, session: &mut Session, outcomes: &[Outcome]) {
         for outcome in outcomes {
-            let name = Name::join(&outcome.group, &outcome.name);
-            match FAULTS.into_iter().find(|(code, ..)| outcome.is(*code)) {
-                None if outcome.is(Code::Success) => say(&format!("{name}: {}", self.done)),
-                None => session.fail(FAILED, &format!("{name}: ERROR ({})", outcome.description)),
-                Some((Code::BadName, ..)) if outcome.name == "*" => {
-                    session.fail(
-                        self.usage_code,
-                        &format!("{}: ERROR (no such group)", outcome.group),
-                    );
-                }
-                Some((code, words, _)) if Some(code) == self.harmless => {
-                    say(&format!("{name}: ERROR ({words})"))
-                }
-                Some((_, words, exit_code)) => {
-                    session.fail(exit_code, &format!("{name}: ERROR ({words})"))
-                }
-            }
+            self.report_one(session, outcome);
+        }
+    }
+
+    fn report_one(&self, session: &mut Session, outcome: &Outcome) {
+        let name = Name::join(&outcome.group, &outcome.name);
+        if outcome.is(Code::Success) {
+            say(&format!("{name}: {}", self.done));
+            return;
+        }
+        if outcome.is(Code::BadName) && outcome.name == "*" {
+            session.fail(self.usage_code, &format!("{}: ERROR (no such group)", outcome.group));
+            return;
+        }
+        let Some(fault) = FAULTS.iter().find(|fault| outcome.is(fault.code)) else {
+            session.fail(FAILED, &format!("{name}: ERROR ({})", outcome.description));
+            return;
+        };
+
+        let line = format!("{name}: ERROR ({})", fault.words);
+        if self.harmless == Some(fault.code) {
+            say(&line);
+        } else {
+            session.fail(fault.exit_code, &line);
         }
     }
 }
@@ -139,7 +153,8 @@ pub fn restart(session: &mut Session, arguments: &[&str]) -> Result<(), Fault> {
         }
         // The server is supervisord itself.
         Err(fault) if fault.is(Code::UnknownMethod) => {
-            stop(session, arguments).and_then(|()| start(session, arguments))
+            stop(session, arguments)?;
+            start(session, arguments)
         }
         Err(fault) => Err(fault),
     }

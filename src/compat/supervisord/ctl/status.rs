@@ -17,10 +17,14 @@ pub fn program(session: &Session, name: &str) -> Result<Option<ProcessInfo>, Fau
 }
 
 pub fn status(session: &mut Session, arguments: &[&str]) -> Result<(), Fault> {
+    let wanted = if arguments.is_empty() { &["all"] } else { names(arguments) };
     let mut shown = Vec::new();
-    for &name in if arguments.is_empty() { &["all"] } else { names(arguments) } {
+    for &name in wanted {
+        if name == "all" {
+            shown = all_programs(session)?;
+            continue;
+        }
         match Name::parse(name) {
-            _ if name == "all" => shown = all_programs(session)?,
             Name::Group(group) => {
                 let mut members = all_programs(session)?;
                 members.retain(|info| info.group == group);
@@ -35,6 +39,7 @@ pub fn status(session: &mut Session, arguments: &[&str]) -> Result<(), Fault> {
             },
         }
     }
+
     for line in ProcessInfo::table(&shown) {
         say(&line);
     }

@@ -24,17 +24,20 @@ enum Extent {
 struct Log<'a> {
     name: &'a str,
     read_method: &'a str,
-    /// Those that come before the offset and the length.
+    /// The parameters that come before the offset and the length.
     params: Vec<Value>,
     tail_path: String,
 }
 
-/// Takes `-f` or `-BYTES` off the front. `None` if it is some other option.
-fn split_extent<'a>(arguments: &'a [&'a str]) -> Option<(Extent, &'a [&'a str])> {
-    match arguments.first().and_then(|first| first.strip_prefix('-')) {
-        None => Some((Extent::Last(DEFAULT_BYTES), arguments)),
-        Some("f") => Some((Extent::Follow, &arguments[1..])),
-        Some(digits) => Some((Extent::Last(digits.parse().ok()?), &arguments[1..])),
+/// Takes `-f` or `-BYTES` off the front. `None` if some other option is there.
+fn take_extent(arguments: &mut &[&str]) -> Option<Extent> {
+    let Some(option) = arguments.first().and_then(|first| first.strip_prefix('-')) else {
+        return Some(Extent::Last(DEFAULT_BYTES));
+    };
+    *arguments = &arguments[1..];
+    match option {
+        "f" => Some(Extent::Follow),
+        digits => digits.parse().ok().map(Extent::Last),
     }
 }
 
@@ -42,15 +45,14 @@ fn tail_path(name: &str, stream: Stream) -> String {
     format!("{PROGRAM_TAIL}{name}/{}", stream.name())
 }
 
-pub fn tail(session: &mut Session, arguments: &[&str]) -> Result<(), Fault> {
-    let parsed = match split_extent(arguments) {
-        Some((extent, &[name])) => Some((extent, name, Stream::Output)),
-        Some((extent, &[name, stream])) => {
-            values::stream(stream.as_bytes()).ok().map(|stream| (extent, name, stream))
-        }
+pub fn tail(session: &mut Session, mut arguments: &[&str]) -> Result<(), Fault> {
+    let extent = take_extent(&mut arguments);
+    let stream = match arguments {
+        [_name] => Some(Stream::Output),
+        [_name, stream] => values::stream(stream.as_bytes()).ok(),
         _ => None,
     };
-    let Some((extent, name, stream)) = parsed else {
+    let (Some(extent), Some(&name), Some(stream)) = (extent, arguments.first(), stream) else {
         session.fail(FAILED, "Error: tail takes [-f|-BYTES] NAME [stdout|stderr]");
         return Ok(());
     };
@@ -58,15 +60,14 @@ pub fn tail(session: &mut Session, arguments: &[&str]) -> Result<(), Fault> {
         Stream::Output => "supervisor.readProcessStdoutLog",
         Stream::Error => "supervisor.readProcessStderrLog",
     };
-    show(
-        session,
-        Log { name, read_method, params: vec![name.into()], tail_path: tail_path(name, stream) },
-        extent,
-    )
+    let log =
+        Log { name, read_method, params: vec![name.into()], tail_path: tail_path(name, stream) };
+    show(session, log, extent)
 }
 
-pub fn maintail(session: &mut Session, arguments: &[&str]) -> Result<(), Fault> {
-    let Some((extent, [])) = split_extent(arguments) else {
+pub fn maintail(session: &mut Session, mut arguments: &[&str]) -> Result<(), Fault> {
+    let extent = take_extent(&mut arguments);
+    let (Some(extent), []) = (extent, arguments) else {
         session.fail(FAILED, "Error: maintail takes [-f|-BYTES]");
         return Ok(());
     };
@@ -79,22 +80,9 @@ pub fn maintail(session: &mut Session, arguments: &[&str]) -> Result<(), Fault> 
     show(session, log, extent)
 }
 
-fn show(session: &mut Session, mut log: Log<'_>, extent: Extent) -> Result<(), Fault> {
-    let result = match extent {
-        Extent::Last(bytes) => {
-            log.params.extend([Value::from(-i64::from(bytes)), 0.into()]);
-            session
-                .link
-                .call(log.read_method, &log.params)
-                .and_then(|text: String| print(&(text + "\n")))
-        }
-        Extent::Follow => session.link.follow(&log.tail_path).and_then(|tail| {
-            say(HOW_TO_LEAVE);
-            follow(vec![tail], &AtomicBool::new(false))
-        }),
-    };
+fn show(session: &mut Session, log: Log<'_>, extent: Extent) -> Result<(), Fault> {
     let name = log.name;
-    match result {
+    match print_log(session, log, extent) {
         Err(fault) if fault.is(Code::NoFile) => {
             session.fail(FAILED, &format!("{name}: ERROR (no log file)"))
         }
@@ -106,11 +94,27 @@ fn show(session: &mut Session, mut log: Log<'_>, extent: Extent) -> Result<(), F
     Ok(())
 }
 
+fn print_log(session: &Session, mut log: Log<'_>, extent: Extent) -> Result<(), Fault> {
+    match extent {
+        Extent::Last(bytes) => {
+            let offset = -i64::from(bytes);
+            log.params.extend([Value::from(offset), 0.into()]);
+            let text: String = session.link.call(log.read_method, &log.params)?;
+            print(&(text + "\n"))
+        }
+        Extent::Follow => {
+            let tail = session.link.follow(&log.tail_path)?;
+            say(HOW_TO_LEAVE);
+            follow(vec![tail], &AtomicBool::new(false))
+        }
+    }
+}
+
 fn print(text: &str) -> Result<(), Fault> {
     descriptors::print(text).map_err(|error| Code::Failed.with(reason(error)))
 }
 
-/// Prints what comes until it `is_over`, or the server has gone.
+/// Prints what comes until `is_over` is set, or the server has gone.
 fn follow(mut tails: Vec<Tail<'_>>, is_over: &AtomicBool) -> Result<(), Fault> {
     while !is_over.load(Relaxed) {
         let mut is_idle = true;

@@ -22,7 +22,7 @@ pub struct Allowance {
 }
 
 impl Cost {
-    /// Of reading the value `written`, which expands to `expanded`.
+    /// The cost of reading the value `written`, which expands to `expanded`.
     pub fn of_value(written: &str, expanded: &str) -> Self {
         let formats = memchr::memchr_iter(b'%', written.as_bytes()).count();
         // Every word, item and variable of a value comes with one of these.

@@ -55,12 +55,11 @@ enum LogPlace {
 }
 
 impl Definition {
-    /// For a service of any format.
+    /// The definition of a service from a file of any format.
     pub fn of(spec: &ServiceSpec) -> Self {
-        let words = shlex::bytes::try_join(
-            spec.argv.iter().take(MAX_COMMAND).map(|word| word.as_encoded_bytes()),
-        );
-        Self::with_command(spec, String::from_utf8_lossy(&words.unwrap_or_default()).into())
+        let words = spec.argv.iter().take(MAX_COMMAND).map(|word| word.as_encoded_bytes());
+        let command = shlex::bytes::try_join(words).unwrap_or_default();
+        Self::with_command(spec, String::from_utf8_lossy(&command).into())
     }
 
     /// The section also has what a service does not keep.

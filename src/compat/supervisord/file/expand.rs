@@ -17,27 +17,32 @@ pub fn expand<'a>(
     let mut expanded = String::new();
     while let Some((before, after)) = text.split_once('%') {
         expanded += before;
-        text = if let Some(rest) =
-            after.strip_prefix('%').or(after.starts_with('s').then_some(after))
-        {
+        if let Some(rest) = after.strip_prefix('%') {
             expanded.push('%');
-            rest
+            text = rest;
+        } else if after.starts_with('s') {
+            expanded.push('%');
+            text = after;
         } else {
-            let (name, rest) =
-                after.strip_prefix('(').and_then(|it| it.split_once(')')).ok_or(BAD_FORMAT)?;
-            let value = find(name).ok_or_else(|| match name.strip_prefix("ENV_") {
-                Some(variable) => format!("the variable {variable} is not set"),
-                None => format!("%({name}) names nothing here"),
-            })?;
-            let end = rest.find(|it: char| it.is_ascii_alphabetic()).ok_or(BAD_FORMAT)?;
+            let inside = after.strip_prefix('(').ok_or(BAD_FORMAT)?;
+            let (name, rest) = inside.split_once(')').ok_or(BAD_FORMAT)?;
+            let value = find(name).ok_or_else(|| why_unknown(name))?;
+            let end = rest.find(|letter: char| letter.is_ascii_alphabetic()).ok_or(BAD_FORMAT)?;
             expanded += &format(value, &rest[..end], rest.as_bytes()[end]).ok_or(BAD_FORMAT)?;
-            &rest[end + 1..]
-        };
+            text = &rest[end + 1..];
+        }
         if expanded.len() > MAX_VALUE {
             return Err("it expands to more than 2 MiB".into());
         }
     }
     Ok(expanded + text)
+}
+
+fn why_unknown(name: &str) -> String {
+    match name.strip_prefix("ENV_") {
+        Some(variable) => format!("the variable {variable} is not set"),
+        None => format!("%({name}) names nothing here"),
+    }
 }
 
 /// `options` are the flags, the width and the precision.
@@ -51,21 +56,33 @@ fn format(value: Named<'_>, options: &str, conversion: u8) -> Option<String> {
         Some((width, precision)) => (size(width)?, Some(size(precision)?)),
         None => (size(sizes)?, None),
     };
+
     let text: String = match (value, conversion) {
         (Named::Text(text), b's') => text.chars().take(precision.unwrap_or(usize::MAX)).collect(),
         (Named::Number(number), b's') => {
             return format(Named::Text(&number.to_string()), options, b's');
         }
         (Named::Number(number), b'd' | b'i' | b'u') => {
-            let sign = ["+", " "].into_iter().find(|it| flags.contains(it)).unwrap_or("");
-            let sign = if number < 0 { "-" } else { sign };
-            let is_padded = flags.contains('0') && !flags.contains('-');
-            let digits = precision
-                .unwrap_or(0)
-                .max(width.saturating_sub(sign.len()) * usize::from(is_padded));
+            let sign = sign(number, flags);
+            let mut digits = precision.unwrap_or(0);
+            if flags.contains('0') && !flags.contains('-') {
+                digits = digits.max(width.saturating_sub(sign.len()));
+            }
             format!("{sign}{:0digits$}", number.unsigned_abs())
         }
         _ => return None,
     };
     Some(if flags.contains('-') { format!("{text:<width$}") } else { format!("{text:>width$}") })
+}
+
+fn sign(number: i64, flags: &str) -> &'static str {
+    if number < 0 {
+        "-"
+    } else if flags.contains('+') {
+        "+"
+    } else if flags.contains(' ') {
+        " "
+    } else {
+        ""
+    }
 }

@@ -36,11 +36,11 @@ pub enum ServerAddress {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Credentials {
     pub username: String,
-    /// In a server's section it may be `{SHA}` and a hash.
+    /// In a server's section, the password may be `{SHA}` and a hash.
     pub password: String,
 }
 
-/// Adds those that are not there yet. A section's name may go on after a colon.
+/// Adds the servers that are not there yet. A section's name may go on after a colon.
 pub(super) fn read_all(
     top: &Section<'_>,
     servers: &mut Vec<HttpServer>,
@@ -51,8 +51,8 @@ pub(super) fn read_all(
         for (index, header) in of_kind.enumerate() {
             let section = top.at(&header.name);
             if index == MAX_SERVERS {
-                return Err(section
-                    .error("name", &format!("more than {MAX_SERVERS} sections of this kind")));
+                let why = format!("more than {MAX_SERVERS} sections of this kind");
+                return Err(section.error("name", &why));
             }
             let credentials = credentials(&section)?;
             let address = if kind == "unix_http_server" {
@@ -60,9 +60,10 @@ pub(super) fn read_all(
             } else {
                 tcp_address(&section, credentials.as_ref())?
             };
-            if let Some(address) = address
-                && !servers.iter().any(|server| server.address == address)
-            {
+            let Some(address) = address else {
+                continue;
+            };
+            if !servers.iter().any(|server| server.address == address) {
                 servers.push(HttpServer { address, credentials });
             }
         }
@@ -96,7 +97,8 @@ fn unix_address(section: &Section<'_>) -> Result<Option<ServerAddress>, ConfigEr
             mode = without_group(mode);
             None
         }
-        found => found.and_then(Result::ok),
+        Some(Ok(account)) => Some(account),
+        None => None,
     };
     Ok(Some(ServerAddress::Unix { file, mode, owner }))
 }
@@ -118,6 +120,7 @@ fn tcp_address(
     let text = values::keyword(text.as_bytes());
     let (host, port) = text.rsplit_once(':').unwrap_or(("", &text));
     let port = values::port(port.as_bytes()).map_err(|why| section.error("port", why))?;
+
     let at = |ip: IpAddr, host: &str| {
         Ok(Some(ServerAddress::Tcp { address: SocketAddr::new(ip, port), host: host.into() }))
     };
@@ -126,6 +129,7 @@ fn tcp_address(
         "localhost" => Some(Ipv4Addr::LOCALHOST.into()),
         _ => host.trim_start_matches('[').trim_end_matches(']').parse().ok(),
     };
+
     let has_password = credentials.is_some_and(|credentials| !credentials.password.is_empty());
     if !has_password && !ip.is_some_and(|ip| ip.is_loopback()) {
         let why = format!(
@@ -146,6 +150,9 @@ fn tcp_address(
 
 /// supervisord listens only on IPv4.
 fn resolve(host: &str) -> Option<IpAddr> {
-    let look_up = || Some((host, 0).to_socket_addrs().ok()?.find(SocketAddr::is_ipv4)?.ip());
+    let look_up = || {
+        let mut addresses = (host, 0).to_socket_addrs().ok()?;
+        addresses.find(SocketAddr::is_ipv4).map(|address| address.ip())
+    };
     ask_child(look_up).ok()?
 }

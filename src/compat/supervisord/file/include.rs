@@ -8,6 +8,8 @@ use crate::config::error::ConfigError;
 use crate::config::source::{MAX_FILE_SIZE, Source};
 use crate::sys::{self, files};
 use crate::types::path_name;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
@@ -25,34 +27,46 @@ pub struct Document {
 
 impl Document {
     pub fn read(path: &Path, source: Source) -> Result<Self, ConfigError> {
-        let (document, result) = Self::read_up_to_fault(path, source);
-        result.map(|()| document)
+        let mut document = Self::empty();
+        document.add_with_includes(path, source)?;
+        Ok(document)
     }
 
-    pub fn read_up_to_fault(path: &Path, source: Source) -> (Self, Result<(), ConfigError>) {
-        let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-        let mut document = Self {
+    /// Keeps what comes before the first fault, and ignores the fault.
+    pub fn read_up_to_fault(path: &Path, source: Source) -> Self {
+        let mut document = Self::empty();
+        let _ = document.add_with_includes(path, source);
+        document
+    }
+
+    fn empty() -> Self {
+        let lossy = |text: OsString| text.to_string_lossy().into_owned();
+        Self {
             ini: Ini::default(),
             allowance: Allowance::default(),
             host: sys::host_name(),
-            environment: std::env::vars_os().map(|it| (lossy(it.0), lossy(it.1))).collect(),
+            environment: std::env::vars_os()
+                .map(|(name, value)| (lossy(name), lossy(value)))
+                .collect(),
             warnings: Vec::new(),
-        };
-        let mut result = document.add(path, source);
-        if result.is_ok() && document.ini.section("include").is_some() {
-            result = document.include(&folder_of(path));
         }
-        (document, result)
+    }
+
+    fn add_with_includes(&mut self, path: &Path, source: Source) -> Result<(), ConfigError> {
+        self.add(path, source)?;
+        if self.ini.section("include").is_some() {
+            self.include(&folder_of(path))?;
+        }
+        Ok(())
     }
 
     pub(super) fn section<'a>(&'a self, name: &'a str) -> Section<'a> {
-        let texts = vec![("host_node_name", self.host.as_str())];
         Section {
             ini: &self.ini,
             allowance: &self.allowance,
             name,
-            texts,
-            numbers: Vec::new(),
+            texts: BTreeMap::from([("host_node_name", self.host.as_str())]),
+            numbers: BTreeMap::new(),
             environments: vec![&self.environment],
         }
     }
@@ -65,30 +79,29 @@ impl Document {
 
     fn include(&mut self, folder: &Path) -> Result<(), ConfigError> {
         let section = self.section("include");
-        let (patterns, start) = (section.required("files")?, section.error("files", ""));
+        let patterns = section.required("files")?;
+        let ConfigError { file, line, .. } = section.error("files", "");
         let error = |why: &str| ConfigError {
-            file: start.file.clone(),
-            line: start.line,
+            file: file.clone(),
+            line,
             message: format!("[include] files: {why}"),
         };
+
         let mut search = Search::default();
         let mut count = 0;
         let mut size = 0;
         for pattern in patterns.split_whitespace() {
             let paths = search.files(&folder.join(pattern)).map_err(error)?;
             if paths.is_empty() {
-                self.warnings
-                    .push(error(&format!("no file matches {}", path_name(pattern.as_ref()))));
+                let why = format!("no file matches {}", path_name(pattern.as_ref()));
+                self.warnings.push(error(&why));
             }
             for path in paths {
                 let contents = match files::read_start(&path, MAX_FILE_SIZE + 1) {
                     Ok(contents) => contents,
-                    Err(why) => {
-                        self.warnings.push(error(&format!(
-                            "skipping {}: {}",
-                            path_name(&path),
-                            sys::reason(why)
-                        )));
+                    Err(cause) => {
+                        let why = format!("skipping {}: {}", path_name(&path), sys::reason(cause));
+                        self.warnings.push(error(&why));
                         continue;
                     }
                 };
@@ -104,11 +117,15 @@ impl Document {
     }
 }
 
-/// Absolute, and with each `..` taken by name and not through links, as Python has it.
+/// The file's folder as an absolute path. As in Python, each `..` goes by name and not through links.
 fn folder_of(file: &Path) -> PathBuf {
     let mut folder = PathBuf::new();
     for part in std::path::absolute(file).unwrap_or_default().components() {
-        if part == Component::ParentDir { _ = folder.pop() } else { folder.push(part) }
+        if part == Component::ParentDir {
+            folder.pop();
+        } else {
+            folder.push(part);
+        }
     }
     folder.pop();
     folder

@@ -10,12 +10,12 @@ use std::rc::Rc;
 pub const DEFAULT: &str = "DEFAULT";
 const MAX_SECTIONS: usize = 20_000;
 const MAX_KEYS: usize = 200_000;
-/// Of a section or a key. Each is compared at every look-up, and repeated in every message.
+/// The name of a section or a key is compared at every look-up, and repeated in every message.
 const MAX_NAME: usize = 1024;
 
 pub struct File {
     pub source: Source,
-    /// The folder that it is in.
+    /// The folder that the file is in.
     pub here: String,
 }
 
@@ -53,7 +53,7 @@ pub struct Ini {
 
 impl Ini {
     pub fn section(&self, name: &str) -> Option<&Section> {
-        self.by_name.get(name).map(|&it| &self.sections[it])
+        self.by_name.get(name).map(|&index| &self.sections[index])
     }
 
     pub fn get(&self, section: &str, key: &str) -> Option<&Entry> {
@@ -62,47 +62,73 @@ impl Ini {
     }
 
     pub fn add(&mut self, file: Rc<File>) -> Result<(), ConfigError> {
-        let (mut section, mut key) = (None::<usize>, None::<String>);
-        let (mut offset, mut key_indent, mut blank_lines) = (0, 0, 0);
+        let mut section: Option<usize> = None;
+        let mut key: Option<String> = None;
+        let mut key_indent = 0;
+        let mut blank_lines = 0;
+        let mut offset = 0;
         for line in file.source.text.split_inclusive('\n') {
             let place = Place { file: file.clone(), offset };
             offset += line.len();
             let line = line.trim_start_matches('\u{feff}');
             let text = line[..comment_start(line)].trim();
             if text.is_empty() {
-                blank_lines += usize::from(line.trim().is_empty());
+                // A value keeps its blank lines, but not those that hold a comment.
+                if line.trim().is_empty() {
+                    blank_lines += 1;
+                }
                 continue;
             }
-            let indent = line.chars().take_while(|it| it.is_whitespace()).count();
+
+            let indent = line.chars().take_while(|letter| letter.is_whitespace()).count();
             let newlines = 1 + std::mem::take(&mut blank_lines);
-            let continued = section.zip(key.as_ref()).filter(|_| indent > key_indent);
-            if let Some(entry) = continued.and_then(|it| self.sections[it.0].entries.get_mut(it.1))
-            {
-                entry.value.extend(["\n".repeat(newlines), text.into()]);
+            let continued = match (section, &key) {
+                (Some(index), Some(key)) if indent > key_indent => {
+                    self.sections[index].entries.get_mut(key)
+                }
+                _ => None,
+            };
+            if let Some(entry) = continued {
+                entry.value += &"\n".repeat(newlines);
+                entry.value += text;
                 continue;
             }
+
             key_indent = indent;
-            let header = text.strip_prefix('[').and_then(|it| it.rsplit_once(']'));
-            if let Some((name, _)) = header.filter(|it| !it.0.is_empty()) {
-                (section, key) = (Some(self.open_section(name, place)?), None);
+            if let Some(name) = section_name(text) {
+                section = Some(self.open_section(name, place)?);
+                key = None;
                 continue;
             }
-            let index = section
-                .ok_or_else(|| place.error("a line before any section such as [program:NAME]"))?;
-            let (name, value) =
-                text.split_once(['=', ':']).filter(|it| !it.0.is_empty()).ok_or_else(|| {
-                    place.error("not KEY=VALUE; to continue a value, indent the line")
-                })?;
-            let name = name.trim_end();
-            check_length(name, &place)?;
-            self.key_count += 1;
-            if self.key_count > MAX_KEYS {
-                return Err(place.error("more than 200,000 keys"));
-            }
-            let name = key.insert(name.to_lowercase()).clone();
-            self.sections[index].entries.insert(name, Entry { value: value.trim().into(), place });
+
+            let Some(index) = section else {
+                return Err(place.error("a line before any section such as [program:NAME]"));
+            };
+            key = Some(self.add_entry(index, text, place)?);
         }
         Ok(())
+    }
+
+    /// Adds the line `KEY=VALUE` to a section, and returns the key.
+    fn add_entry(
+        &mut self,
+        section: usize,
+        line: &str,
+        place: Place,
+    ) -> Result<String, ConfigError> {
+        let (key, value) = match line.split_once(['=', ':']) {
+            Some((key, value)) if !key.is_empty() => (key.trim_end(), value.trim()),
+            _ => return Err(place.error("not KEY=VALUE; to continue a value, indent the line")),
+        };
+        check_length(key, &place)?;
+        self.key_count += 1;
+        if self.key_count > MAX_KEYS {
+            return Err(place.error("more than 200,000 keys"));
+        }
+
+        let key = key.to_lowercase();
+        self.sections[section].entries.insert(key.clone(), Entry { value: value.into(), place });
+        Ok(key)
     }
 
     fn open_section(&mut self, name: &str, place: Place) -> Result<usize, ConfigError> {
@@ -110,11 +136,18 @@ impl Ini {
         let index = *self.by_name.entry(name.into()).or_insert(self.sections.len());
         if index == MAX_SECTIONS {
             return Err(place.error("more than 20,000 sections"));
-        } else if index == self.sections.len() {
+        }
+        if index == self.sections.len() {
             self.sections.push(Section { name: name.into(), place, entries: BTreeMap::new() });
         }
         Ok(index)
     }
+}
+
+/// The name in a line such as `[NAME]`.
+fn section_name(line: &str) -> Option<&str> {
+    let (name, _rest) = line.strip_prefix('[')?.rsplit_once(']')?;
+    if name.is_empty() { None } else { Some(name) }
 }
 
 fn check_length(name: &str, place: &Place) -> Result<(), ConfigError> {
@@ -126,13 +159,17 @@ fn check_length(name: &str, place: &Place) -> Result<(), ConfigError> {
 
 /// Python looks at the first `;` and the first `#`, then at the second of each, and so on.
 fn comment_start(line: &str) -> usize {
-    let mut marks = [';', '#'].map(|mark| line.match_indices(mark).map(|it| it.0));
+    let mut semicolons = line.match_indices(';').map(|(at, _)| at);
+    let mut hashes = line.match_indices('#').map(|(at, _)| at);
     let starts_comment =
         |&at: &usize| line[..at].chars().next_back().is_none_or(char::is_whitespace);
-    let rounds = std::iter::from_fn(|| {
-        Some(marks.each_mut().map(Iterator::next)).filter(|it| *it != [None; 2])
-    });
-    let mut starts =
-        rounds.filter_map(|round| round.into_iter().flatten().filter(starts_comment).min());
-    starts.next().unwrap_or(line.len())
+    loop {
+        let marks = [semicolons.next(), hashes.next()];
+        if marks == [None, None] {
+            return line.len();
+        }
+        if let Some(start) = marks.into_iter().flatten().filter(starts_comment).min() {
+            return start;
+        }
+    }
 }

@@ -19,17 +19,19 @@ use std::time::Duration;
 
 pub const DEFAULT_MAX_SIZE: u64 = 50 << 20;
 pub const DEFAULT_BACKUPS: u32 = 10;
+const DEFAULT_MIN_UPTIME: Duration = Duration::from_secs(1);
+const DEFAULT_STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What the file says for all its programs.
 pub struct Shared<'a> {
     pub defaults: ServiceSpec,
     pub environment: &'a Environment,
-    /// All that any listener subscribes to.
+    /// Every event that any listener subscribes to.
     pub events: Vec<EventType>,
 }
 
 impl Shared<'_> {
-    /// Each process gets its own copy.
+    /// Each process gets its own copy of the environment and the user.
     pub fn cost_for_each_process(&self) -> Cost {
         let mut bytes = self.environment.iter().map(|(name, value)| name.len() + value.len()).sum();
         if let Some(user) = &self.defaults.user {
@@ -42,13 +44,13 @@ impl Shared<'_> {
 /// One process of a section.
 pub struct Program {
     pub name: Option<String>,
-    /// As written, with its names filled in.
+    /// The command as it is written, with its names filled in.
     pub command: String,
-    /// It has no name or phase yet.
+    /// The service, which has no name or phase yet.
     pub spec: ServiceSpec,
 }
 
-/// Only `is_first` warns.
+/// Only the first process of a section warns, since the others would repeat it.
 pub fn read(
     section: &Section<'_>,
     shared: &Shared<'_>,
@@ -68,11 +70,14 @@ pub fn read(
         warn("command", &format!("{why}, so each start will fail"));
         vec!["(unparsable-command)".into()]
     });
-    let url = section
-        .text("serverurl")?
-        .filter(|url| !url.is_empty() && values::keyword(url.as_bytes()) != "auto");
-    let server = Environment::from_iter(url.map(|url| (SERVER_URL.into(), url)));
+
+    let mut server = Environment::new();
+    let url = section.text("serverurl")?.unwrap_or_default();
+    if !url.is_empty() && values::keyword(url.as_bytes()) != "auto" {
+        server.insert(SERVER_URL.into(), url);
+    }
     let env = BTreeMap::from_iter(server.iter().chain(shared.environment).chain(&own_environment));
+
     let mut spec = ServiceSpec {
         argv: argv.into_iter().map(Into::into).collect(),
         env: env.into_iter().map(|(name, value)| (name.clone(), value.into())).collect(),
@@ -98,40 +103,51 @@ pub fn read(
 }
 
 fn read_life_cycle(section: &Section<'_>, spec: &mut ServiceSpec) -> Result<(), ConfigError> {
-    let seconds = |key: &str, default: u64| {
-        let parse = |typed: &[u8]| {
-            if values::integer(typed).is_ok_and(|it| it < 0) {
-                Ok(Duration::ZERO)
-            } else {
-                values::duration(typed)
-            }
-        };
-        section.get(key, parse).map(|it| it.unwrap_or(Duration::from_secs(default)))
-    };
-    (spec.is_essential, spec.sets_exit_code, spec.keeps_leftovers) = (false, true, true);
+    spec.is_essential = false;
+    spec.sets_exit_code = true;
+    spec.keeps_leftovers = true;
+
     spec.autostart = section.get("autostart", values::switch)?.unwrap_or(true);
     spec.start_timeout = None;
     spec.restart_policy = RestartPolicy::Retries {
-        min_uptime: seconds("startsecs", 1)?,
+        min_uptime: section.get("startsecs", clamped_duration)?.unwrap_or(DEFAULT_MIN_UPTIME),
         retries: section.get("startretries", clamped_count)?.unwrap_or(DEFAULT_START_RETRIES),
     };
     spec.restart = section.get("autorestart", restart)?.unwrap_or(Restart::OnFailure);
-    // One that is never restarted may well be a job, whose death by the stop signal is no clean stop.
+    // A program that is never restarted may be a job, whose death by the stop signal is no clean stop.
     spec.is_server = spec.restart != Restart::Never;
-    let codes = |typed: &[u8]| {
-        if typed.is_empty() { Ok(Vec::new()) } else { values::list(typed, values::exit_code) }
+
+    spec.expected_exits = match section.get("exitcodes", exit_codes)? {
+        Some(codes) if codes != [0] => Some(codes),
+        Some(_) | None => None,
     };
-    spec.expected_exits =
-        section.get("exitcodes", codes)?.map(without_repeats).filter(|codes| codes != &[0]);
-    spec.ok_exits = spec.expected_exits.iter().flatten().copied().filter(|&it| it != 0).collect();
+    spec.ok_exits =
+        spec.expected_exits.iter().flatten().copied().filter(|&code| code != 0).collect();
+
     spec.stop_signal = section.get("stopsignal", values::stop_signal)?;
-    let timeout = seconds("stopwaitsecs", 10)?;
-    spec.shutdown_timeout = match section.ini.get(section.name, "stopwaitsecs") {
-        Some(_) => ShutdownTimeout::After(timeout),
-        None => ShutdownTimeout::ByDefault(timeout),
+    spec.shutdown_timeout = match section.get("stopwaitsecs", clamped_duration)? {
+        Some(timeout) => ShutdownTimeout::After(timeout),
+        None => ShutdownTimeout::ByDefault(DEFAULT_STOP_TIMEOUT),
     };
     spec.stops_whole_group = section.get("stopasgroup", values::switch)?.unwrap_or(false);
-    section.get("killasgroup", values::switch).map(drop)
+    // This key is only checked. A service does not keep it.
+    section.get("killasgroup", values::switch)?;
+    Ok(())
+}
+
+fn exit_codes(typed: &[u8]) -> Parsed<Vec<u8>> {
+    if typed.is_empty() {
+        return Ok(Vec::new());
+    }
+    values::list(typed, values::exit_code).map(without_repeats)
+}
+
+/// A negative number of seconds counts as 0.
+fn clamped_duration(typed: &[u8]) -> Parsed<Duration> {
+    if values::integer(typed).is_ok_and(|seconds| seconds < 0) {
+        return Ok(Duration::ZERO);
+    }
+    values::duration(typed)
 }
 
 fn restart(typed: &[u8]) -> Parsed<Restart> {
@@ -150,14 +166,9 @@ pub fn clamped_count(typed: &[u8]) -> Parsed<u32> {
 pub fn log_file(section: &Section<'_>, key: &str, path: FilePath) -> Result<LogFile, ConfigError> {
     let size = |typed: &[u8]| if typed.starts_with(b"-") { Ok(None) } else { values::size(typed) };
     LogFile::check_path(&path.path).map_err(|why| section.error(key, why))?;
-    Ok(LogFile {
-        path,
-        max_size: section.get(&format!("{key}_maxbytes"), size)?.unwrap_or(Some(DEFAULT_MAX_SIZE)),
-        backups: section
-            .get(&format!("{key}_backups"), clamped_count)?
-            .unwrap_or(DEFAULT_BACKUPS)
-            .min(MAX_BACKUPS),
-    })
+    let max_size = section.get(&format!("{key}_maxbytes"), size)?.unwrap_or(Some(DEFAULT_MAX_SIZE));
+    let backups = section.get(&format!("{key}_backups"), clamped_count)?.unwrap_or(DEFAULT_BACKUPS);
+    Ok(LogFile { path, max_size, backups: backups.min(MAX_BACKUPS) })
 }
 
 fn read_output(
@@ -170,19 +181,25 @@ fn read_output(
     const NO_SYSLOG: &str =
         "nothing is sent to syslog; with no log file, the output goes to the container's log";
     let key = |suffix: &str| format!("{}_{suffix}", stream.name());
-    let is_on = |key: &str| section.get(key, values::switch).map(|it| it == Some(true));
-    let text = section.text_expanded_twice(&key("logfile"))?.unwrap_or("auto".into());
+    let is_on = |key: &str| section.get(key, values::switch).map(|switch| switch == Some(true));
+    let file_key = key("logfile");
     let file = |text: &str| {
-        log_file(section, &key("logfile"), section.path(&key("logfile"), text))
-            .map(Destination::File)
+        let path = section.path(&file_key, text);
+        log_file(section, &file_key, path).map(Destination::File)
     };
+
+    let text = section.text_expanded_twice(&file_key)?.unwrap_or("auto".into());
+    let word = values::keyword(text.as_bytes());
     let event = format!("PROCESS_LOG_{}", stream.name().to_uppercase());
     let has_events =
-        is_on(&key("events_enabled"))? && shared.events.iter().any(|it| it.covers(&event));
-    let (word, wants_syslog) = (values::keyword(text.as_bytes()), is_on(&key("syslog"))?);
-    if wants_syslog || word == "syslog" {
-        warn(&key(if wants_syslog { "syslog" } else { "logfile" }), NO_SYSLOG);
+        is_on(&key("events_enabled"))? && shared.events.iter().any(|kind| kind.covers(&event));
+    let wants_syslog = is_on(&key("syslog"))?;
+    if wants_syslog {
+        warn(&key("syslog"), NO_SYSLOG);
+    } else if word == "syslog" {
+        warn(&file_key, NO_SYSLOG);
     }
+
     let destination = match word.as_str() {
         _ if stream == Stream::Error && is_on("redirect_stderr")? => Destination::Joined,
         "auto" | "syslog" => Destination::Prefixed(stream),
@@ -194,17 +211,19 @@ fn read_output(
         "/dev/stderr" | "/dev/fd/2" | "/proc/self/fd/2" => Destination::Plain(Stream::Error),
         _ => file(&text)?,
     };
-    spec.log_events.extend((has_events && destination.is_captured()).then_some(stream));
+    if has_events && destination.is_captured() {
+        spec.log_events.push(stream);
+    }
     spec.outputs[stream.index()] = destination;
     Ok(())
 }
 
 pub fn events(section: &Section<'_>) -> Result<Vec<EventType>, ConfigError> {
-    let events = section.get("events", |it| values::list(it, EventType::parse))?;
+    let events = section.get("events", |typed| values::list(typed, EventType::parse))?;
     events.map(without_repeats).ok_or_else(|| section.error("events", "missing"))
 }
 
-/// For lists of a few possible items, which are searched at each event or exit.
+/// Keeps short the lists that are searched at each event or exit. Few distinct items are possible.
 pub fn without_repeats<T: PartialEq>(items: Vec<T>) -> Vec<T> {
     let mut distinct = Vec::new();
     for item in items {
@@ -220,19 +239,23 @@ fn read_listener(
     spec: &mut ServiceSpec,
     warn: impl Fn(&str, &str),
 ) -> Result<(), ConfigError> {
-    if spec.outputs[1] == Destination::Joined {
+    if spec.outputs[Stream::Error.index()] == Destination::Joined {
         return Err(
             section.error("redirect_stderr", "a listener's output is for the protocol alone")
         );
     }
+
     spec.events = events(section)?;
     let buffer = section.get("buffer_size", values::positive_count)?;
     spec.event_buffer = buffer.unwrap_or(events::DEFAULT_BUFFER).min(events::MAX_BUFFER);
-    (spec.input, spec.outputs[0], spec.log_events) =
-        (InputSource::Null, Destination::Discard, Vec::new());
-    (spec.sets_exit_code, spec.is_server) = (false, true);
-    if let Some(event) = spec.events.iter().find(|it| !it.is_ever_sent()) {
-        warn("events", &format!("{} is never sent", event.0));
+    spec.input = InputSource::Null;
+    spec.outputs[Stream::Output.index()] = Destination::Discard;
+    spec.log_events = Vec::new();
+    spec.sets_exit_code = false;
+    spec.is_server = true;
+
+    if let Some(EventType(name)) = spec.events.iter().find(|kind| !kind.is_ever_sent()) {
+        warn("events", &format!("{name} is never sent"));
     }
     match section.text("result_handler")?.as_deref() {
         None | Some("supervisor.dispatchers:default_handler") => {}
@@ -249,15 +272,17 @@ fn read_listener(
 
 fn read_socket(section: &Section<'_>, spec: &mut ServiceSpec) -> Result<(), ConfigError> {
     let url = section.required("socket")?;
-    let address = url.strip_prefix("tcp://").or(url.starts_with("unix:///").then_some(&url));
-    let address = address
-        .ok_or("not tcp://HOST:PORT or unix:///PATH")
-        .and_then(|it| values::socket(it.as_bytes()));
+    let address = match url.strip_prefix("tcp://") {
+        Some(host_and_port) => values::socket(host_and_port.as_bytes()),
+        None if url.starts_with("unix:///") => values::socket(url.as_bytes()),
+        None => Err("not tcp://HOST:PORT or unix:///PATH"),
+    };
     let address = address.map_err(|why| section.error("socket", why))?;
     if matches!(address, Listen::Unix(_)) {
         spec.listen_mode = section.get("socket_mode", values::umask)?.or(Some(0o700));
         spec.listen_owner = section.get("socket_owner", values::user)?.or(spec.user.clone());
     }
-    (spec.listen, spec.input) = (vec![address], InputSource::Socket);
+    spec.listen = vec![address];
+    spec.input = InputSource::Socket;
     Ok(())
 }

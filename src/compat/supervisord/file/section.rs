@@ -7,7 +7,7 @@ use super::words;
 use crate::config::error::ConfigError;
 use crate::config::values::Parsed;
 use crate::types::FilePath;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 pub type Environment = HashMap<String, String>;
@@ -17,9 +17,11 @@ pub struct Section<'a> {
     pub ini: &'a Ini,
     pub allowance: &'a Allowance,
     pub name: &'a str,
-    pub texts: Vec<(&'static str, &'a str)>,
-    pub numbers: Vec<(&'static str, i64)>,
-    /// A later one beats an earlier one.
+    /// What names such as `%(program_name)s` stand for.
+    pub texts: BTreeMap<&'static str, &'a str>,
+    /// What names such as `%(process_num)d` stand for.
+    pub numbers: BTreeMap<&'static str, i64>,
+    /// Where `%(ENV_NAME)s` is looked up. A later environment beats an earlier one.
     pub environments: Vec<&'a Environment>,
 }
 
@@ -29,11 +31,24 @@ impl<'a> Section<'a> {
         Self { name, ..self.clone() }
     }
 
-    /// At the key's line, or at the section's if the key is not given.
+    /// The `NAME` of `[KIND:NAME]`.
+    pub fn name_after_kind(&self) -> &'a str {
+        self.name.split_once(':').map_or("", |(_kind, name)| name.trim())
+    }
+
+    /// The key as it is written, here or in `[DEFAULT]`.
+    pub fn entry(&self, key: &str) -> Option<&'a Entry> {
+        self.ini.get(self.name, key)
+    }
+
+    /// An error at the key's line, or at the section's if the key is not given.
     pub fn error(&self, key: &str, why: &str) -> ConfigError {
-        let (entry, section) = (self.ini.get(self.name, key), self.ini.section(self.name));
         let message = format!("[{}] {key}: {why}", self.name);
-        match entry.map(|it| &it.place).or(section.map(|it| &it.place)) {
+        let place = match self.entry(key) {
+            Some(entry) => Some(&entry.place),
+            None => self.ini.section(self.name).map(|section| &section.place),
+        };
+        match place {
             Some(place) => place.error(&message),
             None => ConfigError { file: "supervisord".into(), line: None, message },
         }
@@ -43,16 +58,25 @@ impl<'a> Section<'a> {
         log::warn!("{}", self.error(key, why));
     }
 
-    fn expand(&self, key: &str, entry: &Entry, text: &str) -> Result<String, ConfigError> {
-        let find = |name: &str| match name.strip_prefix("ENV_") {
-            Some(name) => {
-                self.environments.iter().rev().find_map(|it| it.get(name)).map(|it| Named::Text(it))
-            }
-            None if name == "here" => Some(Named::Text(&entry.place.file.here)),
-            None => (self.texts.iter().find(|it| it.0 == name).map(|it| Named::Text(it.1)))
-                .or(self.numbers.iter().find(|it| it.0 == name).map(|it| Named::Number(it.1))),
-        };
-        let expanded = expand(text, find).map_err(|why| self.error(key, &why))?;
+    /// What `%(name)s` stands for in the value of `entry`.
+    fn look_up(&self, name: &str, entry: &'a Entry) -> Option<Named<'a>> {
+        if let Some(variable) = name.strip_prefix("ENV_") {
+            let mut latest_first = self.environments.iter().rev();
+            let value = latest_first.find_map(|&environment| environment.get(variable))?;
+            return Some(Named::Text(value));
+        }
+        if name == "here" {
+            return Some(Named::Text(&entry.place.file.here));
+        }
+        if let Some(text) = self.texts.get(name) {
+            return Some(Named::Text(text));
+        }
+        self.numbers.get(name).copied().map(Named::Number)
+    }
+
+    fn expand(&self, key: &str, entry: &'a Entry, text: &str) -> Result<String, ConfigError> {
+        let expanded =
+            expand(text, |name| self.look_up(name, entry)).map_err(|why| self.error(key, &why))?;
         if expanded.contains('\0') {
             return Err(self.error(key, "it holds a NUL character"));
         }
@@ -65,14 +89,19 @@ impl<'a> Section<'a> {
     }
 
     pub fn text(&self, key: &str) -> Result<Option<String>, ConfigError> {
-        self.ini.get(self.name, key).map(|it| self.expand(key, it, &it.value)).transpose()
+        let Some(entry) = self.entry(key) else {
+            return Ok(None);
+        };
+        self.expand(key, entry, &entry.value).map(Some)
     }
 
-    /// supervisord does so with a few keys.
+    /// supervisord expands a few keys twice.
     pub fn text_expanded_twice(&self, key: &str) -> Result<Option<String>, ConfigError> {
-        let twice =
-            |entry: &Entry| self.expand(key, entry, &self.expand(key, entry, &entry.value)?);
-        self.ini.get(self.name, key).map(twice).transpose()
+        let Some(entry) = self.entry(key) else {
+            return Ok(None);
+        };
+        let once = self.expand(key, entry, &entry.value)?;
+        self.expand(key, entry, &once).map(Some)
     }
 
     pub fn get<T>(
@@ -80,9 +109,10 @@ impl<'a> Section<'a> {
         key: &str,
         parse: impl Fn(&[u8]) -> Parsed<T>,
     ) -> Result<Option<T>, ConfigError> {
-        self.text(key)?
-            .map(|it| parse(it.as_bytes()).map_err(|why| self.error(key, why)))
-            .transpose()
+        let Some(text) = self.text(key)? else {
+            return Ok(None);
+        };
+        parse(text.as_bytes()).map(Some).map_err(|why| self.error(key, why))
     }
 
     pub fn required(&self, key: &str) -> Result<String, ConfigError> {
@@ -91,24 +121,25 @@ impl<'a> Section<'a> {
 
     /// `text` is the value of `environment`.
     pub fn variables(&self, text: Option<String>) -> Result<Environment, ConfigError> {
-        let variables = words::environment(&text.unwrap_or_default());
-        Ok(Environment::from_iter(variables.map_err(|why| self.error("environment", why))?))
+        words::environment(&text.unwrap_or_default()).map_err(|why| self.error("environment", why))
     }
 
     /// `text` is the value of `key`. A `~` in front is the home folder.
     pub fn path(&self, key: &str, text: &str) -> FilePath {
-        let in_home = text.trim().strip_prefix("~/").zip(std::env::var_os("HOME"));
-        FilePath {
-            path: in_home.map_or(text.trim().into(), |(rest, home)| PathBuf::from(home).join(rest)),
-            has_variable: self
-                .ini
-                .get(self.name, key)
-                .is_some_and(|it| it.value.contains("%(ENV_")),
-        }
+        let text = text.trim();
+        let path = match (text.strip_prefix("~/"), std::env::var_os("HOME")) {
+            (Some(rest), Some(home)) => PathBuf::from(home).join(rest),
+            _ => text.into(),
+        };
+        let has_variable = self.entry(key).is_some_and(|entry| entry.value.contains("%(ENV_"));
+        FilePath { path, has_variable }
     }
 
     /// An empty value is no path.
     pub fn optional_path(&self, key: &str) -> Result<Option<FilePath>, ConfigError> {
-        Ok(self.text(key)?.filter(|it| !it.is_empty()).map(|it| self.path(key, &it)))
+        match self.text(key)? {
+            Some(text) if !text.is_empty() => Ok(Some(self.path(key, &text))),
+            Some(_) | None => Ok(None),
+        }
     }
 }

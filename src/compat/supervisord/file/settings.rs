@@ -40,7 +40,7 @@ pub struct Startup {
 pub struct ServerPlace {
     pub url: Option<String>,
     pub socket: Option<PathBuf>,
-    /// Of `[inet_http_server]`, with any host.
+    /// The `port` of `[inet_http_server]`, which may have a host in front.
     pub port: Option<String>,
     pub pid_file: Option<PathBuf>,
     pub username: Option<String>,
@@ -50,15 +50,19 @@ pub struct ServerPlace {
 impl ServerPlace {
     /// A fault elsewhere in the file must not cut a client off from a server that is running.
     pub fn read(path: &Path) -> Result<Self, String> {
-        let (document, _) = Document::read_up_to_fault(path, load::source(path)?);
+        let document = Document::read_up_to_fault(path, load::source(path)?);
         let mut top = document.section("supervisord");
         let environment = top
             .text_expanded_twice("environment")
             .and_then(|text| top.variables(text))
             .unwrap_or_default();
         top.environments.push(&environment);
+
         let text = |section: &str, key: &str| top.at(section).text(key).unwrap_or_default();
-        let path = |section: &str, key: &str| Some(top.at(section).optional_path(key).ok()??.path);
+        let path = |section: &str, key: &str| {
+            let file = top.at(section).optional_path(key).unwrap_or_default();
+            file.map(|file| file.path)
+        };
         Ok(Self {
             url: text("supervisorctl", "serverurl"),
             socket: path("unix_http_server", "file"),

@@ -15,20 +15,32 @@ const OF_PLUG_INS: &str =
 const SUPERVISORD: &str = "logfile logfile_maxbytes logfile_backups loglevel pidfile umask nodaemon silent minfds \
     minprocs nocleanup childlogdir user directory strip_ansi environment identifier";
 
-/// Each kind of section, and its keys. With none listed, any key is let through.
-const SECTIONS: [(&str, &[&str]); 12] = [
-    ("program:", &[PROGRAM, OF_PLUG_INS]),
-    ("eventlistener:", &[PROGRAM, OF_PLUG_INS, "events buffer_size result_handler"]),
-    ("fcgi-program:", &[PROGRAM, OF_PLUG_INS, "socket socket_backlog socket_owner socket_mode"]),
-    ("group:", &["programs priority"]),
-    ("supervisord", &[SUPERVISORD]),
-    ("include", &["files"]),
-    ("unix_http_server", &["file chmod chown username password"]),
-    ("inet_http_server", &["port username password"]),
-    ("supervisorctl", &[]),
-    ("rpcinterface:", &[]),
-    ("ctlplugin:", &[]),
-    (DEFAULT, &[]),
+/// A kind of section.
+struct Kind {
+    name: &'static str,
+    /// Lists of keys, with spaces between. With no list, any key is let through.
+    keys: &'static [&'static str],
+}
+
+const KINDS: [Kind; 12] = [
+    Kind { name: "program:", keys: &[PROGRAM, OF_PLUG_INS] },
+    Kind {
+        name: "eventlistener:",
+        keys: &[PROGRAM, OF_PLUG_INS, "events buffer_size result_handler"],
+    },
+    Kind {
+        name: "fcgi-program:",
+        keys: &[PROGRAM, OF_PLUG_INS, "socket socket_backlog socket_owner socket_mode"],
+    },
+    Kind { name: "group:", keys: &["programs priority"] },
+    Kind { name: "supervisord", keys: &[SUPERVISORD] },
+    Kind { name: "include", keys: &["files"] },
+    Kind { name: "unix_http_server", keys: &["file chmod chown username password"] },
+    Kind { name: "inet_http_server", keys: &["port username password"] },
+    Kind { name: "supervisorctl", keys: &[] },
+    Kind { name: "rpcinterface:", keys: &[] },
+    Kind { name: "ctlplugin:", keys: &[] },
+    Kind { name: DEFAULT, keys: &[] },
 ];
 const MAX_WARNINGS: usize = 100;
 const MAIN_INTERFACE: &str = "supervisor.rpcinterface:make_main_rpcinterface";
@@ -45,20 +57,22 @@ fn warnings(section: &Section) -> Vec<ConfigError> {
     let kind = name.split_inclusive(':').next().unwrap_or(name);
     // The sections of the servers may have a name, or none.
     let kind = if kind.ends_with("_http_server:") { kind.trim_end_matches(':') } else { kind };
-    let Some((_, keys)) = SECTIONS.iter().find(|(known, _)| *known == kind) else {
-        let kinds = SECTIONS.iter().map(|(known, _)| *known);
+    let Some(Kind { keys, .. }) = KINDS.iter().find(|known| known.name == kind) else {
+        let kinds = KINDS.iter().map(|known| known.name);
         return about_section(&format!("unknown section, ignored{}", suggestion(kind, kinds)));
     };
+
     let factory = section.entries.get("supervisor.rpcinterface_factory");
     let is_main_interface = factory.is_none_or(|entry| entry.value == MAIN_INTERFACE);
     if kind == "ctlplugin:" || (kind == "rpcinterface:" && !is_main_interface) {
         return about_section("this extension is Python, and is not run");
     }
+
     let known = || keys.iter().flat_map(|keys| keys.split(' '));
     let is_unknown = |key: &str| !keys.is_empty() && !known().any(|known| known == key);
     let mut warnings = Vec::new();
-    for (key, entry) in section.entries.iter().filter(|(key, _)| is_unknown(key)).take(MAX_WARNINGS)
-    {
+    let unknown = section.entries.iter().filter(|(key, _)| is_unknown(key));
+    for (key, entry) in unknown.take(MAX_WARNINGS) {
         // A line that was meant to continue a value may hold a secret.
         let mut words =
             key.split(|letter: char| !letter.is_alphanumeric() && !"_-".contains(letter));
@@ -75,5 +89,8 @@ fn suggestion<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> String {
     let closest = known
         .filter(|name| likeness(name) > 0.8)
         .max_by(|one, other| likeness(one).total_cmp(&likeness(other)));
-    closest.map_or(String::new(), |name| format!("; did you mean {}?", name.trim_end_matches(':')))
+    match closest {
+        Some(name) => format!("; did you mean {}?", name.trim_end_matches(':')),
+        None => String::new(),
+    }
 }

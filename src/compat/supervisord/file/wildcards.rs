@@ -6,10 +6,10 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 const MAX_NAMES: usize = 100_000;
-/// In bytes that are copied or compared. This is 1 KiB for each name.
+/// Work is counted in bytes that are copied or compared. This allows 1 KiB for each name.
 const MAX_WORK: usize = MAX_NAMES << 10;
 
-/// Counts over all the patterns of one file.
+/// The work that all the patterns of one file have caused.
 #[derive(Default)]
 pub struct Search {
     names: usize,

@@ -3,15 +3,21 @@
 //! A shell's rules differ: here `#` in a command is plain text, and `"\$"` keeps its backslash.
 
 use crate::config::values::Parsed;
+use std::collections::HashMap;
 
 const UNCLOSED: &str = "a quote is not closed; note that ; or # after a space begins a comment";
 
 pub fn command(text: &str) -> Parsed<Vec<String>> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut words = Vec::new();
+    // Between two words there is none. A pair of quotes makes an empty one.
+    let mut word: Option<String> = None;
+    let mut quote = None;
     let mut letters = text.chars();
     while let Some(letter) = letters.next() {
         if quote.is_none() && is_space(letter) {
-            words.extend(word.take());
+            if let Some(finished) = word.take() {
+                words.push(finished);
+            }
             continue;
         }
         let word = word.get_or_insert_default();
@@ -20,13 +26,18 @@ pub fn command(text: &str) -> Parsed<Vec<String>> {
             (Some(open), _) if letter == open => quote = None,
             (None | Some('"'), '\\') => {
                 let escaped = letters.next().ok_or("it ends in a backslash")?;
-                word.extend((quote.is_some() && !matches!(escaped, '"' | '\\')).then_some('\\'));
+                if quote.is_some() && !matches!(escaped, '"' | '\\') {
+                    word.push('\\');
+                }
                 word.push(escaped);
             }
             _ => word.push(letter),
         }
     }
-    words.extend(word);
+    if let Some(last) = word {
+        words.push(last);
+    }
+
     match (quote, words.first()) {
         (Some(_), _) => Err(UNCLOSED),
         (None, Some(program)) if !program.is_empty() => Ok(words),
@@ -35,7 +46,7 @@ pub fn command(text: &str) -> Parsed<Vec<String>> {
 }
 
 /// Any one token separates two variables.
-pub fn environment(text: &str) -> Parsed<Vec<(String, String)>> {
+pub fn environment(text: &str) -> Parsed<HashMap<String, String>> {
     let variable = |tokens: &[String]| match tokens {
         [name, equals, value, ..] if equals == "=" && !name.contains('=') => {
             Ok((name.clone(), value.trim_matches(['\'', '"']).into()))
@@ -46,12 +57,17 @@ pub fn environment(text: &str) -> Parsed<Vec<(String, String)>> {
 }
 
 fn tokens(text: &str) -> Parsed<Vec<String>> {
-    let is_of_word = |it: char| it.is_ascii_alphanumeric() || "_/.+-():".contains(it);
-    let (mut tokens, mut word, mut letters) = (Vec::new(), String::new(), text.chars());
+    let is_of_word = |letter: char| letter.is_ascii_alphanumeric() || "_/.+-():".contains(letter);
+    let mut tokens = Vec::new();
+    let mut word = String::new();
+    let mut letters = text.chars();
     while let Some(letter) = letters.next() {
         match letter {
             // The comment takes its newline with it, so the word goes on in the next line.
-            '#' => _ = letters.find(|&it| it == '\n'),
+            '#' => {
+                let (_comment, rest) = letters.as_str().split_once('\n').unwrap_or_default();
+                letters = rest.chars();
+            }
             '\'' | '"' if word.is_empty() => {
                 let (quoted, rest) = letters.as_str().split_once(letter).ok_or(UNCLOSED)?;
                 tokens.push(format!("{letter}{quoted}{letter}"));
@@ -59,12 +75,18 @@ fn tokens(text: &str) -> Parsed<Vec<String>> {
             }
             _ if is_of_word(letter) || matches!(letter, '\'' | '"') => word.push(letter),
             _ => {
-                tokens.extend(Some(std::mem::take(&mut word)).filter(|it| !it.is_empty()));
-                tokens.extend((!is_space(letter)).then(|| letter.into()));
+                if !word.is_empty() {
+                    tokens.push(std::mem::take(&mut word));
+                }
+                if !is_space(letter) {
+                    tokens.push(letter.into());
+                }
             }
         }
     }
-    tokens.extend(Some(word).filter(|it| !it.is_empty()));
+    if !word.is_empty() {
+        tokens.push(word);
+    }
     Ok(tokens)
 }
 

@@ -11,7 +11,7 @@ use std::os::fd::OwnedFd;
 
 /// Longer than `READY` or any `RESULT` line.
 const MAX_LINE: usize = 32;
-/// Of a result that is printed. It is more than any log event holds.
+/// The limit on a result that is printed, which is more than any log event holds.
 const MAX_RESULT: usize = 1 << 20;
 
 pub struct Connection {
@@ -21,7 +21,7 @@ pub struct Connection {
     received: Vec<u8>,
     keeps_results: bool,
     state: State,
-    /// What it was sent and has not accepted.
+    /// The event that the listener was sent and has not accepted.
     pub event: Option<Event>,
 }
 
@@ -33,22 +33,28 @@ enum State {
     InResult {
         bytes_left: usize,
     },
-    /// It has said something else, and gets no more events.
+    /// The listener has said something else, and gets no more events.
     Broken,
 }
 
 #[derive(PartialEq)]
 pub enum Outcome {
-    /// With its result, if results are kept.
+    /// Holds the result, if results are kept.
     Accepted(String),
     Rejected,
     Broken,
     Gone,
 }
 
+/// The two ends of a new connection.
+pub struct Ends {
+    pub connection: Connection,
+    /// The listener's standard input and output.
+    pub pipes: Pipes,
+}
+
 impl Connection {
-    /// Also returns the listener's standard input and output.
-    pub fn new(keeps_results: bool) -> io::Result<(Self, Pipes)> {
+    pub fn open(keeps_results: bool) -> io::Result<Ends> {
         let input = descriptors::input_pipe()?;
         let output = descriptors::output_pipe()?;
         let connection = Self {
@@ -59,10 +65,11 @@ impl Connection {
             state: State::AwaitingReady,
             event: None,
         };
-        Ok((connection, Pipes { input: Some(input.read_end), output: Some(output.write_end) }))
+        let pipes = Pipes { input: Some(input.read_end), output: Some(output.write_end) };
+        Ok(Ends { connection, pipes })
     }
 
-    /// One that answers without reading is not sent more.
+    /// A listener that answers without reading is not sent more.
     pub fn is_ready(&self) -> bool {
         self.state == State::Ready && self.input.unsent() == 0 && self.event.is_none()
     }
@@ -91,39 +98,60 @@ impl Connection {
         match nix::unistd::read(&self.output, &mut piece) {
             Err(Errno::EAGAIN) => Vec::new(),
             Ok(0) | Err(_) => vec![Outcome::Gone],
-            Ok(length) => piece[..length].iter().filter_map(|&byte| self.on_byte(byte)).collect(),
+            Ok(length) => {
+                let mut outcomes = Vec::new();
+                for &byte in &piece[..length] {
+                    if let Some(outcome) = self.on_byte(byte) {
+                        outcomes.push(outcome);
+                    }
+                }
+                outcomes
+            }
         }
     }
 
     fn on_byte(&mut self, byte: u8) -> Option<Outcome> {
         let is_kept_result = self.keeps_results && matches!(self.state, State::InResult { .. });
-        if self.received.len() < if is_kept_result { MAX_RESULT } else { MAX_LINE } {
+        let limit = if is_kept_result { MAX_RESULT } else { MAX_LINE };
+        if self.received.len() < limit {
             self.received.push(byte);
         }
+
         self.state = match self.state {
             State::Broken => return None,
             State::InResult { bytes_left } => State::InResult { bytes_left: bytes_left - 1 },
-            _ if byte != b'\n' && self.received.len() < MAX_LINE => return None,
-            _ => self.after_line(),
+            State::AwaitingReady | State::Ready | State::AwaitingResult => {
+                if byte != b'\n' && self.received.len() < MAX_LINE {
+                    return None;
+                }
+                self.after_line()
+            }
         };
         match self.state {
             State::InResult { bytes_left: 0 } => Some(self.on_result()),
             State::Broken => Some(Outcome::Broken),
-            _ => None,
+            State::AwaitingReady
+            | State::Ready
+            | State::AwaitingResult
+            | State::InResult { .. } => None,
         }
     }
 
     fn after_line(&mut self) -> State {
         let line = String::from_utf8_lossy(&std::mem::take(&mut self.received)).into_owned();
-        let length = line.strip_prefix("RESULT ").and_then(|number| number.trim().parse().ok());
-        match (self.state, line.trim(), length) {
-            // `echo` ends a result with a newline.
-            (state, "", _) => state,
-            (State::AwaitingReady, "READY", _) => State::Ready,
-            (State::AwaitingResult, _, Some(length)) => {
-                State::InResult { bytes_left: self.in_bytes(length) }
+        // `echo` ends a result with a newline.
+        if line.trim().is_empty() {
+            return self.state;
+        }
+        match self.state {
+            State::AwaitingReady if line.trim() == "READY" => State::Ready,
+            State::AwaitingResult => match result_length(&line) {
+                Some(length) => State::InResult { bytes_left: self.in_bytes(length) },
+                None => State::Broken,
+            },
+            State::AwaitingReady | State::Ready | State::InResult { .. } | State::Broken => {
+                State::Broken
             }
-            _ => State::Broken,
         }
     }
 
@@ -144,10 +172,14 @@ impl Connection {
             return Outcome::Rejected;
         }
         self.event = None;
-        Outcome::Accepted(if self.keeps_results {
-            String::from_utf8_lossy(&result).into()
-        } else {
-            String::new()
-        })
+        if !self.keeps_results {
+            return Outcome::Accepted(String::new());
+        }
+        Outcome::Accepted(String::from_utf8_lossy(&result).into())
     }
+}
+
+/// The number in a line such as `RESULT 2`.
+fn result_length(line: &str) -> Option<usize> {
+    line.strip_prefix("RESULT ")?.trim().parse().ok()
 }

@@ -20,9 +20,13 @@ pub struct Event {
 }
 
 impl Event {
-    /// The part of the payload that says whose output it is, and the output.
-    pub fn split_payload(&self) -> (&str, &str) {
-        self.payload.split_at(self.payload.len() - self.output_length)
+    /// The part of the payload that says whose output it is.
+    pub fn header(&self) -> &str {
+        &self.payload[..self.payload.len() - self.output_length]
+    }
+
+    pub fn output(&self) -> &str {
+        &self.payload[self.payload.len() - self.output_length..]
     }
 }
 
@@ -30,7 +34,7 @@ impl Event {
 pub struct Observer {
     groups: BTreeSet<String>,
     is_shutting_down: Option<bool>,
-    /// In seconds of the wall clock.
+    /// When `look` last ran, in seconds of the wall clock.
     last_look: Option<u64>,
     serial: u64,
     pub events: Vec<Event>,
@@ -59,8 +63,8 @@ impl Observer {
 
     pub fn reconcile(&mut self, services: &ServiceSet) {
         let specs = services.specs().filter(|spec| !spec.is_command());
-        let old =
-            std::mem::replace(&mut self.groups, specs.map(|spec| spec.group().into()).collect());
+        let groups = specs.map(|spec| spec.group().into()).collect();
+        let old = std::mem::replace(&mut self.groups, groups);
         for group in &old - &self.groups {
             self.emit("PROCESS_GROUP_REMOVED".into(), format!("groupname:{group}\n"));
         }

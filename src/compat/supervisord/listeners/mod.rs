@@ -13,7 +13,7 @@ use crate::sys::poll::PollSet;
 use crate::sys::spawn::Pipes;
 use crate::sys::streams::Stream;
 use crate::types::{Time, earliest};
-use connection::Connection;
+use connection::{Connection, Ends};
 use events::{Observer, TICK_PERIODS};
 use pool::Pool;
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,7 +27,7 @@ pub struct Listeners {
     observer: Observer,
     /// The name that listeners are told.
     identifier: String,
-    /// As last reported.
+    /// The busy listeners, as last reported.
     busy: BTreeSet<ServiceId>,
     /// The bytes of output that pools which are gone had dropped.
     lost_output: usize,
@@ -46,6 +46,7 @@ impl Listeners {
             }
             is_wanted
         });
+
         let has_begun = services.iter().any(|(_, service)| service.history().starts > 0);
         if self.pools.is_empty() && has_begun {
             // What happened before the first listener was added is no news.
@@ -65,9 +66,9 @@ impl Listeners {
         pool
     }
 
-    /// Returns the standard input and output for its next run.
+    /// Returns the standard input and output for a listener's next run.
     pub fn connect(&mut self, id: ServiceId, spec: &ServiceSpec) -> io::Result<Pipes> {
-        let (connection, pipes) = Connection::new(spec.prints_results)?;
+        let Ends { connection, pipes } = Connection::open(spec.prints_results)?;
         self.pool_of(spec).add(id, connection);
         Ok(pipes)
     }
@@ -106,7 +107,7 @@ impl Listeners {
         }
     }
 
-    /// The listeners that are working through their events, if those are others than at the last call.
+    /// The listeners that are working through their events. `None` if the set has not changed.
     pub fn busy(
         &mut self,
         is_output_coming: impl FnOnce() -> bool,
@@ -149,7 +150,8 @@ impl Listeners {
             |period: &u64| self.pools.values().any(|pool| pool.wants(&format!("TICK_{period}")));
         let tick = TICK_PERIODS.into_iter().find(is_wanted).map(|period| {
             let clock = events::wall_clock();
-            now + (Duration::from_secs((clock.as_secs() / period + 1) * period) - clock)
+            let next_tick = Duration::from_secs((clock.as_secs() / period + 1) * period);
+            now + (next_tick - clock)
         });
         earliest(self.pools.values().map(Pool::next_wake).chain([tick]))
     }

@@ -11,7 +11,7 @@ use crate::types::{Time, earliest};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// So that a listener which rejects everything does not spin.
+/// The pause keeps a listener that rejects everything from spinning.
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// The shutdown waits no longer than this for a pool to accept its next event.
 const MAX_STALL: Duration = Duration::from_secs(1);
@@ -27,10 +27,10 @@ pub struct Pool {
     progress: Progress,
 }
 
-/// Of the work that is left during the shutdown.
+/// How the work that is left during the shutdown is getting on.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Progress {
-    /// There is none, or an event has just been accepted.
+    /// There is no work, or an event has just been accepted.
     #[default]
     Made,
     AwaitedUntil(Time),
@@ -45,8 +45,8 @@ impl Pool {
     }
 
     pub fn add(&mut self, id: ServiceId, connection: Connection) {
-        if let Some(unanswered) = self.connections.insert(id, connection).and_then(|old| old.event)
-        {
+        let replaced = self.connections.insert(id, connection);
+        if let Some(unanswered) = replaced.and_then(|old| old.event) {
             self.queue.put_back(unanswered);
         }
     }
@@ -83,7 +83,9 @@ impl Pool {
     }
 
     pub fn on_ready(&mut self, poll_set: &PollSet, now: Time) {
-        self.retry_at.take_if(|at| now >= *at);
+        if self.retry_at.is_some_and(|at| now >= at) {
+            self.retry_at = None;
+        }
         self.connections.retain(|_, connection| {
             let outcomes = connection.on_ready(poll_set);
             for outcome in &outcomes {
@@ -138,7 +140,7 @@ impl Pool {
         }
     }
 
-    /// Those that the shutdown should not signal yet, since events are left and they are getting on.
+    /// The listeners that the shutdown should not signal yet, since they are working through events.
     pub fn busy_listeners(&mut self, is_output_coming: bool, now: Time) -> Vec<ServiceId> {
         let wants_output = || self.wants("PROCESS_LOG_STDOUT") || self.wants("PROCESS_LOG_STDERR");
         let has_work = !self.queue.is_empty()
@@ -162,7 +164,7 @@ impl Pool {
         working.map(|(&id, _)| id).collect()
     }
 
-    /// Drops all that is left. Returns how many bytes of the services' output it has ever dropped.
+    /// Drops all that is left. Returns how many bytes of output the pool has ever dropped.
     pub fn finish(&mut self) -> usize {
         for connection in self.connections.values_mut() {
             if let Some(unanswered) = connection.event.take() {

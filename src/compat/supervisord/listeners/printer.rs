@@ -6,7 +6,7 @@ use crate::sys::streams::{self, Stream};
 #[derive(Default)]
 pub struct Printer {
     lines: Vec<u8>,
-    /// How many bytes of those have gone to the backlog.
+    /// How many bytes of `lines` have gone to the backlog.
     written: usize,
 }
 
@@ -17,7 +17,10 @@ impl Printer {
             return;
         };
         let field = |name: &str| header.split(' ').find_map(|field| field.strip_prefix(name));
-        let (Some(name), Some(channel)) = (field("processname:"), field("channel:")) else {
+        let Some(name) = field("processname:") else {
+            return;
+        };
+        let Some(channel) = field("channel:") else {
             return;
         };
         for line in output.split_terminator('\n') {

@@ -13,7 +13,7 @@ pub struct EventQueue {
     bytes: usize,
     pub max_events: usize,
     next_serial: u64,
-    /// Since the log last said how many.
+    /// How many events were dropped since the log last said so.
     pub dropped_events: usize,
     /// The bytes of the services' output in all the events that were ever dropped.
     pub dropped_output: usize,
@@ -26,7 +26,9 @@ impl EventQueue {
 
     /// Past either limit, the oldest are dropped.
     pub fn push(&mut self, event: &Event) {
-        if self.events.len() < self.max_events || !self.join_to_earlier(event) {
+        let is_full = self.events.len() >= self.max_events;
+        let is_joined = is_full && self.join_to_earlier(event);
+        if !is_joined {
             self.bytes += event.payload.len();
             self.events.push_back(Event { pool_serial: self.next_serial, ..event.clone() });
             self.next_serial += 1;
@@ -40,12 +42,12 @@ impl EventQueue {
     /// Returns whether `event` has become a part of the last one from the same stream.
     fn join_to_earlier(&mut self, event: &Event) -> bool {
         const MAX_LOOKED_AT: usize = 64;
-        let (header, output) = event.split_payload();
+        let output = event.output();
         if output.is_empty() {
             return false;
         }
         let mut latest = self.events.iter_mut().rev().take(MAX_LOOKED_AT);
-        match latest.find(|earlier| earlier.split_payload().0 == header) {
+        match latest.find(|earlier| earlier.header() == event.header()) {
             Some(earlier) if earlier.output_length + output.len() <= MAX_OUTPUT_PER_EVENT => {
                 earlier.payload += output;
                 earlier.output_length += output.len();
@@ -62,7 +64,7 @@ impl EventQueue {
         Some(event)
     }
 
-    /// For one that a listener has not accepted.
+    /// Takes back an event that a listener has not accepted.
     pub fn put_back(&mut self, event: Event) {
         self.bytes += event.payload.len();
         self.events.push_front(event);
@@ -78,7 +80,9 @@ impl EventQueue {
     /// Only output counts as dropped. A listener never hears of its own end.
     pub fn clear(&mut self) {
         while let Some(event) = self.pop() {
-            self.dropped_events += usize::from(event.output_length > 0);
+            if event.output_length > 0 {
+                self.dropped_events += 1;
+            }
             self.dropped_output += event.output_length;
         }
     }
@@ -103,8 +107,7 @@ mod tests {
             let mut popped = pushed.clone();
             let mut pop = |queue: &mut EventQueue| {
                 let event = queue.pop()?;
-                let (header, output) = event.split_payload();
-                popped[header.parse::<usize>().unwrap()] += output;
+                popped[event.header().parse::<usize>().unwrap()] += event.output();
                 Some(())
             };
             for (number, (stream, length)) in steps.into_iter().enumerate() {

@@ -46,10 +46,8 @@ fn decode(header: &[u8]) -> Option<Vec<u8>> {
 }
 
 pub fn header_for(credentials: &Credentials) -> String {
-    format!(
-        "{SCHEME} {}",
-        BASE64_STANDARD.encode(format!("{}:{}", credentials.username, credentials.password))
-    )
+    let plain = format!("{}:{}", credentials.username, credentials.password);
+    format!("{SCHEME} {}", BASE64_STANDARD.encode(plain))
 }
 
 fn hash(bytes: &[u8]) -> String {

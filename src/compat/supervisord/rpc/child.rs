@@ -1,4 +1,4 @@
-//! The loop of the server's process. It reads requests, and gives each whole one to a thread.
+//! The loop of the server's process. The loop reads requests, and gives each whole one to a thread.
 
 use super::connection::{Connection, Request};
 use super::http::Status;
@@ -13,10 +13,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
-/// Past this many that have no thread, the oldest that is still sending makes way.
+/// Past this many connections with no thread, the oldest that is still sending makes way.
 const MAX_CONNECTIONS: usize = 256;
 const MAX_CALLS: usize = 64;
-/// They have a limit of their own, since they never end.
+/// Followers of a log have a limit of their own, since they never end.
 const MAX_FOLLOWERS: usize = 32;
 /// How soon to look again while there is no free thread or descriptor.
 const RETRY_INTERVAL: Duration = Duration::from_millis(5);
@@ -37,8 +37,10 @@ pub fn serve(sockets: &[Socket], server: &Server) {
         loop {
             wait(&mut poll_set, sockets, server, &connections);
             if server.connector().is_some_and(|connector| poll_set.is_ready(connector)) {
-                return site.is_closing.store(true, Relaxed);
+                site.is_closing.store(true, Relaxed);
+                return;
             }
+
             let now = Instant::now();
             for connection in &mut connections {
                 if now >= connection.deadline {
@@ -67,7 +69,7 @@ fn wait(
         poll_set.add(connector, Interest::Read);
     }
     let now = Instant::now();
-    let mut wake_at = None;
+    let mut wake_at: Option<Instant> = None;
     let mut complete = 0;
     for connection in connections {
         let mut deadline = connection.deadline;
@@ -77,7 +79,9 @@ fn wait(
         } else {
             poll_set.add(&connection.socket, Interest::Read);
         }
-        wake_at = Some(wake_at.map_or(deadline, |earlier: Instant| earlier.min(deadline)));
+        if wake_at.is_none_or(|earliest| deadline < earliest) {
+            wake_at = Some(deadline);
+        }
     }
     if complete < MAX_CONNECTIONS {
         for socket in sockets {
@@ -90,12 +94,13 @@ fn wait(
 fn accept<'a>(socket: &'a Socket, connections: &mut Vec<Connection<'a>>) {
     let accepted = StreamSocket::accept(&socket.listener);
     let lacks_descriptors = matches!(accepted, Err(Errno::EMFILE | Errno::ENFILE));
-    if (lacks_descriptors || connections.len() >= MAX_CONNECTIONS)
-        && let Some(oldest) =
-            connections.iter().position(|connection| connection.complete().is_none())
-    {
-        connections.remove(oldest);
+    if lacks_descriptors || connections.len() >= MAX_CONNECTIONS {
+        let oldest = connections.iter().position(|connection| connection.complete().is_none());
+        if let Some(oldest) = oldest {
+            connections.remove(oldest);
+        }
     }
+
     match accepted {
         Ok(accepted) => {
             let mut connection = Connection::new(accepted, socket.password.as_ref());
@@ -117,18 +122,7 @@ fn hand_over<'scope>(
 ) {
     let mut index = 0;
     while let Some(connection) = connections.get_mut(index) {
-        let count = match connection.complete().map(routes::is_endless) {
-            Some(true) if threads.followers.load(Relaxed) < MAX_FOLLOWERS => {
-                Some(&threads.followers)
-            }
-            Some(true) => {
-                connection.refuse(Status::Unavailable);
-                None
-            }
-            Some(false) if threads.calls.load(Relaxed) < MAX_CALLS => Some(&threads.calls),
-            Some(false) | None => None,
-        };
-        let Some(count) = count else {
+        let Some(count) = admit(connection, threads) else {
             index += 1;
             continue;
         };
@@ -136,6 +130,21 @@ fn hand_over<'scope>(
             answer_in_thread(Arc::new(request), count, scope, site);
         }
     }
+}
+
+/// Returns the count to charge, if the request is complete and may have a thread now. A call past
+/// the limit waits, but a follower is refused.
+fn admit<'a>(connection: &mut Connection<'_>, threads: &'a Threads) -> Option<&'a AtomicUsize> {
+    let head = connection.complete()?;
+    if routes::is_endless(head) {
+        if threads.followers.load(Relaxed) < MAX_FOLLOWERS {
+            return Some(&threads.followers);
+        }
+        connection.refuse(Status::Unavailable);
+    } else if threads.calls.load(Relaxed) < MAX_CALLS {
+        return Some(&threads.calls);
+    }
+    None
 }
 
 fn answer_in_thread<'scope>(

@@ -33,7 +33,7 @@ pub struct Client {
 pub enum Error {
     Io(io::Error),
     Unauthorized,
-    /// With HTTP's code.
+    /// Holds HTTP's code.
     Refused(u16),
     Malformed,
 }
@@ -93,16 +93,16 @@ impl Client {
             Address::Unix(path) => (StreamSocket::new(UnixStream::connect(path)?), "localhost"),
             Address::Tcp(host) => (StreamSocket::new(TcpStream::connect(host)?), host.as_str()),
         };
-        let authorization = self
-            .credentials
-            .as_ref()
-            .map(|credentials| format!("Authorization: {}\r\n", auth::header_for(credentials)));
+        let authorization = match &self.credentials {
+            Some(credentials) => format!("Authorization: {}\r\n", auth::header_for(credentials)),
+            None => String::new(),
+        };
         let request = format!(
-            "{method} {target} HTTP/1.1\r\nHost: {host}\r\n{}Content-Type: text/xml\r\nContent-Length: {}\r\n\r\n{body}",
-            authorization.unwrap_or_default(),
+            "{method} {target} HTTP/1.1\r\nHost: {host}\r\n{authorization}Content-Type: text/xml\r\nContent-Length: {}\r\n\r\n{body}",
             body.len()
         );
         socket.write_all(request.as_bytes(), None)?;
+
         let mut response = Response { socket, received: Vec::new(), length: None };
         while !response.take_head()? {
             response.await_more()?;
@@ -146,17 +146,27 @@ impl Response {
         Ok(true)
     }
 
-    /// The next chunk of a tail. It never waits, and is empty if none has come.
+    /// Takes the first chunk off what has been received, if all of it has come.
+    fn take_chunk(&mut self) -> Result<Option<String>, Error> {
+        let size = httparse::parse_chunk_size(&self.received).or(Err(Error::Malformed))?;
+        let httparse::Status::Complete((start, length)) = size else {
+            return Ok(None);
+        };
+        let Some((chunk, rest)) = self.received[start..].split_at_checked(length as usize) else {
+            return Ok(None);
+        };
+        let Some(rest) = rest.strip_prefix(b"\r\n") else {
+            return Ok(None);
+        };
+        let text = String::from_utf8_lossy(chunk).into();
+        self.received = rest.into();
+        Ok(Some(text))
+    }
+
+    /// Reads the next chunk of a tail without waiting. The text is empty if none has come.
     pub fn read_chunk(&mut self) -> Result<String, Error> {
         loop {
-            if let httparse::Status::Complete((start, length)) =
-                httparse::parse_chunk_size(&self.received).or(Err(Error::Malformed))?
-                && let Some((chunk, rest)) =
-                    self.received[start..].split_at_checked(length as usize)
-                && let Some(rest) = rest.strip_prefix(b"\r\n")
-            {
-                let text = String::from_utf8_lossy(chunk).into();
-                self.received = rest.into();
+            if let Some(text) = self.take_chunk()? {
                 return Ok(text);
             }
             if !self.read_more()? {

@@ -1,4 +1,5 @@
-//! A client, until its whole request has come. It takes no thread, and never makes the server wait.
+//! A client whose request has not been handed over. Such a client takes no thread, and never makes
+//! the server wait.
 
 use super::auth::Password;
 use super::http::{self, Head, Status};
@@ -6,9 +7,9 @@ use crate::sys::stream_socket::StreamSocket;
 use nix::errno::Errno;
 use std::time::{Duration, Instant};
 
-/// For sending the request, and then again for waiting until a thread is free.
+/// A client has this long to send its request, and as long again to wait for a free thread.
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// For closing its end, once it has been refused.
+/// A client that has been refused has this long to close its end.
 const LINGER: Duration = Duration::from_secs(1);
 
 pub struct Connection<'a> {
@@ -90,7 +91,10 @@ impl<'a> Connection<'a> {
                 self.received.clear();
                 State::Discarding
             }
-            state => state,
+            state @ (State::ReadingHead
+            | State::ReadingBody(_)
+            | State::Complete(_)
+            | State::Closed) => state,
         };
     }
 
@@ -109,7 +113,7 @@ impl<'a> Connection<'a> {
         self.deadline = Instant::now() + LINGER;
     }
 
-    /// Only for a few bytes, which a new connection has room for.
+    /// `bytes` must be few, so that a new connection has room for them.
     fn send_at_once(&self, bytes: &[u8]) {
         let _ = self.socket.write_all(bytes, Some(Instant::now()));
     }

@@ -52,10 +52,10 @@ pub enum Method {
 #[derive(Debug, PartialEq)]
 pub struct Head {
     pub method: Method,
-    /// Decoded.
+    /// The path, with its `%` escapes decoded.
     pub path: String,
     pub query: String,
-    /// In bytes.
+    /// The length of the head itself, in bytes.
     pub length: usize,
     pub body_length: usize,
     pub expects_continue: bool,
@@ -73,10 +73,10 @@ pub fn parse_head(received: &[u8], password: Option<&Password>) -> Result<Option
         }
         Err(_) => return Err(Status::BadRequest),
     };
+
     let header = |name: &str| header(request.headers, name);
-    if password
-        .is_some_and(|password| !password.admits(header("Authorization").unwrap_or_default()))
-    {
+    let authorization = header("Authorization").unwrap_or_default();
+    if password.is_some_and(|password| !password.admits(authorization)) {
         return Err(Status::Unauthorized);
     }
     let method = match request.method {
@@ -93,6 +93,7 @@ pub fn parse_head(received: &[u8], password: Option<&Password>) -> Result<Option
     if body_length > MAX_BODY {
         return Err(Status::ContentTooLarge);
     }
+
     let target = request.path.unwrap_or_default();
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     Ok(Some(Head {
@@ -138,7 +139,7 @@ pub fn error_response(status: Status) -> String {
     response_head(status, TEXT, Some(body.len())) + &body
 }
 
-/// An empty one ends the body.
+/// An empty chunk ends the body.
 pub fn chunk(text: &str) -> String {
     format!("{:x}\r\n{text}\r\n", text.len())
 }

@@ -31,13 +31,18 @@ struct Method {
     call: fn(&Server, Params<'_>) -> Answer,
 }
 
-/// Older names, and what they stand for.
-const ALIASES: [(&str, &str); 5] = [
-    ("supervisor.getVersion", "supervisor.getAPIVersion"),
-    ("supervisor.readMainLog", "supervisor.readLog"),
-    ("supervisor.readProcessLog", "supervisor.readProcessStdoutLog"),
-    ("supervisor.tailProcessLog", "supervisor.tailProcessStdoutLog"),
-    ("supervisor.clearProcessLog", "supervisor.clearProcessLogs"),
+/// An older name of a method.
+struct Alias {
+    old: &'static str,
+    current: &'static str,
+}
+
+const ALIASES: [Alias; 5] = [
+    Alias { old: "supervisor.getVersion", current: "supervisor.getAPIVersion" },
+    Alias { old: "supervisor.readMainLog", current: "supervisor.readLog" },
+    Alias { old: "supervisor.readProcessLog", current: "supervisor.readProcessStdoutLog" },
+    Alias { old: "supervisor.tailProcessLog", current: "supervisor.tailProcessStdoutLog" },
+    Alias { old: "supervisor.clearProcessLog", current: "supervisor.clearProcessLogs" },
 ];
 
 const METHODS: &[Method] = &[
@@ -293,7 +298,7 @@ const METHODS: &[Method] = &[
     },
 ];
 
-/// For the server's clients. As under supervisord, its own methods are refused during the shutdown.
+/// Answers a client of the server. Like supervisord, it refuses `supervisor.*` during the shutdown.
 pub fn call(server: &Server, name: &str, params: &[Value]) -> Answer {
     if name.starts_with("supervisor.") && name != SEND_EVENT && find(name).is_some() {
         server.check_not_shutting_down()?;
@@ -306,11 +311,12 @@ pub fn call_at_any_time(server: &Server, name: &str, params: &[Value]) -> Answer
     if params.len() >= method.signature.len() {
         return Err(Code::IncorrectParameters.into());
     }
-    (method.call)(server, Params(params))
+    (method.call)(server, Params { values: params })
 }
 
 fn find(name: &str) -> Option<&'static Method> {
-    let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, meant)| meant);
+    let alias = ALIASES.iter().find(|alias| alias.old == name);
+    let name = alias.map_or(name, |alias| alias.current);
     METHODS.iter().find(|method| method.name == name)
 }
 
@@ -323,7 +329,8 @@ fn list<T: 'static>(items: Vec<T>, convert: fn(T) -> Value) -> Answer {
 }
 
 fn done<T>(result: Result<T, Fault>) -> Answer {
-    result.and_then(|_| value(true))
+    result?;
+    value(true)
 }
 
 fn all(server: &Server) -> Result<Selection, Fault> {
@@ -365,15 +372,18 @@ fn tail_log(server: &Server, params: Params<'_>, stream: Stream) -> Answer {
 
 fn clear_all_logs(server: &Server, _: Params<'_>) -> Answer {
     let programs = server.programs()?;
-    value(Vec::from_iter(
-        programs.iter().map(|program| Outcome::of(program, logs::clear_both(server, program))),
-    ))
+    let mut outcomes = Vec::new();
+    for program in &programs {
+        let cleared = logs::clear_both(server, program);
+        outcomes.push(Outcome::of(program, cleared));
+    }
+    value(outcomes)
 }
 
 fn public_names() -> Vec<&'static str> {
     let own =
         METHODS.iter().map(|method| method.name).filter(|name| ![RESTART, REPLACE].contains(name));
-    let mut names: Vec<&str> = own.chain(ALIASES.map(|(alias, _)| alias)).collect();
+    let mut names: Vec<&str> = own.chain(ALIASES.map(|alias| alias.old)).collect();
     names.sort_unstable();
     names
 }
@@ -388,6 +398,7 @@ fn multicall(server: &Server, params: Params<'_>) -> Answer {
     if calls.len() > MAX_MULTICALL {
         return Err(Code::BadArguments.with(format!("more than {MAX_MULTICALL} calls")));
     }
+
     let mut results = Vec::new();
     let mut size = 0;
     for one in calls {
@@ -402,7 +413,10 @@ fn multicall(server: &Server, params: Params<'_>) -> Answer {
             }
             Some(name) => call(server, name, params),
         };
-        let result = answer.map_or_else(|fault| json!(fault), Value::from);
+        let result = match answer {
+            Ok(returned) => Value::from(returned),
+            Err(fault) => json!(fault),
+        };
         size += size_in_memory(&result) as u64;
         results.push(result);
     }

@@ -4,7 +4,9 @@ use crate::compat::supervisord::api::{Code, Fault};
 use serde_json::Value;
 
 #[derive(Clone, Copy)]
-pub struct Params<'a>(pub &'a [Value]);
+pub struct Params<'a> {
+    pub values: &'a [Value],
+}
 
 impl<'a> Params<'a> {
     fn get<T>(
@@ -12,7 +14,7 @@ impl<'a> Params<'a> {
         index: usize,
         convert: impl FnOnce(&'a Value) -> Option<T>,
     ) -> Result<T, Fault> {
-        self.0.get(index).and_then(convert).ok_or(Code::IncorrectParameters.into())
+        self.values.get(index).and_then(convert).ok_or(Code::IncorrectParameters.into())
     }
 
     pub fn text(self, index: usize) -> Result<&'a str, Fault> {
@@ -20,8 +22,9 @@ impl<'a> Params<'a> {
     }
 
     pub fn text_or_number(self, index: usize) -> Result<String, Fault> {
-        self.get(index, |value| {
-            value.as_str().map(String::from).or(value.as_i64().map(|number| number.to_string()))
+        self.get(index, |value| match value {
+            Value::String(text) => Some(text.clone()),
+            other => other.as_i64().map(|number| number.to_string()),
         })
     }
 
@@ -35,11 +38,13 @@ impl<'a> Params<'a> {
         })
     }
 
-    /// True unless it is given, and is false as Python has it.
+    /// True unless the parameter is given, and Python would take it for false.
     pub fn switch(self, index: usize) -> bool {
-        self.0
-            .get(index)
-            .is_none_or(|value| *value != false && *value != 0 && *value != "" && !value.is_null())
+        let Some(value) = self.values.get(index) else {
+            return true;
+        };
+        let is_false = *value == false || *value == 0 || *value == "" || value.is_null();
+        !is_false
     }
 
     pub fn array(self, index: usize) -> Result<&'a [Value], Fault> {
@@ -47,7 +52,9 @@ impl<'a> Params<'a> {
     }
 
     pub fn texts(self, index: usize) -> Result<Vec<String>, Fault> {
-        let items = self.array(index)?;
-        (0..items.len()).map(|item| Params(items).text(item).map(String::from)).collect()
+        self.get(index, |value| {
+            let items = value.as_array()?;
+            items.iter().map(|item| item.as_str().map(String::from)).collect()
+        })
     }
 }

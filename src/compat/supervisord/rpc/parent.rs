@@ -27,11 +27,11 @@ pub struct RpcServer {
     wanted: Vec<HttpServer>,
     identifier: String,
     sockets: Vec<Socket>,
-    /// There is one for as long as the child lives.
+    /// The channel lasts as long as the child lives.
     channel: Option<Acceptor>,
     next_fork: Time,
     has_fork_failed: bool,
-    /// Given once the run has ended.
+    /// The deadline for the last replies, once the run has ended.
     finish_by: Option<Time>,
 }
 
@@ -138,18 +138,20 @@ impl RpcServer {
     pub fn next_wake(&self, now: Time) -> Option<Time> {
         if self.is_finishing(now) {
             self.finish_by
+        } else if self.needs_child() {
+            Some(self.next_fork)
         } else {
-            self.needs_child().then_some(self.next_fork)
+            None
         }
     }
 
     /// Returns the control connections that the child has made.
     pub fn on_ready(&mut self, poll_set: &PollSet) -> Vec<UnixSocket> {
         let mut connections = Vec::new();
-        while let Some(channel) = &self.channel
-            && poll_set.is_ready(channel)
-            && connections.len() < CONNECTIONS_PER_TURN
-        {
+        while let Some(channel) = &self.channel {
+            if !poll_set.is_ready(channel) || connections.len() >= CONNECTIONS_PER_TURN {
+                break;
+            }
             match channel.accept() {
                 Ok(Some(connection)) => connections.push(connection),
                 Ok(None) => break,

@@ -35,7 +35,7 @@ pub fn answer(request: &Request, site: &Site<'_>) {
     let result = match (method, path.as_str()) {
         (Method::Post, path) if path.starts_with(CALLS) => call(request, site.server),
         (Method::Get, _) if is_endless(&request.head) => follow(request, site),
-        // On supervisord's page, that starts or stops a program. It must not seem to have worked.
+        // On supervisord's page, `action=` starts or stops a program, and must not seem to work here.
         (_, "/" | "/index.html") if query.contains("action=") => Err(Status::Forbidden),
         (Method::Get | Method::Head, "/" | "/index.html") => show_states(request, site.server),
         (Method::Post, _) | (_, CALLS) => Err(Status::MethodNotAllowed),
@@ -63,7 +63,8 @@ fn respond(request: &Request, content_type: &str, body: &str) {
 
 fn call(request: &Request, server: &Server) -> Result<(), Status> {
     let call = xml::parse_call(&request.body).or(Err(Status::BadRequest))?;
-    respond(request, "text/xml", &xml::response(methods::call(server, &call.method, &call.params)));
+    let answer = methods::call(server, &call.method, &call.params);
+    respond(request, "text/xml", &xml::response(answer));
     Ok(())
 }
 
@@ -89,10 +90,10 @@ pub fn follower(server: &Server, path: &str) -> Result<Follower, Fault> {
 fn follow(request: &Request, site: &Site<'_>) -> Result<(), Status> {
     let mut follower = follower(site.server, &request.head.path).or(Err(Status::NotFound))?;
     let mut sent = send(request, &http::response_head(Status::Ok, http::TEXT, None));
-    while sent.is_ok()
-        && !site.is_closing.load(Relaxed)
-        && let Ok(text) = follower.read(site.server)
-    {
+    while sent.is_ok() && !site.is_closing.load(Relaxed) {
+        let Ok(text) = follower.read(site.server) else {
+            break;
+        };
         sent = if text.is_empty() { pause(request) } else { send(request, &http::chunk(&text)) };
     }
     if sent.is_ok() {

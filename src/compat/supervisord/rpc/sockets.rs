@@ -15,7 +15,18 @@ pub struct Socket {
     pub listener: OwnedFd,
     pub password: Option<Password>,
     pub url: String,
-    file: Option<(PathBuf, SocketFile)>,
+    file: Option<BoundFile>,
+}
+
+/// A Unix socket's file, and the path that it was made at.
+struct BoundFile {
+    path: PathBuf,
+    file: SocketFile,
+}
+
+struct Listening {
+    listener: OwnedFd,
+    file: SocketFile,
 }
 
 impl Socket {
@@ -24,12 +35,12 @@ impl Socket {
         match &server.address {
             ServerAddress::Unix { file, mode, owner } => {
                 let path = start_folder.join(&file.path);
-                let (listener, file) = bind_path(&path, *mode, owner.as_ref())?;
+                let Listening { listener, file } = bind_path(&path, *mode, owner.as_ref())?;
                 Ok(Self {
                     listener,
                     password,
                     url: format!("unix://{}", path.display()),
-                    file: Some((path, file)),
+                    file: Some(BoundFile { path, file }),
                 })
             }
             ServerAddress::Tcp { address, host } => {
@@ -46,7 +57,7 @@ impl Socket {
 
     /// False if its file has been deleted or replaced.
     pub fn is_reachable(&self) -> bool {
-        self.file.as_ref().is_none_or(|(path, file)| file.is_at(path))
+        self.file.as_ref().is_none_or(|bound| bound.file.is_at(&bound.path))
     }
 }
 
@@ -56,13 +67,16 @@ impl Drop for Socket {
     }
 }
 
-fn bind_path(path: &Path, mode: u32, owner: Option<&Account>) -> io::Result<(OwnedFd, SocketFile)> {
+fn bind_path(path: &Path, mode: u32, owner: Option<&Account>) -> io::Result<Listening> {
     // A file that is no socket is left over too, as from a `touch` in a Dockerfile.
     let stale = SafePath::find(path, false)?;
-    if stale.status()?.is_some_and(|status| is_kind(&status, libc::S_IFREG) && status.st_size == 0)
-    {
+    let is_empty_file = stale
+        .status()?
+        .is_some_and(|status| is_kind(&status, libc::S_IFREG) && status.st_size == 0);
+    if is_empty_file {
         stale.remove()?;
     }
+
     let (listener, file) = SocketFile::bind(path, mode)?;
     listener.set_nonblocking(true)?;
     if let Some(owner) = owner {
@@ -72,11 +86,12 @@ fn bind_path(path: &Path, mode: u32, owner: Option<&Account>) -> io::Result<(Own
                 path_name(path),
                 reason(error)
             );
-            drop((listener, file));
+            drop(listener);
+            drop(file);
             return bind_path(path, without_group(mode), None);
         }
         // Whoever has connected by now did so as a member of the wrong group.
         while listener.accept().is_ok() {}
     }
-    Ok((listener.into(), file))
+    Ok(Listening { listener: listener.into(), file })
 }

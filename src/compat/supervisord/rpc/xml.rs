@@ -10,7 +10,7 @@ use serde_json::{Number, Value, json};
 use std::borrow::Borrow;
 use std::fmt::Write;
 
-/// Of elements. A multicall with arrays for parameters has 16 levels.
+/// How deep elements may nest. A multicall with arrays for parameters has 16 levels.
 const MAX_DEPTH: usize = 64;
 
 pub struct Call {
@@ -34,7 +34,7 @@ impl From<Returned> for Value {
     }
 }
 
-/// It is no XML, or no XML-RPC, or has a DOCTYPE or too many levels.
+/// The text is not XML or not XML-RPC, or has a DOCTYPE or too many levels.
 #[derive(Debug, PartialEq)]
 pub struct Malformed;
 
@@ -61,11 +61,13 @@ fn parse_document(bytes: &[u8]) -> Result<Element, Malformed> {
         match reader.read_event().or(Err(Malformed))? {
             Event::Start(tag) if parents.len() < MAX_DEPTH => {
                 let name = tag.local_name().into_inner().into();
-                parents
-                    .push(std::mem::replace(&mut current, Element { name, ..Element::default() }));
+                let child = Element { name, ..Element::default() };
+                let parent = std::mem::replace(&mut current, child);
+                parents.push(parent);
             }
             Event::End(_) => {
-                let finished = std::mem::replace(&mut current, parents.pop().ok_or(Malformed)?);
+                let parent = parents.pop().ok_or(Malformed)?;
+                let finished = std::mem::replace(&mut current, parent);
                 current.children.push(finished);
             }
             Event::Text(text) => current.text += &text.xml10_content(),
@@ -133,8 +135,14 @@ pub fn parse_response(bytes: &[u8]) -> Result<Result<Value, Fault>, Malformed> {
     let document = parse_document(bytes)?;
     let response = document.child("methodResponse")?;
     match response.child("fault") {
-        Ok(fault) => serde_json::from_value(value_in(fault)?).map(Err).or(Err(Malformed)),
-        Err(Malformed) => value_in(response.child("params")?.child("param")?).map(Ok),
+        Ok(fault) => {
+            let fault = serde_json::from_value(value_in(fault)?).or(Err(Malformed))?;
+            Ok(Err(fault))
+        }
+        Err(Malformed) => {
+            let value = value_in(response.child("params")?.child("param")?)?;
+            Ok(Ok(value))
+        }
     }
 }
 
