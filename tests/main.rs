@@ -26,6 +26,7 @@ mod health;
 mod holding;
 mod hooks;
 mod hostile_starts;
+mod imports;
 mod last_line;
 mod links;
 mod log;
