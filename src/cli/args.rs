@@ -5,7 +5,7 @@ use crate::config::{Addresses, Argv, Check, LogFormat, Rewrite, SecondSignal, Sh
 use crate::types::{Pid, Signal, SignalSet, User};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, CommandFactory, Parser, ValueHint};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -297,38 +297,6 @@ pub fn definition() -> clap::Command {
         Some("COMMAND") | None => arg,
         // This way `-5` or `-TERM` is reported as a bad value, and not as an unknown flag.
         Some(_) => arg.allow_hyphen_values(true).value_hint(ValueHint::Other),
-    })
-}
-
-/// The options of most runs. Defining all the others takes a third of the start and of the memory.
-#[derive(Parser)]
-#[command(version, args_override_self = true)]
-#[command(disable_help_flag = true, disable_version_flag = true)]
-struct UsualArgs {
-    #[arg(trailing_var_arg = true)]
-    command: Vec<OsString>,
-    #[command(flatten)]
-    common: CommonArgs,
-    #[command(flatten)]
-    output: OutputArgs,
-}
-
-/// `None` unless `argv` is good, and has none but the usual options.
-pub fn parse_usual(argv: &[&OsStr]) -> Option<Args> {
-    let options = match argv.get(1..)? {
-        [dashes, command @ ..] if *dashes == "--" => {
-            return Some(Args {
-                command: command.iter().map(Into::into).collect(),
-                ..Args::default()
-            });
-        }
-        _ => UsualArgs::try_parse_from(argv).ok()?,
-    };
-    Some(Args {
-        command: options.command,
-        common: options.common,
-        output: options.output,
-        ..Args::default()
     })
 }
 

@@ -30,26 +30,18 @@ pub enum Task {
 
 /// Also sets up the log, because reading a services file may log warnings.
 pub fn parse(argv: &[&OsStr], env: &Env<'_>) -> Result<Task, Faults> {
-    let usual = env
-        .is_empty()
-        .then(|| args::parse_usual(argv))
-        .flatten()
-        .filter(|args| !args.common.status);
-    let mut given_flags = Vec::new();
-    let args = match usual {
-        Some(args) => args,
-        None => {
-            let mut definition = args::definition();
-            match definition.try_get_matches_from_mut(argv) {
-                Ok(matches) => {
-                    given_flags = client::given_flags(&definition, &matches);
-                    env.apply(argv, &matches)?
-                }
-                Err(error) if !error.use_stderr() => return Ok(Task::Print(error.to_string())),
-                Err(error) => return Err(error::of_flag(&error, argv).into()),
-            }
-        }
+    let mut definition = args::definition();
+    let matches = match definition.try_get_matches_from_mut(argv) {
+        Ok(matches) => matches,
+        Err(error) if !error.use_stderr() => return Ok(Task::Print(error.to_string())),
+        Err(error) => return Err(error::of_flag(&error, argv).into()),
     };
+    let given_flags = client::given_flags(&definition, &matches);
+    let args = env.apply(argv, &matches)?;
+    // The services files may be large, and can reuse this memory.
+    drop(matches);
+    drop(definition);
+
     let has_verbosity_flag = given_flags.iter().any(|flag| flag == "verbose" || flag == "quiet");
     // Options end at the first other word, but after `--status NAME` that would be a trap.
     if let Some(reordered) = names_last(argv, &args) {
@@ -61,17 +53,21 @@ pub fn parse(argv: &[&OsStr], env: &Env<'_>) -> Result<Task, Faults> {
     }
     env.warn_of_unknown();
     if args.output.print_config {
-        let files = Some(&args.common.config)
-            .filter(|it| !it.is_empty())
-            .ok_or("--print-config needs --config")?;
-        return Ok(Task::Print(print_config::toml(
-            &load::files(files, args.common.user.as_ref(), None)?.services,
-        )));
+        return services_as_toml(&args).map(Task::Print);
     }
     let load::Files { services, settings } = config::read_files(&args)?;
     let only_explains = args.output.explain;
     let config = config::build(args, services)?;
     Ok(if only_explains { Task::Explain(config) } else { Task::Supervise(config, settings) })
+}
+
+fn services_as_toml(args: &Args) -> Result<String, Faults> {
+    if args.common.config.is_empty() {
+        return Err("--print-config needs --config".into());
+    }
+    let files = load::files(&args.common.config, args.common.user.as_ref(), None)?;
+    print_config::toml(&files.services)
+        .map_err(|error| format!("cannot print the services: {error}").into())
 }
 
 /// `argv` with the names after `--status` moved to the end, if an option follows them.

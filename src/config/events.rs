@@ -59,6 +59,11 @@ impl EventType {
         name.map(Self).ok_or("not an event such as PROCESS_STATE, PROCESS_LOG or TICK_60")
     }
 
+    pub fn name(self) -> &'static str {
+        let Self(name) = self;
+        name
+    }
+
     pub fn covers(self, event: &str) -> bool {
         self.0 == "EVENT"
             || event.strip_prefix(self.0).is_some_and(|it| it.is_empty() || it.starts_with('_'))

@@ -21,7 +21,7 @@ pub enum Schedule {
     Cron(CronSchedule),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "CronText", try_from = "CronText")]
 pub struct CronSchedule {
     /// As it was typed.
@@ -59,12 +59,6 @@ impl TryFrom<CronText> for CronSchedule {
             return Err("not a cron expression, a word such as @daily, or @every DURATION");
         };
         Ok(Self { text, cron: Rc::new(cron), zone: Rc::new(zone) })
-    }
-}
-
-impl PartialEq for CronSchedule {
-    fn eq(&self, other: &Self) -> bool {
-        self.text == other.text && self.zone == other.zone
     }
 }
 

@@ -1,134 +1,219 @@
 //! `--print-config`: services as lameduck's own TOML, with the keys that differ from their defaults.
 
-use super::json_line;
-use crate::config::output::Destination;
+use crate::config::output::{Destination, LogFile};
 use crate::config::{
     Check, CheckLimits, Endpoint, Graph, InputSource, Kind, Listen, Restart, ServiceId,
     ServiceSpec, ShutdownTimeout,
 };
 use crate::sys::streams::Stream;
-use crate::types::{FilePath, User};
-use serde_json::{Map, Value, json};
+use crate::types::{FilePath, Signal, User};
 use std::net::SocketAddr;
 use std::time::Duration;
+use toml::{Table, Value};
 
-pub fn toml(specs: &[ServiceSpec]) -> String {
+pub fn toml(specs: &[ServiceSpec]) -> Result<String, toml::ser::Error> {
     let graph = Graph::of(specs);
-    let table = |(id, spec): (ServiceId, &ServiceSpec)| {
-        let after =
-            graph.needs(id).into_iter().map(|it| specs[it.0 as usize].name.clone()).collect();
-        let (mut spec, mut plain) =
-            (ServiceSpec { after, ..spec.clone() }, ServiceSpec::named(String::new()));
-        if let Some(number) = spec.replica.filter(|_| !spec.env.iter().any(|it| it.0 == "REPLICA"))
-        {
-            spec.env.push(("REPLICA".into(), number.to_string().into()));
-        }
-        plain.has_separate_streams = spec.has_identity_variables;
-        if spec.kind != Kind::Daemon {
-            plain.make(spec.kind);
-        }
-        let (mut text, defaults) = (format!("[service.{}]\n", key(&spec.name)), keys(&plain));
-        for (name, it) in keys(&spec)
-            .into_iter()
-            .filter(|(name, it)| Some(it) != defaults.get(name) || (name == "once" && it == true))
-        {
-            text += &format!("{name} = {}\n", value(&it));
-        }
-        text
-    };
-    Vec::from_iter((0..).map(ServiceId).zip(specs).map(table)).join("\n")
+    let mut services = Table::new();
+    for (id, spec) in (0..).map(ServiceId).zip(specs) {
+        // Replicas are printed one by one, so `after` must name each of them.
+        let needs = graph.needs(id).into_iter();
+        let after = needs.map(|ServiceId(index)| specs[index as usize].name.as_str());
+        let mut service = Value::Table(service(spec, after.collect()));
+        escape_variables(&mut service);
+        services.insert(spec.name.clone(), service);
+    }
+
+    let mut document = Keys::default();
+    document.add_table("service", services);
+    toml::to_string(&document.table)
 }
 
-fn keys(spec: &ServiceSpec) -> Map<String, Value> {
+/// A table that leaves out what a reader would assume anyway.
+#[derive(Default)]
+struct Keys {
+    table: Table,
+}
+
+impl Keys {
+    fn add(&mut self, name: &str, value: impl Into<Value>) {
+        self.table.insert(name.into(), value.into());
+    }
+
+    fn add_some(&mut self, name: &str, value: Option<impl Into<Value>>) {
+        if let Some(value) = value {
+            self.add(name, value);
+        }
+    }
+
+    fn add_changed<T: PartialEq + Into<Value>>(&mut self, name: &str, value: T, default: T) {
+        if value != default {
+            self.add(name, value);
+        }
+    }
+
+    fn add_list(&mut self, name: &str, items: impl IntoIterator<Item = impl Into<Value>>) {
+        let items: Vec<Value> = items.into_iter().map(Into::into).collect();
+        if !items.is_empty() {
+            self.add(name, items);
+        }
+    }
+
+    fn add_table(&mut self, name: &str, table: Table) {
+        if !table.is_empty() {
+            self.add(name, table);
+        }
+    }
+}
+
+fn service(spec: &ServiceSpec, after: Vec<&str>) -> Table {
     // Every field is named, so that a new one cannot be forgotten here.
     #[rustfmt::skip]
     let ServiceSpec {
-        name: _, replica: _, wait_all: _, argv, phase, after, kind, schedule, timezone, is_essential,
-        sets_exit_code, autostart, restart, max_restarts, max_failures, restart_policy,
+        name: _, replica: _, wait_all: _, after: _, env: _, argv, phase, kind, schedule, timezone,
+        is_essential, sets_exit_code, autostart, restart, max_restarts, max_failures, restart_policy,
         expected_exits, keeps_leftovers, ready_check, live_check, check_limits, listen, listen_mode,
         listen_owner, start_timeout, drain, stop_signal, stops_whole_group, shutdown_timeout,
-        ok_exits, is_server, env, env_files, user, keeps_home, has_identity_variables, umask, input,
+        ok_exits, is_server, env_files, user, keeps_home, has_identity_variables, umask, input,
         outputs, has_separate_streams, workdir, events, event_buffer, prints_results, log_events,
     } = spec;
-    let octal = |mode: &Option<u32>| mode.map(|it| format!("{it:03o}"));
-    let usual_errors = match outputs[0] {
-        Destination::Prefixed(_) => Destination::Prefixed(Stream::Error),
-        _ => Destination::Plain(Stream::Error),
-    };
-    let all = [
-        ("command", json!(Vec::from_iter(argv.iter().map(|it| it.to_string_lossy())))),
-        ("workdir", json!(workdir.as_ref().map(path))),
-        ("user", json!(user.as_ref().map(user_and_group))),
-        ("keep-home", json!(keeps_home)),
-        ("umask", json!(octal(umask))),
-        ("env", Value::from_iter(env.iter().map(|it| (it.0.clone(), it.1.to_string_lossy())))),
-        ("env-file", Value::from_iter(env_files.iter().map(path))),
-        ("supervisor-env", json!(has_identity_variables)),
-        ("separate-streams", json!(has_separate_streams)),
-        ("phase", json!(phase.number())),
-        ("after", json!(after)),
-        ("once", json!(*kind == Kind::Step)),
-        ("schedule", json!(schedule.as_ref().map(ToString::to_string))),
-        ("timezone", json!(timezone)),
-        ("autostart", json!(autostart)),
-        ("essential", json!(is_essential)),
-        ("sets-exit-code", json!(sets_exit_code)),
-        ("server", json!(is_server)),
-        (
-            "restart",
-            json!(match restart {
-                Restart::Never => "never",
-                Restart::OnFailure => "on-failure",
-                Restart::Always => "always",
-            }),
-        ),
-        ("max-restarts", json!(max_restarts)),
-        ("max-failures", json!(max_failures)),
-        ("ok-exit", json!(ok_exits)),
-        ("expected-exit", json!(expected_exits)),
-        ("min-uptime", json!(restart_policy.min_uptime().map(duration))),
-        ("start-retries", json!(restart_policy.retries())),
-        ("start-timeout", json!(start_timeout.map_or("none".into(), duration))),
-        ("keep-leftovers", json!(keeps_leftovers)),
-        ("ready-check", json!(ready_check.as_ref().map(|it| check(it, check_limits[0])))),
-        ("live-check", json!(live_check.as_ref().map(|it| check(it, check_limits[1])))),
-        ("listen", Value::from_iter(listen.iter().map(socket))),
-        ("listen-mode", json!(octal(listen_mode))),
-        ("listen-owner", json!(listen_owner.as_ref().map(user_and_group))),
-        ("drain", json!(drain.is_some())),
-        ("drain-timeout", json!(drain.filter(|it| it.is_given).map(|it| duration(it.value)))),
-        ("stop-signal", json!(stop_signal.map(|it| it.to_string().replace("signal ", "")))),
-        ("whole-group", json!(stops_whole_group)),
-        (
-            "shutdown-timeout",
-            match shutdown_timeout {
-                ShutdownTimeout::After(timeout) | ShutdownTimeout::ByDefault(timeout) => {
-                    json!(duration(*timeout))
-                }
-                ShutdownTimeout::Never => json!("none"),
-                ShutdownTimeout::Shared => Value::Null,
-            },
-        ),
-        (
-            "input",
-            json!(match input {
-                InputSource::Null => "null",
-                InputSource::Open => "open",
-                InputSource::Socket => "socket",
-            }),
-        ),
-        ("output", destination(&outputs[0])),
-        ("errors", json!((outputs[1] != usual_errors).then(|| destination(&outputs[1])))),
-        ("log-events", Value::from_iter(log_events.iter().map(|it| it.name()))),
-        ("events", Value::from_iter(events.iter().map(|it| it.0))),
-        ("event-buffer", json!(event_buffer)),
-        ("print-results", json!(prints_results)),
-    ];
-    all.into_iter().map(|it| (it.0.into(), it.1)).collect()
+    let mut default = ServiceSpec::named(String::new());
+    if *kind != Kind::Daemon {
+        default.make(*kind);
+    }
+    let mut keys = Keys::default();
+
+    keys.add_list("command", argv.iter().map(|word| word.to_string_lossy().into_owned()));
+    keys.add_some("workdir", workdir.as_ref().map(path));
+    keys.add_some("user", user.as_ref().map(user_and_group));
+    keys.add_changed("keep-home", *keeps_home, default.keeps_home);
+    keys.add_some("umask", umask.map(octal));
+    keys.add_table("env", variables(spec));
+    keys.add_list("env-file", env_files.iter().map(path));
+    keys.add_changed("supervisor-env", *has_identity_variables, default.has_identity_variables);
+    keys.add_changed("separate-streams", *has_separate_streams, *has_identity_variables);
+
+    if *phase != default.phase {
+        keys.add_some("phase", phase.number());
+    }
+    keys.add_list("after", after);
+    keys.add_changed("once", *kind == Kind::Step, false);
+    keys.add_some("schedule", schedule.as_ref().map(ToString::to_string));
+    keys.add_some("timezone", timezone.as_deref());
+    keys.add_changed("autostart", *autostart, default.autostart);
+    keys.add_changed("essential", *is_essential, default.is_essential);
+    keys.add_changed("sets-exit-code", *sets_exit_code, default.sets_exit_code);
+    keys.add_changed("server", *is_server, default.is_server);
+
+    keys.add_changed("restart", restart_word(*restart), restart_word(default.restart));
+    keys.add_some("max-restarts", *max_restarts);
+    keys.add_some("max-failures", *max_failures);
+    keys.add_list("ok-exit", ok_exits.iter().copied());
+    keys.add_some("expected-exit", expected_exits.clone());
+    keys.add_some("min-uptime", restart_policy.min_uptime().map(duration));
+    keys.add_changed("start-retries", restart_policy.retries(), default.restart_policy.retries());
+    keys.add_changed("start-timeout", limit(*start_timeout), limit(default.start_timeout));
+    keys.add_changed("keep-leftovers", *keeps_leftovers, default.keeps_leftovers);
+
+    let [ready_limits, live_limits] = *check_limits;
+    keys.add_some("ready-check", ready_check.as_ref().map(|ready| check(ready, ready_limits)));
+    keys.add_some("live-check", live_check.as_ref().map(|live| check(live, live_limits)));
+    keys.add_list("listen", listen.iter().map(socket));
+    keys.add_some("listen-mode", listen_mode.map(octal));
+    keys.add_some("listen-owner", listen_owner.as_ref().map(user_and_group));
+
+    if let Some(timeout) = drain {
+        keys.add("drain", true);
+        if timeout.is_given {
+            keys.add("drain-timeout", duration(timeout.value));
+        }
+    }
+    keys.add_some("stop-signal", stop_signal.map(signal));
+    keys.add_changed("whole-group", *stops_whole_group, default.stops_whole_group);
+    keys.add_some("shutdown-timeout", own_timeout(*shutdown_timeout));
+
+    let [output, errors] = outputs;
+    let [default_output, _] = &default.outputs;
+    keys.add_changed("input", input_word(*input), input_word(default.input));
+    keys.add_changed("output", destination(output), destination(default_output));
+    if *errors != default_errors(output) {
+        keys.add("errors", destination(errors));
+    }
+
+    keys.add_list("log-events", log_events.iter().map(|stream| stream.name()));
+    keys.add_list("events", events.iter().map(|event| event.name()));
+    keys.add_changed("event-buffer", *event_buffer, default.event_buffer);
+    keys.add_changed("print-results", *prints_results, default.prints_results);
+    keys.table
+}
+
+/// A replica is printed as a service by itself, so its number becomes an ordinary variable.
+fn variables(spec: &ServiceSpec) -> Table {
+    let mut variables = Table::new();
+    for (name, value) in &spec.env {
+        variables.insert(name.clone(), value.to_string_lossy().into_owned().into());
+    }
+    if let Some(number) = spec.replica {
+        variables.entry("REPLICA").or_insert(number.to_string().into());
+    }
+    variables
+}
+
+/// The values are filled in already, so a `${{` in one must not be read as a variable again.
+fn escape_variables(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = text.replace("${{", "$${{"),
+        Value::Array(items) => {
+            for item in items {
+                escape_variables(item);
+            }
+        }
+        Value::Table(table) => {
+            for (_, item) in table {
+                escape_variables(item);
+            }
+        }
+        Value::Integer(_) | Value::Float(_) | Value::Boolean(_) | Value::Datetime(_) => {}
+    }
+}
+
+fn restart_word(restart: Restart) -> &'static str {
+    match restart {
+        Restart::Never => "never",
+        Restart::OnFailure => "on-failure",
+        Restart::Always => "always",
+    }
+}
+
+fn input_word(input: InputSource) -> &'static str {
+    match input {
+        InputSource::Null => "null",
+        InputSource::Open => "open",
+        InputSource::Socket => "socket",
+    }
+}
+
+fn octal(mode: u32) -> String {
+    format!("{mode:03o}")
+}
+
+fn signal(signal: Signal) -> String {
+    signal.to_string().replace("signal ", "")
 }
 
 fn duration(time: Duration) -> String {
     humantime::format_duration(time).to_string()
+}
+
+fn limit(time: Option<Duration>) -> String {
+    time.map_or("none".into(), duration)
+}
+
+fn own_timeout(timeout: ShutdownTimeout) -> Option<String> {
+    match timeout {
+        ShutdownTimeout::After(time) | ShutdownTimeout::ByDefault(time) => Some(duration(time)),
+        ShutdownTimeout::Never => Some("none".into()),
+        ShutdownTimeout::Shared => None,
+    }
 }
 
 fn path(file: &FilePath) -> String {
@@ -136,7 +221,10 @@ fn path(file: &FilePath) -> String {
 }
 
 fn user_and_group(user: &User) -> String {
-    user.group.as_ref().map_or(user.name.clone(), |group| format!("{}:{group}", user.name))
+    match &user.group {
+        Some(group) => format!("{}:{group}", user.name),
+        None => user.name.clone(),
+    }
 }
 
 fn address(addresses: &[SocketAddr]) -> String {
@@ -161,7 +249,7 @@ fn check(check: &Check, limits: CheckLimits) -> Value {
         Check::Http { host, path, .. } => format!("http://{host}{path}"),
         Check::Unix(path) => format!("unix:{}", path.display()),
         Check::Exec(argv) => {
-            let words = shlex::bytes::try_join(argv.iter().map(|it| it.as_encoded_bytes()));
+            let words = shlex::bytes::try_join(argv.iter().map(|word| word.as_encoded_bytes()));
             format!("exec:{}", String::from_utf8_lossy(&words.unwrap_or_default()))
         }
         Check::Notify => "notify".into(),
@@ -169,8 +257,21 @@ fn check(check: &Check, limits: CheckLimits) -> Value {
     if limits == CheckLimits::default() {
         return text.into();
     }
-    let (interval, timeout) = (limits.interval.map(duration), limits.timeout.map(duration));
-    json!({ "check": text, "interval": interval, "timeout": timeout, "failures": limits.failures })
+
+    let mut keys = Keys::default();
+    keys.add("check", text);
+    keys.add_some("interval", limits.interval.map(duration));
+    keys.add_some("timeout", limits.timeout.map(duration));
+    keys.add_some("failures", limits.failures);
+    keys.table.into()
+}
+
+fn default_errors(output: &Destination) -> Destination {
+    if matches!(output, Destination::Prefixed(_)) {
+        Destination::Prefixed(Stream::Error)
+    } else {
+        Destination::Plain(Stream::Error)
+    }
 }
 
 fn destination(destination: &Destination) -> Value {
@@ -179,29 +280,19 @@ fn destination(destination: &Destination) -> Value {
         Destination::Prefixed(_) => "prefixed".into(),
         Destination::Discard => "discard".into(),
         Destination::Joined => "joined".into(),
-        Destination::File(it) => {
-            json!({ "file": path(&it.path), "max-size": it.max_size.unwrap_or(0), "backups": it.backups })
-        }
+        Destination::File(file) => log_file(file).into(),
     }
 }
 
-fn key(name: &str) -> String {
-    let is_bare = name.chars().all(|it| it.is_ascii_alphanumeric() || "_-".contains(it));
-    if is_bare { name.into() } else { json_line(&name) }
-}
-
-/// JSON's strings, numbers and booleans are also TOML's.
-fn value(it: &Value) -> String {
-    match it {
-        Value::String(text) => json_line(&text.replace("${{", "$${{")),
-        Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(value)).join(", ")),
-        Value::Object(table) => {
-            let entries = table
-                .iter()
-                .filter(|it| !it.1.is_null())
-                .map(|it| format!("{} = {}", key(it.0), value(it.1)));
-            format!("{{ {} }}", Vec::from_iter(entries).join(", "))
-        }
-        other => other.to_string(),
+fn log_file(file: &LogFile) -> Table {
+    let mut keys = Keys::default();
+    keys.add("file", path(&file.path));
+    let max_size = file.max_size.unwrap_or(0);
+    match i64::try_from(max_size) {
+        Ok(number) => keys.add("max-size", number),
+        // TOML has no integer this large, but a size may be a string.
+        Err(_) => keys.add("max-size", max_size.to_string()),
     }
+    keys.add("backups", file.backups);
+    keys.table
 }
