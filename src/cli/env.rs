@@ -1,7 +1,7 @@
 //! The variables that stand in for options: lameduck's own, and those of tini and dumb-init.
 
 use super::args::{self, Args};
-use super::error;
+use super::{client, error};
 use crate::config::{platform, values};
 use clap::{Arg, ArgAction, ArgMatches, FromArgMatches};
 use std::ffi::OsStr;
@@ -96,7 +96,7 @@ impl<'a> Env<'a> {
             "whole-group" | "single-child" if has_strategy => false,
             "verbose" | "quiet" if has_verbosity => false,
             // A HEALTHCHECK or `docker exec` inherits variables that are meant for PID 1.
-            _ => !super::client::is_client(&flags) || OF_THE_LOG.contains(&long),
+            _ => !client::is_client(&flags) || OF_THE_LOG.contains(&long),
         };
         let definition = args::definition().mut_args(|arg| {
             let is_flag = matches.value_source(arg.get_id().as_str())
@@ -112,7 +112,7 @@ impl<'a> Env<'a> {
         let mut args = definition
             .try_get_matches_from(argv)
             .and_then(|matches| Args::from_arg_matches(&matches))
-            .map_err(|it| error::of_variable(&it))?;
+            .map_err(|error| bad_variable(&error))?;
         let is_unset = |name: &str| self.get(name).is_none();
         if !(args.stop.whole_group || args.stop.single_child) {
             let switch = |name: &str| self.get(name).map(|it| values::switch(it) != Ok(false));
@@ -133,4 +133,12 @@ impl<'a> Env<'a> {
         }
         Ok(args)
     }
+}
+
+/// The message for a variable whose value clap has refused.
+fn bad_variable(refusal: &clap::Error) -> String {
+    let arg = error::offender(refusal).unwrap_or_default();
+    let name = variable_name(&arg).unwrap_or_default();
+    let example = error::example(&arg);
+    format!("bad value for {name}: {}; try {name}={example}", error::cause(refusal))
 }

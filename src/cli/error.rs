@@ -1,7 +1,6 @@
 //! clap's errors in one line each. clap's own text repeats the value, which may be a secret.
 
 use super::args::{definition, value_name};
-use super::env::variable_name;
 use crate::types::{invisible_hint, up_to_value};
 use clap::Arg;
 use clap::error::{ContextKind, Error, ErrorKind};
@@ -50,24 +49,18 @@ pub fn of_flag(error: &Error, argv: &[&OsStr]) -> String {
     }
 }
 
-pub fn of_variable(error: &Error) -> String {
-    let arg = offender(error).unwrap_or_default();
-    let (name, example) = (variable_name(&arg).unwrap_or_default(), example(&arg));
-    format!("bad value for {name}: {}; try {name}={example}", cause(error))
-}
-
 fn context(error: &Error, kind: ContextKind) -> String {
     error.get(kind).map(ToString::to_string).unwrap_or_default()
 }
 
 /// The option that the error starts with, which clap writes as `--grace <DURATION>`.
-fn offender(error: &Error) -> Option<Arg> {
+pub(super) fn offender(error: &Error) -> Option<Arg> {
     let written = context(error, ContextKind::InvalidArg);
     let long = written.strip_prefix("--")?.split([' ', '.']).next();
     definition().get_arguments().find(|it| it.get_long() == long).cloned()
 }
 
-fn cause(error: &Error) -> String {
+pub(super) fn cause(error: &Error) -> String {
     let value = context(error, ContextKind::InvalidValue);
     match error.source() {
         Some(why) if !value.starts_with("--") => {

@@ -1,9 +1,11 @@
 //! How long the shutdown may take, stage by stage, and how that fits in `--grace`.
 
-use super::{
-    DEFAULT_DRAIN_TIMEOUT, DEFAULT_HOOK_TIMEOUT, DEFAULT_SHUTDOWN_TIMEOUT, Kind, Options, Phase,
-    Rank, RankedSpecs, ServiceSpec, ShutdownTimeout, Strategy, TimeLimit, graph,
+use super::graph::{self, Rank, RankedSpecs};
+use super::options::Options;
+use super::policy::{
+    DEFAULT_DRAIN_TIMEOUT, DEFAULT_HOOK_TIMEOUT, ShutdownTimeout, Strategy, TimeLimit,
 };
+use super::service::{DEFAULT_SHUTDOWN_TIMEOUT, Kind, Phase, ServiceSpec};
 use crate::types::{Limit, Time};
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -1,6 +1,6 @@
 //! Ready and live checks, and the addresses that they connect to.
 
-use super::{Argv, ServiceId};
+use super::types::{Argv, ServiceId};
 use crate::types::path_as_bytes;
 use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;

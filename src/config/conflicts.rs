@@ -1,8 +1,13 @@
 //! Mistakes that show only in the configuration as a whole.
 
 use super::budget::Budget;
+use super::check::Check;
+use super::faults::Faults;
+use super::graph::{ByEdge, Graph};
 use super::output::Destination;
-use super::{ByEdge, Check, Config, Faults, Graph, ServiceId, ServiceSpec};
+use super::service::ServiceSpec;
+use super::top_level::Config;
+use super::types::ServiceId;
 use crate::sys::users;
 use crate::types::program_name;
 use std::collections::BTreeSet;

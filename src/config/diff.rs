@@ -1,7 +1,7 @@
 //! What differs between the services that there are and those that the files now have.
 
-use super::ServiceSpec;
 use super::keys::KEYS;
+use super::service::ServiceSpec;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;

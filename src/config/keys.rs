@@ -1,16 +1,16 @@
 //! The keys of a service: what each means, how it sets the spec, and which make no sense together.
 
+use super::check::CheckKind;
 use super::error::ValueError;
 use super::events::{self, EventType, MAX_BUFFER};
 use super::key_docs::{KeyDoc, Shape::*, Topic};
 use super::output::Destination;
+use super::policy::{DEFAULT_DRAIN_TIMEOUT, InputSource, Restart, RestartPolicy, TimeLimit};
 use super::schedule::Schedule;
+use super::service::{Kind, Phase, ServiceSpec};
 use super::value::Input;
 use super::zone::Zone;
-use super::{
-    CheckKind, DEFAULT_DRAIN_TIMEOUT, InputSource, Kind, Phase, Restart, RestartPolicy,
-    ServiceSpec, TimeLimit, spelling, values,
-};
+use super::{spelling, values};
 use crate::sys::streams::Stream;
 
 pub struct Key {

@@ -1,8 +1,9 @@
 //! `--config`: finds the files, and chooses the reader for each.
 
+use super::faults::Faults;
 use super::formats::{Collector, toml};
+use super::service::ServiceSpec;
 use super::source::{MAX_FILE_SIZE, Source};
-use super::{Faults, ServiceSpec};
 use crate::compat::supervisord::file::{self, Document, Role};
 use crate::sys::{self, files};
 use crate::types::{User, invisible_hint, path_name};

@@ -1,43 +1,15 @@
 //! The settings that hold for the whole run.
 
+use super::check::Addresses;
 use super::load::Format;
-use super::{Addresses, Argv, RankedSpecs, budget};
+use super::policy::{
+    CutOffPolicy, DEFAULT_DRAIN_TIMEOUT, DEFAULT_HOOK_TIMEOUT, LogFormat, PlatformLimit, Rewrite,
+    SecondSignal, SignalPolicy, Strategy, TerminalUse, TimeLimit,
+};
+use super::types::Argv;
 use crate::types::{Signal, SignalSet, User};
-use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::time::Duration;
-
-pub const DEFAULT_DRAIN_TIMEOUT: TimeLimit = TimeLimit::by_default(10);
-pub const DEFAULT_HOOK_TIMEOUT: TimeLimit = TimeLimit::by_default(5);
-
-/// A limit that the user did not give may shrink to fit the platform's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TimeLimit {
-    pub value: Duration,
-    pub is_given: bool,
-}
-
-impl TimeLimit {
-    const fn by_default(seconds: u64) -> Self {
-        Self { value: Duration::from_secs(seconds), is_given: false }
-    }
-
-    pub fn given(value: Duration) -> Self {
-        Self { value, is_given: true }
-    }
-}
-
-/// What is known of when the platform will send SIGKILL.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum PlatformLimit {
-    /// Outside a container, nothing is expected to.
-    #[default]
-    None,
-    /// The user has said, or the platform's default leaves time for lameduck's.
-    Known,
-    /// In any other container, Docker's default is assumed.
-    Assumed,
-}
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -130,19 +102,6 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Works out the settings that depend on the services.
-    pub fn fit_to(&mut self, services: &RankedSpecs<'_>) {
-        // A listener ends the run by sending QUIT to the pid in the pidfile, maybe more than once.
-        let has_listener = services.values().flatten().any(|spec| spec.is_listener());
-        if let Some(stop_on) = self.signal_defaults.stop_on {
-            self.stop_on = if has_listener { stop_on.with(Signal::QUIT) } else { stop_on };
-        }
-        if let Some(second_signal) = self.signal_defaults.second_signal {
-            self.second_signal = if has_listener { SecondSignal::Ignore } else { second_signal };
-        }
-        budget::shrink_defaults(self, services);
-    }
-
     /// What to send for a received signal, or `None` to drop it.
     pub fn rewrite(&self, received: Signal) -> Option<Signal> {
         let rule = self.rewrites.iter().rfind(|rule| rule.from == received);
@@ -156,61 +115,4 @@ impl Options {
     pub fn health_port(&self) -> Option<u16> {
         Some(self.health_listen.as_ref()?.first()?.port())
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SecondSignal {
-    Force,
-    /// The platform is known to repeat its own signal.
-    ForceUnlessRepeated,
-    Ignore,
-}
-
-/// What becomes of a signal that is no stop request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SignalPolicy {
-    Forward,
-    /// As in most daemons: HUP starts everything anew from the files, USR2 reopens the log files,
-    /// and no signal is forwarded.
-    Handle,
-}
-
-/// What it means for the run if a job dies of its stop signal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CutOffPolicy {
-    /// The shutdown has failed, and has the job's exit code.
-    Fail,
-    /// The shutdown is incomplete, and the exit code is 0.
-    Report,
-}
-
-/// Who gets the stop signal at first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Strategy {
-    Rules,
-    WholeGroup,
-    SingleChild,
-}
-
-/// When the command is given the terminal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TerminalUse {
-    FromTheStart,
-    /// From the start, if the standard streams look interactive.
-    WhenInteractive,
-    /// Only when it tries to use it. Until then Ctrl-C reaches lameduck.
-    OnDemand,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Rewrite {
-    pub from: Signal,
-    pub to: Option<Signal>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum LogFormat {
-    #[default]
-    Text,
-    Json,
 }

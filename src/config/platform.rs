@@ -1,6 +1,6 @@
 //! What the environment says of the platform that lameduck runs on.
 
-use super::{PlatformLimit, SecondSignal};
+use super::policy::{PlatformLimit, SecondSignal};
 use crate::sys;
 use crate::types::Pid;
 use std::path::Path;

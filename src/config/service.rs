@@ -1,9 +1,11 @@
 //! What one service is, whichever format it was read from.
 
+use super::check::{Check, CheckKind, CheckLimits, Listen};
 use super::events::{self, EventType};
 use super::output::Destination;
+use super::policy::{InputSource, Restart, RestartPolicy, ShutdownTimeout, TimeLimit};
 use super::schedule::Schedule;
-use super::{Argv, Check, CheckKind, CheckLimits, Listen, TimeLimit};
+use super::types::Argv;
 use crate::sys::streams::Stream;
 use crate::types::{ExitStatus, FilePath, Signal, User};
 use jiff::Timestamp;
@@ -13,7 +15,6 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 pub const DEFAULT_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(25);
-pub const DEFAULT_START_RETRIES: u32 = 3;
 pub const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Something to run and to stop: an entry of a services file, or the command.
@@ -88,15 +89,6 @@ pub struct ServiceSpec {
     pub log_events: Vec<Stream>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum InputSource {
-    Null,
-    /// A pipe that never ends.
-    Open,
-    /// Its first kept socket, as FastCGI has it.
-    Socket,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Phase {
     Numbered(i64),
@@ -121,58 +113,6 @@ pub enum Kind {
     Step,
     /// It runs at set times, and nothing waits for it.
     Scheduled,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Restart {
-    Never,
-    OnFailure,
-    Always,
-}
-
-/// How restarts are paced, and what counts as a failed start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum RestartPolicy {
-    /// The pause doubles with each failure in a row.
-    Backoff,
-    /// An exit before `min_uptime` is a failed start, whatever its code and the restart rule.
-    Retries { min_uptime: Duration, retries: u32 },
-}
-
-impl RestartPolicy {
-    pub fn min_uptime(self) -> Option<Duration> {
-        match self {
-            Self::Backoff => None,
-            Self::Retries { min_uptime, .. } => Some(min_uptime),
-        }
-    }
-
-    pub fn retries(self) -> u32 {
-        match self {
-            Self::Backoff => DEFAULT_START_RETRIES,
-            Self::Retries { retries, .. } => retries,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum ShutdownTimeout {
-    /// The user wrote it.
-    After(Duration),
-    /// The command's default, or that of the format that the service was read from.
-    ByDefault(Duration),
-    Never,
-    /// Until the deadline that it shares with the other services that have no timeout of their own.
-    Shared,
-}
-
-impl ShutdownTimeout {
-    pub fn is_given(self) -> bool {
-        match self {
-            Self::After(_) | Self::Never => true,
-            Self::ByDefault(_) | Self::Shared => false,
-        }
-    }
 }
 
 impl ServiceSpec {

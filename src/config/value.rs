@@ -1,9 +1,11 @@
 //! A key's value as a file gave it, and the ways to read one.
 
+use super::check::{Check, CheckLimits};
 use super::error::ValueError;
 use super::interpolate::{Scope, Template, Word};
+use super::types::Argv;
 use super::values::{self, Parsed};
-use super::{Argv, Check, CheckLimits, shell_script, spelling};
+use super::{shell_script, spelling};
 use crate::types::FilePath;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;

@@ -1,10 +1,9 @@
 //! Values as people type them, for flags, variables and the services file alike.
 //! An error says what is wrong; the caller says where, and shows a good value.
 
-use super::{
-    Addresses, Argv, Check, Endpoint, InputSource, Listen, LogFormat, Restart, Rewrite,
-    SecondSignal, ShutdownTimeout,
-};
+use super::check::{Addresses, Check, Endpoint, Listen};
+use super::policy::{InputSource, LogFormat, Restart, Rewrite, SecondSignal, ShutdownTimeout};
+use super::types::Argv;
 use crate::sys::streams::Stream;
 use crate::types::{Pid, Signal, SignalSet, User};
 use std::ffi::OsString;

@@ -2,7 +2,7 @@
 //!
 //! The parser takes about a kilobyte for each table, and `.a` or `{}` makes one from two bytes.
 
-use super::MAX_SERVICES;
+use super::collector::MAX_SERVICES;
 use toml_parser::lexer::TokenKind;
 
 /// `service.NAME.env.KEY` has three dots, and as inline tables it has three levels.

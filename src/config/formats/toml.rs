@@ -1,13 +1,16 @@
 //! lameduck's own format. It is read from toml's spanned tree, so each error has a line and a key.
 
-use super::{Collector, nesting};
+use super::collector::Collector;
+use super::nesting;
 use crate::config::error::{ConfigError, ValueError};
+use crate::config::faults::Faults;
 use crate::config::interpolate::Template;
 use crate::config::keys::{self, ENABLED, KEYS, REPLICAS};
 use crate::config::output::Destination;
+use crate::config::service::ServiceSpec;
 use crate::config::source::Source;
 use crate::config::value::{Input, Value};
-use crate::config::{Faults, ServiceSpec, spelling, values};
+use crate::config::{spelling, values};
 use crate::sys::streams::Stream;
 use std::collections::{HashMap, HashSet};
 use toml::Spanned;

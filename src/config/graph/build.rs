@@ -1,7 +1,8 @@
 //! Makes a graph's nodes from the services' `phase` and `after`.
 
-use super::{ByEdge, Conflict, Edge, Kind, Node, Nodes, Rank};
-use crate::config::{Phase, ServiceId, ServiceSpec};
+use super::nodes::{ByEdge, Conflict, Edge, Kind, Node, Nodes, Rank};
+use crate::config::service::{Phase, ServiceSpec};
+use crate::config::types::ServiceId;
 use std::collections::{BTreeMap, HashMap};
 
 /// A service's node has the index that the service has in `specs`.

@@ -4,68 +4,17 @@
 //! is no larger than the keys that it is made from.
 
 mod build;
+mod nodes;
 mod walk;
 
+pub use nodes::{ByEdge, Conflict, Edge, Rank};
 pub use walk::Walk;
 
-use super::{Phase, ServiceId, ServiceSpec};
-use std::collections::{BTreeMap, HashMap};
-use std::ops::{Index, IndexMut};
+use super::service::{Phase, ServiceSpec};
+use super::types::ServiceId;
+use nodes::{Kind, Node, Nodes};
+use std::collections::BTreeMap;
 use std::rc::Rc;
-
-/// Why one service comes before another.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Edge {
-    Phase,
-    After,
-}
-
-/// One value for each kind of edge.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct ByEdge<T> {
-    pub phase: T,
-    pub after: T,
-}
-
-impl<T: Copy> ByEdge<T> {
-    pub fn both(value: T) -> Self {
-        Self { phase: value, after: value }
-    }
-}
-
-impl<T: Ord> ByEdge<T> {
-    pub fn greatest(self) -> T {
-        self.phase.max(self.after)
-    }
-}
-
-impl<T> Index<Edge> for ByEdge<T> {
-    type Output = T;
-
-    fn index(&self, edge: Edge) -> &T {
-        match edge {
-            Edge::Phase => &self.phase,
-            Edge::After => &self.after,
-        }
-    }
-}
-
-impl<T> IndexMut<Edge> for ByEdge<T> {
-    fn index_mut(&mut self, edge: Edge) -> &mut T {
-        match edge {
-            Edge::Phase => &mut self.phase,
-            Edge::After => &mut self.after,
-        }
-    }
-}
-
-/// A service's place in the order. None waits for another of the same rank or a higher one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Rank {
-    pub phase: Phase,
-    /// The longest chain of `after` that leads to it within its phase.
-    pub depth: usize,
-}
 
 /// Services by rising rank.
 pub type RankedSpecs<'a> = BTreeMap<Rank, Vec<&'a ServiceSpec>>;
@@ -77,45 +26,6 @@ pub fn ranked(specs: &[ServiceSpec]) -> RankedSpecs<'_> {
         ranks.entry(graph.rank(id)).or_default().push(spec);
     }
     ranks
-}
-
-/// An `after` that cannot be kept, and that the graph therefore leaves out.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Conflict {
-    LaterPhase {
-        service: ServiceId,
-        need: ServiceId,
-    },
-    /// Each comes after the next, and the last after the first.
-    Cycle(Vec<ServiceId>),
-}
-
-/// In this order among nodes of one rank.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
-    /// Stands between a phase and the one below.
-    Barrier,
-    Service(ServiceId),
-    /// Stands for all the services that one name in `after` means.
-    Group,
-}
-
-#[derive(Debug)]
-struct Node {
-    kind: Kind,
-    rank: Rank,
-    /// The indexes of the nodes that start before it.
-    earlier: ByEdge<Vec<usize>>,
-    later: ByEdge<Vec<usize>>,
-}
-
-#[derive(Debug, Default)]
-struct Nodes {
-    all: Vec<Node>,
-    by_id: HashMap<ServiceId, usize>,
-    /// The indexes of all, each after those that start before it.
-    in_order: Vec<usize>,
-    conflict: Option<Conflict>,
 }
 
 /// It never has a cycle, and is cheap to clone.
@@ -212,10 +122,10 @@ impl Graph {
     }
 
     pub fn start_order(&self) -> Walk {
-        Walk::new(self.clone(), walk::Direction::Forwards)
+        Walk::new(Rc::clone(&self.nodes), walk::Direction::Forwards)
     }
 
     pub fn stop_order(&self) -> Walk {
-        Walk::new(self.clone(), walk::Direction::Backwards)
+        Walk::new(Rc::clone(&self.nodes), walk::Direction::Backwards)
     }
 }

@@ -1,8 +1,9 @@
 //! Goes through a graph at the pace at which its services get done.
 
-use super::{ByEdge, Edge, Graph, Kind, Node};
-use crate::config::ServiceId;
+use super::nodes::{ByEdge, Edge, Kind, Node, Nodes};
+use crate::config::types::ServiceId;
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub enum Direction {
@@ -30,7 +31,7 @@ impl Direction {
 /// Yields each service once, when all that come before it are done.
 #[derive(Debug, Default)]
 pub struct Walk {
-    graph: Graph,
+    nodes: Rc<Nodes>,
     direction: Direction,
     /// For each node.
     progress: Vec<Progress>,
@@ -48,7 +49,7 @@ struct Progress {
 }
 
 impl Walk {
-    pub(super) fn new(graph: Graph, direction: Direction) -> Self {
+    pub(super) fn new(nodes: Rc<Nodes>, direction: Direction) -> Self {
         let untouched = |node: &Node| {
             let predecessors = direction.predecessors(node);
             Progress {
@@ -60,8 +61,8 @@ impl Walk {
                 is_yielded: false,
             }
         };
-        let progress = graph.nodes.all.iter().map(untouched).collect();
-        let mut walk = Self { graph, direction, progress, ..Self::default() };
+        let progress = nodes.all.iter().map(untouched).collect();
+        let mut walk = Self { nodes, direction, progress, ..Self::default() };
         for index in 0..walk.progress.len() {
             walk.on_blockers_changed(index);
         }
@@ -69,16 +70,12 @@ impl Walk {
     }
 
     pub fn has_yielded_all(&self) -> bool {
-        self.services_yielded == self.graph.nodes.by_id.len()
+        self.services_yielded == self.nodes.by_id.len()
     }
 
     /// Whether all that its `after` names are done.
     pub fn are_needs_done(&self, id: ServiceId) -> bool {
-        self.graph
-            .nodes
-            .by_id
-            .get(&id)
-            .is_none_or(|&index| self.progress[index].blockers.after == 0)
+        self.nodes.by_id.get(&id).is_none_or(|&index| self.progress[index].blockers.after == 0)
     }
 
     pub fn finish(&mut self, id: ServiceId) {
@@ -87,7 +84,7 @@ impl Walk {
 
     /// A service may stop being done. That blocks those after it that have not been yielded yet.
     pub fn set_done(&mut self, id: ServiceId, is_done: ByEdge<bool>) {
-        if let Some(&index) = self.graph.nodes.by_id.get(&id) {
+        if let Some(&index) = self.nodes.by_id.get(&id) {
             self.set_node_done(index, Edge::Phase, is_done.phase);
             self.set_node_done(index, Edge::After, is_done.after);
         }
@@ -98,8 +95,8 @@ impl Walk {
             return;
         }
         self.progress[index].is_done[edge] = is_done;
-        let graph = self.graph.clone();
-        for &successor in &self.direction.successors(&graph.nodes.all[index])[edge] {
+        let nodes = Rc::clone(&self.nodes);
+        for &successor in &self.direction.successors(&nodes.all[index])[edge] {
             let blockers = &mut self.progress[successor].blockers[edge];
             *blockers = if is_done { *blockers - 1 } else { *blockers + 1 };
             self.on_blockers_changed(successor);
@@ -108,7 +105,7 @@ impl Walk {
 
     fn on_blockers_changed(&mut self, index: usize) {
         let is_free = self.progress[index].blockers == ByEdge::both(0);
-        if self.graph.nodes.all[index].kind == Kind::Group {
+        if self.nodes.all[index].kind == Kind::Group {
             self.set_node_done(index, Edge::After, is_free);
         } else if is_free && !self.progress[index].is_yielded {
             self.unblocked.insert(index);
@@ -126,7 +123,7 @@ impl Iterator for Walk {
         loop {
             let index = self.unblocked.pop_first()?;
             self.progress[index].is_yielded = true;
-            if let Kind::Service(id) = self.graph.nodes.all[index].kind {
+            if let Kind::Service(id) = self.nodes.all[index].kind {
                 self.services_yielded += 1;
                 return Some(id);
             }
