@@ -2,6 +2,7 @@
 
 use crate::config::values::{self, Parsed};
 use crate::config::{Addresses, Argv, Check, LogFormat, Rewrite, SecondSignal, ShutdownTimeout};
+use crate::control::protocol::NamedSignal;
 use crate::types::{Pid, Signal, SignalSet, User};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, CommandFactory, Parser, ValueHint};
@@ -218,8 +219,8 @@ pub struct ControlArgs {
     pub reload: bool,
     /// Send SIGNAL to this service, or to "command". Repeatable
     #[arg(long)]
-    #[arg(value_name = "NAME:SIGNAL", value_parser = one(values::name_and_signal))]
-    pub signal: Vec<(String, Signal)>,
+    #[arg(value_name = "NAME:SIGNAL", value_parser = one(named_signal))]
+    pub signal: Vec<NamedSignal>,
     /// Print the reply as JSON
     #[arg(long)]
     pub json: bool,
@@ -307,12 +308,23 @@ impl Args {
     }
 }
 
-/// `None` for a switch.
+/// What `--help` calls the value of `arg`, or `None` for a switch.
 pub fn value_name(arg: &Arg) -> Option<&str> {
+    if !arg.get_action().takes_values() {
+        return None;
+    }
     let name = arg.get_value_names()?.first()?;
-    arg.get_action().takes_values().then_some(name.as_str())
+    Some(name.as_str())
 }
 
+fn named_signal(typed: &[u8]) -> Parsed<NamedSignal> {
+    let colon = typed.iter().rposition(|&byte| byte == b':').ok_or("not NAME:SIGNAL")?;
+    let name = values::name(&typed[..colon])?;
+    let signal = values::signal(&typed[colon + 1..])?;
+    Ok(NamedSignal { name, signal })
+}
+
+/// A parser for clap that reads one value with `parse`.
 pub fn one<T, E>(parse: fn(&[u8]) -> Result<T, E>) -> impl TypedValueParser<Value = T>
 where
     T: Clone + Send + Sync + 'static,
@@ -321,6 +333,7 @@ where
     OsStringValueParser::new().try_map(move |text| parse(text.as_encoded_bytes()))
 }
 
+/// A parser for clap that reads each item of a list with `parse`.
 fn list<T>(parse: fn(&[u8]) -> Parsed<T>) -> impl TypedValueParser<Value = List<T>>
 where
     T: Clone + Send + Sync + 'static,

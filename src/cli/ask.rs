@@ -12,13 +12,14 @@ use crate::output::{backlog, health};
 use crate::sys::{self, descriptors, signals};
 use crate::types::{Pid, shorten};
 
-/// How many the status of a named service shows.
+/// How many lines of output the status of a named service shows.
 const LAST_LINES: usize = 10;
 const MAX_LAST_LINE: usize = 300;
 
 enum Error {
     /// The server could not be asked, or has refused.
     Failed(Vec<String>),
+    /// Standard output could not be written.
     Output(String),
 }
 
@@ -112,13 +113,15 @@ fn ask_for_logs(server: Pid, query: Query) -> Result<Logs, Error> {
     }
 }
 
-/// It asks again and again, so one that stalls costs the server nothing. It ends when the server does.
+/// Polls until the server exits. That way a client that stalls costs the server nothing.
 fn follow(server: Pid, names: &[String], as_json: bool) -> Result<ReplyText, Error> {
     let mut recent = recent_output(server, names)?;
     complain(&logs::warnings(&recent), &[]);
     let mut lines = Lines::default();
     loop {
-        print(&logs::text(&lines.add(&recent), &recent, as_json)).map_err(Error::Output)?;
+        let new_lines = lines.add(&recent);
+        print(&logs::text(&new_lines, &recent, as_json)).map_err(Error::Output)?;
+
         let query = Query::MoreLogs { names: names.into(), from: recent.next };
         recent = match ask_for_logs(server, query) {
             Ok(more) => more,
@@ -135,7 +138,7 @@ fn follow(server: Pid, names: &[String], as_json: bool) -> Result<ReplyText, Err
     }
 }
 
-/// Returns the exit code.
+/// Logs the warnings and errors, and returns the exit code.
 pub fn complain(warnings: &[String], errors: &[String]) -> u8 {
     // The log expects signals to be blocked.
     signals::block_all();
@@ -146,7 +149,7 @@ pub fn complain(warnings: &[String], errors: &[String]) -> u8 {
         log::error!("{error}");
     }
     backlog::wait_for_reader(READER_WAIT);
-    (!errors.is_empty()).into()
+    if errors.is_empty() { 0 } else { 1 }
 }
 
 /// With nothing to supervise, lameduck is an ordinary program that a signal may end.

@@ -1,12 +1,10 @@
 //! From the options to a request for a running lameduck.
 
 use super::args::Args;
-use crate::control::protocol::{
-    Command, NamedSignal, Processes, Query, Reconfigure, Request, SignalScope,
-};
+use crate::control::protocol::{Command, Processes, Query, Reconfigure, Request, SignalScope};
 use crate::types::Pid;
-use clap::ArgMatches;
 use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches};
 use std::path::PathBuf;
 
 const ORDERS: &str =
@@ -22,7 +20,7 @@ pub struct ClientTask {
 
 pub enum Server {
     Pid(Pid),
-    /// The one that was given these files, of which there may be none.
+    /// The lameduck that was given these files. With no files, the default one.
     With(Vec<PathBuf>),
 }
 
@@ -39,7 +37,7 @@ struct Order {
 
 /// Whether this run talks to another process, and supervises nothing.
 pub fn is_client(args: &Args) -> bool {
-    !orders(args).is_empty()
+    has_order(args)
         || args.ready.probe.is_some()
         || args.control.json
         || args.control.follow
@@ -63,6 +61,7 @@ fn orders(args: &Args) -> Vec<Order> {
             job: Job::Logs { names: names(), follows: control.follow },
         });
     }
+
     let mut add = |flag: &'static str, request: Request| {
         orders.push(Order { flag, job: Job::Request(request) })
     };
@@ -84,12 +83,7 @@ fn orders(args: &Args) -> Vec<Order> {
         );
     }
     if !control.signal.is_empty() {
-        let signals = control
-            .signal
-            .iter()
-            .cloned()
-            .map(|(name, signal)| NamedSignal { name, signal })
-            .collect();
+        let signals = control.signal.clone();
         add("signal", Request::Command(Command::Signal { signals, scope: SignalScope::Service }));
     }
     if control.reload && args.output.explain {
@@ -104,7 +98,7 @@ fn orders(args: &Args) -> Vec<Order> {
 pub fn given_flags(definition: &clap::Command, matches: &ArgMatches) -> Vec<String> {
     let is_given = |id: &str| matches.value_source(id) == Some(ValueSource::CommandLine);
     let given = definition.get_arguments().filter(|arg| is_given(arg.get_id().as_str()));
-    given.filter_map(|arg| Some(arg.get_long()?.into())).collect()
+    given.filter_map(Arg::get_long).map(String::from).collect()
 }
 
 pub fn task(args: &Args, given_flags: &[String]) -> Result<ClientTask, String> {
@@ -126,6 +120,7 @@ pub fn task(args: &Args, given_flags: &[String]) -> Result<ClientTask, String> {
     if !args.command.is_empty() && !args.takes_names() {
         return Err("an order takes no command; repeat its flag for each service".into());
     }
+
     let is_used = |given: &str| match given {
         "explain" => flag == "reload",
         "follow" => flag == "logs",
@@ -135,6 +130,7 @@ pub fn task(args: &Args, given_flags: &[String]) -> Result<ClientTask, String> {
     if let Some(ignored) = given_flags.iter().find(|given| !is_used(given)) {
         return Err(format!("--{ignored} does not go with --{flag}, which would ignore it"));
     }
+
     let server = match args.control.pid {
         Some(_) if !args.common.config.is_empty() => {
             return Err("--pid and --config each choose the lameduck to ask; give one".into());

@@ -14,16 +14,23 @@ pub fn build(args: Args, services: Vec<ServiceSpec>) -> Result<Config, Faults> {
     let defaults = Options::default();
     let default_stop_on = match args.stop.stop_signal {
         None | Some(Signal::KILL) => defaults.stop_on,
-        // At a terminal it means that the window was resized.
+        // At a terminal, WINCH means that the window was resized.
         Some(Signal::WINCH) if Terminal::find().is_some() => defaults.stop_on,
         Some(signal) => defaults.stop_on.with(signal),
     };
     let services = with_command(&args, services)?;
     let signal_defaults = SignalDefaults {
-        stop_on: args.stop.stop_on.is_none().then_some(default_stop_on),
-        second_signal: args.stop.second_signal.is_none().then(platform::second_signal),
+        stop_on: match args.stop.stop_on {
+            Some(_) => None,
+            None => Some(default_stop_on),
+        },
+        second_signal: match args.stop.second_signal {
+            Some(_) => None,
+            None => Some(platform::second_signal()),
+        },
     };
     let is_limit_given = args.common.grace.is_some() || args.stop.shutdown_timeout.is_some();
+
     let options = Options {
         signal_policy: defaults.signal_policy,
         cut_off_policy: defaults.cut_off_policy,
@@ -58,17 +65,19 @@ pub fn build(args: Args, services: Vec<ServiceSpec>) -> Result<Config, Faults> {
         is_under_systemd: platform::is_systemds_main_process(),
         notify_socket: platform::notify_socket(),
     };
+
     let config = Config::new(options, services);
     conflicts::check(&config)?;
     Ok(config)
 }
 
 pub fn read_files(args: &Args) -> Result<Files, Faults> {
-    let (has_command, file) = (!args.command.is_empty(), args.common.config.first());
-    if args.other.pause && (has_command || file.is_some()) {
+    let has_command = !args.command.is_empty();
+    let has_files = !args.common.config.is_empty();
+    if args.other.pause && (has_command || has_files) {
         return Err("--pause runs nothing, so it takes no command and no --config".into());
     }
-    if !has_command && file.is_none() && !args.other.pause && !args.output.explain {
+    if !has_command && !has_files && !args.other.pause && !args.output.explain {
         return Err(
             "no command to run; try lameduck -- COMMAND [ARG]..., or lameduck --help".into()
         );
@@ -80,7 +89,10 @@ pub fn read_files(args: &Args) -> Result<Files, Faults> {
 fn with_command(args: &Args, mut services: Vec<ServiceSpec>) -> Result<Vec<ServiceSpec>, Faults> {
     let has_command = !args.command.is_empty();
     let file = args.common.config.first();
-    if let Some(file) = file.filter(|_| services.is_empty() && !has_command) {
+    if let Some(file) = file
+        && services.is_empty()
+        && !has_command
+    {
         return Err(format!(
             "{}: names no [service.NAME] that is enabled and no [program:NAME], and no command was given",
             file.display()
@@ -102,12 +114,16 @@ fn command(args: &Args) -> ServiceSpec {
         || args.ready.ready_file.is_some();
     let waits_for_traffic = args.common.drain
         || !args.ready.drain_port.is_empty()
-        || args.common.pre_stop_delay.is_some_and(|it| !it.is_zero());
+        || args.common.pre_stop_delay.is_some_and(|delay| !delay.is_zero());
+    let drain_timeout = args.ready.drain_timeout.map_or(DEFAULT_DRAIN_TIMEOUT, TimeLimit::given);
+    let shutdown_timeout = match args.stop.shutdown_timeout {
+        Some(timeout) => timeout,
+        None if args.common.grace.is_some() => ShutdownTimeout::Shared,
+        None => defaults.shutdown_timeout,
+    };
+
     ServiceSpec {
-        drain: args
-            .common
-            .drain
-            .then_some(args.ready.drain_timeout.map_or(DEFAULT_DRAIN_TIMEOUT, TimeLimit::given)),
+        drain: if args.common.drain { Some(drain_timeout) } else { None },
         stop_signal: args.stop.stop_signal,
         ok_exits: args.other.ok_exit.concat(),
         wait_all: args.stop.wait_all,
@@ -115,11 +131,7 @@ fn command(args: &Args) -> ServiceSpec {
         user: args.common.user.clone(),
         live_check: args.ready.live_check.clone(),
         ready_check: args.ready.ready_check.clone(),
-        shutdown_timeout: args
-            .stop
-            .shutdown_timeout
-            .or(args.common.grace.map(|_| ShutdownTimeout::Shared))
-            .unwrap_or(defaults.shutdown_timeout),
+        shutdown_timeout,
         ..defaults
     }
 }
@@ -131,20 +143,25 @@ fn check_options_of_command(args: &Args) -> Result<(), String> {
             "--{name} is the command's, and there is no command; a service has its own {name} key"
         )
     };
-    let fatal = [
-        ("ready-check", args.ready.ready_check.is_some()),
-        ("live-check", args.ready.live_check.is_some()),
-        ("drain", args.common.drain),
-    ];
-    if let Some((name, _)) = fatal.into_iter().find(|it| it.1) {
-        return Err(objection(name));
+    if args.ready.ready_check.is_some() {
+        return Err(objection("ready-check"));
     }
-    let harmless = [
-        ("shutdown-timeout", args.stop.shutdown_timeout.is_some()),
-        ("stop-signal", args.stop.stop_signal.is_some()),
-    ];
-    for (name, _) in harmless.into_iter().filter(|it| it.1 && !args.other.pause) {
-        log::warn!("{}", objection(name));
+    if args.ready.live_check.is_some() {
+        return Err(objection("live-check"));
+    }
+    if args.common.drain {
+        return Err(objection("drain"));
+    }
+
+    // Under `--pause`, the next two apply to the orphans.
+    if args.other.pause {
+        return Ok(());
+    }
+    if args.stop.shutdown_timeout.is_some() {
+        log::warn!("{}", objection("shutdown-timeout"));
+    }
+    if args.stop.stop_signal.is_some() {
+        log::warn!("{}", objection("stop-signal"));
     }
     Ok(())
 }

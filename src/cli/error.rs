@@ -36,10 +36,15 @@ pub fn of_flag(error: &Error, argv: &[&OsStr]) -> String {
     if let Some(long) = long_with_one_dash(argv) {
         return format!("unknown option '-{long}'; did you mean --{long}?");
     }
-    let Some(arg) = offender(error).filter(|_| error.kind() != ErrorKind::UnknownArgument) else {
+    if error.kind() == ErrorKind::UnknownArgument {
+        return unknown_option(error);
+    }
+    let Some(arg) = offender(error) else {
         return unknown_option(error);
     };
-    let (flag, example) = (arg.get_long().unwrap_or_default(), example(&arg));
+
+    let flag = arg.get_long().unwrap_or_default();
+    let example = example(&arg);
     match error.kind() {
         ErrorKind::TooManyValues => format!("--{flag} takes no value"),
         ErrorKind::ValueValidation => {
@@ -57,7 +62,7 @@ fn context(error: &Error, kind: ContextKind) -> String {
 pub(super) fn offender(error: &Error) -> Option<Arg> {
     let written = context(error, ContextKind::InvalidArg);
     let long = written.strip_prefix("--")?.split([' ', '.']).next();
-    definition().get_arguments().find(|it| it.get_long() == long).cloned()
+    definition().get_arguments().find(|arg| arg.get_long() == long).cloned()
 }
 
 pub(super) fn cause(error: &Error) -> String {
@@ -78,9 +83,13 @@ fn long_with_one_dash(argv: &[&OsStr]) -> Option<String> {
         let mut longs = definition.get_arguments().filter_map(Arg::get_long);
         Some((index, String::from(longs.find(|&long| Some(long) == name)?)))
     })?;
-    // It is the fault only if all is well up to it, and the command has not begun.
+
+    // The word is at fault only if all is well before it, and the command has not begun.
     let before = definition.try_get_matches_from(&argv[..index]).ok()?;
-    (!before.contains_id("command") && argv[index - 1] != "--").then_some(long)
+    if before.contains_id("command") || argv[index - 1] == "--" {
+        return None;
+    }
+    Some(long)
 }
 
 fn unknown_option(error: &Error) -> String {

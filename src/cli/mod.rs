@@ -42,12 +42,15 @@ pub fn parse(argv: &[&OsStr], env: &Env<'_>) -> Result<Task, Faults> {
     drop(matches);
     drop(definition);
 
-    let has_verbosity_flag = given_flags.iter().any(|flag| flag == "verbose" || flag == "quiet");
     // Options end at the first other word, but after `--status NAME` that would be a trap.
     if let Some(reordered) = names_last(argv, &args) {
         return parse(&reordered, env);
     }
-    install_log(&args, if has_verbosity_flag { None } else { env.get(LOG_FILTER) })?;
+
+    let has_verbosity_flag = given_flags.iter().any(|flag| flag == "verbose" || flag == "quiet");
+    let filter = if has_verbosity_flag { None } else { env.get(LOG_FILTER) };
+    install_log(&args, filter)?;
+
     if client::is_client(&args) {
         return Ok(client_task(args, &given_flags)?);
     }
@@ -55,6 +58,7 @@ pub fn parse(argv: &[&OsStr], env: &Env<'_>) -> Result<Task, Faults> {
     if args.output.print_config {
         return services_as_toml(&args).map(Task::Print);
     }
+
     let load::Files { services, settings } = config::read_files(&args)?;
     let only_explains = args.output.explain;
     let config = config::build(args, services)?;
@@ -72,12 +76,20 @@ fn services_as_toml(args: &Args) -> Result<String, Faults> {
 
 /// `argv` with the names after `--status` moved to the end, if an option follows them.
 fn names_last<'a>(argv: &[&'a OsStr], args: &Args) -> Option<Vec<&'a OsStr>> {
-    let names = args.command.iter().position(|it| it.as_encoded_bytes().starts_with(b"-"));
-    let (names, first) =
-        (names.filter(|&it| args.takes_names() && it > 0)?, argv.len() - args.command.len());
+    if !args.takes_names() {
+        return None;
+    }
+    let words = &args.command;
+    let name_count = words.iter().position(|word| word.as_encoded_bytes().starts_with(b"-"))?;
+    let first_name = argv.len() - words.len();
+    let has_dashes = argv[first_name - 1] == "--" || words.iter().any(|word| word == "--");
+    if name_count == 0 || has_dashes {
+        return None;
+    }
+
     let mut reordered = argv.to_vec();
-    reordered[first..].rotate_left(names);
-    (argv[first - 1] != "--" && !args.command.iter().any(|it| it == "--")).then_some(reordered)
+    reordered[first_name..].rotate_left(name_count);
+    Some(reordered)
 }
 
 /// The log format for an error of [`parse`], which may have failed before it got to that option.
@@ -88,11 +100,11 @@ pub fn error_format(argv: &[&OsStr], env: &Env<'_>) -> LogFormat {
             None => arg,
         });
     let matches = lenient.try_get_matches_from(argv).unwrap_or_default();
-    let flag = matches.try_get_one::<OsString>("log_format").ok().flatten();
-    flag.map(|it| it.as_encoded_bytes())
-        .or(env.get("LAMEDUCK_LOG_FORMAT"))
-        .and_then(|text| values::log_format(text).ok())
-        .unwrap_or_default()
+    let typed = match matches.try_get_one::<OsString>("log_format") {
+        Ok(Some(flag)) => Some(flag.as_encoded_bytes()),
+        Ok(None) | Err(_) => env.get("LAMEDUCK_LOG_FORMAT"),
+    };
+    typed.and_then(|text| values::log_format(text).ok()).unwrap_or_default()
 }
 
 pub fn install_log(args: &Args, filter: Option<&[u8]>) -> Result<(), String> {
