@@ -2,11 +2,10 @@
 
 use super::graph::{self, Rank, RankedSpecs};
 use super::options::Options;
-use super::policy::{
-    DEFAULT_DRAIN_TIMEOUT, DEFAULT_HOOK_TIMEOUT, ShutdownTimeout, Strategy, TimeLimit,
-};
+use super::policy::{DEFAULT_DRAIN_TIMEOUT, DEFAULT_HOOK_TIMEOUT, ShutdownTimeout, Strategy};
 use super::service::{DEFAULT_SHUTDOWN_TIMEOUT, Kind, Phase, ServiceSpec};
 use crate::types::{Limit, Time};
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -18,7 +17,7 @@ pub const EXIT_RESERVE: Duration = Duration::from_millis(300);
 pub const READER_WAIT: Duration = Duration::from_secs(2);
 /// The least that `--grace` must leave for the services that share a deadline.
 pub const MIN_SHARED: Duration = Duration::from_secs(1);
-/// Without `--grace`, each of those services has at least this long from its own signal.
+/// Without `--grace`, each service that shares a deadline has at least this long from its own signal.
 pub const MIN_SERVICE_TIMEOUT: Duration = Duration::from_secs(5);
 /// A default limit shrinks no further than this.
 const MIN_SHRUNK: Duration = Duration::from_millis(200);
@@ -57,10 +56,16 @@ pub struct Budget {
     /// shown under the first to use it.
     pub stages: Vec<StageLimit>,
     /// The limits that the user gave to the services of each rank, where there are any.
-    given: Vec<(Rank, Duration)>,
+    given: Vec<RankTime>,
     /// What `--grace` must leave besides, for the services of each rank that share a deadline.
-    least_shared: Vec<(Rank, Duration)>,
+    least_shared: Vec<RankTime>,
     post_stop: Duration,
+}
+
+#[derive(Debug)]
+struct RankTime {
+    rank: Rank,
+    time: Duration,
 }
 
 impl Budget {
@@ -69,43 +74,47 @@ impl Budget {
     }
 
     pub fn of_ranks(options: &Options, services: &RankedSpecs<'_>) -> Self {
-        let limits_of = |(&rank, specs): (&Rank, &Vec<&ServiceSpec>)| {
-            RankLimits::of(options, rank, specs.iter().copied())
-        };
-        let ranks: Vec<RankLimits> = services.iter().rev().map(limits_of).collect();
+        let ranks: Vec<RankLimits> = services
+            .iter()
+            .rev()
+            .map(|(&rank, specs)| RankLimits::of(options, rank, specs))
+            .collect();
         let stages_with = |limits: &[Option<Duration>]| {
-            stages(
-                options,
-                services,
-                ranks.iter().map(|it| Stage::Stop(it.rank.phase)).zip(limits.iter().copied()),
-            )
+            let phases = ranks.iter().map(|limits| Stage::Stop(limits.rank.phase));
+            stages(options, services, phases.zip(limits.iter().copied()))
         };
         let limits = match options.grace {
             None => without_grace(&ranks),
             Some(grace) => {
                 let mut limits = least_limits(&ranks);
-                let spare = total(&stages_with(&limits))
-                    .map_or(Duration::ZERO, |used| grace.saturating_sub(used));
-                if let Some(first) = ranks.iter().position(|it| it.shared_drain.is_some()) {
-                    limits[first] = limits[first].map(|it| it + spare);
+                let used = total(&stages_with(&limits));
+                let spare = used.map_or(Duration::ZERO, |used| grace.saturating_sub(used));
+                if let Some(first) = ranks.iter().position(RankLimits::shares_deadline) {
+                    limits[first] = limits[first].map(|limit| limit + spare);
                 }
                 limits
             }
         };
-        let given = ranks.iter().filter_map(|it| Some((it.rank, it.with_shared(Duration::ZERO)?)));
-        let least_shared = ranks.iter().zip(least_limits(&ranks)).filter_map(|(limits, least)| {
-            Some((limits.rank, least?.saturating_sub(limits.with_shared(Duration::ZERO)?)))
-        });
-        Self {
-            least_shared: least_shared.filter(|(_, time)| !time.is_zero()).collect(),
-            grace: options.grace,
-            stages: stages_with(&limits),
-            given: given.filter(|it| !it.1.is_zero()).collect(),
-            post_stop: options
-                .post_stop
-                .as_ref()
-                .map_or(Duration::ZERO, |_| options.hook_timeout.value),
+
+        let mut given = Vec::new();
+        let mut least_shared = Vec::new();
+        for (limits, least) in ranks.iter().zip(least_limits(&ranks)) {
+            let Some(own) = limits.with_shared(Duration::ZERO) else {
+                continue;
+            };
+            if !own.is_zero() {
+                given.push(RankTime { rank: limits.rank, time: own });
+            }
+            if let Some(least) = least
+                && least > own
+            {
+                least_shared.push(RankTime { rank: limits.rank, time: least - own });
+            }
         }
+
+        let post_stop =
+            if options.post_stop.is_some() { options.hook_timeout.value } else { Duration::ZERO };
+        Self { grace: options.grace, stages: stages_with(&limits), given, least_shared, post_stop }
     }
 
     /// Every stage's limit plus the margin. The platform must allow that long.
@@ -120,67 +129,91 @@ impl Budget {
         rank: Rank,
         running: impl FnOnce() -> BTreeSet<Rank>,
     ) -> Option<Duration> {
-        let (grace, running) = (self.grace?, std::cell::LazyCell::new(running));
-        let reserved = self.given.iter().filter(|it| it.0 < rank && running.contains(&it.0));
-        Some(grace.saturating_sub(self.post_stop + reserved.map(|it| it.1).sum::<Duration>()))
+        let grace = self.grace?;
+        let running = LazyCell::new(running);
+        let mut reserved = self.post_stop;
+        for other in &self.given {
+            if other.rank < rank && running.contains(&other.rank) {
+                reserved += other.time;
+            }
+        }
+        Some(grace.saturating_sub(reserved))
     }
 
     /// The least that must be left for the services after `rank` that share a deadline.
     pub fn least_shared_after(&self, rank: Rank) -> Duration {
-        self.least_shared.iter().filter(|(other, _)| *other < rank).map(|(_, time)| *time).sum()
+        self.least_shared.iter().filter(|other| other.rank < rank).map(|other| other.time).sum()
     }
 
     /// Refuses a shutdown that could outlast `--grace`, and shows the sum.
     pub fn check(&self) -> Result<(), String> {
-        let total = self.total();
-        let Some(grace) = self.grace.filter(|&grace| total.is_none_or(|it| it > grace)) else {
+        let Some(grace) = self.grace else {
             return Ok(());
         };
-        let is_phase = |it: &StageLimit| matches!(it.0, Stage::Stop(Phase::Numbered(_)));
-        let stages =
-            Vec::from_iter(self.stages.iter().copied().filter(|it| it.1 != Some(Duration::ZERO)));
+        let total = match self.total() {
+            Some(total) if total <= grace => return Ok(()),
+            Some(total) => Limit(Some(total)).to_string(),
+            None => "no limit".into(),
+        };
+        Err(format!(
+            "the stop does not fit in --grace {}: {}margin {} = {total}; raise the grace or shorten a stage",
+            Limit(Some(grace)),
+            self.terms(),
+            Limit(Some(MARGIN)),
+        ))
+    }
+
+    /// The stages that take any time, each followed by ` + `.
+    fn terms(&self) -> String {
+        let is_phase = |(stage, _): &StageLimit| matches!(stage, Stage::Stop(Phase::Numbered(_)));
+        let mut stages = self.stages.clone();
+        stages.retain(|&(_, limit)| limit != Some(Duration::ZERO));
+
         let mut terms = String::new();
-        for run in stages.chunk_by(|a, b| is_phase(a) && is_phase(b)) {
+        for run in stages.chunk_by(|first, second| is_phase(first) && is_phase(second)) {
             if run.len() > MAX_LISTED_PHASES {
-                terms +=
-                    &format!("{} phases {} + ", run.len(), Limit(run.iter().map(|it| it.1).sum()));
+                let sum = run.iter().map(|&(_, limit)| limit).sum();
+                terms += &format!("{} phases {} + ", run.len(), Limit(sum));
             } else {
-                terms.extend(run.iter().map(|it| format!("{} {} + ", it.0.title(), Limit(it.1))));
+                for &(stage, limit) in run {
+                    terms += &format!("{} {} + ", stage.title(), Limit(limit));
+                }
             }
         }
-        Err(format!(
-            "the stop does not fit in --grace {}: {terms}margin {} = {}; raise the grace or shorten a stage",
-            Limit(Some(grace)),
-            Limit(Some(MARGIN)),
-            total.map_or("no limit".into(), |sum| Limit(Some(sum)).to_string()),
-        ))
+        terms
     }
 }
 
 /// Shortens the hooks' and the drain's default limits, in proportion, until they fit in `--grace`.
 pub(super) fn shrink_defaults(options: &mut Options, services: &RankedSpecs<'_>) {
-    if options.grace.is_none() {
-        return;
-    }
-    for (limit, default) in [
-        (&mut options.hook_timeout, DEFAULT_HOOK_TIMEOUT),
-        (&mut options.drain_timeout, DEFAULT_DRAIN_TIMEOUT),
-    ] {
-        if !limit.is_given {
-            *limit = default;
-        }
-    }
-    let budget = Budget::of_ranks(options, services);
-    let Some((grace, total)) = options.grace.zip(budget.total()).filter(|it| it.1 > it.0) else {
+    let Some(grace) = options.grace else {
         return;
     };
+    // An earlier call may have shrunk the defaults for other services.
+    if !options.hook_timeout.is_given {
+        options.hook_timeout = DEFAULT_HOOK_TIMEOUT;
+    }
+    if !options.drain_timeout.is_given {
+        options.drain_timeout = DEFAULT_DRAIN_TIMEOUT;
+    }
+
+    let budget = Budget::of_ranks(options, services);
+    let excess = match budget.total() {
+        Some(total) if total > grace => total - grace,
+        Some(_) | None => return,
+    };
+
     let defaults = budget.stages.iter().filter_map(|&(stage, limit)| match stage {
         Stage::PreStopHook | Stage::PostStopHook if !options.hook_timeout.is_given => limit,
         Stage::Drain if !options.drain_timeout.is_given => limit,
-        _ => None,
+        Stage::PreStopHook
+        | Stage::PostStopHook
+        | Stage::Drain
+        | Stage::PreStopDelay
+        | Stage::Stop(_) => None,
     });
     let wanted = defaults.sum::<Duration>().as_millis().max(1);
-    let left = wanted.saturating_sub((total - grace).as_nanos().div_ceil(1_000_000));
+    let left = wanted.saturating_sub(excess.as_nanos().div_ceil(1_000_000));
     for limit in [&mut options.hook_timeout, &mut options.drain_timeout] {
         if !limit.is_given {
             let share = limit.value.as_millis() * left / wanted;
@@ -198,31 +231,46 @@ struct RankLimits {
 }
 
 impl RankLimits {
-    fn of<'a>(
-        options: &Options,
-        rank: Rank,
-        services: impl Iterator<Item = &'a ServiceSpec> + Clone,
-    ) -> Self {
-        let drain = |service: &ServiceSpec| {
-            // The command's drain is a stage by itself. Under `--grace`, a default drain takes
-            // only the time that is to spare.
-            let counts =
-                |it: &TimeLimit| !service.is_command() && (it.is_given || options.grace.is_none());
-            service.drain.filter(counts).map_or(Duration::ZERO, |it| it.value)
-        };
-        let own = services.clone().map(|service| match service.shutdown_timeout {
+    fn of(options: &Options, rank: Rank, services: &[&ServiceSpec]) -> Self {
+        let own = services.iter().map(|service| match service.shutdown_timeout {
             ShutdownTimeout::After(timeout) | ShutdownTimeout::ByDefault(timeout) => {
-                Some(drain(service) + time_for_holds(options, service) + timeout)
+                Some(time_for_drain(options, service) + time_for_holds(options, service) + timeout)
             }
             ShutdownTimeout::Shared => Some(Duration::ZERO),
             ShutdownTimeout::Never => None,
         });
-        let shared = services.filter(|it| it.shutdown_timeout == ShutdownTimeout::Shared);
-        Self { rank, own: longest(own), shared_drain: shared.map(drain).max() }
+        let shared_drain = services
+            .iter()
+            .filter(|service| service.shutdown_timeout == ShutdownTimeout::Shared)
+            .map(|service| time_for_drain(options, service))
+            .max();
+        Self { rank, own: longest(own), shared_drain }
     }
 
+    fn shares_deadline(&self) -> bool {
+        self.shared_drain.is_some()
+    }
+
+    /// The rank's limit if the services that share a deadline get `timeout` after their drain.
     fn with_shared(&self, timeout: Duration) -> Option<Duration> {
-        Some(self.own?.max(self.shared_drain.map_or(Duration::ZERO, |drain| drain + timeout)))
+        let own = self.own?;
+        match self.shared_drain {
+            Some(drain) => Some(own.max(drain + timeout)),
+            None => Some(own),
+        }
+    }
+}
+
+/// What a service's drain adds to the limit of its rank.
+fn time_for_drain(options: &Options, service: &ServiceSpec) -> Duration {
+    // The command's drain is a stage by itself.
+    if service.is_command() {
+        return Duration::ZERO;
+    }
+    match service.drain {
+        // Under `--grace`, a default drain takes only the time that is to spare.
+        Some(limit) if limit.is_given || options.grace.is_none() => limit.value,
+        Some(_) | None => Duration::ZERO,
     }
 }
 
@@ -234,9 +282,9 @@ pub fn longest_hold(timeout: Duration) -> Duration {
 /// By how much holds may put off SIGKILL, since the service's timeout runs from the held signal.
 pub fn longest_postponement(service: &ServiceSpec) -> Duration {
     match service.shutdown_timeout {
-        // A service is drained in the place of being held.
+        // A service is drained instead of being held.
         _ if service.drain.is_some() && !service.is_command() => Duration::ZERO,
-        // This one is chosen to fit in the platforms' default limits.
+        // The command's default is chosen to fit in the platforms' default limits.
         ShutdownTimeout::ByDefault(_) if service.is_command() => Duration::ZERO,
         ShutdownTimeout::After(timeout) | ShutdownTimeout::ByDefault(timeout) => {
             longest_hold(timeout)
@@ -257,44 +305,57 @@ pub fn time_for_holds(options: &Options, service: &ServiceSpec) -> Duration {
     }
 }
 
-/// What each rank needs of `--grace`. One that can overtake all of the one before needs no more.
+/// What each rank needs of `--grace`. A rank that can overtake all of the one before it needs no
+/// shared time of its own.
 fn least_limits(ranks: &[RankLimits]) -> Vec<Option<Duration>> {
-    let can_be_overtaken =
-        ranks.iter().map(|it| it.shared_drain.is_some() && it.own == Some(Duration::ZERO));
-    let with_before = ranks.iter().zip([false].into_iter().chain(can_be_overtaken));
-    with_before
-        .map(|(it, overtakes)| it.with_shared(if overtakes { Duration::ZERO } else { MIN_SHARED }))
-        .collect()
+    let mut least = Vec::new();
+    let mut can_overtake = false;
+    for limits in ranks {
+        let shared = if can_overtake { Duration::ZERO } else { MIN_SHARED };
+        least.push(limits.with_shared(shared));
+        can_overtake = limits.shares_deadline() && limits.own == Some(Duration::ZERO);
+    }
+    least
 }
 
-/// How much each rank adds to the shutdown at worst. They overlap once one is overtaken.
+/// How much each rank adds to the shutdown at worst. Ranks overlap once one is overtaken.
 fn without_grace(ranks: &[RankLimits]) -> Vec<Option<Duration>> {
-    // Both count from the command's end.
-    let (mut turn, mut end) = (Duration::ZERO, Duration::ZERO);
-    let added = |limits: &RankLimits| {
-        let own = limits.own.filter(|_| limits.rank.phase != Phase::Command);
-        let Some(own) = own else {
-            return limits.own;
-        };
-        let (since, end_before, deadline) = (turn, end, DEFAULT_SHUTDOWN_TIMEOUT);
-        turn += own;
-        if let Some(drain) = limits.shared_drain {
-            end = end.max(deadline).max(since + drain + MIN_SERVICE_TIMEOUT);
-            let until = if since < deadline { deadline } else { since + MIN_SERVICE_TIMEOUT };
-            turn = turn.max(quarter_left(Duration::ZERO, deadline)).max(halfway(since, until));
+    // All times count from the command's end.
+    let deadline = DEFAULT_SHUTDOWN_TIMEOUT;
+    let mut next_turn = Duration::ZERO;
+    let mut end = Duration::ZERO;
+    let mut added = Vec::new();
+    for limits in ranks {
+        if limits.rank.phase == Phase::Command {
+            added.push(limits.own);
+            continue;
         }
-        end = end.max(turn);
-        Some(end - end_before)
-    };
-    ranks.iter().map(added).collect()
+        let Some(own) = limits.own else {
+            added.push(None);
+            continue;
+        };
+
+        let turn = next_turn;
+        let end_before = end;
+        next_turn += own;
+        if let Some(drain) = limits.shared_drain {
+            end = end.max(deadline).max(turn + drain + MIN_SERVICE_TIMEOUT);
+            let until = if turn < deadline { deadline } else { turn + MIN_SERVICE_TIMEOUT };
+            let overtaken_at = quarter_left(Duration::ZERO, deadline).max(halfway(turn, until));
+            next_turn = next_turn.max(overtaken_at);
+        }
+        end = end.max(next_turn);
+        added.push(Some(end - end_before));
+    }
+    added
 }
 
-/// From then on, the next services do not wait for one that shares the `deadline`.
+/// The time from which the next services no longer wait for one that shares the `deadline`.
 pub fn quarter_left(start: Time, deadline: Time) -> Time {
     deadline - deadline.saturating_sub(start) / 4
 }
 
-/// One whose turn comes late is still waited for until then, so that the order is kept.
+/// A service whose turn comes late is still waited for until this time, so that the order is kept.
 pub fn halfway(turn: Time, end: Time) -> Time {
     turn + end.saturating_sub(turn) / 2
 }
@@ -307,20 +368,34 @@ fn stages(
     let has_drain = !options.drain_ports.is_empty()
         || services.values().flatten().any(|spec| spec.is_command() && spec.drain.is_some());
     let hook_timeout = options.hook_timeout.value;
-    let waits = [
-        (Stage::PreStopHook, options.pre_stop.as_ref().map(|_| hook_timeout)),
-        (Stage::PreStopDelay, Some(options.pre_stop_delay).filter(|it| !it.is_zero())),
-        (Stage::Drain, has_drain.then_some(options.drain_timeout.value)),
-    ];
-    let hook = options.post_stop.as_ref().map(|_| (Stage::PostStopHook, Some(hook_timeout)));
-    waits.into_iter().filter(|it| it.1.is_some()).chain(phases).chain(hook).collect()
+
+    let mut stages = Vec::new();
+    if options.pre_stop.is_some() {
+        stages.push((Stage::PreStopHook, Some(hook_timeout)));
+    }
+    if !options.pre_stop_delay.is_zero() {
+        stages.push((Stage::PreStopDelay, Some(options.pre_stop_delay)));
+    }
+    if has_drain {
+        stages.push((Stage::Drain, Some(options.drain_timeout.value)));
+    }
+    stages.extend(phases);
+    if options.post_stop.is_some() {
+        stages.push((Stage::PostStopHook, Some(hook_timeout)));
+    }
+    stages
 }
 
 fn total(stages: &[StageLimit]) -> Option<Duration> {
-    stages.iter().map(|it| it.1).chain([Some(MARGIN)]).sum()
+    let sum: Option<Duration> = stages.iter().map(|&(_, limit)| limit).sum();
+    Some(sum? + MARGIN)
 }
 
 /// `None`, which is no limit, is longer than any.
-pub fn longest(mut limits: impl Iterator<Item = Option<Duration>>) -> Option<Duration> {
-    limits.try_fold(Duration::ZERO, |longest, it| Some(longest.max(it?)))
+pub fn longest(limits: impl Iterator<Item = Option<Duration>>) -> Option<Duration> {
+    let mut longest = Duration::ZERO;
+    for limit in limits {
+        longest = longest.max(limit?);
+    }
+    Some(longest)
 }

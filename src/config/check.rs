@@ -39,18 +39,18 @@ impl Check {
         }
     }
 
-    /// Those that need no lookup.
+    /// The addresses that need no lookup.
     pub fn addresses(&self) -> &[SocketAddr] {
         match self.endpoint() {
             Some(Endpoint::Addresses(addresses)) => addresses,
-            _ => &[],
+            Some(Endpoint::Name(..)) | None => &[],
         }
     }
 
     pub fn argv(&self) -> Option<&Argv> {
         match self {
             Self::Exec(argv) => Some(argv),
-            _ => None,
+            Self::Tcp(_) | Self::Http { .. } | Self::Unix(_) | Self::Notify => None,
         }
     }
 
@@ -66,8 +66,14 @@ impl Check {
 pub struct CheckLimits {
     pub interval: Option<Duration>,
     pub timeout: Option<Duration>,
-    /// How many in a row count.
+    /// How many runs in a row must fail for the check to fail.
     pub failures: Option<u32>,
+}
+
+/// The value of a check's key.
+pub struct CheckWithLimits {
+    pub check: Check,
+    pub limits: CheckLimits,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -97,7 +103,7 @@ impl Listen {
         }
     }
 
-    /// Whether it is another address on the same port, which may not be bound beside this one.
+    /// Whether `other` is another address on the same port, which may not be bound beside this one.
     pub fn overlaps(&self, other: &Self) -> bool {
         let (Self::Tcp(own), Self::Tcp(others)) = (self, other) else {
             return false;

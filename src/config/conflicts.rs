@@ -20,6 +20,7 @@ pub fn check(config: &Config) -> Result<(), Faults> {
     if options.report.is_some() && options.report == options.ready_file {
         return Err("--report and --ready-file name the same file".into());
     }
+
     let is_own = |checked: &SocketAddr| {
         options.health_listen.iter().flatten().any(|own| {
             let covers = own.ip().is_unspecified() && checked.ip().is_loopback();
@@ -35,6 +36,7 @@ pub fn check(config: &Config) -> Result<(), Faults> {
             .into());
         }
     }
+
     check_users_and_files(config)?;
     Budget::new(options, services).check()?;
     warn_of_shell_syntax(config);
@@ -56,7 +58,11 @@ fn check_users_and_files(Config { options, services }: &Config) -> Result<(), Fa
         seen_users.insert(user);
         users::find(user).map_err(|why| format!("bad value for --user: {why}"))?;
     }
-    for (_, service) in ranked().filter(|(rank, _)| first_step.is_none_or(|step| *rank <= step)) {
+
+    for (rank, service) in ranked() {
+        if first_step.is_some_and(|step| rank > step) {
+            continue;
+        }
         if let Some(user) = &service.user
             && seen_users.insert(user)
             && let Err(why) = users::find(user)
@@ -75,7 +81,7 @@ fn check_users_and_files(Config { options, services }: &Config) -> Result<(), Fa
 }
 
 fn warn_of_waits(services: &[ServiceSpec]) {
-    let spec = |id: ServiceId| &services[id.0 as usize];
+    let spec = |ServiceId(index)| &services[index as usize];
     Graph::of(services).propagate(|id, reached: ByEdge<Option<ServiceId>>| {
         if let Some(need) = reached.after
             && spec(id).autostart
@@ -86,18 +92,19 @@ fn warn_of_waits(services: &[ServiceSpec]) {
                 spec(need).name
             );
         }
-        ByEdge { phase: None, after: (!spec(id).autostart).then_some(id) }
+        let waited_for = if spec(id).autostart { None } else { Some(id) };
+        ByEdge { phase: None, after: waited_for }
     });
 }
 
 /// `migrate && seed` would run only `migrate`, and pass for a success.
 fn warn_of_shell_syntax(Config { options, services }: &Config) {
-    let commands = services.iter().filter(|it| !it.is_command()).map(|it| &it.argv);
+    let commands =
+        services.iter().filter(|service| !service.is_command()).map(|service| &service.argv);
     let checks = services.iter().flat_map(ServiceSpec::checks).filter_map(Check::argv);
     for argv in commands.chain(checks).chain(options.hooks()) {
-        if let Some(operator) =
-            SHELL_OPERATORS.iter().find(|it| argv.iter().any(|word| word == *it))
-        {
+        let is_in_argv = |operator: &&str| argv.iter().any(|word| word == operator);
+        if let Some(operator) = SHELL_OPERATORS.into_iter().find(is_in_argv) {
             let program = program_name(argv);
             log::warn!(
                 "\"{operator}\" is only an argument to \"{program}\", which runs without a shell; for a script, use sh -c '...'"

@@ -10,7 +10,7 @@ use std::rc::Rc;
 pub struct ConfigDiff {
     /// The services that are new, or have other keys, in the order of the files.
     pub changed: Vec<Rc<ServiceSpec>>,
-    /// The names of those that are gone.
+    /// The names of the services that are gone.
     pub removed: Vec<String>,
 }
 
@@ -27,7 +27,8 @@ impl ConfigDiff {
             old.iter().map(|&spec| (spec.name.as_str(), spec)).collect();
         let mut changed = Vec::new();
         for spec in new {
-            if unmatched.remove(spec.name.as_str()) != Some(&spec) {
+            let old_spec = unmatched.remove(spec.name.as_str());
+            if old_spec != Some(&spec) {
                 changed.push(Rc::new(spec));
             }
         }
@@ -58,6 +59,7 @@ impl ConfigDiff {
         let old_groups: BTreeSet<&str> = old.iter().map(|spec| spec.group()).collect();
         let new_groups: BTreeSet<&str> =
             kept.iter().map(|spec| spec.group()).chain(changed()).collect();
+
         let mut changes = BTreeMap::new();
         for group in gone.iter().map(|spec| spec.group()).chain(changed()) {
             let change = match (old_groups.contains(group), new_groups.contains(group)) {

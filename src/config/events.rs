@@ -42,7 +42,7 @@ pub struct EventType(pub &'static str);
 
 impl Serialize for EventType {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.serialize(serializer)
+        self.name().serialize(serializer)
     }
 }
 
@@ -54,8 +54,8 @@ impl<'de> Deserialize<'de> for EventType {
 
 impl EventType {
     pub fn parse(typed: &[u8]) -> Parsed<Self> {
-        let name =
-            NAMES.into_iter().find(|it| it.as_bytes().eq_ignore_ascii_case(values::trim(typed)));
+        let typed = values::trim(typed);
+        let name = NAMES.into_iter().find(|name| name.as_bytes().eq_ignore_ascii_case(typed));
         name.map(Self).ok_or("not an event such as PROCESS_STATE, PROCESS_LOG or TICK_60")
     }
 
@@ -65,11 +65,13 @@ impl EventType {
     }
 
     pub fn covers(self, event: &str) -> bool {
-        self.0 == "EVENT"
-            || event.strip_prefix(self.0).is_some_and(|it| it.is_empty() || it.starts_with('_'))
+        if self.name() == "EVENT" {
+            return true;
+        }
+        event.strip_prefix(self.name()).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
     }
 
     pub fn is_ever_sent(self) -> bool {
-        !self.0.starts_with("PROCESS_COMMUNICATION")
+        !self.name().starts_with("PROCESS_COMMUNICATION")
     }
 }

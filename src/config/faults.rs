@@ -4,7 +4,7 @@ use super::error::ConfigError;
 use crate::types::{printable, shorten};
 
 const MAX_SHOWN: usize = 20;
-/// Reading ends here, which bounds what a file of nothing but faults can cost.
+/// Reading ends at this many faults, which bounds what a file of nothing but faults can cost.
 const MAX_COUNTED: usize = 1000;
 /// More than a line of the log holds.
 const MAX_LENGTH: usize = 2048;
@@ -40,6 +40,7 @@ impl Faults {
         if self.is_full() || self.all.iter().any(|other| other.text == fault.text) {
             return;
         }
+
         let is_later = |other: &Fault| other.file == fault.file && other.line > fault.line;
         let last_of_file = self.all.iter().rposition(|other| other.file == fault.file);
         let end = last_of_file.map_or(self.all.len(), |index| index + 1);
@@ -55,7 +56,7 @@ impl Faults {
         if self.all.is_empty() { Ok(()) } else { Err(self) }
     }
 
-    /// One for each of the first faults, and one that counts the others. None holds a newline.
+    /// A line for each of the first faults, and one that counts the others. No line holds a newline.
     pub fn lines(&self) -> Vec<String> {
         let shown = self.all.iter().take(MAX_SHOWN);
         let mut lines: Vec<String> = shown.map(|fault| printable(&fault.text)).collect();

@@ -45,7 +45,9 @@ pub struct Scope<'a> {
 
 impl Scope<'_> {
     pub fn note_dollar_name(&self, is_found: bool) {
-        self.has_dollar_name.set(self.has_dollar_name.get() || is_found);
+        if is_found {
+            self.has_dollar_name.set(true);
+        }
     }
 
     /// Whether the value holds a `$NAME` that no shell will expand. Only one replica reports it.
@@ -69,7 +71,7 @@ impl Scope<'_> {
 pub struct Word {
     pub text: Vec<u8>,
     pub has_variable: bool,
-    /// It holds a `$NAME`, which only a shell would expand.
+    /// The word holds a `$NAME`, which only a shell would expand.
     pub has_dollar_name: bool,
 }
 
@@ -78,7 +80,7 @@ struct Variable {
     default: Option<String>,
 }
 
-/// A string with variables. It is either filled in whole, or split into words first.
+/// A string with variables, which is either filled in whole or split into words first.
 pub struct Template {
     marked: Vec<u8>,
     variables: Vec<Variable>,
@@ -88,21 +90,22 @@ pub struct Template {
 
 impl Template {
     pub fn new(mut text: &str) -> Self {
-        let (mut marked, mut variables) = (Vec::new(), Vec::new());
+        let mut marked = Vec::new();
+        let mut variables = Vec::new();
         // Without this, each unclosed variable would search the rest of the text for its end.
         let after_last_end = text.rsplit("}}").next().map_or(0, str::len);
         while let Some((before, after)) = text.split_once("${{") {
             let unescaped = before.strip_suffix('$');
             marked.extend(unescaped.unwrap_or(before).bytes());
             let may_be_variable = unescaped.is_none() && after.len() > after_last_end;
-            if let Some((variable, rest)) = may_be_variable.then(|| variable(after)).flatten() {
+            text = after;
+            if may_be_variable && let Some(variable) = take_variable(&mut text) {
                 marked.push(MARK);
-                marked.extend(variables.len().to_string().bytes().chain([MARK]));
+                marked.extend(variables.len().to_string().bytes());
+                marked.push(MARK);
                 variables.push(variable);
-                text = rest;
             } else {
                 marked.extend(b"${{");
-                text = after;
             }
         }
         marked.extend(text.bytes());
@@ -134,30 +137,42 @@ impl Template {
         split: impl FnOnce() -> values::Parsed<Vec<Vec<u8>>>,
     ) -> Result<Vec<Word>, ValueError> {
         let words = self.words.get_or_init(|| {
-            let defaults = self.variables.iter().filter_map(|it| it.default.as_ref());
-            if self.marked.contains(&0) || defaults.flat_map(|it| it.bytes()).any(|it| it == 0) {
+            if self.has_nul() {
                 return Err("holds a NUL character".into());
             }
-            split()?.iter().map(|it| self.substitute(it, scope)).collect()
+            split()?.iter().map(|word| self.substitute(word, scope)).collect()
         });
+        let words = words.as_ref().map_err(ValueError::clone)?;
+
         let number = scope.replica.unwrap_or(0).to_string();
-        let numbered = |word: &Word| {
+        let mut numbered = Vec::new();
+        for word in words {
             let pieces: Vec<&[u8]> = word.text.split(|&byte| byte == REPLICA).collect();
             let text = pieces.join(number.as_bytes());
-            scope.charge(text.len()).map(|()| Word { text, ..*word })
-        };
-        words.as_ref().map_err(Clone::clone)?.iter().map(numbered).collect()
+            scope.charge(text.len())?;
+            numbered.push(Word { text, ..*word });
+        }
+        Ok(numbered)
+    }
+
+    fn has_nul(&self) -> bool {
+        let mut defaults = self.variables.iter().filter_map(|variable| variable.default.as_ref());
+        self.marked.contains(&0) || defaults.any(|default| default.contains('\0'))
+    }
+
+    /// The variable whose index is written in `digits`.
+    fn variable_at(&self, digits: &[u8]) -> Option<&Variable> {
+        let index: usize = str::from_utf8(digits).ok()?.parse().ok()?;
+        self.variables.get(index)
     }
 
     fn substitute(&self, marked: &[u8], scope: &Scope<'_>) -> Result<Word, ValueError> {
         let mut text = Vec::new();
-        for (position, piece) in marked.split(|&byte| byte == MARK).enumerate() {
-            let index = str::from_utf8(piece).ok().and_then(|it| it.parse().ok());
-            let variable = index.and_then(|index: usize| self.variables.get(index));
-            let piece = match variable.filter(|_| position % 2 == 1) {
-                Some(variable) => variable.value(scope)?,
-                None => piece,
-            };
+        for (position, mut piece) in marked.split(|&byte| byte == MARK).enumerate() {
+            let is_between_marks = position % 2 == 1;
+            if is_between_marks && let Some(variable) = self.variable_at(piece) {
+                piece = variable.value(scope)?;
+            }
             scope.charge(piece.len())?;
             if text.len() + piece.len() > MAX_WORD {
                 return Err(ValueError::with_advice(
@@ -167,6 +182,7 @@ impl Template {
             text.extend(piece);
         }
         text.shrink_to_fit();
+
         let mut after_dollars = marked.split(|&byte| byte == b'$').skip(1);
         Ok(Word {
             text,
@@ -178,38 +194,39 @@ impl Template {
 
 impl Variable {
     fn value<'a>(&'a self, scope: &Scope<'a>) -> Result<&'a [u8], ValueError> {
-        let (name, default) = (&self.name, self.default.as_deref());
-        if default.is_some_and(|it| it.contains("${{")) {
+        let name = &self.name;
+        let default = self.default.as_deref();
+        if default.is_some_and(|default| default.contains("${{")) {
             return Err(ValueError::with_advice("a default cannot hold another ${{...}}"));
         }
         if name == "REPLICA" && scope.replica.is_some() {
             return Ok(&[REPLICA]);
         }
-        let value = scope.variables.values.get(OsStr::new(name));
-        value
-            .map(|it| it.as_encoded_bytes())
-            .filter(|value| !value.is_empty() || default.is_none())
-            .or(default.map(str::as_bytes))
-            .ok_or_else(|| {
-                ValueError::with_advice(format!(
-                    "the variable {name} is not set; set it, or write ${{{{{name}:-default}}}}"
-                ))
-            })
+
+        match (scope.variables.values.get(OsStr::new(name)), default) {
+            (Some(value), Some(default)) if value.is_empty() => Ok(default.as_bytes()),
+            (Some(value), _) => Ok(value.as_encoded_bytes()),
+            (None, Some(default)) => Ok(default.as_bytes()),
+            (None, None) => Err(ValueError::with_advice(format!(
+                "the variable {name} is not set; set it, or write ${{{{{name}:-default}}}}"
+            ))),
+        }
     }
 }
 
-/// The variable that `text` starts with, and what follows its `}}`.
-fn variable(text: &str) -> Option<(Variable, &str)> {
-    let (name, rest) = text.split_at(name_length(text.as_bytes()));
-    if !name.starts_with(|c: char| !c.is_ascii_digit()) {
+/// Takes a variable and its `}}` off the start of `text`. With no variable there, `text` stays.
+fn take_variable(text: &mut &str) -> Option<Variable> {
+    let (name, after_name) = text.split_at(name_length(text.as_bytes()));
+    if !name.starts_with(|letter: char| !letter.is_ascii_digit()) {
         return None;
     }
-    let (default, rest) = match rest.strip_prefix(":-") {
-        Some(rest) => rest.split_once("}}").map(|it| (Some(it.0.into()), it.1))?,
-        None => (None, rest.strip_prefix("}}")?),
-    };
-    let name = name.into();
-    Some((Variable { name, default }, rest))
+    if let Some(after_dash) = after_name.strip_prefix(":-") {
+        let (default, rest) = after_dash.split_once("}}")?;
+        *text = rest;
+        return Some(Variable { name: name.into(), default: Some(default.into()) });
+    }
+    *text = after_name.strip_prefix("}}")?;
+    Some(Variable { name: name.into(), default: None })
 }
 
 fn name_length(text: &[u8]) -> usize {

@@ -28,7 +28,7 @@ pub struct ReaderKey {
     pub example: &'static str,
 }
 
-/// Makes [`KEYS`] and [`DOCS`] from one table. They are apart so that the binary holds no `DOCS`.
+/// Makes [`KEYS`] and [`DOCS`] from one table. The two are apart so that the binary holds no `DOCS`.
 ///
 /// A row has the name, an example, the topic, the shape, the default and the meaning. A row of
 /// `KEYS` goes on with where a service has its value, and how that is set.
@@ -58,7 +58,7 @@ macro_rules! keys {
             },
         }),*];
 
-        /// tests/generated_files.rs makes the manual's tables, the man page's and the schema of these.
+        /// tests/generated_files.rs makes the manual's tables, the man page and the schema from these.
         pub const DOCS: &[KeyDoc] = &[
             $(KeyDoc {
                 name: $reader_name,
@@ -263,12 +263,13 @@ keys! {[
     "ready-check", r#""tcp:6380""#, Failures, Check,
     default: "none",
     "A [check](zero-downtime.md#readiness) as for `--ready-check`, or a table with limits of its own. Without one, a service is ready once started.",
-    spec.check_with_limits(CheckKind::Ready), |spec, input| spec.set_check(CheckKind::Ready, input.check(values::check)?);
+    (&spec.ready_check, spec.check_limits[CheckKind::Ready as usize]),
+    |spec, input| spec.set_check(CheckKind::Ready, input.check(values::check)?);
 
     "live-check", r#""http://localhost:8000/health""#, Failures, Check,
     default: "none",
     "A [check for a hang](zero-downtime.md#liveness) as for `--live-check`, or a table with limits of its own. A hung service is stopped, and `restart` applies.",
-    spec.check_with_limits(CheckKind::Live),
+    (&spec.live_check, spec.check_limits[CheckKind::Live as usize]),
     |spec, input| spec.set_check(CheckKind::Live, input.check(values::active_check)?);
 
     "start-timeout", r#""60s""#, Failures, DurationOrNone,
@@ -279,13 +280,18 @@ keys! {[
     "drain", "true", Stop, Switch,
     default: "`false`",
     "If true, when its turn comes, wait for an instant with [no request in flight](zero-downtime.md#drain).",
-    spec.drain.is_some(), |spec, input| spec.drain = input.switch()?.then_some(DEFAULT_DRAIN_TIMEOUT);
+    spec.drain.is_some(), |spec, input| spec.drain = if input.switch()? { Some(DEFAULT_DRAIN_TIMEOUT) } else { None };
 
     "drain-timeout", r#""10s""#, Stop, Duration,
     default: r#"`"10s"`"#,
     "The longest that `drain` takes.",
     spec.drain.filter(|limit| limit.is_given),
-    |spec, input| spec.drain = spec.drain.and(Some(TimeLimit::given(input.scalar(values::duration)?)));
+    |spec, input| {
+        let timeout = input.scalar(values::duration)?;
+        if let Some(limit) = &mut spec.drain {
+            *limit = TimeLimit::given(timeout);
+        }
+    };
 
     "stop-signal", r#""QUIT""#, Stop, Signal,
     default: r#"`"TERM"`, or a [known program's](stopping.md#known-programs) own"#,

@@ -23,11 +23,11 @@ pub enum Format {
 pub struct Files {
     /// By rising phase.
     pub services: Vec<ServiceSpec>,
-    /// What they say beside the services, for the part that knows their format.
+    /// What the files say beside the services, for the part that knows their format.
     pub settings: Settings,
 }
 
-/// `user` is the default for the services' key. With no `format`, each file has the one that its name says.
+/// `user` is the default for the services' `user` key. With no `format`, a file's name decides.
 pub fn files(
     paths: &[PathBuf],
     user: Option<&User>,
@@ -91,7 +91,8 @@ pub fn source(file: &Path) -> Result<Source, String> {
 
 fn unreadable(path: &Path, error: io::Error) -> String {
     let hint = invisible_hint(path.as_os_str().as_encoded_bytes());
-    let (path, why) = (path_name(path), sys::reason(error));
+    let path = path_name(path);
+    let why = sys::reason(error);
     format!("cannot read --config {path}: {why}{hint}")
 }
 

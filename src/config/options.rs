@@ -15,7 +15,7 @@ use std::time::Duration;
 pub struct Options {
     /// The paths of `--config`.
     pub files: Vec<PathBuf>,
-    /// Of all those files. With none, each has the one that its name says.
+    /// The format of all the files. With none, each file's name decides.
     pub format: Option<Format>,
     pub stop_on: SignalSet,
     /// A known program's own stop signal begins the shutdown too, while that program runs.
@@ -37,7 +37,7 @@ pub struct Options {
     pub platform_limit: PlatformLimit,
     /// The platform's default limit, where that is under 30 s. `grace` overrides it.
     pub short_platform_limit: Option<Duration>,
-    /// For the hooks. The command and the services have their own.
+    /// The user for the hooks. The command and the services have their own.
     pub user: Option<User>,
     pub batch: bool,
     pub ready_interval: Duration,
@@ -104,8 +104,10 @@ impl Default for Options {
 impl Options {
     /// What to send for a received signal, or `None` to drop it.
     pub fn rewrite(&self, received: Signal) -> Option<Signal> {
-        let rule = self.rewrites.iter().rfind(|rule| rule.from == received);
-        rule.map_or(Some(received), |rule| rule.to)
+        match self.rewrites.iter().rfind(|rule| rule.from == received) {
+            Some(rule) => rule.to,
+            None => Some(received),
+        }
     }
 
     pub fn hooks(&self) -> impl Iterator<Item = &Argv> {

@@ -21,25 +21,42 @@ pub enum Destination {
     Prefixed(Stream),
     File(LogFile),
     Discard,
-    /// Its errors go wherever its output goes, in the order written.
+    /// The service's errors go wherever its output goes, in the order written.
     Joined,
 }
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LogFile {
     pub path: FilePath,
-    /// With none, it is never rotated.
+    /// With none, the file is never rotated.
     pub max_size: Option<u64>,
     pub backups: u32,
 }
 
 impl LogFile {
+    fn from_table(input: Input<'_>) -> Result<Self, ValueError> {
+        let [file, max_size, backups] = input.fields(["file", "max-size", "backups"])?;
+        let Some(file) = file else {
+            let why = r#"the table needs a key such as file = "/var/log/app.log""#;
+            return Err(ValueError::with_advice(why));
+        };
+
+        let backups = field("backups", backups, values::count)?.unwrap_or(DEFAULT_BACKUPS);
+        if backups > MAX_BACKUPS {
+            return Err(ValueError::with_advice(format!("backups: more than {MAX_BACKUPS}")));
+        }
+        let max_size = field("max-size", max_size, values::size)?.unwrap_or(Some(DEFAULT_MAX_SIZE));
+        let path = file.path()?;
+        Self::check_path(&path.path)?;
+        Ok(Self { path, max_size, backups })
+    }
+
     pub fn check_writable(&self) -> Result<(), String> {
         SafePath::check_writable_file(&self.path.path)
             .map_err(|error| format!("cannot write the log file {}: {}", self.path, reason(error)))
     }
 
-    /// Each part of the path is opened by itself, for each service, before anything starts.
+    /// Bounds the path, because each of its parts is opened, for each service, before the start.
     pub fn check_path(path: &Path) -> Parsed<()> {
         let bytes = path.as_os_str().as_encoded_bytes();
         if bytes.len() > 4096 || memchr::memchr_iter(b'/', bytes).count() > 100 {
@@ -53,11 +70,11 @@ impl Destination {
     pub fn file(&self) -> Option<&LogFile> {
         match self {
             Self::File(file) => Some(file),
-            _ => None,
+            Self::Plain(_) | Self::Prefixed(_) | Self::Discard | Self::Joined => None,
         }
     }
 
-    /// Whether it cannot do without a pipe of lameduck's.
+    /// Whether the stream has to pass through a pipe of lameduck's.
     pub fn is_captured(&self) -> bool {
         matches!(self, Self::Prefixed(_) | Self::File(_))
     }
@@ -65,21 +82,7 @@ impl Destination {
     /// The value of the key for the service's `stream`.
     pub fn parse(input: Input<'_>, stream: Stream) -> Result<Self, ValueError> {
         if matches!(input.value, Value::Table(_)) {
-            let [file, max_size, backups] = input.fields(["file", "max-size", "backups"])?;
-            let file = file.ok_or_else(|| {
-                ValueError::with_advice(
-                    r#"the table needs a key such as file = "/var/log/app.log""#,
-                )
-            })?;
-            let backups = field("backups", backups, values::count)?.unwrap_or(DEFAULT_BACKUPS);
-            if backups > MAX_BACKUPS {
-                return Err(ValueError::with_advice(format!("backups: more than {MAX_BACKUPS}")));
-            }
-            let max_size =
-                field("max-size", max_size, values::size)?.unwrap_or(Some(DEFAULT_MAX_SIZE));
-            let path = file.path()?;
-            LogFile::check_path(&path.path)?;
-            return Ok(Self::File(LogFile { path, max_size, backups }));
+            return LogFile::from_table(input).map(Self::File);
         }
         let path = input.path()?;
         LogFile::check_path(&path.path)?;

@@ -32,7 +32,7 @@ pub fn limit() -> PlatformLimit {
         "DYNO",
     ];
     let has_marker =
-        || ["/.dockerenv", "/run/.containerenv"].iter().any(|it| Path::new(it).exists());
+        || ["/.dockerenv", "/run/.containerenv"].iter().any(|marker| Path::new(marker).exists());
     if variables.into_iter().any(has) || is_systemds_main_process() {
         PlatformLimit::Known
     } else if sys::own_pid() == Pid::INIT || has("container") || has_marker() {
@@ -63,13 +63,16 @@ pub fn is_systemds_main_process() -> bool {
 /// Any other kind of address, such as a virtual machine's, is left to the command.
 pub fn notify_socket() -> Option<Vec<u8>> {
     let address = std::env::var_os("NOTIFY_SOCKET")?.into_encoded_bytes();
-    matches!(address.first(), Some(b'/' | b'@')).then_some(address)
+    match address.first() {
+        Some(b'/' | b'@') => Some(address),
+        _ => None,
+    }
 }
 
 /// Kubernetes gives each pod variables that locate every Service of its namespace, such as
 /// `LAMEDUCK_DRAIN_PORT=tcp://10.0.0.1:80` for one named `lameduck-drain`.
 pub fn is_service_link(name: &str, value: &[u8]) -> bool {
-    let is_url = [b"tcp://", b"udp://", b"sctp:/"].iter().any(|it| value.starts_with(*it));
+    let is_url = [b"tcp://", b"udp://", b"sctp:/"].iter().any(|scheme| value.starts_with(*scheme));
     let is_numbered = |rest: &str| rest.starts_with(|letter: char| letter.is_ascii_digit());
     (name.ends_with("_PORT") && is_url)
         || name.ends_with("_SERVICE_HOST")

@@ -28,10 +28,10 @@ impl TimeLimit {
 /// What is known of when the platform will send SIGKILL.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum PlatformLimit {
-    /// Outside a container, nothing is expected to.
+    /// Outside a container, nothing is expected to send it.
     #[default]
     None,
-    /// The user has said, or the platform's default leaves time for lameduck's.
+    /// The user has given the limit, or the platform's default leaves time for lameduck's.
     Known,
     /// In any other container, Docker's default is assumed.
     Assumed,
@@ -77,7 +77,7 @@ pub enum TerminalUse {
     FromTheStart,
     /// From the start, if the standard streams look interactive.
     WhenInteractive,
-    /// Only when it tries to use it. Until then Ctrl-C reaches lameduck.
+    /// Only when the command tries to use it. Until then Ctrl-C reaches lameduck.
     OnDemand,
 }
 
@@ -99,7 +99,7 @@ pub enum InputSource {
     Null,
     /// A pipe that never ends.
     Open,
-    /// Its first kept socket, as FastCGI has it.
+    /// The service's first kept socket, as FastCGI has it.
     Socket,
 }
 
@@ -142,7 +142,7 @@ pub enum ShutdownTimeout {
     /// The command's default, or that of the format that the service was read from.
     ByDefault(Duration),
     Never,
-    /// Until the deadline that it shares with the other services that have no timeout of their own.
+    /// The services that have no timeout of their own share one deadline.
     Shared,
 }
 

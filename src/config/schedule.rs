@@ -24,7 +24,7 @@ pub enum Schedule {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "CronText", try_from = "CronText")]
 pub struct CronSchedule {
-    /// As it was typed.
+    /// The expression as it was typed.
     text: String,
     cron: Rc<Cron>,
     pub zone: Rc<Zone>,
@@ -68,16 +68,24 @@ impl Schedule {
         if typed.len() > MAX_LENGTH {
             return Err("longer than 1,024 bytes");
         }
-        let text = Vec::from_iter(values::keyword(typed).split_whitespace()).join(" ");
+        let lower_case = values::keyword(typed);
+        let words: Vec<&str> = lower_case.split_whitespace().collect();
+        let text = words.join(" ");
         if let Some(interval) = text.strip_prefix("@every") {
             return values::positive_duration(interval.as_bytes()).map(Self::Every);
         }
         if text == "@reboot" {
             return Err("@reboot is no schedule, but once = true does that");
         }
-        let zone = zone.map_or_else(Zone::of_system, Zone::named)?;
+
+        let zone = match zone {
+            Some(name) => Zone::named(name)?,
+            None => Zone::of_system()?,
+        };
         let schedule = CronSchedule::try_from(CronText { text, zone })?;
-        schedule.next_after(Timestamp::UNIX_EPOCH).ok_or("no such day ever comes")?;
+        if schedule.next_after(Timestamp::UNIX_EPOCH).is_none() {
+            return Err("no such day ever comes");
+        }
         Ok(Self::Cron(schedule))
     }
 }
@@ -94,12 +102,11 @@ impl fmt::Display for Schedule {
 impl CronSchedule {
     pub fn next_after(&self, time: Timestamp) -> Option<ZonedDateTime> {
         let second = Timestamp::from_second(time.as_second()).ok()?;
-        self.cron
-            .find_next_occurrence(&second.to_zoned_datetime(self.zone.rules.clone()), false)
-            .ok()
+        let local = second.to_zoned_datetime(self.zone.rules.clone());
+        self.cron.find_next_occurrence(&local, false).ok()
     }
 
-    /// It names times of day, and not an interval such as every five minutes.
+    /// Whether the schedule names times of day, and not an interval such as every five minutes.
     pub fn is_at_fixed_times(&self) -> bool {
         self.cron.determine_job_type() == JobType::FixedTime
     }
@@ -107,7 +114,7 @@ impl CronSchedule {
 
 /// cron runs on a day that either day field names, unless one of the two begins with `*`.
 fn needs_both_day_fields(expression: &str) -> bool {
-    let fields = Vec::from_iter(expression.split(' '));
+    let fields: Vec<&str> = expression.split(' ').collect();
     let [.., day_of_month, _month, day_of_week] = fields[..] else {
         return false;
     };

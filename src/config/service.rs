@@ -1,6 +1,6 @@
 //! What one service is, whichever format it was read from.
 
-use super::check::{Check, CheckKind, CheckLimits, Listen};
+use super::check::{Check, CheckKind, CheckLimits, CheckWithLimits, Listen};
 use super::events::{self, EventType};
 use super::output::Destination;
 use super::policy::{InputSource, Restart, RestartPolicy, ShutdownTimeout, TimeLimit};
@@ -31,14 +31,14 @@ pub struct ServiceSpec {
     pub kind: Kind,
     pub schedule: Option<Schedule>,
     pub timezone: Option<String>,
-    /// Its end ends the run, and lameduck is ready only while it is.
+    /// The run ends when this service does, and lameduck is ready only while the service is.
     pub is_essential: bool,
-    /// How it stops counts in the exit code, even if it is not essential.
+    /// How the service stops counts in the exit code, even if it is not essential.
     pub sets_exit_code: bool,
     pub autostart: bool,
     pub restart: Restart,
     pub max_restarts: Option<u32>,
-    /// In a row.
+    /// The limit on failures in a row.
     pub max_failures: Option<u32>,
     pub restart_policy: RestartPolicy,
     /// To the restart rule, any other end is a failure.
@@ -51,7 +51,7 @@ pub struct ServiceSpec {
     /// By [`CheckKind`].
     pub check_limits: [CheckLimits; 2],
     pub listen: Vec<Listen>,
-    /// For the paths among those.
+    /// The mode of the paths in `listen`.
     pub listen_mode: Option<u32>,
     pub listen_owner: Option<User>,
     pub start_timeout: Option<Duration>,
@@ -63,15 +63,15 @@ pub struct ServiceSpec {
     pub shutdown_timeout: ShutdownTimeout,
     /// Exit codes that count as 0.
     pub ok_exits: Vec<u8>,
-    /// It runs until its last descendant has ended, and not just its main process.
+    /// The service runs until its last descendant has ended, and not just its main process.
     pub wait_all: bool,
-    /// It is known to have no work to finish, so dying of the stop signal is a clean stop.
+    /// The service has no work to finish, so dying of the stop signal is a clean stop.
     pub is_server: bool,
     pub env: Vec<(String, OsString)>,
     pub env_files: Vec<FilePath>,
     pub user: Option<User>,
     pub keeps_home: bool,
-    /// Its environment names it, its group and the server that controls it.
+    /// The service's environment names the service, its group and the server that controls it.
     pub has_identity_variables: bool,
     pub umask: Option<u32>,
     pub input: InputSource,
@@ -80,10 +80,10 @@ pub struct ServiceSpec {
     /// Two prefixed streams have a pipe each. They can then be told apart, but lose their order.
     pub has_separate_streams: bool,
     pub workdir: Option<FilePath>,
-    /// With any, it is an event listener.
+    /// With any events, the service is an event listener.
     pub events: Vec<EventType>,
     pub event_buffer: u32,
-    /// What it answers to a log event goes to lameduck's standard output.
+    /// What the listener answers to a log event goes to lameduck's standard output.
     pub prints_results: bool,
     /// The streams that event listeners are told of.
     pub log_events: Vec<Stream>,
@@ -107,11 +107,11 @@ impl Phase {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
-    /// It is meant to keep running. Others may start once it is ready.
+    /// A daemon is meant to keep running. Others may start once it is ready.
     Daemon,
-    /// It runs once. Others may start once it has exited 0.
+    /// A step runs once. Others may start once it has exited 0.
     Step,
-    /// It runs at set times, and nothing waits for it.
+    /// A scheduled service runs at set times, and nothing waits for it.
     Scheduled,
 }
 
@@ -179,13 +179,18 @@ impl ServiceSpec {
         }
     }
 
-    /// Turns it into something that runs to its end, with the defaults for that.
+    /// Turns the service into something that runs to its end, with the defaults for that.
     pub fn make(&mut self, kind: Kind) {
-        (self.kind, self.start_timeout, self.is_server) = (kind, None, false);
-        self.is_essential &= kind != Kind::Scheduled;
+        self.kind = kind;
+        self.start_timeout = None;
+        self.is_server = false;
+        if kind == Kind::Scheduled {
+            self.is_essential = false;
+        }
     }
 
-    pub fn set_check(&mut self, kind: CheckKind, (check, limits): (Check, CheckLimits)) {
+    pub fn set_check(&mut self, kind: CheckKind, value: CheckWithLimits) {
+        let CheckWithLimits { check, limits } = value;
         self.check_limits[kind as usize] = limits;
         match kind {
             CheckKind::Ready => self.ready_check = Some(check),
@@ -229,10 +234,6 @@ impl ServiceSpec {
         }
     }
 
-    pub fn check_with_limits(&self, kind: CheckKind) -> (Option<&Check>, CheckLimits) {
-        (self.check(kind), self.check_limits[kind as usize])
-    }
-
     pub fn is_listener(&self) -> bool {
         !self.events.is_empty()
     }
@@ -243,12 +244,11 @@ impl ServiceSpec {
 
     /// The name that all replicas of this service share, or that of its group if it is `GROUP:NAME`.
     pub fn base_name(&self) -> Option<&str> {
-        let split = if self.replica.is_some() {
-            self.name.rsplit_once('.')
-        } else {
-            self.name.split_once(':')
+        let (base, _) = match self.replica {
+            Some(_) => self.name.rsplit_once('.')?,
+            None => self.name.split_once(':')?,
         };
-        split.map(|it| it.0)
+        Some(base)
     }
 
     /// A service that is in no group is one by itself.
@@ -257,17 +257,20 @@ impl ServiceSpec {
     }
 
     pub fn name_in_group(&self) -> &str {
-        self.name.split_once(':').filter(|_| self.replica.is_none()).map_or(&self.name, |it| it.1)
+        match self.name.split_once(':') {
+            Some((_, name)) if self.replica.is_none() => name,
+            Some(_) | None => &self.name,
+        }
     }
 
     pub fn is_expected(&self, status: ExitStatus) -> bool {
         match &self.expected_exits {
-            Some(codes) => codes.iter().any(|&it| status == ExitStatus::Exited(it)),
+            Some(codes) => codes.iter().any(|&code| status == ExitStatus::Exited(code)),
             None => self.effective_exit_code(status.code()) == 0,
         }
     }
 
-    /// What the log calls it.
+    /// What the log calls the service.
     pub fn title(&self) -> String {
         match self.phase {
             Phase::Command => "the command".into(),

@@ -11,6 +11,12 @@ pub struct Source {
     newlines: Vec<usize>,
 }
 
+pub struct Line<'a> {
+    /// Counted from 1.
+    pub number: usize,
+    pub text: &'a str,
+}
+
 impl Source {
     pub fn new(name: String, contents: &[u8]) -> Result<Self, ConfigError> {
         if contents.len() > MAX_FILE_SIZE {
@@ -32,22 +38,22 @@ impl Source {
     }
 
     fn index(name: String, text: String) -> Self {
-        let newlines = text.match_indices('\n').map(|it| it.0).collect();
+        let newlines = text.match_indices('\n').map(|(offset, _)| offset).collect();
         Self { name, text, newlines }
     }
 
-    /// The number and the text of the line that holds `offset`.
-    pub fn line_at(&self, offset: usize) -> (usize, &str) {
+    /// The line that holds `offset`.
+    pub fn line_at(&self, offset: usize) -> Line<'_> {
         let index = self.newlines.partition_point(|&newline| newline < offset);
-        let start = index.checked_sub(1).map_or(0, |it| self.newlines[it] + 1);
-        let end = self.newlines.get(index).map_or(self.text.len(), |&it| it);
-        (index + 1, &self.text[start..end])
+        let start = if index == 0 { 0 } else { self.newlines[index - 1] + 1 };
+        let end = self.newlines.get(index).copied().unwrap_or(self.text.len());
+        Line { number: index + 1, text: &self.text[start..end] }
     }
 
     pub fn error(&self, offset: usize, message: &str) -> ConfigError {
         const MAX_HINTED_LINE: usize = 4096;
-        let (number, line) = self.line_at(offset);
-        let line = &line.as_bytes()[..line.len().min(MAX_HINTED_LINE)];
+        let Line { number, text } = self.line_at(offset);
+        let line = &text.as_bytes()[..text.len().min(MAX_HINTED_LINE)];
         ConfigError {
             file: self.name.clone(),
             line: Some(number),

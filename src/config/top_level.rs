@@ -1,6 +1,7 @@
 //! The options and the services together, and the options that depend on the services.
 
 use super::budget;
+use super::check::Check;
 use super::graph::{self, RankedSpecs};
 use super::options::Options;
 use super::policy::SecondSignal;
@@ -22,13 +23,14 @@ impl Config {
     }
 
     pub fn command(&self) -> Option<&ServiceSpec> {
-        self.services.last().filter(|it| it.is_command())
+        self.services.last().filter(|service| service.is_command())
     }
 
     /// Whether the command is all that is ever run.
     pub fn runs_one_program(&self) -> bool {
-        let runs_alone =
-            |it: &ServiceSpec| it.is_command() && it.checks().all(|it| !it.needs_process());
+        let runs_alone = |service: &ServiceSpec| {
+            service.is_command() && !service.checks().any(Check::needs_process)
+        };
         self.services.iter().all(runs_alone)
             && self.options.hooks().next().is_none()
             && self.options.files.is_empty()

@@ -1,11 +1,12 @@
 //! A key's value as a file gave it, and the ways to read one.
 
-use super::check::{Check, CheckLimits};
+use super::check::{Check, CheckLimits, CheckWithLimits};
 use super::error::ValueError;
 use super::interpolate::{Scope, Template, Word};
+use super::shell_script::ScriptFinder;
+use super::spelling;
 use super::types::Argv;
 use super::values::{self, Parsed};
-use super::{shell_script, spelling};
 use crate::types::FilePath;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -16,9 +17,15 @@ pub enum Value {
     Number(String, Option<i64>),
     Text(Template),
     List(Vec<Value>),
-    Table(Vec<(String, Value)>),
+    Table(Vec<Field>),
     /// A kind of value that no key takes, such as a date.
     Other,
+}
+
+/// One entry of a table.
+pub struct Field {
+    pub name: String,
+    pub value: Value,
 }
 
 /// A value, with the scope that fills in its variables.
@@ -88,29 +95,29 @@ impl<'a> Input<'a> {
     /// One item, or an array of them.
     pub fn list<T>(
         self,
-        item: impl Fn(Self) -> Result<T, ValueError>,
+        parse: impl Fn(Self) -> Result<T, ValueError>,
     ) -> Result<Vec<T>, ValueError> {
         match self.value {
-            Value::List(items) => items.iter().map(|it| item(self.with(it))).collect(),
-            _ => Ok(vec![item(self)?]),
+            Value::List(items) => items.iter().map(|item| parse(self.with(item))).collect(),
+            _ => Ok(vec![parse(self)?]),
         }
     }
 
     /// The values of a table's `keys`, which are all that it may have.
     pub fn fields<const N: usize>(self, keys: [&str; N]) -> Result<[Option<Self>; N], ValueError> {
-        let (Value::Table(entries), mut fields) = (self.value, [None; N]) else {
+        let Value::Table(entries) = self.value else {
             return Err("not a table".into());
         };
-        for (name, value) in entries {
-            let index = keys.iter().position(|it| it.eq_ignore_ascii_case(name));
-            let unknown = || {
+        let mut fields = [None; N];
+        for Field { name, value } in entries {
+            let Some(index) = keys.iter().position(|key| key.eq_ignore_ascii_case(name)) else {
                 let advice = match spelling::closest(name, keys.into_iter()) {
                     Some(meant) => format!("did you mean {meant}?"),
                     None => format!("the keys are {}", keys.join(", ")),
                 };
-                ValueError::with_advice(format!("unknown key {name}; {advice}"))
+                return Err(ValueError::with_advice(format!("unknown key {name}; {advice}")));
             };
-            fields[index.ok_or_else(unknown)?] = Some(self.with(value));
+            fields[index] = Some(self.with(value));
         }
         Ok(fields)
     }
@@ -124,7 +131,7 @@ impl<'a> Input<'a> {
     }
 
     pub fn argv(self) -> Result<Argv, ValueError> {
-        self.command(match self.value {
+        let words = match self.value {
             Value::Text(template) => template.split(self.scope)?,
             Value::List(items) => items
                 .iter()
@@ -132,38 +139,43 @@ impl<'a> Input<'a> {
                 .collect::<Result<_, _>>()?,
             Value::Table(_) => return self.split_variable(),
             _ => return Err("not a string or an array of strings".into()),
-        })
+        };
+        self.command(words)
     }
 
     /// `{ split = "${{NAME}}" }`. The variable is the whole command, so nothing is spliced into code.
     fn split_variable(self) -> Result<Argv, ValueError> {
         let [variable] = self.fields(["split"])?;
-        match variable.filter(|it| it.template().is_ok_and(Template::is_one_variable)) {
-            Some(variable) => Ok(values::argv(&variable.template()?.fill(self.scope)?.text)?),
-            None => Err(ValueError::with_advice(
+        match variable.map(|input| input.value) {
+            Some(Value::Text(template)) if template.is_one_variable() => {
+                let command = template.fill(self.scope)?;
+                Ok(values::argv(&command.text)?)
+            }
+            _ => Err(ValueError::with_advice(
                 r#"split takes one variable and nothing else, as in { split = "${{NAME}}" }"#,
             )),
         }
     }
 
     /// A string, or a table with that string and the check's own limits.
-    pub fn check(
-        self,
-        parse: fn(&[u8]) -> Parsed<Check>,
-    ) -> Result<(Check, CheckLimits), ValueError> {
+    pub fn check(self, parse: fn(&[u8]) -> Parsed<Check>) -> Result<CheckWithLimits, ValueError> {
         if !matches!(self.value, Value::Table(_)) {
-            return Ok((self.plain_check(parse)?, CheckLimits::default()));
+            let check = self.plain_check(parse)?;
+            return Ok(CheckWithLimits { check, limits: CheckLimits::default() });
         }
+
         let [check, interval, timeout, failures] =
             self.fields(["check", "interval", "timeout", "failures"])?;
-        let missing =
-            || ValueError::with_advice(r#"the table needs a key such as check = "tcp:8080""#);
         let limits = CheckLimits {
             interval: field("interval", interval, values::positive_duration)?,
             timeout: field("timeout", timeout, values::positive_duration)?,
             failures: field("failures", failures, values::positive_count)?,
         };
-        Ok((check.ok_or_else(missing)?.plain_check(parse)?, limits))
+        let Some(check) = check else {
+            let why = r#"the table needs a key such as check = "tcp:8080""#;
+            return Err(ValueError::with_advice(why));
+        };
+        Ok(CheckWithLimits { check: check.plain_check(parse)?, limits })
     }
 
     fn plain_check(self, parse: fn(&[u8]) -> Parsed<Check>) -> Result<Check, ValueError> {
@@ -179,8 +191,9 @@ impl<'a> Input<'a> {
     }
 
     fn command(self, words: Vec<Word>) -> Result<Argv, ValueError> {
-        let is_script = shell_script::find(words.iter().map(|it| (&it.text[..], it.has_variable)));
-        for (word, is_script) in words.iter().zip(is_script) {
+        let mut scripts = ScriptFinder::default();
+        for word in &words {
+            let is_script = scripts.is_script(word);
             if is_script && word.has_variable {
                 return Err(ValueError::with_advice(
                     "${{...}} in a shell's -c script would become code; \
@@ -192,14 +205,15 @@ impl<'a> Input<'a> {
         if words.first().is_none_or(|program| program.text.is_empty()) {
             return Err("names no program".into());
         }
-        Ok(words.into_iter().map(|it| OsString::from_vec(it.text)).collect())
+        Ok(words.into_iter().map(|word| OsString::from_vec(word.text)).collect())
     }
 
     pub fn variables(self) -> Result<Vec<(String, OsString)>, ValueError> {
         let Value::Table(entries) = self.value else {
             return Err("not a table".into());
         };
-        let variable = |(name, value): &'a (String, Value)| {
+        let mut variables = Vec::new();
+        for Field { name, value } in entries {
             if name.is_empty() || name.contains(['=', '\0']) {
                 return Err("a name is empty or holds `=`".into());
             }
@@ -210,9 +224,9 @@ impl<'a> Input<'a> {
                 _ => return Err(format!("{name} is not a string, a number or a boolean").into()),
             };
             self.scope.charge(name.len())?;
-            Ok((name.clone(), OsString::from_vec(text)))
-        };
-        entries.iter().map(variable).collect()
+            variables.push((name.clone(), OsString::from_vec(text)));
+        }
+        Ok(variables)
     }
 }
 
@@ -222,6 +236,11 @@ pub fn field<T>(
     input: Option<Input<'_>>,
     parse: fn(&[u8]) -> Parsed<T>,
 ) -> Result<Option<T>, ValueError> {
-    let parsed = input.map(|it| it.scalar(parse)).transpose();
-    parsed.map_err(|error| ValueError::with_advice(format!("{name}: {}", error.why)))
+    let Some(input) = input else {
+        return Ok(None);
+    };
+    match input.scalar(parse) {
+        Ok(value) => Ok(Some(value)),
+        Err(error) => Err(ValueError::with_advice(format!("{name}: {}", error.why))),
+    }
 }

@@ -14,7 +14,6 @@ use std::time::Duration;
 
 pub type Parsed<T> = Result<T, &'static str>;
 
-const MALFORMED: &str = "not a duration";
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// Drops surrounding space, CR and a byte-order mark.
@@ -46,7 +45,8 @@ pub fn list<T>(typed: &[u8], parse: fn(&[u8]) -> Parsed<T>) -> Parsed<Vec<T>> {
 
 fn choice<T: Copy>(typed: &[u8], choices: &[(&str, T)]) -> Option<T> {
     let word = keyword(typed);
-    choices.iter().find(|it| it.0 == word).map(|it| it.1)
+    let &(_, value) = choices.iter().find(|&&(name, _)| name == word)?;
+    Some(value)
 }
 
 pub fn switch(typed: &[u8]) -> Parsed<bool> {
@@ -57,67 +57,111 @@ pub fn switch(typed: &[u8]) -> Parsed<bool> {
     }
 }
 
+#[derive(Clone, Copy)]
+enum DurationError {
+    Malformed,
+    Negative,
+    TooShort,
+    TooLong,
+}
+
+impl DurationError {
+    fn text(self) -> &'static str {
+        match self {
+            Self::Malformed => "not a duration",
+            Self::Negative => "negative",
+            Self::TooShort => "shorter than 1ms",
+            Self::TooLong => "longer than 365 days",
+        }
+    }
+}
+
 pub fn duration(typed: &[u8]) -> Parsed<Duration> {
-    const TOO_LONG: &str = "longer than 365 days";
+    read_duration(typed).map_err(DurationError::text)
+}
+
+pub fn positive_duration(typed: &[u8]) -> Parsed<Duration> {
+    read_positive_duration(typed).map_err(DurationError::text)
+}
+
+fn read_duration(typed: &[u8]) -> Result<Duration, DurationError> {
     let mut text = keyword(typed);
     if text.starts_with('-') {
-        return Err("negative");
+        return Err(DurationError::Negative);
     }
+
     // humantime would read "1 5s" as 15 seconds.
     let words: Vec<&str> = text.split_whitespace().collect();
     let numeric = |letter: char| letter.is_ascii_digit() || letter == '.';
     let splits_number = |pair: &[&str]| pair[0].ends_with(numeric) && pair[1].starts_with(numeric);
     if text.is_empty() || words.windows(2).any(splits_number) {
-        return Err(MALFORMED);
+        return Err(DurationError::Malformed);
     }
+
     if text.chars().all(numeric) {
         // humantime refuses a fraction finer than a nanosecond.
-        text.truncate(text.find('.').map_or(usize::MAX, |point| point + 10));
+        if let Some(point) = text.find('.') {
+            text.truncate(point + 10);
+        }
         text.push('s');
     }
     if text.starts_with('.') {
         text.insert(0, '0');
     }
+
     // humantime panics on a sum within a second of overflow, which takes numbers this long.
     let whole_part = |number: &str| number.split('.').next().map_or(0, str::len);
-    if text.split(|c| !numeric(c)).any(|n| whole_part(n) > 11) || text.len() > 64 {
-        return Err(TOO_LONG);
+    let mut numbers = text.split(|letter| !numeric(letter));
+    if numbers.any(|number| whole_part(number) > 11) || text.len() > 64 {
+        return Err(DurationError::TooLong);
     }
     match humantime::parse_duration(&text) {
         Ok(duration) if duration <= MAX_DURATION => Ok(duration),
-        Ok(_) => Err(TOO_LONG),
-        Err(_) => Err(MALFORMED),
+        Ok(_) => Err(DurationError::TooLong),
+        Err(_) => Err(DurationError::Malformed),
     }
 }
 
-pub fn positive_duration(typed: &[u8]) -> Parsed<Duration> {
-    let long_enough = |duration: &Duration| duration.as_millis() > 0;
-    Some(duration(typed)?).filter(long_enough).ok_or("shorter than 1ms")
+fn read_positive_duration(typed: &[u8]) -> Result<Duration, DurationError> {
+    let duration = read_duration(typed)?;
+    if duration.as_millis() == 0 {
+        return Err(DurationError::TooShort);
+    }
+    Ok(duration)
 }
 
-fn or_none(typed: &[u8], parse: fn(&[u8]) -> Parsed<Duration>) -> Parsed<Option<Duration>> {
-    match parse(typed) {
-        _ if keyword(typed) == "none" => Ok(None),
-        Err(MALFORMED) => Err("neither a duration nor none"),
-        parsed => parsed.map(Some),
+fn or_none(
+    typed: &[u8],
+    read: fn(&[u8]) -> Result<Duration, DurationError>,
+) -> Parsed<Option<Duration>> {
+    if keyword(typed) == "none" {
+        return Ok(None);
+    }
+    match read(typed) {
+        Ok(duration) => Ok(Some(duration)),
+        Err(DurationError::Malformed) => Err("neither a duration nor none"),
+        Err(error) => Err(error.text()),
     }
 }
 
 pub fn start_timeout(typed: &[u8]) -> Parsed<Option<Duration>> {
-    or_none(typed, positive_duration)
+    or_none(typed, read_positive_duration)
 }
 
 pub fn shutdown_timeout(typed: &[u8]) -> Parsed<ShutdownTimeout> {
-    Ok(or_none(typed, duration)?.map_or(ShutdownTimeout::Never, ShutdownTimeout::After))
+    match or_none(typed, read_duration)? {
+        Some(timeout) => Ok(ShutdownTimeout::After(timeout)),
+        None => Ok(ShutdownTimeout::Never),
+    }
 }
 
 pub fn signal(typed: &[u8]) -> Parsed<Signal> {
     let name = keyword(typed).to_ascii_uppercase();
-    match name.parse() {
+    let signal = match name.parse() {
         Ok(number) => Signal::new(number),
         Err(_) => Signal::named(name.strip_prefix("SIG").unwrap_or(&name)),
-    }
-    .ok_or("not a signal")
+    };
+    signal.ok_or("not a signal")
 }
 
 pub fn stop_signal(typed: &[u8]) -> Parsed<Signal> {
@@ -176,7 +220,8 @@ pub fn input(typed: &[u8]) -> Parsed<InputSource> {
 }
 
 pub fn stream(typed: &[u8]) -> Parsed<Stream> {
-    choice(typed, &Stream::BOTH.map(|it| (it.name(), it))).ok_or("neither stdout nor stderr")
+    choice(typed, &Stream::BOTH.map(|stream| (stream.name(), stream)))
+        .ok_or("neither stdout nor stderr")
 }
 
 /// Bytes, or KB, MB or GB of 1,024 each. Both 0 and `none` are no limit.
@@ -192,8 +237,11 @@ pub fn size(typed: &[u8]) -> Parsed<Option<u64>> {
         "g" => 30,
         _ => return Err(MALFORMED),
     };
-    let number = number.trim().parse::<f64>().ok().filter(|it| *it >= 0.0).ok_or(MALFORMED)?;
-    Ok(Some((number * (1u64 << shift) as f64).ceil() as u64).filter(|&it| it > 0))
+    let bytes = match number.trim().parse::<f64>() {
+        Ok(number) if number >= 0.0 => (number * (1u64 << shift) as f64).ceil() as u64,
+        _ => return Err(MALFORMED),
+    };
+    Ok(if bytes == 0 { None } else { Some(bytes) })
 }
 
 pub fn count(typed: &[u8]) -> Parsed<u32> {
@@ -201,7 +249,10 @@ pub fn count(typed: &[u8]) -> Parsed<u32> {
 }
 
 pub fn positive_count(typed: &[u8]) -> Parsed<u32> {
-    count(typed).ok().filter(|&it| it > 0).ok_or("not a whole number from 1 up")
+    match count(typed) {
+        Ok(count) if count > 0 => Ok(count),
+        _ => Err("not a whole number from 1 up"),
+    }
 }
 
 pub fn integer(typed: &[u8]) -> Parsed<i64> {
@@ -209,37 +260,40 @@ pub fn integer(typed: &[u8]) -> Parsed<i64> {
 }
 
 pub fn umask(typed: &[u8]) -> Parsed<u32> {
-    let mask = u32::from_str_radix(keyword(typed).trim_start_matches("0o"), 8).ok();
-    mask.filter(|&it| it <= 0o777).ok_or("not an octal number up to 777")
+    match u32::from_str_radix(keyword(typed).trim_start_matches("0o"), 8) {
+        Ok(mask) if mask <= 0o777 => Ok(mask),
+        _ => Err("not an octal number up to 777"),
+    }
 }
 
 pub fn pid(typed: &[u8]) -> Parsed<Pid> {
-    let number = keyword(typed).parse().ok().filter(|&number| number > 0);
-    number.map(Pid).ok_or("not a pid")
+    match keyword(typed).parse() {
+        Ok(number) if number > 0 => Ok(Pid(number)),
+        _ => Err("not a pid"),
+    }
 }
 
 /// `USER[:GROUP]`. Errors will show these names, so anything that cannot be one is refused unseen.
 pub fn user(text: &[u8]) -> Parsed<User> {
     let text = String::from_utf8_lossy(trim(text));
-    let (name, group) = text.split_once(':').map_or((&*text, ""), |it| (it.0.trim(), it.1.trim()));
-    let is_name = |text: &str| {
-        !text.contains(|it: char| it.is_control() || it.is_whitespace() || ":/=,".contains(it))
+    let (name, group) = match text.split_once(':') {
+        Some((name, group)) => (name.trim(), group.trim()),
+        None => (&*text, ""),
     };
-    if name.is_empty() || !is_name(name) || !is_name(group) {
+    let is_forbidden =
+        |letter: char| letter.is_control() || letter.is_whitespace() || ":/=,".contains(letter);
+    if name.is_empty() || name.contains(is_forbidden) || group.contains(is_forbidden) {
         return Err("not a user's name or number, with an optional group");
     }
-    Ok(User { name: name.into(), group: (!group.is_empty()).then(|| group.into()) })
+    let group = if group.is_empty() { None } else { Some(group.into()) };
+    Ok(User { name: name.into(), group })
 }
 
 pub fn name(typed: &[u8]) -> Parsed<String> {
-    let name = Some(trim(typed)).filter(|name| !name.is_empty());
-    Ok(String::from_utf8_lossy(name.ok_or("names no service")?).into())
-}
-
-pub fn name_and_signal(typed: &[u8]) -> Parsed<(String, Signal)> {
-    let colon = typed.iter().rposition(|&byte| byte == b':');
-    let colon = colon.ok_or("not NAME:SIGNAL")?;
-    Ok((name(&typed[..colon])?, signal(&typed[colon + 1..])?))
+    match trim(typed) {
+        [] => Err("names no service"),
+        name => Ok(String::from_utf8_lossy(name).into()),
+    }
 }
 
 pub fn log_format(typed: &[u8]) -> Parsed<LogFormat> {
@@ -248,8 +302,10 @@ pub fn log_format(typed: &[u8]) -> Parsed<LogFormat> {
 }
 
 pub fn verbosity(typed: &[u8]) -> Parsed<u8> {
-    let count = keyword(typed).parse().or(switch(typed).map(u8::from));
-    count.or(Err("not a count"))
+    if let Ok(count) = keyword(typed).parse() {
+        return Ok(count);
+    }
+    switch(typed).map(u8::from).or(Err("not a count"))
 }
 
 pub fn exit_code(typed: &[u8]) -> Parsed<u8> {
@@ -257,8 +313,10 @@ pub fn exit_code(typed: &[u8]) -> Parsed<u8> {
 }
 
 pub fn port(typed: &[u8]) -> Parsed<u16> {
-    let port = keyword(typed).parse().ok().filter(|&port| port != 0);
-    port.ok_or("not a port from 1 to 65535")
+    match keyword(typed).parse() {
+        Ok(port) if port != 0 => Ok(port),
+        _ => Err("not a port from 1 to 65535"),
+    }
 }
 
 pub fn path(typed: &[u8]) -> Parsed<PathBuf> {
@@ -279,11 +337,16 @@ pub fn split_words(typed: &[u8]) -> Parsed<Vec<Vec<u8>>> {
     let mut marked = Vec::new();
     for line in trim(typed).split_inclusive(|&byte| byte == b'\n') {
         marked.extend(line);
-        marked.extend(line.ends_with(b"\\\n").then_some(0));
+        if line.ends_with(b"\\\n") {
+            marked.push(0);
+        }
     }
+
     let mut words = shlex::bytes::split(&marked).ok_or("a quote is not closed")?;
     words.retain(|word| word.is_empty() || word.iter().any(|&byte| byte != 0));
-    words.iter_mut().for_each(|word| word.retain(|&byte| byte != 0));
+    for word in &mut words {
+        word.retain(|&byte| byte != 0);
+    }
     if words.first().is_none_or(Vec::is_empty) {
         return Err("names no program");
     }
@@ -297,23 +360,30 @@ pub fn listen(typed: &[u8]) -> Parsed<Addresses> {
 
 /// `[IP]:PORT`, or the path of a Unix socket.
 pub fn socket(typed: &[u8]) -> Parsed<Listen> {
-    match trim(typed).strip_prefix(b"unix:").or(Some(typed).filter(|it| it.contains(&b'/'))) {
-        Some(typed) => socket_path(typed).map(Listen::Unix),
-        None => listen(typed).map(Listen::Tcp),
+    if let Some(path) = trim(typed).strip_prefix(b"unix:") {
+        socket_path(path).map(Listen::Unix)
+    } else if typed.contains(&b'/') {
+        socket_path(typed).map(Listen::Unix)
+    } else {
+        listen(typed).map(Listen::Tcp)
     }
 }
 
 fn socket_path(typed: &[u8]) -> Parsed<PathBuf> {
     let path = path(typed.strip_prefix(b"//").unwrap_or(typed))?;
-    Some(path)
-        .filter(|it| it.as_os_str().len() < 108)
-        .ok_or("a socket's path has 107 bytes at most")
+    if path.as_os_str().len() > 107 {
+        return Err("a socket's path has 107 bytes at most");
+    }
+    Ok(path)
 }
 
 /// Any check but `notify`, which lameduck cannot run.
 pub fn active_check(typed: &[u8]) -> Parsed<Check> {
-    let is_active = |check: &Check| *check != Check::Notify;
-    Some(check(typed)?).filter(is_active).ok_or("notify is only for a ready check")
+    let check = check(typed)?;
+    if check == Check::Notify {
+        return Err("notify is only for a ready check");
+    }
+    Ok(check)
 }
 
 pub fn check(typed: &[u8]) -> Parsed<Check> {
@@ -335,8 +405,10 @@ pub fn check(typed: &[u8]) -> Parsed<Check> {
 /// What follows `exec:`.
 pub fn command_of_check(typed: &[u8]) -> Option<&[u8]> {
     let (scheme, rest) = trim(typed).split_at_checked("exec".len())?;
-    let command = rest.trim_ascii_start().strip_prefix(b":");
-    command.filter(|_| scheme.eq_ignore_ascii_case(b"exec"))
+    if !scheme.eq_ignore_ascii_case(b"exec") {
+        return None;
+    }
+    rest.trim_ascii_start().strip_prefix(b":")
 }
 
 fn http_check(url: &str) -> Parsed<Check> {
@@ -348,27 +420,26 @@ fn http_check(url: &str) -> Parsed<Check> {
     if host.contains('@') {
         return Err("a URL cannot hold a user or a password");
     }
+
     let host = host.to_ascii_lowercase();
     let has_port = host.contains(':') && !host.ends_with(']');
-    let with_port = format!("{host}{}", if has_port { "" } else { ":80" });
-    let endpoint = endpoint(&with_port)?;
-    let named_host = if host.starts_with(':') { "localhost" } else { "" };
+    let with_port = if has_port { host.clone() } else { format!("{host}:80") };
     Ok(Check::Http {
-        endpoint,
-        host: format!("{named_host}{host}"),
-        path: format!("{}{path}", if path.starts_with('/') { "" } else { "/" }),
+        endpoint: endpoint(&with_port)?,
+        host: if host.starts_with(':') { format!("localhost{host}") } else { host },
+        path: if path.starts_with('/') { path.into() } else { format!("/{path}") },
     })
 }
 
-/// Both, because a server told to listen on `localhost` picks either.
+/// Both addresses, because a server told to listen on `localhost` picks either.
 const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
 /// Like [`addresses`], but the host may be a name.
 fn endpoint(text: &str) -> Parsed<Endpoint> {
     let (host, port_text) = text.rsplit_once(':').unwrap_or(("", text));
     let is_name = host.len() <= 253
-        && host.contains(|it: char| it.is_ascii_alphabetic())
-        && host.chars().all(|it| it.is_ascii_alphanumeric() || "-._".contains(it));
+        && host.contains(|letter: char| letter.is_ascii_alphabetic())
+        && host.chars().all(|letter| letter.is_ascii_alphanumeric() || "-._".contains(letter));
     if is_name && host != "localhost" {
         return Ok(Endpoint::Name(host.into(), port(port_text.as_bytes())?));
     }

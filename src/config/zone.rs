@@ -41,7 +41,8 @@ impl TryFrom<Definition> for Zone {
             Definition::Tzif(contents) => TimeZone::tzif("Local", contents),
             Definition::Posix(rule) => TimeZone::posix(rule),
         };
-        Ok(Self { rules: rules.or(Err("not a time zone"))?, definition })
+        let rules = rules.map_err(|_| "not a time zone")?;
+        Ok(Self { rules, definition })
     }
 }
 
@@ -66,21 +67,25 @@ impl Zone {
     pub fn of_system() -> Parsed<Self> {
         let utc = || Definition::Posix("UTC0".into()).try_into();
         let Some(variable) = std::env::var_os("TZ") else {
-            return Self::in_file(SYSTEM_FILE.as_ref()).map_or_else(utc, Ok);
+            return match Self::in_file(SYSTEM_FILE.as_ref()) {
+                Some(zone) => Ok(zone),
+                None => utc(),
+            };
         };
         let variable = variable.to_string_lossy();
         let zone = match variable.trim_start_matches(':') {
             "" => return utc(),
             path if path.starts_with('/') => Self::in_file(path.as_ref()).or_else(|| {
-                // An image may name a file of the zones that it does not have.
-                Self::named(path.split_once("zoneinfo/")?.1).ok()
+                // An image may name a zone file that it does not have.
+                let (_, name) = path.split_once("zoneinfo/")?;
+                Self::named(name).ok()
             }),
             name => Self::named(name).ok(),
         };
         zone.ok_or("the variable TZ names no time zone")
     }
 
-    /// By its contents and not by a link's name, since another zone may be mounted there.
+    /// Goes by the file's contents and not by a link's name, since another zone may be mounted there.
     fn in_file(path: &Path) -> Option<Self> {
         if !path.is_file() {
             return None;

@@ -7,6 +7,7 @@ use crate::config::interpolate::Variables;
 use crate::config::service::ServiceSpec;
 use crate::config::types::ServiceId;
 use crate::types::User;
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 
 pub const MAX_SERVICES: usize = 1000;
@@ -17,7 +18,7 @@ pub struct Collector {
     pub defaults: ServiceSpec,
     pub(super) variables: Variables,
     services: Vec<ServiceSpec>,
-    /// For each of those, how an error in its `after` begins.
+    /// For each service, how an error in its `after` begins.
     places_of_after: Vec<Option<ConfigError>>,
     /// The file that took each name. Disabled services and the base names of replicas are here too.
     names: HashMap<String, String>,
@@ -32,7 +33,7 @@ pub struct Collector {
 }
 
 impl Collector {
-    /// `user` is the default for the services' key.
+    /// `user` is the default for the services' `user` key.
     pub fn new(user: Option<&User>) -> Self {
         Self {
             defaults: ServiceSpec { user: user.cloned(), ..ServiceSpec::named(String::new()) },
@@ -111,7 +112,7 @@ impl Collector {
 
     /// Mends the letter case of the names in `after`, and drops those that are not known.
     fn resolve_after(&mut self) {
-        let by_lower_case = std::cell::LazyCell::new(|| -> HashMap<String, &String> {
+        let by_lower_case = LazyCell::new(|| -> HashMap<String, &String> {
             self.names.keys().map(|name| (name.to_ascii_lowercase(), name)).collect()
         });
         // Replicas and heirs of a default share one `after`, whose faults are worded only once.
@@ -142,20 +143,23 @@ impl Collector {
     fn check_order(&mut self) {
         let index = |ServiceId(number): ServiceId| number as usize;
         let name = |id: ServiceId| self.services[index(id)].name.as_str();
-        let (id, why) = match Graph::of(&self.services).conflict() {
-            None => return,
-            Some(Conflict::LaterPhase { .. }) if self.lacks_phases => return,
-            Some(&Conflict::LaterPhase { service, need }) => (
-                service,
-                format!("\"{}\" is in a later phase than \"{}\"", name(need), name(service)),
-            ),
+        let mut note = |id: ServiceId, why: String| {
+            note_in_after(&mut self.faults, &self.places_of_after[index(id)], &why);
+        };
+        match Graph::of(&self.services).conflict() {
+            None => {}
+            Some(Conflict::LaterPhase { .. }) if self.lacks_phases => {}
+            Some(&Conflict::LaterPhase { service, need }) => {
+                let why =
+                    format!("\"{}\" is in a later phase than \"{}\"", name(need), name(service));
+                note(service, why);
+            }
             Some(Conflict::Cycle(cycle)) => {
                 let names: Vec<&str> =
                     cycle.iter().chain(cycle.first()).map(|&id| name(id)).collect();
-                (cycle[0], format!("a cycle: {}", names.join(" after ")))
+                note(cycle[0], format!("a cycle: {}", names.join(" after ")));
             }
-        };
-        note_in_after(&mut self.faults, &self.places_of_after[index(id)], &why);
+        }
     }
 }
 

@@ -10,9 +10,17 @@ const MAX_DEPTH: usize = 3;
 /// A service has a header and a few arrays and tables. Disabled services count too.
 const MAX_BRACKETS: usize = 20 * MAX_SERVICES;
 
-/// The offset at which `text` goes over a limit, and why.
-pub fn find_excess(text: &str) -> Option<(usize, &'static str)> {
-    let (mut dots, mut depth, mut brackets, mut is_value) = (0, 0usize, 0, false);
+/// Where a text goes over a limit, and why.
+pub struct Excess {
+    pub offset: usize,
+    pub why: &'static str,
+}
+
+pub fn find_excess(text: &str) -> Option<Excess> {
+    let mut dots = 0;
+    let mut depth: usize = 0;
+    let mut brackets = 0;
+    let mut is_value = false;
     for token in toml_parser::Source::new(text).lex() {
         match token.kind() {
             TokenKind::Dot if !is_value => dots += 1,
@@ -24,18 +32,24 @@ pub fn find_excess(text: &str) -> Option<(usize, &'static str)> {
             TokenKind::RightSquareBracket | TokenKind::RightCurlyBracket => {
                 depth = depth.saturating_sub(1);
             }
-            TokenKind::Equals => (dots, is_value) = (0, true),
-            TokenKind::Comma | TokenKind::Newline => (dots, is_value) = (0, false),
+            TokenKind::Equals => {
+                dots = 0;
+                is_value = true;
+            }
+            TokenKind::Comma | TokenKind::Newline => {
+                dots = 0;
+                is_value = false;
+            }
             _ => {}
         }
+
+        let offset = token.span().start();
         if dots > MAX_DEPTH || depth > MAX_DEPTH {
-            return Some((token.span().start(), "nested deeper than a services file is"));
+            return Some(Excess { offset, why: "nested deeper than a services file is" });
         }
         if brackets > MAX_BRACKETS {
-            return Some((
-                token.span().start(),
-                "far more tables and arrays than a services file has",
-            ));
+            let why = "far more tables and arrays than a services file has";
+            return Some(Excess { offset, why });
         }
     }
     None

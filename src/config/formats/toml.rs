@@ -1,7 +1,7 @@
-//! lameduck's own format. It is read from toml's spanned tree, so each error has a line and a key.
+//! lameduck's own format, read from toml's spanned tree so that each error has a line and a key.
 
 use super::collector::Collector;
-use super::nesting;
+use super::nesting::{self, Excess};
 use crate::config::error::{ConfigError, ValueError};
 use crate::config::faults::Faults;
 use crate::config::interpolate::Template;
@@ -9,7 +9,7 @@ use crate::config::keys::{self, ENABLED, KEYS, REPLICAS};
 use crate::config::output::Destination;
 use crate::config::service::ServiceSpec;
 use crate::config::source::Source;
-use crate::config::value::{Input, Value};
+use crate::config::value::{Field, Input, Value};
 use crate::config::{spelling, values};
 use crate::sys::streams::Stream;
 use std::collections::{HashMap, HashSet};
@@ -20,10 +20,11 @@ type TomlKey<'a> = Spanned<DeString<'a>>;
 
 /// Returns a fault that keeps the whole file from being read. The others go to `collector`.
 pub fn read(source: &Source, collector: &mut Collector) -> Result<(), ConfigError> {
-    if let Some((offset, why)) = nesting::find_excess(&source.text) {
+    if let Some(Excess { offset, why }) = nesting::find_excess(&source.text) {
         return Err(source.error(offset, why));
     }
     let document = DeTable::parse(&source.text).map_err(|error| syntax_error(source, &error))?;
+
     let mut services = Vec::new();
     let mut defaults = None;
     let mut may_lack_defaults = false;
@@ -35,10 +36,9 @@ pub fn read(source: &Source, collector: &mut Collector) -> Result<(), ConfigErro
         match value.get_ref().as_table() {
             Some(table) if is("service") => services.extend(claim_all(source, table, collector)),
             Some(table) if is("defaults") && defaults.is_none() => {
-                // A value remembers how it was filled in, which differs for services with replicas.
                 let mut new =
                     || Table::new(source, key, "defaults".into(), table, &mut collector.faults);
-                defaults = Some([new(), new()]);
+                defaults = Some(Defaults { without_replicas: new(), with_replicas: new() });
             }
             _ => {
                 let meant = spelling::closest(key.get_ref(), ["service", "defaults"].into_iter());
@@ -50,11 +50,13 @@ pub fn read(source: &Source, collector: &mut Collector) -> Result<(), ConfigErro
                     "{key}: the file holds only [service.NAME] tables and one [defaults]{advice}"
                 );
                 collector.note_unread_part(source.error(key.span().start, &message));
-                may_lack_defaults |=
-                    meant == Some("defaults") || known_key(key.get_ref()).is_some();
+                if meant == Some("defaults") || known_key(key.get_ref()).is_some() {
+                    may_lack_defaults = true;
+                }
             }
         }
     }
+
     for own in &services {
         if collector.has_given_up() {
             break;
@@ -93,10 +95,13 @@ fn claim_all<'a>(
 
 /// Whether `source` is in this format, whatever its name says.
 pub fn has_services(source: &Source) -> bool {
-    let has_service =
-        |table: &DeTable<'_>| table.keys().any(|it| it.get_ref().eq_ignore_ascii_case("service"));
-    nesting::find_excess(&source.text).is_none()
-        && DeTable::parse(&source.text).is_ok_and(|it| has_service(it.get_ref()))
+    if nesting::find_excess(&source.text).is_some() {
+        return false;
+    }
+    let Ok(document) = DeTable::parse(&source.text) else {
+        return false;
+    };
+    document.get_ref().keys().any(|key| key.get_ref().eq_ignore_ascii_case("service"))
 }
 
 fn known_key(typed: &str) -> Option<&'static str> {
@@ -106,7 +111,7 @@ fn known_key(typed: &str) -> Option<&'static str> {
 /// A syntax error has no key of its own, so it takes the one that its line starts with.
 fn syntax_error(source: &Source, error: &toml::de::Error) -> ConfigError {
     let offset = error.span().map_or(0, |span| span.start);
-    let first_word = source.line_at(offset).1.split('=').next();
+    let first_word = source.line_at(offset).text.split('=').next();
     // Anything but a known key may be a secret.
     match known_key(first_word.unwrap_or_default().trim()) {
         Some(key) => source.error(offset, &format!("{key}: {}", error.message())),
@@ -124,11 +129,14 @@ fn convert(value: &DeValue<'_>) -> Value {
         DeValue::Float(number) => Value::Number(number.to_string(), None),
         DeValue::String(text) => Value::Text(Template::new(text)),
         DeValue::Array(items) => {
-            Value::List(items.iter().map(|it| convert(it.get_ref())).collect())
+            Value::List(items.iter().map(|item| convert(item.get_ref())).collect())
         }
         DeValue::Table(table) => {
-            let entries = table.iter();
-            Value::Table(entries.map(|it| (it.0.to_string(), convert(it.1.get_ref()))).collect())
+            let fields = table.iter().map(|(name, value)| Field {
+                name: name.to_string(),
+                value: convert(value.get_ref()),
+            });
+            Value::Table(fields.collect())
         }
         DeValue::Datetime(_) => Value::Other,
     }
@@ -139,9 +147,21 @@ struct Table<'a> {
     source: &'a Source,
     name: &'a TomlKey<'a>,
     title: String,
-    keys: HashMap<&'static str, (&'a TomlKey<'a>, Value)>,
+    keys: HashMap<&'static str, Setting<'a>>,
     /// The keys that its unknown ones were probably meant to be.
     misspelt: HashSet<&'static str>,
+}
+
+/// A key as it is written in a table, and its value.
+struct Setting<'a> {
+    key: &'a TomlKey<'a>,
+    value: Value,
+}
+
+/// `[defaults]`, twice. A value remembers how it was filled in, and that differs with replicas.
+struct Defaults<'a> {
+    without_replicas: Table<'a>,
+    with_replicas: Table<'a>,
 }
 
 impl<'a> Table<'a> {
@@ -165,10 +185,13 @@ impl<'a> Table<'a> {
                     None => "see man lameduck-services".into(),
                 };
                 faults.add(this.error_at(key, &format!("unknown key; {advice}")));
-                this.misspelt.extend(meant);
+                if let Some(meant) = meant {
+                    this.misspelt.insert(meant);
+                }
                 continue;
             };
-            if this.keys.insert(known, (key, convert(value.get_ref()))).is_some() {
+            let setting = Setting { key, value: convert(value.get_ref()) };
+            if this.keys.insert(known, setting).is_some() {
                 faults.add(this.error_at(key, "given twice"));
             }
         }
@@ -186,12 +209,13 @@ impl<'a> Table<'a> {
     /// Passes the key's value to `parse`, if the key is given.
     fn read<T>(
         &self,
-        (name, example): (&str, &str),
+        name: &str,
+        example: &str,
         collector: &Collector,
         replica: Option<u32>,
         parse: impl FnOnce(Input<'_>) -> Result<T, ValueError>,
     ) -> Result<Option<T>, ConfigError> {
-        let Some((key, value)) = self.keys.get(name) else {
+        let Some(Setting { key, value }) = self.keys.get(name) else {
             return Ok(None);
         };
         let scope = &collector.variables.scope(replica);
@@ -212,8 +236,7 @@ impl<'a> Table<'a> {
 /// A service's table, and what it inherits.
 struct Entry<'a> {
     own: &'a Table<'a>,
-    /// For a service without replicas, and for one with them.
-    defaults: Option<&'a [Table<'a>; 2]>,
+    defaults: Option<&'a Defaults<'a>>,
     /// The file has something that was probably meant as its `[defaults]`.
     may_lack_defaults: bool,
 }
@@ -226,6 +249,12 @@ struct Draft {
     hidden: HashSet<&'static str>,
 }
 
+/// A key that makes no sense beside the others.
+struct KeyConflict {
+    key: &'static str,
+    why: &'static str,
+}
+
 impl<'a> Entry<'a> {
     /// The table that gives `key`.
     fn table_of(&self, key: &str, replica: Option<u32>) -> &'a Table<'a> {
@@ -236,7 +265,11 @@ impl<'a> Entry<'a> {
     }
 
     fn defaults_for(&self, replica: Option<u32>) -> Option<&'a Table<'a>> {
-        self.defaults.map(|tables| &tables[usize::from(replica.is_some())])
+        let defaults = self.defaults?;
+        match replica {
+            Some(_) => Some(&defaults.with_replicas),
+            None => Some(&defaults.without_replicas),
+        }
     }
 
     fn is_own(&self, key: &str) -> bool {
@@ -257,10 +290,13 @@ impl<'a> Entry<'a> {
     }
 
     fn add_to(&self, collector: &mut Collector) {
-        let is_whole = self.add_replicas(collector).unwrap_or_else(|error| {
-            collector.faults.add(error);
-            false
-        });
+        let is_whole = match self.add_replicas(collector) {
+            Ok(is_whole) => is_whole,
+            Err(error) => {
+                collector.faults.add(error);
+                false
+            }
+        };
         if !is_whole {
             collector.unfinished.insert(self.own.name.get_ref().to_ascii_lowercase());
         }
@@ -274,14 +310,18 @@ impl<'a> Entry<'a> {
             return Ok(false);
         }
         let table = self.table_of(ENABLED.name, None);
-        let key = (ENABLED.name, ENABLED.example);
-        if table.read(key, collector, None, |input| input.switch())? == Some(false) {
+        let is_enabled =
+            table.read(ENABLED.name, ENABLED.example, collector, None, |input| input.switch())?;
+        if is_enabled == Some(false) {
             return Ok(true);
         }
+
         let table = self.table_of(REPLICAS.name, None);
-        let key = (REPLICAS.name, REPLICAS.example);
+        let count = table.read(REPLICAS.name, REPLICAS.example, collector, None, |input| {
+            input.scalar(values::count)
+        });
         let mut is_count_known = !self.is_misspelt(REPLICAS.name);
-        let replicas = match table.read(key, collector, None, |input| input.scalar(values::count)) {
+        let replicas = match count {
             Ok(replicas) if is_count_known => replicas,
             // One replica is enough to check the other keys, which may use its number.
             Ok(_) => Some(1),
@@ -291,17 +331,21 @@ impl<'a> Entry<'a> {
                 Some(1)
             }
         };
+
         let after = self.table_of("after", None);
-        let place_of_after = after.keys.get("after").map(|(key, _)| after.error_at(key, ""));
+        let place_of_after = after.keys.get("after").map(|setting| after.error_at(setting.key, ""));
         let mut unsuited = Vec::new();
         for index in 0..replicas.unwrap_or(1) {
-            let replica = replicas.and(Some(index));
+            let replica = if replicas.is_some() { Some(index) } else { None };
             let Draft { spec, faults, hidden } = self.suited(collector, replica, &mut unsuited)?;
             let is_faulty = !faults.is_empty();
             for fault in faults {
                 collector.faults.add(fault);
             }
-            collector.lacks_phases |= hidden.contains("phase");
+            if hidden.contains("phase") {
+                collector.lacks_phases = true;
+            }
+
             if replicas.is_some() {
                 let claimed = collector.claim(&spec.name, &own.source.name);
                 claimed.map_err(|why| own.error(&format!("{}: {why}", spec.name)))?;
@@ -328,12 +372,13 @@ impl<'a> Entry<'a> {
                 return Ok(draft);
             }
             let conflicts = self.conflicts(&draft, unsuited);
-            if let Some((key, _)) = conflicts.iter().find(|(key, _)| !self.is_own(key)) {
-                unsuited.push(key);
+            if let Some(inherited) = conflicts.iter().find(|conflict| !self.is_own(conflict.key)) {
+                unsuited.push(inherited.key);
                 continue;
             }
-            for (key, why) in conflicts {
-                let (written, _) = self.own.keys[key];
+
+            for KeyConflict { key, why } in conflicts {
+                let written = self.own.keys[key].key;
                 draft.faults.push(self.own.error_at(written, why));
             }
             if draft.spec.argv.is_empty() && !draft.hidden.contains("command") {
@@ -348,15 +393,20 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// Each key that makes no sense beside the others, and why.
-    fn conflicts(&self, draft: &Draft, unsuited: &[&str]) -> Vec<(&'static str, &'static str)> {
+    fn conflicts(&self, draft: &Draft, unsuited: &[&str]) -> Vec<KeyConflict> {
         let is_given = |key: &str| self.is_given(key) && !unsuited.contains(&key);
-        let is_hidden = |key: &&str| draft.hidden.contains(key);
-        keys::names()
-            .filter(|key| is_given(key) && !is_hidden(key))
-            .filter(|key| !keys::prerequisites(key).iter().any(is_hidden))
-            .filter_map(|key| Some((key, keys::conflict(&draft.spec, key, is_given)?)))
-            .collect()
+        let is_hidden = |key: &str| draft.hidden.contains(key);
+        let mut conflicts = Vec::new();
+        for key in keys::names() {
+            let needs_hidden = keys::prerequisites(key).iter().any(|other| is_hidden(other));
+            if !is_given(key) || is_hidden(key) || needs_hidden {
+                continue;
+            }
+            if let Some(why) = keys::conflict(&draft.spec, key, is_given) {
+                conflicts.push(KeyConflict { key, why });
+            }
+        }
+        conflicts
     }
 
     fn draft(
@@ -365,14 +415,14 @@ impl<'a> Entry<'a> {
         replica: Option<u32>,
         unsuited: &[&str],
     ) -> Result<Draft, ConfigError> {
-        let name = self.own.name;
-        let mut spec = ServiceSpec {
-            name: replica.map_or(name.to_string(), |index| format!("{name}.{index}")),
-            replica,
-            ..collector.defaults.clone()
+        let name = match replica {
+            Some(index) => format!("{}.{index}", self.own.name),
+            None => self.own.name.to_string(),
         };
+        let mut spec = ServiceSpec { name, replica, ..collector.defaults.clone() };
         let scope = collector.variables.scope(replica);
         scope.charge(spec.name.len()).map_err(|error| self.own.error(&error.why))?;
+
         let mut faults = Vec::new();
         let mut hidden = HashSet::new();
         for key in KEYS.iter().filter(|key| !unsuited.contains(&key.name)) {
@@ -380,12 +430,12 @@ impl<'a> Entry<'a> {
                 hidden.insert(key.name);
                 continue;
             }
-            // Its own variables add to the default ones.
+            // A service's own variables add to the default ones.
             let adds_up = key.name == "env" && self.is_own("env");
             let below = if adds_up { self.defaults_for(replica) } else { None };
             for table in below.into_iter().chain([self.table_of(key.name, replica)]) {
                 let set = |input: Input<'_>| (key.set)(&mut spec, input);
-                if let Err(error) = table.read((key.name, key.example), collector, replica, set) {
+                if let Err(error) = table.read(key.name, key.example, collector, replica, set) {
                     faults.push(error);
                     hidden.insert(key.name);
                     if collector.variables.is_used_up() {
@@ -394,6 +444,7 @@ impl<'a> Entry<'a> {
                 }
             }
         }
+
         if self.keeps_prefix_on_errors(&spec, collector) {
             spec.outputs[Stream::Error.index()] = Destination::Prefixed(Stream::Error);
         }
@@ -408,7 +459,8 @@ impl<'a> Entry<'a> {
             return false;
         }
         let defaults = self.defaults_for(spec.replica);
-        let Some((_, value)) = defaults.and_then(|table| table.keys.get("output")) else {
+        let Some(Setting { value, .. }) = defaults.and_then(|table| table.keys.get("output"))
+        else {
             return false;
         };
         // A default that the service overrides need not be valid for it.

@@ -5,16 +5,21 @@ use crate::config::service::{Phase, ServiceSpec};
 use crate::config::types::ServiceId;
 use std::collections::{BTreeMap, HashMap};
 
-/// A service's node has the index that the service has in `specs`.
-pub fn nodes(specs: &[(ServiceId, &ServiceSpec)]) -> Nodes {
+pub struct Service<'a> {
+    pub id: ServiceId,
+    pub spec: &'a ServiceSpec,
+}
+
+/// A service's node has the index that the service has in `services`.
+pub fn nodes(services: &[Service<'_>]) -> Nodes {
     let mut builder = Builder::default();
-    for &(id, spec) in specs {
+    for &Service { id, spec } in services {
         let index = builder.add(Kind::Service(id), spec.phase);
         builder.nodes.by_id.insert(id, index);
     }
     builder.link_phases();
-    if specs.iter().any(|(_, spec)| !spec.after.is_empty()) {
-        builder.link_needs(specs);
+    if services.iter().any(|service| !service.spec.after.is_empty()) {
+        builder.link_needs(services);
         builder.rank_all();
     }
     builder.finish()
@@ -64,32 +69,32 @@ impl Builder {
         }
     }
 
-    fn link_needs(&mut self, specs: &[(ServiceId, &ServiceSpec)]) {
-        let by_name = self.add_groups(specs);
-        for (index, (id, spec)) in specs.iter().enumerate() {
+    fn link_needs(&mut self, services: &[Service<'_>]) {
+        let by_name = self.add_groups(services);
+        for (index, &Service { id, spec }) in services.iter().enumerate() {
             for &need in spec.after.iter().filter_map(|name| by_name.get(name.as_str())) {
                 if self.nodes.all[need].rank.phase <= spec.phase {
                     self.nodes.all[index].earlier.after.push(need);
                 } else if let Some(need) = self.latest_service_of(need) {
-                    self.nodes.conflict.get_or_insert(Conflict::LaterPhase { service: *id, need });
+                    self.nodes.conflict.get_or_insert(Conflict::LaterPhase { service: id, need });
                 }
             }
         }
     }
 
     /// Returns the node that each name stands for.
-    fn add_groups<'a>(
-        &mut self,
-        specs: &[(ServiceId, &'a ServiceSpec)],
-    ) -> HashMap<&'a str, usize> {
+    fn add_groups<'a>(&mut self, services: &[Service<'a>]) -> HashMap<&'a str, usize> {
         let mut members: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
-        for (index, (_, spec)) in specs.iter().enumerate() {
-            if !spec.is_command() {
-                for name in spec.base_name().into_iter().chain([spec.name.as_str()]) {
-                    members.entry(name).or_default().push(index);
-                }
+        for (index, &Service { spec, .. }) in services.iter().enumerate() {
+            if spec.is_command() {
+                continue;
             }
+            if let Some(base_name) = spec.base_name() {
+                members.entry(base_name).or_default().push(index);
+            }
+            members.entry(&spec.name).or_default().push(index);
         }
+
         let mut by_name = HashMap::new();
         for (name, members) in members {
             if let [only] = members[..] {
@@ -128,23 +133,29 @@ impl Builder {
         }
         self.visits[index] = Visit::Open;
         self.path.push(index);
-        let mut needs = std::mem::take(&mut self.nodes.all[index].earlier.after);
-        needs.retain(|&need| {
+
+        let mut needs = Vec::new();
+        for need in std::mem::take(&mut self.nodes.all[index].earlier.after) {
             self.rank(need);
-            let closes_cycle = self.visits[need] == Visit::Open;
-            if closes_cycle {
+            if self.visits[need] == Visit::Open {
                 self.note_cycle(need);
+            } else {
+                needs.push(need);
             }
-            !closes_cycle
-        });
+        }
+
         let latest = needs.iter().map(|&need| self.nodes.all[need].rank).max();
         let node = &mut self.nodes.all[index];
         if let Some(latest) = latest
             && latest.phase == node.rank.phase
         {
-            node.rank.depth = latest.depth + usize::from(node.kind != Kind::Group);
+            node.rank.depth = match node.kind {
+                Kind::Group => latest.depth,
+                Kind::Barrier | Kind::Service(_) => latest.depth + 1,
+            };
         }
         node.earlier.after = needs;
+
         self.path.pop();
         self.visits[index] = Visit::Done;
     }

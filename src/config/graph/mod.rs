@@ -12,6 +12,7 @@ pub use walk::Walk;
 
 use super::service::{Phase, ServiceSpec};
 use super::types::ServiceId;
+use build::Service;
 use nodes::{Kind, Node, Nodes};
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -28,7 +29,7 @@ pub fn ranked(specs: &[ServiceSpec]) -> RankedSpecs<'_> {
     ranks
 }
 
-/// It never has a cycle, and is cheap to clone.
+/// A graph never has a cycle, and is cheap to clone.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     nodes: Rc<Nodes>,
@@ -37,15 +38,16 @@ pub struct Graph {
 impl Graph {
     /// A name in `after` that is not among `specs` is left out, since it may be disabled.
     pub fn new<'a>(specs: impl Iterator<Item = (ServiceId, &'a ServiceSpec)>) -> Self {
-        Self { nodes: Rc::new(build::nodes(&Vec::from_iter(specs))) }
+        let services: Vec<Service<'_>> = specs.map(|(id, spec)| Service { id, spec }).collect();
+        Self { nodes: Rc::new(build::nodes(&services)) }
     }
 
-    /// With each spec's index as its id.
+    /// The graph in which each spec's index is its id.
     pub fn of(specs: &[ServiceSpec]) -> Self {
         Self::new((0..).map(ServiceId).zip(specs))
     }
 
-    /// The first that was found. A file must have none, but old and new services together may.
+    /// The first conflict found. A file must have none, but old and new services together may.
     pub fn conflict(&self) -> Option<&Conflict> {
         self.nodes.conflict.as_ref()
     }
@@ -54,9 +56,12 @@ impl Graph {
         self.nodes.all.get(*self.nodes.by_id.get(&id)?)
     }
 
-    /// The services that its `after` names, by rising id.
+    /// The services that the `after` of `id` names, by rising id.
     pub fn needs(&self, id: ServiceId) -> Vec<ServiceId> {
-        let mut to_visit = self.node(id).map_or(Vec::new(), |node| node.earlier.after.clone());
+        let Some(node) = self.node(id) else {
+            return Vec::new();
+        };
+        let mut to_visit = node.earlier.after.clone();
         let mut needs = Vec::new();
         while let Some(index) = to_visit.pop() {
             let node = &self.nodes.all[index];
@@ -71,7 +76,10 @@ impl Graph {
     }
 
     pub fn rank(&self, id: ServiceId) -> Rank {
-        self.node(id).map_or(Rank { phase: Phase::Command, depth: 0 }, |node| node.rank)
+        match self.node(id) {
+            Some(node) => node.rank,
+            None => Rank { phase: Phase::Command, depth: 0 },
+        }
     }
 
     /// The services by rising rank.
@@ -105,18 +113,21 @@ impl Graph {
         }
     }
 
-    /// Each service that comes after one that `is_origin`, at any distance, and that one.
+    /// Maps each service that comes after an origin, at any distance, to that origin.
     pub fn downstream_of(
         &self,
         is_origin: impl Fn(ServiceId) -> bool,
     ) -> BTreeMap<ServiceId, ServiceId> {
         let mut downstream = BTreeMap::new();
         self.propagate(|id, reached: ByEdge<Option<ServiceId>>| {
-            let origin = reached.greatest();
-            if let Some(origin) = origin {
+            if let Some(origin) = reached.greatest() {
                 downstream.insert(id, origin);
+                ByEdge::both(Some(origin))
+            } else if is_origin(id) {
+                ByEdge::both(Some(id))
+            } else {
+                ByEdge::both(None)
             }
-            ByEdge::both(origin.or(is_origin(id).then_some(id)))
         });
         downstream
     }

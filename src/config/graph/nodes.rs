@@ -51,11 +51,11 @@ impl<T> IndexMut<Edge> for ByEdge<T> {
     }
 }
 
-/// A service's place in the order. None waits for another of the same rank or a higher one.
+/// A service's place in the order. No service waits for one of the same rank or a higher one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
     pub phase: Phase,
-    /// The longest chain of `after` that leads to it within its phase.
+    /// The longest chain of `after` that leads to the service within its phase.
     pub depth: usize,
 }
 
@@ -66,11 +66,11 @@ pub enum Conflict {
         service: ServiceId,
         need: ServiceId,
     },
-    /// Each comes after the next, and the last after the first.
+    /// Each service comes after the next, and the last after the first.
     Cycle(Vec<ServiceId>),
 }
 
-/// In this order among nodes of one rank.
+/// Nodes of one rank are sorted in the order of these variants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     /// Stands between a phase and the one below.
@@ -84,7 +84,7 @@ pub enum Kind {
 pub struct Node {
     pub kind: Kind,
     pub rank: Rank,
-    /// The indexes of the nodes that start before it.
+    /// The indexes of the nodes that start before this one.
     pub earlier: ByEdge<Vec<usize>>,
     pub later: ByEdge<Vec<usize>>,
 }
@@ -93,7 +93,7 @@ pub struct Node {
 pub struct Nodes {
     pub all: Vec<Node>,
     pub by_id: HashMap<ServiceId, usize>,
-    /// The indexes of all, each after those that start before it.
+    /// The indexes of all nodes, each after those that start before it.
     pub in_order: Vec<usize>,
     pub conflict: Option<Conflict>,
 }

@@ -33,7 +33,7 @@ impl Direction {
 pub struct Walk {
     nodes: Rc<Nodes>,
     direction: Direction,
-    /// For each node.
+    /// One for each node, by its index.
     progress: Vec<Progress>,
     /// The services and barriers that are not yet yielded, and wait for nothing.
     unblocked: BTreeSet<usize>,
@@ -43,7 +43,7 @@ pub struct Walk {
 #[derive(Debug)]
 struct Progress {
     is_done: ByEdge<bool>,
-    /// How many of its predecessors are not done.
+    /// How many of the node's predecessors are not done.
     blockers: ByEdge<usize>,
     is_yielded: bool,
 }
@@ -73,7 +73,7 @@ impl Walk {
         self.services_yielded == self.nodes.by_id.len()
     }
 
-    /// Whether all that its `after` names are done.
+    /// Whether all the services that the `after` of `id` names are done.
     pub fn are_needs_done(&self, id: ServiceId) -> bool {
         self.nodes.by_id.get(&id).is_none_or(|&index| self.progress[index].blockers.after == 0)
     }
@@ -82,7 +82,7 @@ impl Walk {
         self.set_done(id, ByEdge::both(true));
     }
 
-    /// A service may stop being done. That blocks those after it that have not been yielded yet.
+    /// A service may stop being done. Those after it that are not yet yielded then wait again.
     pub fn set_done(&mut self, id: ServiceId, is_done: ByEdge<bool>) {
         if let Some(&index) = self.nodes.by_id.get(&id) {
             self.set_node_done(index, Edge::Phase, is_done.phase);
