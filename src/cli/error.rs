@@ -1,7 +1,6 @@
 //! clap's errors in one line each. clap's own text repeats the value, which may be a secret.
 
 use super::args::{definition, value_name};
-use super::env::variable_name;
 use crate::types::{invisible_hint, up_to_value};
 use clap::Arg;
 use clap::error::{ContextKind, Error, ErrorKind};
@@ -37,10 +36,15 @@ pub fn of_flag(error: &Error, argv: &[&OsStr]) -> String {
     if let Some(long) = long_with_one_dash(argv) {
         return format!("unknown option '-{long}'; did you mean --{long}?");
     }
-    let Some(arg) = offender(error).filter(|_| error.kind() != ErrorKind::UnknownArgument) else {
+    if error.kind() == ErrorKind::UnknownArgument {
+        return unknown_option(error);
+    }
+    let Some(arg) = offender(error) else {
         return unknown_option(error);
     };
-    let (flag, example) = (arg.get_long().unwrap_or_default(), example(&arg));
+
+    let flag = arg.get_long().unwrap_or_default();
+    let example = example(&arg);
     match error.kind() {
         ErrorKind::TooManyValues => format!("--{flag} takes no value"),
         ErrorKind::ValueValidation => {
@@ -50,24 +54,18 @@ pub fn of_flag(error: &Error, argv: &[&OsStr]) -> String {
     }
 }
 
-pub fn of_variable(error: &Error) -> String {
-    let arg = offender(error).unwrap_or_default();
-    let (name, example) = (variable_name(&arg).unwrap_or_default(), example(&arg));
-    format!("bad value for {name}: {}; try {name}={example}", cause(error))
-}
-
 fn context(error: &Error, kind: ContextKind) -> String {
     error.get(kind).map(ToString::to_string).unwrap_or_default()
 }
 
 /// The option that the error starts with, which clap writes as `--grace <DURATION>`.
-fn offender(error: &Error) -> Option<Arg> {
+pub(super) fn offender(error: &Error) -> Option<Arg> {
     let written = context(error, ContextKind::InvalidArg);
     let long = written.strip_prefix("--")?.split([' ', '.']).next();
-    definition().get_arguments().find(|it| it.get_long() == long).cloned()
+    definition().get_arguments().find(|arg| arg.get_long() == long).cloned()
 }
 
-fn cause(error: &Error) -> String {
+pub(super) fn cause(error: &Error) -> String {
     let value = context(error, ContextKind::InvalidValue);
     match error.source() {
         Some(why) if !value.starts_with("--") => {
@@ -85,9 +83,13 @@ fn long_with_one_dash(argv: &[&OsStr]) -> Option<String> {
         let mut longs = definition.get_arguments().filter_map(Arg::get_long);
         Some((index, String::from(longs.find(|&long| Some(long) == name)?)))
     })?;
-    // It is the fault only if all is well up to it, and the command has not begun.
+
+    // The word is at fault only if all is well before it, and the command has not begun.
     let before = definition.try_get_matches_from(&argv[..index]).ok()?;
-    (!before.contains_id("command") && argv[index - 1] != "--").then_some(long)
+    if before.contains_id("command") || argv[index - 1] == "--" {
+        return None;
+    }
+    Some(long)
 }
 
 fn unknown_option(error: &Error) -> String {

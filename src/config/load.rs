@@ -1,8 +1,9 @@
 //! `--config`: finds the files, and chooses the reader for each.
 
+use super::faults::Faults;
 use super::formats::{Collector, toml};
+use super::service::ServiceSpec;
 use super::source::{MAX_FILE_SIZE, Source};
-use super::{Faults, ServiceSpec};
 use crate::compat::supervisord::file::{self, Document, Role};
 use crate::sys::{self, files};
 use crate::types::{User, invisible_hint, path_name};
@@ -22,11 +23,11 @@ pub enum Format {
 pub struct Files {
     /// By rising phase.
     pub services: Vec<ServiceSpec>,
-    /// What they say beside the services, for the part that knows their format.
+    /// What the files say beside the services, for the part that knows their format.
     pub settings: Settings,
 }
 
-/// `user` is the default for the services' key. With no `format`, each file has the one that its name says.
+/// `user` is the default for the services' `user` key. With no `format`, a file's name decides.
 pub fn files(
     paths: &[PathBuf],
     user: Option<&User>,
@@ -90,7 +91,8 @@ pub fn source(file: &Path) -> Result<Source, String> {
 
 fn unreadable(path: &Path, error: io::Error) -> String {
     let hint = invisible_hint(path.as_os_str().as_encoded_bytes());
-    let (path, why) = (path_name(path), sys::reason(error));
+    let path = path_name(path);
+    let why = sys::reason(error);
     format!("cannot read --config {path}: {why}{hint}")
 }
 

@@ -4,68 +4,18 @@
 //! is no larger than the keys that it is made from.
 
 mod build;
+mod nodes;
 mod walk;
 
+pub use nodes::{ByEdge, Conflict, Edge, Rank};
 pub use walk::Walk;
 
-use super::{Phase, ServiceId, ServiceSpec};
-use std::collections::{BTreeMap, HashMap};
-use std::ops::{Index, IndexMut};
+use super::service::{Phase, ServiceSpec};
+use super::types::ServiceId;
+use build::Service;
+use nodes::{Kind, Node, Nodes};
+use std::collections::BTreeMap;
 use std::rc::Rc;
-
-/// Why one service comes before another.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Edge {
-    Phase,
-    After,
-}
-
-/// One value for each kind of edge.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct ByEdge<T> {
-    pub phase: T,
-    pub after: T,
-}
-
-impl<T: Copy> ByEdge<T> {
-    pub fn both(value: T) -> Self {
-        Self { phase: value, after: value }
-    }
-}
-
-impl<T: Ord> ByEdge<T> {
-    pub fn greatest(self) -> T {
-        self.phase.max(self.after)
-    }
-}
-
-impl<T> Index<Edge> for ByEdge<T> {
-    type Output = T;
-
-    fn index(&self, edge: Edge) -> &T {
-        match edge {
-            Edge::Phase => &self.phase,
-            Edge::After => &self.after,
-        }
-    }
-}
-
-impl<T> IndexMut<Edge> for ByEdge<T> {
-    fn index_mut(&mut self, edge: Edge) -> &mut T {
-        match edge {
-            Edge::Phase => &mut self.phase,
-            Edge::After => &mut self.after,
-        }
-    }
-}
-
-/// A service's place in the order. None waits for another of the same rank or a higher one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Rank {
-    pub phase: Phase,
-    /// The longest chain of `after` that leads to it within its phase.
-    pub depth: usize,
-}
 
 /// Services by rising rank.
 pub type RankedSpecs<'a> = BTreeMap<Rank, Vec<&'a ServiceSpec>>;
@@ -79,46 +29,7 @@ pub fn ranked(specs: &[ServiceSpec]) -> RankedSpecs<'_> {
     ranks
 }
 
-/// An `after` that cannot be kept, and that the graph therefore leaves out.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Conflict {
-    LaterPhase {
-        service: ServiceId,
-        need: ServiceId,
-    },
-    /// Each comes after the next, and the last after the first.
-    Cycle(Vec<ServiceId>),
-}
-
-/// In this order among nodes of one rank.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
-    /// Stands between a phase and the one below.
-    Barrier,
-    Service(ServiceId),
-    /// Stands for all the services that one name in `after` means.
-    Group,
-}
-
-#[derive(Debug)]
-struct Node {
-    kind: Kind,
-    rank: Rank,
-    /// The indexes of the nodes that start before it.
-    earlier: ByEdge<Vec<usize>>,
-    later: ByEdge<Vec<usize>>,
-}
-
-#[derive(Debug, Default)]
-struct Nodes {
-    all: Vec<Node>,
-    by_id: HashMap<ServiceId, usize>,
-    /// The indexes of all, each after those that start before it.
-    in_order: Vec<usize>,
-    conflict: Option<Conflict>,
-}
-
-/// It never has a cycle, and is cheap to clone.
+/// A graph never has a cycle, and is cheap to clone.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     nodes: Rc<Nodes>,
@@ -127,15 +38,16 @@ pub struct Graph {
 impl Graph {
     /// A name in `after` that is not among `specs` is left out, since it may be disabled.
     pub fn new<'a>(specs: impl Iterator<Item = (ServiceId, &'a ServiceSpec)>) -> Self {
-        Self { nodes: Rc::new(build::nodes(&Vec::from_iter(specs))) }
+        let services: Vec<Service<'_>> = specs.map(|(id, spec)| Service { id, spec }).collect();
+        Self { nodes: Rc::new(build::nodes(&services)) }
     }
 
-    /// With each spec's index as its id.
+    /// The graph in which each spec's index is its id.
     pub fn of(specs: &[ServiceSpec]) -> Self {
         Self::new((0..).map(ServiceId).zip(specs))
     }
 
-    /// The first that was found. A file must have none, but old and new services together may.
+    /// The first conflict found. A file must have none, but old and new services together may.
     pub fn conflict(&self) -> Option<&Conflict> {
         self.nodes.conflict.as_ref()
     }
@@ -144,9 +56,12 @@ impl Graph {
         self.nodes.all.get(*self.nodes.by_id.get(&id)?)
     }
 
-    /// The services that its `after` names, by rising id.
+    /// The services that the `after` of `id` names, by rising id.
     pub fn needs(&self, id: ServiceId) -> Vec<ServiceId> {
-        let mut to_visit = self.node(id).map_or(Vec::new(), |node| node.earlier.after.clone());
+        let Some(node) = self.node(id) else {
+            return Vec::new();
+        };
+        let mut to_visit = node.earlier.after.clone();
         let mut needs = Vec::new();
         while let Some(index) = to_visit.pop() {
             let node = &self.nodes.all[index];
@@ -161,7 +76,10 @@ impl Graph {
     }
 
     pub fn rank(&self, id: ServiceId) -> Rank {
-        self.node(id).map_or(Rank { phase: Phase::Command, depth: 0 }, |node| node.rank)
+        match self.node(id) {
+            Some(node) => node.rank,
+            None => Rank { phase: Phase::Command, depth: 0 },
+        }
     }
 
     /// The services by rising rank.
@@ -195,27 +113,30 @@ impl Graph {
         }
     }
 
-    /// Each service that comes after one that `is_origin`, at any distance, and that one.
+    /// Maps each service that comes after an origin, at any distance, to that origin.
     pub fn downstream_of(
         &self,
         is_origin: impl Fn(ServiceId) -> bool,
     ) -> BTreeMap<ServiceId, ServiceId> {
         let mut downstream = BTreeMap::new();
         self.propagate(|id, reached: ByEdge<Option<ServiceId>>| {
-            let origin = reached.greatest();
-            if let Some(origin) = origin {
+            if let Some(origin) = reached.greatest() {
                 downstream.insert(id, origin);
+                ByEdge::both(Some(origin))
+            } else if is_origin(id) {
+                ByEdge::both(Some(id))
+            } else {
+                ByEdge::both(None)
             }
-            ByEdge::both(origin.or(is_origin(id).then_some(id)))
         });
         downstream
     }
 
     pub fn start_order(&self) -> Walk {
-        Walk::new(self.clone(), walk::Direction::Forwards)
+        Walk::new(Rc::clone(&self.nodes), walk::Direction::Forwards)
     }
 
     pub fn stop_order(&self) -> Walk {
-        Walk::new(self.clone(), walk::Direction::Backwards)
+        Walk::new(Rc::clone(&self.nodes), walk::Direction::Backwards)
     }
 }
