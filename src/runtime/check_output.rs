@@ -17,7 +17,7 @@ pub struct CheckOutputs {
 
 struct Output {
     check: CheckId,
-    /// `None` once it has no writer left.
+    /// `None` once the pipe has no writer left.
     pipe: Option<OwnedFd>,
     end: Vec<u8>,
 }
@@ -51,7 +51,10 @@ impl CheckOutputs {
         let mut output = self.running.remove(&pid)?;
         output.read();
         let text = String::from_utf8_lossy(output.end.trim_ascii()).into_owned();
-        (!text.is_empty()).then_some(Printed { check: output.check, text })
+        if text.is_empty() {
+            return None;
+        }
+        Some(Printed { check: output.check, text })
     }
 }
 

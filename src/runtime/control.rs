@@ -5,7 +5,7 @@ use crate::control::reply::{Refusal, Reply};
 use crate::engine::RequestId;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::unix::{self, UnixSocket};
-use crate::types::Time;
+use crate::types::{Pid, Time};
 use nix::errno::Errno;
 use std::time::Duration;
 
@@ -20,6 +20,12 @@ pub struct ControlServer {
     last_id: u32,
 }
 
+/// A request that has come whole.
+pub struct Incoming {
+    pub client: RequestId,
+    pub request: Request,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Trust {
     /// Only root and lameduck's own user may ask.
@@ -31,7 +37,7 @@ struct Client {
     socket: UnixSocket,
     trust: Trust,
     id: RequestId,
-    /// There is none while the engine works on its request.
+    /// `None` while the engine works on the client's request.
     deadline: Option<Time>,
     received: Vec<u8>,
     unsent: Vec<u8>,
@@ -98,65 +104,73 @@ impl ControlServer {
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        self.clients.iter().filter_map(|it| it.deadline).min()
+        self.clients.iter().filter_map(|client| client.deadline).min()
     }
 
     /// Returns the requests that have come.
-    pub fn on_ready(&mut self, poll_set: &PollSet, now: Time) -> Vec<(RequestId, Request)> {
-        let (mut requests, waiting) =
-            (Vec::new(), self.clients.iter().filter(|it| it.deadline.is_none()).count());
-        // Orders can take long, and must leave room for `--status` and for a stop.
+    pub fn on_ready(&mut self, poll_set: &PollSet, now: Time) -> Vec<Incoming> {
+        let waiting = self.clients.iter().filter(|client| client.deadline.is_none()).count();
+        // Commands can take long, and must leave room for `--status` and for a stop.
         let room = (self.max_clients * 3 / 4).max(1).saturating_sub(waiting);
+
+        let mut requests = Vec::new();
         self.clients.retain_mut(|client| {
-            let is_open = !poll_set.is_ready(&client.socket)
-                || client.advance(requests.len() < room, now, &mut requests);
-            is_open && client.deadline.is_none_or(|deadline| now < deadline)
+            if poll_set.is_ready(&client.socket) {
+                let has_room = requests.len() < room;
+                let is_open = client.advance(has_room, now, &mut requests);
+                if !is_open {
+                    return false;
+                }
+            }
+            client.deadline.is_none_or(|deadline| now < deadline)
         });
         requests
     }
 
     pub fn reply(&mut self, id: RequestId, reply: &Reply, now: Time) {
-        self.clients.retain_mut(|client| client.id != id || client.reply(reply, now));
+        self.clients
+            .retain_mut(|client| if client.id == id { client.reply(reply, now) } else { true });
     }
 }
 
 /// Each method returns whether the connection stays open.
 impl Client {
-    fn advance(
-        &mut self,
-        has_room: bool,
-        now: Time,
-        requests: &mut Vec<(RequestId, Request)>,
-    ) -> bool {
+    fn advance(&mut self, has_room: bool, now: Time, requests: &mut Vec<Incoming>) -> bool {
         if !self.unsent.is_empty() {
             return self.write();
         }
         let (peer, piece) = match self.socket.receive() {
-            Ok((peer, piece)) if !piece.is_empty() && self.deadline.is_some() => (peer, piece),
-            result => return matches!(result, Err(Errno::EAGAIN)),
+            Ok(received) => received,
+            Err(errno) => return errno == Errno::EAGAIN,
         };
+        // The client has hung up, or has sent more after its request.
+        if piece.is_empty() || self.deadline.is_none() {
+            return false;
+        }
         self.received.extend(piece);
-        let refusal = if peer.pid.0 == 0 {
-            Refusal::OtherNamespace
-        } else if self.trust == Trust::ByCredentials
-            && ![0, nix::unistd::geteuid().as_raw()].contains(&peer.uid)
-        {
-            Refusal::OtherUser
-        } else {
-            match Request::decode(&self.received) {
-                Ok(None) if self.received.len() < MAX_REQUEST => return true,
-                Ok(None) => Refusal::TooLong,
-                Err(Unreadable) => Refusal::UnknownRequest,
-                Ok(Some(request)) if !has_room && request.may_wait() => {
-                    return self.reply(&Reply::Busy, now);
-                }
-                Ok(Some(request)) => {
-                    (self.deadline, self.received) = (None, Vec::new());
-                    requests.push((self.id, request));
-                    return true;
-                }
+
+        if peer.pid == Pid(0) {
+            return self.refuse(Refusal::OtherNamespace, now);
+        }
+        if self.trust == Trust::ByCredentials && !is_root_or_own_user(peer.uid) {
+            return self.refuse(Refusal::OtherUser, now);
+        }
+
+        match Request::decode(&self.received) {
+            Ok(None) if self.received.len() < MAX_REQUEST => true,
+            Ok(None) => self.refuse(Refusal::TooLong, now),
+            Err(Unreadable) => self.refuse(Refusal::UnknownRequest, now),
+            Ok(Some(request)) if !has_room && request.may_wait() => self.reply(&Reply::Busy, now),
+            Ok(Some(request)) => {
+                self.deadline = None;
+                self.received = Vec::new();
+                requests.push(Incoming { client: self.id, request });
+                true
             }
-        };
+        }
+    }
+
+    fn refuse(&mut self, refusal: Refusal, now: Time) -> bool {
         self.reply(&Reply::Refused(refusal), now)
     }
 
@@ -168,10 +182,17 @@ impl Client {
 
     fn write(&mut self) -> bool {
         match self.socket.send(&self.unsent) {
-            Ok(sent) => drop(self.unsent.drain(..sent)),
+            Ok(sent) => {
+                self.unsent.drain(..sent);
+            }
             Err(Errno::EAGAIN) => {}
             Err(_) => return false,
         }
         !self.unsent.is_empty()
     }
+}
+
+fn is_root_or_own_user(uid: u32) -> bool {
+    let own_uid = nix::unistd::geteuid().as_raw();
+    uid == 0 || uid == own_uid
 }

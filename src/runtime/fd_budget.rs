@@ -9,11 +9,11 @@ use std::collections::BTreeSet;
 const KEPT_OPEN: usize = 10;
 /// For scans, files and hooks.
 const RESERVE: usize = 6;
-/// What waits on the pipes for output, if there are any.
+/// For waiting on the output pipes, if there are any.
 const FOR_CAPTURE: usize = 6;
 /// A reload may add as many services as a file can have, each with pipes and sockets.
 const FOR_RELOADS: usize = 8192;
-/// Plain output can do without pipes, so those leave this many for clients, checks and starts.
+/// Plain output can do without pipes, so its pipes leave this many for clients, checks and starts.
 const MIN_SPARE: usize = 32;
 const MAX_CONCURRENT: usize = 256;
 const MAX_CLIENTS: usize = 64;
@@ -30,7 +30,7 @@ pub struct FdBudget {
 
 /// The descriptors that some services take.
 struct Demand {
-    /// For the pipes that they cannot do without.
+    /// For the pipes that the services cannot do without.
     pipes: usize,
     sockets: usize,
     /// How many of their streams would have a pipe for plain output.
@@ -50,11 +50,19 @@ impl Demand {
                 .iter()
                 .filter(|output| matches!(output, Destination::Plain(_)))
                 .count();
-            inputs +=
-                2 * usize::from(spec.is_listener()) + usize::from(spec.input == InputSource::Open);
+            if spec.is_listener() {
+                inputs += 2;
+            }
+            if spec.input == InputSource::Open {
+                inputs += 1;
+            }
             sockets.extend(&spec.listen);
         }
-        let pipes = 2 * captured + FOR_CAPTURE * captured.min(1) + inputs;
+
+        let mut pipes = 2 * captured + inputs;
+        if captured > 0 {
+            pipes += FOR_CAPTURE;
+        }
         // A path takes one more, for its folder.
         let paths = sockets.iter().filter(|address| matches!(address, Listen::Unix(_))).count();
         Self { pipes, sockets: sockets.len() + paths, plain_streams }
@@ -95,8 +103,8 @@ impl FdBudget {
         })
     }
 
-    /// How many pipes there may be for the plain output of `specs`. Those of removed services may
-    /// linger, so it is all that there is room for.
+    /// How many pipes there may be for the plain output of `specs`. The pipes of removed services
+    /// may linger, so this is as many as there is room for.
     pub fn max_plain_pipes<'a>(&self, specs: impl Iterator<Item = &'a ServiceSpec>) -> usize {
         let demand = Demand::of(specs);
         let limit = descriptors::limit();

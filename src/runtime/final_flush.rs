@@ -39,6 +39,11 @@ impl FinalFlush {
         dropped_elsewhere: usize,
         now: Time,
     ) -> Self {
+        let deadline = earliest([deadlines.shutdown, deadlines.grace]);
+        let until = deadline.map(|deadline| {
+            let soonest = deadline.min(now + MIN_STALL);
+            deadline.saturating_sub(LOG_RESERVE).max(soonest)
+        });
         Self {
             result,
             deadlines,
@@ -47,8 +52,7 @@ impl FinalFlush {
             progressed_at: now,
             announce_at: Some(now + NOTABLE_WAIT),
             has_logged_outcome: false,
-            until: earliest([deadlines.shutdown, deadlines.grace])
-                .map(|at| at.saturating_sub(LOG_RESERVE).max(at.min(now + MIN_STALL))),
+            until,
         }
     }
 
@@ -68,10 +72,10 @@ impl FinalFlush {
     ) -> ControlFlow<RunResult, Option<Time>> {
         if !self.has_logged_outcome {
             if let Some(until) = self.wait_for_output(capture, now) {
-                return ControlFlow::Continue(
-                    earliest([Some(until), self.announce_at]).filter(|&it| it != Time::MAX),
-                );
+                let wake_at = earliest([finite(until), self.announce_at]);
+                return ControlFlow::Continue(wake_at);
             }
+
             let dropped = capture.give_up() + self.dropped_elsewhere;
             if dropped > 0 && self.result.outcome == Outcome::Clean {
                 self.result.outcome = Outcome::Incomplete;
@@ -81,6 +85,7 @@ impl FinalFlush {
             self.has_logged_outcome = true;
             self.until = earliest([self.deadlines.grace, Some(now + READER_WAIT)]);
         }
+
         if !backlog::is_empty() && self.until.is_none_or(|until| now < until) {
             return ControlFlow::Continue(self.until);
         }
@@ -102,8 +107,10 @@ impl FinalFlush {
         if now >= until {
             return None;
         }
-        if self.announce_at.take_if(|at| now >= *at).is_some() && capture.bytes_waiting() > 0 {
-            let limit = Limit(Some(until - now).filter(|_| until != Time::MAX));
+
+        let is_notable = self.announce_at.take_if(|at| now >= *at).is_some();
+        if is_notable && capture.bytes_waiting() > 0 {
+            let limit = Limit(finite(until).map(|until| until - now));
             log::warn!(
                 "waiting for a reader or a log file to take {} bytes of the services' output (limit {limit})",
                 capture.bytes_waiting()
@@ -111,4 +118,9 @@ impl FinalFlush {
         }
         Some(until)
     }
+}
+
+/// `None` for `Time::MAX`, which stands for no limit.
+fn finite(time: Time) -> Option<Time> {
+    if time == Time::MAX { None } else { Some(time) }
 }

@@ -25,7 +25,13 @@ const NO_LIMIT: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// `Err` says why it did not pass.
 pub fn healthcheck(check: &Check) -> Result<(), String> {
-    run_once(check).map_err(|(CheckError::Failed(why) | CheckError::NotRun(why))| why)
+    run_once(check).map_err(message_of)
+}
+
+fn message_of(error: CheckError) -> String {
+    match error {
+        CheckError::Failed(why) | CheckError::NotRun(why) => why,
+    }
 }
 
 /// For a check that lameduck's own process must not run, since it has to look something up. The
@@ -33,19 +39,24 @@ pub fn healthcheck(check: &Check) -> Result<(), String> {
 pub(super) fn in_child(check: Option<&Check>, workdir: Option<&Path>) -> (u8, String) {
     let result = match check {
         Some(Check::Unix(path)) => {
-            let _ = workdir.map(std::env::set_current_dir);
-            unix::address(path.as_os_str().as_encoded_bytes())
-                .and_then(|it| UnixSocket::connect(&it))
-                .map(drop)
-                .map_err(|it| reason(it).into())
+            if let Some(workdir) = workdir {
+                let _ = std::env::set_current_dir(workdir);
+            }
+            connect(path).map_err(|errno| reason(errno).into())
         }
         Some(check) => look_up(check).and_then(|addresses| probe(check, addresses, NO_LIMIT, None)),
         None => Ok(()),
     };
-    result.map_or_else(
-        |(CheckError::Failed(why) | CheckError::NotRun(why))| (1, why),
-        |()| (0, String::new()),
-    )
+    match result {
+        Ok(()) => (0, String::new()),
+        Err(error) => (1, message_of(error)),
+    }
+}
+
+fn connect(path: &Path) -> nix::Result<()> {
+    let address = unix::address(path.as_os_str().as_encoded_bytes())?;
+    UnixSocket::connect(&address)?;
+    Ok(())
 }
 
 fn look_up(check: &Check) -> Result<Addresses, CheckError> {
@@ -73,8 +84,8 @@ fn probe(
     timeout: Duration,
     mut signal_fd: Option<&mut SignalFd>,
 ) -> CheckResult {
-    let (began, mut probe) =
-        (Instant::now(), Probe::start(check, addresses, timeout, Duration::ZERO));
+    let began = Instant::now();
+    let mut probe = Probe::start(check, addresses, timeout, Duration::ZERO);
     loop {
         let mut poll_set = PollSet::default();
         probe.register(&mut poll_set);
@@ -98,35 +109,43 @@ fn wait(signal_fd: &mut SignalFd, poll_set: &mut PollSet, timeout: Duration) -> 
     }
     let mut signals = received.iter().map(|received| received.signal);
     let ending = signals.find(|&signal| matches!(signal, Signal::TERM | Signal::INT | Signal::HUP));
-    ending.map_or(Ok(()), |signal| Err(format!("cut short by {signal}")))
+    match ending {
+        Some(signal) => Err(format!("cut short by {signal}")),
+        None => Ok(()),
+    }
 }
 
 /// Whatever the check leaves running is killed.
 fn run(check: &Check, signal_fd: &mut SignalFd) -> CheckResult {
-    let (began, mut scanner, folder) =
-        (Instant::now(), Scanner::new(false, None), StartFolder::default());
-    let cannot_run = |cause: String| {
-        check.argv().map(|it| crate::types::cannot_run(it, &cause)).unwrap_or(cause)
+    let began = Instant::now();
+    let mut scanner = Scanner::new(false, None);
+    let folder = StartFolder::default();
+    let cannot_run = |cause: String| match check.argv() {
+        Some(argv) => crate::types::cannot_run(argv, &cause),
+        None => cause,
     };
+
     let spawned = match check.argv() {
         Some(argv) => spawn::spawn(&Launch::new(argv, Streams::Output), &folder),
         None => spawn::fork(&folder, None, &[], || in_child(Some(check), None)),
     };
     let mut spawned = spawned.map_err(|error| cannot_run(reason(error)))?;
+
     let result = loop {
         if let Change::Exited(_, status) = children::take(spawned.pid) {
-            let failure = spawned.result().and_then(|it| it.failure);
-            break failure.map_or(engine::result_of_exit(status), |cause| {
-                Err(cannot_run(cause.message).into())
-            });
+            break match spawned.result().and_then(|result| result.failure) {
+                Some(failure) => Err(cannot_run(failure.message).into()),
+                None => engine::result_of_exit(status),
+            };
         }
-        let time_left = TIMEOUT.checked_sub(began.elapsed());
-        let time_left = time_left.ok_or_else(|| format!("no answer in {}", Limit(Some(TIMEOUT))));
-        if let Err(why) = time_left.and_then(|time| wait(signal_fd, &mut PollSet::default(), time))
-        {
+        let Some(time_left) = TIMEOUT.checked_sub(began.elapsed()) else {
+            break Err(format!("no answer in {}", Limit(Some(TIMEOUT))).into());
+        };
+        if let Err(why) = wait(signal_fd, &mut PollSet::default(), time_left) {
             break Err(why.into());
         }
     };
+
     let mut sender = SignalSender::new(scanner.adopts_orphans());
     sender.send(Target::Group(spawned.pid.as_pgid()), Signal::KILL);
     for process in scanner.all_descendants() {

@@ -1,7 +1,8 @@
 //! The pipes of `input = "open"`, and what clients send down them.
 
+use super::queries::service_named;
 use crate::config::ServiceId;
-use crate::control::reply::Refusal;
+use crate::control::reply::{Objection, Refusal, Subject};
 use crate::engine::ServiceSet;
 use crate::sys::descriptors;
 use crate::sys::poll::PollSet;
@@ -32,7 +33,22 @@ impl Inputs {
         self.pipes.retain(|&id, _| services.get(id).is_some());
     }
 
-    pub fn write(&mut self, id: ServiceId, bytes: &[u8]) -> Result<(), Refusal> {
+    pub fn write_to(
+        &mut self,
+        name: &str,
+        text: &str,
+        services: &ServiceSet,
+    ) -> Result<(), Refusal> {
+        let id = service_named(name, services)?;
+        match services.get(id) {
+            Some(service) if !service.state().has_process() => {
+                Err(Refusal::Objection(Subject::of(service.spec()), Objection::NotRunning))
+            }
+            _ => self.write(id, text.as_bytes()),
+        }
+    }
+
+    fn write(&mut self, id: ServiceId, bytes: &[u8]) -> Result<(), Refusal> {
         let unsent: usize = self.queues_behind().map(WriteQueue::unsent).sum();
         let queue = self.pipes.get_mut(&id).ok_or(Refusal::InputClosed)?;
         if queue.unsent() > 0 && unsent + bytes.len() > MAX_UNSENT {
@@ -57,7 +73,11 @@ impl Inputs {
 
     pub fn flush(&mut self) {
         self.behind.retain(|id| {
-            self.pipes.get_mut(id).is_some_and(|queue| queue.flush().is_ok() && queue.unsent() > 0)
+            let Some(queue) = self.pipes.get_mut(id) else {
+                return false;
+            };
+            let is_open = queue.flush().is_ok();
+            is_open && queue.unsent() > 0
         });
     }
 }

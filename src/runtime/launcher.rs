@@ -11,10 +11,11 @@ use crate::engine::{CheckError, Engine, Event, Hook, ServiceSet, Start, Unit};
 use crate::sys::folder::StartFolder;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::spawn::{self, Launch, Pipes, Redirect, Spawned, Streams, Variable};
+use crate::sys::streams::Stream;
 use crate::sys::terminal::Terminal;
 use crate::sys::{self, descriptors};
 use crate::types::{ExitStatus, Pid, cannot_run};
-use std::io::{self, PipeWriter, Write};
+use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::AsFd;
 use std::rc::Rc;
 
@@ -36,13 +37,20 @@ pub struct Launcher {
     pending: Vec<Pending>,
     /// The command waits on this for a slow reader to take what the steps before it wrote.
     go_ahead: Option<PipeWriter>,
-    /// The command, if its `#!` line ends in CRLF: its pid, the code that this causes, and its name.
-    crlf_suspect: Option<(Pid, u8, Argv)>,
+    crlf_suspect: Option<CrlfSuspect>,
+}
+
+/// The command, if its `#!` line ends in CRLF.
+struct CrlfSuspect {
+    pid: Pid,
+    /// The exit code that such a line causes.
+    code: u8,
+    program: Argv,
 }
 
 /// What another part gives a child that is about to start.
 pub struct Extras {
-    /// In place of those that its keys would give it.
+    /// These replace the pipes that the service's keys would give it.
     pub pipes: io::Result<Pipes>,
     /// The service's own `env` beats these.
     pub variables: Vec<(&'static str, String)>,
@@ -131,34 +139,33 @@ impl Launcher {
             _ => Ok(Pipes::default()),
         };
         let terminal =
-            start.wants_terminal.then(Terminal::find).flatten().filter(Terminal::is_ours);
-        let mut go_ahead = None;
-        if spec.is_some_and(ServiceSpec::is_command)
-            && matches!(unit, Unit::Service(_))
-            && capture.has_last_words()
-            && let Ok((read_end, write_end)) = io::pipe()
-        {
-            go_ahead = Some(read_end);
-            self.go_ahead = Some(write_end);
-        }
+            if start.wants_terminal { Terminal::find().filter(Terminal::is_ours) } else { None };
+        let starts_command =
+            matches!(unit, Unit::Service(_)) && spec.is_some_and(ServiceSpec::is_command);
+        let go_ahead =
+            if starts_command && capture.has_last_words() { self.open_go_ahead() } else { None };
+
         let mut launch = self.launch(unit, spec, engine.options(), &extras.variables);
         launch.terminal = terminal.as_ref();
         launch.go_ahead = go_ahead.as_ref();
-        launch.env.extend(start.exit_code.map(|it| Variable::SetToNumber("EXIT_CODE", it.into())));
+        if let Some(code) = start.exit_code {
+            launch.env.push(Variable::SetToNumber("EXIT_CODE", code.into()));
+        }
         let program: Argv = launch.argv.iter().take(1).cloned().collect();
-        let is_command = launch.streams == Streams::Everything;
 
         let mut check_output = None;
         let spawned = match (unit, spec) {
             (Unit::Check(id), Some(spec)) if launch.argv.is_empty() => {
-                let workdir = launch.workdir.map(|it| &*it.path);
+                let workdir = launch.workdir.map(|folder| &*folder.path);
                 spawn::fork(&self.folder, launch.tag, &[], || {
                     healthcheck::in_child(spec.check(id.kind), workdir)
                 })
             }
             (Unit::Service(id), Some(spec)) => pipes.and_then(|Pipes { input, output }| {
                 let mut outputs = capture.redirects(id, spec, engine.services())?;
-                outputs[0] = output.as_ref().map_or(outputs[0], |it| Redirect::Pipe(it.as_fd()));
+                if let Some(pipe) = &output {
+                    outputs[Stream::Output.index()] = Redirect::Pipe(pipe.as_fd());
+                }
                 let input = input.as_ref().map(AsFd::as_fd).or(launch.input);
                 spawn::spawn(&Launch { input, outputs, ..launch }, &self.folder)
             }),
@@ -168,11 +175,12 @@ impl Launcher {
                 check_output = Some(pipe.read_end);
                 child
             }),
-            _ => {
+            (Unit::Hook(_), _) | (Unit::Service(_), None) => {
                 capture.on_direct_writer();
                 spawn::spawn(&launch, &self.folder)
             }
         };
+
         let child = match spawned {
             Ok(child) => {
                 let pid = child.pid;
@@ -183,23 +191,22 @@ impl Launcher {
                 Ok(pid)
             }
             Err(error) => {
-                let why = if program.is_empty() {
-                    sys::reason(error)
-                } else {
-                    cannot_run(&program, &sys::reason(error))
-                };
-                events.push(match unit {
-                    Unit::Check(id) => Event::Probed(id, Err(CheckError::NotRun(why))),
-                    Unit::Service(_) | Unit::Hook(_) => Event::Started(unit, Err(why.into())),
-                });
+                events.push(not_forked(unit, &program, error));
                 Err(spawn::CANNOT_RUN)
             }
         };
         let took_terminal = terminal.is_some();
         events.push(Event::Forked { unit, child, took_terminal });
-        if is_command {
+        if starts_command {
             self.release_inherited();
         }
+    }
+
+    /// Returns the end that the command waits on. With no pipe to be had, it does not wait.
+    fn open_go_ahead(&mut self) -> Option<PipeReader> {
+        let (read_end, write_end) = io::pipe().ok()?;
+        self.go_ahead = Some(write_end);
+        Some(read_end)
     }
 
     fn open_pipes(
@@ -223,57 +230,58 @@ impl Launcher {
         options: &'a Options,
         variables: &'a [(&'static str, String)],
     ) -> Launch<'a> {
-        let (argv, streams) = match (unit, spec) {
-            (Unit::Hook(Hook::PreStop), _) => (options.pre_stop.as_ref(), Streams::Output),
-            (Unit::Hook(Hook::PostStop), _) => (options.post_stop.as_ref(), Streams::Output),
-            (Unit::Check(id), _) => {
-                (spec.and_then(|it| it.check(id.kind)?.argv()), Streams::Output)
-            }
-            (Unit::Service(_), Some(spec)) if spec.is_command() => {
-                (Some(&spec.argv), Streams::Everything)
-            }
-            (Unit::Service(_), _) => (spec.map(|it| &it.argv), Streams::Output),
+        let argv = match unit {
+            Unit::Hook(Hook::PreStop) => options.pre_stop.as_ref(),
+            Unit::Hook(Hook::PostStop) => options.post_stop.as_ref(),
+            Unit::Check(id) => spec.and_then(|spec| spec.check(id.kind)).and_then(Check::argv),
+            Unit::Service(_) => spec.map(|spec| &spec.argv),
         };
+        let is_service = matches!(unit, Unit::Service(_));
+        let is_command = is_service && spec.is_some_and(ServiceSpec::is_command);
+        let streams = if is_command { Streams::Everything } else { Streams::Output };
+
         let mut launch = Launch::new(argv.map_or(&[], Vec::as_slice), streams);
-        launch.tag = self.uses_tags.then(|| unit.tag());
-        launch.file_limit = self.inherited_limit;
-        launch.user = spec.map_or(&options.user, |it| &it.user).as_ref();
-        let env = &mut launch.env;
-        if let Some(socket) = &self.notify {
-            let may_notify = matches!(unit, Unit::Service(_))
-                && spec.is_some_and(|it| it.is_command() || it.ready_check == Some(Check::Notify));
-            env.push(if may_notify {
-                Variable::Set("NOTIFY_SOCKET", socket.name().as_ref())
-            } else {
-                Variable::Unset("NOTIFY_SOCKET")
-            });
+        if self.uses_tags {
+            launch.tag = Some(unit.tag());
         }
-        if streams == Streams::Everything {
-            let for_lameduck = PID_VARIABLES.into_iter().filter(|it| sys::is_named_by(it));
-            env.extend(for_lameduck.map(Variable::SetToOwnPid));
-            // This names lameduck too and cannot be rewritten, but is checked only if it is set.
-            env.extend(sys::is_named_by("LISTEN_PID").then_some(Variable::Unset("LISTEN_PIDFDID")));
+        launch.file_limit = self.inherited_limit;
+        launch.user = match spec {
+            Some(spec) => spec.user.as_ref(),
+            None => options.user.as_ref(),
+        };
+
+        if let Some(socket) = &self.notify {
+            let is_awaited = spec.is_some_and(|spec| spec.ready_check == Some(Check::Notify));
+            if is_command || (is_service && is_awaited) {
+                launch.env.push(Variable::Set("NOTIFY_SOCKET", socket.name().as_ref()));
+            } else {
+                launch.env.push(Variable::Unset("NOTIFY_SOCKET"));
+            }
+        }
+        if is_command {
+            pass_on_systemd_variables(&mut launch);
         }
         if let Some(spec) = spec {
-            env.extend(spec.replica.map(|it| Variable::SetToNumber("REPLICA", it)));
-            env.extend(variables.iter().map(|(name, value)| Variable::Set(name, value.as_ref())));
-            launch.keeps_home = spec.keeps_home;
-            env.extend(spec.env.iter().map(|(name, value)| Variable::Set(name, value)));
-            (launch.workdir, launch.env_files, launch.umask) =
-                (spec.workdir.as_ref(), &spec.env_files, spec.umask);
-            if matches!(unit, Unit::Service(_)) && spec.input == InputSource::Socket {
-                launch.input = self.sockets.of(spec).pop();
-            } else if matches!(unit, Unit::Service(_)) && !spec.listen.is_empty() {
-                launch.sockets = self.sockets.of(spec);
-                env.extend([
-                    Variable::SetToNumber("LISTEN_FDS", launch.sockets.len() as u32),
-                    Variable::SetToOwnPid("LISTEN_PID"),
-                    Variable::Unset("LISTEN_FDNAMES"),
-                    Variable::Unset("LISTEN_PIDFDID"),
-                ]);
+            apply_spec(&mut launch, spec, variables);
+            if is_service {
+                self.pass_sockets(&mut launch, spec);
             }
         }
         launch
+    }
+
+    fn pass_sockets<'a>(&'a self, launch: &mut Launch<'a>, spec: &ServiceSpec) {
+        if spec.input == InputSource::Socket {
+            launch.input = self.sockets.of(spec).pop();
+        } else if !spec.listen.is_empty() {
+            launch.sockets = self.sockets.of(spec);
+            launch.env.extend([
+                Variable::SetToNumber("LISTEN_FDS", launch.sockets.len() as u32),
+                Variable::SetToOwnPid("LISTEN_PID"),
+                Variable::Unset("LISTEN_FDNAMES"),
+                Variable::Unset("LISTEN_PIDFDID"),
+            ]);
+        }
     }
 
     /// Lets the command run once its output can no longer overtake that of the steps.
@@ -284,7 +292,9 @@ impl Launcher {
     }
 
     pub fn register(&self, poll_set: &mut PollSet) {
-        self.pending.iter().for_each(|it| poll_set.add(&it.child, Interest::Read));
+        for pending in &self.pending {
+            poll_set.add(&pending.child, Interest::Read);
+        }
         self.check_outputs.register(poll_set);
         self.inputs.register(poll_set);
     }
@@ -292,19 +302,25 @@ impl Launcher {
     /// Reports the starts whose result is now known. Only children that `may_be_done` are read.
     pub fn collect(&mut self, may_be_done: impl Fn(&Spawned) -> bool, events: &mut Vec<Event>) {
         self.pending.retain_mut(|Pending { unit, child, program }| {
-            let Some(result) = may_be_done(child).then(|| child.result()).flatten() else {
+            if !may_be_done(child) {
+                return true;
+            }
+            let Some(result) = child.result() else {
                 return true;
             };
+
             if let Some(code) = result.code_of_crlf {
-                self.crlf_suspect = Some((child.pid, code, program.clone()));
+                self.crlf_suspect =
+                    Some(CrlfSuspect { pid: child.pid, code, program: program.clone() });
             }
-            let mut failure = result.failure;
-            if let Some(error) = &mut failure
-                && !program.is_empty()
-            {
-                error.message = cannot_run(program, &error.message);
-            }
-            events.push(Event::Started(*unit, failure.map_or(Ok(()), Err)));
+            let started = match result.failure {
+                None => Ok(()),
+                Some(mut error) => {
+                    error.message = with_program(program, error.message);
+                    Err(error)
+                }
+            };
+            events.push(Event::Started(*unit, started));
             false
         });
     }
@@ -315,10 +331,56 @@ impl Launcher {
         if let Some(printed) = self.check_outputs.on_reaped(pid) {
             events.push(Event::CheckOutput(printed.check, printed.text));
         }
-        if let Some((_, code, program)) = self.crlf_suspect.take_if(|it| it.0 == pid)
-            && code == status.code()
-        {
-            log::error!("{}", cannot_run(&program, spawn::CRLF));
+
+        let Some(suspect) = self.crlf_suspect.take_if(|suspect| suspect.pid == pid) else {
+            return;
+        };
+        if suspect.code == status.code() {
+            log::error!("{}", cannot_run(&suspect.program, spawn::CRLF));
         }
     }
+}
+
+/// What systemd meant for lameduck is meant for the command.
+fn pass_on_systemd_variables(launch: &mut Launch<'_>) {
+    for name in PID_VARIABLES {
+        if sys::is_named_by(name) {
+            launch.env.push(Variable::SetToOwnPid(name));
+        }
+    }
+    // LISTEN_PIDFDID names lameduck too and cannot be rewritten, but is checked only if it is set.
+    if sys::is_named_by("LISTEN_PID") {
+        launch.env.push(Variable::Unset("LISTEN_PIDFDID"));
+    }
+}
+
+/// Sets what a service shares with its checks.
+fn apply_spec<'a>(
+    launch: &mut Launch<'a>,
+    spec: &'a ServiceSpec,
+    variables: &'a [(&'static str, String)],
+) {
+    if let Some(replica) = spec.replica {
+        launch.env.push(Variable::SetToNumber("REPLICA", replica));
+    }
+    launch.env.extend(variables.iter().map(|(name, value)| Variable::Set(name, value.as_ref())));
+    launch.env.extend(spec.env.iter().map(|(name, value)| Variable::Set(name, value)));
+    launch.keeps_home = spec.keeps_home;
+    launch.workdir = spec.workdir.as_ref();
+    launch.env_files = &spec.env_files;
+    launch.umask = spec.umask;
+}
+
+/// The event that says why there is no child.
+fn not_forked(unit: Unit, program: &Argv, error: io::Error) -> Event {
+    let why = with_program(program, sys::reason(error));
+    match unit {
+        Unit::Check(id) => Event::Probed(id, Err(CheckError::NotRun(why))),
+        Unit::Service(_) | Unit::Hook(_) => Event::Started(unit, Err(why.into())),
+    }
+}
+
+/// A child that only forks has no program to name.
+fn with_program(program: &Argv, why: String) -> String {
+    if program.is_empty() { why } else { cannot_run(program, &why) }
 }

@@ -1,6 +1,7 @@
 //! Answers the requests for the services' recent output, and for their logs.
 
 use super::capture::{Capture, LogOperation, ServiceStream};
+use super::queries::service_named;
 use crate::config::output::Destination;
 use crate::control::logs::{Cursor, LogPiece, LogRange, Logs, NotKept, ServiceLog};
 use crate::control::reply::{Refusal, Reply};
@@ -12,11 +13,16 @@ use std::os::fd::AsFd;
 /// With no file, what is kept of the recent output stands in for one. A reply about a file comes later.
 pub fn operate(
     client: RequestId,
-    from: ServiceStream,
+    name: &str,
+    stream: Stream,
     operation: LogOperation,
     services: &ServiceSet,
     capture: &mut Capture,
 ) -> Option<Reply> {
+    let from = match service_named(name, services) {
+        Ok(service) => ServiceStream { service, stream },
+        Err(refusal) => return Some(Reply::Refused(refusal)),
+    };
     let output = services.spec(from.service).map(|spec| &spec.outputs[from.stream.index()]);
     match (output, operation) {
         (Some(Destination::File(file)), _) => {
@@ -70,8 +76,10 @@ pub fn recent(names: &[String], from: Cursor, services: &ServiceSet, capture: &C
 
 fn not_kept(from: ServiceStream, service: &Service, capture: &Capture) -> Option<NotKept> {
     let spec = service.spec();
+    if spec.is_listener() && from.stream == Stream::Output {
+        return Some(NotKept::Protocol);
+    }
     match spec.outputs[from.stream.index()] {
-        _ if spec.is_listener() && from.stream == Stream::Output => Some(NotKept::Protocol),
         Destination::Discard => Some(NotKept::Discarded),
         Destination::Joined => {
             not_kept(ServiceStream { stream: Stream::Output, ..from }, service, capture)

@@ -1,4 +1,4 @@
-//! The sd_notify socket. It takes the services' messages, and sends lameduck's own to systemd.
+//! The sd_notify socket, which takes the services' messages and sends lameduck's own to systemd.
 
 use super::scan::Scanner;
 use crate::config::{Check, Options, ServiceSpec};
@@ -26,18 +26,27 @@ pub struct NotifySocket {
     has_warned: bool,
 }
 
-/// Puma and Sidekiq take an abstract name for a path, so that is only for where no file can be made.
-fn bind() -> nix::Result<(UnixSocket, String)> {
+struct Bound {
+    socket: UnixSocket,
+    name: String,
+}
+
+fn bind_to_path() -> Option<Bound> {
     // Containers can share these folders, and are all PID 1.
     let unique = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-    let mut paths =
-        FOLDERS.into_iter().map(|folder| format!("{folder}/.lameduck-notify-{unique:x}"));
-    match paths.find_map(|path| Some((UnixSocket::for_datagrams_at(path.as_ref()).ok()?, path))) {
-        Some(bound) => Ok(bound),
-        None => {
-            UnixSocket::for_datagrams().and_then(|socket| socket.name().map(|name| (socket, name)))
+    for folder in FOLDERS {
+        let name = format!("{folder}/.lameduck-notify-{unique:x}");
+        if let Ok(socket) = UnixSocket::for_datagrams_at(name.as_ref()) {
+            return Some(Bound { socket, name });
         }
     }
+    None
+}
+
+fn bind_to_abstract_name() -> nix::Result<Bound> {
+    let socket = UnixSocket::for_datagrams()?;
+    let name = socket.name()?;
+    Ok(Bound { socket, name })
 }
 
 impl Drop for NotifySocket {
@@ -54,20 +63,24 @@ impl NotifySocket {
         options: &Options,
         mut services: impl Iterator<Item = &'a ServiceSpec>,
     ) -> Result<Option<Self>, String> {
-        let is_checked = services.any(|it| it.ready_check == Some(Check::Notify));
-        let open = || {
-            let (socket, name) = bind()?;
-            Ok(Self {
-                name,
-                socket,
-                systemd: options.notify_socket.as_deref().map(unix::address).transpose()?,
-                unsent: Vec::new(),
-                has_warned: false,
-            })
+        let is_checked = services.any(|spec| spec.ready_check == Some(Check::Notify));
+        if !is_checked && options.notify_socket.is_none() {
+            return Ok(None);
+        }
+        match Self::bind(options) {
+            Ok(socket) => Ok(Some(socket)),
+            Err(errno) => Err(format!("cannot open a socket for NOTIFY_SOCKET: {}", reason(errno))),
+        }
+    }
+
+    fn bind(options: &Options) -> nix::Result<Self> {
+        // Puma and Sidekiq take an abstract name for a path, so such a name is the last resort.
+        let Bound { socket, name } = match bind_to_path() {
+            Some(bound) => bound,
+            None => bind_to_abstract_name()?,
         };
-        let refuse =
-            |errno: Errno| format!("cannot open a socket for NOTIFY_SOCKET: {}", reason(errno));
-        (is_checked || options.notify_socket.is_some()).then(open).transpose().map_err(refuse)
+        let systemd = options.notify_socket.as_deref().map(unix::address).transpose()?;
+        Ok(Self { socket, name, systemd, unsent: Vec::new(), has_warned: false })
     }
 
     pub fn name(&self) -> &str {
@@ -79,22 +92,28 @@ impl NotifySocket {
     }
 
     pub fn next_wake(&self, now: Time) -> Option<Time> {
-        (!self.unsent.is_empty()).then_some(now + RETRY_INTERVAL)
+        if self.unsent.is_empty() { None } else { Some(now + RETRY_INTERVAL) }
     }
 
     pub fn send(&mut self, message: String) {
-        self.unsent.extend((self.unsent.len() < MAX_UNSENT).then_some(message));
+        if self.unsent.len() < MAX_UNSENT {
+            self.unsent.push(message);
+        }
         self.send_unsent();
     }
 
     fn send_unsent(&mut self) {
-        while let Some((message, systemd)) = self.unsent.first().zip(self.systemd.as_ref()) {
+        let Some(systemd) = &self.systemd else {
+            return;
+        };
+        while let Some(message) = self.unsent.first() {
             match self.socket.send_to(message.as_bytes(), systemd) {
                 Err(Errno::EAGAIN) => return,
-                Err(errno) if !std::mem::replace(&mut self.has_warned, true) => {
+                Err(errno) if !self.has_warned => {
+                    self.has_warned = true;
                     log::warn!("cannot write to NOTIFY_SOCKET: {}", reason(errno));
                 }
-                _ => {}
+                Ok(_) | Err(_) => {}
             }
             self.unsent.remove(0);
         }
@@ -105,10 +124,13 @@ impl NotifySocket {
         if !poll_set.is_ready(&self.socket) {
             return;
         }
-        for (sender, message) in (0..MESSAGES_PER_TURN).map_while(|_| self.socket.receive().ok()) {
-            let message = String::from_utf8_lossy(&message).into();
-            events
-                .extend(scanner.our_child_above(sender.pid).map(|it| Event::Notified(it, message)));
+        for _ in 0..MESSAGES_PER_TURN {
+            let Ok((sender, message)) = self.socket.receive() else {
+                break;
+            };
+            if let Some(child) = scanner.our_child_above(sender.pid) {
+                events.push(Event::Notified(child, String::from_utf8_lossy(&message).into()));
+            }
         }
     }
 }

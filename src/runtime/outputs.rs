@@ -22,16 +22,23 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    /// The port comes first: if another lameduck has it, the files are probably that one's too.
+    /// The port comes first: if another lameduck has it, it probably has the files too.
     pub fn open(options: &Options, max_clients: usize) -> Result<Self, String> {
-        let endpoint = options.health_listen.as_ref().map(|it| Endpoint::open(it, max_clients));
-        let endpoint = endpoint.transpose().map_err(|error| {
-            let port = options.health_port().unwrap_or_default();
-            format!("cannot listen on --health-listen port {port}: {}", reason(error))
-        })?;
+        let mut endpoint = None;
+        if let Some(addresses) = &options.health_listen {
+            let opened = Endpoint::open(addresses, max_clients).map_err(|error| {
+                let port = options.health_port().unwrap_or_default();
+                format!("cannot listen on --health-listen port {port}: {}", reason(error))
+            })?;
+            endpoint = Some(opened);
+        }
+
         let mut ready_file = options.ready_file.clone().map(ReadyFile::check).transpose()?;
         let report = options.report.clone().map(ReportFile::open).transpose()?;
-        ready_file.as_mut().map(ReadyFile::remove_stale).transpose()?;
+        if let Some(file) = &mut ready_file {
+            file.remove_stale()?;
+        }
+
         Ok(Self {
             messages: Messages::new(options),
             readiness: Readiness::Starting,
@@ -42,15 +49,17 @@ impl Outputs {
     }
 
     pub fn register(&self, poll_set: &mut PollSet) {
-        self.responder.with_endpoint(|endpoint| endpoint.register(poll_set));
-        self.ready_file.iter().for_each(|it| it.register(poll_set));
+        self.responder.register(poll_set);
+        if let Some(file) = &self.ready_file {
+            file.register(poll_set);
+        }
         backlog::register(poll_set);
     }
 
     pub fn next_wake(&self) -> Option<Time> {
         earliest([
             self.ready_file.as_ref().and_then(ReadyFile::next_wake),
-            self.responder.with_endpoint(|endpoint| endpoint.next_wake()).flatten(),
+            self.responder.next_wake(),
         ])
     }
 
@@ -65,13 +74,15 @@ impl Outputs {
     }
 
     pub fn set_readiness(&mut self, readiness: Readiness) {
-        if std::mem::replace(&mut self.readiness, readiness) != readiness {
-            if let Some(file) = &mut self.ready_file {
-                file.set_wanted(readiness == Readiness::Ready);
-            }
-            self.responder.with_endpoint(|endpoint| endpoint.readiness = readiness);
-            log::debug!("state: {}", readiness.word());
+        if self.readiness == readiness {
+            return;
         }
+        self.readiness = readiness;
+        if let Some(file) = &mut self.ready_file {
+            file.set_wanted(readiness == Readiness::Ready);
+        }
+        self.responder.set_readiness(readiness);
+        log::debug!("state: {}", readiness.word());
     }
 
     /// Call this once the lines about the cause have been written.

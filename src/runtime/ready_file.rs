@@ -18,7 +18,7 @@ pub struct ReadyFile {
     is_wanted: bool,
     /// When to create or remove the file next.
     due: Option<Time>,
-    /// Reports its removal, so that an idle lameduck need not poll.
+    /// Reports the file's removal, so that an idle lameduck need not poll.
     inotify: Option<Inotify>,
     has_warned: bool,
 }
@@ -27,10 +27,17 @@ impl ReadyFile {
     /// Checks that the file could be kept, and changes nothing.
     pub fn check(path: PathBuf) -> Result<Self, String> {
         let file = Self { path, is_wanted: false, due: None, inotify: None, has_warned: false };
-        let checked =
-            SafePath::find(&file.path, false).and_then(|it| is_there(&it).and(it.check_folder()));
-        checked.map_err(|error| file.error(error))?;
+        file.check_path().map_err(|error| file.error(error))?;
         Ok(file)
+    }
+
+    fn check_path(&self) -> io::Result<()> {
+        let path = self.find()?;
+        is_there(&path).and(path.check_folder())
+    }
+
+    fn find(&self) -> io::Result<SafePath> {
+        SafePath::find(&self.path, false)
     }
 
     pub fn remove_stale(&mut self) -> Result<(), String> {
@@ -42,7 +49,8 @@ impl ReadyFile {
     }
 
     pub fn set_wanted(&mut self, is_wanted: bool) {
-        if std::mem::replace(&mut self.is_wanted, is_wanted) != is_wanted {
+        if self.is_wanted != is_wanted {
+            self.is_wanted = is_wanted;
             self.due = Some(Time::ZERO);
         }
     }
@@ -58,9 +66,15 @@ impl ReadyFile {
     }
 
     pub fn on_ready(&mut self, poll_set: &PollSet) {
-        if let Some(inotify) = self.inotify.as_ref().filter(|it| poll_set.is_ready(it)) {
-            let _ = nix::unistd::read(inotify, &mut [0; 512]);
-            self.due = self.due.or(self.is_wanted.then_some(Time::ZERO));
+        let Some(inotify) = &self.inotify else {
+            return;
+        };
+        if !poll_set.is_ready(inotify) {
+            return;
+        }
+        let _ = nix::unistd::read(inotify, &mut [0; 512]);
+        if self.is_wanted && self.due.is_none() {
+            self.due = Some(Time::ZERO);
         }
     }
 
@@ -68,45 +82,64 @@ impl ReadyFile {
         if self.due.take_if(|due| now >= *due).is_none() {
             return;
         }
-        let result = folder.visit(|| self.sync());
-        if !matches!(result, Ok(true)) {
-            self.due = Some(now + RETRY_INTERVAL);
-        }
-        let had_warned = std::mem::replace(&mut self.has_warned, result.is_err());
-        if let (Err(error), false) = (result, had_warned) {
-            log::warn!("{}", self.error(error));
+        match folder.visit(|| self.sync()) {
+            Ok(needs_no_polling) => {
+                self.has_warned = false;
+                if !needs_no_polling {
+                    self.due = Some(now + RETRY_INTERVAL);
+                }
+            }
+            Err(error) => {
+                self.due = Some(now + RETRY_INTERVAL);
+                if !self.has_warned {
+                    self.has_warned = true;
+                    log::warn!("{}", self.error(error));
+                }
+            }
         }
     }
 
     /// Creates or removes the file. Returns false if it has to be polled, for want of inotify.
     fn sync(&mut self) -> io::Result<bool> {
-        let path = match SafePath::find(&self.path, false) {
+        let path = match self.find() {
             Err(error) if !self.is_wanted && error.kind() == io::ErrorKind::NotFound => {
                 return Ok(true);
             }
             path => path?,
         };
+
         // lameduck's own file is removed even if somebody has written to it, or a probe would pass.
-        let is_own =
-            self.inotify.is_some() && path.status()?.is_some_and(|it| is_kind(&it, libc::S_IFREG));
-        match (is_own || is_there(&path)?, self.is_wanted) {
-            (true, false) => path.remove()?,
-            (false, true) => drop(path.open(OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?),
-            _ => {}
+        let is_own = self.inotify.is_some()
+            && path.status()?.is_some_and(|status| is_kind(&status, libc::S_IFREG));
+        let exists = is_own || is_there(&path)?;
+
+        if !self.is_wanted {
+            if exists {
+                path.remove()?;
+            }
+            return Ok(true);
         }
-        Ok(!self.is_wanted || self.watch().is_some())
+        if !exists {
+            path.open(OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
+        }
+        Ok(self.watch())
     }
 
-    fn watch(&mut self) -> Option<()> {
-        let open = || Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok();
-        self.inotify = self.inotify.take().or_else(open);
+    /// Returns whether inotify will report the file's removal.
+    fn watch(&mut self) -> bool {
+        if self.inotify.is_none() {
+            self.inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok();
+        }
+        let (Some(inotify), Some(folder)) = (&self.inotify, self.path.parent()) else {
+            return false;
+        };
+
         let events = AddWatchFlags::IN_ATTRIB
             | AddWatchFlags::IN_DELETE_SELF
             | AddWatchFlags::IN_MOVE_SELF
             | AddWatchFlags::IN_DONT_FOLLOW;
-        let (inotify, folder) = (self.inotify.as_ref()?, self.path.parent()?);
         let _ = inotify.add_watch(folder, AddWatchFlags::IN_MOVE_SELF);
-        inotify.add_watch(&self.path, events).ok().map(drop)
+        inotify.add_watch(&self.path, events).is_ok()
     }
 }
 

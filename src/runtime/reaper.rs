@@ -20,55 +20,77 @@ pub fn reap(
     capture: &mut Capture,
     now: Time,
 ) -> bool {
-    let (mut suspended_by, mut last, mut events) = (None, None, Vec::new());
+    let mut suspended_by = None;
+    let mut has_more = true;
+    let mut has_children = true;
+    let mut events = Vec::new();
     for _ in 0..REAPS_PER_TURN {
         scanner.responder.serve_if_overdue();
-        match next_change(engine, scanner) {
-            (Change::Exited(pid, status), process) => {
+        let Waited { change, process } = wait_for_next(engine, scanner);
+        match change {
+            Change::Exited(pid, status) => {
                 capture.on_reaped(pid, status);
                 launcher.on_reaped(pid, status, &mut events);
-                events.extend(exit(engine, scanner, pid, status, process));
-                events.drain(..).for_each(|it| engine.handle(it, now));
+                if let Some(event) = exit_event(engine, scanner, pid, status, process) {
+                    events.push(event);
+                }
+                for event in events.drain(..) {
+                    engine.handle(event, now);
+                }
             }
-            (Change::Stopped(pid, signal), _) if Some(pid) == engine.command_pid() => {
-                suspended_by = Some(signal)
+            Change::Stopped(pid, signal) => {
+                if Some(pid) == engine.command_pid() {
+                    suspended_by = Some(signal);
+                }
             }
-            (Change::Stopped(..), _) => {}
-            (change @ (Change::Nothing | Change::NoChildren), _) => {
-                last = Some(change);
+            Change::Nothing => {
+                has_more = false;
+                break;
+            }
+            Change::NoChildren => {
+                has_more = false;
+                has_children = false;
                 break;
             }
         }
     }
+
     let are_groups_empty = find_emptied_groups(engine, now);
-    if matches!(last, Some(Change::NoChildren)) && (scanner.adopts_orphans() || are_groups_empty) {
+    if !has_children && (scanner.adopts_orphans() || are_groups_empty) {
         engine.handle(Event::Childless, now);
     }
-    if let Some((command, signal)) = engine.command_pid().zip(suspended_by) {
+
+    if let (Some(command), Some(signal)) = (engine.command_pid(), suspended_by) {
         let tty = tty::state(Some(command));
         let handles_ttin = tty.is_some() && scanner.catches(command, Signal::TTIN);
         engine.handle(Event::Suspended(Suspension { signal, handles_ttin, tty }), now);
     }
-    last.is_none()
+    has_more
 }
 
-/// While it matters whose an orphan was, it is read before it is reaped, which leaves no trace.
-fn next_change(engine: &Engine, scanner: &mut Scanner) -> (Change, Option<Process>) {
+struct Waited {
+    change: Change,
+    /// The child that has exited, if it was read from `/proc` first.
+    process: Option<Process>,
+}
+
+/// Reaping leaves no trace of a child. So while it matters whose an orphan was, it is read first.
+fn wait_for_next(engine: &Engine, scanner: &mut Scanner) -> Waited {
     if !engine.traces_orphans() {
-        return (children::take_any(), None);
+        return Waited { change: children::take_any(), process: None };
     }
     match children::peek() {
         Change::Exited(pid, _) => {
             let process = scanner.child(pid);
-            (children::take(pid), Some(process))
+            Waited { change: children::take(pid), process: Some(process) }
         }
-        Change::Stopped(pid, _) => (children::take(pid), None),
-        nothing => (nothing, None),
+        Change::Stopped(pid, _) => Waited { change: children::take(pid), process: None },
+        change @ (Change::Nothing | Change::NoChildren) => Waited { change, process: None },
     }
 }
 
 /// `None` for a helper, and for a child from before `exec lameduck`.
-fn exit(
+fn exit_event(
     engine: &Engine,
     scanner: &mut Scanner,
     pid: Pid,
@@ -78,23 +100,22 @@ fn exit(
     if scanner.on_reaped(pid) {
         return None;
     }
-    if process.as_ref().is_some_and(|it| scanner.is_inherited(it))
-        && engine.tracker().unit_of_main(pid).is_none()
-    {
+    let is_inherited = process.as_ref().is_some_and(|process| scanner.is_inherited(process));
+    if is_inherited && engine.tracker().unit_of_main(pid).is_none() {
         return None;
     }
     let has_terminal = engine.has_lent_terminal() && engine.command_pid() == Some(pid);
     Some(Event::Exited(Exit {
         process: process.unwrap_or(Process { pid, ..Process::default() }),
         status,
-        tty: has_terminal.then(|| tty::state(None)).flatten(),
+        tty: if has_terminal { tty::state(None) } else { None },
     }))
 }
 
 /// Returns whether every group whose leader has been reaped is empty.
 pub fn find_emptied_groups(engine: &mut Engine, now: Time) -> bool {
     let mut groups = engine.tracker().leaderless_groups();
-    for pgid in groups.extract_if(.., |it| !signals::group_has_members(*it)) {
+    for pgid in groups.extract_if(.., |pgid| !signals::group_has_members(*pgid)) {
         engine.handle(Event::GroupEmptied(pgid), now);
     }
     groups.is_empty()

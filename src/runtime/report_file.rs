@@ -19,7 +19,7 @@ pub struct ReportFile {
     has_warned: bool,
     /// What the file held after the last write.
     written: Vec<u8>,
-    /// What the command has written to it.
+    /// What the command has written to the file.
     message: Vec<u8>,
 }
 
@@ -58,38 +58,63 @@ impl ReportFile {
     }
 
     pub fn flush(&mut self, folder: &StartFolder) {
-        if std::mem::take(&mut self.is_stale)
-            && (self.report.was_signalled() || !self.is_termination_log())
-            && let Err(error) = folder.visit(|| self.write(true))
-            && !std::mem::replace(&mut self.has_warned, true)
-        {
+        if !self.is_stale {
+            return;
+        }
+        self.is_stale = false;
+        if self.is_termination_log() && !self.report.was_signalled() {
+            return;
+        }
+
+        let Err(error) = folder.visit(|| self.write(true)) else {
+            return;
+        };
+        if !self.has_warned {
+            self.has_warned = true;
             log::warn!("{}", self.error(error));
         }
     }
 
-    /// In place, since a bind-mounted file cannot be renamed over. A kill at any instant leaves
-    /// the old line or the new one, padded with spaces at worst.
+    /// The stream of lameduck's own that the path names, if it names one.
+    fn own_stream(&self) -> Option<Stream> {
+        if self.path == Path::new("/dev/stdout") {
+            Some(Stream::Output)
+        } else if self.path == Path::new("/dev/stderr") {
+            Some(Stream::Error)
+        } else {
+            None
+        }
+    }
+
+    /// Writes in place, since a bind-mounted file cannot be renamed over. A kill at any instant
+    /// leaves the old line or the new one, padded with spaces at worst.
     fn write(&mut self, keeps_text: bool) -> io::Result<()> {
-        let streams = [("/dev/stdout", Stream::Output), ("/dev/stderr", Stream::Error)];
-        if let Some((_, stream)) = streams.into_iter().find(|it| self.path == Path::new(it.0)) {
+        if let Some(stream) = self.own_stream() {
             backlog::write(stream, &self.line(b""));
             return Ok(());
         }
+
         let path = SafePath::find(&self.path, true)?;
         let mut file = path.open(OFlag::O_WRONLY | OFlag::O_CREAT)?;
         let before = file.metadata()?;
-        // It may be the command's log file, which must not be overwritten.
+        // The file may be the command's log file, which must not be overwritten.
         if !before.is_file() || descriptors::is_standard_output(&file) {
             return path.open(OFlag::O_WRONLY | OFlag::O_APPEND)?.write_all(&self.line(b""));
         }
+
         let mut found = Vec::new();
-        if let (Ok(readable), true) = (path.open(OFlag::O_RDONLY), keeps_text) {
-            readable.take(2 * MAX_SIZE as u64).read_to_end(&mut found)?;
+        match path.open(OFlag::O_RDONLY) {
+            Ok(readable) if keeps_text => {
+                readable.take(2 * MAX_SIZE as u64).read_to_end(&mut found)?;
+            }
+            Ok(_) | Err(_) => {}
         }
         self.take_message(&found);
+
         self.written = self.line(&self.message);
+        let old_length = before.len().min(MAX_SIZE as u64) as usize;
         let mut padded = self.written.clone();
-        padded.resize(padded.len().max(before.len().min(MAX_SIZE as u64) as usize), b' ');
+        padded.resize(padded.len().max(old_length), b' ');
         file.write_all(&padded)?;
         file.set_len(self.written.len() as u64)
     }
@@ -98,28 +123,37 @@ impl ReportFile {
         (self.report.to_json(String::from_utf8_lossy(message).trim()) + "\n").into_bytes()
     }
 
-    /// Picks the command's text out of the file. It may have replaced, extended or overwritten the report.
+    /// Picks the command's text out of the file. The command may have replaced, extended or
+    /// overwritten the report.
     fn take_message(&mut self, found: &[u8]) {
-        let alike = |pair: &(&u8, &u8)| pair.0 == pair.1;
         let has_report = found.starts_with(b"{\"outcome\":")
-            && found.windows(MARKER.len()).any(|it| it == MARKER);
+            && found.windows(MARKER.len()).any(|window| window == MARKER);
         let start = if !has_report {
             0
         } else if self.written.is_empty() {
-            // It is the report of an earlier run.
-            found.iter().take_while(|&&it| it != b'\n').count()
+            // The first line is the report of an earlier run.
+            found.iter().take_while(|&&byte| byte != b'\n').count()
         } else {
-            found.iter().zip(&self.written).take_while(alike).count()
+            common_prefix_length(found, &self.written)
         };
+
         let mut text = &found[start..];
         if found.len() == self.written.len() {
-            let kept = text.iter().rev().zip(self.written.iter().rev()).take_while(alike);
-            text = &text[..text.len() - kept.count()];
+            text = &text[..text.len() - common_suffix_length(text, &self.written)];
         }
+
         if start == 0 && !text.is_empty() {
             self.message.clear();
         }
         self.message.extend(text);
         self.message.truncate(MAX_SIZE);
     }
+}
+
+fn common_prefix_length(left: &[u8], right: &[u8]) -> usize {
+    left.iter().zip(right).take_while(|(left, right)| left == right).count()
+}
+
+fn common_suffix_length(left: &[u8], right: &[u8]) -> usize {
+    left.iter().rev().zip(right.iter().rev()).take_while(|(left, right)| left == right).count()
 }

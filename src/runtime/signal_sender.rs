@@ -21,8 +21,8 @@ impl SignalSender {
         match self.deliver(target, signal) {
             Ok(()) | Err(Errno::ESRCH) => log::trace!("sent {signal} to {target}"),
             Err(errno) => {
-                let is_repeat = std::mem::replace(&mut self.has_been_denied, true);
-                let level = if is_repeat { Level::Debug } else { Level::Warn };
+                let level = if self.has_been_denied { Level::Debug } else { Level::Warn };
+                self.has_been_denied = true;
                 let why = sys::reason(errno);
                 log::log!(level, "cannot send {signal} to {target}: {why}");
             }
@@ -41,7 +41,7 @@ impl SignalSender {
                 }
             }
             Target::Group(group) if group == sys::own_group() => Ok(()),
-            // With no child of lameduck's in it, the id may be another's by now.
+            // With no child of lameduck's in the group, its id may have been reused.
             Target::Group(group) if self.adopts_orphans && !children::any_in_group(group) => Ok(()),
             Target::Group(group) => signals::send_to_group(group, signal),
             Target::Everyone if sys::own_pid() == Pid::INIT => signals::send_to_everyone(signal),

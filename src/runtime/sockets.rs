@@ -5,6 +5,7 @@ use crate::engine::{Intent, Service, ServiceSet};
 use crate::sys::socket_file::SocketFile;
 use crate::sys::{reason, tcp, users};
 use crate::types::{User, path_name};
+use nix::unistd::{getegid, geteuid};
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -88,20 +89,22 @@ impl KeptSockets {
         self.kept.retain(|address, _| wanted.contains_key(address));
         let mut result = Ok(());
         for (address, spec) in wanted {
-            if let Err(error) = self.keep(address, Access::of(spec)) {
-                let why = format!(
+            let Err(error) = self.keep(address, Access::of(spec)) else {
+                continue;
+            };
+            if result.is_ok() {
+                result = Err(format!(
                     "cannot listen on {} for {}: {}",
                     place(address),
                     spec.title(),
                     reason(error)
-                );
-                result = result.and(Err(why));
+                ));
             }
         }
         result
     }
 
-    /// Before each start, since a path may have been deleted, or a port may only now be free.
+    /// Runs before each start, since a path may have been deleted, or a port may only now be free.
     pub fn prepare_for(&mut self, spec: &ServiceSpec, services: &ServiceSet) -> Result<(), String> {
         for address in &spec.listen {
             if !self.has(address) {
@@ -145,7 +148,7 @@ impl KeptSockets {
         self.kept.contains_key(address)
     }
 
-    /// However its path is spelt.
+    /// Whether a kept socket is at `path`, however that is spelt.
     pub fn has_file_at(&self, path: &Path) -> bool {
         self.kept.values().filter_map(|kept| kept.path.as_ref()).any(|kept| kept.file.is_at(path))
     }
@@ -165,16 +168,19 @@ impl KeptSockets {
     }
 
     pub fn of(&self, spec: &ServiceSpec) -> Vec<BorrowedFd<'_>> {
-        spec.listen
-            .iter()
-            .filter_map(|address| Some(self.kept.get(address)?.fd.as_ref()?.as_fd()))
-            .collect()
+        spec.listen.iter().filter_map(|address| self.kept.get(address)?.fd()).collect()
     }
 
     pub fn inodes(&self) -> Vec<u64> {
-        let statuses =
-            self.kept.values().filter_map(|kept| nix::sys::stat::fstat(kept.fd.as_ref()?).ok());
+        let sockets = self.kept.values().filter_map(Kept::fd);
+        let statuses = sockets.filter_map(|socket| nix::sys::stat::fstat(socket).ok());
         statuses.map(|status| status.st_ino).collect()
+    }
+}
+
+impl Kept {
+    fn fd(&self) -> Option<BorrowedFd<'_>> {
+        self.fd.as_ref().map(AsFd::as_fd)
     }
 }
 
@@ -189,13 +195,12 @@ impl KeptPath {
         }
         let was_owned = self.access.owner.is_some();
         self.access = access.clone();
-        let owner = match &access.owner {
-            None if was_owned => self
-                .file
-                .set_owner(nix::unistd::geteuid().as_raw(), nix::unistd::getegid().as_raw()),
-            _ => access.set_owner_of(&self.file),
+        let chowned = if was_owned && access.owner.is_none() {
+            self.file.set_owner(geteuid().as_raw(), getegid().as_raw())
+        } else {
+            access.set_owner_of(&self.file)
         };
-        owner.is_ok() && self.file.set_mode(access.mode).is_ok()
+        chowned.is_ok() && self.file.set_mode(access.mode).is_ok()
     }
 }
 

@@ -19,12 +19,12 @@ pub fn state(command: Option<Pid>) -> Option<Tty> {
         is_sized: terminal.is_sized(),
         foreground,
         // Groups 0 and 1 cannot be asked about.
-        foreground_is_empty: foreground.0 > 1 && !signals::group_has_members(foreground),
+        foreground_is_empty: foreground > Pgid(1) && !signals::group_has_members(foreground),
         command_group: command.and_then(sys::group_of),
     })
 }
 
-/// With no group, to lameduck's own.
+/// With no group, the terminal goes to lameduck's own.
 pub fn give_to(group: Option<Pgid>) {
     if let Some(terminal) = Terminal::find() {
         terminal.give_to(group.unwrap_or_else(sys::own_group));

@@ -52,6 +52,12 @@ pub struct Tapped {
     pub bytes: Vec<u8>,
 }
 
+/// The answer to a client's request about a log file.
+pub struct FileReply {
+    pub client: RequestId,
+    pub reply: Reply,
+}
+
 /// Which of the streams that are prefixed, or go to a file, are also copied.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Taps {
@@ -142,7 +148,7 @@ impl Capture {
         }
     }
 
-    pub fn take_replies(&mut self) -> Vec<(RequestId, Reply)> {
+    pub fn take_replies(&mut self) -> Vec<FileReply> {
         self.log_files.as_mut().map(LogFiles::take_replies).unwrap_or_default()
     }
 
@@ -190,7 +196,10 @@ impl Capture {
     fn redirect(&self, from: ServiceStream, spec: &ServiceSpec) -> Redirect<'_> {
         match &spec.outputs[from.stream.index()] {
             Destination::Plain(to) | Destination::Prefixed(to) => {
-                self.own_streams.write_end(from).map_or(Redirect::Stream(*to), Redirect::Pipe)
+                match self.own_streams.write_end(from) {
+                    Some(pipe) => Redirect::Pipe(pipe),
+                    None => Redirect::Stream(*to),
+                }
             }
             Destination::File(_) => {
                 let pipe = self.log_files.as_ref().and_then(|files| files.write_end(from));
@@ -234,7 +243,8 @@ impl Capture {
         if self.own_streams.is_flushed() && are_files_flushed {
             return None;
         }
-        Some(self.own_streams.progress() + self.log_files.as_ref().map_or(0, LogFiles::progress))
+        let of_files = self.log_files.as_ref().map_or(0, LogFiles::progress);
+        Some(self.own_streams.progress() + of_files)
     }
 
     /// The services' bytes that lameduck's reader or a log file has yet to take, while it is behind.
@@ -276,9 +286,10 @@ impl Capture {
 
     /// Starts the child that writes the log files, if one is needed and there is none.
     pub fn ensure_writer(&mut self, folder: &StartFolder, scanner: &mut Scanner, now: Time) {
-        if let Some(log_files) = &mut self.log_files
-            && let Some(pid) = log_files.ensure_writer(folder, now)
-        {
+        let Some(log_files) = &mut self.log_files else {
+            return;
+        };
+        if let Some(pid) = log_files.ensure_writer(folder, now) {
             scanner.add_helper(pid);
         }
     }

@@ -95,7 +95,7 @@ impl RecentOutput {
         if bytes.is_empty() {
             return;
         }
-        let mut next = self.next;
+        let Cursor(mut next) = self.next;
         let first_unseen = self.first_unseen;
         self.update(from.service, |kept| {
             kept.totals[from.stream.index()] += bytes.len() as u64;
@@ -115,20 +115,21 @@ impl RecentOutput {
                 for piece in bytes.chunks(MAX_CHUNK) {
                     let follows_gap = std::mem::take(&mut kept.has_gap_at_end);
                     kept.push(Chunk {
-                        cursor: next,
+                        cursor: Cursor(next),
                         time,
                         stream: from.stream,
                         bytes: piece.into(),
                         follows_gap,
                     });
-                    next.0 += 1;
+                    next += 1;
                 }
             }
             while kept.has_enough_without_oldest() {
                 kept.drop_oldest();
             }
         });
-        self.next = next;
+        self.next = Cursor(next);
+
         while self.memory > MAX_MEMORY
             && let Some(&largest) = self.by_size.last()
         {
@@ -229,8 +230,10 @@ mod tests {
             reads in proptest::collection::vec((prop_oneof![1..100usize, 1..60_000usize], 0..3u64, any::<bool>()), 1..30)
         ) {
             let mut recent = RecentOutput::default();
-            let (mut all, mut time) = (Vec::new(), SystemTime::UNIX_EPOCH);
-            let (mut cursor, mut seen) = (Cursor::default(), 0);
+            let mut all = Vec::new();
+            let mut time = SystemTime::UNIX_EPOCH;
+            let mut cursor = Cursor::default();
+            let mut seen = 0;
             for (length, millis, is_followed) in reads {
                 let bytes = Vec::from_iter((all.len()..).take(length).map(|at| (at % 251) as u8));
                 time += Duration::from_millis(millis);
@@ -243,7 +246,8 @@ mod tests {
                     let new = Vec::from_iter(recent.chunks(ServiceId(0)).filter(|chunk| chunk.cursor >= cursor));
                     let length: usize = new.iter().map(|chunk| chunk.bytes.len()).sum();
                     prop_assert!(length == all.len() - seen || (length < all.len() - seen && new[0].follows_gap));
-                    (cursor, seen) = (recent.mark_seen(), all.len());
+                    cursor = recent.mark_seen();
+                    seen = all.len();
                 }
             }
         }

@@ -4,7 +4,7 @@ use super::head::{MAX_HEAD, read_more};
 use crate::control::status::Readiness;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::tcp;
-use crate::types::Time;
+use crate::types::{Time, earliest};
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::rc::Rc;
@@ -35,10 +35,16 @@ struct Client {
 enum Stage {
     /// With the request so far.
     Reading(Vec<u8>),
-    /// The loop has yet to hand them over.
+    /// The loop has yet to hand over the metrics.
     AwaitingMetrics { wants_body: bool },
     /// With how many bytes have been sent.
     Writing { response: Rc<str>, sent: usize },
+}
+
+/// A response whose body is one line of plain text.
+struct Answer {
+    status: &'static str,
+    line: &'static str,
 }
 
 impl Endpoint {
@@ -58,19 +64,24 @@ impl Endpoint {
             poll_set.add(&self.listener, Interest::Read);
         }
         for client in &self.clients {
-            let is_reading = matches!(client.stage, Stage::Reading(_));
-            poll_set.add(&client.stream, if is_reading { Interest::Read } else { Interest::Write });
+            let interest = match client.stage {
+                Stage::Reading(_) => Interest::Read,
+                Stage::AwaitingMetrics { .. } | Stage::Writing { .. } => Interest::Write,
+            };
+            poll_set.add(&client.stream, interest);
         }
     }
 
     pub fn next_wake(&self) -> Option<Time> {
         let oldest = self.clients.first().map(|client| client.deadline);
-        oldest.into_iter().chain(self.paused_until).min()
+        earliest([oldest, self.paused_until])
     }
 
     pub fn serve(&mut self, poll_set: &PollSet, now: Time) {
         let readiness = self.readiness;
-        self.paused_until.take_if(|until| now >= *until);
+        if self.paused_until.is_some_and(|until| now >= until) {
+            self.paused_until = None;
+        }
         self.clients.retain_mut(|client| {
             let done = poll_set.is_ready(&client.stream) && client.answer(readiness);
             !done && now < client.deadline
@@ -107,7 +118,10 @@ impl Endpoint {
                     self.clients.remove(0);
                     continue;
                 }
-                Err(_) => return self.paused_until = Some(now + ACCEPT_PAUSE),
+                Err(_) => {
+                    self.paused_until = Some(now + ACCEPT_PAUSE);
+                    return;
+                }
             };
             let mut client = Client {
                 stream,
@@ -148,28 +162,33 @@ impl Client {
 
 /// `None` while the request is incomplete.
 fn respond(bytes: &[u8], readiness: Readiness) -> Option<Stage> {
-    const TOO_LARGE: (&str, &str) = ("431 Request Header Fields Too Large", "too large");
     let mut headers = [httparse::EMPTY_HEADER; 100];
     let mut request = httparse::Request::new(&mut headers);
-    let (status, word) = match request.parse(after_proxy_header(bytes)) {
+    let parsed = request.parse(after_proxy_header(bytes));
+    let path = path_of(request.path.unwrap_or_default());
+    let wants_body = request.method != Some("HEAD");
+
+    let answer = match parsed {
         Ok(httparse::Status::Partial) if bytes.len() < MAX_HEAD => return None,
-        Ok(httparse::Status::Partial) | Err(httparse::Error::TooManyHeaders) => TOO_LARGE,
-        Err(_) => ("400 Bad Request", "bad request"),
-        // HAProxy's check, unless it is given a path.
+        Ok(httparse::Status::Partial) | Err(httparse::Error::TooManyHeaders) => {
+            Answer { status: "431 Request Header Fields Too Large", line: "too large" }
+        }
+        Err(_) => Answer { status: "400 Bad Request", line: "bad request" },
+        // HAProxy checks like this, unless it is given a path.
         Ok(_) if request.method == Some("OPTIONS") && matches!(request.path, Some("/" | "*")) => {
             route("/readyz", readiness)
         }
-        Ok(_) if !matches!(request.method, Some("GET" | "HEAD" | "OPTIONS")) => {
-            ("405 Method Not Allowed\r\nAllow: GET, HEAD, OPTIONS", "method not allowed")
-        }
-        Ok(_) if path_of(request.path.unwrap_or_default()) == "/metrics" => {
-            return Some(Stage::AwaitingMetrics { wants_body: request.method != Some("HEAD") });
-        }
-        Ok(_) => route(path_of(request.path.unwrap_or_default()), readiness),
+        Ok(_) if !matches!(request.method, Some("GET" | "HEAD" | "OPTIONS")) => Answer {
+            status: "405 Method Not Allowed\r\nAllow: GET, HEAD, OPTIONS",
+            line: "method not allowed",
+        },
+        Ok(_) if path == "/metrics" => return Some(Stage::AwaitingMetrics { wants_body }),
+        Ok(_) => route(path, readiness),
     };
-    let mut response = head(status, "text/plain", word.len() + 1);
-    if request.method != Some("HEAD") {
-        response += word;
+
+    let mut response = head(answer.status, "text/plain", answer.line.len() + 1);
+    if wants_body {
+        response += answer.line;
         response.push('\n');
     }
     Some(Stage::Writing { response: response.into(), sent: 0 })
@@ -190,7 +209,7 @@ fn after_proxy_header(bytes: &[u8]) -> &[u8] {
         Some(_) => None,
         None if BINARY.starts_with(bytes) => None,
         None if bytes.starts_with(b"PROXY ") => {
-            bytes.iter().position(|&it| it == b'\n').map(|at| at + 1)
+            bytes.iter().position(|&byte| byte == b'\n').map(|newline| newline + 1)
         }
         None => Some(0),
     };
@@ -203,10 +222,12 @@ fn path_of(target: &str) -> &str {
     after_host.unwrap_or(target).split('?').next().unwrap_or_default()
 }
 
-fn route(path: &str, readiness: Readiness) -> (&'static str, &'static str) {
-    match (path, readiness) {
-        ("/livez", _) | ("/readyz", Readiness::Ready) => ("200 OK", readiness.word()),
-        ("/readyz", _) => ("503 Service Unavailable", readiness.word()),
-        _ => ("404 Not Found", "not found"),
+fn route(path: &str, readiness: Readiness) -> Answer {
+    let line = readiness.word();
+    match path {
+        "/livez" => Answer { status: "200 OK", line },
+        "/readyz" if readiness == Readiness::Ready => Answer { status: "200 OK", line },
+        "/readyz" => Answer { status: "503 Service Unavailable", line },
+        _ => Answer { status: "404 Not Found", line: "not found" },
     }
 }

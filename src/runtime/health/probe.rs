@@ -48,7 +48,8 @@ impl Probe {
             result: Err(format!("no answer in {}", Limit(Some(timeout))).into()),
         };
         if let Err(error) = probe.connect(None) {
-            (probe.result, probe.deadline) = (Err(check_error(error)), now);
+            probe.result = Err(check_error(error));
+            probe.deadline = now;
         }
         probe
     }
@@ -58,21 +59,30 @@ impl Probe {
     }
 
     pub fn register(&self, poll_set: &mut PollSet) {
-        match (&self.stream, &self.state) {
-            (Some(stream), State::Connecting) => poll_set.add(stream, Interest::Write),
-            (Some(stream), _) => poll_set.add(stream, Interest::Read),
-            (None, _) => {}
-        }
+        let Some(stream) = &self.stream else {
+            return;
+        };
+        let interest = match self.state {
+            State::Connecting => Interest::Write,
+            State::ReadingHead(_) | State::ReadingBody => Interest::Read,
+        };
+        poll_set.add(stream, interest);
     }
 
-    /// `None` while it is undecided.
+    /// `None` while the check is undecided.
     pub fn advance(&mut self, poll_set: &PollSet, now: Time) -> Option<CheckResult> {
-        let is_ready = self.stream.as_ref().is_some_and(|it| poll_set.is_ready(it));
-        match is_ready.then(|| self.use_socket(now)) {
-            Some(Err(error)) => Some(Err(check_error(error))),
-            Some(Ok(false)) => Some(self.result.clone()),
-            Some(Ok(true)) | None => (now >= self.deadline).then(|| self.result.clone()),
+        let is_ready = self.stream.as_ref().is_some_and(|stream| poll_set.is_ready(stream));
+        let mut has_more_to_do = true;
+        if is_ready {
+            match self.use_socket(now) {
+                Ok(has_more) => has_more_to_do = has_more,
+                Err(error) => return Some(Err(check_error(error))),
+            }
         }
+        if has_more_to_do && now < self.deadline {
+            return None;
+        }
+        Some(self.result.clone())
     }
 
     /// Returns whether there is more to do.
@@ -95,7 +105,8 @@ impl Probe {
             State::ReadingHead(head) => {
                 let is_open = read_more(stream, head)?;
                 if let Some(result) = judge(head, is_open && head.len() < MAX_HEAD) {
-                    (self.result, self.state) = (result, State::ReadingBody);
+                    self.result = result;
+                    self.state = State::ReadingBody;
                     self.deadline = self.deadline.min(now + BODY_TIMEOUT);
                 }
             }
@@ -107,11 +118,23 @@ impl Probe {
     /// Tries the next addresses. The first error is the one reported, because a later one may only
     /// say that this machine has no IPv6.
     fn connect(&mut self, mut first_error: Option<io::Error>) -> io::Result<()> {
-        self.stream = self.untried.find_map(|address| {
-            let stream = tcp::connect(address);
-            stream.map_err(|error| first_error.get_or_insert(error)).ok()
-        });
-        first_error.filter(|_| self.stream.is_none()).map_or(Ok(()), Err)
+        for address in &mut self.untried {
+            match tcp::connect(address) {
+                Ok(stream) => {
+                    self.stream = Some(stream);
+                    return Ok(());
+                }
+                Err(error) => {
+                    first_error.get_or_insert(error);
+                }
+            }
+        }
+
+        self.stream = None;
+        match first_error {
+            Some(error) => Err(error),
+            None => Ok(()),
+        }
     }
 }
 
@@ -140,15 +163,13 @@ fn judge(mut bytes: &[u8], more_may_come: bool) -> Option<CheckResult> {
     let mut headers = [httparse::EMPTY_HEADER; 100];
     loop {
         let mut response = httparse::Response::new(&mut headers);
-        return match (response.parse(bytes), response.code) {
-            (Ok(httparse::Status::Partial), _) if more_may_come => None,
-            (Ok(httparse::Status::Complete(length)), Some(100..200)) => {
-                bytes = &bytes[length..];
-                continue;
-            }
-            (_, Some(200..400)) => Some(Ok(())),
-            (_, Some(code)) => Some(Err(format!("HTTP status {code}").into())),
-            (_, None) => Some(Err(CheckError::Failed("no HTTP response".into()))),
-        };
+        let parsed = response.parse(bytes);
+        match (parsed, response.code) {
+            (Ok(httparse::Status::Partial), _) if more_may_come => return None,
+            (Ok(httparse::Status::Complete(length)), Some(100..200)) => bytes = &bytes[length..],
+            (_, Some(200..400)) => return Some(Ok(())),
+            (_, Some(code)) => return Some(Err(format!("HTTP status {code}").into())),
+            (_, None) => return Some(Err(CheckError::Failed("no HTTP response".into()))),
+        }
     }
 }

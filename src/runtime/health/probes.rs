@@ -9,29 +9,36 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 #[derive(Default)]
-pub struct Probes(BTreeMap<CheckId, Probe>);
+pub struct Probes {
+    running: BTreeMap<CheckId, Probe>,
+}
 
 impl Probes {
     pub fn start(&mut self, id: CheckId, check: &Check, timeout: Duration, now: Time) {
-        self.0.insert(id, Probe::start(check, check.addresses().into(), timeout, now));
+        self.running.insert(id, Probe::start(check, check.addresses().into(), timeout, now));
     }
 
     pub fn cancel(&mut self, id: CheckId) {
-        self.0.remove(&id);
+        self.running.remove(&id);
     }
 
     pub fn register(&self, poll_set: &mut PollSet) {
-        self.0.values().for_each(|it| it.register(poll_set));
+        for probe in self.running.values() {
+            probe.register(poll_set);
+        }
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        self.0.values().map(Probe::deadline).min()
+        self.running.values().map(Probe::deadline).min()
     }
 
     pub fn on_ready(&mut self, poll_set: &PollSet, now: Time, events: &mut Vec<Event>) {
-        self.0.retain(|id, probe| {
-            let result = probe.advance(poll_set, now);
-            result.map(|it| events.push(Event::Probed(*id, it))).is_none()
+        self.running.retain(|&id, probe| {
+            let Some(result) = probe.advance(poll_set, now) else {
+                return true;
+            };
+            events.push(Event::Probed(id, result));
+            false
         });
     }
 }

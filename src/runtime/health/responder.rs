@@ -1,6 +1,7 @@
 //! Keeps probes answered while the loop is at a long job, such as a scan of many services.
 
 use super::Endpoint;
+use crate::control::status::Readiness;
 use crate::sys::poll::PollSet;
 use crate::types::Time;
 use std::cell::RefCell;
@@ -28,8 +29,30 @@ impl Responder {
         Self { shared: Some(Rc::new(RefCell::new(shared))) }
     }
 
-    pub fn with_endpoint<T>(&self, action: impl FnOnce(&mut Endpoint) -> T) -> Option<T> {
-        Some(action(&mut self.shared.as_ref()?.borrow_mut().endpoint))
+    pub fn register(&self, poll_set: &mut PollSet) {
+        if let Some(shared) = &self.shared {
+            shared.borrow().endpoint.register(poll_set);
+        }
+    }
+
+    pub fn next_wake(&self) -> Option<Time> {
+        self.shared.as_ref()?.borrow().endpoint.next_wake()
+    }
+
+    pub fn set_readiness(&self, readiness: Readiness) {
+        if let Some(shared) = &self.shared {
+            shared.borrow_mut().endpoint.readiness = readiness;
+        }
+    }
+
+    pub fn wants_metrics(&self) -> bool {
+        self.shared.as_ref().is_some_and(|shared| shared.borrow().endpoint.wants_metrics())
+    }
+
+    pub fn serve_metrics(&self, page: &str) {
+        if let Some(shared) = &self.shared {
+            shared.borrow_mut().endpoint.serve_metrics(page);
+        }
     }
 
     pub fn serve(&self, poll_set: &PollSet, now: Time) {

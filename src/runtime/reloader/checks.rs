@@ -78,7 +78,9 @@ impl Checks {
             }
             Err(Silent) => self.fail_all("checking its program and its folders takes too long"),
         };
-        self.helper.take()?.kill(scanner);
+        if let Some(helper) = self.helper.take() {
+            helper.kill(scanner);
+        }
         Some(faults)
     }
 

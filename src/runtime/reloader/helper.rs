@@ -23,12 +23,14 @@ pub struct Helper {
     pipe: OwnedFd,
     /// Messages that are not whole yet. Each begins with its length.
     received: Vec<u8>,
-    /// It is given up on if it has said nothing by then.
+    /// The child is given up on if it has said nothing by then.
     deadline: Time,
 }
 
 /// The child's end.
-pub struct Sender(File);
+pub struct Sender {
+    pipe: File,
+}
 
 /// The child has ended, or has been silent for too long.
 pub struct Silent;
@@ -36,8 +38,8 @@ pub struct Silent;
 impl Sender {
     pub fn send(&mut self, message: &impl Serialize) {
         let bytes = postcard::to_allocvec(message).unwrap_or_default();
-        let _ = self.0.write_all(&bytes.len().to_ne_bytes());
-        let _ = self.0.write_all(&bytes);
+        let _ = self.pipe.write_all(&bytes.len().to_ne_bytes());
+        let _ = self.pipe.write_all(&bytes);
     }
 }
 
@@ -52,7 +54,7 @@ impl Helper {
         let Pipe { read_end, write_end } = descriptors::output_pipe()?;
         let child = spawn::fork(folder, None, &[write_end.as_raw_fd()], || {
             scanner.move_to_child();
-            work(&mut Sender(write_end.into()), scanner);
+            work(&mut Sender { pipe: write_end.into() }, scanner);
             (0, String::new())
         })?;
         scanner.add_helper(child.pid);
@@ -79,6 +81,7 @@ impl Helper {
             Err(Errno::EAGAIN) if now < self.deadline => {}
             Ok(0) | Err(_) => return Err(Silent),
         }
+
         let mut messages = Vec::new();
         let mut rest = &self.received[..];
         while let Some((length, after)) = rest.split_first_chunk()

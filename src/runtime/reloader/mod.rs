@@ -41,11 +41,12 @@ pub struct Reloader {
     /// Oldest first.
     queue: VecDeque<Job>,
     reading: Option<Reading>,
-    /// The request that the engine is working on. The next to change anything waits for its reply.
+    /// The request that the engine is working on. The next change waits for its reply.
     applying: Option<RequestId>,
-    /// The specs from before that request. The engine would free millions of words in one go.
+    /// The specs from before that request. They are freed one by one afterwards, because freeing
+    /// them all at once could keep probes waiting.
     old_specs: Vec<Rc<ServiceSpec>>,
-    /// From the last reading, until they are taken.
+    /// The settings of the last reading, until they are taken.
     pub settings: Option<Settings>,
 }
 
@@ -69,6 +70,13 @@ struct Reading {
     changed: Vec<Rc<ServiceSpec>>,
 }
 
+/// How a reading has ended.
+enum Verdict {
+    Apply(Rest),
+    /// Nothing is to be changed.
+    Reply(Reply),
+}
+
 /// The parts of the runtime that the children work from.
 pub struct Parts<'a> {
     pub engine: &'a Engine,
@@ -83,7 +91,7 @@ pub enum Finding {
     Apply {
         client: RequestId,
         reconfiguration: Reconfiguration,
-        /// It applies all that the files say, and not just some of their services.
+        /// The change applies all that the files say, and not just some of their services.
         is_whole: bool,
     },
 }
@@ -124,7 +132,7 @@ impl Reloader {
         if self.queue.len() >= MAX_QUEUED {
             return Some(Reply::Busy);
         }
-        // Signals have no client to tell them apart, and one that waits does for the next too.
+        // Signals have no client to tell them apart, so one job in the queue serves them all.
         if !self.queue.contains(&job) {
             self.queue.push_back(job);
         }
@@ -154,7 +162,7 @@ impl Reloader {
         }
     }
 
-    /// Its place in the queue.
+    /// The place in the queue of the first job that can begin.
     fn next_job(&self) -> Option<usize> {
         self.queue.iter().position(|job| self.applying.is_none() || !job.changes_services())
     }
@@ -218,30 +226,35 @@ impl Reloader {
         parts: Parts<'_>,
         now: Time,
     ) -> Option<Finding> {
-        let last = match reading.receive(&mut self.settings, now) {
-            _ if parts.engine.is_shutting_down() => Err(Reply::Refused(Refusal::ShuttingDown)),
-            Ok(Some(last)) => last,
+        let verdict = match reading.receive(&mut self.settings, now) {
+            _ if parts.engine.is_shutting_down() => {
+                Verdict::Reply(Reply::Refused(Refusal::ShuttingDown))
+            }
+            Ok(Some(verdict)) => verdict,
             Ok(None) => {
                 self.reading = Some(reading);
                 return None;
             }
-            Err(Silent) => Err(Reply::Refused(Refusal::BadFiles(TOO_SLOW.into()))),
+            Err(Silent) => Verdict::Reply(Reply::Refused(Refusal::BadFiles(TOO_SLOW.into()))),
         };
         let Reading { job, helper, changed } = reading;
         helper.kill(parts.scanner);
-        let Rest { removed, users, warnings } = match last {
-            Ok(rest) => rest,
-            Err(Reply::Refused(refusal)) => return Some(job.refuse(refusal)),
-            Err(reply) => return Some(Finding::Reply(job.client, reply)),
+
+        let Rest { removed, users, warnings } = match verdict {
+            Verdict::Apply(rest) => rest,
+            Verdict::Reply(Reply::Refused(refusal)) => return Some(job.refuse(refusal)),
+            Verdict::Reply(reply) => return Some(Finding::Reply(job.client, reply)),
         };
         users.adopt();
         for warning in warnings {
             log::warn!("{warning}");
         }
+
         let diff = ConfigDiff { changed, removed };
-        let reconfiguration = match job.wanted {
-            Wanted::Reconfigure(Reconfigure::Reload) => Reconfiguration::Reload(diff),
-            _ => Reconfiguration::Replace(diff),
+        let reconfiguration = if job.wanted == Wanted::Reconfigure(Reconfigure::Reload) {
+            Reconfiguration::Reload(diff)
+        } else {
+            Reconfiguration::Replace(diff)
         };
         let is_whole = matches!(
             job.wanted,
@@ -252,18 +265,18 @@ impl Reloader {
 }
 
 impl Reading {
-    /// Once the last message has come: what is to be applied, or else the reply.
+    /// `None` until the last message has come.
     fn receive(
         &mut self,
         settings: &mut Option<Settings>,
         now: Time,
-    ) -> Result<Option<Result<Rest, Reply>>, Silent> {
+    ) -> Result<Option<Verdict>, Silent> {
         for message in self.helper.receive(now)? {
             match message {
                 Message::Settings(read) => *settings = Some(*read),
                 Message::Changed(spec) => self.changed.push(Rc::new(spec.into_owned())),
-                Message::Reply(reply) => return Ok(Some(Err(reply))),
-                Message::Apply(rest) => return Ok(Some(Ok(rest))),
+                Message::Reply(reply) => return Ok(Some(Verdict::Reply(reply))),
+                Message::Apply(rest) => return Ok(Some(Verdict::Apply(rest))),
             }
         }
         Ok(None)

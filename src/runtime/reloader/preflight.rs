@@ -41,7 +41,10 @@ impl<'a> Preflight<'a> {
         for address in &spec.listen {
             self.check_socket(address).map_err(|error| sockets::cannot_listen(address, error))?;
         }
-        spec.listen_owner.as_ref().map(users::find).transpose()?;
+        if let Some(owner) = &spec.listen_owner {
+            users::find(owner)?;
+        }
+
         let account = spec.user.as_ref().map(users::find).transpose()?;
         let from_files = match env_file::read(&spec.env_files) {
             Ok(variables) => variables,
@@ -49,6 +52,7 @@ impl<'a> Preflight<'a> {
             Err(_) if env_files == EnvFiles::MayComeLater => return Ok(()),
             Err(why) => return Err(why),
         };
+
         let search_path = search_path(spec, from_files);
         let check = || check_programs(spec, search_path.as_deref());
         match account {
@@ -62,14 +66,15 @@ impl<'a> Preflight<'a> {
     fn check_socket(&mut self, address: &Listen) -> io::Result<()> {
         match address {
             Listen::Tcp(_) if self.kept.has_port_of(address) => Ok(()),
-            Listen::Tcp(addresses) => match tcp::listen(addresses) {
-                Err(error)
-                    if error.kind() == io::ErrorKind::AddrInUse && self.is_own_port(address) =>
-                {
-                    Ok(())
+            Listen::Tcp(addresses) => {
+                let Err(error) = tcp::listen(addresses) else {
+                    return Ok(());
+                };
+                if error.kind() == io::ErrorKind::AddrInUse && self.is_own_port(address) {
+                    return Ok(());
                 }
-                result => result.map(drop),
-            },
+                Err(error)
+            }
             Listen::Unix(path) => self.check_socket_path(path),
         }
     }
@@ -109,8 +114,10 @@ impl<'a> Preflight<'a> {
 }
 
 fn search_path(spec: &ServiceSpec, mut from_files: HashMap<String, OsString>) -> Option<OsString> {
-    let own = spec.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, value)| value.clone());
-    own.or_else(|| from_files.remove("PATH")).or_else(|| std::env::var_os("PATH"))
+    if let Some((_, value)) = spec.env.iter().rfind(|(name, _)| name == "PATH") {
+        return Some(value.clone());
+    }
+    from_files.remove("PATH").or_else(|| std::env::var_os("PATH"))
 }
 
 fn check_programs(spec: &ServiceSpec, search_path: Option<&OsStr>) -> Result<(), String> {
@@ -120,17 +127,20 @@ fn check_programs(spec: &ServiceSpec, search_path: Option<&OsStr>) -> Result<(),
         program::check_folder(workdir)
             .map_err(|error| format!("workdir {folder}: {}", reason(error)))?;
     }
-    let programs: Vec<&Argv> =
-        [&spec.argv].into_iter().chain(spec.checks().filter_map(Check::argv)).collect();
-    for (index, argv) in programs.into_iter().enumerate() {
-        let Some(name) = argv.first() else {
-            continue;
-        };
-        // The service itself may make the program of its check, if that is given by a path.
-        if index > 0 && name.as_encoded_bytes().contains(&b'/') {
-            continue;
+
+    let check_program = |argv: &Argv| match argv.first() {
+        Some(name) => {
+            program::check(name, search_path, workdir).map_err(|why| cannot_run(argv, &why))
         }
-        program::check(name, search_path, workdir).map_err(|why| cannot_run(argv, &why))?;
+        None => Ok(()),
+    };
+    check_program(&spec.argv)?;
+    for argv in spec.checks().filter_map(Check::argv) {
+        // The service itself may make the program of its check, if that is given by a path.
+        let is_path = argv.first().is_some_and(|name| name.as_encoded_bytes().contains(&b'/'));
+        if !is_path {
+            check_program(argv)?;
+        }
     }
     Ok(())
 }

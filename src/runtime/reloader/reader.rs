@@ -52,14 +52,20 @@ pub struct Reader<'a> {
     pub plain_pipes: usize,
 }
 
+struct Loaded {
+    config: Config,
+    settings: Settings,
+}
+
 impl Reader<'_> {
     pub fn run(&mut self, purpose: &Purpose, sender: &mut Sender) {
         logger::hold_warnings();
         // Users may have changed since they were last looked up.
         Answers::take();
-        let last = self
-            .read(purpose, sender)
-            .unwrap_or_else(|refusal| Message::Reply(Reply::Refused(refusal)));
+        let last = match self.read(purpose, sender) {
+            Ok(message) => message,
+            Err(refusal) => Message::Reply(Reply::Refused(refusal)),
+        };
         sender.send(&last);
     }
 
@@ -69,20 +75,24 @@ impl Reader<'_> {
         sender: &mut Sender,
     ) -> Result<Message<'static>, Refusal> {
         let old: Vec<&ServiceSpec> = self.engine.services().configured().collect();
-        let (mut config, settings) = self.load().map_err(bad_files)?;
+        let Loaded { mut config, settings } = self.load().map_err(bad_files)?;
         sender.send(&Message::Settings(Box::new(settings)));
         if *purpose != Purpose::Changes {
             self.check_resources(&config).map_err(bad_files)?;
         }
+
+        // The answers go back to lameduck, which then need not look the owners up itself.
         let owners = config.services.iter().chain(old.iter().copied());
         for user in owners.filter_map(|spec| spec.listen_owner.as_ref()) {
             let _ = crate::sys::users::find(user);
         }
+
         config.services.retain(|spec| !spec.is_command());
         let diff = match purpose {
             Purpose::Replace(groups) => {
-                let is_chosen = |group: &str| {
-                    groups.as_ref().is_none_or(|all| all.iter().any(|name| name == group))
+                let is_chosen = |group: &str| match groups {
+                    Some(chosen) => chosen.iter().any(|name| name == group),
+                    None => true,
                 };
                 ConfigDiff::replacing(is_chosen, &old, config.services)
             }
@@ -102,6 +112,7 @@ impl Reader<'_> {
             Purpose::Reload => refuse_faults(self.plan(&diff))?,
             Purpose::Replace(_) => {}
         }
+
         for spec in &diff.changed {
             sender.send(&Message::Changed(Box::new(Cow::Borrowed(spec))));
         }
@@ -112,20 +123,21 @@ impl Reader<'_> {
         }))
     }
 
-    /// What a start from the files would have, with the command that there is.
-    fn load(&self) -> Result<(Config, Settings), Faults> {
+    /// The configuration that a start from the files would have, with the present command.
+    fn load(&self) -> Result<Loaded, Faults> {
         let options = (**self.engine.options()).clone();
         let Files { mut services, settings } =
             load::files(&options.files, options.user.as_ref(), options.format)?;
-        let set = self.engine.services();
-        services
-            .extend(set.command().and_then(|id| set.spec(id)).map(|spec| ServiceSpec::clone(spec)));
+        let running = self.engine.services();
+        if let Some(command) = running.command().and_then(|id| running.spec(id)) {
+            services.push(ServiceSpec::clone(command));
+        }
         if services.is_empty() {
             return Err("the files name no service that is enabled, and there is no command".into());
         }
         let config = Config::new(options, services);
         conflicts::check(&config)?;
-        Ok((config, settings))
+        Ok(Loaded { config, settings })
     }
 
     fn check_resources(&self, config: &Config) -> Result<(), String> {
@@ -140,6 +152,7 @@ impl Reader<'_> {
         let will_start =
             |id| changes.get(&id).is_some_and(|change| change.check != PlannedCheck::Never);
         let after_others = graph.downstream_of(will_start);
+
         let mut planned = Vec::new();
         for (id, change) in &changes {
             let Some(spec) = change.spec() else {
@@ -165,8 +178,11 @@ impl Reader<'_> {
                 is_checked_later: change.check == PlannedCheck::InTurn,
                 fault,
             };
-            planned.push(((!change.is_withdrawal(), graph.rank(*id)), planned_change));
+            // Withdrawals come first, and within each kind the order is that of a start.
+            let place = (!change.is_withdrawal(), graph.rank(*id));
+            planned.push((place, planned_change));
         }
+
         planned.sort_by_key(|(place, _)| *place);
         planned.into_iter().map(|(_, change)| change).collect()
     }

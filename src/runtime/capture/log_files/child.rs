@@ -17,7 +17,7 @@ const NOTICES_PER_TURN: usize = 16;
 pub struct Child {
     pub pid: Pid,
     socket: UnixDatagram,
-    /// These wait while the child is held up by a stalled volume.
+    /// Instructions wait here while the child is held up by a stalled volume.
     unsent: VecDeque<Instruction>,
 }
 
@@ -34,7 +34,7 @@ impl Child {
     }
 
     pub fn queue(&mut self, instruction: Instruction) {
-        // These two can be repeated without end, and one that waits does for the next as well.
+        // These two can be repeated without end, and one in the queue serves for all.
         let may_repeat = matches!(instruction, Instruction::RunEnded(_) | Instruction::Reopen);
         if !(may_repeat && self.unsent.contains(&instruction)) {
             self.unsent.push_back(instruction);
@@ -69,7 +69,9 @@ impl Child {
         while notices.len() < NOTICES_PER_TURN
             && let Some(message) = receive(&self.socket)
         {
-            notices.extend(postcard::from_bytes(&message));
+            if let Ok(notice) = postcard::from_bytes(&message) {
+                notices.push(notice);
+            }
         }
         notices
     }

@@ -1,6 +1,7 @@
 //! The end of what a pipe has had, until the writer of the log files passes it on for `--logs`.
 //!
-//! It is passed on only now and then, so a flood costs lameduck little. Its end is never left out.
+//! An excerpt is passed on only now and then, so a flood costs lameduck little. The end of the
+//! output is never left out.
 
 use super::protocol::Excerpt;
 use crate::runtime::capture::recent::MAX_PER_SERVICE;
@@ -12,7 +13,7 @@ const INTERVAL: Duration = Duration::from_millis(20);
 #[derive(Default)]
 pub struct PendingExcerpt {
     bytes: VecDeque<u8>,
-    /// When the last of those was read.
+    /// When the last of the bytes was read.
     time: Option<SystemTime>,
     follows_gap: bool,
     dropped: u64,

@@ -14,7 +14,7 @@ pub struct Input {
     pub is_tapped: bool,
     pub is_retired: bool,
     pub excerpt: PendingExcerpt,
-    /// Why its file takes nothing for now. The pipe is not read meanwhile.
+    /// Why the file takes nothing for now. The pipe is not read meanwhile.
     pub stall: Option<Stall>,
     /// Taken from the pipe, and not yet written.
     unwritten: Vec<u8>,
@@ -52,7 +52,7 @@ impl Input {
         self.is_at_eof && !self.has_end_ahead()
     }
 
-    /// Returns the bytes that it has read into `buffer`.
+    /// Reads into `buffer`, and returns the bytes that were read.
     pub fn read<'b>(&mut self, buffer: &'b mut [u8]) -> &'b [u8] {
         let wanted = self.before_end.unwrap_or(MAX_READ).min(MAX_READ);
         if self.stall.is_some() || wanted == 0 {

@@ -1,6 +1,6 @@
 //! The pipes that lead to log files.
 //!
-//! A write to a stalled volume can block for ever, so a child process makes them all. That child
+//! A write to a stalled volume can block for ever, so a child process makes them all. The child
 //! lasts for the whole run, and is handed each new pipe. lameduck keeps the pipes open too, so
 //! nothing in them is lost if the child is killed and has to be replaced.
 
@@ -17,21 +17,20 @@ pub use protocol::LogOperation;
 pub use rotation::{RotatingFile, WriteError};
 
 use super::recent::SharedRecent;
-use super::{ServiceStream, Tapped, Taps};
+use super::{FileReply, ServiceStream, Tapped, Taps};
 use crate::config::output::LogFile;
 use crate::config::{ServiceId, ServiceSpec};
 use crate::control::reply::Reply;
 use crate::engine::{RequestId, ServiceSet};
 use crate::sys::folder::StartFolder;
 use crate::sys::poll::PollSet;
-use crate::sys::{descriptors, reason, shared};
+use crate::sys::{descriptors, reason};
 use crate::types::{ExitStatus, FilePath, Pid, Time};
 use child::Child;
 use protocol::{Counters, Excerpt, FileRequest, Instruction, Notice, PipeId};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// The least time between two tries to start a writer.
@@ -55,9 +54,9 @@ pub struct LogFiles {
     tapped: Vec<Tapped>,
     /// The tapped pipes whose run has ended, until its last output has been copied here.
     tapped_behind: BTreeSet<PipeId>,
-    /// Those that the writer has yet to answer.
+    /// The requests that the writer has yet to answer.
     requests: Vec<FileRequest>,
-    replies: Vec<(RequestId, Reply)>,
+    replies: Vec<FileReply>,
     recent: SharedRecent,
 }
 
@@ -82,7 +81,6 @@ enum WriterState {
 
 impl LogFiles {
     pub fn new(recent: SharedRecent) -> io::Result<Self> {
-        let [taken, written, dropped] = shared::counters()?;
         Ok(Self {
             pipes: BTreeMap::new(),
             in_use: BTreeMap::new(),
@@ -91,7 +89,7 @@ impl LogFiles {
             next_fork: Time::ZERO,
             next_send: Time::ZERO,
             is_draining: false,
-            counters: Counters { taken, written, dropped },
+            counters: Counters::new()?,
             tapped: Vec::new(),
             tapped_behind: BTreeSet::new(),
             requests: Vec::new(),
@@ -100,7 +98,7 @@ impl LogFiles {
         })
     }
 
-    /// Gives the service the pipes that its next run needs. It keeps those that still fit.
+    /// Gives the service the pipes that its next run needs. Pipes that still fit are kept.
     pub fn open(&mut self, id: ServiceId, spec: &ServiceSpec, taps: Taps) -> io::Result<()> {
         for from in ServiceStream::both(id) {
             let file = spec.outputs[from.stream.index()].file();
@@ -109,9 +107,14 @@ impl LogFiles {
             if self.pipe(from).is_some_and(fits) {
                 continue;
             }
-            // In this order, so that the writer keeps a file open that both pipes lead to.
+
+            // The new pipe is added before the old one is retired, so that the writer keeps a
+            // file open that both lead to.
             let old = self.in_use.remove(&from);
-            let added = file.map_or(Ok(()), |file| self.add(from, file, is_tapped));
+            let added = match file {
+                Some(file) => self.add(from, file, is_tapped),
+                None => Ok(()),
+            };
             if let Some(old) = old {
                 self.retire(old);
             }
@@ -150,7 +153,7 @@ impl LogFiles {
     }
 
     fn insert(&mut self, pipe: Pipe) -> PipeId {
-        let id = PipeId(self.last_id.0 + 1);
+        let id = self.last_id.next();
         self.last_id = id;
         let instruction =
             Instruction::Add { pipe: id, file: pipe.file.clone(), is_tapped: pipe.is_tapped };
@@ -162,14 +165,16 @@ impl LogFiles {
     /// The reply comes later, from [`Self::take_replies`].
     pub fn ask(&mut self, client: RequestId, path: FilePath, operation: LogOperation) {
         if self.requests.len() >= MAX_REQUESTS {
-            return self.replies.push((client, Reply::Busy));
+            self.replies.push(FileReply { client, reply: Reply::Busy });
+            return;
         }
-        let request = FileRequest { client: client.0, path, operation };
+        let RequestId(client) = client;
+        let request = FileRequest { client, path, operation };
         self.requests.push(request.clone());
         self.tell(Instruction::Answer(request));
     }
 
-    pub fn take_replies(&mut self) -> Vec<(RequestId, Reply)> {
+    pub fn take_replies(&mut self) -> Vec<FileReply> {
         std::mem::take(&mut self.replies)
     }
 
@@ -244,7 +249,7 @@ impl LogFiles {
     }
 
     pub fn progress(&self) -> u64 {
-        self.counters.written.load(Relaxed)
+        self.counters.written.get()
     }
 
     /// How many bytes are in each pipe.
@@ -254,14 +259,13 @@ impl LogFiles {
 
     /// The bytes that are not in a file: those that were dropped, and those that are on their way.
     pub fn unwritten(&self) -> usize {
-        let taken = self.counters.taken.load(Relaxed);
-        self.unread().sum::<usize>() + taken.saturating_sub(self.progress()) as usize
+        self.unread().sum::<usize>() + self.counters.unwritten() as usize
     }
 
     /// The bytes that are held up, at the end or while any pipe is more than half full.
     pub fn bytes_waiting(&self) -> usize {
         if self.is_draining || self.unread().any(|bytes| bytes > HALF_A_PIPE) {
-            self.unwritten().saturating_sub(self.counters.dropped.load(Relaxed) as usize)
+            self.unwritten().saturating_sub(self.counters.dropped.get() as usize)
         } else {
             0
         }
@@ -284,8 +288,8 @@ impl LogFiles {
     pub fn next_wake(&self) -> Option<Time> {
         match &self.writer {
             WriterState::Missing { .. } => Some(self.next_fork),
-            WriterState::Running(child) => child.has_unsent().then_some(self.next_send),
-            WriterState::Finished => None,
+            WriterState::Running(child) if child.has_unsent() => Some(self.next_send),
+            WriterState::Running(_) | WriterState::Finished => None,
         }
     }
 
@@ -319,10 +323,12 @@ impl LogFiles {
                         self.tapped.push(Tapped { from, bytes });
                     }
                 }
-                Notice::TappedToEnd(id) => drop(self.tapped_behind.remove(&id)),
+                Notice::TappedToEnd(id) => {
+                    self.tapped_behind.remove(&id);
+                }
                 Notice::Reply { client, reply } => {
                     self.requests.retain(|request| request.client != client);
-                    self.replies.push((RequestId(client), reply));
+                    self.replies.push(FileReply { client: RequestId(client), reply });
                 }
                 Notice::Excerpt(id, excerpt) => self.keep(id, &excerpt),
             }
@@ -351,10 +357,10 @@ impl LogFiles {
             self.writer = WriterState::Finished;
             return;
         }
+
         self.writer = WriterState::Missing { has_fork_failed: false };
-        // What it had taken from the pipes, and not written, has gone with it.
-        let lost = self.counters.taken.load(Relaxed).saturating_sub(self.progress());
-        self.counters.dropped.store(lost, Relaxed);
+        // What the writer had taken from the pipes, and not written, has gone with it.
+        self.counters.dropped.set(self.counters.unwritten());
         let how = match status {
             ExitStatus::Exited(code) => format!("exited with code {code}"),
             ExitStatus::Killed(signal) => format!("was killed by {signal}"),
@@ -371,6 +377,7 @@ impl LogFiles {
             return None;
         }
         self.next_fork = now + FORK_INTERVAL;
+
         let child = match Child::fork(folder, self.counters) {
             Ok(child) => child,
             Err(error) => {

@@ -6,11 +6,10 @@ use crate::config::output::LogFile;
 use crate::runtime::capture::MAX_UNFINISHED_LINE;
 use crate::sys::reason;
 use crate::sys::streams::MAX_LINE;
-use std::sync::atomic::Ordering::Relaxed;
 
 pub struct Output {
     pub file: RotatingFile,
-    /// More than one service's pipe leads to it.
+    /// More than one service's pipe leads to the file.
     pub is_shared: bool,
     /// For lameduck's log, and not yet sent there.
     pub warnings: Vec<String>,
@@ -42,14 +41,16 @@ pub struct Left<'t> {
 impl Output {
     pub fn new(spec: LogFile, counters: Counters) -> Self {
         let mut file = RotatingFile::new(spec);
-        // So that it is there to be followed. An error is reported with the first line.
+        // This makes the file, so that it can be followed. An error is reported with the first line.
         let _ = file.room();
         Self { file, is_shared: false, warnings: Vec::new(), trouble: None, counters }
     }
 
     /// With `is_last`, no more will come of the line that `text` ends in.
     pub fn write<'t>(&mut self, text: &'t [u8], is_last: bool) -> Left<'t> {
-        let unfinished = text.len() - memchr::memrchr(b'\n', text).map_or(0, |newline| newline + 1);
+        let finished = memchr::memrchr(b'\n', text).map_or(0, |newline| newline + 1);
+        let unfinished = text.len() - finished;
+
         let mut rest = text;
         while !rest.is_empty() {
             let is_held = !is_last && self.holds_back(unfinished, rest.len());
@@ -62,6 +63,7 @@ impl Output {
                 Err(stall) => return Left { bytes: rest, stall: Some(stall) },
             }
         }
+
         if is_last && unfinished > 0 && self.is_shared {
             self.file.end_line();
         }
@@ -90,9 +92,10 @@ impl Output {
             let why = reason(error);
             self.warnings.push(format!("cannot rotate the log file {path}, so it grows: {why}"));
         }
+
         match result {
             Ok(written) => {
-                self.counters.written.fetch_add(written as u64, Relaxed);
+                self.counters.written.add(written);
                 if written > 0 {
                     self.trouble = None;
                 }
@@ -111,7 +114,7 @@ impl Output {
                 let warning =
                     format!("cannot write the log file {path}, so output is being dropped: {why}");
                 self.warn_once(Trouble::Dropping, warning);
-                self.counters.dropped.fetch_add(bytes.len() as u64, Relaxed);
+                self.counters.dropped.add(bytes.len());
                 Ok(bytes.len())
             }
         }

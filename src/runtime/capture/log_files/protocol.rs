@@ -3,9 +3,12 @@
 use crate::config::output::LogFile;
 use crate::control::logs::LogRange;
 use crate::control::reply::Reply;
+use crate::sys::shared;
 use crate::types::FilePath;
 use serde::{Deserialize, Serialize};
+use std::io;
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 /// The most that the writer takes from a pipe at once.
@@ -16,6 +19,13 @@ pub const MAX_MESSAGE: usize = MAX_READ + 64;
 /// Names a pipe. A later pipe has a higher number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct PipeId(pub u64);
+
+impl PipeId {
+    pub fn next(self) -> Self {
+        let Self(number) = self;
+        Self(number + 1)
+    }
+}
 
 /// To the writer, in JSON.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -73,7 +83,7 @@ pub enum Notice {
 pub struct Excerpt {
     pub bytes: Vec<u8>,
     pub time: SystemTime,
-    /// The pipe has had more than that.
+    /// The pipe has had more than `bytes`.
     pub follows_gap: bool,
     /// How many bytes the file has not taken meanwhile.
     pub dropped: u64,
@@ -82,8 +92,40 @@ pub struct Excerpt {
 /// Bytes of the services' output. The counts are in shared memory, and outlive a writer.
 #[derive(Clone, Copy)]
 pub struct Counters {
-    /// From the pipes.
-    pub taken: &'static AtomicU64,
-    pub written: &'static AtomicU64,
-    pub dropped: &'static AtomicU64,
+    /// Read from the pipes.
+    pub taken: Counter,
+    pub written: Counter,
+    pub dropped: Counter,
+}
+
+#[derive(Clone, Copy)]
+pub struct Counter {
+    bytes: &'static AtomicU64,
+}
+
+impl Counters {
+    pub fn new() -> io::Result<Self> {
+        let [taken, written, dropped] =
+            shared::counters()?.each_ref().map(|bytes| Counter { bytes });
+        Ok(Self { taken, written, dropped })
+    }
+
+    /// The bytes that have left the pipes, and are not in a file.
+    pub fn unwritten(&self) -> u64 {
+        self.taken.get().saturating_sub(self.written.get())
+    }
+}
+
+impl Counter {
+    pub fn get(self) -> u64 {
+        self.bytes.load(Relaxed)
+    }
+
+    pub fn set(self, bytes: u64) {
+        self.bytes.store(bytes, Relaxed);
+    }
+
+    pub fn add(self, bytes: usize) {
+        self.bytes.fetch_add(bytes as u64, Relaxed);
+    }
 }

@@ -15,9 +15,7 @@ pub fn answer(request: &FileRequest) -> Reply {
     let path = &request.path.path;
     let result = match request.operation {
         LogOperation::Read(range) => read(path, range).map(Reply::LogPiece),
-        LogOperation::Clear => {
-            open(path, OFlag::O_WRONLY).and_then(|file| file.set_len(0)).map(|()| Reply::Done)
-        }
+        LogOperation::Clear => clear(path).map(|()| Reply::Done),
     };
     match result {
         Ok(reply) => reply,
@@ -33,6 +31,10 @@ fn read(path: &Path, range: LogRange) -> io::Result<LogPiece> {
     let mut bytes = Vec::new();
     file.take(range.length.min(LogRange::MAX_LENGTH)).read_to_end(&mut bytes)?;
     Ok(LogPiece { start, bytes, size: metadata.len(), inode: Some(metadata.ino()) })
+}
+
+fn clear(path: &Path) -> io::Result<()> {
+    open(path, OFlag::O_WRONLY)?.set_len(0)
 }
 
 /// Only a regular file of the log's own counts. Reading a FIFO would take its reader's lines.

@@ -18,11 +18,11 @@ const APPEND: OFlag = OFlag::O_WRONLY.union(OFlag::O_APPEND);
 pub struct RotatingFile {
     pub spec: LogFile,
     open: Option<Open>,
-    /// Those of the last regular file at the path, which one that is made there gets too.
+    /// The permissions of the last regular file at the path. A file that is made there gets them.
     permissions: Option<Permissions>,
     /// Until then, the path is left for somebody else to make.
     awaits_replacement_until: Option<Instant>,
-    /// Why it could not be rotated, until that has been reported.
+    /// Why the file could not be rotated, until that has been reported.
     pub rotation_error: Option<io::Error>,
 }
 
@@ -76,7 +76,7 @@ impl RotatingFile {
         self.open.as_ref().map(|open| open.file.as_fd())
     }
 
-    /// Opens it so that not everybody can read it. One that its group alone can read stays so.
+    /// Opens the file so that not everybody can read it. A file that only its group can read stays so.
     pub fn open_privately(&mut self) -> Result<(), WriteError> {
         self.permissions = Some(Permissions::private());
         self.ensure_open()?;
@@ -84,7 +84,7 @@ impl RotatingFile {
             && open.kind == Kind::Regular
             && Permissions::of(&open.file)?.is_readable_by_all()
         {
-            // Only its owner can do this, and the file serves all the same.
+            // Only the owner can do this, and the file serves all the same.
             let _ = Permissions::private().set_mode_of(&open.file);
         }
         Ok(())
@@ -92,7 +92,7 @@ impl RotatingFile {
 
     /// Looks the whole path up again, and makes the file at once if it is missing.
     pub fn reopen(&mut self) {
-        // It stays open until then, so that a FIFO's reader sees no end.
+        // The old file stays open until the new one is, so that a FIFO's reader sees no end.
         let old = self.close();
         self.awaits_replacement_until = None;
         if self.ensure_open().is_err() {
@@ -116,12 +116,13 @@ impl RotatingFile {
             self.close();
             self.awaits_replacement_until = Some(Instant::now() + REPLACEMENT_WAIT);
         }
+
         let is_awaited = self.awaits_replacement_until.is_some_and(|until| Instant::now() < until);
         match self.open_path(!is_awaited) {
             Ok(open) => self.open = Some(open),
-            // Its maker may not have given it its owner and mode yet.
+            // The new file's maker may not have given it its owner and mode yet.
             Err(WriteError::Failed(_)) if is_awaited => return Err(WriteError::NotYet),
-            // Its next reader may make the FIFO anew.
+            // The next reader may make the FIFO anew.
             Err(WriteError::NoReader) => {
                 self.awaits_replacement_until = Some(Instant::now() + REPLACEMENT_WAIT);
                 return Err(WriteError::NoReader);
@@ -147,6 +148,7 @@ impl RotatingFile {
             }
             _ => WriteError::Failed(error),
         })?;
+
         let file_type = file.metadata()?.file_type();
         let is_named = !path.is_magic() && !descriptors::is_standard_output(&file);
         let kind = match (file_type.is_fifo(), is_named) {
@@ -158,11 +160,11 @@ impl RotatingFile {
         Ok(Open { path, file, kind, is_mid_line: false })
     }
 
-    /// How many more bytes it takes before it is rotated.
+    /// How many more bytes the file takes before it is rotated.
     pub fn room(&mut self) -> Result<u64, WriteError> {
         self.ensure_open()?;
         match (&self.open, self.spec.max_size) {
-            // Something else may have emptied it, so its size is not remembered.
+            // Something else may have emptied the file, so its size is not remembered.
             (Some(open), Some(max_size)) if open.kind == Kind::Regular => {
                 Ok(max_size.saturating_sub(open.file.metadata()?.len()))
             }
@@ -176,6 +178,7 @@ impl RotatingFile {
         let Some(open) = &mut self.open else {
             return Ok(0);
         };
+
         let fitting = &bytes[..bytes.len().min(room.try_into().unwrap_or(usize::MAX))];
         let length = match memchr::memrchr(b'\n', fitting) {
             // Others may write to the same pipe.
@@ -190,6 +193,7 @@ impl RotatingFile {
             self.rotate();
             return Ok(0);
         }
+
         let written = open.file.write(&bytes[..length]).map_err(|error| match error.kind() {
             io::ErrorKind::WouldBlock => WriteError::Full,
             io::ErrorKind::BrokenPipe if open.kind == Kind::Fifo => WriteError::NoReader,
@@ -199,7 +203,7 @@ impl RotatingFile {
         Ok(written)
     }
 
-    /// So that the next line is not joined to one that will never be finished.
+    /// Ends a line that will never be finished, so that the next one is not joined to it.
     pub fn end_line(&mut self) {
         if let Some(open) = &mut self.open
             && open.is_mid_line
@@ -214,12 +218,7 @@ impl RotatingFile {
         };
         let result = match self.spec.backups {
             0 => open.file.set_len(0),
-            backups => {
-                // Backups past a gap are older still, and stay as they are.
-                let is_taken = |number: &u32| open.path.has_backup(*number);
-                let last = (1..backups).take_while(is_taken).last().unwrap_or(0);
-                (0..=last).rev().try_for_each(|number| open.path.shift_backup(number))
-            }
+            backups => shift_backups(&open.path, backups),
         };
         match result {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
@@ -227,7 +226,19 @@ impl RotatingFile {
                 open.kind = Kind::Growing;
                 self.rotation_error = Some(error);
             }
-            _ => drop(self.close()),
+            Ok(()) | Err(_) => {
+                self.close();
+            }
         }
     }
+}
+
+/// Renames the file and each of its backups to the next number.
+fn shift_backups(path: &SafePath, max_backups: u32) -> io::Result<()> {
+    // Backups past a gap are older still, and stay as they are.
+    let last = (1..max_backups).take_while(|&number| path.has_backup(number)).last().unwrap_or(0);
+    for number in (0..=last).rev() {
+        path.shift_backup(number)?;
+    }
+    Ok(())
 }

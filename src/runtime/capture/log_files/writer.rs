@@ -12,7 +12,6 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixDatagram;
 use std::path::PathBuf;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(20);
@@ -23,7 +22,7 @@ pub struct Writer<'a> {
     /// To and from lameduck.
     socket: &'a UnixDatagram,
     unsent: VecDeque<Notice>,
-    /// They are answered after the next copy, and so see what the pipes hold by now.
+    /// Requests are answered after the next copy, and so see what the pipes hold by now.
     requests: Vec<FileRequest>,
     /// The pipe whose excerpt was taken last.
     last_excerpt: PipeId,
@@ -45,7 +44,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Returns once it has drained the pipes. If a file stalls that, lameduck's exit kills it.
+    /// Returns once the pipes are drained. If a file stalls, lameduck's exit kills the writer.
     pub fn run(&mut self) {
         let mut buffer = vec![0; MAX_MESSAGE];
         let mut poll_set = PollSet::default();
@@ -102,11 +101,15 @@ impl<'a> Writer<'a> {
                 }
             }
         }
-        if has_work {
-            poll_set.wait(Some(Duration::ZERO));
+
+        let timeout = if has_work {
+            Some(Duration::ZERO)
+        } else if needs_retry {
+            Some(RETRY_INTERVAL)
         } else {
-            poll_set.wait(needs_retry.then_some(RETRY_INTERVAL));
-        }
+            None
+        };
+        poll_set.wait(timeout);
     }
 
     fn read_instructions(&mut self, buffer: &mut [u8]) {
@@ -183,25 +186,29 @@ impl<'a> Writer<'a> {
             if input.is_tapped && is_lameduck_behind {
                 continue;
             }
-            if !(poll_set.is_ready(&input.pipe) || input.stall.is_some() || input.has_end_ahead()) {
+            let needs_turn =
+                poll_set.is_ready(&input.pipe) || input.stall.is_some() || input.has_end_ahead();
+            if !needs_turn {
                 continue;
             }
             let Some(output) = self.outputs.get_mut(&input.file.path.path) else {
                 continue;
             };
+
             let bytes = input.read(buffer);
             taken += bytes.len();
-            self.counters.taken.fetch_add(bytes.len() as u64, Relaxed);
+            self.counters.taken.add(bytes.len());
             if input.is_tapped && !bytes.is_empty() {
                 self.unsent.push_back(Notice::Tapped(id, bytes.to_vec()));
             }
-            let dropped_before = self.counters.dropped.load(Relaxed);
+
+            let dropped_before = self.counters.dropped.get();
             let had_end_ahead = input.has_end_ahead();
             input.write(bytes, output);
             if input.is_tapped && had_end_ahead && !input.has_end_ahead() {
                 self.unsent.push_back(Notice::TappedToEnd(id));
             }
-            input.excerpt.add_dropped(self.counters.dropped.load(Relaxed) - dropped_before);
+            input.excerpt.add_dropped(self.counters.dropped.get() - dropped_before);
             self.unsent.extend(output.warnings.drain(..).map(Notice::Warning));
         }
         taken
@@ -221,7 +228,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// One at a time, so that those for which there is no room stay bounded. The pipes take turns.
+    /// Excerpts go one at a time, so that few wait when the socket is full. The pipes take turns.
     fn send_excerpts(&mut self) {
         let is_due = |input: &Input| {
             input.excerpt.is_due()
@@ -232,9 +239,10 @@ impl<'a> Writer<'a> {
         let served = due.partition_point(|&id| id <= self.last_excerpt);
         due.rotate_left(served);
         for id in due {
-            if self.unsent.is_empty()
-                && let Some(input) = self.inputs.get_mut(&id)
-            {
+            if !self.unsent.is_empty() {
+                break;
+            }
+            if let Some(input) = self.inputs.get_mut(&id) {
                 self.unsent.push_back(Notice::Excerpt(id, input.excerpt.take()));
                 self.last_excerpt = id;
                 self.send_notices();
@@ -244,7 +252,8 @@ impl<'a> Writer<'a> {
 
     fn send_notices(&mut self) {
         while let Some(notice) = self.unsent.front() {
-            if self.socket.send(&postcard::to_allocvec(notice).unwrap_or_default()).is_err() {
+            let message = postcard::to_allocvec(notice).unwrap_or_default();
+            if self.socket.send(&message).is_err() {
                 return;
             }
             self.unsent.pop_front();

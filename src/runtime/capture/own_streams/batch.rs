@@ -4,7 +4,7 @@ use crate::sys::streams::MAX_LINE;
 
 #[derive(Default)]
 pub struct Batch {
-    /// Only the first `length` count.
+    /// Only the first `length` bytes count.
     bytes: Vec<u8>,
     length: usize,
     lines: Vec<Line>,
@@ -49,8 +49,11 @@ impl Batch {
 
     /// A write has stopped inside a line.
     pub fn is_mid_line(&self) -> bool {
-        let before = self.first_ending_after(self.written).checked_sub(1);
-        before.map_or(0, |index| self.lines[index].end as usize) != self.written
+        let line_start = match self.first_ending_after(self.written) {
+            0 => 0,
+            current => self.lines[current - 1].end as usize,
+        };
+        line_start != self.written
     }
 
     /// The rest of a line that has been begun, or else as many whole lines as fit in `most` bytes.
@@ -59,9 +62,13 @@ impl Batch {
         let last = if self.is_mid_line() {
             first
         } else {
-            self.first_ending_after(self.written + most.max(MAX_LINE)).saturating_sub(1).max(first)
+            let first_too_far = self.first_ending_after(self.written + most.max(MAX_LINE));
+            first_too_far.saturating_sub(1).max(first)
         };
-        self.lines.get(last).map_or(&[], |line| &self.bytes[self.written..line.end as usize])
+        match self.lines.get(last) {
+            Some(line) => &self.bytes[self.written..line.end as usize],
+            None => &[],
+        }
     }
 
     pub fn on_written(&mut self, length: usize) {
@@ -88,10 +95,13 @@ impl Batch {
     }
 }
 
-/// musl's `memcpy` is slow to start, and two calls for each line took a third of all the time.
+/// Does what `copy_from_slice` does, but copies a short piece without a call to `memcpy`.
+///
+/// musl's `memcpy` is slow to start, and a prefixed line needs two copies. A copy whose size is a
+/// constant compiles to a few moves.
 #[inline(always)]
 fn copy(from: &[u8], to: &mut [u8]) {
-    /// For `N` to twice `N` bytes. The two blocks may overlap.
+    /// Copies the first `N` bytes and the last `N`, which covers a piece of `N` to `2 * N` bytes.
     #[inline(always)]
     fn both_ends<const N: usize>(from: &[u8], to: &mut [u8]) {
         if let (Some(from), Some(to)) = (from.first_chunk::<N>(), to.first_chunk_mut()) {
@@ -116,7 +126,8 @@ mod tests {
     #[test]
     fn a_piece_of_any_length_is_copied_whole() {
         for length in 0..=200 {
-            let (from, mut to) = (Vec::from_iter(1..=length), vec![0; length.into()]);
+            let from = Vec::from_iter(1..=length);
+            let mut to = vec![0; length.into()];
             super::copy(&from, &mut to);
             assert_eq!(from, to);
         }

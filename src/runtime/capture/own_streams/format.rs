@@ -81,17 +81,19 @@ fn add_plain<'t>(text: &'t [u8], is_last: bool, batch: &mut Batch) -> &'t [u8] {
 
 #[derive(Clone, Copy, PartialEq)]
 enum End {
-    /// Which is the line's last byte.
+    /// The line's last byte is its newline.
     Newline,
-    /// It goes on in the next line.
+    /// The line is too long, and goes on in the next one.
     Split,
+    /// The line has no newline, and nothing more will come.
     Last,
 }
 
 /// A line of more than `room` bytes would not go through a pipe in one piece, and is split.
 #[inline(always)]
 fn split(text: &[u8], room: usize, is_last: bool, mut each: impl FnMut(&[u8], End)) -> &[u8] {
-    let (mut start, mut newlines) = (0, memchr::memchr_iter(b'\n', text));
+    let mut start = 0;
+    let mut newlines = memchr::memchr_iter(b'\n', text);
     loop {
         let newline = newlines.next();
         while newline.unwrap_or(text.len()) - start > room {
@@ -114,30 +116,29 @@ fn split(text: &[u8], room: usize, is_last: bool, mut each: impl FnMut(&[u8], En
 
 /// `at`, or the start of the UTF-8 character that it is in.
 fn char_start(text: &[u8], at: usize) -> usize {
-    (at - 3..=at).rfind(|&it| text[it] & 0xc0 != 0x80).unwrap_or(at)
+    let is_continuation = |byte: u8| byte & 0xc0 == 0x80;
+    (at - 3..=at).rfind(|&index| !is_continuation(text[index])).unwrap_or(at)
 }
 
 fn add_json(head: &str, line: &[u8], end: End, batch: &mut Batch) {
     let text = if end == End::Newline { &line[..line.len() - 1] } else { line };
     let tail: &[u8] = if end == End::Split { b",\"partial\":true}\n" } else { b"}\n" };
-    if text.iter().all(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\')) {
-        return batch
-            .push(head.as_bytes())
-            .push(b"\"")
-            .push(text)
-            .push(b"\"")
-            .push(tail)
-            .end_line(line.len());
+
+    let needs_no_escape = |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
+    if text.iter().all(needs_no_escape) {
+        batch.push(head.as_bytes()).push(b"\"").push(text).push(b"\"").push(tail);
+        batch.end_line(line.len());
+        return;
     }
+
     let message = json_line(&String::from_utf8_lossy(text));
     if head.len() + message.len() + tail.len() <= MAX_LINE {
-        return batch
-            .push(head.as_bytes())
-            .push(message.as_bytes())
-            .push(tail)
-            .end_line(line.len());
+        batch.push(head.as_bytes()).push(message.as_bytes()).push(tail);
+        batch.end_line(line.len());
+        return;
     }
-    // Escapes have made it too long.
+
+    // Escapes have made the line too long.
     let (first, second) = line.split_at(char_start(line, line.len() / 2));
     add_json(head, first, End::Split, batch);
     add_json(head, second, end, batch);

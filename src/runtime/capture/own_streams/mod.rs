@@ -110,7 +110,7 @@ impl OwnStreams {
         self.has_direct_writer = true;
     }
 
-    /// Gives the service the pipes that its next run needs. It keeps those that still fit.
+    /// Gives the service the pipes that its next run needs. Pipes that still fit are kept.
     pub fn open(
         &mut self,
         id: ServiceId,
@@ -225,7 +225,7 @@ impl OwnStreams {
 
     fn set_tapped(&mut self, from: ServiceStream, is_tapped: bool) {
         if let Some(source) = self.source_mut(from) {
-            source.tapped = is_tapped.then(Vec::new);
+            source.tapped = if is_tapped { Some(Vec::new()) } else { None };
         }
         if is_tapped {
             self.tapped.insert(from);
@@ -247,7 +247,9 @@ impl OwnStreams {
         let width = *self.name_width.get_or_insert_with(|| longest_prefixed_name(services));
         let has_colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
             && std::env::var_os("TERM").is_none_or(|value| value != "dumb");
-        Format::prefixed(&spec.name, width, has_colour.then_some(from.service.0 as usize))
+        let ServiceId(number) = from.service;
+        let colour = if has_colour { Some(number as usize) } else { None };
+        Format::prefixed(&spec.name, width, colour)
     }
 
     pub fn write_end(&self, from: ServiceStream) -> Option<BorrowedFd<'_>> {
@@ -261,9 +263,10 @@ impl OwnStreams {
     pub fn take_tapped(&mut self) -> Vec<Tapped> {
         let mut all = Vec::new();
         for from in self.tapped.clone() {
-            if let Some(bytes) = self.source_mut(from).and_then(|source| source.tapped.as_mut())
-                && !bytes.is_empty()
-            {
+            let Some(Source { tapped: Some(bytes), .. }) = self.source_mut(from) else {
+                continue;
+            };
+            if !bytes.is_empty() {
                 all.push(Tapped { from, bytes: std::mem::take(bytes) });
             }
         }

@@ -30,15 +30,15 @@ pub struct Sink {
     sources: BTreeMap<SourceId, Source>,
     plain_sources: usize,
     watchlist: Watchlist,
-    /// Those whose last read got something. They are left off the watchlist, because
+    /// The sources whose last read got something. A busy source is left off the watchlist, because
     /// watching a pipe slows every write to it.
     busy: BTreeSet<SourceId>,
-    /// Those whose last line may have no newline, and so is not signalled by their pipe.
+    /// The sources whose run has ended. No pipe signals that a last line will get no newline.
     ended: BTreeSet<SourceId>,
-    /// The plain ones among those, oldest first, until their run's output has been written. That goes
-    /// ahead of all else, as it would have if the service had written to the stream itself.
+    /// The plain sources whose run has ended, oldest first, until its output has been written. Such
+    /// output goes ahead of all else, as if the service had written to the stream itself.
     last_words: Vec<SourceId>,
-    /// Those with an unfinished line, and when that is to be passed on as it is.
+    /// The sources with an unfinished line, and when the line is to be passed on as it is.
     line_deadlines: BTreeMap<SourceId, Time>,
     /// No source's share lags behind this, so none saves up while it is idle.
     least_share: u64,
@@ -93,7 +93,9 @@ impl Sink {
 
     pub fn add(&mut self, id: SourceId, source: Source) -> io::Result<()> {
         self.watchlist.add(&source, id)?;
-        self.plain_sources += usize::from(source.format.is_plain());
+        if source.format.is_plain() {
+            self.plain_sources += 1;
+        }
         self.sources.insert(id, source);
         Ok(())
     }
@@ -101,7 +103,9 @@ impl Sink {
     fn remove(&mut self, id: SourceId) {
         if let Some(source) = self.sources.remove(&id) {
             self.watchlist.remove(&source);
-            self.plain_sources -= usize::from(source.format.is_plain());
+            if source.format.is_plain() {
+                self.plain_sources -= 1;
+            }
         }
         self.busy.remove(&id);
         self.ended.remove(&id);
@@ -218,13 +222,16 @@ impl Sink {
     /// The sources that may have something to pass on, those that have had least first.
     fn turns(&mut self, now: Time) -> Vec<Turn> {
         let first_ended = self.last_words.iter().copied().find(|id| self.ended.contains(id));
-        let mut ids = BTreeSet::from_iter(first_ended);
-        if ids.is_empty() {
+        let mut ids = BTreeSet::new();
+        if let Some(id) = first_ended {
+            ids.insert(id);
+        } else {
             ids.extend(self.watchlist.ready(self.sources.len()));
             ids.extend(self.ended.union(&self.busy));
             let overdue = self.line_deadlines.iter().filter(|(_, deadline)| now >= **deadline);
             ids.extend(overdue.map(|(id, _)| id));
         }
+
         let mut turns = Vec::new();
         for id in ids {
             if let Some(source) = self.sources.get_mut(&id) {
@@ -252,7 +259,9 @@ impl Sink {
             }
             self.read(turn.id, quota, now);
         }
-        self.paused_until = (1..MAX_LINE).contains(&self.batch.len()).then_some(now + PAUSE);
+
+        let is_small = (1..MAX_LINE).contains(&self.batch.len());
+        self.paused_until = if is_small { Some(now + PAUSE) } else { None };
     }
 
     fn read(&mut self, id: SourceId, quota: usize, now: Time) {
@@ -269,6 +278,7 @@ impl Sink {
         );
         let bytes = (source.passed_on() - passed_on) as usize;
         self.authors.push(Author { service: source.from.service, bytes });
+
         if !source.has_end_ahead() {
             self.ended.remove(&id);
         }
@@ -276,6 +286,7 @@ impl Sink {
             Some(deadline) => self.line_deadlines.insert(id, deadline),
             None => self.line_deadlines.remove(&id),
         };
+
         match found {
             Found::Bytes => {
                 if self.busy.insert(id) {
@@ -306,7 +317,9 @@ impl Sink {
                     break;
                 }
             }
-            let piece = self.batch.next_piece(if is_shared { MAX_LINE } else { writer.room() });
+
+            let most = if is_shared { MAX_LINE } else { writer.room() };
+            let piece = self.batch.next_piece(most);
             match writer.write(piece) {
                 Ok(0) => break,
                 Ok(length) => {
@@ -325,6 +338,7 @@ impl Sink {
             }
             self.pause_log();
         }
+
         if self.batch.is_empty() && self.has_last_words() {
             self.last_words.retain(|id| self.ended.contains(id));
             self.pause_log();

@@ -19,22 +19,22 @@ const LINE_TIMEOUT: Duration = Duration::from_millis(50);
 pub struct Source {
     pub from: ServiceStream,
     pub format: Format,
-    /// The bytes of output that it has been allowed. Whoever has had the least is read first.
+    /// The bytes of output that this source has had. The source with the least is read first.
     pub share: u64,
-    /// How many bytes of output its last read made of each byte.
+    /// How many bytes of output the last read made of each byte.
     expansion: usize,
     read_end: OwnedFd,
     /// `None` once no further run will use the pipe.
     write_end: Option<OwnedFd>,
     /// The start of a line whose end has not come.
     unfinished: Vec<u8>,
-    /// When that is passed on as it is. Only plain output has such a time.
+    /// When the unfinished line is passed on as it is. Only plain output has such a time.
     pub line_deadline: Option<Time>,
     /// How many bytes have been read.
     position: u64,
     /// The positions at which runs have ended. No line goes on past one.
     ends: VecDeque<u64>,
-    /// What has been read and is still to be passed on to event listeners, if it is to be.
+    /// What has been read and not yet passed on to event listeners. `None` if they want no copy.
     pub tapped: Option<Vec<u8>>,
 }
 
@@ -112,13 +112,17 @@ impl Source {
         recent: &mut RecentOutput,
         now: Time,
     ) -> Found {
-        let to_end = self.ends.front().map_or(usize::MAX, |end| (end - self.position) as usize);
+        let to_end = match self.ends.front() {
+            Some(end) => (end - self.position) as usize,
+            None => usize::MAX,
+        };
         let wanted = (quota / self.expansion).max(MIN_READ).min(to_end);
         let kept = self.unfinished.len();
         if buffer.len() < kept + wanted {
             buffer.resize(kept + wanted, 0);
         }
         buffer[..kept].copy_from_slice(&self.unfinished);
+
         let result = nix::unistd::read(&self.read_end, &mut buffer[kept..][..wanted]);
         let found = match result {
             Ok(1..) => Found::Bytes,
@@ -127,10 +131,11 @@ impl Source {
             Ok(0) | Err(_) => Found::End,
         };
         let length = result.unwrap_or(0);
+        let fresh = &buffer[kept..][..length];
         self.position += length as u64;
-        recent.add(self.from, &buffer[kept..][..length], SystemTime::now());
+        recent.add(self.from, fresh, SystemTime::now());
         if let Some(tapped) = &mut self.tapped {
-            tapped.extend_from_slice(&buffer[kept..][..length]);
+            tapped.extend_from_slice(fresh);
         }
 
         // The service could have read its own pipe, so an end may never be reached.
@@ -143,8 +148,9 @@ impl Source {
         // Only an emptied pipe shows that the read has not stopped inside one write.
         let is_line_overdue = length < wanted
             && self.line_deadline.is_some_and(|deadline| now >= deadline)
-            && !buffer[kept..][..length].contains(&b'\n');
+            && !fresh.contains(&b'\n');
         let is_last = has_run_ended || is_line_overdue || found == Found::End;
+
         let before = batch.len();
         let rest = self.format.add(&buffer[..kept + length], is_last, batch);
         let added = batch.len() - before;
