@@ -42,9 +42,15 @@ fn cause_name(cause: Cause) -> &'static str {
 
 /// The service that ended the run or, after a signal, the one that gave the exit code.
 fn service_name(services: &ServiceSet, result: &RunResult) -> Option<String> {
-    let mut name = printable(&services.spec(result.service?)?.name);
+    let spec = services.spec(result.service?)?;
+    Some(short_name(&spec.name))
+}
+
+/// A service's name as it is shown in a line of output: printable, and not too long.
+pub fn short_name(name: &str) -> String {
+    let mut name = printable(name);
     shorten(&mut name, 64);
-    Some(name)
+    name
 }
 
 /// `value` as one line of JSON.

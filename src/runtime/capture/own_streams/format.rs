@@ -1,12 +1,10 @@
 //! How a service's line appears in lameduck's output: unchanged, behind a prefix, or as JSON.
 
 use super::batch::Batch;
-use crate::output::{json_line, logger};
+use crate::output::{json_line, logger, short_name};
 use crate::runtime::capture::MAX_UNFINISHED_LINE;
 use crate::sys::streams::{self, MAX_LINE, Stream};
-use crate::types::{printable, shorten};
 
-const MAX_NAME: usize = 64;
 /// Cyan, yellow, green, magenta and blue. Red would look like an error.
 const COLOURS: [u8; 5] = [36, 33, 32, 35, 34];
 
@@ -16,12 +14,6 @@ pub enum Format {
     Prefixed(String),
     /// With the fields that all its lines have.
     Json(String),
-}
-
-pub fn short_name(name: &str) -> String {
-    let mut name = printable(name);
-    shorten(&mut name, MAX_NAME);
-    name
 }
 
 impl Format {

@@ -13,6 +13,7 @@ use super::{ServiceStream, Tapped, Taps};
 use crate::config::output::Destination;
 use crate::config::{LogFormat, ServiceId, ServiceSpec};
 use crate::engine::ServiceSet;
+use crate::output::short_name;
 use crate::sys::descriptors;
 use crate::sys::poll::PollSet;
 use crate::sys::streams::Stream;
@@ -350,7 +351,7 @@ fn longest_prefixed_name(services: &ServiceSet) -> usize {
         .iter()
         .map(|(_, service)| service.spec())
         .filter(|spec| spec.outputs.iter().any(is_prefixed))
-        .map(|spec| format::short_name(&spec.name).chars().count())
+        .map(|spec| short_name(&spec.name).chars().count())
         .max()
         .unwrap_or(0)
 }
