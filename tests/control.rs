@@ -3,6 +3,8 @@
 use crate::support::http::free_port;
 use crate::support::services::{ask, service, start, status};
 use crate::support::{Place, Scratch, eventually, is_root, processes};
+use lameduck::control::protocol::encode_reply;
+use lameduck::control::reply::{Refusal, Reply};
 use serde_json::{Value, json};
 use std::io::{Read, Write};
 use std::os::linux::net::SocketAddrExt;
@@ -152,10 +154,11 @@ fn stalled_and_garbled_clients_hold_nothing_up() {
     let mut run = Place::Wrapper.run("actor listen up hang");
     run.up("actor");
     let _silent: Vec<UnixStream> = (0..100).map(|_| wake(run.pid())).collect();
-    let (mut garbled, mut answer) = (wake(run.pid()), String::new());
+    let mut garbled = wake(run.pid());
+    let mut answer = Vec::new();
     garbled.write_all(b"\xff nonsense\0").unwrap();
-    garbled.read_to_string(&mut answer).unwrap();
-    assert!(answer.contains("UnknownRequest"), "{answer}");
+    garbled.read_to_end(&mut answer).unwrap();
+    assert_eq!(answer, encode_reply(&Reply::Refused(Refusal::UnknownRequest)));
     assert_eq!(status(&run, Place::Wrapper)["state"], "ready");
     run.stop_when_up("actor").ends("clean shutdown", 0);
 }

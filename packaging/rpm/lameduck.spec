@@ -1,5 +1,5 @@
 Name:           lameduck
-Version:        0.3.0
+Version:        0.4.0
 Release:        1%{?dist}
 Summary:        PID 1 supervisor that stops its command gracefully
 # It covers what is linked in, which THIRD-PARTY-LICENSES lists.
@@ -46,6 +46,9 @@ env -u CI TEST_BINARY=target/release/lameduck cargo test --frozen
 %{_datadir}/zsh/site-functions/_%{name}
 
 %changelog
+* Sat Jan 02 2027 Lameduck maintainers <maintainers@users.noreply.lameduck.example> - 0.4.0-1
+- Update to 0.4.0
+
 * Sat Jan 02 2027 Lameduck maintainers <maintainers@users.noreply.lameduck.example> - 0.3.0-1
 - Update to 0.3.0
 - Build from source, and run the tests

@@ -46,8 +46,12 @@ impl Stage {
     }
 }
 
-/// A stage and the longest that it may take. `None` is no limit.
-pub type StageLimit = (Stage, Option<Duration>);
+#[derive(Clone, Copy, Debug)]
+pub struct StageLimit {
+    pub stage: Stage,
+    /// The longest that the stage may take. `None` is no limit.
+    pub limit: Option<Duration>,
+}
 
 #[derive(Debug)]
 pub struct Budget {
@@ -81,7 +85,8 @@ impl Budget {
             .collect();
         let stages_with = |limits: &[Option<Duration>]| {
             let phases = ranks.iter().map(|limits| Stage::Stop(limits.rank.phase));
-            stages(options, services, phases.zip(limits.iter().copied()))
+            let phases = phases.zip(limits).map(|(stage, &limit)| StageLimit { stage, limit });
+            stages(options, services, phases)
         };
         let limits = match options.grace {
             None => without_grace(&ranks),
@@ -165,17 +170,18 @@ impl Budget {
 
     /// The stages that take any time, each followed by ` + `.
     fn terms(&self) -> String {
-        let is_phase = |(stage, _): &StageLimit| matches!(stage, Stage::Stop(Phase::Numbered(_)));
+        let is_phase =
+            |limited: &StageLimit| matches!(limited.stage, Stage::Stop(Phase::Numbered(_)));
         let mut stages = self.stages.clone();
-        stages.retain(|&(_, limit)| limit != Some(Duration::ZERO));
+        stages.retain(|stage| stage.limit != Some(Duration::ZERO));
 
         let mut terms = String::new();
         for run in stages.chunk_by(|first, second| is_phase(first) && is_phase(second)) {
             if run.len() > MAX_LISTED_PHASES {
-                let sum = run.iter().map(|&(_, limit)| limit).sum();
+                let sum = run.iter().map(|stage| stage.limit).sum();
                 terms += &format!("{} phases {} + ", run.len(), Limit(sum));
             } else {
-                for &(stage, limit) in run {
+                for &StageLimit { stage, limit } in run {
                     terms += &format!("{} {} + ", stage.title(), Limit(limit));
                 }
             }
@@ -203,7 +209,7 @@ pub(super) fn shrink_defaults(options: &mut Options, services: &RankedSpecs<'_>)
         Some(_) | None => return,
     };
 
-    let defaults = budget.stages.iter().filter_map(|&(stage, limit)| match stage {
+    let defaults = budget.stages.iter().filter_map(|&StageLimit { stage, limit }| match stage {
         Stage::PreStopHook | Stage::PostStopHook if !options.hook_timeout.is_given => limit,
         Stage::Drain if !options.drain_timeout.is_given => limit,
         Stage::PreStopHook
@@ -371,23 +377,23 @@ fn stages(
 
     let mut stages = Vec::new();
     if options.pre_stop.is_some() {
-        stages.push((Stage::PreStopHook, Some(hook_timeout)));
+        stages.push(StageLimit { stage: Stage::PreStopHook, limit: Some(hook_timeout) });
     }
     if !options.pre_stop_delay.is_zero() {
-        stages.push((Stage::PreStopDelay, Some(options.pre_stop_delay)));
+        stages.push(StageLimit { stage: Stage::PreStopDelay, limit: Some(options.pre_stop_delay) });
     }
     if has_drain {
-        stages.push((Stage::Drain, Some(options.drain_timeout.value)));
+        stages.push(StageLimit { stage: Stage::Drain, limit: Some(options.drain_timeout.value) });
     }
     stages.extend(phases);
     if options.post_stop.is_some() {
-        stages.push((Stage::PostStopHook, Some(hook_timeout)));
+        stages.push(StageLimit { stage: Stage::PostStopHook, limit: Some(hook_timeout) });
     }
     stages
 }
 
 fn total(stages: &[StageLimit]) -> Option<Duration> {
-    let sum: Option<Duration> = stages.iter().map(|&(_, limit)| limit).sum();
+    let sum: Option<Duration> = stages.iter().map(|stage| stage.limit).sum();
     Some(sum? + MARGIN)
 }
 

@@ -74,8 +74,13 @@ pub enum LogEvent {
     HookFailed(Hook, Option<ExitStatus>),
     /// The pre-stop hook is no longer waited for, and will be stopped like any leftover.
     HookCutShort,
-    /// Counts the connections still open to drained ports, and the requests still in flight.
-    DrainRanOut(Option<(usize, usize)>),
+    DrainRanOut {
+        /// The connections still open to drained ports.
+        open: usize,
+        in_flight: usize,
+    },
+    /// A drain ran out where the kernel does not list sockets.
+    DrainRanOutUncounted,
 }
 
 /// The first few of some processes, and how many there are.

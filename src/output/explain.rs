@@ -1,5 +1,6 @@
 //! `--explain`: the start order, the shutdown's timeline to scale, and the platforms' settings.
 
+use crate::config::budget::StageLimit;
 use crate::config::budget::{self, Budget, MARGIN, Stage};
 use crate::config::schedule::Schedule;
 use crate::config::{
@@ -132,14 +133,14 @@ fn timeline(config: &Config, budget: &Budget) -> String {
     } else {
         format!("Stop, on {}. Readiness fails, then at the longest:\n\n", signals.join(" or "))
     };
-    let limited: Duration = budget.stages.iter().filter_map(|&(_, limit)| limit).sum();
+    let limited: Duration = budget.stages.iter().filter_map(|stage| stage.limit).sum();
     let span = config.options.grace.unwrap_or(limited + MARGIN);
     let mut chart = Chart { text: heading, span, elapsed: Duration::ZERO };
 
     // Each stop stage is for one rank, from the highest down.
     let mut ranks = Graph::of(&config.services).ranks().into_values().rev();
     let mut previous_stage = None;
-    for &(stage, limit) in &budget.stages {
+    for &StageLimit { stage, limit } in &budget.stages {
         let ids = if matches!(stage, Stage::Stop(_)) {
             ranks.next().unwrap_or_default()
         } else {

@@ -430,11 +430,11 @@ fn message(event: &LogEvent, options: &Options, services: &ServiceSet) -> String
             format!("{hook} failed: it was killed at its limit of {limit}")
         }
         HookCutShort => "pre-stop hook cut short, since the command has ended".into(),
-        DrainRanOut(Some((0, requests))) => {
+        DrainRanOut { open: 0, in_flight: requests } => {
             format!("drain ran out; requests still in flight: {requests}")
         }
-        DrainRanOut(Some((open, _))) => format!("drain ran out; connections still open: {open}"),
-        DrainRanOut(None) => "drain ran out; connections cannot be counted here".into(),
+        DrainRanOut { open, .. } => format!("drain ran out; connections still open: {open}"),
+        DrainRanOutUncounted => "drain ran out; connections cannot be counted here".into(),
     }
 }
 

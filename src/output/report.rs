@@ -76,7 +76,7 @@ impl Report {
                 self.begin_pending();
                 self.killed.append(processes);
             }
-            HookFailed(..) | HookCutShort | DrainRanOut(_) => {
+            HookFailed(..) | HookCutShort | DrainRanOut { .. } | DrainRanOutUncounted => {
                 if let Some(stage) = self.stages.last_mut() {
                     stage.incomplete = true;
                 }
@@ -192,14 +192,14 @@ impl Report {
 }
 
 fn killed_json(process: &ProcessInfo) -> Value {
-    json!({ "pid": process.pid, "name": short_name(&process.name), "state": process.state })
+    json!({ "pid": process.pid, "name": process_name(&process.name), "state": process.state })
 }
 
 fn lost_json(lost: &Lost) -> Value {
-    json!({ "pid": lost.pid, "name": short_name(&lost.name), "exit_code": lost.status.code() })
+    json!({ "pid": lost.pid, "name": process_name(&lost.name), "exit_code": lost.status.code() })
 }
 
-fn short_name(name: &str) -> String {
+fn process_name(name: &str) -> String {
     let mut name = printable(name);
     shorten(&mut name, MAX_PROCESS_NAME);
     name

@@ -18,28 +18,18 @@ const TICK: Duration = Duration::from_millis(10);
 
 /// A Java class path can come before the name of the program, and is one argument at most this long.
 const MAX_CMDLINE: usize = 128 << 10;
-/// Enough for a command that has no children.
-const MAX_KEPT: usize = 4;
 
 /// Reads files under `/proc` into one buffer.
 pub struct Proc {
     buffer: Vec<u8>,
     own_pid: Pid,
     ran_short: bool,
-    /// The files that were read last, newest first, while files are being kept open.
-    kept: Option<Vec<KeptFile>>,
-}
-
-struct KeptFile {
-    path: String,
-    file: File,
 }
 
 impl Proc {
     /// `None` if there is no `/proc`, or it belongs to another PID namespace.
     pub fn open() -> Option<Self> {
-        let mut proc =
-            Self { buffer: vec![0; 4096], own_pid: own_pid(), ran_short: false, kept: None };
+        let mut proc = Self { buffer: vec![0; 4096], own_pid: own_pid(), ran_short: false };
         // `NSpid` has a number for each namespace from the mount's own down to this one.
         let status = proc.read("self", "status")?;
         let pids = field(status, "NSpid:").or_else(|| field(status, "Pid:"))?;
@@ -76,41 +66,10 @@ impl Proc {
         Some(self.check(numbers_in("/proc"))?.into_iter().map(Pid))
     }
 
-    /// Opening a file costs several times as much as reading it again.
-    pub fn keep_files_open(&mut self, keeps: bool) {
-        if keeps {
-            self.kept.get_or_insert_default();
-        } else {
-            self.kept = None;
-        }
-    }
-
     fn read(&mut self, pid: impl Display, name: &str) -> Option<&[u8]> {
-        let path = format!("/proc/{pid}/{name}");
-        // A file that was kept open fails once its process has gone. The pid may have been reused.
-        if let Some(file) = self.take_kept(&path)
-            && let Some(length) = self.fill(&file, name)
-        {
-            self.keep(path, file);
-            return Some(&self.buffer[..length]);
-        }
-        let file = self.check(open(&path))?;
+        let file = self.check(open(&format!("/proc/{pid}/{name}")))?;
         let length = self.fill(&file, name)?;
-        self.keep(path, file);
         Some(&self.buffer[..length])
-    }
-
-    fn take_kept(&mut self, path: &str) -> Option<File> {
-        let kept = self.kept.as_mut()?;
-        let index = kept.iter().position(|kept| kept.path == path)?;
-        Some(kept.remove(index).file)
-    }
-
-    fn keep(&mut self, path: String, file: File) {
-        if let Some(kept) = &mut self.kept {
-            kept.truncate(MAX_KEPT - 1);
-            kept.insert(0, KeptFile { path, file });
-        }
     }
 
     fn fill(&mut self, file: &File, name: &str) -> Option<usize> {
@@ -156,14 +115,6 @@ impl Proc {
             }
         }
         found
-    }
-
-    /// The last pid that the kernel has given out in this namespace.
-    pub fn last_pid(&mut self) -> Option<Pid> {
-        let text = str::from_utf8(self.read(".", "loadavg")?).ok()?;
-        let last: i32 = text.split_ascii_whitespace().next_back()?.parse().ok()?;
-        // Sandboxes that do not count give 0.
-        if last > 0 { Some(Pid(last)) } else { None }
     }
 
     pub fn tag(&mut self, pid: Pid) -> Option<Tag> {

@@ -35,7 +35,10 @@ fn a_drain_that_runs_out_says_what_is_left_and_nothing_is_held_after_it() {
     let config = drained();
     let mut driver = stopping(&config, [listening(job(10, 1))]);
     driver.connections = Some(vec![busy()]);
-    assert_eq!(driver.times_told(10_000, LogEvent::DrainRanOut(Some((0, 1)))), [10_000]);
+    assert_eq!(
+        driver.times_told(10_000, LogEvent::DrainRanOut { open: 0, in_flight: 1 }),
+        [10_000]
+    );
     assert_eq!(driver.sent_within(10_000), []);
     let mut driver = stopping(&config, [listening(job(10, 1))]);
     driver.connections = Some(vec![busy()]);
@@ -67,7 +70,7 @@ fn what_cannot_be_seen_is_not_taken_for_quiet() {
     let config = drained();
     let mut driver = serving(&config, []);
     driver.connections = None;
-    assert_eq!(driver.times_told(10_000, LogEvent::DrainRanOut(None)), [10_000]);
+    assert_eq!(driver.times_told(10_000, LogEvent::DrainRanOutUncounted), [10_000]);
 
     let mut driver = serving(&config, []);
     driver.coverage = Coverage::Partial;
@@ -118,7 +121,9 @@ fn a_service_is_drained_in_its_own_turn_unless_it_has_ended() {
 
     let mut driver = in_turn();
     driver.exit(20, DONE).wait(2000).signal(TERM);
-    let is_run_out = |action: &Action| matches!(action, Action::Log(LogEvent::DrainRanOut(_)));
+    let is_run_out = |action: &Action| {
+        matches!(action, Action::Log(LogEvent::DrainRanOut { .. } | LogEvent::DrainRanOutUncounted))
+    };
     assert_eq!(driver.times(1500, is_run_out), NEVER);
 }
 

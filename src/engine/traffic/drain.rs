@@ -113,8 +113,11 @@ impl Drain {
             return true;
         }
         if cx.now >= self.deadline {
-            let counts = if is_known { Some((open, in_flight)) } else { None };
-            cx.log(LogEvent::DrainRanOut(counts));
+            if is_known {
+                cx.log(LogEvent::DrainRanOut { open, in_flight });
+            } else {
+                cx.log(LogEvent::DrainRanOutUncounted);
+            }
             return true;
         }
         let awaited = if open == 0 { &accepted } else { &on_ports };

@@ -4,7 +4,6 @@ mod activity;
 mod connections;
 mod listeners;
 pub mod memory;
-mod orphans;
 mod walk;
 
 use super::health::Responder;
@@ -41,7 +40,6 @@ pub struct Scanner {
     closed_listeners: listeners::ClosedListeners,
     /// Children that do lameduck's own work. They belong to no unit, and are never signalled.
     helpers: HashSet<Pid>,
-    orphans: orphans::KnownOrphans,
     has_warned: bool,
 }
 
@@ -62,7 +60,6 @@ impl Scanner {
             inherited_groups: HashSet::new(),
             closed_listeners: Default::default(),
             helpers: HashSet::new(),
-            orphans: Default::default(),
             has_warned: false,
         };
         if own_pid != Pid::INIT && children::any() {
@@ -80,7 +77,6 @@ impl Scanner {
         std::mem::forget(self.proc.take());
         self.responder = Responder::default();
         self.proc = Proc::open().map(|proc| proc.on_behalf_of(self.own_pid));
-        self.orphans = Default::default();
     }
 
     pub fn adopts_orphans(&self) -> bool {
@@ -106,7 +102,6 @@ impl Scanner {
 
     /// Returns whether `pid` was a helper.
     pub fn on_reaped(&mut self, pid: Pid) -> bool {
-        self.orphans.on_reaped(pid);
         self.helpers.remove(&pid)
     }
 
@@ -246,11 +241,10 @@ impl Scanner {
     }
 
     fn find(&mut self, scan: &Scan, tracker: &ProcessTracker, walk: &mut Walk) -> Option<Found> {
-        self.proc()?.keep_files_open(scan.depth == Depth::Signals);
-        let mains = scan.units.iter().filter_map(|&unit| tracker.main(unit));
+        let own_pid = self.own_pid;
         let is_main = |pid: Pid| tracker.unit_of_main(pid).is_some();
         let mut listing = None;
-        let children = match self.orphans.children(self.proc.as_mut()?, mains, is_main) {
+        let children = match self.proc()?.children(own_pid, 1) {
             Some(children) if self.adopts_orphans => children,
             _ => {
                 let host = listing.insert(walk.list_host(self.proc()?)?);
@@ -284,10 +278,8 @@ impl Scanner {
                 return Some(Found { processes, saw_child: true });
             }
         }
-        proc.keep_files_open(false);
         walk.descend(proc, &mut processes, scan.depth, listing);
-        self.orphans.on_scan(&processes);
-        Some(Found { processes, saw_child: !children.is_empty() || self.orphans.has_listing() })
+        Some(Found { processes, saw_child: !children.is_empty() })
     }
 
     /// Where the kernel refused to make lameduck a subreaper, only its group marks an orphan as ours.
@@ -319,10 +311,8 @@ impl Scanner {
         }
         if self.uses_tags {
             // This claims the listeners of the units that the scan has skipped.
-            self.orphans = Default::default();
             let everything = Scan { depth: Depth::Full, ..Scan::default() };
             self.find(&everything, &ProcessTracker::default(), walk);
-            self.orphans = Default::default();
         }
         let unclaimed = walk.listeners.unclaimed(&mut walk.memory);
         for process in processes.iter_mut().filter(|process| is_hidden(process)) {
