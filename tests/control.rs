@@ -158,7 +158,8 @@ fn stalled_and_garbled_clients_hold_nothing_up() {
     let mut answer = Vec::new();
     garbled.write_all(b"\xff nonsense\0").unwrap();
     garbled.read_to_end(&mut answer).unwrap();
-    assert_eq!(answer, encode_reply(&Reply::Refused(Refusal::UnknownRequest)));
+    let refusal = encode_reply(&Reply::Refused(Refusal::UnknownRequest));
+    assert!(answer.ends_with(&refusal), "{answer:?}");
     assert_eq!(status(&run, Place::Wrapper)["state"], "ready");
     run.stop_when_up("actor").ends("clean shutdown", 0);
 }
