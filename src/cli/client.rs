@@ -20,7 +20,7 @@ pub struct ClientTask {
 
 pub enum Server {
     Pid(Pid),
-    /// The lameduck that was given these files. With no files, the default one.
+    /// The lameduck that was given these files. With no files, the default lameduck.
     With(Vec<PathBuf>),
 }
 

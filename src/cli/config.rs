@@ -9,7 +9,7 @@ use crate::config::{
 use crate::sys::{self, terminal::Terminal};
 use crate::types::{Pid, Signal};
 
-/// `services` are those of the files.
+/// `services` are the services that were read from the files.
 pub fn build(args: Args, services: Vec<ServiceSpec>) -> Result<Config, Faults> {
     let defaults = Options::default();
     let default_stop_on = match args.stop.stop_signal {
@@ -153,7 +153,7 @@ fn check_options_of_command(args: &Args) -> Result<(), String> {
         return Err(objection("drain"));
     }
 
-    // Under `--pause`, the next two apply to the orphans.
+    // Under `--pause`, the next two options apply to the orphans.
     if args.other.pause {
         return Ok(());
     }

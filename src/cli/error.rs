@@ -94,7 +94,7 @@ fn long_with_one_dash(argv: &[&OsStr]) -> Option<String> {
 
 fn unknown_option(error: &Error) -> String {
     let typed = context(error, ContextKind::InvalidArg);
-    // By spelling alone, clap takes --timeout for --hook-timeout. The most used comes first here.
+    // By spelling alone, clap takes --timeout for --hook-timeout. Here the most used option wins.
     let suffix = format!("-{}", typed.trim_start_matches('-'));
     let longer = definition()
         .get_arguments()

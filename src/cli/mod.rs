@@ -42,7 +42,7 @@ pub fn parse(argv: &[&OsStr], env: &Env<'_>) -> Result<Task, Faults> {
     drop(matches);
     drop(definition);
 
-    // Options end at the first other word, but after `--status NAME` that would be a trap.
+    // Options end at the first other word, but users expect them to work after `--status NAME`.
     if let Some(reordered) = names_last(argv, &args) {
         return parse(&reordered, env);
     }

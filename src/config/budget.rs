@@ -1,4 +1,7 @@
 //! How long the shutdown may take, stage by stage, and how that fits in `--grace`.
+//!
+//! A hold is a delay of a process's stop signal. A [`Rank`] is a place in the order of services. A
+//! rank is overtaken when the next rank begins to stop without waiting for it to end.
 
 use super::graph::{self, Rank, RankedSpecs};
 use super::options::Options;
@@ -57,7 +60,7 @@ pub struct StageLimit {
 pub struct Budget {
     grace: Option<Duration>,
     /// The stages that are set, in order, with one for each rank of a phase. The shared time is
-    /// shown under the first to use it.
+    /// shown under the first rank to use it.
     pub stages: Vec<StageLimit>,
     /// The limits that the user gave to the services of each rank, where there are any.
     given: Vec<RankTime>,
@@ -232,7 +235,7 @@ struct RankLimits {
     rank: Rank,
     /// The longest drain, hold and timeout among the services that have a timeout of their own.
     own: Option<Duration>,
-    /// The longest drain among the others. `None` if there are none.
+    /// The longest drain among the services that share a deadline. `None` if there are none.
     shared_drain: Option<Duration>,
 }
 

@@ -1,4 +1,4 @@
-//! The events that a listener can subscribe to, by supervisord's names.
+//! The events that an event listener can subscribe to, by supervisord's names.
 
 use super::values::{self, Parsed};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};

@@ -8,9 +8,9 @@ pub struct KeyDoc {
     pub example: &'static str,
     pub topic: Topic,
     pub shape: Shape,
-    /// In Markdown, with nothing but code and links from docs/services.md.
+    /// The default, in Markdown, with nothing but code and links from docs/services.md.
     pub default: &'static str,
-    /// In Markdown too.
+    /// What the key does, in Markdown too.
     pub meaning: &'static str,
 }
 

@@ -15,7 +15,7 @@ use std::time::Duration;
 pub struct Options {
     /// The paths of `--config`.
     pub files: Vec<PathBuf>,
-    /// The format of all the files. With none, each file's name decides.
+    /// The format of all the files. With `None`, each file's name decides.
     pub format: Option<Format>,
     pub stop_on: SignalSet,
     /// A known program's own stop signal begins the shutdown too, while that program runs.
@@ -37,7 +37,7 @@ pub struct Options {
     pub platform_limit: PlatformLimit,
     /// The platform's default limit, where that is under 30 s. `grace` overrides it.
     pub short_platform_limit: Option<Duration>,
-    /// The user for the hooks. The command and the services have their own.
+    /// The user for the hooks. The command and the services each have their own `user`.
     pub user: Option<User>,
     pub batch: bool,
     pub ready_interval: Duration,
@@ -48,14 +48,15 @@ pub struct Options {
     pub parent_death_signal: Option<Signal>,
     pub warn_on_reap: bool,
     pub log_format: LogFormat,
-    /// The log has lines for the services' starts and exits. Another part may write its own.
+    /// The log has lines for the services' starts and exits. If false, another module may write
+    /// such lines instead.
     pub logs_lifecycle: bool,
     pub is_under_systemd: bool,
     /// Where systemd takes notifications.
     pub notify_socket: Option<Vec<u8>>,
 }
 
-/// What holds while there is no event listener. `None` for a setting that the user has given.
+/// The signal settings without an event listener. `None` for a setting that the user has given.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SignalDefaults {
     pub stop_on: Option<SignalSet>,

@@ -16,7 +16,7 @@ pub const MAX_BACKUPS: u32 = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Destination {
-    /// Unchanged, to this stream of lameduck's.
+    /// The bytes go unchanged to lameduck's stdout or stderr.
     Plain(Stream),
     Prefixed(Stream),
     File(LogFile),
@@ -28,7 +28,7 @@ pub enum Destination {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LogFile {
     pub path: FilePath,
-    /// With none, the file is never rotated.
+    /// With `None`, the file is never rotated.
     pub max_size: Option<u64>,
     pub backups: u32,
 }
@@ -74,7 +74,7 @@ impl Destination {
         }
     }
 
-    /// Whether the stream has to pass through a pipe of lameduck's.
+    /// Whether the stream has to pass through a pipe that lameduck reads.
     pub fn is_captured(&self) -> bool {
         matches!(self, Self::Prefixed(_) | Self::File(_))
     }

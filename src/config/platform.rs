@@ -6,7 +6,7 @@ use crate::types::Pid;
 use std::path::Path;
 use std::time::Duration;
 
-/// No platform tells a process its limit, and Docker's is the commonest.
+/// No platform tells a process its limit, and Docker's limit is the commonest.
 pub const DOCKER_LIMIT: Duration = Duration::from_secs(10);
 const FLY_AND_NOMAD_LIMIT: Duration = Duration::from_secs(5);
 
@@ -54,13 +54,13 @@ pub fn short_limit() -> Option<Duration> {
 }
 
 pub fn is_systemds_main_process() -> bool {
-    // Before version 248 there is only the second variable, which descendants inherit too.
+    // Before version 248 there is only `INVOCATION_ID`, which descendants inherit too.
     let by_old_systemd =
         || !has("SYSTEMD_EXEC_PID") && has("INVOCATION_ID") && sys::parent_pid() == Pid::INIT;
     sys::is_named_by("SYSTEMD_EXEC_PID") || by_old_systemd()
 }
 
-/// Any other kind of address, such as a virtual machine's, is left to the command.
+/// systemd's socket, if it is a Unix socket. Any other kind, such as vsock, is left to the command.
 pub fn notify_socket() -> Option<Vec<u8>> {
     let address = std::env::var_os("NOTIFY_SOCKET")?.into_encoded_bytes();
     match address.first() {

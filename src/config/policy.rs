@@ -8,7 +8,7 @@ pub const DEFAULT_START_RETRIES: u32 = 3;
 pub const DEFAULT_DRAIN_TIMEOUT: TimeLimit = TimeLimit::by_default(10);
 pub const DEFAULT_HOOK_TIMEOUT: TimeLimit = TimeLimit::by_default(5);
 
-/// A limit that the user did not give may shrink to fit the platform's.
+/// A limit that the user did not give may shrink to fit the platform's limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TimeLimit {
     pub value: Duration,
@@ -31,7 +31,7 @@ pub enum PlatformLimit {
     /// Outside a container, nothing is expected to send it.
     #[default]
     None,
-    /// The user has given the limit, or the platform's default leaves time for lameduck's.
+    /// The user has given the limit, or the platform's default leaves time for lameduck's shutdown.
     Known,
     /// In any other container, Docker's default is assumed.
     Assumed,
@@ -99,7 +99,7 @@ pub enum InputSource {
     Null,
     /// A pipe that never ends.
     Open,
-    /// The service's first kept socket, as FastCGI has it.
+    /// The first socket in the service's `listen`, as FastCGI expects.
     Socket,
 }
 

@@ -16,7 +16,7 @@ const MAX_LENGTH: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Schedule {
-    /// Counted from its start, whatever the clock says.
+    /// The first run is one interval after the service is started. The wall clock plays no part.
     Every(Duration),
     Cron(CronSchedule),
 }
@@ -48,7 +48,8 @@ impl TryFrom<CronText> for CronSchedule {
 
     fn try_from(CronText { text, zone }: CronText) -> Parsed<Self> {
         let parser = CronParser::builder()
-            // As in Vixie cron, `30 2,14 * * *` runs once in an hour that is skipped or repeated.
+            // As in Vixie cron, `30 2,14 * * *` still runs exactly once when daylight saving skips
+            // or repeats 02:30.
             .fixed_time_rule(FixedTimeRule::NoWildcard)
             .dom_and_dow(needs_both_day_fields(&text))
             .sloppy_ranges(true)

@@ -41,14 +41,14 @@ pub struct ServiceSpec {
     /// The limit on failures in a row.
     pub max_failures: Option<u32>,
     pub restart_policy: RestartPolicy,
-    /// To the restart rule, any other end is a failure.
+    /// The exit codes that `restart` takes for success. Any other end is a failure.
     pub expected_exits: Option<Vec<u8>>,
-    /// What a run leaves behind is not stopped before the next. An order to stop it spares the
+    /// What a run leaves behind is not stopped before the next run. An order to stop it spares the
     /// orphans that have a session of their own.
     pub keeps_leftovers: bool,
     pub ready_check: Option<Check>,
     pub live_check: Option<Check>,
-    /// By [`CheckKind`].
+    /// Indexed by [`CheckKind`].
     pub check_limits: [CheckLimits; 2],
     pub listen: Vec<Listen>,
     /// The mode of the paths in `listen`.
@@ -57,7 +57,7 @@ pub struct ServiceSpec {
     pub start_timeout: Option<Duration>,
     /// How long its stop signal may wait for the requests in flight.
     pub drain: Option<TimeLimit>,
-    /// `None` leaves the choice to the stop rule.
+    /// With `None`, lameduck chooses the signal by looking at the service's processes.
     pub stop_signal: Option<Signal>,
     pub stops_whole_group: bool,
     pub shutdown_timeout: ShutdownTimeout,
@@ -75,7 +75,7 @@ pub struct ServiceSpec {
     pub has_identity_variables: bool,
     pub umask: Option<u32>,
     pub input: InputSource,
-    /// By [`Stream::index`].
+    /// Indexed by [`Stream::index`].
     pub outputs: [Destination; 2],
     /// Two prefixed streams have a pipe each. They can then be told apart, but lose their order.
     pub has_separate_streams: bool,
@@ -83,7 +83,7 @@ pub struct ServiceSpec {
     /// With any events, the service is an event listener.
     pub events: Vec<EventType>,
     pub event_buffer: u32,
-    /// What the listener answers to a log event goes to lameduck's standard output.
+    /// What the event listener answers to a log event goes to lameduck's standard output.
     pub prints_results: bool,
     /// The streams that event listeners are told of.
     pub log_events: Vec<Stream>,

@@ -18,7 +18,7 @@ enum Expected {
     Script,
 }
 
-/// Is shown the words of one command line, in order.
+/// The caller passes it the words of one command line, in order.
 #[derive(Default)]
 pub struct ScriptFinder {
     expected: Expected,

@@ -40,7 +40,7 @@ impl Config {
 impl Options {
     /// Works out the settings that depend on the services.
     pub fn fit_to(&mut self, services: &RankedSpecs<'_>) {
-        // A listener ends the run by sending QUIT to the pid in the pidfile, maybe more than once.
+        // An event listener ends the run by sending QUIT to lameduck, maybe more than once.
         let has_listener = services.values().flatten().any(|spec| spec.is_listener());
         if let Some(stop_on) = self.signal_defaults.stop_on {
             self.stop_on = if has_listener { stop_on.with(Signal::QUIT) } else { stop_on };

@@ -273,7 +273,8 @@ pub fn pid(typed: &[u8]) -> Parsed<Pid> {
     }
 }
 
-/// `USER[:GROUP]`. Errors will show these names, so anything that cannot be one is refused unseen.
+/// `USER[:GROUP]`. Errors will show these names, so anything that cannot be a name is refused
+/// without being shown.
 pub fn user(text: &[u8]) -> Parsed<User> {
     let text = String::from_utf8_lossy(trim(text));
     let (name, group) = match text.split_once(':') {
@@ -446,7 +447,7 @@ fn endpoint(text: &str) -> Parsed<Endpoint> {
     addresses(text, LOOPBACK).map(Endpoint::Addresses)
 }
 
-/// Reads `[HOST:]PORT`. With no host it is each of `unnamed`.
+/// Reads `[HOST:]PORT`. With no host, returns that port on each address in `unnamed`.
 fn addresses(text: &str, unnamed: [IpAddr; 2]) -> Parsed<Addresses> {
     let (host, port_text) = text.rsplit_once(':').unwrap_or(("", text));
     let port = port(port_text.as_bytes())?;

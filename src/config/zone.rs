@@ -19,7 +19,7 @@ pub struct Zone {
     definition: Definition,
 }
 
-/// All that the rules follow from, so that they can be had again without a file.
+/// The source of a zone's rules, kept so that they can be rebuilt without reading a file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 enum Definition {
     /// The contents of a zone file.

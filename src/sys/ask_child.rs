@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use std::io::{self, PipeReader, Read, Write};
 use std::time::Duration;
 
-/// A signal that comes during a quicker answer is kept for the command.
+/// For this long, no signal ends the wait. A signal stays pending, and is kept for the command.
 const USUAL_WAIT: Duration = Duration::from_secs(1);
 
 /// Waits for the answer, until a signal says to give up.

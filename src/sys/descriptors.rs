@@ -15,7 +15,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawF
 const STANDARD_STREAMS: [RawFd; 3] = [0, 1, 2];
 /// How far to go where descriptors must be closed one at a time.
 const MAX_SEARCHED: usize = 65_535;
-/// Over twice as many as lameduck has open before its first start.
+/// Over twice as many descriptors as lameduck has open before its first start.
 const FEW: RawFd = 32;
 
 /// Standard input, output and error, which [`fill_closed_streams`] has made sure are open.
@@ -104,7 +104,8 @@ pub(super) fn reopen_write_end(pipe: BorrowedFd<'_>) -> io::Result<OwnedFd> {
 
 /// Lets `user` reopen a pipe, as `/dev/stdout` does.
 pub(super) fn give_pipe(pipe: BorrowedFd<'_>, user: &Account) {
-    // Without CAP_CHOWN the pipe can still be opened up to all. Others have no path to it anyway.
+    // Without CAP_CHOWN the pipe can still be opened up to all. Other users have no path to it
+    // anyway.
     if std::os::unix::fs::fchown(pipe, Some(user.uid), Some(user.gid)).is_err() {
         let _ = stat::fchmod(pipe, Mode::from_bits_truncate(0o666));
     }
@@ -118,7 +119,7 @@ pub fn unread(pipe: impl AsFd) -> usize {
     count as usize
 }
 
-/// `None` if the descriptor is no pipe.
+/// How many more bytes the pipe can hold. `None` if the descriptor is no pipe.
 pub fn free_in_pipe(pipe: impl AsFd) -> Option<usize> {
     let capacity = fcntl::fcntl(&pipe, FcntlArg::F_GETPIPE_SZ).ok()? as usize;
     Some(capacity.saturating_sub(unread(pipe)))
@@ -129,7 +130,7 @@ pub fn limit() -> usize {
     getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft as usize)
 }
 
-/// As near to `soft` as the hard limit allows.
+/// Sets the limit on descriptors as near to `soft` as the hard limit allows.
 pub fn set_limit(soft: usize) {
     if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(soft as u64), hard);

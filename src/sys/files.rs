@@ -30,7 +30,8 @@ pub fn read_start(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     }
 }
 
-/// Waits until a signal says to give up, and leaves that signal pending. The error names `awaited`.
+/// Waits until `file` has input. A stop signal ends the wait and stays pending, and the error then
+/// names `awaited`.
 pub(super) fn await_input(file: &impl AsFd, awaited: &str) -> io::Result<()> {
     let stop_signals = SignalSet::EMPTY
         .with(Signal::TERM)

@@ -44,8 +44,9 @@ impl PollSet {
 
     /// Sleeps until a descriptor is ready. With a timeout it may return a little early.
     pub fn wait(&mut self, timeout: Option<Duration>) {
-        // The kernel may overshoot by a thousandth, and five in a niced process: 25 ms in 25 s.
-        // Waking early leaves a short second sleep, whose overshoot is negligible.
+        // The kernel may overshoot by a thousandth, or by five thousandths in a niced process. A
+        // thousandth is 25 ms in 25 s. Waking early leaves a short second sleep, whose overshoot is
+        // negligible.
         let timeout = timeout.map(|timeout| {
             let early = Duration::from_millis(timeout.as_millis() as u64 / 128);
             *nix::sys::time::TimeSpec::from(timeout - early).as_ref()

@@ -30,7 +30,8 @@ impl Proc {
     /// `None` if there is no `/proc`, or it belongs to another PID namespace.
     pub fn open() -> Option<Self> {
         let mut proc = Self { buffer: vec![0; 4096], own_pid: own_pid(), ran_short: false };
-        // `NSpid` has a number for each namespace from the mount's own down to this one.
+        // `NSpid` has a number for each namespace from that of the mount down to lameduck's
+        // namespace.
         let status = proc.read("self", "status")?;
         let pids = field(status, "NSpid:").or_else(|| field(status, "Pid:"))?;
         if pids.parse().map(Pid) != Ok(proc.own_pid) {
@@ -53,7 +54,7 @@ impl Proc {
         self.ran_short
     }
 
-    fn check<T>(&mut self, result: io::Result<T>) -> Option<T> {
+    fn note_shortage<T>(&mut self, result: io::Result<T>) -> Option<T> {
         self.ran_short |= result.as_ref().is_err_and(|error| {
             error.kind() == io::ErrorKind::OutOfMemory
                 || matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
@@ -63,11 +64,11 @@ impl Proc {
 
     /// Every process on the host, in no useful order.
     pub fn pids(&mut self) -> Option<impl ExactSizeIterator<Item = Pid> + use<>> {
-        Some(self.check(numbers_in("/proc"))?.into_iter().map(Pid))
+        Some(self.note_shortage(numbers_in("/proc"))?.into_iter().map(Pid))
     }
 
     fn read(&mut self, pid: impl Display, name: &str) -> Option<&[u8]> {
-        let file = self.check(open(&format!("/proc/{pid}/{name}")))?;
+        let file = self.note_shortage(open(&format!("/proc/{pid}/{name}")))?;
         let length = self.fill(&file, name)?;
         Some(&self.buffer[..length])
     }
@@ -85,7 +86,7 @@ impl Proc {
             }
             if length == self.buffer.len() {
                 let reserved = self.buffer.try_reserve_exact(length);
-                self.check(reserved.map_err(io::Error::from))?;
+                self.note_shortage(reserved.map_err(io::Error::from))?;
                 self.buffer.resize(length * 2, 0);
             }
         }
@@ -99,16 +100,17 @@ impl Proc {
     /// The children of each thread, oldest first. `None` if the process is gone, or the kernel
     /// keeps no such lists.
     pub fn children(&mut self, pid: Pid, threads: u32) -> Option<Vec<Pid>> {
+        let Pid(main_thread) = pid;
         let threads = match threads {
-            1 => vec![pid.0],
-            _ => self.check(numbers_in(&format!("/proc/{pid}/task")))?,
+            1 => vec![main_thread],
+            _ => self.note_shortage(numbers_in(&format!("/proc/{pid}/task")))?,
         };
         let mut found: Option<Vec<Pid>> = None;
         for thread in threads {
             if let Some(list) = self.read(pid, &format!("task/{thread}/children")) {
                 let found = found.get_or_insert_default();
                 if let Err(error) = found.try_reserve(list.len() / 2) {
-                    return self.check(Err(error.into()));
+                    return self.note_shortage(Err(error.into()));
                 }
                 let numbers = str::from_utf8(list).ok()?.split_ascii_whitespace();
                 found.extend(numbers.filter_map(|number| number.parse().ok().map(Pid)));
@@ -225,8 +227,8 @@ fn open(path: &str) -> io::Result<File> {
 }
 
 /// The CPU time of all the threads of `pid`. Unlike the ticks in `/proc`, this is exact.
-pub fn cpu_time(pid: Pid) -> Duration {
-    let clock = ClockId::pid_cpu_clock_id(nix::unistd::Pid::from_raw(pid.0));
+pub fn cpu_time(Pid(pid): Pid) -> Duration {
+    let clock = ClockId::pid_cpu_clock_id(nix::unistd::Pid::from_raw(pid));
     clock.and_then(clock_gettime).map_or(Duration::ZERO, Duration::from)
 }
 
@@ -285,6 +287,8 @@ mod tests {
 
     #[test]
     fn a_name_cannot_pose_as_fields() {
+        // Pid 7 has a name that looks like fields. The real ones are state S, parent 3, group 5
+        // and start time 991.
         let stat = b"7 (a) Z 1 1\n\xff) S 3 5 5 0 -1 4 0 0 0 0 0 0 0 0 20 0 1 0 991 0 0";
         let process = parse_stat(Pid(7), stat).unwrap();
         assert_eq!(process.name, "a) Z 1 1\n\u{fffd}");
@@ -294,6 +298,7 @@ mod tests {
 
     #[test]
     fn a_zombie_with_running_threads_has_not_ended() {
+        // Pid 7 is in state Z, with this many threads.
         let stat = |threads| format!("7 (a) Z 3 5 5 0 -1 4 0 0 0 0 0 0 0 0 20 0 {threads} 0 991");
         assert!(parse_stat(Pid(7), stat(1).as_bytes()).unwrap().is_zombie);
         assert!(!parse_stat(Pid(7), stat(2).as_bytes()).unwrap().is_zombie);

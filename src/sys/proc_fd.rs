@@ -91,7 +91,7 @@ impl Input {
         Self { stdin, pipe: pipe.ok() }
     }
 
-    /// Call this as lameduck's own user, because a pipe may be root's although its reader is not.
+    /// Call this as lameduck's own user, because root may own a pipe whose reader is another user.
     pub fn into_stdin(mut self) -> Stdin {
         if self.pipe.as_ref().is_some_and(has_hung_up) {
             self.stdin.pipe = Some(Pipe::Closed);

@@ -33,13 +33,13 @@ pub fn is_kind(status: &FileStat, kind: libc::mode_t) -> bool {
     status.st_mode & libc::S_IFMT == kind
 }
 
-/// For a file that has another group than was meant. That group gets no more than everybody does.
+/// The mode for a file whose group could not be set. The group gets no more rights than others.
 pub fn without_group(mode: u32) -> u32 {
     let of_others = mode & 0o007;
     mode & (0o707 | (of_others << 3))
 }
 
-fn is_anothers(status: &FileStat) -> bool {
+fn is_foreign(status: &FileStat) -> bool {
     let own_uid = unistd::geteuid().as_raw();
     status.st_uid != 0 && status.st_uid != own_uid
 }
@@ -47,7 +47,7 @@ fn is_anothers(status: &FileStat) -> bool {
 /// Whether another user can add names to the folder, or change them.
 fn is_shared(folder: &OwnedFd) -> io::Result<bool> {
     let status = stat::fstat(folder)?;
-    if !is_anothers(&status) && status.st_mode & 0o022 == 0 {
+    if !is_foreign(&status) && status.st_mode & 0o022 == 0 {
         return Ok(false);
     }
     // Kubernetes mounts its secrets read-only, as links in a folder with the mode 777.
@@ -56,7 +56,7 @@ fn is_shared(folder: &OwnedFd) -> io::Result<bool> {
 
 /// Refuses a link that another user could have made, or could have moved to where it is.
 fn check_link(link: &FileStat, folder: &OwnedFd) -> io::Result<()> {
-    if is_anothers(link) {
+    if is_foreign(link) {
         return Err(io::Error::other("it leads through another user's link"));
     }
     // Only root has services with fewer rights than its own.
@@ -85,7 +85,7 @@ impl Permissions {
         Ok(Self { uid: status.st_uid.into(), gid: status.st_gid.into(), mode })
     }
 
-    /// For lameduck's own user alone.
+    /// Permissions that let only lameduck's own user read and write.
     pub fn private() -> Self {
         Self { uid: unistd::geteuid(), gid: unistd::getegid(), mode: PRIVATE }
     }
@@ -145,7 +145,7 @@ impl SafePath {
             if is_link {
                 let target = fcntl::readlinkat(&entry, "")?;
                 let is_in_proc = statfs::fstatfs(&folder)?.filesystem_type() == PROC_SUPER_MAGIC;
-                // In a user namespace, even `/proc/self` may seem to be another user's.
+                // In a user namespace, even `/proc/self` may seem to belong to another user.
                 let is_harmless = (is_in_proc && name == b"self")
                     || (is_last && HARMLESS_TARGETS.iter().any(|harmless| target == *harmless));
                 if !is_harmless {

@@ -11,7 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 const NAMES: [&str; 2] = ["lameduck", "supervisord"];
-/// In the flags of `/proc/PID/stat`: it was forked, and has run no program since.
+/// In the flags of `/proc/PID/stat`: the process was forked, and has run no program since.
 const FORKED_WITHOUT_EXEC: u64 = 0x40;
 
 #[derive(Clone, Copy, Debug)]
@@ -26,8 +26,8 @@ pub fn can_see_processes() -> bool {
     Proc::open().is_some() && Path::new("/proc/1/stat").exists()
 }
 
-/// lameduck may be installed under any name, such as tini's. Other inits leave SIGSEGV unblocked, and a
-/// shell that blocks every signal while it forks has no descriptor for them.
+/// lameduck may be installed under any name, such as `tini`. Other inits leave SIGSEGV unblocked,
+/// and a shell that blocks every signal while it forks has no descriptor for them.
 pub fn is_pid_1_a_server() -> bool {
     let acts_like_one = || {
         blocks_all_signals(&read(Pid::INIT, "status")) == Some(true)
@@ -72,7 +72,8 @@ pub fn runs_lameduck(pid: Pid) -> bool {
 
 /// A zombie does not count as running.
 pub fn is_running(pid: Pid) -> bool {
-    let is_there = nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid.0), None).is_ok();
+    let Pid(raw_pid) = pid;
+    let is_there = nix::sys::signal::kill(nix::unistd::Pid::from_raw(raw_pid), None).is_ok();
     is_there && !field(&read(pid, "status"), "State:").is_some_and(|state| state.starts_with('Z'))
 }
 

@@ -14,8 +14,8 @@ use std::process::Command;
 use std::ptr;
 
 const MASK_BYTES: usize = size_of::<u64>();
-/// Many at a time: the kernel hands out the lowest number first, so taken one by one a flood of
-/// SIGHUP would keep SIGTERM waiting.
+/// Signals are read in batches. The kernel hands out the lowest number first, so taken one by one a
+/// flood of SIGHUP would keep SIGTERM waiting.
 const BATCH: usize = 16;
 /// The `si_code` of a signal that says that a descriptor can be read.
 const POLL_IN: i32 = 1;
@@ -38,7 +38,7 @@ pub fn block_only(set: SignalSet) {
 
 /// `command` would otherwise inherit the caller's mask.
 pub fn unblock_all_in(command: &mut Command) {
-    // SAFETY: the closure makes one system call, and touches no memory of the parent's.
+    // SAFETY: the closure makes one system call, and touches none of the parent's memory.
     unsafe {
         command.pre_exec(|| {
             unblock_all();

@@ -54,7 +54,8 @@ fn parse_tcp(line: &str, states: u32) -> Option<Socket> {
     })
 }
 
-/// Passes each named Unix stream socket to `each`. An accepted one has the name of its listener.
+/// Passes each named Unix stream socket to `each`. An accepted socket has the name of the listening
+/// socket.
 pub fn unix(which: Which, each: impl FnMut(Socket)) -> Option<()> {
     read_table("/proc/net/unix", |line| parse_unix(line, which), each)
 }
@@ -106,7 +107,8 @@ mod tests {
     fn both_sources_agree_on_queued_and_half_closed_connections() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
-        let near = Address::Tcp { ip: 0x7f00_0001, port };
+        let near = Address::Tcp { ip: 0x7f00_0001, port }; // 127.0.0.1
+        // `expected` is the state, whether the connection is accepted, and its unread bytes.
         let assert_shows = |expected: (SocketState, bool, u32)| {
             let shows = |source: Source| {
                 let mut found = Vec::new();
@@ -128,6 +130,7 @@ mod tests {
         served.read_exact(&mut [0; 3]).unwrap();
         assert_shows((SocketState::Established, true, 0));
         client.shutdown(Shutdown::Write).unwrap();
+        // The FIN counts as one unread byte.
         assert_shows((SocketState::CloseWait, true, 1));
     }
 }

@@ -41,9 +41,9 @@ pub enum Streams {
 
 #[derive(Clone, Copy)]
 pub enum Redirect<'a> {
-    /// One of lameduck's own.
+    /// lameduck's own stdout or stderr.
     Stream(Stream),
-    /// A pipe's write end. The pipe becomes the user's, who can then reopen it as `/dev/stdout`.
+    /// A pipe's write end. The child's user is given the pipe, and can reopen it as `/dev/stdout`.
     Pipe(BorrowedFd<'a>),
     Null,
     /// To wherever the child's standard output goes.
@@ -77,13 +77,13 @@ pub struct Launch<'a> {
     pub tag: Option<Tag>,
     pub user: Option<&'a User>,
     pub keeps_home: bool,
-    /// In place of `/dev/null`.
+    /// The child's standard input, in place of `/dev/null`.
     pub input: Option<BorrowedFd<'a>>,
     /// The child's standard output and error.
     pub outputs: [Redirect<'a>; 2],
-    /// The limit on descriptors that lameduck had, if it has raised its own.
+    /// The limit on descriptors that lameduck started with, if it has raised the limit since.
     pub file_limit: Option<usize>,
-    /// The terminal to put it in the foreground of.
+    /// The terminal to put the child in the foreground of.
     pub terminal: Option<&'a Terminal>,
     /// The child waits for a byte from this pipe before it runs the program.
     pub go_ahead: Option<&'a PipeReader>,
@@ -377,7 +377,7 @@ fn give_pipes(launch: &Launch<'_>, account: &Account) {
 
 /// Only for the child of [`spawn`], since this closes the descriptors that the program must not get.
 fn set_streams(launch: &Launch<'_>, result_fd: RawFd) -> io::Result<()> {
-    // Both are opened before either is replaced, since they may be swapped.
+    // Both targets are opened before either is replaced, since they may be swapped.
     let [output, error] = Stream::BOTH.map(|stream| match launch.outputs[stream.index()] {
         Redirect::Stream(to) if to == stream => None,
         Redirect::Stream(to) => Some(to.as_fd().try_clone_to_owned()),
@@ -407,7 +407,8 @@ fn set_streams(launch: &Launch<'_>, result_fd: RawFd) -> io::Result<()> {
         Streams::Everything => {}
         Streams::Output => close_others()?,
     }
-    // No shell opens it with O_APPEND, so the flag shows which of a shell's commands inherited it.
+    // No shell opens `/dev/null` with O_APPEND, so the flag shows which of a shell's commands
+    // inherited it.
     let null = descriptors::null(OFlag::O_CLOEXEC | OFlag::O_APPEND)?;
     unistd::dup2_stdin(&null)?;
     Ok(())

@@ -33,7 +33,7 @@ impl StreamSocket {
         Ok(length)
     }
 
-    /// With no `deadline` it waits for as long as it takes.
+    /// With no `deadline`, waits for as long as the write takes.
     pub fn write_all(&self, mut bytes: &[u8], deadline: Option<Instant>) -> nix::Result<()> {
         let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL;
         while !bytes.is_empty() {
@@ -64,7 +64,7 @@ impl StreamSocket {
     }
 }
 
-/// Frees a listener's address at once, although another process may still have a copy of it.
+/// Frees a listening socket's address at once, even if another process has a copy of the socket.
 pub fn stop_listening(listener: &OwnedFd) {
     let _ = socket::shutdown(listener.as_raw_fd(), Shutdown::Both);
 }

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 /// The most that a pipe takes in one piece, so that no other writer can split the line.
 pub const MAX_LINE: usize = libc::PIPE_BUF;
-/// To a file, a terminal or a socket.
+/// The most bytes in one write to a file, a terminal or a socket.
 const MAX_OTHER_WRITE: usize = 64 << 10;
 const WRITE_TIMEOUT: libc::timeval = libc::timeval { tv_sec: 0, tv_usec: 1_000 };
 
@@ -72,7 +72,7 @@ pub fn first_lines(text: &[u8]) -> &[u8] {
     }
 }
 
-/// For a run of writes to one stream.
+/// Makes a series of writes to one stream.
 pub struct Writer {
     stream: Stream,
     alarm: Option<Alarm>,
@@ -92,7 +92,7 @@ impl Writer {
             let free_in_pipe = descriptors::free_in_pipe(self.stream);
             self.is_pipe = free_in_pipe.is_some();
             let free = match free_in_pipe {
-                // A pipe has room by pages, and its first and last may be only partly used.
+                // A pipe has room by pages, and its first and last pages may be only partly used.
                 Some(free) => free.saturating_sub(2 * MAX_LINE),
                 None => MAX_OTHER_WRITE,
             };

@@ -12,7 +12,7 @@ fn base(Pid(lameduck): Pid) -> u64 {
     (1 << 56) | ((lameduck as u64) << TAG_BITS)
 }
 
-/// Tags the calling process. Under a hard limit it stays untagged.
+/// Tags the calling process. It stays untagged if it has a hard limit on file locks.
 pub(super) fn set(Tag(tag): Tag, lameduck: Pid) {
     let limit =
         libc::rlimit { rlim_cur: base(lameduck) | u64::from(tag), rlim_max: libc::RLIM_INFINITY };

@@ -21,7 +21,7 @@ pub struct UnixSocket {
     fd: OwnedFd,
 }
 
-/// From the kernel, so the sender cannot forge it.
+/// Who sent a message. The kernel fills this in, so the sender cannot forge it.
 #[derive(Clone, Copy)]
 pub struct Credentials {
     /// 0 if the sender is outside this PID namespace.
@@ -101,7 +101,8 @@ impl UnixSocket {
         Self::wrap(socket::socket(AddressFamily::Unix, kind, FLAGS, None)?)
     }
 
-    /// With a free abstract name of five hexadecimal digits, which gVisor would not pick itself.
+    /// Binds a socket to a free abstract name of five hex digits. gVisor would not pick such a
+    /// name.
     fn named(kind: SockType) -> nix::Result<Self> {
         let socket = Self::open(kind)?;
         let first = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_micros();

@@ -98,7 +98,7 @@ impl Collector {
         Ok(())
     }
 
-    /// By rising phase, and within a phase in the order written.
+    /// Returns the services by rising phase, and within a phase in the order written.
     pub fn into_services(mut self) -> Result<Vec<ServiceSpec>, Faults> {
         if !self.has_given_up() {
             self.resolve_after();
@@ -115,7 +115,7 @@ impl Collector {
         let by_lower_case = LazyCell::new(|| -> HashMap<String, &String> {
             self.names.keys().map(|name| (name.to_ascii_lowercase(), name)).collect()
         });
-        // Replicas and heirs of a default share one `after`, whose faults are worded only once.
+        // Replicas share one `after`, as do services that inherit it. Report its faults once.
         let mut unknown = HashSet::new();
         for (service, place) in self.services.iter_mut().zip(&self.places_of_after) {
             let mut seen = HashSet::new();

@@ -18,7 +18,7 @@ use toml::de::{DeString, DeTable, DeValue};
 
 type TomlKey<'a> = Spanned<DeString<'a>>;
 
-/// Returns a fault that keeps the whole file from being read. The others go to `collector`.
+/// Returns a fault that keeps the whole file from being read. Other faults go to `collector`.
 pub fn read(source: &Source, collector: &mut Collector) -> Result<(), ConfigError> {
     if let Some(Excess { offset, why }) = nesting::find_excess(&source.text) {
         return Err(source.error(offset, why));
@@ -148,7 +148,7 @@ struct Table<'a> {
     name: &'a TomlKey<'a>,
     title: String,
     keys: HashMap<&'static str, Setting<'a>>,
-    /// The keys that its unknown ones were probably meant to be.
+    /// The keys that the table's unknown keys were probably meant to be.
     misspelt: HashSet<&'static str>,
 }
 
@@ -302,7 +302,8 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// Returns whether all were added. After a faulty one, the others would only repeat its faults.
+    /// Returns whether all replicas were added. Stops at a faulty one, since the rest would only
+    /// repeat its faults.
     fn add_replicas(&self, collector: &mut Collector) -> Result<bool, ConfigError> {
         let own = self.own;
         // The other keys of a disabled service are not read, since their variables may be unset.
@@ -337,7 +338,8 @@ impl<'a> Entry<'a> {
         let mut unsuited = Vec::new();
         for index in 0..replicas.unwrap_or(1) {
             let replica = if replicas.is_some() { Some(index) } else { None };
-            let Draft { spec, faults, hidden } = self.suited(collector, replica, &mut unsuited)?;
+            let Draft { spec, faults, hidden } =
+                self.suited_draft(collector, replica, &mut unsuited)?;
             let is_faulty = !faults.is_empty();
             for fault in faults {
                 collector.faults.add(fault);
@@ -360,7 +362,7 @@ impl<'a> Entry<'a> {
     }
 
     /// A default that makes no sense for this service is left out, and joins `unsuited`.
-    fn suited(
+    fn suited_draft(
         &self,
         collector: &Collector,
         replica: Option<u32>,
@@ -451,7 +453,7 @@ impl<'a> Entry<'a> {
         Ok(Draft { spec, faults, hidden })
     }
 
-    /// Taking its output out of a prefixed log leaves a service's errors there, which need its name.
+    /// If a service sends only its output away from a prefixed log, its errors keep the prefix.
     fn keeps_prefix_on_errors(&self, spec: &ServiceSpec, collector: &Collector) -> bool {
         let output = &spec.outputs[Stream::Output.index()];
         let is_elsewhere = matches!(output, Destination::File(_) | Destination::Discard);

@@ -28,7 +28,7 @@ pub fn nodes(services: &[Service<'_>]) -> Nodes {
 #[derive(Clone, Copy, PartialEq)]
 enum Visit {
     NotYet,
-    /// The search is among the nodes before it, so an edge from it would close a cycle.
+    /// The search is still visiting this node's needs, so reaching it again means a cycle.
     Open,
     Done,
 }

@@ -45,6 +45,7 @@ fn signals_are_read_by_name_and_number() {
     ] {
         assert_eq!(signal(typed.as_bytes()).map(Signal::number), Ok(number));
     }
+    // Signals run from 1 to 64, and the real-time ones from 34.
     for typed in ["", "0", "65", "SIG", "TERMINATE", "RTMIN+31", "RTMAX-31", "RTMIN-1"] {
         assert!(signal(typed.as_bytes()).is_err(), "{typed:?}");
     }

@@ -40,7 +40,8 @@ fn longest_variable() -> usize {
     32 * usize::try_from(page_size).unwrap_or(4096) - 1
 }
 
-/// The file is read as lameduck's user for a service that may be another, so the rules for links hold.
+/// The file is read as lameduck's user, but the service may run as another user. So [`SafePath`]
+/// refuses links that another user controls.
 fn read_bytes(file: &FilePath) -> io::Result<Vec<u8>> {
     let opened = SafePath::find(&file.path, true)?.open(OFlag::O_RDONLY)?;
     let mut bytes = Vec::new();

@@ -25,7 +25,7 @@ fn known() -> MutexGuard<'static, BTreeMap<User, Answer>> {
 pub struct Answers(Vec<(User, Answer)>);
 
 impl Answers {
-    /// Leaves nothing known.
+    /// Moves all the answers out of this process's cache.
     pub fn take() -> Self {
         Self(std::mem::take(&mut *known()).into_iter().collect())
     }

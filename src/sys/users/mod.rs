@@ -29,7 +29,7 @@ impl Account {
         Self::new(NOBODY, NOBODY, "")
     }
 
-    /// With no other group.
+    /// An account whose only group is `gid`.
     fn new(uid: u32, gid: u32, home: &str) -> Self {
         let home = if home.is_empty() { "/" } else { home };
         Self { uid, gid, groups: vec![gid], home: home.into() }
@@ -65,7 +65,7 @@ pub fn drop_privileges() -> nix::Result<()> {
         let _ = assume(&Account::nobody());
     }
     drop_capabilities()?;
-    // A sandbox may lack these two, which only add to the above.
+    // A sandbox may lack these two calls, which only add to the above.
     let _ = prctl::set_no_new_privs();
     let _ = prctl::set_dumpable(false);
     // A change of user clears the parent-death signal.
@@ -84,7 +84,8 @@ fn drop_capabilities() -> nix::Result<()> {
     .map(drop)
 }
 
-/// Runs `work` with the rights of `user`, and then takes the caller's own back. Only for a forked child.
+/// Runs `work` with the rights of `user`, and then restores the caller's rights. Only for a forked
+/// child.
 pub fn acting_as<T>(user: &Account, work: impl FnOnce() -> T) -> nix::Result<T> {
     let own_uid = unistd::geteuid();
     let own_gid = unistd::getegid();
