@@ -1,3 +1,4 @@
-//! What lameduck does in the place of another program. The core knows only the policies that are set here.
+//! What lameduck does in the place of another program. The core knows only the policies that are
+//! set here.
 
 pub mod supervisord;

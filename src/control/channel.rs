@@ -1,4 +1,4 @@
-//! The way in for a child of lameduck's that has given up the right to signal it.
+//! The way in for a child process that has given up the right to signal lameduck.
 //!
 //! For each request the child makes a pair of sockets, and sends one of them down the channel that
 //! it inherited. Holding the channel is all the proof that lameduck asks for.

@@ -27,7 +27,7 @@ pub enum Route<'a> {
     Inherited(&'a Connector),
 }
 
-/// Waits for as long as lameduck has no room for the request.
+/// Sends `request`, and tries again for as long as lameduck answers that it is busy.
 pub fn send(pid: Pid, request: &Request) -> Result<Reply, String> {
     send_by(Route::Pid(pid), request, None).map_err(|errno| why(pid, errno))
 }

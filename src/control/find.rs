@@ -32,7 +32,7 @@ pub fn server(files: &[PathBuf]) -> Result<Pid, NotFound> {
     if !files.is_empty() {
         found.retain(|server| has_files(server.pid, files));
     }
-    // Root's server would refuse another user, so it must not hide that user's own.
+    // Root's server would refuse another user, so it must not hide that user's own server.
     let own_uid = nix::unistd::geteuid().as_raw();
     if found.iter().any(|server| server.uid == own_uid) {
         found.retain(|server| server.uid == own_uid);

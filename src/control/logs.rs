@@ -43,7 +43,7 @@ pub struct Chunk {
 pub enum NotKept {
     Discarded,
     Terminal,
-    /// The stream is lameduck's own, as the command's is.
+    /// The service writes straight to lameduck's own stream, as the command does.
     Inherited,
     /// A listener speaks its protocol there.
     Protocol,
@@ -51,7 +51,7 @@ pub enum NotKept {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LogName {
-    /// lameduck's own, if that goes to a file.
+    /// lameduck's own log, if that goes to a file.
     Own,
     Service {
         name: String,
@@ -74,10 +74,10 @@ impl LogRange {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LogPiece {
-    /// Later than was asked for, if the bytes before it are not kept.
+    /// The offset of `bytes`. It is later than was asked for if the bytes before it are not kept.
     pub start: u64,
     pub bytes: Vec<u8>,
-    /// Of the whole log.
+    /// The size of the whole log.
     pub size: u64,
     /// The inode changes when the log is rotated.
     pub inode: Option<u64>,

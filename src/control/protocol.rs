@@ -53,7 +53,7 @@ pub enum Query {
 pub enum Processes {
     Yes,
     No,
-    /// For a lone command, and during a stop.
+    /// The processes are listed only for a lone command, and during a stop.
     IfOfInterest,
 }
 
@@ -101,12 +101,12 @@ pub enum Reconfigure {
 /// A request that writes to a stream or a log, and changes no service's state.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Write {
-    /// To a service that has `input = "open"`.
+    /// Writes to a service that has `input = "open"`.
     Input {
         name: String,
         text: String,
     },
-    /// To the event listeners.
+    /// Sends an event to the event listeners.
     Event {
         kind: String,
         text: String,

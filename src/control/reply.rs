@@ -96,7 +96,7 @@ pub enum Objection {
 pub struct ServiceOutcome {
     pub service: Subject,
     pub result: Result<Success, Failure>,
-    /// Given after a reload.
+    /// What the service runs now. Given only after a reload.
     pub version: Option<Version>,
 }
 

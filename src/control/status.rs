@@ -32,11 +32,11 @@ pub enum ServiceState {
     Starting,
     Ready,
     Unready,
-    /// A step or a scheduled run.
+    /// A step or a scheduled run is under way.
     Running,
     Restarting(RestartReason),
     Stopping,
-    /// By an order, or by `autostart = false`.
+    /// Kept down by an order, or by `autostart = false`.
     Stopped,
     Done,
     Scheduled,
@@ -53,7 +53,7 @@ pub enum RestartReason {
 }
 
 impl ServiceState {
-    /// One for each word.
+    /// One state for each result of [`Self::word`].
     pub const ALL: [Self; 12] = [
         Self::Waiting,
         Self::Starting,
@@ -91,7 +91,7 @@ impl ServiceState {
 pub struct Status {
     pub readiness: Readiness,
     pub uptime: Duration,
-    /// By the wall clock.
+    /// When lameduck started, by the wall clock.
     pub started: SystemTime,
     /// The server's `--config`, by which a client can tell it from another.
     pub files: Vec<OsString>,
@@ -126,20 +126,20 @@ pub struct ServiceStatus {
     /// The exits that were failures, and that nobody had asked for.
     pub crashes: u32,
     pub has_last_run_failed: bool,
-    /// What was wrong with the last run, if lameduck has stopped it for that.
+    /// What was wrong with the last run, if lameduck stopped that run because of it.
     pub stopped_for: Option<String>,
-    /// These two count from lameduck's own start.
+    /// `started_at` and `succeeded_at` count from lameduck's own start.
     pub started_at: Option<Duration>,
     pub succeeded_at: Option<Duration>,
     /// How much of the service's output could not be written.
     pub dropped_bytes: u64,
-    /// Absolute, and by [`crate::sys::streams::Stream::index`].
+    /// Absolute paths, indexed by [`crate::sys::streams::Stream::index`].
     pub log_files: [Option<String>; 2],
     pub last_exit: Option<PastExit>,
     /// Why the last start did not get as far as the program.
     pub cannot_run: Option<SpawnError>,
     pub retry_in: Option<Duration>,
-    /// In RFC 3339, with the offset of the schedule's zone.
+    /// The time of the next run in RFC 3339, with the offset of the schedule's zone.
     pub next_run: Option<String>,
     pub check_failure: Option<String>,
     pub is_suspended: bool,
@@ -179,9 +179,10 @@ pub struct ProcessStatus {
     pub ports: Vec<u16>,
     pub signal: Signal,
     pub when: When,
-    /// The name of the stop rule's row that matches the process.
+    /// The name of the row that matches the process, in the table that decides when to signal it
+    /// (see `engine/stop/decide/`).
     pub rule: String,
-    /// The sentence of the matching row.
+    /// That row's explanation, in words.
     pub why: String,
     pub may_be_held: bool,
 }

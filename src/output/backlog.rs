@@ -13,7 +13,7 @@ struct Backlog {
     is_mid_line: bool,
     /// A service's line has been written in part, and must be finished first.
     is_paused: bool,
-    /// A service has left a line without its end, so lameduck's next one needs a newline first.
+    /// A service has left a line without its end, so lameduck's next line needs a newline first.
     needs_newline: bool,
     dropped_lines: usize,
 }
@@ -55,14 +55,16 @@ impl Backlog {
     fn add(&mut self, line: &[u8]) {
         self.lines.extend(line);
         if self.lines.len() > MAX_SIZE {
-            // A quarter at a time, so that a flood of lines does not move all the rest for each.
+            // Drops a quarter at a time, so that a flood of lines does not move all the rest for
+            // each.
             let start = if self.is_mid_line { self.line_end(0) } else { 0 };
             let dropped = self.lines.drain(start..self.line_end(start + MAX_SIZE / 4));
             self.dropped_lines += dropped.filter(|&byte| byte == b'\n').count();
         }
     }
 
-    /// Writes whole lines while there is room. After an error, as when the reader has gone, all are lost.
+    /// Writes whole lines while there is room. After an error, as when the reader has gone, all the
+    /// lines are lost.
     fn write_to(&mut self, stream: Stream) {
         self.add_needed_newline();
 
@@ -152,7 +154,7 @@ pub fn flush() {
     }
 }
 
-/// For when there is nothing to supervise, and so no loop to wait in.
+/// Writes out the backlog, waiting up to `limit`. For use when no main loop is running.
 pub fn wait_for_reader(limit: Duration) {
     let began = Instant::now();
     while let Some(left) = limit.checked_sub(began.elapsed()) {

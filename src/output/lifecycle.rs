@@ -74,7 +74,7 @@ impl Lifecycle {
     }
 }
 
-/// The engine logs the other changes, since it knows their cause.
+/// The line for becoming ready. The engine logs the other changes, since it knows their cause.
 pub fn on_readiness(readiness: Readiness) -> Option<Line> {
     match readiness {
         Readiness::Ready => {
@@ -122,7 +122,8 @@ pub fn fields(event: &LogEvent, services: &ServiceSet) -> Fields {
     }
 }
 
-/// `None` while the service still has a process, since its last exit is then an earlier run's.
+/// `None` while the service still has a process, since its last exit then belongs to an earlier
+/// run.
 fn final_exit_code(id: ServiceId, services: &ServiceSet) -> Option<u8> {
     let service = services.get(id)?;
     if service.state().has_process() {

@@ -64,7 +64,8 @@ pub fn install(settings: &LogSettings) {
     let _ = log::set_boxed_logger(Box::new(Logger { filter, format: settings.format }));
 }
 
-/// Keeps a forked child from writing any more lines, which would get mixed with lameduck's.
+/// Keeps a forked child from writing any more lines, which would get mixed with lameduck's own
+/// lines.
 pub fn hold_warnings() {
     log::set_max_level(LevelFilter::Warn);
     *held_warnings() = Some(Vec::new());

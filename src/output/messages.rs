@@ -12,7 +12,7 @@ use crate::types::{ExitStatus, Limit, Pid, Seconds, Signal, Time, shorten};
 use log::Level::{self, Debug, Error, Info, Trace, Warn};
 use std::time::Duration;
 
-/// Beyond this many, holds and changes of signal are logged only with `-v`.
+/// Beyond this many, notable decisions (see `is_notable`) are logged only with `-v`.
 const MAX_NOTABLE_DECISIONS: usize = 20;
 
 const MAX_NAMED_LOSSES: usize = 3;
@@ -20,10 +20,11 @@ const MAX_NAMED_LOSSES: usize = 3;
 pub struct Messages {
     /// With a services file, each service's life is logged.
     has_services: bool,
-    /// Another part logs the starts and exits, so the lines for those are debug detail.
+    /// supervisord's log has the starts and exits, so lameduck's own lines for those are debug
+    /// detail.
     is_lifecycle_elsewhere: bool,
     lifecycle: Lifecycle,
-    /// What the log has last said, or implied.
+    /// The readiness that the log has last stated, or implied.
     readiness: Readiness,
     /// When a signal came or a service failed. Without either, the shutdown is debug detail.
     shutdown_start: Option<Time>,
@@ -185,7 +186,7 @@ impl Messages {
             _ => Warn,
         };
 
-        // The end of a routine service is never only debug detail.
+        // With a services file, the end of an unscheduled service is never only debug detail.
         match *event {
             ServiceEnded { id, .. } if is_routine(id) => level.min(Info),
             _ => level,
@@ -236,7 +237,7 @@ fn faults(result: &RunResult, services: &ServiceSet) -> Vec<String> {
     faults
 }
 
-/// `None` if the reason is what was lost, which the line names anyway.
+/// `None` if the reason is a lost request or process, which `faults` names anyway.
 fn why_it_failed(reason: &Reason, services: &ServiceSet) -> Option<String> {
     let title = |id: &ServiceId| services.spec(*id).map_or("a service".into(), |spec| spec.title());
     Some(match reason {
@@ -465,7 +466,7 @@ fn stage_began(stage: Stage, options: &Options) -> String {
     }
 }
 
-/// A hold, or another signal than the usual one. A user would not expect either.
+/// Whether a stop signal is held back or is not the usual one. A user would not expect either.
 fn is_notable(event: &LogEvent) -> bool {
     let LogEvent::Decided(_, decision, usual_signal) = *event else {
         return false;

@@ -1,4 +1,5 @@
-//! `--print-config`: services as lameduck's own TOML, with the keys that differ from their defaults.
+//! `--print-config`: services as lameduck's own TOML, with the keys that differ from their
+//! defaults.
 
 use crate::config::output::{Destination, LogFile};
 use crate::config::{

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 /// Kubernetes reads no more of a termination log.
 pub const MAX_SIZE: usize = 4096;
-/// Every report holds this, and hardly any other text does.
+/// Every report holds these bytes, and hardly any other text does.
 pub const MARKER: &[u8] = b"\"killed_count\":";
 /// Keeps the report small enough. Any further phases share one entry.
 const MAX_STAGES: usize = 24;
@@ -157,7 +157,7 @@ impl Report {
             if json.len() < MAX_SIZE - 2 || message.len() <= 3 {
                 return json;
             }
-            // An escape can make six bytes of one.
+            // A JSON escape can turn one byte into six.
             let length = message.len().saturating_sub((json.len() + 2 - MAX_SIZE) / 6 + 1);
             shorten(&mut message, length);
         }
@@ -216,6 +216,7 @@ mod tests {
     fn the_largest_report_is_under_4096_bytes() {
         let mut report = Report::default();
         let year = Duration::from_secs(365 * 86_400);
+        // JSON doubles each backslash, and the pid, counts and phases are as wide as can be.
         let name = "\\".repeat(64);
         let process = ProcessInfo { pid: Pid(i32::MAX), name, state: 'D' };
         let names = ProcessList { first: vec![process; 10], count: 4_000_000 };
@@ -229,7 +230,7 @@ mod tests {
         }
         report.record(&LogEvent::StageBegan(Stage::PostStopHook, None), year * 1000);
         let json = report.to_json(&"\u{1}é".repeat(4000));
-        assert!(json.len() < 4095, "{} bytes", json.len());
+        assert!(json.len() < MAX_SIZE - 1, "{} bytes", json.len());
         assert!(json.contains(r#""phase":"post-stop-hook""#));
     }
 }

@@ -1,5 +1,5 @@
-//! What a run shows to the tools that were written for supervisord: its log, its pidfile, its events
-//! and its XML-RPC server. The runtime knows only this.
+//! What a run shows to the tools that were written for supervisord: its log, its pidfile, its
+//! events and its XML-RPC server. The runtime uses them only through `Facade`.
 
 use super::file::{Definition, Settings};
 use super::listeners::Listeners;
@@ -60,7 +60,8 @@ impl Facade {
         self.settings.identifier.clone().unwrap_or("supervisor".into())
     }
 
-    /// The programs can run without a socket, so only a second supervisord is an error.
+    /// Binds the XML-RPC sockets. The programs can run without them, so only a second supervisord
+    /// is an error.
     pub fn listen(&mut self) -> Result<(), String> {
         let Err(SocketInUse(path)) =
             self.server.reconcile(&self.settings.servers, self.identifier(), &self.start_folder)
@@ -106,7 +107,7 @@ impl Facade {
             return;
         };
         self.settings.servers = read.servers;
-        // Under supervisord's name, flags may have given these.
+        // Under supervisord's name, flags may have given the pidfile and the identifier.
         if !self.is_supervisord() {
             self.settings.pid_file = read.pid_file;
             self.settings.identifier = read.identifier;

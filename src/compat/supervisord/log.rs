@@ -1,4 +1,5 @@
-//! supervisord's own log. Test suites and alerts wait for its lines, so they have its very words.
+//! supervisord's own log. Test suites and alerts wait for its lines, so they keep supervisord's
+//! exact words.
 
 use super::state::{State, Transitions};
 use crate::config::output::LogFile;
@@ -18,10 +19,10 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::time::SystemTime;
 
-/// While the file's volume is stalled, lines past this are dropped.
+/// While the file's volume is stalled, lines past this many bytes are dropped.
 const MAX_UNSENT: usize = 1 << 20;
 
-/// A log of one level also has those above it in this list.
+/// A log of one level also has the lines of the levels listed before it.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Level {
     Error,

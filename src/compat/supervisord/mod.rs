@@ -1,8 +1,8 @@
 //! lameduck in the place of supervisord, supervisorctl and pidproxy.
 //!
 //! `file/` turns supervisord's format into services and policies. `Facade` is what a run shows to
-//! the tools that were written for supervisord. `api/` has its operations, on the control protocol,
-//! and `ctl/` and `rpc/` are two fronts on those.
+//! the tools that were written for supervisord. `api/` has supervisord's operations, on the control
+//! protocol, and `ctl/` and `rpc/` are two fronts on those.
 
 mod api;
 mod ctl;

@@ -1,4 +1,5 @@
-//! `pidproxy PIDFILE COMMAND [ARG]...`: runs a launcher, and passes signals to the pid in its pidfile.
+//! `pidproxy PIDFILE COMMAND [ARG]...`: runs a launcher, and passes signals to the pid in its
+//! pidfile.
 
 use super::pid_file::pid_in;
 use crate::sys::children::{self, Change};
@@ -36,7 +37,8 @@ pub fn run(arguments: &[&OsStr]) -> u8 {
     }
 }
 
-/// Returns once the launcher has exited or, after a signal to stop, once the process that got it has.
+/// Returns once the launcher has exited or, after a signal to stop, once the signalled process has
+/// exited.
 fn proxy(pid_file: &Path, launcher: &mut Command) -> io::Result<()> {
     let handled = ENDING.into_iter().chain(OTHERS).fold(SignalSet::EMPTY, SignalSet::with);
     signals::block_only(handled);

@@ -159,7 +159,8 @@ impl Flags {
     }
 }
 
-/// The programs of the file, with the options that lameduck's variables give and supervisord's policies.
+/// The programs of the file, with the options that lameduck's variables give and supervisord's
+/// policies.
 fn configure(
     document: Document,
     path: PathBuf,

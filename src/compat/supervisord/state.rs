@@ -51,7 +51,7 @@ impl State {
     }
 }
 
-/// What one of lameduck's changes of state is to supervisord, whose state machine has other edges.
+/// One of lameduck's changes of state, translated into supervisord's state machine.
 pub struct Transitions {
     pub from: State,
     /// The states that the program enters, in order. There may be none.

@@ -9,7 +9,7 @@ use crate::types::Utf8Decoder;
 
 /// More than a log has under the default rotation.
 pub const MAX_READ: u64 = 64 << 20;
-/// How much of the past a follower is shown.
+/// How many bytes of earlier output a new follower is shown.
 const FOLLOW_HEAD: u64 = 1024;
 
 pub fn log_of(program: &Program, stream: Stream) -> LogName {
@@ -85,7 +85,8 @@ pub struct Tail {
     pub has_overflowed: bool,
 }
 
-/// If anything has come since `offset`, the last `length` bytes, even those before `offset`.
+/// If anything has come since `offset`, returns the last `length` bytes, even those before
+/// `offset`.
 pub fn tail(server: &Server, log: &LogName, offset: i64, length: i64) -> Result<Tail, Fault> {
     let size = match size(server, log) {
         Err(fault) if fault.is(Code::NoFile) => return Ok(Tail::default()),

@@ -1,4 +1,4 @@
-//! supervisord's operations, once, on the control protocol.
+//! supervisord's operations, built on the control protocol and shared by `ctl/` and `rpc/`.
 
 mod fault;
 pub mod groups;
@@ -19,7 +19,8 @@ use crate::types::Pid;
 use nix::errno::Errno;
 use std::time::Duration;
 
-/// A log's volume may be stalled. Every other request is sure to be answered.
+/// The timeout for requests about logs, whose volume may be stalled. Every other request is sure to
+/// be answered.
 const LOG_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A running lameduck, as its client sees it.
@@ -57,7 +58,8 @@ impl Server {
         })
     }
 
-    /// An order that has failed for only some services is no fault, since its reply names them.
+    /// Turns a refusal into a fault. An order that has failed for only some services is no fault,
+    /// since its reply names them.
     fn ask(&self, request: Request) -> Result<Reply, Fault> {
         match self.exchange(&request, None)? {
             Reply::Refused(refusal) => Err(refusal.into()),

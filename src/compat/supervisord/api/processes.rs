@@ -9,7 +9,7 @@ use crate::types::SpawnErrorKind;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 
-/// In JSON a byte may take six, and a request has 256 KiB.
+/// In JSON one byte may become six, and a request is limited to 256 KiB.
 const MAX_INPUT_PER_REQUEST: usize = 32 << 10;
 
 /// The programs that a call is about.
@@ -77,7 +77,8 @@ impl Selection {
         }
     }
 
-    /// A single program that fails the test has the fault `objection`.
+    /// The programs for which `applies` holds. If it fails for `One`, returns the fault
+    /// `objection`.
     fn filter(
         &self,
         applies: impl Fn(&Program) -> bool,
@@ -215,7 +216,8 @@ pub fn signal(
         };
     };
 
-    // Each program gets its own order, since one that has just exited would have a joint one refused.
+    // Each program gets its own order, since a joint order is refused if any program has just
+    // exited.
     let mut outcomes = Vec::new();
     for program in programs? {
         let signals = vec![NamedSignal { name: program.service.name.clone(), signal }];

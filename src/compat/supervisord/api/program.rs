@@ -3,7 +3,7 @@
 use crate::compat::supervisord::log::local_zone;
 use crate::compat::supervisord::state::State;
 use crate::control::status::{Readiness, ServiceState, ServiceStatus, Status};
-use crate::types::ExitStatus;
+use crate::types::{ExitStatus, Pid};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
@@ -40,7 +40,7 @@ pub struct Program {
     pub group: String,
     pub state: State,
     pub service: ServiceStatus,
-    /// This time and the next are by the wall clock.
+    /// `last_start` and `last_exit` are by the wall clock.
     pub last_start: Option<SystemTime>,
     pub last_exit: Option<SystemTime>,
 }
@@ -124,12 +124,12 @@ impl Program {
             logfile: output.clone(),
             stdout_logfile: output,
             stderr_logfile: errors,
-            pid: self.service.pid.map_or(0, |pid| pid.0),
+            pid: self.service.pid.map_or(0, |Pid(number)| number),
             description: self.description(),
         }
     }
 
-    /// supervisord forgets the status at each start, and keeps none of a failed start.
+    /// supervisord forgets the status at each start, and keeps no status from a failed start.
     fn exit_status(&self) -> i32 {
         let Some(exit) = self.service.last_exit else {
             return 0;

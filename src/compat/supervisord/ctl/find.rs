@@ -58,7 +58,7 @@ impl Wanted {
         self.place.pid_file.as_deref().unwrap_or("supervisord.pid".as_ref())
     }
 
-    /// No other server may be taken for one that `-s` names.
+    /// Whether `-s` names another server than the file does. Then there is no further search.
     fn has_foreign_url(&self) -> bool {
         let Some(url) = &self.url else {
             return false;

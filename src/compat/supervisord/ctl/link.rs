@@ -1,4 +1,4 @@
-//! The way to the server. The actions make the same calls by either.
+//! The way to the server: the control protocol or HTTP. The actions make the same calls on both.
 
 use crate::compat::supervisord::api::logs::Follower;
 use crate::compat::supervisord::api::{Code, Fault, Server};
@@ -36,7 +36,7 @@ impl Link {
         self.call::<Value>(method, params).map(drop)
     }
 
-    /// `path` is the tail's, on the server.
+    /// `path` is the tail's HTTP path, such as `/mainlogtail`.
     pub fn follow(&self, path: &str) -> Result<Tail<'_>, Fault> {
         match self {
             Self::Control(server) => Ok(Tail::Control(server, client::follower(server, path)?)),

@@ -26,7 +26,7 @@ struct Action {
     name: &'static str,
     /// Empty if the action takes no arguments.
     usage: &'static str,
-    /// With none, the exit code tells why there is no server.
+    /// With `None`, the exit code tells why there is no server.
     code_without_server: Option<u8>,
     perform: fn(&mut Session, &[&str]) -> Result<(), Fault>,
 }

@@ -1,4 +1,5 @@
-//! `start`, `stop`, `restart`, `signal` and `clear`. Each name is dealt with in full before the next.
+//! `start`, `stop`, `restart`, `signal` and `clear`. Each name is dealt with in full before the
+//! next.
 
 use super::{BAD_ARGUMENTS, FAILED, NOT_RUNNING, Session, names, say};
 use crate::compat::supervisord::api::processes::{Outcome, Restarts};

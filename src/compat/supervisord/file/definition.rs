@@ -62,7 +62,7 @@ impl Definition {
         Self::with_command(spec, String::from_utf8_lossy(&command).into())
     }
 
-    /// The section also has what a service does not keep.
+    /// Like `of`, but adds the keys of `section` that a service does not keep.
     pub(super) fn of_section(
         section: &Section<'_>,
         spec: &ServiceSpec,
@@ -136,7 +136,7 @@ impl Definition {
             set("logfile_maxbytes", log.max_size.into());
             set("logfile_backups", log.backups.into());
             set("events_enabled", log.has_events.into());
-            // These two never have any effect.
+            // These two keys never have any effect.
             set("capture_maxbytes", 0.into());
             set("syslog", false.into());
         }

@@ -9,7 +9,8 @@ pub enum Named<'a> {
     Number(i64),
 }
 
-/// A bare `%s`, as in `date +%s`, stays as it is. Python would put all the names and values there.
+/// Fills in the names in `text`. A bare `%s`, as in `date +%s`, stays as it is. Python would put
+/// all the names and values there.
 pub fn expand<'a>(
     mut text: &str,
     find: impl Fn(&str) -> Option<Named<'a>>,

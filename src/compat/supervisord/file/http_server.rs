@@ -26,7 +26,7 @@ pub enum ServerAddress {
         mode: u32,
         owner: Option<Account>,
     },
-    /// `host` is how the programs are to name it.
+    /// `host` is the host name in the URL that the programs are given.
     Tcp {
         address: SocketAddr,
         host: String,
@@ -40,7 +40,7 @@ pub struct Credentials {
     pub password: String,
 }
 
-/// Adds the servers that are not there yet. A section's name may go on after a colon.
+/// Adds the servers that `servers` lacks. A section's name may go on after a colon.
 pub(super) fn read_all(
     top: &Section<'_>,
     servers: &mut Vec<HttpServer>,
@@ -71,7 +71,7 @@ pub(super) fn read_all(
     Ok(())
 }
 
-/// An empty name turns the check off, as it does in supervisord.
+/// An empty username turns authentication off, as it does in supervisord.
 fn credentials(section: &Section<'_>) -> Result<Option<Credentials>, ConfigError> {
     match (section.text("username")?, section.text("password")?) {
         (None, None) => Ok(None),
@@ -103,7 +103,7 @@ fn unix_address(section: &Section<'_>) -> Result<Option<ServerAddress>, ConfigEr
     Ok(Some(ServerAddress::Unix { file, mode, owner }))
 }
 
-/// Files have modes such as 4770, whose first digit means nothing for a socket.
+/// Real configurations have modes such as 4770, whose first digit means nothing for a socket.
 fn socket_mode(typed: &[u8]) -> values::Parsed<u32> {
     let mode = u32::from_str_radix(values::keyword(typed).trim_start_matches("0o"), 8);
     mode.map(|mode| mode & 0o777).or(Err("not an octal number"))

@@ -1,4 +1,4 @@
-//! Reading the file and those that its `[include]` names. Their own includes are not followed.
+//! Reading the file and those that its `[include]` names. Nested includes are not followed.
 
 use super::allowance::Allowance;
 use super::ini::{File, Ini};
@@ -117,7 +117,8 @@ impl Document {
     }
 }
 
-/// The file's folder as an absolute path. As in Python, each `..` goes by name and not through links.
+/// The file's folder as an absolute path. As in Python, each `..` goes by name and not through
+/// links.
 fn folder_of(file: &Path) -> PathBuf {
     let mut folder = PathBuf::new();
     for part in std::path::absolute(file).unwrap_or_default().components() {

@@ -1,6 +1,6 @@
 //! The lines of the file, as Python's `configparser` reads them.
 //!
-//! No INI crate keeps line numbers, or can be set to its rules for comments and continuation.
+//! No INI crate keeps line numbers, or can be set to Python's rules for comments and continuation.
 
 use crate::config::error::ConfigError;
 use crate::config::source::Source;

@@ -38,7 +38,7 @@ struct Group<'a> {
     members: Vec<&'a str>,
 }
 
-/// What lameduck is to the file.
+/// Why lameduck is reading the file.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
     /// lameduck runs under supervisord's name, and has itself become the `user` of `[supervisord]`.
@@ -259,7 +259,7 @@ fn read_processes<'a>(
 
         let definition = Definition::of_section(&section, &spec, command, priority);
         if index == 0 {
-            // The others cost as much, so too many are refused before their work is done.
+            // Each further process costs as much, so an excess is refused before any is read.
             let others = count as usize - 1;
             let checked = section.allowance.check_repeats(spent_before, others);
             checked.map_err(|why| section.error("numprocs", why))?;

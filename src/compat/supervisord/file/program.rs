@@ -50,7 +50,7 @@ pub struct Program {
     pub spec: ServiceSpec,
 }
 
-/// Only the first process of a section warns, since the others would repeat it.
+/// Only the first process of a section warns, since the others would repeat its warnings.
 pub fn read(
     section: &Section<'_>,
     shared: &Shared<'_>,
@@ -114,7 +114,8 @@ fn read_life_cycle(section: &Section<'_>, spec: &mut ServiceSpec) -> Result<(), 
         retries: section.get("startretries", clamped_count)?.unwrap_or(DEFAULT_START_RETRIES),
     };
     spec.restart = section.get("autorestart", restart)?.unwrap_or(Restart::OnFailure);
-    // A program that is never restarted may be a job, whose death by the stop signal is no clean stop.
+    // A program that is never restarted may be a job, whose death by the stop signal is no clean
+    // stop.
     spec.is_server = spec.restart != Restart::Never;
 
     spec.expected_exits = match section.get("exitcodes", exit_codes)? {

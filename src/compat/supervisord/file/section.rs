@@ -26,7 +26,7 @@ pub struct Section<'a> {
 }
 
 impl<'a> Section<'a> {
-    /// Another section, with the same names.
+    /// Another section, in which the `%(...)s` names stand for the same values.
     pub fn at(&self, name: &'a str) -> Self {
         Self { name, ..self.clone() }
     }
@@ -41,7 +41,7 @@ impl<'a> Section<'a> {
         self.ini.get(self.name, key)
     }
 
-    /// An error at the key's line, or at the section's if the key is not given.
+    /// An error at the key's line, or at the section's header if the key is not given.
     pub fn error(&self, key: &str, why: &str) -> ConfigError {
         let message = format!("[{}] {key}: {why}", self.name);
         let place = match self.entry(key) {
@@ -119,12 +119,12 @@ impl<'a> Section<'a> {
         self.text(key)?.ok_or_else(|| self.error(key, "missing"))
     }
 
-    /// `text` is the value of `environment`.
+    /// Parses `text`, the value of `environment`, into variables.
     pub fn variables(&self, text: Option<String>) -> Result<Environment, ConfigError> {
         words::environment(&text.unwrap_or_default()).map_err(|why| self.error("environment", why))
     }
 
-    /// `text` is the value of `key`. A `~` in front is the home folder.
+    /// Makes a path of `text`, the value of `key`. A `~` in front is the home folder.
     pub fn path(&self, key: &str, text: &str) -> FilePath {
         let text = text.trim();
         let path = match (text.strip_prefix("~/"), std::env::var_os("HOME")) {

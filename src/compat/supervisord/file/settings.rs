@@ -12,7 +12,7 @@ use crate::types::User;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
-/// What a run shows of itself, under either name.
+/// What a run shows to supervisord's tools, whether it is called as lameduck or as supervisord.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Settings {
     pub pid_file: Option<PathBuf>,
@@ -22,7 +22,7 @@ pub struct Settings {
     pub definitions: Vec<Definition>,
 }
 
-/// How the process begins, under supervisord's name. `None` is what the file leaves open.
+/// How the process begins, under supervisord's name. A key that is not given is `None`.
 pub struct Startup {
     pub stays_in_foreground: bool,
     pub is_silent: bool,
@@ -35,7 +35,7 @@ pub struct Startup {
     pub min_processes: Option<u32>,
 }
 
-/// Where the file says that the server is, and who its client is.
+/// Where the file says that the server is, and the credentials for a client.
 #[derive(Default)]
 pub struct ServerPlace {
     pub url: Option<String>,
@@ -48,7 +48,7 @@ pub struct ServerPlace {
 }
 
 impl ServerPlace {
-    /// A fault elsewhere in the file must not cut a client off from a server that is running.
+    /// Ignores faults in the file, which must not cut a client off from a server that is running.
     pub fn read(path: &Path) -> Result<Self, String> {
         let document = Document::read_up_to_fault(path, load::source(path)?);
         let mut top = document.section("supervisord");

@@ -9,7 +9,7 @@ const PROGRAM: &str = "command process_name numprocs numprocs_start priority aut
     stdout_events_enabled stdout_syslog stderr_logfile stderr_logfile_maxbytes \
     stderr_logfile_backups stderr_capture_maxbytes stderr_events_enabled stderr_syslog \
     environment directory umask serverurl";
-/// supervisord-dependent-startup reads these from the same file.
+/// supervisord-dependent-startup reads these keys from the same file.
 const OF_PLUG_INS: &str =
     "dependent_startup dependent_startup_wait_for dependent_startup_inherit_priority";
 const SUPERVISORD: &str = "logfile logfile_maxbytes logfile_backups loglevel pidfile umask nodaemon silent minfds \
@@ -73,7 +73,7 @@ fn warnings(section: &Section) -> Vec<ConfigError> {
     let mut warnings = Vec::new();
     let unknown = section.entries.iter().filter(|(key, _)| is_unknown(key));
     for (key, entry) in unknown.take(MAX_WARNINGS) {
-        // A line that was meant to continue a value may hold a secret.
+        // Only the first word is shown: a line meant to continue a value may hold a secret.
         let mut words =
             key.split(|letter: char| !letter.is_alphanumeric() && !"_-".contains(letter));
         let shown = words.next().unwrap_or_default();

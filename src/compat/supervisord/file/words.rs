@@ -9,7 +9,7 @@ const UNCLOSED: &str = "a quote is not closed; note that ; or # after a space be
 
 pub fn command(text: &str) -> Parsed<Vec<String>> {
     let mut words = Vec::new();
-    // Between two words there is none. A pair of quotes makes an empty one.
+    // `None` between two words. A pair of quotes makes an empty word.
     let mut word: Option<String> = None;
     let mut quote = None;
     let mut letters = text.chars();
@@ -45,7 +45,7 @@ pub fn command(text: &str) -> Parsed<Vec<String>> {
     }
 }
 
-/// Any one token separates two variables.
+/// Each variable takes four tokens: a name, `=`, a value, and any one token as a separator.
 pub fn environment(text: &str) -> Parsed<HashMap<String, String>> {
     let variable = |tokens: &[String]| match tokens {
         [name, equals, value, ..] if equals == "=" && !name.contains('=') => {

@@ -33,7 +33,7 @@ enum State {
     InResult {
         bytes_left: usize,
     },
-    /// The listener has said something else, and gets no more events.
+    /// The listener has broken the protocol, and gets no more events.
     Broken,
 }
 
@@ -124,7 +124,7 @@ impl Connection {
                 if byte != b'\n' && self.received.len() < MAX_LINE {
                     return None;
                 }
-                self.after_line()
+                self.take_line()
             }
         };
         match self.state {
@@ -137,7 +137,8 @@ impl Connection {
         }
     }
 
-    fn after_line(&mut self) -> State {
+    /// Takes the line that has been received, and returns the state that it leads to.
+    fn take_line(&mut self) -> State {
         let line = String::from_utf8_lossy(&std::mem::take(&mut self.received)).into_owned();
         // `echo` ends a result with a newline.
         if line.trim().is_empty() {
@@ -155,7 +156,7 @@ impl Connection {
         }
     }
 
-    /// A listener that sends the payload back gives its length as it was given it, in characters.
+    /// Converts a result's length to bytes. A listener that echoes the payload counts characters.
     fn in_bytes(&self, length: usize) -> usize {
         match &self.event {
             Some(event) if self.keeps_results && event.payload.chars().count() == length => {

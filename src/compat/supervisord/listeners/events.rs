@@ -34,7 +34,7 @@ impl Event {
 pub struct Observer {
     groups: BTreeSet<String>,
     is_shutting_down: Option<bool>,
-    /// When `look` last ran, in seconds of the wall clock.
+    /// When `emit_state_and_ticks` last ran, in seconds of the wall clock.
     last_look: Option<u64>,
     serial: u64,
     pub events: Vec<Event>,
@@ -81,8 +81,8 @@ impl Observer {
         }
     }
 
-    /// Notes the shutdown, and the ticks of the clock.
-    pub fn look(&mut self, is_shutting_down: bool) {
+    /// Emits an event if supervisord's own state has changed, and one for each tick that is due.
+    pub fn emit_state_and_ticks(&mut self, is_shutting_down: bool) {
         if self.is_shutting_down != Some(is_shutting_down) {
             self.is_shutting_down = Some(is_shutting_down);
             let state = if is_shutting_down { "STOPPING" } else { "RUNNING" };

@@ -25,7 +25,7 @@ pub struct Listeners {
     /// By group.
     pools: BTreeMap<String, Pool>,
     observer: Observer,
-    /// The name that listeners are told.
+    /// The server's name in each event's header.
     identifier: String,
     /// The busy listeners, as last reported.
     busy: BTreeSet<ServiceId>,
@@ -50,7 +50,7 @@ impl Listeners {
         let has_begun = services.iter().any(|(_, service)| service.history().starts > 0);
         if self.pools.is_empty() && has_begun {
             // What happened before the first listener was added is no news.
-            self.observer.look(engine.is_shutting_down());
+            self.observer.emit_state_and_ticks(engine.is_shutting_down());
             self.observer.events.clear();
         }
         for spec in listeners() {
@@ -91,7 +91,7 @@ impl Listeners {
     /// Passes on the shutdown, the ticks, and whatever a listener has become ready for.
     pub fn advance(&mut self, is_shutting_down: bool) {
         if !self.pools.is_empty() {
-            self.observer.look(is_shutting_down);
+            self.observer.emit_state_and_ticks(is_shutting_down);
             self.deliver();
         }
     }

@@ -140,7 +140,8 @@ impl Pool {
         }
     }
 
-    /// The listeners that the shutdown should not signal yet, since they are working through events.
+    /// The listeners that the shutdown should not signal yet, since they are working through
+    /// events.
     pub fn busy_listeners(&mut self, is_output_coming: bool, now: Time) -> Vec<ServiceId> {
         let wants_output = || self.wants("PROCESS_LOG_STDOUT") || self.wants("PROCESS_LOG_STDERR");
         let has_work = !self.queue.is_empty()
@@ -150,7 +151,7 @@ impl Pool {
         self.progress = match self.progress {
             _ if !has_work => Progress::Made,
             Progress::Made => Progress::AwaitedUntil(now + MAX_STALL),
-            // A slow reader of lameduck's output is no fault of the listener's.
+            // A slow reader of lameduck's output is not the listener's fault.
             Progress::AwaitedUntil(_) if self.printer.unwritten() > 0 => {
                 Progress::AwaitedUntil(now + MAX_STALL)
             }

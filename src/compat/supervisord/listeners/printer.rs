@@ -11,7 +11,7 @@ pub struct Printer {
 }
 
 impl Printer {
-    /// `result` has the form of a log event's payload. Any other is not printed.
+    /// `result` has the form of a log event's payload. Any other result is not printed.
     pub fn add(&mut self, result: &str) {
         let Some((header, output)) = result.split_once('\n') else {
             return;

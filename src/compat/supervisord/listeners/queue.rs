@@ -24,7 +24,7 @@ impl EventQueue {
         self.events.is_empty()
     }
 
-    /// Past either limit, the oldest are dropped.
+    /// Past `max_events` or `MAX_BYTES`, the oldest events are dropped.
     pub fn push(&mut self, event: &Event) {
         let is_full = self.events.len() >= self.max_events;
         let is_joined = is_full && self.join_to_earlier(event);
@@ -77,7 +77,8 @@ impl EventQueue {
         }
     }
 
-    /// Only output counts as dropped. A listener never hears of its own end.
+    /// Empties the queue. Only events with output count as dropped, since a listener never hears of
+    /// its own end.
     pub fn clear(&mut self) {
         while let Some(event) = self.pop() {
             if event.output_length > 0 {
@@ -115,8 +116,10 @@ mod tests {
                     pop(&mut queue);
                     continue;
                 }
+                // Each step has a higher letter, so output that is in order is sorted.
                 let output = char::from(b' ' + number as u8).to_string().repeat(length);
                 pushed[stream] += &output;
+                // The header is the stream's number, which `pop` reads back.
                 let payload = format!("{stream}{output}");
                 let dropped_before = queue.dropped_events;
                 let was_full = queue.events.len() == max_events;

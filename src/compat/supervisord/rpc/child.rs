@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
-/// Past this many connections with no thread, the oldest that is still sending makes way.
+/// Past this many connections with no thread, the oldest that is still sending is closed.
 const MAX_CONNECTIONS: usize = 256;
 const MAX_CALLS: usize = 64;
 /// Followers of a log have a limit of their own, since they never end.
@@ -27,7 +27,8 @@ struct Threads {
     followers: AtomicUsize,
 }
 
-/// Returns once lameduck has asked it to finish, and the requests under way have been answered.
+/// Returns once lameduck has asked this process to finish, and the requests under way have been
+/// answered.
 pub fn serve(sockets: &[Socket], server: &Server) {
     let site = Site { server, is_closing: AtomicBool::new(false) };
     let threads = Threads::default();
@@ -104,7 +105,7 @@ fn accept<'a>(socket: &'a Socket, connections: &mut Vec<Connection<'a>>) {
     match accepted {
         Ok(accepted) => {
             let mut connection = Connection::new(accepted, socket.password.as_ref());
-            // The request has mostly come already.
+            // Usually the request has come already.
             connection.read();
             connections.push(connection);
         }
@@ -113,7 +114,7 @@ fn accept<'a>(socket: &'a Socket, connections: &mut Vec<Connection<'a>>) {
     }
 }
 
-/// Gives each complete request a thread, as far as there are any.
+/// Gives each complete request a thread, while threads are free.
 fn hand_over<'scope>(
     connections: &mut Vec<Connection<'_>>,
     scope: &'scope Scope<'scope, '_>,
@@ -162,7 +163,8 @@ fn answer_in_thread<'scope>(
     if spawned.is_ok() {
         return;
     }
-    // At the limit on processes, an operator must still be able to stop a program.
+    // With no thread, the loop itself answers: at the limit on processes, an operator must still be
+    // able to stop a program.
     count.fetch_sub(1, Relaxed);
     if routes::is_endless(&request.head) {
         routes::refuse(&request, Status::Unavailable);

@@ -1,4 +1,4 @@
-//! The other side, for a supervisorctl that can reach only the server's socket.
+//! The XML-RPC client, for a supervisorctl that can reach only the server's socket.
 
 use super::{auth, http, routes, xml};
 use crate::compat::supervisord::api::Fault;

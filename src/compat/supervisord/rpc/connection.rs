@@ -1,5 +1,5 @@
-//! A client whose request has not been handed over. Such a client takes no thread, and never makes
-//! the server wait.
+//! A client whose request has not been given to a thread yet. Such a client takes no thread, and
+//! never makes the server wait.
 
 use super::auth::Password;
 use super::http::{self, Head, Status};
@@ -24,7 +24,8 @@ enum State {
     ReadingHead,
     ReadingBody(Head),
     Complete(Head),
-    /// Closing with input unread would reset the connection, and lose the refusal.
+    /// The client has been refused. Closing with input unread would reset the connection, and lose
+    /// the refusal.
     Discarding,
     Closed,
 }
@@ -50,7 +51,7 @@ impl<'a> Connection<'a> {
         matches!(self.state, State::Closed)
     }
 
-    /// The head of its request, once all of that has come.
+    /// The head of the request, once the whole request has come.
     pub fn complete(&self) -> Option<&Head> {
         match &self.state {
             State::Complete(head) => Some(head),

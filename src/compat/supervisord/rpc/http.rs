@@ -150,6 +150,7 @@ mod tests {
     use crate::compat::supervisord::file::Credentials;
     use proptest::prelude::*;
 
+    /// The header for `user:secret`.
     const GOOD: &str = "Authorization: Basic dXNlcjpzZWNyZXQ=\r\n";
 
     fn password(stored: &str) -> Password {
@@ -158,6 +159,7 @@ mod tests {
 
     #[test]
     fn a_password_may_be_stored_as_its_hash_but_the_hash_is_no_password() {
+        // The SHA-1 of "secret".
         const HASH: &str = "{SHA}E5E9FA1BA31ECD1AE84F75CAAA474F3A663F05F4";
         let header = |username: &str, password: &str| {
             super::super::auth::header_for(&Credentials {
@@ -194,7 +196,7 @@ mod tests {
             if let Ok(Some(head)) = parse_head(request.as_bytes(), Some(&password)) {
                 prop_assert!(request.contains(GOOD));
                 prop_assert!(head.length <= request.len() && head.body_length <= MAX_BODY);
-                // However it is cut into packets, it is not judged early.
+                // However the head is cut into packets, it is not judged early.
                 prop_assert_eq!(parse_head(&request.as_bytes()[..cut.index(head.length)], Some(&password)), Ok(None));
             }
         }

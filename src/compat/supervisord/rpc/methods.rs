@@ -1,4 +1,4 @@
-//! The methods by name. Values are JSON's, which has the same types as XML-RPC.
+//! The methods by name. Values are held as JSON, which has the same types as XML-RPC.
 
 use super::params::Params;
 use super::xml::Returned;
@@ -13,11 +13,11 @@ use serde_json::{Value, json};
 const API_VERSION: &str = "3.0";
 const MULTICALL: &str = "system.multicall";
 const SEND_EVENT: &str = "supervisor.sendRemoteCommEvent";
-/// Several for each program that a file can have.
+/// Allows several calls for each program that a file can have.
 const MAX_MULTICALL: usize = 4096;
 
-/// These two are for lameduck's own supervisorctl, and are not listed. Each is a single order, so it
-/// is carried out even if it stops its own caller.
+/// These two methods are for lameduck's own supervisorctl, and are not listed. Each is a single
+/// order, so it is carried out even if it stops its own caller.
 pub const RESTART: &str = "lameduck.restartProcesses";
 pub const REPLACE: &str = "lameduck.replaceProcessGroups";
 

@@ -1,4 +1,5 @@
-//! The parameters of a call. Clients in languages with loose types send numbers as text, and the reverse.
+//! The parameters of a call. Clients in languages with loose types send numbers as text, and the
+//! reverse.
 
 use crate::compat::supervisord::api::{Code, Fault};
 use serde_json::Value;

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 /// The least time between two tries to start a child.
 const FORK_INTERVAL: Duration = Duration::from_secs(1);
-/// How long the exit waits for the last replies, such as that to `shutdown`.
+/// How long the exit waits for the last replies, such as the reply to `shutdown`.
 const FINISH_TIMEOUT: Duration = Duration::from_millis(250);
 const CONNECTIONS_PER_TURN: usize = 16;
 
@@ -39,7 +39,8 @@ pub struct RpcServer {
 pub struct SocketInUse(pub PathBuf);
 
 impl RpcServer {
-    /// If anything differs, the sockets and the child are made anew. The old child finishes its replies.
+    /// If anything differs, the sockets and the child are made anew. The old child finishes its
+    /// replies.
     pub fn reconcile(
         &mut self,
         wanted: &[HttpServer],

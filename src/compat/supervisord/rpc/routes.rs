@@ -35,7 +35,8 @@ pub fn answer(request: &Request, site: &Site<'_>) {
     let result = match (method, path.as_str()) {
         (Method::Post, path) if path.starts_with(CALLS) => call(request, site.server),
         (Method::Get, _) if is_endless(&request.head) => follow(request, site),
-        // On supervisord's page, `action=` starts or stops a program, and must not seem to work here.
+        // On supervisord's page, `action=` starts or stops a program, and must not seem to work
+        // here.
         (_, "/" | "/index.html") if query.contains("action=") => Err(Status::Forbidden),
         (Method::Get | Method::Head, "/" | "/index.html") => show_states(request, site.server),
         (Method::Post, _) | (_, CALLS) => Err(Status::MethodNotAllowed),
@@ -77,7 +78,7 @@ fn show_states(request: &Request, server: &Server) -> Result<(), Status> {
     Ok(())
 }
 
-/// `path` is that of the main tail, or of a program's with its name and maybe a stream.
+/// `path` is `/mainlogtail`, `/logtail/NAME` or `/logtail/NAME/STREAM`.
 pub fn follower(server: &Server, path: &str) -> Result<Follower, Fault> {
     let Some(rest) = path.strip_prefix(PROGRAM_TAIL) else {
         return Follower::new(server, LogName::Own);
@@ -102,7 +103,7 @@ fn follow(request: &Request, site: &Site<'_>) -> Result<(), Status> {
     Ok(())
 }
 
-/// Fails if the client has hung up.
+/// Waits for `FOLLOW_INTERVAL`. Fails if the client has hung up.
 fn pause(request: &Request) -> nix::Result<()> {
     let until = Instant::now() + FOLLOW_INTERVAL;
     while request.socket.wait(Interest::Read, Some(until)).is_ok() {

@@ -55,7 +55,7 @@ impl Socket {
         }
     }
 
-    /// False if its file has been deleted or replaced.
+    /// False if the socket's file has been deleted or replaced.
     pub fn is_reachable(&self) -> bool {
         self.file.as_ref().is_none_or(|bound| bound.file.is_at(&bound.path))
     }
@@ -68,7 +68,7 @@ impl Drop for Socket {
 }
 
 fn bind_path(path: &Path, mode: u32, owner: Option<&Account>) -> io::Result<Listening> {
-    // A file that is no socket is left over too, as from a `touch` in a Dockerfile.
+    // An empty file, as from a `touch` in a Dockerfile, is removed like a stale socket.
     let stale = SafePath::find(path, false)?;
     let is_empty_file = stale
         .status()?
@@ -90,7 +90,7 @@ fn bind_path(path: &Path, mode: u32, owner: Option<&Account>) -> io::Result<List
             drop(file);
             return bind_path(path, without_group(mode), None);
         }
-        // Whoever has connected by now did so as a member of the wrong group.
+        // Whoever has connected by now did so before the group was right, and is hung up on.
         while listener.accept().is_ok() {}
     }
     Ok(Listening { listener: listener.into(), file })

@@ -51,7 +51,8 @@ impl Element {
     }
 }
 
-/// Returns an element whose child is the document's root. With no DOCTYPE, no entity can be declared.
+/// Returns an element whose child is the document's root. With no DOCTYPE, no entity can be
+/// declared.
 fn parse_document(bytes: &[u8]) -> Result<Element, Malformed> {
     let mut reader = Reader::from_str(str::from_utf8(bytes).or(Err(Malformed))?);
     reader.config_mut().expand_empty_elements = true;
@@ -87,7 +88,7 @@ fn parse_document(bytes: &[u8]) -> Result<Element, Malformed> {
     }
 }
 
-/// `parent` has a `<value>`.
+/// Reads the `<value>` child of `parent`.
 fn value_in(parent: &Element) -> Result<Value, Malformed> {
     value_of(parent.child("value")?)
 }
@@ -220,7 +221,8 @@ fn write_value(xml: &mut String, value: &Value) {
     }
 }
 
-/// XML cannot hold most control characters, and one in a log would make a client refuse the whole reply.
+/// XML cannot hold most control characters, and one in a log would make a client refuse the whole
+/// reply.
 fn write_text(xml: &mut String, text: &str) {
     for letter in text.chars() {
         match letter {
@@ -288,6 +290,7 @@ mod tests {
         let nested = |levels: usize| {
             "<array><data><value>".repeat(levels) + &"</value></data></array>".repeat(levels)
         };
+        // Four elements enclose the value, and each level adds three: 4 + 3 * 20 is MAX_DEPTH.
         assert!(params_of(&nested(20)).is_ok());
         assert_eq!(params_of(&nested(21)), Err(Malformed));
         assert_eq!(params_of(&nested(100_000)), Err(Malformed));
