@@ -33,7 +33,7 @@ pub enum Action {
     Reconcile,
     /// Checks that these services could be started.
     Preflight(BTreeMap<ServiceId, Rc<ServiceSpec>>),
-    /// Gives the terminal to this group, or with `None` to lameduck's own.
+    /// Gives the terminal to this group, or with `None` to lameduck's own group.
     GiveTerminal(Option<Pgid>),
     /// Signals the shell job that lameduck is part of. SIGINT goes as a typed Ctrl-C.
     SignalOwnGroup(Signal),
@@ -85,15 +85,15 @@ pub enum Depth {
     Stat,
     /// Also its arguments, and what it does with signals.
     Signals,
-    /// Also its input, its listeners and their connections.
+    /// Also its input, its listening sockets and their connections.
     Full,
-    /// Also whether a listener, or what it runs, is at work.
+    /// Also whether a listening process, or what it runs, is at work.
     Activity,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scan {
-    /// The units whose processes are wanted. Untraced orphans always are.
+    /// The units whose processes are wanted. Orphans of no known unit are always listed.
     pub units: BTreeSet<Unit>,
     pub depth: Depth,
     /// The sockets on these ports are wanted, whoever owns them.

@@ -133,7 +133,7 @@ pub enum Event {
     Rechecked(SocketId, Option<Socket>),
     /// The end of what an `exec:` check has printed. The event comes just before its exit.
     CheckOutput(CheckId, String),
-    /// Asks for the status of the named services, or with no name of all.
+    /// Asks for the status of the named services, or of all services if there is no name.
     Status {
         client: RequestId,
         names: Vec<String>,
@@ -143,7 +143,8 @@ pub enum Event {
     /// A reconfiguration comes only once the last one has been answered.
     Reconfigure(RequestId, Reconfiguration),
     Preflight(Preflight),
-    /// During the shutdown: these services are still working through input that lameduck has for them.
+    /// During the shutdown: these services are still working through input that lameduck has for
+    /// them.
     InputPending(BTreeSet<ServiceId>),
     /// A connection has ended, with these as its final counters.
     SocketClosed(TcpInfo),
@@ -167,7 +168,7 @@ pub struct Exit {
     /// Only the pid is known, unless some unit is being watched.
     pub process: Process,
     pub status: ExitStatus,
-    /// Given for the command while it has the terminal.
+    /// Given if the child was the command, and had the terminal.
     pub tty: Option<Tty>,
 }
 

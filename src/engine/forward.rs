@@ -1,4 +1,5 @@
-//! Who gets a signal that does not begin the shutdown, and when it turns out to begin it after all.
+//! Who gets a signal that does not begin the shutdown, and when such a signal begins the shutdown
+//! after all.
 
 use super::stop::set::TreeStops;
 use super::stop::tree::{Node, ProcessTree};
@@ -24,7 +25,8 @@ pub struct Forward {
     pub is_from_terminal: bool,
     /// The signal is for the main process alone.
     pub is_for_main: bool,
-    /// Given for a signal such as QUIT, which begins the shutdown if a program that it stops is running.
+    /// Given for a signal such as QUIT, which begins the shutdown if a program that it stops is
+    /// running.
     pub as_shutdown_signal: Option<Received>,
 }
 

@@ -1,4 +1,6 @@
 //! What the engine reports. `output` turns these into log lines and the report.
+//!
+//! `engine/mod.rs` defines "stop rule".
 
 use super::event::{Hook, Unit};
 use super::exit::code::Cause;
@@ -26,7 +28,7 @@ pub enum LogEvent {
     LeftDown(ServiceId, Cause),
     /// lameduck is no longer ready because of this service.
     Unready(ServiceId),
-    // An order causes the next three.
+    // An order causes the next three events.
     Starting(ServiceId),
     Stopping(ServiceId),
     Restarting(ServiceId),
@@ -70,7 +72,7 @@ pub enum LogEvent {
     NothingListens(Option<ServiceId>),
     WrappedFailed(Pid, ExitStatus),
     OrphanReaped(Pid, ExitStatus),
-    /// With no status, the hook ran out of time.
+    /// The hook failed with this status, or with `None` ran out of time.
     HookFailed(Hook, Option<ExitStatus>),
     /// The pre-stop hook is no longer waited for, and will be stopped like any leftover.
     HookCutShort,

@@ -3,6 +3,17 @@
 //! Each part keeps its own state and rules, and this file only routes between them.
 //! [`Engine::handle`] records what happened, and [`Engine::next_action`] works out what follows.
 //! So events that arrive together are all known before any is acted on.
+//!
+//! Terms that the engine's files share:
+//! - *Keys*: a service's settings, as the configuration files give them.
+//! - *Order*: a client's request to start, stop, restart or reload services.
+//! - *Step*: a service that runs once, to its end.
+//! - *Stop rule*: the table in `stop/decide/rules.rs`, which says who gets the stop signal now.
+//! - *Own signal*: the signal on which a program in `stop/decide/programs.rs` stops best.
+//! - *Follow-up*: a second signal, for a process that the first has not ended.
+//! - *Hold*: delaying a stop signal while a request is in flight.
+//! - *Early call*: the time, shortly before Docker's SIGKILL, when lameduck's own waits end.
+//! - *Last call*: the time, shortly before a stop's SIGKILL, when everyone left is signalled.
 
 mod action;
 mod control;
@@ -274,7 +285,7 @@ impl Engine {
         self.terminal.note_ctrl_c(info);
         let mut forward = self.to_principal(signal);
         forward.is_from_terminal = info.sender == Sender::Kernel;
-        if trigger::may_be_programs_own(&self.options, received) {
+        if trigger::may_be_own_stop_signal(&self.options, received) {
             forward.as_shutdown_signal = Some(received);
         }
         self.forward(forward);

@@ -88,7 +88,7 @@ impl Terminal {
         self.ctrl_c_was_typed |= received.is_ctrl_c();
     }
 
-    /// Returns false if the signal has been dealt with here.
+    /// Returns whether the signal is still to be handled, because it has not been dealt with here.
     pub fn on_signal(&mut self, received: SigInfo, tty: Option<Tty>, cx: &mut Context) -> bool {
         let SigInfo { signal, sender } = received;
         match (signal, sender) {
@@ -232,7 +232,8 @@ impl Terminal {
         let had_terminal = self.take_back(tty, cx);
         let seems_typed =
             had_terminal && status.code() == Signal::INT.exit_code() && !self.has_sent_sigint;
-        // An exit with 130 is not passed on: a shell also gives it long after a Ctrl-C in its last job.
+        // An exit with 130 is not passed on: a shell also gives it long after a Ctrl-C in its last
+        // job.
         if seems_typed && status == ExitStatus::Killed(Signal::INT) && !self.is_pid_1 {
             self.signal_own_group(Signal::INT, cx);
         }
@@ -264,7 +265,7 @@ impl Terminal {
         self.is_lent && (is_in_foreground || tty.foreground_is_empty)
     }
 
-    /// Returns whether the terminal was the command's to take.
+    /// Takes the terminal back if the command has it. Returns whether it did.
     fn take_back(&mut self, tty: Option<Tty>, cx: &mut Context) -> bool {
         let was_with_command = self.is_with_command(tty);
         if was_with_command {

@@ -46,7 +46,7 @@ impl<K: Copy + Ord> Timers<K> {
         self.by_time.first().map(|timer| timer.at)
     }
 
-    /// The timer stays set.
+    /// The key of the earliest timer, if that is due. The timer stays set.
     pub fn first_due(&self, now: Time) -> Option<K> {
         self.by_time.first().filter(|timer| timer.at <= now).map(|timer| timer.key)
     }

@@ -70,7 +70,7 @@ fn by_hand(needs: Needs) -> Launch {
     Launch { spec: None, needs, is_awaited: true, is_by_hand: true, trial: Trial::default() }
 }
 
-/// A daemon that comes after another of the order is stopped first, and started last.
+/// A daemon that comes after another daemon of the same order is stopped first, and started last.
 fn plan_rolling_restart(ids: &[ServiceId], set: &ServiceSet, batch: &mut Batch) {
     let running: BTreeSet<ServiceId> =
         ids.iter().copied().filter(|&id| set.state(id).has_process()).collect();

@@ -144,7 +144,7 @@ fn running(name: &String, set: &ServiceSet) -> Result<Vec<ServiceId>, Refusal> {
     }
 }
 
-/// With no name, every service.
+/// The ids of the named services, or of every service if there is no name.
 pub fn resolve_or_all(names: &[String], set: &ServiceSet) -> Result<Vec<ServiceId>, Refusal> {
     if names.is_empty() { Ok(set.ids()) } else { resolve(names, set) }
 }

@@ -3,6 +3,8 @@
 //! An order claims the services that it may still change, and waits only for earlier claims on
 //! those. No order waits for a later one, or for a service that needs an order to come up. So
 //! every order returns.
+//!
+//! `engine/mod.rs` defines "order".
 
 use super::batch::{Batch, Finished};
 use super::command::Verb;
@@ -215,7 +217,7 @@ impl Order {
 }
 
 impl Work {
-    /// `ids` is in rising order.
+    /// Keeps this work from starting the services in `ids`, which is in rising order.
     fn cancel_starts(&mut self, ids: &[ServiceId]) {
         match self {
             Self::Queued { subjects, stopped_since, .. } => {
@@ -250,7 +252,8 @@ impl Work {
         }
     }
 
-    /// Returns the outcomes once the work is over. `claimed` has the services of the earlier orders.
+    /// Returns the outcomes once the work is over. `claimed` has the services of the earlier
+    /// orders.
     fn advance(
         &mut self,
         claimed: &BTreeSet<ServiceId>,

@@ -52,14 +52,16 @@ impl StatusRequests {
     }
 }
 
-/// The runtime adds what only it knows: the wall clock, the files, and the output that is held up or lost.
+/// The runtime adds what only it knows: the wall clock, the files, and the output that is held up
+/// or lost.
 pub fn status(
     mut ids: Vec<ServiceId>,
     scan: Option<&ProcessesByUnit<'_>>,
     services: &ServiceManager,
     now: Time,
 ) -> Status {
-    // Under `--pause` the command runs nothing, and is of interest only for the orphans that it owns.
+    // Under `--pause` the command runs nothing, and is of interest only for the orphans that it
+    // owns.
     if scan.is_none() {
         ids.retain(|&id| services.set().spec(id).is_some_and(|spec| !spec.is_pause()));
     }

@@ -1,4 +1,6 @@
 //! What an order does to one service, and how that turned out.
+//!
+//! `engine/mod.rs` defines "keys" and "order".
 
 use crate::config::{Kind, ServiceId, ServiceSpec};
 use crate::control::reply::{Failure, PlannedAction, Setback, Subject, Success};
@@ -31,7 +33,7 @@ pub enum Op {
 /// How a service is started.
 #[derive(Clone, Debug)]
 pub struct Launch {
-    /// The new keys. With `None`, the service keeps those that it has.
+    /// The new keys. With `None`, the service keeps its current keys.
     pub spec: Option<Rc<ServiceSpec>>,
     pub needs: Needs,
     /// The task is over only once the start has been seen to work, and not as soon as it is tried.
@@ -76,8 +78,9 @@ pub struct Obstacles {
 }
 
 impl Obstacles {
-    /// An answer that there is no obstacle is good until the next round of the orders, which any
-    /// change calls for. Tasks that begin together would otherwise each go through the whole graph.
+    /// Forgets the obstacles if the services have changed. An answer of "no obstacle" is kept until
+    /// the next round of the orders, which any change calls for. Tasks that begin together would
+    /// otherwise each go through the whole graph.
     pub fn expire(&mut self, set: &ServiceSet) {
         if self.revision != Some(set.revision()) {
             self.revision = None;
@@ -225,7 +228,7 @@ impl Task {
                 tools.services.configure(id, spec.clone(), tools.cx);
                 return Progress::Over(Ok(Success::Updated));
             }
-            // An operator's stop is under way, or else the new keys leave it down.
+            // An operator's stop is under way, or else the new keys leave the service down.
             Op::Update(_) if state.is_active() && service.intent() != Intent::Stopped => {
                 self.has_stopped_a_run = true;
                 tools.services.stop_by_order(id, tools.cx);

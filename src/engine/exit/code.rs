@@ -23,13 +23,13 @@ pub enum Cause {
 pub struct Origin {
     pub cause: Cause,
     pub service: Option<ServiceId>,
-    /// For a signal, the code of a death by it.
+    /// The exit code. If a signal began the shutdown, the code of a death by that signal.
     pub code: u8,
     /// A service failed. The command's own exit is no failure of the run, whatever its code.
     pub is_failure: bool,
 }
 
-/// How many requests were left unanswered, and whose the last one was.
+/// How many requests were left unanswered, and the last of the services that left any.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Dropped {
     pub count: usize,
@@ -59,7 +59,8 @@ pub struct Circumstances<'a> {
     pub post_stop_failed: bool,
     /// How many requests each service left unanswered.
     pub dropped: &'a BTreeMap<ServiceId, usize>,
-    /// How many streamed replies each service cut. The count is less certain, so it changes no code.
+    /// How many streamed replies each service cut. The count is less certain, so it changes no
+    /// code.
     pub cut_streams: &'a BTreeMap<ServiceId, usize>,
 }
 
@@ -222,7 +223,8 @@ impl Run<'_> {
         if let Some(ending) = self.failed_origin() {
             return ending;
         }
-        // If the command ended well by itself, what happens to its leftovers does not change the code.
+        // If the command ended well by itself, what happens to its leftovers does not change the
+        // code.
         if self.ended_by_itself() {
             return self.failed_hook().unwrap_or_else(Ending::clean);
         }

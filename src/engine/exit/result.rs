@@ -2,6 +2,8 @@
 //!
 //! A death by the stop signal counts as clean only on evidence that nothing was cut. A wrong 143 is
 //! cosmetic, but a wrong 0 is an evicted job that is never run again.
+//!
+//! `engine/mod.rs` defines "last call".
 
 use crate::config::{Kind, ServiceSpec};
 use crate::types::{ExitStatus, Pid, SignalSet, Time};
@@ -44,7 +46,7 @@ pub enum Relation {
     Main,
     /// Under `--wait-all`, a descendant that outlived the main process.
     Daemon,
-    /// The main process was waiting for it, through nothing but wrappers.
+    /// The main process was waiting for this process, through nothing but wrappers.
     Foreground,
     /// Anything else in the main process's session.
     Background,

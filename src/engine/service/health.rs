@@ -34,7 +34,7 @@ struct Monitor {
     timeout: Duration,
     max_failures: u32,
     last_failure: Option<String>,
-    /// The end of what the run that is ending has printed.
+    /// The last output of the current run.
     output: Option<String>,
     health: Health,
     /// Whether the check could be run the last time that it was due.
@@ -46,7 +46,8 @@ enum Health {
     NeverPassed {
         retry: Duration,
         warn_at: Option<Time>,
-        /// For a live check: from then on its failures count, as a slow start no longer explains them.
+        /// For a live check: from then on its failures count, as a slow start no longer explains
+        /// them.
         counts_from: Option<Time>,
     },
     Passing {
@@ -83,19 +84,19 @@ impl Checks {
         self.monitors.get(&id)?.last_failure.as_deref()
     }
 
-    /// Output of a run that has had its result already is of no use.
+    /// Keeps the output of a run that is under way. Output that follows the result is dropped.
     pub fn on_output(&mut self, id: CheckId, text: String) {
         if let Some(monitor) = self.running_monitor(id) {
             monitor.output = Some(text);
         }
     }
 
-    /// A check that is not waiting to be due has a run under way.
+    /// The check's monitor, if a run is under way, which is whenever the check has no due time.
     fn running_monitor(&mut self, id: CheckId) -> Option<&mut Monitor> {
         if self.due.get(id).is_some() { None } else { self.monitors.get_mut(&id) }
     }
 
-    /// If the service has a ready check, its live check waits until that has passed.
+    /// Begins the service's checks. Its live check waits until any ready check has passed.
     pub fn on_started(&mut self, service: ServiceId, spec: &ServiceSpec, now: Time) {
         let has_ready_check = spec.ready_check.is_some();
         let warn_after = spec.start_timeout.map_or(WARN_AFTER, |limit| WARN_AFTER.min(limit / 2));

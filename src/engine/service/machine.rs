@@ -1,4 +1,6 @@
 //! One service, and the one function by which its state changes.
+//!
+//! `engine/mod.rs` defines "keys" and "order".
 
 use super::restart::{Backoff, Run};
 use super::state::{
@@ -13,7 +15,8 @@ use crate::types::{ExitStatus, Pid, SpawnError, Time};
 use std::rc::Rc;
 use std::time::Duration;
 
-/// After a worker recycles itself, the next one has this long to become ready before it counts as unready.
+/// After a worker recycles itself, the next one has this long to become ready before it counts as
+/// unready.
 const RECYCLE_GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
@@ -27,7 +30,8 @@ pub struct Service {
     has_had_turn: bool,
     /// lameduck is ready only while this service is.
     is_required: bool,
-    /// The files no longer want the service up. If a failed reload has brought it back, its end ends nothing.
+    /// The files no longer want the service up. If a failed reload has brought it back, its end
+    /// ends nothing.
     is_withdrawn: bool,
     history: History,
 }
@@ -455,7 +459,8 @@ impl Service {
         };
     }
 
-    /// The service has a process only if it is a scheduled run, which is left to finish.
+    /// Gives the service new keys. It is down by now, unless it is a scheduled run, which is left
+    /// to finish.
     fn configure(&mut self, spec: Rc<ServiceSpec>) {
         let is_required_by_keys = spec.is_essential && spec.autostart;
         let is_stopped_by_hand =
@@ -556,7 +561,7 @@ impl Service {
         // Start-up is still waiting for the service, and will start it.
         let starts_by_itself = self.state == State::Waiting(Wait::Turn) && self.is_required;
         if !self.is_wanted_as(new) {
-            // A scheduled run finishes, by keys of its own kind.
+            // A scheduled run finishes before the service becomes another kind.
             let must_finish = self.is_scheduled_run() && new.kind != Kind::Scheduled;
             if is_up && self.is_wanted() && !must_finish {
                 PlannedAction::Stop
@@ -588,12 +593,12 @@ impl Service {
         !self.has_had_turn
     }
 
-    /// An order does not start the service ahead of its turn in start-up.
+    /// Whether start-up has yet to reach the service. An order does not start it any sooner.
     pub fn awaits_turn(&self) -> bool {
         self.spec.autostart && !self.has_had_turn
     }
 
-    /// The last start that was ordered has not worked.
+    /// Whether the last start that was ordered has failed.
     pub fn has_failed_trial(&self) -> bool {
         self.spec.kind != Kind::Scheduled && self.trial.is_some_and(|trial| trial.setback.is_some())
     }
@@ -644,7 +649,8 @@ impl Service {
         ByEdge { phase: self.lets_next_phase_start(), after: self.lets_dependents_start() }
     }
 
-    /// The next phase does not wait for a non-essential daemon, or for a service without `autostart`.
+    /// The next phase does not wait for a non-essential daemon, or for a service without
+    /// `autostart`.
     fn lets_next_phase_start(&self) -> bool {
         let is_past_start = match self.state {
             State::Idle(_) | State::Cleaning(AfterExit::Stay(_)) => true,

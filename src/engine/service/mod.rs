@@ -1,5 +1,7 @@
 //! Keeps the services running. A start, a check's result or an exit leads to a restart, or to the
 //! shutdown.
+//!
+//! `engine/mod.rs` defines "keys".
 
 pub mod health;
 pub mod machine;
@@ -173,7 +175,8 @@ impl ServiceManager {
         }
     }
 
-    /// Before a daemon starts again, what its last run left is stopped, since it could hold the port.
+    /// Before a daemon starts again, what its last run left is stopped, since it could hold the
+    /// port.
     pub fn stop_leftovers(&mut self, id: ServiceId, now: Time) {
         if let Some(service) = self.to_stop(id)
             && service.spec.is_daemon()
@@ -194,12 +197,13 @@ impl ServiceManager {
         !self.set.state(id).has_process() && !self.stops.is_stopping(id)
     }
 
-    /// The service need not wait for start-up, because a reload has seen to what it comes after.
+    /// Lets the service start ahead of start-up, because a reload has waited for the services
+    /// before it.
     pub fn give_turn(&mut self, id: ServiceId, cx: &mut Context) {
         self.set.apply(id, Input::TurnCame, cx);
     }
 
-    /// The service must be down.
+    /// Starts the service, which must be down.
     pub fn start_by_order(
         &mut self,
         id: ServiceId,
@@ -294,7 +298,8 @@ impl ServiceManager {
         self.needs_reconcile
     }
 
-    /// Derives anew all that follows from the services as a whole. Returns the options that fit them.
+    /// Derives anew all that follows from the services as a whole. Returns the options that fit
+    /// them.
     pub fn reconcile(&mut self) -> Rc<Options> {
         let mut options = Options::clone(&self.options);
         self.needs_reconcile = false;
@@ -315,7 +320,7 @@ impl ServiceManager {
         self.checks.advance(|unit| self.stops.trees.is_stopping(unit), cx);
     }
 
-    /// Only the first cause counts.
+    /// Begins the shutdown, unless it has begun already.
     pub fn begin_shutdown(&mut self, origin: Origin, cx: &mut Context) {
         if self.stops.is_shutting_down() {
             return;
@@ -443,7 +448,8 @@ impl ServiceManager {
         }
     }
 
-    /// There is an `exit` if the service was being stopped.
+    /// A process other than the main one has exited. `exit` is given if the service was being
+    /// stopped.
     fn on_descendant_exit(
         &mut self,
         id: ServiceId,
@@ -575,7 +581,7 @@ impl ServiceManager {
     pub fn on_gone(&mut self, id: ServiceId, cx: &mut Context) {
         let state = self.set.state(id);
         if matches!(state, State::Stopping { .. }) && !self.stops.is_shutting_down() {
-            // SIGKILL did not end its main process, or it had none left.
+            // SIGKILL did not end the main process, or the service had no main process left.
             return self.on_exit(id, ExitStatus::Killed(Signal::KILL), None, cx);
         }
         self.set.apply(id, Input::Gone, cx);
@@ -586,7 +592,8 @@ impl ServiceManager {
             return self.on_exit_before_turn(id, Relation::Main, launcher, cx);
         }
 
-        // A launcher's 0 says nothing of how its daemon ended. The last process to exit does.
+        // A launcher's exit code of 0 says nothing of how its daemon ended. The last process to
+        // exit does.
         let has_launched =
             self.set.spec(id).is_some_and(|spec| spec.effective_exit_code(launcher.code()) == 0);
         let status = if has_launched { last.unwrap_or(launcher) } else { launcher };
@@ -603,7 +610,7 @@ impl ServiceManager {
             ServiceResult::Failed(exit, _) if !exit.relation.is_main_or_daemon() => {
                 cx.log(LogEvent::WrappedFailed(exit.pid, exit.status));
             }
-            // The last line says what was lost.
+            // The log's last line says what was lost.
             ServiceResult::Interrupted(_, Doubt::Loss) => {}
             ServiceResult::Interrupted(code, doubt) => {
                 cx.log(LogEvent::Interrupted(id, code, doubt))

@@ -11,7 +11,8 @@ const RELAYED: &str = "READY RELOADING STOPPING MONOTONIC_USEC STATUS ERRNO BUSE
 /// Talks to the systemd that started lameduck.
 #[derive(Debug)]
 pub struct Notifier {
-    /// lameduck sends `READY=1` itself. With no ready check, only the command knows when to.
+    /// lameduck sends `READY=1` itself. With no ready check, only the command knows when it is
+    /// ready.
     decides_readiness: bool,
     last_sent: Readiness,
 }

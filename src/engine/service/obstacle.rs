@@ -1,4 +1,6 @@
 //! What keeps each service from starting, and whether waiting for that will end.
+//!
+//! `engine/mod.rs` defines "keys" and "order".
 
 use super::machine::Service;
 use super::set::ServiceSet;

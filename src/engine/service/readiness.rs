@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct ReadinessIndex {
     /// The essential services that are not ready.
     unready: BTreeSet<ServiceId>,
-    /// By the name that the replicas share.
+    /// The ready replicas, by the name that they share.
     ready_replicas: BTreeMap<String, BTreeSet<ServiceId>>,
     /// The daemons that are up.
     running: BTreeSet<ServiceId>,

@@ -41,7 +41,7 @@ impl Schedules {
             let Schedule::Cron(cron) = &schedule else {
                 continue;
             };
-            // A daily job must not run again, but one for every minute must not pause.
+            // A daily job must not run again, but a job for every minute must not pause.
             if jump < -MAX_CORRECTION || (jump.is_negative() && !cron.is_at_fixed_times()) {
                 self.plan(id, schedule, now);
             } else {
@@ -54,7 +54,7 @@ impl Schedules {
         self.wall_clock.saturating_add(time.saturating_sub(self.now)).unwrap_or(Timestamp::MAX)
     }
 
-    /// With no schedule, the service runs no more.
+    /// Sets the service's schedule. With `None`, the service runs no more.
     pub fn set(&mut self, id: ServiceId, schedule: Option<&Schedule>) {
         if self.entries.get(&id).map(|entry| &entry.schedule) == schedule {
             return;
@@ -104,7 +104,7 @@ impl Schedules {
         }
     }
 
-    /// However many runs a service has missed, it is due only once.
+    /// Takes a service that is due. However many runs it has missed, it is due only once.
     pub fn take_due(&mut self, now: Time) -> Option<ServiceId> {
         loop {
             let id = self.timers.first_due(now)?;
@@ -122,7 +122,8 @@ impl Schedules {
 mod tests {
     use super::*;
 
-    /// The wall times of the runs in `hours`, if the clock is set by `jump` after two of them.
+    /// The day and UTC time of each run within `hours` of `start`, for a schedule in Berlin time.
+    /// After two hours, the clock is moved by `jump` hours.
     fn runs(schedule: &str, start: &str, hours: u64, jump: i64) -> Vec<String> {
         let start: Timestamp = start.parse().unwrap();
         let schedule = Schedule::parse(schedule.as_bytes(), Some("Europe/Berlin")).unwrap();
@@ -132,7 +133,7 @@ mod tests {
 
         let mut runs = Vec::new();
         while let Some(now) = schedules.next_wake().filter(|wake| wake.as_secs() <= hours * 3600) {
-            let jump = SignedDuration::from_hours(if now.as_secs() > 7200 { jump } else { 0 });
+            let jump = SignedDuration::from_hours(if now.as_secs() > 2 * 3600 { jump } else { 0 });
             let wall_clock = start + now + jump;
             schedules.set_clock(wall_clock, now);
             if schedules.take_due(now).is_some() {
@@ -150,7 +151,7 @@ mod tests {
     }
 
     #[test]
-    fn and_once_when_the_clock_is_set_across_its_time() {
+    fn a_daily_job_runs_once_when_the_clock_is_set_across_its_time() {
         assert_eq!(runs("0 2 * * *", "2027-01-10T00:00Z", 12, -5), ["10 01:00"]);
         assert_eq!(runs("0 6 * * *", "2027-01-10T00:00Z", 12, 72), ["13 02:01", "13 05:00"]);
         assert_eq!(runs("0 6 * * *", "2027-01-10T00:00Z", 12, 5), ["10 07:01"]);

@@ -1,4 +1,6 @@
 //! All the services, by ids that are never reused: which may start, and whether all are ready.
+//!
+//! `engine/mod.rs` defines "keys".
 
 use super::machine::{Effect, Service};
 use super::readiness::{ReadinessIndex, set_member};

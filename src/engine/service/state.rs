@@ -1,4 +1,6 @@
 //! The states that a service can be in, each with its timers, and what moves it between them.
+//!
+//! `engine/mod.rs` defines "order".
 
 use super::trial::Trial;
 use crate::config::ServiceSpec;
@@ -54,7 +56,7 @@ pub enum Wait {
     Turn,
     /// Waiting for the services of its `after`.
     Needs,
-    /// Waiting for the reload that adds it, or for the next one if that has failed.
+    /// Waiting for the reload that adds it, or for the next reload if that one has failed.
     Reload,
 }
 
@@ -95,7 +97,7 @@ pub struct Startup {
     pub has_missed_deadline: bool,
     /// Until then, a worker that has recycled itself does not count as unready.
     pub recycling_ends: Option<Time>,
-    /// A run has ended on the way.
+    /// A run has ended before the service was ready or done.
     pub has_crashed: bool,
 }
 

@@ -1,6 +1,6 @@
 //! A start that was ordered, until it has been seen to work.
 //!
-//! Meanwhile a failure is the caller's to hear of, and does not end the run.
+//! Meanwhile a failure is reported to the client that ordered the start, and does not end the run.
 
 use super::restart::STABLE_UPTIME;
 use crate::config::{Check, ServiceSpec};
@@ -17,7 +17,7 @@ const UPTIME_ON_SHARED_SOCKET: Duration = Duration::from_secs(3);
 pub struct Trial {
     /// The first thing that went wrong.
     pub setback: Option<Setback>,
-    /// An old version comes back after a failed reload. The new one may still answer its check.
+    /// An old version comes back after a failed reload. The new version may still answer its check.
     pub is_comeback: bool,
 }
 

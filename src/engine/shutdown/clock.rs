@@ -1,4 +1,6 @@
 //! The times that the shutdown goes by: the early call, and each service's deadlines.
+//!
+//! `engine/mod.rs` defines "early call" and "last call".
 
 use super::trigger::ShutdownSignal;
 use crate::config::budget::{self, EXIT_RESERVE, MARGIN, MIN_SERVICE_TIMEOUT, MIN_SHARED};
@@ -19,7 +21,7 @@ const MIN_BEFORE_EARLY_CALL: Duration = Duration::from_secs(3);
 pub struct ServiceToStop {
     pub id: ServiceId,
     pub spec: Rc<ServiceSpec>,
-    /// Under `--grace`, how far into the shutdown it must be gone.
+    /// Under `--grace`, how far into the shutdown the service must be gone.
     pub latest_end: Option<Duration>,
     /// How much of `latest_end` is needed by the later services that share a deadline.
     pub least_shared_after: Duration,
@@ -30,11 +32,11 @@ pub struct ServiceToStop {
 pub struct Clock {
     pub limit: PlatformLimit,
     pub start: Option<Time>,
-    /// A service's exit can begin a shutdown too, so there may be none.
+    /// A service's exit can begin a shutdown too, so there may be no signal.
     pub signal: Option<ShutdownSignal>,
     /// When the first service's turn came. The command counts as a service.
     pub first_stop: Option<Time>,
-    /// When the first turn after the command's came.
+    /// When the first turn after the command's turn came.
     pub after_command: Option<Time>,
 }
 
@@ -53,12 +55,13 @@ impl Clock {
         Some((signal.at + DOCKER_LIMIT - EARLY_CALL_LEAD).max(since + MIN_BEFORE_EARLY_CALL))
     }
 
-    /// When the waits that lameduck chose come to an end. Without one, the last call ends them.
+    /// When the waits that lameduck chose come to an end. With no early call, the last call ends
+    /// them.
     pub fn early_call(&self) -> Option<Time> {
         self.before_docker_kills(self.first_stop?)
     }
 
-    /// When to be gone, if Docker's limit is assumed.
+    /// When lameduck must have exited, if Docker's limit is assumed.
     pub fn docker_kills(&self) -> Option<Time> {
         self.early_call().map(|at| at + EARLY_CALL_LEAD - EXIT_RESERVE)
     }

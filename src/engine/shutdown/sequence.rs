@@ -101,7 +101,8 @@ impl Sequence {
     /// `None` while the current stage goes on.
     pub fn advance(&mut self, services: &mut ServiceManager, cx: &mut Context) -> Option<Progress> {
         self.hooks.advance(cx);
-        // The first three stages let the traffic move away, so they are skipped if there is none.
+        // The first three stages let the traffic move away, so they are skipped if there is no
+        // traffic.
         if self.state < State::Services && !may_have_traffic(services) {
             self.hooks.cut_short(cx);
             return Some(self.stop_services(services, cx));

@@ -1,4 +1,6 @@
 //! Stops the services in the reverse of their starting order.
+//!
+//! `engine/mod.rs` defines "early call".
 
 use super::clock::{Clock, ServiceToStop};
 use crate::config::{Phase, ServiceId, Stage, Walk, budget};
@@ -21,7 +23,7 @@ pub struct Teardown {
     overtakings: Timers<ServiceId>,
     /// The services that are no longer waited for, until the log has named one.
     overtaken: BTreeSet<ServiceId>,
-    /// The early call that the timers were set for. A late signal can still bring one.
+    /// The early call that the timers were set for. A late signal can still bring an early call.
     early_call: Option<Time>,
     /// The phase that the log last announced.
     phase: Option<Phase>,
@@ -106,7 +108,8 @@ impl Teardown {
         }
     }
 
-    /// A service whose time for reading is up counts too. Returns whether there was one.
+    /// Stops one service that has read all its input, or whose time for reading is up. Returns
+    /// whether there was one.
     fn stop_one_that_has_read_all(
         &mut self,
         services: &mut ServiceManager,

@@ -15,7 +15,7 @@ pub struct ShutdownSignal {
     pub to_send: Signal,
     pub is_rewritten: bool,
     /// The signal begins the shutdown only because it is a running program's own stop signal.
-    pub is_programs_own: bool,
+    pub is_own_stop_signal: bool,
     pub at: Time,
 }
 
@@ -55,7 +55,7 @@ impl ShutdownTrigger {
                 info,
                 to_send: rewritten.unwrap_or(Signal::TERM),
                 is_rewritten: rewritten.is_some_and(|rewritten| rewritten != signal),
-                is_programs_own: !is_listed,
+                is_own_stop_signal: !is_listed,
                 at: cx.now,
             };
             self.first = Some(first);
@@ -82,8 +82,8 @@ impl ShutdownTrigger {
     }
 }
 
-/// Whether the signal could be a known program's own, and so the image's STOPSIGNAL.
-pub fn may_be_programs_own(options: &Options, received: Received) -> bool {
+/// Whether the signal could be a known program's own stop signal, and so the image's STOPSIGNAL.
+pub fn may_be_own_stop_signal(options: &Options, received: Received) -> bool {
     let SigInfo { signal, sender } = received.info;
     let is_candidate = match signal {
         // Docker's client forwards a window resize just as `docker stop` would send WINCH.

@@ -3,6 +3,8 @@
 //! `observe/` reads the scans, `decide/` applies the stop rule, and `act/` sends the signals.
 //!
 //! This file takes a service from its drain to its stop, and orders the scans that both need.
+//!
+//! `engine/mod.rs` defines "stop rule" and "early call".
 
 mod act;
 mod decide;
@@ -113,7 +115,7 @@ impl StopManager {
         }
     }
 
-    /// With no drain, no hold, and no wait for a scheduled run.
+    /// Stops the service with no drain, no hold, and no wait for a scheduled run.
     pub fn stop_at_once(&mut self, service: &ServiceToStop, now: Time) {
         self.spare_detached_jobs(service);
         if self.draining.remove(&service.id).is_some() {
@@ -125,7 +127,8 @@ impl StopManager {
         );
     }
 
-    /// The command's drain is a stage of the shutdown, so it is over by now.
+    /// Begins the service's drain, or its stop if it needs no drain. The command's drain is a stage
+    /// of the shutdown, so it is over by now.
     pub fn drain_and_stop(&mut self, service: ServiceToStop, cx: &mut Context) {
         self.spare_detached_jobs(&service);
         let is_running = self.trees.is_running(Unit::Service(service.id));
@@ -252,7 +255,7 @@ impl StopManager {
                 }
             }
         }
-        self.traffic.dropped.streams.take_looks(by_unit.snapshot, cx);
+        self.traffic.dropped.streams.judge_ended(by_unit.snapshot, cx);
         if cx.is_due(self.clock.early_call()) && !self.has_logged_early_call {
             self.log_early_call(by_unit, cx);
         }

@@ -1,4 +1,6 @@
 //! With which signal a unit is stopped, and by when.
+//!
+//! `engine/mod.rs` defines "stop rule", "last call", "follow-up" and "own signal".
 
 use crate::config::budget::MARGIN;
 use crate::config::{Kind, Options, ServiceId, Strategy};
@@ -9,7 +11,8 @@ use std::time::Duration;
 
 /// The last call comes a tenth of the timeout before SIGKILL, but no more than this.
 const MAX_LAST_CALL_LEAD: Duration = Duration::from_secs(2);
-/// Work is safe if it leaves a fifth of the platform's limit to spare, or this if it is less.
+/// Work is safe if it leaves a fifth of the platform's limit to spare, or this much if that is
+/// less.
 const MAX_SPARE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,7 +20,8 @@ pub struct StopParams {
     pub signal: Signal,
     /// Known programs get their own signals, since the user has not chosen one.
     pub uses_own_signals: bool,
-    /// The shutdown signal, if it was a known program's own and so probably the image's STOPSIGNAL.
+    /// The shutdown signal, if it was a known program's own stop signal and so probably the image's
+    /// STOPSIGNAL.
     pub image_signal: Option<Signal>,
     pub strategy: Strategy,
     pub may_hold: bool,
@@ -33,7 +37,7 @@ pub struct StopParams {
     /// The log says when the first signal goes out.
     pub is_logged: bool,
     pub start: Time,
-    /// From `start` and the `postponement` to SIGKILL.
+    /// SIGKILL comes this long after `start` plus `postponement`.
     pub timeout: Option<Duration>,
     /// The user wrote the timeout, and so has said how long a known program may take.
     pub is_timeout_given: bool,
@@ -66,7 +70,7 @@ impl StopParams {
         let has_command_exited = spec.is_command() && !is_running && inherited.is_none();
         let chosen = if has_command_exited { None } else { spec.stop_signal };
         let image_signal = match clock.signal {
-            Some(signal) if signal.is_programs_own && spec.stop_signal.is_none() => {
+            Some(signal) if signal.is_own_stop_signal && spec.stop_signal.is_none() => {
                 Some(signal.info.signal)
             }
             Some(_) | None => None,
@@ -85,7 +89,7 @@ impl StopParams {
                 && !inherited.is_some_and(|signal| signal.is_rewritten),
             image_signal,
             strategy: match inherited {
-                // The terminal would have sent it to the whole group.
+                // The terminal would have sent a Ctrl-C to the whole group.
                 Some(signal) if by_rules && signal.info.is_ctrl_c() => Strategy::WholeGroup,
                 _ => strategy,
             },

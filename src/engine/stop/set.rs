@@ -48,7 +48,7 @@ pub struct Reaped {
     /// Known for a main process, and for an orphan while any unit is watched.
     pub unit: Option<Unit>,
     pub is_main: bool,
-    /// Given if its unit is being stopped, and the exit bears on the result.
+    /// Given if the child's unit is being stopped, and the exit bears on the result.
     pub exit: Option<ProcessExit>,
 }
 
@@ -193,7 +193,8 @@ impl TreeStops {
         Reaped { unit, is_main, exit }
     }
 
-    /// PID 1 can be handed an orphan at any time, so this holds only until lameduck forks or sleeps.
+    /// PID 1 can be handed an orphan at any time, so being childless holds only until lameduck
+    /// forks or sleeps.
     pub fn set_childless(&mut self, is_childless: bool) {
         self.is_childless = is_childless;
         if is_childless {

@@ -140,7 +140,7 @@ impl ProcessTracker {
         if child.is_group_leader() { None } else { self.unit_of_group(child.pgid) }
     }
 
-    /// Like [`Self::trace`], but with a lone command every child is the command's.
+    /// Like [`Self::trace`], but with a lone command every child belongs to the command.
     pub fn unit_of(&self, process: &Process) -> Option<Unit> {
         let traced = self.trace(process);
         if process.is_our_child { traced.or(self.sole_unit) } else { traced }

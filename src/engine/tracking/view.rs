@@ -64,7 +64,8 @@ impl<'a> UnitView<'a> {
         self.processes.iter().flat_map(|process| &process.details.listeners).collect()
     }
 
-    /// The connections that the unit's listeners accepted. Without `/proc`, every connection.
+    /// The connections that the unit's listening sockets accepted. Without `/proc`, every
+    /// connection.
     pub fn connections(self) -> Vec<&'a Socket> {
         let all = self.snapshot.connections.as_deref().unwrap_or_default();
         match self.snapshot.coverage {

@@ -25,7 +25,7 @@ struct Drain {
 #[derive(Debug, Default)]
 pub struct Ports {
     pub numbers: Vec<u16>,
-    /// If one of these shares a port with another program, only its own connections count.
+    /// If one of these services shares a port with another program, only its own connections count.
     pub services: Vec<ServiceId>,
 }
 

@@ -20,7 +20,7 @@ const CLOSE_REPORT_WAIT: Duration = Duration::from_millis(50);
 #[derive(Debug, Default)]
 pub struct DroppedRequests {
     pub streams: Streams,
-    /// By the socket's cookie.
+    /// The requests in flight, by the socket's cookie.
     followed: BTreeMap<u64, Request>,
     /// The cookies of the connections that have been counted by other means.
     counted: BTreeSet<u64>,
@@ -38,7 +38,8 @@ struct Request {
     service: ServiceId,
 }
 
-/// Stricter than a drain's test, because here a doubt must not raise a false alarm.
+/// Whether a request is unanswered. This is stricter than a drain's test, because here a doubt must
+/// not raise a false alarm.
 fn awaits_reply(socket: &Socket) -> bool {
     let is_unanswered = |info: TcpInfo| {
         let requests = info.segments_received;
@@ -63,20 +64,20 @@ impl DroppedRequests {
     }
 
     /// Returns whether the connection had not been counted before.
-    pub fn set_counted(&mut self, socket: &Socket) -> bool {
+    pub fn mark_counted(&mut self, socket: &Socket) -> bool {
         match socket.tcp_info {
-            Some(info) => self.set_counted_by_id(info.id),
+            Some(info) => self.mark_counted_by_id(info.id),
             None => true,
         }
     }
 
-    fn set_counted_by_id(&mut self, id: SocketId) -> bool {
+    fn mark_counted_by_id(&mut self, id: SocketId) -> bool {
         self.followed.remove(&id.cookie());
         self.streams.forget(id);
         self.counted.insert(id.cookie())
     }
 
-    /// Takes a server that a drain is waiting for.
+    /// Follows the streams of a server that a drain is waiting for.
     pub fn on_draining(&mut self, id: ServiceId, view: UnitView<'_>, cx: &mut Context) {
         let sockets = view.connections();
         self.follow_streams(&Server::of(id, view), &sockets, cx);
@@ -101,7 +102,7 @@ impl DroppedRequests {
         }
     }
 
-    /// Takes a server that is being stopped.
+    /// Follows the requests and streams of a server that is being stopped.
     pub fn on_scan(
         &mut self,
         id: ServiceId,
@@ -143,7 +144,7 @@ impl DroppedRequests {
         };
         if request.info.segments_sent == last.segments_sent {
             self.add(request.service, 1);
-            self.set_counted_by_id(last.id);
+            self.mark_counted_by_id(last.id);
         }
     }
 

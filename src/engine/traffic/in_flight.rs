@@ -16,7 +16,7 @@ pub const MAX_STREAM_PAUSE: Duration = Duration::from_secs(1);
 /// What the server sends within this long of the client is taken for a whole reply.
 const MAX_QUICK_REPLY: Duration = Duration::from_millis(500);
 
-/// Whether a client may be waiting for the server. In doubt, it is.
+/// Whether a client may be waiting for the server. In doubt, the answer is yes.
 pub fn is_in_flight(socket: &Socket) -> bool {
     has_request(socket) || may_be_streaming(socket)
 }
@@ -37,8 +37,8 @@ pub fn likely_has_request(socket: &Socket) -> bool {
     judge(socket, |info| !info.segments_sent.is_multiple_of(info.segments_received))
 }
 
-/// Whether the server may be pausing in the middle of a reply. One that has just ended a slow reply
-/// looks the same.
+/// Whether the server may be pausing in the middle of a reply. A server that has just ended a slow
+/// reply looks the same.
 pub fn may_be_streaming(socket: &Socket) -> bool {
     let Some(info) = socket.tcp_info else {
         return false;

@@ -1,6 +1,6 @@
 //! Counts the streams and downloads that a shutdown cuts.
 //!
-//! The kernel does not show where a reply ends. So one that is under way when its server is
+//! The kernel does not show where a reply ends. So a reply that is under way when its server is
 //! signalled counts as cut, unless something shows that it came to an end by itself.
 
 use super::in_flight::{MAX_STREAM_PAUSE, is_slow_reply, may_be_streaming};
@@ -20,7 +20,7 @@ const MOMENT: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Default)]
 pub struct Streams {
-    /// By the socket's cookie.
+    /// The streams, by the socket's cookie.
     followed: BTreeMap<u64, Stream>,
     /// The earliest is first.
     looks: VecDeque<Look>,
@@ -75,7 +75,8 @@ enum State {
 enum Ending {
     Whole,
     Cut,
-    /// The close came straight after the last byte, as it also does when a fast stream's server exits.
+    /// The close came straight after the last byte, as it also does when a fast stream's server
+    /// exits.
     Prompt,
 }
 
@@ -101,7 +102,7 @@ impl Streams {
         let cookie = info.id.cookie();
         let is_closed = matches!(socket.state, SocketState::FinSent | SocketState::FinAcked);
         if !is_closed && !has_backlog(info) {
-            // The client has all of it, or gave up.
+            // The client has the whole reply, or gave up.
             if socket.state != SocketState::Established {
                 self.forget(info.id);
                 return;
@@ -243,7 +244,7 @@ impl Streams {
     }
 
     /// Judges the streams that ended a moment ago.
-    pub fn take_looks(&mut self, snapshot: &Snapshot, cx: &mut Context) {
+    pub fn judge_ended(&mut self, snapshot: &Snapshot, cx: &mut Context) {
         if !cx.is_due(self.next_look()) {
             return;
         }
@@ -288,7 +289,8 @@ impl Streams {
         self.followed.values().filter(|stream| stream.is_in_doubt()).map(|stream| stream.first.id)
     }
 
-    /// The kernel has not said how the rest ended, so nothing shows that the flowing ones finished.
+    /// The kernel has not said how the remaining streams ended, so nothing shows that the flowing
+    /// ones finished.
     pub fn give_up(&mut self) {
         for mut stream in std::mem::take(&mut self.followed).into_values() {
             let has_ended = matches!(stream.state, State::BothClosed(_));
@@ -352,7 +354,8 @@ fn has_backlog(info: TcpInfo) -> bool {
 
 /// From the server's last byte to its close.
 fn last_pause(last: TcpInfo, state: SocketState) -> Duration {
-    // The kernel keeps no time for the close, but it does for the client's acknowledgement of that.
+    // The kernel keeps no time for the close, but it does for the client's acknowledgement of the
+    // close.
     let since_close = match state {
         SocketState::FinAcked => last.since_acknowledged + last.round_trip,
         _ => last.round_trip,

@@ -1,4 +1,6 @@
 //! Services that a reload moves together, and takes back together: one service, or its replicas.
+//!
+//! `engine/mod.rs` defines "keys".
 
 use super::plan::Change;
 use crate::config::{ServiceId, ServiceSpec};
@@ -88,7 +90,8 @@ impl Member {
         if old.is_step() || is_retry { None } else { Some(old) }
     }
 
-    /// The task that starts the old version again, if that was up and nobody has stopped it since.
+    /// The task that starts the old version again, if the service was up and nobody has stopped it
+    /// since.
     pub fn comeback(&self, id: ServiceId, set: &ServiceSet) -> Option<Task> {
         if !self.was_up || set.get(id)?.intent() == Intent::Stopped {
             return None;
@@ -114,7 +117,7 @@ impl Member {
     }
 }
 
-/// The reload itself has seen to what a service comes after.
+/// A start that ignores `after`, since the reload has already waited for those services.
 fn launch(spec: &Rc<ServiceSpec>) -> Launch {
     Launch {
         spec: Some(spec.clone()),
@@ -227,7 +230,8 @@ impl Group {
         self.stage = Stage::Blocked;
     }
 
-    /// If the old version does not come up either, the replicas that serve the new one are left so.
+    /// If the old version does not come up either, the replicas that serve the new one keep
+    /// running.
     fn go_back(&mut self, set: &ServiceSet) {
         let can_roll =
             !self.members.values().any(|member| member.change.holds_port_of(&member.change));
@@ -245,7 +249,7 @@ impl Group {
         self.stage = Stage::GoingBack(batch);
     }
 
-    /// What is left down counts as failed, and the next reload tries it again.
+    /// A service that is left down counts as failed, and the next reload tries it again.
     fn on_gone_back(&mut self, tools: &mut Tools<'_>) {
         for (&id, member) in &self.members {
             let set = tools.services.set();
@@ -281,7 +285,8 @@ impl WayBack {
             if member.was_up {
                 return false;
             }
-            // A daemon could hold the port of one that comes back. A step follows its restart rule.
+            // A daemon could hold the port of a service that comes back. A step follows its restart
+            // rule.
             let is_stopped = is_active && set.spec(id).is_some_and(|spec| spec.is_daemon());
             if is_stopped {
                 self.stops.push(Task::new(id, Op::Stop));

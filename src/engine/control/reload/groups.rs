@@ -1,4 +1,4 @@
-//! All the groups of a reload: whose turn it is, and whom a failure keeps from theirs.
+//! All the groups of a reload: which group is next, and which ones a failure blocks.
 
 use super::group::{Group, Member, Stage};
 use super::plan::Change;
@@ -15,7 +15,8 @@ pub struct Groups {
     /// The groups, by rising rank.
     all: Vec<Group>,
     index_of: HashMap<ServiceId, usize>,
-    /// The services that let nothing after them go on, and what those are told.
+    /// The services that let nothing after them go on, and the reason that the later ones are
+    /// given.
     barring: BTreeMap<ServiceId, Bar>,
     has_new_bars: bool,
 }
@@ -94,7 +95,7 @@ impl Groups {
     }
 
     /// Whether a service that has not failed has the old port of `change`, or is to have it.
-    pub fn take_port_of(&self, change: &Change) -> bool {
+    pub fn need_port_of(&self, change: &Change) -> bool {
         let has_sockets = change.old.as_ref().is_some_and(|old| !old.listen.is_empty());
         has_sockets
             && self
@@ -110,7 +111,7 @@ impl Groups {
         }
     }
 
-    /// Everything before the service is done. Returns whether the service is in a group.
+    /// Notes that everything before the service is done. Returns whether the service is in a group.
     pub fn on_turn(&mut self, id: ServiceId) -> bool {
         let Some(&index) = self.index_of.get(&id) else {
             return false;
@@ -156,7 +157,8 @@ impl Groups {
                 let Some(mut obstacle) = obstacles.get(&id) else {
                     continue;
                 };
-                // The obstacle may itself be waiting for a service that goes only at the reload's end.
+                // The obstacle may itself be waiting for a service that goes only at the reload's
+                // end.
                 if matches!(set.state(obstacle.service), State::Waiting(_))
                     && let Some(earlier) = obstacles_now.get(&obstacle.service)
                 {

@@ -3,6 +3,8 @@
 //!
 //! What is to be down is stopped first. Then a walk of the new graph gives each group its turn. A
 //! group that fails is never finished in that walk, so nothing after it gets a turn at all.
+//!
+//! `engine/mod.rs` defines "keys".
 
 mod group;
 mod groups;
@@ -124,7 +126,8 @@ impl Reload {
         }
     }
 
-    /// Returns the outcomes once the reload is over. `claimed` has the services of the earlier orders.
+    /// Returns the outcomes once the reload is over. `claimed` has the services of the earlier
+    /// orders.
     pub fn advance(
         &mut self,
         claimed: &BTreeSet<ServiceId>,
@@ -206,7 +209,7 @@ impl Reload {
 
         let mut lanes = Vec::new();
         let mut withdrawn: Vec<(&ServiceId, &mut Member)> = self.withdrawn.iter_mut().collect();
-        withdrawn.retain(|(_, member)| member.was_up && !self.groups.take_port_of(&member.change));
+        withdrawn.retain(|(_, member)| member.was_up && !self.groups.need_port_of(&member.change));
         for (&id, member) in withdrawn.into_iter().chain(self.groups.blocked_mut()) {
             if let Some(task) = member.comeback(id, set) {
                 lanes.push(vec![task]);
@@ -222,7 +225,7 @@ impl Reload {
         let Tools { services, cx, .. } = tools;
         for (&id, member) in &mut self.withdrawn {
             let is_kept_back =
-                self.groups.has_failure() && !self.groups.take_port_of(&member.change);
+                self.groups.has_failure() && !self.groups.need_port_of(&member.change);
             if is_kept_back {
                 services.give_up(id, cx);
                 // A failed comeback says more than that the service was kept back.
@@ -239,7 +242,7 @@ impl Reload {
         }
     }
 
-    /// The shutdown has begun.
+    /// The outcomes of a reload that the shutdown has cut short.
     pub fn abort(&self, services: &ServiceManager) -> Vec<ServiceOutcome> {
         self.outcomes(services.set())
     }
@@ -254,7 +257,8 @@ impl Reload {
     }
 }
 
-/// A scheduled run finishes, and what waits for a reload cannot start meanwhile.
+/// Whether a withdrawn service has to be stopped. A scheduled run is left to finish, and a service
+/// that waits for a reload cannot start meanwhile.
 fn needs_stop(service: &Service) -> bool {
     !service.is_scheduled_run() && service.state() != State::Waiting(Wait::Reload)
 }

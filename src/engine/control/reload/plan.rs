@@ -1,4 +1,6 @@
 //! From what differs in the files to what a reload has to do. Nothing is changed here.
+//!
+//! `engine/mod.rs` defines "keys".
 
 use crate::config::diff::ConfigDiff;
 use crate::config::{Graph, Listen, ServiceId, ServiceSpec};
@@ -20,11 +22,13 @@ pub struct Plan {
 pub struct Change {
     /// `None` for a service that is added.
     pub old: Option<Rc<ServiceSpec>>,
-    /// `None` for a service that is removed. One that is only tried again has its old keys here.
+    /// `None` for a service that is removed. A service that is only tried again has its old keys
+    /// here.
     pub new: Option<Rc<ServiceSpec>>,
     /// What has to be done as things stand now. Other orders may change that before its turn.
     pub action: PlannedAction,
-    /// The keys are unchanged and the run had gone on without the service, so its failure stops nothing.
+    /// The keys are unchanged and the run had gone on without the service, so its failure stops
+    /// nothing.
     pub is_optional: bool,
     pub check: Check,
 }

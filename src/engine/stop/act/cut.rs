@@ -2,6 +2,8 @@
 //!
 //! Following the connections would not show the cut: a stream looks answered, and a database says
 //! goodbye.
+//!
+//! `engine/mod.rs` defines "follow-up".
 
 use super::hold;
 use crate::config::ServiceId;
@@ -25,7 +27,7 @@ pub fn count(
     let connections = hold::connections(view, tree, id).into_iter();
     if program.shows_idle_clients {
         for socket in connections {
-            dropped.set_counted(socket);
+            dropped.mark_counted(socket);
         }
         let children = tree[id].children.iter().map(|&child| tree[child].process);
         let busy = children.filter(|backend| identify::is_idle_client(backend) == Some(false));
@@ -38,7 +40,7 @@ pub fn count(
     };
     for socket in connections.filter(|socket| socket.state == SocketState::Established) {
         let is_cut = is_likely_in_flight(socket) || socket.tcp_info.is_some_and(is_in_use);
-        if is_cut && dropped.set_counted(socket) {
+        if is_cut && dropped.mark_counted(socket) {
             dropped.add(service, 1);
         }
     }

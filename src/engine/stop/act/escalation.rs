@@ -1,4 +1,6 @@
 //! One unit's stop over time: the stop rule, the last call, SIGKILL, and a bounded wait.
+//!
+//! `engine/mod.rs` defines "stop rule" and "last call".
 
 use super::signaller::Signaller;
 use crate::engine::exit::result::{ExitKind, ProcessExit, Relation};
@@ -96,7 +98,8 @@ impl TreeStop {
         }
     }
 
-    /// Hooks and checks are only ever killed, which needs no details.
+    /// Whether scans must read each process in full. Hooks and checks are only ever killed, which
+    /// needs no details.
     pub fn wants_details(&self) -> bool {
         matches!(self.unit, Unit::Service(_)) && !self.is_about_to_kill() && !self.is_killing()
     }
@@ -243,7 +246,8 @@ impl TreeStop {
 }
 
 impl Killing {
-    /// Kills the processes that the first SIGKILL could not reach, or that were forked just before it.
+    /// Kills the processes that the first SIGKILL could not reach, or that were forked just before
+    /// it.
     fn on_scan(&mut self, view: UnitView<'_>, cx: &mut Context) {
         if view.targets.is_last && view.snapshot.coverage == Coverage::NoProc {
             // The unit may have become the last service only now.

@@ -1,4 +1,6 @@
 //! Holding back a signal that would cut a request in flight.
+//!
+//! `engine/mod.rs` defines "early call".
 
 use crate::engine::stop::decide::programs::Hold;
 use crate::engine::stop::observe::tree::{Node, NodeId, ProcessTree};
@@ -18,7 +20,8 @@ const MAX_REQUEST_AGE: Duration = Duration::from_secs(10);
 /// How long `signal` would be held if a request were in flight.
 ///
 /// Node.js, Go, the JVM and Ruby catch TERM whether or not the program does. So a handler is no
-/// sign that a server drains, and every listener is held but the known ones that do.
+/// sign that a server drains, and every listening process is held, except the known programs that
+/// drain.
 pub fn kind(params: &StopParams, tree: &ProcessTree<'_>, id: NodeId, signal: Signal) -> Hold {
     let node = &tree[id];
     if !params.may_hold {
@@ -47,7 +50,8 @@ pub fn test(hold: Hold) -> fn(&Socket) -> bool {
     if hold == Hold::Long { is_in_flight } else { is_likely_in_flight }
 }
 
-/// The connections that the process has accepted or, if it has no listener, anything below it.
+/// The connections that the process has accepted or, if it has no listening socket, that its
+/// descendants have accepted.
 pub fn connections<'a>(view: UnitView<'a>, tree: &ProcessTree<'_>, id: NodeId) -> Vec<&'a Socket> {
     let mut listeners = BTreeSet::new();
     if !tree[id].is_bypassed() {
@@ -101,7 +105,7 @@ fn connection_key(socket: &Socket) -> u64 {
 /// A connection that a hold waits for.
 pub struct Awaited<'a> {
     pub socket: &'a Socket,
-    /// When the hold gives up on it.
+    /// When the hold gives up on the connection.
     pub until: Time,
 }
 
@@ -109,7 +113,8 @@ pub struct Awaited<'a> {
 pub struct Holds {
     /// When each held process's turn came.
     turns: HashMap<Identity, Time>,
-    /// By connection. A wrapper and its server do not both wait for one request.
+    /// The awaited requests, by connection, so that a wrapper and its server do not both wait for
+    /// one request.
     requests: HashMap<u64, Request>,
 }
 
@@ -170,7 +175,7 @@ impl Holds {
     }
 }
 
-/// No hold lasts past the early call, or longer than the timeout allows.
+/// When every hold ends: at the early call, or sooner if the timeout requires it.
 pub fn latest_end(params: &StopParams) -> Time {
     let by_timeout = params.longest_hold.map(|longest| params.start + longest);
     earliest([params.early_call, by_timeout]).unwrap_or(Time::MAX)

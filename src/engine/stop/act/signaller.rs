@@ -1,4 +1,6 @@
 //! Carries out the stop rule's decisions for one unit, up to and including the last call.
+//!
+//! `engine/mod.rs` defines "stop rule", "last call" and "follow-up".
 
 use super::hold::Holds;
 use super::no_proc::{self, NoProc};
@@ -10,7 +12,7 @@ use crate::engine::stop::decide::choice::{NextSignal, When};
 use crate::engine::stop::decide::decision::{Decision, Verdict};
 use crate::engine::stop::decide::evidence::Evidence;
 use crate::engine::stop::decide::{choice, strategy};
-use crate::engine::stop::observe::busy::BusyListeners;
+use crate::engine::stop::observe::busy::ListeningJobs;
 use crate::engine::stop::observe::history::History;
 use crate::engine::stop::observe::tree::{Node, NodeId, ProcessTree};
 use crate::engine::stop::observe::work::WorkByProcess;
@@ -25,7 +27,7 @@ use std::collections::HashMap;
 pub struct Signaller {
     history: History,
     work: WorkByProcess,
-    busy: BusyListeners,
+    busy: ListeningJobs,
     holds: Holds,
     sent: Sent,
     no_proc: NoProc,
@@ -83,7 +85,7 @@ impl Signaller {
         tree.mark_jobs(&jobs);
         self.work.observe(&tree, &self.history);
 
-        // Nobody is signalled while it is in doubt whether a listener is a job.
+        // Nobody is signalled while it is in doubt whether a listening process is a job.
         let pending_look = self.busy.pending_look();
         if pending_look.is_some() && !cx.is_due(params.last_call()) {
             self.next_change = pending_look;
@@ -173,7 +175,8 @@ impl Signaller {
         }
     }
 
-    /// A signal that would be ignored is not sent, except to the main process, as tini would.
+    /// Signals one process. A signal that would be ignored is not sent, except to the main process,
+    /// as tini would.
     fn signal(
         &mut self,
         scanned: Scanned<'_>,
@@ -205,8 +208,8 @@ impl Signaller {
         self.sent.to_main |= node.is_main;
     }
 
-    /// Signals everyone who has not been, and sends the follow-ups. Returns whether that counts as a
-    /// timeout.
+    /// Signals everyone who has not been, and sends the follow-ups. Returns whether that counts as
+    /// a timeout.
     pub fn last_call(
         &mut self,
         params: &StopParams,

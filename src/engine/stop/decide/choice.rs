@@ -1,4 +1,6 @@
 //! Which signal a process gets, and which one follows it.
+//!
+//! `engine/mod.rs` defines "last call" and "own signal".
 
 use super::programs::{Program, Role};
 use crate::engine::stop::observe::history::Record;
@@ -12,7 +14,8 @@ pub fn own_signal(params: &StopParams, node: &Node<'_>) -> Option<Signal> {
     if params.uses_own_signals && !is_fast { node.own_signal() } else { None }
 }
 
-/// With a request in flight, an abrupt own signal gives way to the one received.
+/// With a request in flight, a program whose own signal is abrupt gets the common stop signal
+/// instead.
 pub fn stop_signal(params: &StopParams, node: &Node<'_>, is_busy: impl FnOnce() -> bool) -> Signal {
     if node.kind.has(|program| program.is_abrupt) && is_busy() {
         return common_signal(params, node);

@@ -1,4 +1,6 @@
 //! What the stop rule decides for one process, and why.
+//!
+//! `engine/mod.rs` defines "stop rule" and "follow-up".
 
 use crate::types::{Signal, Time};
 use std::time::Duration;

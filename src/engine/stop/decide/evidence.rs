@@ -1,4 +1,6 @@
 //! Works out the facts about one process from a scan and the stop's history.
+//!
+//! `engine/mod.rs` defines "early call" and "follow-up".
 
 use super::choice::{self, When};
 use super::decision::{Decision, Exemption, Verdict};
@@ -50,14 +52,15 @@ pub struct Decided {
 }
 
 impl Evidence<'_> {
-    /// `signal` is what the process would get. `decided` has the nodes before it, and so its parent.
+    /// `signal` is what the process would get. `decided` has the nodes before it, and so its
+    /// parent.
     pub fn facts(&self, id: NodeId, signal: Signal, decided: &[Decided]) -> Facts {
         let node = &self.tree[id];
         let record = self.record(id);
         let position = self.position(id, signal, decided);
 
         let exemption = match record.exemption {
-            // A child is its living parent's business, whether or not it has begun to stop.
+            // A living parent sees to its child, whether or not the child has begun to stop.
             Some(Exemption::AlreadyStopping) if node.parent.is_some() => None,
             other => other,
         };

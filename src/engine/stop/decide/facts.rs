@@ -1,4 +1,6 @@
 //! All that the stop rule may know of one process. A timer is `Some` while it runs.
+//!
+//! `engine/mod.rs` defines "stop rule".
 
 use super::decision::Exemption;
 use crate::types::Time;

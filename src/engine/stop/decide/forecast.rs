@@ -1,4 +1,6 @@
 //! What a stop would do to each process, for `--status`.
+//!
+//! `engine/mod.rs` defines "stop rule".
 
 use super::decision::{Decision, Verdict};
 use super::evidence::Evidence;

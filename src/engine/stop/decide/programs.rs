@@ -1,17 +1,20 @@
 //! The known programs, as data.
+//!
+//! `engine/mod.rs` defines "last call", "follow-up" and "own signal".
 
 use crate::types::Signal;
 
 #[derive(Debug, PartialEq)]
 pub struct Program {
     pub title: &'static str,
-    /// Without any version number.
+    /// The program's process names, without any version number.
     pub names: &'static [&'static str],
     /// The runtime that the program needs. Under any other, a namesake is not this program.
     pub runtime: Option<Runtime>,
     /// If not empty, one of these must be among its arguments.
     pub required_words: &'static [&'static str],
-    /// A signal that the process must be seen to catch. This tells its version from a later row's.
+    /// A signal that the process must be seen to catch. This tells its version from the version in
+    /// a later row.
     pub required_handler: Option<Signal>,
     pub role: Role,
     /// The signal on which the program finishes its work. `None` means the common stop signal.
@@ -30,7 +33,8 @@ pub struct Program {
     pub reopens_stdin: bool,
     /// A wrapper that passes signals on to more than its direct child.
     pub forwards_to_group: bool,
-    /// The code that the program exits with when it obeys the signal, if that is neither 0 nor 128+N.
+    /// The code that the program exits with when it obeys the signal, if that is neither 0 nor
+    /// 128+N.
     pub exit_on_signal: Option<u8>,
 }
 

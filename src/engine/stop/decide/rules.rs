@@ -2,6 +2,8 @@
 //!
 //! Signalling late costs time, and signalling early costs work. So in doubt a process waits, and
 //! the last call reaches everyone who is left.
+//!
+//! `engine/mod.rs` defines "last call".
 
 use super::decision::Verdict::{self, *};
 use super::facts::{
@@ -120,7 +122,7 @@ pub static RULES: &[Rule] = &[
     rule("reads-a-pipe", Later, "it reads a pipe, and may finish at the end of its input",
         Any(|facts| facts.reads_pipe))
         .until(|facts| facts.pipe_timer),
-    // Whatever the shell starts after this scan would be mistaken for its trap's.
+    // Whatever the shell starts after this scan would be mistaken for a command of its trap.
     rule("between-commands", Soon, "it is between two commands",
         Any(|facts| facts.settle_timer.is_some()))
         .until(|facts| facts.settle_timer),

@@ -2,6 +2,8 @@
 //!
 //! `-g` signals the whole group first, and then uses the stop rule for what is left. The stop
 //! without `/proc` has no facts to go by, and is in `act/no_proc.rs`.
+//!
+//! `engine/mod.rs` defines "stop rule".
 
 use super::choice;
 use super::decision::Decision;

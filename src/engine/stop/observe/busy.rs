@@ -1,7 +1,7 @@
 //! Tells a job that happens to listen, as for metrics, from a server.
 //!
-//! A server with no request to answer is idle. A listener that computes all the same, or waits for
-//! a reply or a child of its own, is a job.
+//! A server with no request to answer is idle. A listening process that computes all the same, or
+//! waits for a reply or a child of its own, is a job.
 
 use super::history::History;
 use super::tree::{Node, NodeId, ProcessTree};
@@ -19,14 +19,14 @@ const SHORT_LOOK: Duration = Duration::from_millis(20);
 const LONG_LOOK: Duration = Duration::from_millis(120);
 /// A job may pause for this long, and a server may be this long in clearing up after a reply.
 const MAX_PAUSE: Duration = Duration::from_secs(1);
-/// Before this age, a program's average is mostly its start-up.
+/// Before this age, a program's average use of the CPU is mostly its start-up.
 const MIN_AGE: Duration = Duration::from_secs(2);
 /// An idle runtime takes under a twentieth of a core.
 const IDLE_SHARE: u32 = 20;
 /// A job takes over a quarter of a core.
 const BUSY_SHARE: u32 = 4;
 
-/// A stretch of time over which one listener is watched.
+/// A stretch of time over which one listening process is watched.
 #[derive(Debug)]
 struct Look {
     since: Time,
@@ -34,33 +34,33 @@ struct Look {
     /// On a busy machine, a runnable thread may get no CPU at all.
     was_always_runnable: bool,
     has_served: bool,
-    /// Nobody is signalled before the listener is looked at again, at this time.
+    /// Nobody is signalled before the process is looked at again, at this time.
     in_doubt_until: Option<Time>,
     last_worked: Option<Time>,
 }
 
-/// What one scan shows of a listener and all that it runs.
+/// What one scan shows of a listening process and all that it runs.
 struct Activity {
     cpu_time: Duration,
     is_runnable: bool,
-    /// The listener has been busy for most of its life.
+    /// The process has been busy for most of its life.
     is_usually_busy: bool,
     waits_for_own_work: bool,
 }
 
 #[derive(Debug, Default)]
-pub struct BusyListeners {
+pub struct ListeningJobs {
     looks: HashMap<Identity, Look>,
     has_looked: bool,
 }
 
-impl BusyListeners {
-    /// Whether scans must show what the listeners are doing.
+impl ListeningJobs {
+    /// Whether scans must show what the listening processes are doing.
     pub fn needs_activity(&self) -> bool {
         !self.has_looked || self.looks.values().any(|look| !look.has_served)
     }
 
-    /// Returns the listeners that are jobs, with all that they run.
+    /// Returns the listening processes that are jobs, with all that they run.
     pub fn observe(
         &mut self,
         params: &StopParams,
@@ -113,7 +113,7 @@ impl Activity {
     fn of(tree: &ProcessTree<'_>, node: &Node<'_>, subtree: &[NodeId]) -> Self {
         let cpu_time = subtree.iter().map(|&id| tree[id].details().cpu_time).sum();
         let age = node.details().age;
-        // A server's workers have its listener too.
+        // A server's workers have its listening socket too.
         let waits_for_child = node.details().wchan == Wchan::Wait
             && subtree.len() > 1
             && !tree.any(&subtree[1..], Node::is_server);

@@ -2,7 +2,7 @@
 
 use crate::types::Process;
 
-/// Empty words are left out.
+/// The words of the command line, without the empty ones.
 pub fn words(process: &Process) -> Vec<&[u8]> {
     let words = process.details.cmdline.split(|&byte| byte == 0);
     words.filter(|word| !word.is_empty()).collect()
@@ -24,7 +24,7 @@ fn would_run(typed: &[&[u8]], actual: &[&[u8]]) -> bool {
     before.len() <= 3 && before.last().is_some_and(|path| file_name(path) == file_name(program))
 }
 
-/// Whether the parent's command line ends with the child's, as in `nice -n 5 COMMAND`.
+/// Whether the parent's command line ends with the child's command line, as in `nice -n 5 COMMAND`.
 pub fn is_wrapping(parent: &Process, child: &Process) -> bool {
     let parent = words(parent);
     let child = words(child);
@@ -71,7 +71,7 @@ mod tests {
     }
 
     #[test]
-    fn a_wrappers_line_ends_with_its_childs() {
+    fn a_wrappers_line_ends_with_the_line_of_its_child() {
         for (parent, child, expected) in [
             ("wrap -w node app.js", "node app.js", true),
             ("uv run python app.py", "/venv/bin/python app.py", true),

@@ -36,8 +36,8 @@ pub struct Record {
     /// Foreground commands outrank background ones, which outrank daemons. Orphans are signalled
     /// from the highest rank down, because those above may need those below.
     rank: u16,
-    /// lameduck signalled an ancestor other than the main process. As an orphan it need not wait
-    /// for the main process to exit.
+    /// lameduck signalled an ancestor other than the main process. As an orphan, this process need
+    /// not wait for the main process to exit.
     has_signalled_ancestor: bool,
     first_seen: Fingerprint,
     misses: u8,
@@ -59,7 +59,7 @@ pub struct Signalled {
     pub had_children: bool,
     pub switches: u64,
     reaped_faults: u64,
-    /// For a shell, how sure its foreground command was.
+    /// For a shell, how sure it was which command was in the foreground.
     pub confidence: Confidence,
 }
 
@@ -136,7 +136,8 @@ impl History {
     ) {
         self.forget_missing(view);
 
-        // A pipe that was closed before the stop, such as a here-document, has no more lines coming.
+        // A pipe that was closed before the stop, such as a here-document, has no more lines
+        // coming.
         let is_before_stop = !self.has_scanned && view.targets.main.is_some();
         let pipe_deadline = if is_before_stop { now } else { now + PIPE_WAIT };
         for node in tree.nodes() {
@@ -271,7 +272,8 @@ impl History {
         if signalled.replace(new).is_some() {
             return;
         }
-        // What the process runs was left to finish only for its sake.
+        // The descendants were left to finish only for this process's sake, so they lose that
+        // exemption.
         let exemption = self.record(node).exemption;
         // The main process may forward the signal to a daemon too, which is not below it.
         let reachable = if node.is_main { tree.ids().collect() } else { tree.subtree(id) };
@@ -298,8 +300,8 @@ impl History {
     }
 }
 
-/// A number that changes when a database's client does anything. `None` while one is busy, and when
-/// there is none.
+/// A number that changes when a database's client does anything. `None` while a client is busy, and
+/// when there is no client.
 fn client_activity(tree: &ProcessTree<'_>, node: &Node<'_>) -> Option<u64> {
     if !node.kind.has(|program| program.shows_idle_clients) {
         return None;

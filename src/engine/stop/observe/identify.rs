@@ -11,7 +11,8 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ProcessKind {
     Shell {
-        /// The shell sleeps in `sigsuspend` in its `wait` builtin, but never for a foreground command.
+        /// The shell sleeps in `sigsuspend` in its `wait` builtin, but never for a foreground
+        /// command.
         waits_in_sigsuspend: bool,
     },
     Known(&'static Program),
@@ -76,7 +77,7 @@ impl ProcessKind {
     }
 }
 
-/// With no signal masks read, this goes by the name alone.
+/// Whether the process is a known program. With no signal masks read, this goes by the name alone.
 pub fn is_known_program(process: &Process) -> bool {
     ProcessKind::of(process).program().is_some()
 }
@@ -332,12 +333,13 @@ mod tests {
         };
         let term = SignalSet::EMPTY.with(Signal::TERM);
         assert_eq!(kind(term), ProcessKind::Other);
-        assert_eq!(kind(SignalSet(0xffff_fffd_7fc1_feff)), ProcessKind::Other);
+        let caught_by_go = SignalSet(0xffff_fffd_7fc1_feff);
+        assert_eq!(kind(caught_by_go), ProcessKind::Other);
         assert!(kind(term.with(Signal::WINCH)).program().is_some());
     }
 
     #[test]
-    fn so_are_shells_and_idlers() {
+    fn shells_and_idlers_are_known_however_they_were_started() {
         let sleep = |millis| ProcessKind::Sleep(Duration::from_millis(millis));
         let shell = |waits_in_sigsuspend| ProcessKind::Shell { waits_in_sigsuspend };
         for (arguments, kind) in [

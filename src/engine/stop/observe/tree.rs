@@ -26,7 +26,7 @@ pub struct Node<'a> {
     pub never_exits: bool,
     /// Whatever the process listens for, it has work of its own under way.
     is_job: bool,
-    /// The process is no known program, but its command line ends with its child's.
+    /// The process is no known program, but its command line ends with its child's command line.
     is_wrapping: bool,
 }
 
@@ -72,12 +72,14 @@ impl Node<'_> {
         (!self.listeners().is_empty() && !self.is_job) || self.is_known_server()
     }
 
-    /// The descriptors of `su` are never readable, so its listeners are a guess, and a wrong one.
+    /// The descriptors of `su` are never readable, so the listening sockets reported for it are a
+    /// wrong guess, and are left out.
     pub fn listeners(&self) -> &[Address] {
         if self.is_bypassed() { &[] } else { &self.details().listeners }
     }
 
-    /// Whether `signal` runs code of its own. A shell blocks signals only for a moment.
+    /// Whether the process runs code of its own on `signal`. A shell blocks signals only for a
+    /// moment.
     pub fn handles(&self, signal: Signal) -> bool {
         let is_blocked = !self.kind.is_shell() && self.details().blocked.contains(signal);
         self.details().catches(signal) || is_blocked
@@ -199,7 +201,8 @@ impl<'a> ProcessTree<'a> {
 
     /// `id` and all that is below it, parents first.
     pub fn subtree(&self, id: NodeId) -> Vec<NodeId> {
-        let (mut subtree, mut visited) = (vec![id], 0);
+        let mut subtree = vec![id];
+        let mut visited = 0;
         while let Some(&next) = subtree.get(visited) {
             subtree.extend(&self[next].children);
             visited += 1;

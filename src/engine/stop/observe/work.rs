@@ -41,7 +41,8 @@ impl WorkByProcess {
         for (id, node) in tree.nodes().iter().enumerate() {
             let identity = node.process.identity();
             let record = history.of(node.process);
-            // A process that is stopping closes its listeners, and would then look like a job.
+            // A process that is stopping closes its listening sockets, and would then look like a
+            // job.
             let is_stopping = record.signalled.is_some()
                 || record.exemption == Some(Exemption::AlreadyStopping)
                 || record.pipe_deadline.is_some();
@@ -118,7 +119,7 @@ impl WorkByProcess {
 /// What `node` is doing. `works` already has the answer for each of its children.
 fn work(tree: &ProcessTree<'_>, node: &Node<'_>, works: &[Work]) -> Work {
     let parent = tree.parent(node);
-    // A forking server's child has closed the listener, but runs the same program.
+    // A forking server's child has closed the listening socket, but runs the same program.
     let is_servers_fork = parent.is_some_and(|parent| {
         parent.is_server() && parent.details().cmdline == node.details().cmdline
     });
