@@ -49,7 +49,7 @@ pub struct Tag(pub u32);
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct User {
     pub name: String,
-    /// If a group is given, the process gets no other.
+    /// If a group is given, the process gets no other group.
     pub group: Option<String>,
 }
 
@@ -78,7 +78,7 @@ impl fmt::Display for ExitStatus {
     }
 }
 
-/// Why a start did not get as far as its program.
+/// Why a child failed before it could run its program.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SpawnError {
     pub kind: SpawnErrorKind,
@@ -111,12 +111,12 @@ pub struct Process {
     /// The letter that `ps` shows.
     pub state: char,
     pub threads: u32,
-    /// The page faults of its reaped children. The count grows whenever the process reaps one.
+    /// The page faults of reaped children. The count grows whenever the process reaps a child.
     pub reaped_faults: u64,
     pub is_zombie: bool,
-    /// lameduck started it or adopted it.
+    /// lameduck started or adopted the process.
     pub is_our_child: bool,
-    /// Read only for lameduck's own children.
+    /// A scan reads the tag only of lameduck's own children.
     pub tag: Option<Tag>,
     pub details: Details,
 }
@@ -131,12 +131,13 @@ impl Process {
     }
 }
 
-/// What the stop rule needs to know beyond `/proc/PID/stat`.
+/// What lameduck needs to know beyond `/proc/PID/stat` to decide when to signal a process.
+/// The rules that use these details are in `engine/stop/decide/rules.rs`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Details {
-    /// `None` if the kernel does not show it, as under gVisor.
+    /// The signals that have a handler. `None` if the kernel does not show them, as under gVisor.
     pub caught: Option<SignalSet>,
-    /// Includes the signals that it waits for in `sigwait`.
+    /// Includes the signals that the process waits for in `sigwait`.
     pub blocked: SignalSet,
     pub ignored: SignalSet,
     /// Each word ends in a NUL.
@@ -145,13 +146,14 @@ pub struct Details {
     /// Voluntary context switches. The count grows whenever the process wakes and sleeps again.
     pub switches: u64,
     pub wchan: Wchan,
-    /// `None` if its descriptors cannot be read.
+    /// `None` if the process's descriptors cannot be read.
     pub stdin: Option<Stdin>,
-    /// If its descriptors cannot be read, every listener that no other process is known to own.
+    /// The addresses on which the process listens. If its descriptors cannot be read, this holds
+    /// the address of every listening socket that no other process is known to own.
     pub listeners: Vec<Address>,
-    /// Listeners that an earlier scan found and that are gone. Their connections may still be open.
+    /// Listening sockets that have closed since an earlier scan. Their connections may be open.
     pub closed_listeners: Vec<Address>,
-    // These three are read only for a listener and what it runs.
+    // A scan reads the next three fields only for a listening process and its descendants.
     pub cpu_time: Duration,
     /// At least one thread is runnable.
     pub is_runnable: bool,
@@ -195,7 +197,8 @@ pub struct Stdin {
     pub file: Vec<u8>,
     /// The access mode and `O_APPEND`, which tell one opening of `/dev/null` from another.
     pub mode: i32,
-    /// `None` if the file is no pipe, or is lameduck's own standard input or a pipe from it.
+    /// The state of the pipe that the process reads. `None` if the file is not a pipe, is
+    /// lameduck's own standard input, or is a pipe that lameduck writes to.
     pub pipe: Option<Pipe>,
 }
 
@@ -226,7 +229,7 @@ pub struct Snapshot {
     /// The connections that these processes accepted, and all sockets on the scan's ports.
     /// `None` if the kernel does not list sockets.
     pub connections: Option<Vec<Socket>>,
-    /// The scan found no child of lameduck's, but `waitid` says that there is one.
+    /// The scan found no child of lameduck, but `waitid` says that there is one.
     pub has_unlisted_child: bool,
     /// How long the scan took.
     pub cost: Duration,

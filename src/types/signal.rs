@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// glibc's SIGRTMIN. musl's is 35, and a name must mean one number in every build.
+/// SIGRTMIN as glibc defines it. musl uses 35, but a name must mean one number in every build.
 const RTMIN: i32 = 34;
 const RTMAX: i32 = 64;
 

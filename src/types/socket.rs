@@ -21,7 +21,7 @@ impl Address {
         }
     }
 
-    /// Whether a listener on this address accepts connections whose local address is `local`.
+    /// Whether a socket listening on this address accepts connections to the address `local`.
     pub fn covers(&self, local: &Self) -> bool {
         match self {
             Self::Tcp { ip: 0, port } => local.port() == Some(*port),
@@ -34,7 +34,7 @@ impl Address {
 pub struct Socket {
     pub address: Address,
     pub state: SocketState,
-    /// 0 when no process has it open: while it is queued, or after the server's `close`.
+    /// 0 when no process has the socket open: before `accept`, or after the server's `close`.
     pub inode: u64,
     /// Bytes that the server has not read.
     pub unread: u32,

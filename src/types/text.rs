@@ -110,7 +110,8 @@ pub fn path_name(path: &Path) -> String {
     up_to(&path.to_string_lossy(), |letter| letter == '\n')
 }
 
-/// Cuts `word` after the first letter that `ends_name`, or after a URL's `://`, and marks the cut.
+/// Cuts `word` after the first letter that `ends_name` accepts, or after a URL's `://`, and marks
+/// the cut.
 fn up_to(word: &str, ends_name: impl Fn(char) -> bool) -> String {
     let mut name = word.split_inclusive(ends_name).next().unwrap_or_default();
     if let Some(scheme_end) = name.find("://") {

@@ -1,4 +1,6 @@
 //! Ready and live checks.
+//!
+//! `driver.rs` explains the pids and times, and `docs/stopping.md` defines the terms.
 
 use super::driver::*;
 use super::shapes::TERM;
@@ -26,12 +28,12 @@ fn is_signal(action: &Action) -> bool {
     matches!(action, Action::Send(_, TERM))
 }
 
-fn dials(driver: &mut Driver) -> Vec<CheckId> {
-    let dials = driver.within(0, |action| match *action {
+fn probes(driver: &mut Driver) -> Vec<CheckId> {
+    let probes = driver.within(0, |action| match *action {
         Action::Probe(check, _) => Some(check),
         _ => None,
     });
-    dials.into_iter().map(|(_, check)| check).collect()
+    probes.into_iter().map(|(_, check)| check).collect()
 }
 
 #[test]
@@ -62,6 +64,7 @@ fn a_hung_check_is_killed_and_the_next_try_waits_until_it_has_gone() {
     config.services[0].ready_check = Some(Check::Exec(Vec::new()));
     let mut driver = Driver::new(&config);
     assert_eq!(driver.sent_within(3000)[0], (2000, -20, Signal::KILL));
+    // The first try is pid 20. The second, pid 30, has not started.
     assert_eq!(driver.next_pid, 30);
     driver.exit(20, ExitStatus::Killed(Signal::KILL)).settle();
     assert_eq!(driver.next_pid, 40);
@@ -109,8 +112,8 @@ fn a_live_check_waits_for_the_ready_check_and_three_failures_restart_the_service
         service.drain = Some(TimeLimit::given(ms(3000)));
     });
     let mut driver = Driver::unstarted(&config, SURROUNDINGS);
-    assert_eq!(dials(&mut driver), [READY]);
-    assert_eq!(dials(driver.tell(Event::Probed(READY, Ok(())))), [LIVE]);
+    assert_eq!(probes(&mut driver), [READY]);
+    assert_eq!(probes(driver.tell(Event::Probed(READY, Ok(())))), [LIVE]);
     driver.connections = None;
     assert_eq!(fail_until(&mut driver, LIVE, is_signal), 2000);
     assert!(driver.actions.contains(&Action::CancelProbe(READY)));
@@ -138,7 +141,7 @@ fn a_hung_service_that_sigkill_does_not_end_is_replaced_all_the_same() {
     });
     let mut driver = Driver::new(&config);
     let asked_at = fail_until(&mut driver, LIVE, is_signal) as u64;
-    // The process has its 27 s twice: as the service, and then as its own leftover.
+    // The process gets 25 s, and 2 s after SIGKILL, twice: as the service, then as a leftover.
     let restarts = driver.starts_within(54_000);
     assert_eq!(restarts, [(asked_at + 54_000, Unit::Service(ServiceId(0)))]);
 }
@@ -160,10 +163,10 @@ fn one_services_end_ends_its_own_checks_alone() {
 fn only_so_many_tries_run_at_once() {
     let config = four_services(|service| service.ready_check = TCP);
     let mut driver = Driver::unstarted(&config, SURROUNDINGS);
-    assert_eq!(dials(&mut driver).len(), 3);
+    assert_eq!(probes(&mut driver).len(), 3);
     assert_eq!(driver.engine.next_wake(), None);
     assert_eq!(
-        dials(driver.tell(Event::Probed(READY, Ok(())))),
+        probes(driver.tell(Event::Probed(READY, Ok(())))),
         [CheckId { service: ServiceId(3), ..READY }]
     );
 }
@@ -175,11 +178,11 @@ fn no_check_begins_once_a_stop_has() {
         service.live_check = TCP;
     });
     let ready = Event::Notified(process(10, 1, 10), "READY=1".into());
-    assert_eq!(dials(Driver::new(&config).signal(TERM).tell(ready)), []);
+    assert_eq!(probes(Driver::new(&config).signal(TERM).tell(ready)), []);
 
     let config = with_service(|service| service.ready_check = TCP);
     let mut driver = Driver::unstarted(&config, SURROUNDINGS);
     driver.children_start = false;
     let started = Event::Started(Unit::Service(ServiceId(0)), Ok(()));
-    assert_eq!(dials(driver.wait(0).signal(TERM).tell(started)), []);
+    assert_eq!(probes(driver.wait(0).signal(TERM).tell(started)), []);
 }

@@ -1,4 +1,6 @@
 //! `--status`, `--restart` and `--signal`.
+//!
+//! `driver.rs` explains the pids and times, and `docs/stopping.md` defines the terms.
 
 use super::driver::*;
 use super::shapes::*;
@@ -9,7 +11,7 @@ use crate::control::status::{PastExit, ServiceStatus, Status};
 use crate::engine::*;
 use crate::types::{Coverage, Process};
 
-/// The reply for an order about the first service.
+/// The reply to an order about the first service.
 fn done(config: &Config, result: Result<Success, Failure>) -> Reply {
     let service = Subject::of(&config.services[0]);
     Reply::Outcomes(vec![ServiceOutcome { service, result, version: None }])
@@ -43,7 +45,7 @@ fn status(driver: &mut Driver) -> Status {
     }
 }
 
-fn words(driver: &mut Driver) -> Vec<&'static str> {
+fn states(driver: &mut Driver) -> Vec<&'static str> {
     status(driver).services.iter().map(|service| service.state.word()).collect()
 }
 
@@ -60,25 +62,25 @@ fn the_status_follows_a_service_through_its_life() {
         service.restart = Restart::Always;
     });
     let mut driver = Driver::new(&config);
-    assert_eq!(words(&mut driver), ["starting", "waiting"]);
-    assert_eq!(words(driver.tell(Event::Probed(READY, Ok(()))).wait(0)), ["ready", "ready"]);
+    assert_eq!(states(&mut driver), ["starting", "waiting"]);
+    assert_eq!(states(driver.tell(Event::Probed(READY, Ok(()))).wait(0)), ["ready", "ready"]);
     for _ in 0..3 {
         driver.wait(1000).tell(Event::Probed(READY, Err(CheckError::Failed("no".into()))));
     }
-    assert_eq!(words(&mut driver), ["unready", "ready"]);
-    assert_eq!(words(driver.exit(10, KILLED)), ["restarting", "ready"]);
+    assert_eq!(states(&mut driver), ["unready", "ready"]);
+    assert_eq!(states(driver.exit(10, KILLED)), ["restarting", "ready"]);
     let overview = status(driver.wait(150));
     let ServiceStatus { state, uptime, restarts, last_exit, .. } = overview.services[0];
     assert_eq!(
         (state.word(), uptime, restarts, last_exit),
         ("starting", Some(ms(50)), 1, Some(PastExit { status: KILLED, ago: ms(150) }))
     );
-    assert_eq!(words(driver.exit(30, KILLED).signal(TERM).wait(0)), ["ended", "stopping"]);
+    assert_eq!(states(driver.exit(30, KILLED).signal(TERM).wait(0)), ["ended", "stopping"]);
 
     let config = with_service(make_step);
     let mut driver = Driver::new(&config);
-    assert_eq!(words(&mut driver), ["running", "waiting"]);
-    assert_eq!(words(driver.exit(10, DONE)), ["done", "ready"]);
+    assert_eq!(states(&mut driver), ["running", "waiting"]);
+    assert_eq!(states(driver.exit(10, DONE)), ["done", "ready"]);
     driver.coverage = Coverage::NoProc;
     assert!(!status(&mut driver).has_proc);
 }
@@ -88,7 +90,7 @@ fn a_service_whose_start_must_wait_has_not_restarted() {
     let config = four_services(|_| {});
     let mut driver = Driver::unstarted(&config, SURROUNDINGS);
     driver.children_start = false;
-    assert_eq!(words(&mut driver)[3], "waiting");
+    assert_eq!(states(&mut driver)[3], "waiting");
 }
 
 #[test]
@@ -152,7 +154,7 @@ fn a_restart_is_answered_once_the_new_instance_is_ready() {
     driver.processes[0] = server(10, 1);
     driver.connections = Some(vec![busy()]);
     assert_eq!(restart(&mut driver, "service"), None);
-    assert_eq!(words(&mut driver), ["stopping", "ready"]);
+    assert_eq!(states(&mut driver), ["stopping", "ready"]);
     assert_eq!(driver.sent_within(1000), [(500, 10, TERM)]);
     assert_eq!(answers(driver.exit(10, ExitStatus::Exited(3)), 100), []);
     driver.tell(Event::Probed(READY, Ok(())));
@@ -234,7 +236,7 @@ fn a_signal_reaches_a_service_that_is_being_restarted() {
 fn a_restart_that_overruns_in_a_stop_times_that_out_even_before_its_turn() {
     let config =
         with_service(|service| service.shutdown_timeout = ShutdownTimeout::After(ms(1000)));
-    // The service takes SIGKILL, or the last call, and has gone before its turn or only in it.
+    // The service ends by SIGKILL or after the last call, and before or after the command does.
     for (ended_at, status) in [(1000, KILLED), (950, DONE)] {
         for order in [[10, 20], [20, 10]] {
             let mut driver = Driver::new(&config);

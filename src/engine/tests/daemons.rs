@@ -1,4 +1,6 @@
 //! `--wait-all`: a command that lives on in its descendants.
+//!
+//! `driver.rs` explains the pids and times, and `docs/stopping.md` defines the terms.
 
 use super::driver::*;
 use super::shapes::*;
@@ -61,9 +63,9 @@ fn a_services_orphan_is_not_the_commands_daemon() {
 fn signals_reach_each_daemons_group_once() {
     let mut config = waiting(lone());
     assert_eq!(launched(&config, DONE).signal(ALRM).sent(), [(-11, ALRM)]);
-    let mut blind = launched(&config, DONE);
-    blind.coverage = Coverage::NoProc;
-    assert_eq!(blind.signal(ALRM).sent(), [(-10, ALRM)]);
+    let mut no_proc = launched(&config, DONE);
+    no_proc.coverage = Coverage::NoProc;
+    assert_eq!(no_proc.signal(ALRM).sent(), [(-10, ALRM)]);
     config.options.strategy = Strategy::SingleChild;
     assert_eq!(launched(&config, DONE).signal(ALRM).sent(), [(11, ALRM), (12, ALRM)]);
 }

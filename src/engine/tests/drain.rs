@@ -1,4 +1,6 @@
 //! Waiting for the traffic to go.
+//!
+//! `driver.rs` explains the pids and times, and `docs/stopping.md` defines the terms.
 
 use super::driver::*;
 use super::shapes::*;
@@ -17,7 +19,7 @@ fn with_port() -> Config {
 }
 
 #[test]
-fn the_signal_goes_out_on_the_first_table_with_no_request_in_flight() {
+fn the_signal_goes_out_on_the_first_scan_with_no_request_in_flight() {
     let config = drained();
     let elsewhere = Socket { address: Address::Tcp { ip: 1, port: 81 }, ..numbered(3, busy()) };
     let mut driver = serving(&config, [numbered(1, busy()), numbered(2, idle()), elsewhere]);
@@ -36,7 +38,7 @@ fn a_drain_that_runs_out_says_what_is_left_and_nothing_is_held_after_it() {
     let mut driver = stopping(&config, [listening(job(10, 1))]);
     driver.connections = Some(vec![busy()]);
     assert_eq!(
-        driver.times_told(10_000, LogEvent::DrainRanOut { open: 0, in_flight: 1 }),
+        driver.times_logged(10_000, LogEvent::DrainRanOut { open: 0, in_flight: 1 }),
         [10_000]
     );
     assert_eq!(driver.sent_within(10_000), []);
@@ -48,6 +50,7 @@ fn a_drain_that_runs_out_says_what_is_left_and_nothing_is_held_after_it() {
 #[test]
 fn a_drained_port_waits_for_every_client_that_may_expect_something() {
     let config = with_port();
+    // An inode of 0 means that the server no longer has the socket open.
     for (state, inode, asked_at) in [
         (SocketState::Established, 9, 10_000),
         (SocketState::FinSent, 0, 10_000),
@@ -70,7 +73,7 @@ fn what_cannot_be_seen_is_not_taken_for_quiet() {
     let config = drained();
     let mut driver = serving(&config, []);
     driver.connections = None;
-    assert_eq!(driver.times_told(10_000, LogEvent::DrainRanOutUncounted), [10_000]);
+    assert_eq!(driver.times_logged(10_000, LogEvent::DrainRanOutUncounted), [10_000]);
 
     let mut driver = serving(&config, []);
     driver.coverage = Coverage::Partial;
@@ -99,9 +102,9 @@ fn a_drain_with_nothing_to_watch_says_so_once() {
     let mut unknown = serving(&with_port, []);
     unknown.connections = None;
     assert_eq!(warnings(&mut unknown), []);
-    let mut blind = stopping(&drained, []);
-    blind.coverage = Coverage::NoProc;
-    assert_eq!(warnings(&mut blind), []);
+    let mut no_proc = stopping(&drained, []);
+    no_proc.coverage = Coverage::NoProc;
+    assert_eq!(warnings(&mut no_proc), []);
     let both = drained.clone().with(|options| options.drain_ports = vec![81]);
     assert_eq!(warnings(&mut serving(&both, [busy()])), [(0, None)]);
 }
@@ -167,7 +170,7 @@ fn next_scan_at(driver: &mut Driver) -> u64 {
 #[test]
 fn a_costly_scan_is_followed_by_a_rest_that_only_one_slow_request_cuts_short() {
     let config = drained();
-    // Each request ends this long after the scan that found it. The rest is 320 ms.
+    // Each request ends `length` ms after the scan that found it. A 12 ms scan earns a 320 ms rest.
     let gaps = |lengths: &[u64]| {
         let mut driver = serving(&config, [numbered(0, busy())]);
         driver.scan_cost = ms(12);

@@ -2,6 +2,20 @@
 //!
 //! What the driver collects comes back as rows, such as `(millisecond, pid, signal)`, so that a
 //! test can compare it with a table of literals.
+//!
+//! The numbers in these tests follow one scheme:
+//!
+//! - Pid 1 is lameduck. Its children get pids 10, 20, 30 in the order in which they start, and each
+//!   leads a group with the same id. So a lone command is 10. After a service, the command is 20.
+//! - Tests add descendants by hand, as 11, 12 or 21. `process` takes a pid, a parent and a group.
+//!   The functions in `shapes.rs` take a pid and a parent, and put the process in group 10.
+//! - As a signal's target, -10 is the process group 10, and 0 is every process.
+//! - Times are milliseconds. By default SIGKILL comes 25 s after the stop signal, the last call
+//!   comes 2 s before SIGKILL, and lameduck gives up 2 s after SIGKILL.
+//! - The exit codes 130, 137 and 143 stand for SIGINT, SIGKILL and SIGTERM.
+//!
+//! An event only changes the engine's state. Scans, starts and signals happen in `settle`, and in
+//! the methods that call it, such as `sent`, `notes` and `wait`. So `wait(0)` runs what is due.
 
 use crate::config;
 pub use crate::config::TimeLimit;
@@ -17,15 +31,18 @@ use std::time::Duration;
 
 pub const COMMAND: Pid = Pid(10);
 pub const DONE: ExitStatus = ExitStatus::Exited(0);
+/// The process died of the stop signal.
 pub const DIED: ExitStatus = ExitStatus::Killed(Signal::TERM);
 pub const KILLED: ExitStatus = ExitStatus::Killed(Signal::KILL);
 pub const TCP: Option<Check> = Some(Check::Tcp(crate::config::Endpoint::Addresses(Vec::new())));
 pub const READY: CheckId = CheckId { service: ServiceId(0), kind: CheckKind::Ready };
+/// A `--status` request. It makes the engine scan every unit.
 pub const STATUS: Event = Event::Status {
     client: RequestId(1),
     names: Vec::new(),
     processes: crate::control::protocol::Processes::Yes,
 };
+/// The times of an action that does not happen.
 pub const NEVER: [u64; 0] = [];
 pub const SURROUNDINGS: Host = Host {
     is_pid_1: false,
@@ -60,6 +77,7 @@ pub fn make_step(spec: &mut config::ServiceSpec) {
     spec.is_server = false;
 }
 
+/// A command, and no services.
 pub fn lone() -> Config {
     config_of(vec![config::ServiceSpec::command(vec!["command".into()])])
 }
@@ -232,7 +250,7 @@ impl Driver {
         self.tell(Event::Rechecked(id, socket));
     }
 
-    /// Carries out all that is due, and returns it.
+    /// Carries out the actions that are due, and returns them.
     pub fn settle(&mut self) -> &[Action] {
         self.actions.clear();
         while let Some(action) = self.engine.next_action(self.now) {
@@ -250,7 +268,7 @@ impl Driver {
         &self.actions
     }
 
-    /// The signals that go out now, but for the SIGCONT after each.
+    /// The signals that go out now, with their targets. SIGCONT is left out.
     pub fn sent(&mut self) -> Vec<(i32, Signal)> {
         self.sent_within(0).into_iter().map(|(_, pid, signal)| (pid, signal)).collect()
     }
@@ -285,7 +303,7 @@ impl Driver {
         actions.into_iter().filter(|(_, action)| is_wanted(action)).map(|(at, _)| at).collect()
     }
 
-    pub fn times_told(&mut self, millis: u64, note: LogEvent) -> Vec<u64> {
+    pub fn times_logged(&mut self, millis: u64, note: LogEvent) -> Vec<u64> {
         self.times(millis, |action| matches!(action, Action::Log(logged) if *logged == note))
     }
 
@@ -351,12 +369,13 @@ impl Driver {
         self.engine.readiness()
     }
 
+    /// The log events of the actions that are due.
     pub fn notes(&mut self) -> Vec<LogEvent> {
-        let told = self.settle().iter().filter_map(|action| match action {
+        let logged = self.settle().iter().filter_map(|action| match action {
             Action::Log(note) => Some(note.clone()),
             _ => None,
         });
-        told.collect()
+        logged.collect()
     }
 
     /// The outcome and the code, if the run ends now.

@@ -1,4 +1,6 @@
 //! Counting the requests that a stop leaves unanswered.
+//!
+//! `driver.rs` explains the pids and times, and `docs/stopping.md` defines the terms.
 
 use super::driver::*;
 use super::shapes::*;
@@ -9,6 +11,7 @@ fn closed(socket: &Socket) -> Event {
     Event::SocketClosed(socket.tcp_info.unwrap())
 }
 
+/// Ends the command, and returns the number of dropped requests.
 fn count(driver: &mut Driver) -> usize {
     driver.connections = Some(Vec::new());
     driver.exit(10, DONE).result_within(50).dropped.count
@@ -19,9 +22,9 @@ fn only_what_is_surely_a_request_can_be_cut() {
     let config = lone();
     let cut =
         |socket: Socket| count(serving(&config, [socket.clone()]).wait(0).tell(closed(&socket)));
-    // In one tick of the clock, so that only the numbers of segments can tell.
+    // Both sides spoke in one clock tick, so only the segment counts can show who spoke last.
     let tie = |requests, replies| {
-        talking(connection(5, 5), |info| {
+        with_tcp(connection(5, 5), |info| {
             info.segments_received = requests;
             info.segments_sent = replies;
         })
@@ -44,14 +47,15 @@ fn a_request_is_cut_if_its_connection_ends_with_nothing_more_sent() {
     let dropped = Socket { state: SocketState::FinSent, ..third };
     driver.connections = Some(vec![numbered(4, idle()), first.clone(), second.clone(), dropped]);
     assert_eq!(driver.times(100, |action| *action == Action::WatchClosedSockets), NEVER);
-    let answered = talking(first, |info| info.segments_sent += 1);
+    let answered = with_tcp(first, |info| info.segments_sent += 1);
     driver.tell(closed(&answered)).tell(closed(&second)).tell(closed(&fourth));
     assert_eq!(count(&mut driver), 2);
 }
 
 #[test]
-fn the_exit_waits_a_moment_for_the_last_word_on_a_request() {
+fn the_exit_waits_a_moment_for_the_kernel_to_report_a_closed_socket() {
     let config = lone();
+    // `expected` is the time of the exit and the number of dropped requests.
     for (last_state, expected) in
         [(SocketState::Established, (50, 0)), (SocketState::FinSent, (0, 1))]
     {
@@ -63,7 +67,7 @@ fn the_exit_waits_a_moment_for_the_last_word_on_a_request() {
 }
 
 #[test]
-fn with_no_table_no_connection_is_known_to_be_the_servers() {
+fn without_proc_no_connection_is_known_to_belong_to_the_server() {
     let config = lone();
     let mut driver = serving(&config, [busy()]);
     driver.coverage = Coverage::NoProc;

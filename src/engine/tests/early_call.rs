@@ -1,4 +1,6 @@
 //! The waits that end before Docker's SIGKILL, and the deadline that services share.
+//!
+//! `driver.rs` explains the pids and times, and `docs/stopping.md` defines the terms.
 
 use super::driver::*;
 use super::shapes::*;
@@ -25,10 +27,11 @@ fn the_follow_up_waits_a_second_at_most_for_an_instant_with_no_request() {
         driver.connections = Some(vec![connection]);
         let (at, _, signal) = driver.sent_within(20_000)[1];
         let ending = driver.exit(10, DONE).result_within(100);
+        // The time is in tenths of a second.
         (at / 100, signal, ending.outcome, ending.dropped.count)
     };
     assert_eq!(after("nginx", busy()), (90, TERM, Outcome::Incomplete, 1));
-    // nginx has closed its idle connections by then, so one that is left is a stream.
+    // nginx has closed its idle connections by the early call, so any that is left is a stream.
     assert_eq!(after("nginx", connection(9000, 5000)), (80, TERM, Outcome::Incomplete, 1));
     assert_eq!(after("haproxy", connection(9000, 5000)), (80, TERM, Outcome::Clean, 0));
 }

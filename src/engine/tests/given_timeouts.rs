@@ -1,4 +1,6 @@
 //! A timeout that the user wrote runs from the signal, and postpones a known program's follow-up.
+//!
+//! `driver.rs` explains the pids and times, and `docs/stopping.md` defines the terms.
 
 use super::driver::*;
 use super::shapes::*;
@@ -97,6 +99,7 @@ fn a_hold_ends_where_the_grace_would_have_no_room_for_all_of_it() {
 fn the_follow_up_waits_for_the_last_call() {
     let follow_up = |timeout, line| {
         let sent = sent_when_busy(&service(timeout), listening(known(10, 1, line)));
+        // The time is in tenths of a second.
         sent.get(1).map(|&(at, _, signal)| (at / 100, signal))
     };
     let minute = ShutdownTimeout::After(ms(60_000));

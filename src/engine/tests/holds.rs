@@ -1,4 +1,6 @@
 //! How long a server that catches the signal is held.
+//!
+//! `driver.rs` explains the pids and times, and `docs/stopping.md` defines the terms.
 
 use super::driver::*;
 use super::shapes::*;

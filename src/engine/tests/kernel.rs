@@ -23,6 +23,7 @@ pub struct Modelled {
     /// The tag or the group shows who owns this process, whatever becomes of its parent.
     pub traceable: bool,
     pub in_roots_group: bool,
+    /// lameduck started this process itself.
     pub is_root: bool,
     /// The index of the process that forked it.
     pub forked_by: Option<usize>,
@@ -33,6 +34,7 @@ pub struct Modelled {
     pub status: Option<ExitStatus>,
     pub ended: Option<usize>,
     pub reaped: bool,
+    /// The signals that reached the process.
     pub heard: Vec<Delivery>,
 }
 
@@ -175,8 +177,9 @@ impl<'s> Kernel<'s> {
         if let Target::Process(pid) | Target::Leader(pid) = target {
             let holder =
                 self.processes.iter().rfind(|modelled| modelled.process.pid == pid).unwrap();
-            let was_told = holder.reaped && holder.process.parent == Pid::INIT && holder.is_root;
-            assert!(!was_told, "signalled pid {pid}, which is free for reuse");
+            let is_known_to_be_free =
+                holder.reaped && holder.process.parent == Pid::INIT && holder.is_root;
+            assert!(!is_known_to_be_free, "signalled pid {pid}, which is free for reuse");
         }
         for who in 0..self.processes.len() {
             let Modelled { process, program, status, heard, exits_at, .. } =

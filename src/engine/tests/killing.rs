@@ -1,4 +1,6 @@
 //! The last call, SIGKILL, and the wait after it.
+//!
+//! `driver.rs` explains the pids and times, and `docs/stopping.md` defines the terms.
 
 use super::driver::*;
 use super::shapes::*;
@@ -84,8 +86,10 @@ fn the_chase_goes_on_past_the_grace_but_only_for_a_few_scans() {
     let mut config = lone().with(|options| options.grace = Some(ms(100)));
     config.services[0].shutdown_timeout = ShutdownTimeout::After(Duration::ZERO);
     let mut driver = stopping(&config, [job(10, 1)]);
+    // Every scan finds one more process.
     let mut forks = 0;
     while let Some(action) = driver.engine.next_action(Time::ZERO) {
+        // This only ends the test if the engine never stops scanning.
         if forks >= 100 {
             break;
         }
@@ -119,7 +123,7 @@ fn a_failure_before_the_last_call_outranks_137_and_a_later_one_does_not() {
 }
 
 #[test]
-fn with_no_table_all_that_is_left_is_asked_once_by_the_last_service() {
+fn without_proc_all_that_is_left_is_asked_once_by_the_last_service() {
     let mut config = with_service(|_| {});
     config.options.strategy = Strategy::WholeGroup;
     let mut driver = Driver::new(&config);
@@ -155,7 +159,7 @@ fn a_phase_that_had_no_time_kept_for_it_does_not_outlast_the_grace() {
     config.options.pre_stop = Some(Vec::new());
     make_step(&mut config.services[0]);
     let mut driver = Driver::new(&config);
-    // The hook is stuck in the kernel, and so is there for each phase to find.
+    // The hook is stuck in the kernel, so each phase finds it still running.
     driver.exit(10, DONE).wait(0).signal(TERM).wait(6000).exit(20, DONE);
     assert_eq!(driver.exit_within(60_000).map(|exit| exit.at), Some(29_700));
 }

@@ -1,4 +1,6 @@
 //! PgBouncer, whose SIGTERM changed its meaning in version 1.23.
+//!
+//! `driver.rs` explains the pids and times, and `docs/stopping.md` defines the terms.
 
 use super::driver::*;
 use super::shapes::*;
@@ -7,10 +9,12 @@ use crate::types::{Process, Socket};
 
 const INT: Signal = Signal::INT;
 
+/// PgBouncer before 1.23.
 fn old() -> Process {
     listening(catching(TERM, catching(INT, named(10, 1, "pgbouncer"))))
 }
 
+/// PgBouncer from 1.23 on, which also catches SIGQUIT.
 fn new() -> Process {
     catching(Signal::QUIT, old())
 }
@@ -30,6 +34,7 @@ fn int_follows_at_the_early_call_since_a_silent_client_may_be_in_a_transaction()
         driver.connections = Some(vec![client]);
         let (at, _, signal) = driver.sent_within(20_000)[1];
         let ending = driver.exit(10, DONE).result_within(100);
+        // The time is in tenths of a second.
         (at / 100, signal, ending.outcome)
     };
     assert_eq!(after(connection(9001, 9000)), (80, INT, Outcome::Clean));

@@ -1,4 +1,6 @@
 //! What holds for every order of signals, exits and times.
+//!
+//! `docs/stopping.md` defines the terms.
 
 use super::kernel::{Delivery, Modelled};
 use super::scenario::{Happening, scenario};
@@ -139,7 +141,7 @@ fn ends_inside_the_budget(world: &World<'_>) {
     let pauses = LAST_SCAN_LEAD * (config.services.len() as u32 - 1);
     let limits =
         Budget::new(&config.options, &config.services).total().unwrap() - budget::MARGIN + pauses;
-    // What cannot be killed or seen may end by itself during a wait, which then leaves no note.
+    // An unkillable or unseen process may end during the wait after SIGKILL. That is not logged.
     let waits = if world.scenario.blind || has_unkillable(world) {
         let phases = config.services.chunk_by(|one, next| one.phase == next.phase);
         phases.count() + 1
@@ -200,7 +202,7 @@ fn signals_child_in_its_turn(world: &World<'_>, index: usize) {
         assert!(may_ignore, "pid {pid} came before its parent");
         return;
     };
-    // A wrapper would pass INT on to its shell alone, where it would end.
+    // A wrapper would pass INT on only to its shell, and the signal would go no further.
     if signal == Signal::INT && is_named(parent, &["yarn"]) && is_named(child, &["sh", "bash"]) {
         return;
     }
@@ -229,6 +231,7 @@ fn never_exits_0_after_a_failure(world: &World<'_>, ending: &RunResult) {
         let Unit::Service(id) = modelled.unit else {
             continue;
         };
+        // These are the codes with which a scenario makes a process fail.
         let Some(ExitStatus::Exited(code @ (3 | 5))) = modelled.status else {
             continue;
         };
@@ -269,7 +272,7 @@ fn asks_nobody_twice_before_the_last_call(world: &World<'_>) {
     }
 }
 
-/// Whoever would have heard a stop signal has had one before SIGKILL, if there was time for it.
+/// A process that ignores no stop signal gets one before SIGKILL, if there is time.
 fn reaches_everyone_by_the_last_call(world: &World<'_>) {
     let config = &world.scenario.config;
     let has_time = |spec: &ServiceSpec| match spec.shutdown_timeout {
@@ -308,6 +311,7 @@ fn gives_one_outcome_that_matches_its_code(world: &World<'_>, ending: &RunResult
     assert_eq!(exits.count(), 1);
 
     let requested_at = world.requests.first().map(|request| request.at);
+    // A repeat within 100 ms is a duplicate, and forces nothing.
     let is_repeated = world
         .requests
         .iter()
@@ -333,7 +337,7 @@ fn gives_one_outcome_that_matches_its_code(world: &World<'_>, ending: &RunResult
 
 /// Whether a service needed the last call or SIGKILL in the stop, before the post-stop hook.
 fn overran_in_the_stop(world: &World<'_>) -> bool {
-    // A known program's follow-up is its own stop, even at the last call.
+    // A known program's follow-up signal is no overrun, even at the last call.
     let is_known = |named: &ProcessInfo| {
         let mut all = world.kernel.processes.iter().map(|modelled| &modelled.process);
         all.any(|process| process.pid == named.pid && is_known_program(process))
@@ -452,13 +456,13 @@ fn holds_up_lower_phases(
 fn may_be_stopped_out_of_turn(world: &World<'_>, id: ServiceId, modelled: &Modelled) -> bool {
     let spec = spec_of(world, id);
     let orders = [LogEvent::Restarting(id), LogEvent::Stopping(id), LogEvent::Starting(id)];
-    let has_order = notes(world).any(|note| orders.contains(note)) || is_told_to_stop(world, id);
+    let has_order = notes(world).any(|note| orders.contains(note)) || has_stop_order(world, id);
     let may_be_leftover = !modelled.is_root && spec.restart != Restart::Never;
     spec.live_check.is_some() || has_order || may_be_leftover
 }
 
-/// The log does not show the order for a service that has only leftovers.
-fn is_told_to_stop(world: &World<'_>, id: ServiceId) -> bool {
+/// Reads the scenario, because the log shows no stop order for a service that has only leftovers.
+fn has_stop_order(world: &World<'_>, id: ServiceId) -> bool {
     let count = world.scenario.config.services.len();
     world.scenario.happenings.iter().any(|timed| match timed.happening {
         Happening::Stop(who) => id == ServiceId((who % count) as u32),

@@ -1,4 +1,6 @@
-//! What dying of the stop signal comes to.
+//! The outcome and the exit code of a run in which processes die of the stop signal.
+//!
+//! `driver.rs` explains the pids and times, and `docs/stopping.md` defines the terms.
 
 use super::driver::*;
 use super::shapes::*;
@@ -97,7 +99,7 @@ fn a_script_that_may_have_more_lines_is_cut_off_even_if_its_command_exits_0() {
 }
 
 #[test]
-fn a_listener_that_computes_or_awaits_a_reply_is_a_job_unless_it_has_a_request() {
+fn a_listening_process_that_computes_or_awaits_a_reply_is_a_job_unless_it_has_a_request() {
     let after = |change: fn(&mut Details), connections: Vec<Socket>| {
         let mut driver = stopping(&lone(), [listening(job(10, 1))]);
         change(&mut driver.processes[0].details);
@@ -142,6 +144,7 @@ fn a_wrapper_takes_no_code_from_a_pipelines_reader_or_a_daemon() {
     driver.processes[0] = reading("pipe", Some(Pipe::Closed), job(12, 1));
     assert_eq!(driver.wait(2000).exit(12, DIED).exit_code(), 0);
 
+    // Session 0 is the one that lameduck is in. In session 9, pid 9 has detached as a daemon.
     for (session, expected) in [(0, 4), (9, 143)] {
         let daemon = Process { sid: Sid(session), ..job(9, 1) };
         let ends = [(10, DIED), (11, DONE), (9, ExitStatus::Exited(4))];

@@ -1,4 +1,7 @@
-//! Who is asked, and when, row by row.
+//! The stop rule in `engine/stop/decide/rules.rs`, row by row. To ask a process is to send it its
+//! stop signal, and the root is the main process of a service.
+//!
+//! `driver.rs` explains the pids and times, and `docs/stopping.md` defines the terms.
 
 use super::driver::*;
 use super::shapes::*;
@@ -9,7 +12,7 @@ use std::time::Duration;
 
 const INT: Signal = Signal::INT;
 
-/// Who has been asked, and when, shortly before the last call, if nobody ends.
+/// The time and pid of each signal in the first 20 s of a stop in which no process ends.
 fn asked(processes: impl Into<Vec<Process>>) -> Vec<(u64, i32)> {
     let sent = stopping(&lone(), processes).sent_within(20_000);
     sent.into_iter().map(|(at, pid, _)| (at, pid)).collect()
@@ -181,6 +184,7 @@ fn a_handlers_orphans_have_a_moment_to_show_that_they_were_told() {
     driver.settle();
     driver.processes.push(server(16, 10));
     for process in &mut driver.processes {
+        // A context switch shows that the process has woken.
         process.details.switches += 1;
     }
     assert_eq!(driver.exit(10, DONE).sent(), [(15, TERM)]);
@@ -240,9 +244,9 @@ fn a_signal_that_would_cut_a_request_is_held_until_that_ends_or_time_is_up() {
     let mut config = lone();
     let held = |config: &Config, root: Process, ends_at: u64| {
         let mut driver = stopping(config, [root]);
-        driver.connections = Some(vec![connection(1, 9), connection(9, 1)]);
+        driver.connections = Some(vec![busy(), idle()]);
         let mut sent = driver.sent_within(ends_at);
-        driver.connections = Some(vec![connection(9, 1)]);
+        driver.connections = Some(vec![idle()]);
         sent.extend(driver.sent_within(30));
         let (at, _, _) = sent[0];
         at
@@ -263,7 +267,7 @@ fn a_signal_that_would_cut_a_request_is_held_until_that_ends_or_time_is_up() {
 }
 
 #[test]
-fn with_no_table_the_root_is_asked_alone_and_its_group_after_it() {
+fn without_proc_the_root_is_asked_alone_and_its_group_after_it() {
     let config = lone();
     let mut driver = stopping(&config, [job(10, 1)]);
     driver.coverage = Coverage::NoProc;
@@ -293,7 +297,7 @@ fn a_process_that_one_scan_misses_is_not_taken_for_the_traps() {
 fn each_reason_is_given_once_and_the_first_signal_is_announced() {
     let config = lone();
     let mut driver = stopping(&config, [trap(10, 1), background(job(11, 10)), server(12, 10)]);
-    let told = driver.within(1000, |action| match action {
+    let logged = driver.within(1000, |action| match action {
         Action::Log(LogEvent::Signalling(ServiceId(0), TERM, _)) => Some(None),
         Action::Log(LogEvent::Decided(whom, decision, _)) => {
             Some(Some((whom.pid.0, decision.rule)))
@@ -301,7 +305,7 @@ fn each_reason_is_given_once_and_the_first_signal_is_announced() {
         _ => None,
     });
     assert_eq!(
-        told,
+        logged,
         [
             (0, Some((10, "main"))),
             (0, None),
@@ -312,9 +316,9 @@ fn each_reason_is_given_once_and_the_first_signal_is_announced() {
 }
 
 #[test]
-fn a_follower_that_feeds_a_seeker_ends_by_itself() {
-    for seeker in ["head -n1", "grep -q up"] {
-        let processes = [trap(10, 1), named(11, 10, "tail -f log"), piped(named(12, 10, seeker))];
+fn a_tail_piped_into_head_or_grep_q_ends_by_itself() {
+    for reader in ["head -n1", "grep -q up"] {
+        let processes = [trap(10, 1), named(11, 10, "tail -f log"), piped(named(12, 10, reader))];
         assert_eq!(asked(processes), [(0, 10)]);
     }
 }

@@ -1,4 +1,6 @@
 //! When the process table is read, and how much of it.
+//!
+//! `driver.rs` explains the pids and times, and `docs/stopping.md` defines the terms.
 
 use super::driver::*;
 use super::shapes::*;
@@ -78,7 +80,7 @@ fn a_scan_yields_to_a_deadline_but_one_that_follows_sigkill_is_whole_and_shallow
 }
 
 #[test]
-fn no_scan_comes_between_the_naming_and_sigkill() {
+fn no_scan_comes_between_the_last_scan_and_sigkill() {
     let config = lone();
     let mut driver = stopping(&config, [server(10, 1), job(11, 10)]);
     driver.wait(24_999).exit(10, DONE);

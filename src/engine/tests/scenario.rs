@@ -56,7 +56,7 @@ pub struct TimedHappening {
 #[derive(Clone, Debug)]
 pub struct Scenario {
     pub config: Config,
-    /// A process tree for each service, root first. An empty one cannot be started.
+    /// A process tree for each service, root first. A service with an empty tree fails to start.
     pub trees: Vec<Vec<Program>>,
     /// The tree of each hook and each `exec:` check.
     pub hook: Vec<Program>,
@@ -234,6 +234,8 @@ prop_compose! {
         for (id, service) in services.iter_mut().enumerate() {
             service.name = id.to_string();
         }
+        // `with_command`: 0 is no command, 1 has a default timeout, and 2 and 3 have a written one.
+        // `mode`: 0 and 1 are `--wait-all`, 2 is a batch, 3 is a server. Even modes are in Docker.
         if with_command > 0 || services.is_empty() {
             let shutdown_timeout = match spare_grace {
                 Some(_) if with_command == 1 => ShutdownTimeout::Shared,
@@ -270,7 +272,7 @@ prop_compose! {
             ..Options::default()
         };
         if let Some(spare) = spare_grace {
-            // A budget is smaller under a grace, so one is set before the budget is worked out.
+            // A budget is smaller under a grace, so a dummy grace is set to work the budget out.
             options.grace = Some(Duration::ZERO);
             options.grace = Some(Budget::new(&options, &services).total().unwrap() + spare);
         }

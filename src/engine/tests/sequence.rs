@@ -1,4 +1,6 @@
 //! The steps of a stop, and the requests that begin and force it.
+//!
+//! `driver.rs` explains the pids and times, and `docs/stopping.md` defines the terms.
 
 use super::driver::*;
 use super::shapes::*;
@@ -121,7 +123,7 @@ fn a_second_request_kills_everything_and_runs_no_more_steps() {
         assert!(sent.contains(&(whom, KILL)), "{sent:?}");
     }
     driver.exit(10, KILLED).exit(30, KILLED);
-    assert_eq!(driver.signal(TERM).times_told(100, LogEvent::Forced(TERM)), NEVER);
+    assert_eq!(driver.signal(TERM).times_logged(100, LogEvent::Forced(TERM)), NEVER);
     assert_eq!(driver.exit(20, KILLED).ending(), Some((Outcome::Forced, 2)));
     assert_eq!(driver.next_pid, 40);
     let late = Event::Started(POST_STOP, Err("no such program".into()));
@@ -165,7 +167,7 @@ fn the_grace_is_counted_from_the_request_and_keeps_no_time_for_a_finished_step()
         }
         driver.exit(10, DONE).wait(1000).signal(TERM);
         let began = LogEvent::StageBegan(Stage::Stop(Phase::Command), Some(ms(limit)));
-        assert_eq!(driver.times_told(2000, began), [3000]);
+        assert_eq!(driver.times_logged(2000, began), [3000]);
     }
 }
 

@@ -1,4 +1,6 @@
 //! Starting, restarting, and what a service's end means for the others.
+//!
+//! `driver.rs` explains the pids and times, and `docs/stopping.md` defines the terms.
 
 use super::driver::*;
 use super::shapes::TERM;
@@ -119,7 +121,7 @@ fn a_crash_loop_buys_no_time_to_start() {
         });
         let mut driver = Driver::new(&config);
         driver.wait(1000).exit(10, CRASHED);
-        assert_eq!(driver.times_told(2500, LogEvent::MissedStart(ServiceId(0))), [3000]);
+        assert_eq!(driver.times_logged(2500, LogEvent::MissedStart(ServiceId(0))), [3000]);
         assert_eq!(driver.exit(20, status).ending(), Some((Outcome::Failed, code)));
     }
 }

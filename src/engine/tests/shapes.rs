@@ -1,4 +1,5 @@
-//! Processes of each kind that the rule tells apart, below a command that is pid 10.
+//! Processes of each kind that the stop rule tells apart, below a command that is pid 10.
+//! The rule is in `engine/stop/decide/rules.rs`.
 
 use super::driver::{Driver, catching, process};
 use crate::config::Config;
@@ -11,6 +12,7 @@ pub const TERM: Signal = Signal::TERM;
 pub const KILL: Signal = Signal::KILL;
 pub const PORT: Address = Address::Tcp { ip: 0, port: 80 };
 
+/// A process in group 10 that runs the command line `line`. A line with a colon is a title.
 pub fn named(pid: i32, parent: i32, line: &str) -> Process {
     let mut process = process(pid, parent, 10);
     process.name = line.split(' ').next().unwrap().into();
@@ -22,10 +24,12 @@ pub fn named(pid: i32, parent: i32, line: &str) -> Process {
     process
 }
 
+/// An unknown program that neither listens nor handles any signal.
 pub fn job(pid: i32, parent: i32) -> Process {
     named(pid, parent, "job")
 }
 
+/// A shell with a trap for SIGTERM.
 pub fn trap(pid: i32, parent: i32) -> Process {
     catching(TERM, named(pid, parent, "dash"))
 }
@@ -41,6 +45,7 @@ pub fn listening(mut process: Process) -> Process {
     process
 }
 
+/// An unknown program that listens and handles SIGTERM.
 pub fn server(pid: i32, parent: i32) -> Process {
     listening(catching(TERM, job(pid, parent)))
 }
@@ -55,6 +60,7 @@ pub fn reading(file: &str, pipe: Option<Pipe>, mut process: Process) -> Process 
     process
 }
 
+/// Gives the process the input that a shell gives a background command.
 pub fn background(process: Process) -> Process {
     reading("/dev/null", None, process)
 }
@@ -86,23 +92,27 @@ pub fn connection(received: u64, sent: u64) -> Socket {
     }
 }
 
+/// A connection on which the client spoke last, so a request is in flight.
 pub fn busy() -> Socket {
     connection(1, 9)
 }
 
+/// A connection on which the server spoke last.
 pub fn idle() -> Socket {
     connection(9, 1)
 }
 
-pub fn talking(mut socket: Socket, change: impl FnOnce(&mut TcpInfo)) -> Socket {
+pub fn with_tcp(mut socket: Socket, change: impl FnOnce(&mut TcpInfo)) -> Socket {
     change(socket.tcp_info.as_mut().unwrap());
     socket
 }
 
+/// Gives the socket an id of its own. Word 10 is the low half of the cookie.
 pub fn numbered(cookie: u32, socket: Socket) -> Socket {
-    talking(socket, |tcp_info| tcp_info.id.words[10] = cookie)
+    with_tcp(socket, |tcp_info| tcp_info.id.words[10] = cookie)
 }
 
+/// A driver that has started `config`, and whose scans find `processes`.
 pub fn running(config: &Config, processes: impl Into<Vec<Process>>) -> Driver {
     let mut driver = Driver::new(config);
     driver.processes = processes.into();
@@ -125,5 +135,5 @@ pub fn serving(config: &Config, connections: impl Into<Vec<Socket>>) -> Driver {
 
 /// A reply that has been under way for a while, and has sent this many segments.
 pub fn streaming(segments: u32) -> Socket {
-    talking(connection(3000, 100), |info| info.segments_sent = segments)
+    with_tcp(connection(3000, 100), |info| info.segments_sent = segments)
 }

@@ -1,4 +1,6 @@
 //! Signals other than the listed requests.
+//!
+//! `driver.rs` explains the pids and times, and `docs/stopping.md` defines the terms.
 
 use super::driver::*;
 use super::shapes::*;
@@ -24,9 +26,9 @@ fn where_one_handles_a_reload_those_that_it_would_kill_are_spared() {
     assert_eq!(sent(&config, Sender::Other, HUP), [(11, HUP)]);
     assert_eq!(sent(&config, Sender::Kernel, HUP), [(-10, HUP)]);
     assert_eq!(sent(&config, Sender::Other, Signal::USR2), [(-10, Signal::USR2)]);
-    let mut blind = running(&config, []);
-    blind.coverage = Coverage::NoProc;
-    assert_eq!(blind.signal(HUP).signal(Signal::ALRM).sent(), [(10, HUP), (-10, Signal::ALRM)]);
+    let mut no_proc = running(&config, []);
+    no_proc.coverage = Coverage::NoProc;
+    assert_eq!(no_proc.signal(HUP).signal(Signal::ALRM).sent(), [(10, HUP), (-10, Signal::ALRM)]);
     config.options.strategy = Strategy::WholeGroup;
     assert_eq!(sent(&config, Sender::Other, HUP), [(-10, HUP)]);
 }
@@ -62,6 +64,7 @@ fn a_resize_is_no_request_and_does_not_stop_httpd() {
         Some(Tty {
             is_ours: true,
             is_sized,
+            // Group 5 stands for lameduck's own group.
             foreground: Pgid(5),
             foreground_is_empty: false,
             command_group: None,

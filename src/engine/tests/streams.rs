@@ -1,4 +1,6 @@
 //! Replies that are streamed with pauses.
+//!
+//! `driver.rs` explains the pids and times, and `docs/stopping.md` defines the terms.
 
 use super::driver::*;
 use super::shapes::*;
@@ -29,23 +31,24 @@ fn drained() -> Config {
     config
 }
 
-/// The kernel's last word on a stream that the server closed `pause` after its last byte.
-fn last_word(segments: u32, pause: u64) -> TcpInfo {
+/// The kernel's final report on a stream that the server closed `pause` ms after its last byte.
+fn final_info(segments: u32, pause: u64) -> TcpInfo {
     let mut last = streaming(segments).tcp_info.unwrap();
     last.round_trip = ms(80);
     last.since_acknowledged = ms(30);
+    // The close took one round trip to be acknowledged, and the report came 30 ms after that.
     last.since_sent = ms(pause + 80 + 30);
     last.since_received = last.since_sent + ms(3000);
     last
 }
 
 fn closed(segments: u32, pause: u64) -> Event {
-    Event::SocketClosed(last_word(segments, pause))
+    Event::SocketClosed(final_info(segments, pause))
 }
 
 /// A download whose client has read nothing for two seconds.
 fn stalled(state: SocketState) -> Socket {
-    talking(Socket { state, ..connection(3000, 2000) }, |info| info.bytes_unsent = 100_000)
+    with_tcp(Socket { state, ..connection(3000, 2000) }, |info| info.bytes_unsent = 100_000)
 }
 
 /// A server whose stream sends once more, half a second into the stop.
@@ -147,7 +150,7 @@ fn a_stream_that_falls_silent_at_the_signal_is_cut_however_late_it_is_closed() {
 #[test]
 fn a_client_that_hangs_up_first_has_lost_nothing() {
     let ends = |left: Vec<Socket>| {
-        let mut last = last_word(12, 0);
+        let mut last = final_info(12, 0);
         last.bytes_received += 1;
         let mut driver = flowing(&in_docker());
         driver.wait(4000).connections = Some(left);
@@ -160,7 +163,7 @@ fn a_client_that_hangs_up_first_has_lost_nothing() {
 #[test]
 fn a_client_that_answers_the_close_has_not_asked_anew() {
     // The kernel counts the segment of a TLS alert, but a closed socket does not take its bytes.
-    let mut last = last_word(12, 0);
+    let mut last = final_info(12, 0);
     last.segments_received += 1;
     assert_eq!(result(flowing(&in_docker()).wait(4000).tell(Event::SocketClosed(last)), DONE), CUT);
 }
@@ -192,8 +195,8 @@ fn a_download_that_is_delivered_is_cut_only_if_the_signal_closed_it() {
 #[test]
 fn a_large_reply_that_is_soon_over_is_no_download() {
     let mut driver = stopping(&in_docker(), [listening(known(10, 1, "nginx"))]);
-    driver.connections = Some(vec![talking(idle(), |info| info.bytes_unsent = 100_000)]);
-    let mut last = last_word(50, 0);
+    driver.connections = Some(vec![with_tcp(idle(), |info| info.bytes_unsent = 100_000)]);
+    let mut last = final_info(50, 0);
     last.since_received = last.since_sent + ms(100);
     assert_eq!(result(driver.wait(100).tell(Event::SocketClosed(last)), DONE), CLEAN);
 }

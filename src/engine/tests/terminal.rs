@@ -1,10 +1,13 @@
 //! The lending of the terminal, state by state.
+//!
+//! `driver.rs` explains the pids and times, and `docs/stopping.md` defines the terms.
 
 use super::driver::*;
 use crate::engine::*;
 use crate::types::{Pgid, Process, Sender, Target};
 
 const INTERACTIVE: Host = Host { is_interactive: true, ..SURROUNDINGS };
+// Who has the terminal: lameduck (group 5), the command (10), or the shell (3).
 const OURS: Option<Tty> = tty(5, true);
 const COMMANDS: Option<Tty> = tty(10, false);
 const SHELLS: Option<Tty> = tty(3, false);

@@ -1,12 +1,12 @@
 //! Telling a request from an idle connection.
 
-use super::shapes::{connection, idle, talking};
+use super::shapes::{connection, idle, with_tcp};
 use crate::engine::traffic::in_flight::is_in_flight;
 use crate::types::{Socket, SocketState, TcpInfo};
 use std::time::Duration;
 
 fn is_in_flight_with(socket: Socket, change: impl FnOnce(&mut TcpInfo)) -> bool {
-    is_in_flight(&talking(socket, change))
+    is_in_flight(&with_tcp(socket, change))
 }
 
 #[test]

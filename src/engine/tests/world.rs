@@ -7,7 +7,7 @@ use crate::engine::*;
 use crate::types::{Sender, SigInfo, Target};
 use std::collections::VecDeque;
 
-/// One action of the engine's.
+/// One action that the engine took.
 pub struct Entry {
     pub at: Time,
     pub action: Action,
@@ -215,6 +215,7 @@ impl<'s> World<'s> {
 
         let child = match self.kernel.processes.get(root) {
             Some(modelled) => Ok(modelled.process.pid),
+            // 126 is the exit code for a program that cannot be run.
             None => Err(126),
         };
         self.tell(Event::Forked { unit, child, took_terminal: false });

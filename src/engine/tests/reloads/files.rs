@@ -1,7 +1,7 @@
 //! Random services files. A service's arguments say how it behaves, and which version it is.
 
 use crate::config::schedule::Schedule;
-use crate::config::{Check, Endpoint, Kind, Listen, Phase, Restart, ServiceSpec};
+use crate::config::{Check, CheckKind, Endpoint, Kind, Listen, Phase, Restart, ServiceSpec};
 use proptest::bool::weighted;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -119,7 +119,7 @@ pub fn file(faults: f64) -> impl Strategy<Value = File> {
     vec(proptest::option::weighted(0.85, entry(faults)), NAMES.len())
 }
 
-/// A file in the making: each entry is the last file's, a new version of that, or this one's.
+/// A change to a file. Each entry is kept, gets a new version, or is replaced from `file`.
 #[derive(Clone, Debug)]
 pub struct Edit {
     file: File,
@@ -214,7 +214,8 @@ fn spec(index: usize, entry: &Entry, number: u32) -> ServiceSpec {
             spec.restart = if entry.restarts { Restart::Always } else { Restart::Never };
             if entry.has_check || behaviour == Behaviour::NeverReady {
                 spec.ready_check = Some(Check::Tcp(Endpoint::Addresses(Vec::new())));
-                spec.check_limits[0].interval = Some(Duration::from_secs(60));
+                spec.check_limits[CheckKind::Ready as usize].interval =
+                    Some(Duration::from_secs(60));
                 spec.start_timeout = Some(Duration::from_secs(2));
             }
             if let Some(is_everywhere) = entry.listens_everywhere {

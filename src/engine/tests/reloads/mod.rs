@@ -189,14 +189,14 @@ fn check_restarts_during_reload(file: &File, edit: &Edit, millis: u64) -> TestRe
     world.pass(millis);
     for name in bystanders {
         let client = world.order(Command::Restart { names: vec![name], rolling: true });
-        // The slowest stop, and the longest proof that a start has worked.
+        // The slowest stop takes 3 s, and a new instance must then stay up for at most 3 s.
         world.pass(6000);
         prop_assert_eq!(&outcomes(&world, client)[0].result, &Ok(Success::Restarted));
     }
     Ok(())
 }
 
-/// Only a service that is meant to be down can keep a working one from its new version.
+/// Only a service that is meant to be down can keep another from getting its new version.
 fn is_caused_by_another_service(failure: &Failure) -> bool {
     matches!(
         failure,
