@@ -46,7 +46,7 @@ impl CheckOutputs {
         }
     }
 
-    /// `None` if `pid` was no check, or has printed nothing.
+    /// Returns what the check printed. `None` if `pid` was not a check, or printed nothing.
     pub fn on_reaped(&mut self, pid: Pid) -> Option<Printed> {
         let mut output = self.running.remove(&pid)?;
         output.read();

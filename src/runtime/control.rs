@@ -48,8 +48,8 @@ impl ControlServer {
         Self { clients: Vec::new(), max_clients, last_id: 0 }
     }
 
-    /// Connects to the client that listens on the socket with this number. With no room for it,
-    /// the client calls again.
+    /// Connects to the client that listens on the socket with this number. If there is no room for
+    /// another client, does nothing, and the client signals again.
     pub fn on_wake(&mut self, number: u32, now: Time) {
         if !self.make_room(now) {
             return;
@@ -62,7 +62,7 @@ impl ControlServer {
         self.add(socket, Trust::ByCredentials, now);
     }
 
-    /// For a connection that has come down an inherited channel.
+    /// Takes on a connection that has come down an inherited channel.
     pub fn adopt(&mut self, socket: UnixSocket, now: Time) {
         if self.make_room(now) {
             self.add(socket, Trust::Inherited, now);
@@ -71,7 +71,8 @@ impl ControlServer {
         }
     }
 
-    /// Sends away a client that has not made its request yet, if need be. Returns whether there is room.
+    /// Sends away a client that has not made its request yet, if necessary. Returns whether there
+    /// is room.
     fn make_room(&mut self, now: Time) -> bool {
         if self.clients.len() < self.max_clients {
             return true;

@@ -1,4 +1,4 @@
-//! Shares out the descriptors, so that no client or check can take those that a stop needs.
+//! Shares out the descriptors, so that no client or check can take the ones that a stop needs.
 
 use crate::config::output::Destination;
 use crate::config::{InputSource, Listen, Options, ServiceSpec};
@@ -24,7 +24,7 @@ pub struct FdBudget {
     pub control_clients: usize,
     /// How many starts may be pending at once, and also how many checks.
     pub max_concurrent: usize,
-    /// The limit that lameduck was given, if it has had to raise it.
+    /// The limit that lameduck was given, if lameduck has raised it since.
     pub inherited_limit: Option<usize>,
 }
 
@@ -63,7 +63,7 @@ impl Demand {
         if captured > 0 {
             pipes += FOR_CAPTURE;
         }
-        // A path takes one more, for its folder.
+        // A Unix socket takes one more descriptor, for its folder.
         let paths = sockets.iter().filter(|address| matches!(address, Listen::Unix(_))).count();
         Self { pipes, sockets: sockets.len() + paths, plain_streams }
     }

@@ -15,13 +15,14 @@ const NOTABLE_WAIT: Duration = Duration::from_millis(500);
 /// Even with a shutdown timeout of 0, a reader that keeps up is not given up on.
 const MIN_STALL: Duration = Duration::from_millis(250);
 
-/// The services' output gives way this long before a deadline, for a slow reader to take the outcome.
+/// lameduck gives up on the services' output this long before a deadline, so that a slow reader has
+/// time to take the line about the outcome.
 const LOG_RESERVE: Duration = Duration::from_millis(300);
 
 pub struct FinalFlush {
     result: RunResult,
     deadlines: Deadlines,
-    /// Bytes of the services' output that were lost on their way to a listener.
+    /// Bytes of the services' output that were lost on their way to an event listener.
     dropped_elsewhere: usize,
     /// How much the reader and the files had taken at the last look.
     progress: Option<u64>,
@@ -92,9 +93,10 @@ impl FinalFlush {
         ControlFlow::Break(self.result.clone())
     }
 
-    /// Until when the services' output is waited for, if it makes no more progress.
+    /// Returns how long to wait for the services' output if it makes no more progress, as a
+    /// deadline. `None` means that the wait is over.
     fn wait_for_output(&mut self, capture: &Capture, now: Time) -> Option<Time> {
-        let progress = capture.progress()?;
+        let progress = capture.flush_progress()?;
         if self.progress != Some(progress) {
             self.progress = Some(progress);
             self.progressed_at = now;

@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 const TIMEOUT: Duration = Duration::from_secs(5);
 const NO_LIMIT: Duration = Duration::from_secs(u32::MAX as u64);
 
-/// `Err` says why it did not pass.
+/// Runs the check once. `Err` says why it did not pass.
 pub fn healthcheck(check: &Check) -> Result<(), String> {
     run_once(check).map_err(message_of)
 }
@@ -34,8 +34,8 @@ fn message_of(error: CheckError) -> String {
     }
 }
 
-/// For a check that lameduck's own process must not run, since it has to look something up. The
-/// caller sees to the time limit. Returns the exit code, and why it failed.
+/// Runs a check in a child, because looking up a name or a path could block lameduck. The caller
+/// enforces the time limit. Returns the child's exit code, and why the check failed.
 pub(super) fn in_child(check: Option<&Check>, workdir: Option<&Path>) -> (u8, String) {
     let result = match check {
         Some(Check::Unix(path)) => {
@@ -115,7 +115,7 @@ fn wait(signal_fd: &mut SignalFd, poll_set: &mut PollSet, timeout: Duration) -> 
     }
 }
 
-/// Whatever the check leaves running is killed.
+/// Runs the check as a process, and kills whatever it leaves running.
 fn run(check: &Check, signal_fd: &mut SignalFd) -> CheckResult {
     let began = Instant::now();
     let mut scanner = Scanner::new(false, None);

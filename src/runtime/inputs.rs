@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::fd::OwnedFd;
 
-/// For all the services together.
+/// The most bytes that may wait, for all the services together.
 const MAX_UNSENT: usize = 16 << 20;
 
 #[derive(Default)]

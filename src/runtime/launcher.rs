@@ -48,11 +48,11 @@ struct CrlfSuspect {
     program: Argv,
 }
 
-/// What another part gives a child that is about to start.
+/// What the supervisord facade gives a child that is about to start.
 pub struct Extras {
     /// These replace the pipes that the service's keys would give it.
     pub pipes: io::Result<Pipes>,
-    /// The service's own `env` beats these.
+    /// The service's own `env` overrides these.
     pub variables: Vec<(&'static str, String)>,
 }
 
@@ -81,7 +81,7 @@ impl Launcher {
         }
     }
 
-    /// Opens what the services will be handed, and closes what none needs any longer.
+    /// Opens what the services will be handed, and closes what no service needs any longer.
     pub fn reconcile(&mut self, options: &Options, services: &ServiceSet) -> Result<(), String> {
         self.inputs.close_removed(services);
         let sockets = self.folder.visit(|| Ok(self.sockets.reconcile(services)));
@@ -100,7 +100,7 @@ impl Launcher {
         Ok(())
     }
 
-    /// Opens what this run of the service needs, if it is not there any longer or not yet.
+    /// Opens any socket that this run of the service needs and that is missing.
     fn prepare_sockets(&mut self, spec: &ServiceSpec, engine: &Engine) -> io::Result<()> {
         self.open_notify_socket(engine.options(), [spec].into_iter()).map_err(io::Error::other)?;
         if spec.listen.is_empty() {
@@ -143,7 +143,7 @@ impl Launcher {
         let starts_command =
             matches!(unit, Unit::Service(_)) && spec.is_some_and(ServiceSpec::is_command);
         let go_ahead =
-            if starts_command && capture.has_last_words() { self.open_go_ahead() } else { None };
+            if starts_command && capture.has_final_output() { self.open_go_ahead() } else { None };
 
         let mut launch = self.launch(unit, spec, engine.options(), &extras.variables);
         launch.terminal = terminal.as_ref();
@@ -202,7 +202,8 @@ impl Launcher {
         }
     }
 
-    /// Returns the end that the command waits on. With no pipe to be had, it does not wait.
+    /// Returns the end that the command waits on. If no pipe can be made, the command does not
+    /// wait.
     fn open_go_ahead(&mut self) -> Option<PipeReader> {
         let (read_end, write_end) = io::pipe().ok()?;
         self.go_ahead = Some(write_end);
@@ -285,8 +286,8 @@ impl Launcher {
     }
 
     /// Lets the command run once its output can no longer overtake that of the steps.
-    pub fn on_output_passed(&mut self, capture: &Capture) {
-        if let Some(mut pipe) = self.go_ahead.take_if(|_| !capture.has_last_words()) {
+    pub fn release_command_if_due(&mut self, capture: &Capture) {
+        if let Some(mut pipe) = self.go_ahead.take_if(|_| !capture.has_final_output()) {
             let _ = pipe.write(&[0]);
         }
     }
@@ -325,7 +326,7 @@ impl Launcher {
         });
     }
 
-    /// Reports the result of the child's start, which the engine needs before its exit.
+    /// Reports the result of the child's start, which the engine needs before the child's exit.
     pub fn on_reaped(&mut self, pid: Pid, status: ExitStatus, events: &mut Vec<Event>) {
         self.collect(|child| child.pid == pid, events);
         if let Some(printed) = self.check_outputs.on_reaped(pid) {

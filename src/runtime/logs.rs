@@ -10,7 +10,8 @@ use crate::sys::streams::Stream;
 use std::io::IsTerminal;
 use std::os::fd::AsFd;
 
-/// With no file, what is kept of the recent output stands in for one. A reply about a file comes later.
+/// Reads or clears a service's log. If the stream has no log file, its recent output is used.
+/// Returns `None` if it has a file and the reply comes later.
 pub fn operate(
     client: RequestId,
     name: &str,

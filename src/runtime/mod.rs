@@ -181,7 +181,7 @@ impl Runtime {
 
             let has_more_actions = self.run_actions();
             let now = self.now();
-            self.launcher.on_output_passed(&self.capture);
+            self.launcher.release_command_if_due(&self.capture);
             self.answer_waiting_queries(now);
             if self.engine.is_shutting_down() {
                 self.launcher.sockets.on_shutdown();
@@ -266,7 +266,8 @@ impl Runtime {
         }
     }
 
-    /// Runs before each decision, so that no listener is stopped with events on their way to it.
+    /// Runs before each decision, so that no event listener is stopped with events on their way to
+    /// it.
     fn update_facade(&mut self, now: Time) {
         for Tapped { from, bytes } in self.capture.take_tapped() {
             if let Some(service) = self.engine.services().get(from.service) {
@@ -276,7 +277,8 @@ impl Runtime {
         let is_shutting_down = self.engine.is_shutting_down();
         self.facade.advance(is_shutting_down);
         if is_shutting_down
-            && let Some(busy) = self.facade.busy_listeners(|| self.capture.are_taps_behind(), now)
+            && let Some(busy) =
+                self.facade.busy_listeners(|| self.capture.has_uncopied_output(), now)
         {
             self.engine.handle(Event::InputPending(busy), now);
         }
@@ -302,7 +304,7 @@ impl Runtime {
         let Self { engine, events, .. } = self;
         match action {
             Action::Start(start) => self.start(start, now),
-            // This signal would kill the writer of the log files. Scans find the rest.
+            // This signal would kill the writer of the log files. Scans find the other processes.
             Action::Send(Target::Everyone, Signal::KILL) if self.scanner.has_helpers_and_proc() => {
             }
             Action::Send(target, signal) => self.sender.send(target, signal),
@@ -343,7 +345,7 @@ impl Runtime {
             Action::StateChanged(change) => {
                 if change.exit.is_some() {
                     self.capture.on_run_ended(change.id);
-                    // The run's last words come before any line or event about its exit.
+                    // The run's final output comes before any line or event about its exit.
                     self.capture.catch_up(now);
                     self.update_facade(now);
                 }
@@ -351,7 +353,8 @@ impl Runtime {
                 self.outputs.on_state_changed(&change, now);
             }
             Action::Reconcile => {
-                // A socket may not be free yet. The start that needs it tries again, and says why it fails.
+                // A socket may not be free yet. The start that needs it tries again, and reports
+                // any error.
                 let _ = self.launcher.reconcile(engine.options(), engine.services());
                 self.reconcile_files_and_pipes();
             }
@@ -386,7 +389,7 @@ impl Runtime {
             Action::Exit(result) => {
                 self.outputs.record_result(&result, engine, now);
                 let dropped = self.facade.finish(now);
-                self.capture.drain();
+                self.capture.begin_drain();
                 let deadlines = engine.deadlines(result.outcome);
                 self.final_flush = Some(FinalFlush::new(result, deadlines, dropped, now));
             }
@@ -398,8 +401,8 @@ impl Runtime {
     fn wait(&mut self, wake_at: Option<Time>) -> Time {
         let now = self.now();
         let last_woke_at = self.woke_at;
-        // Signals that came during a long turn get the time of its start. Otherwise a slow scan
-        // would make a duplicate look like a second shutdown signal.
+        // Signals that came during a long turn get the time at which the turn began. Otherwise a
+        // slow scan would make a duplicate look like a second shutdown signal.
         let was_long = now > last_woke_at + LONG_TURN && self.engine.is_shutting_down();
         let mut wake_at = earliest([wake_at, self.next_wake(now)]);
         if was_long {
@@ -438,7 +441,7 @@ impl Runtime {
         ])
     }
 
-    /// Adds every descriptor but that of the signals.
+    /// Adds every descriptor except the signal descriptor.
     fn fill_poll_set(&mut self) {
         let poll_set = &mut self.poll_set;
         poll_set.clear();

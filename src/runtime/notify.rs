@@ -1,4 +1,5 @@
-//! The sd_notify socket, which takes the services' messages and sends lameduck's own to systemd.
+//! The sd_notify socket, which takes the services' messages and sends lameduck's messages to
+//! systemd.
 
 use super::scan::Scanner;
 use crate::config::{Check, Options, ServiceSpec};
@@ -13,7 +14,7 @@ use nix::sys::socket::UnixAddr;
 use std::time::{Duration, SystemTime};
 
 const FOLDERS: [&str; 3] = ["/run", "/dev/shm", "/tmp"];
-/// Anyone can write to the socket, and must not hold up the loop.
+/// Anyone can write to the socket, and a flood must not hold up the loop.
 const MESSAGES_PER_TURN: usize = 16;
 const MAX_UNSENT: usize = 64;
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
@@ -58,7 +59,7 @@ impl Drop for NotifySocket {
 }
 
 impl NotifySocket {
-    /// `None` if nothing would use it.
+    /// Opens the socket, or returns `None` if nothing would use it.
     pub fn open<'a>(
         options: &Options,
         mut services: impl Iterator<Item = &'a ServiceSpec>,

@@ -85,7 +85,7 @@ impl Outputs {
         log::debug!("state: {}", readiness.word());
     }
 
-    /// Call this once the lines about the cause have been written.
+    /// Call this once the lines about why the readiness changed have been written.
     pub fn log_readiness(&mut self, now: Time) {
         self.messages.on_readiness(self.readiness, now);
     }

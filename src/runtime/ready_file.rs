@@ -108,7 +108,8 @@ impl ReadyFile {
             path => path?,
         };
 
-        // lameduck's own file is removed even if somebody has written to it, or a probe would pass.
+        // lameduck's own file is removed even if somebody has written to it, because otherwise a
+        // probe would still pass.
         let is_own = self.inotify.is_some()
             && path.status()?.is_some_and(|status| is_kind(&status, libc::S_IFREG));
         let exists = is_own || is_there(&path)?;
@@ -143,7 +144,7 @@ impl ReadyFile {
     }
 }
 
-/// Anything but an empty file belongs to somebody else, and is an error.
+/// Whether the file exists. Anything but an empty file belongs to somebody else, and is an error.
 fn is_there(path: &SafePath) -> io::Result<bool> {
     let why = match path.status()? {
         None => return Ok(false),

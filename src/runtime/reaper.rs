@@ -74,7 +74,8 @@ struct Waited {
     process: Option<Process>,
 }
 
-/// Reaping leaves no trace of a child. So while it matters whose an orphan was, it is read first.
+/// Reaping leaves no trace of a child. So while the engine needs to know which unit an orphan
+/// belonged to, the child is read from `/proc` before it is reaped.
 fn wait_for_next(engine: &Engine, scanner: &mut Scanner) -> Waited {
     if !engine.traces_orphans() {
         return Waited { change: children::take_any(), process: None };
@@ -89,7 +90,7 @@ fn wait_for_next(engine: &Engine, scanner: &mut Scanner) -> Waited {
     }
 }
 
-/// `None` for a helper, and for a child from before `exec lameduck`.
+/// The event for a child's exit. `None` for a helper, and for a child from before `exec lameduck`.
 fn exit_event(
     engine: &Engine,
     scanner: &mut Scanner,

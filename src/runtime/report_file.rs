@@ -24,7 +24,7 @@ pub struct ReportFile {
 }
 
 impl ReportFile {
-    /// Writes the first report. For a termination log it only checks that it could.
+    /// Writes the first report. For a termination log, only checks that the file is writable.
     pub fn open(path: PathBuf) -> Result<Self, String> {
         let mut file = Self {
             path,
@@ -75,7 +75,7 @@ impl ReportFile {
         }
     }
 
-    /// The stream of lameduck's own that the path names, if it names one.
+    /// Which of lameduck's own streams the path names, if any.
     fn own_stream(&self) -> Option<Stream> {
         if self.path == Path::new("/dev/stdout") {
             Some(Stream::Output)

@@ -62,7 +62,8 @@ fn place(address: &Listen) -> String {
     }
 }
 
-/// A service that a reload has not got running must not hold the port of one that comes back.
+/// Whether lameduck keeps sockets for the service. A service that a reload has not got running gets
+/// none, so that it cannot hold the port of a service that comes back.
 fn has_sockets(service: &Service) -> bool {
     !service.spec().listen.is_empty()
         && (service.intent() != Intent::Deferred || service.state().is_active())
@@ -80,7 +81,8 @@ fn wanted(services: &ServiceSet) -> BTreeMap<&Listen, &ServiceSpec> {
 }
 
 impl KeptSockets {
-    /// Closes, binds and changes sockets until they are as the services have them. Returns the first error.
+    /// Closes, binds and changes sockets until they match the services' `listen` keys. Returns the
+    /// first error.
     pub fn reconcile(&mut self, services: &ServiceSet) -> Result<(), String> {
         if self.is_shutting_down {
             return Ok(());

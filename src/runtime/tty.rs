@@ -24,7 +24,7 @@ pub fn state(command: Option<Pid>) -> Option<Tty> {
     })
 }
 
-/// With no group, the terminal goes to lameduck's own.
+/// With no group, the terminal goes to lameduck's own group.
 pub fn give_to(group: Option<Pgid>) {
     if let Some(terminal) = Terminal::find() {
         terminal.give_to(group.unwrap_or_else(sys::own_group));

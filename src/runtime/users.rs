@@ -18,7 +18,7 @@ pub fn verify(config: &Config) -> Result<(), String> {
     Ok(())
 }
 
-/// The accounts of the wanted services, and that of `--user`.
+/// The accounts of the wanted services, and the account of `--user`.
 fn accounts(config: &Config, is_wanted: fn(&ServiceSpec) -> bool) -> BTreeSet<Account> {
     let wanted = config.services.iter().filter(|spec| is_wanted(spec));
     let of_services = wanted.filter_map(|spec| spec.user.as_ref());

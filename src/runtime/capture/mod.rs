@@ -1,7 +1,7 @@
 //! Carries the services' output from their pipes to lameduck's own streams and to log files.
 //!
-//! The only buffers are a pipe for each stream of a service, and a batch for each of lameduck's. A
-//! service that writes faster than its destination takes is slowed by its own pipe.
+//! The only buffers are a pipe for each stream of a service, and a batch for each of lameduck's own
+//! streams. A service that writes faster than its destination takes is slowed by its own pipe.
 
 mod log_files;
 mod own_streams;
@@ -28,7 +28,7 @@ use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 /// The wait after a read of less than a page. Otherwise a service that writes line by line would
-/// have to wake lameduck for each, which slows it.
+/// have to wake lameduck for each line, which slows it.
 const PAUSE: Duration = Duration::from_micros(50);
 /// The longest line that waits for its end, so that no other service's line lands inside it.
 const MAX_UNFINISHED_LINE: usize = 256 << 10;
@@ -46,7 +46,7 @@ impl ServiceStream {
     }
 }
 
-/// A copy of some output.
+/// A copy of some output, for event listeners.
 pub struct Tapped {
     pub from: ServiceStream,
     pub bytes: Vec<u8>,
@@ -58,7 +58,8 @@ pub struct FileReply {
     pub reply: Reply,
 }
 
-/// Which of the streams that are prefixed, or go to a file, are also copied.
+/// Which of the streams that are prefixed, or go to a file, are "tapped": their output is also
+/// copied for event listeners.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Taps {
     OfLogEvents,
@@ -152,10 +153,10 @@ impl Capture {
         self.log_files.as_mut().map(LogFiles::take_replies).unwrap_or_default()
     }
 
-    /// Whether a run has ended whose last output has not been copied yet.
-    pub fn are_taps_behind(&self) -> bool {
-        self.own_streams.are_taps_behind()
-            || self.log_files.as_ref().is_some_and(LogFiles::are_taps_behind)
+    /// Whether a run has ended whose last output has not been copied for event listeners yet.
+    pub fn has_uncopied_output(&self) -> bool {
+        self.own_streams.has_uncopied_output()
+            || self.log_files.as_ref().is_some_and(LogFiles::has_uncopied_output)
     }
 
     pub fn has_pipe(&self, from: ServiceStream) -> bool {
@@ -176,7 +177,7 @@ impl Capture {
         }
     }
 
-    /// A hook writes to lameduck's streams.
+    /// Notes that a child, such as a hook, writes to lameduck's streams directly.
     pub fn on_direct_writer(&mut self) {
         self.own_streams.on_direct_writer();
     }
@@ -210,7 +211,7 @@ impl Capture {
         }
     }
 
-    /// The last line of a run needs no newline.
+    /// Marks the end of a run, so that its last line is passed on even without a newline.
     pub fn on_run_ended(&mut self, id: ServiceId) {
         if let Some(log_files) = &mut self.log_files {
             log_files.on_run_ended(id);
@@ -219,32 +220,34 @@ impl Capture {
     }
 
     /// Passes on what the services have written by now, as far as the reader takes it. So a
-    /// service's last words come before the log's line about its exit, and before what starts next.
+    /// service's final output comes before the log's line about its exit, and before what starts
+    /// next.
     pub fn catch_up(&mut self, now: Time) {
         self.own_streams.catch_up(now);
     }
 
     /// Whether a slow reader has yet to take plain output of a run that has ended.
-    pub fn has_last_words(&self) -> bool {
-        self.own_streams.has_last_words()
+    pub fn has_final_output(&self) -> bool {
+        self.own_streams.has_final_output()
     }
 
-    /// All that has been written so far is to be passed on, and then nothing more is expected.
-    pub fn drain(&mut self) {
-        self.own_streams.drain();
+    /// Marks all that has been written so far as the last output to pass on. Does not wait for it.
+    pub fn begin_drain(&mut self) {
+        self.own_streams.begin_drain();
         if let Some(log_files) = &mut self.log_files {
-            log_files.drain();
+            log_files.begin_drain();
         }
     }
 
-    /// A number that grows while the reader or the files take output. `None` once they have all.
-    pub fn progress(&self) -> Option<u64> {
+    /// A number that grows while the reader or the files take output. `None` once they have taken
+    /// all of it.
+    pub fn flush_progress(&self) -> Option<u64> {
         let are_files_flushed = self.log_files.as_ref().is_none_or(LogFiles::is_flushed);
         if self.own_streams.is_flushed() && are_files_flushed {
             return None;
         }
-        let of_files = self.log_files.as_ref().map_or(0, LogFiles::progress);
-        Some(self.own_streams.progress() + of_files)
+        let of_files = self.log_files.as_ref().map_or(0, LogFiles::bytes_written);
+        Some(self.own_streams.bytes_written_or_dropped() + of_files)
     }
 
     /// The services' bytes that lameduck's reader or a log file has yet to take, while it is behind.
@@ -253,7 +256,8 @@ impl Capture {
         self.own_streams.bytes_waiting() + for_files
     }
 
-    /// Returns how many of the services' bytes have been dropped in all.
+    /// Discards the output that is still waiting. Returns how many of the services' bytes have been
+    /// dropped in all.
     pub fn give_up(&mut self) -> usize {
         let for_files = self.log_files.take().map_or(0, |files| files.unwritten());
         self.own_streams.give_up() + for_files

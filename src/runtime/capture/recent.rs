@@ -37,7 +37,7 @@ struct Size {
 struct Kept {
     chunks: VecDeque<Chunk>,
     bytes: usize,
-    /// The chunks' memory, without their list.
+    /// The memory that the chunks' bytes take, not counting the list of chunks.
     capacity: usize,
     /// How many bytes each stream has had in all.
     totals: [u64; 2],
@@ -227,6 +227,7 @@ mod tests {
 
         #[test]
         fn the_end_is_kept_and_a_follower_misses_nothing_without_being_told(
+            // Each read: its length, the milliseconds before it, and whether a follower then looks.
             reads in proptest::collection::vec((prop_oneof![1..100usize, 1..60_000usize], 0..3u64, any::<bool>()), 1..30)
         ) {
             let mut recent = RecentOutput::default();
@@ -235,7 +236,10 @@ mod tests {
             let mut cursor = Cursor::default();
             let mut seen = 0;
             for (length, millis, is_followed) in reads {
-                let bytes = Vec::from_iter((all.len()..).take(length).map(|at| (at % 251) as u8));
+                // A prime period, so that the pattern never lines up with the chunks.
+                const PERIOD: usize = 251;
+                let offsets = (all.len()..).take(length);
+                let bytes = Vec::from_iter(offsets.map(|at| (at % PERIOD) as u8));
                 time += Duration::from_millis(millis);
                 recent.add(output(0), &bytes, time);
                 all.extend(bytes);
@@ -255,14 +259,16 @@ mod tests {
 
     #[test]
     fn past_the_limit_the_largest_are_trimmed_first() {
+        const FLOODING_SERVICES: u32 = 200;
         let mut recent = RecentOutput::default();
         recent.add(output(0), b"last words\n", SystemTime::UNIX_EPOCH);
-        for service in 1..=200 {
+        for service in 1..=FLOODING_SERVICES {
             recent.add(output(service), &[b'x'; MAX_PER_SERVICE], SystemTime::UNIX_EPOCH);
         }
-        let lengths =
-            Vec::from_iter((1..=200).map(|service| recent.end_of(output(service)).bytes.len()));
+        let kept_length = |service| recent.end_of(output(service)).bytes.len();
+        let lengths = Vec::from_iter((1..=FLOODING_SERVICES).map(kept_length));
         assert!(lengths.iter().sum::<usize>() <= MAX_MEMORY);
+        // An equal share of the memory is about 20 KiB, give or take a chunk.
         assert!(lengths.iter().all(|length| (16 << 10..=24 << 10).contains(length)), "{lengths:?}");
         assert_eq!(recent.end_of(output(0)).bytes, b"last words\n");
     }

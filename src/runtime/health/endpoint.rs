@@ -14,7 +14,7 @@ const METRICS_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Few enough that a flood cannot keep signals waiting, or push out a client before it is read.
 const ACCEPTS_PER_TURN: usize = 16;
-/// With no descriptor to be had, the listener stays readable and would spin the loop.
+/// If no descriptor is free, the listening socket stays readable, and would spin the loop.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Endpoint {
@@ -33,11 +33,11 @@ struct Client {
 }
 
 enum Stage {
-    /// With the request so far.
+    /// Holds the request so far.
     Reading(Vec<u8>),
     /// The loop has yet to hand over the metrics.
     AwaitingMetrics { wants_body: bool },
-    /// With how many bytes have been sent.
+    /// `sent` counts the bytes of the response that have been sent.
     Writing { response: Rc<str>, sent: usize },
 }
 
@@ -160,7 +160,7 @@ impl Client {
     }
 }
 
-/// `None` while the request is incomplete.
+/// Returns the client's next stage, or `None` while the request is incomplete.
 fn respond(bytes: &[u8], readiness: Readiness) -> Option<Stage> {
     let mut headers = [httparse::EMPTY_HEADER; 100];
     let mut request = httparse::Request::new(&mut headers);
@@ -201,7 +201,7 @@ fn head(status: &str, content_type: &str, length: usize) -> String {
     )
 }
 
-/// What follows a header of the PROXY protocol, which is nothing while that is incomplete.
+/// Skips a PROXY protocol header, if there is one. Returns no bytes while the header is incomplete.
 fn after_proxy_header(bytes: &[u8]) -> &[u8] {
     const BINARY: &[u8] = b"\r\n\r\n\0\r\nQUIT\n";
     let length = match bytes.strip_prefix(BINARY) {

@@ -15,7 +15,7 @@ use std::time::Duration;
 const BODY_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub struct Probe {
-    /// `None` for a TCP check.
+    /// The HTTP request to send, or `None` for a TCP check.
     request: Option<String>,
     untried: std::vec::IntoIter<SocketAddr>,
     /// `None` if no connection could be begun.
@@ -69,7 +69,7 @@ impl Probe {
         poll_set.add(stream, interest);
     }
 
-    /// `None` while the check is undecided.
+    /// Returns the result, or `None` while the check is undecided.
     pub fn advance(&mut self, poll_set: &PollSet, now: Time) -> Option<CheckResult> {
         let is_ready = self.stream.as_ref().is_some_and(|stream| poll_set.is_ready(stream));
         let mut has_more_to_do = true;

@@ -4,7 +4,6 @@ use super::Parts;
 use super::helper::{Helper, Silent};
 use super::preflight::{EnvFiles, Preflight};
 use crate::config::{ServiceId, ServiceSpec};
-use crate::engine::Preflight as Faults;
 use crate::runtime::scan::Scanner;
 use crate::sys::poll::PollSet;
 use crate::sys::reason;
@@ -13,6 +12,9 @@ use crate::types::Time;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::rc::Rc;
+
+/// Why each service that failed its check could not be started.
+type FaultsByService = BTreeMap<ServiceId, String>;
 
 #[derive(Default)]
 pub struct Checks {
@@ -23,25 +25,26 @@ pub struct Checks {
 
 #[derive(Serialize, Deserialize)]
 struct Findings {
-    faults: Faults,
+    faults: FaultsByService,
     users: Answers,
 }
 
 impl Checks {
-    /// Returns the faults at once if there can be no check.
+    /// Forks a child to check `specs`, whose result comes from [`Self::advance`]. If the fork
+    /// fails, returns a fault for every service.
     pub fn begin(
         &mut self,
         specs: BTreeMap<ServiceId, Rc<ServiceSpec>>,
         parts: Parts<'_>,
         now: Time,
-    ) -> Option<Faults> {
+    ) -> Option<FaultsByService> {
         let Parts { engine, launcher, scanner, .. } = parts;
         self.ids = specs.keys().copied().collect();
         let forked = Helper::fork(launcher.folder(), scanner, now, |sender, scanner| {
-            // A step may have made the users.
-            Answers::take();
+            // Forget the cached user lookups, since a step may have created the users by now.
+            drop(Answers::take());
             let mut preflight = Preflight::new(engine, &launcher.sockets, scanner);
-            let mut faults = Faults::new();
+            let mut faults = FaultsByService::new();
             for (&id, spec) in &specs {
                 if let Err(why) = preflight.check(spec, EnvFiles::Needed) {
                     faults.insert(id, why);
@@ -69,7 +72,7 @@ impl Checks {
     }
 
     /// Returns the faults, once the check is over.
-    pub fn advance(&mut self, scanner: &Scanner, now: Time) -> Option<Faults> {
+    pub fn advance(&mut self, scanner: &Scanner, now: Time) -> Option<FaultsByService> {
         let faults = match self.helper.as_mut()?.receive(now) {
             Ok(mut messages) => {
                 let Findings { faults, users } = messages.pop()?;
@@ -84,7 +87,7 @@ impl Checks {
         Some(faults)
     }
 
-    fn fail_all(&self, why: &str) -> Faults {
+    fn fail_all(&self, why: &str) -> FaultsByService {
         self.ids.iter().map(|&id| (id, why.into())).collect()
     }
 }

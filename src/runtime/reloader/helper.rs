@@ -27,7 +27,7 @@ pub struct Helper {
     deadline: Time,
 }
 
-/// The child's end.
+/// The child's end of the pipe.
 pub struct Sender {
     pipe: File,
 }

@@ -36,7 +36,7 @@ const TOO_SLOW: &str = "reading the services file takes too long, or too much me
 
 #[derive(Default)]
 pub struct Reloader {
-    /// No path of `--config` was a pipe.
+    /// There are `--config` paths, and each is a file or a folder. A pipe can be read only once.
     can_read_again: bool,
     /// Oldest first.
     queue: VecDeque<Job>,
@@ -265,7 +265,7 @@ impl Reloader {
 }
 
 impl Reading {
-    /// `None` until the last message has come.
+    /// Returns the verdict, or `None` until the last message has come.
     fn receive(
         &mut self,
         settings: &mut Option<Settings>,

@@ -17,7 +17,7 @@ use std::time::Instant;
 #[derive(Clone, Copy, PartialEq)]
 pub enum EnvFiles {
     Needed,
-    /// A service that starts before this one may write them.
+    /// A service that starts before this one may write the env files.
     MayComeLater,
 }
 
@@ -25,7 +25,7 @@ pub struct Preflight<'a> {
     engine: &'a Engine,
     kept: &'a KeptSockets,
     scanner: &'a mut Scanner,
-    /// The ports that the services listen on, once that has been needed.
+    /// The ports that the services listen on, found at the first need.
     own_ports: Option<Vec<u16>>,
 }
 
@@ -56,7 +56,8 @@ impl<'a> Preflight<'a> {
         let search_path = search_path(spec, from_files);
         let check = || check_programs(spec, search_path.as_deref());
         match account {
-            // A start as a user that lameduck cannot become fails by itself, and is taken back.
+            // A start as a user that lameduck cannot become fails by itself, and the reload then
+            // undoes that change.
             Some(account) => users::acting_as(&account, check).unwrap_or(Ok(())),
             None => check(),
         }

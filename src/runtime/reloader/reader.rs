@@ -22,7 +22,7 @@ pub enum Purpose {
     Changes,
     Plan,
     Reload,
-    /// These groups, or with `None` all.
+    /// Replace these groups, or all groups if `None`.
     Replace(Option<Vec<String>>),
 }
 
@@ -33,7 +33,7 @@ pub enum Message<'a> {
     Changed(Box<Cow<'a, ServiceSpec>>),
     /// The last message, if nothing is to be changed.
     Reply(Reply),
-    /// The last message otherwise.
+    /// The last message, if there are changes to apply.
     Apply(Rest),
 }
 
@@ -60,8 +60,8 @@ struct Loaded {
 impl Reader<'_> {
     pub fn run(&mut self, purpose: &Purpose, sender: &mut Sender) {
         logger::hold_warnings();
-        // Users may have changed since they were last looked up.
-        Answers::take();
+        // Forget the cached user lookups, since the users may have changed.
+        drop(Answers::take());
         let last = match self.read(purpose, sender) {
             Ok(message) => message,
             Err(refusal) => Message::Reply(Reply::Refused(refusal)),

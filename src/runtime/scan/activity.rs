@@ -1,4 +1,4 @@
-//! Whether a listener, or what it runs, is at work.
+//! Whether a listening process, or any of its descendants, is at work.
 
 use crate::engine::is_known_program;
 use crate::sys::proc::{self, Proc};
@@ -20,8 +20,9 @@ pub fn awaits_reply(socket: &Socket) -> bool {
     info.since_sent < info.since_received
 }
 
-/// Fills in the activity of each listener and its descendants. Known servers need none.
-/// `awaiting` has the inodes of the outgoing connections that await a reply.
+/// Fills in the activity of each listening process and its descendants. Servers that
+/// [`is_known_program`] recognises are skipped. `awaiting` has the inodes of the outgoing
+/// connections that await a reply.
 pub fn read(proc: &mut Proc, processes: &mut [Process], awaiting: &HashSet<u64>) {
     let mut watched: HashSet<Pid> = HashSet::new();
     let mut known_servers: HashSet<Pid> = HashSet::new();

@@ -11,13 +11,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 #[derive(Default)]
 pub struct Connections {
-    /// What the listeners of the processes have accepted, and every socket on the scan's ports.
+    /// The connections that the processes have accepted, and every socket on the scan's ports.
     pub accepted: Vec<Socket>,
     /// The inodes of any process's outgoing connections that await a reply.
     pub awaiting: HashSet<u64>,
 }
 
-/// `None` if the kernel does not list sockets, or they do not fit in memory.
+/// Reads the connections. `None` if the kernel does not list sockets, or they do not fit in memory.
 pub fn read(processes: &[Process], ports: &[u16], walk: &mut Walk) -> Option<Connections> {
     let of_ports = ports.iter().map(|&port| Address::Tcp { ip: 0, port });
     let of_processes = processes.iter().flat_map(|process| process.details.addresses().cloned());
@@ -42,7 +42,8 @@ pub fn read(processes: &[Process], ports: &[u16], walk: &mut Walk) -> Option<Con
     if !ports.is_empty() {
         sockets::tcp(Which::Listeners, &mut keep)?;
     }
-    // Last, so that the signal follows as closely as possible on finding no request in flight.
+    // These are read last, so that the signal follows as closely as possible on finding no request
+    // in flight.
     if wanted.iter().any(|address| address.port().is_some()) {
         sockets::tcp(Which::Connections, &mut keep)?;
     }
@@ -54,8 +55,9 @@ pub fn read(processes: &[Process], ports: &[u16], walk: &mut Walk) -> Option<Con
 }
 
 impl Connections {
-    /// On a `shared` address, only the descriptors tell whose a connection is. One that nobody has
-    /// accepted yet may be anyone's and stays, unless it will wait in a socket that lameduck keeps.
+    /// Removes the connections of other processes. On a `shared` address, only the descriptors tell
+    /// which process has a connection. A connection that nobody has accepted yet may go to any
+    /// process, so it stays, unless it will wait in a socket that lameduck keeps.
     pub fn remove_foreign(
         &mut self,
         proc: &mut Proc,
@@ -65,7 +67,7 @@ impl Connections {
         if shared.is_empty() {
             return;
         }
-        // A worker may have closed the listener and kept its connection.
+        // A worker may have closed the listening socket and kept its connection.
         let mut own: HashSet<u64> = HashSet::new();
         for process in processes.iter().filter(|process| !process.is_zombie) {
             let Some(inodes) = proc.sockets(process.pid) else { return };

@@ -1,4 +1,4 @@
-//! Which process has which listening socket.
+//! Which process has which listening socket. In this file, a "listener" is always such a socket.
 
 use super::memory::{MemoryBudget, PER_SOCKET};
 use crate::sys::sockets::{self, Which};
@@ -34,7 +34,7 @@ pub struct Listeners {
 
 struct Table {
     by_inode: HashMap<u64, Address>,
-    /// How many of them a process in the container can have.
+    /// How many of the listeners a process in the container can have.
     local_count: usize,
 }
 

@@ -7,7 +7,7 @@ use std::hint::black_box;
 
 /// Enough for over 100,000 processes, or a million connections.
 const MAX_BYTES: usize = 512 << 20;
-/// What the scan and the engine together need for each, besides its strings.
+/// What the scan and the engine together need for each process or socket, besides its strings.
 pub const PER_PROCESS: usize = 3 << 10;
 pub const PER_SOCKET: usize = 512;
 /// Room for all that is not counted, and for a stop that goes without a scan. glibc would hand a

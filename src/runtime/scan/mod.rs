@@ -35,7 +35,8 @@ pub struct Scanner {
     health_port: Option<u16>,
     /// The descendants from before `exec lameduck`, unless it is PID 1. They are left alone.
     inherited: HashSet<Identity>,
-    /// Only its group tells a future orphan of theirs from one of the command's.
+    /// The process groups of those descendants, and lameduck's own. Only the group tells an orphan
+    /// that they leave from an orphan that the command leaves.
     inherited_groups: HashSet<Pgid>,
     closed_listeners: listeners::ClosedListeners,
     /// Children that do lameduck's own work. They belong to no unit, and are never signalled.
@@ -73,7 +74,7 @@ impl Scanner {
 
     /// Call this in a forked child, so that the scanner goes on seeing lameduck's descendants.
     pub fn move_to_child(&mut self) {
-        // The child has closed the descriptors that this holds.
+        // The child has closed the descriptors that `proc` holds.
         std::mem::forget(self.proc.take());
         self.responder = Responder::default();
         self.proc = Proc::open().map(|proc| proc.on_behalf_of(self.own_pid));
@@ -163,8 +164,8 @@ impl Scanner {
         process.details.catches(signal)
     }
 
-    /// `kept` has the inodes of the listeners that lameduck keeps open. `epoch` is what the scan's
-    /// time limit counts from.
+    /// `kept` has the inodes of the listening sockets that lameduck keeps open. `epoch` is what the
+    /// scan's time limit counts from.
     pub fn scan(
         &mut self,
         scan: &Scan,
@@ -222,7 +223,8 @@ impl Scanner {
         }
     }
 
-    /// Adds to `find` the listeners that cannot be read from a process, or that it has closed.
+    /// Runs `find`, and adds the listening sockets that a process has closed or that cannot be
+    /// read.
     fn find_with_listeners(
         &mut self,
         scan: &Scan,
@@ -282,7 +284,8 @@ impl Scanner {
         Some(Found { processes, saw_child: !children.is_empty() })
     }
 
-    /// Where the kernel refused to make lameduck a subreaper, only its group marks an orphan as ours.
+    /// Where the kernel refused to make lameduck a subreaper, only an orphan's group marks it as
+    /// ours.
     fn children_in(&self, listing: &Listing, tracker: &ProcessTracker) -> Vec<Pid> {
         let is_ours = |pgid: Pgid| tracker.unit_of_group(pgid).is_some();
         let is_orphan = |process: &Process| {
@@ -296,8 +299,9 @@ impl Scanner {
         children.map(|child| child.pid).collect()
     }
 
-    /// Root cannot read the descriptors of some processes. Each of those is given the listeners
-    /// that nobody else has. A server's workers are not, since they only have what they inherited.
+    /// Root cannot read the descriptors of some processes. Each such process is assumed to have the
+    /// listening sockets that no other process has. A server's workers are left out, since they
+    /// only have what they inherited.
     fn guess_listeners(&mut self, processes: &mut [Process], walk: &mut Walk) {
         let servers = processes.iter().filter(|process| !process.details.listeners.is_empty());
         let servers: HashSet<Pid> = servers.map(|server| server.pid).collect();
@@ -310,7 +314,7 @@ impl Scanner {
             return;
         }
         if self.uses_tags {
-            // This claims the listeners of the units that the scan has skipped.
+            // This claims the listening sockets of the units that the scan has skipped.
             let everything = Scan { depth: Depth::Full, ..Scan::default() };
             self.find(&everything, &ProcessTracker::default(), walk);
         }

@@ -12,8 +12,9 @@ use std::time::Instant;
 /// Every process on the host by its parent, for when the kernel keeps no lists of children.
 pub type Listing = HashMap<Pid, Vec<Process>>;
 
-/// Asking for a process's children costs one file for each of its threads. From this many, a host
-/// with fewer processes than that is listed instead. It halves a scan of 500 threads.
+/// Asking for a process's children costs one file for each of its threads. For a process with this
+/// many threads, the whole host is listed instead, unless it has more processes than that process
+/// has threads. This halves a scan of 500 threads.
 const MANY_THREADS: usize = 64;
 /// From this many processes, the walk first asks whether anything listens at all. If nothing does,
 /// no descriptors are listed, which takes a quarter off the stop of 500 processes.

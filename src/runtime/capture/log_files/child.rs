@@ -34,14 +34,15 @@ impl Child {
     }
 
     pub fn queue(&mut self, instruction: Instruction) {
-        // These two can be repeated without end, and one in the queue serves for all.
+        // These two can be repeated without end, and one queued copy serves for all the repeats.
         let may_repeat = matches!(instruction, Instruction::RunEnded(_) | Instruction::Reopen);
         if !(may_repeat && self.unsent.contains(&instruction)) {
             self.unsent.push_back(instruction);
         }
     }
 
-    /// Sends what the socket takes. `read_end` gives the descriptor that goes with an instruction.
+    /// Sends as many queued instructions as the socket takes. `read_end` gives the descriptor that
+    /// goes with an instruction.
     pub fn flush<'a>(&mut self, read_end: impl Fn(&Instruction) -> Option<BorrowedFd<'a>>) {
         while let Some(instruction) = self.unsent.front() {
             let message = serde_json::to_vec(instruction).unwrap_or_default();

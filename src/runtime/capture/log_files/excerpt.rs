@@ -1,4 +1,4 @@
-//! The end of what a pipe has had, until the writer of the log files passes it on for `--logs`.
+//! The latest output from a pipe, kept until the writer of the log files sends it for `--logs`.
 //!
 //! An excerpt is passed on only now and then, so a flood costs lameduck little. The end of the
 //! output is never left out.
@@ -22,7 +22,7 @@ pub struct PendingExcerpt {
 }
 
 impl PendingExcerpt {
-    /// `bytes` is one read.
+    /// `bytes` comes from a single read of the pipe.
     pub fn add(&mut self, bytes: &[u8]) {
         let Some(&last) = bytes.last() else {
             return;

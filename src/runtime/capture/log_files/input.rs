@@ -11,7 +11,9 @@ use std::os::fd::OwnedFd;
 pub struct Input {
     pub pipe: OwnedFd,
     pub file: LogFile,
+    /// The output is also copied to lameduck, for event listeners.
     pub is_tapped: bool,
+    /// No further run will use the pipe.
     pub is_retired: bool,
     pub excerpt: PendingExcerpt,
     /// Why the file takes nothing for now. The pipe is not read meanwhile.
@@ -44,12 +46,13 @@ impl Input {
         self.before_end = Some(descriptors::unread(&self.pipe));
     }
 
-    pub fn has_end_ahead(&self) -> bool {
+    /// Whether a run has ended whose output has not all been written yet.
+    pub fn is_finishing_run(&self) -> bool {
         self.before_end.is_some()
     }
 
     pub fn is_finished(&self) -> bool {
-        self.is_at_eof && !self.has_end_ahead()
+        self.is_at_eof && !self.is_finishing_run()
     }
 
     /// Reads into `buffer`, and returns the bytes that were read.

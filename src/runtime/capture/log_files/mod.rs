@@ -1,8 +1,10 @@
 //! The pipes that lead to log files.
 //!
-//! A write to a stalled volume can block for ever, so a child process makes them all. The child
-//! lasts for the whole run, and is handed each new pipe. lameduck keeps the pipes open too, so
-//! nothing in them is lost if the child is killed and has to be replaced.
+//! A write to a stalled volume can block for ever, so a child process does all the writing. The
+//! child lasts for the whole run, and is handed each new pipe. lameduck keeps the pipes open too,
+//! so nothing in them is lost if the child is killed and has to be replaced.
+//!
+//! A "tapped" pipe is one whose output is also copied for event listeners: see [`Taps`].
 
 mod child;
 mod excerpt;
@@ -52,8 +54,8 @@ pub struct LogFiles {
     is_draining: bool,
     counters: Counters,
     tapped: Vec<Tapped>,
-    /// The tapped pipes whose run has ended, until its last output has been copied here.
-    tapped_behind: BTreeSet<PipeId>,
+    /// The tapped pipes whose run has ended, but whose last output has not been copied here yet.
+    awaiting_last_copy: BTreeSet<PipeId>,
     /// The requests that the writer has yet to answer.
     requests: Vec<FileRequest>,
     replies: Vec<FileReply>,
@@ -61,7 +63,7 @@ pub struct LogFiles {
 }
 
 struct Pipe {
-    /// `None` for a log of lameduck's own.
+    /// The stream that writes to the pipe, or `None` for lameduck's own log.
     from: Option<ServiceStream>,
     file: LogFile,
     is_tapped: bool,
@@ -91,7 +93,7 @@ impl LogFiles {
             is_draining: false,
             counters: Counters::new()?,
             tapped: Vec::new(),
-            tapped_behind: BTreeSet::new(),
+            awaiting_last_copy: BTreeSet::new(),
             requests: Vec::new(),
             replies: Vec::new(),
             recent,
@@ -108,8 +110,8 @@ impl LogFiles {
                 continue;
             }
 
-            // The new pipe is added before the old one is retired, so that the writer keeps a
-            // file open that both lead to.
+            // The new pipe is added before the old one is retired, so that if both lead to one
+            // file, the writer keeps that file open.
             let old = self.in_use.remove(&from);
             let added = match file {
                 Some(file) => self.add(from, file, is_tapped),
@@ -137,7 +139,7 @@ impl LogFiles {
         Ok(())
     }
 
-    /// Returns a pipe that leads to `file` for the whole run, and that never makes its writer wait.
+    /// Returns a pipe that leads to `file` for the whole run, and on which a write never blocks.
     pub fn open_own(&mut self, file: LogFile) -> io::Result<OwnedFd> {
         let descriptors::Pipe { read_end, write_end } = descriptors::output_pipe()?;
         descriptors::set_nonblocking(&write_end)?;
@@ -178,7 +180,7 @@ impl LogFiles {
         std::mem::take(&mut self.replies)
     }
 
-    /// The pipe stays open for as long as anything else can write to it.
+    /// Closes lameduck's write end. The pipe is still read while any process can write to it.
     fn retire(&mut self, id: PipeId) {
         if let Some(pipe) = self.pipes.get_mut(&id) {
             pipe.write_end = None;
@@ -207,7 +209,7 @@ impl LogFiles {
         self.tell(Instruction::Reopen);
     }
 
-    pub fn drain(&mut self) {
+    pub fn begin_drain(&mut self) {
         self.is_draining = true;
         self.tell(Instruction::Drain);
     }
@@ -216,14 +218,14 @@ impl LogFiles {
         for from in ServiceStream::both(id) {
             if let Some(&pipe) = self.in_use.get(&from) {
                 if self.pipe(from).is_some_and(|pipe| pipe.is_tapped) {
-                    self.tapped_behind.insert(pipe);
+                    self.awaiting_last_copy.insert(pipe);
                 }
                 self.tell(Instruction::RunEnded(pipe));
             }
         }
     }
 
-    /// A writer that is missing is told all that it needs when it starts.
+    /// Sends `instruction` if a writer is running. A new writer gets its state from `hand_over`.
     fn tell(&mut self, instruction: Instruction) {
         if let WriterState::Running(child) = &mut self.writer {
             child.queue(instruction);
@@ -248,7 +250,7 @@ impl LogFiles {
         }
     }
 
-    pub fn progress(&self) -> u64 {
+    pub fn bytes_written(&self) -> u64 {
         self.counters.written.get()
     }
 
@@ -262,7 +264,8 @@ impl LogFiles {
         self.unread().sum::<usize>() + self.counters.unwritten() as usize
     }
 
-    /// The bytes that are held up, at the end or while any pipe is more than half full.
+    /// The bytes on their way to a file. Returns 0 unless lameduck is draining the pipes, or some
+    /// pipe is more than half full.
     pub fn bytes_waiting(&self) -> usize {
         if self.is_draining || self.unread().any(|bytes| bytes > HALF_A_PIPE) {
             self.unwritten().saturating_sub(self.counters.dropped.get() as usize)
@@ -271,8 +274,8 @@ impl LogFiles {
         }
     }
 
-    pub fn are_taps_behind(&self) -> bool {
-        !self.tapped_behind.is_empty()
+    pub fn has_uncopied_output(&self) -> bool {
+        !self.awaiting_last_copy.is_empty()
     }
 
     pub fn take_tapped(&mut self) -> Vec<Tapped> {
@@ -304,7 +307,7 @@ impl LogFiles {
         }
     }
 
-    /// Returns whether there were any.
+    /// Returns whether there were any notices.
     fn read_notices(&mut self) -> bool {
         let WriterState::Running(child) = &self.writer else {
             return false;
@@ -316,7 +319,7 @@ impl LogFiles {
                 Notice::Warning(text) => log::warn!("{text}"),
                 Notice::Closed(id) => {
                     self.pipes.remove(&id);
-                    self.tapped_behind.remove(&id);
+                    self.awaiting_last_copy.remove(&id);
                 }
                 Notice::Tapped(id, bytes) => {
                     if let Some(from) = self.pipes.get(&id).and_then(|pipe| pipe.from) {
@@ -324,19 +327,19 @@ impl LogFiles {
                     }
                 }
                 Notice::TappedToEnd(id) => {
-                    self.tapped_behind.remove(&id);
+                    self.awaiting_last_copy.remove(&id);
                 }
                 Notice::Reply { client, reply } => {
                     self.requests.retain(|request| request.client != client);
                     self.replies.push(FileReply { client: RequestId(client), reply });
                 }
-                Notice::Excerpt(id, excerpt) => self.keep(id, &excerpt),
+                Notice::Excerpt(id, excerpt) => self.keep_excerpt(id, &excerpt),
             }
         }
         has_any
     }
 
-    fn keep(&self, id: PipeId, excerpt: &Excerpt) {
+    fn keep_excerpt(&self, id: PipeId, excerpt: &Excerpt) {
         let Some(Pipe { from: Some(from), .. }) = self.pipes.get(&id) else {
             return;
         };
@@ -368,7 +371,7 @@ impl LogFiles {
         log::warn!("the writer of the log files {how}; starting another");
     }
 
-    /// Returns the pid of a new writer.
+    /// Starts a writer if one is missing and a try is due. Returns its pid if it did.
     pub fn ensure_writer(&mut self, folder: &StartFolder, now: Time) -> Option<Pid> {
         let WriterState::Missing { has_fork_failed } = self.writer else {
             return None;
@@ -407,7 +410,7 @@ impl LogFiles {
                 child.queue(Instruction::Retire(id));
             }
         }
-        for &pipe in &self.tapped_behind {
+        for &pipe in &self.awaiting_last_copy {
             child.queue(Instruction::RunEnded(pipe));
         }
         for request in &self.requests {

@@ -11,9 +11,9 @@ pub struct Output {
     pub file: RotatingFile,
     /// More than one service's pipe leads to the file.
     pub is_shared: bool,
-    /// For lameduck's log, and not yet sent there.
+    /// Warnings that have not been sent to lameduck's log yet.
     pub warnings: Vec<String>,
-    /// The trouble that the log was last told of, while it lasts.
+    /// The trouble that was last warned of. A successful write clears it.
     trouble: Option<Trouble>,
     counters: Counters,
 }
@@ -28,7 +28,7 @@ enum Trouble {
 pub enum Stall {
     /// A poll of the file says when it has room again.
     Full,
-    /// Only another try will tell.
+    /// The file cannot be polled, so the write has to be tried again later.
     Unavailable,
 }
 

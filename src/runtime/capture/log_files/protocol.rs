@@ -27,7 +27,7 @@ impl PipeId {
     }
 }
 
-/// To the writer, in JSON.
+/// A message from lameduck to the writer, in JSON.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Instruction {
     /// The pipe's read end comes with the message.
@@ -61,14 +61,14 @@ pub enum LogOperation {
     Clear,
 }
 
-/// From the writer, in postcard's format.
+/// A message from the writer to lameduck, in postcard's format.
 #[derive(Serialize, Deserialize)]
 pub enum Notice {
     Warning(String),
     /// A retired pipe has reached its end.
     Closed(PipeId),
     Excerpt(PipeId, Excerpt),
-    /// A copy of all that a tapped pipe has had.
+    /// A copy of one read from a tapped pipe, which is a pipe whose output event listeners want.
     Tapped(PipeId, Vec<u8>),
     /// The copies have reached the point at which the pipe's last run ended.
     TappedToEnd(PipeId),
@@ -78,14 +78,14 @@ pub enum Notice {
     },
 }
 
-/// The end of what a pipe has had since its last excerpt.
+/// The latest output from a pipe since its last excerpt.
 #[derive(Serialize, Deserialize)]
 pub struct Excerpt {
     pub bytes: Vec<u8>,
     pub time: SystemTime,
-    /// The pipe has had more than `bytes`.
+    /// Some output before `bytes` was left out.
     pub follows_gap: bool,
-    /// How many bytes the file has not taken meanwhile.
+    /// How many bytes were dropped since the last excerpt, because the file could not be written.
     pub dropped: u64,
 }
 

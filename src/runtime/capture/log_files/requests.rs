@@ -37,7 +37,8 @@ fn clear(path: &Path) -> io::Result<()> {
     open(path, OFlag::O_WRONLY)?.set_len(0)
 }
 
-/// Only a regular file of the log's own counts. Reading a FIFO would take its reader's lines.
+/// Opens only a regular file that is not lameduck's own output. Reading a FIFO would take its
+/// reader's lines.
 fn open(path: &Path, flags: OFlag) -> io::Result<File> {
     let path = SafePath::find(path, true)?;
     if !path.status()?.is_some_and(|status| is_kind(&status, libc::S_IFREG)) {

@@ -10,8 +10,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileTypeExt;
 use std::time::{Duration, Instant};
 
-/// How long a file that has been moved away is left for its mover to make anew. logrotate does
-/// that next, and puts a file that it finds there aside, with the lines in it.
+/// How long to wait for whoever moved the file away to create a new one. logrotate creates one
+/// next, and if it finds a file at the path already, it moves that file aside, lines and all.
 const REPLACEMENT_WAIT: Duration = Duration::from_millis(500);
 const APPEND: OFlag = OFlag::O_WRONLY.union(OFlag::O_APPEND);
 
@@ -20,7 +20,7 @@ pub struct RotatingFile {
     open: Option<Open>,
     /// The permissions of the last regular file at the path. A file that is made there gets them.
     permissions: Option<Permissions>,
-    /// Until then, the path is left for somebody else to make.
+    /// Until this time, lameduck leaves it to another process to create the file.
     awaits_replacement_until: Option<Instant>,
     /// Why the file could not be rotated, until that has been reported.
     pub rotation_error: Option<io::Error>,
@@ -84,7 +84,7 @@ impl RotatingFile {
             && open.kind == Kind::Regular
             && Permissions::of(&open.file)?.is_readable_by_all()
         {
-            // Only the owner can do this, and the file serves all the same.
+            // Only the owner can change the mode. If that fails, the file is used anyway.
             let _ = Permissions::private().set_mode_of(&open.file);
         }
         Ok(())
@@ -92,7 +92,7 @@ impl RotatingFile {
 
     /// Looks the whole path up again, and makes the file at once if it is missing.
     pub fn reopen(&mut self) {
-        // The old file stays open until the new one is, so that a FIFO's reader sees no end.
+        // The old file stays open until the new one is open, so that a FIFO's reader sees no end.
         let old = self.close();
         self.awaits_replacement_until = None;
         if self.ensure_open().is_err() {

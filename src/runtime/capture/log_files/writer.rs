@@ -1,4 +1,6 @@
 //! The loop of the child process that copies from the services' pipes to their log files.
+//!
+//! A "tapped" pipe is one whose output is also copied to lameduck, for event listeners.
 
 use super::input::Input;
 use super::output::{Output, Stall};
@@ -68,9 +70,8 @@ impl<'a> Writer<'a> {
     }
 
     fn is_drained(&self) -> bool {
-        self.is_draining
-            && self.unsent.is_empty()
-            && self.inputs.values().all(|input| !input.has_end_ahead() && input.excerpt.is_empty())
+        let is_done = |input: &Input| !input.is_finishing_run() && input.excerpt.is_empty();
+        self.is_draining && self.unsent.is_empty() && self.inputs.values().all(is_done)
     }
 
     fn wait(&self, poll_set: &mut PollSet) {
@@ -87,10 +88,10 @@ impl<'a> Writer<'a> {
                 None if input.is_tapped && !self.unsent.is_empty() => {}
                 None => {
                     poll_set.add(&input.pipe, Interest::Read);
-                    has_work |= input.has_end_ahead();
+                    has_work |= input.is_finishing_run();
                 }
                 Some(stall) => {
-                    // Even a full file is tried again, since another may have taken its place.
+                    // Even a full file is tried again, since another file may have taken its place.
                     needs_retry = true;
                     if stall == Stall::Full
                         && let Some(output) = self.outputs.get(&input.file.path.path)
@@ -180,14 +181,14 @@ impl<'a> Writer<'a> {
     /// Gives each input that needs it one turn. Returns how many bytes were read.
     fn copy(&mut self, poll_set: &PollSet, buffer: &mut [u8]) -> usize {
         let mut taken = 0;
-        // No copy is dropped, so a tapped pipe waits until lameduck has taken the last ones.
+        // No copy is dropped, so a tapped pipe waits until lameduck has taken the earlier copies.
         let is_lameduck_behind = !self.unsent.is_empty();
         for (&id, input) in &mut self.inputs {
             if input.is_tapped && is_lameduck_behind {
                 continue;
             }
             let needs_turn =
-                poll_set.is_ready(&input.pipe) || input.stall.is_some() || input.has_end_ahead();
+                poll_set.is_ready(&input.pipe) || input.stall.is_some() || input.is_finishing_run();
             if !needs_turn {
                 continue;
             }
@@ -203,9 +204,9 @@ impl<'a> Writer<'a> {
             }
 
             let dropped_before = self.counters.dropped.get();
-            let had_end_ahead = input.has_end_ahead();
+            let was_finishing_run = input.is_finishing_run();
             input.write(bytes, output);
-            if input.is_tapped && had_end_ahead && !input.has_end_ahead() {
+            if input.is_tapped && was_finishing_run && !input.is_finishing_run() {
                 self.unsent.push_back(Notice::TappedToEnd(id));
             }
             input.excerpt.add_dropped(self.counters.dropped.get() - dropped_before);
@@ -232,7 +233,7 @@ impl<'a> Writer<'a> {
     fn send_excerpts(&mut self) {
         let is_due = |input: &Input| {
             input.excerpt.is_due()
-                || (self.is_draining && !input.excerpt.is_empty() && !input.has_end_ahead())
+                || (self.is_draining && !input.excerpt.is_empty() && !input.is_finishing_run())
         };
         let due = self.inputs.iter().filter(|(_, input)| is_due(input));
         let mut due: Vec<PipeId> = due.map(|(&id, _)| id).collect();

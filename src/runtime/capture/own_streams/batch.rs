@@ -47,7 +47,7 @@ impl Batch {
         self.lines.partition_point(|line| line.end as usize <= offset)
     }
 
-    /// A write has stopped inside a line.
+    /// Whether the last write stopped inside a line.
     pub fn is_mid_line(&self) -> bool {
         let line_start = match self.first_ending_after(self.written) {
             0 => 0,

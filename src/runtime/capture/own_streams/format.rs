@@ -12,12 +12,12 @@ const COLOURS: [u8; 5] = [36, 33, 32, 35, 34];
 pub enum Format {
     Plain,
     Prefixed(String),
-    /// With the fields that all its lines have.
+    /// Holds the JSON fields that all of the stream's lines have.
     Json(String),
 }
 
 impl Format {
-    /// `colour` is a number of the service's own, if it is to have one.
+    /// `colour` is any number that identifies the service, or `None` for no colour.
     pub fn prefixed(name: &str, width: usize, colour: Option<usize>) -> Self {
         let prefix = format!("{:width$} |", short_name(name));
         Self::Prefixed(match colour {
@@ -58,7 +58,7 @@ impl Format {
     }
 }
 
-/// Lines go into the batch in pieces that a pipe takes whole, which saves finding each one's end.
+/// Lines go into the batch in pieces that a pipe takes whole, which saves finding each line's end.
 fn add_plain<'t>(text: &'t [u8], is_last: bool, batch: &mut Batch) -> &'t [u8] {
     let finished = memchr::memrchr(b'\n', text).map_or(0, |newline| newline + 1);
     let takes_all = is_last || text.len() - finished >= MAX_UNFINISHED_LINE;

@@ -1,7 +1,10 @@
 //! The services' output that goes to lameduck's own streams, unchanged or behind a prefix.
 //!
 //! Even unchanged output has a pipe of its own. `O_NONBLOCK` belongs to the open file, so if the
-//! services shared lameduck's, one that sets it would make the others' writes fail.
+//! services shared lameduck's stdout, a service that set the flag would make the others' writes
+//! fail.
+//!
+//! A "tapped" pipe is one whose output is also copied for event listeners: see [`Taps`].
 
 mod batch;
 mod format;
@@ -33,7 +36,7 @@ pub struct OwnStreams {
     sinks: [Option<Sink>; 2],
     /// A service's two streams may have the same route.
     routes: HashMap<ServiceStream, Route>,
-    /// The streams that event listeners are told of.
+    /// The streams whose output is copied for event listeners.
     tapped: BTreeSet<ServiceStream>,
     last_source: SourceId,
     max_plain_pipes: usize,
@@ -98,7 +101,7 @@ impl OwnStreams {
         }
     }
 
-    /// The pipe stays open for as long as anything else can write to it.
+    /// Closes lameduck's write end. The pipe is still read while any process can write to it.
     fn retire(&mut self, from: ServiceStream) {
         if let Some(source) = self.source_mut(from) {
             source.retire();
@@ -158,9 +161,7 @@ impl OwnStreams {
         services: &ServiceSet,
     ) -> io::Result<()> {
         match spec.outputs[from.stream.index()] {
-            Destination::Plain(to)
-                if spec.is_command() || to.as_fd().is_terminal() || self.is_broken(to) =>
-            {
+            Destination::Plain(to) if self.must_write_directly(spec, to) => {
                 self.retire(from);
                 self.on_direct_writer();
             }
@@ -173,6 +174,12 @@ impl OwnStreams {
             Destination::File(_) | Destination::Discard | Destination::Joined => self.retire(from),
         }
         Ok(())
+    }
+
+    /// The command's plain output never has a pipe. A pipe would hide a terminal from a service. If
+    /// the stream's reader has gone, the service is to get its SIGPIPE from the stream itself.
+    fn must_write_directly(&self, spec: &ServiceSpec, to: Stream) -> bool {
+        spec.is_command() || to.as_fd().is_terminal() || self.is_broken(to)
     }
 
     fn is_broken(&self, stream: Stream) -> bool {
@@ -196,7 +203,7 @@ impl OwnStreams {
         }
     }
 
-    /// Whether the stream has a pipe that can serve for this.
+    /// Whether the stream already has a pipe to `sink` that is plain exactly if `format` is plain.
     fn fits(&self, from: ServiceStream, sink: Stream, format: &Format) -> bool {
         let is_alike = |source: &Source| source.format.is_plain() == format.is_plain();
         self.routes.get(&from).is_some_and(|route| route.sink == sink)
@@ -257,8 +264,9 @@ impl OwnStreams {
         self.source(from)?.write_end()
     }
 
-    pub fn are_taps_behind(&self) -> bool {
-        self.tapped.iter().filter_map(|&from| self.source(from)).any(Source::has_end_ahead)
+    /// Whether a run has ended whose last output has not been copied for event listeners yet.
+    pub fn has_uncopied_output(&self) -> bool {
+        self.tapped.iter().filter_map(|&from| self.source(from)).any(Source::is_finishing_run)
     }
 
     pub fn take_tapped(&mut self) -> Vec<Tapped> {
@@ -284,8 +292,9 @@ impl OwnStreams {
         }
     }
 
-    pub fn has_last_words(&self) -> bool {
-        self.sinks().any(Sink::has_last_words)
+    /// Whether a slow reader has yet to take plain output of a run that has ended.
+    pub fn has_final_output(&self) -> bool {
+        self.sinks().any(Sink::has_final_output)
     }
 
     pub fn catch_up(&mut self, now: Time) {
@@ -294,7 +303,8 @@ impl OwnStreams {
         }
     }
 
-    pub fn drain(&mut self) {
+    /// Marks what the pipes hold now as the output that [`Self::is_flushed`] waits for.
+    pub fn begin_drain(&mut self) {
         for sink in self.sinks.iter_mut().flatten() {
             sink.mark_all_ends();
         }
@@ -304,15 +314,15 @@ impl OwnStreams {
         self.sinks().all(Sink::is_flushed)
     }
 
-    pub fn progress(&self) -> u64 {
-        self.sinks().map(|sink| sink.progress + sink.lost as u64).sum()
+    pub fn bytes_written_or_dropped(&self) -> u64 {
+        self.sinks().map(|sink| sink.bytes_written + sink.lost as u64).sum()
     }
 
     pub fn bytes_waiting(&self) -> usize {
         self.sinks().filter(|sink| sink.is_waiting_for_reader()).map(Sink::unwritten).sum()
     }
 
-    /// Returns how many bytes have been dropped in all.
+    /// Discards the output that is still waiting. Returns how many bytes have been dropped in all.
     pub fn give_up(&mut self) -> usize {
         let dropped = self.sinks().map(|sink| sink.lost + sink.unwritten()).sum();
         self.sinks = [None, None];

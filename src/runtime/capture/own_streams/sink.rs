@@ -35,12 +35,13 @@ pub struct Sink {
     busy: BTreeSet<SourceId>,
     /// The sources whose run has ended. No pipe signals that a last line will get no newline.
     ended: BTreeSet<SourceId>,
-    /// The plain sources whose run has ended, oldest first, until its output has been written. Such
-    /// output goes ahead of all else, as if the service had written to the stream itself.
-    last_words: Vec<SourceId>,
+    /// The plain sources that have "final output": unwritten output of a run that has ended. Oldest
+    /// first. Such output goes ahead of all else, as if the service had written to the stream
+    /// itself.
+    with_final_output: Vec<SourceId>,
     /// The sources with an unfinished line, and when the line is to be passed on as it is.
     line_deadlines: BTreeMap<SourceId, Time>,
-    /// No source's share lags behind this, so none saves up while it is idle.
+    /// A lower [`Source::share`] is raised to this, so that an idle source builds up no credit.
     least_share: u64,
     paused_until: Option<Time>,
     batch: Batch,
@@ -49,7 +50,7 @@ pub struct Sink {
     buffer: Vec<u8>,
     recent: SharedRecent,
     /// How many bytes the reader has taken.
-    pub progress: u64,
+    pub bytes_written: u64,
     /// How many of the services' bytes could not be written.
     pub lost: usize,
     /// The reader has gone.
@@ -77,7 +78,7 @@ impl Sink {
             watchlist: Watchlist::new()?,
             busy: BTreeSet::new(),
             ended: BTreeSet::new(),
-            last_words: Vec::new(),
+            with_final_output: Vec::new(),
             line_deadlines: BTreeMap::new(),
             least_share: 0,
             paused_until: None,
@@ -85,7 +86,7 @@ impl Sink {
             authors: Vec::new(),
             buffer: Vec::new(),
             recent,
-            progress: 0,
+            bytes_written: 0,
             lost: 0,
             is_broken: false,
         })
@@ -124,27 +125,27 @@ impl Sink {
         self.sources.get_mut(&id)
     }
 
-    /// A run has ended, and its last line with it.
+    /// Marks the end of a run, which also ends the run's last line.
     pub fn on_run_ended(&mut self, id: SourceId) {
         self.mark_end(id);
         let is_plain = self.sources.get(&id).is_some_and(|source| source.format.is_plain());
         let has_unwritten = self.ended.contains(&id) || !self.batch.is_empty();
-        if is_plain && has_unwritten && !self.last_words.contains(&id) {
-            self.last_words.push(id);
-            self.pause_log();
+        if is_plain && has_unwritten && !self.with_final_output.contains(&id) {
+            self.with_final_output.push(id);
+            self.update_log_pause();
         }
     }
 
-    pub fn has_last_words(&self) -> bool {
-        !self.last_words.is_empty()
+    pub fn has_final_output(&self) -> bool {
+        !self.with_final_output.is_empty()
     }
 
-    /// lameduck's own lines go first, but not into the middle of a line or ahead of last words.
+    /// lameduck's own lines go first, but not into the middle of a line or ahead of final output.
     fn is_log_paused(&self) -> bool {
-        self.batch.is_mid_line() || self.has_last_words()
+        self.batch.is_mid_line() || self.has_final_output()
     }
 
-    fn pause_log(&self) {
+    fn update_log_pause(&self) {
         for &stream in &self.own_streams {
             backlog::set_paused(stream, self.is_log_paused());
         }
@@ -153,7 +154,7 @@ impl Sink {
     fn mark_end(&mut self, id: SourceId) {
         if let Some(source) = self.sources.get_mut(&id) {
             source.mark_end();
-            if source.has_end_ahead() {
+            if source.is_finishing_run() {
                 self.ended.insert(id);
             }
         }
@@ -219,9 +220,10 @@ impl Sink {
         }
     }
 
-    /// The sources that may have something to pass on, those that have had least first.
+    /// The sources that may have something to pass on, beginning with the one that has passed on
+    /// least.
     fn turns(&mut self, now: Time) -> Vec<Turn> {
-        let first_ended = self.last_words.iter().copied().find(|id| self.ended.contains(id));
+        let first_ended = self.with_final_output.iter().copied().find(|id| self.ended.contains(id));
         let mut ids = BTreeSet::new();
         if let Some(id) = first_ended {
             ids.insert(id);
@@ -248,8 +250,8 @@ impl Sink {
         let turns = self.turns(now);
         let quota = (BATCH_SIZE / turns.len().max(1)).max(MAX_LINE);
         let most_behind = turns.first().map_or(0, |turn| turn.share);
-        if !self.has_last_words() {
-            // A newcomer then starts just ahead of those who are waiting.
+        if !self.has_final_output() {
+            // A newcomer then starts just ahead of the sources that are waiting.
             self.least_share = most_behind.saturating_sub(1).max(self.least_share);
         }
         for turn in turns {
@@ -279,7 +281,7 @@ impl Sink {
         let bytes = (source.passed_on() - passed_on) as usize;
         self.authors.push(Author { service: source.from.service, bytes });
 
-        if !source.has_end_ahead() {
+        if !source.is_finishing_run() {
             self.ended.remove(&id);
         }
         match source.line_deadline {
@@ -326,7 +328,7 @@ impl Sink {
                     for &stream in &self.own_streams {
                         backlog::on_foreign_write(stream, piece[length - 1]);
                     }
-                    self.progress += length as u64;
+                    self.bytes_written += length as u64;
                     self.batch.on_written(length);
                 }
                 Err(errno) => {
@@ -336,12 +338,12 @@ impl Sink {
                     }
                 }
             }
-            self.pause_log();
+            self.update_log_pause();
         }
 
-        if self.batch.is_empty() && self.has_last_words() {
-            self.last_words.retain(|id| self.ended.contains(id));
-            self.pause_log();
+        if self.batch.is_empty() && self.has_final_output() {
+            self.with_final_output.retain(|id| self.ended.contains(id));
+            self.update_log_pause();
         }
     }
 
@@ -356,7 +358,7 @@ impl Sink {
         }
     }
 
-    /// Closing the plain pipes gives their services the SIGPIPE that the stream itself would have.
+    /// Closes the plain pipes, so that their services get SIGPIPE as if they wrote to the stream.
     fn on_reader_gone(&mut self) {
         self.is_broken = true;
         let plain = self.sources.iter().filter(|(_, source)| source.format.is_plain());

@@ -19,7 +19,8 @@ const LINE_TIMEOUT: Duration = Duration::from_millis(50);
 pub struct Source {
     pub from: ServiceStream,
     pub format: Format,
-    /// The bytes of output that this source has had. The source with the least is read first.
+    /// The bytes of output that this source has passed on. The source with the fewest is read
+    /// first.
     pub share: u64,
     /// How many bytes of output the last read made of each byte.
     expansion: usize,
@@ -85,7 +86,7 @@ impl Source {
         self.unfinished.len() + descriptors::unread(&self.read_end)
     }
 
-    /// How many of its bytes have gone into a batch.
+    /// How many of the service's bytes have gone into a batch.
     pub fn passed_on(&self) -> u64 {
         self.position - self.unfinished.len() as u64
     }
@@ -99,7 +100,8 @@ impl Source {
         }
     }
 
-    pub fn has_end_ahead(&self) -> bool {
+    /// Whether a run has ended whose output has not all gone into a batch yet.
+    pub fn is_finishing_run(&self) -> bool {
         !self.ends.is_empty()
     }
 
