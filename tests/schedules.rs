@@ -134,6 +134,19 @@ fn a_zone_file_that_is_mounted_over_the_link_to_utc_counts() {
 }
 
 #[test]
+fn a_missing_localtime_means_utc_even_if_tz_names_it() {
+    for place in Place::available(&[Place::Pid1]) {
+        for variable in ["-u TZ", "TZ=:/etc/localtime"] {
+            let scratch = Scratch::new();
+            scratch.write("s", script("job", "true", "schedule = '@daily'"));
+            let explain = format!("env {variable} lameduck --config s --explain");
+            let line = format!("sh -c 'mount -t tmpfs none /etc && {explain}'");
+            scratch.run(place, &line).exits(0).expect("T00:00:00+00:00");
+        }
+    }
+}
+
+#[test]
 fn a_reload_notices_that_the_zone_file_has_changed() {
     let scratch = Scratch::new();
     scratch.write("zone", zone_file(9)).write("s", script("job", "true", "schedule = '@daily'"));

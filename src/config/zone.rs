@@ -66,15 +66,11 @@ impl Zone {
     /// What `TZ` or else `/etc/localtime` says, as for the C library.
     pub fn of_system() -> Parsed<Self> {
         let utc = || Definition::Posix("UTC0".into()).try_into();
-        let Some(variable) = std::env::var_os("TZ") else {
-            return match Self::in_file(SYSTEM_FILE.as_ref()) {
-                Some(zone) => Ok(zone),
-                None => utc(),
-            };
-        };
+        let variable = std::env::var_os("TZ").unwrap_or(SYSTEM_FILE.into());
         let variable = variable.to_string_lossy();
         let zone = match variable.trim_start_matches(':') {
             "" => return utc(),
+            SYSTEM_FILE => return Self::in_file(SYSTEM_FILE.as_ref()).map_or_else(utc, Ok),
             path if path.starts_with('/') => Self::in_file(path.as_ref()).or_else(|| {
                 // An image may name a zone file that it does not have.
                 let (_, name) = path.split_once("zoneinfo/")?;
