@@ -14,7 +14,7 @@ pub type Listing = HashMap<Pid, Vec<Process>>;
 
 /// Asking for a process's children costs one file for each of its threads. For a process with this
 /// many threads, the whole host is listed instead, unless it has more processes than that process
-/// has threads. This halves a scan of 500 threads.
+/// has threads. This takes a quarter off a scan of 500 threads.
 const MANY_THREADS: usize = 64;
 /// From this many processes, the walk first asks whether anything listens at all. If nothing does,
 /// no descriptors are listed, which takes a quarter off the stop of 500 processes.
