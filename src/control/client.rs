@@ -6,7 +6,7 @@ use super::reply::{Refusal, Reply};
 use super::status::Status;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::stream_socket::StreamSocket;
-use crate::sys::unix::UnixSocket;
+use crate::sys::unix::{Message, UnixSocket};
 use crate::sys::{self, signals};
 use crate::types::Pid;
 use nix::errno::Errno;
@@ -124,7 +124,7 @@ fn connect(pid: Pid) -> nix::Result<Connection> {
             continue;
         };
         await_input(&socket);
-        let Ok((peer, message)) = socket.receive() else {
+        let Ok(Message { sender: peer, bytes: message }) = socket.receive() else {
             continue;
         };
         if peer.pid != pid {

@@ -4,7 +4,7 @@ use crate::control::protocol::{self, Request, Unreadable};
 use crate::control::reply::{Refusal, Reply};
 use crate::engine::RequestId;
 use crate::sys::poll::{Interest, PollSet};
-use crate::sys::unix::{self, UnixSocket};
+use crate::sys::unix::{self, Message, UnixSocket};
 use crate::types::{Pid, Time};
 use nix::errno::Errno;
 use std::time::Duration;
@@ -140,7 +140,7 @@ impl Client {
         if !self.unsent.is_empty() {
             return self.write();
         }
-        let (peer, piece) = match self.socket.receive() {
+        let Message { sender: peer, bytes: piece } = match self.socket.receive() {
             Ok(received) => received,
             Err(errno) => return errno == Errno::EAGAIN,
         };

@@ -35,8 +35,8 @@ fn message_of(error: CheckError) -> String {
 }
 
 /// Runs a check in a child, because looking up a name or a path could block lameduck. The caller
-/// enforces the time limit. Returns the child's exit code, and why the check failed.
-pub(super) fn in_child(check: Option<&Check>, workdir: Option<&Path>) -> (u8, String) {
+/// enforces the time limit. `Err` says why the check failed.
+pub(super) fn in_child(check: Option<&Check>, workdir: Option<&Path>) -> Result<(), String> {
     let result = match check {
         Some(Check::Unix(path)) => {
             if let Some(workdir) = workdir {
@@ -47,10 +47,7 @@ pub(super) fn in_child(check: Option<&Check>, workdir: Option<&Path>) -> (u8, St
         Some(check) => look_up(check).and_then(|addresses| probe(check, addresses, NO_LIMIT, None)),
         None => Ok(()),
     };
-    match result {
-        Ok(()) => (0, String::new()),
-        Err(error) => (1, message_of(error)),
-    }
+    result.map_err(message_of)
 }
 
 fn connect(path: &Path) -> nix::Result<()> {

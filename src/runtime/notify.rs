@@ -7,7 +7,7 @@ use crate::engine::Event;
 use crate::sys::poll::{Interest, PollSet};
 use crate::sys::reason;
 use crate::sys::unix;
-use crate::sys::unix::UnixSocket;
+use crate::sys::unix::{Message, UnixSocket};
 use crate::types::Time;
 use nix::errno::Errno;
 use nix::sys::socket::UnixAddr;
@@ -126,7 +126,7 @@ impl NotifySocket {
             return;
         }
         for _ in 0..MESSAGES_PER_TURN {
-            let Ok((sender, message)) = self.socket.receive() else {
+            let Ok(Message { sender, bytes: message }) = self.socket.receive() else {
                 break;
             };
             if let Some(child) = scanner.our_child_above(sender.pid) {

@@ -190,15 +190,15 @@ pub fn spawn(launch: &Launch<'_>, folder: &StartFolder) -> io::Result<Spawned> {
     })
 }
 
-/// Runs `work` in a child that runs no program. `work` returns the exit code, and the text that
-/// [`Spawned::result`] has as a failure.
+/// Runs `work` in a child that runs no program. If `work` fails, the child exits with 1, and
+/// [`Spawned::result`] has the text as its failure.
 ///
 /// Above 2, the child has only the `kept` descriptors. `work` must not use or drop any other.
 pub fn fork(
     folder: &StartFolder,
     tag: Option<Tag>,
     kept: &[RawFd],
-    work: impl FnOnce() -> (u8, String),
+    work: impl FnOnce() -> Result<(), String>,
 ) -> io::Result<Spawned> {
     fork_reporting(3, tag, |parent, result_fd| {
         signals::on_parent_death(Signal::KILL, parent);
@@ -209,8 +209,10 @@ pub fn fork(
         // descriptors. Nothing checks `work`: the caller must list in `kept` all that it uses.
         unsafe { descriptors::close_all_but(3, &kept) };
 
-        let (code, cause) = work();
-        Exit { code, cause }
+        match work() {
+            Ok(()) => Exit { code: 0, cause: String::new() },
+            Err(cause) => Exit { code: 1, cause },
+        }
     })
 }
 

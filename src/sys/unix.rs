@@ -17,6 +17,12 @@ const MAX_MESSAGE: usize = 4096;
 const MAX_NAMES_TRIED: u32 = 10_000;
 const FLAGS: SockFlag = SockFlag::SOCK_CLOEXEC.union(SockFlag::SOCK_NONBLOCK);
 
+/// What one read gave, and who sent it by the kernel's word.
+pub struct Message {
+    pub sender: Credentials,
+    pub bytes: Vec<u8>,
+}
+
 pub struct UnixSocket {
     fd: OwnedFd,
 }
@@ -175,7 +181,7 @@ impl UnixSocket {
     }
 
     /// There is no room for descriptors that come with a message, so the kernel closes them.
-    pub fn receive(&self) -> nix::Result<(Credentials, Vec<u8>)> {
+    pub fn receive(&self) -> nix::Result<Message> {
         #[repr(C)]
         struct Control {
             header: libc::cmsghdr,
@@ -203,6 +209,6 @@ impl UnixSocket {
 
         message.truncate(length as usize);
         let libc::ucred { pid, uid, .. } = control.credentials;
-        Ok((Credentials { pid: Pid(pid), uid }, message))
+        Ok(Message { sender: Credentials { pid: Pid(pid), uid }, bytes: message })
     }
 }

@@ -55,7 +55,7 @@ impl Helper {
         let child = spawn::fork(folder, None, &[write_end.as_raw_fd()], || {
             scanner.move_to_child();
             work(&mut Sender { pipe: write_end.into() }, scanner);
-            (0, String::new())
+            Ok(())
         })?;
         scanner.add_helper(child.pid);
         Ok(Self { pid: child.pid, pipe: read_end, received: Vec::new(), deadline: now + TIMEOUT })

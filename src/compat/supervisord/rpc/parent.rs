@@ -110,10 +110,10 @@ impl RpcServer {
             descriptors::redirect_streams_to_null();
             let _ = std::env::set_current_dir("/");
             if users::drop_privileges().is_err() {
-                return (1, String::new());
+                return Err(String::new());
             }
             child::serve(&self.sockets, &server);
-            (0, String::new())
+            Ok(())
         })?;
         self.channel = Some(acceptor);
         Ok(child.pid)

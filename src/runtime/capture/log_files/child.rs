@@ -28,7 +28,7 @@ impl Child {
         far_socket.set_nonblocking(true)?;
         let child = spawn::fork(folder, None, &[far_socket.as_raw_fd()], || {
             Writer::new(&far_socket, counters).run();
-            (0, String::new())
+            Ok(())
         })?;
         Ok(Self { pid: child.pid, socket, unsent: VecDeque::new() })
     }
