@@ -29,7 +29,7 @@ pub enum Route<'a> {
 
 /// Sends `request`, and tries again for as long as lameduck answers that it is busy.
 pub fn send(pid: Pid, request: &Request) -> Result<Reply, String> {
-    send_by(Route::Pid(pid), request, None).map_err(|errno| why(pid, errno))
+    send_by(Route::Pid(pid), request, None).map_err(|errno| describe_error(pid, errno))
 }
 
 /// Like [`send`], but each try waits no longer than `timeout` for its reply.
@@ -68,7 +68,7 @@ pub fn refuses_other_users(server: &str) -> String {
     format!("{server} takes requests only from root and from its own user")
 }
 
-pub fn why(pid: Pid, errno: Errno) -> String {
+pub fn describe_error(pid: Pid, errno: Errno) -> String {
     match errno {
         Errno::EPERM => refuses_other_users(&format!("pid {pid}")),
         Errno::ESRCH => format!("there is no pid {pid}"),

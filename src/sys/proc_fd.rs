@@ -5,7 +5,6 @@ use crate::types::{Pid, Pipe, Signal, Stdin};
 use nix::fcntl::{self, OFlag};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::stat::Mode;
-use std::ffi::OsString;
 use std::fs;
 use std::io::ErrorKind;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
@@ -113,15 +112,11 @@ pub struct OpenSocket {
     pub inode: u64,
 }
 
-impl OpenSocket {
-    fn from_link(fd: RawFd, link: OsString) -> Option<Self> {
-        Some(Self { fd, inode: inode(&link.into_vec(), "socket:[")? })
-    }
-}
-
 /// The socket that `pid` has open as `fd`, if it is one.
 pub fn socket(pid: Pid, fd: RawFd) -> Option<OpenSocket> {
-    OpenSocket::from_link(fd, fs::read_link(format!("/proc/{pid}/fd/{fd}")).ok()?.into())
+    let link = fs::read_link(format!("/proc/{pid}/fd/{fd}")).ok()?;
+    let inode = inode(&link.into_os_string().into_vec(), "socket:[")?;
+    Some(OpenSocket { fd, inode })
 }
 
 /// The sockets of `pid`, lowest descriptor first. They are read as they are asked for.

@@ -38,6 +38,15 @@ struct Table {
     local_count: usize,
 }
 
+/// The listeners among some of a process's sockets.
+#[derive(Default)]
+struct Matches {
+    addresses: Vec<Address>,
+    fds: Vec<RawFd>,
+    /// The process has every listener, so its other sockets need no reading.
+    is_complete: bool,
+}
+
 impl Table {
     fn read(memory: &mut MemoryBudget) -> Self {
         let mut by_inode = HashMap::new();
@@ -67,11 +76,14 @@ impl Listeners {
         // A worker has its parent's listeners under the same numbers, which spares the listing.
         let usual = std::mem::take(&mut self.usual_fds);
         let at_usual_fds = usual.into_iter().filter_map(|fd| proc_fd::socket(pid, fd));
-        let found = self.among(at_usual_fds, memory);
-        if !self.usual_fds.is_empty() {
-            return found;
+        let mut found = self.among(at_usual_fds, memory);
+        if !found.is_complete {
+            found = self.among(proc_fd::sockets(pid), memory);
         }
-        self.among(proc_fd::sockets(pid), memory)
+        if found.is_complete {
+            self.usual_fds = found.fds;
+        }
+        found.addresses
     }
 
     /// A busy server has thousands of sockets, so the reading ends once every listener is found.
@@ -79,28 +91,27 @@ impl Listeners {
         &mut self,
         sockets: impl Iterator<Item = proc_fd::OpenSocket>,
         memory: &mut MemoryBudget,
-    ) -> Vec<Address> {
-        let mut addresses = Vec::new();
-        let mut fds = Vec::new();
+    ) -> Matches {
+        let mut found = Matches::default();
         let mut local_inodes = HashSet::new();
         for socket in sockets {
             let table = self.table.get_or_insert_with(|| Table::read(memory));
             if let Some(address) = table.by_inode.get(&socket.inode)
                 && memory.charge(PER_SOCKET)
             {
-                addresses.push(address.clone());
-                fds.push(socket.fd);
+                found.addresses.push(address.clone());
+                found.fds.push(socket.fd);
                 self.claimed.insert(socket.inode);
                 if !is_docker_dns(address) {
                     local_inodes.insert(socket.inode);
                 }
             }
             if local_inodes.len() >= table.local_count {
-                self.usual_fds = fds;
+                found.is_complete = true;
                 break;
             }
         }
-        addresses
+        found
     }
 
     fn all(&self) -> impl Iterator<Item = (&u64, &Address)> {

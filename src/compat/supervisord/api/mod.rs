@@ -54,7 +54,7 @@ impl Server {
             Errno::EPIPE | Errno::ECONNRESET if self.connector.is_some() => {
                 Code::ShutdownState.into()
             }
-            errno => Code::Failed.with(client::why(self.pid, errno)),
+            errno => Code::Failed.with(client::describe_error(self.pid, errno)),
         })
     }
 
